@@ -1,1 +1,59 @@
+//! Runs coding agents unattended.
+//!
+//! An [`Orchestrator`] routes a [`Task`] to a pattern, starts an agent with that pattern's prompt
+//! and tools, puts every tool call through a gate, pulls the agent back when it loops or stalls,
+//! and remembers the [`Outcome`].
+//!
+//! ```no_run
+//! use hermes_host::{Orchestrator, Task};
+//!
+//! # async fn example() -> Result<(), hermes_host::Error> {
+//! let host = Orchestrator::builder().build()?;
+//! let outcome = host.run(Task::new("fix the bug in calc.py", ".")).await?;
+//! println!("{}: {}", outcome.status, outcome.summary);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Implement [`Pattern`], [`Runner`] or [`Approver`] to bring your own, and hand it to the
+//! [`Builder`]. Everything needs a Tokio runtime.
 
+#![warn(missing_docs)]
+
+mod agent;
+mod approver;
+mod cli;
+mod clock;
+mod config;
+mod error;
+mod event;
+mod gate;
+mod grant;
+mod home;
+mod memory;
+mod orchestrator;
+mod pattern;
+mod plugin;
+mod process;
+mod replay;
+mod router;
+mod runner;
+mod store;
+mod supervisor;
+mod task;
+mod text;
+
+pub use async_trait::async_trait;
+
+pub use self::agent::{AgentCommand, AgentEvent, ToolCall};
+pub use self::approver::{Answer, Approver, Question};
+#[doc(hidden)]
+pub use self::cli::main as binary_main;
+pub use self::config::Steer;
+pub use self::error::Error;
+pub use self::event::{Event, Progress};
+pub use self::orchestrator::{Builder, Control, Orchestrator, Preview};
+pub use self::pattern::{Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher};
+pub use self::router::Route;
+pub use self::runner::{Link, RunSpec, Runner};
+pub use self::task::{Intervention, Outcome, Status, Task};

@@ -1,0 +1,97 @@
+//! Questions for the operator, and those who can answer them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::select_all;
+
+/// Somebody who can answer the host's questions.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    /// The future is dropped when another approver answers first, or the time runs out.
+    async fn answer(&self, question: &Question) -> Answer;
+}
+
+/// A question that can be answered with yes or no.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Question {
+    /// Used once: 32 ASCII letters and digits.
+    pub id: String,
+    /// The task that it is about.
+    pub task_id: String,
+    /// The question. It quotes agents and plugins, so escape it for wherever it goes.
+    pub text: String,
+    /// For an unrouted task, the patterns on offer. A plain yes means the first.
+    pub choices: Vec<String>,
+    /// When it is denied for want of an answer, in RFC 3339.
+    pub expires_at: Option<String>,
+}
+
+/// The answer to a [`Question`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Yes or no.
+    pub approved: bool,
+    /// Who answered. It goes into memory.
+    pub by: String,
+    /// One of the question's choices.
+    pub choice: Option<String>,
+    /// Why not, for the agent.
+    pub reason: Option<String>,
+}
+
+impl Answer {
+    /// A plain yes or no.
+    pub fn new(approved: bool, by: impl Into<String>) -> Self {
+        Self { approved, by: by.into(), choice: None, reason: None }
+    }
+
+    /// Why the answer is no.
+    pub(crate) fn refusal(&self) -> String {
+        let said = self.reason.as_deref().map(|reason| crate::text::one_line(reason, 1000));
+        match (self.by.is_empty(), said) {
+            (true, said) => said.unwrap_or_default(),
+            (false, None) => "the operator said no".into(),
+            (false, Some(said)) => format!("the operator said no: {said}"),
+        }
+    }
+
+    fn none(reason: &str) -> Self {
+        Self { reason: Some(reason.into()), ..Self::new(false, "") }
+    }
+}
+
+/// All who can answer about one task, and the time that they have.
+#[derive(Clone)]
+pub(crate) struct Operator {
+    pub task_id: String,
+    pub approvers: Vec<Arc<dyn Approver>>,
+    pub timeout: Duration,
+}
+
+impl Operator {
+    /// The first answer wins. With none, the answer is a no by nobody.
+    pub async fn ask(&self, text: String, choices: Vec<String>) -> Answer {
+        if self.approvers.is_empty() {
+            return Answer::none("nobody is there to ask");
+        }
+        let expires_at = jiff::Timestamp::now().checked_add(self.timeout).ok();
+        let question = Question {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            task_id: self.task_id.clone(),
+            text,
+            choices,
+            expires_at: expires_at
+                .filter(|_| !self.timeout.is_zero())
+                .map(|time| format!("{time:.3}")),
+        };
+        let first = select_all(self.approvers.iter().map(|approver| approver.answer(&question)));
+        match crate::clock::within(self.timeout, first).await {
+            Some((answer, ..)) => answer,
+            None => Answer::none("the operator did not answer in time"),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+
+use crate::clock::parse_duration;
+use crate::config::Steer;
+
+/// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
+#[derive(Parser)]
+#[command(name = "hermes-host", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  hermes-host demo
+  hermes-host run \"fix the bug in calc.py\" --verify \"python3 -m unittest\"
+  hermes-host history
+
+Exit codes: 0 completed, 1 failed, 2 usage or configuration, 3 aborted, 4 awaiting-confirm";
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// The host's folder [default: $HERMES_HOST_HOME, else ~/.hermes-host]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// A second folder of plugins
+    #[arg(long, global = true, value_name = "DIR")]
+    pub plugins: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Also show tool results and plugins' logs
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a task under supervision
+    Run(Box<Run>),
+    /// Watch a scripted agent loop, get nudged and fix a bug; needs no account
+    Demo,
+    /// Say which pattern a task would go to
+    Route {
+        /// The task; - reads it from stdin
+        #[arg(required_unless_present = "each", conflicts_with = "each")]
+        text: Option<String>,
+        /// Route each line of a file; - is stdin
+        #[arg(long, value_name = "FILE")]
+        each: Option<PathBuf>,
+    },
+    /// List past tasks, newest first
+    History {
+        /// Only this pattern's tasks
+        #[arg(long)]
+        pattern: Option<String>,
+        /// How many to list
+        #[arg(long, default_value_t = 20)]
+        limit: usize,
+    },
+    /// Show one task, and what its agent did
+    Show {
+        /// The task's id, or the start of it
+        task: String,
+    },
+    /// Run the supervisor over stored runs or claude stream-json files
+    Replay {
+        /// Files, or ids of stored runs
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Look into what the host remembers
+    #[command(subcommand)]
+    Memory(Memory),
+    /// Inspect, install and grant plugins
+    #[command(subcommand)]
+    Plugin(Plugin),
+    #[command(name = crate::plugin::COMPILE_COMMAND, hide = true)]
+    Compile,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub task: TaskArgs,
+    #[command(flatten)]
+    pub agent: AgentArgs,
+    /// Print what the agent would be started with; start and record nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct TaskArgs {
+    /// What to do, in plain words; - reads it from stdin
+    pub text: String,
+    /// The folder to work in
+    #[arg(long, default_value = ".")]
+    pub dir: PathBuf,
+    /// Use this pattern instead of routing
+    #[arg(long, value_name = "NAME")]
+    pub pattern: Option<String>,
+    /// The runner [default: claude]
+    #[arg(long, value_name = "NAME", env = "HERMES_HOST_RUNNER")]
+    pub runner: Option<String>,
+    /// Stop the run at this cost [default: the pattern's]
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    pub cost_cap: Option<f64>,
+    /// A shell command that must succeed for the task to count as done
+    #[arg(long, value_name = "CMD")]
+    pub verify: Option<String>,
+    /// How long that command may take [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub verify_timeout: Option<Duration>,
+    /// How long the agent may be silent; 0 disables [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, env = "HERMES_HOST_STUCK_TIMEOUT")]
+    pub stuck_timeout: Option<Duration>,
+    /// How long the run may take; 0 disables [default: 4h]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, env = "HERMES_HOST_TIME_LIMIT")]
+    pub time_limit: Option<Duration>,
+    /// How many nudges the agent gets before it is stopped [default: 3]
+    #[arg(long, value_name = "N", env = "HERMES_HOST_MAX_INTERVENTIONS")]
+    pub max_interventions: Option<u32>,
+    /// Fail at a usage limit instead of waiting for it to reset
+    #[arg(long)]
+    pub no_park: bool,
+    /// Let the folder's own hooks and MCP commands run
+    #[arg(long)]
+    pub trust_folder: bool,
+}
+
+#[derive(Args)]
+pub struct AgentArgs {
+    /// The claude CLI to start [default: claude]
+    #[arg(long, value_name = "PATH", env = "HERMES_HOST_CLAUDE_BIN")]
+    pub claude_bin: Option<PathBuf>,
+    /// How a nudge reaches a working agent [default: interrupt]
+    #[arg(long, value_name = "HOW", value_parser = steer(), env = "HERMES_HOST_STEER")]
+    pub steer: Option<Steer>,
+}
+
+#[derive(Subcommand)]
+pub enum Memory {
+    /// Show the past tasks that a run would be given
+    Search {
+        /// A task's text
+        text: String,
+        /// Only this pattern's tasks
+        #[arg(long, value_name = "NAME")]
+        pattern: Option<String>,
+        /// How many to show
+        #[arg(long, default_value_t = 5)]
+        limit: usize,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Plugin {
+    /// List all plugins and their states
+    List,
+    /// Show what a plugin asks for, and what it has
+    Show { name: String },
+    /// Try a file in the sandbox without installing it
+    Check { file: PathBuf },
+    /// Validate a plugin and put it in the home folder
+    Install {
+        /// A .wasm file
+        source: PathBuf,
+    },
+    /// Delete an added plugin and its grant
+    Remove { name: String },
+    /// Let a plugin have tools and money
+    Grant(Grant),
+    /// Take a plugin's grant away
+    Revoke { name: String },
+}
+
+#[derive(Args)]
+pub struct Grant {
+    pub name: String,
+    /// The tools that it may use
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub tools: Option<Vec<String>>,
+    /// The most that one run may cost
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    pub max_cost: Option<f64>,
+    /// An origin that a memory or channel plugin may call
+    #[arg(long, value_name = "URL")]
+    pub origin: Option<Vec<String>>,
+    /// A model that it may ask for
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<Vec<String>>,
+    /// A runner that it may ask for
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<Vec<String>>,
+    /// All that its manifest asks for
+    #[arg(long)]
+    pub requested: bool,
+    /// Keep the grant when the file changes
+    #[arg(long)]
+    pub follow_updates: bool,
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    let amount =
+        text.trim_start_matches('$').parse().ok().filter(|usd| crate::task::is_amount(*usd));
+    amount.ok_or_else(|| "give an amount above 0, such as 2.50".into())
+}
+
+fn steer() -> impl TypedValueParser<Value = Steer> {
+    PossibleValuesParser::new(["interrupt", "resume"])
+        .map(|name| if name == "resume" { Steer::Resume } else { Steer::Interrupt })
+}

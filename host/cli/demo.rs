@@ -1,0 +1,51 @@
+//! `demo`: the real plugins, gate, supervisor and memory around a scripted agent.
+
+use std::fs;
+
+use super::args::Global;
+use super::output::{Output, Style, log, log_styled};
+use super::run::{describe, run_until_signal};
+use super::scripted::Scripted;
+use super::{builder, exit_code};
+use crate::error::{AtPath, Result};
+use crate::task::{Status, Task};
+
+const CALC: &str = "add() { echo $(($1 - $2)); }\ndouble() { echo $(($1 * 3)); }\n";
+const TASKS: [(&str, &str); 2] = [
+    ("fix the bug in calc.sh: add gives the wrong sum", r#". ./calc.sh && [ "$(add 2 3)" = 5 ]"#),
+    ("fix the bug in calc.sh: double is wrong too", r#". ./calc.sh && [ "$(double 4)" = 8 ]"#),
+];
+
+pub async fn demo(global: &Global, output: Output) -> Result<u8> {
+    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let dir = scratch.path().join("project");
+    fs::create_dir(&dir).and_then(|()| fs::write(dir.join("calc.sh"), CALC)).at(&dir)?;
+    let global =
+        Global { home: Some(scratch.path().join("home")), plugins: None, ..global.clone() };
+    let host = builder(&global).runner("scripted", Scripted).build()?;
+    log(
+        "The agent in this demo is scripted: there is no model, account or cost. The patterns, gate,\n\
+         supervisor and memory are real, in a throw-away folder and home.",
+    );
+
+    let mut outcomes = Vec::new();
+    for (text, check) in TASKS {
+        log_styled(Style::Bold, &format!("\n> hermes-host run \"{text}\""));
+        let task = Task {
+            runner: Some("scripted".into()),
+            verify: Some(check.into()),
+            ..Task::new(text, &dir)
+        };
+        let outcome = outcomes.push_mut(run_until_signal(&host, task).await?);
+        if !output.json {
+            output.print(outcome, || describe(outcome));
+        }
+        if outcome.status != Status::Completed {
+            break;
+        }
+    }
+    if output.json {
+        output.print(&outcomes, String::new);
+    }
+    Ok(outcomes.last().map_or(0, |outcome| exit_code(outcome.status)))
+}

@@ -1,0 +1,97 @@
+//! The view of a run on stderr: a line for each thing that happens.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::output::{Style, count, log_styled};
+use crate::agent::AgentEvent;
+use crate::clock::spoken;
+use crate::event::{Event, Progress};
+use crate::text::one_line;
+
+pub struct LiveView {
+    verbose: bool,
+    /// The bits of the cost so far.
+    cost: AtomicU64,
+}
+
+impl LiveView {
+    pub fn new(verbose: bool) -> Self {
+        Self { verbose, cost: AtomicU64::default() }
+    }
+
+    pub fn show(&self, progress: Progress<'_>) {
+        let line = match progress {
+            Progress::Recorded(event) => self.recorded(event),
+            Progress::Agent(AgentEvent::Cost(usd)) => {
+                return self.cost.store(usd.to_bits(), Ordering::Relaxed);
+            }
+            Progress::Agent(event) => {
+                let cost = f64::from_bits(self.cost.load(Ordering::Relaxed));
+                describe(event, self.verbose)
+                    .map(|(style, line)| (style, format!("${cost:.3}  {line}")))
+            }
+            Progress::Intervening(it) => {
+                let style = if it.stopped { Style::Alarm } else { Style::Attention };
+                Some((style, format!("intervention {} ({}): {}", it.step, it.kind, it.message)))
+            }
+            Progress::Note(text) => Some((Style::Bold, text.into())),
+            Progress::Warning(text) => Some((Style::Attention, format!("warning: {text}"))),
+            Progress::Debug(text) => self.verbose.then(|| (Style::Faint, text.into())),
+        };
+        if let Some((style, line)) = line {
+            log_styled(style, &line);
+        }
+    }
+
+    fn recorded(&self, event: &Event) -> Option<(Style, String)> {
+        match event.kind.as_str() {
+            "classified" => Some((
+                Style::Bold,
+                format!("pattern: {} ({})", event.text("pattern"), event.text("reasoning")),
+            )),
+            "spawned" => {
+                self.cost.store(0, Ordering::Relaxed);
+                let cap = event.payload.get("costCap")?.as_f64()?;
+                let recalled = count(event.payload.get("recalled")?.as_array()?.len(), "past task");
+                Some((
+                    Style::Bold,
+                    format!("runner: {}, cap ${cap:.2}, {recalled} recalled", event.text("runner")),
+                ))
+            }
+            "gated" if event.text("tier") != "AUTO" => {
+                let verdict =
+                    if event.payload.get("allowed")? == true { "approved" } else { "denied" };
+                let (tier, action, reason) =
+                    (event.text("tier"), event.text("action"), event.text("reason"));
+                Some((Style::Attention, format!("gate: {tier}, {verdict}: {action}: {reason}")))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A line for something that the agent did, if it is worth one.
+pub fn describe(event: &AgentEvent, with_results: bool) -> Option<(Style, String)> {
+    let whose = |subagent: &Option<String>| if subagent.is_some() { "subagent: " } else { "" };
+    Some(match event {
+        AgentEvent::Call(call) => {
+            (Style::Plain, format!("{}{}", whose(&call.subagent), call.headline()))
+        }
+        AgentEvent::Text { text, subagent } => {
+            (Style::Faint, format!("{}{}", whose(subagent), one_line(text, 200)))
+        }
+        AgentEvent::Result { output, failed: true, .. } => {
+            (Style::Faint, format!("  failed: {}", one_line(output, 160)))
+        }
+        AgentEvent::Result { output, .. } if with_results => {
+            (Style::Faint, format!("  result: {}", one_line(output, 160)))
+        }
+        AgentEvent::Retrying { delay, reason } => (
+            Style::Attention,
+            format!("the model service says {reason}; retrying in {}", spoken(*delay)),
+        ),
+        AgentEvent::Compacting => (Style::Faint, "compacting the conversation".into()),
+        AgentEvent::Notice(text) => (Style::Attention, text.clone()),
+        _ => return None,
+    })
+}

@@ -1,0 +1,95 @@
+//! The `hermes-host` binary. Results go to stdout, progress and errors to stderr.
+
+mod args;
+mod demo;
+mod history;
+mod live;
+mod memory;
+mod output;
+mod plugin;
+mod replay;
+mod route;
+mod run;
+mod scripted;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command, Global};
+use self::live::LiveView;
+use self::output::Output;
+use crate::error::{Error, Result};
+use crate::orchestrator::{Builder, Orchestrator};
+use crate::plugin::{Compiler, compile_stdin_to_stdout};
+use crate::task::Status;
+
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+
+/// The binary's `main`. It is not part of the library's interface.
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let output = Output { json: global.json };
+    let result = match command {
+        Command::Compile => {
+            compile_stdin_to_stdout().map(|()| 0).map_err(|e| Error::Usage(format!("{e:#}")))
+        }
+        command => match tokio::runtime::Runtime::new() {
+            Ok(runtime) => {
+                let result = runtime.block_on(dispatch(command, &global, output));
+                // A read from the terminal may still be waiting.
+                runtime.shutdown_background();
+                result
+            }
+            Err(error) => {
+                Err(Error::Usage(format!("cannot start threads: {error}. Raise the process limit")))
+            }
+        },
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::log(&format!("error: {error}"));
+        USAGE
+    }))
+}
+
+async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u8> {
+    let host = || builder(global).build();
+    match command {
+        Command::Run(run) => run::run(*run, builder(global), output).await,
+        Command::Demo => demo::demo(global, output).await,
+        Command::Route { text, each } => route::route(&host()?, text, each, output).await,
+        Command::History { pattern, limit } => history::list(&host()?, pattern, limit, output),
+        Command::Show { task } => history::show(&host()?, &task, output),
+        Command::Replay { files } => replay::replay(&host()?, &files, output),
+        Command::Memory(command) => memory::memory(&host()?, command, output).await,
+        Command::Plugin(command) => plugin::plugin(&host()?, command, output).await,
+        Command::Compile => Ok(0),
+    }
+}
+
+fn builder(global: &Global) -> Builder {
+    let view = LiveView::new(global.verbose);
+    let mut builder = Orchestrator::builder().observer(move |progress| view.show(progress));
+    if let Some(home) = &global.home {
+        builder = builder.home(home);
+    }
+    if let Some(plugins) = &global.plugins {
+        builder = builder.plugins(plugins);
+    }
+    // On Linux this name still works after an upgrade has replaced the file.
+    let itself = Some("/proc/self/exe".into()).filter(|path: &std::path::PathBuf| path.exists());
+    builder.compiler(
+        itself.or(std::env::current_exe().ok()).map_or(Compiler::Threads, Compiler::Process),
+    )
+}
+
+fn exit_code(status: Status) -> u8 {
+    match status {
+        Status::Completed => 0,
+        Status::Failed => FAILED,
+        Status::Aborted => 3,
+        Status::AwaitingConfirm => 4,
+    }
+}

@@ -1,0 +1,81 @@
+//! `plugin grant` and `plugin revoke`.
+
+use crate::cli::args::Grant as Arguments;
+use crate::cli::output::log;
+use crate::config::{Config, GrantRecord, remove_grant, write_grant};
+use crate::error::{Error, Result};
+use crate::grant::Grant;
+use crate::orchestrator::Orchestrator;
+use crate::plugin::{Plugin, Source};
+
+/// What is not mentioned stays as it was, unless it was granted to other bytes.
+pub async fn grant(host: &Orchestrator, arguments: Arguments, config: &Config) -> Result<String> {
+    let Arguments { name, tools, max_cost, origin, model, runner, requested, follow_updates } =
+        arguments;
+    let plugin = host.registry.find(&name, config).await?;
+    let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
+    plugin.loaded.as_ref().map_err(|why| refuse(why))?;
+    if origin.is_some() {
+        return Err(refuse(
+            "a pattern gets no network. --origin is for memory and channel plugins",
+        ));
+    }
+    let current = plugin.current_record();
+    let says_what =
+        requested || tools.is_some() || max_cost.is_some() || model.is_some() || runner.is_some();
+    if !says_what && (current.is_none() || !follow_updates) {
+        return Err(refuse(
+            "say what it gets, with --requested, or with --tools A,B and --max-cost USD",
+        ));
+    }
+    let base = if requested { as_requested(&plugin) } else { current.unwrap_or_default() };
+    let names = |tools: Vec<String>| {
+        tools.iter().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect()
+    };
+    let record = GrantRecord {
+        tools: tools.map(names).or(base.tools),
+        max_cost_usd: max_cost.or(base.max_cost_usd),
+        models: model.or(base.models),
+        runners: runner.or(base.runners),
+        origins: base.origins,
+        digest: (!follow_updates).then(|| plugin.pin()),
+    };
+    record.check().map_err(|why| refuse(&why))?;
+    write_grant(&host.home, &name, &record)?;
+    if record.tools.iter().flatten().any(|tool| tool == "Bash") {
+        log(BASH_WARNING);
+    }
+    Ok(name)
+}
+
+/// The manifest as it is now, spelled out so that an upgrade cannot widen it.
+pub fn as_requested(plugin: &Plugin) -> GrantRecord {
+    let manifest = plugin.loaded.as_ref().ok().map(|usable| &usable.manifest);
+    GrantRecord {
+        tools: manifest.map(|manifest| manifest.tools.clone()),
+        max_cost_usd: manifest.and_then(|manifest| manifest.max_cost_usd),
+        digest: Some(plugin.pin()),
+        ..plugin.current_record().unwrap_or_default()
+    }
+}
+
+pub async fn revoke(host: &Orchestrator, name: String, config: &Config) -> Result<String> {
+    let plugin = host.registry.find(&name, config).await?;
+    match plugin.source {
+        // With no record, a bundled pattern would have all that it asks for.
+        Source::Bundled => {
+            let Grant { tools, max_cost_usd, .. } = Grant::none();
+            let (tools, max_cost_usd, digest) =
+                (Some(tools), Some(max_cost_usd), Some(plugin.pin()));
+            write_grant(
+                &host.home,
+                &name,
+                &GrantRecord { tools, max_cost_usd, digest, ..GrantRecord::default() },
+            )?;
+        }
+        Source::File(_) => remove_grant(&host.home, &name)?,
+    }
+    Ok(name)
+}
+
+pub const BASH_WARNING: &str = "note: with Bash, a pattern can do all that you can.";

@@ -1,0 +1,62 @@
+//! `route`.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+
+use super::output::Output;
+use super::run::task_text;
+use crate::error::{Error, Result};
+use crate::orchestrator::{Orchestrator, brief};
+use crate::router::{Route, UNKNOWN};
+use crate::task::{LONGEST_TASK, too_long};
+use crate::text::without_bom;
+
+pub async fn route(
+    host: &Orchestrator,
+    text: Option<String>,
+    each: Option<PathBuf>,
+    output: Output,
+) -> Result<u8> {
+    let print = |route: Route| {
+        output.print(&route, || {
+            format!("{} ({:.2}): {}", route.pattern, route.confidence, route.reasoning)
+        });
+    };
+    let Some(path) = each else {
+        print(host.route(&task_text(text.unwrap_or_default())?).await?);
+        return Ok(0);
+    };
+
+    let refuse = |why: String| Error::Usage(format!("cannot read {}: {why}", path.display()));
+    let unreadable = |error| refuse(format!("{error}. Pass a file with a task on each line"));
+    let mut file = BufReader::<Box<dyn Read>>::new(match path.as_os_str() == "-" {
+        true => Box::new(std::io::stdin()),
+        false => Box::new(File::open(&path).map_err(unreadable)?),
+    });
+    let config = host.config()?;
+    let router = host.router(&config).await?;
+    for number in 1.. {
+        let mut line = Vec::new();
+        match file
+            .by_ref()
+            .take(LONGEST_TASK as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .map_err(unreadable)?
+        {
+            0 => break,
+            length if length > LONGEST_TASK => return Err(too_long()),
+            _ => {}
+        }
+        let text = std::str::from_utf8(&line).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| {
+            refuse(format!("line {number} is not UTF-8 text. Save the file as UTF-8"))
+        })?;
+        // A blank line gets an answer too, so that the answers line up with the file.
+        print(match without_bom(text).trim() {
+            "" => Route::new(UNKNOWN, 0.0, "the line is empty"),
+            text => router.route(&brief("route", text, &config.runner)).await,
+        });
+    }
+    Ok(0)
+}

@@ -1,0 +1,152 @@
+//! `run` and `run --dry-run`.
+
+use std::io::Read;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::{AgentArgs, Run, TaskArgs};
+use super::exit_code;
+use super::output::{Output, count, log};
+use super::terminal::Terminal;
+use crate::clock::spoken;
+use crate::error::{Error, Result};
+use crate::orchestrator::{Builder, Control, Orchestrator, Preview};
+use crate::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
+use crate::text::without_bom;
+
+pub async fn run(run: Run, builder: Builder, output: Output) -> Result<u8> {
+    let task = run.task.into_task()?;
+    let mut builder = run.agent.apply(builder);
+    if let Some(terminal) = Terminal::open() {
+        builder = builder.approver(terminal);
+    }
+    let host = builder.build()?;
+    if run.dry_run {
+        let preview = host.dry_run(task).await?;
+        output.print(&preview, || describe_preview(&preview));
+        return Ok(preview.awaiting.map_or(0, |_| exit_code(Status::AwaitingConfirm)));
+    }
+    let outcome = run_until_signal(&host, task).await?;
+    output.print(&outcome, || describe(&outcome));
+    Ok(exit_code(outcome.status))
+}
+
+pub async fn run_until_signal(host: &Orchestrator, task: Task) -> Result<Outcome> {
+    let (control, signalled) = (Control::new(), stop_signal());
+    let stop = async {
+        signalled.await;
+        log("stopping the agent");
+        control.stop();
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = host.run_with(task, &control) => outcome,
+        never = stop => never,
+    }
+}
+
+/// Listens at once. A hang-up counts unless it is ignored, as under `nohup`.
+pub fn stop_signal() -> impl Future<Output = ()> {
+    let mut before = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action, `sigaction` only fills in the old one; all zeros is valid too.
+    let ignores_hangup = unsafe {
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), before.as_mut_ptr());
+        before.assume_init().sa_sigaction == libc::SIG_IGN
+    };
+    let hangup = (!ignores_hangup).then(SignalKind::hangup);
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+    let mut signals: Vec<_> = kinds.filter_map(|kind| signal(kind).ok()).collect();
+    async move {
+        match signals.is_empty() {
+            true => std::future::pending().await,
+            false => {
+                drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await)
+            }
+        }
+    }
+}
+
+impl TaskArgs {
+    pub fn into_task(self) -> Result<Task> {
+        Ok(Task {
+            pattern: self.pattern,
+            runner: self.runner,
+            cost_cap_usd: self.cost_cap,
+            verify: self.verify,
+            verify_timeout: self.verify_timeout,
+            stuck_timeout: self.stuck_timeout,
+            time_limit: self.time_limit,
+            max_interventions: self.max_interventions,
+            park: self.no_park.then_some(false),
+            trust_folder: self.trust_folder,
+            ..Task::new(task_text(self.text)?, self.dir)
+        })
+    }
+}
+
+impl AgentArgs {
+    pub fn apply(self, mut builder: Builder) -> Builder {
+        if let Some(path) = self.claude_bin {
+            builder = builder.claude_bin(path);
+        }
+        if let Some(steer) = self.steer {
+            builder = builder.steer(steer);
+        }
+        builder
+    }
+}
+
+/// The argument itself or, for `-`, all of stdin.
+pub fn task_text(argument: String) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let mut bytes = Vec::new();
+    let read = std::io::stdin().take(LONGEST_TASK as u64 + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| Error::Usage(format!("cannot read the task from stdin: {error}")))?
+        > LONGEST_TASK
+    {
+        return Err(too_long());
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => {
+            Ok(without_bom(&text).trim_end_matches(['\r', '\n']).into())
+        }
+        _ => {
+            Err(Error::Usage("the task on stdin is not UTF-8 text. Save it again as UTF-8".into()))
+        }
+    }
+}
+
+pub fn describe(outcome: &Outcome) -> String {
+    let check = match outcome.verified {
+        Some(true) => ", check passed",
+        Some(false) => ", check failed",
+        None => "",
+    };
+    format!(
+        "{}\n\n{}: {}, ${:.3}, {}, {}{check} (task {})",
+        outcome.summary.trim_end(),
+        outcome.status,
+        outcome.pattern,
+        outcome.cost_usd,
+        spoken(Duration::from_millis(outcome.duration_ms)),
+        count(outcome.interventions.len(), "intervention"),
+        outcome.task_id,
+    )
+}
+
+fn describe_preview(preview: &Preview) -> String {
+    let Preview { pattern, prompt, system_prompt, max_cost_usd, loop_threshold, .. } = preview;
+    let awaiting = preview.awaiting.clone().unwrap_or_default();
+    if prompt.is_empty() {
+        return awaiting;
+    }
+    format!(
+        "pattern: {pattern}\ntools: {}\ncost cap: ${max_cost_usd:.2}\nloop threshold: {loop_threshold}\n\n\
+         --- system prompt ---\n{system_prompt}\n\n--- prompt ---\n{prompt}\n\n{awaiting}",
+        preview.allowed_tools.join(", "),
+    )
+}

@@ -1,0 +1,53 @@
+//! Durations as people type and read them, and limits that zero turns off.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+use tokio::time::Instant;
+
+/// Reads `60s`, `1.5m`, `2h 30m`, or a bare number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.filter(|duration| *duration <= LONGEST).ok_or_else(|| {
+        format!("\"{text}\" is not a duration of up to a year. Write it like 500ms, 60s or 30m")
+    })
+}
+
+/// Reads a duration from `config.toml`.
+pub fn deserialize_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let text = match toml::Value::deserialize(input)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse_duration(&text).map_err(serde::de::Error::custom)
+}
+
+/// A duration in its largest sensible units.
+pub fn spoken(duration: Duration) -> String {
+    let rounded = match duration.as_secs() {
+        0..10 => Duration::from_millis(duration.as_millis() as u64),
+        seconds => Duration::from_secs(seconds),
+    };
+    humantime::format_duration(rounded).to_string()
+}
+
+/// The future's output, unless `limit` passes first. Zero is no limit.
+pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    if limit.is_zero() {
+        return Some(future.await);
+    }
+    tokio::time::timeout(limit, future).await.ok()
+}
+
+/// Sleeps until the deadline, or for ever if there is none.
+pub async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);

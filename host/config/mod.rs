@@ -1,0 +1,244 @@
+//! `config.toml`: its keys, their defaults, and the checks on their values.
+
+mod edit;
+mod plugin;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::edit::{remove_grant, write_grant};
+pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits};
+use crate::clock::deserialize_duration;
+use crate::error::{Error, Result};
+use crate::home::{Home, read_or_empty};
+use crate::task::is_amount;
+use crate::text::{suggestion, without_bom};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    memory: String,
+    channels: Vec<String>,
+    pub fallback_pattern: Option<String>,
+    pub runner: String,
+    pub claude_bin: PathBuf,
+    pub steer: Steer,
+    pub model: Option<String>,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub stuck_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub tool_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub time_limit: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub verify_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub confirm_timeout: Duration,
+    pub loop_threshold: u32,
+    pub max_interventions: u32,
+    pub max_withheld: u32,
+    pub park: bool,
+    pub daily_budget_usd: Option<f64>,
+    pub daily_attempts: u32,
+    pub trusted_folders: Vec<PathBuf>,
+    pub gate: GateConfig,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    plugins: BTreeMap<String, PluginConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            memory: "file".into(),
+            channels: Vec::new(),
+            fallback_pattern: None,
+            runner: "claude".into(),
+            claude_bin: "claude".into(),
+            steer: Steer::Interrupt,
+            model: None,
+            stuck_timeout: Duration::from_secs(60),
+            tool_timeout: Duration::from_mins(30),
+            time_limit: Duration::from_hours(4),
+            verify_timeout: Duration::from_mins(10),
+            confirm_timeout: Duration::from_hours(4),
+            loop_threshold: 3,
+            max_interventions: 3,
+            max_withheld: 15,
+            park: true,
+            daily_budget_usd: None,
+            daily_attempts: 10,
+            trusted_folders: Vec::new(),
+            gate: GateConfig::default(),
+            mcp_servers: BTreeMap::new(),
+            plugins: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        let path = home.config();
+        Self::parse(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let config: Self = toml::from_str(without_bom(text)).map_err(|error| explain(&error))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// The operator's table for a plugin, or the defaults.
+    pub fn plugin(&self, name: &str) -> PluginConfig {
+        self.plugins.get(name).cloned().unwrap_or_default()
+    }
+
+    /// The variables that hold plugin secrets, which the agent must not inherit.
+    pub fn secret_variables(&self) -> Vec<String> {
+        self.plugins.values().flat_map(PluginConfig::secret_variables).collect()
+    }
+
+    /// Whether the operator lets this folder's own hooks and MCP commands run.
+    pub fn trusts(&self, dir: &Path) -> bool {
+        let real = |folder: &PathBuf| expand_tilde(folder).canonicalize().ok();
+        self.trusted_folders.iter().filter_map(real).any(|folder| dir.starts_with(folder))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.memory != "file" || !self.channels.is_empty() {
+            return Err("this version runs no memory or channel adapters. Remove `memory` and \
+                        `channels`"
+                .into());
+        }
+        if self.loop_threshold < 2 {
+            return Err("loop-threshold must be 2 or more".into());
+        }
+        if self.daily_budget_usd.is_some_and(|budget| !is_amount(budget)) {
+            return Err("daily-budget-usd must be above 0. Remove it for no budget".into());
+        }
+        if let Some(folder) = self.trusted_folders.iter().find(|f| expand_tilde(f).is_relative()) {
+            return Err(format!("trusted-folders: {folder:?} must start with / or ~/"));
+        }
+        for (name, server) in &self.mcp_servers {
+            if server.command.is_some() == server.url.is_some() {
+                return Err(format!("[mcp-servers.{name}] needs either `command` or `url`"));
+            }
+        }
+        for (name, plugin) in &self.plugins {
+            plugin.check().map_err(|problem| format!("[plugins.{name}]: {problem}"))?;
+        }
+        self.gate.check()
+    }
+}
+
+/// How the `claude` runner gets a nudge to a working agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Steer {
+    /// Interrupt it and send the nudge; resume if the interrupt goes unanswered.
+    Interrupt,
+    /// End its process and resume the session with the nudge.
+    Resume,
+}
+
+/// How freely an action may be taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "UPPERCASE", deserialize = "lowercase"))]
+pub enum Tier {
+    #[serde(alias = "AUTO")]
+    Auto,
+    #[serde(alias = "CONFIRM")]
+    Confirm,
+    #[serde(alias = "REFUSE")]
+    Refuse,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct GateConfig {
+    pub protected_branches: Vec<String>,
+    pub rules: Vec<Rule>,
+}
+
+impl Default for GateConfig {
+    fn default() -> Self {
+        let branches = ["main", "master", "trunk", "develop", "production", "release", "release/*"];
+        Self { protected_branches: branches.map(String::from).into(), rules: Vec::new() }
+    }
+}
+
+impl GateConfig {
+    fn check(&self) -> Result<(), String> {
+        let mut globs: Vec<&str> = self.protected_branches.iter().map(String::as_str).collect();
+        for (index, rule) in self.rules.iter().enumerate() {
+            let subjects = [&rule.command, &rule.path, &rule.tool, &rule.pattern];
+            let mut subjects = subjects.into_iter().flatten();
+            match (subjects.next(), subjects.next()) {
+                (Some(subject), None) if !subject.trim().is_empty() => match rule.command {
+                    Some(_) => globs.extend(subject.split_whitespace()),
+                    None => globs.push(subject),
+                },
+                _ => {
+                    return Err(format!(
+                        "gate rule {} needs exactly one of `command`, `path`, `tool` and `pattern`",
+                        index + 1
+                    ));
+                }
+            }
+        }
+        let check = |glob| globset::Glob::new(glob).map(drop).map_err(|e| format!("[gate]: {e}"));
+        globs.into_iter().try_for_each(check)
+    }
+}
+
+/// An operator's rule. It has exactly one of the four subjects.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub command: Option<String>,
+    pub path: Option<String>,
+    pub tool: Option<String>,
+    pub pattern: Option<String>,
+    pub tier: Tier,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+}
+
+pub fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    String::from_utf8(read_or_empty(path)?)
+        .map_err(|_| config_error(path, "it is not UTF-8 text. Save it again as UTF-8"))
+}
+
+fn config_error(path: &Path, problem: &str) -> Error {
+    Error::Config(format!("{}: {problem}", path.display()))
+}
+
+/// The parser's message, with a guess at what a mistyped key or value was meant to be.
+fn explain(error: &toml::de::Error) -> String {
+    // These messages quote the unknown word first, and then all that would have been accepted.
+    let mut quoted = error.message().split('`').skip(1).step_by(2);
+    let guess = match quoted.next() {
+        Some(typed) if error.message().starts_with("unknown") => suggestion(typed, quoted),
+        _ => String::new(),
+    };
+    format!("{error}{}", guess.trim_start()).trim_end().into()
+}

@@ -1,0 +1,135 @@
+//! One `[plugins.NAME]` table.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::is_tool_name;
+use crate::clock::deserialize_duration;
+use crate::task::is_amount;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PluginConfig {
+    tools: Option<Vec<String>>,
+    max_cost_usd: Option<f64>,
+    models: Option<Vec<String>>,
+    runners: Option<Vec<String>>,
+    origins: Option<Vec<String>>,
+    digest: Option<String>,
+    pub disabled: bool,
+    pub weight: Option<f32>,
+    pub verify: Option<String>,
+    pub limits: SandboxLimits,
+    settings: BTreeMap<String, toml::Value>,
+    secrets: BTreeMap<String, Secret>,
+    /// Meant for channel adapters, which this version does not run.
+    #[serde(rename = "approves")]
+    _approves: bool,
+}
+
+impl PluginConfig {
+    /// What the table grants, if it holds any key of a grant.
+    pub fn grant(&self) -> Option<GrantRecord> {
+        let record = GrantRecord {
+            tools: self.tools.clone(),
+            max_cost_usd: self.max_cost_usd,
+            models: self.models.clone(),
+            runners: self.runners.clone(),
+            origins: self.origins.clone(),
+            digest: self.digest.clone(),
+        };
+        (record != GrantRecord::default()).then_some(record)
+    }
+
+    /// The settings as a plugin gets them: strings as they are, anything else as JSON.
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        let as_text = |value: &toml::Value| match value {
+            toml::Value::String(text) => text.clone(),
+            toml::Value::Datetime(time) => format!("\"{time}\""),
+            other => serde_json::to_string(other).unwrap_or_default(),
+        };
+        self.settings.iter().map(|(key, value)| (key.clone(), as_text(value))).collect()
+    }
+
+    pub(super) fn secret_variables(&self) -> impl Iterator<Item = String> {
+        self.secrets.values().map(|secret| secret.env.clone())
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        if self.weight.is_some_and(|weight| !weight.is_finite() || weight < 0.0) {
+            return Err("weight must be 0 or more, such as 0.5 or 1.2".into());
+        }
+        if self.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            return Err("verify is empty. Give a command, or remove the key".into());
+        }
+        if self.limits.call_timeout.is_zero() || self.limits.compile_timeout.is_zero() {
+            return Err("a sandbox timeout cannot be turned off. Give it a value above 0".into());
+        }
+        self.grant().map_or(Ok(()), |grant| grant.check())
+    }
+}
+
+/// The keys that `plugin grant` writes and `plugin revoke` removes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GrantRecord {
+    pub tools: Option<Vec<String>>,
+    pub max_cost_usd: Option<f64>,
+    pub models: Option<Vec<String>>,
+    pub runners: Option<Vec<String>>,
+    pub origins: Option<Vec<String>>,
+    /// The bytes that it holds for. Without one, it follows updates.
+    pub digest: Option<String>,
+}
+
+impl GrantRecord {
+    pub fn check(&self) -> Result<(), String> {
+        if let Some(tool) = self.tools.iter().flatten().find(|tool| !is_tool_name(tool)) {
+            return Err(format!("{tool:?} is not a tool name. Give plain names, such as Bash"));
+        }
+        if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
+            return Err("the highest cost must be above 0, such as 2.50".into());
+        }
+        Ok(())
+    }
+}
+
+/// What one plugin may use. All but the last two hold for each call.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SandboxLimits {
+    #[serde(deserialize_with = "deserialize_duration", serialize_with = "serialize_duration")]
+    pub call_timeout: Duration,
+    pub memory_bytes: usize,
+    pub handles: usize,
+    pub return_bytes: usize,
+    pub log_bytes: usize,
+    pub file_bytes: u64,
+    #[serde(deserialize_with = "deserialize_duration", serialize_with = "serialize_duration")]
+    pub compile_timeout: Duration,
+}
+
+impl Default for SandboxLimits {
+    fn default() -> Self {
+        Self {
+            call_timeout: Duration::from_secs(2),
+            memory_bytes: 64 << 20,
+            handles: 256,
+            return_bytes: 2 << 20,
+            log_bytes: 64 << 10,
+            file_bytes: 64 << 20,
+            compile_timeout: Duration::from_mins(2),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Secret {
+    env: String,
+}
+
+fn serialize_duration<S: serde::Serializer>(value: &Duration, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&crate::clock::spoken(*value))
+}

@@ -1,0 +1,178 @@
+//! The autonomy gate: which tier a run, or one of its tool calls, belongs to.
+
+mod commands;
+mod git;
+mod paths;
+mod programs;
+mod rules;
+mod shell;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use self::paths::{Access, Places};
+use self::rules::Rules;
+use crate::agent::{ToolCall, mcp_server_of};
+use crate::config::{GateConfig, Tier};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub tier: Tier,
+    pub reason: String,
+}
+
+impl Verdict {
+    const AUTO: Self = Self { tier: Tier::Auto, reason: String::new() };
+
+    pub fn is_auto(&self) -> bool {
+        self.tier == Tier::Auto
+    }
+
+    pub fn confirm(reason: impl Into<String>) -> Self {
+        Self { tier: Tier::Confirm, reason: reason.into() }
+    }
+
+    pub fn refuse(reason: impl Into<String>) -> Self {
+        Self { tier: Tier::Refuse, reason: reason.into() }
+    }
+
+    /// The stricter of the two.
+    fn and(self, other: Self) -> Self {
+        if other.tier > self.tier { other } else { self }
+    }
+}
+
+/// One run's circumstances. All paths are real ones.
+pub struct Scope {
+    pub dir: PathBuf,
+    pub host_home: PathBuf,
+    pub extra_plugins: Option<PathBuf>,
+    pub user_home: Option<PathBuf>,
+    pub tools: Vec<String>,
+    pub granted: bool,
+}
+
+pub struct Gate {
+    places: Places,
+    rules: Rules,
+    tools: Vec<String>,
+    granted: bool,
+}
+
+impl Gate {
+    pub fn new(config: &GateConfig, scope: Scope) -> Result<Self, globset::Error> {
+        let Scope { dir, host_home, extra_plugins, user_home, tools, granted } = scope;
+        let places = Places { dir, host_home, extra_plugins, user_home };
+        Ok(Self { rules: Rules::new(config, &places)?, places, tools, granted })
+    }
+
+    pub fn judge_spawn(&self, pattern: &str) -> Verdict {
+        let Places { dir, host_home, user_home, .. } = &self.places;
+        if dir.starts_with(host_home) {
+            return Verdict::refuse(
+                "the task's folder is inside the host's home. Pass another to --dir",
+            );
+        }
+        let mut homes = [host_home].into_iter().chain(user_home);
+        if let Some(home) = homes.find(|home| !self.granted && home.starts_with(dir)) {
+            return Verdict::refuse(format!(
+                "{pattern} has no grant, and the task's folder contains the home folder {}. Pass a \
+                 narrower folder to --dir",
+                home.display()
+            ));
+        }
+        self.rules.for_pattern(pattern).unwrap_or(Verdict::AUTO)
+    }
+
+    /// It looks at the file system and asks git about branches, so it may block for a moment.
+    pub fn judge(&self, call: &ToolCall) -> Verdict {
+        if !self.tools.contains(&call.tool) {
+            return Verdict::refuse(format!("{} is not among this task's tools", call.tool));
+        }
+        let cwd = self.places.dir.join(call.cwd.as_deref().unwrap_or_default());
+        let field = |key| call.text(key).filter(|text| !text.trim().is_empty());
+        let file = || field("file_path").or(field("notebook_path")).or(field("path"));
+        let mut kind = Verdict::AUTO;
+        let subject = match call.tool.as_str() {
+            "Bash" | "Monitor" => {
+                commands::judge(self, &cwd, call.text("command").unwrap_or_default())
+            }
+            "Read" | "NotebookRead" | "LS" => self.file(&cwd, file().unwrap_or("."), Access::Read),
+            "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
+                self.file(&cwd, file().unwrap_or("."), Access::Write)
+            }
+            "Grep" => self.search(&cwd, field("path"), field("glob")),
+            "Glob" => self.search(&cwd, field("path"), field("pattern")),
+            tool => {
+                kind = judge_kind(tool);
+                Verdict::AUTO
+            }
+        };
+        subject.and(self.rules.for_tool(&call.tool).unwrap_or(kind))
+    }
+
+    fn search(&self, cwd: &Path, folder: Option<&str>, glob: Option<&str>) -> Verdict {
+        let folder = folder.unwrap_or(".").trim();
+        let reach = glob.map(|glob| paths::glob_root(glob.trim())).map(|root| {
+            match root.starts_with(['/', '~']) {
+                true => root,
+                false => format!("{folder}/{root}"),
+            }
+        });
+        let verdict = self.file(cwd, folder, Access::Read);
+        reach.map_or(Verdict::AUTO, |reach| self.file(cwd, &reach, Access::Read)).and(verdict)
+    }
+
+    fn file(&self, cwd: &Path, written: &str, access: Access) -> Verdict {
+        let has_shell = self.tools.iter().any(|tool| tool == "Bash");
+        let judge = |path: &PathBuf| {
+            let outside = || format!("{} is outside the task's folder", path.display());
+            match path.starts_with(&self.places.dir) {
+                true => self.path(path, access, Verdict::AUTO),
+                false if !self.granted => {
+                    Verdict::refuse(outside() + ", and this pattern has no grant")
+                }
+                // A shell could read it anyway.
+                false if has_shell && access == Access::Read => {
+                    self.path(path, access, Verdict::AUTO)
+                }
+                false => self.path(path, access, Verdict::confirm(outside())),
+            }
+        };
+        let written = self.places.expand_tilde(written.trim());
+        let by_name = self.path(&paths::tidy(&cwd.join(&written)), access, Verdict::AUTO);
+        paths::meanings(cwd, &written).iter().map(judge).fold(by_name, Verdict::and)
+    }
+
+    /// The operator's rules replace the built-in ones, except for the host's own home.
+    fn path(&self, path: &Path, access: Access, otherwise: Verdict) -> Verdict {
+        if self.places.is_hosts(path, access) {
+            return Verdict::refuse("it touches the host's own home folder");
+        }
+        self.rules.for_path(path).unwrap_or_else(|| otherwise.and(self.places.judge(path, access)))
+    }
+}
+
+/// For tools whose input the gate does not look into.
+fn judge_kind(tool: &str) -> Verdict {
+    if ORDINARY_TOOLS.split(' ').any(|ordinary| ordinary == tool) {
+        return Verdict::AUTO;
+    }
+    if mcp_server_of(tool).is_none() {
+        return Verdict::confirm(format!("the gate does not know what {tool} does"));
+    }
+    // The operator has set up and granted this very tool, so only its name can speak against it.
+    let name = tool.rsplit("__").next().unwrap_or(tool);
+    let verb_ends = |letter: char| !letter.is_ascii_lowercase();
+    let words = || name.split(['_', '-']).map(|word| word.split(verb_ends).next().unwrap_or(word));
+    let is_reading = words().any(|word| ["get", "list", "search", "read", "fetch"].contains(&word));
+    match words().find(|word| !is_reading && OUTWARD_VERBS.split(' ').any(|verb| verb == *word)) {
+        Some(verb) => Verdict::confirm(format!("its name says that it may {verb} something")),
+        None => Verdict::AUTO,
+    }
+}
+
+const ORDINARY_TOOLS: &str = "Agent WebFetch WebSearch ToolSearch TodoWrite TaskCreate TaskGet \
+    TaskList TaskUpdate TaskOutput TaskStop BashOutput KillShell";
+const OUTWARD_VERBS: &str = "send post publish deploy delete merge push reply comment restart";

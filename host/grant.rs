@@ -1,0 +1,88 @@
+//! What a pattern may have. Here, and nowhere else, a plan's requests are cut down to its grant.
+
+use serde::Serialize;
+
+use crate::agent::canonical_tool;
+use crate::config::GrantRecord;
+use crate::pattern::{Manifest, Plan};
+
+/// Stands for the digest of whichever version of a plugin the host itself brings.
+pub const BUNDLED_DIGEST: &str = "bundled";
+
+const DEFAULT_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
+const DEFAULT_COST_USD: f64 = 0.50;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    /// False if these are only the defaults that any stranger gets.
+    pub granted: bool,
+    pub tools: Vec<String>,
+    pub max_cost_usd: f64,
+    pub models: Vec<String>,
+    pub runners: Vec<String>,
+}
+
+/// What takes effect: requested and granted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allowance {
+    pub tools: Vec<String>,
+    pub cost_cap_usd: f64,
+    pub model: Option<String>,
+    pub runner: Option<String>,
+}
+
+impl Grant {
+    pub fn none() -> Self {
+        Self { granted: false, ..Self::recorded(GrantRecord::default()) }
+    }
+
+    pub fn recorded(record: GrantRecord) -> Self {
+        let tools = record.tools.unwrap_or_else(|| DEFAULT_TOOLS.map(String::from).into());
+        Self {
+            granted: true,
+            tools: tools.iter().map(|tool| canonical_tool(tool).into()).collect(),
+            max_cost_usd: record.max_cost_usd.unwrap_or(DEFAULT_COST_USD),
+            models: record.models.unwrap_or_default(),
+            runners: record.runners.unwrap_or_default(),
+        }
+    }
+
+    /// What comes with the host has what it asks for, except where the operator says otherwise.
+    pub fn bundled(manifest: &Manifest, record: Option<GrantRecord>) -> Self {
+        let record = record.unwrap_or_default();
+        Self::recorded(GrantRecord {
+            tools: record.tools.or_else(|| Some(manifest.tools.clone())),
+            max_cost_usd: record.max_cost_usd.or(manifest.max_cost_usd),
+            ..record
+        })
+    }
+
+    /// Those of `tools` that are not granted.
+    pub fn missing(&self, tools: &[String]) -> Vec<String> {
+        tools.iter().filter(|tool| !self.tools.contains(tool)).cloned().collect()
+    }
+
+    /// What the plan gets. `cost_cap` is the operator's own cap for this one task.
+    pub fn allow(&self, plan: &Plan, cost_cap: Option<f64>) -> Allowance {
+        let cost_cap_usd = match cost_cap {
+            Some(cap) if self.granted => cap,
+            _ => cost_cap.into_iter().chain(plan.max_cost_usd).fold(self.max_cost_usd, f64::min),
+        };
+        let hint = |key: &str, granted: &[String]| {
+            let (_, wish) = plan.hints.iter().find(|(name, _)| name == key)?;
+            granted.contains(wish).then(|| wish.clone())
+        };
+        Allowance {
+            tools: plan
+                .allowed_tools
+                .iter()
+                .filter(|tool| self.tools.contains(tool))
+                .cloned()
+                .collect(),
+            cost_cap_usd,
+            model: hint("model", &self.models),
+            runner: hint("runner", &self.runners),
+        }
+    }
+}

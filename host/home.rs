@@ -1,0 +1,114 @@
+//! The home folder, and the private way in which its files are made.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::{AtPath, Error, Result};
+use crate::text::shell_path;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// Opens `chosen`, else `HERMES_HOST_HOME`, else `~/.hermes-host`, making it if need be.
+    pub fn open(chosen: Option<PathBuf>) -> Result<Self> {
+        let from_env = || std::env::var_os("HERMES_HOST_HOME").filter(|value| !value.is_empty());
+        let root = chosen.or_else(|| from_env().map(PathBuf::from)).or_else(default_root);
+        let root = root.ok_or_else(|| {
+            Error::Usage("cannot find your home folder. Pass --home or set HERMES_HOST_HOME".into())
+        })?;
+        if root.exists() && !root.is_dir() {
+            let root = root.display();
+            return Err(Error::Usage(format!("{root} is not a folder. Pass a folder to --home")));
+        }
+        make_private_dir(&root.join("plugins")).at(&root)?;
+        Ok(Self { root: root.canonicalize().at(&root)? })
+    }
+
+    /// The folder's real path, with no symbolic link in it.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.root.join("config.toml")
+    }
+
+    pub fn plugins(&self) -> PathBuf {
+        self.root.join("plugins")
+    }
+
+    pub fn memory(&self) -> PathBuf {
+        self.root.join("memory.jsonl")
+    }
+
+    pub fn runs(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
+    pub fn active(&self) -> PathBuf {
+        self.root.join("active")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    /// Waits for the lock that orders changes between hosts. Dropping the file releases it.
+    pub fn lock(&self) -> Result<File> {
+        let path = self.root.join("lock");
+        let file = private_file().append(true).open(&path).at(&path)?;
+        file.lock().at(&path)?;
+        Ok(file)
+    }
+
+    /// The start of a command that reaches this home folder and that plugin folder.
+    pub fn command(&self, plugins: Option<&Path>) -> String {
+        let mut command = String::from("hermes-host");
+        let is_default = default_root().and_then(|root| root.canonicalize().ok()).as_deref()
+            == Some(&self.root)
+            && std::env::var_os("HERMES_HOST_HOME").is_none();
+        if !is_default {
+            command += &format!(" --home {}", shell_path(&self.root));
+        }
+        if let Some(plugins) = plugins {
+            command += &format!(" --plugins {}", shell_path(plugins));
+        }
+        command
+    }
+}
+
+pub fn make_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options that create a file, if need be, that only its owner can read.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true).mode(0o600);
+    options
+}
+
+/// Replaces a file so that a reader, or a crash, sees all of the old one or all of the new.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+/// A file's bytes, or none at all if it does not exist yet.
+pub fn read_or_empty(path: &Path) -> Result<Vec<u8>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        other => other.at(path),
+    }
+}
+
+fn default_root() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".hermes-host"))
+}

@@ -1,0 +1,139 @@
+//! Takes a task from its text to its outcome.
+//!
+//! `attempt` is the way from routing to the spawn, `plan` makes what the agent is started with,
+//! and `drive` connects the runner, the supervisor and the reviews of calls until the end.
+
+mod attempt;
+mod builder;
+mod control;
+mod drive;
+mod plan;
+mod recorder;
+mod review;
+mod verify;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::attempt::Attempt;
+pub use self::builder::Builder;
+pub use self::control::Control;
+pub use self::plan::Preview;
+use crate::approver::Approver;
+use crate::config::{Config, Steer};
+use crate::error::{Error, Result};
+use crate::event::Observer;
+use crate::home::Home;
+use crate::memory::FileMemory;
+use crate::pattern::Brief;
+use crate::plugin::{Plugin, Registry};
+use crate::router::{Route, Router};
+use crate::runner::Runner;
+use crate::runner::claude::Claude;
+use crate::store::Ledger;
+use crate::task::{Outcome, Task, check_text};
+use crate::text::suggestion;
+
+/// Runs tasks, any number at once. It reads `config.toml` and the plugins afresh for each.
+pub struct Orchestrator {
+    pub(crate) home: Home,
+    pub(crate) registry: Registry,
+    pub(crate) memory: FileMemory,
+    pub(crate) ledger: Ledger,
+    pub(crate) observer: Observer,
+    extra_plugins: Option<PathBuf>,
+    claude_bin: Option<PathBuf>,
+    steer: Option<Steer>,
+    runners: BTreeMap<String, Arc<dyn Runner>>,
+    approvers: Vec<Arc<dyn Approver>>,
+}
+
+impl Orchestrator {
+    /// Starts with the defaults.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Runs a task to its end. Dropping the future ends the agent too.
+    pub async fn run(&self, task: Task) -> Result<Outcome> {
+        self.run_with(task, &Control::new()).await
+    }
+
+    /// Runs a task that `control` can follow, nudge and stop.
+    pub async fn run_with(&self, task: Task, control: &Control) -> Result<Outcome> {
+        Attempt::new(self, task.checked()?, control)?.run().await
+    }
+
+    /// Says which pattern a task would go to.
+    pub async fn route(&self, text: &str) -> Result<Route> {
+        check_text(text)?;
+        let config = self.config()?;
+        Ok(self.router(&config).await?.route(&brief("route", text, &config.runner)).await)
+    }
+
+    /// Says what the agent would be started with. It starts and records nothing.
+    pub async fn dry_run(&self, task: Task) -> Result<Preview> {
+        plan::preview(self, &task.checked()?).await
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Config::load(&self.home)
+    }
+
+    /// The start of a command that reaches this host's home and plugins.
+    pub(crate) fn command(&self) -> String {
+        self.home.command(self.extra_plugins.as_deref())
+    }
+
+    pub(crate) async fn router(&self, config: &Config) -> Result<Router> {
+        let plugins = self.registry.scan(config).await?;
+        Router::new(plugins, config.fallback_pattern.clone(), self.command(), self.observer.clone())
+    }
+
+    /// The route of a task, and its pattern unless none claims it.
+    async fn choose(
+        &self,
+        task: &Task,
+        brief: &Brief,
+        config: &Config,
+    ) -> Result<(Route, Option<Plugin>)> {
+        if let Some(name) = &task.pattern {
+            let plugin = self.usable(name, config).await?;
+            return Ok((Route::new(name, 1.0, "named by the operator"), Some(plugin)));
+        }
+        let router = self.router(config).await?;
+        let route = router.route(brief).await;
+        let plugin = router.plugins.into_iter().find(|plugin| plugin.name == route.pattern);
+        Ok((route, plugin))
+    }
+
+    async fn usable(&self, name: &str, config: &Config) -> Result<Plugin> {
+        let plugin = self.registry.find(name, config).await?;
+        match &plugin.loaded {
+            Ok(_) => Ok(plugin),
+            Err(reason) => {
+                Err(Error::Usage(format!("the pattern {name} cannot be used: {reason}")))
+            }
+        }
+    }
+
+    fn runner(&self, name: &str, config: &Config) -> Result<Arc<dyn Runner>> {
+        if let Some(runner) = self.runners.get(name) {
+            return Ok(runner.clone());
+        }
+        if name == "claude" {
+            let configured = || crate::config::expand_tilde(&config.claude_bin);
+            let binary = self.claude_bin.clone().unwrap_or_else(configured);
+            return Ok(Arc::new(Claude { binary, steer: self.steer.unwrap_or(config.steer) }));
+        }
+        let known: Vec<&str> = self.runners.keys().map(String::as_str).chain(["claude"]).collect();
+        let (guess, known) = (suggestion(name, known.clone()), known.join(", "));
+        Err(Error::Usage(format!("no runner is named {name:?}.{guess} There are: {known}")))
+    }
+}
+
+pub(crate) fn brief(id: &str, text: &str, runner: &str) -> Brief {
+    Brief { id: id.into(), text: text.into(), context: vec![("runner".into(), runner.into())] }
+}

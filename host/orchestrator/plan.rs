@@ -1,0 +1,207 @@
+//! From a pattern's plan to what the agent is started with.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{Orchestrator, brief};
+use crate::agent::mcp_server_of;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::event::Progress;
+use crate::grant::Grant;
+use crate::memory::recall;
+use crate::pattern::{Brief, MemoryHit, Plan};
+use crate::plugin::Plugin;
+use crate::runner::RunSpec;
+use crate::task::Task;
+use crate::text::{shell_path, shell_word, without_bom};
+
+/// What a run would start with.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Preview {
+    /// The pattern that would take the task, or `unknown`.
+    pub pattern: String,
+    /// The agent's first message.
+    pub prompt: String,
+    /// What is added to the agent's system prompt.
+    pub system_prompt: String,
+    /// The tools that are both requested and granted.
+    pub allowed_tools: Vec<String>,
+    /// The cost cap.
+    pub max_cost_usd: f64,
+    /// How many identical steps in a row are a loop.
+    pub loop_threshold: u32,
+    /// Why nothing would start without the operator, and the command that cures it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaiting: Option<String>,
+}
+
+/// A pattern's plan for one task, before the grant is applied.
+pub struct Prepared {
+    pub plan: Plan,
+    pub past: Vec<MemoryHit>,
+    pub loop_threshold: u32,
+}
+
+pub async fn preview(host: &Orchestrator, task: &Task) -> Result<Preview> {
+    let config = host.config()?;
+    let runner = task.runner.as_ref().unwrap_or(&config.runner);
+    host.runner(runner, &config)?;
+    let brief = brief("dry-run", &task.text, runner);
+    let (route, plugin) = host.choose(task, &brief, &config).await?;
+    let Some(plugin) = plugin else {
+        let (awaiting, loop_threshold) = (Some(unclaimed(host, task)), config.loop_threshold);
+        return Ok(Preview {
+            pattern: route.pattern,
+            awaiting,
+            loop_threshold,
+            ..Preview::default()
+        });
+    };
+    let prepared = prepare(host, &plugin, &brief, &config).await.map_err(Error::Usage)?;
+    let grant = plugin.grant();
+    let missing = grant.missing(&prepared.plan.allowed_tools);
+    let (spec, _) = spec(host, task, &config, &grant, &prepared.plan).map_err(Error::Usage)?;
+    Ok(Preview {
+        pattern: route.pattern,
+        prompt: spec.prompt,
+        system_prompt: spec.system_prompt,
+        allowed_tools: spec.tools,
+        max_cost_usd: spec.cost_cap_usd,
+        loop_threshold: prepared.loop_threshold,
+        awaiting: (!missing.is_empty()).then(|| needs_grant(host, &plugin, &missing)),
+    })
+}
+
+pub async fn prepare(
+    host: &Orchestrator,
+    plugin: &Plugin,
+    brief: &Brief,
+    config: &Config,
+) -> Result<Prepared, String> {
+    let tasks = host.memory.tasks().unwrap_or_else(|error| {
+        (host.observer)(Progress::Warning(&format!("going on without memory: {error}")));
+        Vec::new()
+    });
+    let past = recall(&tasks, Some(&plugin.name), &brief.text, MEMORY_HITS);
+    let plan = plugin.loaded.clone()?.pattern.prepare(brief, &past).await;
+    let plan = plan.map_err(|why| {
+        format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
+    })?;
+    Ok(Prepared { plan, past, loop_threshold: config.loop_threshold })
+}
+
+/// What the agent is started with, and the runner that the pattern may ask for.
+pub fn spec(
+    host: &Orchestrator,
+    task: &Task,
+    config: &Config,
+    grant: &Grant,
+    plan: &Plan,
+) -> Result<(RunSpec, Option<String>), String> {
+    let allowance = grant.allow(plan, task.cost_cap_usd);
+    let server = |name: &str| match config.mcp_servers.get(name) {
+        Some(server) => Ok((name.to_owned(), server.clone())),
+        None => Err(format!(
+            "The plan lists a tool of the MCP server `{name}`, which the agent does not have. Add \
+             [mcp-servers.{name}] to config.toml"
+        )),
+    };
+    let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
+    let mcp_servers = servers.collect::<Result<_, _>>()?;
+    let trust_folder = grant.granted && (task.trust_folder || config.trusts(&task.dir));
+    let mut system_prompt = plan.system_prompt.clone();
+    // The agent reads a trusted folder's instructions itself.
+    if !trust_folder {
+        system_prompt += &folder_instructions(host, &task.dir);
+    }
+    let spec = RunSpec {
+        dir: task.dir.clone(),
+        prompt: plan.prompt.clone(),
+        system_prompt,
+        tools: allowance.tools,
+        cost_cap_usd: allowance.cost_cap_usd,
+        model: allowance.model.or(config.model.clone()),
+        confined: !grant.granted,
+        trust_folder,
+        hidden_variables: config.secret_variables(),
+        mcp_servers,
+    };
+    Ok((spec, allowance.runner))
+}
+
+pub fn unclaimed(host: &Orchestrator, task: &Task) -> String {
+    let mut command =
+        format!("{} run --pattern general-task --dir {}", host.command(), shell_path(&task.dir));
+    for (flag, value) in task.flags() {
+        command += &format!(" --{flag}");
+        command.extend(value.map(|value| format!("={}", shell_word(&value))));
+    }
+    command
+        .extend(host.claude_bin.iter().map(|path| format!(" --claude-bin {}", shell_path(path))));
+    match task.text.len() > LONGEST_QUOTED_TASK {
+        true => {
+            format!("No pattern claims this task. To run it anyway, pipe it into:\n{command} -")
+        }
+        false => format!(
+            "No pattern claims this task. To run it anyway:\n{command} -- {}",
+            shell_word(&task.text)
+        ),
+    }
+}
+
+pub fn needs_grant(host: &Orchestrator, plugin: &Plugin, missing: &[String]) -> String {
+    let (grant, name) = (plugin.grant(), &plugin.name);
+    let tools = [&grant.tools, missing].concat().join(",");
+    let asked = plugin.loaded.as_ref().ok().and_then(|usable| usable.manifest.max_cost_usd);
+    let cost = asked.filter(|_| !grant.granted).unwrap_or(grant.max_cost_usd);
+    format!(
+        "The pattern {name} needs tools that it has not been granted: {}. To grant them:\n{} plugin \
+         grant {name} --tools {tools} --max-cost {cost}",
+        missing.join(", "),
+        host.command(),
+    )
+}
+
+/// The folder's notes for agents, as text: no import is followed, and no link out of the folder.
+fn folder_instructions(host: &Orchestrator, dir: &Path) -> String {
+    let warn = |text: String| (host.observer)(Progress::Warning(&text));
+    let (mut instructions, mut read) = (String::new(), Vec::new());
+    for name in ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"] {
+        let Some(path) = dir.join(name).canonicalize().ok().filter(|path| path.is_file()) else {
+            continue;
+        };
+        if !path.starts_with(dir) || path.starts_with(host.home.root()) {
+            warn(format!("{name} is left out: it is a link to a file outside the task's folder"));
+            continue;
+        }
+        let mut bytes = Vec::new();
+        match File::open(&path)
+            .and_then(|file| file.take(LONGEST_INSTRUCTIONS).read_to_end(&mut bytes))
+        {
+            Err(error) => warn(format!("{name} is left out: {error}")),
+            Ok(_) if read.contains(&path) => {}
+            Ok(length) => {
+                if length as u64 == LONGEST_INSTRUCTIONS {
+                    warn(format!(
+                        "the agent gets only the first {LONGEST_INSTRUCTIONS} bytes of {name}"
+                    ));
+                }
+                let text = String::from_utf8_lossy(&bytes);
+                instructions +=
+                    &format!("\n\nThe project's {name} says:\n\n{}", without_bom(&text));
+            }
+        }
+        read.push(path);
+    }
+    instructions
+}
+
+const MEMORY_HITS: usize = 5;
+const LONGEST_INSTRUCTIONS: u64 = 100_000;
+const LONGEST_QUOTED_TASK: usize = 2000;

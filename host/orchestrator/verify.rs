@@ -1,0 +1,60 @@
+//! The operator's check of the agent's work.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::Command;
+
+use crate::clock::{spoken, within};
+use crate::process::{Tree, read_tail};
+use crate::supervisor::Check;
+use crate::text::{one_line, printable};
+
+pub struct Verify {
+    pub command: String,
+    pub dir: PathBuf,
+    pub limit: Duration,
+    pub hidden_variables: Vec<String>,
+}
+
+impl Verify {
+    pub async fn run(&self) -> Check {
+        let mut tail = Vec::new();
+        let how = match self.execute(&mut tail).await {
+            Ok(Some(status)) if status.success() => return Check::Passed,
+            Ok(Some(status)) => format!("failed ({status})"),
+            Ok(None) => format!("timed out after {}", spoken(self.limit)),
+            Err(error) => format!("could not be run: {error}"),
+        };
+        let output = printable(String::from_utf8_lossy(&tail).trim_end());
+        Check::Failed {
+            reason: format!("the check `{}` {how}", one_line(&self.command, 200)),
+            output: if output.is_empty() { "(no output)".into() } else { output },
+        }
+    }
+
+    /// The exit status, unless the time ran out.
+    async fn execute(&self, tail: &mut Vec<u8>) -> io::Result<Option<ExitStatus>> {
+        // One pipe for both streams keeps their lines in order.
+        let (reader, writer) = io::pipe()?;
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(&self.command).current_dir(&self.dir);
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        for variable in &self.hidden_variables {
+            command.env_remove(variable);
+        }
+        let mut tree = Tree::spawn(command)?;
+        let output = read_tail(Receiver::from_owned_fd(OwnedFd::from(reader))?, tail, KEPT_BYTES);
+        let work = async { tokio::join!(tree.wait(), output).0 };
+        let status = within(self.limit, work).await.transpose();
+        tree.terminate();
+        tree.wait().await?;
+        status
+    }
+}
+
+const KEPT_BYTES: usize = 4000;

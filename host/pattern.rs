@@ -1,0 +1,165 @@
+//! The native side of the `about`, `pattern` and `watcher` interfaces in `wit/plugin.wit`.
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::agent::ToolCall;
+
+/// A recipe for one class of task. Whatever it returns is validated, and is only a request.
+#[async_trait]
+pub trait Pattern: Send + Sync {
+    /// Says how sure it is that the task is its own. An error loses it this vote.
+    async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String>;
+
+    /// Plans the run. `past` holds its own earlier tasks, most relevant first.
+    async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String>;
+
+    /// Its own rules for supervising its runs, if it has any.
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        None
+    }
+}
+
+/// Advice on a run. It can only hold the agent back.
+///
+/// A run's consultations come one at a time. `steps` holds the calls that finished since the last
+/// one, and `notes` is the string that the last one returned beside its advice.
+#[async_trait]
+pub trait Watcher: Send + Sync {
+    /// Advises on a call that the gate has not refused. An error denies the call.
+    async fn before_call(
+        &self,
+        task: &Brief,
+        call: &ToolCall,
+        steps: &[Step],
+        notes: &str,
+    ) -> Result<(Advice, String), String>;
+
+    /// Advises on the agent's claim to have finished.
+    async fn before_finish(
+        &self,
+        task: &Brief,
+        summary: &str,
+        steps: &[Step],
+        notes: &str,
+    ) -> Result<(Advice, String), String>;
+}
+
+/// A task as a pattern sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Brief {
+    /// The task's id.
+    pub id: String,
+    /// What to do, in plain words.
+    pub text: String,
+    /// Facts from the host, such as `runner`.
+    pub context: Vec<(String, String)>,
+}
+
+/// Who a pattern is, and the most that it will ask for.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Manifest {
+    /// Its own version.
+    pub version: String,
+    /// What it is for.
+    pub description: String,
+    /// The tools that its plans may list.
+    pub tools: Vec<String>,
+    /// The highest cost cap that its plans may set.
+    pub max_cost_usd: Option<f64>,
+}
+
+impl Manifest {
+    /// A manifest with no version or description.
+    pub fn new(tools: &[&str], max_cost_usd: f64) -> Self {
+        let tools = tools.iter().map(|&tool| tool.into()).collect();
+        Self { tools, max_cost_usd: Some(max_cost_usd), ..Self::default() }
+    }
+}
+
+/// A pattern's bid for a task.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Claim {
+    /// From 0 to 1.
+    pub confidence: f32,
+    /// Why.
+    pub reasoning: String,
+}
+
+impl Claim {
+    /// A bid with a confidence from 0 to 1.
+    pub fn new(confidence: f32, reasoning: impl Into<String>) -> Self {
+        Self { confidence, reasoning: reasoning.into() }
+    }
+}
+
+/// How a pattern wants a task to be run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The agent's first message.
+    pub prompt: String,
+    /// Added to the agent's own system prompt.
+    pub system_prompt: String,
+    /// The only tools that the agent gets.
+    pub allowed_tools: Vec<String>,
+    /// The cost cap, which the grant may lower.
+    pub max_cost_usd: Option<f64>,
+    /// Wishes, such as `model`. They apply only where granted.
+    pub hints: Vec<(String, String)>,
+}
+
+impl Plan {
+    /// A plan with no system prompt, cost cap or hints.
+    pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
+        let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();
+        Self { prompt: prompt.into(), allowed_tools, ..Self::default() }
+    }
+}
+
+/// Something remembered about an earlier task.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MemoryHit {
+    /// The earlier task's id.
+    pub task_id: String,
+    /// The task, its outcome and its cost, ready for a prompt.
+    pub body: String,
+    /// Higher is more relevant. Comparable within one list only.
+    pub score: f32,
+    /// The pattern that ran it.
+    pub pattern: String,
+    /// When it ended, in RFC 3339.
+    pub occurred_at: String,
+}
+
+/// A call that ran.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// What was asked.
+    pub call: ToolCall,
+    /// What came back, cut to a bounded length.
+    pub output: String,
+    /// Whether the tool reported an error.
+    pub failed: bool,
+}
+
+/// What a watcher wants done.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Advice {
+    /// Go on.
+    Proceed,
+    /// Withhold the call, or the finish, and tell the agent this.
+    Nudge(String),
+    /// Ask the operator this; withhold unless they approve.
+    Confirm(String),
+    /// End the run as aborted, for this reason.
+    Stop(String),
+}

@@ -1,0 +1,100 @@
+//! Compiles a component within a time limit.
+
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use wasmtime::Engine;
+
+use super::runtime::new_engine;
+
+/// The hidden command under which the binary compiles for its parent.
+pub const COMPILE_COMMAND: &str = "compile-component";
+
+#[derive(Clone, Debug)]
+pub enum Compiler {
+    /// In this process. A compilation that runs out of time is abandoned, but runs to its end.
+    Threads,
+    /// In a child that runs this `hermes-host` binary, which can be capped and killed.
+    Process(PathBuf),
+}
+
+pub enum CompileError {
+    TimedOut,
+    Rejected(String),
+}
+
+impl Compiler {
+    pub async fn compile(
+        &self,
+        engine: &Engine,
+        wasm: Vec<u8>,
+        limit: Duration,
+    ) -> Result<Vec<u8>, CompileError> {
+        let compilation = async {
+            match self {
+                Self::Threads => in_threads(engine.clone(), wasm).await,
+                Self::Process(binary) => in_process(binary, wasm).await,
+            }
+        };
+        match tokio::time::timeout(limit, compilation).await {
+            Ok(result) => result.map_err(|error| CompileError::Rejected(format!("{error:#}"))),
+            Err(_) => Err(CompileError::TimedOut),
+        }
+    }
+}
+
+/// The child's side of [`Compiler::Process`].
+pub fn compile_stdin_to_stdout() -> anyhow::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Resource, Rlimit, Signal};
+        // Either can fail only where a stricter limit already holds.
+        let cap = Rlimit { current: Some(COMPILER_MEMORY), maximum: Some(COMPILER_MEMORY) };
+        _ = rustix::process::setrlimit(Resource::Data, cap);
+        _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+    }
+    let mut wasm = Vec::new();
+    std::io::stdin().read_to_end(&mut wasm)?;
+    let code = new_engine().and_then(|engine| engine.precompile_component(&wasm));
+    let code = code.map_err(|error| anyhow::anyhow!("{error:#}"))?;
+    let mut stdout = std::io::stdout();
+    stdout.write_all(&code)?;
+    Ok(stdout.flush()?)
+}
+
+async fn in_threads(engine: Engine, wasm: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    // A pool of its own, so that an abandoned compilation cannot hold up the next one.
+    let pool = rayon::ThreadPoolBuilder::new().panic_handler(drop).build()?;
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    pool.spawn(move || drop(sender.send(engine.precompile_component(&wasm))));
+    let code = receiver.await.map_err(|_| anyhow::anyhow!("the compiler crashed"))?;
+    code.map_err(|error| anyhow::anyhow!("{error:#}"))
+}
+
+async fn in_process(binary: &PathBuf, wasm: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    let mut child = tokio::process::Command::new(binary)
+        .arg(COMPILE_COMMAND)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // If the child dies early, its own message says more than the broken pipe.
+        _ = stdin.write_all(&wasm).await;
+    }
+    let output = child.wait_with_output().await?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    match output.status.code() {
+        Some(0) => Ok(output.stdout),
+        Some(_) => anyhow::bail!("{}", complaint.trim_start_matches("error: ")),
+        None => anyhow::bail!("the compiler ended with {}. {complaint}", output.status),
+    }
+}
+
+#[cfg(target_os = "linux")]
+const COMPILER_MEMORY: u64 = 4 << 30;

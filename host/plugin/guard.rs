@@ -1,0 +1,116 @@
+//! Stands between the host and a pattern: validates what it returns, and counts its failures.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::agent::{canonical_tool, is_tool_name};
+use crate::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Watcher};
+use crate::task::is_amount;
+use crate::text::one_line;
+
+pub struct Guarded {
+    pattern: Arc<dyn Pattern>,
+    health: Mutex<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    failures_in_a_row: u32,
+    set_aside_at: Option<Instant>,
+}
+
+impl Guarded {
+    pub fn new(pattern: Arc<dyn Pattern>) -> Self {
+        Self { pattern, health: Mutex::default() }
+    }
+
+    /// Whether it has failed so often of late that it gets no vote.
+    pub fn is_set_aside(&self) -> bool {
+        let health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        health.set_aside_at.is_some_and(|since| since.elapsed() < SET_ASIDE_FOR)
+    }
+
+    pub async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
+        let claim = self.pattern.classify(task).await;
+        let claim = claim.and_then(|claim| claim.map(valid_claim).transpose());
+        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let Err(reason) = claim else {
+            *health = Health::default();
+            return claim;
+        };
+        let reason = one_line(&reason, LONGEST_TEXT);
+        health.failures_in_a_row += 1;
+        if health.failures_in_a_row < FAILURES_ALLOWED {
+            return Err(reason);
+        }
+        health.set_aside_at = Some(Instant::now());
+        let (failures, pause) = (health.failures_in_a_row, crate::clock::spoken(SET_ASIDE_FOR));
+        Err(format!("{reason}. After {failures} failures in a row it is set aside for {pause}"))
+    }
+
+    pub async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String> {
+        let plan = self.pattern.prepare(task, past).await;
+        plan.and_then(valid_plan).map_err(|reason| one_line(&reason, LONGEST_TEXT))
+    }
+
+    pub fn watcher(&self) -> Option<&dyn Watcher> {
+        self.pattern.watcher()
+    }
+}
+
+pub fn valid_manifest(manifest: Manifest) -> Result<Manifest, String> {
+    Ok(Manifest {
+        version: one_line(&manifest.version, 40),
+        description: one_line(&manifest.description, LONGEST_TEXT),
+        tools: valid_tools(&manifest.tools)?,
+        max_cost_usd: valid_cost(manifest.max_cost_usd)?,
+    })
+}
+
+fn valid_claim(claim: Claim) -> Result<Claim, String> {
+    if !(0.0..=1.0).contains(&claim.confidence) {
+        return Err(format!("its confidence is {}, not from 0 to 1", claim.confidence));
+    }
+    Ok(Claim::new(claim.confidence, one_line(&claim.reasoning, LONGEST_TEXT)))
+}
+
+fn valid_plan(plan: Plan) -> Result<Plan, String> {
+    if plan.prompt.trim().is_empty() {
+        return Err("its prompt is empty".into());
+    }
+    Ok(Plan {
+        allowed_tools: valid_tools(&plan.allowed_tools)?,
+        max_cost_usd: valid_cost(plan.max_cost_usd)?,
+        ..plan
+    })
+}
+
+fn valid_tools(tools: &[String]) -> Result<Vec<String>, String> {
+    if tools.len() > MOST_TOOLS {
+        return Err(format!("it lists {} tools, and the most is {MOST_TOOLS}", tools.len()));
+    }
+    let mut valid: Vec<String> = Vec::new();
+    for tool in tools.iter().map(|tool| canonical_tool(tool)) {
+        if !is_tool_name(tool) {
+            return Err(format!("it lists \"{}\", which is not a tool name", one_line(tool, 60)));
+        }
+        if !valid.iter().any(|known| known == tool) {
+            valid.push(tool.into());
+        }
+    }
+    Ok(valid)
+}
+
+fn valid_cost(cost: Option<f64>) -> Result<Option<f64>, String> {
+    match cost {
+        Some(usd) if !is_amount(usd) => {
+            Err(format!("its cost cap is {usd}, not an amount above 0"))
+        }
+        _ => Ok(cost),
+    }
+}
+
+const FAILURES_ALLOWED: u32 = 3;
+const SET_ASIDE_FOR: Duration = Duration::from_mins(10);
+const LONGEST_TEXT: usize = 500;
+const MOST_TOOLS: usize = 100;

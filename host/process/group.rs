@@ -1,0 +1,29 @@
+//! The portable fallback: a process group. It misses what leaves the group, and a killed host.
+
+use std::io;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+
+pub struct Leash(Option<Pid>);
+
+impl Leash {
+    pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
+        let child = command.process_group(0).spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok((child, Self(group)))
+    }
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        if let Some(group) = self.0.filter(|group| kill_process_group(*group, Signal::TERM).is_ok())
+        {
+            std::thread::spawn(move || {
+                std::thread::sleep(Duration::from_millis(super::GRACE_MS.into()));
+                _ = kill_process_group(group, Signal::KILL);
+            });
+        }
+    }
+}

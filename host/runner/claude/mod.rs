@@ -1,0 +1,38 @@
+//! The `claude` runner: Claude Code, headless, over stream-json.
+
+mod cost;
+mod decode;
+mod launch;
+mod lines;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+pub use self::decode::{Message, decode};
+pub use self::lines::Lines;
+use self::session::Session;
+use super::{Link, RunSpec, Runner};
+use crate::config::Steer;
+
+pub struct Claude {
+    pub binary: PathBuf,
+    pub steer: Steer,
+}
+
+#[async_trait]
+impl Runner for Claude {
+    async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
+        tokio::select! {
+            checked = launch::check_installed_version(&self.binary, spec) => checked?,
+            None = link.command() => return Ok(()),
+        }
+        let mut session = Session::new(self, spec, link);
+        let result = session.drive().await;
+        session.end_process().await;
+        result
+    }
+}

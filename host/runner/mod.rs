@@ -1,0 +1,73 @@
+//! Runners start an agent and translate between it and the host.
+
+pub(crate) mod claude;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use crate::agent::{AgentCommand, AgentEvent};
+use crate::config::McpServer;
+
+/// Drives one kind of agent.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Runs the agent until [`Link::command`] yields `None`, then ends it and all that it started.
+    ///
+    /// No tool may run before the host has allowed its [`AgentEvent::Permission`]. An error fails
+    /// the task, and should name the cause and the cure.
+    async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String>;
+}
+
+/// What to run: a plan, cut down to its grant.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunSpec {
+    /// The real path of the folder to work in.
+    pub dir: PathBuf,
+    /// The first message. It must reach the model as plain text.
+    pub prompt: String,
+    /// Added to the agent's own system prompt.
+    pub system_prompt: String,
+    /// The only tools that the agent may have.
+    pub tools: Vec<String>,
+    /// The most that the whole run may cost, in US dollars.
+    pub cost_cap_usd: f64,
+    /// The model, if not the agent's default.
+    pub model: Option<String>,
+    /// The pattern has no grant, so nothing from outside the folder may reach the model.
+    pub confined: bool,
+    /// Whether the folder's own hooks and MCP commands may run.
+    pub trust_folder: bool,
+    /// Variables that the agent must not inherit.
+    pub hidden_variables: Vec<String>,
+    pub(crate) mcp_servers: BTreeMap<String, McpServer>,
+}
+
+/// A runner's line to the host.
+#[derive(Debug)]
+pub struct Link {
+    events: mpsc::Sender<AgentEvent>,
+    commands: mpsc::UnboundedReceiver<AgentCommand>,
+}
+
+impl Link {
+    /// The link, and the host's ends of it.
+    pub(crate) fn new() -> (Self, mpsc::UnboundedSender<AgentCommand>, mpsc::Receiver<AgentEvent>) {
+        let (events, event_receiver) = mpsc::channel(64);
+        let (command_sender, commands) = mpsc::unbounded_channel();
+        (Self { events, commands }, command_sender, event_receiver)
+    }
+
+    /// Reports an event. The cost is still wanted after the host has asked for the end.
+    pub async fn report(&self, event: AgentEvent) {
+        _ = self.events.send(event).await;
+    }
+
+    /// The host's next command, or `None` when the run must end. It is safe to cancel.
+    pub async fn command(&mut self) -> Option<AgentCommand> {
+        self.commands.recv().await
+    }
+}

@@ -1,0 +1,159 @@
+//! What goes into the supervisor and what comes out. Settings and inputs are stored in `runs/`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::AgentEvent;
+use crate::task::Status;
+
+/// A limit of zero time is no limit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// `None` if the whitelist is not known.
+    pub tools: Option<Vec<String>>,
+    pub cost_cap_usd: f64,
+    pub loop_threshold: u32,
+    pub max_interventions: u32,
+    pub max_withheld: u32,
+    pub stuck_timeout: Duration,
+    pub tool_timeout: Duration,
+    pub time_limit: Duration,
+    pub park: bool,
+    /// In seconds since 1970.
+    pub started_at: i64,
+}
+
+impl Settings {
+    pub fn unlimited() -> Self {
+        Self {
+            tools: None,
+            cost_cap_usd: f64::MAX,
+            loop_threshold: 3,
+            max_interventions: u32::MAX,
+            max_withheld: u32::MAX,
+            stuck_timeout: Duration::ZERO,
+            tool_timeout: Duration::ZERO,
+            time_limit: Duration::ZERO,
+            park: true,
+            started_at: 0,
+        }
+    }
+
+    pub(super) fn tool_limit(&self) -> Option<Duration> {
+        let is_on = !self.stuck_timeout.is_zero() && !self.tool_timeout.is_zero();
+        is_on.then(|| self.tool_timeout.max(self.stuck_timeout))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Input {
+    Agent(AgentEvent),
+    /// The deadline has passed.
+    Tick,
+    /// A nudge or a prompt has been handed to the runner.
+    Steering,
+    /// Whether the agent is waiting for the host's decision on a call.
+    Held(bool),
+    /// The gate denied a call.
+    Denied {
+        id: String,
+        reason: String,
+    },
+    /// The watcher withheld a call.
+    Withheld {
+        id: String,
+        reason: String,
+        message: String,
+    },
+    /// The answer to [`Action::Check`].
+    Checked(Check),
+    /// The operator has a message for the agent.
+    Nudged(String),
+    /// The watcher ends the run.
+    Vetoed(String),
+    /// The operator or the runner ends the run.
+    Halt(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    Passed,
+    /// The watcher does not accept the finish.
+    SentBack {
+        reason: String,
+        message: String,
+    },
+    /// The operator's command failed.
+    Failed {
+        reason: String,
+        output: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: Status,
+    pub summary: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Intervene(Finding),
+    /// Tell the agent this. It has done nothing wrong, so it is no intervention.
+    Prompt(String),
+    /// The agent says that it is done, in these words. Answer with [`Input::Checked`].
+    Check(String),
+    /// Whether the agent made progress after an earlier intervention.
+    Recovery {
+        step: u32,
+        recovered: bool,
+    },
+    /// The run waits for a usage limit to reset. This says until when.
+    Parked(String),
+    /// The last action of every run.
+    End(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub step: u32,
+    pub kind: Kind,
+    pub effect: Effect,
+    /// Counted from 1; 0 before the first call.
+    pub tool_call: u64,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Loop,
+    OffTrack,
+    Stuck,
+    Cost,
+    Time,
+    Verify,
+    Watcher,
+    Withheld,
+    Operator,
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    /// Interrupt the agent with the message.
+    Nudge,
+    /// Deny the call under review, with the message as the reason.
+    Withhold,
+    Stop,
+}

@@ -1,0 +1,194 @@
+//! What goes in, and what comes out.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// The longest task, in bytes.
+pub(crate) const LONGEST_TASK: usize = 1_000_000;
+
+/// One piece of work. An option left as `None` comes from `config.toml`, or has its default.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Task {
+    /// What to do, in plain words.
+    pub text: String,
+    /// The folder that the agent works in.
+    pub dir: PathBuf,
+    /// Use this pattern instead of routing.
+    pub pattern: Option<String>,
+    /// Use this runner.
+    pub runner: Option<String>,
+    /// Replaces the plan's cost cap. For an ungranted pattern it can only lower it.
+    pub cost_cap_usd: Option<f64>,
+    /// A shell command that must succeed for the task to count as done.
+    pub verify: Option<String>,
+    /// How long the check may take. Zero disables the limit.
+    pub verify_timeout: Option<Duration>,
+    /// How long the agent may be silent. Zero disables the limit.
+    pub stuck_timeout: Option<Duration>,
+    /// How long the run may take. Zero disables the limit.
+    pub time_limit: Option<Duration>,
+    /// How many nudges the agent gets before it is stopped.
+    pub max_interventions: Option<u32>,
+    /// Whether to wait out a usage limit.
+    pub park: Option<bool>,
+    /// Lets the folder's own hooks and MCP commands run, for a granted pattern.
+    pub trust_folder: bool,
+}
+
+impl Task {
+    /// A task with every option left open.
+    pub fn new(text: impl Into<String>, dir: impl Into<PathBuf>) -> Self {
+        Self {
+            text: text.into(),
+            dir: dir.into(),
+            pattern: None,
+            runner: None,
+            cost_cap_usd: None,
+            verify: None,
+            verify_timeout: None,
+            stuck_timeout: None,
+            time_limit: None,
+            max_interventions: None,
+            park: None,
+            trust_folder: false,
+        }
+    }
+
+    /// The options of `run` that say what this task says, but for its text, folder and pattern.
+    pub(crate) fn flags(&self) -> Vec<(&'static str, Option<String>)> {
+        let time =
+            |time: Option<Duration>| time.map(|time| humantime::format_duration(time).to_string());
+        let valued = [
+            ("runner", self.runner.clone()),
+            ("cost-cap", self.cost_cap_usd.map(|usd| usd.to_string())),
+            ("verify", self.verify.clone()),
+            ("verify-timeout", time(self.verify_timeout)),
+            ("stuck-timeout", time(self.stuck_timeout)),
+            ("time-limit", time(self.time_limit)),
+            ("max-interventions", self.max_interventions.map(|most| most.to_string())),
+        ];
+        let switches = [("no-park", self.park == Some(false)), ("trust-folder", self.trust_folder)];
+        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, None));
+        valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches).collect()
+    }
+
+    /// The same task with its folder's real path, or why it cannot be run.
+    pub(crate) fn checked(mut self) -> Result<Self> {
+        check_text(&self.text)?;
+        let refuse = |cause: &dyn fmt::Display| {
+            let dir = self.dir.display();
+            Error::Usage(format!("cannot work in {dir}: {cause}. Pass an existing folder to --dir"))
+        };
+        let dir = self.dir.canonicalize().map_err(|error| refuse(&error))?;
+        if !dir.is_dir() {
+            return Err(refuse(&"it is not a folder"));
+        }
+        self.dir = dir;
+        if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
+            return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
+        }
+        if self.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            return Err(Error::Usage("--verify is empty. Give a command, or leave it out".into()));
+        }
+        Ok(self)
+    }
+}
+
+pub(crate) fn check_text(text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        let cure = "Say what to do, such as: hermes-host run \"fix the bug in calc.py\"";
+        return Err(Error::Usage(format!("the task is empty. {cure}")));
+    }
+    if text.len() > LONGEST_TASK {
+        return Err(too_long());
+    }
+    Ok(())
+}
+
+pub(crate) fn too_long() -> Error {
+    Error::Usage(format!(
+        "the task is longer than {LONGEST_TASK} bytes. Put the material in a file in the task's \
+         folder, and name the file in the task"
+    ))
+}
+
+/// Whether a number can be a cost cap or a budget.
+pub(crate) fn is_amount(usd: f64) -> bool {
+    usd.is_finite() && usd > 0.0
+}
+
+/// How a task ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The agent finished, and passed the check if there was one.
+    Completed,
+    /// The agent, its service or the check failed.
+    Failed,
+    /// The supervisor, the gate or the operator stopped it.
+    Aborted,
+    /// Nothing started: no pattern claimed it, or a grant or approval is missing.
+    AwaitingConfirm,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The result of a task.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Outcome {
+    /// An opaque id, unique to this attempt.
+    pub task_id: String,
+    /// The pattern that took the task, or `unknown`.
+    pub pattern: String,
+    /// The runner that was chosen.
+    pub runner: String,
+    /// How it ended.
+    pub status: Status,
+    /// From submission to the ending.
+    pub duration_ms: u64,
+    /// What the agent reported spending.
+    pub cost_usd: f64,
+    /// The agent's last words, or why the task ended and what to do about it.
+    pub summary: String,
+    /// The last result of the check; `None` if none ran.
+    pub verified: Option<bool>,
+    /// Each time that the supervisor or the pattern's watcher stepped in.
+    pub interventions: Vec<Intervention>,
+}
+
+/// One time that the supervisor or a watcher stepped in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Intervention {
+    /// Counts a run's interventions from 1.
+    pub step: u32,
+    /// `loop`, `off-track`, `stuck`, `cost`, `time`, `verify`, `watcher`, `withheld`,
+    /// `operator`, or a kind added later.
+    pub kind: String,
+    /// What was seen.
+    pub reason: String,
+    /// What the agent was told, or why it was stopped.
+    pub message: String,
+    /// Whether this one ended the run instead of nudging the agent.
+    pub stopped: bool,
+    /// Whether the agent really got the message, or was really stopped.
+    pub acted: bool,
+    /// Whether the agent made progress afterwards; `None` for a stop.
+    pub recovered: Option<bool>,
+    /// RFC 3339.
+    pub occurred_at: String,
+}
