@@ -140,7 +140,7 @@ static WRITING_TOOL: LazyLock<Regex> =
 static SHELL_WRITE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"\b(sed|perl)\ +-\w*i | (^|\ )>>?\ *[\w.~$] | (^|\ )>>?\ */(\w{1,2}|[a-ce-z]\w+)/
-        | (^|[;&|]\ *)(tee|mv|cp|rm|patch|touch|mkdir|chmod)\ | \b(install|commit|checkout|apply)\b",
+        | (^|[;&|]\ *)(tee|mv|cp|rm|patch|touch|mkdir|chmod)\ | \b(install|commit|checkout|apply|delete)\b",
     )
 });
 static SEARCH: LazyLock<Regex> =

@@ -87,7 +87,8 @@ impl Novelty {
     fn patience(self) -> f32 {
         match self {
             Self::New => f32::INFINITY,
-            Self::Repeat | Self::SameError => 5.0,
+            Self::SameError => 4.0,
+            Self::Repeat => 5.0,
             Self::SameResult => 7.0,
             Self::Recheck | Self::Variation => 11.0,
             Self::Poll => 30.0,
@@ -140,7 +141,13 @@ impl Loops {
             if streak.last_text == print { streak.same_texts.saturating_add(1) } else { 1 };
         streak.last_text = print;
         let times = streak.same_texts;
-        if std::mem::take(&mut lane.progressed_since_text) || times < threshold {
+        let progressed = std::mem::take(&mut lane.progressed_since_text);
+        if times < threshold {
+            return None;
+        }
+        // The same words over real work are a habit.
+        if progressed {
+            streak.same_texts = 1;
             return None;
         }
         lane.start_afresh();
@@ -175,7 +182,7 @@ impl Loops {
             stale => stale,
         };
         let seen = lane.record(call, &result, novelty, changes, threshold);
-        if novelty == Novelty::New && call.writes && !result.failed {
+        if novelty != Novelty::Repeat && call.writes && !result.failed {
             self.changes += 1;
         }
         let sighting = seen.map(|(what, advice)| {
@@ -214,7 +221,13 @@ impl Lane {
             };
         }
         if call.writes && !result.failed {
-            return Novelty::New;
+            // The same edit again is no progress, even though the file grows each time.
+            let recent = || self.seen.iter().rev().take(RECENT_STEPS);
+            return match recent().any(|seen| seen.call == call.exact) {
+                true => Novelty::Repeat,
+                false if recent().any(|seen| seen.call_shape == call.shape) => Novelty::Variation,
+                false => Novelty::New,
+            };
         }
         let alike = latest(&|seen| seen.result_shape == result.shape);
         if let Some(seen) = alike.filter(|_| result.failed) {
@@ -351,5 +364,6 @@ const SAME_FAILURES: f32 = 8.0;
 const TELLING_BYTES: usize = 20;
 const LONG_CALL: Duration = Duration::from_secs(20);
 const REMEMBERED_STEPS: usize = 256;
+const RECENT_STEPS: usize = 8;
 const MOST_PENDING: usize = 256;
 const MOST_LANES: usize = 64;

@@ -107,7 +107,8 @@ fn site(call: &ToolCall) -> Option<String> {
     }
     let input: serde_json::Value = serde_json::from_str(&call.input).ok()?;
     let url = input["url"].as_str()?.to_lowercase();
-    let authority = url.split_once("://").map_or(&*url, |parts| parts.1).split(['/', '?', '#']).next()?;
+    let authority =
+        url.split_once("://").map_or(&*url, |parts| parts.1).split(['/', '?', '#']).next()?;
     let host = authority.rsplit('@').next()?;
     let host = MIRRORS.iter().find_map(|prefix| host.strip_prefix(prefix)).unwrap_or(host);
     (host.len() <= LONGEST_HOST && !host.contains('\n')).then(|| host.into())
