@@ -57,3 +57,15 @@ pub use self::pattern::{Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan
 pub use self::router::Route;
 pub use self::runner::{Link, RunSpec, Runner};
 pub use self::task::{Intervention, Outcome, Status, Task};
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

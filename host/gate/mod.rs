@@ -15,6 +15,7 @@ use self::paths::{Access, Places};
 use self::rules::Rules;
 use crate::agent::{ToolCall, mcp_server_of};
 use crate::config::{GateConfig, Tier};
+use crate::text::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
@@ -127,7 +128,8 @@ impl Gate {
     fn file(&self, cwd: &Path, written: &str, access: Access) -> Verdict {
         let has_shell = self.tools.iter().any(|tool| tool == "Bash");
         let judge = |path: &PathBuf| {
-            let outside = || format!("{} is outside the task's folder", path.display());
+            // Where a link leads is itself something from outside, so the agent is not told.
+            let outside = || format!("{} leads outside the task's folder", one_line(written, 200));
             match path.starts_with(&self.places.dir) {
                 true => self.path(path, access, Verdict::AUTO),
                 false if !self.granted => {

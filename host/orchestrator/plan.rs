@@ -115,11 +115,7 @@ pub fn spec(
     let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
     let mcp_servers = servers.collect::<Result<_, _>>()?;
     let trust_folder = grant.granted && (task.trust_folder || config.trusts(&task.dir));
-    let mut system_prompt = plan.system_prompt.clone();
-    // The agent reads a trusted folder's instructions itself.
-    if !trust_folder {
-        system_prompt += &folder_instructions(host, &task.dir);
-    }
+    let system_prompt = plan.system_prompt.clone() + &folder_instructions(host, &task.dir);
     let spec = RunSpec {
         dir: task.dir.clone(),
         prompt: plan.prompt.clone(),

@@ -121,8 +121,10 @@ impl Loops {
         self.pending.retain(|pending| pending.id != hash(id));
     }
 
+    /// The same answer to a new message is no loop.
     pub fn interrupted(&mut self) {
         self.pending.clear();
+        self.lane(hash(None::<&str>)).streak.same_texts = 0;
     }
 
     /// After compaction the agent has good reason to read things again.
