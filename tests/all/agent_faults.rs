@@ -1,0 +1,118 @@
+//! Faults of the agent's process that the real CLI will not produce on demand.
+
+use serde_json::{Value, json};
+
+use crate::support::script::*;
+use crate::support::{FIX, World, holds};
+
+const QUICK: &[&str] = &["--stuck-timeout", "1s"];
+
+fn heard(world: &World, kind: &str) -> Vec<Value> {
+    world.lines("../fake/log.jsonl").into_iter().filter(|line| line["type"] == kind).collect()
+}
+
+fn finishing(usd: f64) -> Value {
+    json!([{ "hear": "user" }, init(), call_line("z"), result_line("z"), success(usd)])
+}
+
+#[test]
+fn a_missing_or_old_cli_names_the_cure() {
+    let mut world = World::new();
+    world.unset("HERMES_HOST_CLAUDE_BIN");
+    world.set("PATH", "/nowhere");
+    holds(
+        &world.run(&[]).ends("failed")["summary"],
+        &["`claude`", "not found on PATH", "npm install"],
+    );
+
+    let world = World::faked(json!([]));
+    world.write("../fake/script.json", r#"{"version": "2.1.247"}"#);
+    holds(&world.run(&[]).ends("failed")["summary"], &["2.1.247", "2.1.248", "claude update"]);
+    assert_eq!(heard(&world, "launch").len(), 0);
+}
+
+#[test]
+fn a_cli_that_hangs_after_its_result_is_reaped() {
+    let world =
+        World::faked(json!([[{ "stubborn": true }, init(), success(0.5), { "sleep": 1000 }]]));
+    assert_eq!(world.run(&[]).ends_after("completed", &[])["costUsd"], 0.5);
+}
+
+#[test]
+fn a_stream_that_stops_is_resumed_when_the_interrupt_goes_unanswered() {
+    let world = World::faked(json!([[init(), call_line("a"), result_line("a")], finishing(0.1)]));
+    let outcome = world.run(QUICK).ends_after("completed", &["stuck"]);
+    assert_eq!(outcome["interventions"][0]["acted"], true);
+    holds(&heard(&world, "launch")[1], &[r#""--resume","the-session""#, "--tools=Bash,Read"]);
+    holds(&heard(&world, "user")[1]["message"]["content"], &["Supervisor:"]);
+}
+
+#[test]
+fn a_pause_and_a_line_in_pieces_lose_nothing() {
+    let burst = format!(
+        "{}\n\n{{\"type\":\"novelty\"}}\n{}\n{}\n",
+        call_line("a"),
+        result_line("a"),
+        success(0.1)
+    );
+    let (first, second) = burst.split_at(40);
+    let world = World::faked(
+        json!([[init(), { "sleep": 1 }, { "raw": first }, { "sleep": 1 }, { "raw": second }]]),
+    );
+    let outcome = world.run(&[]).ends_after("completed", &[]);
+    holds(
+        world.plain(&["show", outcome["taskId"].as_str().unwrap()]).stdout,
+        &["Bash(make)", "result: built"],
+    );
+}
+
+#[test]
+fn an_exit_with_no_result_fails() {
+    for code in [0, 7] {
+        let world = World::faked(
+            json!([[init(), { "raw": "{\"type\":\"assi" }, { "exit": code, "say": "out of memory" }]]),
+        );
+        holds(
+            &world.run(&[]).ends("failed")["summary"],
+            &["no result", &format!("{code}"), "out of memory"],
+        );
+    }
+}
+
+#[test]
+fn a_junk_or_oversized_line_fails() {
+    let world = World::faked(json!([[init(), { "raw": "Welcome \u{1b}[2J\n" }, success(0.1)]]));
+    holds(&world.run(&[]).ends("failed")["summary"], &["not a JSON object", "Welcome", "real CLI"]);
+    let world =
+        World::faked(json!([[init(), { "raw": "x", "times": 65 << 20 }, { "sleep": 1000 }]]));
+    holds(&world.run(&[]).ends("failed")["summary"], &["more than 64 MiB"]);
+}
+
+#[test]
+fn a_session_that_cannot_resume_starts_afresh_once() {
+    let stalls = json!([init(), call_line("a"), result_line("a"), { "hear": null }, { "sleep": 0.5 }, { "shell": "touch saved" }]);
+    let lost = json!([{ "exit": 1, "say": "No conversation found" }]);
+    let crashes = json!([init(), { "type": "result", "subtype": "error_during_execution", "is_error": true }]);
+    let options = [QUICK, &["--steer", "resume"]].concat();
+    for resume in [&lost, &crashes] {
+        let world = World::faked(json!([stalls, resume, finishing(0.1)]));
+        world.run(&options).ends_after("completed", &["stuck"]);
+        assert!(world.has("saved"), "the first process had no time to save its session");
+        holds(&heard(&world, "user").last().unwrap()["message"]["content"], &[FIX, "Supervisor:"]);
+    }
+    let world = World::faked(json!([stalls, lost, stalls, lost]));
+    let outcome = world.run(&options).ends("failed");
+    holds(&outcome["summary"], &["could not be resumed", "No conversation found"]);
+    assert_eq!(outcome["interventions"][1]["acted"], false);
+}
+
+#[test]
+fn a_fresh_start_adds_to_the_spend() {
+    let first = json!([init(), success(1.0), { "exit": 0 }]);
+    let world = World::faked(json!([first, [{ "exit": 1 }], finishing(0.25)]));
+    let outcome = world
+        .run(&["--verify", "sleep 1; test -e once || ! touch once"])
+        .ends_after("completed", &["verify"]);
+    assert_eq!(outcome["costUsd"], 1.25);
+    holds(&heard(&world, "launch")[2], &["--max-budget-usd=1\""]);
+}

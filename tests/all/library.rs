@@ -1,0 +1,97 @@
+//! The same job as a library call, with a native pattern and runner.
+
+use std::sync::{Arc, Mutex};
+
+use hermes_host::*;
+use serde_json::json;
+
+use crate::support::{World, holds};
+
+struct Greeter;
+
+#[async_trait]
+impl Pattern for Greeter {
+    async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
+        Ok(task.text.starts_with("greet").then(|| Claim::new(0.9, "a greeting")))
+    }
+
+    async fn prepare(&self, task: &Brief, _: &[MemoryHit]) -> Result<Plan, String> {
+        Ok(Plan::new(&task.text, &["Bash"]))
+    }
+}
+
+/// Asks for one call, waits for a message, and finishes with all that it was told.
+struct Echo;
+
+#[async_trait]
+impl Runner for Echo {
+    async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
+        let call = ToolCall::new("1", "Bash", json!({ "command": "npm publish" }));
+        link.report(AgentEvent::Permission(call)).await;
+        let decision = link.command().await;
+        link.report(AgentEvent::Cost(0.25)).await;
+        if let Some(AgentCommand::Tell(message)) = link.command().await {
+            link.report(AgentEvent::Delivered).await;
+            link.report(AgentEvent::Finished(format!("{} {decision:?} {message}", spec.prompt)))
+                .await;
+        }
+        Ok(())
+    }
+}
+
+struct Agreeable;
+
+#[async_trait]
+impl Approver for Agreeable {
+    async fn answer(&self, _: &Question) -> Answer {
+        Answer::new(true, "the test")
+    }
+}
+
+#[tokio::test]
+async fn an_embedder_runs_follows_nudges_and_stops_tasks() {
+    let (world, kinds) = (World::new(), Arc::new(Mutex::new(Vec::new())));
+    let seen = kinds.clone();
+    let host = Orchestrator::builder()
+        .home(&world.home)
+        .pattern("greeter", Manifest::new(&["Bash"], 1.0), Greeter)
+        .runner("echo", Echo)
+        .approver(Agreeable)
+        .observer(move |progress| {
+            if let Progress::Recorded(event) = progress {
+                seen.lock().unwrap().push(event.kind.clone());
+            }
+        })
+        .build()
+        .unwrap();
+    let mut task = Task::new("greet the world", &world.dir);
+    task.runner = Some("echo".into());
+    let once_it_spends = |act: fn(&Control)| {
+        let control = Control::new();
+        control.clone().observer(move |progress| {
+            if let Progress::Agent(AgentEvent::Cost(_)) = progress {
+                act(&control);
+            }
+        })
+    };
+
+    let outcome = host
+        .run_with(task.clone(), &once_it_spends(|it| assert!(it.nudge("hurry"))))
+        .await
+        .unwrap();
+    assert_eq!(
+        (outcome.status, &*outcome.pattern, outcome.cost_usd),
+        (Status::Completed, "greeter", 0.25)
+    );
+    holds(outcome.summary, &["greet the world", "Allow", "Supervisor: the operator says: hurry"]);
+    assert_eq!(
+        *kinds.lock().unwrap(),
+        ["classified", "gated", "spawned", "gated", "intervened", "completed"]
+    );
+
+    assert_eq!(
+        host.run_with(task, &once_it_spends(Control::stop)).await.unwrap().status,
+        Status::Aborted
+    );
+    assert!(matches!(host.run(Task::new("", &world.dir)).await, Err(Error::Usage(_))));
+}

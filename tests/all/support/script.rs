@@ -1,0 +1,58 @@
+//! Turns for the scripted model, and lines for the fake agent.
+
+use serde_json::{Value, json};
+
+pub fn says(text: &str) -> Value {
+    json!({ "text": text })
+}
+
+pub fn calls(tool: &str, input: Value) -> Value {
+    json!({ "tools": [{ "name": tool, "input": input }] })
+}
+
+pub fn bash(command: &str) -> Value {
+    calls("Bash", json!({ "command": command }))
+}
+
+pub fn reads(path: &str) -> Value {
+    calls("Read", json!({ "file_path": path }))
+}
+
+pub fn writes(path: &str) -> Value {
+    calls("Write", json!({ "file_path": path, "content": "x = 1\n" }))
+}
+
+pub fn delegates(background: bool) -> Value {
+    let job = json!({ "description": "job", "prompt": "SUBTASK", "subagent_type": "general-purpose", "run_in_background": background });
+    calls("Agent", job)
+}
+
+/// A script whose subagent has turns of its own.
+pub fn with_subagent(turns: Value, subagent: Value) -> Value {
+    json!({ "turns": turns, "routes": [{ "match": "SUBTASK", "turns": subagent }] })
+}
+
+/// The same turn, again and again until the conversation holds `text`.
+pub fn until(mut turn: Value, text: &str) -> Value {
+    turn["until"] = text.into();
+    turn
+}
+
+pub fn init() -> Value {
+    json!({ "type": "system", "subtype": "init", "session_id": "the-session" })
+}
+
+pub fn call_line(id: &str) -> Value {
+    let call =
+        json!({ "type": "tool_use", "id": id, "name": "Bash", "input": { "command": "make" } });
+    json!({ "type": "assistant", "message": { "content": [call] } })
+}
+
+pub fn result_line(id: &str) -> Value {
+    let result = json!({ "type": "tool_result", "tool_use_id": id, "content": "built" });
+    json!({ "type": "user", "message": { "content": [result] } })
+}
+
+pub fn success(usd: f64) -> Value {
+    json!({ "type": "result", "subtype": "success", "is_error": false, "result": "All done.", "total_cost_usd": usd })
+}
