@@ -21,12 +21,15 @@ pub struct ToolCall {
     /// Where a shell command starts, if the agent has left the task's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
+    /// The same for calls that the model made in one reply, before it saw any of their results.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<String>,
 }
 
 impl ToolCall {
     /// A call by the main agent, in the task's folder.
     pub fn new(id: impl Into<String>, tool: impl Into<String>, input: Value) -> Self {
-        Self { id: id.into(), tool: tool.into(), input, subagent: None, cwd: None }
+        Self { id: id.into(), tool: tool.into(), input, subagent: None, cwd: None, reply: None }
     }
 
     /// A text field of the input.
@@ -111,6 +114,32 @@ pub enum AgentEvent {
     Failed(String),
     /// Something that the operator should know.
     Notice(String),
+}
+
+impl AgentEvent {
+    /// Its kind and payload as those who follow a task get it, if they do.
+    pub(crate) fn as_event(&self) -> Option<(&'static str, Value)> {
+        use serde_json::json;
+        Some(match self {
+            Self::Text { text, subagent } => {
+                ("text", json!({ "text": text, "subagent": subagent }))
+            }
+            Self::Call(call @ ToolCall { id, tool, input, subagent, .. }) => (
+                "call",
+                json!({ "id": id, "tool": tool, "input": input, "subagent": subagent, "headline": call.headline() }),
+            ),
+            Self::Result { id, output, failed } => {
+                ("result", json!({ "id": id, "output": output, "failed": failed }))
+            }
+            Self::Cost(usd) => ("cost", json!({ "costUsd": usd })),
+            Self::Retrying { reason, .. } => {
+                ("note", json!({ "text": format!("the model service says {reason}; retrying") }))
+            }
+            Self::Compacting => ("note", json!({ "text": "compacting the conversation" })),
+            Self::Notice(text) => ("note", json!({ "text": text })),
+            _ => return None,
+        })
+    }
 }
 
 /// What the host asks of a runner.

@@ -75,6 +75,7 @@ impl Judge<'_> {
                     .skip_while(|word| !is_c(word))
                     .find(|word| !word.starts_with('-'));
                 match inline.or(whole.input.as_ref()) {
+                    _ if arguments.first().is_some_and(|word| word == "-n") => Some(Verdict::AUTO),
                     Some(script) => Some(self.script(script, context())),
                     None => Some(self.command(operands(arguments, "-o"), whole)),
                 }

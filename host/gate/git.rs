@@ -12,8 +12,9 @@ use crate::text::shell_word;
 
 pub struct Git<'a> {
     rules: &'a Rules,
-    /// The branch that an earlier part of the script will have switched to, by folder.
-    switched: HashMap<PathBuf, Option<String>>,
+    /// The branch that earlier parts of the script will have switched to, and the one before it,
+    /// by repository.
+    switched: HashMap<PathBuf, [Option<String>; 2]>,
 }
 
 impl<'a> Git<'a> {
@@ -41,8 +42,16 @@ impl<'a> Git<'a> {
             _ if rest.first().is_some_and(|word| ["--help", "-h"].contains(word)) => Verdict::AUTO,
             "push" => self.push(&rest, &dir),
             "merge" if !has(&["--abort", "--quit", "--continue"]) => self.merge(&rest, &dir),
+            "pull" => self.merge(
+                &operands(&rest, &["-s", "-X"]).into_iter().skip(1).collect::<Vec<_>>(),
+                &dir,
+            ),
+            "branch" if has(&["-m", "-M"]) => {
+                self.switch_to(operands(&rest, &[]).last().copied(), &dir);
+                Verdict::AUTO
+            }
             "checkout" | "switch" => {
-                self.switch(&rest, dir);
+                self.switch(&rest, &dir);
                 Verdict::AUTO
             }
             "config" => config(&rest),
@@ -112,7 +121,7 @@ impl<'a> Git<'a> {
             (force || refspec.starts_with('+'), delete || refspec.starts_with(':'));
         let target = refspec.trim_start_matches('+').rsplit(':').next().unwrap_or_default();
         let branch = match target {
-            "" if !self.switched.contains_key(dir) => {
+            "" if !self.switched.contains_key(&root(dir)) => {
                 let upstream = ask(dir, &["rev-parse", "--abbrev-ref", "@{push}"]);
                 upstream
                     .and_then(|it| Some(it.split_once('/')?.1.into()))
@@ -121,18 +130,11 @@ impl<'a> Git<'a> {
             "" | "HEAD" | "@" => self.branch(dir),
             name => Some(name.trim_start_matches("refs/").trim_start_matches("heads/").into()),
         };
-        let Some(branch) = branch else {
-            return Verdict::confirm("it pushes, and the gate cannot tell to which branch");
+        let Some(branch) = branch.filter(|branch| !branch.contains(UNKNOWN)) else {
+            return Verdict::confirm(
+                "it pushes, and the gate cannot tell to which branch; name it",
+            );
         };
-        // `git push origin "$(git branch --show-current)"` is common, so try the current one.
-        if branch.contains(UNKNOWN) {
-            let unknown =
-                Verdict::confirm("it pushes to a branch that is named only when it runs; name it");
-            return match self.branch(dir).filter(|current| !self.rules.protects(current)) {
-                Some(_) if !force && !delete => Verdict::AUTO,
-                _ => unknown,
-            };
-        }
         let is_tag = || {
             branch.starts_with("tags/")
                 || ask(dir, &["show-ref", "--verify", &format!("refs/tags/{branch}")]).is_some()
@@ -156,45 +158,66 @@ impl<'a> Git<'a> {
     }
 
     fn merge(&self, words: &[&str], dir: &Path) -> Verdict {
-        let Some(branch) = self.branch(dir).filter(|branch| self.rules.protects(branch)) else {
-            return Verdict::AUTO;
-        };
+        let (sources, branch) = (operands(words, &["-m", "-s", "-X", "-F"]), self.branch(dir));
         // Catching up with the branch's own remote copy adds nothing to it.
         let is_own = |source: &&str| {
             source.starts_with('@')
-                || source.split_once('/').is_some_and(|(remote, name)| {
-                    name == branch && ["origin", "upstream"].contains(&remote)
-                })
+                || Some(source.trim_start_matches("origin/").trim_start_matches("upstream/"))
+                    == branch.as_deref()
         };
-        match operands(words, &["-m", "-s", "-X", "-F"]).iter().all(is_own) {
-            true => Verdict::AUTO,
-            false => Verdict::confirm(format!("it merges into the protected branch {branch}")),
+        let is_unknown =
+            dir.to_string_lossy().contains(UNKNOWN) || self.switched.contains_key(&root(dir));
+        match &branch {
+            _ if sources.iter().all(is_own) => Verdict::AUTO,
+            Some(branch) if self.rules.protects(branch) => {
+                Verdict::confirm(format!("it merges into the protected branch {branch}"))
+            }
+            None if is_unknown => {
+                Verdict::confirm("it merges, and the gate cannot tell into which branch")
+            }
+            _ => Verdict::AUTO,
         }
     }
 
-    fn switch(&mut self, words: &[&str], dir: PathBuf) {
+    fn switch(&mut self, words: &[&str], dir: &Path) {
         let created =
             words.iter().skip_while(|word| !["-b", "-B", "-c", "-C"].contains(word)).nth(1);
+        let is_branch = |name: &str| {
+            let [local, remote] = ["heads", "remotes/*"].map(|kind| format!("refs/{kind}/{name}"));
+            let is_there = || {
+                ask(dir, &["for-each-ref", &local, &remote]).is_some_and(|refs| !refs.is_empty())
+            };
+            name != "HEAD" && (name.contains(UNKNOWN) || self.rules.protects(name) || is_there())
+        };
+        let previous = self.switched.get(&root(dir)).and_then(|[_, previous]| previous.clone());
         let name = match (created, &operands(words, &[])[..]) {
             (Some(name), _) => Some(*name),
-            (None, [name])
-                if !words.contains(&"--")
-                    && (self.rules.protects(name) || !dir.join(name).exists()) =>
-            {
-                Some(*name)
+            (None, [name]) if words.contains(&"-t") || words.contains(&"--track") => {
+                name.split_once('/').map(|it| it.1)
             }
-            (None, []) if words.contains(&"-") => None,
+            (None, [name]) if !words.contains(&"--") && is_branch(name) => Some(*name),
+            (None, []) if words.contains(&"-") => previous.as_deref(),
             _ => return,
         };
-        self.switched.insert(dir, name.filter(|name| !name.contains(UNKNOWN)).map(String::from));
+        self.switch_to(name, dir);
+    }
+
+    fn switch_to(&mut self, name: Option<&str>, dir: &Path) {
+        let branches =
+            [name.filter(|name| !name.contains(UNKNOWN)).map(String::from), self.branch(dir)];
+        self.switched.insert(root(dir), branches);
     }
 
     fn branch(&self, dir: &Path) -> Option<String> {
-        self.switched
-            .get(dir)
-            .cloned()
-            .unwrap_or_else(|| ask(dir, &["symbolic-ref", "--short", "HEAD"]))
+        match self.switched.get(&root(dir)) {
+            Some([branch, _]) => branch.clone(),
+            None => ask(dir, &["symbolic-ref", "--short", "HEAD"]),
+        }
     }
+}
+
+fn root(dir: &Path) -> PathBuf {
+    dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(dir).into()
 }
 
 fn config(words: &[&str]) -> Verdict {

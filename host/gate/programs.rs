@@ -33,7 +33,7 @@ const RULES: &[(Tier, &str, &str)] = &[
     (
         Confirm,
         "it publishes",
-        "npm|pnpm|yarn|bun publish|unpublish|deprecate; npm|pnpm|yarn|bun run publish|release; \
+        "npm|pnpm|yarn|bun publish|unpublish|deprecate; npm|pnpm|yarn|bun run publish|release; yarn|pnpm release; yarn workspace * npm publish; \
          yarn npm publish; cargo publish|yank; twine upload; poetry|uv|flit|hatch|pdm|maturin publish; \
          gem push|yank; nuget push; dotnet nuget push; mvn|mvnw deploy; gradle|gradlew publish; \
          docker|podman|helm|oras push; docker image|compose push; lerna|changeset|vsce|deno|jsr publish; \
@@ -77,6 +77,12 @@ pub fn judge(program: &str, arguments: &[String]) -> Verdict {
     if has(&["--help", "--version"]) && arguments.len() <= 3 || arguments.iter().any(is_rehearsal) {
         return Verdict::AUTO;
     }
+    let is_task_runner = is_among(program, "make|just|mvn|mvnw|gradle|gradlew");
+    if (has(&["-n"]) && is_among(program, "make|just|cargo"))
+        || has(&["--syntax-check", "--list-tasks"])
+    {
+        return Verdict::AUTO;
+    }
     match program.split('@').next().unwrap_or(program) {
         "curl" | "wget" | "http" | "https" => request(arguments),
         "gh" if arguments.first().is_some_and(|word| word == "api") => github_api(arguments),
@@ -90,7 +96,15 @@ pub fn judge(program: &str, arguments: &[String]) -> Verdict {
         program => {
             let matches = |command: &str| {
                 let pattern: Vec<&str> = command.split_whitespace().collect();
-                is_among(program, pattern[0]) && has_subcommands(arguments, &pattern[1..])
+                // A task runner takes any number of targets, in any order.
+                let is_target =
+                    |word: &String| word.split(':').any(|part| is_among(part, pattern[1]));
+                is_among(program, pattern[0])
+                    && if is_task_runner {
+                        arguments.iter().any(is_target)
+                    } else {
+                        has_subcommands(arguments, &pattern[1..])
+                    }
             };
             let rule = RULES.iter().find(|(_, _, commands)| commands.split(';').any(matches));
             rule.map_or(Verdict::AUTO, |(tier, reason, _)| Verdict {

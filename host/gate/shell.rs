@@ -208,6 +208,7 @@ impl Walk<'_> {
                 }
                 "string" => walk.quoted(node),
                 "concatenation" => children(node).into_iter().map(|part| walk.text(part)).collect(),
+                _ if let Some(known) = walk.substitution(source) => known,
                 "number" | "brace_expression" => source.into(),
                 kind => {
                     let name =
@@ -233,6 +234,17 @@ impl Walk<'_> {
             position = part.end_byte();
         }
         text + &literal(self.script, position, node.end_byte().saturating_sub(1))
+    }
+
+    /// The idioms for "this branch" and "this folder".
+    fn substitution(&self, source: &str) -> Option<String> {
+        match source.trim().strip_prefix("$(")?.strip_suffix(')')?.trim() {
+            "git branch --show-current"
+            | "git rev-parse --abbrev-ref HEAD"
+            | "git symbolic-ref --short HEAD" => Some("HEAD".into()),
+            "pwd" | "git rev-parse --show-toplevel" => Some(self.variable("PWD")),
+            _ => None,
+        }
     }
 
     fn variable(&self, name: &str) -> String {

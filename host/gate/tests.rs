@@ -77,6 +77,9 @@ fn ordinary_commands_are_auto() {
         git config core.hooksPath
         rm -rf build ~/.cache/pip; ls ~/*
         command -v mail
+        git checkout -b f && cd sub && git push -u origin HEAD
+        git pull origin main
+        make -n deploy; bash -n deploy.sh; cargo publish -n
         if [ x"#,
     );
 }
@@ -95,6 +98,12 @@ fn lasting_or_public_commands_need_confirmation() {
         cd topic && git switch main && git merge topic
         (cd topic); git push
         gh pr merge 1
+        git checkout -b f && git checkout - && git merge f
+        cd "$(git rev-parse --show-toplevel)" && git merge topic
+        git pull origin topic
+        cd topic; for b in main dev; do git push origin $b; done
+        mvn clean deploy
+        ./gradlew clean :lib:publish
         npm --prefix web publish
         python -m twine upload dist/*
         npx vercel --prod
@@ -120,6 +129,10 @@ fn irreversible_commands_are_refused_however_they_are_written() {
         git push origin +main
         git push origin :main
         git push --mirror
+        git checkout gone.txt && git checkout HEAD && git push -f
+        cd topic && git checkout main && cd sub && git push -f origin HEAD
+        cd topic && git branch -M main && git push -f origin HEAD
+        cd topic && git checkout -t origin/main && git push -f
         git push origin main --force-with-lease
         git push -uf origin 'ma'"in"
         git push 2>/dev/null -f origin main

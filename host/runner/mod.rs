@@ -19,6 +19,32 @@ pub trait Runner: Send + Sync {
     /// No tool may run before the host has allowed its [`AgentEvent::Permission`]. An error fails
     /// the task, and should name the cause and the cure.
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String>;
+
+    /// What it can enforce. The host makes up for what it cannot, or refuses the task.
+    fn abilities(&self) -> Abilities {
+        Abilities::default()
+    }
+}
+
+/// What a runner can enforce. The default is everything.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Abilities {
+    /// Every call waits for the host's decision.
+    pub veto: bool,
+    /// It reports what a run costs.
+    pub cost: bool,
+    /// It does so after each reply, not only when the agent has finished.
+    pub live_cost: bool,
+    /// It can carry a session on in a new process.
+    pub resume: bool,
+}
+
+impl Default for Abilities {
+    fn default() -> Self {
+        Self { veto: true, cost: true, live_cost: true, resume: true }
+    }
 }
 
 /// What to run: a plan, cut down to its grant.

@@ -1,6 +1,6 @@
 //! Boils a call and its result down to what shows whether they are like earlier ones.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
@@ -16,6 +16,8 @@ pub struct CallPrint {
     pub exact: u64,
     /// The same for calls that differ only in numbers and ids.
     pub shape: u64,
+    pub is_shell: bool,
+    /// For a shell command, this is a guess from its words.
     pub writes: bool,
     pub searches: bool,
     pub waits: bool,
@@ -30,8 +32,8 @@ pub struct ResultPrint {
     pub shape: u64,
     pub failed: bool,
     pub empty: bool,
-    /// It shows a count of work done, such as `40%` or `3/10`.
-    pub has_meter: bool,
+    /// Stands for its counts of work done, such as `40%` or `3/10`.
+    pub meter: u64,
     /// It holds no number that the input did not.
     pub echoes: bool,
     /// It says that a job is still going.
@@ -48,7 +50,11 @@ impl CallPrint {
         let first_word = words(&opening).next().unwrap_or_default();
         let blocks = call.input.get("block") == Some(&Value::Bool(true));
         Self {
-            headline: call.headline(),
+            headline: match is_shell {
+                true => format!("`{}`", one_line(&call.subject(), 160)),
+                false => call.headline(),
+            },
+            is_shell,
             exact: hash((&tool, input.trim())),
             shape: hash((&tool, NUMBER.replace_all(&NOISE.replace_all(&input, "0"), "0"))),
             writes: match is_shell {
@@ -90,7 +96,7 @@ impl ResultPrint {
             shape: shape.finish(),
             failed: flagged || complaint.is_some(),
             empty: output.is_empty() || (is_short && NOTHING.is_match(output)),
-            has_meter: METER.is_match(&steady),
+            meter: hash(METER.find_iter(&steady).map(|found| found.as_str()).collect::<Vec<_>>()),
             echoes: words(&steady).filter(|word| has_digit(word)).all(is_echo),
             pending: is_short && PENDING.is_match(output),
             excerpt: one_line(excerpt, 200),
@@ -110,7 +116,7 @@ fn flatten(value: &Value, text: &mut String) {
         Value::Object(fields) => {
             let telling =
                 fields.iter().filter(|(key, _)| *key != "description" || fields.len() == 1);
-            telling.for_each(|(_, value)| flatten(value, text));
+            BTreeMap::from_iter(telling).values().for_each(|value| flatten(value, text));
         }
         Value::Array(items) => items.iter().for_each(|item| flatten(item, text)),
         Value::String(string) => text.extend([string, "\n"]),
@@ -131,7 +137,7 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b0x[0-9a-f]{6,}\b
         | \b\d{4}-\d\d-\d\d[T\ ][\d:.,]+Z? | \b\d\d?:\d\d:\d\d([.,]\d+)? | \b1\d{9}(\d{3})*(\.\d+)?\b
-        | \b\d+(\.\d+)?\ ?(ns|us|ms|s|secs?|seconds?)\b | \bpid[\ =:]+\d+ | /tmp[\w-]{6,}",
+        | \b(\d+[hm]\ ?)*\d+(\.\d+)?\ ?(ns|us|ms|s|secs?|seconds?)\b | \bpid[\ =:]+\d+ | /tmp[\w-]{6,}",
     )
 });
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"\b[0-9a-f]{7,}\b | \d+"));
@@ -140,12 +146,16 @@ static WRITING_TOOL: LazyLock<Regex> =
 static SHELL_WRITE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"\b(sed|perl)\ +-\w*i | (^|\ )>>?\ *[\w.~$] | (^|\ )>>?\ */(\w{1,2}|[a-ce-z]\w+)/
-        | (^|[;&|]\ *)(tee|mv|cp|rm|patch|touch|mkdir|chmod)\ | \b(install|commit|checkout|apply|delete)\b",
+        | (^|[;&|]\ *)(tee|mv|cp|rm|patch|touch|mkdir|chmod)\ | \ -?(install|commit|checkout|apply|delete)\s",
     )
 });
 static SEARCH: LazyLock<Regex> =
     LazyLock::new(|| regex(r"search|grep|glob|\b(find|rg|ag|fd|ls|locate|which)(\b|_)"));
-static WAIT: LazyLock<Regex> = LazyLock::new(|| regex(r"(\b|_)(sleep|wait|watch)(\ |_|\n|$)"));
+static WAIT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(^|[;&|(\n]\ *|\bdo\ +)(sleep|wait|watch)(\ |_|\n|$) | ^\w+(_|\ (run\ )?)(wait|watch)\b",
+    )
+});
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"error\b|exception\b|traceback|\bfail(ed|ure|s)?\b|\bfatal\b|not\ found|no\ such|denied
@@ -159,9 +169,11 @@ static LISTING: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*\d+[:\t-]|^[\w./-
 static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"\b(no|0|any)\ (new\ )?(output|match|result|file|hit)|nothing\ found|^(\[\]|\{\}|null)$")
 });
-static METER: LazyLock<Regex> = LazyLock::new(|| regex(r"\d\ ?% | \b\d+\ ?(/|of)\ ?\d+\b"));
+static METER: LazyLock<Regex> = LazyLock::new(|| regex(r"[\d.]+\ ?% | \b\d+\ ?(/|of)\ ?\d+\b"));
 static PENDING: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"\b(running|pending|queued|waiting|building|starting|in[\ _-]progress)\b")
+    regex(
+        r"\b(running|pending|queued|waiting|building|starting|in[\ _-]progress)\b(\ ?[[:alpha:][:punct:]\n]|\ ?$)",
+    )
 });
 
 const EXAMINED_CHARS: usize = 2000;

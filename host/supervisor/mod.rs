@@ -5,6 +5,7 @@
 
 mod fingerprint;
 mod loops;
+mod progress;
 mod protocol;
 #[cfg(test)]
 mod tests;
@@ -229,8 +230,18 @@ impl Supervisor {
 
     fn called(&mut self, now: Duration, call: &ToolCall) {
         self.parks_in_a_row = 0;
+        if let Some(most) = self.settings.max_calls.filter(|most| self.calls > *most) {
+            let reason = format!(
+                "the run made more than {most} calls, and its cost cannot be followed live"
+            );
+            return self.stop(
+                Kind::Cost,
+                Status::Aborted,
+                &reason,
+                "Raise unmetered-max-calls in config.toml.",
+            );
+        }
         if call.subagent.is_none() {
-            self.closing_words = None;
             self.enter(now, Phase::Working);
         }
         let listed = |tools: &&Vec<String>| tools.iter().any(|it| it == canonical_tool(&call.tool));
@@ -246,18 +257,24 @@ impl Supervisor {
     }
 
     fn looping(&mut self, sighting: Option<Sighting>) {
-        if let Some(Sighting { call, reason, advice }) = sighting {
-            self.nudge(Kind::Loop, call.unwrap_or(self.calls.max(1)), reason, advice);
+        let Some(Sighting { call, reason, advice, early }) = sighting else { return };
+        self.nudge(Kind::Loop, call.unwrap_or(self.calls.max(1)), reason, advice);
+        for action in &mut self.actions {
+            if let Action::Intervene(finding) = action {
+                finding.early = early;
+            }
         }
     }
 
     fn finished(&mut self, now: Duration, answer: &str) {
+        let says = |word| answer.split(|letter: char| !letter.is_alphabetic()).any(|it| it == word);
         let earlier = self.closing_words.take();
-        let patient =
-            earlier.is_some() && answer.split(|c: char| !c.is_alphabetic()).any(|w| w == "WAIT");
+        let patient = earlier.is_some() && says("WAIT");
         let answered = earlier.is_some() && !patient;
-        let summary = earlier.unwrap_or_else(|| answer.into());
-        if self.activity.subagents > 0 || (self.activity.commands > 0 && !answered) {
+        let is_mere_answer = says("WAIT") || says("DONE") || answer.len() < 40;
+        let summary = earlier.filter(|_| is_mere_answer).unwrap_or_else(|| answer.into());
+        let Activity { commands, subagents, has_unread_news, .. } = self.activity;
+        if subagents > 0 || has_unread_news || (commands > 0 && !answered) {
             self.enter(now, Phase::Waiting { summary, since: now, patient });
         } else {
             self.check(now, summary);
@@ -428,7 +445,15 @@ impl Supervisor {
         if effect != Effect::Stop {
             self.open.push(OpenIntervention { step: self.steps, kind, progress: 0 });
         }
-        let finding = Finding { step: self.steps, kind, effect, tool_call: call, reason, message };
+        let finding = Finding {
+            step: self.steps,
+            kind,
+            effect,
+            tool_call: call,
+            reason,
+            message,
+            early: false,
+        };
         self.actions.push(Action::Intervene(finding));
     }
 
@@ -457,7 +482,7 @@ const NEXT_TURN_TIME: Duration = Duration::from_secs(5);
 const BACKGROUND_GRACE: Duration = Duration::from_secs(30);
 /// Only the agent knows whether it awaits a build or has left a server running.
 const BACKGROUND_QUESTION: &str = "a background command of yours is still running. If you need its \
-    result, reply with the one word WAIT. Otherwise reply DONE, and it will be ended.";
+    result, reply with the one word WAIT. Otherwise reply DONE, and it will end with the run.";
 const MOST_QUESTIONS: u32 = 5;
 const RESET_MARGIN: Duration = Duration::from_secs(2);
 /// The longest usage window is a week.

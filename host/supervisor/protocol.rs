@@ -17,6 +17,8 @@ pub struct Settings {
     pub loop_threshold: u32,
     pub max_interventions: u32,
     pub max_withheld: u32,
+    /// Stands in for the cost cap where the cost is not known live.
+    pub max_calls: Option<u64>,
     pub stuck_timeout: Duration,
     pub tool_timeout: Duration,
     pub time_limit: Duration,
@@ -33,6 +35,7 @@ impl Settings {
             loop_threshold: 3,
             max_interventions: u32::MAX,
             max_withheld: u32::MAX,
+            max_calls: None,
             stuck_timeout: Duration::ZERO,
             tool_timeout: Duration::ZERO,
             time_limit: Duration::ZERO,
@@ -127,6 +130,8 @@ pub struct Finding {
     pub tool_call: u64,
     pub reason: String,
     pub message: String,
+    /// Only a loop threshold below the usual one brought it about.
+    pub early: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

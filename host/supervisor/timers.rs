@@ -14,6 +14,8 @@ pub struct Activity {
     pub commands: u32,
     /// Subagents in the background.
     pub subagents: u32,
+    /// A background job has ended since the model was last called, so another turn will follow.
+    pub has_unread_news: bool,
     started: bool,
     /// The last sign of life, or the end of an announced wait.
     alive_at: Duration,
@@ -61,9 +63,11 @@ impl Activity {
                 });
             }
             AgentEvent::Result { id, .. } => self.finish(now, &short(id)),
+            AgentEvent::TurnStarted => self.has_unread_news = false,
             AgentEvent::Compacting => self.compacting = true,
             AgentEvent::Compacted => self.compacting = false,
             AgentEvent::Background { commands, subagents } => {
+                self.has_unread_news |= *commands < self.commands || *subagents < self.subagents;
                 (self.commands, self.subagents) = (*commands, *subagents);
             }
             AgentEvent::Delivered | AgentEvent::Finished(_) => {
@@ -116,6 +120,7 @@ impl Activity {
         let Some(done) = position.and_then(|position| self.running.remove(position)) else {
             return;
         };
+        self.has_unread_news &= done.subagent.is_some();
         // A subagent's calls end with it, and the next call of a batch starts only now.
         let background = self.subagents > 0;
         self.running.retain(|call| background || call.subagent.as_deref() != Some(id));

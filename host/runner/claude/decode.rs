@@ -91,7 +91,8 @@ fn assistant(line: &Value) -> Vec<Message> {
         "tool_use" => {
             let tool = canonical_tool(text(&block["name"]));
             let call = ToolCall::new(text(&block["id"]), tool, block["input"].clone());
-            AgentEvent::Call(ToolCall { subagent: subagent(), ..call })
+            let reply = line["message"]["id"].as_str().map(String::from);
+            AgentEvent::Call(ToolCall { subagent: subagent(), reply, ..call })
         }
         _ => AgentEvent::Alive,
     };

@@ -116,10 +116,9 @@ impl<'a> Session<'a> {
 
     /// Ends the process, gently first so that it saves its session and says what it has spent.
     pub async fn end_process(&mut self) {
-        if self.state.working || self.state.has_background {
-            self.ask(Purpose::Interrupt);
-            self.ask(Purpose::Cost);
-        }
+        // Even an idle CLI may be about to start a turn for a background job.
+        self.ask(Purpose::Interrupt);
+        self.ask(Purpose::Cost);
         let Some(mut process) = self.process.take() else { return };
         process.close_stdin();
         // Background jobs would keep it alive, so there is little point in waiting.
@@ -138,6 +137,7 @@ impl<'a> Session<'a> {
         {
             for message in line.iter().flat_map(decode) {
                 match message {
+                    Message::Init { .. } => process.terminate(),
                     Message::Event(event) => self.link.report(event).await,
                     Message::TurnEnded { cost_usd, .. } => self.report_cost(cost_usd).await,
                     Message::Answer { id, body: Ok(body) }

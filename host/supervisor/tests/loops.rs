@@ -143,3 +143,45 @@ fn the_window_resets_and_the_run_goes_on_without_a_person() {
     (1..=3).for_each(|n| run.bash(&word(n), &word(n + 50)));
     assert_eq!(run.actions.last(), Some(&Action::Recovery { step: 1, recovered: true }));
 }
+
+#[test]
+fn what_only_looks_like_a_write_a_wait_or_a_meter_is_judged_by_its_result() {
+    assert_eq!(
+        caught_at(30, |run, n| run.bash("sleep 60; tail -3 install.log > seen", &word(n))),
+        None
+    );
+    assert_eq!(caught_at(9, |run, _| run.bash("grep -rn sleep src/", "a.py: sleep(1)")), Some(3));
+    assert_eq!(caught_at(9, |run, _| run.bash("cargo test x", "running 0 tests")), Some(3));
+    assert_eq!(
+        caught_at(99, |run, n| run.bash("./status", &format!("0/100 done (check {n})"))),
+        Some(41)
+    );
+    let two_looks = |run: &mut Run, _| {
+        run.bash("sleep 60", "");
+        run.bash("pgrep train", "4242");
+        run.bash("tail -1 log", "epoch one");
+    };
+    assert_eq!(caught_at(15, two_looks), None);
+}
+
+#[test]
+fn one_batch_of_misses_is_no_loop() {
+    let batch = |run: &mut Run, _| {
+        let ids: Vec<_> =
+            (1..=6).map(|n| run.start(None, "Read", json!({ "file_path": word(n) }))).collect();
+        ids.into_iter().for_each(|id| run.finish(id, "!File does not exist."));
+    };
+    assert_eq!((caught_at(1, batch), caught_at(3, batch)), (None, Some(11)));
+}
+
+#[test]
+fn a_threshold_of_two_is_only_for_the_same_text_or_failing_call() {
+    let mut run = Run::with(Settings { loop_threshold: 2, ..settings() });
+    (0..2).for_each(|_| run.bash("ls", "a"));
+    assert_eq!(run.kinds(), []);
+    (0..2).for_each(|_| run.bash("make", "!no rule"));
+    (0..2).for_each(|_| run.say("Hm."));
+    run.say("Hm.");
+    assert_eq!(run.findings().iter().map(|it| it.early).take(1).collect::<Vec<_>>(), [true]);
+    assert_eq!(run.kinds(), [Kind::Loop; 2]);
+}

@@ -60,3 +60,16 @@ fn parking_does_not_use_up_the_time_limit() {
     run.wait(1);
     assert_eq!(run.kinds(), [Kind::Time]);
 }
+
+#[test]
+fn a_job_that_ends_during_the_last_reply_gets_its_turn() {
+    let mut run = Run::new();
+    [1, 0]
+        .into_iter()
+        .for_each(|commands| run.event(AgentEvent::Background { commands, subagents: 0 }));
+    finished(&mut run, "The build is running.");
+    assert_eq!(run.actions, []);
+    run.event(AgentEvent::TurnStarted);
+    finished(&mut run, "Built.");
+    assert_eq!(run.actions, [Action::Check("Built.".into())]);
+}

@@ -1,0 +1,320 @@
+//! Judges one agent's progress. Each result is new, or is one of several kinds of nothing new;
+//! enough of those, with nothing new between them, make a loop.
+
+use std::collections::VecDeque;
+
+use super::fingerprint::{CallPrint, ResultPrint};
+use super::loops::Sighting;
+
+#[derive(Default)]
+pub struct Lane {
+    pub steps: u64,
+    seen: VecDeque<Seen>,
+    streak: Streak,
+    /// The distinct calls since the last wait, while they can still count as looks at a job.
+    looks: Option<Vec<u64>>,
+    /// The model's reply that made the last call, and how many it has made.
+    batch: (Option<u64>, u32),
+    progressed_since_text: bool,
+}
+
+/// The circumstances of one step.
+pub struct Setting {
+    /// How many changes anyone has made so far.
+    pub changes: u64,
+    pub threshold: u32,
+    pub took_long: bool,
+    pub reply: Option<u64>,
+    pub steps_before: u64,
+}
+
+pub struct Judgement {
+    pub is_progress: bool,
+    pub changed_something: bool,
+    pub found: Option<Sighting>,
+}
+
+/// All that starts afresh once a loop has been reported.
+#[derive(Default)]
+struct Streak {
+    identical: u32,
+    /// How much of the lane's patience the steps since the last new one have used.
+    staleness: f32,
+    stale_steps: u32,
+    /// A bit for each of the latest steps, set if it was a repeat or a known error.
+    wasted: u16,
+    last_text: u64,
+    same_texts: u32,
+}
+
+struct Seen {
+    call: u64,
+    call_shape: u64,
+    result: u64,
+    result_shape: u64,
+    meter: u64,
+    changes: u64,
+    /// Whether it counts towards the next report.
+    fresh: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Novelty {
+    New,
+    /// The same call with the same result, and no change in between.
+    Repeat,
+    /// An error that other input has already brought.
+    SameError,
+    /// Nothing, or a result that other input has already brought.
+    SameResult,
+    /// The same again, after a change that might have helped.
+    Recheck,
+    /// Only numbers differ, as they did in the input.
+    Variation,
+    /// The same call, and only numbers in its result have moved.
+    Drift,
+    /// A look at a job, after time has passed.
+    Poll,
+    /// Such a look that fails, as at a server that is still starting.
+    FailedPoll,
+}
+
+impl Novelty {
+    /// How many in a row are a loop, at the default threshold.
+    fn patience(self) -> f32 {
+        match self {
+            Self::New => f32::INFINITY,
+            Self::SameError => 4.0,
+            Self::Repeat => 5.0,
+            Self::SameResult => 7.0,
+            Self::Recheck | Self::Variation | Self::FailedPoll => 11.0,
+            Self::Poll => 30.0,
+            Self::Drift => 40.0,
+        }
+    }
+}
+
+impl Lane {
+    /// How often this has been said in a row, if that makes a loop.
+    pub fn say(&mut self, text: u64, threshold: u32) -> Option<u32> {
+        let streak = &mut self.streak;
+        streak.same_texts = if streak.last_text == text { streak.same_texts + 1 } else { 1 };
+        streak.last_text = text;
+        let (times, progressed) =
+            (streak.same_texts, std::mem::take(&mut self.progressed_since_text));
+        // The same words over real work are a habit.
+        if progressed && times >= threshold.max(USUAL_THRESHOLD) {
+            streak.same_texts = 1;
+        }
+        (times >= threshold && !progressed).then(|| self.start_afresh()).map(|()| times)
+    }
+
+    pub fn forget_words(&mut self) {
+        self.streak.same_texts = 0;
+    }
+
+    pub fn judge(
+        &mut self,
+        call: &CallPrint,
+        result: &ResultPrint,
+        setting: &Setting,
+    ) -> Judgement {
+        let look = self.look(call);
+        let is_job = !result.failed && (setting.took_long || result.pending);
+        let is_poll = (call.is_shell || !call.writes) && (look.is_some() || is_job);
+        let novelty = match self.novelty(call, result, setting.changes) {
+            Novelty::New => Novelty::New,
+            _ if is_poll && result.failed => Novelty::FailedPoll,
+            _ if is_poll => Novelty::Poll,
+            stale => stale,
+        };
+        let is_same_reply = setting.reply.is_some() && setting.reply == self.batch.0;
+        let is_parallel = is_same_reply || setting.steps_before < self.steps;
+        self.batch = (setting.reply, if is_parallel { self.batch.1.saturating_add(1) } else { 1 });
+        let weight = match novelty {
+            // A wait and the looks that follow it are one poll.
+            Novelty::Poll
+                if (call.waits && result.empty) || look.is_some_and(|looks| looks > 1) =>
+            {
+                0.25
+            }
+            // The agent had not seen the others' results when it made this call.
+            Novelty::SameError | Novelty::SameResult
+                if is_parallel && self.batch.1 <= LARGEST_BATCH =>
+            {
+                0.0
+            }
+            _ => 1.0,
+        };
+        let is_new_change = novelty == Novelty::New || novelty == Novelty::Variation;
+        Judgement {
+            is_progress: novelty == Novelty::New,
+            changed_something: call.writes && !result.failed && is_new_change,
+            found: self
+                .record(call, result, novelty, weight, setting)
+                .inspect(|_| self.start_afresh()),
+        }
+    }
+
+    /// For a wait, 0; for each distinct call soon after one, its number.
+    fn look(&mut self, call: &CallPrint) -> Option<usize> {
+        self.looks = match self.looks.take() {
+            _ if call.waits => Some(Vec::new()),
+            Some(looks) if looks.len() < MOST_LOOKS && !looks.contains(&call.exact) => {
+                Some([looks, vec![call.exact]].concat())
+            }
+            _ => None,
+        };
+        self.looks.as_ref().map(Vec::len)
+    }
+
+    fn novelty(&self, call: &CallPrint, result: &ResultPrint, changes: u64) -> Novelty {
+        let latest = |like: &dyn Fn(&Seen) -> bool| self.seen.iter().rfind(|seen| like(seen));
+        let changed_since = |seen: &Seen| seen.changes != changes;
+        let edits = call.writes && !call.is_shell;
+
+        if let Some(seen) = latest(&|seen| seen.call == call.exact && seen.result == result.exact) {
+            return if changed_since(seen) && !edits { Novelty::Recheck } else { Novelty::Repeat };
+        }
+        if !result.failed && (edits || (call.writes && result.empty)) {
+            // The same edit again is no progress, even though the file grows each time.
+            let recent = || self.seen.iter().rev().take(RECENT_STEPS);
+            return match recent().any(|seen| seen.call == call.exact) {
+                true => Novelty::Repeat,
+                false if recent().any(|seen| seen.call_shape == call.shape) => Novelty::Variation,
+                false => Novelty::New,
+            };
+        }
+        let alike = latest(&|seen| seen.result_shape == result.shape);
+        if let Some(seen) = alike.filter(|_| result.failed) {
+            return match changed_since(seen) {
+                // Fewer failing tests, say.
+                true if seen.result != result.exact => Novelty::New,
+                true => Novelty::Recheck,
+                false if seen.meter != result.meter => Novelty::Variation,
+                false => Novelty::SameError,
+            };
+        }
+        if result.empty && call.searches {
+            return Novelty::SameResult;
+        }
+        let same = latest(&|seen| seen.result == result.exact);
+        if let Some(seen) = same.filter(|_| !result.empty) {
+            // Many commands answer "ok", whatever they did.
+            let says_little = result.excerpt.len() < TELLING_BYTES;
+            return match changed_since(seen) || says_little {
+                true => Novelty::Recheck,
+                false => Novelty::SameResult,
+            };
+        }
+        match latest(&|seen| seen.call_shape == call.shape && seen.result_shape == result.shape) {
+            Some(seen) if changed_since(seen) || seen.meter != result.meter => Novelty::New,
+            Some(seen) if seen.call == call.exact || !result.echoes => Novelty::Drift,
+            Some(_) => Novelty::Variation,
+            None => Novelty::New,
+        }
+    }
+
+    /// Notes a step, and describes the loop if this step makes one.
+    fn record(
+        &mut self,
+        call: &CallPrint,
+        result: &ResultPrint,
+        novelty: Novelty,
+        weight: f32,
+        setting: &Setting,
+    ) -> Option<Sighting> {
+        let is_same =
+            |seen: &Seen| seen.fresh && seen.call == call.exact && seen.result == result.exact;
+        let times = 1 + self.seen.iter().filter(|seen| is_same(seen)).count();
+        let is_poll = matches!(novelty, Novelty::Poll | Novelty::FailedPoll);
+        let streak = &mut self.streak;
+        streak.identical = if !is_poll && self.seen.back().is_some_and(is_same) {
+            streak.identical + 1
+        } else {
+            1
+        };
+        streak.wasted = streak.wasted << 1
+            | u16::from(weight > 0.0 && matches!(novelty, Novelty::Repeat | Novelty::SameError));
+        (streak.staleness, streak.stale_steps) = match novelty {
+            Novelty::New => (0.0, 0),
+            _ => (streak.staleness + weight / novelty.patience(), streak.stale_steps + 1),
+        };
+        self.progressed_since_text |= novelty == Novelty::New || is_poll;
+
+        if self.seen.len() == REMEMBERED_STEPS {
+            self.seen.pop_front();
+        }
+        self.steps += 1;
+        self.seen.push_back(Seen {
+            call: call.exact,
+            call_shape: call.shape,
+            result: result.exact,
+            result_shape: result.shape,
+            meter: result.meter,
+            changes: setting.changes,
+            fresh: true,
+        });
+
+        // A lowered threshold is only for the same failing call.
+        let usual = setting.threshold.max(USUAL_THRESHOLD);
+        let scale = usual as f32 / USUAL_THRESHOLD as f32;
+        let (identical, stale_steps, wasted) =
+            (streak.identical, streak.stale_steps, streak.wasted.count_ones());
+        let (call, is_stale) = (&call.headline, streak.staleness >= scale - 1e-3);
+        let is_early = result.failed && identical >= setting.threshold && identical < usual;
+        let (reason, advice) = if result.failed && identical >= setting.threshold {
+            (format!("{call} failed {identical} times in a row"), CHANGE_COURSE)
+        } else if identical >= usual {
+            (format!("{call} gave the same result {identical} times in a row"), CHANGE_COURSE)
+        } else if is_stale && is_poll {
+            (
+                format!(
+                    "{stale_steps} calls of waiting and polling showed no progress, the last being {call}"
+                ),
+                CHECK_JOB,
+            )
+        } else if is_stale {
+            (
+                format!("{stale_steps} calls in a row brought nothing new, the last being {call}"),
+                CHANGE_COURSE,
+            )
+        } else if streak.wasted & 1 == 1 && wasted as f32 >= (MOST_WASTED * scale).min(16.0) {
+            (
+                format!(
+                    "{wasted} of the last 16 calls repeated a result or an error, the last being {call}"
+                ),
+                CHANGE_COURSE,
+            )
+        } else if novelty == Novelty::Recheck
+            && result.failed
+            && times as f32 >= SAME_FAILURES * scale
+        {
+            (format!("{call} failed {times} times in the same way, whatever was changed"), RETHINK)
+        } else {
+            return None;
+        };
+        Some(Sighting { call: None, reason, advice, early: is_early })
+    }
+
+    fn start_afresh(&mut self) {
+        self.streak = Streak::default();
+        self.seen.iter_mut().for_each(|seen| seen.fresh = false);
+    }
+}
+
+pub const CHANGE_COURSE: &str = "Doing that again will not help. Work out why it happens and take a \
+    different approach, or stop and say what blocks you.";
+const CHECK_JOB: &str = "Check whether the job is alive and advancing. If it is, wait with one \
+    command that blocks until it ends; if not, deal with that or stop and say so.";
+const RETHINK: &str = "Your changes do not reach the cause. Read the error and the code that \
+    raises it before you change anything else.";
+
+pub const USUAL_THRESHOLD: u32 = 3;
+const MOST_WASTED: f32 = 10.0;
+const SAME_FAILURES: f32 = 8.0;
+const TELLING_BYTES: usize = 20;
+const REMEMBERED_STEPS: usize = 256;
+const RECENT_STEPS: usize = 8;
+const MOST_LOOKS: usize = 4;
+const LARGEST_BATCH: u32 = 12;
