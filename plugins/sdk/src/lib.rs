@@ -1,31 +1,69 @@
-//! What a hermes-host pattern written in Rust needs: the bindings of `wit/plugin.wit` and a few
+//! What a hermes-host plugin written in Rust needs: the bindings of `wit/plugin.wit` and a few
 //! helpers.
 //!
 //! Implement [`About`] and [`Pattern`] on one type and name it in [`export_pattern!`]. To supervise
-//! its runs too, implement [`Watcher`] and add [`export_watcher!`].
+//! its runs too, implement [`Watcher`] and add [`export_watcher!`]. Memory and channel plugins start
+//! at [`adapter`]. A pattern also builds natively, so `cargo test` can call it.
 
+pub mod adapter;
+mod host;
 mod prompt;
 mod words;
 
-pub use bindings::exports::hermes::plugin::about::{Guest as About, Manifest};
+pub use serde_json::{self, Value, json};
+
 pub use bindings::exports::hermes::plugin::pattern::{Claim, Guest as Pattern, Plan};
-pub use bindings::hermes::plugin::host::{Level, log, setting};
+pub use bindings::hermes::plugin::host::Level;
 pub use bindings::hermes::plugin::types::{MemoryHit, Task};
-pub use prompt::Recipe;
+pub use describing::exports::hermes::plugin::about::{Guest as About, Manifest};
+pub use host::*;
+pub use prompt::{Recipe, past_tasks};
 pub use watching::exports::hermes::plugin::watcher::{Advice, Guest as Watcher, Step, ToolCall};
 pub use words::{Cue, Words};
+
+impl Task {
+    /// A task with no id or context, for tests.
+    pub fn new(text: &str) -> Self {
+        Self { id: String::new(), text: text.into(), context: Vec::new() }
+    }
+}
+
+impl ToolCall {
+    /// Its input, parsed.
+    pub fn arguments(&self) -> Value {
+        serde_json::from_str(&self.input).unwrap_or_default()
+    }
+}
 
 #[doc(hidden)]
 pub mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
-        world: "pattern-plugin",
+        inline: "package hermes:sdk-pattern; world patterns {
+            import hermes:plugin/host@1.0.0;
+            export hermes:plugin/pattern@1.0.0;
+        }",
+        world: "hermes:sdk-pattern/patterns",
+        generate_all,
+        generate_unused_types: true,
         pub_export_macro: true,
         export_macro_name: "export_pattern_world",
     });
 }
 
-// A world of its own, so that a watcher can be added to a pattern without a second set of types.
+#[doc(hidden)]
+pub mod describing {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package hermes:sdk-about; world describing { export hermes:plugin/about@1.0.0; }",
+        world: "hermes:sdk-about/describing",
+        with: { "hermes:plugin/types@1.0.0": crate::bindings::hermes::plugin::types },
+        pub_export_macro: true,
+        export_macro_name: "export_about_world",
+    });
+}
+
+// Each export has a world of its own, so that they can be combined with one set of types.
 #[doc(hidden)]
 pub mod watching {
     wit_bindgen::generate!({
@@ -42,6 +80,8 @@ pub mod watching {
 #[macro_export]
 macro_rules! export_pattern {
     ($pattern:ident) => {
+        #[cfg(target_arch = "wasm32")]
+        $crate::describing::export_about_world!($pattern with_types_in $crate::describing);
         #[cfg(target_arch = "wasm32")]
         $crate::bindings::export_pattern_world!($pattern with_types_in $crate::bindings);
     };

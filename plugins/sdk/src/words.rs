@@ -6,6 +6,7 @@ pub struct Cue {
     pub weight: f32,
     /// Lower-case words or phrases, separated by `|`; any one of them is enough. A leading `^`
     /// ties one to the start of the task, and a leading or trailing `*` stands for more letters.
+    /// `#long` (18 words or more), `#question` and `#code` are facts about the whole task.
     pub phrases: &'static str,
 }
 
@@ -25,7 +26,19 @@ impl Words {
             .filter(|word| !word.is_empty())
             .skip_while(|word| COURTESIES.contains(word))
             .collect();
-        Self(format!("^ {} ", words.join(" ")))
+        let raw: String = text.chars().take(OPENING_CHARS).collect();
+        let is_camel_case = raw
+            .as_bytes()
+            .windows(3)
+            .any(|it| it[..2].iter().all(u8::is_ascii_lowercase) && it[2].is_ascii_uppercase());
+        let is_code = is_camel_case
+            || ["`", "_", "::", "()", "[", ".py", ".rs", ".js", ".ts"]
+                .iter()
+                .any(|mark| raw.contains(mark));
+        let facts =
+            [("#long", words.len() >= 18), ("#question", raw.contains('?')), ("#code", is_code)];
+        let facts: Vec<&str> = facts.iter().filter(|fact| fact.1).map(|fact| fact.0).collect();
+        Self(format!("^ {} {} ", words.join(" "), facts.join(" ")))
     }
 
     /// Weighs the cues as independent evidence, and claims the task if they reach one half.
@@ -40,7 +53,13 @@ impl Words {
                 discount *= 1.0 + cue.weight;
             } else {
                 doubt *= 1.0 - cue.weight;
-                found.push(format!("\"{}\"", phrase.trim_matches(['^', '*'])));
+                let evidence = match phrase.strip_prefix('#') {
+                    Some(fact) => format!("({fact})"),
+                    None => format!("\"{}\"", phrase.trim_matches(['^', '*'])),
+                };
+                if !found.contains(&evidence) {
+                    found.push(evidence);
+                }
             }
         }
         let confidence = ((1.0_f32 - doubt) * discount).min(MOST_CONFIDENT);
@@ -62,3 +81,22 @@ const OPENING_CHARS: usize = 600;
 /// Keywords are never certain, which leaves room for a more specific pattern to win.
 const MOST_CONFIDENT: f32 = 0.85;
 const COURTESIES: &[&str] = &["please", "can", "could", "would", "you", "kindly", "hey", "hi"];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_words_count_and_evidence_adds_up() {
+        let cues = [
+            Cue { weight: 0.4, phrases: "^fix" },
+            Cue { weight: 0.4, phrases: "crash*" },
+            Cue { weight: -0.5, phrases: "joke" },
+        ];
+        let claims = |text| Words::new(text).claim(&cues).is_some();
+        assert!(claims("Please fix the crashes"));
+        assert!(
+            !claims("prefix the crashes") && !claims("fix it") && !claims("fix the crash joke")
+        );
+    }
+}

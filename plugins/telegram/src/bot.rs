@@ -1,0 +1,88 @@
+//! Calls of the Bot API.
+
+use hermes_plugin_sdk::adapter::{check_pause, pause_for, placeholder, post_json, storage};
+use hermes_plugin_sdk::{Value, json, setting};
+
+pub const API: &str = "https://api.telegram.org";
+/// Counted in UTF-16 units, which is never fewer than characters.
+pub const LONGEST_MESSAGE: usize = 4096;
+
+pub struct Refusal {
+    pub text: String,
+    /// Trying again cannot help, as when a user has blocked the bot.
+    pub is_final: bool,
+    moved_to: Option<i64>,
+}
+
+impl From<String> for Refusal {
+    fn from(text: String) -> Self {
+        Self { text, is_final: false, moved_to: None }
+    }
+}
+
+/// Sends plain text, and follows a group that has moved.
+pub fn send(chat: &str, text: &str, keyboard: Option<Value>) -> Result<(), Refusal> {
+    let moved = format!("moved/{chat}");
+    let current =
+        storage::get(&moved).and_then(|id| String::from_utf8(id).ok()).unwrap_or(chat.into());
+    let mut message = json!({ "text": clip(text, LONGEST_MESSAGE), "link_preview_options": { "is_disabled": true } });
+    message["chat_id"] =
+        current.parse::<i64>().map_or_else(|_| current.clone().into(), Value::from);
+    if let Some(rows) = keyboard {
+        message["reply_markup"] = json!({ "inline_keyboard": rows });
+    }
+    match call("sendMessage", &message) {
+        Err(Refusal { moved_to: Some(id), .. }) => {
+            storage::set(&moved, id.to_string().as_bytes())?;
+            message["chat_id"] = id.into();
+            call("sendMessage", &message).map(drop)
+        }
+        sent => sent.map(drop),
+    }
+}
+
+pub fn call(method: &str, body: &Value) -> Result<Value, Refusal> {
+    // One chat's limit does not hold up another's.
+    let pause = format!("pause/{method}/{}", body["chat_id"]);
+    check_pause(&pause)?;
+    let token =
+        placeholder("bot-token").ok_or("it needs secrets.bot-token in config.toml".to_owned())?;
+    let base = setting("api-base").unwrap_or(API.into());
+    let mut reply =
+        post_json(&format!("{}/bot{token}/{method}", base.trim_end_matches('/')), &[], body)?;
+    if reply.body["ok"] == true {
+        return Ok(reply.body["result"].take());
+    }
+    let (parameters, said) = (
+        &reply.body["parameters"],
+        reply.body["description"].as_str().unwrap_or("no reason given"),
+    );
+    let cure = match reply.status {
+        401 | 404 => ". Check the bot-token",
+        409 => {
+            ". Another program polls this bot, or it has a webhook; give this host a bot of its own"
+        }
+        _ if said.contains("chat not found") => ". Check the chat's id, and that the bot is in it",
+        _ => "",
+    };
+    if reply.status == 429 {
+        pause_for(&pause, parameters["retry_after"].as_u64().or(reply.retry_after).unwrap_or(5));
+    }
+    Err(Refusal {
+        text: format!("Telegram answered {}: {said}{cure}", reply.status),
+        is_final: matches!(reply.status, 400 | 403) && cure.is_empty(),
+        moved_to: parameters["migrate_to_chat_id"].as_i64(),
+    })
+}
+
+pub fn clip(text: &str, units: usize) -> String {
+    if text.encode_utf16().count() <= units {
+        return text.into();
+    }
+    let mut used = 1;
+    let fits = |letter: &char| {
+        used += letter.len_utf16();
+        used <= units
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}

@@ -1,0 +1,64 @@
+//! A Telegram channel: status lines to one chat, the firehose to another, and questions as buttons.
+
+mod bot;
+mod buttons;
+
+use hermes_plugin_sdk::adapter::{Channel, Event};
+use hermes_plugin_sdk::{About, Level, Manifest, Value, log, setting};
+
+pub struct Telegram;
+
+hermes_plugin_sdk::export_channel!(Telegram);
+hermes_plugin_sdk::export_approver!(Telegram);
+
+impl About for Telegram {
+    fn describe() -> Manifest {
+        hermes_plugin_sdk::adapter_manifest!(origins: [bot::API], secrets: ["bot-token"])
+    }
+}
+
+impl Channel for Telegram {
+    fn status(event: Event, line: String) -> Result<(), String> {
+        match bot::send(&status_chat()?, &line, None) {
+            Err(refusal) if refusal.is_final && event.kind != "ping" => skip(&refusal.text),
+            sent => sent.map_err(|refusal| refusal.text),
+        }
+    }
+
+    /// One message for a batch, since a chat takes few of them.
+    fn firehose(events: Vec<Event>) -> Result<(), String> {
+        let Some(chat) = setting("firehose-chat") else { return Ok(()) };
+        let lines: Vec<String> = events.iter().filter_map(line).collect();
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let share = (bot::LONGEST_MESSAGE / lines.len()).saturating_sub(1).min(500);
+        let text = lines.iter().map(|line| bot::clip(line, share)).collect::<Vec<_>>().join("\n");
+        match bot::send(&chat, &text, None) {
+            Err(refusal) if refusal.is_final => skip(&refusal.text),
+            sent => sent.map_err(|refusal| refusal.text),
+        }
+    }
+}
+
+fn status_chat() -> Result<String, String> {
+    setting("status-chat").ok_or_else(|| "it needs settings.status-chat in config.toml".into())
+}
+
+fn skip(reason: &str) -> Result<(), String> {
+    log(Level::Warn, &format!("a message is skipped: {reason}"));
+    Ok(())
+}
+
+fn line(event: &Event) -> Option<String> {
+    let fields = event.fields();
+    let detail = match event.kind.as_str() {
+        "cost" => return None,
+        "dropped" => return Some(format!("({} events were dropped)", fields["count"])),
+        _ => ["headline", "text", "output", "summary", "reason", "pattern"]
+            .iter()
+            .find_map(|key| fields.get(key).and_then(Value::as_str)),
+    };
+    let id: String = event.task_id.chars().take(4).collect();
+    Some(format!("{id} {}: {}", event.kind, detail.unwrap_or_default().replace('\n', " ")))
+}

@@ -1,0 +1,31 @@
+// The types of wit/plugin.wit, as JavaScript sees them.
+
+declare namespace Hermes {
+  type Pairs = [string, string][];
+  type Task = { id: string; text: string; context: Pairs };
+  type MemoryHit = { name: string; body: string; sourceTag: string; referenceTime?: string; score?: number; extra: Pairs };
+  type Manifest = { name: string; version: string; description: string; tools: string[]; maxCostUsd?: number; httpOrigins: string[]; secrets: string[]; extra: Pairs };
+  type Claim = { confidence: number; reasoning: string };
+  type Plan = { prompt: string; systemPrompt: string; allowedTools: string[]; maxCostUsd?: number; hints: Pairs };
+  type ToolCall = { tool: string; input: string; context: Pairs };
+  type Step = { call: ToolCall; output: string; failed: boolean; extra: Pairs };
+  type Advice = { tag: "proceed" } | { tag: "nudge" | "confirm" | "stop"; val: string };
+
+  interface About {
+    describe(): Manifest;
+  }
+  interface Pattern {
+    classify(task: Task): Claim | undefined;
+    /** To decline, throw a string. */
+    prepare(task: Task, past: MemoryHit[]): Plan;
+  }
+  interface Watcher {
+    beforeCall(task: Task, call: ToolCall, steps: Step[], notes: string): [Advice, string];
+    beforeFinish(task: Task, summary: string, steps: Step[], notes: string): [Advice, string];
+  }
+}
+
+declare module "hermes:plugin/host@1.0.0" {
+  export function log(level: "debug" | "info" | "warn" | "error", message: string): void;
+  export function setting(key: string): string | undefined;
+}
