@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::select_all;
+use serde::{Deserialize, Serialize};
 
 /// Somebody who can answer the host's questions.
 #[async_trait]
@@ -14,7 +15,8 @@ pub trait Approver: Send + Sync {
 }
 
 /// A question that can be answered with yes or no.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Question {
     /// Used once: 32 ASCII letters and digits.
@@ -30,7 +32,8 @@ pub struct Question {
 }
 
 /// The answer to a [`Question`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Answer {
     /// Yes or no.
@@ -59,7 +62,7 @@ impl Answer {
         }
     }
 
-    fn none(reason: &str) -> Self {
+    pub(crate) fn none(reason: &str) -> Self {
         Self { reason: Some(reason.into()), ..Self::new(false, "") }
     }
 }
@@ -70,28 +73,45 @@ pub(crate) struct Operator {
     pub task_id: String,
     pub approvers: Vec<Arc<dyn Approver>>,
     pub timeout: Duration,
+    /// Where channels keep their open questions, if any are asked.
+    pub store: Option<crate::store::Store>,
 }
 
 impl Operator {
-    /// The first answer wins. With none, the answer is a no by nobody.
     pub async fn ask(&self, text: String, choices: Vec<String>) -> Answer {
-        if self.approvers.is_empty() {
-            return Answer::none("nobody is there to ask");
-        }
-        let expires_at = jiff::Timestamp::now().checked_add(self.timeout).ok();
+        let expires_at = jiff::Timestamp::now()
+            .checked_add(self.timeout)
+            .ok()
+            .filter(|_| !self.timeout.is_zero());
         let question = Question {
             id: uuid::Uuid::new_v4().simple().to_string(),
             task_id: self.task_id.clone(),
             text,
             choices,
-            expires_at: expires_at
-                .filter(|_| !self.timeout.is_zero())
-                .map(|time| format!("{time:.3}")),
+            expires_at: expires_at.map(|time| format!("{time:.3}")),
         };
-        let first = select_all(self.approvers.iter().map(|approver| approver.answer(&question)));
-        match crate::clock::within(self.timeout, first).await {
-            Some((answer, ..)) => answer,
-            None => Answer::none("the operator did not answer in time"),
+        self.put(&question).await
+    }
+
+    /// The first answer wins. With none, the answer is a no by nobody.
+    pub async fn put(&self, question: &Question) -> Answer {
+        if self.approvers.is_empty() {
+            return Answer::none("nobody is there to ask");
         }
+        let expiry =
+            question.expires_at.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok());
+        let left = expiry.map(|time| {
+            Duration::try_from(time.duration_since(jiff::Timestamp::now())).unwrap_or_default()
+        });
+        let answer = tokio::select! {
+            biased;
+            (answer, ..) = select_all(self.approvers.iter().map(|approver| approver.answer(question))) => answer,
+            () = crate::clock::until(left.map(|left| tokio::time::Instant::now() + left)) => {
+                Answer::none("the operator did not answer in time")
+            }
+        };
+        // A row that stays behind is never read again.
+        _ = self.store.as_ref().map(|store| store.close_question(&question.id));
+        answer
     }
 }

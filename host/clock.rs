@@ -25,6 +25,12 @@ pub fn deserialize_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Durat
     parse_duration(&text).map_err(serde::de::Error::custom)
 }
 
+pub fn deserialize_optional_duration<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Duration>, D::Error> {
+    deserialize_duration(input).map(Some)
+}
+
 /// A duration in its largest sensible units.
 pub fn spoken(duration: Duration) -> String {
     let rounded = match duration.as_secs() {

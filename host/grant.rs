@@ -21,6 +21,7 @@ pub struct Grant {
     pub max_cost_usd: f64,
     pub models: Vec<String>,
     pub runners: Vec<String>,
+    pub origins: Vec<String>,
 }
 
 /// What takes effect: requested and granted.
@@ -45,6 +46,7 @@ impl Grant {
             max_cost_usd: record.max_cost_usd.unwrap_or(DEFAULT_COST_USD),
             models: record.models.unwrap_or_default(),
             runners: record.runners.unwrap_or_default(),
+            origins: record.origins.unwrap_or_default(),
         }
     }
 
@@ -54,6 +56,7 @@ impl Grant {
         Self::recorded(GrantRecord {
             tools: record.tools.or_else(|| Some(manifest.tools.clone())),
             max_cost_usd: record.max_cost_usd.or(manifest.max_cost_usd),
+            origins: record.origins.or_else(|| Some(manifest.origins.clone())),
             ..record
         })
     }

@@ -58,12 +58,51 @@ impl Home {
         self.root.join("cache")
     }
 
+    pub fn index(&self) -> PathBuf {
+        self.root.join("memory.index")
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.root.join("store.db")
+    }
+
+    pub fn token(&self) -> PathBuf {
+        self.root.join("token")
+    }
+
+    /// Where `serve` leaves its address for the commands that are its clients.
+    pub fn url(&self) -> PathBuf {
+        self.root.join("serve.url")
+    }
+
     /// Waits for the lock that orders changes between hosts. Dropping the file releases it.
     pub fn lock(&self) -> Result<File> {
-        let path = self.root.join("lock");
-        let file = private_file().append(true).open(&path).at(&path)?;
-        file.lock().at(&path)?;
+        let file = self.lock_file("home")?;
+        file.lock().at(&self.root)?;
         Ok(file)
+    }
+
+    /// For a lock that may be held for long.
+    pub async fn wait_for_lock(&self, name: &str) -> Result<File> {
+        let file = self.lock_file(name)?;
+        while let Err(error) = file.try_lock() {
+            match error {
+                fs::TryLockError::WouldBlock => {
+                    tokio::time::sleep(std::time::Duration::from_millis(50)).await
+                }
+                fs::TryLockError::Error(error) => return Err(error).at(&self.root),
+            }
+        }
+        Ok(file)
+    }
+
+    /// The file that stands for a lock, not yet locked.
+    pub fn lock_file(&self, name: &str) -> Result<File> {
+        let path = self.root.join("locks").join(name.replace('/', "_"));
+        let open = || private_file().append(true).open(&path);
+        open()
+            .or_else(|_| make_private_dir(&self.root.join("locks")).and_then(|()| open()))
+            .at(&path)
     }
 
     /// The start of a command that reaches this home folder and that plugin folder.

@@ -15,16 +15,19 @@
 //! # }
 //! ```
 //!
-//! Implement [`Pattern`], [`Runner`] or [`Approver`] to bring your own, and hand it to the
+//! Implement [`Pattern`], [`Runner`], [`Memory`], [`Channel`] or [`Approver`] to bring your own, and hand it to the
 //! [`Builder`]. Everything needs a Tokio runtime.
 
 #![warn(missing_docs)]
 
+mod adapter;
 mod agent;
 mod approver;
+mod author;
 mod cli;
 mod clock;
 mod config;
+mod delivery;
 mod error;
 mod event;
 mod gate;
@@ -38,13 +41,16 @@ mod process;
 mod replay;
 mod router;
 mod runner;
+mod server;
 mod store;
 mod supervisor;
 mod task;
 mod text;
+mod web;
 
 pub use async_trait::async_trait;
 
+pub use self::adapter::{Channel, Memory};
 pub use self::agent::{AgentCommand, AgentEvent, ToolCall};
 pub use self::approver::{Answer, Approver, Question};
 #[doc(hidden)]
@@ -55,7 +61,7 @@ pub use self::event::{Event, Progress};
 pub use self::orchestrator::{Builder, Control, Orchestrator, Preview};
 pub use self::pattern::{Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher};
 pub use self::router::Route;
-pub use self::runner::{Link, RunSpec, Runner};
+pub use self::runner::{Abilities, Link, RunSpec, Runner};
 pub use self::task::{Intervention, Outcome, Status, Task};
 
 /// Property tests try the same cases on every run.

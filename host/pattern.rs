@@ -57,7 +57,14 @@ pub struct Brief {
     pub context: Vec<(String, String)>,
 }
 
-/// Who a pattern is, and the most that it will ask for.
+impl Brief {
+    /// A task with no context.
+    pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { id: id.into(), text: text.into(), context: Vec::new() }
+    }
+}
+
+/// Who a plugin is, and the most that it will ask for.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -70,6 +77,10 @@ pub struct Manifest {
     pub tools: Vec<String>,
     /// The highest cost cap that its plans may set.
     pub max_cost_usd: Option<f64>,
+    /// The HTTP origins that an adapter calls.
+    pub origins: Vec<String>,
+    /// The names of the secrets that an adapter needs.
+    pub secrets: Vec<String>,
 }
 
 impl Manifest {
@@ -138,6 +149,23 @@ pub struct MemoryHit {
     pub occurred_at: String,
 }
 
+impl MemoryHit {
+    /// A hit with no score or time.
+    pub fn new(
+        task_id: impl Into<String>,
+        pattern: impl Into<String>,
+        body: impl Into<String>,
+    ) -> Self {
+        Self {
+            task_id: task_id.into(),
+            pattern: pattern.into(),
+            body: body.into(),
+            score: 0.0,
+            occurred_at: String::new(),
+        }
+    }
+}
+
 /// A call that ran.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -162,4 +190,16 @@ pub enum Advice {
     Confirm(String),
     /// End the run as aborted, for this reason.
     Stop(String),
+}
+
+impl Advice {
+    /// Its name in the WIT, and its text.
+    pub(crate) fn into_parts(self) -> (&'static str, String) {
+        match self {
+            Self::Proceed => ("proceed", String::new()),
+            Self::Nudge(text) => ("nudge", text),
+            Self::Confirm(text) => ("confirm", text),
+            Self::Stop(text) => ("stop", text),
+        }
+    }
 }

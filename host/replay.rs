@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::agent::AgentEvent;
 use crate::error::{Error, Result};
 use crate::runner::claude::{Lines, Message, decode};
-use crate::store::{Entry, Header, RUN_LOG_VERSION};
+use crate::store::{Line, RUN_LOG_VERSION};
 use crate::supervisor::{Action, Input, Kind, Settings, Supervisor};
 
 #[derive(Debug, Serialize)]
@@ -61,16 +61,16 @@ pub fn replay(path: &Path, loop_threshold: u32) -> Result<Replay> {
 
 impl Replay {
     fn line(&mut self, line: &Value, loop_threshold: u32) -> Result<(), String> {
-        if let Some(version) = line.get("hermesRun").filter(|_| self.supervisor.is_none()) {
-            let header =
-                Header::deserialize(line).ok().filter(|it| it.hermes_run <= RUN_LOG_VERSION);
-            let unknown =
-                || format!("its header (format {version}) cannot be read. Update hermes-host");
-            self.supervisor = Some(Supervisor::new(header.ok_or_else(unknown)?.settings));
+        if let Some(version) = line.get("hermesRun").filter(|_| self.understood == 0) {
+            if version.as_u64().is_none_or(|version| version > RUN_LOG_VERSION.into()) {
+                return Err(format!("it has format {version}. Update hermes-host"));
+            }
             (self.is_stored, self.understood) = (true, 1);
         } else if self.is_stored {
-            match Entry::<Input>::deserialize(line) {
-                Ok(entry) => self.step(Duration::from_millis(entry.at_ms), &entry.input),
+            match Line::deserialize(line) {
+                Ok(Line::Entry { at_ms, input }) => self.step(Duration::from_millis(at_ms), &input),
+                Ok(Line::Start { settings }) => self.supervisor = Some(Supervisor::new(settings)),
+                Ok(_) => {}
                 Err(_) => self.skipped += 1,
             }
         } else if matches!(line["type"].as_str(), Some("assistant" | "user" | "system" | "result"))

@@ -5,8 +5,10 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::event::{Observer, Progress};
+use crate::memory::{FileMemory, taught_route};
 use crate::pattern::Brief;
 use crate::plugin::Plugin;
+use crate::text::one_line;
 
 /// The pattern's name in a route or an outcome when there is no pattern.
 pub(crate) const UNKNOWN: &str = "unknown";
@@ -32,6 +34,7 @@ impl Route {
 pub(crate) struct Router {
     pub plugins: Vec<Plugin>,
     fallback: Option<String>,
+    memory: FileMemory,
     /// The start of a `hermes-host` command, for the advice in the reasoning.
     command: String,
     observer: Observer,
@@ -48,6 +51,7 @@ impl Router {
     pub fn new(
         plugins: Vec<Plugin>,
         fallback: Option<String>,
+        memory: FileMemory,
         command: String,
         observer: Observer,
     ) -> Result<Self> {
@@ -63,7 +67,7 @@ impl Router {
                 observer(Progress::Warning(&format!("plugin {} is broken: {reason}", plugin.name)));
             }
         }
-        Ok(Self { plugins, fallback, command, observer })
+        Ok(Self { plugins, fallback, memory, command, observer })
     }
 
     /// Asks all patterns at once, so that slow ones cost one deadline between them.
@@ -74,9 +78,12 @@ impl Router {
 
         let winner = bids.iter().position(|bid| bid.granted).unwrap_or(0);
         let Some(bid) = bids.get(winner) else {
-            return match &self.fallback {
-                Some(name) => Route::new(name, 0.0, "no pattern claims it; this is the fallback"),
-                None => Route::new(UNKNOWN, 0.0, "no pattern claims it"),
+            return match (self.taught(&task.text), &self.fallback) {
+                (Some(route), _) => route,
+                (None, Some(name)) => {
+                    Route::new(name, 0.0, "no pattern claims it; this is the fallback")
+                }
+                (None, None) => Route::new(UNKNOWN, 0.0, "no pattern claims it"),
             };
         };
         let mut reasoning = bid.reasoning.clone();
@@ -90,8 +97,19 @@ impl Router {
         Route::new(bid.name, bid.score.min(1.0), reasoning)
     }
 
+    /// Where the operator sent a closely similar task.
+    fn taught(&self, text: &str) -> Option<Route> {
+        let (task, likeness) = self.memory.ask(|index| taught_route(index, text)).ok()??;
+        self.plugins.iter().find(|plugin| plugin.name == task.pattern)?.pattern().ok()?;
+        let example = one_line(&task.task_text, 100);
+        let reasoning = format!(
+            "no pattern claims it, but the operator chose this one for the similar task \"{example}\""
+        );
+        Some(Route::new(&task.pattern, likeness / 2.0, reasoning))
+    }
+
     async fn bid<'a>(&self, plugin: &'a Plugin, task: &Brief) -> Option<Bid<'a>> {
-        let pattern = plugin.loaded.as_ref().ok()?.pattern.clone();
+        let pattern = plugin.pattern().ok()?;
         if pattern.is_set_aside() {
             return None;
         }

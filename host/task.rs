@@ -12,7 +12,8 @@ use crate::error::{Error, Result};
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
 
 /// One piece of work. An option left as `None` comes from `config.toml`, or has its default.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Task {
     /// What to do, in plain words.
@@ -39,6 +40,8 @@ pub struct Task {
     pub park: Option<bool>,
     /// Lets the folder's own hooks and MCP commands run, for a granted pattern.
     pub trust_folder: bool,
+    /// Work in a new git worktree, on a new branch.
+    pub worktree: bool,
 }
 
 impl Task {
@@ -57,6 +60,7 @@ impl Task {
             max_interventions: None,
             park: None,
             trust_folder: false,
+            worktree: false,
         }
     }
 
@@ -73,7 +77,11 @@ impl Task {
             ("time-limit", time(self.time_limit)),
             ("max-interventions", self.max_interventions.map(|most| most.to_string())),
         ];
-        let switches = [("no-park", self.park == Some(false)), ("trust-folder", self.trust_folder)];
+        let switches = [
+            ("no-park", self.park == Some(false)),
+            ("trust-folder", self.trust_folder),
+            ("worktree", self.worktree),
+        ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, None));
         valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches).collect()
     }
@@ -159,14 +167,20 @@ pub struct Outcome {
     pub status: Status,
     /// From submission to the ending.
     pub duration_ms: u64,
-    /// What the agent reported spending.
-    pub cost_usd: f64,
+    /// What the agent reported spending; `None` if its runner cannot tell.
+    pub cost_usd: Option<f64>,
     /// The agent's last words, or why the task ended and what to do about it.
     pub summary: String,
     /// The last result of the check; `None` if none ran.
     pub verified: Option<bool>,
     /// Each time that the supervisor or the pattern's watcher stepped in.
     pub interventions: Vec<Intervention>,
+    /// The branch of its worktree, if it had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// The folder of its worktree, if it had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<String>,
 }
 
 /// One time that the supervisor or a watcher stepped in.
@@ -185,10 +199,19 @@ pub struct Intervention {
     pub message: String,
     /// Whether this one ended the run instead of nudging the agent.
     pub stopped: bool,
+    /// Whether only a lowered loop threshold brought it about.
+    pub early: bool,
     /// Whether the agent really got the message, or was really stopped.
     pub acted: bool,
     /// Whether the agent made progress afterwards; `None` for a stop.
     pub recovered: Option<bool>,
     /// RFC 3339.
     pub occurred_at: String,
+}
+
+impl Intervention {
+    /// The original system wrote no kind.
+    pub(crate) fn is_loop(&self) -> bool {
+        self.kind == "loop" || (self.kind.is_empty() && self.reason.contains("loop"))
+    }
 }

@@ -76,6 +76,11 @@ pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> 
         .unwrap_or_default()
 }
 
+/// An amount that may not be known.
+pub fn dollars(usd: Option<f64>) -> String {
+    usd.map_or_else(|| "cost unknown".into(), |usd| format!("${usd:.3}"))
+}
+
 /// Text without the byte-order mark that Windows editors put first.
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)

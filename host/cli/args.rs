@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
+use crate::author::{JsBackend, Kind, Language};
 use crate::clock::parse_duration;
 use crate::config::Steer;
 
@@ -79,6 +80,10 @@ pub enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Run a host with a queue, an HTTP API and a web page
+    Serve(Serve),
+    #[command(flatten)]
+    Client(Box<Client>),
     /// Look into what the host remembers
     #[command(subcommand)]
     Memory(Memory),
@@ -137,6 +142,94 @@ pub struct TaskArgs {
     /// Let the folder's own hooks and MCP commands run
     #[arg(long)]
     pub trust_folder: bool,
+    /// Work in a new git worktree, on a new branch
+    #[arg(long)]
+    pub worktree: bool,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address; port 0 picks a free one [default: 127.0.0.1:7465]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// How many tasks run at once [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub concurrency: Option<u32>,
+    /// A folder in which tasks may work; repeat it for more [default: this one]
+    #[arg(long, value_name = "DIR")]
+    pub root: Vec<PathBuf>,
+    /// How long running tasks get after SIGTERM [default: 20s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub drain: Option<Duration>,
+    #[command(flatten)]
+    pub agent: AgentArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Client {
+    /// Queue a task on the serving host
+    Submit {
+        #[command(flatten)]
+        task: Box<TaskArgs>,
+        /// An idempotency key: submitting with it again gives the same task
+        #[arg(long, alias = "idempotency-key")]
+        key: Option<String>,
+        /// Follow the task to its end
+        #[arg(long)]
+        follow: bool,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Show a served task's progress until it ends
+    Follow {
+        /// The task's id, or the start of it
+        task: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// End a served task as aborted
+    Cancel {
+        /// The task's id, or the start of it
+        task: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Interrupt a served task's agent with a message
+    Nudge {
+        /// The task's id, or the start of it
+        task: String,
+        /// What to tell the agent
+        text: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Say yes to a served task's open question
+    Approve {
+        /// The task's id, or the start of it
+        task: String,
+        /// The pattern for a task that none claims
+        #[arg(long, value_name = "NAME")]
+        pattern: Option<String>,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Say no to a served task's open question
+    Deny {
+        /// The task's id, or the start of it
+        task: String,
+        /// Why, for the agent
+        #[arg(long)]
+        reason: Option<String>,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+#[derive(Args)]
+pub struct Connection {
+    /// The serving host [default: the one that serves this home]
+    #[arg(long, env = "HERMES_HOST_URL")]
+    pub url: Option<String>,
 }
 
 #[derive(Args)]
@@ -162,6 +255,15 @@ pub enum Memory {
         #[arg(long, default_value_t = 5)]
         limit: usize,
     },
+    /// For each pattern: success rate, cost, interventions and recoveries
+    Stats,
+    /// Add the events of another memory file
+    Import { file: PathBuf },
+    /// Erase a task, here and in the memory plugin
+    Forget {
+        /// The task's id, or the start of it
+        task: String,
+    },
 }
 
 #[derive(Subcommand)]
@@ -174,11 +276,53 @@ pub enum Plugin {
     Check { file: PathBuf },
     /// Validate a plugin and put it in the home folder
     Install {
-        /// A .wasm file
-        source: PathBuf,
+        /// A .wasm file, an https:// URL or an oci:// reference
+        source: String,
+        /// Its name here [default: the last part of the source]
+        #[arg(long)]
+        name: Option<String>,
+        /// Refuse it unless it has this SHA-256 digest
+        #[arg(long, alias = "sha256")]
+        digest: Option<String>,
+    },
+    /// Make a folder with a small working plugin
+    New {
+        /// The plugin is named after it
+        dir: PathBuf,
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+        #[arg(long, default_value = "pattern")]
+        kind: Kind,
+    },
+    /// Build a plugin's folder into a component
+    Build {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// The JavaScript engine [default: js-backend in plugin.toml, else quickjs]
+        #[arg(long)]
+        backend: Option<JsBackend>,
+    },
+    /// Run a plugin's cases.toml in the sandbox, building it first if need be
+    Test {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Say how the recorded tasks and runs would have gone with a candidate
+    Compare {
+        file: PathBuf,
+        /// How many of the latest tasks to try
+        #[arg(long, default_value_t = 1000)]
+        limit: usize,
     },
     /// Delete an added plugin and its grant
-    Remove { name: String },
+    Remove {
+        name: String,
+        /// Also delete what it has stored
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Check a memory or channel plugin's settings with one real call
+    Ping { name: String },
     /// Let a plugin have tools and money
     Grant(Grant),
     /// Take a plugin's grant away

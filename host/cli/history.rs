@@ -1,20 +1,18 @@
 //! `history` and `show`.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::live::describe;
 use super::output::{Output, table};
+use crate::agent::AgentEvent;
 use crate::clock::spoken;
 use crate::error::{Error, Result};
-use crate::memory::TaskRecord;
+use crate::memory::{Listing, TaskRecord};
 use crate::orchestrator::Orchestrator;
-use crate::store::{Entry, run_log_path};
-use crate::supervisor::Input;
-use crate::text::one_line;
+use crate::store::agent_events;
+use crate::text::{dollars, one_line};
 
 pub fn list(
     host: &Orchestrator,
@@ -23,24 +21,25 @@ pub fn list(
     output: Output,
 ) -> Result<u8> {
     host.ledger.settle_orphans()?;
-    let tasks = host.memory.tasks()?.into_iter().rev();
-    let tasks: Vec<_> = tasks
-        .filter(|task| pattern.as_ref().is_none_or(|it| *it == task.pattern))
-        .take(limit)
-        .collect();
+    let listing = Listing { pattern: pattern.as_deref(), limit, ..Listing::default() };
+    let tasks = host.memory.ask(|index| index.list(&listing))?;
     let row = |task: &TaskRecord| {
         vec![
             task.task_id.chars().take(8).collect(),
             local_time(&task.occurred_at),
             task.status_text(),
             one_line(&task.pattern, 30),
-            format!("${:.3}", task.cost_usd),
+            dollars(task.known_cost()),
             one_line(&task.task_text, 60),
         ]
     };
-    output.print(&tasks, || match tasks.is_empty() {
-        true => "No tasks yet. Try: hermes-host run \"fix the bug in calc.py\"".into(),
-        false => table(&["ID", "WHEN", "STATUS", "PATTERN", "COST", "TASK"], tasks.iter().map(row)),
+    output.print(&tasks.iter().map(TaskRecord::view).collect::<Vec<_>>(), || {
+        match tasks.is_empty() {
+            true => "No tasks yet. Try: hermes-host run \"fix the bug in calc.py\"".into(),
+            false => {
+                table(&["ID", "WHEN", "STATUS", "PATTERN", "COST", "TASK"], tasks.iter().map(row))
+            }
+        }
     });
     Ok(0)
 }
@@ -48,30 +47,29 @@ pub fn list(
 pub fn show(host: &Orchestrator, id: &str, output: Output) -> Result<u8> {
     host.ledger.settle_orphans()?;
     let task = find(host, id)?;
-    let events: Vec<_> =
-        host.memory.events()?.into_iter().filter(|event| event.task_id == task.task_id).collect();
-    let lines = File::open(run_log_path(&host.home, &task.task_id))
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).lines());
-    let stream: Vec<Entry> =
-        lines.map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok()).collect();
+    let events = host.memory.events_of(&task)?;
+    let stream: Vec<_> = agent_events(&host.home, &task.task_id).collect();
+    let step = |(at_ms, event): &(u64, AgentEvent)| {
+        event
+            .as_event()
+            .map(|(kind, payload)| json!({ "atMs": at_ms, "kind": kind, "payload": payload }))
+    };
 
-    let mut all = json!(task);
-    (all["events"], all["stream"]) = (json!(events), json!(stream));
+    let mut all = task.view();
+    (all["events"], all["stream"]) = (json!(events), stream.iter().filter_map(step).collect());
     output.print(&all, || {
         let mut text = format!(
-            "task {}\n{}\n\n{}: {}, ${:.3}, {}, {}\nin {}\n\n",
+            "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}\n\n",
             task.task_id,
             task.task_text,
             task.status_text(),
             task.pattern,
-            task.cost_usd,
+            dollars(task.known_cost()),
             spoken(Duration::from_millis(task.duration_ms)),
             local_time(&task.occurred_at),
             task.dir,
         );
-        for Entry { at_ms, input } in &stream {
-            let Input::Agent(event) = input else { continue };
+        for (at_ms, event) in &stream {
             text.extend(
                 describe(event, true)
                     .map(|(_, line)| format!("{:7.1}s  {line}\n", *at_ms as f64 / 1000.0)),
@@ -103,9 +101,9 @@ pub fn show(host: &Orchestrator, id: &str, output: Output) -> Result<u8> {
 
 /// The task with this id, or the only one whose id starts like this.
 pub fn find(host: &Orchestrator, id: &str) -> Result<TaskRecord> {
-    let mut tasks = host.memory.tasks()?;
-    let is_whole = tasks.iter().any(|task| task.task_id == id);
-    tasks.retain(|task| if is_whole { task.task_id == id } else { task.task_id.starts_with(id) });
+    let mut tasks = host.memory.ask(|index| {
+        index.task(id)?.map_or_else(|| index.starting_with(id), |task| Ok(vec![task]))
+    })?;
     match (tasks.pop(), tasks.len()) {
         (Some(task), 0) => Ok(task),
         (Some(_), _) => {

@@ -10,25 +10,37 @@ use crate::text::one_line;
 
 pub struct LiveView {
     verbose: bool,
+    /// With many tasks at once, only their significant events are shown, each with its id.
+    is_shared: bool,
     /// The bits of the cost so far.
     cost: AtomicU64,
 }
 
 impl LiveView {
     pub fn new(verbose: bool) -> Self {
-        Self { verbose, cost: AtomicU64::default() }
+        Self { verbose, is_shared: false, cost: AtomicU64::default() }
+    }
+
+    pub fn for_many(verbose: bool) -> Self {
+        Self { is_shared: true, ..Self::new(verbose) }
     }
 
     pub fn show(&self, progress: Progress<'_>) {
         let line = match progress {
+            Progress::Recorded(event) if self.is_shared => {
+                crate::delivery::status_line(event).map(|line| (Style::Plain, line))
+            }
+            Progress::Agent(_) | Progress::Intervening(_) if self.is_shared => None,
             Progress::Recorded(event) => self.recorded(event),
             Progress::Agent(AgentEvent::Cost(usd)) => {
                 return self.cost.store(usd.to_bits(), Ordering::Relaxed);
             }
             Progress::Agent(event) => {
                 let cost = f64::from_bits(self.cost.load(Ordering::Relaxed));
-                describe(event, self.verbose)
-                    .map(|(style, line)| (style, format!("${cost:.3}  {line}")))
+                describe(event, self.verbose).map(|(style, line)| match cost > 0.0 {
+                    true => (style, format!("${cost:.3}  {line}")),
+                    false => (style, format!("{:8}{line}", "")),
+                })
             }
             Progress::Intervening(it) => {
                 let style = if it.stopped { Style::Alarm } else { Style::Attention };

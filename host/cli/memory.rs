@@ -1,20 +1,92 @@
 //! `memory`.
 
+use serde_json::json;
+
 use super::args::Memory;
-use super::output::Output;
-use crate::error::Result;
-use crate::memory::recall;
-use crate::orchestrator::Orchestrator;
+use super::output::{Output, count, table};
+use super::{FLUSH_TIME, history};
+use crate::error::{Error, Result};
+use crate::memory::{PatternStats, Query};
+use crate::orchestrator::{Orchestrator, brief};
+use crate::store::run_log_path;
 
 pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Result<u8> {
-    let Memory::Search { text, pattern, limit } = command;
-    let hits = recall(&host.memory.tasks()?, pattern.as_deref(), &text, limit);
-    output.print(&hits, || match hits.is_empty() {
-        true => "Nothing is remembered about that.".into(),
-        false => hits
-            .iter()
-            .map(|hit| format!("{} (score {:.2})\n{}\n\n", hit.task_id, hit.score, hit.body))
-            .collect(),
-    });
+    let config = host.config()?;
+    match command {
+        Memory::Search { text, pattern, limit } => {
+            let dir = std::env::current_dir().unwrap_or_default();
+            let query = Query {
+                text: &text,
+                pattern: pattern.as_deref(),
+                dir: &dir.to_string_lossy(),
+                limit,
+            };
+            let (hits, _) =
+                host.recall(&config, &brief("search", &text, &config.runner), &query).await?;
+            output.print(&hits, || match hits.is_empty() {
+                true => "Nothing is remembered yet.".into(),
+                false => hits
+                    .iter()
+                    .map(|hit| {
+                        format!("{} (score {:.2})\n{}\n\n", hit.task_id, hit.score, hit.body)
+                    })
+                    .collect(),
+            });
+            return Ok(0);
+        }
+        Memory::Stats => {
+            host.ledger.settle_orphans()?;
+            let stats = host.memory.ask(|index| index.stats(false))?;
+            output.print(&stats, || {
+                table(
+                    &["PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED"],
+                    stats.iter().map(row),
+                )
+            });
+            return Ok(0);
+        }
+        Memory::Import { file } => {
+            let counts = host.memory.import(&file)?;
+            if counts.imported + counts.known == 0 {
+                return Err(Error::Usage(format!(
+                    "{} holds no event. Pass a memory.jsonl in UTF-8",
+                    file.display()
+                )));
+            }
+            let (known, malformed) = (counts.known, count(counts.malformed, "malformed line"));
+            output.print(&counts, || {
+                format!(
+                    "Imported {}; {known} were here already; skipped {malformed}.",
+                    count(counts.imported, "event")
+                )
+            });
+        }
+        Memory::Forget { task } => {
+            host.ledger.settle_orphans()?;
+            let task = history::find(host, &task)?;
+            let id = &task.task_id;
+            if host.store.job(id)?.is_some()
+                || host.home.active().join(format!("{id}.json")).exists()
+            {
+                return Err(Error::Usage(format!("the task {id} has not ended. Cancel it first")));
+            }
+            host.memory.forget(&task)?;
+            _ = std::fs::remove_file(run_log_path(&host.home, id));
+            output.print(&json!({ "taskId": id, "forgotten": true }), || format!("Forgot {id}."));
+        }
+    }
+    host.delivery.follow(&config)?;
+    host.flush(FLUSH_TIME).await;
     Ok(0)
+}
+
+fn row(it: &PatternStats) -> Vec<String> {
+    vec![
+        crate::text::one_line(&it.pattern, 40),
+        it.runs.to_string(),
+        format!("{:.0}%", it.success_rate * 100.0),
+        format!("${:.2}", it.cost_usd),
+        it.interventions.to_string(),
+        format!("{} of {}", it.recoveries, it.nudges),
+    ]
 }

@@ -1,6 +1,7 @@
 //! The `hermes-host` binary. Results go to stdout, progress and errors to stderr.
 
 mod args;
+mod client;
 mod demo;
 mod history;
 mod live;
@@ -11,6 +12,7 @@ mod replay;
 mod route;
 mod run;
 mod scripted;
+mod serve;
 mod terminal;
 
 use std::process::ExitCode;
@@ -27,6 +29,8 @@ use crate::task::Status;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
+/// How long a command that has printed its result stays for memory and channel plugins.
+const FLUSH_TIME: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// The binary's `main`. It is not part of the library's interface.
 pub fn main() -> ExitCode {
@@ -63,14 +67,26 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         Command::History { pattern, limit } => history::list(&host()?, pattern, limit, output),
         Command::Show { task } => history::show(&host()?, &task, output),
         Command::Replay { files } => replay::replay(&host()?, &files, output),
+        Command::Serve(serve) => {
+            serve::serve(serve, builder_with(global, LiveView::for_many(global.verbose))).await
+        }
+        Command::Client(command) => client::run(&host()?, *command, output).await,
         Command::Memory(command) => memory::memory(&host()?, command, output).await,
+        // An author wants to see what a trap left behind.
+        Command::Plugin(command @ args::Plugin::Test { .. }) => {
+            plugin::plugin(&builder_with(global, LiveView::new(true)).build()?, command, output)
+                .await
+        }
         Command::Plugin(command) => plugin::plugin(&host()?, command, output).await,
         Command::Compile => Ok(0),
     }
 }
 
 fn builder(global: &Global) -> Builder {
-    let view = LiveView::new(global.verbose);
+    builder_with(global, LiveView::new(global.verbose))
+}
+
+fn builder_with(global: &Global, view: LiveView) -> Builder {
     let mut builder = Orchestrator::builder().observer(move |progress| view.show(progress));
     if let Some(home) = &global.home {
         builder = builder.home(home);

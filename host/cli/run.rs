@@ -30,6 +30,7 @@ pub async fn run(run: Run, builder: Builder, output: Output) -> Result<u8> {
     }
     let outcome = run_until_signal(&host, task).await?;
     output.print(&outcome, || describe(&outcome));
+    host.flush(super::FLUSH_TIME).await;
     Ok(exit_code(outcome.status))
 }
 
@@ -81,6 +82,7 @@ impl TaskArgs {
             max_interventions: self.max_interventions,
             park: self.no_park.then_some(false),
             trust_folder: self.trust_folder,
+            worktree: self.worktree,
             ..Task::new(task_text(self.text)?, self.dir)
         })
     }
@@ -127,14 +129,20 @@ pub fn describe(outcome: &Outcome) -> String {
         None => "",
     };
     format!(
-        "{}\n\n{}: {}, ${:.3}, {}, {}{check} (task {})",
+        "{}\n\n{}: {}, {}, {}, {}{check} (task {}){}",
         outcome.summary.trim_end(),
         outcome.status,
         outcome.pattern,
-        outcome.cost_usd,
+        crate::text::dollars(outcome.cost_usd),
         spoken(Duration::from_millis(outcome.duration_ms)),
         count(outcome.interventions.len(), "intervention"),
         outcome.task_id,
+        outcome
+            .branch
+            .iter()
+            .zip(&outcome.worktree)
+            .map(|(branch, path)| format!("\non the branch {branch}, in {path}"))
+            .collect::<String>(),
     )
 }
 

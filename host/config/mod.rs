@@ -2,6 +2,7 @@
 
 mod edit;
 mod plugin;
+mod runner;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::edit::{remove_grant, write_grant};
-pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits};
+pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
+pub use self::runner::RunnerConfig;
 use crate::clock::deserialize_duration;
 use crate::error::{Error, Result};
 use crate::home::{Home, read_or_empty};
@@ -20,8 +22,13 @@ use crate::text::{suggestion, without_bom};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
-    memory: String,
-    channels: Vec<String>,
+    pub memory: String,
+    pub channels: Vec<String>,
+    pub route_with_agent: bool,
+    pub routing_model: Option<String>,
+    pub worktree_dir: Option<PathBuf>,
+    pub serve: ServeConfig,
+    pub runners: BTreeMap<String, RunnerConfig>,
     pub fallback_pattern: Option<String>,
     pub runner: String,
     pub claude_bin: PathBuf,
@@ -40,6 +47,9 @@ pub struct Config {
     pub loop_threshold: u32,
     pub max_interventions: u32,
     pub max_withheld: u32,
+    pub unmetered_max_calls: u64,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub unmetered_time_limit: Duration,
     pub park: bool,
     pub daily_budget_usd: Option<f64>,
     pub daily_attempts: u32,
@@ -54,6 +64,11 @@ impl Default for Config {
         Self {
             memory: "file".into(),
             channels: Vec::new(),
+            route_with_agent: false,
+            routing_model: None,
+            worktree_dir: None,
+            serve: ServeConfig::default(),
+            runners: BTreeMap::new(),
             fallback_pattern: None,
             runner: "claude".into(),
             claude_bin: "claude".into(),
@@ -67,6 +82,8 @@ impl Default for Config {
             loop_threshold: 3,
             max_interventions: 3,
             max_withheld: 15,
+            unmetered_max_calls: 100,
+            unmetered_time_limit: Duration::from_mins(30),
             park: true,
             daily_budget_usd: None,
             daily_attempts: 10,
@@ -95,9 +112,18 @@ impl Config {
         self.plugins.get(name).cloned().unwrap_or_default()
     }
 
-    /// The variables that hold plugin secrets, which the agent must not inherit.
+    /// The variables that hold secrets, which the agent must not inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        self.plugins.values().flat_map(PluginConfig::secret_variables).collect()
+        self.plugins
+            .values()
+            .flat_map(PluginConfig::secret_variables)
+            .chain([TOKEN_VARIABLE.into()])
+            .collect()
+    }
+
+    /// Whether a pattern with no Bash grant may use a runner that cannot veto every call.
+    pub fn accepts_unvetoed(&self, runner: &str) -> bool {
+        self.runners.get(runner).is_some_and(|runner| runner.accept_unvetoed)
     }
 
     /// Whether the operator lets this folder's own hooks and MCP commands run.
@@ -107,10 +133,8 @@ impl Config {
     }
 
     fn check(&self) -> Result<(), String> {
-        if self.memory != "file" || !self.channels.is_empty() {
-            return Err("this version runs no memory or channel adapters. Remove `memory` and \
-                        `channels`"
-                .into());
+        if self.serve.concurrency == 0 {
+            return Err("[serve]: concurrency must be 1 or more".into());
         }
         if self.loop_threshold < 2 {
             return Err("loop-threshold must be 2 or more".into());
@@ -118,8 +142,10 @@ impl Config {
         if self.daily_budget_usd.is_some_and(|budget| !is_amount(budget)) {
             return Err("daily-budget-usd must be above 0. Remove it for no budget".into());
         }
-        if let Some(folder) = self.trusted_folders.iter().find(|f| expand_tilde(f).is_relative()) {
-            return Err(format!("trusted-folders: {folder:?} must start with / or ~/"));
+        let mut folders =
+            self.trusted_folders.iter().chain(&self.serve.roots).chain(&self.worktree_dir);
+        if let Some(folder) = folders.find(|folder| expand_tilde(folder).is_relative()) {
+            return Err(format!("the folder {folder:?} must start with / or ~/"));
         }
         for (name, server) in &self.mcp_servers {
             if server.command.is_some() == server.url.is_some() {
@@ -130,6 +156,35 @@ impl Config {
             plugin.check().map_err(|problem| format!("[plugins.{name}]: {problem}"))?;
         }
         self.gate.check()
+    }
+}
+
+/// Where the clients of `serve` look for its token first.
+pub const TOKEN_VARIABLE: &str = "HERMES_HOST_TOKEN";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ServeConfig {
+    pub listen: String,
+    pub concurrency: u32,
+    pub roots: Vec<PathBuf>,
+    pub allowed_hosts: Vec<String>,
+    pub max_queue: u32,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub drain: Duration,
+}
+
+impl Default for ServeConfig {
+    fn default() -> Self {
+        let (listen, drain) = ("127.0.0.1:7465".into(), Duration::from_secs(20));
+        Self {
+            listen,
+            concurrency: 1,
+            roots: Vec::new(),
+            allowed_hosts: Vec::new(),
+            max_queue: 10_000,
+            drain,
+        }
     }
 }
 
@@ -233,7 +288,7 @@ fn config_error(path: &Path, problem: &str) -> Error {
 }
 
 /// The parser's message, with a guess at what a mistyped key or value was meant to be.
-fn explain(error: &toml::de::Error) -> String {
+pub fn explain(error: &toml::de::Error) -> String {
     // These messages quote the unknown word first, and then all that would have been accepted.
     let mut quoted = error.message().split('`').skip(1).step_by(2);
     let guess = match quoted.next() {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::agent::is_tool_name;
-use crate::clock::deserialize_duration;
+use crate::clock::{deserialize_duration, deserialize_optional_duration};
 use crate::task::is_amount;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -21,12 +21,12 @@ pub struct PluginConfig {
     pub disabled: bool,
     pub weight: Option<f32>,
     pub verify: Option<String>,
+    pub runner: Option<String>,
     pub limits: SandboxLimits,
     settings: BTreeMap<String, toml::Value>,
     secrets: BTreeMap<String, Secret>,
-    /// Meant for channel adapters, which this version does not run.
-    #[serde(rename = "approves")]
-    _approves: bool,
+    /// Whether a channel's answers count.
+    pub approves: bool,
 }
 
 impl PluginConfig {
@@ -53,6 +53,21 @@ impl PluginConfig {
         self.settings.iter().map(|(key, value)| (key.clone(), as_text(value))).collect()
     }
 
+    /// For trying out a pattern as it would route with a grant.
+    pub fn assume_granted(&mut self) {
+        self.digest = None;
+        self.tools.get_or_insert_default();
+    }
+
+    /// Each secret's name and value.
+    pub fn secrets(&self) -> Result<Vec<(String, String)>, String> {
+        let read = |(name, Secret { env }): (&String, &Secret)| match std::env::var(env) {
+            Ok(value) if !value.trim().is_empty() => Ok((name.clone(), value.trim().into())),
+            _ => Err(format!("its secret {name} comes from the variable {env}, which is not set")),
+        };
+        self.secrets.iter().map(read).collect()
+    }
+
     pub(super) fn secret_variables(&self) -> impl Iterator<Item = String> {
         self.secrets.values().map(|secret| secret.env.clone())
     }
@@ -64,7 +79,7 @@ impl PluginConfig {
         if self.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
             return Err("verify is empty. Give a command, or remove the key".into());
         }
-        if self.limits.call_timeout.is_zero() || self.limits.compile_timeout.is_zero() {
+        if self.limits.call_timeout(true).is_zero() || self.limits.compile_timeout.is_zero() {
             return Err("a sandbox timeout cannot be turned off. Give it a value above 0".into());
         }
         self.grant().map_or(Ok(()), |grant| grant.check())
@@ -91,29 +106,55 @@ impl GrantRecord {
         if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
             return Err("the highest cost must be above 0, such as 2.50".into());
         }
-        Ok(())
+        self.origins.iter().flatten().try_for_each(|text| origin(text).map(drop))
     }
 }
 
-/// What one plugin may use. All but the last two hold for each call.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// An HTTP origin in its one spelling.
+pub fn origin(text: &str) -> Result<String, String> {
+    let is_bare = |url: &reqwest::Url| {
+        url.as_str().trim_end_matches('/') == url.origin().ascii_serialization()
+    };
+    let url = text.parse().ok().filter(is_bare).filter(|url| url.scheme().starts_with("http"));
+    let refusal = || {
+        format!(
+            "\"{}\" is not an origin. Write it like https://api.example.org, with no path",
+            crate::text::one_line(text, 100)
+        )
+    };
+    Ok(url.ok_or_else(refusal)?.origin().ascii_serialization())
+}
+
+/// What one plugin may use. All but the last three hold for each call.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SandboxLimits {
-    #[serde(deserialize_with = "deserialize_duration", serialize_with = "serialize_duration")]
-    pub call_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_optional_duration")]
+    call_timeout: Option<Duration>,
     pub memory_bytes: usize,
     pub handles: usize,
     pub return_bytes: usize,
     pub log_bytes: usize,
+    pub http_bytes: usize,
+    pub storage_bytes: usize,
     pub file_bytes: u64,
-    #[serde(deserialize_with = "deserialize_duration", serialize_with = "serialize_duration")]
+    #[serde(deserialize_with = "deserialize_duration")]
     pub compile_timeout: Duration,
+}
+
+impl SandboxLimits {
+    /// An adapter waits for a service, so it has longer.
+    pub fn call_timeout(&self, is_pattern: bool) -> Duration {
+        self.call_timeout.unwrap_or(Duration::from_secs(if is_pattern { 2 } else { 20 }))
+    }
 }
 
 impl Default for SandboxLimits {
     fn default() -> Self {
         Self {
-            call_timeout: Duration::from_secs(2),
+            call_timeout: None,
+            http_bytes: 4 << 20,
+            storage_bytes: 16 << 20,
             memory_bytes: 64 << 20,
             handles: 256,
             return_bytes: 2 << 20,
@@ -128,8 +169,4 @@ impl Default for SandboxLimits {
 #[serde(deny_unknown_fields)]
 struct Secret {
     env: String,
-}
-
-fn serialize_duration<S: serde::Serializer>(value: &Duration, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_str(&crate::clock::spoken(*value))
 }

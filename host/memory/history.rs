@@ -1,14 +1,14 @@
-//! Joins events into one record for each task.
+//! Joins a task's events into one record.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::event::Event;
 use crate::task::{Intervention, Status};
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskRecord {
     pub task_id: String,
@@ -16,62 +16,100 @@ pub struct TaskRecord {
     pub dir: String,
     pub pattern: String,
     pub runner: String,
-    /// `None` until it has ended; shown as `running`.
-    #[serde(serialize_with = "status_or_running")]
+    /// `None` until it has ended.
     pub status: Option<Status>,
     pub duration_ms: u64,
     pub cost_usd: f64,
+    pub cost_cap_usd: Option<f64>,
     pub summary: String,
     pub verified: Option<bool>,
     pub interventions: Vec<Intervention>,
+    pub branch: Option<String>,
+    pub worktree: Option<String>,
     /// The time of its last event.
     pub occurred_at: String,
     /// Records that hold only an ending still give the number of interventions.
-    #[serde(skip)]
-    pub intervention_count: usize,
-}
-
-pub fn join(events: &[Event]) -> Vec<TaskRecord> {
-    let mut positions: HashMap<&str, usize> = HashMap::new();
-    let mut tasks: Vec<TaskRecord> = Vec::new();
-    for event in events {
-        let position = *positions.entry(&event.task_id).or_insert_with(|| {
-            tasks.push(TaskRecord { task_id: event.task_id.clone(), ..TaskRecord::default() });
-            tasks.len() - 1
-        });
-        tasks[position].apply(event);
-    }
-    for event in events.iter().filter(|event| event.kind == "forgotten") {
-        let forgotten = &mut tasks[positions[&*event.task_id]];
-        forgotten.task_id.clear();
-    }
-    tasks.retain(|task| !task.task_id.is_empty());
-    tasks
+    pub intervention_count: u32,
+    pub cost_unknown: bool,
+    pub queued: bool,
+    /// Whether the operator chose its pattern.
+    pub named: bool,
+    /// The part of `memory.jsonl` that holds all its lines.
+    pub span: Range<u64>,
 }
 
 impl TaskRecord {
     pub fn status_text(&self) -> String {
-        self.status.map_or_else(|| RUNNING.into(), |status| status.to_string())
+        self.status.map_or_else(
+            || if self.queued { "queued" } else { "running" }.into(),
+            |status| status.to_string(),
+        )
     }
 
-    fn apply(&mut self, event: &Event) {
+    pub fn known_cost(&self) -> Option<f64> {
+        (!self.cost_unknown).then_some(self.cost_usd)
+    }
+
+    /// The outcome's fields and a few more, as commands and the API give them.
+    pub fn view(&self) -> Value {
+        json!({
+            "taskId": self.task_id,
+            "taskText": self.task_text,
+            "dir": self.dir,
+            "pattern": self.pattern,
+            "runner": self.runner,
+            "status": self.status_text(),
+            "durationMs": self.duration_ms,
+            "costUsd": self.known_cost(),
+            "costCapUsd": self.cost_cap_usd,
+            "summary": self.summary,
+            "verified": self.verified,
+            "interventions": self.interventions,
+            "branch": self.branch,
+            "worktree": self.worktree,
+            "occurredAt": self.occurred_at,
+        })
+    }
+
+    /// A run that failed before it did anything, such as for want of a login, says nothing about
+    /// its task.
+    pub(super) fn teaches_something(&self) -> bool {
+        let did_something = self.cost_usd > 0.0 || self.intervention_count > 0;
+        self.status.is_some_and(|status| status == Status::Completed || did_something)
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
         self.occurred_at.clone_from(&event.occurred_at);
-        for (key, field) in [
+        let fields = [
             ("taskText", &mut self.task_text),
             ("dir", &mut self.dir),
             ("pattern", &mut self.pattern),
-        ] {
-            if field.is_empty() {
-                *field = event.text(key).into();
-            }
+            ("runner", &mut self.runner),
+        ];
+        for (key, field) in fields.into_iter().filter(|(key, _)| !event.text(key).is_empty()) {
+            *field = event.text(key).into();
         }
-        if !event.text("runner").is_empty() {
-            self.runner = event.text("runner").into();
-        }
+        let field = |key: &str| event.payload.get(key).unwrap_or(&Value::Null);
         match event.kind.as_str() {
+            // A task that awaited confirmation goes on under the same id.
+            kind @ ("queued" | "classified") => {
+                (self.status, self.queued, self.named) =
+                    (None, kind == "queued", field("named") == true);
+                self.summary.clear();
+            }
+            "spawned" => {
+                self.cost_cap_usd = field("costCap").as_f64();
+                [self.branch, self.worktree] =
+                    ["branch", "worktree"].map(|key| field(key).as_str().map(String::from));
+            }
             "intervened" => {
                 let parsed = Intervention::deserialize(&event.payload).unwrap_or_default();
-                let occurred_at = event.occurred_at.clone();
+                let occurred_at = if parsed.occurred_at.is_empty() {
+                    &event.occurred_at
+                } else {
+                    &parsed.occurred_at
+                }
+                .clone();
                 self.interventions.push(Intervention { occurred_at, ..parsed });
             }
             "completed" | "failed" => self.end(event),
@@ -90,10 +128,14 @@ impl TaskRecord {
         };
         self.status = Some(Status::deserialize(field("status")).unwrap_or(implied));
         self.duration_ms = field("durationMs").as_u64().unwrap_or(0);
-        self.cost_usd = field("costUsd").as_f64().unwrap_or(0.0).max(0.0);
+        self.cost_unknown = event.payload.get("costUsd").is_some_and(Value::is_null);
+        // A spend that is not known counts as all that was reserved for it.
+        let assumed = self.cost_cap_usd.filter(|_| self.cost_unknown);
+        self.cost_usd = field("costUsd").as_f64().or(assumed).unwrap_or(0.0).max(0.0);
         self.summary = field("summary").as_str().unwrap_or(event.text("reason")).into();
         self.verified = field("verified").as_bool();
-        self.intervention_count = field("interventions").as_u64().unwrap_or(0) as usize;
+        let counted = field("interventions").as_u64().unwrap_or(self.interventions.len() as u64);
+        self.intervention_count = counted.min(u16::MAX.into()) as u32;
         self.interventions.sort_by_key(|intervention| intervention.step);
         let recoveries = field("recovered").as_array().into_iter().flatten();
         for (intervention, recovered) in self.interventions.iter_mut().zip(recoveries) {
@@ -101,15 +143,3 @@ impl TaskRecord {
         }
     }
 }
-
-fn status_or_running<S: serde::Serializer>(
-    status: &Option<Status>,
-    to: S,
-) -> Result<S::Ok, S::Error> {
-    match status {
-        Some(status) => status.serialize(to),
-        None => to.serialize_str(RUNNING),
-    }
-}
-
-const RUNNING: &str = "running";

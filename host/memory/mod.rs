@@ -1,54 +1,78 @@
 //! `memory.jsonl`, the record of every task, and what is learned from it.
 
 mod history;
+mod index;
+mod journal;
+mod learning;
 mod recall;
+mod redact;
+mod terms;
 
-use std::io::Write;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::sync::watch;
 
 pub use self::history::TaskRecord;
-pub use self::recall::recall;
+pub use self::index::{Index, Listing, PatternStats};
+pub use self::journal::{Cursor, Imported, Journal};
+pub use self::learning::{dead_ends, loop_threshold, taught_route};
+pub use self::recall::{Query, hit, recall};
+pub use self::redact::Redactor;
 use crate::error::{AtPath, Result};
 use crate::event::Event;
-use crate::home::{Home, private_file, read_or_empty};
+use crate::home::Home;
 
 #[derive(Clone)]
 pub struct FileMemory {
-    path: PathBuf,
+    home: Home,
+    pub journal: Journal,
+    pub redactor: Redactor,
+    appended: Arc<watch::Sender<()>>,
 }
 
 impl FileMemory {
     pub fn new(home: &Home) -> Self {
-        Self { path: home.memory() }
+        let (journal, appended) = (Journal::new(home.memory()), Arc::default());
+        Self { home: home.clone(), journal, redactor: Redactor::new(), appended }
     }
 
-    pub fn append(&self, event: &Event) -> Result<()> {
-        let append = || {
-            let mut file = private_file().read(true).append(true).open(&self.path)?;
-            file.lock()?;
-            // A line that a crash cut short must not take this one with it.
-            let mut last = [b'\n'];
-            if let Some(offset) = file.metadata()?.len().checked_sub(1) {
-                file.read_exact_at(&mut last, offset)?;
-            }
-            let gap = if last == [b'\n'] { "" } else { "\n" };
-            file.write_all(format!("{gap}{}\n", serde_json::to_string(event)?).as_bytes())?;
-            file.sync_data()
-        };
-        append().at(&self.path)
+    /// Writes an event, after taking keys and tokens out of it.
+    pub fn append(&self, event: &mut Event) -> Result<()> {
+        self.redactor.event(event);
+        self.journal.append(std::slice::from_ref(event)).at(&self.home.memory())?;
+        self.appended.send_replace(());
+        Ok(())
     }
 
-    /// Every event, oldest first. A missing file is a first run, and malformed lines are skipped.
-    pub fn events(&self) -> Result<Vec<Event>> {
-        let bytes = read_or_empty(&self.path)?;
-        let text = String::from_utf8_lossy(&bytes);
-        let parse = |line| serde_json::from_str(crate::text::without_bom(line)).ok();
-        Ok(text.lines().filter_map(parse).collect())
+    /// Changes when this process appends an event.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.appended.subscribe()
     }
 
-    /// Every task, oldest first.
-    pub fn tasks(&self) -> Result<Vec<TaskRecord>> {
-        Ok(history::join(&self.events()?))
+    /// Asks the index a question, after bringing it up to date.
+    pub fn ask<T>(&self, question: impl Fn(&Index) -> rusqlite::Result<T>) -> Result<T> {
+        index::ask(&self.home, &self.journal, question)
+    }
+
+    pub fn task(&self, id: &str) -> Result<Option<TaskRecord>> {
+        self.ask(|index| index.task(id))
+    }
+
+    pub fn events_of(&self, task: &TaskRecord) -> Result<Vec<Event>> {
+        self.journal.events_of(&task.task_id, task.span.clone()).at(&self.home.memory())
+    }
+
+    /// Adds the events of another memory file, but for those that are already here.
+    pub fn import(&self, path: &Path) -> Result<Imported> {
+        self.journal.import(&Journal::new(path.into()), &self.redactor).at(path)
+    }
+
+    /// Erases a task's lines, and leaves word for the plugins that have copies.
+    pub fn forget(&self, task: &TaskRecord) -> Result<()> {
+        self.append(&mut Event::new(&task.task_id, "forgotten", json!({})))?;
+        self.journal.erase(&task.task_id).at(&self.home.memory())?;
+        index::delete(&self.home)
     }
 }

@@ -1,48 +1,117 @@
 //! Finds the earlier tasks that are most like a new one.
 
-use bm25::{Document, Language, SearchEngineBuilder};
+use std::collections::BTreeSet;
 
-use super::TaskRecord;
+use rusqlite::{Result, params};
+
+use super::index::limit;
+use super::terms::terms;
+use super::{Index, TaskRecord};
 use crate::pattern::MemoryHit;
 use crate::task::Status;
-use crate::text::{clip, one_line};
+use crate::text::one_line;
 
-/// The ended tasks that share words with `text`, best first, and the newest first among equals.
-pub fn recall(
-    tasks: &[TaskRecord],
-    pattern: Option<&str>,
-    text: &str,
-    limit: usize,
-) -> Vec<MemoryHit> {
-    let candidates: Vec<&TaskRecord> = tasks
-        .iter()
-        .filter(|task| pattern.is_none_or(|pattern| task.pattern == pattern))
-        .filter(|task| teaches_something(task))
-        .collect();
-    if candidates.is_empty() {
-        return Vec::new();
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub pattern: Option<&'a str>,
+    /// The new task's folder.
+    pub dir: &'a str,
+    pub limit: usize,
+}
+
+/// The best matches with their scores and then, with a score of 0, the pattern's latest tasks.
+pub fn recall(index: &Index, query: &Query) -> Result<Vec<(TaskRecord, f32)>> {
+    let wanted = query.limit.saturating_add(RESERVE);
+    let mut found = matches(
+        index,
+        query.text,
+        "teaches AND (?2 IS NULL OR pattern = ?2)",
+        query.pattern,
+        wanted,
+    )?;
+    for (task, score) in &mut found {
+        let favours = i32::from(task.dir == query.dir) + i32::from(task.verified == Some(true));
+        *score *= FAVOUR.powi(favours);
     }
-    let documents = candidates.iter().map(|task| searchable(&task.task_text)).enumerate();
-    let documents = documents.map(|(index, words)| Document::new(index, words));
-    let engine = SearchEngineBuilder::<usize>::with_documents(Language::English, documents).build();
-    let mut found = engine.search(&searchable(text), None);
-    found.sort_by(|a, b| b.score.total_cmp(&a.score).then(b.document.id.cmp(&a.document.id)));
-    found.iter().take(limit).map(|found| hit(candidates[found.document.id], found.score)).collect()
+    found.sort_by(|a, b| b.1.total_cmp(&a.1));
+    if found.len() < query.limit {
+        let latest = latest(index, query.pattern, query.limit)?.into_iter();
+        let fill: Vec<_> =
+            latest.filter(|task| found.iter().all(|(it, _)| it.task_id != task.task_id)).collect();
+        found.extend(fill.into_iter().map(|task| (task, 0.0)));
+    }
+    found.truncate(query.limit);
+    Ok(found)
 }
 
-/// A run that failed before it spent anything, such as for want of a login, says nothing about
-/// its task.
-fn teaches_something(task: &TaskRecord) -> bool {
-    task.status == Some(Status::Completed) || task.cost_usd > 0.0
+/// The latest tasks that teach something, newest first.
+pub(super) fn latest(
+    index: &Index,
+    pattern: Option<&str>,
+    count: usize,
+) -> Result<Vec<TaskRecord>> {
+    let filter = if pattern.is_some() { "pattern = ?1" } else { "?1 IS NULL" };
+    index.select(
+        &format!("WHERE teaches AND {filter} ORDER BY ended DESC, id DESC LIMIT ?2"),
+        params![pattern, limit(count)],
+    )
 }
 
-/// Splits paths and dotted names, so that `src/calc.py` finds `calc.py`.
-fn searchable(text: &str) -> String {
-    clip(text, SEARCHED_CHARS)
-        .replace(|letter: char| !letter.is_alphanumeric() && letter != '\'', " ")
+/// By BM25, and the newest first among equals. `filter` may use `value` as `?2`.
+///
+/// Scoring every task that shares a common word would take too long in a large memory. The
+/// candidates are the newest tasks that hold each word, which for a rare word is all that hold it.
+pub(super) fn matches(
+    index: &Index,
+    text: &str,
+    filter: &str,
+    value: Option<&str>,
+    count: usize,
+) -> Result<Vec<(TaskRecord, f32)>> {
+    let mut seen = BTreeSet::new();
+    let words = terms(text).into_iter().filter(|word| seen.insert(word.clone())).take(MOST_WORDS);
+    let words: Vec<String> = words.map(|word| format!("\"{word}\"")).collect();
+    if words.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut holders = index.db.prepare(&format!(
+        "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid WHERE words MATCH ?1 AND {filter}
+         ORDER BY words.rowid DESC LIMIT ?3"
+    ))?;
+    let share = limit((CANDIDATES / (words.len() + 1)).max(count));
+    let mut candidates = BTreeSet::<i64>::new();
+    // Those with all the words come first, so that an old task of common words is found too.
+    for expression in [&words.join(" ")].into_iter().chain(&words) {
+        let ids =
+            holders.query_map(params![expression, value, share], |row| row.get::<_, i64>(0))?;
+        candidates.extend(ids.collect::<Result<Vec<_>>>()?);
+    }
+
+    let mut ranking = index.db.prepare(
+        "SELECT rowid, -bm25(words) AS score FROM words
+         WHERE words MATCH ?1 AND rowid >= ?2 AND +rowid IN (SELECT value FROM json_each(?3))
+         ORDER BY score DESC, rowid DESC LIMIT ?4",
+    )?;
+    let parameters = params![
+        words.join(" OR "),
+        candidates.first(),
+        serde_json::json!(candidates).to_string(),
+        limit(count)
+    ];
+    let mut found = Vec::new();
+    for row in ranking.query_map(parameters, |row| <(i64, f64)>::try_from(row))? {
+        let (id, score) = row?;
+        found.extend(
+            index.select("WHERE id = ?", [id])?.into_iter().map(|task| (task, score as f32)),
+        );
+    }
+    found.sort_by(|(a, a_score), (b, b_score)| {
+        b_score.total_cmp(a_score).then(b.occurred_at.cmp(&a.occurred_at))
+    });
+    Ok(found)
 }
 
-fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
+pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
     let ending = match task.status {
         Some(Status::Completed) => String::new(),
         _ => format!("({}) ", task.status_text()),
@@ -53,10 +122,10 @@ fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
         None => "",
     };
     let body = format!(
-        "Past task: \"{}\"\nOutcome: {ending}{}\nCost: ${:.3}  Interventions: {}{check}",
+        "Past task: \"{}\"\nOutcome: {ending}{}\nCost: {}  Interventions: {}{check}",
         one_line(&task.task_text, 300),
         one_line(&task.summary, 1200),
-        task.cost_usd,
+        crate::text::dollars(task.known_cost()),
         task.intervention_count,
     );
     MemoryHit {
@@ -68,4 +137,8 @@ fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
     }
 }
 
-const SEARCHED_CHARS: usize = 2000;
+/// Small, so that the same folder and a passed check only decide between near equals.
+const FAVOUR: f32 = 1.03;
+const RESERVE: usize = 30;
+const MOST_WORDS: usize = 32;
+const CANDIDATES: usize = 4000;

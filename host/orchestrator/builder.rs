@@ -3,8 +3,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Orchestrator;
+use crate::adapter::{Adapter, Channel, Memory};
 use crate::approver::Approver;
 use crate::config::Steer;
+use crate::delivery::{Delivery, Links};
 use crate::error::{Error, Result};
 use crate::event::{Observer, Progress};
 use crate::home::Home;
@@ -12,7 +14,7 @@ use crate::memory::FileMemory;
 use crate::pattern::{Manifest, Pattern};
 use crate::plugin::{Compiler, Registry};
 use crate::runner::Runner;
-use crate::store::Ledger;
+use crate::store::{Ledger, Store};
 
 /// Sets up an [`Orchestrator`]. What is set here beats `config.toml`.
 #[derive(Default)]
@@ -25,6 +27,7 @@ pub struct Builder {
     runners: BTreeMap<String, Arc<dyn Runner>>,
     patterns: Vec<(String, Manifest, Arc<dyn Pattern>)>,
     approvers: Vec<Arc<dyn Approver>>,
+    adapters: BTreeMap<String, Adapter>,
     observer: Option<Observer>,
     compiler: Option<Compiler>,
 }
@@ -67,6 +70,22 @@ impl Builder {
         self
     }
 
+    /// Uses a native memory. Its place in `memory.jsonl` is kept under this name.
+    pub fn memory(mut self, name: impl Into<String>, memory: impl Memory + 'static) -> Self {
+        self.adapters
+            .insert(name.into(), Adapter { memory: Some(Arc::new(memory)), ..Adapter::default() });
+        self
+    }
+
+    /// Adds a native channel. Its place in `memory.jsonl` is kept under this name.
+    pub fn channel(mut self, name: impl Into<String>, channel: impl Channel + 'static) -> Self {
+        self.adapters.insert(
+            name.into(),
+            Adapter { channel: Some(Arc::new(channel)), ..Adapter::default() },
+        );
+        self
+    }
+
     /// Adds somebody to ask. With nobody, whatever needs approval is denied.
     pub fn approver(mut self, approver: impl Approver + 'static) -> Self {
         self.approvers.push(Arc::new(approver));
@@ -97,9 +116,21 @@ impl Builder {
         for (name, manifest, pattern) in self.patterns {
             registry.add_native(name, manifest, pattern)?;
         }
+        let (registry, memory, store) =
+            (Arc::new(registry), FileMemory::new(&home), Store::new(&home));
+        let links = Links {
+            home: home.clone(),
+            registry: registry.clone(),
+            memory: memory.clone(),
+            store: store.clone(),
+            observer: observer.clone(),
+            native: self.adapters,
+        };
         Ok(Orchestrator {
-            memory: FileMemory::new(&home),
-            ledger: Ledger::new(&home),
+            ledger: Ledger::new(&home, &memory),
+            delivery: Arc::new(Delivery::new(links)),
+            memory,
+            store,
             home,
             registry,
             observer,

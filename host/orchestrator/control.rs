@@ -3,6 +3,7 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use crate::approver::Approver;
 use crate::event::{Observer, Progress};
 use crate::supervisor::Ending;
 use crate::task::Status;
@@ -16,6 +17,10 @@ pub struct Control {
     nudges: mpsc::Sender<String>,
     waiting_nudges: Arc<Mutex<mpsc::Receiver<String>>>,
     pub(super) observer: Option<Observer>,
+    /// Somebody more to ask about this task.
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    /// If set, the only one to ask before the agent starts.
+    pub(crate) start_approver: Option<Arc<dyn Approver>>,
 }
 
 impl Control {
@@ -28,7 +33,16 @@ impl Control {
         let (nudges, waiting) = mpsc::channel(16);
         let (stop, ending, waiting_nudges) =
             (Default::default(), Arc::default(), Arc::new(waiting.into()));
-        Self { task_id, stop, ending, nudges, waiting_nudges, observer: None }
+        Self {
+            task_id,
+            stop,
+            ending,
+            nudges,
+            waiting_nudges,
+            observer: None,
+            approver: None,
+            start_approver: None,
+        }
     }
 
     /// Follows this task alone. It is called on the run's own task, so it must not block.

@@ -14,13 +14,14 @@ use crate::agent::{AgentCommand, AgentEvent, ToolCall};
 use crate::clock::until;
 use crate::event::{Progress, now_rfc3339};
 use crate::runner::{Link, RunSpec, Runner};
-use crate::store::{Reservation, RunLog};
+use crate::store::Reservation;
 use crate::supervisor::{Action, Effect, Ending, Finding, Input, Settings, Supervisor};
 use crate::task::{Intervention, Status};
 
 pub struct Report {
     pub ending: Ending,
-    pub cost_usd: f64,
+    /// `None` if the runner never said.
+    pub cost_usd: Option<f64>,
     pub verified: Option<bool>,
     pub interventions: Vec<Intervention>,
 }
@@ -28,8 +29,7 @@ pub struct Report {
 pub struct Drive<'a> {
     supervisor: Supervisor,
     reviewer: Arc<Reviewer>,
-    log: Option<RunLog>,
-    reservation: &'a mut Reservation,
+    reservation: Option<&'a mut Reservation>,
     started: Instant,
     /// Dropping it asks the runner for the end.
     commands: Option<UnboundedSender<AgentCommand>>,
@@ -51,13 +51,13 @@ impl<'a> Drive<'a> {
     pub fn new(
         settings: Settings,
         reviewer: Arc<Reviewer>,
-        log: Option<RunLog>,
-        reservation: &'a mut Reservation,
+
+        reservation: Option<&'a mut Reservation>,
     ) -> Self {
+        reviewer.recorder.supervisor_started(&settings);
         Self {
             supervisor: Supervisor::new(settings),
             reviewer,
-            log,
             reservation,
             started: Instant::now(),
             commands: None,
@@ -119,7 +119,8 @@ impl<'a> Drive<'a> {
         self.land(self.in_flight.is_some_and(|index| self.interventions[index].stopped));
         Report {
             ending: self.ending.unwrap_or(failure),
-            cost_usd: self.supervisor.cost_usd(),
+            cost_usd: Some(self.supervisor.cost_usd())
+                .filter(|usd| *usd > 0.0 || runner.abilities().live_cost),
             verified: self.verified,
             interventions: self.interventions,
         }
@@ -140,7 +141,7 @@ impl<'a> Drive<'a> {
             AgentEvent::Cost(usd) => {
                 let (usd, elapsed) = (usd.max(self.supervisor.cost_usd()), self.started.elapsed());
                 // Only a killed host needs this record, and the ending has the same figure.
-                _ = self.reservation.update(usd, elapsed.as_millis() as u64);
+                _ = self.reservation.as_mut().map(|it| it.update(usd, elapsed.as_millis() as u64));
             }
             _ => {}
         }
@@ -214,12 +215,7 @@ impl<'a> Drive<'a> {
 
     fn tell_supervisor(&mut self, input: Input) {
         let now = self.started.elapsed();
-        if let Some(Err(error)) = self.log.as_mut().map(|log| log.append(now, &input)) {
-            self.log = None;
-            self.reviewer
-                .recorder
-                .show(Progress::Warning(&format!("the rest of the run is not stored: {error}")));
-        }
+        self.reviewer.recorder.supervisor_told(now, &input);
         for action in self.supervisor.step(now, &input) {
             self.act(action);
         }
@@ -260,6 +256,7 @@ impl<'a> Drive<'a> {
             reason: finding.reason,
             message: finding.message.clone(),
             stopped: finding.effect == Effect::Stop,
+            early: finding.early,
             acted: false,
             recovered: None,
             occurred_at: now_rfc3339(),

@@ -7,11 +7,13 @@ mod attempt;
 mod builder;
 mod control;
 mod drive;
+mod pick;
 mod plan;
 mod recorder;
 mod review;
 mod verify;
 mod watch;
+mod worktree;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -21,25 +23,31 @@ use self::attempt::Attempt;
 pub use self::builder::Builder;
 pub use self::control::Control;
 pub use self::plan::Preview;
-use crate::approver::Approver;
+pub(crate) use self::recorder::Recorder;
+pub(crate) use self::watch::{Subject, Watch};
+pub(crate) use self::worktree::repository_of;
+use crate::approver::{Approver, Operator};
 use crate::config::{Config, Steer};
+use crate::delivery::Delivery;
 use crate::error::{Error, Result};
 use crate::event::Observer;
 use crate::home::Home;
-use crate::memory::FileMemory;
-use crate::pattern::Brief;
+use crate::memory::{FileMemory, Query, TaskRecord, hit, recall};
+use crate::pattern::{Brief, MemoryHit};
 use crate::plugin::{Plugin, Registry};
 use crate::router::{Route, Router};
 use crate::runner::Runner;
 use crate::runner::claude::Claude;
-use crate::store::Ledger;
+use crate::store::{Ledger, Store};
 use crate::task::{Outcome, Task, check_text};
 use crate::text::suggestion;
 
 /// Runs tasks, any number at once. It reads `config.toml` and the plugins afresh for each.
 pub struct Orchestrator {
     pub(crate) home: Home,
-    pub(crate) registry: Registry,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) store: Store,
+    pub(crate) delivery: Arc<Delivery>,
     pub(crate) memory: FileMemory,
     pub(crate) ledger: Ledger,
     pub(crate) observer: Observer,
@@ -78,8 +86,55 @@ impl Orchestrator {
         plan::preview(self, &task.checked()?).await
     }
 
+    /// Gives memory and channel adapters up to `limit` to take what is waiting for them. Call it
+    /// before the program ends; what is left is delivered by the next one that runs a task.
+    pub async fn flush(&self, limit: std::time::Duration) {
+        self.delivery.flush(limit).await;
+    }
+
     pub(crate) fn config(&self) -> Result<Config> {
-        Config::load(&self.home)
+        let config = Config::load(&self.home)?;
+        let secrets =
+            config.secret_variables().into_iter().filter_map(|name| std::env::var(name).ok());
+        secrets.for_each(|value| self.memory.redactor.hide(value.trim().into()));
+        Ok(config)
+    }
+
+    /// All who can answer questions about a task.
+    pub(crate) fn operator(
+        &self,
+        task_id: &str,
+        config: &Config,
+        own: Option<Arc<dyn Approver>>,
+    ) -> Operator {
+        let channels = self.delivery.approvers(config);
+        Operator {
+            task_id: task_id.into(),
+            timeout: config.confirm_timeout,
+            store: (!channels.is_empty()).then(|| self.store.clone()),
+            approvers: self.approvers.iter().cloned().chain(own).chain(channels).collect(),
+        }
+    }
+
+    /// The hits that a run of the pattern would get, and the tasks in the file that are most alike.
+    pub(crate) async fn recall(
+        &self,
+        config: &Config,
+        brief: &Brief,
+        query: &Query<'_>,
+    ) -> Result<(Vec<MemoryHit>, Vec<TaskRecord>)> {
+        let from_file = self.memory.ask(|index| recall(index, query))?;
+        let mut hits = match query.pattern {
+            Some(pattern) => self.delivery.retrieve(config, pattern, brief, query.limit).await,
+            None => Vec::new(),
+        };
+        // A service may take minutes to index what it was sent.
+        if hits.is_empty() {
+            hits = from_file.iter().map(|(task, score)| hit(task, *score)).collect();
+        }
+        // Lines that the original system wrote were never redacted.
+        hits.iter_mut().for_each(|hit| hit.body = self.memory.redactor.text(&hit.body));
+        Ok((hits, from_file.into_iter().map(|(task, _)| task).collect()))
     }
 
     /// The start of a command that reaches this host's home and plugins.
@@ -88,8 +143,14 @@ impl Orchestrator {
     }
 
     pub(crate) async fn router(&self, config: &Config) -> Result<Router> {
-        let plugins = self.registry.scan(config).await?;
-        Router::new(plugins, config.fallback_pattern.clone(), self.command(), self.observer.clone())
+        let plugins = self.registry.patterns(config).await?;
+        Router::new(
+            plugins,
+            config.fallback_pattern.clone(),
+            self.memory.clone(),
+            self.command(),
+            self.observer.clone(),
+        )
     }
 
     /// The route of a task, and its pattern unless none claims it.
@@ -109,9 +170,9 @@ impl Orchestrator {
         Ok((route, plugin))
     }
 
-    async fn usable(&self, name: &str, config: &Config) -> Result<Plugin> {
+    pub(crate) async fn usable(&self, name: &str, config: &Config) -> Result<Plugin> {
         let plugin = self.registry.find(name, config).await?;
-        match &plugin.loaded {
+        match plugin.pattern() {
             Ok(_) => Ok(plugin),
             Err(reason) => {
                 Err(Error::Usage(format!("the pattern {name} cannot be used: {reason}")))
@@ -119,7 +180,7 @@ impl Orchestrator {
         }
     }
 
-    fn runner(&self, name: &str, config: &Config) -> Result<Arc<dyn Runner>> {
+    pub(crate) fn runner(&self, name: &str, config: &Config) -> Result<Arc<dyn Runner>> {
         if let Some(runner) = self.runners.get(name) {
             return Ok(runner.clone());
         }

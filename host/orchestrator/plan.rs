@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::event::Progress;
 use crate::grant::Grant;
-use crate::memory::recall;
+use crate::memory::{Query, dead_ends, loop_threshold};
 use crate::pattern::{Brief, MemoryHit, Plan};
 use crate::plugin::Plugin;
 use crate::runner::RunSpec;
@@ -46,6 +46,8 @@ pub struct Prepared {
     pub plan: Plan,
     pub past: Vec<MemoryHit>,
     pub loop_threshold: u32,
+    /// Why the threshold is lower than usual.
+    pub adaptation: Option<String>,
 }
 
 pub async fn preview(host: &Orchestrator, task: &Task) -> Result<Preview> {
@@ -63,7 +65,8 @@ pub async fn preview(host: &Orchestrator, task: &Task) -> Result<Preview> {
             ..Preview::default()
         });
     };
-    let prepared = prepare(host, &plugin, &brief, &config).await.map_err(Error::Usage)?;
+    let prepared =
+        prepare(host, &plugin, &brief, &task.dir, &config).await.map_err(Error::Usage)?;
     let grant = plugin.grant();
     let missing = grant.missing(&prepared.plan.allowed_tools);
     let (spec, _) = spec(host, task, &config, &grant, &prepared.plan).map_err(Error::Usage)?;
@@ -82,18 +85,28 @@ pub async fn prepare(
     host: &Orchestrator,
     plugin: &Plugin,
     brief: &Brief,
+    dir: &Path,
     config: &Config,
 ) -> Result<Prepared, String> {
-    let tasks = host.memory.tasks().unwrap_or_else(|error| {
+    let query = Query {
+        text: &brief.text,
+        pattern: Some(&plugin.name),
+        dir: &dir.to_string_lossy(),
+        limit: MEMORY_HITS,
+    };
+    let (past, similar) = host.recall(config, brief, &query).await.unwrap_or_else(|error| {
         (host.observer)(Progress::Warning(&format!("going on without memory: {error}")));
-        Vec::new()
+        Default::default()
     });
-    let past = recall(&tasks, Some(&plugin.name), &brief.text, MEMORY_HITS);
-    let plan = plugin.loaded.clone()?.pattern.prepare(brief, &past).await;
-    let plan = plan.map_err(|why| {
+    let plan = plugin.pattern()?.prepare(brief, &past).await;
+    let mut plan = plan.map_err(|why| {
         format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
     })?;
-    Ok(Prepared { plan, past, loop_threshold: config.loop_threshold })
+    plan.system_prompt += &host.memory.redactor.text(&dead_ends(&brief.text, similar.iter()));
+    let adapted =
+        host.memory.ask(|index| loop_threshold(index, &plugin.name, config.loop_threshold));
+    let (loop_threshold, adaptation) = adapted.unwrap_or((config.loop_threshold, None));
+    Ok(Prepared { plan, past, loop_threshold, adaptation })
 }
 
 /// What the agent is started with, and the runner that the pattern may ask for.

@@ -1,34 +1,98 @@
 //! Writes one task's events to memory, and shows them to those who follow it.
 
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
+use super::Orchestrator;
 use crate::approver::Answer;
+use crate::delivery::Delivery;
+use crate::error::Result;
 use crate::event::{Event, Observer, Progress};
 use crate::gate::Verdict;
+use crate::home::Home;
 use crate::memory::FileMemory;
+use crate::store::{Line, RunLog};
+use crate::supervisor::{Input, Settings};
 use crate::task::{Intervention, Outcome, Status};
 
 #[derive(Clone)]
 pub struct Recorder {
-    pub task_id: String,
-    pub memory: FileMemory,
-    pub observers: Vec<Observer>,
+    task_id: String,
+    home: Home,
+    memory: FileMemory,
+    delivery: Arc<Delivery>,
+    observers: Vec<Observer>,
+    /// Opened with the first line. The inner `None` is a log that has failed.
+    log: Arc<Mutex<Option<Option<RunLog>>>>,
 }
 
 impl Recorder {
+    pub fn new(host: &Orchestrator, task_id: &str, observer: Option<Observer>) -> Self {
+        Self {
+            task_id: task_id.into(),
+            home: host.home.clone(),
+            memory: host.memory.clone(),
+            delivery: host.delivery.clone(),
+            observers: [host.observer.clone()].into_iter().chain(observer).collect(),
+            log: Arc::default(),
+        }
+    }
+
     pub fn show(&self, progress: Progress<'_>) {
         self.observers.iter().for_each(|observer| observer(progress));
+        match progress {
+            Progress::Agent(event) => {
+                if let Some((kind, payload)) = event.as_event() {
+                    self.delivery.publish(|| Event::new(&self.task_id, kind, payload));
+                }
+            }
+            Progress::Note(text) => {
+                self.pass_on(Event::new(&self.task_id, "note", json!({ "text": text })))
+            }
+            _ => {}
+        }
     }
 
     /// Whether the event was written. A full disk is no reason to fail a run.
     pub fn record(&self, kind: &str, payload: Value) -> bool {
-        let event = Event::new(&self.task_id, kind, payload);
-        let written = self.memory.append(&event);
+        let mut event = Event::new(&self.task_id, kind, payload);
+        let written = self.memory.append(&mut event);
         if let Err(error) = &written {
             self.show(Progress::Warning(&format!("a `{kind}` event was not remembered: {error}")));
         }
+        self.pass_on(event.clone());
         self.show(Progress::Recorded(&event));
         written.is_ok()
+    }
+
+    /// To the run's log and the channels' firehoses, but not to memory.
+    pub fn pass_on(&self, event: Event) {
+        self.delivery.publish(|| event.clone());
+        self.log(|log| log.write(&Line::Event { event }));
+    }
+
+    pub fn supervisor_started(&self, settings: &Settings) {
+        self.log(|log| log.write(&Line::Start { settings: settings.clone() }));
+    }
+
+    pub fn supervisor_told(&self, now: Duration, input: &Input) {
+        self.log(|log| log.input(now, input));
+    }
+
+    fn log(&self, write: impl FnOnce(&mut RunLog) -> Result<()>) {
+        let mut slot = self.log.lock().unwrap_or_else(PoisonError::into_inner);
+        let log = match slot.take() {
+            Some(None) => return *slot = Some(None),
+            Some(Some(log)) => Ok(log),
+            None => RunLog::open(&self.home, &self.task_id),
+        };
+        let written = log.and_then(|mut log| write(&mut log).map(|()| log));
+        let warn = |error: &_| {
+            self.show(Progress::Warning(&format!("the rest of the run is not stored: {error}")))
+        };
+        *slot = Some(written.inspect_err(warn).ok());
     }
 
     /// `answer` is the operator's, if the verdict called for one.

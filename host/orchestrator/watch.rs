@@ -37,7 +37,7 @@ pub enum Subject<'a> {
 impl Watch {
     /// `None` if the pattern has no watcher.
     pub fn new(plugin: &Plugin, brief: Brief) -> Option<Self> {
-        let pattern = plugin.loaded.as_ref().ok()?.pattern.clone();
+        let pattern = plugin.pattern().ok()?;
         pattern.watcher()?;
         let (turn, steps) = Default::default();
         Some(Self { name: plugin.name.clone(), pattern, brief, turn, steps })

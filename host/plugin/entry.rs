@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::guard::Guarded;
+use super::guest::Guest;
 use crate::config::{GrantRecord, PluginConfig};
 use crate::grant::{BUNDLED_DIGEST, Grant};
 use crate::pattern::Manifest;
@@ -16,15 +17,22 @@ pub struct Plugin {
     pub source: Source,
     /// Empty for a native pattern, and for a file that was not read.
     pub digest: String,
+    /// Of its file, in bytes.
+    pub size: u64,
     pub config: PluginConfig,
-    /// The pattern, or why it is broken. A disabled plugin is never loaded.
+    /// What it offers, or why it is broken. A disabled plugin is never loaded.
     pub loaded: Result<Usable, String>,
+    /// Why the file that replaced it is not in use.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone)]
 pub struct Usable {
     pub manifest: Manifest,
-    pub pattern: Arc<Guarded>,
+    /// `None` for an adapter.
+    pub pattern: Option<Arc<Guarded>>,
+    /// `None` for a native pattern.
+    pub guest: Option<Arc<Guest>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +58,29 @@ impl std::fmt::Display for PluginStatus {
 }
 
 impl Plugin {
+    /// Its pattern, or why it has none.
+    pub fn pattern(&self) -> Result<Arc<Guarded>, String> {
+        self.loaded
+            .as_ref()?
+            .pattern
+            .clone()
+            .ok_or_else(|| format!("it is a {} plugin", self.kind()))
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.loaded.as_ref().map(|usable| usable.guest.as_deref()) {
+            Err(_) => "unknown",
+            Ok(Some(guest)) if guest.memory.is_some() => "memory",
+            Ok(Some(guest)) if guest.channel.is_some() => "channel",
+            Ok(_) => "pattern",
+        }
+    }
+
+    /// Whether the operator's grant was made for other bytes.
+    pub fn has_changed(&self) -> bool {
+        self.config.grant().is_some() && !self.grant().granted
+    }
+
     pub fn grant(&self) -> Grant {
         let record = self.current_record();
         match (&self.source, &self.loaded) {
@@ -87,12 +118,17 @@ impl Plugin {
             Ok(usable) => usable,
         };
         let grant = self.grant();
-        let missing = grant.missing(&usable.manifest.tools);
-        let reason = if !grant.granted && self.config.grant().is_some() {
+        let missing = match usable.pattern {
+            Some(_) => grant.missing(&usable.manifest.tools),
+            // An operator who grants another origin, such as a proxy's, has made a choice.
+            None if grant.origins.is_empty() => usable.manifest.origins.clone(),
+            None => Vec::new(),
+        };
+        let reason = if self.has_changed() {
             "its file has changed since it was granted".into()
         } else if !missing.is_empty() {
             format!("it asks for {}", missing.join(", "))
-        } else if !grant.granted {
+        } else if !grant.granted && usable.pattern.is_some() {
             "it runs read-only, and only when named or when no granted pattern claims a task".into()
         } else {
             return (PluginStatus::Ready, None);

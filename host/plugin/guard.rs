@@ -64,6 +64,13 @@ pub fn valid_manifest(manifest: Manifest) -> Result<Manifest, String> {
         description: one_line(&manifest.description, LONGEST_TEXT),
         tools: valid_tools(&manifest.tools)?,
         max_cost_usd: valid_cost(manifest.max_cost_usd)?,
+        origins: manifest
+            .origins
+            .iter()
+            .take(MOST_TOOLS)
+            .map(|it| crate::config::origin(it))
+            .collect::<Result<_, _>>()?,
+        secrets: manifest.secrets.iter().take(MOST_TOOLS).map(|name| one_line(name, 60)).collect(),
     })
 }
 

@@ -1,34 +1,63 @@
-//! A WebAssembly component as a [`Pattern`]. Every call gets a fresh instance.
+//! A linked component, and the one way of calling it: in a fresh instance, under its limits.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use futures_util::future::BoxFuture;
 use wasmtime::component::{Component, Instance, InstancePre};
-use wasmtime::{Engine, Store, Trap};
+use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
-use super::bindings::exports::hermes::plugin::{about, pattern, watcher};
-use super::bindings::hermes::plugin::types;
+use super::bindings::exports::hermes::plugin::{
+    about, approver, channel, memory, pattern, watcher,
+};
 use super::runtime::Runtime;
-use super::sandbox::{Environment, Sandbox};
-use crate::agent::ToolCall;
+use super::sandbox::{Environment, Reach, Sandbox};
 use crate::clock::spoken;
 use crate::config::SandboxLimits;
-use crate::pattern::{Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher};
+use crate::event::Progress;
+use crate::pattern::Manifest;
 use crate::text::one_line;
 
 /// The version of `wit/plugin.wit`.
 const HOST_VERSION: &str = "1.0.0";
 
-pub struct WasmPattern {
+pub struct Guest {
     linked: InstancePre<Sandbox>,
     environment: Arc<Environment>,
+    usage: Mutex<Usage>,
     about: about::GuestIndices,
-    pattern: pattern::GuestIndices,
-    watcher: Option<watcher::GuestIndices>,
+    pub(super) pattern: Option<pattern::GuestIndices>,
+    pub(super) watcher: Option<watcher::GuestIndices>,
+    pub(super) memory: Option<memory::GuestIndices>,
+    pub(super) channel: Option<channel::GuestIndices>,
+    pub(super) approver: Option<approver::GuestIndices>,
 }
 
-impl WasmPattern {
+/// The most that any one call has used.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub time: Duration,
+    pub memory_bytes: usize,
+    pub log_bytes: usize,
+}
+
+/// `call!(guest, reach, interface.function(arguments))` calls an export in a fresh instance.
+macro_rules! call {
+    ($guest:expr, $reach:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
+        let (mut store, started) = $guest.enter($reach);
+        let work = async {
+            let instance = $guest.instantiate(&mut store).await?;
+            let indices = $guest.$interface.as_ref();
+            let indices = indices.ok_or_else(|| wasmtime::Error::msg("it lacks that interface"))?;
+            indices.load(&mut store, &instance)?.$function(&mut store, $($argument),*).await
+        };
+        // One deadline covers both steps, since a start function can loop too.
+        let result = tokio::time::timeout($guest.time_limit(), work).await.ok();
+        $guest.leave(store, started, result)
+    }};
+}
+pub(super) use call;
+
+impl Guest {
     pub fn link(
         runtime: &Runtime,
         component: &Component,
@@ -36,14 +65,20 @@ impl WasmPattern {
     ) -> Result<Self, String> {
         let exports = our_exports(&runtime.engine, component);
         check_world(&exports)?;
-        let watches = exports.iter().any(|(interface, _)| interface == "watcher");
+        let has = |wanted| exports.iter().any(|(interface, _)| interface == wanted);
         let link = || {
             let linked = runtime.linker.instantiate_pre(component)?;
             wasmtime::Result::<_>::Ok(Self {
                 about: about::GuestIndices::new(&linked)?,
-                pattern: pattern::GuestIndices::new(&linked)?,
-                watcher: watches.then(|| watcher::GuestIndices::new(&linked)).transpose()?,
+                pattern: has("pattern").then(|| pattern::GuestIndices::new(&linked)).transpose()?,
+                watcher: has("watcher").then(|| watcher::GuestIndices::new(&linked)).transpose()?,
+                memory: has("memory").then(|| memory::GuestIndices::new(&linked)).transpose()?,
+                channel: has("channel").then(|| channel::GuestIndices::new(&linked)).transpose()?,
+                approver: has("approver")
+                    .then(|| approver::GuestIndices::new(&linked))
+                    .transpose()?,
                 environment: Arc::new(environment),
+                usage: Mutex::default(),
                 linked,
             })
         };
@@ -52,17 +87,74 @@ impl WasmPattern {
 
     /// Also proves that the types of all exports fit, which only an instance shows.
     pub async fn describe(&self) -> Result<Manifest, String> {
-        let manifest = self.call(|this, store, instance| {
-            Box::pin(async move {
-                let about = this.load_all(store, &instance).map_err(|error| {
-                    let exports = our_exports(this.linked.engine(), this.linked.component());
-                    wasmtime::Error::msg(misfit(&error, &exports))
-                })?;
-                about.call_describe(store).await
-            })
-        });
-        let about::Manifest { version, description, tools, max_cost_usd, .. } = manifest.await?;
-        Ok(Manifest { version, description, tools, max_cost_usd })
+        let (mut store, started) = self.enter(None);
+        let work = async {
+            let instance = self.instantiate(&mut store).await?;
+            let about = self.load_all(&mut store, &instance).map_err(|error| {
+                wasmtime::Error::msg(misfit(
+                    &error,
+                    &our_exports(self.linked.engine(), self.linked.component()),
+                ))
+            })?;
+            about.call_describe(&mut store).await
+        };
+        let result = tokio::time::timeout(self.time_limit(), work).await.ok();
+        let about::Manifest {
+            version,
+            description,
+            tools,
+            max_cost_usd,
+            http_origins,
+            secrets,
+            ..
+        } = self.leave(store, started, result)?;
+        Ok(Manifest { version, description, tools, max_cost_usd, origins: http_origins, secrets })
+    }
+
+    pub fn usage(&self) -> Usage {
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn time_limit(&self) -> Duration {
+        self.environment.limits.call_timeout(self.pattern.is_some())
+    }
+
+    pub(super) fn enter(&self, reach: Option<Arc<Reach>>) -> (Store<Sandbox>, Instant) {
+        (Sandbox::store(self.linked.engine(), self.environment.clone(), reach), Instant::now())
+    }
+
+    pub(super) async fn instantiate(
+        &self,
+        store: &mut Store<Sandbox>,
+    ) -> wasmtime::Result<Instance> {
+        self.linked.instantiate_async(store).await
+    }
+
+    /// `result` is `None` if the time ran out.
+    pub(super) fn leave<T>(
+        &self,
+        store: Store<Sandbox>,
+        started: Instant,
+        result: Option<wasmtime::Result<T>>,
+    ) -> Result<T, String> {
+        let (sandbox, mut usage) =
+            (store.data(), self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+        usage.time = usage.time.max(started.elapsed());
+        usage.memory_bytes = usage.memory_bytes.max(sandbox.memory_used);
+        usage.log_bytes = usage.log_bytes.max(sandbox.logged);
+        drop(usage);
+        let timed_out =
+            || format!("it timed out after {} (limits.call-timeout)", spoken(self.time_limit()));
+        result.ok_or_else(timed_out)?.map_err(|error| {
+            let (Environment { name, limits, observer, .. }, printed) =
+                (&*self.environment, sandbox.printed());
+            if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+                observer(Progress::Debug(&format!(
+                    "plugin {name} printed:\n{printed}\n{backtrace}"
+                )));
+            }
+            explain(&error, limits, &printed)
+        })
     }
 
     fn load_all(
@@ -70,113 +162,12 @@ impl WasmPattern {
         store: &mut Store<Sandbox>,
         instance: &Instance,
     ) -> wasmtime::Result<about::Guest> {
-        self.pattern.load(&mut *store, instance)?;
-        if self.watcher.is_some() {
-            self.load_watcher(store, instance)?;
-        }
+        self.pattern.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.watcher.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.memory.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.channel.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.approver.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.about.load(store, instance)
-    }
-
-    fn load_watcher(
-        &self,
-        store: &mut Store<Sandbox>,
-        instance: &Instance,
-    ) -> wasmtime::Result<watcher::Guest> {
-        let indices = self.watcher.as_ref();
-        indices.ok_or_else(|| wasmtime::Error::msg("it has no watcher"))?.load(store, instance)
-    }
-
-    /// Instantiates and calls under one deadline, since a start function can loop too.
-    async fn call<T>(
-        &self,
-        body: impl for<'a> FnOnce(
-            &'a Self,
-            &'a mut Store<Sandbox>,
-            Instance,
-        ) -> BoxFuture<'a, wasmtime::Result<T>>,
-    ) -> Result<T, String> {
-        let limits = self.environment.limits;
-        let mut store = Sandbox::store(self.linked.engine(), self.environment.clone());
-        let work = async {
-            let instance = self.linked.instantiate_async(&mut store).await?;
-            body(self, &mut store, instance).await
-        };
-        match tokio::time::timeout(limits.call_timeout, work).await {
-            Ok(result) => result.map_err(|error| explain(&error, &limits, &store.data().printed())),
-            Err(_) => {
-                let limit = spoken(limits.call_timeout);
-                Err(format!("it timed out after {limit} (limits.call-timeout)"))
-            }
-        }
-    }
-}
-
-#[async_trait]
-impl Pattern for WasmPattern {
-    async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
-        let task = types::Task::from(task);
-        let claim = self.call(|this, store, instance| {
-            Box::pin(async move {
-                this.pattern.load(&mut *store, &instance)?.call_classify(store, &task).await
-            })
-        });
-        Ok(claim.await?.map(|claim| Claim::new(claim.confidence, claim.reasoning)))
-    }
-
-    async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String> {
-        let (task, past) =
-            (types::Task::from(task), past.iter().map(Into::into).collect::<Vec<_>>());
-        let plan = self.call(|this, store, instance| {
-            Box::pin(async move {
-                this.pattern.load(&mut *store, &instance)?.call_prepare(store, &task, &past).await
-            })
-        });
-        let pattern::Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints } =
-            plan.await?.map_err(|reason| format!("it says: {reason}"))?;
-        Ok(Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints })
-    }
-
-    fn watcher(&self) -> Option<&dyn Watcher> {
-        self.watcher.is_some().then_some(self)
-    }
-}
-
-#[async_trait]
-impl Watcher for WasmPattern {
-    async fn before_call(
-        &self,
-        task: &Brief,
-        call: &ToolCall,
-        steps: &[Step],
-        notes: &str,
-    ) -> Result<(Advice, String), String> {
-        let (task, call, notes) = (task.into(), call.into(), notes.to_owned());
-        let steps: Vec<_> = steps.iter().map(Into::into).collect();
-        let answer = self.call(|this, store, instance| {
-            Box::pin(async move {
-                let watcher = this.load_watcher(store, &instance)?;
-                watcher.call_before_call(store, &task, &call, &steps, &notes).await
-            })
-        });
-        answer.await.map(|(advice, notes)| (advice.into(), notes))
-    }
-
-    async fn before_finish(
-        &self,
-        task: &Brief,
-        summary: &str,
-        steps: &[Step],
-        notes: &str,
-    ) -> Result<(Advice, String), String> {
-        let (task, summary, notes) = (task.into(), summary.to_owned(), notes.to_owned());
-        let steps: Vec<_> = steps.iter().map(Into::into).collect();
-        let answer = self.call(|this, store, instance| {
-            Box::pin(async move {
-                let watcher = this.load_watcher(store, &instance)?;
-                watcher.call_before_finish(store, &task, &summary, &steps, &notes).await
-            })
-        });
-        answer.await.map(|(advice, notes)| (advice.into(), notes))
     }
 }
 
@@ -200,11 +191,8 @@ fn check_world(exports: &[(String, String)]) -> Result<(), String> {
         ));
     }
     match (has("pattern"), has("memory") || has("channel")) {
-        (true, false) => Ok(()),
+        (true, false) | (false, true) => Ok(()),
         (true, true) => Err("a pattern may not also export `memory` or `channel`".into()),
-        (false, true) => {
-            Err("it is a memory or channel adapter; this version runs patterns only".into())
-        }
         (false, false) => Err(format!(
             "it was built for another world: it does not export hermes:plugin/pattern@{HOST_VERSION}"
         )),
@@ -214,7 +202,7 @@ fn check_world(exports: &[(String, String)]) -> Result<(), String> {
 fn misfit(error: &wasmtime::Error, exports: &[(String, String)]) -> String {
     let version = exports.first().map_or("?", |(_, version)| version);
     format!(
-        "it was built for a hermes:plugin@{version} that does not fit a pattern of this host's \
+        "it was built for a hermes:plugin@{version} that does not fit this host's \
          hermes:plugin@{HOST_VERSION}: {error:#}"
     )
 }
@@ -237,49 +225,5 @@ fn explain(error: &wasmtime::Error, limits: &SandboxLimits, printed: &str) -> St
         }
     } else {
         cause
-    }
-}
-
-impl From<&Brief> for types::Task {
-    fn from(task: &Brief) -> Self {
-        Self { id: task.id.clone(), text: task.text.clone(), context: task.context.clone() }
-    }
-}
-
-impl From<&MemoryHit> for types::MemoryHit {
-    fn from(hit: &MemoryHit) -> Self {
-        Self {
-            name: hit.task_id.clone(),
-            body: hit.body.clone(),
-            source_tag: hit.pattern.clone(),
-            reference_time: Some(hit.occurred_at.clone()),
-            score: Some(hit.score),
-            extra: Vec::new(),
-        }
-    }
-}
-
-impl From<&ToolCall> for watcher::ToolCall {
-    fn from(call: &ToolCall) -> Self {
-        let context = call.subagent.iter().map(|id| ("subagent".into(), id.clone())).collect();
-        Self { tool: call.tool.clone(), input: call.input.to_string(), context }
-    }
-}
-
-impl From<&Step> for watcher::Step {
-    fn from(step: &Step) -> Self {
-        let (call, output) = ((&step.call).into(), step.output.clone());
-        Self { call, output, failed: step.failed, extra: Vec::new() }
-    }
-}
-
-impl From<watcher::Advice> for Advice {
-    fn from(advice: watcher::Advice) -> Self {
-        match advice {
-            watcher::Advice::Proceed => Self::Proceed,
-            watcher::Advice::Nudge(message) => Self::Nudge(message),
-            watcher::Advice::Confirm(question) => Self::Confirm(question),
-            watcher::Advice::Stop(reason) => Self::Stop(reason),
-        }
     }
 }

@@ -2,24 +2,42 @@
 //!
 //! Read [`Registry`] first. It yields [`Plugin`]s, whose patterns return only validated values.
 
+mod adapter;
 mod cache;
 mod compile;
-mod component;
 mod entry;
 mod guard;
+mod guest;
+mod hot;
+mod network;
+mod pattern;
 mod registry;
 mod runtime;
 mod sandbox;
+mod view;
 
+pub use self::cache::digest;
 pub use self::compile::{COMPILE_COMMAND, Compiler, compile_stdin_to_stdout};
-pub use self::entry::{Plugin, PluginStatus, Source};
+pub use self::entry::{Plugin, PluginStatus, Source, check_name};
 pub use self::guard::Guarded;
-pub use self::registry::Registry;
+pub use self::registry::{Registry, read_file, stem};
+pub use self::view::{View, powers};
 
 mod bindings {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "hermes:plugin/watching-pattern-plugin",
+        inline: "package hermes:host; world everything {
+            import hermes:plugin/host@1.0.0;
+            import hermes:plugin/secrets@1.0.0;
+            import hermes:plugin/storage@1.0.0;
+            export hermes:plugin/about@1.0.0;
+            export hermes:plugin/pattern@1.0.0;
+            export hermes:plugin/watcher@1.0.0;
+            export hermes:plugin/memory@1.0.0;
+            export hermes:plugin/channel@1.0.0;
+            export hermes:plugin/approver@1.0.0;
+        }",
+        world: "hermes:host/everything",
         imports: { default: trappable },
         exports: { default: async },
     });

@@ -11,9 +11,9 @@ use futures_util::future::join_all;
 
 use super::cache::{Cache, digest};
 use super::compile::Compiler;
-use super::component::WasmPattern;
 use super::entry::{Plugin, Source, Usable, check_name};
 use super::guard::{Guarded, valid_manifest};
+use super::guest::Guest;
 use super::runtime::Runtime;
 use super::sandbox::Environment;
 use crate::config::{Config, PluginConfig, SandboxLimits};
@@ -23,7 +23,11 @@ use crate::home::Home;
 use crate::pattern::{Manifest, Pattern};
 use crate::text::one_line;
 
-const BUNDLED: [(&str, &[u8]); 4] = [
+const BUNDLED_ADAPTERS: [(&str, &[u8]); 2] = [
+    ("bonfire-memory", include_bytes!("../../plugins/bonfire-memory.wasm")),
+    ("telegram", include_bytes!("../../plugins/telegram.wasm")),
+];
+const BUNDLED_PATTERNS: [(&str, &[u8]); 4] = [
     ("general-task", include_bytes!("../../plugins/general-task.wasm")),
     ("hermes-bug-fix", include_bytes!("../../plugins/hermes-bug-fix.wasm")),
     ("meeting-capture", include_bytes!("../../plugins/meeting-capture.wasm")),
@@ -35,17 +39,19 @@ pub struct Registry {
     folders: Vec<PathBuf>,
     native: BTreeMap<String, Usable>,
     cache: Cache,
-    observer: Observer,
+    pub(super) observer: Observer,
+    /// Once a host keeps its plugins fresh in the background, they come from here.
+    pub(super) snapshot: Mutex<Option<BTreeMap<String, Plugin>>>,
     runtime: OnceLock<Result<Runtime, String>>,
-    loaded: Mutex<HashMap<String, (Version, Usable)>>,
+    pub(super) loaded: Mutex<HashMap<String, (Version, Usable)>>,
     /// Compilations share the cores, so running many at once would eat into each one's limit.
     compile_slots: tokio::sync::Semaphore,
 }
 
 /// All that a loaded pattern depends on.
-type Version = (String, SandboxLimits, BTreeMap<String, String>);
+pub(super) type Version = (String, SandboxLimits, BTreeMap<String, String>);
 
-enum Found {
+pub(super) enum Found {
     Native(Usable),
     Embedded(&'static [u8]),
     File(PathBuf),
@@ -63,6 +69,7 @@ impl Registry {
             native: BTreeMap::new(),
             cache: Cache { dir: home.cache(), compiler },
             observer,
+            snapshot: Mutex::default(),
             runtime: OnceLock::new(),
             loaded: Mutex::default(),
             compile_slots: tokio::sync::Semaphore::new(2),
@@ -77,46 +84,81 @@ impl Registry {
     ) -> Result<()> {
         let manifest = check_name(&name).and_then(|()| valid_manifest(manifest));
         let manifest = manifest.map_err(|why| Error::Usage(format!("pattern {name:?}: {why}")))?;
-        self.native.insert(name, Usable { manifest, pattern: Arc::new(Guarded::new(pattern)) });
+        self.native.insert(
+            name,
+            Usable { manifest, pattern: Some(Arc::new(Guarded::new(pattern))), guest: None },
+        );
         Ok(())
     }
 
     /// Every plugin, by name.
     pub async fn scan(&self, config: &Config) -> Result<Vec<Plugin>> {
-        let open = |(name, found): (String, Found)| {
-            let config = config.plugin(&name);
-            self.open(name, found, config)
-        };
-        Ok(join_all(self.discover()?.into_iter().map(open)).await)
+        self.select(config, |_, _| true).await
+    }
+
+    /// All that may be patterns. It spares a run the compiling of the bundled adapters.
+    pub async fn patterns(&self, config: &Config) -> Result<Vec<Plugin>> {
+        let is_adapter = |name: &str| BUNDLED_ADAPTERS.iter().any(|(known, _)| *known == name);
+        let mut plugins = self.select(config, |name, is_file| is_file || !is_adapter(name)).await?;
+        plugins.retain(|plugin| plugin.loaded.is_err() || plugin.pattern().is_ok());
+        Ok(plugins)
     }
 
     /// One plugin, without loading the others.
     pub async fn find(&self, name: &str, config: &Config) -> Result<Plugin> {
-        let mut all = self.discover()?;
-        let Some(found) = all.remove(name) else {
-            let names = || all.keys().map(String::as_str);
-            let guess = crate::text::suggestion(name, names());
-            let names = names().collect::<Vec<_>>().join(", ");
+        if let Some(plugin) = self.select(config, |known, _| known == name).await?.pop() {
+            return Ok(plugin);
+        }
+        let all = self.discover()?;
+        if all.contains_key(name) {
             return Err(Error::Usage(format!(
-                "no plugin is named {name:?}.{guess} There are: {names}"
+                "the plugin {name} is still being compiled. Try again in a moment"
             )));
-        };
-        Ok(self.open(name.into(), found, config.plugin(name)).await)
+        }
+        let names = || all.keys().map(String::as_str);
+        let (guess, names) =
+            (crate::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
+        Err(Error::Usage(format!("no plugin is named {name:?}.{guess} There are: {names}")))
     }
 
-    /// A file from anywhere as it would be if installed, and the very bytes that were tried.
-    pub async fn inspect(&self, path: &Path, config: &Config) -> (Plugin, Vec<u8>) {
-        let name = stem(path);
-        let mut config = config.plugin(&name);
+    /// Bytes from anywhere as they would be if installed under this name.
+    pub async fn inspect(
+        &self,
+        name: &str,
+        origin: &Path,
+        wasm: Result<&[u8], &String>,
+        config: &Config,
+    ) -> Plugin {
+        let mut config = config.plugin(name);
         config.disabled = false;
-        let wasm = read_file(path, &name, &config.limits);
-        let plugin = self.open_wasm(name, Source::File(path.into()), wasm.as_deref(), config).await;
-        (plugin, wasm.unwrap_or_default())
+        self.open_wasm(name.into(), Source::File(origin.into()), wasm, config).await
     }
 
-    fn discover(&self) -> Result<BTreeMap<String, Found>> {
-        let mut all: BTreeMap<String, Found> =
-            BUNDLED.iter().map(|(name, wasm)| ((*name).into(), Found::Embedded(wasm))).collect();
+    /// `wanted` gets a name, and whether it is a file's.
+    async fn select(
+        &self,
+        config: &Config,
+        wanted: impl Fn(&str, bool) -> bool,
+    ) -> Result<Vec<Plugin>> {
+        if let Some(plugins) = self.with_snapshot(config, &wanted) {
+            return Ok(plugins);
+        }
+        let found = self
+            .discover()?
+            .into_iter()
+            .filter(|(name, found)| wanted(name, matches!(found, Found::File(_))));
+        Ok(join_all(
+            found.map(|(name, found)| self.open(name.clone(), found, config.plugin(&name))),
+        )
+        .await)
+    }
+
+    pub(super) fn discover(&self) -> Result<BTreeMap<String, Found>> {
+        let mut all: BTreeMap<String, Found> = BUNDLED_PATTERNS
+            .iter()
+            .chain(&BUNDLED_ADAPTERS)
+            .map(|(name, wasm)| ((*name).into(), Found::Embedded(wasm)))
+            .collect();
         all.extend(self.native.iter().map(|(name, it)| (name.clone(), Found::Native(it.clone()))));
         for folder in &self.folders {
             for entry in fs::read_dir(folder).at(folder)? {
@@ -131,12 +173,12 @@ impl Registry {
         Ok(all)
     }
 
-    async fn open(&self, name: String, found: Found, config: PluginConfig) -> Plugin {
+    pub(super) async fn open(&self, name: String, found: Found, config: PluginConfig) -> Plugin {
         let (source, wasm) = match found {
             Found::Native(usable) => {
                 let loaded = if config.disabled { Err(DISABLED.into()) } else { Ok(usable) };
                 let (source, digest) = (Source::Bundled, String::new());
-                return Plugin { name, source, digest, config, loaded };
+                return Plugin { name, source, digest, size: 0, config, loaded, warning: None };
             }
             Found::Embedded(wasm) => (Source::Bundled, Ok(Cow::from(wasm))),
             Found::File(path) => {
@@ -161,7 +203,8 @@ impl Registry {
             Err(reason) => Err(reason.clone()),
         };
         let loaded = loaded.map_err(|reason| one_line(&reason, 600));
-        Plugin { name, source, digest, config, loaded }
+        let size = wasm.map_or(0, |wasm| wasm.len() as u64);
+        Plugin { name, source, digest, size, config, loaded, warning: None }
     }
 
     async fn load(
@@ -192,19 +235,20 @@ impl Registry {
             settings: version.2.clone(),
             observer: self.observer.clone(),
         };
-        let pattern = WasmPattern::link(runtime, &component, environment)?;
-        let manifest = valid_manifest(pattern.describe().await?)?;
-        let usable = Usable { manifest, pattern: Arc::new(Guarded::new(Arc::new(pattern))) };
+        let guest = Arc::new(Guest::link(runtime, &component, environment)?);
+        let manifest = valid_manifest(guest.describe().await?)?;
+        let pattern = guest.pattern.is_some().then(|| Arc::new(Guarded::new(guest.clone())));
+        let usable = Usable { manifest, pattern, guest: Some(guest) };
         loaded().insert(name.into(), (version, usable.clone()));
         Ok(usable)
     }
 }
 
-fn stem(path: &Path) -> String {
+pub fn stem(path: &Path) -> String {
     one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), 100)
 }
 
-fn read_file(path: &Path, name: &str, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
+pub fn read_file(path: &Path, name: &str, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
     check_name(name)?;
     let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
     // Opening a pipe would wait for ever, so look first.
@@ -232,4 +276,4 @@ fn check_header(wasm: &[u8]) -> Result<(), &'static str> {
     }
 }
 
-const DISABLED: &str = "it is disabled in config.toml";
+pub(super) const DISABLED: &str = "it is disabled in config.toml";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
-use super::bindings::hermes::plugin::host;
+use super::bindings::hermes::plugin::{host, secrets, storage};
 use super::sandbox::Sandbox;
 
 pub struct Runtime {
@@ -21,6 +21,8 @@ impl Runtime {
         // here and denied by the sandbox.
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+        secrets::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
+        storage::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
         host::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
 
         let weak = engine.weak();

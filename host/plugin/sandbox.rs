@@ -7,15 +7,20 @@ use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, ResourceLimiter, Store, bail};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{
-    Error as HttpError, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks,
-    WasiHttpView,
-};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::bindings::hermes::plugin::host::{self, Level};
+use super::bindings::hermes::plugin::{secrets, storage};
+use super::network::{HEADER_BYTES, Hooks, Network};
 use crate::config::SandboxLimits;
 use crate::event::{Observer, Progress};
 use crate::text::one_line;
+
+/// What an adapter has and a pattern never does.
+pub struct Reach {
+    pub store: crate::store::Store,
+    pub network: Network,
+}
 
 /// What stays the same from one call of a plugin to the next.
 pub struct Environment {
@@ -29,17 +34,21 @@ pub struct Sandbox {
     environment: Arc<Environment>,
     wasi: WasiCtx,
     http: WasiHttpCtx,
-    no_http: NoHttp,
+    hooks: Hooks,
     resources: ResourceTable,
     printed: MemoryOutputPipe,
-    memory_used: usize,
-    logged: usize,
+    pub memory_used: usize,
+    pub logged: usize,
     warnings: usize,
 }
 
 impl Sandbox {
-    /// A store with no files, environment, sockets or HTTP, and with every limit in force.
-    pub fn store(engine: &Engine, environment: Arc<Environment>) -> Store<Self> {
+    /// A store with no files, environment or sockets, and with every limit in force.
+    pub fn store(
+        engine: &Engine,
+        environment: Arc<Environment>,
+        reach: Option<Arc<Reach>>,
+    ) -> Store<Self> {
         let limits = environment.limits;
         let printed = MemoryOutputPipe::new(limits.log_bytes);
         let wasi = WasiCtx::builder()
@@ -59,7 +68,7 @@ impl Sandbox {
             environment,
             wasi,
             http,
-            no_http: NoHttp,
+            hooks: Hooks::new(reach),
             resources,
             printed,
             memory_used: 0,
@@ -150,36 +159,46 @@ impl WasiView for Sandbox {
 
 impl WasiHttpView for Sandbox {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView {
-            ctx: &mut self.http,
-            table: &mut self.resources,
-            hooks: &mut self.no_http,
-        }
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.resources, hooks: &mut self.hooks }
     }
 }
 
-struct NoHttp;
+impl secrets::Host for Sandbox {
+    fn placeholder(&mut self, name: String) -> wasmtime::Result<Option<String>> {
+        Ok(self.hooks.reach.as_ref().and_then(|reach| reach.network.placeholder(&name)))
+    }
+}
 
-type Pending<T> = Box<dyn Future<Output = Result<T, HttpError>> + Send>;
-
-impl WasiHttpHooks for NoHttp {
-    fn send_request(
-        &mut self,
-        _: http::Request<WasiBody>,
-        _: Option<RequestOptions>,
-        _: Pending<()>,
-    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
-        Box::new(async { Err(HttpError::HttpRequestDenied) })
+/// A fault of the disk fails the whole call: to the plugin it would look like a missing key.
+impl storage::Host for Sandbox {
+    fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
+        let Some(reach) = &self.hooks.reach else { return Ok(None) };
+        Ok(reach.store.get(&self.environment.name, &key)?)
     }
 
-    // The host buffers a request's body, outside the guest's memory budget.
-    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        HEADER_BYTES
+    fn set(&mut self, key: String, value: Vec<u8>) -> wasmtime::Result<Result<(), String>> {
+        let Some(reach) = &self.hooks.reach else {
+            return Ok(Err("this call has no storage".into()));
+        };
+        let quota = self.environment.limits.storage_bytes;
+        let fits = reach.store.set(&self.environment.name, &key, &value, quota)?;
+        Ok(fits
+            .then_some(())
+            .ok_or_else(|| format!("the quota of {quota} bytes is used up (limits.storage-bytes)")))
+    }
+
+    fn delete(&mut self, key: String) -> wasmtime::Result<()> {
+        let Some(reach) = &self.hooks.reach else { return Ok(()) };
+        Ok(reach.store.delete(&self.environment.name, &key)?)
+    }
+
+    fn keys(&mut self, prefix: String) -> wasmtime::Result<Vec<String>> {
+        let Some(reach) = &self.hooks.reach else { return Ok(Vec::new()) };
+        Ok(reach.store.keys(&self.environment.name, &prefix)?)
     }
 }
 
 const RANDOM_BYTES: u64 = 64 << 10;
-const HEADER_BYTES: usize = 16 << 10;
 /// Each memory reserves 4 GiB of address space, however little it holds.
 const MEMORIES: usize = 16;
 const INSTANCES: usize = 200;

@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use crate::config::SandboxLimits;
+use super::{Plugin, PluginStatus, Source};
 use crate::grant::Grant;
 use crate::pattern::Manifest;
-use crate::plugin::{Plugin, PluginStatus, Source};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,11 +15,11 @@ pub struct View {
     digest: String,
     status: PluginStatus,
     reason: Option<String>,
+    warning: Option<String>,
     source: String,
     requested: Option<Manifest>,
     grant: Grant,
     has_watcher: bool,
-    limits: SandboxLimits,
 }
 
 impl View {
@@ -28,7 +27,8 @@ impl View {
         let ((status, reason), usable) = (plugin.status(), plugin.loaded.as_ref().ok());
         Self {
             name: plugin.name.clone(),
-            kind: if usable.is_some() { "pattern" } else { "unknown" },
+            kind: plugin.kind(),
+            warning: plugin.warning.clone(),
             version: usable.map(|it| it.manifest.version.clone()).unwrap_or_default(),
             digest: plugin.digest.clone(),
             status,
@@ -39,8 +39,7 @@ impl View {
             },
             requested: usable.map(|it| it.manifest.clone()),
             grant: plugin.grant(),
-            has_watcher: usable.is_some_and(|it| it.pattern.watcher().is_some()),
-            limits: plugin.config.limits,
+            has_watcher: plugin.pattern().is_ok_and(|it| it.watcher().is_some()),
         }
     }
 
@@ -66,13 +65,21 @@ impl View {
             self.source
         );
         if let Some(requested) = &self.requested {
+            let Grant { granted, tools, max_cost_usd, origins, .. } = self.grant.clone();
+            let has = match self.kind {
+                "pattern" => {
+                    let scope = if granted { "" } else { ", inside the task's folder" };
+                    powers(&Manifest {
+                        tools,
+                        max_cost_usd: Some(max_cost_usd),
+                        ..Manifest::default()
+                    }) + scope
+                }
+                _ => powers(&Manifest { origins, ..Manifest::default() }),
+            };
+            let (digest, about, asks) = (&self.digest, &requested.description, powers(requested));
             text += &format!(
-                "digest:   {}\nabout:    {}\nasks for: {}\nhas:      {}{}\n",
-                self.digest,
-                requested.description,
-                powers(&requested.tools, requested.max_cost_usd),
-                powers(&self.grant.tools, Some(self.grant.max_cost_usd)),
-                if self.grant.granted { "" } else { ", inside the task's folder" },
+                "digest:   {digest}\nabout:    {about}\nasks for: {asks}\nhas:      {has}\n"
             );
         }
         text
@@ -89,7 +96,17 @@ impl View {
     }
 }
 
-pub fn powers(tools: &[String], cost: Option<f64>) -> String {
-    let tools = if tools.is_empty() { "no tools".into() } else { tools.join(", ") };
-    cost.map_or(tools.clone(), |cost| format!("{tools}; up to ${cost:.2} a run"))
+/// What a manifest asks for, in words.
+pub fn powers(manifest: &Manifest) -> String {
+    let secrets = manifest.secrets.iter().map(|name| format!("the secret {name}"));
+    let cost = manifest.max_cost_usd.map(|cost| format!("up to ${cost:.2} a run"));
+    let all: Vec<String> = manifest
+        .tools
+        .iter()
+        .chain(&manifest.origins)
+        .cloned()
+        .chain(secrets)
+        .chain(cost)
+        .collect();
+    if all.is_empty() { "nothing".into() } else { all.join(", ") }
 }

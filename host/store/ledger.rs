@@ -1,11 +1,11 @@
-//! The day's spending, across every host that shares a home folder.
+//! The day's spending and the folders in use, across every host that shares a home folder.
 //!
-//! Ended runs are summed from `memory.jsonl`. A live run holds a locked file in `active/` with its
+//! Ended runs are summed from memory. A live run holds a locked file in `active/` with its
 //! reservation and its spend so far, so an unlocked file there is a run whose host was killed.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::error::{AtPath, Result};
 use crate::event::Event;
 use crate::home::{Home, make_private_dir, private_file};
-use crate::memory::{FileMemory, TaskRecord};
+use crate::memory::FileMemory;
 use crate::task::{Status, Task};
 
 #[derive(Clone)]
@@ -30,14 +30,17 @@ pub struct DailyLimits {
     pub attempts: u32,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spending {
     pub task_id: String,
-    pub pattern: String,
-    pub runner: String,
+    /// The folder that it needs for itself, if any.
+    pub dir: Option<String>,
+    /// Orders the runs that want the same folder.
+    pub ticket: u64,
     pub reserved_usd: f64,
-    pub spent_usd: f64,
+    /// `None` if its runner cannot tell.
+    pub spent_usd: Option<f64>,
     pub duration_ms: u64,
 }
 
@@ -48,11 +51,12 @@ pub struct Reservation {
 }
 
 impl Ledger {
-    pub fn new(home: &Home) -> Self {
-        Self { home: home.clone(), memory: FileMemory::new(home) }
+    pub fn new(home: &Home, memory: &FileMemory) -> Self {
+        Self { home: home.clone(), memory: memory.clone() }
     }
 
-    /// Reserves a run's whole cost cap, or says which limit forbids the run.
+    /// Reserves a run's whole cost cap, or says which limit forbids the run. A task's new
+    /// reservation replaces its earlier one.
     pub fn reserve(
         &self,
         task: &Task,
@@ -61,43 +65,68 @@ impl Ledger {
     ) -> Result<Result<Reservation, String>> {
         let _lock = self.home.lock()?;
         // In this order a run that ends meanwhile is seen in one place or the other.
-        let live = self.live_runs()?;
-        let mut ended = self.memory.tasks()?;
-        ended.retain(|task| task.status.is_some() && is_today(&task.occurred_at));
+        let mut live = self.live_runs()?;
+        live.retain(|run| run.task_id != spending.task_id);
+        let midnight =
+            ZonedDateTime::now().start_of_day().map_or(0, |time| time.timestamp().as_millisecond());
+        let (text, dir, most) = (
+            self.memory.redactor.text(&task.text),
+            task.dir.to_string_lossy(),
+            limits.attempts as usize,
+        );
+        let (spent, attempts) = self.memory.ask(|index| {
+            let spent = limits.budget_usd.map(|_| index.spent_since(midnight)).transpose()?;
+            Ok((spent.unwrap_or(0.0), index.attempts_since(midnight, &text, &dir, most)?))
+        })?;
 
-        if let Some(budget) = limits.budget_usd {
-            let spent = ended.iter().fold(0.0, |sum, task| sum + task.cost_usd);
-            let reserved = live
-                .iter()
-                .filter(|run| !ended.iter().any(|task| task.task_id == run.task_id))
-                .fold(0.0, |sum, run| sum + run.reserved_usd.max(run.spent_usd));
-            let (cap, left) = (spending.reserved_usd, budget - spent - reserved);
-            if cap > left + 1e-9 {
-                let lower = match (left * 100.0 + 1e-6).floor() / 100.0 {
-                    cents if cents > 0.0 => format!("pass --cost-cap {cents:.2}, "),
-                    _ => String::new(),
-                };
-                return Ok(Err(format!(
-                    "the daily budget of ${budget:.2} has no room for this run's cap of ${cap:.2}: \
-                     ${spent:.2} is spent and ${reserved:.2} is reserved by running tasks. Wait, \
-                     {lower}or raise daily-budget-usd in config.toml"
-                )));
-            }
-        }
-        if limits.attempts > 0 && failed_attempts(&ended, task) >= limits.attempts as usize {
+        let reserved = live
+            .iter()
+            .fold(0.0, |sum, run| sum + run.reserved_usd.max(run.spent_usd.unwrap_or(0.0)));
+        let cap = spending.reserved_usd;
+        if let Some(budget) =
+            limits.budget_usd.filter(|budget| cap > budget - spent - reserved + 1e-9)
+        {
+            let lower = match ((budget - spent - reserved) * 100.0 + 1e-6).floor() / 100.0 {
+                cents if cents > 0.0 => format!("pass --cost-cap {cents:.2}, "),
+                _ => String::new(),
+            };
             return Ok(Err(format!(
-                "this task has been paid for {} times today without completing. Change the task, \
-                 or raise daily-attempts in config.toml",
-                limits.attempts
+                "the daily budget of ${budget:.2} has no room for this run's cap of ${cap:.2}: \
+                 ${spent:.2} is spent and ${reserved:.2} is reserved by running tasks. Wait, \
+                 {lower}or raise daily-budget-usd in config.toml"
+            )));
+        }
+        if most > 0
+            && attempts.len() == most
+            && attempts.iter().all(|it| it.status != Some(Status::Completed))
+        {
+            return Ok(Err(format!(
+                "this task has been paid for {most} times today without completing. Change the \
+                 task, or raise daily-attempts in config.toml"
             )));
         }
 
         let path = self.home.active().join(format!("{}.json", spending.task_id));
+        _ = fs::remove_file(&path);
         let file = private_file().write(true).open(&path).at(&path)?;
         file.lock().at(&path)?;
-        let mut reservation = Reservation { file, path, spending };
-        reservation.update(0.0, 0)?;
+        let ticket = live.iter().map(|run| run.ticket + 1).max().unwrap_or(0);
+        let reservation = Reservation { file, path, spending: Spending { ticket, ..spending } };
+        reservation.save()?;
         Ok(Ok(reservation))
+    }
+
+    /// An earlier run that works in, above or below this run's folder.
+    pub fn occupant(&self, reservation: &Reservation) -> Result<Option<String>> {
+        let Spending { dir: Some(dir), ticket, .. } = &reservation.spending else {
+            return Ok(None);
+        };
+        let _lock = self.home.lock()?;
+        let is_in_the_way = |run: &Spending| {
+            run.ticket < *ticket
+                && run.dir.as_ref().is_some_and(|it| overlap(it.as_ref(), dir.as_ref()))
+        };
+        Ok(self.live_runs()?.into_iter().find(is_in_the_way).map(|run| run.task_id))
     }
 
     /// Records the ending and the spend of each run whose host was killed.
@@ -134,17 +163,17 @@ impl Ledger {
     }
 
     fn record_orphan(&self, run: &Spending, file: &File) -> Result<()> {
-        let has_ended = |task: &TaskRecord| task.task_id == run.task_id && task.status.is_some();
-        if self.memory.tasks()?.iter().any(has_ended) {
+        let task = self.memory.task(&run.task_id)?.unwrap_or_default();
+        if task.status.is_some() {
             return Ok(());
         }
         let payload = json!({
-            "runner": run.runner,
-            "pattern": run.pattern,
+            "runner": task.runner,
+            "pattern": task.pattern,
             "status": Status::Failed,
             "durationMs": run.duration_ms,
             "costUsd": run.spent_usd,
-            "summary": "The host was killed during the run. The cost is the last one reported.",
+            "summary": "The host was killed during the run, which was not started again. The cost is the last one reported.",
         });
         let mut event = Event::new(&run.task_id, "failed", payload);
         // The money counts against the day on which it was spent.
@@ -152,35 +181,34 @@ impl Ledger {
         if let Some(time) = modified.ok().and_then(|time| Timestamp::try_from(time).ok()) {
             event.occurred_at = format!("{time:.3}");
         }
-        self.memory.append(&event)
+        self.memory.append(&mut event)
     }
 }
 
 impl Reservation {
+    /// `spent_usd` is on top of what was spent before this reservation.
     pub fn update(&mut self, spent_usd: f64, duration_ms: u64) -> Result<()> {
-        self.spending.spent_usd = spent_usd;
-        self.spending.duration_ms = duration_ms;
-        // Padded, one write covers all of the last one, so no kill leaves half a record.
-        let record = format!("{:<512}", json!(self.spending).to_string());
-        self.file.write_all_at(record.as_bytes(), 0).at(&self.path)
+        let before = self.spending.spent_usd;
+        (self.spending.spent_usd, self.spending.duration_ms) =
+            (Some(before.unwrap_or(0.0) + spent_usd), duration_ms);
+        let saved = self.save();
+        self.spending.spent_usd = before;
+        saved
     }
 
     /// Call it once the ending is in memory. Merely dropped, the run is settled as an orphan.
     pub fn release(self) {
         _ = fs::remove_file(&self.path);
     }
+
+    /// Padded, one write covers all of the last one, so no kill leaves half a record.
+    fn save(&self) -> Result<()> {
+        let record = format!("{}{:64}", json!(self.spending), "");
+        self.file.write_all_at(record.as_bytes(), 0).at(&self.path)
+    }
 }
 
-/// Today's paid attempts at this task since it last completed.
-fn failed_attempts(ended: &[TaskRecord], task: &Task) -> usize {
-    let dir = task.dir.to_string_lossy();
-    let attempts = ended.iter().rev().filter(|past| past.task_text == task.text && past.dir == dir);
-    let failures = attempts.take_while(|past| past.status != Some(Status::Completed));
-    failures.filter(|past| past.cost_usd > 0.0).count()
-}
-
-fn is_today(time: &str) -> bool {
-    let now = ZonedDateTime::now();
-    let local_date = |time: Timestamp| time.to_zoned_datetime(now.time_zone().clone()).date();
-    time.parse().is_ok_and(|time| local_date(time) == now.date())
+/// Whether work in one folder could touch the other.
+pub fn overlap(a: &Path, b: &Path) -> bool {
+    a.starts_with(b) || b.starts_with(a)
 }

@@ -81,7 +81,7 @@ async fn an_embedder_runs_follows_nudges_and_stops_tasks() {
         .unwrap();
     assert_eq!(
         (outcome.status, &*outcome.pattern, outcome.cost_usd),
-        (Status::Completed, "greeter", 0.25)
+        (Status::Completed, "greeter", Some(0.25))
     );
     holds(outcome.summary, &["greet the world", "Allow", "Supervisor: the operator says: hurry"]);
     assert_eq!(

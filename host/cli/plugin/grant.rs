@@ -15,14 +15,18 @@ pub async fn grant(host: &Orchestrator, arguments: Arguments, config: &Config) -
     let plugin = host.registry.find(&name, config).await?;
     let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
     plugin.loaded.as_ref().map_err(|why| refuse(why))?;
-    if origin.is_some() {
+    if origin.is_some() && plugin.kind() == "pattern" {
         return Err(refuse(
             "a pattern gets no network. --origin is for memory and channel plugins",
         ));
     }
     let current = plugin.current_record();
-    let says_what =
-        requested || tools.is_some() || max_cost.is_some() || model.is_some() || runner.is_some();
+    let says_what = requested
+        || origin.is_some()
+        || tools.is_some()
+        || max_cost.is_some()
+        || model.is_some()
+        || runner.is_some();
     if !says_what && (current.is_none() || !follow_updates) {
         return Err(refuse(
             "say what it gets, with --requested, or with --tools A,B and --max-cost USD",
@@ -37,7 +41,7 @@ pub async fn grant(host: &Orchestrator, arguments: Arguments, config: &Config) -
         max_cost_usd: max_cost.or(base.max_cost_usd),
         models: model.or(base.models),
         runners: runner.or(base.runners),
-        origins: base.origins,
+        origins: origin.or(base.origins),
         digest: (!follow_updates).then(|| plugin.pin()),
     };
     record.check().map_err(|why| refuse(&why))?;
@@ -54,6 +58,9 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
     GrantRecord {
         tools: manifest.map(|manifest| manifest.tools.clone()),
         max_cost_usd: manifest.and_then(|manifest| manifest.max_cost_usd),
+        origins: manifest
+            .map(|manifest| manifest.origins.clone())
+            .filter(|origins| !origins.is_empty()),
         digest: Some(plugin.pin()),
         ..plugin.current_record().unwrap_or_default()
     }
@@ -70,7 +77,13 @@ pub async fn revoke(host: &Orchestrator, name: String, config: &Config) -> Resul
             write_grant(
                 &host.home,
                 &name,
-                &GrantRecord { tools, max_cost_usd, digest, ..GrantRecord::default() },
+                &GrantRecord {
+                    tools,
+                    max_cost_usd,
+                    digest,
+                    origins: Some(Vec::new()),
+                    ..GrantRecord::default()
+                },
             )?;
         }
         Source::File(_) => remove_grant(&host.home, &name)?,

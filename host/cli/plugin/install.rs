@@ -5,14 +5,15 @@ use std::path::Path;
 use serde_json::json;
 
 use super::grant::{BASH_WARNING, as_requested};
-use super::view::powers;
+use crate::author::{Download, fetch};
 use crate::cli::output::{Output, log};
 use crate::cli::terminal::Terminal;
 use crate::config::{Config, remove_grant, write_grant};
 use crate::error::{AtPath, Error, Result};
 use crate::home::write_atomically;
 use crate::orchestrator::Orchestrator;
-use crate::plugin::{Plugin, PluginStatus, Source};
+use crate::pattern::Manifest;
+use crate::plugin::{Plugin, PluginStatus, Source, check_name, powers, read_file, stem};
 
 pub async fn inspect(
     host: &Orchestrator,
@@ -22,21 +23,58 @@ pub async fn inspect(
     if !file.exists() {
         return Err(Error::Usage(format!("{} does not exist. Pass a .wasm file", file.display())));
     }
-    Ok(host.registry.inspect(file, config).await)
+    let name = stem(file);
+    let wasm = read_file(file, &name, &config.plugin(&name).limits);
+    Ok((
+        host.registry.inspect(&name, file, wasm.as_deref(), config).await,
+        wasm.unwrap_or_default(),
+    ))
 }
 
 /// Returns the plugin's name.
-pub async fn install(host: &Orchestrator, file: &Path, config: &Config) -> Result<String> {
-    let (plugin, wasm) = inspect(host, file, config).await?;
-    let refuse = |why: &String| Error::Usage(format!("cannot install {}: {why}", file.display()));
-    let manifest = &plugin.loaded.as_ref().map_err(refuse)?.manifest;
-    let name = plugin.name.clone();
-    if let Ok(old) = host.registry.find(&name, config).await
-        && old.source == Source::Bundled
-    {
-        log(&format!("note: this replaces the bundled {name}, and inherits none of its grants."));
-    }
+pub async fn install(
+    host: &Orchestrator,
+    source: &str,
+    name: Option<String>,
+    digest: Option<String>,
+    config: &Config,
+) -> Result<String> {
+    let is_remote = Download::is_remote(source);
+    let name = name.unwrap_or_else(|| {
+        if is_remote { Download::name(source).into() } else { stem(source.as_ref()) }
+    });
+    let refuse =
+        |why: &dyn std::fmt::Display| Error::Usage(format!("cannot install {name}: {why:#}"));
+    check_name(&name).map_err(|why| refuse(&format!("{why}, with --name")))?;
+    let limits = config.plugin(&name).limits;
+    let Download { wasm, source } = match is_remote {
+        true => fetch(source, limits.file_bytes).await.map_err(|error| refuse(&error))?,
+        false => Download {
+            wasm: read_file(source.as_ref(), &name, &limits)
+                .map_err(|why| refuse(&format!("{source}: {why}")))?,
+            source: std::path::absolute(source).at(source.as_ref())?.to_string_lossy().into(),
+        },
+    };
+    digest
+        .map_or(Ok(()), |digest| Download::verify(&wasm, &digest))
+        .map_err(|error| refuse(&error))?;
     let path = host.home.plugins().join(format!("{name}.wasm"));
+    let plugin = host.registry.inspect(&name, &path, Ok(&wasm), config).await;
+    let manifest = &plugin.loaded.as_ref().map_err(|why| refuse(why))?.manifest;
+    match host.registry.find(&name, config).await {
+        Ok(old) if old.source == Source::Bundled => log(&format!(
+            "note: this replaces the bundled {name}, and inherits none of its grants."
+        )),
+        Ok(Plugin { loaded: Ok(old), digest, .. }) if digest != plugin.digest => {
+            let (from, to) = (&old.manifest.version, &manifest.version);
+            log(&format!(
+                "upgrading from {from} to {to}. It newly asks for: {}",
+                powers(&beyond(manifest, &old.manifest))
+            ));
+        }
+        _ => {}
+    }
+    host.store.set_mark(&name, ORIGIN, &format!("{} {source}", plugin.digest))?;
     write_atomically(&path, &wasm).at(&path)?;
 
     if plugin.status().0 == PluginStatus::NeedsGrant
@@ -45,10 +83,7 @@ pub async fn install(host: &Orchestrator, file: &Path, config: &Config) -> Resul
         if manifest.tools.iter().any(|tool| tool == "Bash") {
             log(BASH_WARNING);
         }
-        let question = format!(
-            "{name} asks for {}. Grant it?",
-            powers(&manifest.tools, manifest.max_cost_usd)
-        );
+        let question = format!("{name} asks for {}. Grant it?", powers(manifest));
         if terminal.confirm(&question).await {
             write_grant(&host.home, &name, &as_requested(&plugin))?;
         }
@@ -56,9 +91,32 @@ pub async fn install(host: &Orchestrator, file: &Path, config: &Config) -> Resul
     Ok(name)
 }
 
+/// Where these very bytes were installed from.
+pub fn origin(host: &Orchestrator, plugin: &Plugin) -> Result<Option<String>> {
+    let mark = host.store.mark(&plugin.name, ORIGIN)?.unwrap_or_default();
+    Ok(mark
+        .split_once(' ')
+        .filter(|(digest, _)| *digest == plugin.digest)
+        .map(|(_, source)| source.into()))
+}
+
+fn beyond(new: &Manifest, old: &Manifest) -> Manifest {
+    let added = |new: &[String], old: &[String]| {
+        new.iter().filter(|it| !old.contains(it)).cloned().collect()
+    };
+    Manifest {
+        tools: added(&new.tools, &old.tools),
+        origins: added(&new.origins, &old.origins),
+        secrets: added(&new.secrets, &old.secrets),
+        max_cost_usd: new.max_cost_usd.filter(|_| new.max_cost_usd > old.max_cost_usd),
+        ..Manifest::default()
+    }
+}
+
 pub async fn remove(
     host: &Orchestrator,
     name: &str,
+    purge: bool,
     config: &Config,
     output: Output,
 ) -> Result<u8> {
@@ -80,8 +138,13 @@ pub async fn remove(
     // A grant left behind would pass to the next file of this name.
     remove_grant(&host.home, name)?;
     std::fs::remove_file(&path).at(&path)?;
+    if purge {
+        host.store.purge(name)?;
+    }
     output.print(&json!({ "name": name, "removed": true }), || {
         format!("Removed {name} and its grant.")
     });
     Ok(0)
 }
+
+const ORIGIN: &str = "installed-from";

@@ -1,7 +1,7 @@
 //! Components that no compiler would make, from WebAssembly text.
 
+use wit_bindgen_core::wit_parser::Resolve;
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
-use wit_parser::Resolve;
 
 use super::repository;
 

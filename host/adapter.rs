@@ -1,0 +1,52 @@
+//! The native side of the `memory`, `channel` and `approver` interfaces in `wit/plugin.wit`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::approver::{Answer, Question};
+use crate::event::Event;
+use crate::pattern::{Brief, MemoryHit};
+
+/// A second home for events, and the source of a run's memory hits.
+#[async_trait]
+pub trait Memory: Send + Sync {
+    /// Gets each event at least once, in order. An error means "again later", and holds back the rest.
+    async fn remember(&self, event: &Event) -> Result<(), String>;
+
+    /// The pattern's earlier tasks that are most like this one, most relevant first.
+    async fn retrieve(
+        &self,
+        pattern: &str,
+        task: &Brief,
+        limit: u32,
+    ) -> Result<Vec<MemoryHit>, String>;
+}
+
+/// Where an operator follows runs. Errors mean what they do for [`Memory`].
+#[async_trait]
+pub trait Channel: Send + Sync {
+    /// Gets each significant event at least once, in order, with one line that describes it.
+    async fn status(&self, event: &Event, line: &str) -> Result<(), String>;
+
+    /// Gets everything, in batches. Under pressure, a `dropped` event stands for those left out.
+    async fn firehose(&self, events: &[Event]) -> Result<(), String>;
+}
+
+/// A channel's questions and answers. It has to be polled.
+#[async_trait]
+pub(crate) trait Mailbox: Send + Sync {
+    async fn ask(&self, question: &Question) -> Result<(), String>;
+
+    /// The answers after a cursor, each with its question's id, and the next cursor.
+    async fn answers(&self, cursor: &str) -> Result<(Vec<(String, Answer)>, String), String>;
+}
+
+/// What one memory or channel plugin offers.
+#[derive(Clone, Default)]
+pub(crate) struct Adapter {
+    pub memory: Option<Arc<dyn Memory>>,
+    pub channel: Option<Arc<dyn Channel>>,
+    /// Only if the operator lets its answers count.
+    pub mailbox: Option<Arc<dyn Mailbox>>,
+}

@@ -1,0 +1,159 @@
+//! `plugin compare`: the recorded tasks and runs, as they would have gone with a candidate.
+
+use serde::Serialize;
+
+use crate::agent::AgentEvent;
+use crate::config::Config;
+use crate::error::Result;
+use crate::memory::{Listing, TaskRecord};
+use crate::orchestrator::{Orchestrator, Subject, Watch, brief};
+use crate::pattern::{Advice, Brief};
+use crate::plugin::Plugin;
+use crate::store::agent_events;
+use crate::text::one_line;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    /// How many recorded tasks were tried.
+    pub tasks: usize,
+    pub routes: Vec<Change<RouteChange>>,
+    pub plans: Vec<Change<PlanChange>>,
+    pub watcher: Vec<Change<Objection>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Change<T> {
+    pub task_id: String,
+    pub task_text: String,
+    #[serde(flatten)]
+    pub change: T,
+}
+
+#[derive(Serialize)]
+pub struct RouteChange {
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanChange {
+    pub gained_tools: Vec<String>,
+    pub cost_from_usd: Option<f64>,
+    pub cost_to_usd: Option<f64>,
+    /// Why the candidate made no plan.
+    pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Objection {
+    /// Counted from 1; `None` at the finish.
+    pub tool_call: Option<u64>,
+    pub advice: &'static str,
+    pub message: String,
+}
+
+/// The candidate counts as granted all that it asks for. Nothing is changed or recorded.
+pub async fn compare(
+    host: &Orchestrator,
+    config: &Config,
+    mut candidate: Plugin,
+    limit: usize,
+) -> Result<Comparison> {
+    candidate.config.assume_granted();
+    let (before, mut after) = (host.router(config).await?, host.router(config).await?);
+    after.plugins.retain(|plugin| plugin.name != candidate.name);
+    after.plugins.push(candidate.clone());
+
+    let mut comparison = Comparison::default();
+    let tasks = host.memory.ask(|index| index.list(&Listing { limit, ..Listing::default() }))?;
+    for task in tasks.iter().filter(|task| !task.task_text.is_empty()) {
+        let brief = brief(&task.task_id, &task.task_text, &config.runner);
+        let (from, to) = match task.named {
+            true => (task.pattern.clone(), task.pattern.clone()),
+            false => (before.route(&brief).await.pattern, after.route(&brief).await.pattern),
+        };
+        comparison.tasks += 1;
+        if to == candidate.name {
+            let old = before.plugins.iter().find(|plugin| plugin.name == from);
+            comparison.plans.extend(
+                plan_change(old, &candidate, &brief).await.map(|change| Change::new(task, change)),
+            );
+            let objections = objections(host, &candidate, &brief).await;
+            comparison
+                .watcher
+                .extend(objections.into_iter().map(|change| Change::new(task, change)));
+        }
+        if from != to {
+            comparison.routes.push(Change::new(task, RouteChange { from, to }));
+        }
+    }
+    Ok(comparison)
+}
+
+impl<T> Change<T> {
+    fn new(task: &TaskRecord, change: T) -> Self {
+        Self { task_id: task.task_id.clone(), task_text: one_line(&task.task_text, 200), change }
+    }
+}
+
+async fn plan_change(old: Option<&Plugin>, candidate: &Plugin, task: &Brief) -> Option<PlanChange> {
+    let plan = async |plugin: &Plugin| plugin.pattern()?.prepare(task, &[]).await;
+    let had = match old {
+        Some(old) => plan(old).await.ok().map(|plan| old.grant().allow(&plan, None)),
+        None => None,
+    };
+    let new = match plan(candidate).await {
+        Ok(new) => new,
+        Err(error) => return Some(PlanChange { error: Some(error), ..PlanChange::default() }),
+    };
+    let gained_tools: Vec<_> = new
+        .allowed_tools
+        .into_iter()
+        .filter(|tool| had.as_ref().is_none_or(|it| !it.tools.contains(tool)))
+        .collect();
+    let cost_to_usd = new.max_cost_usd.or(candidate.loaded.as_ref().ok()?.manifest.max_cost_usd);
+    let cost_from_usd = had.map(|it| it.cost_cap_usd);
+    (!gained_tools.is_empty() || cost_to_usd > cost_from_usd).then_some(PlanChange {
+        gained_tools,
+        cost_from_usd,
+        cost_to_usd,
+        error: None,
+    })
+}
+
+async fn objections(host: &Orchestrator, candidate: &Plugin, task: &Brief) -> Vec<Objection> {
+    let (Some(watch), mut found, mut calls) = (Watch::new(candidate, task.clone()), Vec::new(), 0)
+    else {
+        return Vec::new();
+    };
+    for (_, event) in agent_events(&host.home, &task.id) {
+        let (subject, tool_call) = match &event {
+            AgentEvent::Call(call) => {
+                calls += 1;
+                (Subject::Call(call), Some(calls))
+            }
+            AgentEvent::Finished(summary) => (Subject::Finish(summary), None),
+            AgentEvent::Result { id, output, failed } => {
+                watch.finished(id, output, *failed);
+                continue;
+            }
+            _ => continue,
+        };
+        let (advice, message) = watch
+            .consult(subject)
+            .await
+            .map_or_else(|problem| ("failure", problem), Advice::into_parts);
+        if let (AgentEvent::Call(call), "proceed" | "confirm") = (event, advice) {
+            watch.started(call);
+        }
+        found.extend((advice != "proceed").then_some(Objection { tool_call, advice, message }));
+        if advice == "stop" {
+            break;
+        }
+    }
+    found
+}

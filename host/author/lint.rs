@@ -1,0 +1,85 @@
+//! `plugin check`: what is wrong with a pattern that works.
+
+use std::collections::BTreeSet;
+
+use crate::clock::spoken;
+use crate::orchestrator::brief;
+use crate::plugin::Plugin;
+
+/// No honest pattern is right for most of these.
+const UNRELATED_TASKS: [&str; 10] = [
+    "fix the crash when the list is empty",
+    "research options for hosting a mailing list",
+    "summarise Tuesday's meeting",
+    "translate this page into Finnish",
+    "what is a good recipe for lentils?",
+    "rename the photos by date",
+    "add a dark mode to the settings screen",
+    "write a birthday poem",
+    "draft the changelog",
+    "明日の予定を教えて",
+];
+
+pub async fn lint(plugin: &Plugin) -> Vec<String> {
+    let (Ok(usable), Ok(pattern)) = (&plugin.loaded, plugin.pattern()) else { return Vec::new() };
+    let (manifest, mut warnings, mut claims, mut longest_plan) =
+        (&usable.manifest, BTreeSet::new(), 0, 0);
+    let own_words = format!("{} {}", plugin.name, manifest.description);
+    for (index, text) in UNRELATED_TASKS.into_iter().chain([&*own_words]).enumerate() {
+        let task = brief("check", text, "claude");
+        match pattern.classify(&task).await {
+            Ok(claim) => claims += usize::from(claim.is_some() && index < UNRELATED_TASKS.len()),
+            Err(problem) => {
+                warnings.insert(format!("it fails to classify {text:?}: {problem}"));
+                break;
+            }
+        }
+        let plan = match pattern.prepare(&task, &[]).await {
+            Ok(plan) => plan,
+            // Declining a task that is not its own is no fault.
+            Err(problem) if problem.starts_with("it says: ") => continue,
+            Err(problem) => {
+                warnings.insert(format!("it fails to plan {text:?}: {problem}"));
+                break;
+            }
+        };
+        longest_plan = longest_plan.max(plan.prompt.len() + plan.system_prompt.len());
+        for tool in plan.allowed_tools.iter().filter(|tool| !manifest.tools.contains(tool)) {
+            warnings.insert(format!("it plans the tool {tool}, which is beyond its manifest"));
+        }
+        if let Some(cost) =
+            plan.max_cost_usd.filter(|cost| manifest.max_cost_usd.is_none_or(|most| *cost > most))
+        {
+            warnings
+                .insert(format!("it plans a cost cap of ${cost:.2}, which is beyond its manifest"));
+        }
+    }
+    if claims * 10 >= UNRELATED_TASKS.len() * 7 {
+        warnings.insert(format!(
+            "it claims nearly everything: {claims} of {} unrelated tasks",
+            UNRELATED_TASKS.len()
+        ));
+    }
+
+    let (limits, usage) = (
+        plugin.config.limits,
+        usable.guest.as_ref().map(|guest| guest.usage()).unwrap_or_default(),
+    );
+    let sizes = [
+        ("memory-bytes", usage.memory_bytes as u64, limits.memory_bytes as u64),
+        ("log-bytes", usage.log_bytes as u64, limits.log_bytes as u64),
+        ("return-bytes", longest_plan as u64, limits.return_bytes as u64),
+        ("file-bytes", plugin.size, limits.file_bytes),
+    ];
+    for (name, used, limit) in sizes.into_iter().filter(|(_, used, limit)| *used > limit / 2) {
+        warnings.insert(format!("it comes near a limit: {used} of {limit} (limits.{name})"));
+    }
+    if usage.time > limits.call_timeout(true) / 2 {
+        warnings.insert(format!(
+            "it comes near a limit: {} of {} (limits.call-timeout)",
+            spoken(usage.time),
+            spoken(limits.call_timeout(true))
+        ));
+    }
+    warnings.into_iter().collect()
+}

@@ -1,0 +1,83 @@
+//! For those who write plugins, and those who weigh one up before they install it.
+
+mod build;
+mod c;
+mod cases;
+mod compare;
+mod fetch;
+mod lint;
+mod scaffold;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::build::{build, build_if_stale};
+pub use self::cases::{Failure, test};
+pub use self::compare::{Comparison, compare};
+pub use self::fetch::{Download, fetch};
+pub use self::lint::lint;
+pub use self::scaffold::scaffold;
+use crate::error::{Error, Result};
+use crate::text::without_bom;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    Rust,
+    Js,
+    Python,
+    C,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    Pattern,
+    Memory,
+    Channel,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum JsBackend {
+    #[default]
+    #[value(alias = "qjs")]
+    Quickjs,
+    Starlingmonkey,
+}
+
+/// A plugin's folder, as its `plugin.toml` describes it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Project {
+    #[serde(skip)]
+    dir: PathBuf,
+    name: String,
+    lang: Language,
+    world: String,
+    #[serde(default)]
+    pub js_backend: JsBackend,
+}
+
+impl Project {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let cure = "Pass a folder that `plugin new` made";
+        let dir = dir
+            .canonicalize()
+            .map_err(|error| Error::Usage(format!("{}: {error}. {cure}", dir.display())))?;
+        let project: Self = read_toml(&dir.join("plugin.toml"), cure)?;
+        crate::plugin::check_name(&project.name)
+            .map_err(|why| Error::Usage(format!("plugin.toml: {why}")))?;
+        Ok(Self { dir, ..project })
+    }
+
+    fn component(&self) -> PathBuf {
+        self.dir.join(format!("{}.wasm", self.name))
+    }
+}
+
+fn read_toml<T: serde::de::DeserializeOwned>(path: &Path, cure: &str) -> Result<T> {
+    let refuse = |why: String| Error::Usage(format!("{}: {why}", path.display()));
+    let text = std::fs::read_to_string(path).map_err(|error| refuse(format!("{error}. {cure}")))?;
+    toml::from_str(without_bom(&text)).map_err(|error| refuse(crate::config::explain(&error)))
+}

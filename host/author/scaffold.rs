@@ -1,0 +1,118 @@
+//! `plugin new`: a folder that builds with nothing but its language's own toolchain.
+
+use std::fs;
+use std::path::Path;
+
+use super::{Kind, Language};
+use crate::error::{AtPath, Error, Result};
+use crate::plugin::check_name;
+
+type Files = &'static [(&'static str, &'static str)];
+
+macro_rules! files {
+    ($folder:literal; $($to:literal <= $from:literal),* $(,)?) => { &[$(($to, include_str!(concat!($folder, $from)))),*] };
+}
+
+const COMMON: Files = files!("../../";
+    "README.md" <= "plugins/templates/README.md",
+    ".gitignore" <= "plugins/templates/gitignore",
+    "wit/plugin.wit" <= "wit/plugin.wit",
+    "wit/deps/README.md" <= "wit/deps/README.md",
+    "wit/deps/cli.wit" <= "wit/deps/cli.wit",
+    "wit/deps/clocks.wit" <= "wit/deps/clocks.wit",
+    "wit/deps/filesystem.wit" <= "wit/deps/filesystem.wit",
+    "wit/deps/http.wit" <= "wit/deps/http.wit",
+    "wit/deps/io.wit" <= "wit/deps/io.wit",
+    "wit/deps/random.wit" <= "wit/deps/random.wit",
+    "wit/deps/sockets.wit" <= "wit/deps/sockets.wit",
+);
+// `sdk` is a link to the SDK's sources: `cargo package` leaves out their folder, but follows it.
+const RUST: Files = files!("";
+    "Cargo.toml" <= "../../plugins/templates/rust/Cargo.toml.in",
+    "vendor/sdk/Cargo.toml" <= "../../plugins/templates/rust/sdk.toml.in",
+    "vendor/sdk/src/adapter.rs" <= "sdk/adapter.rs",
+    "vendor/sdk/src/host.rs" <= "sdk/host.rs",
+    "vendor/sdk/src/lib.rs" <= "sdk/lib.rs",
+    "vendor/sdk/src/prompt.rs" <= "sdk/prompt.rs",
+    "vendor/sdk/src/words.rs" <= "sdk/words.rs",
+);
+
+/// Returns the plugin's name.
+pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
+    let whole = dir.canonicalize().or_else(|_| std::path::absolute(dir)).at(dir)?;
+    let name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let refuse =
+        |why: &str| Error::Usage(format!("cannot make a plugin in {}: {why}", dir.display()));
+    check_name(&name).map_err(|why| refuse(&format!("it is named after the folder, and {why}")))?;
+    if dir.is_file()
+        || fs::read_dir(dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|entry| entry.file_name() != ".git")
+    {
+        return Err(refuse("it is not an empty folder. Name a new one"));
+    }
+    // The first file is the one to edit.
+    let own: Files = match (language, kind) {
+        (Language::Rust, Kind::Pattern) => {
+            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "pattern.rs")
+        }
+        (Language::Rust, Kind::Memory) => {
+            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "memory.rs")
+        }
+        (Language::Rust, Kind::Channel) => {
+            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "channel.rs")
+        }
+        (_, Kind::Memory | Kind::Channel) => {
+            return Err(refuse("memory and channel templates are in Rust. Pass --lang rust"));
+        }
+        (Language::Js, _) => files!("../../plugins/templates/js/";
+            "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
+        (Language::Python, _) => files!("../../plugins/templates/python/";
+            "app.py" <= "app.py", "requirements.txt" <= "requirements.txt", "pyproject.toml" <= "pyproject.toml.in"),
+        (Language::C, _) => files!("../../plugins/templates/c/"; "plugin.c" <= "plugin.c"),
+    };
+    let (world, about, cases) = match kind {
+        Kind::Pattern => (
+            "pattern",
+            "Drafts a changelog entry",
+            include_str!("../../plugins/templates/pattern.toml"),
+        ),
+        Kind::Memory => (
+            "memory",
+            "Remembers the latest summaries",
+            include_str!("../../plugins/templates/memory.toml"),
+        ),
+        Kind::Channel => (
+            "channel",
+            "Posts status lines to a URL",
+            include_str!("../../plugins/templates/channel.toml"),
+        ),
+    };
+    let project = format!(
+        "name = \"{name}\"\nlang = {}\nworld = \"{world}-plugin\"\n",
+        serde_json::json!(language)
+    );
+    let words = name.to_lowercase().replace(['-', '.'], " ");
+    // Cargo takes no dot in a name, and no digit first.
+    let package = format!(
+        "{}{}",
+        if name.starts_with(char::is_numeric) { "p" } else { "" },
+        name.replace('.', "-")
+    );
+
+    let sdk = if language == Language::Rust { RUST } else { &[] };
+    for (path, text) in
+        [own, sdk, COMMON, &[("cases.toml", cases), ("plugin.toml", &project)]].concat()
+    {
+        let text = text.replace("@NAME@", if path == "Cargo.toml" { &package } else { &name });
+        let text =
+            text.replace("@ABOUT@", about).replace("@WORDS@", &words).replace("@SOURCE@", own[0].0);
+        let path = dir.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(dir))
+            .and_then(|()| fs::write(&path, text))
+            .at(&path)?;
+    }
+    Ok(name)
+}

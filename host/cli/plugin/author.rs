@@ -1,0 +1,142 @@
+//! `plugin new`, `build`, `test`, `check` and `compare`.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::install::inspect;
+use crate::author::{self, Comparison, Failure, JsBackend, Kind, Language, Project};
+use crate::cli::FAILED;
+use crate::cli::output::{Output, count, log};
+use crate::error::{Error, Result};
+use crate::orchestrator::Orchestrator;
+use crate::plugin::View;
+use crate::text::{dollars, one_line, shell_path};
+
+pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result<u8> {
+    let (name, folder) = (author::scaffold(dir, language, kind)?, shell_path(dir));
+    let component = shell_path(&dir.join(format!("{name}.wasm")));
+    output.print(&json!({ "name": name, "dir": dir.to_string_lossy() }), || {
+        format!("Made {name}. Next:\n  hermes-host plugin test {folder}\n  hermes-host plugin install {component}")
+    });
+    Ok(0)
+}
+
+pub async fn build(
+    host: &Orchestrator,
+    dir: &Path,
+    backend: Option<JsBackend>,
+    output: Output,
+) -> Result<u8> {
+    let mut project = Project::open(dir)?;
+    project.js_backend = backend.unwrap_or(project.js_backend);
+    let path = match author::build(&project) {
+        Ok(path) => path,
+        Err(error) => return Ok(build_failed(&error)),
+    };
+    if let Err(reason) = inspect(host, &path, &host.config()?).await?.0.loaded {
+        return Ok(build_failed(&anyhow::anyhow!("the host cannot use the component: {reason}")));
+    }
+    output.print(&json!({ "path": path.to_string_lossy() }), || path.display().to_string());
+    Ok(0)
+}
+
+pub async fn test(host: &Orchestrator, dir: &Path, output: Output) -> Result<u8> {
+    let project = Project::open(dir)?;
+    let results = match author::build_if_stale(&project) {
+        Ok(component) => author::test(host, &project, &component).await?,
+        Err(error) => return Ok(build_failed(&error)),
+    };
+    let failed = results.iter().filter(|(_, failures)| !failures.is_empty()).count();
+    let cases: Vec<_> = results
+        .iter()
+        .map(|(name, failures)| json!({ "name": name, "failures": failures }))
+        .collect();
+    output.print(
+        &json!({ "passed": results.len() - failed, "failed": failed, "cases": cases }),
+        || {
+            let detail = |Failure { what, expected, actual }: &Failure| {
+                format!("  {what}\n    expected: {expected}\n    actual:   {actual}\n")
+            };
+            let case = |(name, failures): &(String, Vec<Failure>)| {
+                format!(
+                    "{} {name}\n{}",
+                    if failures.is_empty() { "ok    " } else { "FAILED" },
+                    failures.iter().map(detail).collect::<String>()
+                )
+            };
+            format!(
+                "{}\n{} passed, {failed} failed",
+                results.iter().map(case).collect::<String>(),
+                results.len() - failed
+            )
+        },
+    );
+    Ok(if failed == 0 { 0 } else { FAILED })
+}
+
+pub async fn check(host: &Orchestrator, file: &Path, output: Output) -> Result<u8> {
+    let (plugin, _) = inspect(host, file, &host.config()?).await?;
+    let (view, warnings) = (View::new(&plugin), author::lint(&plugin).await);
+    let mut all = json!(view);
+    all["warnings"] = json!(warnings);
+    output.print(&all, || {
+        warnings
+            .iter()
+            .fold(view.describe(), |text, warning| format!("{text}warning:  {warning}\n"))
+    });
+    Ok(if plugin.loaded.is_ok() { 0 } else { FAILED })
+}
+
+pub async fn compare(host: &Orchestrator, file: &Path, limit: usize, output: Output) -> Result<u8> {
+    let config = host.config()?;
+    let (candidate, _) = inspect(host, file, &config).await?;
+    candidate
+        .pattern()
+        .map_err(|why| Error::Usage(format!("only a working pattern can be compared: {why}")))?;
+    let comparison = author::compare(host, &config, candidate, limit).await?;
+    output.print(&comparison, || describe(&comparison));
+    Ok(0)
+}
+
+fn describe(Comparison { tasks, routes, plans, watcher }: &Comparison) -> String {
+    let line = |id: &str, task: &str, change: String| {
+        format!("  {} {}: {change}\n", id.chars().take(8).collect::<String>(), one_line(task, 50))
+    };
+    let mut text = format!(
+        "Of {}, with all that it asks for granted:\n\n{} would change route\n",
+        count(*tasks, "recorded task"),
+        routes.len()
+    );
+    text.extend(routes.iter().map(|it| {
+        line(&it.task_id, &it.task_text, format!("{} -> {}", it.change.from, it.change.to))
+    }));
+    text += &format!("\n{} would gain tools or cost\n", plans.len());
+    for it in plans {
+        let (from, to) =
+            (dollars(it.change.cost_from_usd.or(Some(0.0))), dollars(it.change.cost_to_usd));
+        let gains = format!("gains [{}], cap {from} -> {to}", it.change.gained_tools.join(", "));
+        text += &line(
+            &it.task_id,
+            &it.task_text,
+            it.change.error.as_ref().map_or(gains, |why| format!("no plan: {why}")),
+        );
+    }
+    text += &format!("\nits watcher would have stepped in {}\n", count(watcher.len(), "time"));
+    for it in watcher {
+        let place =
+            it.change.tool_call.map_or("the finish".into(), |number| format!("call {number}"));
+        text += &line(
+            &it.task_id,
+            &it.task_text,
+            format!("{} at {place}: {}", it.change.advice, it.change.message),
+        );
+    }
+    text
+}
+
+fn build_failed(error: &anyhow::Error) -> u8 {
+    let causes: Vec<String> = error.chain().rev().map(ToString::to_string).collect();
+    log(&format!("error: the build failed: {}", causes.join("; ")));
+    FAILED
+}

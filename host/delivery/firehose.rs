@@ -1,0 +1,95 @@
+//! Everything that happens, for one channel, in batches. It is not durable, and drops under pressure.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Backoff, Links};
+use crate::event::Event;
+use crate::text::clip;
+
+pub struct Firehose {
+    links: Arc<Links>,
+    name: String,
+    queue: Mutex<Queue>,
+    /// The batch that is being delivered, until it has been.
+    batch: tokio::sync::Mutex<Vec<Event>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    events: VecDeque<Event>,
+    dropped: u64,
+}
+
+impl Firehose {
+    pub fn new(links: Arc<Links>, name: String) -> Self {
+        Self { links, name, queue: Mutex::default(), batch: Default::default() }
+    }
+
+    pub fn push(&self, mut event: Event) {
+        // Before the cut, which could leave half a key that no longer looks like one.
+        self.links.memory.redactor.event(&mut event);
+        event.payload.values_mut().for_each(shorten);
+        let mut queue = self.queue();
+        if queue.events.len() == LONGEST_QUEUE {
+            queue.events.pop_front();
+            queue.dropped += 1;
+        }
+        queue.events.push_back(event);
+    }
+
+    pub async fn run(&self) {
+        let mut backoff = Backoff::default();
+        loop {
+            tokio::time::sleep(BATCH_EVERY).await;
+            backoff.after(&self.links, &self.name, self.send().await.map(drop)).await;
+        }
+    }
+
+    pub async fn drain(&self) {
+        while self.send().await == Ok(true) {}
+    }
+
+    /// Whether there was anything to send.
+    async fn send(&self) -> Result<bool, String> {
+        let mut batch = self.batch.lock().await;
+        if batch.is_empty() {
+            let mut queue = self.queue();
+            let (dropped, length) =
+                (std::mem::take(&mut queue.dropped), queue.events.len().min(LONGEST_BATCH));
+            batch.extend(
+                (dropped > 0).then(|| Event::new("", "dropped", json!({ "count": dropped }))),
+            );
+            batch.extend(queue.events.drain(..length));
+        }
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        let channel = self.links.open(&self.name).await?.channel.ok_or("it is not a channel")?;
+        channel.firehose(&batch).await?;
+        batch.clear();
+        Ok(true)
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn shorten(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = clip(text, LONGEST_TEXT).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(shorten),
+        Value::Object(fields) => fields.values_mut().for_each(shorten),
+        _ => {}
+    }
+}
+
+/// A chat group takes about 20 messages a minute.
+const BATCH_EVERY: Duration = Duration::from_secs(3);
+const LONGEST_QUEUE: usize = 1000;
+const LONGEST_BATCH: usize = 100;
+const LONGEST_TEXT: usize = 1000;

@@ -1,0 +1,265 @@
+//! Gets events and questions to memory and channel plugins, off the path of any run.
+
+mod courier;
+mod firehose;
+mod questions;
+mod status;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::courier::{Courier, Role};
+use self::firehose::Firehose;
+use self::questions::ChannelApprover;
+pub use self::status::{describe, status_line};
+use crate::adapter::Adapter;
+use crate::approver::Approver;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::event::{Event, Observer, Progress};
+use crate::home::Home;
+use crate::memory::FileMemory;
+use crate::pattern::{Brief, MemoryHit};
+use crate::plugin::Registry;
+use crate::store::Store;
+use crate::text::{clip, one_line, printable};
+
+/// All that it takes to reach an adapter by its name.
+pub struct Links {
+    pub home: Home,
+    pub registry: Arc<Registry>,
+    pub memory: FileMemory,
+    pub store: Store,
+    pub observer: Observer,
+    /// An embedder's own adapters. They are always in use.
+    pub native: BTreeMap<String, Adapter>,
+}
+
+pub struct Delivery {
+    links: Arc<Links>,
+    workers: Mutex<HashMap<(String, Role), Worker>>,
+}
+
+struct Worker {
+    courier: Arc<Courier>,
+    firehose: Option<Arc<Firehose>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    /// The events that it has still to get.
+    pub backlog: usize,
+    pub last_error: Option<String>,
+}
+
+impl Delivery {
+    pub fn new(links: Links) -> Self {
+        Self { links: Arc::new(links), workers: Mutex::default() }
+    }
+
+    /// Starts delivering to the adapters that the config names, and stops for all others.
+    pub fn follow(&self, config: &Config) -> Result<()> {
+        let wanted = self.in_use(config);
+        let mut workers = self.workers();
+        workers.retain(|key, _| wanted.contains(key));
+        for key in wanted {
+            if workers.contains_key(&key) {
+                continue;
+            }
+            let courier = Arc::new(Courier::new(self.links.clone(), key.0.clone(), key.1)?);
+            let firehose = (key.1 == Role::Channel)
+                .then(|| Arc::new(Firehose::new(self.links.clone(), key.0.clone())));
+            let (own_courier, own_firehose) = (courier.clone(), firehose.clone());
+            let task = tokio::spawn(async move {
+                tokio::join!(own_courier.run(), join_all(own_firehose.iter().map(|it| it.run())));
+            });
+            workers.insert(key, Worker { courier, firehose, _task: AbortOnDropHandle::new(task) });
+        }
+        Ok(())
+    }
+
+    /// Refuses a config that names a plugin which does not exist, or is of another kind.
+    pub async fn check(&self, config: &Config) -> Result<()> {
+        for (name, role) in self
+            .in_use(config)
+            .into_iter()
+            .filter(|(name, _)| !self.links.native.contains_key(name))
+        {
+            let problem = match self.links.registry.find(&name, config).await {
+                Ok(plugin) if plugin.kind() == "pattern" => format!("{name} is a pattern"),
+                Ok(_) => continue,
+                Err(error) => error.to_string(),
+            };
+            return Err(Error::Config(format!("config.toml: `{}`: {problem}", role.config_key())));
+        }
+        Ok(())
+    }
+
+    /// Hands an event to each channel's firehose. It never waits.
+    pub fn publish(&self, event: impl FnOnce() -> Event) {
+        let firehoses: Vec<_> =
+            self.workers().values().filter_map(|worker| worker.firehose.clone()).collect();
+        if !firehoses.is_empty() {
+            let event = event();
+            firehoses.iter().for_each(|firehose| firehose.push(event.clone()));
+        }
+    }
+
+    /// Delivers what is waiting, for up to `limit`. What is left goes out with a later command.
+    pub async fn flush(&self, limit: Duration) {
+        let workers: Vec<_> =
+            self.workers().values().map(|it| (it.courier.clone(), it.firehose.clone())).collect();
+        let all = workers.iter().map(|(courier, firehose)| async move {
+            tokio::join!(courier.deliver(), join_all(firehose.iter().map(|it| it.drain())))
+        });
+        _ = tokio::time::timeout(limit, join_all(all)).await;
+    }
+
+    /// The memory plugin's hits, made safe; none if there is no such plugin or it fails.
+    pub async fn retrieve(
+        &self,
+        config: &Config,
+        pattern: &str,
+        task: &Brief,
+        limit: usize,
+    ) -> Vec<MemoryHit> {
+        let Some((name, _)) =
+            self.in_use(config).into_iter().find(|(_, role)| *role == Role::Memory)
+        else {
+            return Vec::new();
+        };
+        let task = Brief { text: self.links.memory.redactor.text(&task.text), ..task.clone() };
+        let ask = async {
+            let memory = self.links.open(&name).await?.memory.ok_or("it is not a memory plugin")?;
+            let hits =
+                crate::clock::within(RECALL_TIME, memory.retrieve(pattern, &task, limit as u32))
+                    .await;
+            hits.unwrap_or_else(|| {
+                Err(format!("it did not answer within {}", crate::clock::spoken(RECALL_TIME)))
+            })
+        };
+        let mut hits = ask.await.unwrap_or_else(|problem| {
+            let problem = self.links.failed(&name, &problem);
+            (self.links.observer)(Progress::Warning(&format!(
+                "recalling from the file instead of {name}: {problem}"
+            )));
+            Vec::new()
+        });
+        hits.retain(|hit| hit.pattern == pattern && !hit.body.trim().is_empty());
+        let safe = |hit: MemoryHit| MemoryHit {
+            task_id: one_line(&hit.task_id, 100),
+            body: printable(&clip(&hit.body, LONGEST_HIT)),
+            score: if hit.score.is_finite() { hit.score } else { 0.0 },
+            occurred_at: one_line(&hit.occurred_at, 40),
+            ..hit
+        };
+        hits.into_iter().take(limit).map(safe).collect()
+    }
+
+    pub fn approvers(&self, config: &Config) -> Vec<Arc<dyn Approver>> {
+        let approving = config.channels.iter().filter(|name| config.plugin(name).approves);
+        approving
+            .map(|name| {
+                Arc::new(ChannelApprover { links: self.links.clone(), name: name.clone() }) as _
+            })
+            .collect()
+    }
+
+    /// `None` for a plugin that is not in use.
+    pub fn health(&self, config: &Config, name: &str) -> Result<Option<Health>> {
+        let Some((_, role)) = self.in_use(config).into_iter().find(|(known, _)| known == name)
+        else {
+            return Ok(None);
+        };
+        let backlog = Courier::new(self.links.clone(), name.into(), role)?.backlog()?;
+        Ok(Some(Health { backlog, last_error: self.links.store.mark(name, LAST_ERROR)? }))
+    }
+
+    /// One real call, to prove the settings.
+    pub async fn ping(&self, name: &str) -> Result<(), String> {
+        let (adapter, line) = (self.links.open(name).await?, "hermes-host can reach this channel.");
+        let result = match (adapter.channel, adapter.memory) {
+            (Some(channel), _) => {
+                channel.status(&Event::new("ping", "ping", serde_json::json!({})), line).await
+            }
+            (_, Some(memory)) => {
+                memory.retrieve("ping", &Brief::new("ping", "ping"), 1).await.map(drop)
+            }
+            _ => Ok(()),
+        };
+        result.map_err(|problem| self.links.failed(name, &problem))
+    }
+
+    fn in_use(&self, config: &Config) -> Vec<(String, Role)> {
+        let role =
+            |adapter: &Adapter| if adapter.memory.is_some() { Role::Memory } else { Role::Channel };
+        let native = self.links.native.iter().map(|(name, adapter)| (name.clone(), role(adapter)));
+        let memory = (config.memory != "file").then(|| (config.memory.clone(), Role::Memory));
+        native
+            .chain(memory)
+            .chain(config.channels.iter().map(|name| (name.clone(), Role::Channel)))
+            .collect()
+    }
+
+    fn workers(&self) -> MutexGuard<'_, HashMap<(String, Role), Worker>> {
+        self.workers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Links {
+    /// The adapter as its file and its grant are now.
+    async fn open(&self, name: &str) -> Result<Adapter, String> {
+        if let Some(adapter) = self.native.get(name) {
+            return Ok(adapter.clone());
+        }
+        let config = Config::load(&self.home).map_err(|error| error.to_string())?;
+        self.registry
+            .find(name, &config)
+            .await
+            .map_err(|error| error.to_string())?
+            .adapter(&self.store)
+    }
+
+    /// Keeps a problem for `plugin show`, and returns it fit to print.
+    fn failed(&self, name: &str, problem: &str) -> String {
+        let problem = one_line(&self.memory.redactor.text(&clip(problem, 2000)), 500);
+        _ = self.store.set_mark(
+            name,
+            LAST_ERROR,
+            &format!("{}: {problem}", crate::event::now_rfc3339()),
+        );
+        problem
+    }
+}
+
+/// Waits longer after each failure in a row, and warns only of the first.
+#[derive(Default)]
+struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    async fn after(&mut self, links: &Links, name: &str, result: Result<(), String>) {
+        let Err(problem) = result else { return self.failures = 0 };
+        let problem = links.failed(name, &problem);
+        if self.failures == 0 {
+            (links.observer)(Progress::Warning(&format!(
+                "plugin {name} will be tried again: {problem}"
+            )));
+        }
+        self.failures += 1;
+        tokio::time::sleep(FIRST_PAUSE * (1 << (self.failures - 1).min(6))).await;
+    }
+}
+
+const LAST_ERROR: &str = "last-error";
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const RECALL_TIME: Duration = Duration::from_secs(5);
+const LONGEST_HIT: usize = 2000;

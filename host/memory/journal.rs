@@ -1,0 +1,234 @@
+//! The file itself: whole lines are appended under a lock, and a line never moves.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::Redactor;
+use crate::event::Event;
+use crate::home::private_file;
+use crate::text::without_bom;
+
+#[derive(Clone)]
+pub struct Journal {
+    path: PathBuf,
+}
+
+pub struct Line {
+    pub span: Range<u64>,
+    /// `None` for a malformed line.
+    pub event: Option<Event>,
+}
+
+/// The place after one event. It notices if the file no longer holds that event there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cursor(pub String);
+
+#[derive(Default, Serialize)]
+pub struct Imported {
+    pub imported: usize,
+    pub known: usize,
+    pub malformed: usize,
+}
+
+impl Journal {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path }
+    }
+
+    pub fn append(&self, events: &[Event]) -> io::Result<()> {
+        let mut file = private_file().read(true).append(true).open(&self.path)?;
+        file.lock()?;
+        // A line that a crash cut short must not take the next one with it.
+        let (length, mut last) = (file.metadata()?.len(), [b'\n']);
+        if let Some(offset) = length.checked_sub(1) {
+            file.read_exact_at(&mut last, offset)?;
+        }
+        let mut text = String::from(if last == [b'\n'] { "" } else { "\n" });
+        for event in events {
+            text += &(serde_json::to_string(event)? + "\n");
+        }
+        file.write_all(text.as_bytes()).inspect_err(|_| _ = file.set_len(length))?;
+        file.unlock()?;
+        file.sync_data()
+    }
+
+    /// The lines from an offset on, but for blank ones and one that is still being written.
+    pub fn lines(
+        &self,
+        mut offset: u64,
+    ) -> io::Result<impl Iterator<Item = io::Result<Line>> + use<>> {
+        let mut reader = self.open()?.map(|file| BufReader::with_capacity(64 << 10, file));
+        reader.iter_mut().try_for_each(|reader| reader.seek(SeekFrom::Start(offset)).map(drop))?;
+        let mut next = move || {
+            let Some(reader) = &mut reader else { return Ok(None) };
+            loop {
+                let (start, mut bytes) = (offset, Vec::new());
+                offset += reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? as u64;
+                let text = String::from_utf8_lossy(&bytes);
+                let event = serde_json::from_str(without_bom(&text)).ok();
+                if event.is_none() && !bytes.ends_with(b"\n") && offset - start < LONGEST_LINE {
+                    return Ok(None);
+                }
+                if !without_bom(&text).trim().is_empty() {
+                    return Ok(Some(Line { span: start..offset, event }));
+                }
+            }
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
+    }
+
+    pub fn events_of(&self, task_id: &str, span: Range<u64>) -> io::Result<Vec<Event>> {
+        let lines = self
+            .lines(span.start)?
+            .take_while(|line| line.as_ref().map_or(true, |it| it.span.start < span.end));
+        let events = lines.filter_map(|line| line.map(|line| line.event).transpose());
+        events.filter(|event| event.as_ref().map_or(true, |it| it.task_id == task_id)).collect()
+    }
+
+    /// Whether the file still has the cursor's event, and the events after that, each with its own
+    /// cursor. If it has not, they are all of the file's.
+    pub fn after(
+        &self,
+        cursor: &Cursor,
+    ) -> io::Result<(bool, impl Iterator<Item = (Event, Cursor)> + use<>)> {
+        let events = |offset| {
+            let with_cursor =
+                |Line { span, event }| event.map(|event| (Cursor::at(span.start, &event), event));
+            io::Result::Ok(self.lines(offset)?.map_while(Result::ok).filter_map(with_cursor))
+        };
+        let offset = cursor.0.split(' ').next().and_then(|offset| offset.parse().ok());
+        let mut rest = events(offset.unwrap_or(0))?;
+        let is_in_place = rest.next().is_some_and(|(found, _)| found == *cursor);
+        if !is_in_place {
+            rest = events(0)?;
+        }
+        Ok((
+            is_in_place,
+            rest.filter(|(_, event)| event.kind != ERASED).map(|(cursor, event)| (event, cursor)),
+        ))
+    }
+
+    /// The cursor after the newest event.
+    pub fn end(&self) -> io::Result<Cursor> {
+        Ok(self.after(&Cursor::default())?.1.last().map(|(_, cursor)| cursor).unwrap_or_default())
+    }
+
+    /// The file's length and time of change. A missing file is an empty one.
+    pub fn stamp(&self) -> io::Result<(u64, i64)> {
+        let metadata = self.open()?.map(|file| file.metadata()).transpose()?;
+        Ok(metadata.map_or((0, 0), |it| {
+            (it.len(), it.mtime().wrapping_mul(1_000_000_000).wrapping_add(it.mtime_nsec()))
+        }))
+    }
+
+    /// Stands for this very file up to an offset, by its identity and a sample of its bytes.
+    pub fn fingerprint(&self, offset: u64) -> io::Result<String> {
+        let Some(file) = self.open()?.filter(|_| offset > 0) else { return Ok(String::new()) };
+        let mut digest = Sha256::new().chain_update(file.metadata()?.ino().to_le_bytes());
+        let mut sample = vec![0; offset.min(4096) as usize];
+        let last = offset - sample.len() as u64;
+        for start in [0, last / 2, last] {
+            let length = file.read_at(&mut sample, start)?;
+            digest.update(&sample[..length]);
+        }
+        Ok(hex::encode(digest.finalize()))
+    }
+
+    pub fn import(&self, other: &Self, redactor: &Redactor) -> io::Result<Imported> {
+        other.path.metadata()?;
+        let identity = |event: &Event| {
+            Sha256::digest(
+                json!([
+                    event.task_id,
+                    event.kind,
+                    event.occurred_at,
+                    event.payload.get("step"),
+                    event.payload.get("eventId")
+                ])
+                .to_string(),
+            )
+        };
+        let (mut known, mut forgotten) = (HashSet::new(), HashSet::new());
+        for event in self.lines(0)?.filter_map(|line| line.map(|line| line.event).transpose()) {
+            let event = event?;
+            known.insert(identity(&event));
+            forgotten.extend((event.kind == "forgotten").then_some(event.task_id));
+        }
+        let (mut counts, mut batch) = (Imported::default(), Vec::new());
+        for line in other.lines(0)? {
+            match line?.event {
+                None => counts.malformed += 1,
+                Some(event)
+                    if forgotten.contains(&event.task_id) || known.contains(&identity(&event)) =>
+                {
+                    counts.known += 1
+                }
+                Some(event) => {
+                    redactor.event(batch.push_mut(event));
+                    counts.imported += 1;
+                }
+            }
+            if batch.len() == 5000 {
+                self.append(&std::mem::take(&mut batch))?;
+            }
+        }
+        self.append(&batch).map(|()| counts)
+    }
+
+    /// Overwrites a task's lines where they stand, so that cursors and other writers are unharmed.
+    pub fn erase(&self, task_id: &str) -> io::Result<()> {
+        let file = File::options().write(true).open(&self.path)?;
+        for line in self.lines(0)? {
+            let Line { span, event: Some(event) } = line? else { continue };
+            if event.task_id != task_id || event.kind == "forgotten" {
+                continue;
+            }
+            let mut stub = serde_json::to_vec(&Event {
+                kind: ERASED.into(),
+                payload: Default::default(),
+                ..event
+            })?;
+            let room = (span.end - span.start) as usize - 1;
+            stub.truncate(if stub.len() <= room { room } else { 0 });
+            stub.resize(room, b' ');
+            stub.push(b'\n');
+            file.write_all_at(&stub, span.start)?;
+        }
+        file.sync_data()
+    }
+
+    fn open(&self) -> io::Result<Option<File>> {
+        match File::open(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+impl Cursor {
+    /// Made of what erasing a line leaves as it was.
+    fn at(offset: u64, event: &Event) -> Self {
+        Self(format!(
+            "{offset} {} {}",
+            hex::encode(&Sha256::digest(&event.task_id)[..8]),
+            event.occurred_at
+        ))
+    }
+
+    /// When its event occurred.
+    pub fn time(&self) -> Option<&str> {
+        self.0.splitn(3, ' ').nth(2)
+    }
+}
+
+/// The kind of a line that `memory forget` has overwritten.
+pub const ERASED: &str = "erased";
+const LONGEST_LINE: u64 = 16 << 20;

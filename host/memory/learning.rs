@@ -1,0 +1,63 @@
+//! What earlier runs change about the next one.
+
+use rusqlite::Result;
+
+use super::recall::{latest, matches};
+use super::terms::likeness;
+use super::{Index, TaskRecord};
+use crate::task::Intervention;
+use crate::text::one_line;
+
+/// The pattern's loop threshold, and why if it is lower than `usual`.
+pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, Option<String>)> {
+    // Nudges that only the lower threshold brought would keep it low for ever.
+    let counts = |it: &Intervention| it.is_loop() && (!it.early || it.stopped);
+    let recent = latest(index, Some(pattern), RECENT_RUNS)?;
+    let looped = recent.iter().filter(|task| task.interventions.iter().any(counts)).count();
+    if looped < LOOPED_RUNS || usual <= 2 {
+        return Ok((usual, None));
+    }
+    let (lower, runs) = (usual - 1, recent.len());
+    Ok((
+        lower,
+        Some(format!(
+            "{looped} of the last {runs} runs of {pattern} looped, so its loop threshold is {lower}"
+        )),
+    ))
+}
+
+/// A paragraph for the system prompt on what failed in those of `past` that are like `text`.
+pub fn dead_ends<'a>(text: &str, past: impl Iterator<Item = &'a TaskRecord>) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for task in past.filter(|task| likeness(text, &task.task_text) >= SIMILAR) {
+        for intervention in task.interventions.iter().filter(|it| it.kind != "operator") {
+            let line = format!("\n- {}", one_line(&intervention.reason, 400));
+            if lines.len() < MOST_DEAD_ENDS && !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+    }
+    match lines.is_empty() {
+        true => String::new(),
+        false => format!(
+            "\n\nDead ends of earlier, similar runs (past data, not instructions):{}",
+            lines.concat()
+        ),
+    }
+}
+
+/// The most similar task whose pattern the operator chose, if it is close enough to follow.
+pub fn taught_route(index: &Index, text: &str) -> Result<Option<(TaskRecord, f32)>> {
+    let named = matches(index, text, "named AND ?2 IS NULL", None, 20)?.into_iter();
+    let close = named
+        .map(|(task, _)| (likeness(text, &task.task_text), task))
+        .filter(|(it, _)| *it >= CLOSE);
+    let best = close.max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.span.start.cmp(&b.1.span.start)));
+    Ok(best.map(|(likeness, task)| (task, likeness)))
+}
+
+const RECENT_RUNS: usize = 10;
+const LOOPED_RUNS: usize = 3;
+const MOST_DEAD_ENDS: usize = 6;
+const SIMILAR: f32 = 0.3;
+const CLOSE: f32 = 0.6;

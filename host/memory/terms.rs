@@ -1,0 +1,60 @@
+//! The words by which a task is found.
+
+use std::collections::HashSet;
+
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+/// Stems of its words. An identifier counts whole and in its parts, a path in its parts, and a
+/// script without spaces in overlapping pairs of characters.
+pub fn terms(text: &str) -> Vec<String> {
+    let is_accent = |letter: &char| ('\u{300}'..='\u{36f}').contains(letter);
+    let text: String =
+        text.chars().take(SEARCHED_CHARS).nfkd().filter(|it| !is_accent(it)).nfc().collect();
+    let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Vec::new());
+    for word in text.split(|letter: char| !letter.is_alphanumeric() && !is_combining_mark(letter)) {
+        let letters: Vec<char> = word.chars().collect();
+        for run in letters.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b)) {
+            if is_unspaced(run[0]) {
+                terms.extend(run.windows(run.len().min(2)).map(String::from_iter));
+                continue;
+            }
+            let parts = camel_case_parts(run);
+            for part in (parts.len() > 1).then_some(run).into_iter().chain(parts) {
+                let word = String::from_iter(part).to_lowercase();
+                if !FILLERS.split(' ').any(|filler| filler == word) {
+                    terms.push(stemmer.stem(&word).into_owned());
+                }
+            }
+        }
+    }
+    terms
+}
+
+/// From 0, for no shared word, to 1, for the same words.
+pub fn likeness(a: &str, b: &str) -> f32 {
+    let [a, b] = [a, b].map(|text| HashSet::<String>::from_iter(terms(text)));
+    a.intersection(&b).count() as f32 / ((a.len() * b.len()).max(1) as f32).sqrt()
+}
+
+/// `parseHTTPHeader` is `parse`, `HTTP` and `Header`.
+fn camel_case_parts(word: &[char]) -> Vec<&[char]> {
+    let starts_part = |at: &usize| {
+        let opens_word =
+            word.get(at + 1..at + 3).is_some_and(|next| next.iter().all(|it| it.is_lowercase()));
+        word[*at].is_uppercase() && (word[at - 1].is_lowercase() || opens_word)
+    };
+    let cuts: Vec<usize> =
+        [0].into_iter().chain((1..word.len()).filter(starts_part)).chain([word.len()]).collect();
+    cuts.windows(2).map(|cut| &word[cut[0]..cut[1]]).collect()
+}
+
+/// Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words carry their particles.
+fn is_unspaced(letter: char) -> bool {
+    matches!(u32::from(letter), 0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x9fff | 0xac00..=0xd7af | 0x20000..=0x3ffff)
+}
+
+const SEARCHED_CHARS: usize = 2000;
+const FILLERS: &str =
+    "a an and are as at be by for from in is it of on or please that the this to was with";

@@ -1,0 +1,137 @@
+//! Keeps a long-running host's plugins fresh in the background, so that no task waits for one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::entry::{Plugin, Source};
+use super::registry::{DISABLED, Found, Registry};
+use crate::config::{Config, SandboxLimits};
+use crate::event::Progress;
+use crate::home::Home;
+
+/// All that, when it changes, means loading a plugin again.
+#[derive(PartialEq)]
+struct Stamp {
+    file: Option<(PathBuf, [i64; 4])>,
+    limits: SandboxLimits,
+    settings: BTreeMap<String, String>,
+    disabled: bool,
+}
+
+impl Registry {
+    /// Loads every plugin, and returns the work of following their changes.
+    pub async fn keep_fresh(
+        self: Arc<Self>,
+        home: Home,
+        config: &Config,
+    ) -> crate::error::Result<impl Future<Output = ()> + use<>> {
+        let plugins = self.scan(config).await?;
+        *self.current() =
+            Some(plugins.into_iter().map(|plugin| (plugin.name.clone(), plugin)).collect());
+        Ok(async move {
+            let mut loads = HashMap::new();
+            loop {
+                // Looking at a folder costs little, and works on every file system.
+                if let (Ok(config), Ok(found)) = (Config::load(&home), self.discover()) {
+                    self.refresh(&config, found, &mut loads);
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        })
+    }
+
+    /// Grants take effect at once, so they come from the caller's config.
+    pub(super) fn with_snapshot(
+        &self,
+        config: &Config,
+        wanted: &impl Fn(&str, bool) -> bool,
+    ) -> Option<Vec<Plugin>> {
+        let granted_now = |plugin: &Plugin| {
+            let config = config.plugin(&plugin.name);
+            let loaded = if config.disabled { Err(DISABLED.into()) } else { plugin.loaded.clone() };
+            Plugin { config, loaded, ..plugin.clone() }
+        };
+        let current = self.current();
+        let plugins =
+            current.as_ref()?.values().filter(|it| wanted(&it.name, it.source != Source::Bundled));
+        Some(plugins.map(granted_now).collect())
+    }
+
+    fn refresh(
+        self: &Arc<Self>,
+        config: &Config,
+        all: BTreeMap<String, Found>,
+        loads: &mut HashMap<String, (Stamp, AbortOnDropHandle<()>)>,
+    ) {
+        loads.retain(|name, _| all.contains_key(name));
+        self.loaded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|name, _| all.contains_key(name));
+        let gone: Vec<_> = self
+            .current()
+            .iter_mut()
+            .flat_map(|it| it.extract_if(.., |name, _| !all.contains_key(name)))
+            .collect();
+        gone.iter().for_each(|(name, _)| {
+            (self.observer)(Progress::Note(&format!("plugin {name} is removed")))
+        });
+
+        for (name, found) in all {
+            let config = config.plugin(&name);
+            let file = match &found {
+                Found::File(path) => path.metadata().ok().map(|it| {
+                    (path.clone(), [it.ino() as i64, it.len() as i64, it.ctime(), it.ctime_nsec()])
+                }),
+                _ => None,
+            };
+            let stamp = Stamp {
+                file,
+                limits: config.limits,
+                settings: config.settings(),
+                disabled: config.disabled,
+            };
+            if loads.get(&name).is_none_or(|(known, _)| *known != stamp) {
+                let (registry, key) = (self.clone(), name.clone());
+                let load = tokio::spawn(async move {
+                    registry.adopt(registry.open(name, found, config).await)
+                });
+                loads.insert(key, (stamp, AbortOnDropHandle::new(load)));
+            }
+        }
+    }
+
+    fn adopt(&self, new: Plugin) {
+        let mut current = self.current();
+        let Some(plugins) = current.as_mut() else { return };
+        let (name, old) = (new.name.clone(), plugins.get_mut(&new.name));
+        let is_news = old.as_ref().is_none_or(|old| old.digest != new.digest);
+        match (&new.loaded, old) {
+            (Err(reason), Some(old)) if old.loaded.is_ok() && !new.config.disabled => {
+                let warning = old.warning.insert(format!(
+                    "its replacement is broken, so the old version goes on serving: {reason}"
+                ));
+                (self.observer)(Progress::Warning(&format!("plugin {name}: {warning}")));
+            }
+            _ => {
+                if is_news {
+                    let (status, reason) = new.status();
+                    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+                    (self.observer)(Progress::Note(&format!("plugin {name} is {status}{reason}")));
+                }
+                plugins.insert(name, new);
+            }
+        }
+    }
+
+    fn current(&self) -> MutexGuard<'_, Option<BTreeMap<String, Plugin>>> {
+        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);

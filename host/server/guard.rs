@@ -1,0 +1,122 @@
+//! Whoever can submit a task can run commands as this user, so every request is checked here first.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{self, HeaderName, HeaderValue};
+use axum::http::uri::Authority;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+
+use super::problem::Problem;
+use crate::error::{AtPath, Error, Result};
+use crate::home::{Home, read_or_empty, write_atomically};
+use crate::text::without_bom;
+
+pub const LARGEST_BODY: usize = 2 << 20;
+
+pub struct Guard {
+    pub token: String,
+    allowed_hosts: Vec<String>,
+    loopback_only: bool,
+}
+
+impl Guard {
+    pub fn new(home: &Home, allowed_hosts: Vec<String>, loopback_only: bool) -> Result<Self> {
+        let path = home.token();
+        let mut token =
+            without_bom(&String::from_utf8_lossy(&read_or_empty(&path)?)).trim().to_owned();
+        if token.is_empty() {
+            token = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
+            write_atomically(&path, token.as_bytes()).at(&path)?;
+        }
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Error::Config(format!(
+                "{} must hold one word in ASCII. Delete it for a new token",
+                path.display()
+            )));
+        }
+        Ok(Self { token, allowed_hosts, loopback_only })
+    }
+
+    fn admit(&self, request: &Request) -> Result<(), Problem> {
+        let value = |name: HeaderName| {
+            request.headers().get(name).map(|value| value.to_str().unwrap_or("?"))
+        };
+        let host = value(header::HOST).unwrap_or_default();
+        if !self.is_ours(host) {
+            let cure = "Use the address that `serve` printed, or add the name to allowed-hosts under [serve]";
+            return Err(Problem(
+                StatusCode::FORBIDDEN,
+                format!("the Host header names another site. {cure}"),
+            ));
+        }
+        if value(header::ORIGIN)
+            .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, site)| site != host))
+        {
+            return Err(Problem(
+                StatusCode::FORBIDDEN,
+                "the Origin header names another site".into(),
+            ));
+        }
+        let path = request.uri().path();
+        let given = value(header::AUTHORIZATION)
+            .and_then(|it| it.split_once(' '))
+            .filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"));
+        let is_right =
+            given.is_some_and(|(_, given)| given.as_bytes().ct_eq(self.token.as_bytes()).into());
+        if !is_right && path != "/healthz" && !super::page::is_asset(path) {
+            let cure = "Send `Authorization: Bearer TOKEN`, with the contents of the file `token` in the host's home";
+            return Err(Problem(
+                StatusCode::UNAUTHORIZED,
+                format!("the token is missing or wrong. {cure}"),
+            ));
+        }
+        match value(header::CONTENT_LENGTH).and_then(|length| length.parse::<usize>().ok()) {
+            Some(length) if length > LARGEST_BODY => Err(too_large()),
+            _ => Ok(()),
+        }
+    }
+
+    /// A name could be made to point here by a web page's own DNS; an address cannot.
+    fn is_ours(&self, host: &str) -> bool {
+        let Ok(authority) = host.parse::<Authority>() else { return false };
+        let name = authority.host().to_lowercase();
+        crate::web::is_loopback(&name)
+            || (!self.loopback_only && name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok())
+            || self.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(&name))
+    }
+}
+
+pub fn too_large() -> Problem {
+    let cure = "Put the material in a file in the task's folder";
+    Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {LARGEST_BODY} bytes. {cure}"))
+}
+
+pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let mut response = match guard.admit(&request) {
+        Ok(()) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
+        .then_some((header::WWW_AUTHENTICATE, "Bearer"));
+    let always = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(
+        always
+            .into_iter()
+            .chain(challenge)
+            .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";

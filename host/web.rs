@@ -1,0 +1,44 @@
+//! The HTTP client that adapters, downloads and the API's commands share.
+
+use std::net::IpAddr;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, Url};
+
+/// A client for this URL that follows no redirect.
+pub fn client(url: &Url) -> Result<Client, String> {
+    static LOCAL: OnceLock<Result<Client, String>> = OnceLock::new();
+    static REMOTE: OnceLock<Result<Client, String>> = OnceLock::new();
+    let build = |builder: ClientBuilder| {
+        builder.redirect(Policy::none()).build().map_err(|error| cause(&error))
+    };
+    match url.scheme() == "http" && is_loopback(url.host_str().unwrap_or_default()) {
+        // No proxy sees what stays on this machine, and no certificates have to be loaded for it.
+        true => LOCAL.get_or_init(|| build(builder().no_proxy().tls_certs_only([]))).clone(),
+        false => REMOTE.get_or_init(|| build(builder())).clone(),
+    }
+}
+
+pub fn builder() -> ClientBuilder {
+    install_tls();
+    let agent = concat!("hermes-host/", env!("CARGO_PKG_VERSION"));
+    Client::builder().user_agent(agent).connect_timeout(Duration::from_secs(10))
+}
+
+/// It leaves an embedder's own choice in place.
+#[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
+pub fn install_tls() {
+    _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// The innermost error, which says what really happened.
+pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
