@@ -57,7 +57,7 @@ pub(super) fn latest(
     )
 }
 
-/// By BM25, and the newest first among equals. `filter` may use `value` as `?2`.
+/// By BM25, with a fifth more for the newest task and a tenth for the hundredth newest. `filter` may use `value` as `?2`.
 ///
 /// Scoring every task that shares a common word would take too long in a large memory. The
 /// candidates are the newest tasks that hold each word, which for a rare word is all that hold it.
@@ -88,7 +88,7 @@ pub(super) fn matches(
     }
 
     let mut ranking = index.db.prepare(
-        "SELECT rowid, -bm25(words) AS score FROM words
+        "SELECT rowid, -bm25(words) * (1 + 20.0 / (100 + (SELECT max(id) FROM tasks) - rowid)) AS score FROM words
          WHERE words MATCH ?1 AND rowid >= ?2 AND +rowid IN (SELECT value FROM json_each(?3))
          ORDER BY score DESC, rowid DESC LIMIT ?4",
     )?;

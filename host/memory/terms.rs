@@ -13,6 +13,13 @@ pub fn terms(text: &str) -> Vec<String> {
     let text: String =
         text.chars().take(SEARCHED_CHARS).nfkd().filter(|it| !is_accent(it)).nfc().collect();
     let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Vec::new());
+    // A version says much as a whole, and little in its parts.
+    let dotted = text
+        .split(|letter: char| !letter.is_ascii_digit() && letter != '.')
+        .map(|it| it.trim_matches('.'));
+    terms.extend(
+        dotted.filter(|number| number.contains('.')).map(|number| number.replace('.', "·")),
+    );
     for word in text.split(|letter: char| !letter.is_alphanumeric() && !is_combining_mark(letter)) {
         let letters: Vec<char> = word.chars().collect();
         for run in letters.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b)) {
