@@ -56,4 +56,12 @@ pub async fn until(deadline: Option<Instant>) {
     }
 }
 
+/// The future's output, or never if there is no future.
+pub async fn output<F: Future + Unpin>(future: &mut Option<F>) -> F::Output {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
+}
+
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);

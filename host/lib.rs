@@ -33,6 +33,7 @@ mod event;
 mod gate;
 mod grant;
 mod home;
+mod json;
 mod memory;
 mod orchestrator;
 mod pattern;

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::agent::AgentEvent;
 use crate::error::{Error, Result};
-use crate::runner::claude::{Lines, Message, decode};
+use crate::runner::claude::{Message, decode};
+use crate::runner::lines::Lines;
 use crate::store::{Line, RUN_LOG_VERSION};
 use crate::supervisor::{Action, Input, Kind, Settings, Supervisor};
 

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use sha2::{Digest, Sha256};
+
 /// Spells out whatever could drive a terminal or reorder a line. Newlines and tabs stay.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -85,6 +87,24 @@ pub fn dollars(usd: Option<f64>) -> String {
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
+
+/// Keeps both ends. The digest keeps outputs apart that differ only in the middle.
+pub fn bounded(text: &str) -> String {
+    if text.len() <= 2 * KEPT_END_BYTES {
+        return text.into();
+    }
+    let head = text.floor_char_boundary(KEPT_END_BYTES);
+    let tail = text.ceil_char_boundary(text.len() - KEPT_END_BYTES);
+    let mark = format!("\n[{} bytes cut, {}]\n", tail - head, short_digest(&text[head..tail]));
+    [&text[..head], &mark, &text[tail..]].concat()
+}
+
+/// In letters, so that it does not pass for a number that changes by itself.
+pub fn short_digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(12).map(|byte| char::from(b'g' + byte % 20)).collect()
+}
+
+const KEPT_END_BYTES: usize = 16 << 10;
 
 fn is_unsafe(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -84,6 +84,10 @@ pub enum Command {
     Serve(Serve),
     #[command(flatten)]
     Client(Box<Client>),
+    /// Check the agents, the home folder and the plugins
+    Doctor(AgentArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     /// Look into what the host remembers
     #[command(subcommand)]
     Memory(Memory),

@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod demo;
+mod doctor;
 mod history;
 mod live;
 mod memory;
@@ -71,6 +72,21 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             serve::serve(serve, builder_with(global, LiveView::for_many(global.verbose))).await
         }
         Command::Client(command) => client::run(&host()?, *command, output).await,
+        Command::Doctor(agent) => {
+            doctor::doctor(&agent.apply(builder(global)).build()?, output).await
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut <Cli as clap::CommandFactory>::command(),
+                "hermes-host",
+                &mut script,
+            );
+            let script = String::from_utf8_lossy(&script);
+            output.print(&script, || script.to_string());
+            Ok(0)
+        }
         Command::Memory(command) => memory::memory(&host()?, command, output).await,
         // An author wants to see what a trap left behind.
         Command::Plugin(command @ args::Plugin::Test { .. }) => {

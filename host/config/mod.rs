@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::edit::{remove_grant, write_grant};
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
-pub use self::runner::RunnerConfig;
+pub use self::runner::Profile;
 use crate::clock::deserialize_duration;
 use crate::error::{Error, Result};
 use crate::home::{Home, read_or_empty};
@@ -28,7 +28,8 @@ pub struct Config {
     pub routing_model: Option<String>,
     pub worktree_dir: Option<PathBuf>,
     pub serve: ServeConfig,
-    pub runners: BTreeMap<String, RunnerConfig>,
+    #[serde(deserialize_with = "runner::over_built_in")]
+    pub runners: BTreeMap<String, Profile>,
     pub fallback_pattern: Option<String>,
     pub runner: String,
     pub claude_bin: PathBuf,
@@ -68,7 +69,7 @@ impl Default for Config {
             routing_model: None,
             worktree_dir: None,
             serve: ServeConfig::default(),
-            runners: BTreeMap::new(),
+            runners: runner::built_in(),
             fallback_pattern: None,
             runner: "claude".into(),
             claude_bin: "claude".into(),

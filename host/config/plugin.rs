@@ -160,7 +160,7 @@ impl Default for SandboxLimits {
             return_bytes: 2 << 20,
             log_bytes: 64 << 10,
             file_bytes: 64 << 20,
-            compile_timeout: Duration::from_mins(2),
+            compile_timeout: Duration::from_mins(5),
         }
     }
 }

@@ -26,7 +26,7 @@ impl Role {
 
 pub struct Courier {
     links: Arc<Links>,
-    name: String,
+    pub name: String,
     role: Role,
     /// Keeps a flush and the worker from delivering at once.
     turn: tokio::sync::Mutex<()>,

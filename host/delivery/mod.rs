@@ -117,7 +117,9 @@ impl Delivery {
         let workers: Vec<_> =
             self.workers().values().map(|it| (it.courier.clone(), it.firehose.clone())).collect();
         let all = workers.iter().map(|(courier, firehose)| async move {
-            tokio::join!(courier.deliver(), join_all(firehose.iter().map(|it| it.drain())))
+            let (delivered, _) =
+                tokio::join!(courier.deliver(), join_all(firehose.iter().map(|it| it.drain())));
+            delivered.map_err(|problem| self.links.failed(&courier.name, &problem))
         });
         _ = tokio::time::timeout(limit, join_all(all)).await;
     }

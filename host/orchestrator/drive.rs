@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::Control;
 use super::review::{Decision, Reviewer};
 use crate::agent::{AgentCommand, AgentEvent, ToolCall};
-use crate::clock::until;
+use crate::clock::{output, until};
 use crate::event::{Progress, now_rfc3339};
 use crate::runner::{Link, RunSpec, Runner};
 use crate::store::Reservation;
@@ -37,6 +37,8 @@ pub struct Drive<'a> {
     waiting: VecDeque<ToolCall>,
     review: Option<BoxFuture<'static, Decision>>,
     held: bool,
+    /// Some calls run without asking, so the watcher hears of all that are announced.
+    is_unvetoed: bool,
     check: Option<BoxFuture<'static, (Input, Option<bool>)>>,
     /// A message is on its way to the agent.
     steering: bool,
@@ -64,6 +66,7 @@ impl<'a> Drive<'a> {
             waiting: VecDeque::new(),
             review: None,
             held: false,
+            is_unvetoed: false,
             check: None,
             steering: false,
             in_flight: None,
@@ -75,7 +78,7 @@ impl<'a> Drive<'a> {
 
     pub async fn run(mut self, runner: &dyn Runner, spec: &RunSpec, control: &Control) -> Report {
         let (mut link, commands, mut events) = Link::new();
-        self.commands = Some(commands);
+        (self.commands, self.is_unvetoed) = (Some(commands), !runner.abilities().veto);
         let mut agent = pin!(runner.run(spec, &mut link));
         let result = loop {
             let deadline = self.supervisor.deadline().and_then(|at| self.started.checked_add(at));
@@ -133,6 +136,9 @@ impl<'a> Drive<'a> {
             AgentEvent::Result { id, output, failed } => {
                 self.reviewer.watch.iter().for_each(|watch| watch.finished(id, output, *failed));
                 self.withdraw(id);
+            }
+            AgentEvent::Call(call) if self.is_unvetoed => {
+                self.reviewer.watch.iter().for_each(|watch| watch.started(call.clone()))
             }
             AgentEvent::Delivered => {
                 self.steering = false;
@@ -299,14 +305,6 @@ impl<'a> Drive<'a> {
         if let Some(commands) = &self.commands {
             _ = commands.send(command);
         }
-    }
-}
-
-/// The future's output, or never if there is no future.
-async fn output<T>(future: &mut Option<BoxFuture<'static, T>>) -> T {
-    match future {
-        Some(future) => future.await,
-        None => std::future::pending().await,
     }
 }
 

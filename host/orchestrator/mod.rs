@@ -37,6 +37,7 @@ use crate::pattern::{Brief, MemoryHit};
 use crate::plugin::{Plugin, Registry};
 use crate::router::{Route, Router};
 use crate::runner::Runner;
+use crate::runner::acp::Acp;
 use crate::runner::claude::Claude;
 use crate::store::{Ledger, Store};
 use crate::task::{Outcome, Task, check_text};
@@ -189,7 +190,16 @@ impl Orchestrator {
             let binary = self.claude_bin.clone().unwrap_or_else(configured);
             return Ok(Arc::new(Claude { binary, steer: self.steer.unwrap_or(config.steer) }));
         }
-        let known: Vec<&str> = self.runners.keys().map(String::as_str).chain(["claude"]).collect();
+        if let Some(profile) = config.runners.get(name) {
+            return Ok(Arc::new(Acp { name: name.into(), profile: profile.clone() }));
+        }
+        let known: Vec<&str> = self
+            .runners
+            .keys()
+            .chain(config.runners.keys())
+            .map(String::as_str)
+            .chain(["claude"])
+            .collect();
         let (guess, known) = (suggestion(name, known.clone()), known.join(", "));
         Err(Error::Usage(format!("no runner is named {name:?}.{guess} There are: {known}")))
     }

@@ -45,6 +45,7 @@ impl Watch {
 
     pub fn started(&self, call: ToolCall) {
         let running = &mut self.steps().running;
+        running.retain(|known| known.id != call.id);
         if running.len() == MOST_STEPS {
             running.pop_front();
         }

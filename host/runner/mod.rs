@@ -1,6 +1,9 @@
 //! Runners start an agent and translate between it and the host.
 
+pub(crate) mod acp;
 pub(crate) mod claude;
+pub(crate) mod lines;
+mod pipes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -23,6 +26,11 @@ pub trait Runner: Send + Sync {
     /// What it can enforce. The host makes up for what it cannot, or refuses the task.
     fn abilities(&self) -> Abilities {
         Abilities::default()
+    }
+
+    /// The agent's version, or why it cannot be started and what to do about that.
+    async fn version(&self) -> Result<String, String> {
+        Ok(String::new())
     }
 }
 

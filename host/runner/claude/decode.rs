@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::agent::{AgentEvent, ToolCall, canonical_tool};
-use crate::text::one_line;
+use crate::text::{bounded, one_line, short_digest};
 
 #[derive(Debug, PartialEq)]
 pub enum Message {
@@ -225,21 +224,4 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Keeps both ends. The digest keeps outputs apart that differ only in the middle.
-fn bounded(text: &str) -> String {
-    if text.len() <= 2 * KEPT_END_BYTES {
-        return text.into();
-    }
-    let head = text.floor_char_boundary(KEPT_END_BYTES);
-    let tail = text.ceil_char_boundary(text.len() - KEPT_END_BYTES);
-    let mark = format!("\n[{} bytes cut, {}]\n", tail - head, short_digest(&text[head..tail]));
-    [&text[..head], &mark, &text[tail..]].concat()
-}
-
-/// In letters, so that it does not pass for a number that changes by itself.
-fn short_digest(text: &str) -> String {
-    Sha256::digest(text).iter().take(12).map(|byte| char::from(b'g' + byte % 20)).collect()
-}
-
-const KEPT_END_BYTES: usize = 16 << 10;
 const LOG_IN: &str = "Run `claude` and log in, or set a valid ANTHROPIC_API_KEY.";

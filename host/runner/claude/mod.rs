@@ -3,7 +3,6 @@
 mod cost;
 mod decode;
 mod launch;
-mod lines;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -13,7 +12,6 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 
 pub use self::decode::{Message, decode};
-pub use self::lines::Lines;
 use self::session::Session;
 use super::{Link, RunSpec, Runner};
 use crate::config::Steer;
@@ -27,12 +25,16 @@ pub struct Claude {
 impl Runner for Claude {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
         tokio::select! {
-            checked = launch::check_installed_version(&self.binary, spec) => checked?,
+            checked = launch::installed_version(&self.binary, &spec.dir, &spec.hidden_variables) => drop(checked?),
             None = link.command() => return Ok(()),
         }
         let mut session = Session::new(self, spec, link);
         let result = session.drive().await;
         session.end_process().await;
         result
+    }
+
+    async fn version(&self) -> Result<String, String> {
+        launch::installed_version(&self.binary, "/".as_ref(), &[]).await
     }
 }

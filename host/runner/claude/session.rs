@@ -10,10 +10,11 @@ use uuid::Uuid;
 use super::Claude;
 use super::cost::CostMeter;
 use super::decode::{Message, decode};
-use super::launch::{Process, Start, check_version};
+use super::launch::{self, Start, check_version};
 use crate::agent::{AgentCommand, AgentEvent, mcp_server_of};
 use crate::clock::until;
 use crate::config::Steer;
+use crate::runner::pipes::Process;
 use crate::runner::{Link, RunSpec};
 use crate::text::one_line;
 
@@ -44,6 +45,7 @@ struct ProcessState {
     /// The CLI's open requests, by the id of the call that each is about.
     hooks: HashMap<String, String>,
     cost_is_stale: bool,
+    _mcp_config: Option<tempfile::NamedTempFile>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -170,7 +172,8 @@ impl<'a> Session<'a> {
             self.cost.baseline(0.0);
         }
         let start = if resume { Start::Resume(&self.id) } else { Start::New(&self.id) };
-        self.process = Some(Process::start(&self.runner.binary, self.spec, start, budget)?);
+        let (process, mcp_config) = launch::start(&self.runner.binary, self.spec, start, budget)?;
+        (self.process, self.state._mcp_config) = (Some(process), mcp_config);
         self.ask(Purpose::Initialize);
         if resume {
             self.ask(Purpose::Baseline);

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::lines::BadLine;
-use super::{Lines, decode};
+use super::decode;
+use crate::runner::lines::{BadLine, Lines};
 use crate::seeded;
 
 fn split_and_parse(bytes: &[u8], chunk: usize) -> Vec<Result<Value, BadLine>> {

@@ -1,0 +1,102 @@
+//! `doctor`: what is installed, what it can enforce, and what is wrong.
+
+use std::os::unix::fs::PermissionsExt;
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use super::FAILED;
+use super::output::{Output, table};
+use crate::error::Result;
+use crate::orchestrator::Orchestrator;
+use crate::plugin::{PluginStatus, View};
+use crate::text::shell_path;
+
+pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
+    let (mut problems, mut notes, home, command) =
+        (Vec::new(), Vec::new(), host.home.root(), host.command());
+    let config =
+        host.config().inspect_err(|error| problems.push(error.to_string())).unwrap_or_default();
+    if home.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0) {
+        problems
+            .push(format!("Others can use the home folder. Run: chmod 700 {}", shell_path(home)));
+    }
+    problems
+        .extend(host.memory.ask(|index| index.stats(false)).err().map(|error| error.to_string()));
+    problems.extend(host.delivery.check(&config).await.err().map(|error| error.to_string()));
+    problems.extend(host.runner(&config.runner, &config).err().map(|error| error.to_string()));
+
+    let names: Vec<&str> =
+        ["claude"].into_iter().chain(config.runners.keys().map(String::as_str)).collect();
+    let runners =
+        names.iter().map(|name| host.runner(name, &config)).collect::<Result<Vec<_>>>()?;
+    let versions = join_all(runners.iter().map(|runner| runner.version())).await;
+    let (mut rows, mut reports) = (Vec::new(), Vec::new());
+    for ((name, runner), version) in names.iter().zip(&runners).zip(versions) {
+        // An agent that is not in use need not be installed.
+        if *name == config.runner { &mut problems } else { &mut notes }
+            .extend(version.clone().err());
+        let (can, yes) = (runner.abilities(), |it| if it { "yes" } else { "no" });
+        let cost = if can.live_cost {
+            "live"
+        } else if can.cost {
+            "after a turn"
+        } else {
+            "unknown"
+        };
+        rows.push(
+            [
+                name,
+                yes(can.veto),
+                cost,
+                yes(can.resume),
+                version.as_deref().unwrap_or("(unusable)"),
+            ]
+            .map(String::from)
+            .into(),
+        );
+        reports.push(json!({ "name": name, "version": version.ok(), "enforces": can }));
+    }
+
+    let plugins = host.registry.scan(&config).await?;
+    for plugin in &plugins {
+        let name = &plugin.name;
+        match plugin.status() {
+            (PluginStatus::Broken, Some(why)) => problems.push(format!(
+                "{name} is broken: {why}. Replace it, or run: {command} plugin remove {name}"
+            )),
+            (PluginStatus::NeedsGrant, Some(why)) => notes.push(format!(
+                "{name}: {why}. To grant it: {command} plugin grant {name} --requested"
+            )),
+            _ => {}
+        }
+        if let Some(health) = host.delivery.health(&config, name)? {
+            let stuck = health.last_error.filter(|_| health.backlog > 0);
+            problems.extend(
+                plugin
+                    .adapter(&host.store)
+                    .err()
+                    .or(stuck)
+                    .map(|why| format!("{name}: {why}. Try: {command} plugin ping {name}")),
+            );
+        }
+    }
+
+    let views: Vec<View> = plugins.iter().map(View::new).collect();
+    let report = json!({ "home": home.to_string_lossy(), "runners": reports, "plugins": views, "problems": problems, "notes": notes });
+    output.print(&report, || {
+        let list = |label: &str, all: &[String]| {
+            all.iter().map(|it| format!("{label}: {it}\n")).collect::<String>()
+        };
+        let runners = table(&["RUNNER", "VETO", "COST", "RESUME", "VERSION"], rows);
+        let plugins =
+            table(&["PLUGIN", "KIND", "VERSION", "STATUS", ""], views.iter().map(View::row));
+        format!(
+            "home: {}\n\n{runners}\n{plugins}\n{}{}",
+            home.display(),
+            list("note", &notes),
+            list("PROBLEM", &problems)
+        )
+    });
+    Ok(if problems.is_empty() { 0 } else { FAILED })
+}

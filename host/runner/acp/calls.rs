@@ -1,0 +1,144 @@
+//! An agent's tool call, gathered from its updates and put in the host's names.
+
+use serde_json::{Map, Value, json};
+
+use crate::agent::{AgentEvent, ToolCall};
+use crate::config::Profile;
+use crate::json::merge;
+use crate::text::bounded;
+
+/// The host's tool for each of the protocol's kinds, where a profile names none.
+pub const KINDS: [(&str, &str); 7] = [
+    ("execute", "Bash"),
+    ("read", "Read"),
+    ("edit", "Edit"),
+    ("delete", "Edit"),
+    ("move", "Edit"),
+    ("search", "Grep"),
+    ("fetch", "WebFetch"),
+];
+
+#[derive(Default)]
+pub struct Call {
+    /// The first name or title, since later titles describe the call instead.
+    name: Option<String>,
+    fields: Value,
+    terminal: String,
+    pub announced: bool,
+    pub allowed: Option<bool>,
+}
+
+impl Call {
+    pub fn update(&mut self, update: &Value) {
+        self.name = self
+            .name
+            .take()
+            .or_else(|| update["name"].as_str().or(update["title"].as_str()).map(String::from));
+        self.terminal +=
+            update["_meta"]["terminal_output_delta"]["data"].as_str().unwrap_or_default();
+        self.terminal = bounded(&self.terminal);
+        merge(&mut self.fields, update);
+    }
+
+    /// What a permission request says is what would run, so it counts over the updates.
+    pub fn request(&mut self, call: &Value) {
+        let status = self.fields["status"].clone();
+        self.update(call);
+        self.fields["status"] = status;
+    }
+
+    /// The update with the input may come after the request.
+    pub fn has_input(&self) -> bool {
+        self.fields["status"].as_str().is_some_and(|status| status != "pending")
+    }
+
+    /// An agent may report a call with bad input as completed, with the error in the input's place.
+    pub fn was_rejected(&self) -> bool {
+        self.fields["rawInput"]["error"].is_string()
+    }
+
+    /// One call for each file, if it changes several.
+    pub fn translate(&self, id: &str, profile: &Profile) -> Vec<ToolCall> {
+        let name = self.name.as_deref().unwrap_or_default();
+        let by_kind =
+            || KINDS.iter().find(|(kind, _)| self.fields["kind"] == *kind).map(|(_, tool)| *tool);
+        let tool = profile.tools.get(name).map(String::as_str).or_else(by_kind).unwrap_or(name);
+        let raw = self.fields["rawInput"].as_object().into_iter().flatten();
+        let mut input: Map<_, _> = raw
+            .clone()
+            .filter(|(key, _)| !profile.keys.contains_key(*key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        input.extend(
+            raw.filter_map(|(key, value)| Some((profile.keys.get(key)?.clone(), value.clone()))),
+        );
+        if let Some(words) = input.get("command").and_then(Value::as_array) {
+            let words: Vec<_> =
+                words.iter().filter_map(Value::as_str).map(crate::text::shell_word).collect();
+            input.insert("command".into(), words.join(" ").into());
+        }
+        let cwd = input.remove("cwd").and_then(|cwd| cwd.as_str().map(String::from));
+        let mut call = ToolCall { cwd, ..ToolCall::new(id, tool, input.into()) };
+
+        let mut paths: Vec<&str> = self
+            .items("locations")
+            .chain(self.items("content"))
+            .filter_map(|it| it["path"].as_str())
+            .collect();
+        paths.sort_unstable();
+        paths.dedup();
+        if call.input.as_object().is_some_and(Map::is_empty) {
+            // Without it, all of an agent's searches would look the same.
+            call.input["description"] = self.fields["title"].clone();
+        }
+        if !["Read", "Edit", "Write"].contains(&tool)
+            || call.text("file_path").is_some()
+            || paths.is_empty()
+        {
+            return vec![call];
+        }
+        let for_file = |(index, path): (usize, &str)| {
+            let diff = self.items("content").find(|it| it["path"] == path).unwrap_or(&Value::Null);
+            let mut input = json!({ "file_path": path, "old_string": diff["oldText"], "new_string": diff["newText"] });
+            input
+                .as_object_mut()
+                .into_iter()
+                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            ToolCall {
+                id: if index == 0 { id.into() } else { format!("{id}#{index}") },
+                input,
+                ..call.clone()
+            }
+        };
+        paths.into_iter().enumerate().map(for_file).collect()
+    }
+
+    /// `None` while it is still going.
+    pub fn result(&self, id: &str) -> Option<AgentEvent> {
+        let status = self.fields["status"]
+            .as_str()
+            .filter(|status| ["completed", "failed"].contains(status))?;
+        let text: Vec<&str> =
+            self.items("content").filter_map(|it| it["content"]["text"].as_str()).collect();
+        let failed = status == "failed"
+            || self.fields["rawOutput"]["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
+        Some(AgentEvent::Result {
+            id: id.into(),
+            output: bounded(&(text.join("\n") + &self.terminal)),
+            failed,
+        })
+    }
+
+    fn items(&self, key: &str) -> impl Iterator<Item = &Value> {
+        self.fields[key].as_array().into_iter().flatten()
+    }
+}
+
+/// Whether the gate can see what the call would do.
+pub fn is_plain(call: &ToolCall) -> bool {
+    match call.tool.as_str() {
+        "Bash" => call.text("command").is_some(),
+        "Read" | "Edit" | "Write" => call.text("file_path").is_some(),
+        _ => true,
+    }
+}
