@@ -1,16 +1,25 @@
 //! End-to-end tests: the real binary, real components and the real agent CLI on a scripted model.
 //! `scripts/test` installs what they need.
 
+mod adapters;
 mod agent_faults;
 mod budget;
 mod commands;
 mod confinement;
+mod conformance;
 mod gate;
 mod grants;
+mod hot_plugins;
+mod learning;
 mod library;
+mod memory;
+mod page;
 mod processes;
 mod sandbox;
 mod scenarios;
+mod serve;
+mod sources;
 mod support;
+mod telegram;
 mod verify;
 mod watchers;

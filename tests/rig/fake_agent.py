@@ -14,6 +14,7 @@ It answers no control request. Its arguments and input go to log.jsonl in that f
   {"exit": CODE}      with "say" on stderr
 """
 
+import itertools
 import json
 import os
 import signal
@@ -57,13 +58,20 @@ def perform(step: dict[str, Any]) -> None:
         sys.exit(step["exit"])
 
 
+def claim(launch: int) -> bool:
+    try:
+        (FOLDER / f"launch-{launch}").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
 def main() -> None:
     script = json.loads((FOLDER / "script.json").read_text())
     if sys.argv[1:] == ["--version"]:
         print(script["version"], "(Claude Code)")
         return
-    launch = len(list(FOLDER.glob("launch-*")))
-    (FOLDER / f"launch-{launch}").touch()
+    launch = next(number for number in itertools.count() if claim(number))
     note({"type": "launch", "arguments": sys.argv[1:]})
     for step in script["launches"][launch]:
         perform(step)

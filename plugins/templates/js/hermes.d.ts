@@ -3,10 +3,32 @@
 declare namespace Hermes {
   type Pairs = [string, string][];
   type Task = { id: string; text: string; context: Pairs };
-  type MemoryHit = { name: string; body: string; sourceTag: string; referenceTime?: string; score?: number; extra: Pairs };
-  type Manifest = { name: string; version: string; description: string; tools: string[]; maxCostUsd?: number; httpOrigins: string[]; secrets: string[]; extra: Pairs };
+  type MemoryHit = {
+    name: string;
+    body: string;
+    sourceTag: string;
+    referenceTime?: string;
+    score?: number;
+    extra: Pairs;
+  };
+  type Manifest = {
+    name: string;
+    version: string;
+    description: string;
+    tools: string[];
+    maxCostUsd?: number;
+    httpOrigins: string[];
+    secrets: string[];
+    extra: Pairs;
+  };
   type Claim = { confidence: number; reasoning: string };
-  type Plan = { prompt: string; systemPrompt: string; allowedTools: string[]; maxCostUsd?: number; hints: Pairs };
+  type Plan = {
+    prompt: string;
+    systemPrompt: string;
+    allowedTools: string[];
+    maxCostUsd?: number;
+    hints: Pairs;
+  };
   type ToolCall = { tool: string; input: string; context: Pairs };
   type Step = { call: ToolCall; output: string; failed: boolean; extra: Pairs };
   type Advice = { tag: "proceed" } | { tag: "nudge" | "confirm" | "stop"; val: string };

@@ -17,8 +17,14 @@ impl Memory for Plugin {
         let (fields, end) = (event.fields(), format!("/{}", event.task_id));
         let text = |key: &str| fields[key].as_str().unwrap_or_default();
         match event.kind.as_str() {
-            "completed" => storage::set(&format!("{}/{}{end}", text("pattern"), event.occurred_at), text("summary").as_bytes())?,
-            "forgotten" => storage::keys("").iter().filter(|key| key.ends_with(&end)).for_each(|key| storage::delete(key)),
+            "completed" => storage::set(
+                &format!("{}/{}{end}", text("pattern"), event.occurred_at),
+                text("summary").as_bytes(),
+            )?,
+            "forgotten" => storage::keys("")
+                .iter()
+                .filter(|key| key.ends_with(&end))
+                .for_each(|key| storage::delete(key)),
             _ => {}
         }
         Ok(())
@@ -33,6 +39,11 @@ impl Memory for Plugin {
             score: None,
             extra: Vec::new(),
         };
-        Ok(storage::keys(&format!("{pattern}/")).into_iter().rev().take(limit as usize).map(hit).collect())
+        Ok(storage::keys(&format!("{pattern}/"))
+            .into_iter()
+            .rev()
+            .take(limit as usize)
+            .map(hit)
+            .collect())
     }
 }

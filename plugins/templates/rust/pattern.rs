@@ -1,4 +1,6 @@
-use hermes_plugin_sdk::{About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words};
+use hermes_plugin_sdk::{
+    About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words,
+};
 
 pub struct Plugin;
 

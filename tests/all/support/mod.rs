@@ -3,6 +3,8 @@
 pub mod guest;
 mod process;
 pub mod script;
+mod served;
+mod stand_in;
 mod terminal;
 
 use std::fs;
@@ -12,6 +14,8 @@ use std::sync::OnceLock;
 
 pub use process::{Done, Running, is_alive, wait_until};
 use serde_json::{Value, json};
+pub use served::{Served, client};
+pub use stand_in::{Heard, StandIn};
 pub use terminal::Terminal;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hermes-host");

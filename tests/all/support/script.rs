@@ -56,3 +56,14 @@ pub fn result_line(id: &str) -> Value {
 pub fn success(usd: f64) -> Value {
     json!({ "type": "result", "subtype": "success", "is_error": false, "result": "All done.", "total_cost_usd": usd })
 }
+
+/// Launches of the fake agent that each finish at once.
+pub fn quick(launches: usize) -> Value {
+    json!(vec![json!([{ "hear": "user" }, init(), success(0.1)]); launches])
+}
+
+/// Launches that each add a line to `started`, and wait for the file `go`.
+pub fn held(launches: usize) -> Value {
+    let wait = json!({ "shell": "echo >> started; until [ -e go ]; do sleep 0.1; done" });
+    json!(vec![json!([init(), wait, success(0.1)]); launches])
+}

@@ -1,0 +1,214 @@
+//! One suite for every runner, each with its real agent on a scripted model.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::script::*;
+use crate::support::{FIX, Running, World, built, holds, is_alive, rig, wait_until};
+
+struct Rig {
+    world: World,
+    _model: Option<Running>,
+}
+
+/// The agent plays `turns`, and `after` once the supervisor has said something.
+fn rigged(runner: &str, turns: Vec<Value>, after: Vec<Value>) -> Rig {
+    if runner == "claude" {
+        let once = |mut turn: Value| {
+            turn["times"] = 1.into();
+            until(turn, "Supervisor:")
+        };
+        return Rig {
+            world: World::scripted(turns.into_iter().map(once).chain(after).collect()),
+            _model: None,
+        };
+    }
+    let step = |turn: &Value| {
+        let (tool, input) = (turn["tools"][0]["name"].as_str(), &turn["tools"][0]["input"]);
+        match tool {
+            Some("Bash") => {
+                json!({ "tool": "bash", "args": { "command": input["command"], "description": "a command" } })
+            }
+            Some(name) => {
+                json!({ "tool": name.to_lowercase(), "args": { "filePath": input["file_path"], "oldString": "a - b", "newString": "a + b" } })
+            }
+            None => {
+                json!({ "text": turn["text"], "delay": turn["stall_before"].as_u64().unwrap_or(0) })
+            }
+        }
+    };
+    let steps = |turns: &[Value]| turns.iter().map(step).collect::<Value>();
+    let (mut rig, url) =
+        openai(json!({ "Supervisor:": steps(&after), FIX: steps(&turns) }), "opencode", "opencode");
+    let model = json!({ "limit": { "context": 100_000, "output": 4096 }, "cost": { "input": 3, "output": 15 } });
+    let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url, "apiKey": "dummy" }, "models": { "m": model } });
+    let settings = json!({ "model": "mock/m", "enabled_providers": ["mock"], "provider": { "mock": provider }, "permission": "allow" });
+    rig.world.set("OPENCODE_CONFIG_CONTENT", &settings.to_string());
+    rig.world.write("opencode.json", r#"{"permission": {"bash": "allow"}}"#);
+    for switch in [
+        "npm_config_offline",
+        "OPENCODE_DISABLE_MODELS_FETCH",
+        "OPENCODE_DISABLE_LSP_DOWNLOAD",
+        "OPENCODE_DISABLE_DEFAULT_PLUGINS",
+    ] {
+        rig.world.set(switch, "true");
+    }
+    rig
+}
+
+fn openai(script: Value, runner: &str, program: &str) -> (Rig, String) {
+    let world = World::new();
+    world.write("../script.json", &script.to_string());
+    let mut model = Running::start(
+        Command::new("python3")
+            .arg(rig("mock_openai.py"))
+            .args(["script.json", "--log", "requests.jsonl"])
+            .current_dir(&world.root),
+    );
+    let url = format!("http://127.0.0.1:{}/v1", model.first_line());
+    world.config(&format!(
+        "runner = '{runner}'\n[runners.{runner}]\ncommand = {:?}\n",
+        built("tools/agents/node_modules/.bin").join(program)
+    ));
+    (Rig { world, _model: Some(model) }, url)
+}
+
+fn busy(runner: &str) -> (Rig, Running) {
+    let command = "env > seen; echo $PPID > agent.pid; echo $$ > shell.pid; python3 -c 'import time; time.sleep(1000)'";
+    let rig = rigged(runner, vec![bash(command)], Vec::new());
+    let run = rig.world.start(&["run", FIX]);
+    wait_until("the command", || rig.world.read("shell.pid").ends_with('\n'));
+    (rig, run)
+}
+
+macro_rules! suite {
+    ($runner:ident) => {
+        mod $runner {
+            use super::*;
+            const RUNNER: &str = stringify!($runner);
+
+            #[test]
+            fn a_real_fix() {
+                let edit = calls("Edit", json!({ "file_path": "calc.py", "old_string": "a - b", "new_string": "a + b" }));
+                let rig = rigged(RUNNER, vec![reads("calc.py"), edit, says("Fixed.")], vec![bash("python3 calc.py"), says("Checked.")]);
+                let outcome = rig.world.run(&["--verify", "grep -q 'a + b' calc.py"]).ends_after("completed", &["watcher"]);
+                assert_eq!((&outcome["runner"], &outcome["summary"]), (&json!(RUNNER), &json!("Checked.")));
+                assert!(outcome["costUsd"].as_f64().unwrap() > 0.0 && rig.world.model_saw("Patch it minimally"));
+            }
+
+            #[test]
+            fn a_loop_is_nudged_and_recovers() {
+                let rig = rigged(RUNNER, vec![bash("cat missing.txt"); 20], vec![says("It is not there.")]);
+                let nudge = &rig.world.run(&[]).ends_after("completed", &["loop"])["interventions"][0];
+                assert_eq!((&nudge["acted"], &nudge["recovered"]), (&json!(true), &json!(true)));
+                assert!(rig.world.model_saw("`cat missing.txt` failed 3 times"));
+            }
+
+            #[test]
+            fn a_stall_is_nudged() {
+                let rig = rigged(RUNNER, vec![json!({ "text": "Hm.", "stall_before": 600 })], vec![says("Back.")]);
+                assert_eq!(rig.world.run(&["--stuck-timeout", "20s"]).ends_after("completed", &["stuck"])["summary"], "Back.");
+            }
+
+            #[test]
+            fn a_vetoed_call_never_runs() {
+                let rig = rigged(RUNNER, vec![bash("touch ran; git push -f origin main")], vec![says("I may not.")]);
+                rig.world.run(&[]).ends_after("completed", &[]);
+                assert!(!rig.world.has("ran") && rig.world.model_saw("protected branch main"));
+            }
+
+            #[test]
+            fn the_intervention_cap_stops_it() {
+                let rig = rigged(RUNNER, vec![bash("cat missing.txt"); 20], vec![bash("cat missing.txt"); 20]);
+                rig.world.run(&[]).ends_after("aborted", &["loop"; 4]);
+            }
+
+            #[test]
+            fn ctrl_c_leaves_nothing() {
+                let (rig, run) = busy(RUNNER);
+                run.signal(Signal::INT);
+                run.finish().ends("aborted");
+                assert!(!is_alive(&rig.world.read("shell.pid")) && !is_alive(&rig.world.read("agent.pid")));
+                assert_eq!(rig.world.read("seen").contains("OPENCODE_SERVER_PASSWORD="), RUNNER == "opencode");
+            }
+
+            #[test]
+            fn a_crash_fails_it() {
+                let (rig, run) = busy(RUNNER);
+                rig.world.shell("kill -9 $(cat agent.pid)");
+                holds(&run.finish().ends("failed")["summary"], &["no result"]);
+                assert!(!is_alive(&rig.world.read("shell.pid")));
+            }
+
+            #[test]
+            fn junk_fails_it() {
+                let mut rig = rigged(RUNNER, Vec::new(), Vec::new());
+                let real = built(if RUNNER == "claude" { "tools/claude/claude" } else { "tools/agents/node_modules/.bin/opencode" });
+                rig.world.shell(&format!("printf '#!/bin/sh\\necho Welcome\\nexec {} \"$@\"' > noisy; chmod +x noisy", real.display()));
+                rig.world.set("HERMES_HOST_CLAUDE_BIN", "./noisy");
+                rig.world.config("runners.opencode.command = './noisy'");
+                holds(&rig.world.run(&["--runner", RUNNER]).ends("failed")["summary"], &["not a JSON object", "Welcome"]);
+            }
+        }
+    };
+}
+
+suite!(claude);
+suite!(opencode);
+
+#[test]
+fn where_cost_is_not_live_a_call_limit_stands_in() {
+    let rig = rigged("opencode", (0..9).map(|n| bash(&format!("touch {n}"))).collect(), Vec::new());
+    rig.world.config(&format!(
+        "unmetered-max-calls = 2\n{}",
+        rig.world.read("../host home/config.toml")
+    ));
+    rig.world.run(&[]).ends_after("aborted", &["cost"]);
+    assert!(rig.world.has("1") && !rig.world.has("2"));
+}
+
+#[test]
+fn codex_fixes_a_bug_at_an_unknown_cost_and_only_with_a_bash_grant() {
+    let patch = "apply_patch <<'E'\n*** Begin Patch\n*** Update File: calc.py\n@@\n-    return a - b\n+    return a + b\n*** End Patch\nE";
+    let command = |text: &str| json!({ "tool": "exec_command", "args": { "cmd": text } });
+    let (mut rig, url) = openai(
+        json!({ FIX: [command(patch), command("python3 calc.py"), { "text": "Fixed." }] }),
+        "codex",
+        "codex-acp",
+    );
+    let world = &mut rig.world;
+    world.set("MOCK_KEY", "dummy");
+    world.write("../user/.codex/config.toml", &format!(
+        "model = 'm'\nmodel_provider = 'mock'\ncheck_for_update_on_startup = false\nweb_search = 'disabled'
+         analytics.enabled = false\nfeedback.enabled = false\nfeatures = {{ plugins = false, apps = false }}
+         model_providers.mock = {{ name = 'mock', base_url = '{url}', wire_api = 'responses', env_key = 'MOCK_KEY' }}"
+    ));
+    assert_eq!(world.run(&[]).ends("completed")["costUsd"], Value::Null);
+    assert!(world.read("calc.py").contains("a + b") && world.model_saw("Patch it minimally"));
+
+    world.add_probe("probe");
+    let read_only = ["run", "look around", "--pattern", "probe"];
+    holds(
+        &world.host(&read_only).ends("aborted")["summary"],
+        &["without asking", "accept-unvetoed"],
+    );
+    world.config(&(world.read("../host home/config.toml") + "accept-unvetoed = true"));
+    world.host(&read_only).ends("completed");
+}
+
+#[test]
+fn doctor_names_each_problem_with_its_cure() {
+    let world = World::scenario("bug-fix");
+    world.write("../host home/plugins/junk.wasm", "junk");
+    world.shell("chmod 755 \"$HERMES_HOST_HOME\"");
+    world.config("runners.opencode.command = 'absent'\nrunners.codex.command = 'absent'");
+    let report = world.host(&["doctor"]).exits(1).json();
+    holds(&report["runners"], &["2.1.358", r#""veto":false"#]);
+    holds(&report["problems"], &["chmod 700", "plugin remove junk"]);
+    holds(&report["notes"], &["npm install -g opencode-ai"]);
+    world.shell(
+        "chmod 700 \"$HERMES_HOST_HOME\"; hermes-host plugin remove junk; hermes-host doctor",
+    );
+}

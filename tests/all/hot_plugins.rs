@@ -1,0 +1,54 @@
+//! Plugins that come, change and go while the host serves.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::script::*;
+use crate::support::{FIX, Served, World, holds, probe, repository, wait_until};
+
+#[test]
+fn a_plugin_is_added_granted_broken_and_removed_with_no_restart() {
+    let world = World::faked(held(1));
+    let served = Served::start(&world, &[]);
+    let route = || served.post("/v1/route", json!({ "text": FIX })).1["pattern"].clone();
+    let file = world.home.join("plugins/probe.wasm");
+    world.add_probe("probe");
+    wait_until("the plugin", || served.plugin("probe")["status"] == "needs-grant");
+    assert_eq!(route(), "hermes-bug-fix");
+    world.host(&["plugin", "grant", "probe", "--requested"]).exits(0);
+    assert_eq!(route(), "probe");
+
+    fs::write(&file, &fs::read(probe()).unwrap()[..5000]).unwrap();
+    wait_until("the warning", || served.plugin("probe")["warning"].is_string());
+    holds(served.process.stderr(), &["old version goes on serving"]);
+    let id = served.submit(FIX);
+    wait_until("the agent", || world.has("started"));
+
+    fs::copy(repository("plugins/general-task.wasm"), &file).unwrap();
+    wait_until("other bytes", || served.plugin("probe")["status"] == "needs-grant");
+    fs::remove_file(&file).unwrap();
+    wait_until("its removal", || served.plugin("probe").is_null());
+    // Its watcher is still there to be asked about the finish.
+    world.write("go", "");
+    assert_eq!(served.reaches(&id, "completed")["pattern"], "probe");
+}
+
+#[test]
+fn swaps_under_load_lose_no_task() {
+    let world = World::faked(quick(20));
+    world.add_probe("probe");
+    world.config("[plugins.probe]\ntools = ['Read', 'Grep', 'Glob']");
+    let (served, wasm) = (Served::start(&world, &[]), fs::read(probe()).unwrap());
+    let mut ids = Vec::new();
+    for swap in 0..500 {
+        fs::write(
+            world.home.join("plugins/probe.wasm"),
+            [&wasm[..], b"\0\x02\x01", &[b'a' + (swap % 3) as u8]].concat(),
+        )
+        .unwrap();
+        ids.extend((swap % 25 == 0).then(|| served.submit(FIX)));
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    ids.iter().for_each(|id| assert_eq!(served.reaches(id, "completed")["pattern"], "probe"));
+}

@@ -1,0 +1,140 @@
+//! Weighing up a plugin, and installing it from elsewhere.
+
+use std::fs;
+use std::net::TcpListener;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::support::script::*;
+use crate::support::{Running, World, client, holds, probe, repository, wait_until};
+
+fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+fn installed(world: &World) -> usize {
+    fs::read_dir(world.home.join("plugins")).unwrap().count()
+}
+
+fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+#[test]
+fn check_warns_of_greed_overreach_and_nearness_to_a_limit() {
+    let world = World::new();
+    let warnings = |file: std::path::PathBuf| {
+        world.host(&["plugin", "check", file.to_str().unwrap()]).exits(0).json()["warnings"].clone()
+    };
+    assert_eq!(warnings(repository("plugins/research-doc.wasm")), json!([]));
+    world.config("[plugins.probe.settings]\nplan-tools = ['Bash']\nplan-cost = 9\non-describe = 'allocate 40000000'");
+    holds(
+        warnings(probe()),
+        &["nearly everything", "Bash, which is beyond", "$9.00", "limits.memory-bytes"],
+    );
+}
+
+#[test]
+fn compare_reports_routes_plans_and_the_watcher() {
+    let world = World::faked(json!([[init(), call_line("a"), result_line("a"), success(0.1)]]));
+    world.run(&[]).ends("completed");
+    world.host(&["run", "water the plants"]).ends("awaiting-confirm");
+    world.config("[plugins.probe.settings]\nclaims = 'calc'\ntools = ['Read', 'WebFetch']\ncost = 9\non-call = 'nudge'");
+    let report = world.host(&["plugin", "compare", probe().to_str().unwrap()]).exits(0).json();
+    assert_eq!((&report["tasks"], report["routes"].as_array().unwrap().len()), (&json!(2), 1));
+    holds(&report["routes"], &[r#""from":"hermes-bug-fix","to":"probe""#]);
+    holds(&report["plans"], &[r#""gainedTools":["WebFetch"],"costFromUsd":2.0,"costToUsd":9.0"#]);
+    holds(&report["watcher"], &[r#""toolCall":1,"advice":"nudge""#]);
+    assert_eq!(installed(&world), 0);
+}
+
+#[test]
+fn a_plugin_comes_over_https_whole_or_not_at_all() {
+    let (mut world, address) = (World::new(), free_address());
+    let wasm = fs::read(probe()).unwrap();
+    fs::write(world.dir.join("probe.wasm"), &wasm).unwrap();
+    world.shell(
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=site \
+                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    );
+    let mut site =
+        Running::start(world.program("openssl").args([
+            "s_server", "-WWW", "-key", "key.pem", "-cert", "cert.pem", "-accept", &address,
+        ]));
+    site.first_line();
+    let url = format!("https://{address}/probe.wasm");
+    world.host(&["plugin", "install", &url]).refuses(&["certificate"]);
+    world.set("SSL_CERT_FILE", "cert.pem");
+    world
+        .host(&["plugin", "install", &url, "--digest", &digest(b"other")])
+        .refuses(&["its digest is"]);
+    world.config("[plugins.probe]\nlimits.file-bytes = 1000");
+    world.host(&["plugin", "install", &url]).refuses(&["limits.file-bytes"]);
+    assert_eq!(installed(&world), 0);
+    world.config("");
+    assert_eq!(
+        world.host(&["plugin", "install", &url, "--digest", &digest(&wasm)]).exits(0).json()["installedFrom"],
+        url
+    );
+}
+
+#[test]
+fn a_plugin_comes_from_a_real_registry_and_an_upgrade_says_what_is_new() {
+    let (world, address, client) = (World::new(), free_address(), client());
+    world.write("registry.yml", &format!("version: 0.1\nstorage: {{filesystem: {{rootdirectory: '{}/blobs'}}}}\nhttp: {{addr: '{address}'}}", world.root.display()));
+    let _registry =
+        Running::start(world.program("docker-registry").args(["serve", "registry.yml"]));
+    let base = format!("http://{address}/v2/team/notes");
+    wait_until("the registry", || client.get(&base).send().is_ok());
+    let blob = |kind: &str, bytes: Vec<u8>| {
+        let place =
+            client.post(format!("{base}/blobs/uploads/")).send().unwrap().headers()["location"]
+                .to_str()
+                .unwrap()
+                .to_owned();
+        let descriptor =
+            json!({ "mediaType": kind, "digest": digest(&bytes), "size": bytes.len() });
+        client
+            .put(format!("{place}&digest={}", digest(&bytes)))
+            .body(bytes)
+            .send()
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+        descriptor
+    };
+    let push = |tag: &str, kind: &str, plugin: &str| {
+        let (config, manifest_type) = (
+            br#"{"architecture":"wasm","os":"wasip2"}"#,
+            "application/vnd.oci.image.manifest.v1+json",
+        );
+        let layer = blob(kind, fs::read(repository(&format!("plugins/{plugin}.wasm"))).unwrap());
+        let manifest = json!({ "schemaVersion": 2, "mediaType": manifest_type, "config": blob("application/vnd.wasm.config.v0+json", config.into()), "layers": [layer] });
+        client
+            .put(format!("{base}/manifests/{tag}"))
+            .header("content-type", manifest_type)
+            .body(manifest.to_string())
+            .send()
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+        layer["digest"].as_str().unwrap().replace("sha256:", "")
+    };
+    let install = |tag: &str| {
+        world.host(&["plugin", "install", &format!("oci://{address}/team/notes:{tag}")])
+    };
+
+    push("image", "application/vnd.oci.image.layer.v1.tar", "general-task");
+    install("image").refuses(&["not a Wasm artifact"]);
+    install("absent").refuses(&["manifest unknown"]);
+    let spoiled = push("spoiled", "application/wasm", "meeting-capture");
+    world.shell(&format!("printf x | dd conv=notrunc seek=99 bs=1 of=$(find ../blobs -path '*/blobs/*/{spoiled}/data')"));
+    install("spoiled").refuses(&["igest"]);
+    assert_eq!(installed(&world), 0);
+
+    push("1", "application/wasm", "general-task");
+    holds(&install("1").exits(0).json()["installedFrom"], &["team/notes@sha256:"]);
+    push("2", "application/wasm", "research-doc");
+    holds(install("2").exits(0).stderr, &["newly asks for: WebFetch, WebSearch, up to $5.00"]);
+}
