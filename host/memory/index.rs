@@ -158,7 +158,7 @@ impl Index {
     }
 
     fn catch_up(&mut self, journal: &Journal) -> anyhow::Result<()> {
-        self.db.execute_batch("PRAGMA synchronous = OFF; BEGIN")?;
+        self.db.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; BEGIN")?;
         match self.db.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => self.db.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION}"))?,
             VERSION => {}

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rusqlite::{Result, params};
+use serde_json::json;
 
 use super::index::limit;
 use super::terms::terms;
@@ -78,26 +79,42 @@ pub(super) fn matches(
         "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid WHERE words MATCH ?1 AND {filter}
          ORDER BY words.rowid DESC LIMIT ?3"
     ))?;
-    let share = limit((CANDIDATES / (words.len() + 1)).max(count));
-    let mut candidates = BTreeSet::<i64>::new();
-    // Those with all the words come first, so that an old task of common words is found too.
-    for expression in [&words.join(" ")].into_iter().chain(&words) {
-        let ids =
-            holders.query_map(params![expression, value, share], |row| row.get::<_, i64>(0))?;
-        candidates.extend(ids.collect::<Result<Vec<_>>>()?);
+    let share = (CANDIDATES / (words.len() + 1)).max(count);
+    let mut holding = |expression: &str| -> Result<Vec<i64>> {
+        holders.query_map(params![expression, value, limit(share)], |row| row.get(0))?.collect()
+    };
+    let newest: i64 =
+        index.db.query_one("SELECT coalesce(max(id), 0) FROM tasks", [], |row| row.get(0))?;
+    let (mut candidates, mut frequencies) = (BTreeSet::new(), Vec::new());
+    for word in &words {
+        let ids = holding(word)?;
+        // How far back it took to find them says about how many there are in all.
+        let searched =
+            ids.last().filter(|_| ids.len() == share).map_or(newest, |oldest| newest - oldest + 1);
+        frequencies.push((ids.len() as i64 * newest / searched.max(1), word.as_str()));
+        candidates.extend(ids);
     }
+    // Scoring reads every use of each word, so the commonest, which say least, may be left out.
+    frequencies.sort_unstable();
+    let (mut scored, mut uses) = (Vec::new(), 0);
+    for (frequency, word) in frequencies {
+        scored.extend((uses == 0 || uses + frequency <= MOST_USES).then_some(word));
+        uses += frequency;
+    }
+    // This way an old task of common words is still found.
+    let complete = if uses > share as i64 { holding(&words.join(" "))? } else { Vec::new() };
+    candidates.extend(&complete);
+    let favoured = if scored.len() < words.len() { complete } else { Vec::new() };
 
     let mut ranking = index.db.prepare(
-        "SELECT rowid, -bm25(words) * (1 + 20.0 / (100 + (SELECT max(id) FROM tasks) - rowid)) AS score FROM words
+        "SELECT rowid, -bm25(words) * (1 + 20.0 / (100 + ?5 - rowid))
+                       * (1 + (rowid IN (SELECT value FROM json_each(?6)))) AS score FROM words
          WHERE words MATCH ?1 AND rowid >= ?2 AND +rowid IN (SELECT value FROM json_each(?3))
          ORDER BY score DESC, rowid DESC LIMIT ?4",
     )?;
-    let parameters = params![
-        words.join(" OR "),
-        candidates.first(),
-        serde_json::json!(candidates).to_string(),
-        limit(count)
-    ];
+    let (all, favoured) = (json!(candidates).to_string(), json!(favoured).to_string());
+    let parameters =
+        params![scored.join(" OR "), candidates.first(), all, limit(count), newest, favoured];
     let mut found = Vec::new();
     for row in ranking.query_map(parameters, |row| <(i64, f64)>::try_from(row))? {
         let (id, score) = row?;
@@ -142,3 +159,4 @@ const FAVOUR: f32 = 1.03;
 const RESERVE: usize = 30;
 const MOST_WORDS: usize = 32;
 const CANDIDATES: usize = 4000;
+const MOST_USES: i64 = 30_000;
