@@ -211,6 +211,9 @@ pub enum Client {
     Approve {
         /// The task's id, or the start of it
         task: String,
+        /// Approve only if this is still the open question
+        #[arg(long, value_name = "ID")]
+        question: Option<String>,
         /// The pattern for a task that none claims
         #[arg(long, value_name = "NAME")]
         pattern: Option<String>,

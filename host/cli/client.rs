@@ -42,16 +42,21 @@ pub async fn run(host: &Orchestrator, command: Command, output: Output) -> Resul
         Command::Nudge { task, text, connection } => {
             (connection, task, "nudge", json!({ "text": text }))
         }
-        Command::Approve { task, pattern, connection } => {
-            (connection, task, "approve", json!({ "pattern": pattern, "by": user() }))
-        }
+        Command::Approve { task, question, pattern, connection } => (
+            connection,
+            task,
+            "approve",
+            json!({ "questionId": question, "pattern": pattern, "by": user() }),
+        ),
         Command::Deny { task, reason, connection } => {
             (connection, task, "deny", json!({ "reason": reason, "by": user() }))
         }
     };
     let id = whole_id(id);
     let reply = Client::new(host, connection)?.json(Method::POST, &[&id, action], &body).await?;
-    output.print(&reply, || format!("{action}: sent to task {id}"));
+    output.print(&reply, || {
+        format!("{action}: sent to task {id}\n{}", reply["question"].as_str().unwrap_or_default())
+    });
     Ok(0)
 }
 
@@ -153,8 +158,11 @@ impl Client {
             }
             if task["question"] != shown_question {
                 shown_question = task["question"].clone();
+                let question = shown_question["id"].as_str().unwrap_or_default();
                 shown_question["text"].as_str().into_iter().for_each(|text| {
-                    log(&format!("{text}\nAnswer with `approve {id}` or `deny {id}`."))
+                    log(&format!(
+                        "{text}\nAnswer with `approve {id} --question {question}` or `deny {id}`."
+                    ))
                 });
             }
             if let Ok(status) = Status::deserialize(&task["status"]) {

@@ -23,8 +23,7 @@ pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
     }
     problems
         .extend(host.memory.ask(|index| index.stats(false)).err().map(|error| error.to_string()));
-    problems.extend(host.delivery.check(&config).await.err().map(|error| error.to_string()));
-    problems.extend(host.runner(&config.runner, &config).err().map(|error| error.to_string()));
+    problems.extend(host.check(&config).await.err().map(|error| error.to_string()));
 
     let names: Vec<&str> =
         ["claude"].into_iter().chain(config.runners.keys().map(String::as_str)).collect();
@@ -34,7 +33,7 @@ pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
     let (mut rows, mut reports) = (Vec::new(), Vec::new());
     for ((name, runner), version) in names.iter().zip(&runners).zip(versions) {
         // An agent that is not in use need not be installed.
-        if *name == config.runner { &mut problems } else { &mut notes }
+        if config.runners_in_use().any(|it| it == name) { &mut problems } else { &mut notes }
             .extend(version.clone().err());
         let (can, yes) = (runner.abilities(), |it| if it { "yes" } else { "no" });
         let cost = if can.live_cost {
@@ -59,6 +58,11 @@ pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
     }
 
     let plugins = host.registry.scan(&config).await?;
+    for name in config.plugin_names().filter(|name| plugins.iter().all(|it| it.name != **name)) {
+        notes.push(format!(
+            "[plugins.{name}] in config.toml names no plugin. Correct it, or remove it"
+        ));
+    }
     for plugin in &plugins {
         let name = &plugin.name;
         match plugin.status() {

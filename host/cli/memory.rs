@@ -53,6 +53,10 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
                     file.display()
                 )));
             }
+            counts
+                .forgotten
+                .iter()
+                .for_each(|id| _ = std::fs::remove_file(run_log_path(&host.home, id)));
             let (known, malformed) = (counts.known, count(counts.malformed, "malformed line"));
             output.print(&counts, || {
                 format!(
@@ -65,9 +69,7 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
             host.ledger.settle_orphans()?;
             let task = history::find(host, &task)?;
             let id = &task.task_id;
-            if host.store.job(id)?.is_some()
-                || host.home.active().join(format!("{id}.json")).exists()
-            {
+            if host.store.job(id)?.is_some() || host.ledger.is_live(id) {
                 return Err(Error::Usage(format!("the task {id} has not ended. Cancel it first")));
             }
             host.memory.forget(&task)?;

@@ -36,6 +36,7 @@ pub async fn route(
     });
     let config = host.config()?;
     let router = host.router(&config).await?;
+    let mut blank_lines = 0;
     for number in 1.. {
         let mut line = Vec::new();
         match file
@@ -52,11 +53,16 @@ pub async fn route(
         let text = text.ok_or_else(|| {
             refuse(format!("line {number} is not UTF-8 text. Save the file as UTF-8"))
         })?;
-        // A blank line gets an answer too, so that the answers line up with the file.
-        print(match without_bom(text).trim() {
-            "" => Route::new(UNKNOWN, 0.0, "the line is empty"),
-            text => router.route(&brief("route", text, &config.runner)).await,
-        });
+        for text in without_bom(text).trim_end_matches(['\r', '\n']).split('\r').map(str::trim) {
+            if text.is_empty() {
+                blank_lines += 1;
+                continue;
+            }
+            // Blank lines between tasks get answers too, so that the answers line up with the file.
+            (0..std::mem::take(&mut blank_lines))
+                .for_each(|_| print(Route::new(UNKNOWN, 0.0, "the line is empty")));
+            print(router.route(&brief("route", text, &config.runner)).await);
+        }
     }
     Ok(0)
 }

@@ -122,6 +122,14 @@ impl Config {
             .collect()
     }
 
+    pub fn runners_in_use(&self) -> impl Iterator<Item = &String> {
+        [&self.runner].into_iter().chain(self.plugins.values().flat_map(|plugin| &plugin.runner))
+    }
+
+    pub fn plugin_names(&self) -> impl Iterator<Item = &String> {
+        self.plugins.keys()
+    }
+
     /// Whether a pattern with no Bash grant may use a runner that cannot veto every call.
     pub fn accepts_unvetoed(&self, runner: &str) -> bool {
         self.runners.get(runner).is_some_and(|runner| runner.accept_unvetoed)

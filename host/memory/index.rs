@@ -251,7 +251,13 @@ impl Batch {
                 "DELETE FROM records WHERE id = (SELECT id FROM tasks WHERE task_id = ?)",
                 [&event.task_id],
             )?;
-            return index.db.execute(hide, [&event.task_id]).map(drop);
+            index.db.execute(hide, [&event.task_id])?;
+            let ended = event.text("endedAt").parse().ok().map(jiff::Timestamp::as_millisecond);
+            let spend = params![ended, event.payload.get("costUsd").and_then(|usd| usd.as_f64())];
+            return index
+                .db
+                .execute("INSERT INTO tasks (ended, cost) VALUES (?, ?)", spend)
+                .map(drop);
         }
         if self.0.len() >= 2000 {
             self.write(index)?;

@@ -36,6 +36,9 @@ pub struct Imported {
     pub imported: usize,
     pub known: usize,
     pub malformed: usize,
+    /// The tasks that the other file says are forgotten.
+    #[serde(skip)]
+    pub forgotten: Vec<String>,
 }
 
 impl Journal {
@@ -172,6 +175,9 @@ impl Journal {
                     counts.known += 1
                 }
                 Some(event) => {
+                    counts
+                        .forgotten
+                        .extend((event.kind == "forgotten").then(|| event.task_id.clone()));
                     redactor.event(batch.push_mut(event));
                     counts.imported += 1;
                 }

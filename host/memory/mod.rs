@@ -66,13 +66,21 @@ impl FileMemory {
 
     /// Adds the events of another memory file, but for those that are already here.
     pub fn import(&self, path: &Path) -> Result<Imported> {
-        self.journal.import(&Journal::new(path.into()), &self.redactor).at(path)
+        let imported = self.journal.import(&Journal::new(path.into()), &self.redactor).at(path)?;
+        imported.forgotten.iter().try_for_each(|id| self.erase(id))?;
+        Ok(imported)
     }
 
-    /// Erases a task's lines, and leaves word for the plugins that have copies.
+    /// Erases a task's lines, and leaves word for the plugins that have copies. What it cost stays,
+    /// so that forgetting does not refund the day's budget.
     pub fn forget(&self, task: &TaskRecord) -> Result<()> {
-        self.append(&mut Event::new(&task.task_id, "forgotten", json!({})))?;
-        self.journal.erase(&task.task_id).at(&self.home.memory())?;
+        let spend = json!({ "costUsd": task.cost_usd, "endedAt": task.occurred_at });
+        self.append(&mut Event::new(&task.task_id, "forgotten", spend))?;
+        self.erase(&task.task_id)
+    }
+
+    fn erase(&self, task_id: &str) -> Result<()> {
+        self.journal.erase(task_id).at(&self.home.memory())?;
         index::delete(&self.home)
     }
 }

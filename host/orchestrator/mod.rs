@@ -101,6 +101,21 @@ impl Orchestrator {
         Ok(config)
     }
 
+    /// Refuses a config that names a plugin or runner which cannot be used.
+    pub(crate) async fn check(&self, config: &Config) -> Result<()> {
+        let in_config =
+            |key: &str, error: Error| Error::Config(format!("config.toml: `{key}`: {error}"));
+        if let Some(name) = &config.fallback_pattern {
+            self.usable(name, config)
+                .await
+                .map_err(|error| in_config("fallback-pattern", error))?;
+        }
+        for name in config.runners_in_use() {
+            self.runner(name, config).map_err(|error| in_config("runner", error))?;
+        }
+        self.delivery.check(config).await
+    }
+
     /// All who can answer questions about a task.
     pub(crate) fn operator(
         &self,

@@ -110,7 +110,7 @@ async fn submit(
         ..Task::new(it.text, service.roots[0].join(it.dir.unwrap_or_default()))
     }
     .checked()?;
-    if !service.roots.iter().any(|root| task.dir.starts_with(root)) {
+    if !service.serves(&task.dir) {
         let (dir, roots) = (task.dir.display(), &service.roots);
         return Err(Problem(
             StatusCode::FORBIDDEN,
@@ -232,7 +232,11 @@ async fn answer(
     }
     let by = by.map_or("api".into(), |name| format!("api:{}", one_line(&name, 100)));
     let answer = Answer { choice: pattern, reason, ..Answer::new(approved, by) };
-    service.desk.reply(&question, answer).then(|| taken(&id)).ok_or_else(closed)
+    service
+        .desk
+        .reply(&question, answer)
+        .then(|| Json(json!({ "taskId": id, "question": question.text })))
+        .ok_or_else(closed)
 }
 
 async fn route(State(service): Shared, body: Body) -> Reply {

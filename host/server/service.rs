@@ -81,7 +81,7 @@ impl Service {
                     continue;
                 }
                 task if task.status.is_none() => {
-                    service.end(&job, Status::Failed, "The host was killed during the run.")
+                    service.end(&job.task_id, Status::Failed, "The host was killed during the run.")
                 }
                 _ => {}
             }
@@ -132,10 +132,16 @@ impl Service {
             return Ok(());
         }
         let Some((state, job)) = self.host.store.job(id)? else {
-            return Err(self.not_now(id, "cancelled"));
+            // An imported task may have no ending, and nobody to give it one.
+            self.host.ledger.settle_orphans()?;
+            let is_stray = self.task(id)?.is_some_and(|task| task.status.is_none())
+                && !self.host.ledger.is_live(id);
+            return is_stray
+                .then(|| self.end(id, Status::Aborted, CANCELLED))
+                .ok_or_else(|| self.not_now(id, "cancelled"));
         };
         self.host.store.remove(id, state)?;
-        self.end(&job, Status::Aborted, "Cancelled by the operator.");
+        self.end(&job.task_id, Status::Aborted, CANCELLED);
         job.question
             .iter()
             .for_each(|question| _ = self.desk.reply(question, Answer::none("cancelled")));
@@ -165,6 +171,11 @@ impl Service {
             ..Default::default()
         };
         Ok(self.host.store.job(id)?.map(record))
+    }
+
+    /// Whether tasks may work in a folder, given by its real path.
+    pub fn serves(&self, dir: &std::path::Path) -> bool {
+        self.roots.iter().any(|root| dir.starts_with(root))
     }
 
     /// A task as the API gives it.
@@ -199,8 +210,12 @@ impl Service {
     pub async fn schedule(self: &Arc<Self>) {
         let mut last_problem = String::new();
         loop {
-            let problem =
-                self.start_what_can().err().map(|error| error.to_string()).unwrap_or_default();
+            let problem = self
+                .start_what_can()
+                .await
+                .err()
+                .map(|error| error.to_string())
+                .unwrap_or_default();
             if !problem.is_empty() && problem != last_problem {
                 (self.host.observer)(Progress::Warning(&format!(
                     "no task starts until this is mended: {problem}"
@@ -225,12 +240,22 @@ impl Service {
         self.host.flush(Duration::from_secs(3)).await;
     }
 
-    fn start_what_can(self: &Arc<Self>) -> Result<()> {
-        self.host.delivery.follow(&self.host.config()?)?;
+    async fn start_what_can(self: &Arc<Self>) -> Result<()> {
+        let config = self.host.config()?;
+        self.host.check(&config).await?;
+        self.host.delivery.follow(&config)?;
+        if self.running().len() >= self.concurrency {
+            return Ok(());
+        }
+        // A task would otherwise hold a place while it waits for the folder of a `run`.
+        let elsewhere = self.host.ledger.folders_in_use()?;
         loop {
             let mut running = self.running();
-            let mut taken: Vec<PathBuf> =
-                running.values().filter_map(|run| run.dir.clone()).collect();
+            let mut taken: Vec<PathBuf> = running
+                .values()
+                .filter_map(|run| run.dir.clone())
+                .chain(elsewhere.clone())
+                .collect();
             // A task that waits for its folder keeps later ones out of it, but not out of others.
             let can_start = |job: &Job| {
                 let is_free =
@@ -267,19 +292,21 @@ impl Service {
     async fn run(self: Arc<Self>, mut job: Job, mut control: Control) {
         let deferral = Arc::new(Deferral { answers: job.answers.clone(), asked: Mutex::default() });
         control.start_approver = Some(deferral.clone());
-        // A link may have been put in the folder's place since the task was accepted.
-        let is_in_place = job.task.dir.canonicalize().map_or(true, |real| real == job.task.dir);
+        // Since the task was accepted, the roots may have changed, or its folder become a link.
+        let is_in_place = self.serves(&job.task.dir.canonicalize().unwrap_or(job.task.dir.clone()));
         let outcome = match is_in_place {
             true => self
                 .host
                 .run_with(job.task.clone(), &control)
                 .await
                 .map_err(|error| error.to_string()),
-            false => Err("The task's folder has become a link. Submit it again.".into()),
+            false => {
+                Err("The task's folder is no longer inside the host's roots. Check --root.".into())
+            }
         };
         let awaits =
             outcome.as_ref().is_ok_and(|outcome| outcome.status == Status::AwaitingConfirm);
-        outcome.err().into_iter().for_each(|why| self.end(&job, Status::Failed, &why));
+        outcome.err().into_iter().for_each(|why| self.end(&job.task_id, Status::Failed, &why));
         job.question =
             deferral.asked.lock().unwrap_or_else(PoisonError::into_inner).take().filter(|_| awaits);
 
@@ -316,7 +343,11 @@ impl Service {
                     &Verdict::confirm(question),
                     Some(&answer),
                 );
-                self.end(&job, Status::Aborted, &format!("Not approved: {}.", answer.refusal()));
+                self.end(
+                    &job.task_id,
+                    Status::Aborted,
+                    &format!("Not approved: {}.", answer.refusal()),
+                );
             }
             return Ok(());
         }
@@ -334,11 +365,10 @@ impl Service {
         self.changed();
     }
 
-    fn end(&self, job: &Job, status: Status, summary: &str) {
-        let spent =
-            self.host.memory.task(&job.task_id).ok().flatten().map_or(0.0, |task| task.cost_usd);
+    fn end(&self, id: &str, status: Status, summary: &str) {
+        let spent = self.host.memory.task(id).ok().flatten().map_or(0.0, |task| task.cost_usd);
         let payload = json!({ "status": status, "summary": summary, "costUsd": spent });
-        Recorder::new(&self.host, &job.task_id, None).record("failed", payload);
+        Recorder::new(&self.host, id, None).record("failed", payload);
         self.changed();
     }
 
@@ -372,3 +402,5 @@ impl Service {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+const CANCELLED: &str = "Cancelled by the operator.";

@@ -129,6 +129,16 @@ impl Ledger {
         Ok(self.live_runs()?.into_iter().find(is_in_the_way).map(|run| run.task_id))
     }
 
+    pub fn folders_in_use(&self) -> Result<Vec<PathBuf>> {
+        let _lock = self.home.lock()?;
+        Ok(self.live_runs()?.into_iter().filter_map(|run| run.dir.map(PathBuf::from)).collect())
+    }
+
+    /// Whether some host holds a reservation for the task. Settle the orphans first.
+    pub fn is_live(&self, task_id: &str) -> bool {
+        self.home.active().join(format!("{task_id}.json")).exists()
+    }
+
     /// Records the ending and the spend of each run whose host was killed.
     pub fn settle_orphans(&self) -> Result<()> {
         if fs::read_dir(self.home.active()).is_ok_and(|mut entries| entries.next().is_some()) {

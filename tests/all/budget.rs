@@ -10,7 +10,8 @@ fn the_daily_budget_spans_runs() {
     let world = World::faked(json!(vec![json!([init(), success(1.0)]); 3]));
     world.config("daily-budget-usd = 3.5");
     world.run(&[]).ends("completed");
-    world.run(&[]).ends("completed");
+    let second = world.run(&[]).ends("completed");
+    world.host(&["memory", "forget", second["taskId"].as_str().unwrap()]).exits(0);
     holds(
         &world.run(&[]).ends("aborted")["summary"],
         &["daily budget of $3.50", "--cost-cap 1.50"],

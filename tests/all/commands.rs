@@ -38,7 +38,10 @@ fn each_bundled_pattern_gets_its_tasks_and_plans_them() {
     }
     assert!(!world.home.join("memory.jsonl").exists());
 
-    world.write("tasks.txt", "\u{feff}fix the crash\r\n\r\nadd a prefix to the debugger's labels");
+    world.write(
+        "tasks.txt",
+        "\u{feff}fix the crash\r\n\r\nadd a prefix to the debugger's labels\r \n\n",
+    );
     let routes = world.host(&["route", "--each", "tasks.txt"]).exits(0).stdout;
     let patterns: Vec<_> =
         routes.lines().map(|line| line.parse::<Value>().unwrap()["pattern"].clone()).collect();

@@ -144,3 +144,15 @@ fn keys_never_reach_memory() {
     );
     assert!(world.read("../fake/log.jsonl").contains("no-shape-at-all"));
 }
+
+#[test]
+fn an_imported_forgetting_erases_here_too() {
+    let world = World::new();
+    world.write(FILE, &remembered("a", "zebra", json!({})));
+    world.write(
+        "other.jsonl",
+        r#"{"taskId":"a","kind":"forgotten","payload":{},"occurredAt":"2026-01-02T00:00:00Z"}"#,
+    );
+    world.host(&["memory", "import", "other.jsonl"]).exits(0);
+    assert!(!world.read(FILE).contains("zebra"));
+}

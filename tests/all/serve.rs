@@ -226,3 +226,21 @@ fn the_operator_denies_approves_nudges_and_cancels_a_live_run() {
     assert!(!world.has("one.lock") && world.has("two.lock") && world.model_saw("not today"));
     assert!(!world.read("seen").contains("the-api-token"));
 }
+
+#[test]
+fn a_typo_in_the_config_holds_the_queue_and_new_roots_apply_to_it() {
+    let world = World::faked(quick(1));
+    world.write("inner/file", "");
+    world.config("fallback-pattern = 'general-tsak'");
+    let served = Served::start(&world, &[]);
+    let [outer, inner] =
+        [".", "inner"].map(|dir| served.submit(json!({ "text": FIX, "dir": dir })));
+    wait_until("the warning", || served.process.stderr().contains("no task starts"));
+    assert_eq!(served.task(&outer)["status"], "queued");
+    drop(served);
+
+    world.config("");
+    let served = Served::start(&world, &["--root", "inner"]);
+    holds(&served.reaches(&outer, "failed")["summary"], &["roots"]);
+    served.reaches(&inner, "completed");
+}
