@@ -66,6 +66,9 @@ def serving(root: Path, concurrency: int, work: str = "") -> Iterator[Host]:
     agent = root / "agent"
     agent.write_text(f"#!/bin/sh\n[ $1 = --version ] && exit\n{work}\necho '{RESULT}'\n")
     agent.chmod(0o700)
+    # The agents that hold the queue while it fills are silent for minutes.
+    (root / "home").mkdir()
+    (root / "home/config.toml").write_text("stuck-timeout = 0")
     options = [
         "--listen",
         "127.0.0.1:0",
