@@ -31,13 +31,18 @@ pub fn deserialize_optional_duration<'de, D: Deserializer<'de>>(
     deserialize_duration(input).map(Some)
 }
 
+/// A duration as [`parse_duration`] reads it back.
+pub fn written(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
+}
+
 /// A duration in its largest sensible units.
 pub fn spoken(duration: Duration) -> String {
     let rounded = match duration.as_secs() {
         0..10 => Duration::from_millis(duration.as_millis() as u64),
         seconds => Duration::from_secs(seconds),
     };
-    humantime::format_duration(rounded).to_string()
+    written(rounded)
 }
 
 /// The future's output, unless `limit` passes first. Zero is no limit.

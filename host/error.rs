@@ -1,3 +1,5 @@
+//! The one error type.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -3,7 +3,6 @@
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
 use crate::event::{Observer, Progress};
 use crate::memory::{FileMemory, taught_route};
 use crate::pattern::Brief;
@@ -54,20 +53,13 @@ impl Router {
         memory: FileMemory,
         command: String,
         observer: Observer,
-    ) -> Result<Self> {
-        let is_usable =
-            |name: &String| plugins.iter().any(|it| it.name == *name && it.loaded.is_ok());
-        if let Some(name) = fallback.as_ref().filter(|name| !is_usable(name)) {
-            return Err(Error::Config(format!(
-                "config.toml: fallback-pattern is {name:?}, which is not a usable pattern. See `{command} plugin list`"
-            )));
-        }
+    ) -> Self {
         for plugin in plugins.iter().filter(|plugin| !plugin.config.disabled) {
             if let Err(reason) = &plugin.loaded {
                 observer(Progress::Warning(&format!("plugin {} is broken: {reason}", plugin.name)));
             }
         }
-        Ok(Self { plugins, fallback, memory, command, observer })
+        Self { plugins, fallback, memory, command, observer }
     }
 
     /// Asks all patterns at once, so that slow ones cost one deadline between them.

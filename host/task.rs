@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::clock::written;
 use crate::error::{Error, Result};
 
 /// The longest task, in bytes.
@@ -66,15 +67,13 @@ impl Task {
 
     /// The options of `run` that say what this task says, but for its text, folder and pattern.
     pub(crate) fn flags(&self) -> Vec<(&'static str, Option<String>)> {
-        let time =
-            |time: Option<Duration>| time.map(|time| humantime::format_duration(time).to_string());
         let valued = [
             ("runner", self.runner.clone()),
             ("cost-cap", self.cost_cap_usd.map(|usd| usd.to_string())),
             ("verify", self.verify.clone()),
-            ("verify-timeout", time(self.verify_timeout)),
-            ("stuck-timeout", time(self.stuck_timeout)),
-            ("time-limit", time(self.time_limit)),
+            ("verify-timeout", self.verify_timeout.map(written)),
+            ("stuck-timeout", self.stuck_timeout.map(written)),
+            ("time-limit", self.time_limit.map(written)),
             ("max-interventions", self.max_interventions.map(|most| most.to_string())),
         ];
         let switches = [

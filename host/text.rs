@@ -78,6 +78,11 @@ pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> 
         .unwrap_or_default()
 }
 
+/// Enough of a task's id to name it in a command.
+pub fn short_id(task_id: &str) -> String {
+    task_id.chars().take(8).collect()
+}
+
 /// An amount that may not be known.
 pub fn dollars(usd: Option<f64>) -> String {
     usd.map_or_else(|| "cost unknown".into(), |usd| format!("${usd:.3}"))

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::memory::{Listing, TaskRecord};
 use crate::orchestrator::Orchestrator;
 use crate::store::agent_events;
-use crate::text::{dollars, one_line};
+use crate::text::{dollars, one_line, short_id};
 
 pub fn list(
     host: &Orchestrator,
@@ -25,7 +25,7 @@ pub fn list(
     let tasks = host.memory.ask(|index| index.list(&listing))?;
     let row = |task: &TaskRecord| {
         vec![
-            task.task_id.chars().take(8).collect(),
+            short_id(&task.task_id),
             local_time(&task.occurred_at),
             task.status_text(),
             one_line(&task.pattern, 30),

@@ -1,6 +1,7 @@
 //! `config.toml`: its keys, their defaults, and the checks on their values.
 
 mod edit;
+mod gate;
 mod plugin;
 mod runner;
 
@@ -8,9 +9,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use self::edit::{remove_grant, write_grant};
+pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::runner::Profile;
 use crate::clock::deserialize_duration;
@@ -206,68 +208,6 @@ pub enum Steer {
     Interrupt,
     /// End its process and resume the session with the nudge.
     Resume,
-}
-
-/// How freely an action may be taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all(serialize = "UPPERCASE", deserialize = "lowercase"))]
-pub enum Tier {
-    #[serde(alias = "AUTO")]
-    Auto,
-    #[serde(alias = "CONFIRM")]
-    Confirm,
-    #[serde(alias = "REFUSE")]
-    Refuse,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct GateConfig {
-    pub protected_branches: Vec<String>,
-    pub rules: Vec<Rule>,
-}
-
-impl Default for GateConfig {
-    fn default() -> Self {
-        let branches = ["main", "master", "trunk", "develop", "production", "release", "release/*"];
-        Self { protected_branches: branches.map(String::from).into(), rules: Vec::new() }
-    }
-}
-
-impl GateConfig {
-    fn check(&self) -> Result<(), String> {
-        let mut globs: Vec<&str> = self.protected_branches.iter().map(String::as_str).collect();
-        for (index, rule) in self.rules.iter().enumerate() {
-            let subjects = [&rule.command, &rule.path, &rule.tool, &rule.pattern];
-            let mut subjects = subjects.into_iter().flatten();
-            match (subjects.next(), subjects.next()) {
-                (Some(subject), None) if !subject.trim().is_empty() => match rule.command {
-                    Some(_) => globs.extend(subject.split_whitespace()),
-                    None => globs.push(subject),
-                },
-                _ => {
-                    return Err(format!(
-                        "gate rule {} needs exactly one of `command`, `path`, `tool` and `pattern`",
-                        index + 1
-                    ));
-                }
-            }
-        }
-        let check = |glob| globset::Glob::new(glob).map(drop).map_err(|e| format!("[gate]: {e}"));
-        globs.into_iter().try_for_each(check)
-    }
-}
-
-/// An operator's rule. It has exactly one of the four subjects.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rule {
-    pub command: Option<String>,
-    pub path: Option<String>,
-    pub tool: Option<String>,
-    pub pattern: Option<String>,
-    pub tier: Tier,
-    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -6,10 +6,11 @@ mod questions;
 mod status;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -103,11 +104,12 @@ impl Delivery {
     }
 
     /// Hands an event to each channel's firehose. It never waits.
-    pub fn publish(&self, event: impl FnOnce() -> Event) {
+    pub fn publish(&self, event: impl FnOnce() -> Option<Event>) {
         let firehoses: Vec<_> =
             self.workers().values().filter_map(|worker| worker.firehose.clone()).collect();
-        if !firehoses.is_empty() {
-            let event = event();
+        if !firehoses.is_empty()
+            && let Some(event) = event()
+        {
             firehoses.iter().for_each(|firehose| firehose.push(event.clone()));
         }
     }
@@ -211,7 +213,7 @@ impl Delivery {
     }
 
     fn workers(&self) -> MutexGuard<'_, HashMap<(String, Role), Worker>> {
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.workers.lock()
     }
 }
 

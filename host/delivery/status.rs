@@ -1,9 +1,11 @@
+//! The line that describes an event to an operator.
+
 use crate::event::Event;
-use crate::text::{dollars, one_line};
+use crate::text::{dollars, one_line, short_id};
 
 /// One line on an event that an operator would want to hear of; `None` for any other.
 pub fn status_line(event: &Event) -> Option<String> {
-    let id: String = event.task_id.chars().take(8).collect();
+    let id = short_id(&event.task_id);
     Some(one_line(&format!("[{id}] {}", describe(event)?), 1000))
 }
 

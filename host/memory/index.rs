@@ -14,7 +14,7 @@ use super::journal::{ERASED, Journal, Line};
 use super::terms::terms;
 use crate::error::AtPath;
 use crate::home::{Home, private_file};
-use crate::store::from_json;
+use crate::json::from_column;
 
 pub struct Index {
     pub(super) db: Connection,
@@ -154,7 +154,7 @@ impl Index {
         let mut statement = self.db.prepare_cached(&format!(
             "SELECT record FROM tasks JOIN records USING (id) {filter}"
         ))?;
-        statement.query_map(parameters, |row| from_json(row, 0))?.collect()
+        statement.query_map(parameters, |row| from_column(row, 0))?.collect()
     }
 
     fn catch_up(&mut self, journal: &Journal) -> anyhow::Result<()> {

@@ -1,7 +1,8 @@
 //! Takes keys and tokens out of text: by their known values, their shapes, and their labels.
 
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::RwLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
@@ -27,7 +28,7 @@ impl Redactor {
     }
 
     pub fn hide(&self, value: String) {
-        let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
+        let mut values = self.values.write();
         if value.len() >= SHORTEST_SECRET && !values.contains(&value) {
             values.push(value);
             values.sort_by_key(|value| std::cmp::Reverse(value.len()));
@@ -35,7 +36,7 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let values = self.values.read().unwrap_or_else(PoisonError::into_inner);
+        let values = self.values.read();
         let text = values.iter().fold(text.to_owned(), |text, value| text.replace(value, MARK));
         let text = SHAPES.replace_all(&text, MARK);
         let keep_label = |found: &Captures| {

@@ -1,3 +1,5 @@
+//! Wires an orchestrator's parts together.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,3 +1,5 @@
+//! Following, nudging and stopping one task from outside.
+
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Mutex, mpsc};

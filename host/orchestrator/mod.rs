@@ -7,6 +7,7 @@ mod attempt;
 mod builder;
 mod control;
 mod drive;
+mod operator;
 mod pick;
 mod plan;
 mod recorder;
@@ -22,11 +23,12 @@ use std::sync::Arc;
 use self::attempt::Attempt;
 pub use self::builder::Builder;
 pub use self::control::Control;
+use self::operator::Operator;
 pub use self::plan::Preview;
 pub(crate) use self::recorder::Recorder;
 pub(crate) use self::watch::{Subject, Watch};
 pub(crate) use self::worktree::repository_of;
-use crate::approver::{Approver, Operator};
+use crate::approver::Approver;
 use crate::config::{Config, Steer};
 use crate::delivery::Delivery;
 use crate::error::{Error, Result};
@@ -103,17 +105,19 @@ impl Orchestrator {
 
     /// Refuses a config that names a plugin or runner which cannot be used.
     pub(crate) async fn check(&self, config: &Config) -> Result<()> {
-        let in_config =
-            |key: &str, error: Error| Error::Config(format!("config.toml: `{key}`: {error}"));
-        if let Some(name) = &config.fallback_pattern {
-            self.usable(name, config)
-                .await
-                .map_err(|error| in_config("fallback-pattern", error))?;
-        }
+        self.check_fallback(config).await?;
         for name in config.runners_in_use() {
             self.runner(name, config).map_err(|error| in_config("runner", error))?;
         }
         self.delivery.check(config).await
+    }
+
+    async fn check_fallback(&self, config: &Config) -> Result<()> {
+        let Some(name) = &config.fallback_pattern else { return Ok(()) };
+        self.usable(name, config)
+            .await
+            .map(drop)
+            .map_err(|error| in_config("fallback-pattern", error))
     }
 
     /// All who can answer questions about a task.
@@ -160,13 +164,9 @@ impl Orchestrator {
 
     pub(crate) async fn router(&self, config: &Config) -> Result<Router> {
         let plugins = self.registry.patterns(config).await?;
-        Router::new(
-            plugins,
-            config.fallback_pattern.clone(),
-            self.memory.clone(),
-            self.command(),
-            self.observer.clone(),
-        )
+        self.check_fallback(config).await?;
+        let (fallback, memory) = (config.fallback_pattern.clone(), self.memory.clone());
+        Ok(Router::new(plugins, fallback, memory, self.command(), self.observer.clone()))
     }
 
     /// The route of a task, and its pattern unless none claims it.
@@ -222,4 +222,8 @@ impl Orchestrator {
 
 pub(crate) fn brief(id: &str, text: &str, runner: &str) -> Brief {
     Brief { id: id.into(), text: text.into(), context: vec![("runner".into(), runner.into())] }
+}
+
+fn in_config(key: &str, error: Error) -> Error {
+    Error::Config(format!("config.toml: `{key}`: {error}"))
 }

@@ -1,8 +1,9 @@
 //! Writes one task's events to memory, and shows them to those who follow it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Orchestrator;
@@ -24,8 +25,15 @@ pub struct Recorder {
     memory: FileMemory,
     delivery: Arc<Delivery>,
     observers: Vec<Observer>,
-    /// Opened with the first line. The inner `None` is a log that has failed.
-    log: Arc<Mutex<Option<Option<RunLog>>>>,
+    log: Arc<Mutex<Log>>,
+}
+
+#[derive(Default)]
+enum Log {
+    #[default]
+    Unopened,
+    Open(RunLog),
+    Failed,
 }
 
 impl Recorder {
@@ -43,11 +51,9 @@ impl Recorder {
     pub fn show(&self, progress: Progress<'_>) {
         self.observers.iter().for_each(|observer| observer(progress));
         match progress {
-            Progress::Agent(event) => {
-                if let Some((kind, payload)) = event.as_event() {
-                    self.delivery.publish(|| Event::new(&self.task_id, kind, payload));
-                }
-            }
+            Progress::Agent(event) => self.delivery.publish(|| {
+                event.as_event().map(|(kind, payload)| Event::new(&self.task_id, kind, payload))
+            }),
             Progress::Note(text) => {
                 self.pass_on(Event::new(&self.task_id, "note", json!({ "text": text })))
             }
@@ -69,7 +75,7 @@ impl Recorder {
 
     /// To the run's log and the channels' firehoses, but not to memory.
     pub fn pass_on(&self, event: Event) {
-        self.delivery.publish(|| event.clone());
+        self.delivery.publish(|| Some(event.clone()));
         self.log(|log| log.write(&Line::Event { event }));
     }
 
@@ -82,17 +88,18 @@ impl Recorder {
     }
 
     fn log(&self, write: impl FnOnce(&mut RunLog) -> Result<()>) {
-        let mut slot = self.log.lock().unwrap_or_else(PoisonError::into_inner);
-        let log = match slot.take() {
-            Some(None) => return *slot = Some(None),
-            Some(Some(log)) => Ok(log),
-            None => RunLog::open(&self.home, &self.task_id),
+        let mut slot = self.log.lock();
+        let log = match std::mem::replace(&mut *slot, Log::Failed) {
+            Log::Unopened => RunLog::open(&self.home, &self.task_id),
+            Log::Open(log) => Ok(log),
+            Log::Failed => return,
         };
-        let written = log.and_then(|mut log| write(&mut log).map(|()| log));
-        let warn = |error: &_| {
-            self.show(Progress::Warning(&format!("the rest of the run is not stored: {error}")))
-        };
-        *slot = Some(written.inspect_err(warn).ok());
+        match log.and_then(|mut log| write(&mut log).map(|()| log)) {
+            Ok(log) => *slot = Log::Open(log),
+            Err(error) => {
+                self.show(Progress::Warning(&format!("the rest of the run is not stored: {error}")))
+            }
+        }
     }
 
     /// `answer` is the operator's, if the verdict called for one.

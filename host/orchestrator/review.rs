@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::operator::Operator;
 use super::recorder::Recorder;
 use super::verify::Verify;
 use super::watch::{Subject, Watch};
 use crate::agent::ToolCall;
-use crate::approver::Operator;
 use crate::config::Tier;
 use crate::event::Progress;
 use crate::gate::{Gate, Verdict};

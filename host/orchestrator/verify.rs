@@ -7,10 +7,9 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use tokio::net::unix::pipe::Receiver;
-use tokio::process::Command;
 
 use crate::clock::{spoken, within};
-use crate::process::{Tree, read_tail};
+use crate::process::{Tree, command_in, read_tail};
 use crate::supervisor::Check;
 use crate::text::{one_line, printable};
 
@@ -41,12 +40,9 @@ impl Verify {
     async fn execute(&self, tail: &mut Vec<u8>) -> io::Result<Option<ExitStatus>> {
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
-        let mut command = Command::new("sh");
-        command.arg("-c").arg(&self.command).current_dir(&self.dir);
+        let mut command = command_in("sh".as_ref(), &self.dir, &self.hidden_variables);
+        command.arg("-c").arg(&self.command);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        for variable in &self.hidden_variables {
-            command.env_remove(variable);
-        }
         let mut tree = Tree::spawn(command)?;
         let output = read_tail(Receiver::from_owned_fd(OwnedFd::from(reader))?, tail, KEPT_BYTES);
         let work = async { tokio::join!(tree.wait(), output).0 };

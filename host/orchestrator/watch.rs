@@ -1,7 +1,9 @@
 //! Consults a pattern's watcher through one run, and keeps what passes between consultations.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::agent::ToolCall;
 use crate::pattern::{Advice, Brief, Step};
@@ -95,7 +97,7 @@ impl Watch {
     }
 
     fn steps(&self) -> MutexGuard<'_, Steps> {
-        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
+        self.steps.lock()
     }
 }
 

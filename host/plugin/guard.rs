@@ -1,7 +1,9 @@
 //! Stands between the host and a pattern: validates what it returns, and counts its failures.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::agent::{canonical_tool, is_tool_name};
 use crate::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Watcher};
@@ -26,14 +28,14 @@ impl Guarded {
 
     /// Whether it has failed so often of late that it gets no vote.
     pub fn is_set_aside(&self) -> bool {
-        let health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let health = self.health.lock();
         health.set_aside_at.is_some_and(|since| since.elapsed() < SET_ASIDE_FOR)
     }
 
     pub async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
         let claim = self.pattern.classify(task).await;
         let claim = claim.and_then(|claim| claim.map(valid_claim).transpose());
-        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut health = self.health.lock();
         let Err(reason) = claim else {
             *health = Health::default();
             return claim;

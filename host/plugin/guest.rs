@@ -1,8 +1,9 @@
 //! A linked component, and the one way of calling it: in a fresh instance, under its limits.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
@@ -112,7 +113,7 @@ impl Guest {
     }
 
     pub fn usage(&self) -> Usage {
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.usage.lock()
     }
 
     pub fn time_limit(&self) -> Duration {
@@ -137,8 +138,7 @@ impl Guest {
         started: Instant,
         result: Option<wasmtime::Result<T>>,
     ) -> Result<T, String> {
-        let (sandbox, mut usage) =
-            (store.data(), self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+        let (sandbox, mut usage) = (store.data(), self.usage.lock());
         usage.time = usage.time.max(started.elapsed());
         usage.memory_bytes = usage.memory_bytes.max(sandbox.memory_used);
         usage.log_bytes = usage.log_bytes.max(sandbox.logged);

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::MutexGuard;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::entry::{Plugin, Source};
@@ -69,10 +70,7 @@ impl Registry {
         loads: &mut HashMap<String, (Stamp, AbortOnDropHandle<()>)>,
     ) {
         loads.retain(|name, _| all.contains_key(name));
-        self.loaded
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|name, _| all.contains_key(name));
+        self.loaded.lock().retain(|name, _| all.contains_key(name));
         let gone: Vec<_> = self
             .current()
             .iter_mut()
@@ -130,7 +128,7 @@ impl Registry {
     }
 
     fn current(&self) -> MutexGuard<'_, Option<BTreeMap<String, Plugin>>> {
-        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+        self.snapshot.lock()
     }
 }
 

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 
 use super::cache::{Cache, digest};
 use super::compile::Compiler;
@@ -214,7 +215,7 @@ impl Registry {
         digest: &str,
         config: &PluginConfig,
     ) -> Result<Usable, String> {
-        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = || self.loaded.lock();
         let version = (digest.to_owned(), config.limits, config.settings());
         if let Some((_, usable)) = loaded().get(name).filter(|(known, _)| *known == version) {
             return Ok(usable.clone());

@@ -6,7 +6,8 @@ mod group;
 mod keeper;
 
 use std::io;
-use std::process::ExitStatus;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
@@ -39,6 +40,17 @@ impl Tree {
         self.terminate();
         status
     }
+}
+
+/// A relative path means the host's folder. The task's folder must not supply the program.
+pub fn command_in(binary: &Path, dir: &Path, hidden_variables: &[String]) -> Command {
+    let absolute = std::path::absolute(binary).ok().filter(|_| binary.components().count() > 1);
+    let mut command = Command::new(absolute.as_deref().unwrap_or(binary));
+    command.current_dir(dir).stdout(Stdio::piped());
+    for variable in hidden_variables {
+        command.env_remove(variable);
+    }
+    command
 }
 
 /// Reads to the end, and keeps the last `limit` bytes in `tail`.

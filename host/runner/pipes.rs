@@ -27,17 +27,6 @@ pub struct Process {
     ready: VecDeque<Result<Value, BadLine>>,
 }
 
-/// A relative path means the host's folder. The task's folder must not supply the agent.
-pub fn agent_command(binary: &Path, dir: &Path, hidden_variables: &[String]) -> Command {
-    let absolute = std::path::absolute(binary).ok().filter(|_| binary.components().count() > 1);
-    let mut command = Command::new(absolute.as_deref().unwrap_or(binary));
-    command.current_dir(dir).stdout(Stdio::piped());
-    for variable in hidden_variables {
-        command.env_remove(variable);
-    }
-    command
-}
-
 /// The start of what a program prints for `--version`.
 pub async fn version(mut command: Command) -> io::Result<String> {
     command.arg("--version").stdin(Stdio::null()).stderr(Stdio::null());

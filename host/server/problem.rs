@@ -1,3 +1,5 @@
+//! How the API refuses.
+
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};

@@ -1,9 +1,9 @@
 //! The API as somebody to ask.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
 use crate::approver::{Answer, Approver, Question};
@@ -43,7 +43,7 @@ impl Desk {
 
     /// Also clears away the questions that were answered elsewhere.
     fn open(&self) -> MutexGuard<'_, HashMap<String, (Question, oneshot::Sender<Answer>)>> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.open.lock();
         open.retain(|_, (_, sender)| !sender.is_closed());
         open
     }
@@ -81,7 +81,7 @@ impl Approver for Deferral {
         if let Some((_, answer)) = self.answers.iter().find(|(text, _)| *text == question.text) {
             return answer.clone();
         }
-        *self.asked.lock().unwrap_or_else(PoisonError::into_inner) = Some(question.clone());
+        *self.asked.lock() = Some(question.clone());
         Answer::none("it has not been given yet")
     }
 }

@@ -48,6 +48,8 @@ pub struct Reservation {
     file: File,
     path: PathBuf,
     spending: Spending,
+    /// What the task had spent before its agent started.
+    earlier_usd: f64,
 }
 
 impl Ledger {
@@ -111,7 +113,9 @@ impl Ledger {
         let file = private_file().write(true).open(&path).at(&path)?;
         file.lock().at(&path)?;
         let ticket = live.iter().map(|run| run.ticket + 1).max().unwrap_or(0);
-        let reservation = Reservation { file, path, spending: Spending { ticket, ..spending } };
+        let earlier_usd = spending.spent_usd.unwrap_or(0.0);
+        let reservation =
+            Reservation { file, path, earlier_usd, spending: Spending { ticket, ..spending } };
         reservation.save()?;
         Ok(Ok(reservation))
     }
@@ -198,12 +202,9 @@ impl Ledger {
 impl Reservation {
     /// `spent_usd` is on top of what was spent before this reservation.
     pub fn update(&mut self, spent_usd: f64, duration_ms: u64) -> Result<()> {
-        let before = self.spending.spent_usd;
-        (self.spending.spent_usd, self.spending.duration_ms) =
-            (Some(before.unwrap_or(0.0) + spent_usd), duration_ms);
-        let saved = self.save();
-        self.spending.spent_usd = before;
-        saved
+        self.spending.spent_usd = Some(self.earlier_usd + spent_usd);
+        self.spending.duration_ms = duration_ms;
+        self.save()
     }
 
     /// Call it once the ending is in memory. Merely dropped, the run is settled as an orphan.

@@ -6,11 +6,11 @@ mod queue;
 mod run_log;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::{Connection, Row, TransactionBehavior};
-use serde::de::DeserializeOwned;
+use parking_lot::Mutex;
+use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::ledger::{DailyLimits, Ledger, Reservation, Spending, overlap};
 pub use self::queue::{Accepted, Job, JobState};
@@ -44,7 +44,7 @@ impl Store {
         behavior: TransactionBehavior,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
-        let mut slot = self.db.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.db.lock();
         let attempt = || {
             let db = match &mut *slot {
                 Some(db) => db,
@@ -82,13 +82,6 @@ impl Store {
         transaction.commit()?;
         Ok(db)
     }
-}
-
-/// A column that holds JSON.
-pub fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
-    serde_json::from_str(&row.get::<_, String>(column)?).map_err(|error| {
-        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
-    })
 }
 
 /// A released step never changes. Add another.

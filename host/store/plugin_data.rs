@@ -2,9 +2,10 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Store, from_json};
+use super::Store;
 use crate::approver::Answer;
 use crate::error::Result;
+use crate::json::from_column;
 
 impl Store {
     pub fn get(&self, plugin: &str, key: &str) -> Result<Option<Vec<u8>>> {
@@ -69,7 +70,7 @@ impl Store {
     /// `None` if the plugin has not been asked this; otherwise its answer, if there is one.
     pub fn answer(&self, plugin: &str, id: &str) -> Result<Option<Option<Answer>>> {
         let select = "SELECT coalesce(answer, 'null') FROM questions WHERE plugin = ? AND id = ?";
-        self.read(|db| db.query_one(select, [plugin, id], |row| from_json(row, 0)).optional())
+        self.read(|db| db.query_one(select, [plugin, id], |row| from_column(row, 0)).optional())
     }
 
     /// Keeps the first answer to each of the plugin's open questions, together with the cursor.

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Store, from_json};
+use super::Store;
 use crate::approver::{Answer, Question};
 use crate::error::Result;
+use crate::json::from_column;
 use crate::task::Task;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,7 +72,7 @@ impl Store {
         self.write(|db| {
             let mut select = db
                 .prepare_cached("SELECT job FROM queue WHERE state = 'queued' ORDER BY position")?;
-            let mut jobs = select.query_map([], |row| from_json::<Job>(row, 0))?;
+            let mut jobs = select.query_map([], |row| from_column::<Job>(row, 0))?;
             let job = jobs.find(|job| job.as_ref().map_or(true, &mut can_start)).transpose()?;
             drop(jobs);
             if let Some(job) = &job {
@@ -87,7 +88,7 @@ impl Store {
             let state = [JobState::Queued, JobState::Waiting]
                 .into_iter()
                 .find(|state| state.name() == name);
-            Ok((state.unwrap_or(JobState::Running), from_json(row, 1)?))
+            Ok((state.unwrap_or(JobState::Running), from_column(row, 1)?))
         };
         self.read(|db| {
             db.query_one("SELECT state, job FROM queue WHERE task_id = ?", [task_id], read)
@@ -98,7 +99,7 @@ impl Store {
     pub fn jobs(&self, state: JobState) -> Result<Vec<Job>> {
         let select = "SELECT job FROM queue WHERE state = ? ORDER BY position";
         self.read(|db| {
-            db.prepare(select)?.query_map([state.name()], |row| from_json(row, 0))?.collect()
+            db.prepare(select)?.query_map([state.name()], |row| from_column(row, 0))?.collect()
         })
     }
 

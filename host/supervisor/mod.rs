@@ -4,22 +4,23 @@
 //! [`Input::Tick`] when [`Supervisor::deadline`] has passed; no timer fires on any other input.
 
 mod fingerprint;
+mod interventions;
 mod loops;
 mod progress;
 mod protocol;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod waiting;
 
 use std::time::Duration;
 
+use self::interventions::OpenIntervention;
 use self::loops::{Loops, Sighting};
 pub use self::protocol::{Action, Check, Effect, Ending, Finding, Input, Kind, Settings};
 use self::timers::Activity;
 use crate::agent::{AgentEvent, ToolCall, canonical_tool};
-use crate::clock::spoken;
 use crate::task::Status;
-use crate::text::one_line;
 
 pub struct Supervisor {
     settings: Settings,
@@ -63,12 +64,6 @@ enum Phase {
         until: Duration,
     },
     Ended,
-}
-
-struct OpenIntervention {
-    step: u32,
-    kind: Kind,
-    progress: u32,
 }
 
 impl Supervisor {
@@ -147,35 +142,6 @@ impl Supervisor {
             Input::Halt(ending) => self.end(ending.status, ending.summary.clone()),
         }
         std::mem::take(&mut self.actions)
-    }
-
-    /// When the next [`Input::Tick`] is due.
-    pub fn deadline(&self) -> Option<Duration> {
-        self.phase_deadline().into_iter().chain(self.time_limit()).min()
-    }
-
-    fn time_limit(&self) -> Option<Duration> {
-        let limit = self.settings.time_limit;
-        let runs =
-            self.held_since.is_none() && !matches!(self.phase, Phase::Parked { .. } | Phase::Ended);
-        (runs && !limit.is_zero()).then(|| limit + self.waited)
-    }
-
-    fn phase_deadline(&self) -> Option<Duration> {
-        let (settings, activity) = (&self.settings, &self.activity);
-        match self.phase {
-            Phase::Working => activity.stall(settings).map(|stall| stall.at),
-            Phase::Steering { since } => (!settings.stuck_timeout.is_zero())
-                .then(|| since + settings.stuck_timeout.max(DELIVERY_TIME)),
-            Phase::Waiting { .. } if activity.subagents > 0 => {
-                activity.stall(settings).map(|stall| stall.at)
-            }
-            Phase::Waiting { since, .. } if activity.commands == 0 => Some(since + NEXT_TURN_TIME),
-            Phase::Waiting { since, patient: false, .. } => Some(since + BACKGROUND_GRACE),
-            Phase::Waiting { since, .. } => settings.tool_limit().map(|limit| since + limit),
-            Phase::Parked { until, .. } => Some(until),
-            Phase::Checking { .. } | Phase::Ended => None,
-        }
     }
 
     fn enter(&mut self, now: Duration, phase: Phase) {
@@ -266,21 +232,6 @@ impl Supervisor {
         }
     }
 
-    fn finished(&mut self, now: Duration, answer: &str) {
-        let says = |word| answer.split(|letter: char| !letter.is_alphabetic()).any(|it| it == word);
-        let earlier = self.closing_words.take();
-        let patient = earlier.is_some() && says("WAIT");
-        let answered = earlier.is_some() && !patient;
-        let is_mere_answer = says("WAIT") || says("DONE") || answer.len() < 40;
-        let summary = earlier.filter(|_| is_mere_answer).unwrap_or_else(|| answer.into());
-        let Activity { commands, subagents, has_unread_news, .. } = self.activity;
-        if subagents > 0 || has_unread_news || (commands > 0 && !answered) {
-            self.enter(now, Phase::Waiting { summary, since: now, patient });
-        } else {
-            self.check(now, summary);
-        }
-    }
-
     fn check(&mut self, now: Duration, summary: String) {
         self.actions.push(Action::Check(summary.clone()));
         self.enter(now, Phase::Checking { summary });
@@ -308,164 +259,10 @@ impl Supervisor {
         }
     }
 
-    fn tick(&mut self, now: Duration) {
-        if self.time_limit().is_some_and(|limit| now >= limit) {
-            let reason =
-                format!("the run reached its limit of {}", spoken(self.settings.time_limit));
-            return self.stop(Kind::Time, Status::Aborted, &reason, "Raise it with --time-limit.");
-        }
-        if self.phase_deadline().is_none_or(|deadline| now < deadline) {
-            return;
-        }
-        let (commands, subagents) = (self.activity.commands, self.activity.subagents);
-        let (reason, advice) = match &mut self.phase {
-            Phase::Parked { .. } => {
-                return self.prompt(now, "the usage limit has reset. Go on with the task.");
-            }
-            Phase::Steering { since } => (
-                format!("the agent did not take a message within {}", spoken(now - *since)),
-                timers::CARRY_ON,
-            ),
-            Phase::Waiting { summary, since, patient } if subagents == 0 => {
-                let summary = std::mem::take(summary);
-                if commands == 0 || (!*patient && self.questions >= MOST_QUESTIONS) {
-                    return self.check(now, summary);
-                }
-                if !*patient {
-                    self.questions += 1;
-                    self.closing_words = Some(summary);
-                    return self.prompt(now, BACKGROUND_QUESTION);
-                }
-                (
-                    format!("a background command has run for {}", spoken(now - *since)),
-                    timers::SHORTEN,
-                )
-            }
-            _ => match self.activity.stall(&self.settings) {
-                Some(stall) => (stall.reason(), stall.advice()),
-                None => return,
-            },
-        };
-        self.activity.restart(now);
-        self.phase = Phase::Working;
-        self.nudge(Kind::Stuck, self.calls, reason, advice);
-    }
-
-    fn prompt(&mut self, now: Duration, message: &str) {
-        self.activity.restart(now);
-        self.enter(now, Phase::Working);
-        self.actions.push(Action::Prompt(format!("Supervisor: {message}")));
-    }
-
-    fn park(&mut self, now: Duration, resets_at: i64) {
-        let after_start = resets_at.saturating_sub(self.settings.started_at).max(0).unsigned_abs();
-        let until = Duration::from_secs(after_start).max(now).saturating_add(RESET_MARGIN);
-        let time = jiff::Timestamp::from_second(resets_at);
-        let time = time.map_or_else(|_| "an unknown time".into(), |time| time.to_string());
-        if !matches!(self.phase, Phase::Parked { .. }) {
-            self.parks_in_a_row += 1;
-        }
-        let refusal = if !self.settings.park {
-            "Parking is off; run the task again after that."
-        } else if until - now > LONGEST_PARK || self.parks_in_a_row > MOST_PARKS {
-            "That is too long or too often to wait; run the task again later."
-        } else {
-            if !matches!(self.phase, Phase::Parked { until: same, .. } if same == until) {
-                let note = format!("the usage limit is reached; waiting until {time}");
-                self.actions.push(Action::Parked(note));
-            }
-            return self.enter(now, Phase::Parked { since: now, until });
-        };
-        self.end(Status::Failed, format!("The account's usage limit resets at {time}. {refusal}"));
-    }
-
     fn overspent(&mut self) {
         let (cost, cap) = (self.cost_usd, self.settings.cost_cap_usd);
         let reason = format!("the run has cost ${cost:.2}, and its cost cap is ${cap:.2}");
         self.stop(Kind::Cost, Status::Aborted, &reason, "Raise it with --cost-cap.");
-    }
-
-    fn nudge(&mut self, kind: Kind, call: u64, reason: String, advice: &str) {
-        if self.nudges >= self.settings.max_interventions {
-            let detail = format!("No interventions are left (the most is {}).", self.nudges);
-            return self.stop_at(call, kind, Status::Aborted, &reason, &detail);
-        }
-        self.nudges += 1;
-        self.closing_words = None;
-        let message = format!("Supervisor: {reason}. {advice}");
-        self.intervene(kind, Effect::Nudge, call, reason, message);
-    }
-
-    fn watcher_objects(&mut self, effect: Effect, reason: &str, message: &str) {
-        if self.count_withheld(reason) {
-            let message = format!("Supervisor: {message}");
-            self.intervene(Kind::Watcher, effect, self.calls, reason.into(), message);
-        }
-    }
-
-    /// Whether the run goes on.
-    fn count_withheld(&mut self, reason: &str) -> bool {
-        let most = self.settings.max_withheld;
-        if self.withheld >= most {
-            let reason = format!("more than {most} actions were withheld; the last: {reason}");
-            self.stop(Kind::Withheld, Status::Aborted, &one_line(&reason, 600), "");
-            return false;
-        }
-        self.withheld += 1;
-        true
-    }
-
-    fn stop(&mut self, kind: Kind, status: Status, reason: &str, detail: &str) {
-        self.stop_at(self.calls, kind, status, reason, detail);
-    }
-
-    fn stop_at(&mut self, call: u64, kind: Kind, status: Status, reason: &str, detail: &str) {
-        let why = format!("{reason}. {detail}");
-        let why = why.trim_end();
-        self.intervene(
-            kind,
-            Effect::Stop,
-            call,
-            reason.into(),
-            format!("Supervisor: stopped, {why}"),
-        );
-        self.end(status, format!("Stopped by the supervisor: {why}"));
-    }
-
-    fn intervene(
-        &mut self,
-        kind: Kind,
-        effect: Effect,
-        call: u64,
-        reason: String,
-        message: String,
-    ) {
-        self.settle(false, |open| open.kind == kind);
-        self.steps += 1;
-        if effect != Effect::Stop {
-            self.open.push(OpenIntervention { step: self.steps, kind, progress: 0 });
-        }
-        let finding = Finding {
-            step: self.steps,
-            kind,
-            effect,
-            tool_call: call,
-            reason,
-            message,
-            early: false,
-        };
-        self.actions.push(Action::Intervene(finding));
-    }
-
-    fn progressed(&mut self) {
-        self.open.iter_mut().for_each(|open| open.progress += 1);
-        // Only the next check can show that a failed one was put right.
-        self.settle(true, |open| open.kind != Kind::Verify && open.progress >= RECOVERY_STEPS);
-    }
-
-    fn settle(&mut self, recovered: bool, which: impl Fn(&OpenIntervention) -> bool) {
-        let settled = self.open.extract_if(.., |open| which(open));
-        self.actions.extend(settled.map(|open| Action::Recovery { step: open.step, recovered }));
     }
 
     fn end(&mut self, status: Status, summary: String) {
@@ -474,18 +271,3 @@ impl Supervisor {
         self.actions.push(Action::End(Ending { status, summary }));
     }
 }
-
-/// Enough for a runner to give up on an interrupt and resume the session.
-const DELIVERY_TIME: Duration = Duration::from_secs(20);
-/// The end of a background job starts a turn of its own, a moment later.
-const NEXT_TURN_TIME: Duration = Duration::from_secs(5);
-const BACKGROUND_GRACE: Duration = Duration::from_secs(30);
-/// Only the agent knows whether it awaits a build or has left a server running.
-const BACKGROUND_QUESTION: &str = "a background command of yours is still running. If you need its \
-    result, reply with the one word WAIT. Otherwise reply DONE, and it will end with the run.";
-const MOST_QUESTIONS: u32 = 5;
-const RESET_MARGIN: Duration = Duration::from_secs(2);
-/// The longest usage window is a week.
-const LONGEST_PARK: Duration = Duration::from_hours(8 * 24);
-const MOST_PARKS: u32 = 5;
-const RECOVERY_STEPS: u32 = 3;

@@ -82,7 +82,7 @@ fn bad_input_is_refused_with_its_cause_and_cure() {
     world.config("stuck-timout = '5s'");
     world.run(&[]).refuses(&["config.toml", "line 1", "Did you mean \"stuck-timeout\"?"]);
     world.config("fallback-pattern = 'generic'");
-    world.run(&[]).refuses(&["fallback-pattern", "plugin list"]);
+    world.run(&[]).refuses(&["fallback-pattern", "There are: "]);
     assert!(!world.home.join("memory.jsonl").exists());
 }
 

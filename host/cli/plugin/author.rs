@@ -11,7 +11,7 @@ use crate::cli::output::{Output, count, log};
 use crate::error::{Error, Result};
 use crate::orchestrator::Orchestrator;
 use crate::plugin::View;
-use crate::text::{dollars, one_line, shell_path};
+use crate::text::{dollars, one_line, shell_path, short_id};
 
 pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result<u8> {
     let (name, folder) = (author::scaffold(dir, language, kind)?, shell_path(dir));
@@ -101,7 +101,7 @@ pub async fn compare(host: &Orchestrator, file: &Path, limit: usize, output: Out
 
 fn describe(Comparison { tasks, routes, plans, watcher }: &Comparison) -> String {
     let line = |id: &str, task: &str, change: String| {
-        format!("  {} {}: {change}\n", id.chars().take(8).collect::<String>(), one_line(task, 50))
+        format!("  {} {}: {change}\n", short_id(id), one_line(task, 50))
     };
     let mut text = format!(
         "Of {}, with all that it asks for granted:\n\n{} would change route\n",

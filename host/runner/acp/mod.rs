@@ -16,10 +16,11 @@ use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use self::session::{Incoming, Session};
-use super::pipes::{self, Process, agent_command};
+use super::pipes::{self, Process};
 use super::{Abilities, Link, RunSpec, Runner};
 use crate::config::{Profile, expand_tilde};
 use crate::json::merge;
+use crate::process::command_in;
 
 pub struct Acp {
     pub name: String,
@@ -101,7 +102,7 @@ impl Runner for Acp {
     }
 
     async fn version(&self) -> Result<String, String> {
-        pipes::version(agent_command(&expand_tilde(&self.profile.command), "/".as_ref(), &[]))
+        pipes::version(command_in(&expand_tilde(&self.profile.command), "/".as_ref(), &[]))
             .await
             .map_err(|error| self.cannot_start(&error))
     }
@@ -111,7 +112,7 @@ impl Acp {
     fn command(&self, spec: &RunSpec) -> Result<Command, String> {
         let profile = &self.profile;
         let mut command =
-            agent_command(&expand_tilde(&profile.command), &spec.dir, &spec.hidden_variables);
+            command_in(&expand_tilde(&profile.command), &spec.dir, &spec.hidden_variables);
         command.args(&profile.args).envs(&profile.env);
         command.envs(
             profile.random_env.iter().map(|name| (name, uuid::Uuid::new_v4().simple().to_string())),

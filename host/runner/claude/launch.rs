@@ -8,8 +8,9 @@ use tempfile::NamedTempFile;
 
 use crate::agent::mcp_server_of;
 use crate::config::McpServer;
+use crate::process::command_in;
 use crate::runner::RunSpec;
-use crate::runner::pipes::{self, Process, agent_command};
+use crate::runner::pipes::{self, Process};
 
 /// Earlier versions expand `@file` and `/command` in a prompt, whatever they are told.
 const OLDEST_VERSION: [u64; 3] = [2, 1, 248];
@@ -26,7 +27,7 @@ pub fn start(
     start: Start,
     budget_usd: f64,
 ) -> Result<(Process, Option<NamedTempFile>), String> {
-    let mut command = agent_command(binary, &spec.dir, &spec.hidden_variables);
+    let mut command = command_in(binary, &spec.dir, &spec.hidden_variables);
     // This one is the same as `--bare`, which silently turns off the gate's hook.
     command.env_remove("CLAUDE_CODE_SIMPLE").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
     if spec.confined {
@@ -50,7 +51,7 @@ pub async fn installed_version(
     dir: &Path,
     hidden_variables: &[String],
 ) -> Result<String, String> {
-    let version = pipes::version(agent_command(binary, dir, hidden_variables)).await;
+    let version = pipes::version(command_in(binary, dir, hidden_variables)).await;
     let version = version.map_err(|error| cannot_start(binary, &error))?;
     check_version(&version).map(|()| version)
 }
