@@ -1,9 +1,13 @@
 //! What a runner and the host say to each other, whichever agent the runner drives.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::text::one_line;
 
 /// One use of a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,15 +42,40 @@ impl ToolCall {
     }
 
     /// The part of the input that says most about the call.
-    pub(crate) fn subject(&self) -> String {
+    pub(crate) fn subject(&self) -> Cow<'_, str> {
         let keys = ["command", "file_path", "url", "query", "pattern", "description"];
         let known = keys.iter().find_map(|key| self.text(key));
-        known.map_or_else(|| self.input.to_string(), String::from)
+        known.map_or_else(|| self.input.to_string().into(), Cow::from)
     }
 
     /// The tool and its subject, on one printable line.
     pub(crate) fn headline(&self) -> String {
-        crate::text::one_line(&format!("{}({})", self.tool, self.subject()), 160)
+        Headline::new(self).to_string()
+    }
+}
+
+/// A call's headline, not yet put on one line: the supervisor keeps many, and shows few.
+pub(crate) struct Headline {
+    tool: String,
+    subject: String,
+}
+
+impl Headline {
+    const LONGEST: usize = 160;
+
+    pub fn new(call: &ToolCall) -> Self {
+        let start = |text: &str| text[..text.floor_char_boundary(8 * Self::LONGEST)].to_owned();
+        Self { tool: start(&call.tool), subject: start(&call.subject()) }
+    }
+
+    pub fn subject(&self) -> String {
+        one_line(&self.subject, Self::LONGEST)
+    }
+}
+
+impl fmt::Display for Headline {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&one_line(&format!("{}({})", self.tool, self.subject), Self::LONGEST))
     }
 }
 
@@ -149,6 +178,7 @@ pub enum AgentCommand {
     /// Let the call with this id run.
     Allow(String),
     /// Do not let a call run.
+    #[non_exhaustive]
     Deny {
         /// The call's id.
         id: String,

@@ -3,17 +3,17 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::mpsc::{channel, sync_channel};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::agent::AgentEvent;
 use crate::error::{Error, Result};
 use crate::runner::claude::{Message, decode};
-use crate::runner::lines::Lines;
+use crate::runner::lines::{Lines, object};
 use crate::store::{Line, RUN_LOG_VERSION};
-use crate::supervisor::{Action, Input, Kind, Settings, Supervisor};
+use crate::supervisor::{Action, Finding, Input, Kind, Settings, Supervisor};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,61 +23,117 @@ pub struct Found {
     pub reason: String,
 }
 
-#[derive(Default)]
-pub struct Replay {
-    pub findings: Vec<Found>,
-    /// Lines that could not be read.
-    pub skipped: usize,
-    understood: usize,
-    supervisor: Option<Supervisor>,
-    is_stored: bool,
+/// Reports each finding, and returns the number of lines that could not be read.
+pub fn replay(path: &Path, loop_threshold: u32, mut report: impl FnMut(Found)) -> Result<usize> {
+    let ((sender, batches), (spent, returned)) = (sync_channel::<Vec<Step>>(4), channel());
+    // Parsing is about half of the work, so it has a thread of its own. The batches go back to it,
+    // since memory is freed much sooner by the thread that allocated it.
+    std::thread::scope(|scope| {
+        let reading = scope.spawn(move || {
+            read(path, loop_threshold, |steps| {
+                _ = sender.send(steps);
+                returned.try_iter().for_each(drop);
+            })
+        });
+        let mut supervisor = None;
+        for steps in batches {
+            for action in steps.iter().flat_map(|step| step.take(&mut supervisor)) {
+                if let Action::Intervene(Finding { kind, tool_call, reason, .. }) = action {
+                    report(Found { kind, tool_call, reason });
+                }
+            }
+            _ = spent.send(steps);
+        }
+        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
-pub fn replay(path: &Path, loop_threshold: u32) -> Result<Replay> {
+enum Step {
+    Start(Settings),
+    Input(Duration, Input),
+}
+
+impl Step {
+    fn take(&self, supervisor: &mut Option<Supervisor>) -> Vec<Action> {
+        match self {
+            Self::Input(now, input) => {
+                supervisor.as_mut().map(|it| it.step(*now, input)).unwrap_or_default()
+            }
+            Self::Start(settings) => {
+                *supervisor = Some(Supervisor::new(settings.clone()));
+                Vec::new()
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    steps: Vec<Step>,
+    skipped: usize,
+    understood: usize,
+    is_stored: bool,
+    has_started: bool,
+}
+
+fn read(path: &Path, loop_threshold: u32, pass_on: impl Fn(Vec<Step>)) -> Result<usize> {
     let refuse = |why: String| Error::Usage(format!("cannot replay {}: {why}", path.display()));
     let unreadable = |error| refuse(format!("{error}. Pass a task's id, or a stream-json file"));
     let mut file = File::open(path).map_err(unreadable)?;
-    let (mut replay, mut lines, mut chunk) =
-        (Replay::default(), Lines::default(), vec![0; 64 << 10]);
+    let (mut reader, mut lines, mut chunk) =
+        (Reader::default(), Lines::default(), vec![0; 256 << 10]);
     loop {
         let length = file.read(&mut chunk).map_err(unreadable)?;
-        let last = (length == 0).then(|| lines.finish()).flatten();
-        for line in lines.feed(&chunk[..length]).into_iter().chain(last) {
+        let last = (length == 0).then(|| lines.finish()).flatten().map(Ok);
+        for line in lines.feed(&chunk[..length]).chain(last) {
             match line {
-                Ok(line) => replay.line(&line, loop_threshold).map_err(refuse)?,
-                Err(_) => replay.skipped += 1,
+                Ok(line) => reader.line(&line, loop_threshold).map_err(refuse)?,
+                Err(_) => reader.skipped += 1,
             }
         }
+        pass_on(std::mem::take(&mut reader.steps));
         // A file of another kind may be endless.
-        if length == 0 || (replay.understood == 0 && replay.skipped > MOST_OPENING_JUNK) {
+        if length == 0 || (reader.understood == 0 && reader.skipped > MOST_OPENING_JUNK) {
             break;
         }
     }
-    if replay.understood == 0 {
-        let cure = "Pass a file from runs/, or the output of `claude --output-format stream-json`";
-        return Err(refuse(format!("it holds no line of an agent's run. {cure}")));
+    match reader.understood {
+        0 => Err(refuse(NOT_A_RUN.into())),
+        _ => Ok(reader.skipped),
     }
-    Ok(replay)
 }
 
-impl Replay {
-    fn line(&mut self, line: &Value, loop_threshold: u32) -> Result<(), String> {
-        if let Some(version) = line.get("hermesRun").filter(|_| self.understood == 0) {
+impl Reader {
+    fn line(&mut self, text: &str, loop_threshold: u32) -> Result<(), String> {
+        if self.is_stored {
+            match serde_json::from_str(text) {
+                Ok(Line::Entry { at_ms, input }) => {
+                    self.steps.push(Step::Input(Duration::from_millis(at_ms), input))
+                }
+                Ok(Line::Start { settings }) => self.steps.push(Step::Start(settings)),
+                Ok(_) => {}
+                Err(_) => self.skipped += 1,
+            }
+            return Ok(());
+        }
+        let Ok(line) = object(text) else {
+            self.skipped += 1;
+            return Ok(());
+        };
+        if self.understood == 0
+            && let version = line.get("hermesRun")
+            && !version.is_null()
+        {
             if version.as_u64().is_none_or(|version| version > RUN_LOG_VERSION.into()) {
                 return Err(format!("it has format {version}. Update hermes-host"));
             }
             (self.is_stored, self.understood) = (true, 1);
-        } else if self.is_stored {
-            match Line::deserialize(line) {
-                Ok(Line::Entry { at_ms, input }) => self.step(Duration::from_millis(at_ms), &input),
-                Ok(Line::Start { settings }) => self.supervisor = Some(Supervisor::new(settings)),
-                Ok(_) => {}
-                Err(_) => self.skipped += 1,
-            }
-        } else if matches!(line["type"].as_str(), Some("assistant" | "user" | "system" | "result"))
-        {
+        } else if matches!(
+            line.get("type").as_str(),
+            Some("assistant" | "user" | "system" | "result")
+        ) {
             self.understood += 1;
-            decode(line).into_iter().for_each(|message| self.foreign(message, loop_threshold));
+            decode(&line).into_iter().for_each(|message| self.foreign(message, loop_threshold));
         }
         Ok(())
     }
@@ -92,26 +148,18 @@ impl Replay {
             }
             _ => return,
         };
-        self.supervisor.get_or_insert_with(|| {
-            Supervisor::new(Settings { tools, loop_threshold, ..Settings::unlimited() })
-        });
-        if let Some(event) = event {
-            self.step(Duration::ZERO, &Input::Agent(event));
+        if !std::mem::replace(&mut self.has_started, true) {
+            self.steps.push(Step::Start(Settings {
+                tools,
+                loop_threshold,
+                ..Settings::unlimited()
+            }));
         }
-    }
-
-    fn step(&mut self, now: Duration, input: &Input) {
-        for action in self.supervisor.iter_mut().flat_map(|supervisor| supervisor.step(now, input))
-        {
-            if let Action::Intervene(it) = action {
-                self.findings.push(Found {
-                    kind: it.kind,
-                    tool_call: it.tool_call,
-                    reason: it.reason,
-                });
-            }
-        }
+        self.steps.extend(event.map(|event| Step::Input(Duration::ZERO, Input::Agent(event))));
     }
 }
 
+const NOT_A_RUN: &str = "it holds no line of an agent's run. Pass a file from runs/, or the output of \
+    `claude --output-format stream-json`: one JSON object on each line, in UTF-8. For a JSON array, \
+    `jq -c '.[]'` makes that";
 const MOST_OPENING_JUNK: usize = 1000;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use regex::Regex;
 use sha2::{Digest, Sha256};
 
 /// Spells out whatever could drive a terminal or reorder a line. Newlines and tabs stay.
@@ -20,17 +21,33 @@ pub fn printable(text: &str) -> String {
 
 /// Printable text on one line, of at most `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
-    let opening = clip(text.trim_start(), limit.saturating_mul(4));
-    let joined = opening.split_whitespace().collect::<Vec<_>>().join(" ");
-    clip(&printable(&joined), limit).into_owned()
+    let (mut line, mut length) = (String::with_capacity(text.len().min(limit)), 0);
+    for letter in text.trim().chars() {
+        if letter.is_whitespace() {
+            if line.ends_with(' ') {
+                continue;
+            }
+            line.push(' ');
+        } else if is_unsafe(letter) {
+            line.extend(letter.escape_default());
+        } else {
+            line.push(letter);
+        }
+        length += 1;
+        if length > limit {
+            break;
+        }
+    }
+    if line.len() <= limit { line } else { clip(&line, limit).into_owned() }
 }
 
 /// The first `limit` characters, the last of them an ellipsis if there were more.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.chars().nth(limit).is_none() {
+    if text.len() <= limit || text.chars().nth(limit).is_none() {
         return text.into();
     }
-    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect::<String>().into()
+    let end = text.char_indices().nth(limit.saturating_sub(1)).map_or(0, |(end, _)| end);
+    [&text[..end], "…"].concat().into()
 }
 
 /// JSON that is safe to print: serde_json leaves C1 controls and direction overrides unescaped.
@@ -107,6 +124,11 @@ pub fn bounded(text: &str) -> String {
 /// In letters, so that it does not pass for a number that changes by itself.
 pub fn short_digest(text: &str) -> String {
     Sha256::digest(text).iter().take(12).map(|byte| char::from(b'g' + byte % 20)).collect()
+}
+
+/// For an expression in the sources, where a mistake fails any test.
+pub fn regex(source: &str) -> Regex {
+    Regex::new(source).expect("a valid expression")
 }
 
 const KEPT_END_BYTES: usize = 16 << 10;

@@ -1,6 +1,7 @@
-//! `plugin check`: what is wrong with a pattern that works.
+//! `plugin check`: what is wrong with a pattern that works, and how quick it is.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use crate::clock::spoken;
 use crate::orchestrator::brief;
@@ -83,3 +84,19 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
     }
     warnings.into_iter().collect()
 }
+
+/// The median time of a fresh sandbox and one `classify`, which every routed task pays.
+pub async fn time_classify(plugin: &Plugin) -> Option<Duration> {
+    let (pattern, mut times) = (plugin.pattern().ok()?, Vec::new());
+    let (tasks, start) =
+        (UNRELATED_TASKS.map(|text| brief("check", text, "claude")), Instant::now());
+    for task in tasks.iter().cycle().take_while(|_| start.elapsed() < TIMED_FOR) {
+        let called = Instant::now();
+        pattern.classify(task).await.ok()?;
+        times.push(called.elapsed());
+    }
+    times.sort_unstable();
+    times.get(times.len() / 2).copied()
+}
+
+const TIMED_FOR: Duration = Duration::from_millis(100);

@@ -16,7 +16,7 @@ pub use self::build::{build, build_if_stale};
 pub use self::cases::{Failure, test};
 pub use self::compare::{Comparison, compare};
 pub use self::fetch::{Download, fetch};
-pub use self::lint::lint;
+pub use self::lint::{lint, time_classify};
 pub use self::scaffold::scaffold;
 use crate::error::{Error, Result};
 use crate::text::without_bom;
@@ -41,7 +41,6 @@ pub enum Kind {
 #[serde(rename_all = "lowercase")]
 pub enum JsBackend {
     #[default]
-    #[value(alias = "qjs")]
     Quickjs,
     Starlingmonkey,
 }

@@ -6,27 +6,19 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
-use crate::author::{JsBackend, Kind, Language};
+use super::plugin::args::Plugin;
 use crate::clock::parse_duration;
 use crate::config::Steer;
 
 /// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
 #[derive(Parser)]
-#[command(name = "hermes-host", version, after_help = EXAMPLES)]
+#[command(name = "hermes-host", version)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
     #[command(subcommand)]
     pub command: Command,
 }
-
-const EXAMPLES: &str = "\
-Examples:
-  hermes-host demo
-  hermes-host run \"fix the bug in calc.py\" --verify \"python3 -m unittest\"
-  hermes-host history
-
-Exit codes: 0 completed, 1 failed, 2 usage or configuration, 3 aborted, 4 awaiting-confirm";
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
@@ -94,8 +86,6 @@ pub enum Command {
     /// Inspect, install and grant plugins
     #[command(subcommand)]
     Plugin(Plugin),
-    #[command(name = crate::plugin::COMPILE_COMMAND, hide = true)]
-    Compile,
 }
 
 #[derive(Args)]
@@ -176,7 +166,7 @@ pub enum Client {
         #[command(flatten)]
         task: Box<TaskArgs>,
         /// An idempotency key: submitting with it again gives the same task
-        #[arg(long, alias = "idempotency-key")]
+        #[arg(long, value_parser = idempotency_key)]
         key: Option<String>,
         /// Follow the task to its end
         #[arg(long)]
@@ -273,96 +263,7 @@ pub enum Memory {
     },
 }
 
-#[derive(Subcommand)]
-pub enum Plugin {
-    /// List all plugins and their states
-    List,
-    /// Show what a plugin asks for, and what it has
-    Show { name: String },
-    /// Try a file in the sandbox without installing it
-    Check { file: PathBuf },
-    /// Validate a plugin and put it in the home folder
-    Install {
-        /// A .wasm file, an https:// URL or an oci:// reference
-        source: String,
-        /// Its name here [default: the last part of the source]
-        #[arg(long)]
-        name: Option<String>,
-        /// Refuse it unless it has this SHA-256 digest
-        #[arg(long, alias = "sha256")]
-        digest: Option<String>,
-    },
-    /// Make a folder with a small working plugin
-    New {
-        /// The plugin is named after it
-        dir: PathBuf,
-        #[arg(long, default_value = "rust")]
-        lang: Language,
-        #[arg(long, default_value = "pattern")]
-        kind: Kind,
-    },
-    /// Build a plugin's folder into a component
-    Build {
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-        /// The JavaScript engine [default: js-backend in plugin.toml, else quickjs]
-        #[arg(long)]
-        backend: Option<JsBackend>,
-    },
-    /// Run a plugin's cases.toml in the sandbox, building it first if need be
-    Test {
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-    },
-    /// Say how the recorded tasks and runs would have gone with a candidate
-    Compare {
-        file: PathBuf,
-        /// How many of the latest tasks to try
-        #[arg(long, default_value_t = 1000)]
-        limit: usize,
-    },
-    /// Delete an added plugin and its grant
-    Remove {
-        name: String,
-        /// Also delete what it has stored
-        #[arg(long)]
-        purge: bool,
-    },
-    /// Check a memory or channel plugin's settings with one real call
-    Ping { name: String },
-    /// Let a plugin have tools and money
-    Grant(Grant),
-    /// Take a plugin's grant away
-    Revoke { name: String },
-}
-
-#[derive(Args)]
-pub struct Grant {
-    pub name: String,
-    /// The tools that it may use
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub tools: Option<Vec<String>>,
-    /// The most that one run may cost
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
-    pub max_cost: Option<f64>,
-    /// An origin that a memory or channel plugin may call
-    #[arg(long, value_name = "URL")]
-    pub origin: Option<Vec<String>>,
-    /// A model that it may ask for
-    #[arg(long, value_name = "NAME")]
-    pub model: Option<Vec<String>>,
-    /// A runner that it may ask for
-    #[arg(long, value_name = "NAME")]
-    pub runner: Option<Vec<String>>,
-    /// All that its manifest asks for
-    #[arg(long)]
-    pub requested: bool,
-    /// Keep the grant when the file changes
-    #[arg(long)]
-    pub follow_updates: bool,
-}
-
-fn dollars(text: &str) -> Result<f64, String> {
+pub fn dollars(text: &str) -> Result<f64, String> {
     let amount =
         text.trim_start_matches('$').parse().ok().filter(|usd| crate::task::is_amount(*usd));
     amount.ok_or_else(|| "give an amount above 0, such as 2.50".into())
@@ -371,4 +272,9 @@ fn dollars(text: &str) -> Result<f64, String> {
 fn steer() -> impl TypedValueParser<Value = Steer> {
     PossibleValuesParser::new(["interrupt", "resume"])
         .map(|name| if name == "resume" { Steer::Resume } else { Steer::Interrupt })
+}
+
+fn idempotency_key(text: &str) -> Result<String, String> {
+    let is_usable = http::HeaderValue::from_bytes(text.as_bytes()).is_ok();
+    is_usable.then(|| text.into()).ok_or_else(|| "give a key with no control character".into())
 }

@@ -1,17 +1,22 @@
 //! The commands that are clients of `serve`.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sse_stream::SseByteStream;
 
 use super::args::{Client as Command, Connection};
 use super::output::{Output, log};
 use super::{exit_code, history};
+use crate::clock::written;
 use crate::config::TOKEN_VARIABLE;
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::json::merge;
 use crate::orchestrator::Orchestrator;
 use crate::task::{Status, Task};
 use crate::text::{dollars, one_line};
@@ -27,7 +32,13 @@ pub async fn run(host: &Orchestrator, command: Command, output: Output) -> Resul
     let (connection, id, action, body) = match command {
         Command::Submit { task, key, follow, connection } => {
             let client = Client::new(host, connection)?;
-            let reply = client.json(Method::POST, &[], &submission(task.into_task()?, key)).await?;
+            let request = client.request(Method::POST, &[])?.json(&submission(task.into_task()?));
+            let reply = client
+                .json(
+                    key.iter()
+                        .fold(request, |it, key| it.header("idempotency-key", key.as_bytes())),
+                )
+                .await?;
             let id = reply["taskId"].as_str().unwrap_or_default();
             if follow {
                 return client.follow(id, output).await;
@@ -53,7 +64,8 @@ pub async fn run(host: &Orchestrator, command: Command, output: Output) -> Resul
         }
     };
     let id = whole_id(id);
-    let reply = Client::new(host, connection)?.json(Method::POST, &[&id, action], &body).await?;
+    let client = Client::new(host, connection)?;
+    let reply = client.json(client.request(Method::POST, &[&id, action])?.json(&body)).await?;
     output.print(&reply, || {
         format!("{action}: sent to task {id}\n{}", reply["question"].as_str().unwrap_or_default())
     });
@@ -64,22 +76,16 @@ fn user() -> Option<String> {
     std::env::var("USER").ok()
 }
 
-fn submission(task: Task, key: Option<String>) -> Value {
-    let time =
-        |time: Option<Duration>| time.map(|time| humantime::format_duration(time).to_string());
-    let mut body = json!({ "idempotencyKey": key, "dir": std::path::absolute(&task.dir).unwrap_or_default().to_string_lossy() });
-    for (name, value) in [
-        ("verifyTimeout", task.verify_timeout),
-        ("stuckTimeout", task.stuck_timeout),
-        ("timeLimit", task.time_limit),
-    ] {
-        body[name] = json!(time(value));
-    }
-    let mut all = json!(Task { dir: Default::default(), ..task });
-    all.as_object_mut()
-        .into_iter()
-        .for_each(|all| all.extend(body.as_object().cloned().unwrap_or_default()));
-    all
+fn submission(task: Task) -> Value {
+    let as_typed = json!({
+        "dir": std::path::absolute(&task.dir).unwrap_or_default().to_string_lossy(),
+        "verifyTimeout": task.verify_timeout.map(written),
+        "stuckTimeout": task.stuck_timeout.map(written),
+        "timeLimit": task.time_limit.map(written),
+    });
+    let mut body = json!(Task { dir: Default::default(), ..task });
+    merge(&mut body, &as_typed);
+    body
 }
 
 impl Client {
@@ -132,10 +138,8 @@ impl Client {
         ))
     }
 
-    async fn json(&self, method: Method, path: &[&str], body: &Value) -> Result<Value> {
-        let response = self
-            .send(self.request(method, path)?.json(body).timeout(Duration::from_secs(60)))
-            .await?;
+    async fn json(&self, request: RequestBuilder) -> Result<Value> {
+        let response = self.send(request.timeout(Duration::from_secs(60))).await?;
         response
             .json()
             .await
@@ -145,10 +149,10 @@ impl Client {
     /// Until the task has ended, or awaits an answer before its start. It rides out a restart.
     async fn follow(&self, id: &str, output: Output) -> Result<u8> {
         let (mut last_id, mut failures, mut shown_question) = (None, 0, Value::Null);
-        let mut task = self.json(Method::GET, &[id], &json!({})).await?;
+        let mut task = self.json(self.request(Method::GET, &[id])?).await?;
         loop {
             let read = self.read_events(id, &mut last_id).await;
-            match read.and(self.json(Method::GET, &[id], &json!({})).await) {
+            match read.and(self.json(self.request(Method::GET, &[id])?).await) {
                 Ok(now) => (task, failures) = (now, 0),
                 Err(error) if failures >= 60 => return Err(error),
                 Err(_) => {
@@ -186,22 +190,12 @@ impl Client {
         let request = last_id.iter().fold(self.request(Method::GET, &[id, "events"])?, |it, id| {
             it.header("last-event-id", id)
         });
-        let (mut response, mut pending) = (self.send(request).await?, Vec::new());
-        while let Ok(Ok(Some(chunk))) =
-            tokio::time::timeout(Duration::from_secs(1), response.chunk()).await
+        let mut frames = pin!(SseByteStream::new(self.send(request).await?.bytes_stream()));
+        while let Ok(Some(Ok(frame))) =
+            tokio::time::timeout(Duration::from_secs(1), frames.next()).await
         {
-            pending.extend(chunk);
-            while let Some(end) = pending.windows(2).position(|pair| pair == b"\n\n") {
-                for line in String::from_utf8_lossy(pending.drain(..end + 2).as_slice()).lines() {
-                    match line.split_once(": ") {
-                        Some(("id", id)) => *last_id = Some(id.into()),
-                        Some(("data", data)) => {
-                            serde_json::from_str(data).into_iter().for_each(show)
-                        }
-                        _ => {}
-                    }
-                }
-            }
+            *last_id = frame.id.or(last_id.take());
+            frame.data.and_then(|data| serde_json::from_str(&data).ok()).into_iter().for_each(show);
         }
         Ok(())
     }

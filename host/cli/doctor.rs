@@ -23,6 +23,7 @@ pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
     }
     problems
         .extend(host.memory.ask(|index| index.stats(false)).err().map(|error| error.to_string()));
+    _ = super::history::warn_of_malformed(host);
     problems.extend(host.check(&config).await.err().map(|error| error.to_string()));
 
     let names: Vec<&str> =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::live::describe;
-use super::output::{Output, table};
+use super::output::{Output, count, log, table};
 use crate::agent::AgentEvent;
 use crate::clock::spoken;
 use crate::error::{Error, Result};
@@ -21,6 +21,7 @@ pub fn list(
     output: Output,
 ) -> Result<u8> {
     host.ledger.settle_orphans()?;
+    warn_of_malformed(host)?;
     let listing = Listing { pattern: pattern.as_deref(), limit, ..Listing::default() };
     let tasks = host.memory.ask(|index| index.list(&listing))?;
     let row = |task: &TaskRecord| {
@@ -97,6 +98,18 @@ pub fn show(host: &Orchestrator, id: &str, output: Output) -> Result<u8> {
         format!("{}\n\n{}", text.trim_end(), task.summary)
     });
     Ok(0)
+}
+
+/// Runs pass over such lines in silence, but whoever looks at memory should know what is missing.
+pub fn warn_of_malformed(host: &Orchestrator) -> Result<()> {
+    if let Some((lines, first)) = host.memory.malformed()? {
+        log(&format!(
+            "warning: {}: skipped {}, the first at byte {first}. Each line must be one JSON event; mend or delete those",
+            host.home.memory().display(),
+            count(lines, "malformed line")
+        ));
+    }
+    Ok(())
 }
 
 /// The task with this id, or the only one whose id starts like this.

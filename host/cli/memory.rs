@@ -23,6 +23,7 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
             };
             let (hits, _) =
                 host.recall(&config, &brief("search", &text, &config.runner), &query).await?;
+            history::warn_of_malformed(host)?;
             output.print(&hits, || match hits.is_empty() {
                 true => "Nothing is remembered yet.".into(),
                 false => hits
@@ -36,6 +37,7 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
         }
         Memory::Stats => {
             host.ledger.settle_orphans()?;
+            history::warn_of_malformed(host)?;
             let stats = host.memory.ask(|index| index.stats(false))?;
             output.print(&stats, || {
                 table(
@@ -49,7 +51,7 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
             let counts = host.memory.import(&file)?;
             if counts.imported + counts.known == 0 {
                 return Err(Error::Usage(format!(
-                    "{} holds no event. Pass a memory.jsonl in UTF-8",
+                    "{} holds no event. Pass a memory.jsonl: one JSON event on each line, in UTF-8",
                     file.display()
                 )));
             }

@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod demo;
 mod doctor;
+mod help;
 mod history;
 mod live;
 mod memory;
@@ -18,14 +19,14 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use self::args::{Cli, Command, Global};
 use self::live::LiveView;
 use self::output::Output;
 use crate::error::{Error, Result};
 use crate::orchestrator::{Builder, Orchestrator};
-use crate::plugin::{Compiler, compile_stdin_to_stdout};
+use crate::plugin::{Compiler, compile_if_asked};
 use crate::task::Status;
 
 const FAILED: u8 = 1;
@@ -35,28 +36,26 @@ const FLUSH_TIME: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// The binary's `main`. It is not part of the library's interface.
 pub fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
-    let output = Output { json: global.json };
-    let result = match command {
-        Command::Compile => {
-            compile_stdin_to_stdout().map(|()| 0).map_err(|e| Error::Usage(format!("{e:#}")))
-        }
-        command => match tokio::runtime::Runtime::new() {
-            Ok(runtime) => {
-                let result = runtime.block_on(dispatch(command, &global, output));
-                // A read from the terminal may still be waiting.
-                runtime.shutdown_background();
-                result
-            }
-            Err(error) => {
-                Err(Error::Usage(format!("cannot start threads: {error}. Raise the process limit")))
-            }
-        },
-    };
+    // The compiler is kept from the parser, which would offer it in completions.
+    let result = compile_if_asked().map_or_else(run_command, |compiled| {
+        compiled.map(|()| 0).map_err(|error| Error::Usage(format!("{error:#}")))
+    });
     ExitCode::from(result.unwrap_or_else(|error| {
         output::log(&format!("error: {error}"));
         USAGE
     }))
+}
+
+fn run_command() -> Result<u8> {
+    let parsed = Cli::from_arg_matches(&help::command().get_matches());
+    let Cli { global, command } = parsed.unwrap_or_else(|error| error.exit());
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| {
+        Error::Usage(format!("cannot start threads: {error}. Raise the process limit"))
+    })?;
+    let result = runtime.block_on(dispatch(command, &global, Output { json: global.json }));
+    // A read from the terminal may still be waiting.
+    runtime.shutdown_background();
+    result
 }
 
 async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u8> {
@@ -76,25 +75,17 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             doctor::doctor(&agent.apply(builder(global)).build()?, output).await
         }
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(
-                shell,
-                &mut <Cli as clap::CommandFactory>::command(),
-                "hermes-host",
-                &mut script,
-            );
-            let script = String::from_utf8_lossy(&script);
-            output.print(&script, || script.to_string());
+            let script = help::completions(shell);
+            output.print(&script, || script.clone());
             Ok(0)
         }
         Command::Memory(command) => memory::memory(&host()?, command, output).await,
         // An author wants to see what a trap left behind.
-        Command::Plugin(command @ args::Plugin::Test { .. }) => {
+        Command::Plugin(command @ plugin::args::Plugin::Test { .. }) => {
             plugin::plugin(&builder_with(global, LiveView::new(true)).build()?, command, output)
                 .await
         }
         Command::Plugin(command) => plugin::plugin(&host()?, command, output).await,
-        Command::Compile => Ok(0),
     }
 }
 

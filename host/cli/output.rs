@@ -1,7 +1,8 @@
 //! All that the binary prints goes through here, where it is made safe for a terminal.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 
+use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
 use crate::text::{printable, printable_json};
@@ -12,19 +13,35 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints a result: as one line of JSON, or as the text for people.
+    /// Prints a result: as one line of JSON, or as the text for people. A reader that has gone
+    /// changes nothing, so the exit code still says how the task went.
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
-        let text = match self.json {
+        write(&(self.render(value, for_people) + "\n"));
+    }
+
+    pub fn render(self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> String {
+        match self.json {
             true => printable_json(&serde_json::to_string(value).unwrap_or_default()),
             false => printable(for_people().trim_end()),
-        };
-        match writeln!(std::io::stdout(), "{text}") {
-            Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
-            Err(error) => {
-                log(&format!("error: cannot write the result: {error}"));
-                std::process::exit(super::FAILED.into());
-            }
+        }
+    }
+}
+
+/// Prints a rendered part of a result that may be endless, and exits quietly once nobody reads it.
+pub fn stream(part: &str) {
+    if !write(part) {
+        std::process::exit(0);
+    }
+}
+
+/// Whether anybody still reads stdout.
+fn write(text: &str) -> bool {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Ok(()) => true,
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => false,
+        Err(error) => {
+            log(&format!("error: cannot write the result: {error}"));
+            std::process::exit(super::FAILED.into());
         }
     }
 }
@@ -45,9 +62,7 @@ pub fn log(text: &str) {
 
 pub fn log_styled(style: Style, text: &str) {
     let (mut stderr, text) = (std::io::stderr(), printable(text));
-    let is_coloured = stderr.is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+    let is_coloured = AutoStream::choice(&stderr) != ColorChoice::Never;
     let line = match style as u8 {
         code @ 1.. if is_coloured => format!("\x1b[{code}m{text}\x1b[0m\n"),
         _ => format!("{text}\n"),

@@ -1,15 +1,15 @@
 //! `replay`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::output::{Output, count, log};
+use super::output::{Output, count, log, stream};
 use super::{USAGE, history};
 use crate::error::Result;
 use crate::orchestrator::Orchestrator;
-use crate::replay::Found;
 use crate::store::run_log_path;
+use crate::text::{printable, printable_json};
 
 /// A file that cannot be read does not keep the others from being replayed.
 pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<u8> {
@@ -19,25 +19,47 @@ pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<
         let stored = (!file.exists()).then(|| history::find(host, &name).ok()).flatten();
         let path =
             stored.map_or_else(|| file.clone(), |task| run_log_path(&host.home, &task.task_id));
-        let replay = match crate::replay::replay(&path, threshold) {
-            Ok(replay) => replay,
+        match print_findings(&name, &path, threshold, output) {
+            Ok(0) => {}
+            Ok(skipped) => log(&format!(
+                "warning: {name}: skipped {} that could not be read",
+                count(skipped, "line")
+            )),
             Err(error) => {
                 log(&format!("error: {error}"));
                 code = USAGE;
-                continue;
             }
-        };
-        if replay.skipped > 0 {
-            log(&format!(
-                "warning: {name}: skipped {} that could not be read",
-                count(replay.skipped, "line")
-            ));
         }
-        let line = |it: &Found| format!("\n  call {}, {}: {}", it.tool_call, it.kind, it.reason);
-        output.print(&json!({ "file": name, "findings": replay.findings }), || {
-            let lines: String = replay.findings.iter().map(line).collect();
-            format!("{name}: {}{lines}", count(replay.findings.len(), "finding"))
-        });
     }
     Ok(code)
+}
+
+/// Each is printed as it is found, since a long stream can hold any number of them. Returns the
+/// number of lines that could not be read.
+fn print_findings(name: &str, path: &Path, threshold: u32, output: Output) -> Result<usize> {
+    let (opening, between) = match output.json {
+        true => (printable_json(&format!(r#"{{"file":{},"findings":["#, json!(name))), ","),
+        false => (printable(&format!("{name}:\n")), "\n"),
+    };
+    let mut found = 0;
+    let replayed = crate::replay::replay(path, threshold, |it| {
+        let line = || {
+            format!(
+                "  call {} ({}): {}",
+                it.tool_call,
+                it.kind,
+                it.reason.trim_start_matches("loop: ")
+            )
+        };
+        stream(&[if found == 0 { &opening } else { between }, &output.render(&it, line)].concat());
+        found += 1;
+    });
+    match (found, output.json) {
+        (0, _) if replayed.is_err() => {}
+        (0, true) => stream(&(opening + "]}\n")),
+        (0, false) => stream(&(opening + "  no findings\n")),
+        (_, true) => stream("]}\n"),
+        (_, false) => stream(&format!("\n  {}\n", count(found, "finding"))),
+    }
+    replayed
 }

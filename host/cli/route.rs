@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use super::output::Output;
+use super::output::{Output, stream};
 use super::run::task_text;
 use crate::error::{Error, Result};
 use crate::orchestrator::{Orchestrator, brief};
@@ -19,9 +19,8 @@ pub async fn route(
     output: Output,
 ) -> Result<u8> {
     let print = |route: Route| {
-        output.print(&route, || {
-            format!("{} ({:.2}): {}", route.pattern, route.confidence, route.reasoning)
-        });
+        let line = || format!("{} ({:.2}): {}", route.pattern, route.confidence, route.reasoning);
+        stream(&(output.render(&route, line) + "\n"));
     };
     let Some(path) = each else {
         print(host.route(&task_text(text.unwrap_or_default())?).await?);

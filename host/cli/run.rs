@@ -114,7 +114,7 @@ pub fn task_text(argument: String) -> Result<String> {
     }
     match String::from_utf8(bytes) {
         Ok(text) if !text.contains('\0') => {
-            Ok(without_bom(&text).trim_end_matches(['\r', '\n']).into())
+            Ok(without_bom(&text).trim_end().replace("\r\n", "\n").replace('\r', "\n"))
         }
         _ => {
             Err(Error::Usage("the task on stdin is not UTF-8 text. Save it again as UTF-8".into()))

@@ -242,6 +242,9 @@ pub fn explain(error: &toml::de::Error) -> String {
     let mut quoted = error.message().split('`').skip(1).step_by(2);
     let guess = match quoted.next() {
         Some(typed) if error.message().starts_with("unknown") => suggestion(typed, quoted),
+        _ if error.message().starts_with("invalid type: string") => {
+            "Write a number, true or false without quotes, and a list in [brackets].".into()
+        }
         _ => String::new(),
     };
     format!("{error}{}", guess.trim_start()).trim_end().into()

@@ -24,6 +24,9 @@ pub struct Profile {
     /// The agent's names of tools, and of their inputs, and the host's for each.
     pub tools: BTreeMap<String, String>,
     pub keys: BTreeMap<String, String>,
+    /// JSON pointers into a call: to its exit code, and to the error that stands for bad input.
+    pub exit_code_at: Option<String>,
+    pub rejection_at: Option<String>,
     /// A variable with the agent's settings as JSON. `settings` goes over what it already holds.
     pub settings_env: Option<String>,
     pub settings: Value,

@@ -98,7 +98,7 @@ impl TaskRecord {
                 self.summary.clear();
             }
             "spawned" => {
-                self.cost_cap_usd = field("costCap").as_f64();
+                self.cost_cap_usd = number(field("costCap"));
                 [self.branch, self.worktree] =
                     ["branch", "worktree"].map(|key| field(key).as_str().map(String::from));
             }
@@ -127,14 +127,15 @@ impl TaskRecord {
             _ => Status::Failed,
         };
         self.status = Some(Status::deserialize(field("status")).unwrap_or(implied));
-        self.duration_ms = field("durationMs").as_u64().unwrap_or(0);
+        self.duration_ms = number(field("durationMs")).unwrap_or(0.0) as u64;
         self.cost_unknown = event.payload.get("costUsd").is_some_and(Value::is_null);
         // A spend that is not known counts as all that was reserved for it.
         let assumed = self.cost_cap_usd.filter(|_| self.cost_unknown);
-        self.cost_usd = field("costUsd").as_f64().or(assumed).unwrap_or(0.0).max(0.0);
+        self.cost_usd = number(field("costUsd")).or(assumed).unwrap_or(0.0).max(0.0);
         self.summary = field("summary").as_str().unwrap_or(event.text("reason")).into();
         self.verified = field("verified").as_bool();
-        let counted = field("interventions").as_u64().unwrap_or(self.interventions.len() as u64);
+        let counted =
+            number(field("interventions")).map_or(self.interventions.len() as u64, |it| it as u64);
         self.intervention_count = counted.min(u16::MAX.into()) as u32;
         self.interventions.sort_by_key(|intervention| intervention.step);
         let recoveries = field("recovered").as_array().into_iter().flatten();
@@ -142,4 +143,9 @@ impl TaskRecord {
             intervention.recovered = recovered.as_bool();
         }
     }
+}
+
+/// A file that has been through a spreadsheet or a script may hold `2.0` or `"2"` for `2`.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|it: &f64| it.is_finite())
 }

@@ -150,6 +150,13 @@ impl Index {
         statement.query_map([by_day], read)?.collect()
     }
 
+    /// How many lines are malformed, the offset of the first, and the offset that has been read to.
+    pub(super) fn malformed(&self) -> Result<(u32, Option<i64>, i64)> {
+        let select =
+            "SELECT count(*), min(position), (SELECT position FROM progress) FROM malformed";
+        self.db.query_one(select, [], |row| row.try_into())
+    }
+
     pub(super) fn select(&self, filter: &str, parameters: impl Params) -> Result<Vec<TaskRecord>> {
         let mut statement = self.db.prepare_cached(&format!(
             "SELECT record FROM tasks JOIN records USING (id) {filter}"
@@ -242,7 +249,16 @@ struct Batch(HashMap<String, TaskRecord>);
 
 impl Batch {
     fn apply(&mut self, index: &Index, line: Line) -> Result<()> {
-        let Some(event) = line.event.filter(|event| event.kind != ERASED) else { return Ok(()) };
+        let event = match line.event {
+            Some(event) if event.kind == ERASED => return Ok(()),
+            Some(event) => event,
+            None => {
+                return index
+                    .db
+                    .execute("INSERT INTO malformed VALUES (?)", [line.span.start as i64])
+                    .map(drop);
+            }
+        };
         if event.kind == "forgotten" {
             self.0.remove(&event.task_id);
             // The row stays, under no name, so that its number and its words are never another's.
@@ -294,10 +310,11 @@ pub(super) fn limit(count: usize) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }
 
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
 const SCHEMA: &str = "
     CREATE TABLE progress (position, fingerprint, length, changed);
     INSERT INTO progress VALUES (0, '', 0, 0);
+    CREATE TABLE malformed (position INTEGER PRIMARY KEY);
     CREATE TABLE tasks (id INTEGER PRIMARY KEY, task_id TEXT UNIQUE, pattern TEXT, status TEXT, ended INTEGER,
                         cost REAL, job BLOB, teaches, named, interventions, nudges, recoveries, cost_known);
     CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE teaches;

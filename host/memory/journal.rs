@@ -119,6 +119,13 @@ impl Journal {
         ))
     }
 
+    /// Whether anything but white space follows an offset closely.
+    pub fn has_text_at(&self, offset: u64) -> io::Result<bool> {
+        let mut sample = [b' '; 4096];
+        self.open()?.map(|file| file.read_at(&mut sample, offset)).transpose()?;
+        Ok(!without_bom(&String::from_utf8_lossy(&sample)).trim().is_empty())
+    }
+
     /// The cursor after the newest event.
     pub fn end(&self) -> io::Result<Cursor> {
         Ok(self.after(&Cursor::default())?.1.last().map(|(_, cursor)| cursor).unwrap_or_default())

@@ -64,6 +64,14 @@ impl FileMemory {
         self.journal.events_of(&task.task_id, task.span.clone()).at(&self.home.memory())
     }
 
+    /// How many lines hold no event and the offset of the first, if there are any.
+    pub fn malformed(&self) -> Result<Option<(usize, i64)>> {
+        let (lines, first, read_to) = self.ask(Index::malformed)?;
+        let is_cut = self.journal.has_text_at(read_to as u64).at(&self.home.memory())?;
+        let lines = lines as usize + usize::from(is_cut);
+        Ok((lines > 0).then_some((lines, first.unwrap_or(read_to))))
+    }
+
     /// Adds the events of another memory file, but for those that are already here.
     pub fn import(&self, path: &Path) -> Result<Imported> {
         let imported = self.journal.import(&Journal::new(path.into()), &self.redactor).at(path)?;

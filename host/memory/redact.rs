@@ -7,6 +7,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::event::Event;
+use crate::text::regex;
 
 #[derive(Clone)]
 pub struct Redactor {
@@ -67,10 +68,6 @@ impl Redactor {
             _ => {}
         }
     }
-}
-
-fn regex(source: &str) -> Regex {
-    Regex::new(source).expect("a valid expression")
 }
 
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {

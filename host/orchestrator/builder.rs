@@ -129,7 +129,7 @@ impl Builder {
             native: self.adapters,
         };
         Ok(Orchestrator {
-            ledger: Ledger::new(&home, &memory),
+            ledger: Ledger::new(&home, &memory, &store),
             delivery: Arc::new(Delivery::new(links)),
             memory,
             store,

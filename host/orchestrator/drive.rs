@@ -39,6 +39,8 @@ pub struct Drive<'a> {
     held: bool,
     /// Some calls run without asking, so the watcher hears of all that are announced.
     is_unvetoed: bool,
+    /// Until the agent has done something, it has cost nothing, whatever its runner can report.
+    has_begun: bool,
     check: Option<BoxFuture<'static, (Input, Option<bool>)>>,
     /// A message is on its way to the agent.
     steering: bool,
@@ -53,7 +55,6 @@ impl<'a> Drive<'a> {
     pub fn new(
         settings: Settings,
         reviewer: Arc<Reviewer>,
-
         reservation: Option<&'a mut Reservation>,
     ) -> Self {
         reviewer.recorder.supervisor_started(&settings);
@@ -67,6 +68,7 @@ impl<'a> Drive<'a> {
             review: None,
             held: false,
             is_unvetoed: false,
+            has_begun: false,
             check: None,
             steering: false,
             in_flight: None,
@@ -123,13 +125,14 @@ impl<'a> Drive<'a> {
         Report {
             ending: self.ending.unwrap_or(failure),
             cost_usd: Some(self.supervisor.cost_usd())
-                .filter(|usd| *usd > 0.0 || runner.abilities().live_cost),
+                .filter(|usd| *usd > 0.0 || !self.has_begun || runner.abilities().live_cost),
             verified: self.verified,
             interventions: self.interventions,
         }
     }
 
     fn event(&mut self, event: AgentEvent) {
+        self.has_begun |= !matches!(event, AgentEvent::Alive | AgentEvent::Notice(_));
         self.reviewer.recorder.show(Progress::Agent(&event));
         match &event {
             AgentEvent::Permission(call) => return self.permission(call.clone()),

@@ -12,6 +12,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::compile::{CompileError, Compiler};
+use super::runtime::Runtime;
 use crate::clock::spoken;
 use crate::home::{make_private_dir, write_atomically};
 
@@ -24,12 +25,13 @@ impl Cache {
     /// The compiled form of `wasm`, whose digest is `digest`.
     pub async fn component(
         &self,
-        engine: &Engine,
+        runtime: &Runtime,
         wasm: &[u8],
         digest: &str,
         limit: Duration,
     ) -> Result<Component, String> {
-        let key = key(engine, digest);
+        let (engine, key) = (&runtime.engine, key(&runtime.engine, digest));
+        let unfit = |error| format!("it does not fit the sandbox: {error:#}");
         let entry = self.dir.join(format!("{key}.cwasm"));
         // Without this mark, one hostile file would cost every later command the whole limit.
         let too_slow = self.dir.join(format!("{key}.over-{}ms", limit.as_millis()));
@@ -37,19 +39,17 @@ impl Cache {
             || format!("it takes over {} to compile (limits.compile-timeout)", spoken(limit));
         let usable = self.make_private();
         if usable {
-            if let Some(code) = read_entry(&entry, &key)
-                // SAFETY: only this user can write the entry, and its checksum shows that it is
-                // whole and is what was compiled for this key.
-                && let Ok(component) = unsafe { Component::deserialize(engine, code) }
-            {
-                return Ok(component);
+            if is_whole(&entry, &key) == Some(true) {
+                // SAFETY: only this user can write the entry, the host never changes one in place,
+                // and its checksum shows that it is whole and was compiled for this key.
+                return unsafe { load(engine, &entry) }.map_err(unfit);
             }
             if too_slow.exists() {
                 return Err(timed_out());
             }
         }
 
-        let code = match self.compiler.compile(engine, wasm.to_vec(), limit).await {
+        let code = match self.compiler.compile(runtime, wasm.to_vec(), limit).await {
             Ok(code) => code,
             Err(CompileError::Rejected(reason)) => {
                 return Err(format!("it is damaged or not a valid component: {reason}"));
@@ -62,10 +62,10 @@ impl Cache {
         // A cache that cannot be written costs time, and nothing else.
         if usable {
             self.prune();
-            _ = write_atomically(&entry, &[&checksum(&key, &code)[..], &code].concat());
+            _ = write_atomically(&entry, &with_checksum(&key, &code));
         }
         // SAFETY: the compiler has just produced these bytes, with this engine's settings.
-        unsafe { Component::deserialize(engine, code) }.map_err(|error| format!("{error:#}"))
+        unsafe { Component::deserialize(engine, code) }.map_err(unfit)
     }
 
     /// Whether the folder is ours alone. Entries that others could have written are dropped.
@@ -105,18 +105,38 @@ fn key(engine: &Engine, digest: &str) -> String {
     format!("{}-{:016x}", digest.trim_start_matches("sha256:"), settings.finish())
 }
 
-fn read_entry(path: &Path, key: &str) -> Option<Vec<u8>> {
-    let mut file = File::open(path).ok()?;
-    file.metadata().ok().filter(is_private)?;
-    let (mut recorded, mut code) = ([0; 32], Vec::new());
-    file.read_exact(&mut recorded).ok()?;
-    file.read_to_end(&mut code).ok()?;
-    (checksum(key, &code) == recorded).then_some(code)
+/// The checksum comes last, where the loader does not mind it. It covers the key too, so that one
+/// plugin's entry cannot stand in for another's.
+fn with_checksum(key: &str, code: &[u8]) -> Vec<u8> {
+    let mut checksum = crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()));
+    checksum.update(code);
+    [code, &checksum.finalize().to_le_bytes()].concat()
 }
 
-/// Covers the key too, so that one plugin's entry cannot stand in for another's.
-fn checksum(key: &str, code: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(key).chain_update(code).finalize().into()
+/// `None` if it cannot be read, or others could have written it.
+fn is_whole(path: &Path, key: &str) -> Option<bool> {
+    let file = File::open(path).ok()?;
+    let length = file.metadata().ok().filter(is_private)?.len().checked_sub(4)?;
+    let mut checksum = crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()));
+    let (mut code, mut chunk, mut recorded) = ((&file).take(length), [0; 32 << 10], [0; 4]);
+    while let read @ 1.. = code.read(&mut chunk).ok()? {
+        checksum.update(&chunk[..read]);
+    }
+    (&file).read_exact(&mut recorded).ok()?;
+    Some(checksum.finalize().to_le_bytes() == recorded)
+}
+
+/// Maps the entry or, on a file system that lets no code run, copies it.
+///
+/// # Safety
+///
+/// The file must hold what this engine's compiler produced, and stay so.
+unsafe fn load(engine: &Engine, path: &Path) -> wasmtime::Result<Component> {
+    // SAFETY: the caller vouches for the file.
+    unsafe {
+        Component::deserialize_file(engine, path)
+            .or_else(|_| Component::deserialize(engine, fs::read(path)?))
+    }
 }
 
 fn is_private(metadata: &fs::Metadata) -> bool {

@@ -8,10 +8,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use wasmtime::Engine;
 
-use super::runtime::new_engine;
-
-/// The hidden command under which the binary compiles for its parent.
-pub const COMPILE_COMMAND: &str = "compile-component";
+use super::runtime::{Layout, Runtime};
 
 #[derive(Clone, Debug)]
 pub enum Compiler {
@@ -29,14 +26,14 @@ pub enum CompileError {
 impl Compiler {
     pub async fn compile(
         &self,
-        engine: &Engine,
+        runtime: &Runtime,
         wasm: Vec<u8>,
         limit: Duration,
     ) -> Result<Vec<u8>, CompileError> {
         let compilation = async {
             match self {
-                Self::Threads => in_threads(engine.clone(), wasm).await,
-                Self::Process(binary) => in_process(binary, wasm).await,
+                Self::Threads => in_threads(runtime.engine.clone(), wasm).await,
+                Self::Process(binary) => in_process(binary, runtime.layout, wasm).await,
             }
         };
         match tokio::time::timeout(limit, compilation).await {
@@ -46,8 +43,21 @@ impl Compiler {
     }
 }
 
-/// The child's side of [`Compiler::Process`].
-pub fn compile_stdin_to_stdout() -> anyhow::Result<()> {
+/// The child's side of [`Compiler::Process`]. `None` if this process is not such a child.
+pub fn compile_if_asked() -> Option<anyhow::Result<()>> {
+    let asked = std::env::args_os().nth(1)?;
+    let layout = [Layout::Pooled, Layout::Compact].into_iter().find(|it| asked == argument(*it))?;
+    Some(compile_stdin_to_stdout(layout))
+}
+
+fn argument(layout: Layout) -> &'static str {
+    match layout {
+        Layout::Pooled => "--compile-pooled",
+        Layout::Compact => "--compile-compact",
+    }
+}
+
+fn compile_stdin_to_stdout(layout: Layout) -> anyhow::Result<()> {
     #[cfg(target_os = "linux")]
     {
         use rustix::process::{Resource, Rlimit, Signal};
@@ -58,7 +68,7 @@ pub fn compile_stdin_to_stdout() -> anyhow::Result<()> {
     }
     let mut wasm = Vec::new();
     std::io::stdin().read_to_end(&mut wasm)?;
-    let code = new_engine().and_then(|engine| engine.precompile_component(&wasm));
+    let code = Engine::new(&layout.config()).and_then(|engine| engine.precompile_component(&wasm));
     let code = code.map_err(|error| anyhow::anyhow!("{error:#}"))?;
     let mut stdout = std::io::stdout();
     stdout.write_all(&code)?;
@@ -74,9 +84,9 @@ async fn in_threads(engine: Engine, wasm: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     code.map_err(|error| anyhow::anyhow!("{error:#}"))
 }
 
-async fn in_process(binary: &PathBuf, wasm: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+async fn in_process(binary: &PathBuf, layout: Layout, wasm: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     let mut child = tokio::process::Command::new(binary)
-        .arg(COMPILE_COMMAND)
+        .arg(argument(layout))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
 use super::bindings::exports::hermes::plugin::{
     about, approver, channel, memory, pattern, watcher,
 };
-use super::runtime::Runtime;
+use super::runtime::{Runtime, places_for};
 use super::sandbox::{Environment, Reach, Sandbox};
 use crate::clock::spoken;
 use crate::config::SandboxLimits;
@@ -25,6 +26,8 @@ pub struct Guest {
     linked: InstancePre<Sandbox>,
     environment: Arc<Environment>,
     usage: Mutex<Usage>,
+    pool: Arc<Semaphore>,
+    places: u32,
     about: about::GuestIndices,
     pub(super) pattern: Option<pattern::GuestIndices>,
     pub(super) watcher: Option<watcher::GuestIndices>,
@@ -41,19 +44,27 @@ pub struct Usage {
     pub log_bytes: usize,
 }
 
+/// One call's sandbox. The store comes first, so that it has left the pool when its place is freed.
+pub(super) struct Visit<'a> {
+    pub store: Store<Sandbox>,
+    started: Instant,
+    _place: Option<SemaphorePermit<'a>>,
+}
+
 /// `call!(guest, reach, interface.function(arguments))` calls an export in a fresh instance.
 macro_rules! call {
     ($guest:expr, $reach:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
-        let (mut store, started) = $guest.enter($reach);
+        let mut visit = $guest.enter($reach).await;
+        let store = &mut visit.store;
         let work = async {
-            let instance = $guest.instantiate(&mut store).await?;
+            let instance = $guest.instantiate(store).await?;
             let indices = $guest.$interface.as_ref();
             let indices = indices.ok_or_else(|| wasmtime::Error::msg("it lacks that interface"))?;
-            indices.load(&mut store, &instance)?.$function(&mut store, $($argument),*).await
+            indices.load(&mut *store, &instance)?.$function(store, $($argument),*).await
         };
         // One deadline covers both steps, since a start function can loop too.
         let result = tokio::time::timeout($guest.time_limit(), work).await.ok();
-        $guest.leave(store, started, result)
+        $guest.leave(visit, result)
     }};
 }
 pub(super) use call;
@@ -80,6 +91,8 @@ impl Guest {
                     .transpose()?,
                 environment: Arc::new(environment),
                 usage: Mutex::default(),
+                pool: runtime.places.clone(),
+                places: places_for(component),
                 linked,
             })
         };
@@ -88,16 +101,17 @@ impl Guest {
 
     /// Also proves that the types of all exports fit, which only an instance shows.
     pub async fn describe(&self) -> Result<Manifest, String> {
-        let (mut store, started) = self.enter(None);
+        let mut visit = self.enter(None).await;
+        let store = &mut visit.store;
         let work = async {
-            let instance = self.instantiate(&mut store).await?;
-            let about = self.load_all(&mut store, &instance).map_err(|error| {
+            let instance = self.instantiate(store).await?;
+            let about = self.load_all(store, &instance).map_err(|error| {
                 wasmtime::Error::msg(misfit(
                     &error,
                     &our_exports(self.linked.engine(), self.linked.component()),
                 ))
             })?;
-            about.call_describe(&mut store).await
+            about.call_describe(store).await
         };
         let result = tokio::time::timeout(self.time_limit(), work).await.ok();
         let about::Manifest {
@@ -108,7 +122,7 @@ impl Guest {
             http_origins,
             secrets,
             ..
-        } = self.leave(store, started, result)?;
+        } = self.leave(visit, result)?;
         Ok(Manifest { version, description, tools, max_cost_usd, origins: http_origins, secrets })
     }
 
@@ -120,8 +134,11 @@ impl Guest {
         self.environment.limits.call_timeout(self.pattern.is_some())
     }
 
-    pub(super) fn enter(&self, reach: Option<Arc<Reach>>) -> (Store<Sandbox>, Instant) {
-        (Sandbox::store(self.linked.engine(), self.environment.clone(), reach), Instant::now())
+    /// The wait for a place is others' doing, so it is not part of the call's time.
+    pub(super) async fn enter(&self, reach: Option<Arc<Reach>>) -> Visit<'_> {
+        let _place = self.pool.acquire_many(self.places).await.ok();
+        let store = Sandbox::store(self.linked.engine(), self.environment.clone(), reach);
+        Visit { store, started: Instant::now(), _place }
     }
 
     pub(super) async fn instantiate(
@@ -134,12 +151,11 @@ impl Guest {
     /// `result` is `None` if the time ran out.
     pub(super) fn leave<T>(
         &self,
-        store: Store<Sandbox>,
-        started: Instant,
+        visit: Visit<'_>,
         result: Option<wasmtime::Result<T>>,
     ) -> Result<T, String> {
-        let (sandbox, mut usage) = (store.data(), self.usage.lock());
-        usage.time = usage.time.max(started.elapsed());
+        let (sandbox, mut usage) = (visit.store.data(), self.usage.lock());
+        usage.time = usage.time.max(visit.started.elapsed());
         usage.memory_bytes = usage.memory_bytes.max(sandbox.memory_used);
         usage.log_bytes = usage.log_bytes.max(sandbox.logged);
         drop(usage);

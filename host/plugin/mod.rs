@@ -17,7 +17,7 @@ mod sandbox;
 mod view;
 
 pub use self::cache::digest;
-pub use self::compile::{COMPILE_COMMAND, Compiler, compile_stdin_to_stdout};
+pub use self::compile::{Compiler, compile_if_asked};
 pub use self::entry::{Plugin, PluginStatus, Source, check_name};
 pub use self::guard::Guarded;
 pub use self::registry::{Registry, read_file, stem};

@@ -7,8 +7,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::cache::{Cache, digest};
 use super::compile::Compiler;
@@ -93,12 +94,12 @@ impl Registry {
     }
 
     /// Every plugin, by name.
-    pub async fn scan(&self, config: &Config) -> Result<Vec<Plugin>> {
+    pub async fn scan(self: &Arc<Self>, config: &Config) -> Result<Vec<Plugin>> {
         self.select(config, |_, _| true).await
     }
 
     /// All that may be patterns. It spares a run the compiling of the bundled adapters.
-    pub async fn patterns(&self, config: &Config) -> Result<Vec<Plugin>> {
+    pub async fn patterns(self: &Arc<Self>, config: &Config) -> Result<Vec<Plugin>> {
         let is_adapter = |name: &str| BUNDLED_ADAPTERS.iter().any(|(known, _)| *known == name);
         let mut plugins = self.select(config, |name, is_file| is_file || !is_adapter(name)).await?;
         plugins.retain(|plugin| plugin.loaded.is_err() || plugin.pattern().is_ok());
@@ -106,7 +107,7 @@ impl Registry {
     }
 
     /// One plugin, without loading the others.
-    pub async fn find(&self, name: &str, config: &Config) -> Result<Plugin> {
+    pub async fn find(self: &Arc<Self>, name: &str, config: &Config) -> Result<Plugin> {
         if let Some(plugin) = self.select(config, |known, _| known == name).await?.pop() {
             return Ok(plugin);
         }
@@ -137,7 +138,7 @@ impl Registry {
 
     /// `wanted` gets a name, and whether it is a file's.
     async fn select(
-        &self,
+        self: &Arc<Self>,
         config: &Config,
         wanted: impl Fn(&str, bool) -> bool,
     ) -> Result<Vec<Plugin>> {
@@ -148,10 +149,15 @@ impl Registry {
             .discover()?
             .into_iter()
             .filter(|(name, found)| wanted(name, matches!(found, Found::File(_))));
-        Ok(join_all(
-            found.map(|(name, found)| self.open(name.clone(), found, config.plugin(&name))),
-        )
-        .await)
+        // Each on a task of its own, so that all cores check and link.
+        let open = |(name, found): (String, Found)| {
+            let (registry, config) = (self.clone(), config.plugin(&name));
+            AbortOnDropHandle::new(tokio::spawn(
+                async move { registry.open(name, found, config).await },
+            ))
+        };
+        let plugins = try_join_all(found.map(open)).await;
+        plugins.map_err(|error| Error::Usage(format!("cannot load the plugins: {error}")))
     }
 
     pub(super) fn discover(&self) -> Result<BTreeMap<String, Found>> {
@@ -226,9 +232,7 @@ impl Registry {
         let runtime = self.runtime.get_or_init(start).as_ref()?;
         let component = {
             let _slot = self.compile_slots.acquire().await;
-            self.cache
-                .component(&runtime.engine, wasm, digest, config.limits.compile_timeout)
-                .await?
+            self.cache.component(runtime, wasm, digest, config.limits.compile_timeout).await?
         };
         let environment = Environment {
             name: name.into(),

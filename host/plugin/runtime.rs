@@ -1,21 +1,40 @@
-//! The engine and the linker that all plugins share.
+//! The engine, the linker and the pool of instances that all plugins share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Config, Engine};
+use tokio::sync::Semaphore;
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::bindings::hermes::plugin::{host, secrets, storage};
-use super::sandbox::Sandbox;
+use super::sandbox::{INSTANCES, MEMORIES, Sandbox, TABLE_ELEMENTS, TABLES};
 
 pub struct Runtime {
     pub engine: Engine,
+    pub layout: Layout,
     pub linker: Linker<Sandbox>,
+    /// The pool's free places. A call waits for its share, where the pool itself would fail it.
+    pub places: Arc<Semaphore>,
+}
+
+/// Where guests' memories lie. Compiled code fits only one of the two.
+#[derive(Clone, Copy, Debug)]
+pub enum Layout {
+    /// In a pool that is reserved once: a terabyte of address space, and no memory until it is used.
+    Pooled,
+    /// Each mapped as it is needed, with bounds checks in place of guard regions. It is slower, but
+    /// works under `ulimit -v`.
+    Compact,
 }
 
 impl Runtime {
     pub fn new() -> wasmtime::Result<Self> {
-        let engine = new_engine()?;
+        let (engine, layout) =
+            match Engine::new(Layout::Pooled.config().allocation_strategy(pool())) {
+                Ok(engine) => (engine, Layout::Pooled),
+                Err(_) => (Engine::new(&Layout::Compact.config())?, Layout::Compact),
+            };
         let mut linker = Linker::new(&engine);
         // JS and Python guests import all of WASI whether they use it or not, so it is linked
         // here and denied by the sandbox.
@@ -31,15 +50,52 @@ impl Runtime {
                 std::thread::sleep(TICK);
             }
         })?;
-        Ok(Self { engine, linker })
+        Ok(Self { engine, layout, linker, places: Arc::new(Semaphore::new(PLACES as usize)) })
     }
 }
 
-pub fn new_engine() -> wasmtime::Result<Engine> {
-    let mut config = Config::new();
-    config.epoch_interruption(true);
-    Engine::new(&config)
+impl Layout {
+    /// All the settings that compiled code depends on.
+    pub fn config(self) -> Config {
+        let mut config = Config::new();
+        config.epoch_interruption(true);
+        if let Self::Compact = self {
+            config
+                .memory_reservation(0)
+                .memory_reservation_for_growth(1 << 20)
+                .memory_guard_size(64 << 10);
+        }
+        config
+    }
 }
 
+/// How many of the pool's places one call of a component takes. A place is a memory and a table.
+pub fn places_for(component: &Component) -> u32 {
+    let needed = component.resources_required().map(|it| it.num_memories.max(it.num_tables));
+    needed.unwrap_or(TABLES).clamp(PLACES / CALLS, PLACES)
+}
+
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_stacks(CALLS)
+        .total_component_instances(CALLS)
+        .total_core_instances(CALLS * INSTANCES)
+        .total_memories(PLACES)
+        .total_tables(PLACES)
+        .max_memories_per_module(MEMORIES)
+        .max_memories_per_component(MEMORIES)
+        .max_tables_per_module(TABLES)
+        .max_tables_per_component(TABLES)
+        .table_elements(TABLE_ELEMENTS)
+        // Wiping the few pages that a call wrote is quicker than faulting them in again.
+        .linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(64 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
+
+/// The most calls at once, over all plugins.
+const CALLS: u32 = 128;
+const PLACES: u32 = 256;
 /// How long a guest computes before it must let timers and other guests run.
 const TICK: Duration = Duration::from_millis(10);

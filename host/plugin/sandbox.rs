@@ -112,19 +112,23 @@ impl ResourceLimiter for Sandbox {
     }
 
     fn table_growing(&mut self, now: usize, to: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.take_memory(to.saturating_sub(now).saturating_mul(size_of::<usize>()))
+        self.take_memory(to.saturating_sub(now).saturating_mul(size_of::<usize>()))?;
+        if to > TABLE_ELEMENTS {
+            bail!("it needs a table of more than {TABLE_ELEMENTS} elements");
+        }
+        Ok(true)
     }
 
     fn instances(&self) -> usize {
-        INSTANCES
+        INSTANCES as usize
     }
 
     fn tables(&self) -> usize {
-        INSTANCES
+        TABLES as usize
     }
 
     fn memories(&self) -> usize {
-        MEMORIES
+        MEMORIES as usize
     }
 }
 
@@ -199,8 +203,9 @@ impl storage::Host for Sandbox {
 }
 
 const RANDOM_BYTES: u64 = 64 << 10;
-/// Each memory reserves 4 GiB of address space, however little it holds.
-const MEMORIES: usize = 16;
-const INSTANCES: usize = 200;
+pub const INSTANCES: u32 = 200;
+pub const MEMORIES: u32 = 16;
+pub const TABLES: u32 = 16;
+pub const TABLE_ELEMENTS: usize = 100_000;
 /// Later warnings of the same call become debug lines, so that none can bury the operator's view.
 const WARNINGS: usize = 5;

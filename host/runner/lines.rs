@@ -1,11 +1,11 @@
-//! Cuts a byte stream into JSON objects, however it is split.
+//! Cuts a byte stream into lines of JSON, however it is split.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde_json::Value;
+use serde_json_borrow::Value;
 
-use crate::text::{one_line, without_bom};
+use crate::text::{one_line, regex, without_bom};
 
 pub const LONGEST_LINE: usize = 64 << 20;
 
@@ -25,45 +25,51 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// The lines that these bytes complete.
-    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Result<Value, BadLine>> {
-        let mut lines = Vec::new();
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if !self.skipping {
-                self.partial.extend(piece);
+    /// The lines that these bytes complete. Take them all before feeding more.
+    pub fn feed(&mut self, mut bytes: &[u8]) -> impl Iterator<Item = Result<String, BadLine>> {
+        std::iter::from_fn(move || {
+            while !bytes.is_empty() {
+                let end = memchr::memchr2(b'\n', b'\r', bytes);
+                let piece;
+                (piece, bytes) = bytes.split_at(end.map_or(bytes.len(), |end| end + 1));
+                if !self.skipping {
+                    self.partial.extend(piece);
+                }
+                if self.partial.len() > LONGEST_LINE {
+                    (self.partial, self.skipping) = (Vec::new(), end.is_none());
+                    return Some(Err(BadLine::Oversized));
+                }
+                if let Some(line) = end.and_then(|_| self.finish()) {
+                    return Some(Ok(line));
+                }
             }
-            if self.partial.len() > LONGEST_LINE {
-                (self.partial, self.skipping) = (Vec::new(), true);
-                lines.push(Err(BadLine::Oversized));
-            }
-            if piece.ends_with(b"\n") {
-                lines.extend(self.finish());
-            }
-        }
-        lines
+            None
+        })
     }
 
     /// The last line, if the stream ended without a newline.
-    pub fn finish(&mut self) -> Option<Result<Value, BadLine>> {
+    pub fn finish(&mut self) -> Option<String> {
         self.skipping = false;
-        let bytes = std::mem::take(&mut self.partial);
-        let text = String::from_utf8_lossy(&bytes);
-        let text = without_bom(&text).trim();
-        let parsed = serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(text)));
-        match parsed {
-            Ok(object @ Value::Object(_)) => Some(Ok(object)),
-            _ if text.is_empty() => None,
-            _ => Some(Err(BadLine::Junk(one_line(text, 120)))),
-        }
+        let text = String::from_utf8(std::mem::take(&mut self.partial));
+        let text = text.unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
+        (!without_bom(&text).trim_start().is_empty()).then(|| mended(text))
     }
 }
 
+/// It borrows from the line: most of a line's fields are never looked at.
+pub fn object(line: &str) -> Result<Value<'_>, BadLine> {
+    let parsed = serde_json::from_str(without_bom(line)).ok().filter(Value::is_object);
+    parsed.ok_or_else(|| BadLine::Junk(one_line(line, 120)))
+}
+
 /// JavaScript cuts strings between the halves of a surrogate pair, which strict JSON forbids.
-fn mend(json: &str) -> String {
+fn mended(json: String) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        let source = r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
-        Regex::new(source).expect("a valid expression")
+        regex(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
     });
-    let mended = |found: &Captures| found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned();
-    ESCAPE.replace_all(json, mended).into_owned()
+    if !json.contains(r"\u") {
+        return json;
+    }
+    let mend = |found: &Captures| found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned();
+    ESCAPE.replace_all(&json, mend).into_owned()
 }

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::lines::{BadLine, Lines};
+use super::lines::{BadLine, Lines, object};
 use crate::process::{Tree, read_tail};
 use crate::text::one_line;
 
@@ -24,7 +24,7 @@ pub struct Process {
     stdout: ChildStdout,
     stderr: JoinHandle<Vec<u8>>,
     lines: Lines,
-    ready: VecDeque<Result<Value, BadLine>>,
+    ready: VecDeque<Result<String, BadLine>>,
 }
 
 /// The start of what a program prints for `--version`.
@@ -96,7 +96,7 @@ impl Process {
     }
 
     /// The next line, or `None` at the end. It is safe to cancel.
-    pub async fn line(&mut self) -> Option<Result<Value, BadLine>> {
+    pub async fn line(&mut self) -> Option<Result<String, BadLine>> {
         let mut chunk = [0; 8 << 10];
         while self.ready.is_empty() {
             let length = tokio::select! {
@@ -107,7 +107,7 @@ impl Process {
             };
             if length == 0 {
                 // A line that the end cut short says less than the exit does.
-                return self.lines.finish().filter(Result::is_ok);
+                return self.lines.finish().filter(|line| object(line).is_ok()).map(Ok);
             }
             self.ready.extend(self.lines.feed(&chunk[..length]));
         }

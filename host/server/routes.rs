@@ -76,7 +76,6 @@ struct Submission {
     trust_folder: bool,
     #[serde(default)]
     worktree: bool,
-    idempotency_key: Option<String>,
 }
 
 async fn submit(
@@ -87,8 +86,7 @@ async fn submit(
     let it: Submission = read(body).await?;
     let key = headers
         .get("idempotency-key")
-        .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
-        .or(it.idempotency_key);
+        .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
     if key.as_ref().is_some_and(|key| key.is_empty() || key.len() > 200) {
         return Err(Problem::bad_request("an idempotency key has 1 to 200 bytes"));
     }
@@ -188,7 +186,6 @@ async fn cancel(State(service): Shared, Path(id): Path<String>) -> Reply {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Text {
-    #[serde(alias = "message")]
     text: String,
 }
 

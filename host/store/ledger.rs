@@ -11,6 +11,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Store;
 use crate::error::{AtPath, Result};
 use crate::event::Event;
 use crate::home::{Home, make_private_dir, private_file};
@@ -21,6 +22,7 @@ use crate::task::{Status, Task};
 pub struct Ledger {
     home: Home,
     memory: FileMemory,
+    store: Store,
 }
 
 #[derive(Clone, Copy)]
@@ -53,8 +55,8 @@ pub struct Reservation {
 }
 
 impl Ledger {
-    pub fn new(home: &Home, memory: &FileMemory) -> Self {
-        Self { home: home.clone(), memory: memory.clone() }
+    pub fn new(home: &Home, memory: &FileMemory, store: &Store) -> Self {
+        Self { home: home.clone(), memory: memory.clone(), store: store.clone() }
     }
 
     /// Reserves a run's whole cost cap, or says which limit forbids the run. A task's new
@@ -178,7 +180,9 @@ impl Ledger {
 
     fn record_orphan(&self, run: &Spending, file: &File) -> Result<()> {
         let task = self.memory.task(&run.task_id)?.unwrap_or_default();
-        if task.status.is_some() {
+        // A served task that has started no agent goes back into the queue instead.
+        let is_unspent = task.cost_cap_usd.is_none() && run.spent_usd.unwrap_or(0.0) == 0.0;
+        if task.status.is_some() || (is_unspent && self.store.job(&run.task_id)?.is_some()) {
             return Ok(());
         }
         let payload = json!({

@@ -1,18 +1,20 @@
 //! Boils a call and its result down to what shows whether they are like earlier ones.
 
-use std::collections::{BTreeMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
+use foldhash::quality::FixedState;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::agent::ToolCall;
-use crate::text::{clip, one_line};
+use crate::agent::{Headline, ToolCall};
+use crate::text::clip;
 
 /// A call, as it is kept until its result comes.
 pub struct CallPrint {
-    pub headline: String,
+    pub headline: Headline,
     pub exact: u64,
     /// The same for calls that differ only in numbers and ids.
     pub shape: u64,
@@ -21,11 +23,11 @@ pub struct CallPrint {
     pub writes: bool,
     pub searches: bool,
     pub waits: bool,
-    /// The input's words, which a result may merely echo.
-    words: HashSet<u64>,
+    /// The start of the input, whose words a result may merely echo.
+    opening: String,
 }
 
-pub struct ResultPrint {
+pub struct ResultPrint<'a> {
     /// The same for results that differ only in times and random ids.
     pub exact: u64,
     /// The same for results that differ only in numbers, or in words taken from the input.
@@ -38,7 +40,8 @@ pub struct ResultPrint {
     pub echoes: bool,
     /// It says that a job is still going.
     pub pending: bool,
-    pub excerpt: String,
+    /// The part to quote.
+    pub excerpt: &'a str,
 }
 
 impl CallPrint {
@@ -50,34 +53,53 @@ impl CallPrint {
         let first_word = words(&opening).next().unwrap_or_default();
         let blocks = call.input.get("block") == Some(&Value::Bool(true));
         Self {
-            headline: match is_shell {
-                true => format!("`{}`", one_line(&call.subject(), 160)),
-                false => call.headline(),
-            },
+            headline: Headline::new(call),
             is_shell,
             exact: hash((&tool, input.trim())),
-            shape: hash((&tool, NUMBER.replace_all(&NOISE.replace_all(&input, "0"), "0"))),
+            shape: hash((&tool, NUMBER.replace_all(&input, "0"))),
             writes: match is_shell {
                 true => SHELL_WRITE.is_match(&opening),
                 false => WRITING_TOOL.is_match(&tool) && !matches!(first_word, "view" | "read"),
             },
             searches: SEARCH.is_match(if is_shell { &opening } else { &tool }),
             waits: blocks || WAIT.is_match(if is_shell { &opening } else { &tool }),
-            words: words(&opening).map(hash).collect(),
+            opening: opening.into_owned(),
         }
+    }
+
+    fn has_word(&self, word: &str) -> bool {
+        memchr::memmem::find_iter(self.opening.as_bytes(), word).any(|at| {
+            !self.opening[..at].ends_with(char::is_alphanumeric)
+                && !self.opening[at + word.len()..].starts_with(char::is_alphanumeric)
+        })
     }
 }
 
-impl ResultPrint {
-    pub fn new(call: &CallPrint, output: &str, flagged: bool) -> Self {
+impl<'a> ResultPrint<'a> {
+    pub fn new(call: &CallPrint, output: &'a str, flagged: bool) -> Self {
         let output = output.trim();
         let steady = NOISE.replace_all(output, "0");
         let is_short = output.len() <= SHORT_BYTES;
-        let mut shape = DefaultHasher::new();
+        // Not every agent flags a failure, so the first and last lines count as well.
+        let (first, end) = (output.lines().next(), output.lines().next_back());
+        let tells = |line: &&str| {
+            let line = &line[..line.floor_char_boundary(300)];
+            FAILURE.is_match(line)
+                && !LISTING.is_match(line)
+                && FAILURE.is_match(&NO_FAILURE.replace_all(line, ""))
+        };
+        let complaint = first.into_iter().chain(end).rfind(tells);
+        let excerpt = complaint.filter(|_| !flagged || !is_short).unwrap_or(output);
+        let failed = flagged || complaint.is_some();
+        let (examined, lines_left_out) =
+            if failed { (Cow::from(&*steady), 0) } else { ends(&steady) };
+
+        let mut shape = HASHING.build_hasher();
+        lines_left_out.hash(&mut shape);
         let mut last = "";
-        let is_echo = |word: &str| call.words.contains(&hash(word));
+        let is_echo = |word: &str| call.has_word(word);
         let has_digit = |word: &str| word.contains(|letter: char| letter.is_ascii_digit());
-        for word in words(&steady).filter(|word| !(is_short && is_echo(word))) {
+        for word in words(&examined).filter(|word| !(is_short && is_echo(word))) {
             let word = if has_digit(word) { "0" } else { word };
             if word != last {
                 word.hash(&mut shape);
@@ -85,29 +107,21 @@ impl ResultPrint {
             last = word;
         }
 
-        // Not every agent flags a failure, so the first and last lines count as well.
-        let (first, end) = (output.lines().next(), output.lines().next_back());
-        let tells = |line: &&str| FAILURE.is_match(&NO_FAILURE.replace_all(&clip(line, 300), ""));
-        let complaint =
-            first.into_iter().chain(end).filter(|line| !LISTING.is_match(line)).rfind(tells);
-        let excerpt = complaint.filter(|_| !flagged || !is_short).unwrap_or(output);
         Self {
             exact: hash(&steady),
             shape: shape.finish(),
-            failed: flagged || complaint.is_some(),
+            failed,
             empty: output.is_empty() || (is_short && NOTHING.is_match(output)),
-            meter: hash(METER.find_iter(&steady).map(|found| found.as_str()).collect::<Vec<_>>()),
-            echoes: words(&steady).filter(|word| has_digit(word)).all(is_echo),
+            meter: hash(METER.find_iter(&examined).map(|found| found.as_str()).collect::<Vec<_>>()),
+            echoes: words(&examined).filter(|word| has_digit(word)).all(is_echo),
             pending: is_short && PENDING.is_match(output),
-            excerpt: one_line(excerpt, 200),
+            excerpt,
         }
     }
 }
 
 pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    HASHING.hash_one(value)
 }
 
 /// The input's values. A `description` beside others is the agent's comment on the call.
@@ -124,23 +138,33 @@ fn flatten(value: &Value, text: &mut String) {
     }
 }
 
+/// Enough of a long listing to tell it from another: its first and last lines, and how many lie
+/// between them.
+fn ends(text: &str) -> (Cow<'_, str>, usize) {
+    let breaks = |text| memchr::memchr_iter(b'\n', str::as_bytes(text));
+    match (breaks(text).nth(END_LINES - 1), breaks(text).nth_back(END_LINES - 1)) {
+        (Some(head), Some(tail)) if head < tail => {
+            ([&text[..head], &text[tail..]].concat().into(), breaks(&text[head..tail]).count())
+        }
+        _ => (text.into(), 0),
+    }
+}
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 fn regex(source: &str) -> Regex {
-    Regex::new(&format!("(?ix-u){source}")).expect("a valid expression")
+    crate::text::regex(&format!("(?ix-u){source}"))
 }
 
 /// What changes from one run of a command to the next by itself.
-static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b0x[0-9a-f]{6,}\b
+const NOISE_SOURCE: &str = r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b0x[0-9a-f]{6,}\b
         | \b\d{4}-\d\d-\d\d[T\ ][\d:.,]+Z? | \b\d\d?:\d\d:\d\d([.,]\d+)? | \b1\d{9}(\d{3})*(\.\d+)?\b
-        | \b(\d+[hm]\ ?)*\d+(\.\d+)?\ ?(ns|us|ms|s|secs?|seconds?)\b | \bpid[\ =:]+\d+ | /tmp[\w-]{6,}",
-    )
-});
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"\b[0-9a-f]{7,}\b | \d+"));
+        | \b(\d+[hm]\ ?)*\d+(\.\d+)?\ ?(ns|us|ms|s|secs?|seconds?)\b | \bpid[\ =:]+\d+ | /tmp[\w-]{6,}";
+static NOISE: LazyLock<Regex> = LazyLock::new(|| regex(NOISE_SOURCE));
+static NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| regex(&format!(r"{NOISE_SOURCE} | \b[0-9a-f]{{7,}}\b | \d+")));
 static WRITING_TOOL: LazyLock<Regex> =
     LazyLock::new(|| regex("edit|write|create|insert|replace|patch|update|append|delete"));
 static SHELL_WRITE: LazyLock<Regex> = LazyLock::new(|| {
@@ -176,5 +200,8 @@ static PENDING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// Fixed, so that a replay finds the same each time.
+static HASHING: FixedState = FixedState::with_seed(0);
 const EXAMINED_CHARS: usize = 2000;
+const END_LINES: usize = 5;
 const SHORT_BYTES: usize = 400;

@@ -112,7 +112,7 @@ impl Loops {
         let judgement = self.lane(pending.lane).judge(&pending.print, &result, &setting);
         self.changes += u64::from(judgement.changed_something);
         let sighting = judgement.found.map(|found| {
-            let outcome = match result.excerpt.as_str() {
+            let outcome = match one_line(result.excerpt, 200).as_str() {
                 "" => "The result was empty".into(),
                 text if result.failed => format!("The error was \"{text}\""),
                 text => format!("The result was \"{text}\""),

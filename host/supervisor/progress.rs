@@ -169,11 +169,12 @@ impl Lane {
     }
 
     fn novelty(&self, call: &CallPrint, result: &ResultPrint, changes: u64) -> Novelty {
-        let latest = |like: &dyn Fn(&Seen) -> bool| self.seen.iter().rfind(|seen| like(seen));
         let changed_since = |seen: &Seen| seen.changes != changes;
         let edits = call.writes && !call.is_shell;
 
-        if let Some(seen) = latest(&|seen| seen.call == call.exact && seen.result == result.exact) {
+        if let Some(seen) =
+            self.latest(|seen| seen.call == call.exact && seen.result == result.exact)
+        {
             return if changed_since(seen) && !edits { Novelty::Recheck } else { Novelty::Repeat };
         }
         if !result.failed && (edits || (call.writes && result.empty)) {
@@ -185,7 +186,7 @@ impl Lane {
                 false => Novelty::New,
             };
         }
-        let alike = latest(&|seen| seen.result_shape == result.shape);
+        let alike = self.latest(|seen| seen.result_shape == result.shape);
         if let Some(seen) = alike.filter(|_| result.failed) {
             return match changed_since(seen) {
                 // Fewer failing tests, say.
@@ -198,7 +199,7 @@ impl Lane {
         if result.empty && call.searches {
             return Novelty::SameResult;
         }
-        let same = latest(&|seen| seen.result == result.exact);
+        let same = self.latest(|seen| seen.result == result.exact);
         if let Some(seen) = same.filter(|_| !result.empty) {
             // Many commands answer "ok", whatever they did.
             let says_little = result.excerpt.len() < TELLING_BYTES;
@@ -207,12 +208,17 @@ impl Lane {
                 false => Novelty::SameResult,
             };
         }
-        match latest(&|seen| seen.call_shape == call.shape && seen.result_shape == result.shape) {
+        match self.latest(|seen| seen.call_shape == call.shape && seen.result_shape == result.shape)
+        {
             Some(seen) if changed_since(seen) || seen.meter != result.meter => Novelty::New,
             Some(seen) if seen.call == call.exact || !result.echoes => Novelty::Drift,
             Some(_) => Novelty::Variation,
             None => Novelty::New,
         }
+    }
+
+    fn latest(&self, is_like: impl Fn(&Seen) -> bool) -> Option<&Seen> {
+        self.seen.iter().rfind(|seen| is_like(seen))
     }
 
     /// Notes a step, and describes the loop if this step makes one.
@@ -261,7 +267,11 @@ impl Lane {
         let scale = usual as f32 / USUAL_THRESHOLD as f32;
         let (identical, stale_steps, wasted) =
             (streak.identical, streak.stale_steps, streak.wasted.count_ones());
-        let (call, is_stale) = (&call.headline, streak.staleness >= scale - 1e-3);
+        let is_stale = streak.staleness >= scale - 1e-3;
+        let call = std::fmt::from_fn(|text| match call.is_shell {
+            true => write!(text, "`{}`", call.headline.subject()),
+            false => write!(text, "{}", call.headline),
+        });
         let is_early = result.failed && identical >= setting.threshold && identical < usual;
         let (reason, advice) = if result.failed && identical >= setting.threshold {
             (format!("{call} failed {identical} times in a row"), CHANGE_COURSE)

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Settings;
-use crate::agent::{AgentEvent, canonical_tool};
+use crate::agent::{AgentEvent, Headline, canonical_tool};
 use crate::clock::spoken;
 use crate::text::clip;
 
@@ -28,14 +28,14 @@ struct Running {
     id: String,
     subagent: Option<String>,
     /// `None` for a subagent, which shows its own signs of life.
-    headline: Option<String>,
+    headline: Option<Headline>,
     since: Duration,
 }
 
 pub struct Stall<'a> {
     pub at: Duration,
     limit: Duration,
-    call: Option<&'a str>,
+    call: Option<&'a Headline>,
 }
 
 impl Activity {
@@ -58,7 +58,7 @@ impl Activity {
                 self.running.push_back(Running {
                     id: short(&call.id),
                     subagent: call.subagent.as_deref().map(short),
-                    headline: (canonical_tool(&call.tool) != "Agent").then(|| call.headline()),
+                    headline: (canonical_tool(&call.tool) != "Agent").then(|| Headline::new(call)),
                     since: now,
                 });
             }
@@ -99,11 +99,7 @@ impl Activity {
         let tools = self.running.iter().filter(|call| call.headline.is_some());
         if let Some(oldest) = tools.min_by_key(|call| call.since) {
             let limit = settings.tool_limit()?;
-            return Some(Stall {
-                at: oldest.since + limit,
-                limit,
-                call: oldest.headline.as_deref(),
-            });
+            return Some(Stall { at: oldest.since + limit, limit, call: oldest.headline.as_ref() });
         }
         let limit = if !self.started {
             settings.stuck_timeout.max(START_TIME)

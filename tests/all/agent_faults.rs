@@ -26,9 +26,9 @@ fn a_missing_or_old_cli_names_the_cure() {
     );
 
     let world = World::faked(json!([]));
-    world.write("../fake/script.json", r#"{"version": "2.1.247"}"#);
+    world.write("../fake/script.json", r#"{"version": "2.1.247", "launches": [[]]}"#);
     holds(&world.run(&[]).ends("failed")["summary"], &["2.1.247", "2.1.248", "claude update"]);
-    assert_eq!(heard(&world, "launch").len(), 0);
+    assert_eq!(heard(&world, "user").len(), 0);
 }
 
 #[test]

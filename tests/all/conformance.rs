@@ -212,3 +212,15 @@ fn doctor_names_each_problem_with_its_cure() {
         "chmod 700 \"$HERMES_HOST_HOME\"; hermes-host plugin remove junk; hermes-host doctor",
     );
 }
+
+#[test]
+fn an_agent_that_never_starts_costs_nothing_and_teaches_nothing() {
+    let world = World::new();
+    world.config("runners.codex.command = 'absent'\ndaily-budget-usd = 2.5");
+    for _ in 0..2 {
+        let outcome = world.run(&["--runner", "codex"]).ends("failed");
+        holds(&outcome["summary"], &["Cannot start `absent`"]);
+        assert_eq!(outcome["costUsd"], 0.0);
+    }
+    assert_eq!(world.host(&["memory", "search", FIX]).json(), json!([]));
+}

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use hermes_host::*;
 use serde_json::json;
 
-use crate::support::{World, holds};
+use crate::support::script::{reads, says};
+use crate::support::{Running, World, built, holds};
 
 struct Greeter;
 
@@ -94,4 +95,17 @@ async fn an_embedder_runs_follows_nudges_and_stops_tasks() {
         Status::Aborted
     );
     assert!(matches!(host.run(Task::new("", &world.dir)).await, Err(Error::Usage(_))));
+}
+
+#[test]
+fn the_embedding_example_runs_its_own_pattern_on_the_real_agent() {
+    let mut world = World::scripted(json!([reads("calc.py"), says("It subtracts.")]));
+    world.set(
+        "PATH",
+        &format!("{}:{}", built("tools/claude").display(), std::env::var("PATH").unwrap()),
+    );
+    let mut example = world.program(built("debug/examples/embed"));
+    let done = Running::start(example.arg("explain calc.py")).finish().exits(0);
+    assert_eq!(done.stdout, "completed by explain: \"It subtracts.\"\n");
+    assert!(world.model_saw("five sentences") && world.model_saw("a - b"));
 }

@@ -76,6 +76,42 @@ fn memory_is_limited_over_all_memories_and_tables() {
 }
 
 #[test]
+fn a_guests_shape_is_limited_to_what_the_pool_holds() {
+    assert_guest_limit(&"(memory 1)".repeat(15), &"(memory 1)".repeat(16), "memories");
+    assert_guest_limit(&"(table 1 funcref)".repeat(16), &"(table 1 funcref)".repeat(17), "tables");
+    assert_guest_limit("(table 100000 funcref)", "(table 100001 funcref)", "100000");
+}
+
+#[test]
+fn more_calls_at_once_than_the_pool_holds_wait_their_turn() {
+    let world = World::new();
+    let table = |number| format!("plugins.p{number}.settings.on-classify = 'sleep 300'\n");
+    (0..140).for_each(|number| world.add_probe(&format!("p{number}")));
+    world.config(&(0..140).map(table).collect::<String>());
+    let done = world.host(&["route", FIX]).exits(0);
+    assert_eq!(done.stderr, "");
+    assert_eq!(done.json()["reasoning"].as_str().unwrap().matches("passed over").count(), 140);
+}
+
+#[test]
+fn under_an_address_space_limit_plugins_work_within_the_same_limits() {
+    let world = World::new();
+    world.add_probe("probe");
+    let limited = |act: &str, command: &str| {
+        world.config(&format!(
+            "[plugins.probe]\ntools = ['Read']\nweight = 2\nsettings.on-classify = '{act}'"
+        ));
+        // The C library reserves address space for each thread, so their number is fixed here.
+        world.shell(&format!("ulimit -v 2000000; TOKIO_WORKER_THREADS=2 RAYON_NUM_THREADS=2 hermes-host {command} 2>&1"))
+    };
+    assert!(limited("allocate 50000000", "route fix").starts_with("probe"));
+    holds(limited("allocate 70000000", "route fix"), &["limits.memory-bytes", "hermes-bug-fix"]);
+    holds(limited("nothing", "demo"), &["Fixed double"]);
+    // The code that was compiled for those runs is not taken for the pool's.
+    assert_eq!(world.host(&["route", "fix"]).exits(0).json()["pattern"], "probe");
+}
+
+#[test]
 fn the_stack_is_limited_and_a_trap_loses_only_the_vote() {
     assert_limit("", "recurse 100", "recurse 100000000", "call stack exhausted");
     assert_limit("", "nothing", "trap", "on purpose");

@@ -112,13 +112,19 @@ fn strangers_and_bad_requests_are_refused() {
 fn a_key_makes_resubmission_harmless_and_lists_are_paged() {
     let world = World::faked(quick(3));
     let served = Served::start(&world, &[]);
-    let first = served.submit(json!({ "text": "fix the zebra", "idempotencyKey": "k" }));
+    let submit = |text: &str| {
+        let request =
+            served.request(reqwest::Method::POST, "/v1/tasks").header("idempotency-key", "k");
+        request.json(&json!({ "text": text })).send().unwrap()
+    };
+    let reply: serde_json::Value = submit("fix the zebra").json().unwrap();
+    let first = reply["taskId"].as_str().unwrap().to_owned();
     served.reaches(&first, "completed");
     assert_eq!(
         world.host(&["submit", "fix the zebra", "--key", "k"]).exits(0).json()["taskId"],
         first
     );
-    assert_eq!(served.post("/v1/tasks", json!({ "text": FIX, "idempotencyKey": "k" })).0, 409);
+    assert_eq!(submit(FIX).status(), 409);
     world.host(&["submit", FIX, "--follow", "--time-limit", "1h"]).ends("completed");
     served.submit(FIX);
     let page = served.get("/v1/tasks?limit=2");
@@ -177,6 +183,27 @@ fn after_a_kill_nothing_is_lost_and_nothing_runs_twice() {
     world.host(&["approve", &waiting, "--pattern", "research-doc"]).exits(0);
     assert_eq!(served.reaches(&waiting, "completed")["pattern"], "research-doc");
     assert_eq!(world.read("started").len(), 3);
+}
+
+#[test]
+fn a_task_that_is_killed_between_its_reservation_and_its_spawn_is_queued_again() {
+    let world = World::faked(quick(1));
+    world.shell(
+        "git init -q; git add .; git -c user.name=t -c user.email=t@example.org commit -qm t",
+    );
+    // Holding this keeps the task from making its worktree.
+    world.write("../host home/locks/worktrees", "");
+    let lock = std::fs::File::open(world.home.join("locks/worktrees")).unwrap();
+    lock.lock().unwrap();
+    let served = Served::start(&world, &[]);
+    let id = served.submit(json!({ "text": FIX, "worktree": true }));
+    wait_until("the reservation", || !world.events("gated").is_empty());
+    served.process.signal(Signal::KILL);
+    served.process.finish();
+    lock.unlock().unwrap();
+
+    Served::start(&world, &[]).reaches(&id, "completed");
+    assert!(world.events("failed").is_empty());
 }
 
 #[test]

@@ -80,11 +80,13 @@ pub async fn check(host: &Orchestrator, file: &Path, output: Output) -> Result<u
     let (view, warnings) = (View::new(&plugin), author::lint(&plugin).await);
     let mut all = json!(view);
     all["warnings"] = json!(warnings);
-    output.print(&all, || {
-        warnings
-            .iter()
-            .fold(view.describe(), |text, warning| format!("{text}warning:  {warning}\n"))
-    });
+    let mut text = view.describe();
+    if let Some(time) = author::time_classify(&plugin).await {
+        all["classifyMicros"] = json!(time.as_nanos() as f64 / 1000.0);
+        text += &format!("classify: {} µs, with its fresh sandbox\n", time.as_micros());
+    }
+    text.extend(warnings.iter().map(|warning| format!("warning:  {warning}\n")));
+    output.print(&all, || text);
     Ok(if plugin.loaded.is_ok() { 0 } else { FAILED })
 }
 

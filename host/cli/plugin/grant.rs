@@ -1,6 +1,6 @@
 //! `plugin grant` and `plugin revoke`.
 
-use crate::cli::args::Grant as Arguments;
+use super::args::Grant as Arguments;
 use crate::cli::output::log;
 use crate::config::{Config, GrantRecord, remove_grant, write_grant};
 use crate::error::{Error, Result};

@@ -1,16 +1,18 @@
 //! `plugin`.
 
+pub mod args;
 mod author;
 mod grant;
 mod install;
 
+use serde_json::json;
+
+use self::args::Plugin as Command;
 use super::FAILED;
-use super::args::Plugin as Command;
 use super::output::{Output, count, table};
 use crate::error::Result;
 use crate::orchestrator::Orchestrator;
 use crate::plugin::View;
-use serde_json::json;
 
 pub async fn plugin(host: &Orchestrator, command: Command, output: Output) -> Result<u8> {
     let config = host.config()?;

@@ -148,11 +148,7 @@ impl<'a> Attempt<'a> {
         self.admit(&spec, &grant, abilities).await?;
         if let Some(repository) = repository {
             let made = Worktree::create(
-                self.host,
-                &self.config,
-                &repository,
-                &self.task.dir,
-                &self.brief.id,
+                self.host, &self.config, &repository, &self.task.dir, &self.brief.id,
             )
             .await;
             spec.dir.clone_from(&self.worktree.insert(made.map_err(failed)?).dir);

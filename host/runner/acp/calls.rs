@@ -7,15 +7,15 @@ use crate::config::Profile;
 use crate::json::merge;
 use crate::text::bounded;
 
-/// The host's tool for each of the protocol's kinds, where a profile names none.
-pub const KINDS: [(&str, &str); 7] = [
-    ("execute", "Bash"),
-    ("read", "Read"),
-    ("edit", "Edit"),
-    ("delete", "Edit"),
-    ("move", "Edit"),
-    ("search", "Grep"),
-    ("fetch", "WebFetch"),
+/// The host's tools for each of the protocol's kinds. A call that a profile does not name is the first.
+pub const KINDS: [(&str, &[&str]); 7] = [
+    ("execute", &["Bash"]),
+    ("read", &["Read"]),
+    ("edit", &["Edit", "Write"]),
+    ("delete", &["Edit"]),
+    ("move", &["Edit"]),
+    ("search", &["Grep", "Glob"]),
+    ("fetch", &["WebFetch", "WebSearch"]),
 ];
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Call {
     fields: Value,
     terminal: String,
     pub announced: bool,
-    pub allowed: Option<bool>,
+    pub was_decided: bool,
 }
 
 impl Call {
@@ -53,15 +53,16 @@ impl Call {
     }
 
     /// An agent may report a call with bad input as completed, with the error in the input's place.
-    pub fn was_rejected(&self) -> bool {
-        self.fields["rawInput"]["error"].is_string()
+    pub fn was_rejected(&self, profile: &Profile) -> bool {
+        self.at(&profile.rejection_at).is_some_and(Value::is_string)
     }
 
     /// One call for each file, if it changes several.
     pub fn translate(&self, id: &str, profile: &Profile) -> Vec<ToolCall> {
         let name = self.name.as_deref().unwrap_or_default();
-        let by_kind =
-            || KINDS.iter().find(|(kind, _)| self.fields["kind"] == *kind).map(|(_, tool)| *tool);
+        let by_kind = || {
+            KINDS.iter().find(|(kind, _)| self.fields["kind"] == *kind).map(|(_, tools)| tools[0])
+        };
         let tool = profile.tools.get(name).map(String::as_str).or_else(by_kind).unwrap_or(name);
         let raw = self.fields["rawInput"].as_object().into_iter().flatten();
         let mut input: Map<_, _> = raw
@@ -114,19 +115,23 @@ impl Call {
     }
 
     /// `None` while it is still going.
-    pub fn result(&self, id: &str) -> Option<AgentEvent> {
+    pub fn result(&self, id: &str, profile: &Profile) -> Option<AgentEvent> {
         let status = self.fields["status"]
             .as_str()
             .filter(|status| ["completed", "failed"].contains(status))?;
         let text: Vec<&str> =
             self.items("content").filter_map(|it| it["content"]["text"].as_str()).collect();
         let failed = status == "failed"
-            || self.fields["rawOutput"]["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
+            || self.at(&profile.exit_code_at).and_then(Value::as_i64).is_some_and(|code| code != 0);
         Some(AgentEvent::Result {
             id: id.into(),
             output: bounded(&(text.join("\n") + &self.terminal)),
             failed,
         })
+    }
+
+    fn at(&self, pointer: &Option<String>) -> Option<&Value> {
+        self.fields.pointer(pointer.as_deref()?)
     }
 
     fn items(&self, key: &str) -> impl Iterator<Item = &Value> {

@@ -16,6 +16,7 @@ use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use self::session::{Incoming, Session};
+use super::lines::{BadLine, object};
 use super::pipes::{self, Process};
 use super::{Abilities, Link, RunSpec, Runner};
 use crate::config::{Profile, expand_tilde};
@@ -32,8 +33,7 @@ impl Runner for Acp {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
         let has = |tool: &String| {
             self.profile.tools.values().any(|it| it == tool)
-                || calls::KINDS.iter().any(|(_, it)| it == tool)
-                || ["Write", "Glob", "WebSearch"].contains(&&**tool)
+                || calls::KINDS.iter().any(|(_, tools)| tools.contains(&tool.as_str()))
         };
         if let Some(tool) = spec.tools.iter().find(|tool| !has(tool)) {
             return Err(format!(
@@ -164,13 +164,18 @@ async fn relay(
     loop {
         tokio::select! {
             Some(line) = outgoing.recv() => process.send(line.parse().unwrap_or_default()),
-            line = process.line() => match line {
-                Some(Ok(line)) => drop(incoming.send(line.to_string())),
+            line = process.line() => match line.map(rewritten) {
+                Some(Ok(line)) => drop(incoming.send(line)),
                 Some(Err(bad)) => return format!("printed {bad}"),
                 None => return "exited with no result".into(),
             },
         }
     }
+}
+
+/// The protocol's library gets nothing but JSON objects.
+fn rewritten(line: Result<String, BadLine>) -> Result<String, BadLine> {
+    Ok(Value::from(object(&line?)?).to_string())
 }
 
 const EXIT_GRACE: Duration = Duration::from_secs(2);

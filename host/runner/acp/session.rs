@@ -140,7 +140,7 @@ impl<'a> Session<'a> {
     }
 
     async fn decide(&mut self, request: Request, refusal: Option<String>) {
-        self.calls.entry(request.call.clone()).or_default().allowed = Some(refusal.is_none());
+        self.calls.entry(request.call.clone()).or_default().was_decided = true;
         request.answer(if refusal.is_none() { "allow_once" } else { "reject_once" });
         // The protocol has no place for a reason, so it goes as a message.
         if let Some(reason) = refusal.filter(|_| self.next.is_none()) {
@@ -234,14 +234,13 @@ impl<'a> Session<'a> {
         if call.has_input() {
             self.announce(&id).await;
         }
-        let Some(result) = self.calls[&id].result(&id) else { return Ok(()) };
+        let Some(result) = self.calls[&id].result(&id, self.profile) else { return Ok(()) };
         let call = self.calls.remove(&id).unwrap_or_default();
         let tool = call.translate(&id, self.profile).swap_remove(0).tool;
-        let ran =
-            matches!(&result, AgentEvent::Result { failed: false, .. }) && !call.was_rejected();
+        let ran = matches!(&result, AgentEvent::Result { failed: false, .. })
+            && !call.was_rejected(self.profile);
         self.link.report(result).await;
-        match ran && self.profile.veto && call.allowed.is_none() && self.spec.tools.contains(&tool)
-        {
+        match ran && self.profile.veto && !call.was_decided && self.spec.tools.contains(&tool) {
             true => Err(format!(
                 "The agent ran {tool} without asking. Remove the permissions that its own settings give it."
             )),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 use crate::agent::{AgentEvent, ToolCall, canonical_tool};
 use crate::text::{bounded, one_line, short_digest};
@@ -29,7 +29,7 @@ pub enum Message {
     /// The CLI answers a request of ours.
     Answer {
         id: String,
-        body: Result<Value, String>,
+        body: Result<serde_json::Value, String>,
     },
     /// The model has been paid for a reply.
     Spent,
@@ -40,38 +40,40 @@ pub enum Message {
 }
 
 pub fn decode(line: &Value) -> Vec<Message> {
-    let answered = line["user_message_uuids"].as_array().into_iter().flatten();
+    let answered = line.get("user_message_uuids").as_array().into_iter().flatten();
     let receipt = |uuid| Message::Receipt { uuid: text(uuid).into(), started: true };
     let mut messages: Vec<Message> = answered.map(receipt).collect();
     let alive = Message::Event(AgentEvent::Alive);
-    match text(&line["type"]) {
+    match text(line.get("type")) {
         "assistant" => messages.extend(assistant(line)),
         "user" => {
             messages.extend(blocks(line).filter_map(tool_result).chain([alive, Message::Spent]))
         }
         "system" => messages.push(system(line)),
         "result" => messages.extend(result(line)),
-        "stream_event" => match text(&line["event"]["type"]) {
+        "stream_event" => match text(line.get("event").get("type")) {
             "message_stop" => messages.extend([alive, Message::Spent]),
             _ => messages.push(alive),
         },
         "command_lifecycle" => messages.push(Message::Receipt {
-            uuid: text(&line["command_uuid"]).into(),
-            started: line["state"] == "started",
+            uuid: text(line.get("command_uuid")).into(),
+            started: text(line.get("state")) == "started",
         }),
         "control_request" => messages.push(Message::Request {
-            id: text(&line["request_id"]).into(),
-            call: hooked_call(&line["request"]),
+            id: text(line.get("request_id")).into(),
+            call: hooked_call(line.get("request")),
         }),
         "control_response" => {
-            let response = &line["response"];
-            let body = match text(&response["subtype"]) {
-                "error" => Err(one_line(text(&response["error"]), 300)),
-                _ => Ok(response["response"].clone()),
+            let response = line.get("response");
+            let body = match text(response.get("subtype")) {
+                "error" => Err(one_line(text(response.get("error")), 300)),
+                _ => Ok(response.get("response").into()),
             };
-            messages.push(Message::Answer { id: text(&response["request_id"]).into(), body });
+            messages.push(Message::Answer { id: text(response.get("request_id")).into(), body });
         }
-        "rate_limit_event" => messages.push(usage_limit(&line["rate_limit_info"]).unwrap_or(alive)),
+        "rate_limit_event" => {
+            messages.push(usage_limit(line.get("rate_limit_info")).unwrap_or(alive))
+        }
         // It only shows that the process has not exited.
         "keep_alive" => {}
         _ => messages.push(alive),
@@ -79,18 +81,25 @@ pub fn decode(line: &Value) -> Vec<Message> {
     messages
 }
 
+/// The total in an answer to a request for the cost.
+pub fn cost_in(usage: &serde_json::Value) -> Option<f64> {
+    usage["session"]["total_cost_usd"].as_f64()
+}
+
 fn assistant(line: &Value) -> Vec<Message> {
     // The CLI's own error text comes again in the result.
-    if line["is_api_error_message"] == true || line["message"]["model"] == "<synthetic>" {
+    if line.get("is_api_error_message").as_bool() == Some(true)
+        || text(line.get("message").get("model")) == "<synthetic>"
+    {
         return Vec::new();
     }
-    let subagent = || line["parent_tool_use_id"].as_str().map(String::from);
-    let event = |block: &Value| match text(&block["type"]) {
-        "text" => AgentEvent::Text { text: bounded(text(&block["text"])), subagent: subagent() },
+    let subagent = || line.get("parent_tool_use_id").as_str().map(String::from);
+    let event = |block: &Value| match text(block.get("type")) {
+        "text" => AgentEvent::Text { text: bounded(text(block.get("text"))), subagent: subagent() },
         "tool_use" => {
-            let tool = canonical_tool(text(&block["name"]));
-            let call = ToolCall::new(text(&block["id"]), tool, block["input"].clone());
-            let reply = line["message"]["id"].as_str().map(String::from);
+            let tool = canonical_tool(text(block.get("name")));
+            let call = ToolCall::new(text(block.get("id")), tool, block.get("input").into());
+            let reply = line.get("message").get("id").as_str().map(String::from);
             AgentEvent::Call(ToolCall { subagent: subagent(), reply, ..call })
         }
         _ => AgentEvent::Alive,
@@ -101,53 +110,61 @@ fn assistant(line: &Value) -> Vec<Message> {
 }
 
 fn tool_result(block: &Value) -> Option<Message> {
-    if block["type"] != "tool_result" {
+    if text(block.get("type")) != "tool_result" {
         return None;
     }
-    let part = |part: &Value| match part["text"].as_str() {
+    let part = |part: &Value| match part.get("text").as_str() {
         Some(words) => words.to_owned(),
-        None => format!("[{} {}]", text(&part["type"]), short_digest(&part.to_string())),
+        None => format!(
+            "[{} {}]",
+            text(part.get("type")),
+            short_digest(&serde_json::Value::from(part).to_string())
+        ),
     };
-    let output = match &block["content"] {
+    let output = match block.get("content") {
         Value::Array(parts) => bounded(&parts.iter().map(part).collect::<Vec<_>>().join("\n")),
         other => bounded(text(other)),
     };
-    let (id, failed) = (text(&block["tool_use_id"]).into(), block["is_error"] == true);
+    let (id, failed) =
+        (text(block.get("tool_use_id")).into(), block.get("is_error").as_bool() == Some(true));
     Some(Message::Event(AgentEvent::Result { id, output, failed }))
 }
 
 fn system(line: &Value) -> Message {
     let owned = |value: &Value| value.as_str().map(String::from);
-    let event = match text(&line["subtype"]) {
+    let event = match text(line.get("subtype")) {
         "init" => {
             let names =
-                |tools: &Vec<Value>| tools.iter().map(|t| canonical_tool(text(t)).into()).collect();
+                |tools: &[Value]| tools.iter().map(|t| canonical_tool(text(t)).into()).collect();
             return Message::Init {
-                session_id: owned(&line["session_id"]),
-                tools: line["tools"].as_array().map(names),
-                version: owned(&line["claude_code_version"]),
+                session_id: owned(line.get("session_id")),
+                tools: line.get("tools").as_array().map(names),
+                version: owned(line.get("claude_code_version")),
             };
         }
         // The CLI would try a bad key ten times, for three minutes.
-        "api_retry" if line["error"] == "authentication_failed" || line["error_status"] == 401 => {
+        "api_retry"
+            if text(line.get("error")) == "authentication_failed"
+                || line.get("error_status").as_u64() == Some(401) =>
+        {
             AgentEvent::Failed(format!(
                 "The model service rejected the credentials (401). {LOG_IN}"
             ))
         }
         "api_retry" => {
-            let seconds = line["retry_delay_ms"].as_f64().unwrap_or(0.0) / 1000.0;
-            let status = line["error_status"].as_u64().map(|status| format!("{status} "));
+            let seconds = line.get("retry_delay_ms").as_f64().unwrap_or(0.0) / 1000.0;
+            let status = line.get("error_status").as_u64().map(|status| format!("{status} "));
             AgentEvent::Retrying {
                 delay: Duration::try_from_secs_f64(seconds).unwrap_or_default(),
-                reason: one_line(&(status.unwrap_or_default() + text(&line["error"])), 200),
+                reason: one_line(&(status.unwrap_or_default() + text(line.get("error"))), 200),
             }
         }
-        "status" if line["status"] == "compacting" => AgentEvent::Compacting,
+        "status" if text(line.get("status")) == "compacting" => AgentEvent::Compacting,
         "compact_boundary" => AgentEvent::Compacted,
         "background_tasks_changed" => {
-            let tasks = line["tasks"].as_array().map_or(&[][..], Vec::as_slice);
+            let tasks = line.get("tasks").as_array().unwrap_or_default();
             let subagents =
-                tasks.iter().filter(|task| text(&task["task_type"]).contains("agent")).count();
+                tasks.iter().filter(|task| text(task.get("task_type")).contains("agent")).count();
             let commands = tasks.len() - subagents;
             AgentEvent::Background { commands: commands as u32, subagents: subagents as u32 }
         }
@@ -158,13 +175,15 @@ fn system(line: &Value) -> Message {
 
 /// Only a turn that the CLI calls completed is a success: it reports API failures as `success` too.
 fn result(line: &Value) -> Vec<Message> {
-    let (subtype, reason) = (text(&line["subtype"]), text(&line["terminal_reason"]));
-    let errors = line["errors"].as_array().into_iter().flatten().map(text);
-    let said =
-        line["result"].as_str().map_or_else(|| errors.collect::<Vec<_>>().join("; "), String::from);
+    let (subtype, reason) = (text(line.get("subtype")), text(line.get("terminal_reason")));
+    let errors = line.get("errors").as_array().into_iter().flatten().map(text);
+    let said = line
+        .get("result")
+        .as_str()
+        .map_or_else(|| errors.collect::<Vec<_>>().join("; "), String::from);
     let ending = match (subtype, reason) {
         ("error_max_budget_usd", _) | (_, "budget_exhausted") => AgentEvent::OutOfBudget,
-        ("success", "completed" | "") if line["is_error"] != true => {
+        ("success", "completed" | "") if line.get("is_error").as_bool() != Some(true) => {
             AgentEvent::Finished(bounded(&said))
         }
         _ => AgentEvent::Failed(explain(
@@ -177,16 +196,16 @@ fn result(line: &Value) -> Vec<Message> {
     let reset =
         said.split_once("usage limit reached|").and_then(|(_, time)| time.trim().parse().ok());
     let limit = reset
-        .filter(|_| line["is_error"] == true)
+        .filter(|_| line.get("is_error").as_bool() == Some(true))
         .map(|resets_at| AgentEvent::UsageLimit { resets_at });
-    let cost_usd = line["total_cost_usd"].as_f64();
+    let cost_usd = line.get("total_cost_usd").as_f64();
     limit.map(Message::Event).into_iter().chain([Message::TurnEnded { cost_usd, ending }]).collect()
 }
 
 fn explain(line: &Value, said: &str, reason: &str) -> String {
-    let cure = match line["api_error_status"].as_u64() {
+    let cure = match line.get("api_error_status").as_u64() {
         Some(401 | 403) => LOG_IN,
-        _ if said.contains("/login") || line["api_error"] == "no_credential" => LOG_IN,
+        _ if said.contains("/login") || text(line.get("api_error")) == "no_credential" => LOG_IN,
         Some(429) => "Wait for the limit to lift, and run the task again.",
         Some(500..) => "Run the task again later, or set another `model` in config.toml.",
         _ => "Check that `claude --print hello` works, and run the task again.",
@@ -200,27 +219,31 @@ fn explain(line: &Value, said: &str, reason: &str) -> String {
 }
 
 fn usage_limit(info: &Value) -> Option<Message> {
-    let is_blocked = info["status"] == "rejected" && info["isUsingOverage"] != true;
-    let resets_at = info["resetsAt"].as_f64().filter(|_| is_blocked)? as i64;
+    let is_blocked = text(info.get("status")) == "rejected"
+        && info.get("isUsingOverage").as_bool() != Some(true);
+    let resets_at = info.get("resetsAt").as_f64().filter(|_| is_blocked)? as i64;
     Some(Message::Event(AgentEvent::UsageLimit { resets_at }))
 }
 
 fn hooked_call(request: &Value) -> Option<ToolCall> {
-    let input = &request["input"];
-    let tool = input["tool_name"].as_str().filter(|_| request["subtype"] == "hook_callback")?;
-    let id = input["tool_use_id"].as_str().unwrap_or(text(&request["tool_use_id"]));
+    let input = request.get("input");
+    let tool = input
+        .get("tool_name")
+        .as_str()
+        .filter(|_| text(request.get("subtype")) == "hook_callback")?;
+    let id = input.get("tool_use_id").as_str().unwrap_or(text(request.get("tool_use_id")));
     Some(ToolCall {
-        subagent: input["agent_id"].as_str().map(String::from),
-        cwd: input["cwd"].as_str().map(String::from),
-        ..ToolCall::new(id, canonical_tool(tool), input["tool_input"].clone())
+        subagent: input.get("agent_id").as_str().map(String::from),
+        cwd: input.get("cwd").as_str().map(String::from),
+        ..ToolCall::new(id, canonical_tool(tool), input.get("tool_input").into())
     })
 }
 
-fn blocks(line: &Value) -> impl Iterator<Item = &Value> {
-    line["message"]["content"].as_array().into_iter().flatten()
+fn blocks<'a>(line: &'a Value) -> impl Iterator<Item = &'a Value<'a>> {
+    line.get("message").get("content").as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> &str {
+fn text<'a>(value: &'a Value) -> &'a str {
     value.as_str().unwrap_or_default()
 }
 

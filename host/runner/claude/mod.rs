@@ -2,6 +2,7 @@
 
 mod cost;
 mod decode;
+mod encode;
 mod launch;
 mod session;
 #[cfg(test)]
@@ -24,10 +25,6 @@ pub struct Claude {
 #[async_trait]
 impl Runner for Claude {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
-        tokio::select! {
-            checked = launch::installed_version(&self.binary, &spec.dir, &spec.hidden_variables) => drop(checked?),
-            None = link.command() => return Ok(()),
-        }
         let mut session = Session::new(self, spec, link);
         let result = session.drive().await;
         session.end_process().await;

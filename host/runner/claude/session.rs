@@ -9,11 +9,13 @@ use uuid::Uuid;
 
 use super::Claude;
 use super::cost::CostMeter;
-use super::decode::{Message, decode};
+use super::decode::{Message, cost_in, decode};
+use super::encode::{self, Purpose, hook_decision};
 use super::launch::{self, Start, check_version};
 use crate::agent::{AgentCommand, AgentEvent, mcp_server_of};
 use crate::clock::until;
 use crate::config::Steer;
+use crate::runner::lines::{BadLine, object};
 use crate::runner::pipes::Process;
 use crate::runner::{Link, RunSpec};
 use crate::text::one_line;
@@ -48,14 +50,6 @@ struct ProcessState {
     _mcp_config: Option<tempfile::NamedTempFile>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    Initialize,
-    Baseline,
-    Cost,
-    Interrupt,
-}
-
 struct Undelivered {
     text: String,
     /// Its id, once it has been sent.
@@ -84,7 +78,16 @@ impl<'a> Session<'a> {
 
     /// Runs until the host asks for the end, or the CLI fails.
     pub async fn drive(&mut self) -> Result<(), String> {
-        self.start(false, &self.spec.prompt).await?;
+        // The version is asked for while the CLI starts, but no prompt goes to one that is too old.
+        if !self.launch(false).await? {
+            return Ok(());
+        }
+        let RunSpec { dir, hidden_variables, prompt, .. } = self.spec;
+        tokio::select! {
+            checked = launch::installed_version(&self.runner.binary, dir, hidden_variables) => drop(checked?),
+            None = self.link.command() => return Ok(()),
+        }
+        self.say(prompt);
         loop {
             let resume_at = self.undelivered.as_ref().and_then(|message| message.resume_at);
             let line = async {
@@ -103,8 +106,8 @@ impl<'a> Session<'a> {
                     self.notice("the agent did not take the message; resuming its session").await;
                     self.resume().await?;
                 }
-                line = line => match line {
-                    Some(Ok(line)) => self.read(&line).await?,
+                line = line => match line.map(messages) {
+                    Some(Ok(messages)) => self.read(messages).await?,
                     Some(Err(bad)) => return Err(format!(
                         "The agent printed {bad}. Check that `{}` is the real CLI, with nothing \
                          else writing to its output.",
@@ -137,7 +140,7 @@ impl<'a> Session<'a> {
         while Instant::now() < deadline
             && let Ok(Some(line)) = timeout_at(deadline, process.line()).await
         {
-            for message in line.iter().flat_map(decode) {
+            for message in messages(line).unwrap_or_default() {
                 match message {
                     Message::Init { .. } => process.terminate(),
                     Message::Event(event) => self.link.report(event).await,
@@ -161,11 +164,16 @@ impl<'a> Session<'a> {
 
     /// Starts a process on a message, and returns the message's id.
     async fn start(&mut self, resume: bool, message: &str) -> Result<String, String> {
+        Ok(if self.launch(resume).await? { self.say(message) } else { String::new() })
+    }
+
+    /// False if no money is left to start a process with.
+    async fn launch(&mut self, resume: bool) -> Result<bool, String> {
         // The CLI's own cap starts afresh with each process.
         let budget = self.spec.cost_cap_usd - self.cost.total();
         if budget <= 0.0 {
             self.link.report(AgentEvent::OutOfBudget).await;
-            return Ok(String::new());
+            return Ok(false);
         }
         if !resume {
             self.id = Uuid::new_v4().to_string();
@@ -178,7 +186,7 @@ impl<'a> Session<'a> {
         if resume {
             self.ask(Purpose::Baseline);
         }
-        Ok(self.say(message))
+        Ok(true)
     }
 
     async fn resume(&mut self) -> Result<(), String> {
@@ -235,9 +243,7 @@ impl<'a> Session<'a> {
             AgentCommand::Deny { id, reason } => (id, hook_decision("deny", &reason)),
         };
         if let Some(request_id) = self.state.hooks.remove(&id) {
-            self.answer(
-                json!({ "subtype": "success", "request_id": request_id, "response": decision }),
-            );
+            self.send(encode::answer(&request_id, decision));
         }
         Ok(())
     }
@@ -264,8 +270,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn read(&mut self, line: &Value) -> Result<(), String> {
-        for message in decode(line) {
+    async fn read(&mut self, messages: Vec<Message>) -> Result<(), String> {
+        for message in messages {
             match message {
                 Message::Event(event) => self.event(event).await,
                 Message::Init { session_id, tools, version } => {
@@ -286,9 +292,7 @@ impl<'a> Session<'a> {
                     self.link.report(AgentEvent::Permission(call)).await;
                 }
                 Message::Request { id, call: None } => {
-                    self.answer(
-                        json!({ "subtype": "error", "request_id": id, "error": "not supported" }),
-                    );
+                    self.send(encode::refusal(&id));
                 }
                 Message::Answer { id, body } => self.answered(&id, body).await?,
                 Message::Spent => self.refresh_cost(),
@@ -386,39 +390,18 @@ impl<'a> Session<'a> {
     }
 
     fn ask(&mut self, purpose: Purpose) {
-        let request = match purpose {
-            Purpose::Initialize => {
-                let gate = json!({ "hookCallbackIds": ["gate"], "timeout": HOOK_SECONDS, "onFailure": "block" });
-                json!({
-                    "subtype": "initialize",
-                    "appendSystemPrompt": self.spec.system_prompt,
-                    "hooks": { "PreToolUse": [gate] },
-                })
-            }
-            Purpose::Baseline | Purpose::Cost => {
-                json!({ "subtype": "get_usage", "skip_behaviors": true })
-            }
-            Purpose::Interrupt => json!({ "subtype": "interrupt" }),
-        };
         self.requests_sent += 1;
         let id = format!("host-{}", self.requests_sent);
-        self.send(json!({ "type": "control_request", "request_id": id, "request": request }));
+        self.send(encode::request(&id, purpose, &self.spec.system_prompt));
         self.state.asked.insert(id, purpose);
     }
 
-    /// Sends a message, and returns its id. `client_composed` keeps `@file` and `/command` as text.
+    /// Sends a message, and returns its id.
     fn say(&mut self, text: &str) -> String {
-        let (uuid, message) =
-            (Uuid::new_v4().to_string(), json!({ "role": "user", "content": text }));
-        self.send(
-            json!({ "type": "user", "uuid": uuid, "client_composed": true, "message": message }),
-        );
+        let uuid = Uuid::new_v4().to_string();
+        self.send(encode::message(&uuid, text));
         self.state.working = true;
         uuid
-    }
-
-    fn answer(&self, response: Value) {
-        self.send(json!({ "type": "control_response", "response": response }));
     }
 
     fn send(&self, line: Value) {
@@ -428,16 +411,8 @@ impl<'a> Session<'a> {
     }
 }
 
-fn cost_in(usage: &Value) -> Option<f64> {
-    usage["session"]["total_cost_usd"].as_f64()
-}
-
-fn hook_decision(decision: &str, reason: &str) -> Value {
-    json!({ "hookSpecificOutput": {
-        "hookEventName": "PreToolUse",
-        "permissionDecision": decision,
-        "permissionDecisionReason": reason,
-    } })
+fn messages(line: Result<String, BadLine>) -> Result<Vec<Message>, BadLine> {
+    Ok(decode(&object(&line?)?))
 }
 
 /// The CLI drops names that it does not know, without a word.
@@ -452,6 +427,4 @@ fn check_tools(wanted: &[String], offered: &[String]) -> Result<(), String> {
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 const EXIT_GRACE: Duration = Duration::from_secs(2);
-/// A person may take long to answer. The host has its own, shorter limit.
-const HOOK_SECONDS: u32 = 24 * 3600;
 const FRESH_START: &str = "An earlier attempt at this task was interrupted, and may have changed files. It was sent this:";

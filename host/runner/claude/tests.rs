@@ -2,15 +2,18 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::decode;
-use crate::runner::lines::{BadLine, Lines};
+use crate::runner::lines::{BadLine, Lines, object};
 use crate::seeded;
 
 fn split_and_parse(bytes: &[u8], chunk: usize) -> Vec<Result<Value, BadLine>> {
     let mut lines = Lines::default();
-    let mut all: Vec<_> = bytes.chunks(chunk).flat_map(|piece| lines.feed(piece)).collect();
-    all.extend(lines.finish());
-    all.iter().flatten().for_each(|line| drop(decode(line)));
-    all
+    let mut all: Vec<_> =
+        bytes.chunks(chunk).flat_map(|piece| lines.feed(piece).collect::<Vec<_>>()).collect();
+    all.extend(lines.finish().map(Ok));
+    let parse = |line: Result<String, BadLine>| {
+        object(&line?).inspect(|line| drop(decode(line))).map(Value::from)
+    };
+    all.into_iter().map(parse).collect()
 }
 
 /// JSON made of the protocol's own words, so that it gets past the first match.

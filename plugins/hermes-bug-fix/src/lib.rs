@@ -20,53 +20,89 @@ const RECIPE: Recipe = Recipe {
 };
 
 const CUES: &[Cue] = &[
-    Cue { weight: 0.8, phrases: "^fix|^debug|^repair|^bugfix|^hotfix|^troubleshoot|^bug" },
-    Cue { weight: 0.55, phrases: "fix|fixing|bug|bugs|buggy|regressed|regression" },
     Cue {
-        weight: 0.6,
-        phrases: "crash*|segfault*|segmentation fault|sigsegv|panics|panicked|traceback|stack trace|\
-                  deadlock*|leak|leaks|leaking|race|hangs|hang|freezes|freeze|infinite loop|overflow*|\
-                  off by one|null pointer|assertion|out of bounds|use after free|timed out",
+        weight: 0.8,
+        phrases: &["^fix", "^debug", "^repair", "^bugfix", "^hotfix", "^troubleshoot", "^bug"],
     },
     Cue {
         weight: 0.55,
-        phrases: "fails|failing|failed|failure|failures|fail|broken|breaks|broke|flaky|intermittent*|throws|\
-                  not working|stopped working|no longer|*error|*exception|errors",
+        phrases: &["fix", "fixing", "bug", "bugs", "buggy", "regressed", "regression"],
+    },
+    Cue {
+        weight: 0.6,
+        phrases: &[
+            "crash*", "segfault*", "segmentation fault", "sigsegv", "panics", "panicked",
+            "traceback", "stack trace", "deadlock*", "leak", "leaks", "leaking", "race", "hangs",
+            "hang", "freezes", "freeze", "infinite loop", "overflow*", "off by one",
+            "null pointer", "assertion", "out of bounds", "use after free", "timed out",
+        ],
+    },
+    Cue {
+        weight: 0.55,
+        phrases: &[
+            "fails", "failing", "failed", "failure", "failures", "fail", "broken", "breaks",
+            "broke", "flaky", "intermittent*", "throws", "not working", "stopped working",
+            "no longer", "*error", "*exception", "errors",
+        ],
     },
     Cue {
         weight: 0.52,
-        phrases: "wrong|wrongly|incorrect*|unexpected*|stuck|undefined|invalid|corrupt*|ignored|ignores|\
-                  mismatch*|inconsistent*|disappear*|flicker*|misaligned|unresponsive|garbled|cut off|\
-                  malformed|glitch*|misleading|inaccessible|erroneous*|spurious*",
+        phrases: &[
+            "wrong", "wrongly", "incorrect*", "unexpected*", "stuck", "undefined", "invalid",
+            "corrupt*", "ignored", "ignores", "mismatch*", "inconsistent*", "disappear*",
+            "flicker*", "misaligned", "unresponsive", "garbled", "cut off", "malformed", "glitch*",
+            "misleading", "inaccessible", "erroneous*", "spurious*",
+        ],
     },
     // A report says what does not happen.
     Cue {
         weight: 0.52,
-        phrases: "cannot|cant|can not|could not|couldnt|unable|wont|will not|doesnt|does not|didnt|did not|\
-                  isnt|is not|arent|are not|not being|not shown|not showing|not found|not updated|not visible",
+        phrases: &[
+            "cannot", "cant", "can not", "could not", "couldnt", "unable", "wont", "will not",
+            "doesnt", "does not", "didnt", "did not", "isnt", "is not", "arent", "are not",
+            "not being", "not shown", "not showing", "not found", "not updated", "not visible",
+        ],
     },
     Cue {
         weight: 0.38,
-        phrases: "not|dont|never|missing|lost|empty|blank|twice|duplicate*|slow|issue|problem|warning*",
+        phrases: &[
+            "not", "dont", "never", "missing", "lost", "empty", "blank", "twice", "duplicate*",
+            "slow", "issue", "problem", "warning*",
+        ],
     },
     Cue {
         weight: 0.25,
-        phrases: "when|after|while|instead of|returns|gives|causes|shows|only|still|always|sometimes",
-    },
-    Cue { weight: 0.25, phrases: "#code|test|tests|build|compil*|ci|linux|windows|macos" },
-    Cue {
-        weight: -0.5,
-        phrases: "^add|^implement|^feature|^feat|^write|^explain|^rewrite|^allow|^support|^expose|^provide|\
-                  ^proposal|^create|^make|^give|^tell|^list|^find|^search|^print|^remove|^delete|^given|\
-                  feature request|option to|ability to|support for|to provide|would be",
+        phrases: &[
+            "when", "after", "while", "instead of", "returns", "gives", "causes", "shows", "only",
+            "still", "always", "sometimes",
+        ],
     },
     Cue {
-        weight: -0.5,
-        phrases: "^research|^summarize|^summarise|^recap|^compare|^analyze|^what|^how|^who|^where",
+        weight: 0.25,
+        phrases: &["#code", "test", "tests", "build", "compil*", "ci", "linux", "windows", "macos"],
     },
     Cue {
         weight: -0.5,
-        phrases: "grammar|spelling|sentence|paragraph|you are|youre|your|a place|my card|meeting",
+        phrases: &[
+            "^add", "^implement", "^feature", "^feat", "^write", "^explain", "^rewrite", "^allow",
+            "^support", "^expose", "^provide", "^proposal", "^create", "^make", "^give", "^tell",
+            "^list", "^find", "^search", "^print", "^remove", "^delete", "^given",
+            "feature request", "option to", "ability to", "support for", "to provide", "would be",
+        ],
+    },
+    Cue {
+        weight: -0.5,
+        phrases: &[
+            "^research", "^summarize", "^summarise", "^recap", "^compare", "^analyze", "^what",
+            "^how", "^who", "^where",
+        ],
+    },
+    Cue {
+        weight: -0.5,
+        phrases: &[
+            "grammar", "spelling", "sentence", "paragraph", "you are", "youre", "your", "a place",
+            "my card", "meeting",
+        ],
     },
 ];
 

@@ -20,31 +20,49 @@ const RECIPE: Recipe = Recipe {
 const CUES: &[Cue] = &[
     Cue {
         weight: 0.6,
-        phrases: "meeting notes|meeting minutes|minutes of|the minutes|review minutes|minutes for|minutes from|\
-                  action items|^recap|^transcribe|voice memo|the discussion|their discussion*|when discussing|talking about",
+        phrases: &[
+            "meeting notes", "meeting minutes", "minutes of", "the minutes", "review minutes",
+            "minutes for", "minutes from", "action items", "^recap", "^transcribe", "voice memo",
+            "the discussion", "their discussion*", "when discussing", "talking about",
+        ],
     },
     Cue {
         weight: 0.45,
-        phrases: "meeting|meetings|standup|stand up|retro|retrospective|all hands|huddle|the call|our call|\
-                  this call|discussion|discussions|discuss|discussed|presentation",
+        phrases: &[
+            "meeting", "meetings", "standup", "stand up", "retro", "retrospective", "all hands",
+            "huddle", "the call", "our call", "this call", "discussion", "discussions", "discuss",
+            "discussed", "presentation",
+        ],
     },
-    Cue { weight: 0.45, phrases: "transcript*|recording|m4a|mp3|wav|vtt|srt" },
+    Cue { weight: 0.45, phrases: &["transcript*", "recording", "m4a", "mp3", "wav", "vtt", "srt"] },
     Cue {
         weight: 0.35,
-        phrases: "recap|summar*|capture|notes|minutes|takeaways|what did|why did|what was|what were|write up",
+        phrases: &[
+            "recap", "summar*", "capture", "notes", "minutes", "takeaways", "what did", "why did",
+            "what was", "what were", "write up",
+        ],
     },
     Cue {
         weight: 0.3,
-        phrases: "decision*|decide*|agree*|disagree*|said|say|talk about|think of|think about|conclu*",
+        phrases: &[
+            "decision*", "decide*", "agree*", "disagree*", "said", "say", "talk about", "think of",
+            "think about", "conclu*",
+        ],
     },
-    Cue { weight: 0.2, phrases: "the team|the group|attendees|participants" },
+    Cue { weight: 0.2, phrases: &["the team", "the group", "attendees", "participants"] },
     Cue {
         weight: -0.5,
-        phrases: "schedule a|schedule my|scheduled|reschedule|upcoming|calendar|book a|invite|an agenda|prepare for",
+        phrases: &[
+            "schedule a", "schedule my", "scheduled", "reschedule", "upcoming", "calendar",
+            "book a", "invite", "an agenda", "prepare for",
+        ],
     },
     Cue {
         weight: -0.5,
-        phrases: "^fix|^debug|^research|^implement|^add|bug|crash*|market|industry",
+        phrases: &[
+            "^fix", "^debug", "^research", "^implement", "^add", "bug", "crash*", "market",
+            "industry",
+        ],
     },
 ];
 

@@ -22,50 +22,81 @@ const RECIPE: Recipe = Recipe {
 const CUES: &[Cue] = &[
     Cue {
         weight: 0.75,
-        phrases: "^research*|^survey|^investigate how|^look into|^analyze|^analyse|^evaluate|^assess|^examine",
+        phrases: &[
+            "^research*", "^survey", "^investigate how", "^look into", "^analyze", "^analyse",
+            "^evaluate", "^assess", "^examine",
+        ],
     },
     Cue {
         weight: 0.55,
-        phrases: "research|literature|state of the art|prior art|deep dive|white paper|pros and cons|\
-                  trade offs|tradeoffs|due diligence|feasibility|a paper|review of|case studies",
+        phrases: &[
+            "research", "literature", "state of the art", "prior art", "deep dive", "white paper",
+            "pros and cons", "trade offs", "tradeoffs", "due diligence", "feasibility", "a paper",
+            "review of", "case studies",
+        ],
     },
     Cue {
         weight: 0.35,
-        phrases: "investigat*|look into|find out|compar*|evaluat*|assess*|analyz*|analys*|examin*|explor*|\
-                  elaborate|differences|differ|similarities|advantages|limitations|evidence",
+        phrases: &[
+            "investigat*", "look into", "find out", "compar*", "evaluat*", "assess*", "analyz*",
+            "analys*", "examin*", "explor*", "elaborate", "differences", "differ", "similarities",
+            "advantages", "limitations", "evidence",
+        ],
     },
     Cue {
         weight: 0.28,
-        phrases: "report|overview|paper|papers|study|studies|sources|cite|brief|detailed|insights|theor*",
+        phrases: &[
+            "report", "overview", "paper", "papers", "study", "studies", "sources", "cite",
+            "brief", "detailed", "insights", "theor*",
+        ],
     },
     Cue {
         weight: 0.28,
-        phrases: "market|markets|industr*|sector*|landscape|trend*|strateg*|competit*|invest*|companies|econom*|\
-                  financial|regulat*|policy|policies|global|alternatives|libraries|framework*|vendors|versus|vs",
+        phrases: &[
+            "market", "markets", "industr*", "sector*", "landscape", "trend*", "strateg*",
+            "competit*", "invest*", "companies", "econom*", "financial", "regulat*", "policy",
+            "policies", "global", "alternatives", "libraries", "framework*", "vendors", "versus",
+            "vs",
+        ],
     },
     Cue {
         weight: 0.28,
-        phrases: "impact*|implications|consequences|challenges|advance*|latest|recent*|future|in depth|\
-                  comprehensive|best practices|influenc*|evol*|emerging|potential|effective*|role|roles",
+        phrases: &[
+            "impact*", "implications", "consequences", "challenges", "advance*", "latest",
+            "recent*", "future", "in depth", "comprehensive", "best practices", "influenc*",
+            "evol*", "emerging", "potential", "effective*", "role", "roles",
+        ],
     },
     Cue {
         weight: 0.22,
-        phrases: "technolog*|technical|technique*|approach*|method*|models|algorithm*|mechanism*|architectur*|\
-                  systems|scientific|clinical|factors|development",
+        phrases: &[
+            "technolog*", "technical", "technique*", "approach*", "method*", "models",
+            "algorithm*", "mechanism*", "architectur*", "systems", "scientific", "clinical",
+            "factors", "development",
+        ],
     },
     // An open question at some length wants a document, not a line.
-    Cue { weight: 0.2, phrases: "#long" },
+    Cue { weight: 0.2, phrases: &["#long"] },
     Cue {
         weight: 0.25,
-        phrases: "how do|how does|how can|how should|how might|how has|how have|how is|how are|how to|what are|why do|to what extent",
+        phrases: &[
+            "how do", "how does", "how can", "how should", "how might", "how has", "how have",
+            "how is", "how are", "how to", "what are", "why do", "to what extent",
+        ],
     },
     Cue {
         weight: -0.5,
-        phrases: "^fix|^debug|^implement|^add|^recap|^extract|^rewrite|^translate|^classify|meeting|meetings|transcript",
+        phrases: &[
+            "^fix", "^debug", "^implement", "^add", "^recap", "^extract", "^rewrite", "^translate",
+            "^classify", "meeting", "meetings", "transcript",
+        ],
     },
     Cue {
         weight: -0.4,
-        phrases: "the given|you are given|the following sentence|directory|the discussion|discussing|do i|can i",
+        phrases: &[
+            "the given", "you are given", "the following sentence", "directory", "the discussion",
+            "discussing", "do i", "can i",
+        ],
     },
 ];
 

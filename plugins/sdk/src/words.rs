@@ -4,41 +4,42 @@ use crate::Claim;
 pub struct Cue {
     /// From -1 to 1. A negative weight speaks against the pattern.
     pub weight: f32,
-    /// Lower-case words or phrases, separated by `|`; any one of them is enough. A leading `^`
+    /// Lower-case words or phrases; any one of them is enough. A leading `^`
     /// ties one to the start of the task, and a leading or trailing `*` stands for more letters.
     /// `#long` (18 words or more), `#question` and `#code` are facts about the whole task.
-    pub phrases: &'static str,
+    pub phrases: &'static [&'static str],
 }
 
 /// A task's opening, split into whole words, so that "prefix" never counts as "fix".
-pub struct Words(String);
+pub struct Words {
+    /// The words and then the facts, with a space after each.
+    text: String,
+    /// Where each word starts in `text`.
+    starts: Vec<usize>,
+    /// For each byte, whether a word starts with it. Most phrases fail on this alone.
+    initials: [bool; 256],
+}
 
 impl Words {
-    pub fn new(text: &str) -> Self {
-        let opening: String = text
-            .chars()
-            .take(OPENING_CHARS)
-            .filter(|letter| !matches!(letter, '\'' | '’'))
-            .flat_map(char::to_lowercase)
-            .collect();
-        let words: Vec<&str> = opening
+    pub fn new(task: &str) -> Self {
+        let opening = task.char_indices().nth(OPENING_CHARS).map_or(task, |(end, _)| &task[..end]);
+        let mut lower = opening.to_lowercase();
+        lower.retain(|letter| !matches!(letter, '\'' | '’'));
+
+        let (text, starts) = (String::with_capacity(lower.len() + 32), Vec::with_capacity(32));
+        let mut words = Self { text, starts, initials: [false; 256] };
+        lower
             .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
             .filter(|word| !word.is_empty())
             .skip_while(|word| COURTESIES.contains(word))
-            .collect();
-        let raw: String = text.chars().take(OPENING_CHARS).collect();
-        let is_camel_case = raw
-            .as_bytes()
-            .windows(3)
-            .any(|it| it[..2].iter().all(u8::is_ascii_lowercase) && it[2].is_ascii_uppercase());
-        let is_code = is_camel_case
-            || ["`", "_", "::", "()", "[", ".py", ".rs", ".js", ".ts"]
-                .iter()
-                .any(|mark| raw.contains(mark));
-        let facts =
-            [("#long", words.len() >= 18), ("#question", raw.contains('?')), ("#code", is_code)];
-        let facts: Vec<&str> = facts.iter().filter(|fact| fact.1).map(|fact| fact.0).collect();
-        Self(format!("^ {} {} ", words.join(" "), facts.join(" ")))
+            .for_each(|word| words.push(word));
+        let facts = [
+            ("#long", words.starts.len() >= 18),
+            ("#question", opening.contains('?')),
+            ("#code", has_code(opening.as_bytes())),
+        ];
+        facts.iter().filter(|fact| fact.1).for_each(|fact| words.push(fact.0));
+        words
     }
 
     /// Weighs the cues as independent evidence, and claims the task if they reach one half.
@@ -46,7 +47,9 @@ impl Words {
         let (mut doubt, mut discount) = (1.0, 1.0);
         let mut found = Vec::new();
         for cue in cues {
-            let Some(phrase) = cue.phrases.split('|').find(|phrase| self.has(phrase)) else {
+            let Some(phrase) =
+                cue.phrases.iter().find(|phrase| self.may_have(phrase) && self.has(phrase))
+            else {
                 continue;
             };
             if cue.weight < 0.0 {
@@ -67,13 +70,58 @@ impl Words {
             .then(|| Claim { confidence, reasoning: format!("the task says {}", found.join(", ")) })
     }
 
-    fn has(&self, phrase: &str) -> bool {
-        let needle = match phrase.strip_prefix('^') {
-            Some(rest) => format!("^ {rest} "),
-            None => format!(" {phrase} "),
-        };
-        self.0.contains(needle.trim_start_matches(" *").trim_end_matches("* "))
+    fn push(&mut self, word: &str) {
+        self.initials[usize::from(word.as_bytes()[0])] = true;
+        self.starts.push(self.text.len());
+        self.text.push_str(word);
+        self.text.push(' ');
     }
+
+    #[inline(always)]
+    fn may_have(&self, phrase: &str) -> bool {
+        match phrase.as_bytes() {
+            [b'^', first, ..] => self.text.as_bytes().first() == Some(first),
+            [first, ..] => *first == b'*' || self.initials[usize::from(*first)],
+            [] => false,
+        }
+    }
+
+    fn has(&self, phrase: &str) -> bool {
+        let text = self.text.as_bytes();
+        let (phrase, is_open) = match phrase.as_bytes() {
+            [opening @ .., b'*'] => (opening, true),
+            whole => (whole, false),
+        };
+        let is_at = |phrase: &[u8], at: usize| {
+            text[at..].starts_with(phrase)
+                && (is_open || text.get(at + phrase.len()) == Some(&b' '))
+        };
+        match phrase {
+            [b'^', rest @ ..] => is_at(rest, 0),
+            [b'*', first, rest @ ..] => {
+                (0..text.len()).any(|at| text[at] == *first && is_at(rest, at + 1))
+            }
+            [first, rest @ ..] => {
+                self.starts.iter().any(|&at| text[at] == *first && is_at(rest, at + 1))
+            }
+            [] => false,
+        }
+    }
+}
+
+/// Marks that prose does not have: of code, of a source file's name, or of camel case.
+fn has_code(text: &[u8]) -> bool {
+    (0..text.len()).any(|at| {
+        matches!(
+            text[at..],
+            [b'`' | b'_' | b'[', ..]
+                | [b':', b':', ..]
+                | [b'(', b')', ..]
+                | [b'.', b'p', b'y', ..]
+                | [b'.', b'r' | b'j' | b't', b's', ..]
+                | [b'a'..=b'z', b'a'..=b'z', b'A'..=b'Z', ..]
+        )
+    })
 }
 
 /// What is asked for comes first; a pasted log or transcript below it would only mislead.
@@ -89,9 +137,9 @@ mod tests {
     #[test]
     fn only_whole_words_count_and_evidence_adds_up() {
         let cues = [
-            Cue { weight: 0.4, phrases: "^fix" },
-            Cue { weight: 0.4, phrases: "crash*" },
-            Cue { weight: -0.5, phrases: "joke" },
+            Cue { weight: 0.4, phrases: &["^fix"] },
+            Cue { weight: 0.4, phrases: &["crash*"] },
+            Cue { weight: -0.5, phrases: &["joke"] },
         ];
         let claims = |text| Words::new(text).claim(&cues).is_some();
         assert!(claims("Please fix the crashes"));

@@ -23,7 +23,7 @@ impl About for Plugin {
 
 impl Pattern for Plugin {
     fn classify(task: Task) -> Option<Claim> {
-        Words::new(&task.text).claim(&[Cue { weight: 0.8, phrases: "changelog|@WORDS@" }])
+        Words::new(&task.text).claim(&[Cue { weight: 0.8, phrases: &["changelog", "@WORDS@"] }])
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {

@@ -58,10 +58,14 @@ impl World {
 
     /// With the real CLI, on one of the scripts in `tests/rig/scripts`.
     pub fn scenario(name: &str) -> Self {
-        Self::scripted(
-            serde_json::from_slice(&fs::read(rig(&format!("scripts/{name}.json"))).unwrap())
-                .unwrap(),
-        )
+        let mut world = Self::new();
+        world.play(name);
+        world
+    }
+
+    pub fn play(&mut self, scenario: &str) {
+        let script = fs::read(rig(&format!("scripts/{scenario}.json"))).unwrap();
+        self.script(serde_json::from_slice(&script).unwrap());
     }
 
     /// With the real CLI, on a script or a bare list of turns.

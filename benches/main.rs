@@ -1,0 +1,53 @@
+//! The speed table of `docs/figures.md`. Run it with `scripts/benchmark`, on an idle Linux machine.
+
+mod agent;
+mod gate;
+mod measure;
+mod plugins;
+mod replay;
+mod search;
+mod serve;
+#[path = "../tests/all/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+mod support;
+
+use std::process::ExitCode;
+
+use self::measure::Row;
+
+type Part = (&'static str, fn() -> Vec<Row>);
+
+const PARTS: [Part; 8] = [
+    ("run", agent::run),
+    ("nudge", agent::nudge),
+    ("gate", gate::gate),
+    ("sandbox", plugins::sandbox),
+    ("route", plugins::route),
+    ("replay", replay::replay),
+    ("search", search::search),
+    (ON_REQUEST, serve::serve),
+];
+/// It takes many minutes.
+const ON_REQUEST: &str = "serve";
+
+fn main() -> ExitCode {
+    let named: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names = PARTS.map(|(name, _)| name);
+    if let Some(unknown) = named.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("No part is named {unknown:?}. There are: {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    let is_wanted = |name: &str| match named.is_empty() {
+        true => name != ON_REQUEST,
+        false => named.iter().any(|it| it == name),
+    };
+
+    println!("| Work | Result | Target | Met |\n|---|---|---|---|");
+    let mut all_met = true;
+    for row in PARTS.iter().filter(|(name, _)| is_wanted(name)).flat_map(|(_, part)| part()) {
+        let Row { work, result, target, is_met } = row;
+        println!("| {work} | {result} | {target} | {} |", if is_met { "Yes" } else { "NO" });
+        all_met &= is_met;
+    }
+    ExitCode::from(u8::from(!all_met))
+}

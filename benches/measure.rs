@@ -1,0 +1,58 @@
+//! Timing a process, and summing up samples.
+
+use std::mem::MaybeUninit;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+pub struct Row {
+    pub work: &'static str,
+    pub result: String,
+    pub target: &'static str,
+    pub is_met: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Used {
+    pub ms: f64,
+    /// The peak resident size. Linux counts the benchmark's own if that was larger.
+    pub megabytes: f64,
+}
+
+/// A whole process, which must succeed.
+#[allow(clippy::zombie_processes, reason = "wait4 reaps it")]
+pub fn process(command: &mut Command) -> Used {
+    // This resets the benchmark's own peak, which the child starts from.
+    std::fs::write("/proc/self/clear_refs", "5").unwrap();
+    let started = Instant::now();
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut status, mut usage) = (-1, MaybeUninit::<libc::rusage>::zeroed());
+    // SAFETY: the child is ours and unreaped, and all zeros is a valid `rusage`.
+    let usage = unsafe {
+        libc::wait4(child.id() as libc::pid_t, &mut status, 0, usage.as_mut_ptr());
+        usage.assume_init()
+    };
+    assert_eq!(status, 0, "{command:?}");
+    Used { ms: started.elapsed().as_secs_f64() * 1e3, megabytes: usage.ru_maxrss as f64 / 1024.0 }
+}
+
+/// The sample that this share of them does not exceed.
+pub fn quantile(share: f64, samples: impl IntoIterator<Item = f64>) -> f64 {
+    let mut samples: Vec<f64> = samples.into_iter().collect();
+    samples.sort_by(f64::total_cmp);
+    samples[((samples.len() - 1) as f64 * share).round() as usize]
+}
+
+pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(0.5, samples)
+}
+
+/// The medians of two measurements that take turns, so that the machine's moods hit both alike.
+pub fn by_turns(rounds: usize, mut measure: impl FnMut(usize) -> f64) -> [f64; 2] {
+    let pairs: Vec<[f64; 2]> = (0..rounds).map(|_| [0, 1].map(&mut measure)).collect();
+    [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])))
+}
+
+/// A word that is unlike any other.
+pub fn word(chance: &mut fastrand::Rng) -> String {
+    (0..7).map(|_| chance.lowercase()).collect()
+}

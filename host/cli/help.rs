@@ -1,0 +1,94 @@
+//! The examples at the end of `--help`, and shell completions.
+
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+
+use super::args::Cli;
+
+pub fn command() -> Command {
+    let first = list(EXAMPLES.iter().take(3));
+    with_examples(Cli::command(), "").after_help(format!("{first}\n\n{EXIT_CODES}"))
+}
+
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "hermes-host", &mut script);
+    // For bash, clap_complete spells the program's hyphen in two ways, and so finds no subcommand.
+    String::from_utf8_lossy(&script).replace("hermes__subcmd__host", "hermes__host")
+}
+
+/// Gives each subcommand the examples that start with its words.
+fn with_examples(command: Command, path: &str) -> Command {
+    command.mut_subcommands(|subcommand| {
+        let path = format!("{path}{} ", subcommand.get_name());
+        let own = EXAMPLES.iter().filter(|example| format!("{example} ").starts_with(&path));
+        with_examples(subcommand.after_help(list(own)), &path)
+    })
+}
+
+fn list<'a>(examples: impl Iterator<Item = &'a &'a str>) -> String {
+    examples.fold("Examples:".into(), |text, example| format!("{text}\n  hermes-host {example}"))
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 completed, 1 failed, 2 usage or configuration, 3 aborted, 4 awaiting-confirm";
+
+/// The first three introduce the program.
+const EXAMPLES: &[&str] = &[
+    "demo",
+    "run 'fix the bug in calc.py' --verify 'python3 -m unittest'",
+    "history",
+    "run - --pattern general-task --worktree --cost-cap 1 < task.txt",
+    "run --dry-run 'research queue libraries'",
+    "route 'summarise the meeting in notes.txt'",
+    "route --each tasks.txt --json",
+    "history --pattern hermes-bug-fix --limit 5",
+    "show 3f2a9c1d",
+    "replay 3f2a9c1d stream.jsonl",
+    "serve --root ~/projects --concurrency 4",
+    "submit 'fix the flaky login test' --dir ~/projects/shop --follow",
+    "follow 3f2a9c1d",
+    "cancel 3f2a9c1d",
+    "nudge 3f2a9c1d 'leave the schema as it is'",
+    "approve 3f2a9c1d",
+    "approve 3f2a9c1d --pattern general-task",
+    "deny 3f2a9c1d --reason 'push to a branch instead'",
+    "doctor",
+    "completions bash > ~/.local/share/bash-completion/completions/hermes-host",
+    "completions fish > ~/.config/fish/completions/hermes-host.fish",
+    "memory search 'login test' --pattern hermes-bug-fix",
+    "memory stats",
+    "memory import old/memory.jsonl",
+    "memory forget 3f2a9c1d",
+    "plugin list",
+    "plugin show notes",
+    "plugin new notes --lang js",
+    "plugin build notes",
+    "plugin test notes",
+    "plugin check notes/notes.wasm",
+    "plugin compare notes/notes.wasm",
+    "plugin install notes/notes.wasm",
+    "plugin install oci://registry.example.org/team/notes:1.0",
+    "plugin grant notes --requested",
+    "plugin grant notes --tools Read,Edit --max-cost 1",
+    "plugin revoke notes",
+    "plugin ping telegram",
+    "plugin remove notes",
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_parses_and_every_command_has_one() {
+        for example in EXAMPLES {
+            let words = shlex::split(example.split(['<', '>']).next().unwrap()).unwrap();
+            command().try_get_matches_from([vec![String::new()], words].concat()).unwrap();
+        }
+        let top = command();
+        for command in top.get_subcommands().flat_map(|it| it.get_subcommands().chain([it])) {
+            assert!(command.get_after_help().unwrap().to_string().contains('\n'), "{command}");
+        }
+    }
+}

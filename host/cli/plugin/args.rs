@@ -1,0 +1,99 @@
+//! The command line of `plugin`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use crate::author::{JsBackend, Kind, Language};
+use crate::cli::args::dollars;
+
+#[derive(Subcommand)]
+pub enum Plugin {
+    /// List all plugins and their states
+    List,
+    /// Show what a plugin asks for, and what it has
+    Show { name: String },
+    /// Try a file in the sandbox without installing it
+    Check { file: PathBuf },
+    /// Validate a plugin and put it in the home folder
+    Install {
+        /// A .wasm file, an https:// URL or an oci:// reference
+        source: String,
+        /// Its name here [default: the last part of the source]
+        #[arg(long)]
+        name: Option<String>,
+        /// Refuse it unless it has this SHA-256 digest
+        #[arg(long)]
+        digest: Option<String>,
+    },
+    /// Make a folder with a small working plugin
+    New {
+        /// The plugin is named after it
+        dir: PathBuf,
+        /// The language of its source
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+        /// What it is; a memory or a channel comes in Rust
+        #[arg(long, default_value = "pattern")]
+        kind: Kind,
+    },
+    /// Build a plugin's folder into a component
+    Build {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// The JavaScript engine [default: js-backend in plugin.toml, else quickjs]
+        #[arg(long)]
+        backend: Option<JsBackend>,
+    },
+    /// Run a plugin's cases.toml in the sandbox, building it first if need be
+    Test {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Say how the recorded tasks and runs would have gone with a candidate
+    Compare {
+        file: PathBuf,
+        /// How many of the latest tasks to try
+        #[arg(long, default_value_t = 1000)]
+        limit: usize,
+    },
+    /// Delete an added plugin and its grant
+    Remove {
+        name: String,
+        /// Also delete what it has stored
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Check a memory or channel plugin's settings with one real call
+    Ping { name: String },
+    /// Let a plugin have tools and money
+    Grant(Grant),
+    /// Take a plugin's grant away
+    Revoke { name: String },
+}
+
+#[derive(Args)]
+pub struct Grant {
+    pub name: String,
+    /// The tools that it may use
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub tools: Option<Vec<String>>,
+    /// The most that one run may cost
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    pub max_cost: Option<f64>,
+    /// An origin that a memory or channel plugin may call
+    #[arg(long, value_name = "URL")]
+    pub origin: Option<Vec<String>>,
+    /// A model that it may ask for
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<Vec<String>>,
+    /// A runner that it may ask for
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<Vec<String>>,
+    /// All that its manifest asks for
+    #[arg(long)]
+    pub requested: bool,
+    /// Keep the grant when the file changes
+    #[arg(long)]
+    pub follow_updates: bool,
+}
