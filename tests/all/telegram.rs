@@ -9,9 +9,9 @@ use crate::support::script::*;
 use crate::support::{FIX, Served, StandIn, World, holds, wait_until};
 
 const TOKEN: &str = "12345:not-a-real-token";
-const OWNER: i64 = 42;
+pub const OWNER: i64 = 42;
 
-struct Bot {
+pub struct Bot {
     api: StandIn,
     updates: Arc<Mutex<Vec<Value>>>,
     /// Statuses for the next messages; the last one stays if it is 500.
@@ -19,7 +19,7 @@ struct Bot {
 }
 
 impl Bot {
-    fn start(world: &mut World, more: &str) -> Self {
+    pub fn start(world: &mut World, more: &str) -> Self {
         let (updates, faults) =
             (Arc::<Mutex<Vec<Value>>>::default(), Arc::<Mutex<Vec<u16>>>::default());
         let (pending, planned) = (updates.clone(), faults.clone());
@@ -65,7 +65,7 @@ impl Bot {
     }
 
     /// Presses a button of the question with this number, counted from 0.
-    fn press(&self, question: usize, label: &str, user: i64) {
+    pub fn press(&self, question: usize, label: &str, user: i64) {
         wait_until("a question", || self.questions().len() > question);
         let rows = self.questions()[question]["reply_markup"]["inline_keyboard"].clone();
         let button = rows

@@ -1,0 +1,133 @@
+//! Files as people save them, tasks in any script, and the manners of a command-line tool.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::script::*;
+use crate::support::{FIX, Served, Terminal, World, holds};
+
+#[test]
+fn a_task_in_any_script_arrives_and_is_found_again_in_folders_with_spaces_and_accents() {
+    let tasks = [
+        "修复计算器的错误",
+        "исправь ошибку в калькуляторе",
+        "أصلح الخطأ في الآلة",
+        "कैलकुलेटर ठीक करो 🧮",
+    ];
+    let mut world = World::scripted(json!([writes("ma clé/é à.py"), says("Réglé.")]));
+    world.dir = world.root.join("mon été/prøject");
+    world.write("calc.py", "");
+    world.shell(
+        "git init -q; git add .; git -c user.name=t -c user.email=t@example.org commit -qm t",
+    );
+    world.dir = world.root.join("prøject");
+    let options = ["--pattern", "general-task", "--dir", "../mon été/prøject"];
+    let check = ["--worktree", "--verify", "test -e 'ma clé/é à.py'"];
+    let first = world.host(&[&["run", tasks[0]], &options[..], &check].concat()).ends("completed");
+    assert_eq!((&first["verified"], &first["summary"]), (&json!(true), &json!("Réglé.")));
+
+    let _host = Served::start(&world, &["--root", "../mon été"]);
+    for task in &tasks[1..] {
+        world
+            .host(&[&["submit", task, "--follow", "--key", task], &options[..]].concat())
+            .ends("completed");
+    }
+    for (task, word) in tasks.iter().zip(["计算器", "ОШИБКУ", "الخطأ", "कैलकुलेटर"])
+    {
+        assert!(world.model_saw(task), "{task}");
+        holds(&world.host(&["memory", "search", word]).json()[0]["body"], &[task]);
+    }
+}
+
+#[test]
+fn tasks_and_streams_read_the_same_with_any_line_ending() {
+    let world = World::new();
+    let stream =
+        ["a", "b", "c"].map(|id| format!("{}\n{}\n", call_line(id), result_line(id))).concat();
+    let read_with = |opening: &str, ending: &str| {
+        for (file, text) in [("tasks", "fix the café\nresearch tea\n\n  \n"), ("stream", &stream)]
+        {
+            world.write(file, &(opening.to_owned() + &text.replace('\n', ending)));
+        }
+        world.shell("hermes-host run --dry-run --pattern general-task - < tasks; hermes-host route --each tasks; hermes-host replay stream")
+    };
+    let plain = read_with("", "\n");
+    holds(&plain, &["fix the café\nresearch tea", "research-doc (", "call 3 (loop)", "1 finding"]);
+    assert_eq!(read_with("\u{feff}", "\r\n"), plain);
+    assert_eq!(read_with("", "\r"), plain);
+
+    world.write("stream", &json!([call_line("a")]).to_string());
+    world.plain(&["replay", "stream"]).refuses(&["JSON array", "jq -c"]);
+    world.config("loop-threshold = '4'");
+    world.plain(&["route", FIX]).refuses(&["line 1", "without quotes"]);
+}
+
+#[test]
+fn memory_takes_numbers_as_scripts_write_them_and_says_what_it_skips() {
+    let world = World::new();
+    let payload = json!({ "durationMs": 2.0, "costUsd": "0.25" });
+    let event = json!({ "taskId": "t", "kind": "completed", "payload": payload, "occurredAt": "2026-01-01T00:00:00Z" });
+    let history = |text: String| {
+        _ = fs::remove_file(world.home.join("memory.jsonl"));
+        world.write("../host home/memory.jsonl", &text);
+        world.host(&["history"]).exits(0)
+    };
+    let done = history(format!("{event}\n\n  "));
+    assert_eq!(
+        (&done.json()[0]["durationMs"], &done.json()[0]["costUsd"], &*done.stderr),
+        (&json!(2), &json!(0.25), "")
+    );
+    holds(history(format!("[{event}]")).stderr, &["1 malformed line", "byte 0"]);
+    let second = format!("byte {}", event.to_string().len() + 1);
+    holds(
+        history(format!("{event}\n{event},\n{event},\n")).stderr,
+        &["2 malformed lines", &second],
+    );
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_hides_no_failure() {
+    let world = World::new();
+    let into_closed_pipe = |arguments: &[&str]| {
+        let writer = std::io::pipe().unwrap().1;
+        let output = world.command(arguments).stdout(writer).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    };
+    for arguments in
+        [&["plugin", "list"][..], &["completions", "zsh"], &["--help"], &["route", FIX]]
+    {
+        assert_eq!(into_closed_pipe(arguments), (0, String::new()), "{arguments:?}");
+    }
+    assert_eq!(into_closed_pipe(&["run", FIX]).0, 1);
+    holds(world.shell("yes fix it | hermes-host route --each - | head -1"), &["hermes-bug-fix"]);
+}
+
+#[test]
+fn colour_is_for_terminals_and_no_color_turns_it_off() {
+    let mut world = World::new();
+    world.set("TERM", "xterm");
+    let is_coloured = |world: &World| {
+        let terminal = Terminal::start(world.command(&["run", FIX]));
+        crate::support::wait_until("the route", || terminal.screen().contains("pattern: "));
+        terminal.finish().stderr.contains('\x1b')
+    };
+    assert!(is_coloured(&world) && !world.plain(&["run", FIX]).stderr.contains('\x1b'));
+    world.set("NO_COLOR", "1");
+    assert!(!is_coloured(&world));
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let complete = |words: &str| {
+        World::new().shell(&format!(
+        r#"source <(hermes-host completions bash)
+           COMP_WORDS=(hermes-host {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+           $(complete -p hermes-host | grep -o '_hermes\S*') hermes-host "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
+           echo "${{COMPREPLY[@]}}""#
+    ))
+    };
+    assert_eq!(complete("plugin gr"), "grant\n");
+    assert_eq!(complete("run --cost"), "--cost-cap\n");
+    assert_eq!(complete("com"), "completions\n");
+}
