@@ -38,6 +38,7 @@ pub fn route() -> Vec<Row> {
             .unwrap();
     }
     let hundred = warm();
+    assert_eq!(world.host(&["route", FIX]).stdout.matches("passed over").count(), 100);
     let [route, list] = by_turns(5, |side| {
         let home = tempfile::tempdir().unwrap();
         let mut command = world.command(&[["route", FIX], ["plugin", "list"]][side]);

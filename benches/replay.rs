@@ -13,7 +13,12 @@ pub fn replay() -> Vec<Row> {
     let world = World::new();
     let [short, long] = [10, 1000].map(|megabytes| {
         write_stream(&world.dir.join("stream.jsonl"), megabytes * 1_000_000);
-        process(&mut world.command(&["replay", "stream.jsonl", "--json"]))
+        let used = process(&mut world.command(&["replay", "stream.jsonl", "--json"]));
+        let lines =
+            world.shell("wc -l < stream.jsonl; hermes-host replay stream.jsonl | grep -c loop");
+        let counts: Vec<usize> = lines.lines().map(|count| count.parse().unwrap()).collect();
+        assert!(counts[1] >= counts[0] / 2 / 50, "loops were missed: {counts:?}");
+        used
     });
     let speed = 1000.0 / (long.ms / 1e3);
     vec![Row {

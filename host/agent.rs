@@ -50,7 +50,7 @@ impl ToolCall {
 
     /// The tool and its subject, on one printable line.
     pub(crate) fn headline(&self) -> String {
-        Headline::new(self).to_string()
+        Headline { tool: self.tool.clone(), subject: self.subject().into() }.to_string()
     }
 }
 
@@ -64,7 +64,10 @@ impl Headline {
     const LONGEST: usize = 160;
 
     pub fn new(call: &ToolCall) -> Self {
-        let start = |text: &str| text[..text.floor_char_boundary(8 * Self::LONGEST)].to_owned();
+        let start = |text: &str| match text.split_at(text.floor_char_boundary(8 * Self::LONGEST)) {
+            (all, "") => all.to_owned(),
+            (start, _) => format!("{start}…"),
+        };
         Self { tool: start(&call.tool), subject: start(&call.subject()) }
     }
 

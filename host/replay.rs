@@ -88,6 +88,7 @@ fn read(path: &Path, loop_threshold: u32, pass_on: impl Fn(Vec<Step>)) -> Result
         for line in lines.feed(&chunk[..length]).chain(last) {
             match line {
                 Ok(line) => reader.line(&line, loop_threshold).map_err(refuse)?,
+                Err(_) if reader.understood == 0 => return Err(refuse(NOT_A_RUN.into())),
                 Err(_) => reader.skipped += 1,
             }
         }

@@ -46,6 +46,10 @@ impl TaskRecord {
         )
     }
 
+    pub fn has_spawned(&self) -> bool {
+        self.cost_cap_usd.is_some()
+    }
+
     pub fn known_cost(&self) -> Option<f64> {
         (!self.cost_unknown).then_some(self.cost_usd)
     }
@@ -103,7 +107,9 @@ impl TaskRecord {
                     ["branch", "worktree"].map(|key| field(key).as_str().map(String::from));
             }
             "intervened" => {
-                let parsed = Intervention::deserialize(&event.payload).unwrap_or_default();
+                let mut fields = event.payload.clone();
+                fields.insert("step".into(), json!(number(field("step")).unwrap_or(0.0) as u32));
+                let parsed = Intervention::deserialize(fields).unwrap_or_default();
                 let occurred_at = if parsed.occurred_at.is_empty() {
                     &event.occurred_at
                 } else {

@@ -119,11 +119,16 @@ impl Journal {
         ))
     }
 
-    /// Whether anything but white space follows an offset closely.
-    pub fn has_text_at(&self, offset: u64) -> io::Result<bool> {
-        let mut sample = [b' '; 4096];
-        self.open()?.map(|file| file.read_at(&mut sample, offset)).transpose()?;
-        Ok(!without_bom(&String::from_utf8_lossy(&sample)).trim().is_empty())
+    /// Whether the file ends, after this offset, in a line that was cut short.
+    pub fn is_cut_after(&self, offset: u64) -> io::Result<bool> {
+        let Some(file) = self.open()? else { return Ok(false) };
+        // With this lock, no host is half way through a line.
+        file.lock_shared()?;
+        let end = self.lines(offset)?.try_fold(offset, |_, line| line.map(|it| it.span.end))?;
+        let mut rest = [b' '; 4096];
+        file.read_at(&mut rest, end)?;
+        let rest = String::from_utf8_lossy(&rest);
+        Ok(!without_bom(&rest).trim().is_empty())
     }
 
     /// The cursor after the newest event.
@@ -173,8 +178,11 @@ impl Journal {
             forgotten.extend((event.kind == "forgotten").then_some(event.task_id));
         }
         let (mut counts, mut batch) = (Imported::default(), Vec::new());
+        let mut end = 0;
         for line in other.lines(0)? {
-            match line?.event {
+            let line = line?;
+            end = line.span.end;
+            match line.event {
                 None => counts.malformed += 1,
                 Some(event)
                     if forgotten.contains(&event.task_id) || known.contains(&identity(&event)) =>
@@ -193,6 +201,7 @@ impl Journal {
                 self.append(&std::mem::take(&mut batch))?;
             }
         }
+        counts.malformed += usize::from(other.is_cut_after(end)?);
         self.append(&batch).map(|()| counts)
     }
 

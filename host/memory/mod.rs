@@ -67,7 +67,7 @@ impl FileMemory {
     /// How many lines hold no event and the offset of the first, if there are any.
     pub fn malformed(&self) -> Result<Option<(usize, i64)>> {
         let (lines, first, read_to) = self.ask(Index::malformed)?;
-        let is_cut = self.journal.has_text_at(read_to as u64).at(&self.home.memory())?;
+        let is_cut = self.journal.is_cut_after(read_to as u64).at(&self.home.memory())?;
         let lines = lines as usize + usize::from(is_cut);
         Ok((lines > 0).then_some((lines, first.unwrap_or(read_to))))
     }

@@ -1,11 +1,13 @@
 //! Following, nudging and stopping one task from outside.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::approver::Approver;
+use crate::error::{Error, Result};
 use crate::event::{Observer, Progress};
 use crate::supervisor::Ending;
 use crate::task::Status;
@@ -14,6 +16,7 @@ use crate::task::Status;
 #[derive(Clone)]
 pub struct Control {
     task_id: String,
+    is_used: Arc<AtomicBool>,
     stop: CancellationToken,
     ending: Arc<OnceLock<Ending>>,
     nudges: mpsc::Sender<String>,
@@ -37,6 +40,7 @@ impl Control {
             (Default::default(), Arc::default(), Arc::new(waiting.into()));
         Self {
             task_id,
+            is_used: Arc::default(),
             stop,
             ending,
             nudges,
@@ -66,6 +70,16 @@ impl Control {
     /// Interrupts the agent with a message. False if too many are already waiting.
     pub fn nudge(&self, message: impl Into<String>) -> bool {
         self.nudges.try_send(message.into()).is_ok()
+    }
+
+    /// Two tasks under one id would share a record and a reservation.
+    pub(super) fn claim(&self) -> Result<()> {
+        match self.is_used.swap(true, Ordering::Relaxed) {
+            true => {
+                Err(Error::Usage("this Control has had its task. Make a new one for each".into()))
+            }
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn end(&self, status: Status, summary: &str) {

@@ -74,7 +74,9 @@ impl Orchestrator {
 
     /// Runs a task that `control` can follow, nudge and stop.
     pub async fn run_with(&self, task: Task, control: &Control) -> Result<Outcome> {
-        Attempt::new(self, task.checked()?, control)?.run().await
+        let task = task.checked()?;
+        control.claim()?;
+        Attempt::new(self, task, control)?.run().await
     }
 
     /// Says which pattern a task would go to.

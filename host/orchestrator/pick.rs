@@ -11,6 +11,7 @@ use crate::task::Task;
 use crate::text::clip;
 
 pub const COST_CAP_USD: f64 = 0.10;
+pub const REASONING: &str = "no pattern claims it; an agent picked this one by its description";
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// The route, if the agent names exactly one of the patterns, and what asking cost.
@@ -68,18 +69,18 @@ pub async fn pick(
     };
     let (ran, (answer, cost_usd)) =
         tokio::join!(async move { runner.run(&spec, &mut link).await }, listen);
-    let route = |answer: String| {
+    let read = |answer: String| {
         let words =
             || answer.split(|letter: char| !letter.is_alphanumeric() && !"-_.".contains(letter));
         let mut named = offered
             .iter()
             .filter(|plugin| words().any(|word| word.trim_matches('.') == plugin.name));
         let only = named.next().filter(|_| named.next().is_none())?;
-        Some(Route::new(
-            &only.name,
-            0.5,
-            "no pattern claims it; an agent picked this one by its description",
-        ))
+        Some(route(&only.name))
     };
-    (ran.and(answer).map(route), cost_usd)
+    (ran.and(answer).map(read), cost_usd)
+}
+
+pub fn route(pattern: &str) -> Route {
+    Route::new(pattern, 0.5, REASONING)
 }

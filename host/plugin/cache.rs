@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -17,11 +18,17 @@ use crate::clock::spoken;
 use crate::home::{make_private_dir, write_atomically};
 
 pub struct Cache {
-    pub dir: PathBuf,
-    pub compiler: Compiler,
+    dir: PathBuf,
+    compiler: Compiler,
+    /// Compilations share the cores, so running many at once would eat into each one's limit.
+    slots: Semaphore,
 }
 
 impl Cache {
+    pub fn new(dir: PathBuf, compiler: Compiler) -> Self {
+        Self { dir, compiler, slots: Semaphore::new(2) }
+    }
+
     /// The compiled form of `wasm`, whose digest is `digest`.
     pub async fn component(
         &self,
@@ -38,15 +45,22 @@ impl Cache {
         let timed_out =
             || format!("it takes over {} to compile (limits.compile-timeout)", spoken(limit));
         let usable = self.make_private();
-        if usable {
-            if is_whole(&entry, &key) == Some(true) {
+        let known = || match usable {
+            true if is_whole(&entry, &key) == Some(true) => {
                 // SAFETY: only this user can write the entry, the host never changes one in place,
                 // and its checksum shows that it is whole and was compiled for this key.
-                return unsafe { load(engine, &entry) }.map_err(unfit);
+                Some(unsafe { load(engine, &entry) }.map_err(unfit))
             }
-            if too_slow.exists() {
-                return Err(timed_out());
-            }
+            true if too_slow.exists() => Some(Err(timed_out())),
+            _ => None,
+        };
+        if let Some(known) = known() {
+            return known;
+        }
+        let _slot = self.slots.acquire().await;
+        // The same bytes may have been compiled meanwhile.
+        if let Some(known) = known() {
+            return known;
         }
 
         let code = match self.compiler.compile(runtime, wasm.to_vec(), limit).await {

@@ -11,7 +11,7 @@ use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 use super::bindings::exports::hermes::plugin::{
     about, approver, channel, memory, pattern, watcher,
 };
-use super::runtime::{Runtime, places_for};
+use super::runtime::{Runtime, SHARE, places_for};
 use super::sandbox::{Environment, Reach, Sandbox};
 use crate::clock::spoken;
 use crate::config::SandboxLimits;
@@ -27,6 +27,8 @@ pub struct Guest {
     environment: Arc<Environment>,
     usage: Mutex<Usage>,
     pool: Arc<Semaphore>,
+    /// Its own part of the pool, so that its slow calls leave room for other plugins.
+    share: Semaphore,
     places: u32,
     about: about::GuestIndices,
     pub(super) pattern: Option<pattern::GuestIndices>,
@@ -44,17 +46,17 @@ pub struct Usage {
     pub log_bytes: usize,
 }
 
-/// One call's sandbox. The store comes first, so that it has left the pool when its place is freed.
+/// One call's sandbox. The store comes first, so that it has left the pool when its places are freed.
 pub(super) struct Visit<'a> {
     pub store: Store<Sandbox>,
     started: Instant,
-    _place: Option<SemaphorePermit<'a>>,
+    _places: [Option<SemaphorePermit<'a>>; 2],
 }
 
 /// `call!(guest, reach, interface.function(arguments))` calls an export in a fresh instance.
 macro_rules! call {
     ($guest:expr, $reach:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
-        let mut visit = $guest.enter($reach).await;
+        let mut visit = $guest.enter($reach).await?;
         let store = &mut visit.store;
         let work = async {
             let instance = $guest.instantiate(store).await?;
@@ -92,6 +94,7 @@ impl Guest {
                 environment: Arc::new(environment),
                 usage: Mutex::default(),
                 pool: runtime.places.clone(),
+                share: Semaphore::new(SHARE as usize),
                 places: places_for(component),
                 linked,
             })
@@ -101,7 +104,7 @@ impl Guest {
 
     /// Also proves that the types of all exports fit, which only an instance shows.
     pub async fn describe(&self) -> Result<Manifest, String> {
-        let mut visit = self.enter(None).await;
+        let mut visit = self.enter(None).await?;
         let store = &mut visit.store;
         let work = async {
             let instance = self.instantiate(store).await?;
@@ -134,11 +137,15 @@ impl Guest {
         self.environment.limits.call_timeout(self.pattern.is_some())
     }
 
-    /// The wait for a place is others' doing, so it is not part of the call's time.
-    pub(super) async fn enter(&self, reach: Option<Arc<Reach>>) -> Visit<'_> {
-        let _place = self.pool.acquire_many(self.places).await.ok();
+    /// Waiting behind its own calls is the plugin's fault, and has a limit. Waiting for the pool is not.
+    pub(super) async fn enter(&self, reach: Option<Arc<Reach>>) -> Result<Visit<'_>, String> {
+        let own = tokio::time::timeout(self.time_limit(), self.share.acquire_many(self.places));
+        let _places = [
+            own.await.map_err(|_| self.timed_out())?.ok(),
+            self.pool.acquire_many(self.places).await.ok(),
+        ];
         let store = Sandbox::store(self.linked.engine(), self.environment.clone(), reach);
-        Visit { store, started: Instant::now(), _place }
+        Ok(Visit { store, started: Instant::now(), _places })
     }
 
     pub(super) async fn instantiate(
@@ -159,9 +166,7 @@ impl Guest {
         usage.memory_bytes = usage.memory_bytes.max(sandbox.memory_used);
         usage.log_bytes = usage.log_bytes.max(sandbox.logged);
         drop(usage);
-        let timed_out =
-            || format!("it timed out after {} (limits.call-timeout)", spoken(self.time_limit()));
-        result.ok_or_else(timed_out)?.map_err(|error| {
+        result.ok_or_else(|| self.timed_out())?.map_err(|error| {
             let (Environment { name, limits, observer, .. }, printed) =
                 (&*self.environment, sandbox.printed());
             if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
@@ -171,6 +176,10 @@ impl Guest {
             }
             explain(&error, limits, &printed)
         })
+    }
+
+    fn timed_out(&self) -> String {
+        format!("it timed out after {} (limits.call-timeout)", spoken(self.time_limit()))
     }
 
     fn load_all(

@@ -46,8 +46,6 @@ pub struct Registry {
     pub(super) snapshot: Mutex<Option<BTreeMap<String, Plugin>>>,
     runtime: OnceLock<Result<Runtime, String>>,
     pub(super) loaded: Mutex<HashMap<String, (Version, Usable)>>,
-    /// Compilations share the cores, so running many at once would eat into each one's limit.
-    compile_slots: tokio::sync::Semaphore,
 }
 
 /// All that a loaded pattern depends on.
@@ -69,12 +67,11 @@ impl Registry {
         Self {
             folders: [home.plugins()].into_iter().chain(extra).collect(),
             native: BTreeMap::new(),
-            cache: Cache { dir: home.cache(), compiler },
+            cache: Cache::new(home.cache(), compiler),
             observer,
             snapshot: Mutex::default(),
             runtime: OnceLock::new(),
             loaded: Mutex::default(),
-            compile_slots: tokio::sync::Semaphore::new(2),
         }
     }
 
@@ -230,10 +227,8 @@ impl Registry {
         check_header(wasm)?;
         let start = || Runtime::new().map_err(|error| format!("cannot start wasmtime: {error:#}"));
         let runtime = self.runtime.get_or_init(start).as_ref()?;
-        let component = {
-            let _slot = self.compile_slots.acquire().await;
-            self.cache.component(runtime, wasm, digest, config.limits.compile_timeout).await?
-        };
+        let component =
+            self.cache.component(runtime, wasm, digest, config.limits.compile_timeout).await?;
         let environment = Environment {
             name: name.into(),
             limits: config.limits,

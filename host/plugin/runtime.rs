@@ -72,7 +72,7 @@ impl Layout {
 /// How many of the pool's places one call of a component takes. A place is a memory and a table.
 pub fn places_for(component: &Component) -> u32 {
     let needed = component.resources_required().map(|it| it.num_memories.max(it.num_tables));
-    needed.unwrap_or(TABLES).clamp(PLACES / CALLS, PLACES)
+    needed.unwrap_or(TABLES).clamp(PLACES / CALLS, SHARE)
 }
 
 fn pool() -> PoolingAllocationConfig {
@@ -97,5 +97,7 @@ fn pool() -> PoolingAllocationConfig {
 /// The most calls at once, over all plugins.
 const CALLS: u32 = 128;
 const PLACES: u32 = 256;
+/// The most places that one plugin holds.
+pub const SHARE: u32 = PLACES / 4;
 /// How long a guest computes before it must let timers and other guests run.
 const TICK: Duration = Duration::from_millis(10);

@@ -5,7 +5,7 @@ pub(crate) mod claude;
 pub(crate) mod lines;
 mod pipes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
 use async_trait::async_trait;
@@ -85,6 +85,8 @@ pub struct RunSpec {
 pub struct Link {
     events: mpsc::Sender<AgentEvent>,
     commands: mpsc::UnboundedReceiver<AgentCommand>,
+    /// Commands that came while the runner listened only for the end.
+    early: VecDeque<AgentCommand>,
 }
 
 impl Link {
@@ -92,7 +94,7 @@ impl Link {
     pub(crate) fn new() -> (Self, mpsc::UnboundedSender<AgentCommand>, mpsc::Receiver<AgentEvent>) {
         let (events, event_receiver) = mpsc::channel(64);
         let (command_sender, commands) = mpsc::unbounded_channel();
-        (Self { events, commands }, command_sender, event_receiver)
+        (Self { events, commands, early: VecDeque::new() }, command_sender, event_receiver)
     }
 
     /// Reports an event. The cost is still wanted after the host has asked for the end.
@@ -102,6 +104,17 @@ impl Link {
 
     /// The host's next command, or `None` when the run must end. It is safe to cancel.
     pub async fn command(&mut self) -> Option<AgentCommand> {
-        self.commands.recv().await
+        match self.early.pop_front() {
+            Some(command) => Some(command),
+            None => self.commands.recv().await,
+        }
+    }
+
+    /// Waits until the run must end, for a runner whose agent is still starting. Commands are kept
+    /// for [`command`](Self::command). It is safe to cancel.
+    pub async fn ended(&mut self) {
+        while let Some(command) = self.commands.recv().await {
+            self.early.push_back(command);
+        }
     }
 }

@@ -181,7 +181,7 @@ impl Ledger {
     fn record_orphan(&self, run: &Spending, file: &File) -> Result<()> {
         let task = self.memory.task(&run.task_id)?.unwrap_or_default();
         // A served task that has started no agent goes back into the queue instead.
-        let is_unspent = task.cost_cap_usd.is_none() && run.spent_usd.unwrap_or(0.0) == 0.0;
+        let is_unspent = !task.has_spawned() && run.spent_usd.unwrap_or(0.0) == 0.0;
         if task.status.is_some() || (is_unspent && self.store.job(&run.task_id)?.is_some()) {
             return Ok(());
         }

@@ -1,5 +1,7 @@
 //! The tasks that `serve` has accepted and not yet brought to an end.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -40,7 +42,7 @@ pub enum Accepted {
 
 impl Store {
     pub fn accept(&self, job: &Job, key: Option<&str>, longest_queue: u32) -> Result<Accepted> {
-        let digest = hex::encode(Sha256::digest(json!(job.task).to_string()));
+        let digest = request_digest(&job.task);
         self.write(|db| {
             let select = "SELECT task_id, request_digest FROM submissions WHERE key = ?";
             match db.query_one(select, [key], |row| <(String, String)>::try_from(row)).optional()? {
@@ -131,6 +133,14 @@ impl Store {
             )? == 1)
         })
     }
+}
+
+/// Of only the options that are set, so that an option added in a later release does not change it.
+fn request_digest(task: &Task) -> String {
+    let (task, unset) = (json!(task), json!(Task::new("", "")));
+    let fields = task.as_object().into_iter().flatten();
+    let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();
+    hex::encode(Sha256::digest(json!(set).to_string()))
 }
 
 impl JobState {

@@ -52,3 +52,20 @@ fn swaps_under_load_lose_no_task() {
     }
     ids.iter().for_each(|id| assert_eq!(served.reaches(id, "completed")["pattern"], "probe"));
 }
+
+#[test]
+fn one_plugins_slow_calls_leave_room_in_the_pool_for_others() {
+    let world = World::faked(quick(1));
+    world.add_probe("slow");
+    world.config(
+        "[plugins.slow]\nsettings.on-classify = 'sleep 3600000'\nlimits.call-timeout = '1h'",
+    );
+    let served = Served::start(&world, &["--concurrency", "141"]);
+    for number in 0..140 {
+        world.write(&format!("{number}/file"), "");
+        served.submit(json!({ "text": FIX, "dir": number.to_string() }));
+    }
+    world.write("free/file", "");
+    let named = served.submit(json!({ "text": FIX, "dir": "free", "pattern": "general-task" }));
+    served.reaches(&named, "completed");
+}

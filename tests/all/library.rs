@@ -90,10 +90,9 @@ async fn an_embedder_runs_follows_nudges_and_stops_tasks() {
         ["classified", "gated", "spawned", "gated", "intervened", "completed"]
     );
 
-    assert_eq!(
-        host.run_with(task, &once_it_spends(Control::stop)).await.unwrap().status,
-        Status::Aborted
-    );
+    let control = once_it_spends(Control::stop);
+    assert_eq!(host.run_with(task.clone(), &control).await.unwrap().status, Status::Aborted);
+    assert!(matches!(host.run_with(task, &control).await, Err(Error::Usage(_))));
     assert!(matches!(host.run(Task::new("", &world.dir)).await, Err(Error::Usage(_))));
 }
 

@@ -12,6 +12,11 @@ use crate::support::script::*;
 use crate::support::{FIX, Served, StandIn, World, holds, repository, wait_until};
 use crate::telegram::{Bot, OWNER};
 
+#[path = "../fixtures/releases/1.0.0/api.rs"]
+#[allow(warnings, reason = "it is frozen, and only has to compile")]
+#[rustfmt::skip]
+mod api_1_0_0;
+
 #[test]
 fn every_released_world_fits_todays_contract() {
     for release in releases() {
@@ -45,8 +50,7 @@ fn the_contract_may_gain_imports_and_interfaces_and_nothing_else() {
 fn a_released_home_opens_whole() {
     for release in releases() {
         let world = with_home_of(&release, json!([]));
-        let printed: Value =
-            fs::read_to_string(release.join("printed.json")).unwrap().parse().unwrap();
+        let printed = frozen(&release, "printed.json");
         for (command, then) in printed.as_object().unwrap() {
             let now = world.host(&command.split(' ').collect::<Vec<_>>()).exits(0).json();
             assert_includes(&now, then, command);
@@ -74,6 +78,9 @@ fn a_released_queue_goes_on_through_released_plugins() {
 
         let served = Served::start(&world, &["--root", "/tmp"]);
         assert_eq!(served.reaches(queued, "completed")["pattern"], "pattern");
+        for (path, then) in frozen(&release, "served.json").as_object().unwrap() {
+            assert_includes(&served.get(path), then, path);
+        }
         let again = served.request(Method::POST, "/v1/tasks").header("idempotency-key", "frozen");
         let again = again.json(&json!({ "text": "draft the changelog", "timeLimit": "1h" }));
         assert_eq!(again.send().unwrap().json::<Value>().unwrap()["taskId"], queued);
@@ -86,6 +93,9 @@ fn a_released_queue_goes_on_through_released_plugins() {
             lines().contains(&format!("[{}] completed", &waiting[..8]))
         });
         assert!(!lines().contains("missing.txt"), "the channel's cursor was lost: {}", lines());
+        let recalled = || world.host(&["memory", "search", "x", "--pattern", "pattern"]).json();
+        // The file's own hits say more than the bare summary that the plugin keeps.
+        wait_until("the memory plugin", || recalled()[0]["body"] == "All done.");
     }
 }
 
@@ -106,7 +116,11 @@ fn a_released_watcher_and_approver_still_step_in() {
         world.host(&["plugin", "grant", "old", "--requested"]).exits(0);
         let run = world.start(&["run", FIX, "--pattern", "old"]);
         bot.press(0, "Approve", OWNER);
-        run.finish().ends_after("completed", &["watcher"]);
+        let (now, then) =
+            (run.finish().ends_after("completed", &["watcher"]), frozen(&release, "outcome.json"));
+        for (now, then) in [(&now, &then), (&now["interventions"][0], &then["interventions"][0])] {
+            assert!(then.as_object().unwrap().keys().all(|key| now.get(key).is_some()), "{now}");
+        }
         assert!(world.has("a.lock"));
     }
 }
@@ -114,18 +128,23 @@ fn a_released_watcher_and_approver_still_step_in() {
 #[test]
 fn released_commands_flags_and_routes_are_still_there() {
     let world = World::new();
-    let api = Served::start(&world, &[]).get("/openapi.json");
+    let served = Served::start(&world, &[]);
     for release in releases() {
         for line in fs::read_to_string(release.join("interface.txt")).unwrap().lines() {
             let words: Vec<&str> = line.split(' ').collect();
-            if let [method @ ("get" | "post"), path] = words[..] {
-                assert!(api["paths"][path][method].is_object(), "{line}");
+            if let [method @ ("GET" | "POST"), path] = words[..] {
+                let reply = served
+                    .request(method.parse().unwrap(), &path.replace("{id}", "none"))
+                    .send()
+                    .unwrap();
+                assert_ne!(reply.status(), 405, "{line}");
+                assert!(!reply.text().unwrap().contains("no such route"), "{line}");
                 continue;
             }
             let (flags, command): (Vec<_>, Vec<_>) =
                 words.into_iter().partition(|word| word.starts_with('-'));
             let help = world.plain(&[&command[..], &["--help"]].concat()).exits(0).stdout;
-            let listed: Vec<_> = help.split_whitespace().collect();
+            let listed: Vec<_> = help.split([' ', ',', '\n']).collect();
             assert!(flags.iter().all(|flag| listed.contains(flag)), "{line}: {help}");
             holds(help, &["Examples:"]);
         }
@@ -146,6 +165,10 @@ fn with_home_of(release: &Path, launches: Value) -> World {
     world.set("RELEASE", release.to_str().unwrap());
     world.shell(r#"cp -R "$RELEASE"/home/. "$HERMES_HOST_HOME""#);
     world
+}
+
+fn frozen(release: &Path, file: &str) -> Value {
+    fs::read_to_string(release.join(file)).unwrap().parse().unwrap()
 }
 
 fn contract() -> String {

@@ -271,3 +271,37 @@ fn a_typo_in_the_config_holds_the_queue_and_new_roots_apply_to_it() {
     holds(&served.reaches(&outer, "failed")["summary"], &["roots"]);
     served.reaches(&inner, "completed");
 }
+
+#[test]
+fn a_nudge_that_comes_while_the_agent_starts_reaches_it() {
+    let world =
+        World::scripted(json!([until(bash("sleep 0.2; echo {n}"), "be brief"), says("Done.")]));
+    let wait = "[ $1 = --version ] && touch asked && until [ -e go ]; do sleep 0.1; done";
+    world.write("slow", &format!("#!/bin/sh\n{wait}\nexec \"$HERMES_HOST_CLAUDE_BIN\" \"$@\""));
+    world.shell("chmod +x slow");
+    let served = Served::start(&world, &["--claude-bin", "./slow"]);
+    let id = served.submit(FIX);
+    wait_until("the version check", || world.has("asked"));
+    served.post(&format!("/v1/tasks/{id}/nudge"), json!({ "text": "be brief" }));
+    wait_until("the nudge", || {
+        world.read(&format!("../host home/runs/{id}.jsonl")).contains("steering")
+    });
+    world.write("go", "");
+    assert_eq!(served.reaches(&id, "completed")["interventions"][0]["acted"], true);
+    holds(&world.requests().last().unwrap()["messages"], &[FIX, "be brief"]);
+}
+
+#[test]
+fn an_agents_pick_is_paid_for_once_however_often_the_task_waits() {
+    let mut pick = success(0.05);
+    pick["result"] = "general-task".into();
+    let world = World::faked(json!([[init(), pick], [init(), success(0.1)]]));
+    world.config(
+        "route-with-agent = true\ngate.rules = [{ pattern = 'general-task', tier = 'confirm' }]",
+    );
+    let served = Served::start(&world, &[]);
+    let id = served.submit("water the plants");
+    served.reaches(&id, "awaiting-confirm");
+    world.host(&["approve", &id]).exits(0);
+    assert_eq!(served.reaches(&id, "completed")["costUsd"], 0.15);
+}

@@ -79,6 +79,8 @@ fn memory_takes_numbers_as_scripts_write_them_and_says_what_it_skips() {
         (&json!(2), &json!(0.25), "")
     );
     holds(history(format!("[{event}]")).stderr, &["1 malformed line", "byte 0"]);
+    world.write("cut.jsonl", &format!("{event}\n{{\"taskId"));
+    assert_eq!(world.host(&["memory", "import", "cut.jsonl"]).json()["malformed"], 1);
     let second = format!("byte {}", event.to_string().len() + 1);
     holds(
         history(format!("{event}\n{event},\n{event},\n")).stderr,

@@ -49,10 +49,17 @@ impl Attempt<'_> {
         if !self.config.route_with_agent || offered.is_empty() {
             return Ok(None);
         }
-        // A task that comes back with the operator's answer has been through this before.
-        let is_repeat =
-            self.host.memory.task(&self.brief.id)?.is_some_and(|task| task.pattern == UNKNOWN);
-        if is_repeat || self.reserve(pick::COST_CAP_USD, None, true)?.is_err() {
+        // A task that comes back with the operator's answer has been paid for once already.
+        let earlier = self.host.memory.task(&self.brief.id)?.unwrap_or_default();
+        if !earlier.pattern.is_empty() {
+            self.routing_usd = earlier.cost_usd;
+            let events = self.host.memory.events_of(&earlier)?;
+            let vote = events.iter().rfind(|event| event.kind == "classified");
+            let was_picked = vote.is_some_and(|it| it.text("reasoning") == pick::REASONING);
+            let is_offered = offered.iter().any(|plugin| plugin.name == earlier.pattern);
+            return Ok((was_picked && is_offered).then(|| pick::route(&earlier.pattern)));
+        }
+        if self.reserve(pick::COST_CAP_USD, None, true)?.is_err() {
             return Ok(None);
         }
         let runner = self.host.runner(&self.runner, &self.config)?;

@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
             self.link.report(AgentEvent::Alive).await;
             tokio::select! {
                 opened = &mut opening => break opened.map_err(|_| "The agent opened no session. Check that it speaks ACP.")??,
-                None = self.link.command() => return Ok(()),
+                () = self.link.ended() => return Ok(()),
                 () = tokio::time::sleep(Duration::from_secs(1)) => {}
             }
         };

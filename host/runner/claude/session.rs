@@ -85,7 +85,7 @@ impl<'a> Session<'a> {
         let RunSpec { dir, hidden_variables, prompt, .. } = self.spec;
         tokio::select! {
             checked = launch::installed_version(&self.runner.binary, dir, hidden_variables) => drop(checked?),
-            None = self.link.command() => return Ok(()),
+            () = self.link.ended() => return Ok(()),
         }
         self.say(prompt);
         loop {

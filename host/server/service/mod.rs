@@ -73,7 +73,7 @@ impl Service {
         for job in store.jobs(JobState::Running)? {
             match service.host.memory.task(&job.task_id)?.unwrap_or_default() {
                 // No agent has been started for it, so it is safe to take it from the top.
-                task if task.cost_cap_usd.is_none()
+                task if !task.has_spawned()
                     && task.status.is_none_or(|it| it == Status::AwaitingConfirm) =>
                 {
                     store.update(&job, JobState::Running, JobState::Queued)?;
