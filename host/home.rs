@@ -17,7 +17,10 @@ impl Home {
     /// Opens `chosen`, else `HERMES_HOST_HOME`, else `~/.hermes-host`, making it if need be.
     pub fn open(chosen: Option<PathBuf>) -> Result<Self> {
         let from_env = || std::env::var_os("HERMES_HOST_HOME").filter(|value| !value.is_empty());
-        let root = chosen.or_else(|| from_env().map(PathBuf::from)).or_else(default_root);
+        let root = chosen
+            .or_else(|| from_env().map(PathBuf::from))
+            .map(|root| expand_tilde(&root))
+            .or_else(default_root);
         let root = root.ok_or_else(|| {
             Error::Usage("cannot find your home folder. Pass --home or set HERMES_HOST_HOME".into())
         })?;
@@ -145,6 +148,14 @@ pub fn read_or_empty(path: &Path) -> Result<Vec<u8>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         other => other.at(path),
+    }
+}
+
+/// A shell leaves `~` as it is in `--home=~/x`, in quotes and in files.
+pub fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
     }
 }
 

@@ -68,7 +68,7 @@ pub enum Command {
     },
     /// Run the supervisor over stored runs or claude stream-json files
     Replay {
-        /// Files, or ids of stored runs
+        /// Files, or ids of stored runs; - is stdin
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
@@ -79,7 +79,10 @@ pub enum Command {
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will load it
+        shell: clap_complete::Shell,
+    },
     /// Look into what the host remembers
     #[command(subcommand)]
     Memory(Memory),
@@ -174,7 +177,7 @@ pub enum Client {
         #[command(flatten)]
         connection: Connection,
     },
-    /// Show a served task's progress until it ends
+    /// Show a served task's progress until it ends, or awaits an answer before its start
     Follow {
         /// The task's id, or the start of it
         task: String,
@@ -255,7 +258,10 @@ pub enum Memory {
     /// For each pattern: success rate, cost, interventions and recoveries
     Stats,
     /// Add the events of another memory file
-    Import { file: PathBuf },
+    Import {
+        /// A memory.jsonl
+        file: PathBuf,
+    },
     /// Erase a task, here and in the memory plugin
     Forget {
         /// The task's id, or the start of it

@@ -25,6 +25,8 @@ use crate::web;
 struct Client {
     url: Url,
     token: String,
+    /// The start of a command that reaches the same home.
+    command: String,
 }
 
 pub async fn run(host: &Orchestrator, command: Command, output: Output) -> Result<u8> {
@@ -105,7 +107,7 @@ impl Client {
         let token = std::env::var(TOKEN_VARIABLE).ok().or_else(|| read(host.home.token()));
         let token = token
             .ok_or_else(|| Error::Usage(format!("there is no token. Set {TOKEN_VARIABLE}")))?;
-        Ok(Self { url, token: token.trim().into() })
+        Ok(Self { url, token: token.trim().into(), command: host.command() })
     }
 
     /// `path` follows `/v1/tasks`.
@@ -165,7 +167,7 @@ impl Client {
                 let question = shown_question["id"].as_str().unwrap_or_default();
                 shown_question["text"].as_str().into_iter().for_each(|text| {
                     log(&format!(
-                        "{text}\nAnswer with `approve {id} --question {question}` or `deny {id}`."
+                        "{text}\nAnswer with `{0} approve {id} --question {question}` or `{0} deny {id}`.", self.command
                     ))
                 });
             }
@@ -174,7 +176,7 @@ impl Client {
                 let text = |key: &str| task[key].as_str().unwrap_or_default();
                 output.print(&task, || {
                     format!(
-                        "{}\n\n{status}: {}, {}",
+                        "{}\n\n{status}: {}, {} (task {id})",
                         text("summary"),
                         text("pattern"),
                         dollars(task["costUsd"].as_f64())

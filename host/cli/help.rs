@@ -1,6 +1,6 @@
 //! The examples at the end of `--help`, and shell completions.
 
-use clap::{Command, CommandFactory};
+use clap::{Command, CommandFactory, ValueHint};
 use clap_complete::Shell;
 
 use super::args::Cli;
@@ -12,9 +12,23 @@ pub fn command() -> Command {
 
 pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "hermes-host", &mut script);
+    clap_complete::generate(shell, &mut with_hints(Cli::command()), "hermes-host", &mut script);
     // For bash, clap_complete spells the program's hyphen in two ways, and so finds no subcommand.
     String::from_utf8_lossy(&script).replace("hermes__subcmd__host", "hermes__host")
+}
+
+/// Keeps shells from offering any file where a folder, or no path at all, belongs.
+fn with_hints(command: Command) -> Command {
+    let command = command.mut_args(|argument| match argument.get_value_names() {
+        Some([name]) if name == "DIR" => argument.value_hint(ValueHint::DirPath),
+        _ if argument.get_action().takes_values()
+            && argument.get_value_hint() == ValueHint::Unknown =>
+        {
+            argument.value_hint(ValueHint::Other)
+        }
+        _ => argument,
+    });
+    command.mut_subcommands(with_hints)
 }
 
 /// Gives each subcommand the examples that start with its words.
@@ -40,6 +54,7 @@ const EXAMPLES: &[&str] = &[
     "history",
     "run - --pattern general-task --worktree --cost-cap 1 < task.txt",
     "run --dry-run 'research queue libraries'",
+    "run -- '- fix the bug, in a task that starts with a dash'",
     "route 'summarise the meeting in notes.txt'",
     "route --each tasks.txt --json",
     "history --pattern hermes-bug-fix --limit 5",
@@ -54,7 +69,8 @@ const EXAMPLES: &[&str] = &[
     "approve 3f2a9c1d --pattern general-task",
     "deny 3f2a9c1d --reason 'push to a branch instead'",
     "doctor",
-    "completions bash > ~/.local/share/bash-completion/completions/hermes-host",
+    "completions bash >> ~/.bash_completion",
+    "completions zsh > \"${fpath[1]}/_hermes-host\"",
     "completions fish > ~/.config/fish/completions/hermes-host.fish",
     "memory search 'login test' --pattern hermes-bug-fix",
     "memory stats",
@@ -70,7 +86,7 @@ const EXAMPLES: &[&str] = &[
     "plugin install notes/notes.wasm",
     "plugin install oci://registry.example.org/team/notes:1.0",
     "plugin grant notes --requested",
-    "plugin grant notes --tools Read,Edit --max-cost 1",
+    "plugin grant notes --tools Read,Grep,Glob --max-cost 1",
     "plugin revoke notes",
     "plugin ping telegram",
     "plugin remove notes",
@@ -89,6 +105,7 @@ mod tests {
         let top = command();
         for command in top.get_subcommands().flat_map(|it| it.get_subcommands().chain([it])) {
             assert!(command.get_after_help().unwrap().to_string().contains('\n'), "{command}");
+            assert!(command.get_arguments().all(|it| it.get_help().is_some()), "{command}");
         }
     }
 }

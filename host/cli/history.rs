@@ -36,6 +36,7 @@ pub fn list(
     };
     output.print(&tasks.iter().map(TaskRecord::view).collect::<Vec<_>>(), || {
         match tasks.is_empty() {
+            true if pattern.is_some() => NONE_OF_THAT_PATTERN.into(),
             true => "No tasks yet. Try: hermes-host run \"fix the bug in calc.py\"".into(),
             false => {
                 table(&["ID", "WHEN", "STATUS", "PATTERN", "COST", "TASK"], tasks.iter().map(row))
@@ -104,7 +105,7 @@ pub fn show(host: &Orchestrator, id: &str, output: Output) -> Result<u8> {
 pub fn warn_of_malformed(host: &Orchestrator) -> Result<()> {
     if let Some((lines, first)) = host.memory.malformed()? {
         log(&format!(
-            "warning: {}: skipped {}, the first at byte {first}. Each line must be one JSON event; mend or delete those",
+            "warning: {}: skipped {}, the first at line {first}. Each line must be one JSON object",
             host.home.memory().display(),
             count(lines, "malformed line")
         ));
@@ -135,3 +136,6 @@ fn local_time(time: &str) -> String {
     };
     time.parse().map_or_else(|_| one_line(time, 16), local)
 }
+
+pub const NONE_OF_THAT_PATTERN: &str =
+    "That pattern has no tasks. `memory stats` lists those that have.";

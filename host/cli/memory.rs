@@ -25,11 +25,16 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
                 host.recall(&config, &brief("search", &text, &config.runner), &query).await?;
             history::warn_of_malformed(host)?;
             output.print(&hits, || match hits.is_empty() {
+                true if pattern.is_some() => history::NONE_OF_THAT_PATTERN.into(),
                 true => "Nothing is remembered yet.".into(),
                 false => hits
                     .iter()
                     .map(|hit| {
-                        format!("{} (score {:.2})\n{}\n\n", hit.task_id, hit.score, hit.body)
+                        let why = match hit.score > 0.0 {
+                            true => format!("score {:.2}", hit.score),
+                            false => "recent, not ranked".into(),
+                        };
+                        format!("{} ({why})\n{}\n\n", hit.task_id, hit.body)
                     })
                     .collect(),
             });

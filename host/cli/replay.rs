@@ -16,9 +16,10 @@ pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<
     let (threshold, mut code) = (host.config()?.loop_threshold, 0);
     for file in files {
         let name = file.to_string_lossy();
-        let stored = (!file.exists()).then(|| history::find(host, &name).ok()).flatten();
-        let path =
-            stored.map_or_else(|| file.clone(), |task| run_log_path(&host.home, &task.task_id));
+        let stored =
+            (!file.exists() && name != "-").then(|| history::find(host, &name).ok()).flatten();
+        let given = if name == "-" { "/dev/stdin".into() } else { file.clone() };
+        let path = stored.map_or(given, |task| run_log_path(&host.home, &task.task_id));
         match print_findings(&name, &path, threshold, output) {
             Ok(0) => {}
             Ok(skipped) => log(&format!(

@@ -12,6 +12,7 @@ use super::output::{Output, count, log};
 use super::terminal::Terminal;
 use crate::clock::spoken;
 use crate::error::{Error, Result};
+use crate::home::expand_tilde;
 use crate::orchestrator::{Builder, Control, Orchestrator, Preview};
 use crate::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
 use crate::text::without_bom;
@@ -83,7 +84,7 @@ impl TaskArgs {
             park: self.no_park.then_some(false),
             trust_folder: self.trust_folder,
             worktree: self.worktree,
-            ..Task::new(task_text(self.text)?, self.dir)
+            ..Task::new(task_text(self.text)?, expand_tilde(&self.dir))
         })
     }
 }

@@ -17,7 +17,7 @@ pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::runner::Profile;
 use crate::clock::deserialize_duration;
 use crate::error::{Error, Result};
-use crate::home::{Home, read_or_empty};
+use crate::home::{Home, expand_tilde, read_or_empty};
 use crate::task::is_amount;
 use crate::text::{suggestion, without_bom};
 
@@ -220,13 +220,6 @@ pub struct McpServer {
     pub headers: BTreeMap<String, String>,
 }
 
-pub fn expand_tilde(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
-}
-
 fn read_text(path: &Path) -> Result<String> {
     String::from_utf8(read_or_empty(path)?)
         .map_err(|_| config_error(path, "it is not UTF-8 text. Save it again as UTF-8"))
@@ -242,6 +235,15 @@ pub fn explain(error: &toml::de::Error) -> String {
     let mut quoted = error.message().split('`').skip(1).step_by(2);
     let guess = match quoted.next() {
         Some(typed) if error.message().starts_with("unknown") => suggestion(typed, quoted),
+        _ if let Some(pasted) =
+            error.to_string().chars().find(|it| "“”‘’\u{a0}\u{feff}".contains(*it))
+            && !error.message().starts_with("invalid type") =>
+        {
+            format!(
+                "The line has U+{:04X}, as pasted text does. Use plain quotes and spaces.",
+                u32::from(pasted)
+            )
+        }
         _ if error.message().starts_with("invalid type: string") => {
             "Write a number, true or false without quotes, and a list in [brackets].".into()
         }

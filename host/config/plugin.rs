@@ -103,12 +103,22 @@ impl GrantRecord {
         if let Some(tool) = self.tools.iter().flatten().find(|tool| !is_tool_name(tool)) {
             return Err(format!("{tool:?} is not a tool name. Give plain names, such as Bash"));
         }
+        for typed in self.tools.iter().flatten() {
+            if let Some(tool) =
+                USUAL_TOOLS.iter().find(|it| *it != typed && it.eq_ignore_ascii_case(typed))
+            {
+                return Err(format!("no tool is named {typed:?}. Did you mean {tool:?}?"));
+            }
+        }
         if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
             return Err("the highest cost must be above 0, such as 2.50".into());
         }
         self.origins.iter().flatten().try_for_each(|text| origin(text).map(drop))
     }
 }
+
+const USUAL_TOOLS: [&str; 9] =
+    ["Agent", "Bash", "Edit", "Glob", "Grep", "Read", "WebFetch", "WebSearch", "Write"];
 
 /// An HTTP origin in its one spelling.
 pub fn origin(text: &str) -> Result<String, String> {

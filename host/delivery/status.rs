@@ -37,5 +37,5 @@ pub fn describe(event: &Event) -> Option<String> {
         }
         _ => return None,
     };
-    Some(line)
+    Some(line.trim_end_matches([':', ' ']).into())
 }

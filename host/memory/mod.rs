@@ -20,7 +20,7 @@ pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{dead_ends, loop_threshold, taught_route};
 pub use self::recall::{Query, hit, recall};
 pub use self::redact::Redactor;
-use crate::error::{AtPath, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::event::Event;
 use crate::home::Home;
 
@@ -36,6 +36,15 @@ impl FileMemory {
     pub fn new(home: &Home) -> Self {
         let (journal, appended) = (Journal::new(home.memory()), Arc::default());
         Self { home: home.clone(), journal, redactor: Redactor::new(), appended }
+    }
+
+    /// Refuses a file that an editor has saved as UTF-16: lines added to it would spoil it for good.
+    pub fn check_encoding(&self) -> Result<()> {
+        if self.journal.is_utf16().unwrap_or(false) {
+            Err(not_utf8(&self.home.memory()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes an event, after taking keys and tokens out of it.
@@ -64,17 +73,23 @@ impl FileMemory {
         self.journal.events_of(&task.task_id, task.span.clone()).at(&self.home.memory())
     }
 
-    /// How many lines hold no event and the offset of the first, if there are any.
-    pub fn malformed(&self) -> Result<Option<(usize, i64)>> {
+    /// How many lines hold no event and the number of the first, if there are any.
+    pub fn malformed(&self) -> Result<Option<(usize, usize)>> {
         let (lines, first, read_to) = self.ask(Index::malformed)?;
         let is_cut = self.journal.is_cut_after(read_to as u64).at(&self.home.memory())?;
         let lines = lines as usize + usize::from(is_cut);
-        Ok((lines > 0).then_some((lines, first.unwrap_or(read_to))))
+        let number =
+            || self.journal.line_at(first.unwrap_or(read_to) as u64).at(&self.home.memory());
+        (lines > 0).then(|| Ok((lines, number()?))).transpose()
     }
 
     /// Adds the events of another memory file, but for those that are already here.
     pub fn import(&self, path: &Path) -> Result<Imported> {
-        let imported = self.journal.import(&Journal::new(path.into()), &self.redactor).at(path)?;
+        let other = Journal::new(path.into());
+        if other.is_utf16().at(path)? || other.has_lossy_event().at(path)? {
+            return Err(not_utf8(path));
+        }
+        let imported = self.journal.import(&other, &self.redactor).at(path)?;
         imported.forgotten.iter().try_for_each(|id| self.erase(id))?;
         Ok(imported)
     }
@@ -91,4 +106,8 @@ impl FileMemory {
         self.journal.erase(task_id).at(&self.home.memory())?;
         index::delete(&self.home)
     }
+}
+
+fn not_utf8(path: &Path) -> Error {
+    Error::Usage(format!("{} is not UTF-8 text. Save it again as UTF-8", path.display()))
 }

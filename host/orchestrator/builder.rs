@@ -11,7 +11,7 @@ use crate::config::Steer;
 use crate::delivery::{Delivery, Links};
 use crate::error::{Error, Result};
 use crate::event::{Observer, Progress};
-use crate::home::Home;
+use crate::home::{Home, expand_tilde};
 use crate::memory::FileMemory;
 use crate::pattern::{Manifest, Pattern};
 use crate::plugin::{Compiler, Registry};
@@ -107,9 +107,14 @@ impl Builder {
     pub fn build(self) -> Result<Orchestrator> {
         let home = Home::open(self.home)?;
         let real_folder = |folder: PathBuf| {
-            folder.canonicalize().ok().filter(|real| real.is_dir()).ok_or_else(|| {
-                Error::Usage(format!("{} is not a folder. Pass one to --plugins", folder.display()))
-            })
+            expand_tilde(&folder).canonicalize().ok().filter(|real| real.is_dir()).ok_or_else(
+                || {
+                    Error::Usage(format!(
+                        "{} is not a folder. Pass one to --plugins",
+                        folder.display()
+                    ))
+                },
+            )
         };
         let extra_plugins = self.plugins.map(real_folder).transpose()?;
         let observer = self.observer.unwrap_or_else(|| Arc::new(|_| {}));
@@ -120,6 +125,7 @@ impl Builder {
         }
         let (registry, memory, store) =
             (Arc::new(registry), FileMemory::new(&home), Store::new(&home));
+        memory.check_encoding()?;
         let links = Links {
             home: home.clone(),
             registry: registry.clone(),

@@ -33,7 +33,7 @@ use crate::config::{Config, Steer};
 use crate::delivery::Delivery;
 use crate::error::{Error, Result};
 use crate::event::Observer;
-use crate::home::Home;
+use crate::home::{Home, expand_tilde};
 use crate::memory::{FileMemory, Query, TaskRecord, hit, recall};
 use crate::pattern::{Brief, MemoryHit};
 use crate::plugin::{Plugin, Registry};
@@ -203,8 +203,7 @@ impl Orchestrator {
             return Ok(runner.clone());
         }
         if name == "claude" {
-            let configured = || crate::config::expand_tilde(&config.claude_bin);
-            let binary = self.claude_bin.clone().unwrap_or_else(configured);
+            let binary = expand_tilde(self.claude_bin.as_ref().unwrap_or(&config.claude_bin));
             return Ok(Arc::new(Claude { binary, steer: self.steer.unwrap_or(config.steer) }));
         }
         if let Some(profile) = config.runners.get(name) {

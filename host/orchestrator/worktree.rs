@@ -6,9 +6,9 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::Orchestrator;
-use crate::config::{Config, expand_tilde};
+use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::home::make_private_dir;
+use crate::home::{expand_tilde, make_private_dir};
 use crate::text::one_line;
 
 pub struct Worktree {

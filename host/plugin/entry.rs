@@ -145,8 +145,10 @@ pub fn check_name(name: &str) -> Result<(), String> {
     match name {
         "unknown" => Err("the name \"unknown\" stands for no pattern. Rename it".into()),
         _ if is_plain => Ok(()),
-        _ => Err("its name must be up to 64 letters, digits, '-', '_' and '.', and start with a \
+        _ => Err(
+            "its name must be up to 64 ASCII letters, digits, '-', '_' and '.', and start with a \
                   letter or digit. Rename it"
-            .into()),
+                .into(),
+        ),
     }
 }

@@ -22,9 +22,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::guard::Guard;
 use self::service::Service;
-use crate::config::{ServeConfig, expand_tilde};
+use crate::config::ServeConfig;
 use crate::error::{AtPath, Error, Result};
-use crate::home::write_atomically;
+use crate::home::{expand_tilde, write_atomically};
 use crate::orchestrator::Orchestrator;
 
 pub struct Server {
@@ -55,7 +55,7 @@ impl Server {
         let real = |root: &PathBuf| {
             let refuse = |error| {
                 Error::Usage(format!(
-                    "cannot serve tasks in {}: {error}. Check --root",
+                    "cannot serve tasks in {}: {error}. Check --root, or `roots` under [serve]",
                     root.display()
                 ))
             };

@@ -22,7 +22,7 @@ impl Problem {
         Self(
             StatusCode::NOT_FOUND,
             format!(
-                "no task has the id \"{}\". GET /v1/tasks lists them",
+                "no task has the id \"{}\". `hermes-host history` and GET /v1/tasks list them",
                 crate::text::one_line(id, 60)
             ),
         )

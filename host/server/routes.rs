@@ -262,7 +262,8 @@ fn taken(id: &str) -> Json<Value> {
 /// No body at all counts as an empty object.
 async fn read<T: DeserializeOwned>(body: Body) -> Reply<T> {
     let bytes = to_bytes(body, LARGEST_BODY).await.map_err(|_| guard::too_large())?;
-    let parsed = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let parsed = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes });
     parsed.map_err(|error| {
         Problem::bad_request(format!(
             "the body does not fit: {}. See /openapi.json",

@@ -301,7 +301,7 @@ fn an_agents_pick_is_paid_for_once_however_often_the_task_waits() {
     );
     let served = Served::start(&world, &[]);
     let id = served.submit("water the plants");
-    served.reaches(&id, "awaiting-confirm");
-    world.host(&["approve", &id]).exits(0);
+    let waiting = served.reaches(&id, "awaiting-confirm");
+    world.shell(waiting["summary"].as_str().unwrap().lines().last().unwrap());
     assert_eq!(served.reaches(&id, "completed")["costUsd"], 0.15);
 }

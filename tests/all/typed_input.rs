@@ -50,7 +50,7 @@ fn tasks_and_streams_read_the_same_with_any_line_ending() {
         {
             world.write(file, &(opening.to_owned() + &text.replace('\n', ending)));
         }
-        world.shell("hermes-host run --dry-run --pattern general-task - < tasks; hermes-host route --each tasks; hermes-host replay stream")
+        world.shell("hermes-host run --dry-run --pattern general-task - < tasks; hermes-host route --each tasks; hermes-host replay - < stream")
     };
     let plain = read_with("", "\n");
     holds(&plain, &["fix the café\nresearch tea", "research-doc (", "call 3 (loop)", "1 finding"]);
@@ -61,6 +61,10 @@ fn tasks_and_streams_read_the_same_with_any_line_ending() {
     world.plain(&["replay", "stream"]).refuses(&["JSON array", "jq -c"]);
     world.config("loop-threshold = '4'");
     world.plain(&["route", FIX]).refuses(&["line 1", "without quotes"]);
+    world.config("model = “haiku”");
+    world.plain(&["route", FIX]).refuses(&["U+201C", "plain quotes"]);
+    world.config("plugins.notes.tools = ['read']");
+    world.plain(&["route", FIX]).refuses(&["Did you mean \"Read\"?"]);
 }
 
 #[test]
@@ -78,14 +82,38 @@ fn memory_takes_numbers_as_scripts_write_them_and_says_what_it_skips() {
         (&done.json()[0]["durationMs"], &done.json()[0]["costUsd"], &*done.stderr),
         (&json!(2), &json!(0.25), "")
     );
-    holds(history(format!("[{event}]")).stderr, &["1 malformed line", "byte 0"]);
+    holds(history(format!("[{event}]")).stderr, &["1 malformed line", "line 1"]);
     world.write("cut.jsonl", &format!("{event}\n{{\"taskId"));
     assert_eq!(world.host(&["memory", "import", "cut.jsonl"]).json()["malformed"], 1);
-    let second = format!("byte {}", event.to_string().len() + 1);
     holds(
         history(format!("{event}\n{event},\n{event},\n")).stderr,
-        &["2 malformed lines", &second],
+        &["2 malformed lines", "line 2"],
     );
+}
+
+#[test]
+fn a_memory_in_another_encoding_is_refused_before_it_can_be_spoiled() {
+    let world = World::new();
+    let line = r#"{"taskId":"t","kind":"queued","payload":{"taskText":"café"},"occurredAt":""}"#;
+    fs::write(world.dir.join("latin.jsonl"), line.chars().map(|it| it as u8).collect::<Vec<_>>())
+        .unwrap();
+    world.host(&["memory", "import", "latin.jsonl"]).refuses(&["latin.jsonl", "UTF-8"]);
+
+    let wide: Vec<u8> =
+        format!("\u{feff}{line}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(world.home.join("memory.jsonl"), &wide).unwrap();
+    world.run(&[]).refuses(&["memory.jsonl", "UTF-8"]);
+    assert_eq!(fs::read(world.home.join("memory.jsonl")).unwrap(), wide);
+}
+
+#[test]
+fn a_tilde_that_no_shell_expanded_is_still_the_users_home() {
+    let world = World::faked(quick(1));
+    world.write("../user/work/file", "");
+    std::os::unix::fs::symlink(&world.home, world.root.join("user/host")).unwrap();
+    world.run(&["--home=~/host", "--dir=~/work", "--plugins=~/work"]).ends("completed");
+    assert_eq!(world.events("classified")[0]["dir"], json!(world.root.join("user/work")));
+    assert!(!world.has("~"));
 }
 
 #[test]

@@ -12,9 +12,15 @@ pub enum Plugin {
     /// List all plugins and their states
     List,
     /// Show what a plugin asks for, and what it has
-    Show { name: String },
+    Show {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
     /// Try a file in the sandbox without installing it
-    Check { file: PathBuf },
+    Check {
+        /// A .wasm file
+        file: PathBuf,
+    },
     /// Validate a plugin and put it in the home folder
     Install {
         /// A .wasm file, an https:// URL or an oci:// reference
@@ -39,6 +45,7 @@ pub enum Plugin {
     },
     /// Build a plugin's folder into a component
     Build {
+        /// A folder that `plugin new` made
         #[arg(default_value = ".")]
         dir: PathBuf,
         /// The JavaScript engine [default: js-backend in plugin.toml, else quickjs]
@@ -47,11 +54,13 @@ pub enum Plugin {
     },
     /// Run a plugin's cases.toml in the sandbox, building it first if need be
     Test {
+        /// A folder that `plugin new` made
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
     /// Say how the recorded tasks and runs would have gone with a candidate
     Compare {
+        /// A .wasm file
         file: PathBuf,
         /// How many of the latest tasks to try
         #[arg(long, default_value_t = 1000)]
@@ -59,23 +68,31 @@ pub enum Plugin {
     },
     /// Delete an added plugin and its grant
     Remove {
+        /// The plugin, as `plugin list` names it
         name: String,
         /// Also delete what it has stored
         #[arg(long)]
         purge: bool,
     },
     /// Check a memory or channel plugin's settings with one real call
-    Ping { name: String },
+    Ping {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
     /// Let a plugin have tools and money
     Grant(Grant),
     /// Take a plugin's grant away
-    Revoke { name: String },
+    Revoke {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
 }
 
 #[derive(Args)]
 pub struct Grant {
+    /// The plugin, as `plugin list` names it
     pub name: String,
-    /// The tools that it may use
+    /// All the tools that it may use, in place of those that it has
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub tools: Option<Vec<String>>,
     /// The most that one run may cost

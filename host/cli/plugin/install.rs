@@ -20,6 +20,12 @@ pub async fn inspect(
     file: &Path,
     config: &Config,
 ) -> Result<(Plugin, Vec<u8>)> {
+    if file.is_dir() {
+        return Err(Error::Usage(format!(
+            "{} is a folder. Pass the .wasm file that `plugin build` makes in it",
+            file.display()
+        )));
+    }
     if !file.exists() {
         return Err(Error::Usage(format!("{} does not exist. Pass a .wasm file", file.display())));
     }

@@ -80,9 +80,11 @@ impl Attempt<'_> {
                 if !answer.approved {
                     self.recorder.gated(SPAWN, &verdict, Some(answer));
                     let (why, refusal) = (&verdict.reason, answer.refusal());
-                    let summary = format!(
-                        "This run needs approval ({why}), and {refusal}. Run it at a terminal."
-                    );
+                    let cure =
+                        self.approve_command().map_or("Run it at a terminal.".into(), |approve| {
+                            format!("To give it:\n{approve}")
+                        });
+                    let summary = format!("This run needs approval ({why}), and {refusal}. {cure}");
                     return Err(Refusal::Ending(Status::AwaitingConfirm, summary));
                 }
             }

@@ -215,6 +215,12 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// For a served task, which stays in the queue while it awaits an answer.
+    fn approve_command(&self) -> Option<String> {
+        let is_served = self.control.start_approver.is_some();
+        is_served.then(|| format!("{} approve {}", self.host.command(), self.brief.id))
+    }
+
     fn outcome(&self, ending: Ending) -> Outcome {
         Outcome {
             task_id: self.brief.id.clone(),

@@ -41,7 +41,11 @@ impl Attempt<'_> {
         });
         self.recorder.record("classified", classified);
         plugin.ok_or_else(|| {
-            Refusal::Ending(Status::AwaitingConfirm, plan::unclaimed(self.host, &self.task))
+            let summary = match self.approve_command() {
+ Some(approve) => format!("No pattern claims this task. To run it anyway:\n{approve} --pattern general-task"),
+ None => plan::unclaimed(self.host, &self.task),
+};
+Refusal::Ending(Status::AwaitingConfirm, summary)
         })
     }
 

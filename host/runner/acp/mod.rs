@@ -19,7 +19,8 @@ use self::session::{Incoming, Session};
 use super::lines::{BadLine, object};
 use super::pipes::{self, Process};
 use super::{Abilities, Link, RunSpec, Runner};
-use crate::config::{Profile, expand_tilde};
+use crate::config::Profile;
+use crate::home::expand_tilde;
 use crate::json::merge;
 use crate::process::command_in;
 

@@ -1,17 +1,18 @@
 //! The file itself: whole lines are appended under a lock, and a line never moves.
 
-use std::collections::HashSet;
+mod damage;
+mod import;
+
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use serde::Serialize;
-use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::Redactor;
+pub use self::import::Imported;
 use crate::event::Event;
 use crate::home::private_file;
 use crate::text::without_bom;
@@ -25,21 +26,13 @@ pub struct Line {
     pub span: Range<u64>,
     /// `None` for a malformed line.
     pub event: Option<Event>,
+    /// Whether bytes that are not UTF-8 were replaced.
+    is_lossy: bool,
 }
 
 /// The place after one event. It notices if the file no longer holds that event there.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cursor(pub String);
-
-#[derive(Default, Serialize)]
-pub struct Imported {
-    pub imported: usize,
-    pub known: usize,
-    pub malformed: usize,
-    /// The tasks that the other file says are forgotten.
-    #[serde(skip)]
-    pub forgotten: Vec<String>,
-}
 
 impl Journal {
     pub fn new(path: PathBuf) -> Self {
@@ -81,7 +74,11 @@ impl Journal {
                     return Ok(None);
                 }
                 if !without_bom(&text).trim().is_empty() {
-                    return Ok(Some(Line { span: start..offset, event }));
+                    return Ok(Some(Line {
+                        span: start..offset,
+                        event,
+                        is_lossy: matches!(text, Cow::Owned(_)),
+                    }));
                 }
             }
         };
@@ -103,8 +100,9 @@ impl Journal {
         cursor: &Cursor,
     ) -> io::Result<(bool, impl Iterator<Item = (Event, Cursor)> + use<>)> {
         let events = |offset| {
-            let with_cursor =
-                |Line { span, event }| event.map(|event| (Cursor::at(span.start, &event), event));
+            let with_cursor = |Line { span, event, .. }| {
+                event.map(|event| (Cursor::at(span.start, &event), event))
+            };
             io::Result::Ok(self.lines(offset)?.map_while(Result::ok).filter_map(with_cursor))
         };
         let offset = cursor.0.split(' ').next().and_then(|offset| offset.parse().ok());
@@ -117,18 +115,6 @@ impl Journal {
             is_in_place,
             rest.filter(|(_, event)| event.kind != ERASED).map(|(cursor, event)| (event, cursor)),
         ))
-    }
-
-    /// Whether the file ends, after this offset, in a line that was cut short.
-    pub fn is_cut_after(&self, offset: u64) -> io::Result<bool> {
-        let Some(file) = self.open()? else { return Ok(false) };
-        // With this lock, no host is half way through a line.
-        file.lock_shared()?;
-        let end = self.lines(offset)?.try_fold(offset, |_, line| line.map(|it| it.span.end))?;
-        let mut rest = [b' '; 4096];
-        file.read_at(&mut rest, end)?;
-        let rest = String::from_utf8_lossy(&rest);
-        Ok(!without_bom(&rest).trim().is_empty())
     }
 
     /// The cursor after the newest event.
@@ -157,59 +143,11 @@ impl Journal {
         Ok(hex::encode(digest.finalize()))
     }
 
-    pub fn import(&self, other: &Self, redactor: &Redactor) -> io::Result<Imported> {
-        other.path.metadata()?;
-        let identity = |event: &Event| {
-            Sha256::digest(
-                json!([
-                    event.task_id,
-                    event.kind,
-                    event.occurred_at,
-                    event.payload.get("step"),
-                    event.payload.get("eventId")
-                ])
-                .to_string(),
-            )
-        };
-        let (mut known, mut forgotten) = (HashSet::new(), HashSet::new());
-        for event in self.lines(0)?.filter_map(|line| line.map(|line| line.event).transpose()) {
-            let event = event?;
-            known.insert(identity(&event));
-            forgotten.extend((event.kind == "forgotten").then_some(event.task_id));
-        }
-        let (mut counts, mut batch) = (Imported::default(), Vec::new());
-        let mut end = 0;
-        for line in other.lines(0)? {
-            let line = line?;
-            end = line.span.end;
-            match line.event {
-                None => counts.malformed += 1,
-                Some(event)
-                    if forgotten.contains(&event.task_id) || known.contains(&identity(&event)) =>
-                {
-                    counts.known += 1
-                }
-                Some(event) => {
-                    counts
-                        .forgotten
-                        .extend((event.kind == "forgotten").then(|| event.task_id.clone()));
-                    redactor.event(batch.push_mut(event));
-                    counts.imported += 1;
-                }
-            }
-            if batch.len() == 5000 {
-                self.append(&std::mem::take(&mut batch))?;
-            }
-        }
-        counts.malformed += usize::from(other.is_cut_after(end)?);
-        self.append(&batch).map(|()| counts)
-    }
-
     /// Overwrites a task's lines where they stand, so that cursors and other writers are unharmed.
     pub fn erase(&self, task_id: &str) -> io::Result<()> {
         let file = File::options().write(true).open(&self.path)?;
         for line in self.lines(0)? {
-            let Line { span, event: Some(event) } = line? else { continue };
+            let Line { span, event: Some(event), .. } = line? else { continue };
             if event.task_id != task_id || event.kind == "forgotten" {
                 continue;
             }
