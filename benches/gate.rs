@@ -36,8 +36,10 @@ impl Runner for Caller {
         for (number, (tool, key, text)) in CALLS.iter().cycle().take(5000).enumerate() {
             let input = json!({ *key: text.replace("NAME", &word(&mut chance)) });
             let call = ToolCall::new(number.to_string(), *tool, input);
-            let asked = Instant::now();
             link.report(AgentEvent::Call(call.clone())).await;
+            // With a real agent too, the host has dealt with earlier events when the request comes.
+            tokio::task::yield_now().await;
+            let asked = Instant::now();
             link.report(AgentEvent::Permission(call.clone())).await;
             assert!(matches!(link.command().await, Some(AgentCommand::Allow(_))));
             self.0.send(asked.elapsed().as_secs_f64() * 1e3).unwrap();

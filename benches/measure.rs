@@ -46,10 +46,13 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     quantile(0.5, samples)
 }
 
-/// The medians of two measurements that take turns, so that the machine's moods hit both alike.
-pub fn by_turns(rounds: usize, mut measure: impl FnMut(usize) -> f64) -> [f64; 2] {
-    let pairs: Vec<[f64; 2]> = (0..rounds).map(|_| [0, 1].map(&mut measure)).collect();
-    [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])))
+/// The medians of measurements that take turns, so that the machine's moods hit all alike.
+pub fn by_turns<const SIDES: usize>(
+    rounds: usize,
+    mut measure: impl FnMut(usize) -> f64,
+) -> [f64; SIDES] {
+    let all: Vec<[f64; SIDES]> = (0..rounds).map(|_| std::array::from_fn(&mut measure)).collect();
+    std::array::from_fn(|side| median(all.iter().map(|round| round[side])))
 }
 
 /// A word that is unlike any other.
