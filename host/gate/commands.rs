@@ -168,7 +168,10 @@ impl Judge<'_> {
             }
             let path = tidy(&cwd.join(word));
             let home = self.home_matching(&path);
-            for path in meanings(cwd, word.as_ref()).into_iter().chain(home).chain([path]) {
+            let mut paths = meanings(cwd, word.as_ref());
+            paths.extend(home.into_iter().chain([path]));
+            paths.dedup();
+            for path in paths {
                 verdict = verdict.and(self.gate.path(&path, access, Verdict::AUTO));
             }
         }

@@ -52,7 +52,7 @@ impl Places {
         let in_home = path.parent() == self.user_home.as_deref();
         let is_startup_file = in_home && STARTUP_FILES.split(' ').any(|name| path.ends_with(name));
         match is_startup_file
-            || HOOKS_AND_SETTINGS.split(' ').any(|name| text.contains(&format!("/{name}/")))
+            || text.match_indices('/').any(|(at, _)| opens_with_setting(&text[at + 1..]))
         {
             true => Verdict::confirm(format!(
                 "it changes hooks or agent settings ({})",
@@ -63,10 +63,18 @@ impl Places {
     }
 }
 
+fn opens_with_setting(path: &str) -> bool {
+    HOOKS_AND_SETTINGS
+        .iter()
+        .any(|name| path.strip_prefix(name).is_some_and(|rest| rest.starts_with('/')))
+}
+
 /// Some programs resolve `..` before they follow links and some after, so a path has two meanings.
 pub fn meanings(cwd: &Path, written: &Path) -> Vec<PathBuf> {
     let path = cwd.join(written);
-    let mut both = vec![real(&path), real(&tidy(&path))];
+    let steps_up = path.components().any(|part| part == Component::ParentDir);
+    let mut both = vec![real(&path)];
+    both.extend(steps_up.then(|| real(&tidy(&path))));
     both.dedup();
     both
 }
@@ -121,7 +129,21 @@ pub fn glob_root(glob: &str) -> String {
     fixed.into()
 }
 
-const HOOKS_AND_SETTINGS: &str = ".git/hooks .git/config .husky .githooks .pre-commit-config.yaml \
-    lefthook.yml .claude .claude.json .mcp.json .codex .gemini .opencode opencode.json .cursor/mcp.json";
+const HOOKS_AND_SETTINGS: &[&str] = &[
+    ".git/hooks",
+    ".git/config",
+    ".husky",
+    ".githooks",
+    ".pre-commit-config.yaml",
+    "lefthook.yml",
+    ".claude",
+    ".claude.json",
+    ".mcp.json",
+    ".codex",
+    ".gemini",
+    ".opencode",
+    "opencode.json",
+    ".cursor/mcp.json",
+];
 const STARTUP_FILES: &str = ".bashrc .bash_profile .profile .zshrc .zshenv .zprofile .gitconfig";
 const MOST_LINKS: u32 = 40;
