@@ -109,10 +109,10 @@ fn a_memory_in_another_encoding_is_refused_before_it_can_be_spoiled() {
 #[test]
 fn a_tilde_that_no_shell_expanded_is_still_the_users_home() {
     let world = World::faked(quick(1));
-    world.write("../user/work/file", "");
+    world.write("../user/code/file", "");
     std::os::unix::fs::symlink(&world.home, world.root.join("user/host")).unwrap();
-    world.run(&["--home=~/host", "--dir=~/work", "--plugins=~/work"]).ends("completed");
-    assert_eq!(world.events("classified")[0]["dir"], json!(world.root.join("user/work")));
+    world.run(&["--home=~/host", "--dir=~/code", "--plugins=~/code"]).ends("completed");
+    assert_eq!(world.events("classified")[0]["dir"], json!(world.root.join("user/code")));
     assert!(!world.has("~"));
 }
 
