@@ -119,10 +119,14 @@ fn key(engine: &Engine, digest: &str) -> String {
     format!("{}-{:016x}", digest.trim_start_matches("sha256:"), settings.finish())
 }
 
-/// The checksum comes last, where the loader does not mind it. It covers the key too, so that one
-/// plugin's entry cannot stand in for another's.
+/// It covers the key too, so that one plugin's entry cannot stand in for another's.
+fn checksum_for(key: &str) -> crc32fast::Hasher {
+    crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()))
+}
+
+/// The checksum comes last, where the loader does not mind it.
 fn with_checksum(key: &str, code: &[u8]) -> Vec<u8> {
-    let mut checksum = crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()));
+    let mut checksum = checksum_for(key);
     checksum.update(code);
     [code, &checksum.finalize().to_le_bytes()].concat()
 }
@@ -131,7 +135,7 @@ fn with_checksum(key: &str, code: &[u8]) -> Vec<u8> {
 fn is_whole(path: &Path, key: &str) -> Option<bool> {
     let file = File::open(path).ok()?;
     let length = file.metadata().ok().filter(is_private)?.len().checked_sub(4)?;
-    let mut checksum = crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()));
+    let mut checksum = checksum_for(key);
     let (mut code, mut chunk, mut recorded) = ((&file).take(length), [0; 32 << 10], [0; 4]);
     while let read @ 1.. = code.read(&mut chunk).ok()? {
         checksum.update(&chunk[..read]);

@@ -123,11 +123,11 @@ impl Attempt<'_> {
     }
 
     pub(super) async fn wait_for_folder(&self) -> Result<()> {
-        let mut last = None;
-        while let Some(other) =
-            self.reservation.as_ref().map(|it| self.host.ledger.occupant(it)).transpose()?.flatten()
-        {
-            if last.replace(other.clone()).is_none() {
+        let Some(reservation) = &self.reservation else { return Ok(()) };
+        let mut has_told = false;
+        while let Some(other) = self.host.ledger.occupant(reservation)? {
+            if !has_told {
+                has_told = true;
                 let note = format!(
                     "waiting for task {other}, which works in the same folder; --worktree avoids that"
                 );
