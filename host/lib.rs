@@ -20,50 +20,41 @@
 
 #![warn(missing_docs)]
 
-mod adapter;
-mod agent;
-mod approver;
 mod author;
 mod cli;
-mod clock;
 mod config;
 mod delivery;
-mod error;
-mod event;
 mod gate;
-mod grant;
-mod home;
-mod json;
+mod launch;
 mod memory;
+mod model;
 mod orchestrator;
-mod pattern;
 mod plugin;
-mod process;
 mod replay;
-mod router;
+mod routing;
 mod runner;
 mod server;
 mod store;
 mod supervisor;
-mod task;
-mod text;
-mod web;
+mod util;
 
 pub use async_trait::async_trait;
 
-pub use self::adapter::{Channel, Memory};
-pub use self::agent::{AgentCommand, AgentEvent, ToolCall};
-pub use self::approver::{Answer, Approver, Question};
 #[doc(hidden)]
 pub use self::cli::main as binary_main;
 pub use self::config::Steer;
-pub use self::error::Error;
-pub use self::event::{Event, Progress};
+pub use self::model::adapter::{Channel, Memory};
+pub use self::model::agent::{AgentCommand, AgentEvent, ToolCall};
+pub use self::model::approver::{Answer, Approver, Question};
+pub use self::model::event::{Event, Progress};
+pub use self::model::pattern::{
+    Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher,
+};
+pub use self::model::task::{Intervention, Outcome, Status, Task};
 pub use self::orchestrator::{Builder, Control, Orchestrator, Preview};
-pub use self::pattern::{Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher};
-pub use self::router::Route;
-pub use self::runner::{Abilities, Link, RunSpec, Runner};
-pub use self::task::{Intervention, Outcome, Status, Task};
+pub use self::routing::Route;
+pub use self::runner::{Abilities, Link, RunSpec, Runner, Session};
+pub use self::util::error::Error;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! `plugin build`: each language's toolchain, at versions that the folder pins.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::toolchain::{printed, run};
 use super::{JsBackend, Language, Project};
 
 /// Returns the component's path. The toolchain's own output goes to stderr.
@@ -130,26 +131,6 @@ fn when_changed(
         std::fs::write(stamp, wanted)?;
     }
     Ok(())
-}
-
-/// `cure` says what to install if the program is missing.
-pub(super) fn run(command: &mut Command, project: &Project, cure: &str) -> Result<()> {
-    printed(command.stdout(std::io::stderr()), project, cure).map(drop)
-}
-
-fn printed(command: &mut Command, project: &Project, cure: &str) -> Result<String> {
-    let name = Path::new(command.get_program())
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
-    match command.current_dir(&project.dir).stdin(Stdio::null()).stderr(Stdio::inherit()).output() {
-        Err(error) => bail!("cannot start `{name}`: {error}. {cure}"),
-        Ok(output) if !output.status.success() => {
-            bail!("`{name}` failed ({}); its messages are above", output.status)
-        }
-        Ok(output) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-    }
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -13,7 +13,7 @@ use wit_bindgen_core::wit_parser::Resolve;
 use wit_component::ComponentEncoder;
 
 use super::Project;
-use super::build::run;
+use super::toolchain::run;
 
 const CURE: &str = "C needs clang, lld and wasi-libc. On Debian: apt install clang lld wasi-libc \
     libclang-rt-dev-wasm32. Elsewhere, unpack wasi-sdk and set WASI_SDK_PATH";

@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Project, read_toml};
-use crate::agent::ToolCall;
 use crate::config::Config;
-use crate::error::{AtPath, Error, Result};
-use crate::event::Event;
-use crate::home::Home;
+use crate::config::Home;
+use crate::model::agent::ToolCall;
+use crate::model::event::Event;
+use crate::model::pattern::{Brief, MemoryHit};
 use crate::orchestrator::{Orchestrator, Subject, Watch, brief};
-use crate::pattern::{Brief, MemoryHit};
 use crate::plugin::Plugin;
 use crate::store::Store;
+use crate::util::error::{AtPath, Error, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,15 +2,15 @@
 
 use serde::Serialize;
 
-use crate::agent::AgentEvent;
 use crate::config::Config;
-use crate::error::Result;
 use crate::memory::{Listing, TaskRecord};
+use crate::model::agent::AgentEvent;
+use crate::model::pattern::{Advice, Brief};
 use crate::orchestrator::{Orchestrator, Subject, Watch, brief};
-use crate::pattern::{Advice, Brief};
 use crate::plugin::Plugin;
 use crate::store::agent_events;
-use crate::text::one_line;
+use crate::util::error::Result;
+use crate::util::text::one_line;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -11,7 +11,7 @@ use reqwest::Url;
 use reqwest::redirect::Policy;
 
 use crate::plugin::digest;
-use crate::web;
+use crate::util::web;
 
 pub struct Download {
     pub wasm: Vec<u8>,

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::clock::spoken;
 use crate::orchestrator::brief;
 use crate::plugin::Plugin;
+use crate::util::clock::spoken;
 
 /// No honest pattern is right for most of these.
 const UNRELATED_TASKS: [&str; 10] = [

@@ -7,6 +7,7 @@ mod compare;
 mod fetch;
 mod lint;
 mod scaffold;
+mod toolchain;
 
 use std::path::{Path, PathBuf};
 
@@ -18,8 +19,8 @@ pub use self::compare::{Comparison, compare};
 pub use self::fetch::{Download, fetch};
 pub use self::lint::{lint, time_classify};
 pub use self::scaffold::scaffold;
-use crate::error::{Error, Result};
-use crate::text::without_bom;
+use crate::util::error::{Error, Result};
+use crate::util::text::without_bom;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

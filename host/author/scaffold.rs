@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use super::{Kind, Language};
-use crate::error::{AtPath, Error, Result};
 use crate::plugin::check_name;
+use crate::util::error::{AtPath, Error, Result};
 
 type Files = &'static [(&'static str, &'static str)];
 

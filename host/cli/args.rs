@@ -6,9 +6,10 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
+use super::amount::dollars;
 use super::plugin::args::Plugin;
-use crate::clock::parse_duration;
 use crate::config::Steer;
+use crate::util::clock::parse_duration;
 
 /// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
 #[derive(Parser)]
@@ -267,12 +268,6 @@ pub enum Memory {
         /// The task's id, or the start of it
         task: String,
     },
-}
-
-pub fn dollars(text: &str) -> Result<f64, String> {
-    let amount =
-        text.trim_start_matches('$').parse().ok().filter(|usd| crate::task::is_amount(*usd));
-    amount.ok_or_else(|| "give an amount above 0, such as 2.50".into())
 }
 
 fn steer() -> impl TypedValueParser<Value = Steer> {

@@ -12,15 +12,15 @@ use sse_stream::SseByteStream;
 use super::args::{Client as Command, Connection};
 use super::output::{Output, log};
 use super::{exit_code, history};
-use crate::clock::written;
 use crate::config::TOKEN_VARIABLE;
-use crate::error::{Error, Result};
-use crate::event::Event;
-use crate::json::merge;
+use crate::model::event::Event;
+use crate::model::task::{Status, Task};
 use crate::orchestrator::Orchestrator;
-use crate::task::{Status, Task};
-use crate::text::{dollars, one_line};
-use crate::web;
+use crate::util::clock::written;
+use crate::util::error::{Error, Result};
+use crate::util::json::merge;
+use crate::util::text::{dollars, one_line};
+use crate::util::web;
 
 struct Client {
     url: Url,

@@ -7,8 +7,8 @@ use super::output::{Output, Style, log, log_styled};
 use super::run::{describe, run_until_signal};
 use super::scripted::Scripted;
 use super::{builder, exit_code};
-use crate::error::{AtPath, Result};
-use crate::task::{Status, Task};
+use crate::model::task::{Status, Task};
+use crate::util::error::{AtPath, Result};
 
 const CALC: &str = "add() { echo $(($1 - $2)); }\ndouble() { echo $(($1 * 3)); }\n";
 const TASKS: [(&str, &str); 2] = [

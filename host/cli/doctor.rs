@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::FAILED;
 use super::output::{Output, table};
-use crate::error::Result;
 use crate::orchestrator::Orchestrator;
 use crate::plugin::{PluginStatus, View};
-use crate::text::shell_path;
+use crate::util::error::Result;
+use crate::util::text::shell_path;
 
 pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
     let (mut problems, mut notes, home, command) =

@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::live::describe;
 use super::output::{Output, count, log, table};
-use crate::agent::AgentEvent;
-use crate::clock::spoken;
-use crate::error::{Error, Result};
 use crate::memory::{Listing, TaskRecord};
+use crate::model::agent::AgentEvent;
 use crate::orchestrator::Orchestrator;
 use crate::store::agent_events;
-use crate::text::{dollars, one_line, short_id};
+use crate::util::clock::spoken;
+use crate::util::error::{Error, Result};
+use crate::util::text::{dollars, one_line, short_id};
 
 pub fn list(
     host: &Orchestrator,

@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::output::{Style, count, log_styled};
-use crate::agent::AgentEvent;
-use crate::clock::spoken;
-use crate::event::{Event, Progress};
-use crate::text::one_line;
+use crate::model::agent::AgentEvent;
+use crate::model::event::{Event, Progress};
+use crate::util::clock::spoken;
+use crate::util::text::one_line;
 
 pub struct LiveView {
     verbose: bool,

@@ -5,10 +5,10 @@ use serde_json::json;
 use super::args::Memory;
 use super::output::{Output, count, table};
 use super::{FLUSH_TIME, history};
-use crate::error::{Error, Result};
 use crate::memory::{PatternStats, Query};
 use crate::orchestrator::{Orchestrator, brief};
 use crate::store::run_log_path;
+use crate::util::error::{Error, Result};
 
 pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Result<u8> {
     let config = host.config()?;
@@ -91,7 +91,7 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
 
 fn row(it: &PatternStats) -> Vec<String> {
     vec![
-        crate::text::one_line(&it.pattern, 40),
+        crate::util::text::one_line(&it.pattern, 40),
         it.runs.to_string(),
         format!("{:.0}%", it.success_rate * 100.0),
         format!("${:.2}", it.cost_usd),

@@ -1,5 +1,6 @@
 //! The `hermes-host` binary. Results go to stdout, progress and errors to stderr.
 
+mod amount;
 mod args;
 mod client;
 mod demo;
@@ -24,10 +25,10 @@ use clap::FromArgMatches;
 use self::args::{Cli, Command, Global};
 use self::live::LiveView;
 use self::output::Output;
-use crate::error::{Error, Result};
+use crate::model::task::Status;
 use crate::orchestrator::{Builder, Orchestrator};
 use crate::plugin::{Compiler, compile_if_asked};
-use crate::task::Status;
+use crate::util::error::{Error, Result};
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;

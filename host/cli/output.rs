@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
-use crate::text::{printable, printable_json};
+use crate::util::text::{printable, printable_json};
 
 #[derive(Clone, Copy)]
 pub struct Output {

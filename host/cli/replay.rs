@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::output::{Output, count, log, stream};
 use super::{USAGE, history};
-use crate::error::Result;
 use crate::orchestrator::Orchestrator;
 use crate::store::run_log_path;
-use crate::text::{printable, printable_json};
+use crate::util::error::Result;
+use crate::util::text::{printable, printable_json};
 
 /// A file that cannot be read does not keep the others from being replayed.
 pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<u8> {

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use super::output::{Output, stream};
 use super::run::task_text;
-use crate::error::{Error, Result};
+use crate::model::task::{LONGEST_TASK, too_long};
 use crate::orchestrator::{Orchestrator, brief};
-use crate::router::{Route, UNKNOWN};
-use crate::task::{LONGEST_TASK, too_long};
-use crate::text::without_bom;
+use crate::routing::{Route, UNKNOWN};
+use crate::util::error::{Error, Result};
+use crate::util::text::without_bom;
 
 pub async fn route(
     host: &Orchestrator,

@@ -10,12 +10,12 @@ use super::args::{AgentArgs, Run, TaskArgs};
 use super::exit_code;
 use super::output::{Output, count, log};
 use super::terminal::Terminal;
-use crate::clock::spoken;
-use crate::error::{Error, Result};
-use crate::home::expand_tilde;
+use crate::model::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
 use crate::orchestrator::{Builder, Control, Orchestrator, Preview};
-use crate::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
-use crate::text::without_bom;
+use crate::util::clock::spoken;
+use crate::util::error::{Error, Result};
+use crate::util::files::expand_tilde;
+use crate::util::text::without_bom;
 
 pub async fn run(run: Run, builder: Builder, output: Output) -> Result<u8> {
     let task = run.task.into_task()?;
@@ -134,7 +134,7 @@ pub fn describe(outcome: &Outcome) -> String {
         outcome.summary.trim_end(),
         outcome.status,
         outcome.pattern,
-        crate::text::dollars(outcome.cost_usd),
+        crate::util::text::dollars(outcome.cost_usd),
         spoken(Duration::from_millis(outcome.duration_ms)),
         count(outcome.interventions.len(), "intervention"),
         outcome.task_id,

@@ -5,7 +5,7 @@ use std::fs;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::agent::{AgentCommand, AgentEvent, ToolCall};
+use crate::model::agent::{AgentCommand, AgentEvent, ToolCall};
 use crate::runner::{Link, RunSpec, Runner};
 
 pub struct Scripted;

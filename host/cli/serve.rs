@@ -4,9 +4,9 @@ use super::args::Serve;
 use super::output::{Output, log};
 use super::run::stop_signal;
 use crate::config::ServeConfig;
-use crate::error::Result;
 use crate::orchestrator::Builder;
 use crate::server::Server;
+use crate::util::error::Result;
 
 pub async fn serve(serve: Serve, builder: Builder) -> Result<u8> {
     let stop = stop_signal();

@@ -7,7 +7,7 @@ use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::{Mutex, mpsc};
 
 use super::output::{Style, log_styled};
-use crate::approver::{Answer, Approver, Question};
+use crate::model::approver::{Answer, Approver, Question};
 
 pub struct Terminal {
     /// Typed lines, read from the first question on. Holding the lock keeps questions apart.

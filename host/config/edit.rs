@@ -2,9 +2,9 @@
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Config, GrantRecord, config_error, read_text};
-use crate::error::{AtPath, Result};
-use crate::home::{Home, write_atomically};
+use super::{Config, GrantRecord, Home, config_error, read_text};
+use crate::util::error::{AtPath, Result};
+use crate::util::files::write_atomically;
 
 pub fn remove_grant(home: &Home, name: &str) -> Result<()> {
     if Config::load(home)?.plugin(name).grant().is_none() {

@@ -2,6 +2,7 @@
 
 mod edit;
 mod gate;
+mod home;
 mod plugin;
 mod runner;
 
@@ -13,13 +14,14 @@ use serde::Deserialize;
 
 pub use self::edit::{remove_grant, write_grant};
 pub use self::gate::{GateConfig, Rule, Tier};
+pub use self::home::Home;
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::runner::Profile;
-use crate::clock::deserialize_duration;
-use crate::error::{Error, Result};
-use crate::home::{Home, expand_tilde, read_or_empty};
-use crate::task::is_amount;
-use crate::text::{suggestion, without_bom};
+use crate::model::task::is_amount;
+use crate::util::clock::deserialize_duration;
+use crate::util::error::{Error, Result};
+use crate::util::files::{expand_tilde, read_or_empty};
+use crate::util::text::{suggestion, without_bom};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::agent::is_tool_name;
-use crate::clock::{deserialize_duration, deserialize_optional_duration};
-use crate::task::is_amount;
+use crate::model::agent::is_tool_name;
+use crate::model::task::is_amount;
+use crate::util::clock::{deserialize_duration, deserialize_optional_duration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -129,7 +129,7 @@ pub fn origin(text: &str) -> Result<String, String> {
     let refusal = || {
         format!(
             "\"{}\" is not an origin. Write it like https://api.example.org, with no path",
-            crate::text::one_line(text, 100)
+            crate::util::text::one_line(text, 100)
         )
     };
     Ok(url.ok_or_else(refusal)?.origin().ascii_serialization())

@@ -7,10 +7,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::status::status_line;
-use super::{Backoff, Links};
-use crate::error::{AtPath, Result};
-use crate::event::Event;
+use super::{AdapterContext, Backoff};
 use crate::memory::Cursor;
+use crate::model::event::Event;
+use crate::util::error::{AtPath, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -25,7 +25,7 @@ impl Role {
 }
 
 pub struct Courier {
-    links: Arc<Links>,
+    context: Arc<AdapterContext>,
     pub name: String,
     role: Role,
     /// Keeps a flush and the worker from delivering at once.
@@ -34,16 +34,16 @@ pub struct Courier {
 
 impl Courier {
     /// A new memory starts with the whole past; a new channel starts now.
-    pub fn new(links: Arc<Links>, name: String, role: Role) -> Result<Self> {
-        if role == Role::Channel && links.store.mark(&name, role.config_key())?.is_none() {
-            let end = links.memory.journal.end().at(&links.home.memory())?;
-            links.store.set_mark(&name, role.config_key(), &end.0)?;
+    pub fn new(context: Arc<AdapterContext>, name: String, role: Role) -> Result<Self> {
+        if role == Role::Channel && context.store.mark(&name, role.config_key())?.is_none() {
+            let end = context.memory.journal.end().at(&context.home.memory())?;
+            context.store.set_mark(&name, role.config_key(), &end.0)?;
         }
-        Ok(Self { links, name, role, turn: Default::default() })
+        Ok(Self { context, name, role, turn: Default::default() })
     }
 
     pub async fn run(&self) {
-        let (mut changes, mut backoff) = (self.links.memory.changes(), Backoff::default());
+        let (mut changes, mut backoff) = (self.context.memory.changes(), Backoff::default());
         loop {
             changes.mark_unchanged();
             let result = self.deliver().await;
@@ -51,7 +51,7 @@ impl Courier {
                 // Other processes append too, and may leave before they have delivered.
                 _ = tokio::time::timeout(LOOK_EVERY, changes.changed()).await;
             }
-            backoff.after(&self.links, &self.name, result).await;
+            backoff.after(&self.context, &self.name, result).await;
         }
     }
 
@@ -62,8 +62,8 @@ impl Courier {
     /// Delivers until nothing is left, or something fails.
     pub async fn deliver(&self) -> Result<(), String> {
         let _turn = self.turn.lock().await;
-        let (links, key) = (&self.links, self.role.config_key());
-        let _only_courier = links
+        let (context, key) = (&self.context, self.role.config_key());
+        let _only_courier = context
             .home
             .wait_for_lock(&format!("{}.{key}", self.name))
             .await
@@ -72,9 +72,9 @@ impl Courier {
         for (event, cursor) in self.waiting().map_err(|error| error.to_string())? {
             let adapter = match &adapter {
                 Some(adapter) => adapter,
-                None => adapter.insert(links.open(&self.name).await?),
+                None => adapter.insert(context.open(&self.name).await?),
             };
-            let event = links.completed(event);
+            let event = context.completed(event);
             match (self.role, &adapter.memory, &adapter.channel) {
                 (Role::Memory, Some(memory), _) => memory.remember(&event).await?,
                 (Role::Channel, _, Some(channel)) => {
@@ -82,15 +82,19 @@ impl Courier {
                 }
                 _ => return Err(format!("it is not the kind of plugin that `{key}` takes")),
             }
-            links.store.set_mark(&self.name, key, &cursor.0).map_err(|error| error.to_string())?;
+            context
+                .store
+                .set_mark(&self.name, key, &cursor.0)
+                .map_err(|error| error.to_string())?;
         }
         Ok(())
     }
 
     fn waiting(&self) -> Result<impl Iterator<Item = (Event, Cursor)> + use<>> {
-        let (links, role) = (&self.links, self.role);
-        let cursor = Cursor(links.store.mark(&self.name, role.config_key())?.unwrap_or_default());
-        let (is_in_place, events) = links.memory.journal.after(&cursor).at(&links.home.memory())?;
+        let (context, role) = (&self.context, self.role);
+        let cursor = Cursor(context.store.mark(&self.name, role.config_key())?.unwrap_or_default());
+        let (is_in_place, events) =
+            context.memory.journal.after(&cursor).at(&context.home.memory())?;
         // After the file was replaced a memory may get duplicates, but a chat is not flooded.
         let since = cursor
             .time()
@@ -103,7 +107,7 @@ impl Courier {
     }
 }
 
-impl Links {
+impl AdapterContext {
     /// The event as a plugin gets it: with its id and its task's facts, and with no secret.
     pub(super) fn completed(&self, mut event: Event) -> Event {
         if !event.payload.contains_key("eventId") {
@@ -116,7 +120,7 @@ impl Links {
                 event.payload.entry(key).or_insert(value.into());
             }
         }
-        self.memory.redactor.event(&mut event);
+        self.memory.redactor.payload(&mut event.payload);
         event
     }
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
-use super::{Backoff, Links};
-use crate::event::Event;
-use crate::text::clip;
+use super::{AdapterContext, Backoff};
+use crate::model::event::Event;
+use crate::util::text::clip;
 
 pub struct Firehose {
-    links: Arc<Links>,
+    context: Arc<AdapterContext>,
     name: String,
     queue: Mutex<Queue>,
     /// The batch that is being delivered, until it has been.
@@ -26,13 +26,13 @@ struct Queue {
 }
 
 impl Firehose {
-    pub fn new(links: Arc<Links>, name: String) -> Self {
-        Self { links, name, queue: Mutex::default(), batch: Default::default() }
+    pub fn new(context: Arc<AdapterContext>, name: String) -> Self {
+        Self { context, name, queue: Mutex::default(), batch: Default::default() }
     }
 
     pub fn push(&self, mut event: Event) {
         // Before the cut, which could leave half a key that no longer looks like one.
-        self.links.memory.redactor.event(&mut event);
+        self.context.memory.redactor.payload(&mut event.payload);
         event.payload.values_mut().for_each(shorten);
         let mut queue = self.queue();
         if queue.events.len() == LONGEST_QUEUE {
@@ -46,7 +46,7 @@ impl Firehose {
         let mut backoff = Backoff::default();
         loop {
             tokio::time::sleep(BATCH_EVERY).await;
-            backoff.after(&self.links, &self.name, self.send().await.map(drop)).await;
+            backoff.after(&self.context, &self.name, self.send().await.map(drop)).await;
         }
     }
 
@@ -69,7 +69,7 @@ impl Firehose {
         if batch.is_empty() {
             return Ok(false);
         }
-        let channel = self.links.open(&self.name).await?.channel.ok_or("it is not a channel")?;
+        let channel = self.context.open(&self.name).await?.channel.ok_or("it is not a channel")?;
         channel.firehose(&batch).await?;
         batch.clear();
         Ok(true)

@@ -18,20 +18,20 @@ use self::courier::{Courier, Role};
 use self::firehose::Firehose;
 use self::questions::ChannelApprover;
 pub use self::status::{describe, status_line};
-use crate::adapter::Adapter;
-use crate::approver::Approver;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::event::{Event, Observer, Progress};
-use crate::home::Home;
+use crate::config::Home;
 use crate::memory::FileMemory;
-use crate::pattern::{Brief, MemoryHit};
+use crate::model::adapter::Adapter;
+use crate::model::approver::Approver;
+use crate::model::event::{Event, Observer, Progress};
+use crate::model::pattern::{Brief, MemoryHit};
 use crate::plugin::Registry;
 use crate::store::Store;
-use crate::text::{clip, one_line, printable};
+use crate::util::error::{Error, Result};
+use crate::util::text::{clip, one_line, printable};
 
 /// All that it takes to reach an adapter by its name.
-pub struct Links {
+pub struct AdapterContext {
     pub home: Home,
     pub registry: Arc<Registry>,
     pub memory: FileMemory,
@@ -42,7 +42,7 @@ pub struct Links {
 }
 
 pub struct Delivery {
-    links: Arc<Links>,
+    context: Arc<AdapterContext>,
     workers: Mutex<HashMap<(String, Role), Worker>>,
 }
 
@@ -61,8 +61,8 @@ pub struct Health {
 }
 
 impl Delivery {
-    pub fn new(links: Links) -> Self {
-        Self { links: Arc::new(links), workers: Mutex::default() }
+    pub fn new(context: AdapterContext) -> Self {
+        Self { context: Arc::new(context), workers: Mutex::default() }
     }
 
     /// Starts delivering to the adapters that the config names, and stops for all others.
@@ -74,9 +74,9 @@ impl Delivery {
             if workers.contains_key(&key) {
                 continue;
             }
-            let courier = Arc::new(Courier::new(self.links.clone(), key.0.clone(), key.1)?);
+            let courier = Arc::new(Courier::new(self.context.clone(), key.0.clone(), key.1)?);
             let firehose = (key.1 == Role::Channel)
-                .then(|| Arc::new(Firehose::new(self.links.clone(), key.0.clone())));
+                .then(|| Arc::new(Firehose::new(self.context.clone(), key.0.clone())));
             let (own_courier, own_firehose) = (courier.clone(), firehose.clone());
             let task = tokio::spawn(async move {
                 tokio::join!(own_courier.run(), join_all(own_firehose.iter().map(|it| it.run())));
@@ -91,9 +91,9 @@ impl Delivery {
         for (name, role) in self
             .in_use(config)
             .into_iter()
-            .filter(|(name, _)| !self.links.native.contains_key(name))
+            .filter(|(name, _)| !self.context.native.contains_key(name))
         {
-            let problem = match self.links.registry.find(&name, config).await {
+            let problem = match self.context.registry.find(&name, config).await {
                 Ok(plugin) if plugin.kind() == "pattern" => format!("{name} is a pattern"),
                 Ok(_) => continue,
                 Err(error) => error.to_string(),
@@ -121,7 +121,7 @@ impl Delivery {
         let all = workers.iter().map(|(courier, firehose)| async move {
             let (delivered, _) =
                 tokio::join!(courier.deliver(), join_all(firehose.iter().map(|it| it.drain())));
-            delivered.map_err(|problem| self.links.failed(&courier.name, &problem))
+            delivered.map_err(|problem| self.context.failed(&courier.name, &problem))
         });
         _ = tokio::time::timeout(limit, join_all(all)).await;
     }
@@ -139,19 +139,22 @@ impl Delivery {
         else {
             return Vec::new();
         };
-        let task = Brief { text: self.links.memory.redactor.text(&task.text), ..task.clone() };
+        let task = Brief { text: self.context.memory.redactor.text(&task.text), ..task.clone() };
         let ask = async {
-            let memory = self.links.open(&name).await?.memory.ok_or("it is not a memory plugin")?;
-            let hits =
-                crate::clock::within(RECALL_TIME, memory.retrieve(pattern, &task, limit as u32))
-                    .await;
+            let memory =
+                self.context.open(&name).await?.memory.ok_or("it is not a memory plugin")?;
+            let hits = crate::util::clock::within(
+                RECALL_TIME,
+                memory.retrieve(pattern, &task, limit as u32),
+            )
+            .await;
             hits.unwrap_or_else(|| {
-                Err(format!("it did not answer within {}", crate::clock::spoken(RECALL_TIME)))
+                Err(format!("it did not answer within {}", crate::util::clock::spoken(RECALL_TIME)))
             })
         };
         let mut hits = ask.await.unwrap_or_else(|problem| {
-            let problem = self.links.failed(&name, &problem);
-            (self.links.observer)(Progress::Warning(&format!(
+            let problem = self.context.failed(&name, &problem);
+            (self.context.observer)(Progress::Warning(&format!(
                 "recalling from the file instead of {name}: {problem}"
             )));
             Vec::new()
@@ -171,7 +174,7 @@ impl Delivery {
         let approving = config.channels.iter().filter(|name| config.plugin(name).approves);
         approving
             .map(|name| {
-                Arc::new(ChannelApprover { links: self.links.clone(), name: name.clone() }) as _
+                Arc::new(ChannelApprover { context: self.context.clone(), name: name.clone() }) as _
             })
             .collect()
     }
@@ -182,13 +185,14 @@ impl Delivery {
         else {
             return Ok(None);
         };
-        let backlog = Courier::new(self.links.clone(), name.into(), role)?.backlog()?;
-        Ok(Some(Health { backlog, last_error: self.links.store.mark(name, LAST_ERROR)? }))
+        let backlog = Courier::new(self.context.clone(), name.into(), role)?.backlog()?;
+        Ok(Some(Health { backlog, last_error: self.context.store.mark(name, LAST_ERROR)? }))
     }
 
     /// One real call, to prove the settings.
     pub async fn ping(&self, name: &str) -> Result<(), String> {
-        let (adapter, line) = (self.links.open(name).await?, "hermes-host can reach this channel.");
+        let (adapter, line) =
+            (self.context.open(name).await?, "hermes-host can reach this channel.");
         let result = match (adapter.channel, adapter.memory) {
             (Some(channel), _) => {
                 channel.status(&Event::new("ping", "ping", serde_json::json!({})), line).await
@@ -198,13 +202,14 @@ impl Delivery {
             }
             _ => Ok(()),
         };
-        result.map_err(|problem| self.links.failed(name, &problem))
+        result.map_err(|problem| self.context.failed(name, &problem))
     }
 
     fn in_use(&self, config: &Config) -> Vec<(String, Role)> {
         let role =
             |adapter: &Adapter| if adapter.memory.is_some() { Role::Memory } else { Role::Channel };
-        let native = self.links.native.iter().map(|(name, adapter)| (name.clone(), role(adapter)));
+        let native =
+            self.context.native.iter().map(|(name, adapter)| (name.clone(), role(adapter)));
         let memory = (config.memory != "file").then(|| (config.memory.clone(), Role::Memory));
         native
             .chain(memory)
@@ -217,7 +222,7 @@ impl Delivery {
     }
 }
 
-impl Links {
+impl AdapterContext {
     /// The adapter as its file and its grant are now.
     async fn open(&self, name: &str) -> Result<Adapter, String> {
         if let Some(adapter) = self.native.get(name) {
@@ -237,7 +242,7 @@ impl Links {
         _ = self.store.set_mark(
             name,
             LAST_ERROR,
-            &format!("{}: {problem}", crate::event::now_rfc3339()),
+            &format!("{}: {problem}", crate::model::event::now_rfc3339()),
         );
         problem
     }
@@ -250,11 +255,11 @@ struct Backoff {
 }
 
 impl Backoff {
-    async fn after(&mut self, links: &Links, name: &str, result: Result<(), String>) {
+    async fn after(&mut self, context: &AdapterContext, name: &str, result: Result<(), String>) {
         let Err(problem) = result else { return self.failures = 0 };
-        let problem = links.failed(name, &problem);
+        let problem = context.failed(name, &problem);
         if self.failures == 0 {
-            (links.observer)(Progress::Warning(&format!(
+            (context.observer)(Progress::Warning(&format!(
                 "plugin {name} will be tried again: {problem}"
             )));
         }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Backoff, Links};
-use crate::approver::{Answer, Approver, Question};
+use super::{AdapterContext, Backoff};
+use crate::model::approver::{Answer, Approver, Question};
 
 pub struct ChannelApprover {
-    pub links: Arc<Links>,
+    pub context: Arc<AdapterContext>,
     pub name: String,
 }
 
@@ -27,17 +27,17 @@ impl Approver for ChannelApprover {
             };
             // A button press is kept for only a short while, so the pause stays short too.
             backoff.failures = backoff.failures.min(3);
-            backoff.after(&self.links, &self.name, result).await;
+            backoff.after(&self.context, &self.name, result).await;
         }
     }
 }
 
 impl ChannelApprover {
     async fn step(&self, question: &Question) -> anyhow::Result<Option<Answer>> {
-        let (Links { store, home, memory, .. }, name) = (&*self.links, &self.name);
+        let (AdapterContext { store, home, memory, .. }, name) = (&*self.context, &self.name);
         let known = store.answer(name, &question.id)?;
         let mailbox = self
-            .links
+            .context
             .open(name)
             .await
             .and_then(|it| it.mailbox.ok_or("it takes no answers".into()));

@@ -1,7 +1,7 @@
 //! The line that describes an event to an operator.
 
-use crate::event::Event;
-use crate::text::{dollars, one_line, short_id};
+use crate::model::event::Event;
+use crate::util::text::{dollars, one_line, short_id};
 
 /// One line on an event that an operator would want to hear of; `None` for any other.
 pub fn status_line(event: &Event) -> Option<String> {

@@ -9,6 +9,7 @@ use super::git::Git;
 use super::paths::{Access, meanings, tidy};
 use super::shell::{self, Context, Simple, UNKNOWN};
 use super::{Gate, Verdict, programs};
+use crate::util::text::base_name;
 
 pub fn judge(gate: &Gate, cwd: &Path, script: &str) -> Verdict {
     let text = |path: &PathBuf| path.to_string_lossy().into_owned();
@@ -16,10 +17,6 @@ pub fn judge(gate: &Gate, cwd: &Path, script: &str) -> Verdict {
     variables.extend(gate.places.user_home.iter().map(|home| ("HOME".into(), text(home))));
     let mut judge = Judge { gate, git: Git::new(&gate.rules), depth: 0 };
     judge.script(script, Context { cwd: cwd.into(), variables })
-}
-
-pub fn base_name(program: &str) -> &str {
-    program.rsplit('/').next().unwrap_or(program)
 }
 
 struct Judge<'a> {

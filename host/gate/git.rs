@@ -8,7 +8,7 @@ use super::Verdict;
 use super::paths::tidy;
 use super::rules::Rules;
 use super::shell::UNKNOWN;
-use crate::text::shell_word;
+use crate::util::text::shell_word;
 
 pub struct Git<'a> {
     rules: &'a Rules,
@@ -71,7 +71,7 @@ impl<'a> Git<'a> {
                 let rest: Vec<String> = rest.into_iter().map(shell_word).collect();
                 return Err(format!(
                     "cd {} && {command} {}",
-                    crate::text::shell_path(&dir),
+                    crate::util::text::shell_path(&dir),
                     rest.join(" ")
                 ));
             }

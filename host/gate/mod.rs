@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 
 use self::paths::{Access, Places};
 use self::rules::Rules;
-use crate::agent::{ToolCall, mcp_server_of};
 use crate::config::{GateConfig, Tier};
-use crate::text::one_line;
+use crate::model::agent::{ToolCall, mcp_server_of};
+use crate::util::text::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {

@@ -59,7 +59,7 @@ impl Rules {
             let Subject::Command(globs) = subject else { return false };
             let Some((first, others)) = globs.split_first() else { return false };
             let mut arguments = arguments.iter();
-            (first.is_match(program) || first.is_match(super::commands::base_name(program)))
+            (first.is_match(program) || first.is_match(crate::util::text::base_name(program)))
                 && others.iter().all(|glob| match tier {
                     Tier::Auto => arguments.next().is_some_and(|word| glob.is_match(word)),
                     _ => arguments.any(|word| glob.is_match(word)),

@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::event::Event;
-use crate::task::{Intervention, Status};
+use crate::model::event::Event;
+use crate::model::task::{Intervention, Status};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -77,7 +77,7 @@ impl TaskRecord {
 
     /// A run that failed before it did anything, such as for want of a login, says nothing about
     /// its task.
-    pub(super) fn teaches_something(&self) -> bool {
+    pub(super) fn is_recallable(&self) -> bool {
         let did_something = self.cost_usd > 0.0 || self.intervention_count > 0;
         self.status.is_some_and(|status| status == Status::Completed || did_something)
     }

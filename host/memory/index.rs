@@ -12,9 +12,10 @@ use sha2::{Digest, Sha256};
 use super::TaskRecord;
 use super::journal::{ERASED, Journal, Line};
 use super::terms::terms;
-use crate::error::AtPath;
-use crate::home::{Home, private_file};
-use crate::json::from_column;
+use crate::config::Home;
+use crate::util::error::AtPath;
+use crate::util::files::private_file;
+use crate::util::json::from_column;
 
 pub struct Index {
     pub(super) db: Connection,
@@ -52,7 +53,7 @@ pub fn ask<T>(
     home: &Home,
     journal: &Journal,
     question: impl Fn(&Index) -> Result<T>,
-) -> crate::error::Result<T> {
+) -> crate::util::error::Result<T> {
     let attempt = |db: Result<Connection>| {
         let mut index = Index { db: db? };
         index.catch_up(journal)?;
@@ -74,14 +75,14 @@ pub fn ask<T>(
     attempt(Connection::open_in_memory()).map_err(std::io::Error::other).at(&home.memory())
 }
 
-pub fn delete(home: &Home) -> crate::error::Result<()> {
+pub fn delete(home: &Home) -> crate::util::error::Result<()> {
     let _lock = lock(home)?;
     std::fs::remove_file(home.index())
         .or_else(|error| if home.index().exists() { Err(error) } else { Ok(()) })
         .at(&home.index())
 }
 
-fn lock(home: &Home) -> crate::error::Result<File> {
+fn lock(home: &Home) -> crate::util::error::Result<File> {
     let file = home.lock_file("index")?;
     file.lock().at(&home.index())?;
     Ok(file)
@@ -123,7 +124,7 @@ impl Index {
         dir: &str,
         most: usize,
     ) -> Result<Vec<TaskRecord>> {
-        let filter = "WHERE job = ? AND ended >= ? AND teaches ORDER BY ended DESC LIMIT ?";
+        let filter = "WHERE job = ? AND ended >= ? AND is_recallable ORDER BY ended DESC LIMIT ?";
         self.select(filter, params![job(text, dir), time, limit(most)])
     }
 
@@ -216,7 +217,7 @@ impl Index {
             ended,
             task.cost_usd,
             job(&task.task_text, &task.dir),
-            task.teaches_something(),
+            task.is_recallable(),
             task.named,
             task.intervention_count,
             known(true) + known(false),
@@ -262,7 +263,7 @@ impl Batch {
         if event.kind == "forgotten" {
             self.0.remove(&event.task_id);
             // The row stays, under no name, so that its number and its words are never another's.
-            let hide = "UPDATE tasks SET task_id = NULL, ended = NULL, teaches = 0, named = 0 WHERE task_id = ?";
+            let hide = "UPDATE tasks SET task_id = NULL, ended = NULL, is_recallable = 0, named = 0 WHERE task_id = ?";
             index.db.execute(
                 "DELETE FROM records WHERE id = (SELECT id FROM tasks WHERE task_id = ?)",
                 [&event.task_id],
@@ -316,8 +317,8 @@ const SCHEMA: &str = "
     INSERT INTO progress VALUES (0, '', 0, 0);
     CREATE TABLE malformed (position INTEGER PRIMARY KEY);
     CREATE TABLE tasks (id INTEGER PRIMARY KEY, task_id TEXT UNIQUE, pattern TEXT, status TEXT, ended INTEGER,
-                        cost REAL, job BLOB, teaches, named, interventions, nudges, recoveries, cost_known);
-    CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE teaches;
+                        cost REAL, job BLOB, is_recallable, named, interventions, nudges, recoveries, cost_known);
+    CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE is_recallable;
     CREATE INDEX by_ending ON tasks (ended, cost);
     CREATE INDEX by_job ON tasks (job, ended);
     CREATE TABLE records (id INTEGER PRIMARY KEY, record TEXT);

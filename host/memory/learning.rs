@@ -5,8 +5,8 @@ use rusqlite::Result;
 use super::recall::{latest, matches};
 use super::terms::likeness;
 use super::{Index, TaskRecord};
-use crate::task::Intervention;
-use crate::text::one_line;
+use crate::model::task::Intervention;
+use crate::util::text::one_line;
 
 /// The pattern's loop threshold, and why if it is lower than `usual`.
 pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, Option<String>)> {

@@ -5,7 +5,6 @@ mod index;
 mod journal;
 mod learning;
 mod recall;
-mod redact;
 mod terms;
 
 use std::path::Path;
@@ -19,10 +18,10 @@ pub use self::index::{Index, Listing, PatternStats};
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{dead_ends, loop_threshold, taught_route};
 pub use self::recall::{Query, hit, recall};
-pub use self::redact::Redactor;
-use crate::error::{AtPath, Error, Result};
-use crate::event::Event;
-use crate::home::Home;
+use crate::config::Home;
+use crate::model::event::Event;
+use crate::util::error::{AtPath, Error, Result};
+pub use crate::util::redact::Redactor;
 
 #[derive(Clone)]
 pub struct FileMemory {
@@ -49,7 +48,7 @@ impl FileMemory {
 
     /// Writes an event, after taking keys and tokens out of it.
     pub fn append(&self, event: &mut Event) -> Result<()> {
-        self.redactor.event(event);
+        self.redactor.payload(&mut event.payload);
         self.journal.append(std::slice::from_ref(event)).at(&self.home.memory())?;
         self.appended.send_replace(());
         Ok(())

@@ -8,9 +8,9 @@ use serde_json::json;
 use super::index::limit;
 use super::terms::terms;
 use super::{Index, TaskRecord};
-use crate::pattern::MemoryHit;
-use crate::task::Status;
-use crate::text::one_line;
+use crate::model::pattern::MemoryHit;
+use crate::model::task::Status;
+use crate::util::text::one_line;
 
 pub struct Query<'a> {
     pub text: &'a str,
@@ -26,7 +26,7 @@ pub fn recall(index: &Index, query: &Query) -> Result<Vec<(TaskRecord, f32)>> {
     let mut found = matches(
         index,
         query.text,
-        "teaches AND (?2 IS NULL OR pattern = ?2)",
+        "is_recallable AND (?2 IS NULL OR pattern = ?2)",
         query.pattern,
         wanted,
     )?;
@@ -53,7 +53,7 @@ pub(super) fn latest(
 ) -> Result<Vec<TaskRecord>> {
     let filter = if pattern.is_some() { "pattern = ?1" } else { "?1 IS NULL" };
     index.select(
-        &format!("WHERE teaches AND {filter} ORDER BY ended DESC, id DESC LIMIT ?2"),
+        &format!("WHERE is_recallable AND {filter} ORDER BY ended DESC, id DESC LIMIT ?2"),
         params![pattern, limit(count)],
     )
 }
@@ -142,7 +142,7 @@ pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
         "Past task: \"{}\"\nOutcome: {ending}{}\nCost: {}  Interventions: {}{check}",
         one_line(&task.task_text, 300),
         one_line(&task.summary, 1200),
-        crate::text::dollars(task.known_cost()),
+        crate::util::text::dollars(task.known_cost()),
         task.intervention_count,
     );
     MemoryHit {

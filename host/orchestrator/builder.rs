@@ -5,18 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Orchestrator;
-use crate::adapter::{Adapter, Channel, Memory};
-use crate::approver::Approver;
+use crate::config::Home;
 use crate::config::Steer;
-use crate::delivery::{Delivery, Links};
-use crate::error::{Error, Result};
-use crate::event::{Observer, Progress};
-use crate::home::{Home, expand_tilde};
+use crate::delivery::{AdapterContext, Delivery};
 use crate::memory::FileMemory;
-use crate::pattern::{Manifest, Pattern};
+use crate::model::adapter::{Adapter, Channel, Memory};
+use crate::model::approver::Approver;
+use crate::model::event::{Observer, Progress};
+use crate::model::pattern::{Manifest, Pattern};
 use crate::plugin::{Compiler, Registry};
 use crate::runner::Runner;
 use crate::store::{Ledger, Store};
+use crate::util::error::{Error, Result};
+use crate::util::files::expand_tilde;
 
 /// Sets up an [`Orchestrator`]. What is set here beats `config.toml`.
 #[derive(Default)]
@@ -126,7 +127,7 @@ impl Builder {
         let (registry, memory, store) =
             (Arc::new(registry), FileMemory::new(&home), Store::new(&home));
         memory.check_encoding()?;
-        let links = Links {
+        let context = AdapterContext {
             home: home.clone(),
             registry: registry.clone(),
             memory: memory.clone(),
@@ -136,7 +137,7 @@ impl Builder {
         };
         Ok(Orchestrator {
             ledger: Ledger::new(&home, &memory, &store),
-            delivery: Arc::new(Delivery::new(links)),
+            delivery: Arc::new(Delivery::new(context)),
             memory,
             store,
             home,

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::approver::Approver;
-use crate::error::{Error, Result};
-use crate::event::{Observer, Progress};
+use crate::model::approver::Approver;
+use crate::model::event::{Observer, Progress};
+use crate::model::task::Status;
 use crate::supervisor::Ending;
-use crate::task::Status;
+use crate::util::error::{Error, Result};
 
 /// A handle on one task. Clones control the same task; use a new one for each.
 #[derive(Clone)]

@@ -10,13 +10,13 @@ use tokio::time::Instant;
 
 use super::Control;
 use super::review::{Decision, Reviewer};
-use crate::agent::{AgentCommand, AgentEvent, ToolCall};
-use crate::clock::{output, until};
-use crate::event::{Progress, now_rfc3339};
+use crate::model::agent::{AgentCommand, AgentEvent, ToolCall};
+use crate::model::event::{Progress, now_rfc3339};
+use crate::model::task::{Intervention, Status};
 use crate::runner::{Link, RunSpec, Runner};
 use crate::store::Reservation;
 use crate::supervisor::{Action, Effect, Ending, Finding, Input, Settings, Supervisor};
-use crate::task::{Intervention, Status};
+use crate::util::clock::{output, until};
 
 pub struct Report {
     pub ending: Ending,

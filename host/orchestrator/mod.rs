@@ -28,22 +28,23 @@ pub use self::plan::Preview;
 pub(crate) use self::recorder::Recorder;
 pub(crate) use self::watch::{Subject, Watch};
 pub(crate) use self::worktree::repository_of;
-use crate::approver::Approver;
+use crate::config::Home;
 use crate::config::{Config, Steer};
 use crate::delivery::Delivery;
-use crate::error::{Error, Result};
-use crate::event::Observer;
-use crate::home::{Home, expand_tilde};
 use crate::memory::{FileMemory, Query, TaskRecord, hit, recall};
-use crate::pattern::{Brief, MemoryHit};
+use crate::model::approver::Approver;
+use crate::model::event::Observer;
+use crate::model::pattern::{Brief, MemoryHit};
+use crate::model::task::{Outcome, Task, check_text};
 use crate::plugin::{Plugin, Registry};
-use crate::router::{Route, Router};
+use crate::routing::{Route, Router};
 use crate::runner::Runner;
 use crate::runner::acp::Acp;
 use crate::runner::claude::Claude;
 use crate::store::{Ledger, Store};
-use crate::task::{Outcome, Task, check_text};
-use crate::text::suggestion;
+use crate::util::error::{Error, Result};
+use crate::util::files::expand_tilde;
+use crate::util::text::suggestion;
 
 /// Runs tasks, any number at once. It reads `config.toml` and the plugins afresh for each.
 pub struct Orchestrator {

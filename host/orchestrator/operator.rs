@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::select_all;
 
-use crate::approver::{Answer, Approver, Question};
+use crate::model::approver::{Answer, Approver, Question};
 use crate::store::Store;
 
 /// All who can answer about one task, and the time that they have.
@@ -47,7 +47,7 @@ impl Operator {
         let answer = tokio::select! {
             biased;
             (answer, ..) = select_all(self.approvers.iter().map(|approver| approver.answer(question))) => answer,
-            () = crate::clock::until(left.map(|left| tokio::time::Instant::now() + left)) => {
+            () = crate::util::clock::until(left.map(|left| tokio::time::Instant::now() + left)) => {
                 Answer::none("the operator did not answer in time")
             }
         };

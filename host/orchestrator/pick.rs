@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::agent::AgentEvent;
 use crate::config::Config;
+use crate::model::agent::AgentEvent;
+use crate::model::task::Task;
 use crate::plugin::Plugin;
-use crate::router::Route;
+use crate::routing::Route;
 use crate::runner::{Link, RunSpec, Runner};
-use crate::task::Task;
-use crate::text::clip;
+use crate::util::text::clip;
 
 pub const COST_CAP_USD: f64 = 0.10;
 pub const REASONING: &str = "no pattern claims it; an agent picked this one by its description";
@@ -42,6 +42,12 @@ pub async fn pick(
         confined: true,
         trust_folder: false,
         hidden_variables: config.secret_variables(),
+        session: crate::runner::Session::fresh(),
+        spent_usd: 0.0,
+        launcher: crate::launch::Launcher {
+            hidden_variables: config.secret_variables(),
+            ..Default::default()
+        },
         mcp_servers: Default::default(),
     };
     if !runner.abilities().veto {

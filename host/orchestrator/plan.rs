@@ -7,17 +7,17 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{Orchestrator, brief};
-use crate::agent::mcp_server_of;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::event::Progress;
-use crate::grant::Grant;
 use crate::memory::{Query, dead_ends, loop_threshold};
-use crate::pattern::{Brief, MemoryHit, Plan};
+use crate::model::agent::mcp_server_of;
+use crate::model::event::Progress;
+use crate::model::pattern::{Brief, MemoryHit, Plan};
+use crate::model::task::Task;
 use crate::plugin::Plugin;
+use crate::plugin::grant::Grant;
 use crate::runner::RunSpec;
-use crate::task::Task;
-use crate::text::{shell_path, shell_word, without_bom};
+use crate::util::error::{Error, Result};
+use crate::util::text::{shell_path, shell_word, without_bom};
 
 /// What a run would start with.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -139,6 +139,12 @@ pub fn spec(
         confined: !grant.granted,
         trust_folder,
         hidden_variables: config.secret_variables(),
+        session: crate::runner::Session::fresh(),
+        spent_usd: 0.0,
+        launcher: crate::launch::Launcher {
+            hidden_variables: config.secret_variables(),
+            ..Default::default()
+        },
         mcp_servers,
     };
     Ok((spec, allowance.runner))

@@ -7,16 +7,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Orchestrator;
-use crate::approver::Answer;
+use crate::config::Home;
 use crate::delivery::Delivery;
-use crate::error::Result;
-use crate::event::{Event, Observer, Progress};
 use crate::gate::Verdict;
-use crate::home::Home;
 use crate::memory::FileMemory;
+use crate::model::approver::Answer;
+use crate::model::event::{Event, Observer, Progress};
+use crate::model::task::{Intervention, Outcome, Status};
 use crate::store::{Line, RunLog};
 use crate::supervisor::{Input, Settings};
-use crate::task::{Intervention, Outcome, Status};
+use crate::util::error::Result;
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -108,7 +108,7 @@ impl Recorder {
             json!({ "action": action, "tier": verdict.tier, "reason": verdict.reason });
         payload["allowed"] = answer.map_or(verdict.is_auto(), |answer| answer.approved).into();
         if let Some(answer) = answer.filter(|answer| !answer.by.is_empty()) {
-            payload["by"] = crate::text::one_line(&answer.by, 200).into();
+            payload["by"] = crate::util::text::one_line(&answer.by, 200).into();
         }
         self.record("gated", payload);
     }

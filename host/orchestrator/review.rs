@@ -6,13 +6,13 @@ use super::operator::Operator;
 use super::recorder::Recorder;
 use super::verify::Verify;
 use super::watch::{Subject, Watch};
-use crate::agent::ToolCall;
 use crate::config::Tier;
-use crate::event::Progress;
 use crate::gate::{Gate, Verdict};
-use crate::pattern::Advice;
+use crate::model::agent::ToolCall;
+use crate::model::event::Progress;
+use crate::model::pattern::Advice;
 use crate::supervisor::{Check, Input};
-use crate::text::{clip, printable};
+use crate::util::text::{clip, printable};
 
 pub struct Reviewer {
     pub gate: Arc<Gate>,

@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use tokio::net::unix::pipe::Receiver;
 
-use crate::clock::{spoken, within};
-use crate::process::{Tree, command_in, read_tail};
+use crate::launch::{Launcher, read_tail};
 use crate::supervisor::Check;
-use crate::text::{one_line, printable};
+use crate::util::clock::{spoken, within};
+use crate::util::text::{one_line, printable};
 
 pub struct Verify {
     pub command: String,
     pub dir: PathBuf,
     pub limit: Duration,
-    pub hidden_variables: Vec<String>,
+    pub launcher: Launcher,
 }
 
 impl Verify {
@@ -38,13 +38,18 @@ impl Verify {
 
     /// The exit status, unless the time ran out.
     async fn execute(&self, tail: &mut Vec<u8>) -> io::Result<Option<ExitStatus>> {
-        // One pipe for both streams keeps their lines in order.
-        let (reader, writer) = io::pipe()?;
-        let mut command = command_in("sh".as_ref(), &self.dir, &self.hidden_variables);
-        command.arg("-c").arg(&self.command);
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let mut tree = Tree::spawn(command)?;
-        let output = read_tail(Receiver::from_owned_fd(OwnedFd::from(reader))?, tail, KEPT_BYTES);
+        let mut printed = None;
+        let command = || {
+            // One pipe for both streams keeps their lines in order.
+            let (reader, writer) = io::pipe()?;
+            printed = Some(Receiver::from_owned_fd(OwnedFd::from(reader))?);
+            let mut command = self.launcher.command("sh".as_ref(), &self.dir);
+            command.arg("-c").arg(&self.command);
+            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+            Ok(command)
+        };
+        let mut tree = self.launcher.start(command).await?;
+        let output = read_tail(printed.expect("the command has been made"), tail, KEPT_BYTES);
         let work = async { tokio::join!(tree.wait(), output).0 };
         let status = within(self.limit, work).await.transpose();
         tree.terminate();

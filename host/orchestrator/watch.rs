@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::agent::ToolCall;
-use crate::pattern::{Advice, Brief, Step};
+use crate::model::agent::ToolCall;
+use crate::model::pattern::{Advice, Brief, Step};
 use crate::plugin::{Guarded, Plugin};
-use crate::text::{clip, one_line};
+use crate::util::text::{clip, one_line};
 
 pub struct Watch {
     pub name: String,

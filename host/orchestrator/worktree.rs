@@ -7,9 +7,9 @@ use tokio::process::Command;
 
 use super::Orchestrator;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::home::{expand_tilde, make_private_dir};
-use crate::text::one_line;
+use crate::util::error::{Error, Result};
+use crate::util::files::{expand_tilde, make_private_dir};
+use crate::util::text::one_line;
 
 pub struct Worktree {
     pub root: PathBuf,

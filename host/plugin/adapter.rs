@@ -8,18 +8,17 @@ use super::Plugin;
 use super::bindings::exports::hermes::plugin::approver;
 use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
-use super::network::Network;
-use super::sandbox::Reach;
-use crate::adapter::{Adapter, Channel, Mailbox, Memory};
-use crate::approver::{Answer, Question};
-use crate::event::Event;
-use crate::pattern::{Brief, MemoryHit};
+use super::network::{AdapterCapabilities, Network};
+use crate::model::adapter::{Adapter, Channel, Mailbox, Memory};
+use crate::model::approver::{Answer, Question};
+use crate::model::event::Event;
+use crate::model::pattern::{Brief, MemoryHit};
 use crate::store::Store;
-use crate::text::one_line;
+use crate::util::text::one_line;
 
 struct Component {
     guest: Arc<Guest>,
-    reach: Option<Arc<Reach>>,
+    capabilities: Option<Arc<AdapterCapabilities>>,
 }
 
 impl Plugin {
@@ -39,7 +38,7 @@ impl Plugin {
         let approves = guest.approver.is_some() && self.config.approves;
         let component = Arc::new(Component {
             guest,
-            reach: Some(Arc::new(Reach { store: store.clone(), network })),
+            capabilities: Some(Arc::new(AdapterCapabilities { store: store.clone(), network })),
         });
         Ok(Adapter {
             memory: is_memory.then(|| component.clone() as _),
@@ -52,7 +51,7 @@ impl Plugin {
 #[async_trait]
 impl Memory for Component {
     async fn remember(&self, event: &Event) -> Result<(), String> {
-        call!(self.guest, self.reach.clone(), memory.call_remember(&event.into()))?
+        call!(self.guest, self.capabilities.clone(), memory.call_remember(&event.into()))?
     }
 
     async fn retrieve(
@@ -63,7 +62,7 @@ impl Memory for Component {
     ) -> Result<Vec<MemoryHit>, String> {
         let hits = call!(
             self.guest,
-            self.reach.clone(),
+            self.capabilities.clone(),
             memory.call_retrieve(pattern, &task.into(), limit)
         )??;
         let native = |hit: types::MemoryHit| MemoryHit {
@@ -78,12 +77,12 @@ impl Memory for Component {
 #[async_trait]
 impl Channel for Component {
     async fn status(&self, event: &Event, line: &str) -> Result<(), String> {
-        call!(self.guest, self.reach.clone(), channel.call_status(&event.into(), line))?
+        call!(self.guest, self.capabilities.clone(), channel.call_status(&event.into(), line))?
     }
 
     async fn firehose(&self, events: &[Event]) -> Result<(), String> {
         let events: Vec<_> = events.iter().map(Into::into).collect();
-        call!(self.guest, self.reach.clone(), channel.call_firehose(&events))?
+        call!(self.guest, self.capabilities.clone(), channel.call_firehose(&events))?
     }
 }
 
@@ -95,12 +94,12 @@ impl Mailbox for Component {
         let context =
             expires_at.map(|time| ("expires-at".into(), time)).into_iter().chain(choices).collect();
         let question = approver::Question { id, task_id, text, context };
-        call!(self.guest, self.reach.clone(), approver.call_ask(&question))?
+        call!(self.guest, self.capabilities.clone(), approver.call_ask(&question))?
     }
 
     async fn answers(&self, cursor: &str) -> Result<(Vec<(String, Answer)>, String), String> {
         let (answers, cursor) =
-            call!(self.guest, self.reach.clone(), approver.call_answers(cursor))??;
+            call!(self.guest, self.capabilities.clone(), approver.call_answers(cursor))??;
         let native = |answer: approver::Answer| {
             let value = |key| {
                 answer

@@ -14,8 +14,8 @@ use wasmtime::component::Component;
 
 use super::compile::{CompileError, Compiler};
 use super::runtime::Runtime;
-use crate::clock::spoken;
-use crate::home::{make_private_dir, write_atomically};
+use crate::util::clock::spoken;
+use crate::util::files::{make_private_dir, write_atomically};
 
 pub struct Cache {
     dir: PathBuf,

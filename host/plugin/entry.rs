@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::guard::Guarded;
 use super::guest::Guest;
 use crate::config::{GrantRecord, PluginConfig};
-use crate::grant::{BUNDLED_DIGEST, Grant};
-use crate::pattern::Manifest;
+use crate::model::pattern::Manifest;
+use crate::plugin::grant::{BUNDLED_DIGEST, Grant};
 
 #[derive(Clone)]
 pub struct Plugin {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::agent::{canonical_tool, is_tool_name};
-use crate::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Watcher};
-use crate::task::is_amount;
-use crate::text::one_line;
+use crate::model::agent::{canonical_tool, is_tool_name};
+use crate::model::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Watcher};
+use crate::model::task::is_amount;
+use crate::util::text::one_line;
 
 pub struct Guarded {
     pattern: Arc<dyn Pattern>,
@@ -46,7 +46,8 @@ impl Guarded {
             return Err(reason);
         }
         health.set_aside_at = Some(Instant::now());
-        let (failures, pause) = (health.failures_in_a_row, crate::clock::spoken(SET_ASIDE_FOR));
+        let (failures, pause) =
+            (health.failures_in_a_row, crate::util::clock::spoken(SET_ASIDE_FOR));
         Err(format!("{reason}. After {failures} failures in a row it is set aside for {pause}"))
     }
 

@@ -11,13 +11,14 @@ use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 use super::bindings::exports::hermes::plugin::{
     about, approver, channel, memory, pattern, watcher,
 };
+use super::network::AdapterCapabilities;
 use super::runtime::{Runtime, SHARE, places_for};
-use super::sandbox::{Environment, Reach, Sandbox};
-use crate::clock::spoken;
+use super::sandbox::{Environment, Sandbox};
 use crate::config::SandboxLimits;
-use crate::event::Progress;
-use crate::pattern::Manifest;
-use crate::text::one_line;
+use crate::model::event::Progress;
+use crate::model::pattern::Manifest;
+use crate::util::clock::{spoken, within};
+use crate::util::text::one_line;
 
 /// The version of `wit/plugin.wit`.
 const HOST_VERSION: &str = "1.0.0";
@@ -53,10 +54,10 @@ pub(super) struct Visit<'a> {
     _places: [Option<SemaphorePermit<'a>>; 2],
 }
 
-/// `call!(guest, reach, interface.function(arguments))` calls an export in a fresh instance.
+/// `call!(guest, capabilities, interface.function(arguments))` calls an export in a fresh instance.
 macro_rules! call {
-    ($guest:expr, $reach:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
-        let mut visit = $guest.enter($reach).await?;
+    ($guest:expr, $capabilities:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
+        let mut visit = $guest.enter($capabilities).await?;
         let store = &mut visit.store;
         let work = async {
             let instance = $guest.instantiate(store).await?;
@@ -65,7 +66,7 @@ macro_rules! call {
             indices.load(&mut *store, &instance)?.$function(store, $($argument),*).await
         };
         // One deadline covers both steps, since a start function can loop too.
-        let result = tokio::time::timeout($guest.time_limit(), work).await.ok();
+        let result = $crate::util::clock::within($guest.time_limit(), work).await;
         $guest.leave(visit, result)
     }};
 }
@@ -116,7 +117,7 @@ impl Guest {
             })?;
             about.call_describe(store).await
         };
-        let result = tokio::time::timeout(self.time_limit(), work).await.ok();
+        let result = within(self.time_limit(), work).await;
         let about::Manifest {
             version,
             description,
@@ -138,13 +139,16 @@ impl Guest {
     }
 
     /// Waiting behind its own calls is the plugin's fault, and has a limit. Waiting for the pool is not.
-    pub(super) async fn enter(&self, reach: Option<Arc<Reach>>) -> Result<Visit<'_>, String> {
+    pub(super) async fn enter(
+        &self,
+        capabilities: Option<Arc<AdapterCapabilities>>,
+    ) -> Result<Visit<'_>, String> {
         let own = tokio::time::timeout(self.time_limit(), self.share.acquire_many(self.places));
         let _places = [
             own.await.map_err(|_| self.timed_out())?.ok(),
             self.pool.acquire_many(self.places).await.ok(),
         ];
-        let store = Sandbox::store(self.linked.engine(), self.environment.clone(), reach);
+        let store = Sandbox::store(self.linked.engine(), self.environment.clone(), capabilities);
         Ok(Visit { store, started: Instant::now(), _places })
     }
 

@@ -11,9 +11,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::entry::{Plugin, Source};
 use super::registry::{DISABLED, Found, Registry};
+use crate::config::Home;
 use crate::config::{Config, SandboxLimits};
-use crate::event::Progress;
-use crate::home::Home;
+use crate::model::event::Progress;
 
 /// All that, when it changes, means loading a plugin again.
 #[derive(PartialEq)]
@@ -30,7 +30,7 @@ impl Registry {
         self: Arc<Self>,
         home: Home,
         config: &Config,
-    ) -> crate::error::Result<impl Future<Output = ()> + use<>> {
+    ) -> crate::util::error::Result<impl Future<Output = ()> + use<>> {
         let plugins = self.scan(config).await?;
         *self.current() =
             Some(plugins.into_iter().map(|plugin| (plugin.name.clone(), plugin)).collect());

@@ -6,6 +6,7 @@ mod adapter;
 mod cache;
 mod compile;
 mod entry;
+pub mod grant;
 mod guard;
 mod guest;
 mod hot;

@@ -11,7 +11,11 @@ use regex::bytes::{NoExpand, Regex};
 use reqwest::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-use super::sandbox::Reach;
+/// What an adapter has and a pattern never does.
+pub struct AdapterCapabilities {
+    pub store: crate::store::Store,
+    pub network: Network,
+}
 
 pub const HEADER_BYTES: usize = 16 << 10;
 
@@ -78,7 +82,7 @@ impl Network {
         let failure = |error: reqwest::Error| {
             if error.is_connect() { Error::ConnectionRefused } else { Error::ConnectionTerminated }
         };
-        let client = crate::web::client(&url).map_err(|_| Error::TlsProtocolError)?;
+        let client = crate::util::web::client(&url).map_err(|_| Error::TlsProtocolError)?;
         let reply = client
             .request(head.method, url)
             .headers(head.headers)
@@ -125,14 +129,14 @@ impl Network {
 
 /// One call's use of `wasi:http`.
 pub struct Hooks {
-    pub reach: Option<Arc<Reach>>,
+    pub capabilities: Option<Arc<AdapterCapabilities>>,
     /// Bodies are held outside the guest's memory budget, so their number is bounded.
     requests_left: usize,
 }
 
 impl Hooks {
-    pub fn new(reach: Option<Arc<Reach>>) -> Self {
-        Self { reach, requests_left: REQUESTS_IN_A_CALL }
+    pub fn new(capabilities: Option<Arc<AdapterCapabilities>>) -> Self {
+        Self { capabilities, requests_left: REQUESTS_IN_A_CALL }
     }
 }
 
@@ -145,10 +149,11 @@ impl WasiHttpHooks for Hooks {
         _: Option<RequestOptions>,
         _: Pending<()>,
     ) -> Pending<(Response<WasiBody>, Pending<()>)> {
-        let reach = self.reach.clone().filter(|_| self.requests_left > 0);
+        let capabilities = self.capabilities.clone().filter(|_| self.requests_left > 0);
         self.requests_left = self.requests_left.saturating_sub(1);
         Box::new(async move {
-            let response = reach.ok_or(Error::HttpRequestDenied)?.network.send(request).await?;
+            let response =
+                capabilities.ok_or(Error::HttpRequestDenied)?.network.send(request).await?;
             Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
         })
     }

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use super::bindings::exports::hermes::plugin::{pattern, watcher};
 use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
-use crate::agent::ToolCall;
-use crate::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Plan, Step, Watcher};
+use crate::model::agent::ToolCall;
+use crate::model::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Plan, Step, Watcher};
 
 #[async_trait]
 impl Pattern for Guest {

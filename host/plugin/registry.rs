@@ -18,12 +18,12 @@ use super::guard::{Guarded, valid_manifest};
 use super::guest::Guest;
 use super::runtime::Runtime;
 use super::sandbox::Environment;
+use crate::config::Home;
 use crate::config::{Config, PluginConfig, SandboxLimits};
-use crate::error::{AtPath, Error, Result};
-use crate::event::Observer;
-use crate::home::Home;
-use crate::pattern::{Manifest, Pattern};
-use crate::text::one_line;
+use crate::model::event::Observer;
+use crate::model::pattern::{Manifest, Pattern};
+use crate::util::error::{AtPath, Error, Result};
+use crate::util::text::one_line;
 
 const BUNDLED_ADAPTERS: [(&str, &[u8]); 2] = [
     ("bonfire-memory", include_bytes!("../../plugins/bonfire-memory.wasm")),
@@ -116,7 +116,7 @@ impl Registry {
         }
         let names = || all.keys().map(String::as_str);
         let (guess, names) =
-            (crate::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
+            (crate::util::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
         Err(Error::Usage(format!("no plugin is named {name:?}.{guess} There are: {names}")))
     }
 

@@ -11,16 +11,10 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::bindings::hermes::plugin::host::{self, Level};
 use super::bindings::hermes::plugin::{secrets, storage};
-use super::network::{HEADER_BYTES, Hooks, Network};
+use super::network::{AdapterCapabilities, HEADER_BYTES, Hooks};
 use crate::config::SandboxLimits;
-use crate::event::{Observer, Progress};
-use crate::text::one_line;
-
-/// What an adapter has and a pattern never does.
-pub struct Reach {
-    pub store: crate::store::Store,
-    pub network: Network,
-}
+use crate::model::event::{Observer, Progress};
+use crate::util::text::one_line;
 
 /// What stays the same from one call of a plugin to the next.
 pub struct Environment {
@@ -47,7 +41,7 @@ impl Sandbox {
     pub fn store(
         engine: &Engine,
         environment: Arc<Environment>,
-        reach: Option<Arc<Reach>>,
+        capabilities: Option<Arc<AdapterCapabilities>>,
     ) -> Store<Self> {
         let limits = environment.limits;
         let printed = MemoryOutputPipe::new(limits.log_bytes);
@@ -68,7 +62,7 @@ impl Sandbox {
             environment,
             wasi,
             http,
-            hooks: Hooks::new(reach),
+            hooks: Hooks::new(capabilities),
             resources,
             printed,
             memory_used: 0,
@@ -169,36 +163,40 @@ impl WasiHttpView for Sandbox {
 
 impl secrets::Host for Sandbox {
     fn placeholder(&mut self, name: String) -> wasmtime::Result<Option<String>> {
-        Ok(self.hooks.reach.as_ref().and_then(|reach| reach.network.placeholder(&name)))
+        Ok(self
+            .hooks
+            .capabilities
+            .as_ref()
+            .and_then(|capabilities| capabilities.network.placeholder(&name)))
     }
 }
 
 /// A fault of the disk fails the whole call: to the plugin it would look like a missing key.
 impl storage::Host for Sandbox {
     fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
-        let Some(reach) = &self.hooks.reach else { return Ok(None) };
-        Ok(reach.store.get(&self.environment.name, &key)?)
+        let Some(capabilities) = &self.hooks.capabilities else { return Ok(None) };
+        Ok(capabilities.store.get(&self.environment.name, &key)?)
     }
 
     fn set(&mut self, key: String, value: Vec<u8>) -> wasmtime::Result<Result<(), String>> {
-        let Some(reach) = &self.hooks.reach else {
+        let Some(capabilities) = &self.hooks.capabilities else {
             return Ok(Err("this call has no storage".into()));
         };
         let quota = self.environment.limits.storage_bytes;
-        let fits = reach.store.set(&self.environment.name, &key, &value, quota)?;
+        let fits = capabilities.store.set(&self.environment.name, &key, &value, quota)?;
         Ok(fits
             .then_some(())
             .ok_or_else(|| format!("the quota of {quota} bytes is used up (limits.storage-bytes)")))
     }
 
     fn delete(&mut self, key: String) -> wasmtime::Result<()> {
-        let Some(reach) = &self.hooks.reach else { return Ok(()) };
-        Ok(reach.store.delete(&self.environment.name, &key)?)
+        let Some(capabilities) = &self.hooks.capabilities else { return Ok(()) };
+        Ok(capabilities.store.delete(&self.environment.name, &key)?)
     }
 
     fn keys(&mut self, prefix: String) -> wasmtime::Result<Vec<String>> {
-        let Some(reach) = &self.hooks.reach else { return Ok(Vec::new()) };
-        Ok(reach.store.keys(&self.environment.name, &prefix)?)
+        let Some(capabilities) = &self.hooks.capabilities else { return Ok(Vec::new()) };
+        Ok(capabilities.store.keys(&self.environment.name, &prefix)?)
     }
 }
 

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Plugin, PluginStatus, Source};
-use crate::grant::Grant;
-use crate::pattern::Manifest;
+use crate::model::pattern::Manifest;
+use crate::plugin::grant::Grant;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json_borrow::Value;
 
-use crate::text::{one_line, regex, without_bom};
+use crate::util::text::{one_line, regex, without_bom};
 
 pub const LONGEST_LINE: usize = 64 << 20;
 

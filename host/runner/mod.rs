@@ -7,12 +7,14 @@ mod pipes;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use crate::agent::{AgentCommand, AgentEvent};
 use crate::config::McpServer;
+use crate::launch::Launcher;
+use crate::model::agent::{AgentCommand, AgentEvent};
 
 /// Drives one kind of agent.
 #[async_trait]
@@ -77,7 +79,40 @@ pub struct RunSpec {
     pub trust_folder: bool,
     /// Variables that the agent must not inherit.
     pub hidden_variables: Vec<String>,
+    /// The agent's conversation: a new one, or one to go on with.
+    pub session: Session,
+    /// What earlier processes of this run have spent. Costs are reported with it included.
+    pub spent_usd: f64,
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
+    pub(crate) launcher: Launcher,
+}
+
+/// An agent's conversation. A runner that names it otherwise reports [`AgentEvent::Session`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Session {
+    /// Start one with the prompt, under this id if the agent lets its caller choose.
+    New(String),
+    /// Go on with an earlier one. Only a runner with [`Abilities::resume`] gets this.
+    #[non_exhaustive]
+    Resume {
+        /// The session's id.
+        id: String,
+        /// What to say in place of the prompt. If the session is gone, a new one gets both.
+        message: String,
+    },
+}
+
+impl Session {
+    pub(crate) fn fresh() -> Self {
+        Self::New(uuid::Uuid::new_v4().to_string())
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        match self {
+            Self::New(id) | Self::Resume { id, .. } => id,
+        }
+    }
 }
 
 /// A runner's line to the host.
@@ -117,4 +152,20 @@ impl Link {
             self.early.push_back(command);
         }
     }
+
+    /// Waits for a part of the agent's start, which is no silence of the agent's. `None` if the run
+    /// must end first.
+    pub(crate) async fn during<T>(&mut self, start: impl Future<Output = T>) -> Option<T> {
+        let mut start = std::pin::pin!(start);
+        loop {
+            tokio::select! {
+                biased;
+                started = &mut start => return Some(started),
+                () = self.ended() => return None,
+                () = tokio::time::sleep(SIGN_OF_LIFE_EVERY) => self.report(AgentEvent::Alive).await,
+            }
+        }
+    }
 }
+
+const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(500);

@@ -14,8 +14,9 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::lines::{BadLine, Lines, object};
-use crate::process::{Tree, read_tail};
-use crate::text::one_line;
+use crate::launch::{Launcher, Tree, read_tail};
+use crate::util::error::{SHORTAGE_CURE, is_shortage};
+use crate::util::text::one_line;
 
 pub struct Process {
     tree: Tree,
@@ -28,9 +29,13 @@ pub struct Process {
 }
 
 /// The start of what a program prints for `--version`.
-pub async fn version(mut command: Command) -> io::Result<String> {
-    command.arg("--version").stdin(Stdio::null()).stderr(Stdio::null());
-    let (mut tree, mut printed) = (Tree::spawn(command)?, Vec::new());
+pub async fn version(launcher: &Launcher, binary: &Path, dir: &Path) -> io::Result<String> {
+    let command = || {
+        let mut command = launcher.command(binary, dir);
+        command.arg("--version").stdin(Stdio::null()).stderr(Stdio::null());
+        Ok(command)
+    };
+    let (mut tree, mut printed) = (launcher.start(command).await?, Vec::new());
     if let Some(stdout) = tree.child.stdout.take() {
         _ = timeout(VERSION_TIME, stdout.take(200).read_to_end(&mut printed)).await;
     }
@@ -41,6 +46,9 @@ pub async fn version(mut command: Command) -> io::Result<String> {
 
 /// `install` is the command that installs it, and `setting` is where its path can be given.
 pub fn cannot_start(binary: &Path, error: &io::Error, install: &str, setting: &str) -> String {
+    if is_shortage(error) {
+        return format!("Cannot start `{}`: {error}. {SHORTAGE_CURE}.", binary.display());
+    }
     let cause = match error.kind() {
         io::ErrorKind::NotFound if binary.components().count() == 1 => {
             "it was not found on PATH".into()
@@ -56,9 +64,17 @@ pub fn cannot_start(binary: &Path, error: &io::Error, install: &str, setting: &s
 }
 
 impl Process {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
-        command.stdin(Stdio::piped()).stderr(Stdio::piped());
-        let mut tree = Tree::spawn(command)?;
+    /// `command` is called again for each try.
+    pub async fn start(
+        launcher: &Launcher,
+        mut command: impl FnMut() -> Command,
+    ) -> io::Result<Self> {
+        let piped = || {
+            let mut command = command();
+            command.stdin(Stdio::piped()).stderr(Stdio::piped());
+            Ok(command)
+        };
+        let mut tree = launcher.start(piped).await?;
         let child = &mut tree.child;
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use super::problem::Problem;
 use super::routes::{Shared, blocking};
 use super::service::Service;
-use crate::event::Event;
+use crate::model::event::Event;
 use crate::store::{Line, run_log_path};
 use crate::supervisor::Input;
 

@@ -12,9 +12,10 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
-use crate::error::{AtPath, Error, Result};
-use crate::home::{Home, read_or_empty, write_atomically};
-use crate::text::without_bom;
+use crate::config::Home;
+use crate::util::error::{AtPath, Error, Result};
+use crate::util::files::{read_or_empty, write_atomically};
+use crate::util::text::without_bom;
 
 pub const LARGEST_BODY: usize = 2 << 20;
 
@@ -85,7 +86,7 @@ impl Guard {
     fn is_ours(&self, host: &str) -> bool {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         let name = authority.host().to_lowercase();
-        crate::web::is_loopback(&name)
+        crate::util::web::is_loopback(&name)
             || (!self.loopback_only && name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok())
             || self.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(&name))
     }

@@ -23,9 +23,9 @@ use tokio_util::task::AbortOnDropHandle;
 use self::guard::Guard;
 use self::service::Service;
 use crate::config::ServeConfig;
-use crate::error::{AtPath, Error, Result};
-use crate::home::{expand_tilde, write_atomically};
 use crate::orchestrator::Orchestrator;
+use crate::util::error::{AtPath, Error, Result};
+use crate::util::files::{expand_tilde, write_atomically};
 
 pub struct Server {
     pub url: String,

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
-use crate::error::Error;
+use crate::util::error::Error;
 
 /// A refusal, sent as `{"error": "the cause and the cure"}`.
 pub struct Problem(pub StatusCode, pub String);
@@ -23,7 +23,7 @@ impl Problem {
             StatusCode::NOT_FOUND,
             format!(
                 "no task has the id \"{}\". `hermes-host history` and GET /v1/tasks list them",
-                crate::text::one_line(id, 60)
+                crate::util::text::one_line(id, 60)
             ),
         )
     }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
-use crate::approver::{Answer, Approver, Question};
+use crate::model::approver::{Answer, Approver, Question};
 
 /// The open questions, by task. A task has one at a time.
 #[derive(Default)]

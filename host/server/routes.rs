@@ -18,13 +18,13 @@ use super::guard::{self, Guard, LARGEST_BODY};
 use super::problem::Problem;
 use super::service::Service;
 use super::{feed, metrics, page};
-use crate::approver::Answer;
-use crate::clock::parse_duration;
 use crate::memory::{Listing, hit};
+use crate::model::approver::Answer;
+use crate::model::task::Task;
 use crate::orchestrator::repository_of;
 use crate::plugin::View;
-use crate::task::Task;
-use crate::text::one_line;
+use crate::util::clock::parse_duration;
+use crate::util::text::one_line;
 
 pub type Shared = State<Arc<Service>>;
 type Reply<T = Json<Value>> = Result<T, Problem>;
@@ -150,7 +150,7 @@ async fn list(State(service): Shared, page: Result<Query<Page>, QueryRejection>)
         let mut tasks = service.host.memory.ask(|index| index.list(&Listing { pattern, status, text, before, limit: limit + 1 }))?;
         let next = (tasks.len() > limit).then(|| tasks[limit - 1].task_id.clone());
         tasks.truncate(limit);
-        tasks.iter_mut().for_each(|task| task.task_text = crate::text::clip(&task.task_text, 500).into());
+        tasks.iter_mut().for_each(|task| task.task_text = crate::util::text::clip(&task.task_text, 500).into());
         Ok(Json(json!({ "tasks": tasks.iter().map(|task| service.view(task)).collect::<Vec<_>>(), "next": next })))
     })
     .await

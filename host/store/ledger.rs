@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Store;
-use crate::error::{AtPath, Result};
-use crate::event::Event;
-use crate::home::{Home, make_private_dir, private_file};
+use crate::config::Home;
 use crate::memory::FileMemory;
-use crate::task::{Status, Task};
+use crate::model::event::Event;
+use crate::model::task::{Status, Task};
+use crate::util::error::{AtPath, Result};
+use crate::util::files::{make_private_dir, private_file};
 
 #[derive(Clone)]
 pub struct Ledger {

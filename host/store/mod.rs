@@ -15,8 +15,9 @@ use rusqlite::{Connection, TransactionBehavior};
 pub use self::ledger::{DailyLimits, Ledger, Reservation, Spending, overlap};
 pub use self::queue::{Accepted, Job, JobState};
 pub use self::run_log::{Line, RUN_LOG_VERSION, RunLog, agent_events, run_log_path};
-use crate::error::{AtPath, Result};
-use crate::home::{Home, private_file};
+use crate::config::Home;
+use crate::util::error::{AtPath, Result};
+use crate::util::files::private_file;
 
 /// `store.db`, which is opened when it is first needed. Unlike the index, it cannot be rebuilt.
 #[derive(Clone)]

@@ -3,9 +3,9 @@
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::Store;
-use crate::approver::Answer;
-use crate::error::Result;
-use crate::json::from_column;
+use crate::model::approver::Answer;
+use crate::util::error::Result;
+use crate::util::json::from_column;
 
 impl Store {
     pub fn get(&self, plugin: &str, key: &str) -> Result<Option<Vec<u8>>> {

@@ -8,10 +8,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Store;
-use crate::approver::{Answer, Question};
-use crate::error::Result;
-use crate::json::from_column;
-use crate::task::Task;
+use crate::model::approver::{Answer, Question};
+use crate::model::task::Task;
+use crate::util::error::Result;
+use crate::util::json::from_column;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::AgentEvent;
-use crate::error::{AtPath, Result};
-use crate::event::Event;
-use crate::home::{Home, make_private_dir, private_file};
+use crate::config::Home;
+use crate::model::agent::AgentEvent;
+use crate::model::event::Event;
 use crate::supervisor::{Input, Settings};
+use crate::util::error::{AtPath, Result};
+use crate::util::files::{make_private_dir, private_file};
 
 pub const RUN_LOG_VERSION: u32 = 1;
 

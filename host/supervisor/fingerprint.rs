@@ -9,8 +9,8 @@ use foldhash::quality::FixedState;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::agent::{Headline, ToolCall};
-use crate::text::clip;
+use crate::model::agent::{Headline, ToolCall};
+use crate::util::text::clip;
 
 /// A call, as it is kept until its result comes.
 pub struct CallPrint {
@@ -155,7 +155,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn regex(source: &str) -> Regex {
-    crate::text::regex(&format!("(?ix-u){source}"))
+    crate::util::text::regex(&format!("(?ix-u){source}"))
 }
 
 /// What changes from one run of a command to the next by itself.

@@ -1,8 +1,8 @@
 //! Counts interventions against their caps, and follows whether each one helped.
 
 use super::{Action, Effect, Finding, Kind, Supervisor};
-use crate::task::Status;
-use crate::text::one_line;
+use crate::model::task::Status;
+use crate::util::text::one_line;
 
 pub struct OpenIntervention {
     step: u32,

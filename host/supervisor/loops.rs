@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::fingerprint::{CallPrint, ResultPrint, hash};
-use super::progress::{Lane, Setting, USUAL_THRESHOLD};
-use crate::agent::ToolCall;
-use crate::text::one_line;
+use super::progress::{Lane, Sighting, StepContext, USUAL_THRESHOLD};
+use crate::model::agent::ToolCall;
+use crate::util::text::one_line;
 
 pub struct Loops {
     threshold: u32,
@@ -15,15 +15,6 @@ pub struct Loops {
     lanes: VecDeque<(u64, Lane)>,
     /// Counts everyone's changes, since one subagent's edit is a reason for another to look again.
     changes: u64,
-}
-
-pub struct Sighting {
-    /// The number of the call that showed it.
-    pub call: Option<u64>,
-    pub reason: String,
-    pub advice: &'static str,
-    /// The usual threshold would have let it pass.
-    pub early: bool,
 }
 
 struct Pending {
@@ -102,14 +93,14 @@ impl Loops {
             return (false, None);
         };
         let result = ResultPrint::new(&pending.print, output, failed);
-        let setting = Setting {
+        let context = StepContext {
             changes: self.changes,
             threshold: self.threshold,
             took_long: now.saturating_sub(pending.since) >= LONG_CALL,
             reply: pending.reply,
             steps_before: pending.steps_before,
         };
-        let judgement = self.lane(pending.lane).judge(&pending.print, &result, &setting);
+        let judgement = self.lane(pending.lane).judge(&pending.print, &result, &context);
         self.changes += u64::from(judgement.changed_something);
         let sighting = judgement.found.map(|found| {
             let outcome = match one_line(result.excerpt, 200).as_str() {

@@ -16,11 +16,12 @@ mod waiting;
 use std::time::Duration;
 
 use self::interventions::OpenIntervention;
-use self::loops::{Loops, Sighting};
+use self::loops::Loops;
+use self::progress::Sighting;
 pub use self::protocol::{Action, Check, Effect, Ending, Finding, Input, Kind, Settings};
 use self::timers::Activity;
-use crate::agent::{AgentEvent, ToolCall, canonical_tool};
-use crate::task::Status;
+use crate::model::agent::{AgentEvent, ToolCall, canonical_tool};
+use crate::model::task::Status;
 
 pub struct Supervisor {
     settings: Settings,

@@ -4,7 +4,16 @@
 use std::collections::VecDeque;
 
 use super::fingerprint::{CallPrint, ResultPrint};
-use super::loops::Sighting;
+
+/// A loop that has been seen.
+pub struct Sighting {
+    /// The number of the call that showed it.
+    pub call: Option<u64>,
+    pub reason: String,
+    pub advice: &'static str,
+    /// The usual threshold would have let it pass.
+    pub early: bool,
+}
 
 #[derive(Default)]
 pub struct Lane {
@@ -19,7 +28,7 @@ pub struct Lane {
 }
 
 /// The circumstances of one step.
-pub struct Setting {
+pub struct StepContext {
     /// How many changes anyone has made so far.
     pub changes: u64,
     pub threshold: u32,
@@ -117,20 +126,20 @@ impl Lane {
         &mut self,
         call: &CallPrint,
         result: &ResultPrint,
-        setting: &Setting,
+        context: &StepContext,
     ) -> Judgement {
         let look = self.look(call);
-        let is_job = !result.failed && (setting.took_long || result.pending);
+        let is_job = !result.failed && (context.took_long || result.pending);
         let is_poll = (call.is_shell || !call.writes) && (look.is_some() || is_job);
-        let novelty = match self.novelty(call, result, setting.changes) {
+        let novelty = match self.novelty(call, result, context.changes) {
             Novelty::New => Novelty::New,
             _ if is_poll && result.failed => Novelty::FailedPoll,
             _ if is_poll => Novelty::Poll,
             stale => stale,
         };
-        let is_same_reply = setting.reply.is_some() && setting.reply == self.batch.0;
-        let is_parallel = is_same_reply || setting.steps_before < self.steps;
-        self.batch = (setting.reply, if is_parallel { self.batch.1.saturating_add(1) } else { 1 });
+        let is_same_reply = context.reply.is_some() && context.reply == self.batch.0;
+        let is_parallel = is_same_reply || context.steps_before < self.steps;
+        self.batch = (context.reply, if is_parallel { self.batch.1.saturating_add(1) } else { 1 });
         let weight = match novelty {
             // A wait and the looks that follow it are one poll.
             Novelty::Poll
@@ -151,7 +160,7 @@ impl Lane {
             is_progress: novelty == Novelty::New,
             changed_something: call.writes && !result.failed && is_new_change,
             found: self
-                .record(call, result, novelty, weight, setting)
+                .record(call, result, novelty, weight, context)
                 .inspect(|_| self.start_afresh()),
         }
     }
@@ -228,7 +237,7 @@ impl Lane {
         result: &ResultPrint,
         novelty: Novelty,
         weight: f32,
-        setting: &Setting,
+        context: &StepContext,
     ) -> Option<Sighting> {
         let is_same =
             |seen: &Seen| seen.fresh && seen.call == call.exact && seen.result == result.exact;
@@ -258,12 +267,12 @@ impl Lane {
             result: result.exact,
             result_shape: result.shape,
             meter: result.meter,
-            changes: setting.changes,
+            changes: context.changes,
             fresh: true,
         });
 
         // A lowered threshold is only for the same failing call.
-        let usual = setting.threshold.max(USUAL_THRESHOLD);
+        let usual = context.threshold.max(USUAL_THRESHOLD);
         let scale = usual as f32 / USUAL_THRESHOLD as f32;
         let (identical, stale_steps, wasted) =
             (streak.identical, streak.stale_steps, streak.wasted.count_ones());
@@ -272,8 +281,8 @@ impl Lane {
             true => write!(text, "`{}`", call.headline.subject()),
             false => write!(text, "{}", call.headline),
         });
-        let is_early = result.failed && identical >= setting.threshold && identical < usual;
-        let (reason, advice) = if result.failed && identical >= setting.threshold {
+        let is_early = result.failed && identical >= context.threshold && identical < usual;
+        let (reason, advice) = if result.failed && identical >= context.threshold {
             (format!("{call} failed {identical} times in a row"), CHANGE_COURSE)
         } else if identical >= usual {
             (format!("{call} gave the same result {identical} times in a row"), CHANGE_COURSE)

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::AgentEvent;
-use crate::task::Status;
+use crate::model::agent::AgentEvent;
+use crate::model::task::Status;
 
 /// A limit of zero time is no limit.
 #[derive(Clone, Debug, Serialize, Deserialize)]

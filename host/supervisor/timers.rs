@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Settings;
-use crate::agent::{AgentEvent, Headline, canonical_tool};
-use crate::clock::spoken;
-use crate::text::clip;
+use crate::model::agent::{AgentEvent, Headline, canonical_tool};
+use crate::util::clock::spoken;
+use crate::util::text::clip;
 
 #[derive(Default)]
 pub struct Activity {
@@ -41,7 +41,7 @@ pub struct Stall<'a> {
 impl Activity {
     pub fn observe(&mut self, now: Duration, event: &AgentEvent) {
         // These are the host's own doing, so they say nothing about the agent.
-        if matches!(event, AgentEvent::Cost(_) | AgentEvent::Notice(_)) {
+        if matches!(event, AgentEvent::Cost(_) | AgentEvent::Notice(_) | AgentEvent::Session(_)) {
             return;
         }
         self.alive_at = match event {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::timers::{self, Activity};
 use super::{Action, Kind, Phase, Supervisor};
-use crate::clock::spoken;
-use crate::task::Status;
+use crate::model::task::Status;
+use crate::util::clock::spoken;
 
 impl Supervisor {
     /// When the next [`Input::Tick`] is due.

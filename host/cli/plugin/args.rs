@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use crate::author::{JsBackend, Kind, Language};
-use crate::cli::args::dollars;
+use crate::cli::amount::dollars;
 
 #[derive(Subcommand)]
 pub enum Plugin {

@@ -8,10 +8,10 @@ use super::install::inspect;
 use crate::author::{self, Comparison, Failure, JsBackend, Kind, Language, Project};
 use crate::cli::FAILED;
 use crate::cli::output::{Output, count, log};
-use crate::error::{Error, Result};
 use crate::orchestrator::Orchestrator;
 use crate::plugin::View;
-use crate::text::{dollars, one_line, shell_path, short_id};
+use crate::util::error::{Error, Result};
+use crate::util::text::{dollars, one_line, shell_path, short_id};
 
 pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result<u8> {
     let (name, folder) = (author::scaffold(dir, language, kind)?, shell_path(dir));

@@ -3,10 +3,10 @@
 use super::args::Grant as Arguments;
 use crate::cli::output::log;
 use crate::config::{Config, GrantRecord, remove_grant, write_grant};
-use crate::error::{Error, Result};
-use crate::grant::Grant;
 use crate::orchestrator::Orchestrator;
+use crate::plugin::grant::Grant;
 use crate::plugin::{Plugin, Source};
+use crate::util::error::{Error, Result};
 
 /// What is not mentioned stays as it was, unless it was granted to other bytes.
 pub async fn grant(host: &Orchestrator, arguments: Arguments, config: &Config) -> Result<String> {

@@ -9,11 +9,11 @@ use crate::author::{Download, fetch};
 use crate::cli::output::{Output, log};
 use crate::cli::terminal::Terminal;
 use crate::config::{Config, remove_grant, write_grant};
-use crate::error::{AtPath, Error, Result};
-use crate::home::write_atomically;
+use crate::model::pattern::Manifest;
 use crate::orchestrator::Orchestrator;
-use crate::pattern::Manifest;
 use crate::plugin::{Plugin, PluginStatus, Source, check_name, powers, read_file, stem};
+use crate::util::error::{AtPath, Error, Result};
+use crate::util::files::write_atomically;
 
 pub async fn inspect(
     host: &Orchestrator,

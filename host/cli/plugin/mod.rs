@@ -10,9 +10,9 @@ use serde_json::json;
 use self::args::Plugin as Command;
 use super::FAILED;
 use super::output::{Output, count, table};
-use crate::error::Result;
 use crate::orchestrator::Orchestrator;
 use crate::plugin::View;
+use crate::util::error::Result;
 
 pub async fn plugin(host: &Orchestrator, command: Command, output: Output) -> Result<u8> {
     let config = host.config()?;

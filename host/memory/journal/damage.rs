@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 
 use super::Journal;
-use crate::text::without_bom;
+use crate::util::text::without_bom;
 
 impl Journal {
     /// Whether the file ends, after this offset, in a line that was cut short.

@@ -8,8 +8,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Journal;
-use crate::event::Event;
 use crate::memory::Redactor;
+use crate::model::event::Event;
 
 #[derive(Default, Serialize)]
 pub struct Imported {
@@ -58,7 +58,7 @@ impl Journal {
                     counts
                         .forgotten
                         .extend((event.kind == "forgotten").then(|| event.task_id.clone()));
-                    redactor.event(batch.push_mut(event));
+                    redactor.payload(&mut batch.push_mut(event).payload);
                     counts.imported += 1;
                 }
             }

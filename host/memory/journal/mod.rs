@@ -13,9 +13,9 @@ use std::path::PathBuf;
 use sha2::{Digest, Sha256};
 
 pub use self::import::Imported;
-use crate::event::Event;
-use crate::home::private_file;
-use crate::text::without_bom;
+use crate::model::event::Event;
+use crate::util::files::private_file;
+use crate::util::text::without_bom;
 
 #[derive(Clone)]
 pub struct Journal {

@@ -2,15 +2,15 @@
 
 use super::{Attempt, Refusal};
 use crate::config::Tier;
-use crate::error::{Error, Result};
-use crate::event::Progress;
 use crate::gate::{Gate, Scope, Verdict};
-use crate::grant::Grant;
+use crate::model::event::Progress;
+use crate::model::task::Status;
 use crate::orchestrator::plan;
 use crate::plugin::Plugin;
+use crate::plugin::grant::Grant;
 use crate::runner::{Abilities, RunSpec};
 use crate::store::{DailyLimits, Spending};
-use crate::task::Status;
+use crate::util::error::{Error, Result};
 
 impl Attempt<'_> {
     /// The pattern's grant, with any tools that the operator adds for this one run.

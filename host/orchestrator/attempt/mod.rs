@@ -18,14 +18,14 @@ use super::watch::Watch;
 use super::worktree::{Worktree, repository_of};
 use super::{Control, Orchestrator, brief};
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::event::Progress;
-use crate::pattern::Brief;
-use crate::router::UNKNOWN;
+use crate::model::event::Progress;
+use crate::model::pattern::Brief;
+use crate::model::task::{Outcome, Status, Task};
+use crate::routing::UNKNOWN;
 use crate::runner::{Abilities, RunSpec, Runner};
 use crate::store::Reservation;
 use crate::supervisor::{Ending, Settings};
-use crate::task::{Outcome, Status, Task};
+use crate::util::error::{Error, Result};
 
 pub struct Attempt<'a> {
     host: &'a Orchestrator,
@@ -163,7 +163,7 @@ impl<'a> Attempt<'a> {
             command,
             dir: spec.dir.clone(),
             limit: task.verify_timeout.unwrap_or(config.verify_timeout),
-            hidden_variables: spec.hidden_variables.clone(),
+            launcher: spec.launcher.clone(),
         });
         let reviewer = Reviewer {
             gate: Arc::new(gate),

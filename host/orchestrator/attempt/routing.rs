@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::{Attempt, Refusal};
-use crate::error::Result;
-use crate::event::Progress;
+use crate::model::event::Progress;
+use crate::model::task::Status;
 use crate::orchestrator::{pick, plan};
 use crate::plugin::Plugin;
-use crate::router::{Route, UNKNOWN};
-use crate::task::Status;
-use crate::text::one_line;
+use crate::routing::{Route, UNKNOWN};
+use crate::util::error::Result;
+use crate::util::text::one_line;
 
 impl Attempt<'_> {
     pub(super) async fn classify(&mut self) -> Result<Plugin, Refusal> {

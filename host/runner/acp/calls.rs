@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::agent::{AgentEvent, ToolCall};
 use crate::config::Profile;
-use crate::json::merge;
-use crate::text::bounded;
+use crate::model::agent::{AgentEvent, ToolCall};
+use crate::util::json::merge;
+use crate::util::text::bounded;
 
 /// The host's tools for each of the protocol's kinds. A call that a profile does not name is the first.
 pub const KINDS: [(&str, &[&str]); 7] = [
@@ -75,7 +75,7 @@ impl Call {
         );
         if let Some(words) = input.get("command").and_then(Value::as_array) {
             let words: Vec<_> =
-                words.iter().filter_map(Value::as_str).map(crate::text::shell_word).collect();
+                words.iter().filter_map(Value::as_str).map(crate::util::text::shell_word).collect();
             input.insert("command".into(), words.join(" ").into());
         }
         let cwd = input.remove("cwd").and_then(|cwd| cwd.as_str().map(String::from));

@@ -4,6 +4,7 @@
 mod calls;
 mod session;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use agent_client_protocol::v1::ConnectionTo;
@@ -12,7 +13,6 @@ use agent_client_protocol::{
 };
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use self::session::{Incoming, Session};
@@ -20,9 +20,9 @@ use super::lines::{BadLine, object};
 use super::pipes::{self, Process};
 use super::{Abilities, Link, RunSpec, Runner};
 use crate::config::Profile;
-use crate::home::expand_tilde;
-use crate::json::merge;
-use crate::process::command_in;
+use crate::launch::Launcher;
+use crate::util::files::expand_tilde;
+use crate::util::json::merge;
 
 pub struct Acp {
     pub name: String,
@@ -42,8 +42,17 @@ impl Runner for Acp {
                 self.name
             ));
         }
-        let mut process =
-            Process::spawn(self.command(spec)?).map_err(|error| self.cannot_start(&error))?;
+        let variables = self.variables(spec)?;
+        let command = || {
+            let mut command =
+                spec.launcher.command(&expand_tilde(&self.profile.command), &spec.dir);
+            command.args(&self.profile.args).envs(&variables);
+            command
+        };
+        let Some(started) = link.during(Process::start(&spec.launcher, command)).await else {
+            return Ok(());
+        };
+        let mut process = started.map_err(|error| self.cannot_start(&error))?;
         let ((to_agent, outgoing), (from_agent, mut arriving)) =
             (unbounded_channel::<String>(), unbounded_channel());
         let sink = futures_util::sink::unfold(
@@ -103,21 +112,19 @@ impl Runner for Acp {
     }
 
     async fn version(&self) -> Result<String, String> {
-        pipes::version(command_in(&expand_tilde(&self.profile.command), "/".as_ref(), &[]))
+        pipes::version(&Launcher::default(), &expand_tilde(&self.profile.command), "/".as_ref())
             .await
             .map_err(|error| self.cannot_start(&error))
     }
 }
 
 impl Acp {
-    fn command(&self, spec: &RunSpec) -> Result<Command, String> {
+    fn variables(&self, spec: &RunSpec) -> Result<BTreeMap<String, String>, String> {
         let profile = &self.profile;
-        let mut command =
-            command_in(&expand_tilde(&profile.command), &spec.dir, &spec.hidden_variables);
-        command.args(&profile.args).envs(&profile.env);
-        command.envs(
-            profile.random_env.iter().map(|name| (name, uuid::Uuid::new_v4().simple().to_string())),
-        );
+        let mut variables = profile.env.clone();
+        for name in &profile.random_env {
+            variables.insert(name.clone(), uuid::Uuid::new_v4().simple().to_string());
+        }
         if let Some(variable) = &profile.settings_env {
             let own = profile
                 .env
@@ -145,9 +152,9 @@ impl Acp {
                 );
             }
             merge(&mut settings, &ours);
-            command.env(variable, settings.to_string());
+            variables.insert(variable.clone(), settings.to_string());
         }
-        Ok(command)
+        Ok(variables)
     }
 
     fn cannot_start(&self, error: &std::io::Error) -> String {

@@ -11,11 +11,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::Instant;
 
 use super::calls::{Call, is_plain};
-use crate::agent::{AgentCommand, AgentEvent};
-use crate::clock::{output, until};
 use crate::config::Profile;
+use crate::model::agent::{AgentCommand, AgentEvent};
 use crate::runner::{Link, RunSpec};
-use crate::text::{bounded, one_line};
+use crate::util::clock::{output, until};
+use crate::util::text::{bounded, one_line};
 
 pub enum Incoming {
     Update(Value),

@@ -1,6 +1,5 @@
 //! One rising total, from the totals of processes that may or may not remember each other's spend.
 
-#[derive(Default)]
 pub struct CostMeter {
     known_usd: f64,
     /// The spend that the current process does not know of.
@@ -8,6 +7,10 @@ pub struct CostMeter {
 }
 
 impl CostMeter {
+    pub fn starting_at(known_usd: f64) -> Self {
+        Self { known_usd, forgotten_usd: known_usd }
+    }
+
     pub fn total(&self) -> f64 {
         self.known_usd
     }

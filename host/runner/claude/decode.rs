@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json_borrow::Value;
 
-use crate::agent::{AgentEvent, ToolCall, canonical_tool};
-use crate::text::{bounded, one_line, short_digest};
+use crate::model::agent::{AgentEvent, ToolCall, canonical_tool};
+use crate::util::text::{bounded, one_line, short_digest};
 
 #[derive(Debug, PartialEq)]
 pub enum Message {

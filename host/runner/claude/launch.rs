@@ -6,9 +6,9 @@ use std::path::Path;
 use serde_json::{Map, json};
 use tempfile::NamedTempFile;
 
-use crate::agent::mcp_server_of;
 use crate::config::McpServer;
-use crate::process::command_in;
+use crate::launch::Launcher;
+use crate::model::agent::mcp_server_of;
 use crate::runner::RunSpec;
 use crate::runner::pipes::{self, Process};
 
@@ -21,27 +21,32 @@ pub enum Start<'a> {
 }
 
 /// The process, and a file that must last as long as it does.
-pub fn start(
+pub async fn start(
     binary: &Path,
     spec: &RunSpec,
-    start: Start,
+    start: Start<'_>,
     budget_usd: f64,
 ) -> Result<(Process, Option<NamedTempFile>), String> {
-    let mut command = command_in(binary, &spec.dir, &spec.hidden_variables);
-    // This one is the same as `--bare`, which silently turns off the gate's hook.
-    command.env_remove("CLAUDE_CODE_SIMPLE").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
-    if spec.confined {
-        // The status of a repository above the folder would name files outside it.
-        command.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
-    }
-    command.args(arguments(spec, start, budget_usd));
     let mcp_config = mcp_config(spec).map_err(|error| {
         format!("Cannot write the MCP settings to a temporary file: {error}. Check TMPDIR.")
     })?;
-    if let Some(file) = &mcp_config {
-        command.arg("--mcp-config").arg(file.path());
-    }
-    Ok((Process::spawn(command).map_err(|error| cannot_start(binary, &error))?, mcp_config))
+    let arguments = arguments(spec, start, budget_usd);
+    let command = || {
+        let mut command = spec.launcher.command(binary, &spec.dir);
+        // This one is the same as `--bare`, which silently turns off the gate's hook.
+        command.env_remove("CLAUDE_CODE_SIMPLE").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+        if spec.confined {
+            // The status of a repository above the folder would name files outside it.
+            command.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
+        }
+        command.args(&arguments);
+        if let Some(file) = &mcp_config {
+            command.arg("--mcp-config").arg(file.path());
+        }
+        command
+    };
+    let process = Process::start(&spec.launcher, command).await;
+    Ok((process.map_err(|error| cannot_start(binary, &error))?, mcp_config))
 }
 
 /// Refuses too old a CLI before it sees the prompt. One that gives no version is checked again
@@ -49,9 +54,9 @@ pub fn start(
 pub async fn installed_version(
     binary: &Path,
     dir: &Path,
-    hidden_variables: &[String],
+    launcher: &Launcher,
 ) -> Result<String, String> {
-    let version = pipes::version(command_in(binary, dir, hidden_variables)).await;
+    let version = pipes::version(launcher, binary, dir).await;
     let version = version.map_err(|error| cannot_start(binary, &error))?;
     check_version(&version).map(|()| version)
 }

@@ -16,6 +16,7 @@ pub use self::decode::{Message, decode};
 use self::session::Session;
 use super::{Link, RunSpec, Runner};
 use crate::config::Steer;
+use crate::launch::Launcher;
 
 pub struct Claude {
     pub binary: PathBuf,
@@ -32,6 +33,6 @@ impl Runner for Claude {
     }
 
     async fn version(&self) -> Result<String, String> {
-        launch::installed_version(&self.binary, "/".as_ref(), &[]).await
+        launch::installed_version(&self.binary, "/".as_ref(), &Launcher::default()).await
     }
 }

@@ -12,13 +12,13 @@ use super::cost::CostMeter;
 use super::decode::{Message, cost_in, decode};
 use super::encode::{self, Purpose, hook_decision};
 use super::launch::{self, Start, check_version};
-use crate::agent::{AgentCommand, AgentEvent, mcp_server_of};
-use crate::clock::until;
 use crate::config::Steer;
+use crate::model::agent::{AgentCommand, AgentEvent, mcp_server_of};
 use crate::runner::lines::{BadLine, object};
 use crate::runner::pipes::Process;
-use crate::runner::{Link, RunSpec};
-use crate::text::one_line;
+use crate::runner::{self, Link, RunSpec};
+use crate::util::clock::until;
+use crate::util::text::one_line;
 
 pub struct Session<'a> {
     runner: &'a Claude,
@@ -64,10 +64,10 @@ impl<'a> Session<'a> {
             runner,
             spec,
             link,
-            id: String::new(),
+            id: spec.session.id().into(),
             process: None,
             state: ProcessState::default(),
-            cost: CostMeter::default(),
+            cost: CostMeter::starting_at(spec.spent_usd),
             undelivered: None,
             resumed_with: None,
             started_afresh: false,
@@ -79,15 +79,20 @@ impl<'a> Session<'a> {
     /// Runs until the host asks for the end, or the CLI fails.
     pub async fn drive(&mut self) -> Result<(), String> {
         // The version is asked for while the CLI starts, but no prompt goes to one that is too old.
-        if !self.launch(false).await? {
+        let spec = self.spec;
+        if !self.launch(matches!(spec.session, runner::Session::Resume { .. })).await? {
             return Ok(());
         }
-        let RunSpec { dir, hidden_variables, prompt, .. } = self.spec;
-        tokio::select! {
-            checked = launch::installed_version(&self.runner.binary, dir, hidden_variables) => drop(checked?),
-            () = self.link.ended() => return Ok(()),
+        let version = launch::installed_version(&self.runner.binary, &spec.dir, &spec.launcher);
+        let Some(version) = self.link.during(version).await else { return Ok(()) };
+        version?;
+        match &spec.session {
+            runner::Session::New(_) => drop(self.say(&spec.prompt)),
+            runner::Session::Resume { message, .. } => {
+                self.say(message);
+                self.resumed_with = Some(message.clone());
+            }
         }
-        self.say(prompt);
         loop {
             let resume_at = self.undelivered.as_ref().and_then(|message| message.resume_at);
             let line = async {
@@ -167,7 +172,7 @@ impl<'a> Session<'a> {
         Ok(if self.launch(resume).await? { self.say(message) } else { String::new() })
     }
 
-    /// False if no money is left to start a process with.
+    /// False if no money is left to start a process with, or the run must end first.
     async fn launch(&mut self, resume: bool) -> Result<bool, String> {
         // The CLI's own cap starts afresh with each process.
         let budget = self.spec.cost_cap_usd - self.cost.total();
@@ -176,11 +181,12 @@ impl<'a> Session<'a> {
             return Ok(false);
         }
         if !resume {
-            self.id = Uuid::new_v4().to_string();
             self.cost.baseline(0.0);
         }
         let start = if resume { Start::Resume(&self.id) } else { Start::New(&self.id) };
-        let (process, mcp_config) = launch::start(&self.runner.binary, self.spec, start, budget)?;
+        let starting = launch::start(&self.runner.binary, self.spec, start, budget);
+        let Some(started) = self.link.during(starting).await else { return Ok(false) };
+        let (process, mcp_config) = started?;
         (self.process, self.state._mcp_config) = (Some(process), mcp_config);
         self.ask(Purpose::Initialize);
         if resume {
@@ -208,6 +214,7 @@ impl<'a> Session<'a> {
         self.notice(&format!("the session could not be resumed ({cause}); starting afresh")).await;
         self.state.working = false;
         self.end_process().await;
+        self.rename(Uuid::new_v4().to_string()).await;
         let message = format!("{}\n\n{FRESH_START}\n\n{text}", self.spec.prompt);
         let uuid = Some(self.start(false, &message).await?);
         self.undelivered = Some(Undelivered { text, uuid, resume_at: None });
@@ -277,8 +284,10 @@ impl<'a> Session<'a> {
                 Message::Init { session_id, tools, version } => {
                     check_version(&version.unwrap_or_default())?;
                     tools.map_or(Ok(()), |tools| check_tools(&self.spec.tools, &tools))?;
-                    self.id =
-                        session_id.filter(|id| !id.starts_with('-')).unwrap_or(self.id.clone());
+                    if let Some(id) = session_id.filter(|id| !id.starts_with('-') && *id != self.id)
+                    {
+                        self.rename(id).await;
+                    }
                     self.state.working = true;
                     self.delivered(|_, gives_receipts| !gives_receipts).await;
                     self.link.report(AgentEvent::TurnStarted).await;
@@ -349,7 +358,9 @@ impl<'a> Session<'a> {
                 ));
             }
             (Some(Purpose::Baseline), Ok(body)) => {
-                cost_in(&body).into_iter().for_each(|usd| self.cost.baseline(usd));
+                if let Some(usd) = cost_in(&body) {
+                    self.cost.baseline(usd);
+                }
             }
             (Some(Purpose::Cost), Ok(body)) => {
                 self.report_cost(cost_in(&body)).await;
@@ -383,6 +394,11 @@ impl<'a> Session<'a> {
         if let Some(total) = usd.and_then(|usd| self.cost.report(usd)) {
             self.link.report(AgentEvent::Cost(total)).await;
         }
+    }
+
+    async fn rename(&mut self, id: String) {
+        self.id.clone_from(&id);
+        self.link.report(AgentEvent::Session(id)).await;
     }
 
     async fn notice(&mut self, text: &str) {

@@ -16,12 +16,12 @@ use tokio_util::task::TaskTracker;
 
 use super::problem::Problem;
 use super::questions::Desk;
-use crate::approver::Answer;
-use crate::error::Result;
 use crate::memory::TaskRecord;
+use crate::model::approver::Answer;
+use crate::model::task::{Status, Task};
 use crate::orchestrator::{Control, Orchestrator, Recorder};
 use crate::store::{Accepted, Job, JobState};
-use crate::task::{Status, Task};
+use crate::util::error::Result;
 
 pub struct Service {
     pub host: Orchestrator,

@@ -8,15 +8,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{Running, Service};
-use crate::agent::AgentEvent;
-use crate::approver::Answer;
-use crate::error::Result;
-use crate::event::Progress;
 use crate::gate::Verdict;
+use crate::model::agent::AgentEvent;
+use crate::model::approver::Answer;
+use crate::model::event::Progress;
+use crate::model::task::Status;
 use crate::orchestrator::{Control, Recorder};
 use crate::server::questions::Deferral;
 use crate::store::{Job, JobState, overlap};
-use crate::task::Status;
+use crate::util::error::Result;
 
 impl Service {
     /// It never returns.
@@ -44,7 +44,7 @@ impl Service {
         self.runs.close();
         (self.host.observer)(Progress::Note(&format!(
             "shutting down; running tasks get {}",
-            crate::clock::spoken(limit)
+            crate::util::clock::spoken(limit)
         )));
         _ = tokio::time::timeout(limit, self.runs.wait()).await;
         let summary = "The host was shut down before the task was done. Submit it again.";

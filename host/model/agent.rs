@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::text::one_line;
+use crate::util::text::one_line;
 
 /// One use of a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,6 +146,8 @@ pub enum AgentEvent {
     Failed(String),
     /// Something that the operator should know.
     Notice(String),
+    /// The agent's conversation can be resumed under this id.
+    Session(String),
 }
 
 impl AgentEvent {

@@ -45,12 +45,48 @@ pub fn spoken(duration: Duration) -> String {
     written(rounded)
 }
 
-/// The future's output, unless `limit` passes first. Zero is no limit.
+/// Measures the time for which the host has been able to work. A freeze, such as SIGSTOP or a
+/// suspended machine, counts as a moment. Read it, or [`wait`](Self::wait) on it, all the time.
+pub struct AwakeClock {
+    elapsed: Duration,
+    last_read: Instant,
+}
+
+impl AwakeClock {
+    pub fn start() -> Self {
+        Self { elapsed: Duration::ZERO, last_read: Instant::now() }
+    }
+
+    pub fn now(&mut self) -> Duration {
+        let read = Instant::now();
+        self.elapsed += (read - self.last_read).min(2 * HEARTBEAT);
+        self.last_read = read;
+        self.elapsed
+    }
+
+    /// Returns once the clock reads `deadline`, and never without one. It is safe to cancel.
+    pub async fn wait(&mut self, deadline: Option<Duration>) {
+        loop {
+            let left = deadline.unwrap_or(Duration::MAX).saturating_sub(self.now());
+            if left.is_zero() {
+                return;
+            }
+            tokio::time::sleep(left.min(HEARTBEAT)).await;
+        }
+    }
+}
+
+/// The future's output, unless the host is awake for `limit` first. Zero is no limit.
 pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
     if limit.is_zero() {
         return Some(future.await);
     }
-    tokio::time::timeout(limit, future).await.ok()
+    let mut clock = AwakeClock::start();
+    tokio::select! {
+        biased;
+        output = future => Some(output),
+        () = clock.wait(Some(limit)) => None,
+    }
 }
 
 /// Sleeps until the deadline, or for ever if there is none.
@@ -70,3 +106,4 @@ pub async fn output<F: Future + Unpin>(future: &mut Option<F>) -> F::Output {
 }
 
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+const HEARTBEAT: Duration = Duration::from_millis(200);

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::agent::ToolCall;
+use crate::model::agent::ToolCall;
 
 /// A recipe for one class of task. Whatever it returns is validated, and is only a request.
 #[async_trait]

@@ -1,6 +1,8 @@
 //! The portable fallback: a process group. It misses what leaves the group, and a killed host.
 
+use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -9,7 +11,7 @@ use tokio::process::{Child, Command};
 pub struct Leash(Option<Pid>);
 
 impl Leash {
-    pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
+    pub fn spawn(mut command: Command, _presence: Option<Arc<File>>) -> io::Result<(Child, Self)> {
         let child = command.process_group(0).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok((child, Self(group)))

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::agent::canonical_tool;
 use crate::config::GrantRecord;
-use crate::pattern::{Manifest, Plan};
+use crate::model::agent::canonical_tool;
+use crate::model::pattern::{Manifest, Plan};
 
 /// Stands for the digest of whichever version of a plugin the host itself brings.
 pub const BUNDLED_DIGEST: &str = "bundled";

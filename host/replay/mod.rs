@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::agent::AgentEvent;
-use crate::error::{Error, Result};
+use crate::model::agent::AgentEvent;
 use crate::runner::claude::{Message, decode};
 use crate::runner::lines::{Lines, object};
 use crate::store::{Line, RUN_LOG_VERSION};
 use crate::supervisor::{Action, Finding, Input, Kind, Settings, Supervisor};
+use crate::util::error::{Error, Result};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -14,7 +14,7 @@ pub enum Error {
     #[error("{0}")]
     Config(String),
     /// A file of the host's cannot be read or written.
-    #[error("cannot use {}: {cause}. Check its permissions and the free space", path.display())]
+    #[error("cannot use {}: {cause}. {}", path.display(), cure(cause))]
     #[non_exhaustive]
     Io {
         /// The file or folder.
@@ -25,6 +25,22 @@ pub enum Error {
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whether the system has run out of descriptors, processes or memory, which waiting may cure.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
+}
+
+pub(crate) const SHORTAGE_CURE: &str =
+    "Run fewer tasks at once, or raise the limits that `ulimit -n -u -v` shows";
+
+fn cure(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        _ if is_shortage(cause) => SHORTAGE_CURE,
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "Free some space on its disk",
+        _ => "Check its permissions and the free space",
+    }
+}
 
 /// Names the path in an I/O error.
 pub(crate) trait AtPath<T> {

@@ -3,11 +3,11 @@
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use crate::event::{Observer, Progress};
 use crate::memory::{FileMemory, taught_route};
-use crate::pattern::Brief;
+use crate::model::event::{Observer, Progress};
+use crate::model::pattern::Brief;
 use crate::plugin::Plugin;
-use crate::text::one_line;
+use crate::util::text::one_line;
 
 /// The pattern's name in a route or an outcome when there is no pattern.
 pub(crate) const UNKNOWN: &str = "unknown";

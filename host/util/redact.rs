@@ -4,10 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::RwLock;
 use regex::{Captures, Regex};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::event::Event;
-use crate::text::regex;
+use crate::util::text::regex;
 
 #[derive(Clone)]
 pub struct Redactor {
@@ -56,8 +55,13 @@ impl Redactor {
             .into_owned()
     }
 
-    pub fn event(&self, event: &mut Event) {
-        event.payload.values_mut().for_each(|value| self.value(value));
+    /// An event's payload. Names and paths stay whole, because the host finds things by them.
+    pub fn payload(&self, payload: &mut Map<String, Value>) {
+        for (key, value) in payload {
+            if !IDENTIFYING_KEYS.contains(&key.as_str()) {
+                self.value(value);
+            }
+        }
     }
 
     fn value(&self, value: &mut Value) {
@@ -86,6 +90,11 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 });
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s@]+@"));
 
+#[rustfmt::skip]
+const IDENTIFYING_KEYS: [&str; 17] = [
+    "branch", "dir", "endedAt", "eventId", "kind", "model", "occurredAt", "parentId", "pattern", "recalled",
+    "routedBy", "runId", "runner", "status", "tier", "tools", "worktree",
+];
 const SECRET_NAMES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD"];
 const SHORTEST_SECRET: usize = 8;
 const MARK: &str = "[redacted]";

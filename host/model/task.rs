@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::written;
-use crate::error::{Error, Result};
+use crate::util::clock::written;
+use crate::util::error::{Error, Result};
 
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;

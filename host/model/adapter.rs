@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::approver::{Answer, Question};
-use crate::event::Event;
-use crate::pattern::{Brief, MemoryHit};
+use crate::model::approver::{Answer, Question};
+use crate::model::event::Event;
+use crate::model::pattern::{Brief, MemoryHit};
 
 /// A second home for events, and the source of a run's memory hits.
 #[async_trait]

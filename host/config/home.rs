@@ -1,12 +1,11 @@
-//! The home folder, and the private way in which its files are made.
+//! The home folder, and where each thing lies in it.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use crate::error::{AtPath, Error, Result};
-use crate::text::shell_path;
+use crate::util::error::{AtPath, Error, Result};
+use crate::util::files::{expand_tilde, make_private_dir, private_file};
+use crate::util::text::shell_path;
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -121,41 +120,6 @@ impl Home {
             command += &format!(" --plugins {}", shell_path(plugins));
         }
         command
-    }
-}
-
-pub fn make_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Options that create a file, if need be, that only its owner can read.
-pub fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.create(true).mode(0o600);
-    options
-}
-
-/// Replaces a file so that a reader, or a crash, sees all of the old one or all of the new.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
-}
-
-/// A file's bytes, or none at all if it does not exist yet.
-pub fn read_or_empty(path: &Path) -> Result<Vec<u8>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        other => other.at(path),
-    }
-}
-
-/// A shell leaves `~` as it is in `--home=~/x`, in quotes and in files.
-pub fn expand_tilde(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::agent::AgentEvent;
-use crate::task::Intervention;
+use crate::model::agent::AgentEvent;
+use crate::model::task::Intervention;
 
 /// One line of `memory.jsonl`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -50,7 +50,7 @@ impl Answer {
 
     /// Why the answer is no.
     pub(crate) fn refusal(&self) -> String {
-        let said = self.reason.as_deref().map(|reason| crate::text::one_line(reason, 1000));
+        let said = self.reason.as_deref().map(|reason| crate::util::text::one_line(reason, 1000));
         match (self.by.is_empty(), said) {
             (true, said) => said.unwrap_or_default(),
             (false, None) => "the operator said no".into(),

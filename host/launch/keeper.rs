@@ -7,10 +7,12 @@
 //! It is a fork of a threaded process that never calls `exec`, so that embedders need no helper
 //! binary. Its code must therefore not allocate, lock or panic.
 
+use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use libc::{c_int, pid_t};
 use rustix::fs::{Mode, OFlags, RawDir};
@@ -22,16 +24,17 @@ pub struct Leash {
 }
 
 impl Leash {
-    pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
+    pub fn spawn(mut command: Command, presence: Option<Arc<File>>) -> io::Result<(Child, Self)> {
         let (watched, held) = io::pipe()?;
+        let split = move || split(watched.as_raw_fd(), presence.as_ref().map(AsRawFd::as_raw_fd));
         // SAFETY: `split` makes only async-signal-safe system calls.
-        unsafe { command.pre_exec(move || split(watched.as_raw_fd())) };
+        unsafe { command.pre_exec(split) };
         Ok((command.spawn()?, Self { _held_open: held }))
     }
 }
 
 /// Returns in the process that will become the program. Its parent stays behind as the keeper.
-fn split(leash: RawFd) -> io::Result<()> {
+fn split(leash: RawFd, presence: Option<RawFd>) -> io::Result<()> {
     // SAFETY: system calls on local values, in a process that has one thread.
     unsafe {
         let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
@@ -51,7 +54,8 @@ fn split(leash: RawFd) -> io::Result<()> {
             program => {
                 libc::prctl(libc::PR_SET_NAME, c"run-keeper".as_ptr());
                 libc::dup2(leash, LEASH);
-                close_from(LEASH + 1);
+                libc::dup2(presence.unwrap_or(leash), PRESENCE);
+                close_from(PRESENCE + 1);
                 let status = watch(program);
                 sweep(program);
                 libc::_exit(match libc::WIFSIGNALED(status) {
@@ -155,6 +159,7 @@ fn pause() {
 }
 
 const LEASH: c_int = 0;
+const PRESENCE: c_int = 1;
 const PAUSE_MS: u16 = 10;
 const POLITE_ROUNDS: u32 = 25;
 /// A process that not even SIGKILL ends, such as one that runs as root, is given up on.

@@ -1,0 +1,105 @@
+//! Starts a program so that nothing it starts outlives it, and nothing else is ever signalled.
+
+#[cfg(not(target_os = "linux"))]
+mod group;
+#[cfg(target_os = "linux")]
+mod keeper;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, Command};
+
+#[cfg(not(target_os = "linux"))]
+use self::group::Leash;
+#[cfg(target_os = "linux")]
+use self::keeper::Leash;
+use crate::util::clock::within;
+use crate::util::error::is_shortage;
+
+/// Starts every process of one task.
+#[derive(Clone, Debug, Default)]
+pub struct Launcher {
+    /// Variables that no process inherits.
+    pub hidden_variables: Vec<String>,
+    /// A locked file that stays open until the last process is gone, even if the host dies first.
+    pub presence: Option<Arc<File>>,
+    /// How long to go on trying while the system is short of descriptors, processes or memory.
+    pub patience: Duration,
+}
+
+impl Launcher {
+    /// A relative path means the host's folder. The task's folder must not supply the program.
+    pub fn command(&self, binary: &Path, dir: &Path) -> Command {
+        let absolute = std::path::absolute(binary).ok().filter(|_| binary.components().count() > 1);
+        let mut command = Command::new(absolute.as_deref().unwrap_or(binary));
+        command.current_dir(dir).stdout(Stdio::piped());
+        for variable in &self.hidden_variables {
+            command.env_remove(variable);
+        }
+        command
+    }
+
+    /// Starts what `command` describes. It is called again for each try.
+    pub async fn start(
+        &self,
+        mut command: impl FnMut() -> io::Result<Command>,
+    ) -> io::Result<Tree> {
+        let mut spawn = || {
+            let (child, leash) = Leash::spawn(command()?, self.presence.clone())?;
+            Ok(Tree { child, leash: Some(leash) })
+        };
+        let patiently = async {
+            loop {
+                match spawn() {
+                    Err(error) if is_shortage(&error) && !self.patience.is_zero() => {
+                        tokio::time::sleep(RETRY_PAUSE).await;
+                    }
+                    started => return started,
+                }
+            }
+        };
+        match within(self.patience, patiently).await {
+            Some(started) => started,
+            None => spawn(),
+        }
+    }
+}
+
+/// A program and its descendants. Dropping it ends them all.
+pub struct Tree {
+    pub child: Child,
+    leash: Option<Leash>,
+}
+
+impl Tree {
+    /// Sends SIGTERM, and SIGKILL to whatever ignores it.
+    pub fn terminate(&mut self) {
+        self.leash = None;
+    }
+
+    /// Waits for the program's end, which is also the end of its descendants.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await;
+        self.terminate();
+        status
+    }
+}
+
+/// Reads to the end, and keeps the last `limit` bytes in `tail`.
+pub async fn read_tail(mut stream: impl AsyncRead + Unpin, tail: &mut Vec<u8>, limit: usize) {
+    let mut chunk = vec![0; 16 << 10];
+    while let Ok(length @ 1..) = stream.read(&mut chunk).await {
+        tail.extend(&chunk[..length]);
+        tail.drain(..tail.len().saturating_sub(limit));
+    }
+}
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How long a program has between SIGTERM and SIGKILL.
+const GRACE_MS: u16 = 3000;
