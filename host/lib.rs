@@ -46,6 +46,7 @@ pub use self::config::Steer;
 pub use self::model::adapter::{Channel, Memory};
 pub use self::model::agent::{AgentCommand, AgentEvent, ToolCall};
 pub use self::model::approver::{Answer, Approver, Question};
+pub use self::model::attachment::Attachment;
 pub use self::model::event::{Event, Progress};
 pub use self::model::pattern::{
     Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher,
@@ -53,7 +54,7 @@ pub use self::model::pattern::{
 pub use self::model::task::{Intervention, Outcome, Status, Task};
 pub use self::orchestrator::{Builder, Control, Orchestrator, Preview};
 pub use self::routing::Route;
-pub use self::runner::{Abilities, Link, RunSpec, Runner, Session};
+pub use self::runner::{Abilities, Link, Login, RunSpec, Runner, Session};
 pub use self::util::error::Error;
 
 /// Property tests try the same cases on every run.

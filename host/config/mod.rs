@@ -1,5 +1,6 @@
 //! `config.toml`: its keys, their defaults, and the checks on their values.
 
+mod claude;
 mod edit;
 mod gate;
 mod home;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings};
 pub use self::edit::{remove_grant, write_grant};
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
@@ -39,6 +41,8 @@ pub struct Config {
     pub claude_bin: PathBuf,
     pub steer: Steer,
     pub model: Option<String>,
+    #[serde(deserialize_with = "runner::waits")]
+    pub recovery_waits: Vec<Duration>,
     #[serde(deserialize_with = "deserialize_duration")]
     pub stuck_timeout: Duration,
     #[serde(deserialize_with = "deserialize_duration")]
@@ -79,6 +83,7 @@ impl Default for Config {
             claude_bin: "claude".into(),
             steer: Steer::Interrupt,
             model: None,
+            recovery_waits: runner::RECOVERY_WAITS.into(),
             stuck_timeout: Duration::from_secs(60),
             tool_timeout: Duration::from_mins(30),
             time_limit: Duration::from_hours(4),

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::util::clock::deserialize_duration;
 use crate::util::json::merge;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -17,13 +20,27 @@ pub struct Profile {
     pub env: BTreeMap<String, String>,
     /// Variables that get a random value for each run.
     pub random_env: Vec<String>,
+    /// Files for the run's temporary folder, which `args` and `env` name as `{scratch}`.
+    pub files: BTreeMap<String, String>,
     pub veto: bool,
     pub cost: bool,
     pub live_cost: bool,
+    pub resume: bool,
+    pub no_mcp: bool,
+    /// It drops a prompt that got no reply, so that has to be sent again.
+    pub forgets_unanswered: bool,
     pub accept_unvetoed: bool,
     /// The agent's names of tools, and of their inputs, and the host's for each.
     pub tools: BTreeMap<String, String>,
     pub keys: BTreeMap<String, String>,
+    /// A call's id starts with the tool's name, up to this text.
+    pub name_ends_at: Option<String>,
+    /// By the host's name of a tool: the inputs that a call has only in its title, or its content.
+    pub title_inputs: BTreeMap<String, InputPattern>,
+    pub content_inputs: BTreeMap<String, InputPattern>,
+    /// A JSON pointer into the reply to a prompt, to the model that answered.
+    pub model_at: Option<String>,
+    pub failed_turn: Option<Sign>,
     /// JSON pointers into a call: to its exit code, and to the error that stands for bad input.
     pub exit_code_at: Option<String>,
     pub rejection_at: Option<String>,
@@ -32,6 +49,55 @@ pub struct Profile {
     pub settings: Value,
     /// The key of those settings under which each of `tools` is set to `ask` or `deny`.
     pub permissions_key: Option<String>,
+}
+
+/// An update that has this value at this JSON pointer.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sign {
+    pub at: String,
+    pub is: Value,
+}
+
+/// A regular expression whose groups are named after inputs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct InputPattern(String);
+
+impl InputPattern {
+    /// It is compiled only now, because every command reads the profiles and few use one.
+    pub fn inputs(&self, text: &str) -> Vec<(String, String)> {
+        let Ok(pattern) = Regex::new(&self.0) else { return Vec::new() };
+        let Some(found) = pattern.captures(text) else { return Vec::new() };
+        let names = pattern.capture_names().flatten();
+        names.filter_map(|name| Some((name.into(), found.name(name)?.as_str().into()))).collect()
+    }
+}
+
+impl TryFrom<String> for InputPattern {
+    type Error = regex::Error;
+
+    fn try_from(source: String) -> Result<Self, regex::Error> {
+        if !BUILT_IN.contains(&format!("'{source}'")) {
+            Regex::new(&source)?;
+        }
+        Ok(Self(source))
+    }
+}
+
+/// The default of `recovery-waits`. Agents retry by themselves before each of them.
+pub const RECOVERY_WAITS: [Duration; 5] = [
+    Duration::from_secs(2),
+    Duration::from_secs(5),
+    Duration::from_secs(15),
+    Duration::from_secs(30),
+    Duration::from_secs(60),
+];
+
+pub fn waits<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Duration>, D::Error> {
+    #[derive(Deserialize)]
+    struct Wait(#[serde(deserialize_with = "deserialize_duration")] Duration);
+    Ok(Vec::<Wait>::deserialize(input)?.into_iter().map(|wait| wait.0).collect())
 }
 
 const BUILT_IN: &str = include_str!("runners.toml");

@@ -148,9 +148,16 @@ pub enum AgentEvent {
     Notice(String),
     /// The agent's conversation can be resumed under this id.
     Session(String),
+    /// The model that now answers the main agent.
+    Model(String),
 }
 
 impl AgentEvent {
+    /// The result of a call that its turn or its process did not live to finish.
+    pub(crate) fn interrupted(id: String) -> Self {
+        Self::Result { id, output: "(interrupted)".into(), failed: true }
+    }
+
     /// Its kind and payload as those who follow a task get it, if they do.
     pub(crate) fn as_event(&self) -> Option<(&'static str, Value)> {
         use serde_json::json;
@@ -167,7 +174,7 @@ impl AgentEvent {
             }
             Self::Cost(usd) => ("cost", json!({ "costUsd": usd })),
             Self::Retrying { reason, .. } => {
-                ("note", json!({ "text": format!("the model service says {reason}; retrying") }))
+                ("note", json!({ "text": format!("waiting for the model service: {reason}") }))
             }
             Self::Compacting => ("note", json!({ "text": "compacting the conversation" })),
             Self::Notice(text) => ("note", json!({ "text": text })),

@@ -3,6 +3,7 @@
 pub mod adapter;
 pub mod agent;
 pub mod approver;
+pub mod attachment;
 pub mod event;
 pub mod pattern;
 pub mod task;

@@ -25,6 +25,10 @@ pub async fn pick(
         Some(format!("{}: {}\n", plugin.name, plugin.loaded.as_ref().ok()?.manifest.description))
     };
     let patterns: String = offered.iter().filter_map(describe).collect();
+    let scratch = match crate::runner::scratch_folder() {
+        Ok(scratch) => scratch,
+        Err(why) => return (Err(why), 0.0),
+    };
     let spec = RunSpec {
         dir: task.dir.clone(),
         prompt: format!(
@@ -44,6 +48,10 @@ pub async fn pick(
         hidden_variables: config.secret_variables(),
         session: crate::runner::Session::fresh(),
         spent_usd: 0.0,
+        attachments: Vec::new(),
+        scratch: scratch.path().into(),
+        describe_changes: None,
+        recovery_waits: Vec::new(),
         launcher: crate::launch::Launcher {
             hidden_variables: config.secret_variables(),
             ..Default::default()

@@ -141,6 +141,10 @@ pub fn spec(
         hidden_variables: config.secret_variables(),
         session: crate::runner::Session::fresh(),
         spent_usd: 0.0,
+        attachments: Vec::new(),
+        scratch: Default::default(),
+        describe_changes: None,
+        recovery_waits: config.recovery_waits.clone(),
         launcher: crate::launch::Launcher {
             hidden_variables: config.secret_variables(),
             ..Default::default()

@@ -2,19 +2,28 @@
 
 pub(crate) mod acp;
 pub(crate) mod claude;
+mod cost;
+pub(crate) mod deny;
 pub(crate) mod lines;
 mod pipes;
+mod recovery;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use tempfile::TempDir;
 use tokio::sync::mpsc;
 
 use crate::config::McpServer;
 use crate::launch::Launcher;
 use crate::model::agent::{AgentCommand, AgentEvent};
+use crate::model::attachment::Attachment;
 
 /// Drives one kind of agent.
 #[async_trait]
@@ -33,6 +42,35 @@ pub trait Runner: Send + Sync {
     /// The agent's version, or why it cannot be started and what to do about that.
     async fn version(&self) -> Result<String, String> {
         Ok(String::new())
+    }
+
+    /// Which login and endpoint a run would use, if the runner knows. An error would fail a run too.
+    fn login(&self) -> Result<Option<Login>, String> {
+        Ok(None)
+    }
+}
+
+/// How an agent reaches its model. It holds no secret.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Login {
+    /// The kind of credential, and where it comes from.
+    pub method: String,
+    /// The origin of the model service, or the name of its provider.
+    pub endpoint: Option<String>,
+    /// The origin of the proxy that is set.
+    pub proxy: Option<String>,
+}
+
+impl fmt::Display for Login {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.method)?;
+        for (label, place) in [("at", &self.endpoint), ("with the proxy", &self.proxy)] {
+            if let Some(place) = place {
+                write!(formatter, ", {label} {place}")?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -83,8 +121,40 @@ pub struct RunSpec {
     pub session: Session,
     /// What earlier processes of this run have spent. Costs are reported with it included.
     pub spent_usd: f64,
+    /// Files that go with the first message.
+    pub attachments: Vec<Attachment>,
+    /// A private folder for the run's temporary files. The host removes it after the run.
+    pub(crate) scratch: PathBuf,
+    /// For a fresh session that takes over from one that cannot go on.
+    pub(crate) describe_changes: Option<Arc<dyn DescribeChanges>>,
+    /// How long to wait each time that the model service fails in a row.
+    pub(crate) recovery_waits: Vec<Duration>,
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
     pub(crate) launcher: Launcher,
+}
+
+/// Says what the run has changed so far. Any closure that returns a boxed future is one.
+pub(crate) trait DescribeChanges: Send + Sync {
+    fn describe(&self) -> BoxFuture<'static, String>;
+}
+
+impl<F: Fn() -> BoxFuture<'static, String> + Send + Sync> DescribeChanges for F {
+    fn describe(&self) -> BoxFuture<'static, String> {
+        self()
+    }
+}
+
+impl fmt::Debug for dyn DescribeChanges {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("DescribeChanges")
+    }
+}
+
+/// A folder for [`RunSpec::scratch`], which is removed when it is dropped.
+pub(crate) fn scratch_folder() -> Result<TempDir, String> {
+    let private = std::fs::Permissions::from_mode(0o700);
+    let made = tempfile::Builder::new().prefix("hermes-").permissions(private).tempdir();
+    made.map_err(|error| format!("Cannot make a temporary folder: {error}. Check TMPDIR."))
 }
 
 /// An agent's conversation. A runner that names it otherwise reports [`AgentEvent::Session`].

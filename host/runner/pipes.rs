@@ -1,10 +1,11 @@
 //! An agent's process that speaks JSON, a line at a time.
 
 use std::collections::VecDeque;
-use std::io;
-use std::path::Path;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
+use std::{fmt, io};
 
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,10 +14,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::RunSpec;
 use super::lines::{BadLine, Lines, object};
 use crate::launch::{Launcher, Tree, read_tail};
 use crate::util::error::{SHORTAGE_CURE, is_shortage};
-use crate::util::text::one_line;
+use crate::util::files::make_private_dir;
+use crate::util::text::{one_line, regex};
 
 pub struct Process {
     tree: Tree,
@@ -26,9 +29,34 @@ pub struct Process {
     stderr: JoinHandle<Vec<u8>>,
     lines: Lines,
     ready: VecDeque<Result<String, BadLine>>,
+    strays: u32,
+    last_stray: Option<String>,
 }
 
-/// The start of what a program prints for `--version`.
+/// How a process ended.
+pub struct Exit {
+    pub was_killed: bool,
+    description: String,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.description)
+    }
+}
+
+/// The agent's TMPDIR, so that what it and its commands leave there goes with the run.
+pub fn temporary_folder(spec: &RunSpec) -> Result<PathBuf, String> {
+    let folder = spec.scratch.join("tmp");
+    make_private_dir(&folder).map_err(|error| cannot_write(&folder, &error))?;
+    Ok(folder)
+}
+
+pub fn cannot_write(path: &Path, error: &io::Error) -> String {
+    format!("Cannot write {}: {error}. Check TMPDIR and the free space.", path.display())
+}
+
+/// What a program prints for `--version`, without what a wrapper prints before it.
 pub async fn version(launcher: &Launcher, binary: &Path, dir: &Path) -> io::Result<String> {
     let command = || {
         let mut command = launcher.command(binary, dir);
@@ -37,11 +65,13 @@ pub async fn version(launcher: &Launcher, binary: &Path, dir: &Path) -> io::Resu
     };
     let (mut tree, mut printed) = (launcher.start(command).await?, Vec::new());
     if let Some(stdout) = tree.child.stdout.take() {
-        _ = timeout(VERSION_TIME, stdout.take(200).read_to_end(&mut printed)).await;
+        _ = timeout(VERSION_TIME, stdout.take(64 << 10).read_to_end(&mut printed)).await;
     }
     tree.terminate();
     _ = tree.wait().await;
-    Ok(one_line(&String::from_utf8_lossy(&printed), 100))
+    let (printed, number) = (String::from_utf8_lossy(&printed), regex(r"\d+\.\d+\.\d+"));
+    let line = printed.lines().rfind(|line| number.is_match(line));
+    Ok(one_line(line.unwrap_or(&printed), 100))
 }
 
 /// `install` is the command that installs it, and `setting` is where its path can be given.
@@ -94,7 +124,16 @@ impl Process {
             tail
         });
         let (lines, ready) = Default::default();
-        Ok(Self { tree, stdin: Some(sender), stdout, stderr, lines, ready })
+        Ok(Self {
+            tree,
+            stdin: Some(sender),
+            stdout,
+            stderr,
+            lines,
+            ready,
+            strays: 0,
+            last_stray: None,
+        })
     }
 
     pub fn send(&self, line: Value) {
@@ -119,7 +158,7 @@ impl Process {
                 biased;
                 read = self.stdout.read(&mut chunk) => read.unwrap_or(0),
                 // Something that could not be ended may hold the pipe open for ever.
-                _ = async { (self.tree.wait().await, tokio::time::sleep(LAST_WORDS).await) } => 0,
+                () = long_gone(&mut self.tree) => 0,
             };
             if length == 0 {
                 // A line that the end cut short says less than the exit does.
@@ -130,19 +169,50 @@ impl Process {
         self.ready.pop_front()
     }
 
+    /// Lets a line pass that is not the protocol's, such as a wrapper script's greeting, unless there
+    /// have been too many. A message that follows such text on its line is read next.
+    pub fn skip(&mut self, bad: BadLine, line: &str) -> Result<(), String> {
+        self.strays += 1;
+        match bad {
+            BadLine::Junk(text) if self.strays <= MOST_STRAY_LINES => self.last_stray = Some(text),
+            BadLine::Junk(_) => {
+                return Err(format!("more than {MOST_STRAY_LINES} stray lines, and then {bad}"));
+            }
+            BadLine::Oversized => return Err(bad.to_string()),
+        }
+        if let Some(start @ 1..) = line.find("{\"")
+            && object(&line[start..]).is_ok()
+        {
+            self.ready.push_front(Ok(line[start..].into()));
+        }
+        Ok(())
+    }
+
     /// Waits until it and its descendants are gone, and says how it went.
-    pub async fn reap(mut self) -> String {
+    pub async fn reap(mut self) -> Exit {
         self.close_stdin();
         _ = timeout(LAST_WORDS, self.tree.wait()).await;
         self.terminate();
-        let status = self.tree.wait().await.map_or_else(|e| e.to_string(), |it| it.to_string());
+        let status = self.tree.wait().await;
+        // A shell or a sandbox around it reports a signal as an exit code.
+        let was_killed = status.as_ref().is_ok_and(|status| {
+            status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL)
+        });
+        let mut description = status.map_or_else(|error| error.to_string(), |it| it.to_string());
         let stderr = timeout(LAST_WORDS, self.stderr).await.ok().and_then(Result::ok);
-        match one_line(&String::from_utf8_lossy(&stderr.unwrap_or_default()), 600) {
-            said if said.is_empty() => status,
-            said => format!("{status}; it said: {said}"),
+        let said = one_line(&String::from_utf8_lossy(&stderr.unwrap_or_default()), 600);
+        if let Some(said) = Some(said).filter(|said| !said.is_empty()).or(self.last_stray) {
+            description += &format!("; it said: {said}");
         }
+        Exit { was_killed, description }
     }
 }
 
+async fn long_gone(tree: &mut Tree) {
+    _ = tree.wait().await;
+    tokio::time::sleep(LAST_WORDS).await;
+}
+
+const MOST_STRAY_LINES: u32 = 1000;
 const VERSION_TIME: Duration = Duration::from_secs(5);
 const LAST_WORDS: Duration = Duration::from_millis(500);

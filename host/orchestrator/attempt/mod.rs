@@ -52,6 +52,7 @@ struct Cleared {
     spec: RunSpec,
     settings: Settings,
     reviewer: Reviewer,
+    scratch: tempfile::TempDir,
 }
 
 /// Why the agent does not start.
@@ -106,7 +107,7 @@ impl<'a> Attempt<'a> {
             cleared = self.clear() => cleared,
         };
         let outcome = match cleared {
-            Ok(Cleared { runner, spec, settings, reviewer }) => {
+            Ok(Cleared { runner, spec, settings, reviewer, scratch: _scratch }) => {
                 let drive = Drive::new(settings, Arc::new(reviewer), self.reservation.as_mut());
                 let Report { ending, cost_usd, verified, interventions } =
                     drive.run(&*runner, &spec, control).await;
@@ -154,6 +155,8 @@ impl<'a> Attempt<'a> {
             spec.dir.clone_from(&self.worktree.insert(made.map_err(failed)?).dir);
         }
         self.wait_for_folder().await?;
+        let scratch = crate::runner::scratch_folder().map_err(failed)?;
+        spec.scratch = scratch.path().into();
         let gate = self.gate(&spec)?;
         self.record_spawn(&spec, &prepared);
 
@@ -172,7 +175,7 @@ impl<'a> Attempt<'a> {
             operator: self.operator.clone(),
             recorder: self.recorder.clone(),
         };
-        Ok(Cleared { runner, spec, settings, reviewer })
+        Ok(Cleared { runner, spec, settings, reviewer, scratch })
     }
 
     fn record_spawn(&self, spec: &RunSpec, prepared: &Prepared) {

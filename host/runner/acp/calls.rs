@@ -23,6 +23,8 @@ pub struct Call {
     /// The first name or title, since later titles describe the call instead.
     name: Option<String>,
     fields: Value,
+    /// The first text of its content, which a result replaces.
+    caption: Option<String>,
     terminal: String,
     pub announced: bool,
     pub was_decided: bool,
@@ -38,6 +40,10 @@ impl Call {
             update["_meta"]["terminal_output_delta"]["data"].as_str().unwrap_or_default();
         self.terminal = bounded(&self.terminal);
         merge(&mut self.fields, update);
+        if self.caption.is_none() {
+            let caption = self.texts().next().unwrap_or_default().to_owned();
+            self.caption = Some(caption);
+        }
     }
 
     /// What a permission request says is what would run, so it counts over the updates.
@@ -59,7 +65,8 @@ impl Call {
 
     /// One call for each file, if it changes several.
     pub fn translate(&self, id: &str, profile: &Profile) -> Vec<ToolCall> {
-        let name = self.name.as_deref().unwrap_or_default();
+        let in_id = profile.name_ends_at.as_deref().and_then(|end| Some(id.split_once(end)?.0));
+        let name = in_id.or(self.name.as_deref()).unwrap_or_default();
         let by_kind = || {
             KINDS.iter().find(|(kind, _)| self.fields["kind"] == *kind).map(|(_, tools)| tools[0])
         };
@@ -73,6 +80,16 @@ impl Call {
         input.extend(
             raw.filter_map(|(key, value)| Some((profile.keys.get(key)?.clone(), value.clone()))),
         );
+        let sources = [
+            (&profile.title_inputs, self.fields["title"].as_str()),
+            (&profile.content_inputs, self.caption.as_deref()),
+        ];
+        for (patterns, text) in sources {
+            let found = patterns.get(tool).zip(text).map(|(pattern, text)| pattern.inputs(text));
+            for (key, value) in found.into_iter().flatten() {
+                input.entry(key).or_insert(value.into());
+            }
+        }
         if let Some(words) = input.get("command").and_then(Value::as_array) {
             let words: Vec<_> =
                 words.iter().filter_map(Value::as_str).map(crate::util::text::shell_word).collect();
@@ -101,10 +118,9 @@ impl Call {
         let for_file = |(index, path): (usize, &str)| {
             let diff = self.items("content").find(|it| it["path"] == path).unwrap_or(&Value::Null);
             let mut input = json!({ "file_path": path, "old_string": diff["oldText"], "new_string": diff["newText"] });
-            input
-                .as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            if let Some(fields) = input.as_object_mut() {
+                fields.retain(|_, value| !value.is_null());
+            }
             ToolCall {
                 id: if index == 0 { id.into() } else { format!("{id}#{index}") },
                 input,
@@ -119,8 +135,7 @@ impl Call {
         let status = self.fields["status"]
             .as_str()
             .filter(|status| ["completed", "failed"].contains(status))?;
-        let text: Vec<&str> =
-            self.items("content").filter_map(|it| it["content"]["text"].as_str()).collect();
+        let text: Vec<&str> = self.texts().collect();
         let failed = status == "failed"
             || self.at(&profile.exit_code_at).and_then(Value::as_i64).is_some_and(|code| code != 0);
         Some(AgentEvent::Result {
@@ -132,6 +147,10 @@ impl Call {
 
     fn at(&self, pointer: &Option<String>) -> Option<&Value> {
         self.fields.pointer(pointer.as_deref()?)
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.items("content").filter_map(|it| it["content"]["text"].as_str())
     }
 
     fn items(&self, key: &str) -> impl Iterator<Item = &Value> {

@@ -2,27 +2,28 @@
 //! in their profiles.
 
 mod calls;
+mod failure;
+mod launch;
+mod opening;
+mod run;
 mod session;
+mod wire;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agent_client_protocol::v1::ConnectionTo;
-use agent_client_protocol::{
-    Agent, Client, Lines, UntypedMessage, on_receive_notification, on_receive_request,
-};
 use async_trait::async_trait;
-use serde_json::Value;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use self::session::{Incoming, Session};
-use super::lines::{BadLine, object};
+use self::launch::Launch;
+use self::run::Run;
+use self::session::converse;
+use self::wire::Broken;
 use super::pipes::{self, Process};
+use super::recovery::Setback;
 use super::{Abilities, Link, RunSpec, Runner};
 use crate::config::Profile;
 use crate::launch::Launcher;
+use crate::model::agent::{AgentCommand, AgentEvent};
 use crate::util::files::expand_tilde;
-use crate::util::json::merge;
 
 pub struct Acp {
     pub name: String,
@@ -32,83 +33,38 @@ pub struct Acp {
 #[async_trait]
 impl Runner for Acp {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
-        let has = |tool: &String| {
-            self.profile.tools.values().any(|it| it == tool)
-                || calls::KINDS.iter().any(|(_, tools)| tools.contains(&tool.as_str()))
-        };
-        if let Some(tool) = spec.tools.iter().find(|tool| !has(tool)) {
+        let profile = launch::with_mcp_tools(&self.profile, spec);
+        if let Some(tool) = launch::missing_tool(&profile, spec) {
             return Err(format!(
                 "The plan lists the tool {tool}, which {} does not have here. Use the claude runner.",
                 self.name
             ));
         }
-        let variables = self.variables(spec)?;
-        let command = || {
-            let mut command =
-                spec.launcher.command(&expand_tilde(&self.profile.command), &spec.dir);
-            command.args(&self.profile.args).envs(&variables);
-            command
-        };
-        let Some(started) = link.during(Process::start(&spec.launcher, command)).await else {
-            return Ok(());
-        };
-        let mut process = started.map_err(|error| self.cannot_start(&error))?;
-        let ((to_agent, outgoing), (from_agent, mut arriving)) =
-            (unbounded_channel::<String>(), unbounded_channel());
-        let sink = futures_util::sink::unfold(
-            to_agent,
-            async |sender: UnboundedSender<String>, line: String| {
-                sender.send(line).map(|()| sender).map_err(std::io::Error::other)
-            },
-        );
-        let transport = Lines::new(
-            Box::pin(sink),
-            futures_util::stream::poll_fn(move |context| {
-                arriving.poll_recv(context).map(|line| line.map(Ok))
-            }),
-        );
-
-        let (requests, inbox) = unbounded_channel();
-        let (updates, mut result) = (requests.clone(), Ok(()));
-        let conversation = Client
-            .v1()
-            .on_receive_notification(
-                async move |message: UntypedMessage, _| {
-                    updates.send(Incoming::Update(message.params)).or(Ok(()))
-                },
-                on_receive_notification!(),
-            )
-            .on_receive_request(
-                async move |message: UntypedMessage, responder, _| match message.method.as_str() {
-                    "session/request_permission" => requests
-                        .send(Incoming::Permission(message.params, Box::new(responder)))
-                        .or(Ok(())),
-                    _ => responder
-                        .respond_with_error(agent_client_protocol::Error::method_not_found()),
-                },
-                on_receive_request!(),
-            )
-            .connect_with(transport, async |connection: ConnectionTo<Agent>| {
-                result = Session::new(&self.profile, spec, link, connection, inbox).drive().await;
-                Ok(())
-            });
-        let broke = tokio::select! {
-            ended = conversation => ended.err().map(|error| format!("broke the protocol: {error}")),
-            fault = relay(&mut process, outgoing, from_agent) => Some(fault),
-        };
-
-        // Closing stdin is the one way in which every agent ends cleanly.
-        process.close_stdin();
-        _ = tokio::time::timeout(EXIT_GRACE, async { while process.line().await.is_some() {} })
-            .await;
-        let how = process.reap().await;
-        let command = self.profile.command.display();
-        broke.map_or(result, |fault| Err(format!("The agent {fault} ({how}). Check that `{command}` works, with `hermes-host doctor`.")))
+        let launch = Launch::prepare(&profile, spec)?;
+        let mut run = Run::new(&profile, spec, link);
+        self.warn_about_deny_rules(&run).await;
+        while !run.is_over {
+            if !run.has_money_left() {
+                run.link.report(AgentEvent::OutOfBudget).await;
+                run.link.ended().await;
+                break;
+            }
+            self.run_process(&launch, &mut run).await?;
+            // An agent that has exited after its answer is needed again only for another message.
+            while !run.is_over && !run.is_working && run.next.is_none() {
+                match run.link.command().await {
+                    Some(AgentCommand::Tell(text)) => run.told(text),
+                    Some(_) => {}
+                    None => run.is_over = true,
+                }
+            }
+        }
+        Ok(())
     }
 
     fn abilities(&self) -> Abilities {
-        let Profile { veto, cost, live_cost, .. } = self.profile;
-        Abilities { veto, cost, live_cost, resume: false }
+        let Profile { veto, cost, live_cost, resume, .. } = self.profile;
+        Abilities { veto, cost, live_cost, resume }
     }
 
     async fn version(&self) -> Result<String, String> {
@@ -119,71 +75,62 @@ impl Runner for Acp {
 }
 
 impl Acp {
-    fn variables(&self, spec: &RunSpec) -> Result<BTreeMap<String, String>, String> {
-        let profile = &self.profile;
-        let mut variables = profile.env.clone();
-        for name in &profile.random_env {
-            variables.insert(name.clone(), uuid::Uuid::new_v4().simple().to_string());
-        }
-        if let Some(variable) = &profile.settings_env {
-            let own = profile
-                .env
-                .get(variable)
-                .cloned()
-                .or_else(|| std::env::var(variable).ok())
-                .unwrap_or("{}".into());
-            let settings = own.parse().ok().filter(Value::is_object);
-            let mut settings = settings.ok_or_else(|| {
-                format!("{variable} is not a JSON object. Correct it, or unset it.")
-            })?;
-            // Of the operator's own permissions, none may let a call pass the gate by.
-            let mut ours = profile.settings.clone();
-            if let Some(key) = &profile.permissions_key {
-                settings[key] = Value::Null;
-                let rule = |(name, tool): (&String, &String)| {
-                    (
-                        name.clone(),
-                        Value::from(if spec.tools.contains(tool) { "ask" } else { "deny" }),
-                    )
-                };
-                merge(
-                    &mut ours,
-                    &serde_json::json!({ key: Value::Object(profile.tools.iter().map(rule).collect()) }),
-                );
+    /// One process, from its start to its end.
+    async fn run_process(&self, launch: &Launch, run: &mut Run<'_>) -> Result<(), String> {
+        let (launcher, dir) = (&run.spec.launcher, &run.spec.dir);
+        let command = || {
+            let mut command = launcher.command(&expand_tilde(&self.profile.command), dir);
+            command.args(&launch.arguments).envs(&launch.variables);
+            command
+        };
+        let Some(started) = run.link.during(Process::start(launcher, command)).await else {
+            run.is_over = true;
+            return Ok(());
+        };
+        let mut process = started.map_err(|error| self.cannot_start(&error))?;
+        let ended = wire::connect(&mut process, |wire| converse(run, wire)).await;
+
+        // Closing stdin is the one way in which every agent ends cleanly.
+        process.close_stdin();
+        _ = tokio::time::timeout(EXIT_GRACE, async { while process.line().await.is_some() {} })
+            .await;
+        let exit = process.reap().await;
+        run.interrupt_calls().await;
+        match ended {
+            Ok(result) => result,
+            Err(_) if run.is_over => Ok(()),
+            Err(Broken::Exited) if !run.is_working => Ok(()),
+            Err(Broken::Exited) => {
+                run.recover(&Setback::exited(&exit, run.session.is_some())).await.map(drop)
             }
-            merge(&mut settings, &ours);
-            variables.insert(variable.clone(), settings.to_string());
+            Err(Broken::Misbehaved(how)) => Err(format!(
+                "The agent {how} ({exit}). Check that `{}` speaks ACP, with nothing else writing to \
+                 its output.",
+                self.profile.command.display()
+            )),
         }
-        Ok(variables)
+    }
+
+    async fn warn_about_deny_rules(&self, run: &Run<'_>) {
+        let unreadable = run.deny.unreadable.iter();
+        let mut notices: Vec<_> =
+            unreadable.map(|it| format!("its deny rules are left out: {it}")).collect();
+        if !self.profile.veto && !run.deny.written().is_empty() {
+            notices.push(format!(
+                "{} runs some calls without asking. If one of those breaks a deny rule of the Claude \
+                 settings, the run can only be stopped afterwards",
+                self.name
+            ));
+        }
+        for notice in notices {
+            run.link.report(AgentEvent::Notice(notice)).await;
+        }
     }
 
     fn cannot_start(&self, error: &std::io::Error) -> String {
         let setting = format!("`command` under [runners.{}] in config.toml", self.name);
         pipes::cannot_start(&self.profile.command, error, &self.profile.install, &setting)
     }
-}
-
-/// Carries lines both ways, and returns only with the agent's fault.
-async fn relay(
-    process: &mut Process,
-    mut outgoing: UnboundedReceiver<String>,
-    incoming: UnboundedSender<String>,
-) -> String {
-    loop {
-        tokio::select! {
-            Some(line) = outgoing.recv() => process.send(line.parse().unwrap_or_default()),
-            line = process.line() => match line.map(rewritten) {
-                Some(Ok(line)) => drop(incoming.send(line)),
-                Some(Err(bad)) => return format!("printed {bad}"),
-                None => return "exited with no result".into(),
-            },
-        }
-    }
-}
-
-/// The protocol's library gets nothing but JSON objects.
-fn rewritten(line: Result<String, BadLine>) -> Result<String, BadLine> {
-    Ok(Value::from(object(&line?)?).to_string())
 }
 
 const EXIT_GRACE: Duration = Duration::from_secs(2);

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json_borrow::Value;
 
+use super::failure;
 use crate::model::agent::{AgentEvent, ToolCall, canonical_tool};
+use crate::runner::recovery::Setback;
 use crate::util::text::{bounded, one_line, short_digest};
 
 #[derive(Debug, PartialEq)]
@@ -15,6 +17,7 @@ pub enum Message {
         session_id: Option<String>,
         tools: Option<Vec<String>>,
         version: Option<String>,
+        model: Option<String>,
     },
     /// The CLI says where it is with the message that has this id.
     Receipt {
@@ -33,10 +36,23 @@ pub enum Message {
     },
     /// The model has been paid for a reply.
     Spent,
+    /// The service has rejected the credentials, and the CLI will try again.
+    Unauthorized {
+        delay: Duration,
+    },
     TurnEnded {
         cost_usd: Option<f64>,
-        ending: AgentEvent,
+        /// The turn did not call the model.
+        was_empty: bool,
+        ending: Ending,
     },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Finished(String),
+    OutOfBudget,
+    Failed(Setback),
 }
 
 pub fn decode(line: &Value) -> Vec<Message> {
@@ -106,7 +122,9 @@ fn assistant(line: &Value) -> Vec<Message> {
     };
     // A subagent's replies are not streamed, so this line is the only sign of their cost.
     let spent = subagent().map(|_| Message::Spent);
-    blocks(line).map(event).map(Message::Event).chain(spent).collect()
+    let model = line.get("message").get("model").as_str().filter(|_| spent.is_none());
+    let model = model.map(|name| AgentEvent::Model(one_line(name, 200)));
+    model.into_iter().chain(blocks(line).map(event)).map(Message::Event).chain(spent).collect()
 }
 
 fn tool_result(block: &Value) -> Option<Message> {
@@ -140,32 +158,32 @@ fn system(line: &Value) -> Message {
                 session_id: owned(line.get("session_id")),
                 tools: line.get("tools").as_array().map(names),
                 version: owned(line.get("claude_code_version")),
+                model: line.get("model").as_str().map(|name| one_line(name, 200)),
             };
-        }
-        // The CLI would try a bad key ten times, for three minutes.
-        "api_retry"
-            if text(line.get("error")) == "authentication_failed"
-                || line.get("error_status").as_u64() == Some(401) =>
-        {
-            AgentEvent::Failed(format!(
-                "The model service rejected the credentials (401). {LOG_IN}"
-            ))
         }
         "api_retry" => {
             let seconds = line.get("retry_delay_ms").as_f64().unwrap_or(0.0) / 1000.0;
-            let status = line.get("error_status").as_u64().map(|status| format!("{status} "));
-            AgentEvent::Retrying {
-                delay: Duration::try_from_secs_f64(seconds).unwrap_or_default(),
-                reason: one_line(&(status.unwrap_or_default() + text(line.get("error"))), 200),
+            let delay = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+            let (status, error) = (line.get("error_status").as_u64(), text(line.get("error")));
+            if status == Some(401) || error == "authentication_failed" {
+                return Message::Unauthorized { delay };
             }
+            let reason = match status {
+                Some(status) => format!("{status} {error}"),
+                None if error == "unknown" => "no answer".into(),
+                None => error.into(),
+            };
+            AgentEvent::Retrying { delay, reason: one_line(&reason, 200) }
         }
         "status" if text(line.get("status")) == "compacting" => AgentEvent::Compacting,
         "compact_boundary" => AgentEvent::Compacted,
         "background_tasks_changed" => {
-            let tasks = line.get("tasks").as_array().unwrap_or_default();
-            let subagents =
-                tasks.iter().filter(|task| text(task.get("task_type")).contains("agent")).count();
-            let commands = tasks.len() - subagents;
+            let tasks = line.get("tasks").as_array().into_iter().flatten();
+            // An ambient task is the CLI's own housekeeping, which nobody should wait for.
+            let tasks = tasks.filter(|task| task.get("ambient").as_bool() != Some(true));
+            let (subagents, commands): (Vec<_>, Vec<_>) =
+                tasks.partition(|task| text(task.get("task_type")).contains("agent"));
+            let (commands, subagents) = (commands.len(), subagents.len());
             AgentEvent::Background { commands: commands as u32, subagents: subagents as u32 }
         }
         _ => AgentEvent::Alive,
@@ -182,11 +200,11 @@ fn result(line: &Value) -> Vec<Message> {
         .as_str()
         .map_or_else(|| errors.collect::<Vec<_>>().join("; "), String::from);
     let ending = match (subtype, reason) {
-        ("error_max_budget_usd", _) | (_, "budget_exhausted") => AgentEvent::OutOfBudget,
+        ("error_max_budget_usd", _) | (_, "budget_exhausted") => Ending::OutOfBudget,
         ("success", "completed" | "") if line.get("is_error").as_bool() != Some(true) => {
-            AgentEvent::Finished(bounded(&said))
+            Ending::Finished(bounded(&said))
         }
-        _ => AgentEvent::Failed(explain(
+        _ => Ending::Failed(failure::setback(
             line,
             &said,
             if reason.is_empty() { subtype } else { reason },
@@ -199,23 +217,9 @@ fn result(line: &Value) -> Vec<Message> {
         .filter(|_| line.get("is_error").as_bool() == Some(true))
         .map(|resets_at| AgentEvent::UsageLimit { resets_at });
     let cost_usd = line.get("total_cost_usd").as_f64();
-    limit.map(Message::Event).into_iter().chain([Message::TurnEnded { cost_usd, ending }]).collect()
-}
-
-fn explain(line: &Value, said: &str, reason: &str) -> String {
-    let cure = match line.get("api_error_status").as_u64() {
-        Some(401 | 403) => LOG_IN,
-        _ if said.contains("/login") || text(line.get("api_error")) == "no_credential" => LOG_IN,
-        Some(429) => "Wait for the limit to lift, and run the task again.",
-        Some(500..) => "Run the task again later, or set another `model` in config.toml.",
-        _ => "Check that `claude --print hello` works, and run the task again.",
-    };
-    let said = one_line(said, 600);
-    format!(
-        "The agent did not finish ({}): {}. {cure}",
-        one_line(reason, 60),
-        said.trim_end_matches('.')
-    )
+    let was_empty = line.get("num_turns").as_u64() == Some(0);
+    let ended = Message::TurnEnded { cost_usd, was_empty, ending };
+    limit.map(Message::Event).into_iter().chain([ended]).collect()
 }
 
 fn usage_limit(info: &Value) -> Option<Message> {
@@ -246,5 +250,3 @@ fn blocks<'a>(line: &'a Value) -> impl Iterator<Item = &'a Value<'a>> {
 fn text<'a>(value: &'a Value) -> &'a str {
     value.as_str().unwrap_or_default()
 }
-
-const LOG_IN: &str = "Run `claude` and log in, or set a valid ANTHROPIC_API_KEY.";

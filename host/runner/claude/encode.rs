@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
+use crate::model::attachment::Attachment;
+
 /// What a request of the host's is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Initialize,
-    Baseline,
     Cost,
     Interrupt,
 }
@@ -21,8 +22,9 @@ pub fn request(id: &str, purpose: Purpose, system_prompt: &str) -> Value {
                 "hooks": { "PreToolUse": [gate] },
             })
         }
-        Purpose::Baseline | Purpose::Cost => {
-            json!({ "subtype": "get_usage", "skip_behaviors": true })
+        // Under a subscription it also asks the network. Unless detached, the agent waits for that.
+        Purpose::Cost => {
+            json!({ "subtype": "get_usage", "skip_behaviors": true, "detached": true })
         }
         Purpose::Interrupt => json!({ "subtype": "interrupt" }),
     };
@@ -30,9 +32,28 @@ pub fn request(id: &str, purpose: Purpose, system_prompt: &str) -> Value {
 }
 
 /// `client_composed` keeps `@file` and `/command` as text.
-pub fn message(uuid: &str, text: &str) -> Value {
-    let message = json!({ "role": "user", "content": text });
+pub fn message(uuid: &str, text: &str, attachments: &[Attachment]) -> Value {
+    let mut blocks = Vec::new();
+    for attachment in attachments {
+        blocks.push(json!({ "type": "text", "text": attachment.caption() }));
+        if attachment.text().is_none() {
+            let (media_type, data) = (attachment.media_type(), attachment.base64());
+            let source = json!({ "type": "base64", "media_type": media_type, "data": data });
+            blocks.push(json!({ "type": "image", "source": source }));
+        }
+    }
+    blocks.push(json!({ "type": "text", "text": text }));
+    let content = if attachments.is_empty() { json!(text) } else { json!(blocks) };
+    let message = json!({ "role": "user", "content": content });
     json!({ "type": "user", "uuid": uuid, "client_composed": true, "message": message })
+}
+
+/// A turn that calls no model. Its result says what a resumed session counts as spent, at once and
+/// without the network, which a request for the cost does not promise.
+pub fn empty_turn(uuid: &str) -> Value {
+    let mut line = message(uuid, "(The session has been resumed.)", &[]);
+    line["shouldQuery"] = false.into();
+    line
 }
 
 pub fn answer(request_id: &str, body: Value) -> Value {

@@ -1,52 +1,61 @@
 //! How the CLI is started.
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
-use serde_json::{Map, json};
-use tempfile::NamedTempFile;
+use serde_json::{Map, Value, json};
 
-use crate::config::McpServer;
+use super::settings::Settings;
+use crate::config::{ClaudeSettings, McpServer};
 use crate::launch::Launcher;
 use crate::model::agent::mcp_server_of;
 use crate::runner::RunSpec;
 use crate::runner::pipes::{self, Process};
+use crate::util::files::write_atomically;
 
-/// Earlier versions expand `@file` and `/command` in a prompt, whatever they are told.
-const OLDEST_VERSION: [u64; 3] = [2, 1, 248];
+/// Earlier versions run a tool when its hook fails, whatever they are told.
+const OLDEST_VERSION: [u64; 3] = [2, 1, 317];
 
 pub enum Start<'a> {
     New(&'a str),
     Resume(&'a str),
 }
 
-/// The process, and a file that must last as long as it does.
 pub async fn start(
     binary: &Path,
     spec: &RunSpec,
+    settings: &Settings,
     start: Start<'_>,
     budget_usd: f64,
-) -> Result<(Process, Option<NamedTempFile>), String> {
-    let mcp_config = mcp_config(spec).map_err(|error| {
-        format!("Cannot write the MCP settings to a temporary file: {error}. Check TMPDIR.")
-    })?;
-    let arguments = arguments(spec, start, budget_usd);
-    let command = || {
+) -> Result<Process, String> {
+    let temporary = pipes::temporary_folder(spec)?;
+    let bare_command = || {
         let mut command = spec.launcher.command(binary, &spec.dir);
         // This one is the same as `--bare`, which silently turns off the gate's hook.
         command.env_remove("CLAUDE_CODE_SIMPLE").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+        command.env("TMPDIR", &temporary).env("CLAUDE_CODE_TMPDIR", &temporary);
         if spec.confined {
             // The status of a repository above the folder would name files outside it.
             command.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
         }
-        command.args(&arguments);
-        if let Some(file) = &mcp_config {
-            command.arg("--mcp-config").arg(file.path());
+        // A relative one would otherwise mean a folder of the task's.
+        if std::env::var_os("CLAUDE_CONFIG_DIR").is_some_and(|folder| !folder.is_empty()) {
+            command.envs(ClaudeSettings::user_folder().map(|it| ("CLAUDE_CONFIG_DIR", it)));
         }
         command
     };
-    let process = Process::start(&spec.launcher, command).await;
-    Ok((process.map_err(|error| cannot_start(binary, &error))?, mcp_config))
+    let settings = private_file(spec, "settings.json", &settings.file(spec, &bare_command()))?;
+    let servers = mcp_config(spec).map(|it| private_file(spec, "mcp.json", &it)).transpose()?;
+    let arguments = arguments(spec, start, budget_usd);
+    let command = || {
+        let mut command = bare_command();
+        command.args(&arguments).arg("--settings").arg(&settings);
+        if let Some(servers) = &servers {
+            command.arg("--mcp-config").arg(servers);
+        }
+        command
+    };
+    Process::start(&spec.launcher, command).await.map_err(|error| cannot_start(binary, &error))
 }
 
 /// Refuses too old a CLI before it sees the prompt. One that gives no version is checked again
@@ -68,8 +77,8 @@ pub fn check_version(text: &str) -> Result<(), String> {
         Ok(numbers) if numbers.len() == 3 && numbers[..] < OLDEST_VERSION[..] => {
             let oldest = OLDEST_VERSION.map(|number| number.to_string()).join(".");
             Err(format!(
-                "claude {version} is too old: before version {oldest} it cannot be told to take a \
-                 prompt as plain text. Run `claude update`."
+                "claude {version} is too old: before version {oldest} it runs a tool even when \
+                 the gate's hook fails. Run `claude update`."
             ))
         }
         _ => Ok(()),
@@ -101,20 +110,22 @@ fn arguments(spec: &RunSpec, start: Start, budget_usd: f64) -> Vec<String> {
     arguments
 }
 
-/// In a private file, because the settings may hold keys and a command line is public.
-fn mcp_config(spec: &RunSpec) -> io::Result<Option<NamedTempFile>> {
-    if spec.mcp_servers.is_empty() {
-        return Ok(None);
-    }
+/// Settings may hold keys, and a command line is public.
+fn private_file(spec: &RunSpec, name: &str, contents: &Value) -> Result<PathBuf, String> {
+    let path = spec.scratch.join(name);
+    write_atomically(&path, contents.to_string().as_bytes())
+        .map_err(|error| pipes::cannot_write(&path, &error))?;
+    Ok(path)
+}
+
+fn mcp_config(spec: &RunSpec) -> Option<Value> {
     let entry = |server: &McpServer| match &server.url {
         Some(url) => json!({ "type": "http", "url": url, "headers": server.headers }),
         None => json!({ "command": server.command, "args": server.args, "env": server.env }),
     };
     let servers: Map<_, _> =
         spec.mcp_servers.iter().map(|(name, it)| (name.clone(), entry(it))).collect();
-    let mut file = NamedTempFile::with_suffix(".json")?;
-    file.write_all(json!({ "mcpServers": servers }).to_string().as_bytes())?;
-    Ok(Some(file))
+    (!servers.is_empty()).then(|| json!({ "mcpServers": servers }))
 }
 
 fn cannot_start(binary: &Path, error: &io::Error) -> String {

@@ -1,10 +1,11 @@
 //! The `claude` runner: Claude Code, headless, over stream-json.
 
-mod cost;
 mod decode;
 mod encode;
+mod failure;
 mod launch;
 mod session;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,9 @@ use async_trait::async_trait;
 
 pub use self::decode::{Message, decode};
 use self::session::Session;
-use super::{Link, RunSpec, Runner};
-use crate::config::Steer;
+use self::settings::Settings;
+use super::{Link, Login, RunSpec, Runner};
+use crate::config::{ClaudeSettings, Steer};
 use crate::launch::Launcher;
 
 pub struct Claude {
@@ -26,7 +28,7 @@ pub struct Claude {
 #[async_trait]
 impl Runner for Claude {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
-        let mut session = Session::new(self, spec, link);
+        let mut session = Session::new(self, spec, Settings::load(spec)?, link);
         let result = session.drive().await;
         session.end_process().await;
         result
@@ -34,5 +36,9 @@ impl Runner for Claude {
 
     async fn version(&self) -> Result<String, String> {
         launch::installed_version(&self.binary, "/".as_ref(), &Launcher::default()).await
+    }
+
+    fn login(&self) -> Result<Option<Login>, String> {
+        Ok(Some(settings::login(&ClaudeSettings::of_user()?)))
     }
 }
