@@ -20,6 +20,10 @@ pub struct Profile {
     pub env: BTreeMap<String, String>,
     /// Variables that get a random value for each run.
     pub random_env: Vec<String>,
+    /// The first of these that exists gives values to variables that have none.
+    pub env_files: Vec<PathBuf>,
+    /// Variables that are set to nothing if they have no value, so that no folder supplies one.
+    pub pinned_env: Vec<String>,
     /// Files for the run's temporary folder, which `args` and `env` name as `{scratch}`.
     pub files: BTreeMap<String, String>,
     pub veto: bool,

@@ -8,7 +8,8 @@ use crate::support::{FIX, World, holds};
 const QUICK: &[&str] = &["--stuck-timeout", "1s"];
 
 fn heard(world: &World, kind: &str) -> Vec<Value> {
-    world.lines("../fake/log.jsonl").into_iter().filter(|line| line["type"] == kind).collect()
+    let lines = world.lines("../fake/log.jsonl").into_iter();
+    lines.filter(|line| line["type"] == kind && line["shouldQuery"] != false).collect()
 }
 
 fn finishing(usd: f64) -> Value {
@@ -26,9 +27,45 @@ fn a_missing_or_old_cli_names_the_cure() {
     );
 
     let world = World::faked(json!([]));
-    world.write("../fake/script.json", r#"{"version": "2.1.247", "launches": [[]]}"#);
-    holds(&world.run(&[]).ends("failed")["summary"], &["2.1.247", "2.1.248", "claude update"]);
+    world.write("../fake/script.json", r#"{"version": "2.1.316", "launches": [[]]}"#);
+    holds(&world.run(&[]).ends("failed")["summary"], &["2.1.316", "2.1.317", "claude update"]);
     assert_eq!(heard(&world, "user").len(), 0);
+}
+
+fn initialized(answer: Value) -> Value {
+    let response = json!({ "subtype": "success", "request_id": "host-1", "response": answer });
+    json!({ "type": "control_response", "response": response })
+}
+
+#[test]
+fn a_cli_that_does_not_promise_to_fail_closed_is_refused() {
+    let world = World::faked(json!([[
+        initialized(json!({ "hooks_applied": true })),
+        init(),
+        success(0.1)
+    ]]));
+    holds(&world.run(&[]).ends("failed")["summary"], &["hook fails", "claude update"]);
+}
+
+#[test]
+fn under_a_subscription_the_cost_is_asked_for_only_if_that_holds_nothing_up() {
+    for capabilities in [vec!["get_usage_detached_v1"], vec![]] {
+        let account =
+            json!({ "apiProvider": "firstParty", "tokenSource": "CLAUDE_CODE_OAUTH_TOKEN" });
+        let answer = json!({ "hook_on_failure_supported": true, "account": account, "capabilities": capabilities });
+        let world = World::faked(json!([[
+            initialized(answer),
+            init(),
+            call_line("a"),
+            result_line("a"),
+            success(0.1)
+        ]]));
+        assert_eq!(world.run(&[]).ends("completed")["costUsd"], 0.1);
+        let mut asked = heard(&world, "control_request");
+        asked.retain(|line| line["request"]["subtype"] == "get_usage");
+        assert_eq!(asked.is_empty(), capabilities.is_empty());
+        assert!(asked.iter().all(|line| line["request"]["detached"] == true));
+    }
 }
 
 #[test]
@@ -67,21 +104,27 @@ fn a_pause_and_a_line_in_pieces_lose_nothing() {
 }
 
 #[test]
-fn an_exit_with_no_result_fails() {
+fn a_cli_that_keeps_exiting_is_resumed_three_times_and_one_that_cannot_start_never() {
     for code in [0, 7] {
-        let world = World::faked(
-            json!([[init(), { "raw": "{\"type\":\"assi" }, { "exit": code, "say": "out of memory" }]]),
-        );
-        holds(
-            &world.run(&[]).ends("failed")["summary"],
-            &["no result", &format!("{code}"), "out of memory"],
-        );
+        let exit = json!({ "exit": code, "say": "out of memory" });
+        let launch = json!([{ "hear": "user" }, init(), { "raw": "{\"type\":\"assi" }, exit]);
+        for (launch, starts) in [(launch, 4), (json!([exit]), 1)] {
+            let world = World::faked(json!(vec![launch; 9]));
+            holds(
+                &world.run(&[]).ends_after("failed", &[])["summary"],
+                &["no result", &format!("{code}"), "out of memory"],
+            );
+            assert_eq!(heard(&world, "launch").len(), starts);
+        }
     }
 }
 
 #[test]
-fn a_junk_or_oversized_line_fails() {
-    let world = World::faked(json!([[init(), { "raw": "Welcome \u{1b}[2J\n" }, success(0.1)]]));
+fn stray_lines_are_skipped_within_a_bound() {
+    let strays = |times: u32| json!({ "raw": "Welcome \u{1b}[2J\n", "times": times });
+    let world = World::faked(json!([[init(), strays(999), { "raw": "Loading..." }, success(0.1)]]));
+    world.run(&[]).ends_after("completed", &[]);
+    let world = World::faked(json!([[init(), strays(1001), success(0.1)]]));
     holds(&world.run(&[]).ends("failed")["summary"], &["not a JSON object", "Welcome", "real CLI"]);
     let world =
         World::faked(json!([[init(), { "raw": "x", "times": 65 << 20 }, { "sleep": 1000 }]]));

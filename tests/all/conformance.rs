@@ -1,5 +1,6 @@
 //! One suite for every runner, each with its real agent on a scripted model.
 
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -8,8 +9,8 @@ use serde_json::{Value, json};
 use crate::support::script::*;
 use crate::support::{FIX, Running, World, built, holds, is_alive, rig, wait_until};
 
-struct Rig {
-    world: World,
+pub struct Rig {
+    pub world: World,
     _model: Option<Running>,
 }
 
@@ -40,10 +41,13 @@ fn rigged(runner: &str, turns: Vec<Value>, after: Vec<Value>) -> Rig {
         }
     };
     let steps = |turns: &[Value]| turns.iter().map(step).collect::<Value>();
-    let (mut rig, url) =
-        openai(json!({ "Supervisor:": steps(&after), FIX: steps(&turns) }), "opencode", "opencode");
+    opencode(json!({ "Supervisor:": steps(&after), FIX: steps(&turns) }))
+}
+
+pub fn opencode(script: Value) -> Rig {
+    let (mut rig, url) = openai(script, "opencode", "opencode");
     let model = json!({ "limit": { "context": 100_000, "output": 4096 }, "cost": { "input": 3, "output": 15 } });
-    let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url, "apiKey": "dummy" }, "models": { "m": model } });
+    let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url, "apiKey": "dummy" }, "models": { "m": model, "other": model } });
     let settings = json!({ "model": "mock/m", "enabled_providers": ["mock"], "provider": { "mock": provider }, "permission": "allow" });
     rig.world.set("OPENCODE_CONFIG_CONTENT", &settings.to_string());
     rig.world.write("opencode.json", r#"{"permission": {"bash": "allow"}}"#);
@@ -59,25 +63,29 @@ fn rigged(runner: &str, turns: Vec<Value>, after: Vec<Value>) -> Rig {
 }
 
 fn openai(script: Value, runner: &str, program: &str) -> (Rig, String) {
+    let program = built("tools/agents/node_modules/.bin").join(program);
+    let (rig, url) = with_model("mock_openai.py", script, runner, &program);
+    (rig, url + "/v1")
+}
+
+pub fn with_model(mock: &str, script: Value, runner: &str, program: &Path) -> (Rig, String) {
     let world = World::new();
     world.write("../script.json", &script.to_string());
     let mut model = Running::start(
         Command::new("python3")
-            .arg(rig("mock_openai.py"))
+            .arg("-B")
+            .arg(rig(mock))
             .args(["script.json", "--log", "requests.jsonl"])
             .current_dir(&world.root),
     );
-    let url = format!("http://127.0.0.1:{}/v1", model.first_line());
-    world.config(&format!(
-        "runner = '{runner}'\n[runners.{runner}]\ncommand = {:?}\n",
-        built("tools/agents/node_modules/.bin").join(program)
-    ));
+    let url = format!("http://127.0.0.1:{}", model.first_line());
+    world.config(&format!("runner = '{runner}'\n[runners.{runner}]\ncommand = {program:?}\n"));
     (Rig { world, _model: Some(model) }, url)
 }
 
 fn busy(runner: &str) -> (Rig, Running) {
-    let command = "env > seen; echo $PPID > agent.pid; echo $$ > shell.pid; python3 -c 'import time; time.sleep(1000)'";
-    let rig = rigged(runner, vec![bash(command)], Vec::new());
+    let command = "env > seen; mktemp > temporary; echo $PPID > agent.pid; echo $$ > shell.pid; python3 -c 'import time; time.sleep(1000)'";
+    let rig = rigged(runner, vec![bash(command)], vec![says("Back.")]);
     let run = rig.world.start(&["run", FIX]);
     wait_until("the command", || rig.world.read("shell.pid").ends_with('\n'));
     (rig, run)
@@ -131,25 +139,39 @@ macro_rules! suite {
                 run.signal(Signal::INT);
                 run.finish().ends("aborted");
                 assert!(!is_alive(&rig.world.read("shell.pid")) && !is_alive(&rig.world.read("agent.pid")));
+                assert!(!Path::new(rig.world.read("temporary").trim()).exists());
                 assert_eq!(rig.world.read("seen").contains("OPENCODE_SERVER_PASSWORD="), RUNNER == "opencode");
             }
 
             #[test]
-            fn a_crash_fails_it() {
+            fn a_killed_agent_is_resumed() {
                 let (rig, run) = busy(RUNNER);
                 rig.world.shell("kill -9 $(cat agent.pid)");
-                holds(&run.finish().ends("failed")["summary"], &["no result"]);
+                assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Back.");
+                let requests = rig.world.lines("../requests.jsonl");
+                holds(requests.last(), &[FIX, "agent.pid", "your process died"]);
                 assert!(!is_alive(&rig.world.read("shell.pid")));
             }
 
             #[test]
-            fn junk_fails_it() {
-                let mut rig = rigged(RUNNER, Vec::new(), Vec::new());
+            fn a_wrappers_greeting_is_skipped() {
+                let mut rig = rigged(RUNNER, vec![says("Done.")], Vec::new());
                 let real = built(if RUNNER == "claude" { "tools/claude/claude" } else { "tools/agents/node_modules/.bin/opencode" });
                 rig.world.shell(&format!("printf '#!/bin/sh\\necho Welcome\\nexec {} \"$@\"' > noisy; chmod +x noisy", real.display()));
                 rig.world.set("HERMES_HOST_CLAUDE_BIN", "./noisy");
                 rig.world.config("runners.opencode.command = './noisy'");
-                holds(&rig.world.run(&["--runner", RUNNER]).ends("failed")["summary"], &["not a JSON object", "Welcome"]);
+                assert_eq!(rig.world.run(&["--runner", RUNNER]).ends("completed")["summary"], "Done.");
+            }
+
+            #[test]
+            fn the_users_and_the_projects_deny_rules_hold() {
+                let rig = rigged(RUNNER, vec![reads(".env"), bash("touch ran")], vec![bash("touch ran")]);
+                rig.world.write(".env", "the-secret");
+                rig.world.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(./.env)"]}}"#);
+                rig.world.write("../user/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(touch:*)"]}}"#);
+                rig.world.run(&[]).ends("completed");
+                assert!(rig.world.model_saw("touch ran") && rig.world.model_saw("denied"));
+                assert!(!rig.world.model_saw("the-secret") && !rig.world.has("ran"));
             }
         }
     };
@@ -169,22 +191,24 @@ fn where_cost_is_not_live_a_call_limit_stands_in() {
     assert!(rig.world.has("1") && !rig.world.has("2"));
 }
 
+pub fn codex(script: Value) -> Rig {
+    let (mut rig, url) = openai(script, "codex", "codex-acp");
+    rig.world.set("MOCK_KEY", "dummy");
+    rig.world.write("../user/.codex/config.toml", &format!(
+        "model = 'm'\nmodel_provider = 'mock'\ncheck_for_update_on_startup = false\nweb_search = 'disabled'
+         analytics.enabled = false\nfeedback.enabled = false\nfeatures = {{ plugins = false, apps = false }}
+         model_providers.mock = {{ name = 'mock', base_url = '{url}', wire_api = 'responses', env_key = 'MOCK_KEY', request_max_retries = 0, stream_max_retries = 0 }}"
+    ));
+    rig
+}
+
 #[test]
 fn codex_fixes_a_bug_at_an_unknown_cost_and_only_with_a_bash_grant() {
     let patch = "apply_patch <<'E'\n*** Begin Patch\n*** Update File: calc.py\n@@\n-    return a - b\n+    return a + b\n*** End Patch\nE";
     let command = |text: &str| json!({ "tool": "exec_command", "args": { "cmd": text } });
-    let (mut rig, url) = openai(
-        json!({ FIX: [command(patch), command("python3 calc.py"), { "text": "Fixed." }] }),
-        "codex",
-        "codex-acp",
-    );
-    let world = &mut rig.world;
-    world.set("MOCK_KEY", "dummy");
-    world.write("../user/.codex/config.toml", &format!(
-        "model = 'm'\nmodel_provider = 'mock'\ncheck_for_update_on_startup = false\nweb_search = 'disabled'
-         analytics.enabled = false\nfeedback.enabled = false\nfeatures = {{ plugins = false, apps = false }}
-         model_providers.mock = {{ name = 'mock', base_url = '{url}', wire_api = 'responses', env_key = 'MOCK_KEY' }}"
-    ));
+    let rig =
+        codex(json!({ FIX: [command(patch), command("python3 calc.py"), { "text": "Fixed." }] }));
+    let world = &rig.world;
     assert_eq!(world.run(&[]).ends("completed")["costUsd"], Value::Null);
     assert!(world.read("calc.py").contains("a + b") && world.model_saw("Patch it minimally"));
 

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, real components and the real agent CLI on a scripted model.
 //! `scripts/test` installs what they need.
 
+mod acp;
 mod adapters;
 mod agent_faults;
 mod budget;
@@ -13,9 +14,11 @@ mod hot_plugins;
 mod layers;
 mod learning;
 mod library;
+mod logins;
 mod memory;
 mod page;
 mod processes;
+mod recovery;
 mod released;
 mod sandbox;
 mod scenarios;

@@ -180,10 +180,10 @@ fn the_whitelist_restricts() {
 }
 
 #[test]
-fn a_rejected_key_stops_the_run_at_once() {
+fn a_rejected_key_stops_the_run_at_the_third_try() {
     let world = World::scenario("bad-key");
     holds(&world.run(&[]).ends("failed")["summary"], &["401", "ANTHROPIC_API_KEY"]);
-    assert!(world.requests().len() < 4);
+    assert!((3..=4).contains(&world.requests().len()));
 }
 
 #[test]
@@ -195,10 +195,9 @@ fn no_login_names_the_cure() {
 
 #[test]
 fn an_overloaded_service_fails_the_run() {
-    holds(
-        &World::scenario("overloaded").run(&[]).ends("failed")["summary"],
-        &["529", "again later"],
-    );
+    let world = World::scenario("overloaded");
+    world.config("recovery-waits = ['10ms']");
+    holds(&world.run(&[]).ends("failed")["summary"], &["529", "2 times", "again later"]);
 }
 
 #[test]

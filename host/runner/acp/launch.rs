@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 use super::calls::KINDS;
 use crate::config::Profile;
 use crate::runner::{RunSpec, pipes};
-use crate::util::files::write_atomically;
+use crate::util::files::{expand_tilde, write_atomically};
 use crate::util::json::merge;
+use crate::util::text::without_bom;
 
 /// The profile, with the run's MCP tools among its `tools` under each name that agents give them.
 pub fn with_mcp_tools(profile: &Profile, spec: &RunSpec) -> Profile {
@@ -53,7 +54,8 @@ impl Launch {
         }
         let placed = |text: &String| text.replace("{scratch}", &spec.scratch.to_string_lossy());
         let temporary = pipes::temporary_folder(spec)?.to_string_lossy().into_owned();
-        let mut variables = BTreeMap::from([("TMPDIR".to_owned(), temporary)]);
+        let mut variables = defaults(profile, spec)?;
+        variables.insert("TMPDIR".into(), temporary);
         variables.extend(profile.env.iter().map(|(name, value)| (name.clone(), placed(value))));
         for name in &profile.random_env {
             variables.insert(name.clone(), uuid::Uuid::new_v4().simple().to_string());
@@ -63,6 +65,25 @@ impl Launch {
         }
         Ok(Self { arguments: profile.args.iter().map(placed).collect(), variables })
     }
+}
+
+/// The values for variables that the host's environment does not have.
+fn defaults(profile: &Profile, spec: &RunSpec) -> Result<BTreeMap<String, String>, String> {
+    let blank = |name: &String| (name.clone(), String::new());
+    let mut variables: BTreeMap<_, _> = profile.pinned_env.iter().map(blank).collect();
+    let mut files = profile.env_files.iter().map(|file| expand_tilde(file));
+    if let Some(file) = files.find(|file| file.is_file()) {
+        let text = std::fs::read_to_string(&file).map_err(|error| {
+            format!("Cannot read {}: {error}. Correct the file, or remove it.", file.display())
+        })?;
+        // Agents skip a line that they cannot read, too.
+        let text = without_bom(&text).replace("\r\n", "\n");
+        variables.extend(dotenvy::from_read_iter(text.as_bytes()).flatten());
+    }
+    variables.retain(|name, _| {
+        std::env::var_os(name).is_none() && !spec.hidden_variables.contains(name)
+    });
+    Ok(variables)
 }
 
 fn settings(profile: &Profile, spec: &RunSpec, variable: &str) -> Result<Value, String> {

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::calls::Call;
 use crate::config::Profile;
 use crate::model::agent::AgentEvent;
@@ -27,6 +29,8 @@ pub struct Run<'a> {
     pub next: Option<Message>,
     /// The host's last message, for a fresh session that has to take over.
     pub last_told: Option<String>,
+    /// The last prompt's blocks, until the agent has said or called something.
+    pub unanswered: Vec<Value>,
     pub has_sent_attachments: bool,
     /// The calls of the turn under way.
     pub calls: HashMap<String, Call>,
@@ -81,6 +85,7 @@ impl<'a> Run<'a> {
             starts_afresh: false,
             next,
             last_told: None,
+            unanswered: Vec::new(),
             has_sent_attachments: false,
             calls: HashMap::new(),
             is_working: true,

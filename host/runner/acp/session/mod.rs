@@ -41,6 +41,7 @@ pub async fn converse(run: &mut Run<'_>, mut wire: Wire) -> Result<(), String> {
         opened,
         reply: None,
         turn: Turn::default(),
+        has_prompted: false,
         retry_at: None,
         requests: Vec::new(),
     };
@@ -57,6 +58,7 @@ struct Session<'a, 'run> {
     opened: Opened,
     reply: Option<BoxFuture<'static, Reply>>,
     turn: Turn,
+    has_prompted: bool,
     /// When to send the next prompt, after a setback.
     retry_at: Option<Instant>,
     requests: Vec<Request>,
@@ -64,8 +66,6 @@ struct Session<'a, 'run> {
 
 #[derive(Default)]
 struct Turn {
-    /// The prompt's blocks, until the agent has said or called something.
-    unanswered: Vec<Value>,
     words: String,
     has_failed: bool,
 }
@@ -118,7 +118,7 @@ impl Session<'_, '_> {
         if !self.opened.takes_system_prompt() {
             text = format!("Instructions:\n\n{}\n\n{text}", spec.system_prompt);
         }
-        self.run.has_sent_attachments = false;
+        (self.run.has_sent_attachments, self.run.unanswered) = (false, Vec::new());
         self.prompt(text).await;
     }
 
@@ -133,10 +133,12 @@ impl Session<'_, '_> {
     }
 
     async fn prompt(&mut self, text: String) {
-        let mut blocks = std::mem::take(&mut self.turn).unanswered;
-        if !self.run.profile.forgets_unanswered {
+        // A process that died may not have saved the prompt that it was working on.
+        let mut blocks = std::mem::take(&mut self.run.unanswered);
+        if std::mem::replace(&mut self.has_prompted, true) && !self.run.profile.forgets_unanswered {
             blocks.clear();
         }
+        self.turn = Turn::default();
         blocks.push(text_block(&text));
         if !std::mem::replace(&mut self.run.has_sent_attachments, true) {
             self.attach(&mut blocks).await;
@@ -146,7 +148,7 @@ impl Session<'_, '_> {
         }
         let params = json!({ "sessionId": self.opened.id, "prompt": blocks });
         self.reply = Some(self.wire.request("session/prompt", params));
-        (self.turn.unanswered, self.run.is_working) = (blocks, true);
+        (self.run.unanswered, self.run.is_working) = (blocks, true);
         self.run.link.report(AgentEvent::TurnStarted).await;
     }
 
@@ -208,7 +210,7 @@ impl Session<'_, '_> {
                 return Ok(());
             }
             Ok(reply) => {
-                failure::stopped_early(&reply["stopReason"], !self.turn.unanswered.is_empty())
+                failure::stopped_early(&reply["stopReason"], !self.run.unanswered.is_empty())
             }
             Err(error) => failure::refused("session/prompt", &error, &self.opened.agent),
         };
@@ -226,6 +228,7 @@ impl Session<'_, '_> {
             self.run.link.report(AgentEvent::Model(one_line(name, 200))).await;
         }
         self.run.recovery.progressed();
+        self.run.unanswered.clear();
         self.run.is_working = false;
         self.run.link.report(AgentEvent::Finished(words)).await;
     }
@@ -244,13 +247,13 @@ impl Session<'_, '_> {
         }
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "agent_message_chunk" => {
-                self.turn.unanswered.clear();
+                self.run.unanswered.clear();
                 self.turn.words += update["content"]["text"].as_str().unwrap_or_default();
                 self.turn.words = bounded(&self.turn.words);
             }
             "usage_update" if let Some(usd) = cost_in(&update) => self.run.spent(usd).await,
             "tool_call" | "tool_call_update" => {
-                self.turn.unanswered.clear();
+                self.run.unanswered.clear();
                 self.run.recovery.progressed();
                 return self.call_updated(&update).await;
             }

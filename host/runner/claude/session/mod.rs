@@ -41,6 +41,8 @@ pub struct Session<'a> {
     undelivered: Option<Undelivered>,
     /// The host's last message, for a fresh session that has to take over.
     last_told: Option<String>,
+    /// The host's last message until the model answers, since a process that dies may not save it.
+    unanswered: Option<String>,
     /// Whether this CLI says when it starts on a message.
     gives_receipts: bool,
     has_checked_tools: bool,
@@ -106,6 +108,7 @@ impl<'a> Session<'a> {
             retry: None,
             undelivered: None,
             last_told: None,
+            unanswered: None,
             gives_receipts: false,
             has_checked_tools: false,
             model: None,
@@ -158,6 +161,7 @@ impl<'a> Session<'a> {
         let Some(version) = self.link.during(version).await else { return Ok(false) };
         version?;
         self.say(message, &spec.attachments);
+        self.unanswered = Some(message.clone());
         Ok(true)
     }
 
@@ -177,6 +181,7 @@ impl<'a> Session<'a> {
 
     async fn tell(&mut self, text: String) -> Result<(), String> {
         (self.retry, self.last_told) = (None, Some(text.clone()));
+        self.unanswered = Some(text.clone());
         let resume_at = Some(Instant::now() + ANSWER_TIME);
         let last_was_lost =
             self.undelivered.replace(Undelivered { text, uuid: None, resume_at }).is_some();

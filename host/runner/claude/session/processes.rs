@@ -88,8 +88,14 @@ impl Session<'_> {
         if self.undelivered.is_some() {
             return self.resume().await;
         }
-        if self.process.is_some() || self.launch(true).await? {
+        if self.process.is_some() {
             self.say(message, &[]);
+        } else if self.launch(true).await? {
+            let again = self
+                .unanswered
+                .as_ref()
+                .map(|text| format!("\n\nYour last message was:\n\n{text}"));
+            self.say(&format!("{message}{}", again.unwrap_or_default()), &[]);
         }
         Ok(())
     }

@@ -88,6 +88,7 @@ impl Session<'_> {
         if matches!(event, AgentEvent::Text { .. } | AgentEvent::Call(_)) {
             (state.is_on_trial, state.is_limited, state.rejections_in_a_row) = (false, false, 0);
             self.recovery.progressed();
+            self.unanswered = None;
         }
         match &event {
             AgentEvent::Call(call) => drop(state.open_calls.insert(call.id.clone())),
