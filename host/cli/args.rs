@@ -79,6 +79,8 @@ pub enum Command {
     Client(Box<Client>),
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
+    /// Run a command under the rules of a sandboxed task
+    Sandbox(super::sandbox::Arguments),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will load it

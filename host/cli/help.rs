@@ -69,6 +69,8 @@ const EXAMPLES: &[&str] = &[
     "approve 3f2a9c1d --pattern general-task",
     "deny 3f2a9c1d --reason 'push to a branch instead'",
     "doctor",
+    "sandbox . -- npm test",
+    "sandbox 3f2a9c1d -- cargo build",
     "completions bash >> ~/.bash_completion",
     "completions zsh > \"${fpath[1]}/_hermes-host\"",
     "completions fish > ~/.config/fish/completions/hermes-host.fish",

@@ -14,6 +14,7 @@ mod plugin;
 mod replay;
 mod route;
 mod run;
+mod sandbox;
 mod scripted;
 mod serve;
 mod terminal;
@@ -37,6 +38,9 @@ const FLUSH_TIME: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// The binary's `main`. It is not part of the library's interface.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::launch::sandbox::run_if_asked() {
+        return code;
+    }
     // The compiler is kept from the parser, which would offer it in completions.
     let result = compile_if_asked().map_or_else(run_command, |compiled| {
         compiled.map(|()| 0).map_err(|error| Error::Usage(format!("{error:#}")))
@@ -75,6 +79,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         Command::Doctor(agent) => {
             doctor::doctor(&agent.apply(builder(global)).build()?, output).await
         }
+        Command::Sandbox(arguments) => sandbox::sandbox(&host()?, arguments).await,
         Command::Completions { shell } => {
             let script = help::completions(shell);
             output.print(&script, || script.clone());

@@ -6,6 +6,7 @@ mod gate;
 mod home;
 mod plugin;
 mod runner;
+mod sandbox;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::runner::Profile;
+pub use self::sandbox::{Host, HostRule, SandboxAccess};
 use crate::model::task::is_amount;
 use crate::util::clock::deserialize_duration;
 use crate::util::error::{Error, Result};
@@ -64,6 +66,7 @@ pub struct Config {
     pub daily_attempts: u32,
     pub trusted_folders: Vec<PathBuf>,
     pub gate: GateConfig,
+    pub sandbox_access: SandboxAccess,
     pub mcp_servers: BTreeMap<String, McpServer>,
     plugins: BTreeMap<String, PluginConfig>,
 }
@@ -99,6 +102,7 @@ impl Default for Config {
             daily_attempts: 10,
             trusted_folders: Vec::new(),
             gate: GateConfig::default(),
+            sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
             plugins: BTreeMap::new(),
         }
@@ -173,6 +177,7 @@ impl Config {
         for (name, plugin) in &self.plugins {
             plugin.check().map_err(|problem| format!("[plugins.{name}]: {problem}"))?;
         }
+        self.sandbox_access.check()?;
         self.gate.check()
     }
 }

@@ -4,6 +4,7 @@
 mod group;
 #[cfg(target_os = "linux")]
 mod keeper;
+pub mod sandbox;
 
 use std::fs::File;
 use std::io;
@@ -19,6 +20,7 @@ use tokio::process::{Child, Command};
 use self::group::Leash;
 #[cfg(target_os = "linux")]
 use self::keeper::Leash;
+use self::sandbox::{Sandbox, Tether};
 use crate::util::clock::within;
 use crate::util::error::is_shortage;
 
@@ -31,11 +33,18 @@ pub struct Launcher {
     pub presence: Option<Arc<File>>,
     /// How long to go on trying while the system is short of descriptors, processes or memory.
     pub patience: Duration,
+    /// The sandbox that every process goes into.
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Launcher {
     /// A relative path means the host's folder. The task's folder must not supply the program.
     pub fn command(&self, binary: &Path, dir: &Path) -> Command {
+        if let Some(sandbox) = &self.sandbox {
+            let mut command = sandbox.command(binary, dir);
+            command.stdout(Stdio::piped());
+            return command;
+        }
         let absolute = std::path::absolute(binary).ok().filter(|_| binary.components().count() > 1);
         let mut command = Command::new(absolute.as_deref().unwrap_or(binary));
         command.current_dir(dir).stdout(Stdio::piped());
@@ -51,8 +60,10 @@ impl Launcher {
         mut command: impl FnMut() -> io::Result<Command>,
     ) -> io::Result<Tree> {
         let mut spawn = || {
-            let (child, leash) = Leash::spawn(command()?, self.presence.clone())?;
-            Ok(Tree { child, leash: Some(leash) })
+            let mut command = command()?;
+            let tether = self.sandbox.as_ref().map(|it| it.tether(&mut command)).transpose()?;
+            let (child, leash) = Leash::spawn(command, self.presence.clone())?;
+            Ok(Tree { child, leash: Some(leash), tether })
         };
         let patiently = async {
             loop {
@@ -64,10 +75,14 @@ impl Launcher {
                 }
             }
         };
-        match within(self.patience, patiently).await {
-            Some(started) => started,
-            None => spawn(),
+        let mut tree = match within(self.patience, patiently).await {
+            Some(started) => started?,
+            None => spawn()?,
+        };
+        if let (Some(sandbox), Some(tether)) = (&self.sandbox, &mut tree.tether) {
+            sandbox.attach(tether, &mut tree.child).await?;
         }
+        Ok(tree)
     }
 }
 
@@ -75,12 +90,16 @@ impl Launcher {
 pub struct Tree {
     pub child: Child,
     leash: Option<Leash>,
+    tether: Option<Tether>,
 }
 
 impl Tree {
     /// Sends SIGTERM, and SIGKILL to whatever ignores it.
     pub fn terminate(&mut self) {
         self.leash = None;
+        if let Some(tether) = &self.tether {
+            tether.let_go();
+        }
     }
 
     /// Waits for the program's end, which is also the end of its descendants.

@@ -6,4 +6,5 @@ pub mod files;
 pub mod json;
 pub mod redact;
 pub mod text;
+pub mod tree;
 pub mod web;

@@ -16,6 +16,7 @@ mod learning;
 mod library;
 mod logins;
 mod memory;
+mod os_sandbox;
 mod page;
 mod processes;
 mod recovery;

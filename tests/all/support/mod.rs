@@ -27,6 +27,8 @@ pub struct World {
     pub home: PathBuf,
     pub dir: PathBuf,
     pub variables: Vec<(String, String)>,
+    /// The start of a command that runs the host, if it is not run directly.
+    pub wrapper: Vec<String>,
     _scratch: tempfile::TempDir,
 }
 
@@ -35,8 +37,9 @@ impl World {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let (home, dir) = (root.join("host home"), root.join("prøject"));
+        let (variables, wrapper) = Default::default();
         let mut world =
-            Self { model: None, root, home, dir, variables: Vec::new(), _scratch: scratch };
+            Self { model: None, root, home, dir, variables, wrapper, _scratch: scratch };
         for folder in ["user", "tmp", "host home/plugins"] {
             fs::create_dir_all(world.root.join(folder)).unwrap();
         }
@@ -122,8 +125,9 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(BINARY);
-        command.args(arguments);
+        let words: Vec<&str> = self.wrapper.iter().map(String::as_str).chain([BINARY]).collect();
+        let mut command = self.program(words[0]);
+        command.args(&words[1..]).args(arguments);
         command
     }
 

@@ -1,0 +1,113 @@
+//! The variables of a sandboxed process. None comes in unless it is listed.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+use super::agent::AgentAccess;
+use super::layout::{AGENT_HOME, AGENT_RUNTIME, CACHE, PROXY_PORT, SHELL, WRAPPERS};
+use super::mounts::Mounts;
+
+pub type Variables = BTreeMap<String, OsString>;
+
+pub struct Environment {
+    pub for_commands: Variables,
+    /// It has no folder that a command could put a program in.
+    agent_path: OsString,
+    hidden: Vec<String>,
+}
+
+impl Environment {
+    pub fn new(policy: &Policy, home: &Path, mounts: &Mounts) -> Self {
+        let mut variables = inherited(HARMLESS.split_whitespace(), &policy.hidden_variables);
+        for (name, folder) in CACHES {
+            variables.insert(name.into(), format!("{CACHE}/{folder}").into());
+        }
+        let listed = policy.access.env.iter().map(String::as_str);
+        variables.extend(inherited(listed, &policy.hidden_variables));
+
+        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+        for (name, value) in [
+            ("HTTP_PROXY", &*proxy),
+            ("HTTPS_PROXY", &proxy),
+            ("NO_PROXY", "localhost,127.0.0.1,::1,0.0.0.0"),
+        ] {
+            variables.insert(name.into(), value.into());
+            variables.insert(name.to_lowercase(), value.into());
+        }
+        for (name, value) in FIXED {
+            variables.insert(name.into(), value.into());
+        }
+        variables.insert("HOME".into(), home.into());
+        variables.insert("PATH".into(), joined(search_path()));
+
+        let unchangeable = search_path().into_iter().filter(|folder| !mounts.is_writable(folder));
+        let agent_path = joined([WRAPPERS.into()].into_iter().chain(unchangeable));
+        Self { for_commands: variables, agent_path, hidden: policy.hidden_variables.clone() }
+    }
+
+    pub fn for_agent(&self, access: &AgentAccess) -> Variables {
+        let mut variables = inherited(access.variables.iter().map(String::as_str), &self.hidden);
+        variables.extend(self.for_commands.clone());
+        // What the agent loads from a cache must not come from one that commands fill.
+        for (name, _) in CACHES {
+            variables.remove(name);
+        }
+        variables.insert("HOME".into(), AGENT_HOME.into());
+        variables.insert("XDG_RUNTIME_DIR".into(), AGENT_RUNTIME.into());
+        variables.insert("SHELL".into(), SHELL.into());
+        variables.insert("PATH".into(), self.agent_path.clone());
+        variables
+    }
+}
+
+/// The absolute folders of the host's PATH.
+pub fn search_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
+}
+
+fn joined(folders: impl IntoIterator<Item = PathBuf>) -> OsString {
+    // They came from a PATH, so none holds a colon.
+    std::env::join_paths(folders).unwrap_or_default()
+}
+
+fn inherited<'a>(patterns: impl Iterator<Item = &'a str> + Clone, hidden: &[String]) -> Variables {
+    let is_listed = |name: &str| {
+        patterns.clone().any(|pattern| match pattern.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == pattern,
+        })
+    };
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .filter(|(name, _)| is_listed(name) && !hidden.contains(name))
+        .collect()
+}
+
+/// The locale, the terminal, and where toolchains and certificates are.
+const HARMLESS: &str = "LANG LANGUAGE LC_* TZ TERM COLORTERM NO_COLOR CI USER LOGNAME \
+    RUSTUP_HOME RUSTUP_TOOLCHAIN PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX \
+    CONDA_DEFAULT_ENV UV_PYTHON_INSTALL_DIR NVM_DIR NVM_BIN RBENV_ROOT RBENV_VERSION JAVA_HOME GOROOT \
+    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
+    GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL";
+
+pub const CACHES: [(&str, &str); 7] = [
+    ("XDG_CACHE_HOME", "xdg"),
+    ("CARGO_HOME", "cargo"),
+    ("npm_config_cache", "npm"),
+    ("npm_config_store_dir", "pnpm"),
+    ("GOMODCACHE", "go"),
+    ("GRADLE_USER_HOME", "gradle"),
+    ("NUGET_PACKAGES", "nuget"),
+];
+
+const FIXED: [(&str, &str); 4] = [
+    ("TMPDIR", "/tmp"),
+    ("SHELL", "/bin/bash"),
+    // Without it, Node's own `fetch` ignores the proxy.
+    ("NODE_USE_ENV_PROXY", "1"),
+    // A `git status` that rewrote the index would look like a change to carry over.
+    ("GIT_OPTIONAL_LOCKS", "0"),
+];

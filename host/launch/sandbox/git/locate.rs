@@ -1,0 +1,98 @@
+//! Finds repositories. An earlier run may have written any `.git` in the folder, so one that points
+//! elsewhere counts only if that place points back.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::run::{Git, records};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Repository {
+    pub top: PathBuf,
+    /// Where this work tree's HEAD and index are.
+    pub git_dir: PathBuf,
+    /// Where the objects, refs and config are. It differs in a linked worktree.
+    pub common_dir: PathBuf,
+}
+
+/// What a folder has by the name of `.git`.
+pub enum Entry {
+    None,
+    Link,
+    Unclear,
+    Repository(Repository),
+}
+
+pub fn entry(top: &Path) -> Entry {
+    let path = top.join(".git");
+    let repository = match path.symlink_metadata() {
+        Err(_) => return Entry::None,
+        Ok(it) if it.is_symlink() => return Entry::Link,
+        Ok(it) if it.is_dir() => {
+            Some(Repository { top: top.into(), git_dir: path.clone(), common_dir: path })
+                .filter(|it| it.git_dir.join("commondir").symlink_metadata().is_err())
+        }
+        Ok(_) => pointed_to(top),
+    };
+    let repository = repository.filter(|it| is_real_folder(&it.common_dir.join("objects")));
+    repository.map_or(Entry::Unclear, Entry::Repository)
+}
+
+/// The top of the repository that `dir` is a part of, unless it is the top itself.
+pub fn top_above(dir: &Path) -> Option<PathBuf> {
+    let top = dir.ancestors().find(|folder| folder.join(".git").exists())?;
+    (top != dir).then(|| top.into())
+}
+
+/// For a folder that holds several clones.
+pub fn children_with_git(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+    folders.map(|entry| entry.path()).filter(|folder| folder.join(".git").exists()).collect()
+}
+
+/// Whether it is a folder, with no link on the way to it.
+pub fn is_real_folder(path: &Path) -> bool {
+    path.is_dir() && path.canonicalize().is_ok_and(|real| real == path)
+}
+
+impl Repository {
+    pub fn submodules(&self) -> Vec<PathBuf> {
+        if !self.top.join(".gitmodules").is_file() {
+            return Vec::new();
+        }
+        let query =
+            ["config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
+        let listed = Git::outside(self).run(&query).unwrap_or_default();
+        let paths =
+            records(&listed).filter_map(|record| Some(self.top.join(record.split_once('\n')?.1)));
+        paths.filter(|path| path.starts_with(&self.top) && is_real_folder(path)).collect()
+    }
+}
+
+/// The repository of a linked worktree, or of a submodule.
+fn pointed_to(top: &Path) -> Option<Repository> {
+    let path_in = |file: PathBuf, label: &str| {
+        let text = fs::read_to_string(Some(&file).filter(|file| file.is_file())?).ok()?;
+        file.parent()?
+            .join(text.strip_prefix(label)?.trim_end_matches(['\r', '\n']))
+            .canonicalize()
+            .ok()
+    };
+    let git_dir = path_in(top.join(".git"), "gitdir: ")?;
+    if git_dir.join("commondir").exists() {
+        let common_dir = path_in(git_dir.join("commondir"), "")?;
+        let points_back = path_in(git_dir.join("gitdir"), "")? == top.join(".git");
+        let is_registered = git_dir.parent()? == common_dir.join("worktrees");
+        return (points_back && is_registered).then(|| Repository {
+            top: top.into(),
+            git_dir,
+            common_dir,
+        });
+    }
+    let repository = Repository { top: top.into(), git_dir: git_dir.clone(), common_dir: git_dir };
+    let work_tree = Git::outside(&repository).line(&["config", "--local", "core.worktree"]).ok()?;
+    (repository.git_dir.join(work_tree).canonicalize().ok()? == top).then_some(repository)
+}

@@ -1,0 +1,240 @@
+//! The OS sandbox: bubblewrap around each process of a task, and a proxy as its only network.
+//!
+//! One [`Sandbox`] serves one run. Each process that the launcher starts in it gets namespaces of
+//! its own, and this binary as their first process (`inside`). There are two ranks within. The
+//! *agent* holds its login and may call the model. A *command* is anything else: what the agent
+//! runs, MCP servers, set-up and checks. Landlock keeps commands away from the agent.
+//!
+//! Nothing that a sandboxed process can write is trusted afterwards, nor used as a mount's source.
+
+mod agent;
+mod environment;
+mod git;
+#[cfg(target_os = "linux")]
+mod inside;
+mod interior;
+mod layout;
+mod mounts;
+mod probe;
+mod proxy;
+mod scratch;
+mod start;
+mod toolchains;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+pub use self::agent::{AgentAccess, ModelRoute};
+use self::environment::Environment;
+use self::git::Repositories;
+#[cfg(target_os = "linux")]
+pub use self::inside::run_if_asked;
+use self::interior::Interior;
+pub use self::layout::{AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, SHELL};
+use self::mounts::Mounts;
+use self::probe::Programs;
+pub use self::probe::probe;
+use self::proxy::Proxy;
+use self::scratch::Scratch;
+pub(super) use self::start::Tether;
+use crate::config::SandboxAccess;
+use crate::util::files::{expand_tilde, make_private_dir};
+use crate::util::text::short_digest;
+
+#[cfg(not(target_os = "linux"))]
+pub fn run_if_asked() -> Option<std::process::ExitCode> {
+    None
+}
+
+/// What one run's sandbox is made from.
+pub struct Policy {
+    /// The `hermes-host` binary. A library's embedder may have none.
+    pub helper: Option<PathBuf>,
+    pub host_home: PathBuf,
+    /// The real path of the folder to work in.
+    pub dir: PathBuf,
+    /// The folder that the task was given. Tasks with the same one share package caches.
+    pub project: PathBuf,
+    /// The agent's sessions are kept under this id.
+    pub task_id: String,
+    pub access: SandboxAccess,
+    /// Variables that stay outside, even if `access` lists them.
+    pub hidden_variables: Vec<String>,
+    pub overseer: Arc<dyn Overseer>,
+}
+
+/// The operator's side of a sandbox.
+#[async_trait]
+pub trait Overseer: Send + Sync {
+    /// Whether a host that is not listed may be reached. It is asked once for each.
+    async fn allows(&self, host: &str) -> bool;
+
+    /// Hears each piece of news once.
+    fn hear(&self, news: News);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum News {
+    Reached {
+        host: String,
+    },
+    /// `why` is a sentence that names the setting which would allow it.
+    Refused {
+        host: String,
+        why: String,
+    },
+    /// Something that git did inside does not hold outside.
+    Git(String),
+}
+
+#[derive(Clone)]
+pub struct Sandbox {
+    shared: Arc<Shared>,
+    /// What the agent gets, if this handle starts the agent.
+    agent: Option<Arc<AgentAccess>>,
+}
+
+struct Shared {
+    policy: Policy,
+    programs: Programs,
+    mounts: Mounts,
+    environment: Environment,
+    proxy: Arc<Proxy>,
+    /// Taken when the sandbox closes.
+    leftovers: Mutex<Option<(Scratch, Repositories)>>,
+    /// The agent's files, as its running process sees them.
+    agent_interior: Mutex<Weak<Interior>>,
+}
+
+impl Sandbox {
+    /// An error names the cause and the cure. Nothing may run then.
+    pub async fn open(policy: Policy) -> Result<Self, String> {
+        let opened = tokio::task::spawn_blocking(|| Shared::open(policy)).await;
+        let shared = opened.map_err(|error| error.to_string())??;
+        Ok(Self { shared: Arc::new(shared), agent: None })
+    }
+
+    /// Carries what git did inside over to the repository. Call it once no process is left.
+    /// After a crash, the next sandbox in the same folder does that.
+    pub async fn close(&self) {
+        let shared = self.shared.clone();
+        shared.proxy.close();
+        let close = move || {
+            let leftovers = shared.leftovers.lock().take();
+            if let Some((scratch, repositories)) = leftovers {
+                repositories.finish(scratch, &shared.programs, &*shared.policy.overseer);
+            }
+        };
+        _ = tokio::task::spawn_blocking(close).await;
+    }
+
+    /// A handle that starts the agent. Any other starts commands.
+    pub fn for_agent(&self, access: AgentAccess) -> Result<Self, String> {
+        let home = self.shared.agent_home();
+        for folder in access.shared_folders.iter().map(|it| home.join(it)).chain([home.clone()]) {
+            make_private_dir(&folder).map_err(|error| cannot_make(&folder, &error))?;
+        }
+        Ok(Self { shared: self.shared.clone(), agent: Some(Arc::new(access)) })
+    }
+
+    /// Whether a file tool that opens or searches `path` would come upon what only the agent itself
+    /// may see. Links are followed as they lie inside.
+    pub fn guards(&self, path: &Path) -> bool {
+        let interior = self.shared.agent_interior.lock().upgrade();
+        interior.is_none_or(|interior| interior.guards(&self.shared.policy.dir.join(path)))
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Sandbox").field("dir", &self.shared.policy.dir).finish_non_exhaustive()
+    }
+}
+
+/// Where a task's agent keeps its sessions.
+pub fn sessions_of(host_home: &Path, task_id: &str) -> PathBuf {
+    host_home.join("sandbox/sessions").join(task_id.replace(['/', '.'], "_"))
+}
+
+impl Shared {
+    fn open(policy: Policy) -> Result<Self, String> {
+        let programs = Programs::find(policy.helper.as_deref())?;
+        let home = user_home();
+        let real_home = home.canonicalize().unwrap_or(home.clone());
+        if real_home.starts_with(&policy.dir) || policy.host_home.starts_with(&policy.dir) {
+            return Err(format!(
+                "A sandbox cannot have {} as its folder, because your home or the host's is in it. \
+                 Give the project's own folder.",
+                policy.dir.display()
+            ));
+        }
+        if policy.dir.starts_with(&policy.host_home) {
+            return Err("A sandbox cannot have a folder in the host's home. Give another.".into());
+        }
+        // The trial run and the preparations each take some milliseconds.
+        let (tried, prepared) = std::thread::scope(|scope| {
+            let trial = scope.spawn(|| programs.try_once());
+            let prepared = prepare(&policy, &programs, &home);
+            (trial.join().unwrap_or_else(|_| Err("The sandbox's trial crashed.".into())), prepared)
+        });
+        tried?;
+        let (scratch, repositories, mounts) = prepared?;
+        Ok(Self {
+            environment: Environment::new(&policy, &home, &mounts),
+            proxy: Proxy::new(&policy.access, policy.overseer.clone()),
+            leftovers: Mutex::new(Some((scratch, repositories))),
+            agent_interior: Mutex::default(),
+            policy,
+            programs,
+            mounts,
+        })
+    }
+
+    fn agent_home(&self) -> PathBuf {
+        sessions_of(&self.policy.host_home, &self.policy.task_id)
+    }
+}
+
+fn prepare(
+    policy: &Policy,
+    programs: &Programs,
+    home: &Path,
+) -> Result<(Scratch, Repositories, Mounts), String> {
+    let root = policy.host_home.join("sandbox");
+    for abandoned in Scratch::abandoned(&root) {
+        Repositories::recover(abandoned, policy, programs);
+    }
+    let scratch = Scratch::new(&root, home).map_err(|error| cannot_make(&root, &error))?;
+    let cache = root.join("caches").join(short_digest(&policy.project.to_string_lossy()));
+    make_private_dir(&cache).map_err(|error| cannot_make(&cache, &error))?;
+
+    let mut mounts = Mounts::system(programs, policy.access.max_temp_mib);
+    mounts.add_run(&scratch, home, &cache, policy);
+    for path in &policy.access.write {
+        mounts.share_writable(&expand_tilde(path));
+    }
+    for path in &policy.access.read {
+        mounts.share(&expand_tilde(path));
+    }
+    toolchains::share_those_on_path(&mut mounts);
+    let repositories = Repositories::open(policy, &scratch, &mut mounts)
+        .map_err(|error| format!("The sandbox cannot protect the folder's git data: {error}."))?;
+    Ok((scratch, repositories, mounts))
+}
+
+/// Commands see an empty folder at the same path, because toolchains know their place by it.
+fn user_home() -> PathBuf {
+    let home = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
+    home.unwrap_or_else(|| "/home/agent".into())
+}
+
+fn cannot_make(path: &Path, error: &std::io::Error) -> String {
+    format!(
+        "The sandbox cannot write to {}: {error}. Check its permissions and the free space.",
+        path.display()
+    )
+}
