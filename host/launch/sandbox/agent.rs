@@ -1,8 +1,13 @@
 //! What a runner's agent gets in the sandbox, and its commands do not.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use reqwest::Url;
+use tokio::sync::Mutex;
 
 use super::layout::PROXY_PORT;
 use crate::config::HostRule;
@@ -19,8 +24,11 @@ pub struct AgentAccess {
     pub logins: Vec<(PathBuf, PathBuf)>,
     /// Folders in its home that its commands and file tools need.
     pub shared_folders: Vec<PathBuf>,
+    /// Folders of `/etc` with the machine's policy for it.
+    pub system_settings: Vec<PathBuf>,
     /// The variables of the host's that it inherits. A `*` at the end matches any rest.
-    pub variables: Vec<String>,
+    pub inherits: Vec<String>,
+    pub variables: BTreeMap<String, String>,
     /// Hosts that it reaches with credentials of its own.
     pub hosts: Vec<HostRule>,
     pub models: Vec<ModelRoute>,
@@ -32,7 +40,18 @@ pub struct ModelRoute {
     pub(super) name: String,
     pub(super) upstream: Url,
     /// Each placeholder, and the key that it stands for.
-    pub(super) keys: Vec<(String, String)>,
+    pub(super) keys: Vec<(String, Key)>,
+}
+
+#[derive(Clone)]
+pub(super) enum Key {
+    Fixed(String),
+    /// A shell command of the operator's prints it. It runs outside, and again once the key is old.
+    Fetched {
+        command: String,
+        variables: BTreeMap<String, String>,
+        last: Arc<Mutex<Option<(String, Instant)>>>,
+    },
 }
 
 impl ModelRoute {
@@ -53,8 +72,44 @@ impl ModelRoute {
 
     /// The text to give the agent in place of `key`.
     pub fn placeholder_for(&mut self, key: &str) -> String {
+        self.add(Key::Fixed(key.trim().into()))
+    }
+
+    /// Likewise, for the key that a shell command prints.
+    pub fn placeholder_for_output(
+        &mut self,
+        command: String,
+        variables: BTreeMap<String, String>,
+    ) -> String {
+        self.add(Key::Fetched { command, variables, last: Arc::default() })
+    }
+
+    fn add(&mut self, key: Key) -> String {
         let placeholder = format!("kept-outside-{}", uuid::Uuid::new_v4().simple());
-        self.keys.push((placeholder.clone(), key.trim().into()));
+        self.keys.push((placeholder.clone(), key));
         placeholder
     }
 }
+
+impl Key {
+    pub async fn text(&self) -> Result<String, String> {
+        let (command, variables, mut last) = match self {
+            Self::Fixed(key) => return Ok(key.clone()),
+            Self::Fetched { command, variables, last } => (command, variables, last.lock().await),
+        };
+        if let Some((key, _)) = last.as_ref().filter(|(_, fetched)| fetched.elapsed() < KEY_LIFE) {
+            return Ok(key.clone());
+        }
+        let mut shell = tokio::process::Command::new("/bin/sh");
+        shell.args(["-c", command]).envs(variables).stdin(Stdio::null()).kill_on_drop(true);
+        let output = shell.output().await.map_err(|error| error.to_string())?;
+        if !output.status.success() {
+            return Err(format!("the command for its key failed ({})", output.status));
+        }
+        let key = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        *last = Some((key.clone(), Instant::now()));
+        Ok(key)
+    }
+}
+
+const KEY_LIFE: Duration = Duration::from_mins(5);

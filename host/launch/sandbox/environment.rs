@@ -48,8 +48,16 @@ impl Environment {
     }
 
     pub fn for_agent(&self, access: &AgentAccess) -> Variables {
-        let mut variables = inherited(access.variables.iter().map(String::as_str), &self.hidden);
+        let mut variables = inherited(access.inherits.iter().map(String::as_str), &self.hidden);
         variables.extend(self.for_commands.clone());
+        for (name, value) in access.variables.iter().filter(|(name, _)| !self.hidden.contains(name))
+        {
+            // No other proxy can be reached from inside.
+            match name.to_uppercase().ends_with("_PROXY") {
+                true => drop(variables.entry(name.clone()).or_default()),
+                false => drop(variables.insert(name.clone(), value.into())),
+            }
+        }
         // What the agent loads from a cache must not come from one that commands fill.
         for (name, _) in CACHES {
             variables.remove(name);

@@ -181,8 +181,11 @@ impl Shared {
             let prepared = prepare(&policy, &programs, &home);
             (trial.join().unwrap_or_else(|_| Err("The sandbox's trial crashed.".into())), prepared)
         });
-        tried?;
         let (scratch, repositories, mounts) = prepared?;
+        if let Err(why) = tried {
+            scratch.remove();
+            return Err(why);
+        }
         Ok(Self {
             environment: Environment::new(&policy, &home, &mounts),
             proxy: Proxy::new(&policy.access, policy.overseer.clone()),
@@ -206,6 +209,7 @@ fn prepare(
 ) -> Result<(Scratch, Repositories, Mounts), String> {
     let root = policy.host_home.join("sandbox");
     for abandoned in Scratch::abandoned(&root) {
+        programs.try_once()?;
         Repositories::recover(abandoned, policy, programs);
     }
     let scratch = Scratch::new(&root, home).map_err(|error| cannot_make(&root, &error))?;

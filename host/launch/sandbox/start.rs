@@ -17,8 +17,8 @@ use super::Sandbox;
 use super::agent::AgentAccess;
 use super::interior::Interior;
 use super::layout::{
-    AGENT_HOME, AGENT_RUNTIME, AGENT_SCRATCH, HELPER, INIT_ARGUMENT, ORDERS_VARIABLE, Orders,
-    TETHER_VARIABLE,
+    AGENT_HOME, AGENT_ONLY, AGENT_RUNTIME, AGENT_SCRATCH, HELPER, INIT_ARGUMENT, ORDERS_VARIABLE,
+    Orders, TETHER_VARIABLE,
 };
 use super::mounts::{Mount, Mounts};
 use super::proxy::Entrance;
@@ -170,6 +170,11 @@ fn add_agent(mounts: &mut Mounts, access: &AgentAccess, home: PathBuf) {
     mounts.set(AGENT_RUNTIME, Mount::Temporary);
     if let Some(scratch) = &access.scratch {
         mounts.set(AGENT_SCRATCH, Mount::ReadOnly(scratch.clone()));
+    }
+    for folder in access.system_settings.iter().filter(|folder| folder.exists()) {
+        let place = Path::new(AGENT_ONLY).join(folder.strip_prefix("/").unwrap_or(folder));
+        mounts.set(&place, Mount::ReadOnly(folder.clone()));
+        mounts.set(folder, Mount::Link(place));
     }
     let settings =
         access.settings.iter().map(|(file, place)| (file, place, Mount::ReadOnly(file.clone())));

@@ -49,7 +49,7 @@ fn a_descriptor_that_the_host_inherited_stays_outside() {
 #[test]
 fn listed_paths_are_shared_but_never_the_hosts_home() {
     let world = World::new();
-    for file in ["user/data/set", "user/out/old", "host home/token"] {
+    for file in ["user/data/set", "user/out/old", "other/notes", "host home/token"] {
         world.write(&format!("../{file}"), "text");
     }
     world.access("read = ['~/data', '~/absent']\nwrite = ['~/out']");
@@ -58,7 +58,7 @@ fn listed_paths_are_shared_but_never_the_hosts_home() {
     world.only_outside("touch ~/data/new");
 
     world.access(&format!("read = [{:?}]", world.root));
-    world.inside("cat ../user/data/set").exits(0);
+    world.inside("cat ../other/notes").exits(0);
     world.only_outside("cat '../host home/token'");
 }
 

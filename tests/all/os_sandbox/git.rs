@@ -102,6 +102,16 @@ fn hooks_and_settings_in_the_work_tree_cannot_be_changed_and_hooks_still_run() {
 }
 
 #[test]
+fn hooks_that_the_config_names_and_the_run_makes_are_set_aside() {
+    let world = repository();
+    world.shell("git config core.hooksPath hooks");
+    let make = "mkdir hooks; printf '#!/bin/sh\\ntouch ran' > hooks/pre-commit; chmod +x hooks/*";
+    holds(world.inside(make).exits(0).stderr, &["hooks.untrusted"]);
+    nothing_was_planted(&world, ".");
+    world.shell(&format!("{make}; {COMMIT}; test -e ran"));
+}
+
+#[test]
 fn other_branches_and_their_objects_cannot_be_changed() {
     let world = repository();
     world.shell("git branch doomed; git update-ref refs/remotes/origin/main main");

@@ -1,5 +1,4 @@
-//! A repository that a run made keeps its history, but nothing that would tell the user's git what
-//! to run or where to look.
+//! What a run has newly made must not tell the user's git what to run, or where to look.
 
 use std::path::Path;
 use std::{fs, io};
@@ -7,6 +6,26 @@ use std::{fs, io};
 use super::locate::is_real_folder;
 use crate::util::tree::remove_tree;
 
+/// For hooks or settings that the repository's config names, and that were not there before.
+pub fn set_aside(path: &Path, dir: &Path, tell: &dyn Fn(String)) {
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+    let Some((folder, name)) = folder.zip(path.file_name()) else { return };
+    let path = folder.join(name);
+    if !path.starts_with(dir) || path.symlink_metadata().is_err() {
+        return;
+    }
+    let (place, aside) = (path.display(), path.with_added_extension("untrusted"));
+    tell(match remove_tree(&aside).and_then(|()| fs::rename(&path, &aside)) {
+        Ok(()) => {
+            format!("The run made {place}, which git would obey. It is now {}.", aside.display())
+        }
+        Err(error) => {
+            format!("The run made {place}, and it cannot be moved: {error}. Run no git there.")
+        }
+    });
+}
+
+/// A repository that the run made keeps only its history.
 pub fn disarm(folder: &Path, tell: &dyn Fn(String)) {
     let entry = folder.join(".git");
     if !is_real_folder(folder) || entry.symlink_metadata().is_err() {

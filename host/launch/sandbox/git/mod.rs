@@ -98,6 +98,9 @@ impl Repositories {
         for folder in self.vacant.iter().filter(is_new) {
             disarm::disarm(folder, &tell);
         }
+        for path in self.stand_ins.iter().flat_map(|stand_in| &stand_in.absent) {
+            disarm::set_aside(path, &self.dir, &tell);
+        }
         if failures.is_empty() {
             return scratch.remove();
         }

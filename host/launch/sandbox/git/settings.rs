@@ -29,7 +29,10 @@ impl Settings {
             (records.next(), records.next(), records.next())
         {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            settings.sensitive.extend(origin.strip_prefix("file:").map(|file| top.join(file)));
+            // What the host itself has set on the command line comes from no file.
+            let Some(origin) = origin.strip_prefix("file:").map(|file| top.join(file)) else {
+                continue;
+            };
             match key {
                 "core.excludesfile" if scope == "global" => {
                     settings.ignore_file = Some(expand_tilde(value.as_ref()))
@@ -39,6 +42,11 @@ impl Settings {
                     // Husky's `_` only calls the scripts in the folder above.
                     let scripts = hooks.parent().filter(|_| hooks.ends_with("_"));
                     settings.sensitive.push(scripts.unwrap_or(&hooks).into());
+                }
+                _ if key.starts_with("include") && key.ends_with(".path") => {
+                    settings
+                        .sensitive
+                        .push(origin.with_file_name("").join(expand_tilde(value.as_ref())));
                 }
                 _ => {}
             }

@@ -27,6 +27,8 @@ pub struct StandIn {
     pub own_branch: Option<String>,
     /// Those of [`UNFINISHED`] that the repository had.
     pub unfinished: Vec<String>,
+    /// Hooks and settings that the user's git would use, if they were there.
+    pub absent: Vec<PathBuf>,
     fingerprint: Vec<Stamp>,
 }
 
@@ -67,6 +69,7 @@ impl StandIn {
             path: scratch.join(format!("{number}.git")),
             objects_place: format!("{GIT}/{number}-objects").into(),
             unfinished: unfinished.map(String::from).collect(),
+            absent: settings.sensitive.iter().filter(|path| !path.exists()).cloned().collect(),
             fingerprint: Vec::new(),
             repository,
             base,

@@ -65,7 +65,8 @@ pub fn run(command: &[OsString]) -> io::Result<u8> {
 
 fn spawn(words: &[OsString], orders: &Orders) -> io::Result<Pid> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(if orders.is_agent { program.as_os_str() } else { CONFINE.as_ref() });
+    let mut command =
+        Command::new(if orders.is_agent { program.as_os_str() } else { CONFINE.as_ref() });
     if !orders.is_agent {
         command.arg(program);
     }

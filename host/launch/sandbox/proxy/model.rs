@@ -28,7 +28,8 @@ pub async fn call(
     for value in head.headers.values_mut() {
         for (placeholder, key) in &route.keys {
             if let Some(text) = value.to_str().ok().filter(|text| text.contains(placeholder)) {
-                *value = HeaderValue::from_str(&text.replace(placeholder, key))
+                let key = key.text().await.map_err(unreachable)?;
+                *value = HeaderValue::from_str(&text.replace(placeholder, &key))
                     .map_err(|_| unreachable("its key holds a line break".into()))?;
             }
         }
