@@ -30,7 +30,7 @@ pub struct Mounts {
 }
 
 impl Mounts {
-    /// Programs, libraries, and those parts of `/etc` that they need.
+    /// Programs and libraries.
     pub fn system(programs: &Programs, temp_mib: u64) -> Self {
         let temp_bytes = temp_mib.saturating_mul(1 << 20).min(i64::MAX as u64);
         let mut mounts =
@@ -42,6 +42,12 @@ impl Mounts {
                 Err(_) => {}
             }
         }
+        mounts.set(HELPER, Mount::ReadOnly(programs.helper.clone()));
+        mounts
+    }
+
+    /// Those parts of `/etc` that programs need.
+    fn add_settings(&mut self) {
         let versioned = fs::read_dir("/etc").into_iter().flatten().flatten().filter(|entry| {
             VERSIONED_SETTINGS.iter().any(|it| entry.file_name().to_string_lossy().starts_with(it))
         });
@@ -49,22 +55,21 @@ impl Mounts {
         for path in named.chain(versioned.map(|entry| entry.path())) {
             match path.canonicalize() {
                 // A link is cheaper than a mount.
-                Ok(real) if real.starts_with("/usr") => mounts.set(path, Mount::Link(real)),
-                Ok(real) => mounts.set(path, Mount::ReadOnly(real)),
+                Ok(real) if real.starts_with("/usr") => self.set(path, Mount::Link(real)), Ok(real) => self.set(path, Mount::ReadOnly(real)),
                 Err(_) => {}
             }
         }
-        mounts.set("/tmp", Mount::Temporary);
-        mounts.set("/dev/shm", Mount::Temporary);
-        mounts.set("/var/tmp", Mount::Link("../tmp".into()));
-        mounts.set(HELPER, Mount::ReadOnly(programs.helper.clone()));
-        mounts
+        
     }
 
     /// The task's folder, an empty home, and the project's caches.
     pub fn add_run(&mut self, scratch: &Scratch, home: &Path, cache: &Path, policy: &Policy) {
         self.user_home = Some(home.canonicalize().unwrap_or(home.into()));
         self.host_home = Some(policy.host_home.clone());
+        self.add_settings();
+        self.set("/tmp", Mount::Temporary);
+        self.set("/dev/shm", Mount::Temporary);
+        self.set("/var/tmp", Mount::Link("../tmp".into()));
         self.set(PUBLIC, Mount::ReadOnly(scratch.public()));
         for name in STAND_INS {
             self.set(Path::new("/etc").join(name), Mount::Link(Path::new(PUBLIC).join(name)));
@@ -182,10 +187,10 @@ impl Mounts {
 const ISOLATION: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL \
     --die-with-parent --new-session --as-pid-1 --hostname sandbox --proc /proc --dev /dev";
 
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store";
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /etc/ld.so.cache";
 
 /// The rest of `/etc` holds keys and tokens, which a sandbox that root starts could read.
-const SETTINGS: &str = "alternatives ld.so.cache localtime os-release protocols services mime.types \
+const SETTINGS: &str = "alternatives localtime os-release protocols services mime.types \
     fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted pki/ca-trust \
     pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf crypto-policies";
 const VERSIONED_SETTINGS: [&str; 2] = ["java", "php"];
