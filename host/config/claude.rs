@@ -106,7 +106,7 @@ impl ClaudeSettings {
 }
 
 /// Whether it names a provider, gateway, proxy, certificate or credential, or suits requests to one.
-fn is_connection_variable(name: &str) -> bool {
+pub fn is_connection_variable(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let starts = |prefixes: &str| prefixes.split_whitespace().any(|it| name.starts_with(it));
     let holds = |parts: &str| parts.split_whitespace().any(|it| name.contains(it));

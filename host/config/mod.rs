@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings};
+pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
 pub use self::edit::{remove_grant, write_grant};
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;

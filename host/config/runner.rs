@@ -8,6 +8,7 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::sandbox::AgentNeeds;
 use crate::util::clock::deserialize_duration;
 use crate::util::json::merge;
 
@@ -53,6 +54,7 @@ pub struct Profile {
     pub settings: Value,
     /// The key of those settings under which each of `tools` is set to `ask` or `deny`.
     pub permissions_key: Option<String>,
+    pub sandbox: AgentNeeds,
 }
 
 /// An update that has this value at this JSON pointer.

@@ -1,5 +1,6 @@
 //! `[sandbox-access]`: what a process in the OS sandbox may reach, and how much it may use.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -61,6 +62,32 @@ impl SandboxAccess {
         }
         Ok(())
     }
+}
+
+/// `[runners.NAME.sandbox]`: what an ACP agent gets in the sandbox, and its commands do not.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct AgentNeeds {
+    /// The variables that it inherits. A `*` at the end matches any rest.
+    pub env: Vec<String>,
+    /// Paths in the user's home: those that it may read, and those that it may also write.
+    pub read: Vec<PathBuf>,
+    pub logins: Vec<PathBuf>,
+    /// Folders in its own home that its commands and file tools may use too.
+    pub shared: Vec<PathBuf>,
+    pub hosts: Vec<HostRule>,
+    /// By the variable that holds it: each API key that stays outside.
+    pub keys: BTreeMap<String, KeyedApi>,
+    /// Goes over the profile's `settings`.
+    pub settings: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct KeyedApi {
+    /// The variable that gives the agent the API's address, and the address if that is not set.
+    pub url_env: String,
+    pub url: String,
 }
 
 /// One entry of a list of hosts: `example.com`, `*.example.com`, `10.0.0.5:5432` or `*`.

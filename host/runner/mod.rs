@@ -7,6 +7,7 @@ pub(crate) mod deny;
 pub(crate) mod lines;
 mod pipes;
 mod recovery;
+mod sandboxed;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;

@@ -47,6 +47,9 @@ impl fmt::Display for Exit {
 
 /// The agent's TMPDIR, so that what it and its commands leave there goes with the run.
 pub fn temporary_folder(spec: &RunSpec) -> Result<PathBuf, String> {
+    if spec.is_sandboxed() {
+        return Ok("/tmp".into());
+    }
     let folder = spec.scratch.join("tmp");
     make_private_dir(&folder).map_err(|error| cannot_write(&folder, &error))?;
     Ok(folder)

@@ -13,6 +13,8 @@ pub const WRAPPED: [&str; 4] = ["bash", "sh", "git", "rg"];
 pub const SHELL: &str = "/.sandbox/public/bin/bash";
 /// Runs its arguments as a command.
 pub const CONFINE: &str = "/.sandbox/public/confine";
+/// Runs its one argument as a shell command.
+pub const SHELL_PREFIX: &str = "/.sandbox/public/confine-script";
 pub const HELPER: &str = "/.sandbox/helper";
 /// The project's package caches.
 pub const CACHE: &str = "/.sandbox/cache";

@@ -34,7 +34,7 @@ use self::git::Repositories;
 #[cfg(target_os = "linux")]
 pub use self::inside::run_if_asked;
 use self::interior::Interior;
-pub use self::layout::{AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, SHELL};
+pub use self::layout::{AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, SHELL, SHELL_PREFIX};
 use self::mounts::Mounts;
 use self::probe::Programs;
 pub use self::probe::probe;

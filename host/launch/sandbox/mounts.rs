@@ -55,11 +55,11 @@ impl Mounts {
         for path in named.chain(versioned.map(|entry| entry.path())) {
             match path.canonicalize() {
                 // A link is cheaper than a mount.
-                Ok(real) if real.starts_with("/usr") => self.set(path, Mount::Link(real)), Ok(real) => self.set(path, Mount::ReadOnly(real)),
+                Ok(real) if real.starts_with("/usr") => self.set(path, Mount::Link(real)),
+                Ok(real) => self.set(path, Mount::ReadOnly(real)),
                 Err(_) => {}
             }
         }
-        
     }
 
     /// The task's folder, an empty home, and the project's caches.

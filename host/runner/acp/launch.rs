@@ -52,7 +52,8 @@ impl Launch {
             write_atomically(&path, text.as_bytes())
                 .map_err(|it| pipes::cannot_write(&path, &it))?;
         }
-        let placed = |text: &String| text.replace("{scratch}", &spec.scratch.to_string_lossy());
+        let placed =
+            |text: &String| text.replace("{scratch}", &spec.scratch_for_agent().to_string_lossy());
         let temporary = pipes::temporary_folder(spec)?.to_string_lossy().into_owned();
         let mut variables = defaults(profile, spec)?;
         variables.insert("TMPDIR".into(), temporary);

@@ -6,6 +6,7 @@ mod failure;
 mod launch;
 mod opening;
 mod run;
+mod sandboxed;
 mod session;
 mod wire;
 
@@ -40,7 +41,8 @@ impl Runner for Acp {
                 self.name
             ));
         }
-        let launch = Launch::prepare(&profile, spec)?;
+        let mut launch = Launch::prepare(&profile, spec)?;
+        let spec = &sandboxed::fit(&profile, spec, &mut launch.variables)?;
         let mut run = Run::new(&profile, spec, link);
         self.warn_about_deny_rules(&run).await;
         while !run.is_over {

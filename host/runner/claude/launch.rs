@@ -39,7 +39,9 @@ pub async fn start(
             command.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
         }
         // A relative one would otherwise mean a folder of the task's.
-        if std::env::var_os("CLAUDE_CONFIG_DIR").is_some_and(|folder| !folder.is_empty()) {
+        if !spec.is_sandboxed()
+            && std::env::var_os("CLAUDE_CONFIG_DIR").is_some_and(|folder| !folder.is_empty())
+        {
             command.envs(ClaudeSettings::user_folder().map(|it| ("CLAUDE_CONFIG_DIR", it)));
         }
         command
@@ -115,7 +117,7 @@ fn private_file(spec: &RunSpec, name: &str, contents: &Value) -> Result<PathBuf,
     let path = spec.scratch.join(name);
     write_atomically(&path, contents.to_string().as_bytes())
         .map_err(|error| pipes::cannot_write(&path, &error))?;
-    Ok(path)
+    Ok(spec.scratch_for_agent().join(name))
 }
 
 fn mcp_config(spec: &RunSpec) -> Option<Value> {

@@ -4,6 +4,7 @@ mod decode;
 mod encode;
 mod failure;
 mod launch;
+mod sandboxed;
 mod session;
 mod settings;
 #[cfg(test)]
@@ -28,7 +29,9 @@ pub struct Claude {
 #[async_trait]
 impl Runner for Claude {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
-        let mut session = Session::new(self, spec, Settings::load(spec)?, link);
+        let mut settings = Settings::load(spec)?;
+        let spec = &settings.fit_to_sandbox(spec)?;
+        let mut session = Session::new(self, spec, settings, link);
         let result = session.drive().await;
         session.end_process().await;
         result

@@ -9,6 +9,7 @@ use tokio::process::Command;
 use crate::config::{CREDENTIAL_HELPERS, ClaudeSettings};
 use crate::runner::deny::DenyRules;
 use crate::runner::{Login, RunSpec};
+use crate::util::json::merge;
 use crate::util::text::shell_path;
 
 /// It is read once for a run, so that the agent cannot change what its next process starts with.
@@ -17,6 +18,8 @@ pub struct Settings {
     /// Those of a trusted folder, which the CLI reads by itself.
     folder: Vec<ClaudeSettings>,
     pub deny: DenyRules,
+    /// What counts over the user's settings in the sandbox.
+    sandboxed: Value,
 }
 
 impl Settings {
@@ -30,7 +33,19 @@ impl Settings {
             user: ClaudeSettings::of_user()?,
             folder: files.filter_map(|file| ClaudeSettings::read(&file).ok()).collect(),
             deny: DenyRules::load(&spec.dir),
+            sandboxed: json!({}),
         })
+    }
+
+    /// The run as the CLI is to be started for it.
+    pub fn fit_to_sandbox(&mut self, spec: &RunSpec) -> Result<RunSpec, String> {
+        if !spec.is_sandboxed() {
+            return Ok(spec.clone());
+        }
+        let (access, key_helper) = super::sandboxed::access(spec, &self.user)?;
+        // Otherwise WebFetch asks Anthropic about each host, with no way to get there.
+        self.sandboxed = json!({ "apiKeyHelper": key_helper, "skipWebFetchPreflight": true });
+        spec.for_agent(access)
     }
 
     /// The file's contents, for a CLI that starts as this command.
@@ -55,6 +70,7 @@ impl Settings {
                 file[key] = value.clone();
             }
         }
+        merge(&mut file, &self.sandboxed);
         file
     }
 
@@ -86,7 +102,7 @@ impl Settings {
     }
 }
 
-fn in_folder(folder: &Path, command: &str) -> String {
+pub fn in_folder(folder: &Path, command: &str) -> String {
     format!("cd {} 2>/dev/null || cd /; {command}", shell_path(folder))
 }
 
@@ -139,7 +155,7 @@ fn anthropic_login(user: &ClaudeSettings) -> String {
 }
 
 /// The switch, the name, and the variable with the address.
-const PROVIDERS: [(&str, &str, &str); 5] = [
+pub const PROVIDERS: [(&str, &str, &str); 5] = [
     ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", "ANTHROPIC_BEDROCK_BASE_URL"),
     ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", "ANTHROPIC_FOUNDRY_BASE_URL"),
     ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude on AWS", "ANTHROPIC_AWS_BASE_URL"),

@@ -1,5 +1,6 @@
 //! The OS sandbox. Each promise is shown from both sides, on files and servers that the test makes.
 
+mod agent;
 mod failing;
 mod files;
 mod git;

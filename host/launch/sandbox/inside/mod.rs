@@ -24,6 +24,9 @@ pub fn run_if_asked() -> Option<ExitCode> {
             confine::run(own_name.trim_start_matches('-').as_ref(), rest)
         }
         Some((program, rest)) if own_name == "confine" => confine::run(program, rest),
+        Some(_) if own_name == "confine-script" => {
+            confine::run("bash".as_ref(), &[&["-c".into()], rest].concat())
+        }
         Some((job, command)) if job == INIT_ARGUMENT => init::run(command),
         Some((job, [])) if job == PROBE_ARGUMENT => probe(),
         _ => Err(io::Error::other("this copy of hermes-host only serves the sandbox")),
