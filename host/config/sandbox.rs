@@ -70,10 +70,12 @@ impl SandboxAccess {
 pub struct AgentNeeds {
     /// The variables that it inherits. A `*` at the end matches any rest.
     pub env: Vec<String>,
+    /// Goes over the profile's `env`.
+    pub set: BTreeMap<String, String>,
     /// Paths in the user's home: those that it may read, and those that it may also write.
     pub read: Vec<PathBuf>,
     pub logins: Vec<PathBuf>,
-    /// Folders in its own home that its commands and file tools may use too.
+    /// Folders in its own home that its commands and file tools may read too.
     pub shared: Vec<PathBuf>,
     pub hosts: Vec<HostRule>,
     /// By the variable that holds it: each API key that stays outside.

@@ -22,8 +22,10 @@ pub struct AgentAccess {
     pub settings: Vec<(PathBuf, PathBuf)>,
     /// Likewise, but it may also write them, because it renews a login.
     pub logins: Vec<(PathBuf, PathBuf)>,
-    /// Folders in its home that its commands and file tools need.
+    /// Folders in its home that its commands and file tools may read.
     pub shared_folders: Vec<PathBuf>,
+    /// A folder in its home that its shell writes to.
+    pub shell_folder: Option<PathBuf>,
     /// Folders of `/etc` with the machine's policy for it.
     pub system_settings: Vec<PathBuf>,
     /// The variables of the host's that it inherits. A `*` at the end matches any rest.

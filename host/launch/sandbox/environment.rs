@@ -76,7 +76,7 @@ pub fn search_path() -> Vec<PathBuf> {
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
 
-fn joined(folders: impl IntoIterator<Item = PathBuf>) -> OsString {
+pub fn joined(folders: impl IntoIterator<Item = PathBuf>) -> OsString {
     // They came from a PATH, so none holds a colon.
     std::env::join_paths(folders).unwrap_or_default()
 }

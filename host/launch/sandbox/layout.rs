@@ -15,6 +15,8 @@ pub const SHELL: &str = "/.sandbox/public/bin/bash";
 pub const CONFINE: &str = "/.sandbox/public/confine";
 /// Runs its one argument as a shell command.
 pub const SHELL_PREFIX: &str = "/.sandbox/public/confine-script";
+/// Gives a shell the PATH of commands.
+pub const PATH_SCRIPT: &str = "/.sandbox/public/path.sh";
 pub const HELPER: &str = "/.sandbox/helper";
 /// The project's package caches.
 pub const CACHE: &str = "/.sandbox/cache";
@@ -48,8 +50,9 @@ pub struct Orders {
     pub command_variables: Vec<String>,
     pub command_home: PathBuf,
     pub command_path: String,
-    /// The folders in the agent's home that its commands may use.
+    /// The folders in the agent's home that its commands may read, and the one that they may write.
     pub shared_folders: Vec<PathBuf>,
+    pub shell_folder: Option<PathBuf>,
     /// A limit of 0 is none.
     pub max_processes: u64,
     pub max_memory_mib: u64,

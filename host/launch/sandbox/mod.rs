@@ -34,13 +34,16 @@ use self::git::Repositories;
 #[cfg(target_os = "linux")]
 pub use self::inside::run_if_asked;
 use self::interior::Interior;
-pub use self::layout::{AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, SHELL, SHELL_PREFIX};
+pub use self::layout::{
+    AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, PATH_SCRIPT, SHELL, SHELL_PREFIX,
+};
 use self::mounts::Mounts;
 use self::probe::Programs;
 pub use self::probe::probe;
 use self::proxy::Proxy;
 use self::scratch::Scratch;
 pub(super) use self::start::Tether;
+use self::toolchains::without_dots;
 use crate::config::SandboxAccess;
 use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::short_digest;
@@ -135,7 +138,13 @@ impl Sandbox {
     /// A handle that starts the agent. Any other starts commands.
     pub fn for_agent(&self, access: AgentAccess) -> Result<Self, String> {
         let home = self.shared.agent_home();
-        for folder in access.shared_folders.iter().map(|it| home.join(it)).chain([home.clone()]) {
+        for folder in access
+            .shared_folders
+            .iter()
+            .chain(&access.shell_folder)
+            .map(|it| home.join(it))
+            .chain([home.clone()])
+        {
             make_private_dir(&folder).map_err(|error| cannot_make(&folder, &error))?;
         }
         Ok(Self { shared: self.shared.clone(), agent: Some(Arc::new(access)) })
@@ -144,8 +153,13 @@ impl Sandbox {
     /// Whether a file tool that opens or searches `path` would come upon what only the agent itself
     /// may see. Links are followed as they lie inside.
     pub fn guards(&self, path: &Path) -> bool {
+        let path = match path.strip_prefix("~") {
+            Ok(rest) => Path::new(AGENT_HOME).join(rest),
+            Err(_) => self.shared.policy.dir.join(path),
+        };
         let interior = self.shared.agent_interior.lock().upgrade();
-        interior.is_none_or(|interior| interior.guards(&self.shared.policy.dir.join(path)))
+        interior
+            .is_none_or(|interior| interior.guards(&path) || interior.guards(&without_dots(&path)))
     }
 }
 

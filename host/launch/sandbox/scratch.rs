@@ -5,9 +5,11 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use super::environment::{joined, search_path};
 use super::layout::{HELPER, SHELL, WRAPPED};
 use super::toolchains::find_program;
 use crate::util::files::make_private_dir;
+use crate::util::text::shell_word;
 use crate::util::tree::remove_tree;
 
 /// The files of `/etc` that are written anew, and so say nothing about the machine.
@@ -34,6 +36,8 @@ impl Scratch {
         for name in WRAPPED.iter().filter(|name| find_program(name.as_ref()).is_some()) {
             symlink(HELPER, public.join("bin").join(name))?;
         }
+        let path = shell_word(&joined(search_path()).to_string_lossy());
+        fs::write(public.join("path.sh"), format!("export PATH={path}\n"))?;
         let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
         let name = if uid == 0 { "root" } else { "agent" };
         let texts = [

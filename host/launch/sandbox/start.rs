@@ -132,6 +132,8 @@ impl Sandbox {
                 .map(|it| it.to_string_lossy().into())
                 .unwrap_or_default(),
             shared_folders: folders.map(|folder| Path::new(AGENT_HOME).join(folder)).collect(),
+            shell_folder: agent
+                .and_then(|access| Some(Path::new(AGENT_HOME).join(access.shell_folder.as_ref()?))),
             max_processes: shared.policy.access.max_processes,
             max_memory_mib: shared.policy.access.max_memory_mib,
         }

@@ -86,7 +86,7 @@ fn installation_of(folder: &Path) -> &Path {
     if holds_programs && !parent.ends_with(".local") && is_toolchain() { parent } else { folder }
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

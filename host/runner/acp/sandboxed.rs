@@ -28,6 +28,7 @@ pub fn fit(
         hosts: needs.hosts.clone(),
         ..AgentAccess::default()
     };
+    variables.extend(needs.set.clone());
     let given = variables.clone();
     let value_of = |name: &str| {
         given.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|it| !it.is_empty())

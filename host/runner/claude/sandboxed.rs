@@ -8,7 +8,9 @@ use std::path::Path;
 
 use super::settings::{PROVIDERS, in_folder};
 use crate::config::{ClaudeSettings, is_connection_variable};
-use crate::launch::sandbox::{AGENT_HOME, AgentAccess, ModelRoute, SHELL, SHELL_PREFIX};
+use crate::launch::sandbox::{
+    AGENT_HOME, AgentAccess, ModelRoute, PATH_SCRIPT, SHELL, SHELL_PREFIX,
+};
 use crate::runner::RunSpec;
 use crate::runner::sandboxed::{from_home, host_of};
 
@@ -23,8 +25,9 @@ pub fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, Str
     let mut access = AgentAccess {
         variables,
         system_settings: vec!["/etc/claude-code".into()],
-        // Its commands write the first, and long results are saved in the second.
-        shared_folders: [".claude/shell-snapshots", ".claude/projects"].map(Into::into).into(),
+        // Long results are saved there.
+        shared_folders: vec![".claude/projects".into()],
+        shell_folder: Some(".claude/shell-snapshots".into()),
         ..AgentAccess::default()
     };
 
@@ -46,6 +49,9 @@ pub fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, Str
     let mut set = |name: &str, value: &str| access.variables.insert(name.into(), value.into());
     set("CLAUDE_CONFIG_DIR", &format!("{AGENT_HOME}/.claude"));
     set("CLAUDE_CODE_SHELL", SHELL);
+    set("CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS", "1");
+    // Its snapshot of the shell holds its own PATH.
+    set("CLAUDE_ENV_FILE", PATH_SCRIPT);
     // Each such request would be a question for the operator.
     set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     if spec.trust_folder {

@@ -43,8 +43,13 @@ impl Settings {
             return Ok(spec.clone());
         }
         let (access, key_helper) = super::sandboxed::access(spec, &self.user)?;
-        // Otherwise WebFetch asks Anthropic about each host, with no way to get there.
-        self.sandboxed = json!({ "apiKeyHelper": key_helper, "skipWebFetchPreflight": true });
+        self.sandboxed = json!({
+            "apiKeyHelper": key_helper,
+            // Otherwise WebFetch asks Anthropic about each host, with no way to get there.
+            "skipWebFetchPreflight": true,
+            // A command could send it a prompt.
+            "crossSessionInbound": "refuse",
+        });
         spec.for_agent(access)
     }
 

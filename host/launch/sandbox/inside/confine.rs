@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
@@ -57,7 +57,8 @@ fn demote(command: &mut Command) -> io::Result<()> {
             }
         }
         let caches = CACHES.map(|(name, folder)| (name, format!("{CACHE}/{folder}").into()));
-        let own = [("HOME", orders.command_home.into()), ("PATH", orders.command_path.into())];
+        let own =
+            [("HOME", (&orders.command_home).into()), ("PATH", (&orders.command_path).into())];
         for (name, value) in
             caches.into_iter().chain(own).filter(|(name, _)| !is_kept(name.as_ref()))
         {
@@ -67,13 +68,13 @@ fn demote(command: &mut Command) -> io::Result<()> {
 
     lower_limit(Resource::Data, orders.max_memory_mib.saturating_mul(1 << 20))?;
     lower_limit(Resource::Locks, COMMAND_MARK)?;
-    restrict_files(&orders.shared_folders)
+    restrict_files(&orders)
 }
 
 /// Allows every top folder but the agent's. Landlock also keeps a process from the memory, the
 /// variables and the descriptors of any process that is not under the same rules.
-pub fn restrict_files(shared_folders: &[PathBuf]) -> io::Result<()> {
-    let mut allowed = shared_folders.to_vec();
+pub fn restrict_files(orders: &Orders) -> io::Result<()> {
+    let mut allowed = Vec::from_iter(orders.shell_folder.clone());
     for entry in fs::read_dir("/")? {
         allowed.push(entry?.path());
     }
@@ -94,6 +95,7 @@ pub fn restrict_files(shared_folders: &[PathBuf]) -> io::Result<()> {
             .create()?
             .add_rules(path_beneath_rules(&allowed, AccessFs::from_all(NEWEST)))?
             .add_rules(path_beneath_rules(streams, AccessFs::WriteFile | AccessFs::Truncate))?
+            .add_rules(path_beneath_rules(&orders.shared_folders, AccessFs::ReadFile))?
             .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
             .restrict_self()
     };

@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::layout::{HELPER, INIT_ARGUMENT, PROBE_ARGUMENT, WRAPPED};
+use super::layout::{HELPER, INIT_ARGUMENT, Orders, PROBE_ARGUMENT, WRAPPED};
 
 /// `None` unless this process was started for one of those jobs.
 pub fn run_if_asked() -> Option<ExitCode> {
@@ -39,7 +39,7 @@ pub fn run_if_asked() -> Option<ExitCode> {
 
 fn probe() -> io::Result<u8> {
     init::filter_system_calls()?;
-    confine::restrict_files(&[])?;
+    confine::restrict_files(&Orders::default())?;
     println!("{}", env!("CARGO_PKG_VERSION"));
     Ok(0)
 }
