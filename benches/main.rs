@@ -3,6 +3,7 @@
 mod agent;
 mod gate;
 mod measure;
+mod os_sandbox;
 mod plugins;
 mod replay;
 mod search;
@@ -17,8 +18,9 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 8] = [
-    ("run", agent::run),
+const PARTS: [Part; 9] = [
+("run", agent::run),
+("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
     ("gate", gate::gate),
     ("sandbox", plugins::sandbox),
