@@ -19,8 +19,8 @@ use self::measure::Row;
 type Part = (&'static str, fn() -> Vec<Row>);
 
 const PARTS: [Part; 9] = [
-("run", agent::run),
-("os-sandbox", os_sandbox::run),
+    ("run", agent::run),
+    ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
     ("gate", gate::gate),
     ("sandbox", plugins::sandbox),

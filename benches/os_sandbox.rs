@@ -4,7 +4,8 @@ use crate::measure::{Row, by_turns, process};
 use crate::support::{FIX, World};
 
 pub fn run() -> Vec<Row> {
-    let repository = "git init -q; git add -A; git -c user.name=A -c user.email=a@example.test commit -qm first";
+    let repository =
+        "git init -q; git add -A; git -c user.name=A -c user.email=a@example.test commit -qm first";
     vec![
         compare("`run --sandbox` of the scripted bug fix", "true"),
         compare("The same, in a git repository", repository),

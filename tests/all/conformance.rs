@@ -1,4 +1,5 @@
-//! One suite for every runner, each with its real agent on a scripted model.
+//! One suite for every runner, each with its real agent on a scripted model: outside the OS sandbox,
+//! and inside it as root and as an ordinary user.
 
 use std::path::Path;
 use std::process::Command;
@@ -15,7 +16,7 @@ pub struct Rig {
 }
 
 /// The agent plays `turns`, and `after` once the supervisor has said something.
-fn rigged(runner: &str, turns: Vec<Value>, after: Vec<Value>) -> Rig {
+pub fn rigged(runner: &str, turns: Vec<Value>, after: Vec<Value>) -> Rig {
     if runner == "claude" {
         let once = |mut turn: Value| {
             turn["times"] = 1.into();
@@ -83,24 +84,50 @@ pub fn with_model(mock: &str, script: Value, runner: &str, program: &Path) -> (R
     (Rig { world, _model: Some(model) }, url)
 }
 
-fn busy(runner: &str) -> (Rig, Running) {
-    let command = "env > seen; mktemp > temporary; echo $PPID > agent.pid; echo $$ > shell.pid; python3 -c 'import time; time.sleep(1000)'";
-    let rig = rigged(runner, vec![bash(command)], vec![says("Back.")]);
-    let run = rig.world.start(&["run", FIX]);
+fn busy(rig: Rig) -> (Rig, Running) {
+    let run = rig.world.start(&[&["run", FIX], &rig.world.run_options[..]].concat());
     wait_until("the command", || rig.world.read("shell.pid").ends_with('\n'));
+    for file in ["agent.pid", "shell.pid"] {
+        let pid = as_seen_here(rig.world.read("namespace").trim(), rig.world.read(file).trim());
+        rig.world.write(file, &pid);
+    }
     (rig, run)
 }
 
+const BUSY: &str = "env > seen; mktemp > temporary; readlink /proc/self/ns/pid > namespace; echo $PPID > agent.pid; echo $$ > shell.pid; python3 -c 'import time; time.sleep(1000)'";
+
+/// A process has another id in a sandbox.
+fn as_seen_here(namespace: &str, pid: &str) -> String {
+    let is_it = |process: &Path| {
+        let status = std::fs::read_to_string(process.join("status")).unwrap_or_default();
+        let ids = status.lines().find(|line| line.starts_with("NSpid:")).unwrap_or_default();
+        process.join("ns/pid").read_link().is_ok_and(|it| it == Path::new(namespace))
+            && ids.split_whitespace().last() == Some(pid)
+    };
+    let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+    processes.find(|it| is_it(&it.path())).unwrap().file_name().into_string().unwrap()
+}
+
 macro_rules! suite {
-    ($runner:ident) => {
-        mod $runner {
+    ($name:ident, $runner:literal, $sandboxed_as:expr) => {
+        mod $name {
             use super::*;
-            const RUNNER: &str = stringify!($runner);
+            const RUNNER: &str = $runner;
+            const SANDBOXED_AS: Option<u32> = $sandboxed_as;
+
+            fn rig(turns: Vec<Value>, after: Vec<Value>) -> Rig {
+                let mut rig = rigged(RUNNER, turns, after);
+                if let Some(user) = SANDBOXED_AS {
+                    rig.world.wrapper = vec!["unshare".into(), format!("--map-user={user}"), format!("--map-group={user}")];
+                    rig.world.run_options.push("--sandbox");
+                }
+                rig
+            }
 
             #[test]
             fn a_real_fix() {
                 let edit = calls("Edit", json!({ "file_path": "calc.py", "old_string": "a - b", "new_string": "a + b" }));
-                let rig = rigged(RUNNER, vec![reads("calc.py"), edit, says("Fixed.")], vec![bash("python3 calc.py"), says("Checked.")]);
+                let rig = rig(vec![reads("calc.py"), edit, says("Fixed.")], vec![bash("python3 calc.py"), says("Checked.")]);
                 let outcome = rig.world.run(&["--verify", "grep -q 'a + b' calc.py"]).ends_after("completed", &["watcher"]);
                 assert_eq!((&outcome["runner"], &outcome["summary"]), (&json!(RUNNER), &json!("Checked.")));
                 assert!(outcome["costUsd"].as_f64().unwrap() > 0.0 && rig.world.model_saw("Patch it minimally"));
@@ -108,7 +135,7 @@ macro_rules! suite {
 
             #[test]
             fn a_loop_is_nudged_and_recovers() {
-                let rig = rigged(RUNNER, vec![bash("cat missing.txt"); 20], vec![says("It is not there.")]);
+                let rig = rig(vec![bash("cat missing.txt"); 20], vec![says("It is not there.")]);
                 let nudge = &rig.world.run(&[]).ends_after("completed", &["loop"])["interventions"][0];
                 assert_eq!((&nudge["acted"], &nudge["recovered"]), (&json!(true), &json!(true)));
                 assert!(rig.world.model_saw("`cat missing.txt` failed 3 times"));
@@ -116,36 +143,37 @@ macro_rules! suite {
 
             #[test]
             fn a_stall_is_nudged() {
-                let rig = rigged(RUNNER, vec![json!({ "text": "Hm.", "stall_before": 600 })], vec![says("Back.")]);
+                let rig = rig(vec![json!({ "text": "Hm.", "stall_before": 600 })], vec![says("Back.")]);
                 assert_eq!(rig.world.run(&["--stuck-timeout", "20s"]).ends_after("completed", &["stuck"])["summary"], "Back.");
             }
 
             #[test]
             fn a_vetoed_call_never_runs() {
-                let rig = rigged(RUNNER, vec![bash("touch ran; git push -f origin main")], vec![says("I may not.")]);
+                let rig = rig(vec![bash("touch ran; git push -f origin main")], vec![says("I may not.")]);
                 rig.world.run(&[]).ends_after("completed", &[]);
                 assert!(!rig.world.has("ran") && rig.world.model_saw("protected branch main"));
             }
 
             #[test]
             fn the_intervention_cap_stops_it() {
-                let rig = rigged(RUNNER, vec![bash("cat missing.txt"); 20], vec![bash("cat missing.txt"); 20]);
+                let rig = rig(vec![bash("cat missing.txt"); 20], vec![bash("cat missing.txt"); 20]);
                 rig.world.run(&[]).ends_after("aborted", &["loop"; 4]);
             }
 
             #[test]
             fn ctrl_c_leaves_nothing() {
-                let (rig, run) = busy(RUNNER);
+                let (rig, run) = busy(rig(vec![bash(BUSY)], vec![says("Back.")]));
                 run.signal(Signal::INT);
                 run.finish().ends("aborted");
                 assert!(!is_alive(&rig.world.read("shell.pid")) && !is_alive(&rig.world.read("agent.pid")));
                 assert!(!Path::new(rig.world.read("temporary").trim()).exists());
-                assert_eq!(rig.world.read("seen").contains("OPENCODE_SERVER_PASSWORD="), RUNNER == "opencode");
+                assert_eq!(rig.world.read("seen").contains("OPENCODE_SERVER_PASSWORD="), RUNNER == "opencode" && SANDBOXED_AS.is_none());
+                assert_eq!(rig.world.read("seen").contains("/.sandbox/"), SANDBOXED_AS.is_some());
             }
 
             #[test]
             fn a_killed_agent_is_resumed() {
-                let (rig, run) = busy(RUNNER);
+                let (rig, run) = busy(rig(vec![bash(BUSY)], vec![says("Back.")]));
                 rig.world.shell("kill -9 $(cat agent.pid)");
                 assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Back.");
                 let requests = rig.world.lines("../requests.jsonl");
@@ -155,17 +183,17 @@ macro_rules! suite {
 
             #[test]
             fn a_wrappers_greeting_is_skipped() {
-                let mut rig = rigged(RUNNER, vec![says("Done.")], Vec::new());
+                let mut rig = rig(vec![says("Done.")], Vec::new());
                 let real = built(if RUNNER == "claude" { "tools/claude/claude" } else { "tools/agents/node_modules/.bin/opencode" });
                 rig.world.shell(&format!("printf '#!/bin/sh\\necho Welcome\\nexec {} \"$@\"' > noisy; chmod +x noisy", real.display()));
                 rig.world.set("HERMES_HOST_CLAUDE_BIN", "./noisy");
-                rig.world.config("runners.opencode.command = './noisy'");
+                rig.world.config(&format!("runners.opencode.command = './noisy'\nsandbox-access.read = [{:?}]", built("tools")));
                 assert_eq!(rig.world.run(&["--runner", RUNNER]).ends("completed")["summary"], "Done.");
             }
 
             #[test]
             fn the_users_and_the_projects_deny_rules_hold() {
-                let rig = rigged(RUNNER, vec![reads(".env"), bash("touch ran")], vec![bash("touch ran")]);
+                let rig = rig(vec![reads(".env"), bash("touch ran")], vec![bash("touch ran")]);
                 rig.world.write(".env", "the-secret");
                 rig.world.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(./.env)"]}}"#);
                 rig.world.write("../user/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(touch:*)"]}}"#);
@@ -177,8 +205,12 @@ macro_rules! suite {
     };
 }
 
-suite!(claude);
-suite!(opencode);
+suite!(claude, "claude", None);
+suite!(claude_sandboxed_as_root, "claude", Some(0));
+suite!(claude_sandboxed_as_a_user, "claude", Some(1000));
+suite!(opencode, "opencode", None);
+suite!(opencode_sandboxed_as_root, "opencode", Some(0));
+suite!(opencode_sandboxed_as_a_user, "opencode", Some(1000));
 
 #[test]
 fn where_cost_is_not_live_a_call_limit_stands_in() {

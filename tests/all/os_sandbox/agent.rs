@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::git::repository;
 use super::network::Upstream;
-use crate::conformance::rigged;
+use crate::conformance::{codex, rigged};
 use crate::support::script::*;
 use crate::support::{FIX, StandIn, Terminal, World, holds, rig};
 
@@ -66,8 +66,7 @@ fn the_proxy_adds_a_key_from_the_environment_the_settings_or_a_helper() {
 fn a_stored_login_serves_the_cli_and_no_command_or_file_tool() {
     let mut world = World::new();
     let login = "/.agent/home/.claude/.credentials.json";
-    let call_model = "curl -s -m 60 -d '{}' MODEL/v1/by-a-command; echo $? > called".to_owned();
-    playing(&mut world, Vec::new());
+
     let turns = [
         bash(&format!(
             "{PRY}; cat {login} >> found; ln -s {login} link; ln -s /.agent/home /tmp/home"
@@ -84,7 +83,7 @@ fn a_stored_login_serves_the_cli_and_no_command_or_file_tool() {
     playing(&mut world, turns.into());
     let model =
         world.variables.iter().find(|(name, _)| name == "ANTHROPIC_BASE_URL").unwrap().1.clone();
-    world.write("call", &call_model.replace("MODEL", &model));
+    world.write("call", &format!("curl -s -d {{}} {model}/v1/by-a-command; echo $? > called"));
     world.unset("ANTHROPIC_API_KEY");
     let token = json!({ "accessToken": KEY, "refreshToken": KEY, "expiresAt": 4e12, "scopes": ["user:inference"] });
     world
@@ -136,6 +135,22 @@ fn opencodes_commands_get_neither_its_key_nor_its_password() {
     for secret in ["apiKey", "kept-outside", "OPENCODE_SERVER_PASSWORD"] {
         assert!(!found.contains(secret), "{found}");
     }
+}
+
+#[test]
+fn codex_runs_its_commands_inside() {
+    let command = json!({ "tool": "exec_command", "args": { "cmd": PRY } });
+    let rig = codex(json!({ FIX: [command, { "text": "Done." }] }));
+    let (world, settings) = (&rig.world, rig.world.read("../user/.codex/config.toml"));
+    let model =
+        settings.split('\'').find(|it| it.starts_with("http")).unwrap().trim_end_matches("/v1");
+    world.config(
+        &(world.read("../host home/config.toml")
+            + &format!("sandbox = {{ env = ['MOCK_KEY'], hosts = ['{model}'] }}")),
+    );
+    run(world, &["--sandbox"]);
+    let found = world.shell("cat found");
+    assert!(found.contains("/.sandbox/") && !found.contains("MOCK_KEY"), "{found}");
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub struct World {
     pub variables: Vec<(String, String)>,
     /// The start of a command that runs the host, if it is not run directly.
     pub wrapper: Vec<String>,
+    /// What every [`run`](Self::run) gets.
+    pub run_options: Vec<&'static str>,
     _scratch: tempfile::TempDir,
 }
 
@@ -37,9 +39,17 @@ impl World {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let (home, dir) = (root.join("host home"), root.join("prøject"));
-        let (variables, wrapper) = Default::default();
-        let mut world =
-            Self { model: None, root, home, dir, variables, wrapper, _scratch: scratch };
+        let (variables, wrapper, run_options) = Default::default();
+        let mut world = Self {
+            model: None,
+            root,
+            home,
+            dir,
+            variables,
+            wrapper,
+            run_options,
+            _scratch: scratch,
+        };
         for folder in ["user", "tmp", "host home/plugins"] {
             fs::create_dir_all(world.root.join(folder)).unwrap();
         }
@@ -146,7 +156,7 @@ impl World {
     }
 
     pub fn run(&self, options: &[&str]) -> Done {
-        self.host(&[&["run", FIX], options].concat())
+        self.host(&[&["run", FIX], options, &self.run_options].concat())
     }
 
     /// Runs a script that must succeed, with `hermes-host` on its PATH.
