@@ -65,6 +65,8 @@ impl Environment {
         variables.insert("HOME".into(), AGENT_HOME.into());
         variables.insert("XDG_RUNTIME_DIR".into(), AGENT_RUNTIME.into());
         variables.insert("SHELL".into(), SHELL.into());
+        // SIGUSR1 from a command would open Node's debugger. It cannot on a port that is taken.
+        variables.insert("NODE_OPTIONS".into(), format!("--inspect-port={PROXY_PORT}").into());
         variables.insert("PATH".into(), self.agent_path.clone());
         variables
     }

@@ -27,6 +27,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
 pub use self::agent::{AgentAccess, ModelRoute};
 use self::environment::Environment;
@@ -107,6 +108,8 @@ struct Shared {
     mounts: Mounts,
     environment: Environment,
     proxy: Arc<Proxy>,
+    /// One task for each process that has not ended.
+    running: TaskTracker,
     /// Taken when the sandbox closes.
     leftovers: Mutex<Option<(Scratch, Repositories)>>,
     /// The agent's files, as its running process sees them.
@@ -121,11 +124,13 @@ impl Sandbox {
         Ok(Self { shared: Arc::new(shared), agent: None })
     }
 
-    /// Carries what git did inside over to the repository. Call it once no process is left.
+    /// Waits for the last process to end, and carries what git did inside over to the repository.
     /// After a crash, the next sandbox in the same folder does that.
     pub async fn close(&self) {
         let shared = self.shared.clone();
         shared.proxy.close();
+        shared.running.close();
+        shared.running.wait().await;
         let close = move || {
             let leftovers = shared.leftovers.lock().take();
             if let Some((scratch, repositories)) = leftovers {
@@ -205,6 +210,7 @@ impl Shared {
             proxy: Proxy::new(&policy.access, policy.overseer.clone()),
             leftovers: Mutex::new(Some((scratch, repositories))),
             agent_interior: Mutex::default(),
+            running: TaskTracker::new(),
             policy,
             programs,
             mounts,

@@ -134,6 +134,17 @@ impl Mounts {
         self.set(path, mount);
     }
 
+    /// Makes a mount of each folder in memory that leads to something read-only. Otherwise a command
+    /// could rename it, and put a program of its own where the agent looks for one.
+    pub fn pin_read_only(&mut self) {
+        let read_only = self.places.iter().filter(|(_, mount)| matches!(mount, Mount::ReadOnly(_)));
+        let above = read_only.flat_map(|(place, _)| place.ancestors().skip(1));
+        let loose = above.filter(|folder| matches!(self.holder(folder), Some(Mount::Temporary)));
+        for folder in loose.map(PathBuf::from).collect::<Vec<_>>() {
+            self.set(folder, Mount::Temporary);
+        }
+    }
+
     pub fn arguments(&self) -> Vec<OsString> {
         let mut all: Vec<OsString> = ISOLATION.split_whitespace().map(Into::into).collect();
         for (place, mount) in &self.places {

@@ -24,9 +24,9 @@ use super::mounts::{Mount, Mounts};
 use super::proxy::Entrance;
 use super::toolchains::{find_program, share_program};
 
-/// The host's hold on a sandboxed process. Dropping it stops serving the process's network.
+/// The host's hold on a sandboxed process. Dropping it ends the process and its network.
 pub struct Tether {
-    socket: tokio::net::UnixStream,
+    socket: Arc<tokio::net::UnixStream>,
     /// The host's ends of the agent's stdin and stdout, until the process has them.
     stdio: Option<(OwnedFd, OwnedFd)>,
     listeners: JoinSet<()>,
@@ -45,6 +45,7 @@ impl Sandbox {
                     share_program(&mut mounts, &program);
                 }
                 add_agent(&mut mounts, access, shared.agent_home());
+                mounts.pin_read_only();
                 shared.environment.for_agent(access)
             }
             None => shared.environment.for_commands.clone(),
@@ -84,7 +85,7 @@ impl Sandbox {
         }
         socket.set_nonblocking(true)?;
         Ok(Tether {
-            socket: tokio::net::UnixStream::from_std(socket)?,
+            socket: Arc::new(tokio::net::UnixStream::from_std(socket)?),
             stdio,
             listeners: JoinSet::new(),
         })
@@ -98,6 +99,7 @@ impl Sandbox {
     ) -> io::Result<()> {
         let mut descriptors = tether.greeting().await?.into_iter();
         let root = descriptors.next().ok_or_else(|| io::Error::other(NO_GREETING))?;
+        self.shared.running.spawn(hang_up_of(tether.socket.clone()));
         let interior = Arc::new(Interior::new(root, self.orders().shared_folders));
         if self.agent.is_some() {
             *self.shared.agent_interior.lock() = Arc::downgrade(&interior);
@@ -143,7 +145,7 @@ impl Sandbox {
 impl Tether {
     /// Has SIGTERM sent to the program. Its network stays up while it ends.
     pub fn let_go(&self) {
-        _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Write);
+        _ = rustix::net::shutdown(&*self.socket, rustix::net::Shutdown::Write);
     }
 
     /// The one message from inside: an error's number, or 0 with the root and the listeners.
@@ -154,7 +156,7 @@ impl Tether {
                 [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
             let mut extra = RecvAncillaryBuffer::new(&mut space);
             let mut buffers = [IoSliceMut::new(&mut number)];
-            rustix::net::recvmsg(&self.socket, &mut buffers, &mut extra, CLOSE_ON_EXEC)?;
+            rustix::net::recvmsg(&*self.socket, &mut buffers, &mut extra, CLOSE_ON_EXEC)?;
             match (i32::from_ne_bytes(number), extra.drain().next()) {
                 (0, Some(RecvAncillaryMessage::ScmRights(descriptors))) => {
                     Ok(descriptors.collect())
@@ -165,6 +167,17 @@ impl Tether {
         };
         self.socket.async_io(Interest::READABLE, receive).await
     }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        self.let_go();
+    }
+}
+
+/// Waits for the end of the sandbox's first process, which is the end of all the others.
+async fn hang_up_of(socket: Arc<tokio::net::UnixStream>) {
+    _ = socket.async_io(Interest::READABLE, || Ok(rustix::io::read(&*socket, &mut [0])?)).await;
 }
 
 fn add_agent(mounts: &mut Mounts, access: &AgentAccess, home: PathBuf) {

@@ -127,6 +127,17 @@ fn a_command_cannot_write_to_the_control_channel() {
 }
 
 #[test]
+fn a_command_cannot_put_a_program_where_the_agent_looks_for_one() {
+    let mut world = World::new();
+    world.write("../user/.local/bin/tool", "");
+    world.set("PATH", &format!("{}/user/.local/bin:/usr/bin:/bin", world.root.display()));
+    let script = "mv ~/.local ~/moved || touch pinned; mkdir ~/.local/state && touch writable";
+    playing(&mut world, vec![bash(script)]);
+    run(&world, &["--sandbox"]);
+    assert!(world.has("pinned") && world.has("writable"));
+}
+
+#[test]
 fn opencodes_commands_get_neither_its_key_nor_its_password() {
     let rig = rigged("opencode", vec![bash(PRY), says("Done.")], Vec::new());
     run(&rig.world, &["--sandbox"]);
