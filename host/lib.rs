@@ -36,7 +36,9 @@ mod runner;
 mod server;
 mod store;
 mod supervisor;
+mod tasks;
 mod util;
+mod workspace;
 
 pub use async_trait::async_trait;
 

@@ -13,10 +13,11 @@ use crate::config::Home;
 use crate::model::agent::ToolCall;
 use crate::model::event::Event;
 use crate::model::pattern::{Brief, MemoryHit};
-use crate::orchestrator::{Orchestrator, Subject, Watch, brief};
-use crate::plugin::Plugin;
-use crate::store::Store;
+use crate::orchestrator::{Subject, Watch};
+use crate::plugin::{Plugin, Registry};
+use crate::store::Sqlite;
 use crate::util::error::{AtPath, Error, Result};
+use crate::util::redact::Redactor;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -74,7 +75,7 @@ pub struct Failure {
 
 /// Each case's name and failures.
 pub async fn test(
-    host: &Orchestrator,
+    registry: &Registry,
     project: &Project,
     component: &Path,
 ) -> Result<Vec<(String, Vec<Failure>)>> {
@@ -92,11 +93,12 @@ pub async fn test(
     let config = Config::parse(&toml::to_string(&table).unwrap_or_default())
         .map_err(|why| Error::Usage(format!("cases.toml: {why}")))?;
     let wasm = std::fs::read(component).at(component)?;
-    let plugin = host.registry.inspect(&project.name, component, Ok(&wasm), &config).await;
+    let plugin = registry.inspect(&project.name, component, Ok(&wasm), &config).await;
 
     let mut results = Vec::new();
     for (number, case) in cases.iter().enumerate() {
-        let (mut checks, task) = (Checks::default(), brief("case", &case.task, "claude"));
+        let (mut checks, task) =
+            (Checks::default(), Brief::for_runner("case", &case.task, "claude"));
         let ran = match &plugin.loaded {
             Err(reason) => Err(reason.clone()),
             Ok(usable) if usable.pattern.is_some() => {
@@ -156,7 +158,7 @@ impl Case {
             checks.equal("tools", &self.tools.clone().map(sorted), &sorted(plan.allowed_tools));
             checks.equal("max-cost-usd", &self.max_cost_usd.map(Some), &plan.max_cost_usd);
         }
-        let watch = Watch::new(plugin, task.clone());
+        let watch = Watch::new(plugin, task.clone(), Default::default());
         for (index, step) in self.step.iter().enumerate() {
             let watch = watch.as_ref().ok_or("it exports no watcher")?;
             let call = ToolCall::new(index.to_string(), &step.tool, json!(step.input));
@@ -187,9 +189,8 @@ impl Case {
             return Err("only a pattern claims, plans and watches".into());
         }
         let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let adapter = plugin.adapter(&Store::new(
-            &Home::open(Some(scratch.path().into())).map_err(|error| error.to_string())?,
-        ))?;
+        let home = Home::open(Some(scratch.path().into())).map_err(|error| error.to_string())?;
+        let adapter = plugin.adapter(&Sqlite::new(&home, Redactor::new()))?;
         for Happening { kind, payload } in &self.events {
             let event = Event::new("earlier", kind, payload.clone());
             if let Some(memory) = &adapter.memory {

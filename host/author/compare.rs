@@ -3,12 +3,14 @@
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::memory::{Listing, TaskRecord};
+use crate::memory::Listing;
 use crate::model::agent::AgentEvent;
+use crate::model::history::TaskRecord;
 use crate::model::pattern::{Advice, Brief};
-use crate::orchestrator::{Orchestrator, Subject, Watch, brief};
+use crate::orchestrator::{Subject, Watch};
 use crate::plugin::Plugin;
-use crate::store::agent_events;
+use crate::routing::Routing;
+use crate::store::Store;
 use crate::util::error::Result;
 use crate::util::text::one_line;
 
@@ -58,20 +60,24 @@ pub struct Objection {
 
 /// The candidate counts as granted all that it asks for. Nothing is changed or recorded.
 pub async fn compare(
-    host: &Orchestrator,
+    routing: &Routing,
+    store: &dyn Store,
     config: &Config,
     mut candidate: Plugin,
     limit: usize,
 ) -> Result<Comparison> {
     candidate.config.assume_granted();
-    let (before, mut after) = (host.router(config).await?, host.router(config).await?);
+    let (before, mut after) = (routing.router(config).await?, routing.router(config).await?);
     after.plugins.retain(|plugin| plugin.name != candidate.name);
     after.plugins.push(candidate.clone());
 
     let mut comparison = Comparison::default();
-    let tasks = host.memory.ask(|index| index.list(&Listing { limit, ..Listing::default() }))?;
+    let tasks = routing
+        .memory
+        .ask(move |index| index.list(&Listing { limit, ..Listing::default() }))
+        .await?;
     for task in tasks.iter().filter(|task| !task.task_text.is_empty()) {
-        let brief = brief(&task.task_id, &task.task_text, &config.runner);
+        let brief = Brief::for_runner(&task.task_id, &task.task_text, &config.runner);
         let (from, to) = match task.named {
             true => (task.pattern.clone(), task.pattern.clone()),
             false => (before.route(&brief).await.pattern, after.route(&brief).await.pattern),
@@ -82,7 +88,7 @@ pub async fn compare(
             comparison.plans.extend(
                 plan_change(old, &candidate, &brief).await.map(|change| Change::new(task, change)),
             );
-            let objections = objections(host, &candidate, &brief).await;
+            let objections = objections(store, &candidate, &brief).await;
             comparison
                 .watcher
                 .extend(objections.into_iter().map(|change| Change::new(task, change)));
@@ -125,12 +131,13 @@ async fn plan_change(old: Option<&Plugin>, candidate: &Plugin, task: &Brief) -> 
     })
 }
 
-async fn objections(host: &Orchestrator, candidate: &Plugin, task: &Brief) -> Vec<Objection> {
-    let (Some(watch), mut found, mut calls) = (Watch::new(candidate, task.clone()), Vec::new(), 0)
+async fn objections(store: &dyn Store, candidate: &Plugin, task: &Brief) -> Vec<Objection> {
+    let (Some(watch), mut found, mut calls) =
+        (Watch::new(candidate, task.clone(), Default::default()), Vec::new(), 0)
     else {
         return Vec::new();
     };
-    for (_, event) in agent_events(&host.home, &task.id) {
+    for (_, event) in store.agent_events(&task.id).await.unwrap_or_default() {
         let (subject, tool_call) = match &event {
             AgentEvent::Call(call) => {
                 calls += 1;

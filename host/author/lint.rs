@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::orchestrator::brief;
+use crate::model::pattern::Brief;
 use crate::plugin::Plugin;
 use crate::util::clock::spoken;
 
@@ -27,7 +27,7 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
         (&usable.manifest, BTreeSet::new(), 0, 0);
     let own_words = format!("{} {}", plugin.name, manifest.description);
     for (index, text) in UNRELATED_TASKS.into_iter().chain([&*own_words]).enumerate() {
-        let task = brief("check", text, "claude");
+        let task = Brief::for_runner("check", text, "claude");
         match pattern.classify(&task).await {
             Ok(claim) => claims += usize::from(claim.is_some() && index < UNRELATED_TASKS.len()),
             Err(problem) => {
@@ -89,7 +89,7 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
 pub async fn time_classify(plugin: &Plugin) -> Option<Duration> {
     let (pattern, mut times) = (plugin.pattern().ok()?, Vec::new());
     let (tasks, start) =
-        (UNRELATED_TASKS.map(|text| brief("check", text, "claude")), Instant::now());
+        (UNRELATED_TASKS.map(|text| Brief::for_runner("check", text, "claude")), Instant::now());
     for task in tasks.iter().cycle().take_while(|_| start.elapsed() < TIMED_FOR) {
         let called = Instant::now();
         pattern.classify(task).await.ok()?;

@@ -42,6 +42,8 @@ pub struct Global {
 pub enum Command {
     /// Run a task under supervision
     Run(Box<Run>),
+    /// Run an ended task again, as a new one; options replace its own
+    Retry(Box<Retry>),
     /// Watch a scripted agent loop, get nudged and fix a bug; needs no account
     Demo,
     /// Say which pattern a task would go to
@@ -97,6 +99,22 @@ pub struct Run {
     #[command(flatten)]
     pub task: TaskArgs,
     #[command(flatten)]
+    pub launch: Launch,
+}
+
+#[derive(Args)]
+pub struct Retry {
+    /// The task's id, or the start of it
+    pub task: String,
+    #[command(flatten)]
+    pub options: TaskOptions,
+    #[command(flatten)]
+    pub launch: Launch,
+}
+
+#[derive(Args)]
+pub struct Launch {
+    #[command(flatten)]
     pub agent: AgentArgs,
     /// Print what the agent would be started with; start and record nothing
     #[arg(long)]
@@ -107,9 +125,15 @@ pub struct Run {
 pub struct TaskArgs {
     /// What to do, in plain words; - reads it from stdin
     pub text: String,
-    /// The folder to work in
-    #[arg(long, default_value = ".")]
-    pub dir: PathBuf,
+    #[command(flatten)]
+    pub options: TaskOptions,
+}
+
+#[derive(Args)]
+pub struct TaskOptions {
+    /// The folder to work in [default: this one]
+    #[arg(long)]
+    pub dir: Option<PathBuf>,
     /// Use this pattern instead of routing
     #[arg(long, value_name = "NAME")]
     pub pattern: Option<String>,
@@ -178,21 +202,21 @@ pub enum Client {
         #[command(flatten)]
         connection: Connection,
     },
-    /// Show a served task's progress until it ends, or awaits an answer before its start
+    /// Show a task's progress until it ends, or awaits an answer before its start
     Follow {
         /// The task's id, or the start of it
         task: String,
         #[command(flatten)]
         connection: Connection,
     },
-    /// End a served task as aborted
+    /// End a task as aborted
     Cancel {
         /// The task's id, or the start of it
         task: String,
         #[command(flatten)]
         connection: Connection,
     },
-    /// Interrupt a served task's agent with a message
+    /// Interrupt a task's agent with a message
     Nudge {
         /// The task's id, or the start of it
         task: String,
@@ -201,7 +225,7 @@ pub enum Client {
         #[command(flatten)]
         connection: Connection,
     },
-    /// Say yes to a served task's open question
+    /// Say yes to a task's open question
     Approve {
         /// The task's id, or the start of it
         task: String,
@@ -214,7 +238,7 @@ pub enum Client {
         #[command(flatten)]
         connection: Connection,
     },
-    /// Say no to a served task's open question
+    /// Say no to a task's open question
     Deny {
         /// The task's id, or the start of it
         task: String,
@@ -228,7 +252,7 @@ pub enum Client {
 
 #[derive(Args)]
 pub struct Connection {
-    /// The serving host [default: the one that serves this home]
+    /// A serving host, to use in place of this home
     #[arg(long, env = "HERMES_HOST_URL")]
     pub url: Option<String>,
 }

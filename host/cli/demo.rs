@@ -22,7 +22,7 @@ pub async fn demo(global: &Global, output: Output) -> Result<u8> {
     fs::create_dir(&dir).and_then(|()| fs::write(dir.join("calc.sh"), CALC)).at(&dir)?;
     let global =
         Global { home: Some(scratch.path().join("home")), plugins: None, ..global.clone() };
-    let host = builder(&global).runner("scripted", Scripted).build()?;
+    let worker = builder(&global).runner("scripted", Scripted).services()?.worker;
     log(
         "The agent in this demo is scripted: there is no model, account or cost. The patterns, gate,\n\
          supervisor and memory are real, in a throw-away folder and home.",
@@ -36,7 +36,7 @@ pub async fn demo(global: &Global, output: Output) -> Result<u8> {
             verify: Some(check.into()),
             ..Task::new(text, &dir)
         };
-        let outcome = outcomes.push_mut(run_until_signal(&host, task).await?);
+        let outcome = outcomes.push_mut(run_until_signal(&worker, task).await?);
         if !output.json {
             output.print(outcome, || describe(outcome));
         }

@@ -7,29 +7,34 @@ use serde_json::json;
 
 use super::FAILED;
 use super::output::{Output, table};
-use crate::orchestrator::Orchestrator;
+use crate::memory::Index;
+use crate::orchestrator::Services;
 use crate::plugin::{PluginStatus, View};
 use crate::util::error::Result;
 use crate::util::text::shell_path;
 
-pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
-    let (mut problems, mut notes, home, command) =
-        (Vec::new(), Vec::new(), host.home.root(), host.command());
+pub async fn doctor(services: Services, output: Output) -> Result<u8> {
+    let Services { config: source, store, memory, registry, delivery, intake, .. } = services;
+    let (mut problems, mut notes) = (Vec::new(), Vec::new());
+    let (home, command) = (source.home.root(), source.home.command());
     let config =
-        host.config().inspect_err(|error| problems.push(error.to_string())).unwrap_or_default();
+        source.load().inspect_err(|error| problems.push(error.to_string())).unwrap_or_default();
     if home.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0) {
         problems
             .push(format!("Others can use the home folder. Run: chmod 700 {}", shell_path(home)));
     }
-    problems
-        .extend(host.memory.ask(|index| index.stats(false)).err().map(|error| error.to_string()));
-    _ = super::history::warn_of_malformed(host);
-    problems.extend(host.check(&config).await.err().map(|error| error.to_string()));
+    let checks = [
+        store.check().await,
+        memory.ask(Index::stats).await.map(drop),
+        intake.check_config(&config).await,
+    ];
+    problems.extend(checks.into_iter().filter_map(Result::err).map(|error| error.to_string()));
+    _ = super::history::warn_of_malformed(&memory).await;
 
     let names: Vec<&str> =
         ["claude"].into_iter().chain(config.runners.keys().map(String::as_str)).collect();
     let runners =
-        names.iter().map(|name| host.runner(name, &config)).collect::<Result<Vec<_>>>()?;
+        names.iter().map(|name| intake.runners.find(name, &config)).collect::<Result<Vec<_>>>()?;
     let versions = join_all(runners.iter().map(|runner| runner.version())).await;
     let (mut rows, mut reports) = (Vec::new(), Vec::new());
     for ((name, runner), version) in names.iter().zip(&runners).zip(versions) {
@@ -58,7 +63,7 @@ pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
         reports.push(json!({ "name": name, "version": version.ok(), "enforces": can }));
     }
 
-    let plugins = host.registry.scan(&config).await?;
+    let plugins = registry.scan(&config).await?;
     for name in config.plugin_names().filter(|name| plugins.iter().all(|it| it.name != **name)) {
         notes.push(format!(
             "[plugins.{name}] in config.toml names no plugin. Correct it, or remove it"
@@ -75,11 +80,11 @@ pub async fn doctor(host: &Orchestrator, output: Output) -> Result<u8> {
             )),
             _ => {}
         }
-        if let Some(health) = host.delivery.health(&config, name)? {
+        if let Ok(Some(health)) = delivery.health(&config, name).await {
             let stuck = health.last_error.filter(|_| health.backlog > 0);
             problems.extend(
                 plugin
-                    .adapter(&host.store)
+                    .adapter(&*store)
                     .err()
                     .or(stuck)
                     .map(|why| format!("{name}: {why}. Try: {command} plugin ping {name}")),

@@ -55,6 +55,7 @@ const EXAMPLES: &[&str] = &[
     "run - --pattern general-task --worktree --cost-cap 1 < task.txt",
     "run --dry-run 'research queue libraries'",
     "run -- '- fix the bug, in a task that starts with a dash'",
+    "retry 3f2a9c1d --cost-cap 5",
     "route 'summarise the meeting in notes.txt'",
     "route --each tasks.txt --json",
     "history --pattern hermes-bug-fix --limit 5",

@@ -1,133 +1,130 @@
 //! `history` and `show`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::live::describe;
 use super::output::{Output, count, log, table};
-use crate::memory::{Listing, TaskRecord};
+use crate::memory::{FileMemory, Listing};
 use crate::model::agent::AgentEvent;
-use crate::orchestrator::Orchestrator;
-use crate::store::agent_events;
+use crate::model::event::Event;
+use crate::model::history::TaskView;
+use crate::model::record::{Gated, Record, Tier};
+use crate::orchestrator::Services;
+use crate::store::Store;
+use crate::tasks::Tasks;
 use crate::util::clock::spoken;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::text::{dollars, one_line, short_id};
 
-pub fn list(
-    host: &Orchestrator,
-    pattern: Option<String>,
-    limit: usize,
-    output: Output,
-) -> Result<u8> {
-    host.ledger.settle_orphans()?;
-    warn_of_malformed(host)?;
-    let listing = Listing { pattern: pattern.as_deref(), limit, ..Listing::default() };
-    let tasks = host.memory.ask(|index| index.list(&listing))?;
-    let row = |task: &TaskRecord| {
-        vec![
-            short_id(&task.task_id),
-            local_time(&task.occurred_at),
-            task.status_text(),
-            one_line(&task.pattern, 30),
-            dollars(task.known_cost()),
-            one_line(&task.task_text, 60),
-        ]
-    };
-    output.print(&tasks.iter().map(TaskRecord::view).collect::<Vec<_>>(), || {
-        match tasks.is_empty() {
+pub struct History {
+    tasks: Arc<Tasks>,
+    store: Arc<dyn Store>,
+    memory: FileMemory,
+}
+
+impl History {
+    pub fn new(Services { tasks, store, memory, .. }: Services) -> Self {
+        Self { tasks, store, memory }
+    }
+
+    pub async fn list(&self, pattern: Option<String>, limit: usize, output: Output) -> Result<u8> {
+        self.tasks.recover_or_warn().await;
+        warn_of_malformed(&self.memory).await?;
+        let tasks = self
+            .tasks
+            .list(Listing { pattern: pattern.clone(), limit, ..Listing::default() })
+            .await?;
+        let row = |task: &TaskView| {
+            vec![
+                short_id(&task.task_id),
+                local_time(&task.occurred_at),
+                task.status.to_string(),
+                one_line(&task.pattern, 30),
+                dollars(task.cost_usd),
+                one_line(&task.task_text, 60),
+            ]
+        };
+        output.print(&tasks, || match tasks.is_empty() {
             true if pattern.is_some() => NONE_OF_THAT_PATTERN.into(),
             true => "No tasks yet. Try: hermes-host run \"fix the bug in calc.py\"".into(),
             false => {
                 table(&["ID", "WHEN", "STATUS", "PATTERN", "COST", "TASK"], tasks.iter().map(row))
             }
-        }
-    });
-    Ok(0)
+        });
+        Ok(0)
+    }
+
+    pub async fn show(&self, id: &str, output: Output) -> Result<u8> {
+        self.tasks.recover_or_warn().await;
+        let task = self.tasks.view(&self.tasks.whole_id(id).await?).await?;
+        let events = self.memory.events_of(&task.task_id).await?;
+        let stream = self.store.agent_events(&task.task_id).await?;
+        let step = |(at_ms, event): &(u64, AgentEvent)| {
+            event
+                .as_event()
+                .map(|(kind, payload)| json!({ "atMs": at_ms, "kind": kind, "payload": payload }))
+        };
+        let mut all = json!(task);
+        (all["events"], all["stream"]) = (json!(events), stream.iter().filter_map(step).collect());
+        output.print(&all, || account(&task, &events, &stream));
+        Ok(0)
+    }
 }
 
-pub fn show(host: &Orchestrator, id: &str, output: Output) -> Result<u8> {
-    host.ledger.settle_orphans()?;
-    let task = find(host, id)?;
-    let events = host.memory.events_of(&task)?;
-    let stream: Vec<_> = agent_events(&host.home, &task.task_id).collect();
-    let step = |(at_ms, event): &(u64, AgentEvent)| {
-        event
-            .as_event()
-            .map(|(kind, payload)| json!({ "atMs": at_ms, "kind": kind, "payload": payload }))
-    };
-
-    let mut all = task.view();
-    (all["events"], all["stream"]) = (json!(events), stream.iter().filter_map(step).collect());
-    output.print(&all, || {
-        let mut text = format!(
-            "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}\n\n",
-            task.task_id,
-            task.task_text,
-            task.status_text(),
-            task.pattern,
-            dollars(task.known_cost()),
-            spoken(Duration::from_millis(task.duration_ms)),
-            local_time(&task.occurred_at),
-            task.dir,
-        );
-        for (at_ms, event) in &stream {
-            text.extend(
-                describe(event, true)
-                    .map(|(_, line)| format!("{:7.1}s  {line}\n", *at_ms as f64 / 1000.0)),
-            );
+fn account(task: &TaskView, events: &[Event], stream: &[(u64, AgentEvent)]) -> String {
+    let mut text = format!(
+        "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}\n\n",
+        task.task_id,
+        task.task_text,
+        task.status,
+        task.pattern,
+        dollars(task.cost_usd),
+        spoken(Duration::from_millis(task.duration_ms)),
+        local_time(&task.occurred_at),
+        task.dir,
+    );
+    for (at_ms, event) in stream {
+        if let Some((_, line)) = describe(event, true) {
+            text += &format!("{:7.1}s  {line}\n", *at_ms as f64 / 1000.0);
         }
-        for event in
-            events.iter().filter(|event| event.kind == "gated" && event.text("tier") != "AUTO")
+    }
+    for event in events {
+        if let Record::Gated(Gated { tier, action, reason, .. }) = Record::read(event)
+            && tier != Tier::Auto
         {
-            text += &format!(
-                "\ngate: {}: {}: {}",
-                event.text("tier"),
-                event.text("action"),
-                event.text("reason")
-            );
+            text += &format!("\ngate: {tier}: {action}: {reason}");
         }
-        for it in &task.interventions {
-            let effect = match (it.acted, it.recovered) {
-                (false, _) => "not delivered",
-                (true, Some(true)) => "recovered",
-                (true, Some(false)) => "did not recover",
-                (true, None) => "acted",
-            };
-            text += &format!("\nintervention {} ({effect}): {}", it.step, it.reason);
-        }
-        format!("{}\n\n{}", text.trim_end(), task.summary)
-    });
-    Ok(0)
+    }
+    for it in &task.interventions {
+        let effect = match (it.acted, it.recovered) {
+            (false, _) => "not delivered",
+            (true, Some(true)) => "recovered",
+            (true, Some(false)) => "did not recover",
+            (true, None) => "acted",
+        };
+        text += &format!("\nintervention {} ({effect}): {}", it.step, it.reason);
+    }
+    let last_words = task
+        .question
+        .as_ref()
+        .filter(|_| task.summary.is_empty())
+        .map_or(&task.summary, |it| &it.text);
+    format!("{}\n\n{last_words}", text.trim_end())
 }
 
 /// Runs pass over such lines in silence, but whoever looks at memory should know what is missing.
-pub fn warn_of_malformed(host: &Orchestrator) -> Result<()> {
-    if let Some((lines, first)) = host.memory.malformed()? {
+pub async fn warn_of_malformed(memory: &FileMemory) -> Result<()> {
+    if let Some((lines, first)) = memory.malformed().await? {
         log(&format!(
             "warning: {}: skipped {}, the first at line {first}. Each line must be one JSON object",
-            host.home.memory().display(),
+            memory.path().display(),
             count(lines, "malformed line")
         ));
     }
     Ok(())
-}
-
-/// The task with this id, or the only one whose id starts like this.
-pub fn find(host: &Orchestrator, id: &str) -> Result<TaskRecord> {
-    let mut tasks = host.memory.ask(|index| {
-        index.task(id)?.map_or_else(|| index.starting_with(id), |task| Ok(vec![task]))
-    })?;
-    match (tasks.pop(), tasks.len()) {
-        (Some(task), 0) => Ok(task),
-        (Some(_), _) => {
-            Err(Error::Usage(format!("several tasks' ids start with {id:?}. Give more of the id")))
-        }
-        (None, _) => Err(Error::Usage(format!(
-            "no task has the id {id:?}. `{} history` lists them",
-            host.command()
-        ))),
-    }
 }
 
 fn local_time(time: &str) -> String {

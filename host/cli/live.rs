@@ -5,32 +5,23 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::output::{Style, count, log_styled};
 use crate::model::agent::AgentEvent;
 use crate::model::event::{Event, Progress};
+use crate::model::record::{Gated, Record, Tier};
 use crate::util::clock::spoken;
 use crate::util::text::one_line;
 
 pub struct LiveView {
     verbose: bool,
-    /// With many tasks at once, only their significant events are shown, each with its id.
-    is_shared: bool,
     /// The bits of the cost so far.
     cost: AtomicU64,
 }
 
 impl LiveView {
     pub fn new(verbose: bool) -> Self {
-        Self { verbose, is_shared: false, cost: AtomicU64::default() }
-    }
-
-    pub fn for_many(verbose: bool) -> Self {
-        Self { is_shared: true, ..Self::new(verbose) }
+        Self { verbose, cost: AtomicU64::default() }
     }
 
     pub fn show(&self, progress: Progress<'_>) {
         let line = match progress {
-            Progress::Recorded(event) if self.is_shared => {
-                crate::delivery::status_line(event).map(|line| (Style::Plain, line))
-            }
-            Progress::Agent(_) | Progress::Intervening(_) if self.is_shared => None,
             Progress::Recorded(event) => self.recorded(event),
             Progress::Agent(AgentEvent::Cost(usd)) => {
                 return self.cost.store(usd.to_bits(), Ordering::Relaxed);
@@ -56,25 +47,21 @@ impl LiveView {
     }
 
     fn recorded(&self, event: &Event) -> Option<(Style, String)> {
-        match event.kind.as_str() {
-            "classified" => Some((
-                Style::Bold,
-                format!("pattern: {} ({})", event.text("pattern"), event.text("reasoning")),
-            )),
-            "spawned" => {
+        match Record::read(event) {
+            Record::Classified(route) => {
+                Some((Style::Bold, format!("pattern: {} ({})", route.pattern, route.reasoning)))
+            }
+            Record::Spawned(spawned) => {
                 self.cost.store(0, Ordering::Relaxed);
-                let cap = event.payload.get("costCap")?.as_f64()?;
-                let recalled = count(event.payload.get("recalled")?.as_array()?.len(), "past task");
+                let (cap, recalled) =
+                    (spawned.cost_cap?, count(spawned.recalled.len(), "past task"));
                 Some((
                     Style::Bold,
-                    format!("runner: {}, cap ${cap:.2}, {recalled} recalled", event.text("runner")),
+                    format!("runner: {}, cap ${cap:.2}, {recalled} recalled", spawned.runner),
                 ))
             }
-            "gated" if event.text("tier") != "AUTO" => {
-                let verdict =
-                    if event.payload.get("allowed")? == true { "approved" } else { "denied" };
-                let (tier, action, reason) =
-                    (event.text("tier"), event.text("action"), event.text("reason"));
+            Record::Gated(Gated { tier, action, reason, allowed, .. }) if tier != Tier::Auto => {
+                let verdict = if allowed { "approved" } else { "denied" };
                 Some((Style::Attention, format!("gate: {tier}, {verdict}: {action}: {reason}")))
             }
             _ => None,

@@ -5,25 +5,24 @@ use serde_json::json;
 use super::args::Memory;
 use super::output::{Output, count, table};
 use super::{FLUSH_TIME, history};
-use crate::memory::{PatternStats, Query};
-use crate::orchestrator::{Orchestrator, brief};
-use crate::store::run_log_path;
+use crate::memory::{Index, PatternStats, Query, recall};
+use crate::model::pattern::Brief;
+use crate::orchestrator::Services;
 use crate::util::error::{Error, Result};
 
-pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Result<u8> {
-    let config = host.config()?;
+pub async fn memory(services: Services, command: Memory, output: Output) -> Result<u8> {
+    let Services { config, memory, tasks, planner, delivery, .. } = services;
+    let config = config.load()?;
     match command {
         Memory::Search { text, pattern, limit } => {
             let dir = std::env::current_dir().unwrap_or_default();
-            let query = Query {
-                text: &text,
-                pattern: pattern.as_deref(),
-                dir: &dir.to_string_lossy(),
-                limit,
-            };
-            let (hits, _) =
-                host.recall(&config, &brief("search", &text, &config.runner), &query).await?;
-            history::warn_of_malformed(host)?;
+            let brief = Brief::for_runner("search", &text, &config.runner);
+            let query =
+                Query { text, pattern: pattern.clone(), dir: dir.to_string_lossy().into(), limit };
+            let wanted = query.clone();
+            let from_file = memory.ask(move |index| recall(index, &wanted)).await?;
+            let hits = planner.recall(&config, &brief, query, from_file).await;
+            history::warn_of_malformed(&memory).await?;
             output.print(&hits, || match hits.is_empty() {
                 true if pattern.is_some() => history::NONE_OF_THAT_PATTERN.into(),
                 true => "Nothing is remembered yet.".into(),
@@ -41,9 +40,9 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
             return Ok(0);
         }
         Memory::Stats => {
-            host.ledger.settle_orphans()?;
-            history::warn_of_malformed(host)?;
-            let stats = host.memory.ask(|index| index.stats(false))?;
+            tasks.recover_or_warn().await;
+            history::warn_of_malformed(&memory).await?;
+            let stats = memory.ask(Index::stats).await?;
             output.print(&stats, || {
                 table(
                     &["PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED"],
@@ -53,17 +52,13 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
             return Ok(0);
         }
         Memory::Import { file } => {
-            let counts = host.memory.import(&file)?;
+            let counts = tasks.import(&file).await?;
             if counts.imported + counts.known == 0 {
                 return Err(Error::Usage(format!(
                     "{} holds no event. Pass a memory.jsonl: one JSON event on each line, in UTF-8",
                     file.display()
                 )));
             }
-            counts
-                .forgotten
-                .iter()
-                .for_each(|id| _ = std::fs::remove_file(run_log_path(&host.home, id)));
             let (known, malformed) = (counts.known, count(counts.malformed, "malformed line"));
             output.print(&counts, || {
                 format!(
@@ -73,19 +68,12 @@ pub async fn memory(host: &Orchestrator, command: Memory, output: Output) -> Res
             });
         }
         Memory::Forget { task } => {
-            host.ledger.settle_orphans()?;
-            let task = history::find(host, &task)?;
-            let id = &task.task_id;
-            if host.store.job(id)?.is_some() || host.ledger.is_live(id) {
-                return Err(Error::Usage(format!("the task {id} has not ended. Cancel it first")));
-            }
-            host.memory.forget(&task)?;
-            _ = std::fs::remove_file(run_log_path(&host.home, id));
+            let id = tasks.forget(&task).await?;
             output.print(&json!({ "taskId": id, "forgotten": true }), || format!("Forgot {id}."));
         }
     }
-    host.delivery.follow(&config)?;
-    host.flush(FLUSH_TIME).await;
+    delivery.follow(&config).await?;
+    delivery.flush(FLUSH_TIME).await;
     Ok(0)
 }
 

@@ -2,15 +2,17 @@
 
 mod amount;
 mod args;
-mod client;
+mod control;
 mod demo;
 mod doctor;
+mod follow;
 mod help;
 mod history;
 mod live;
 mod memory;
 mod output;
 mod plugin;
+mod remote;
 mod replay;
 mod route;
 mod run;
@@ -23,10 +25,11 @@ use std::process::ExitCode;
 use clap::FromArgMatches;
 
 use self::args::{Cli, Command, Global};
+use self::history::History;
 use self::live::LiveView;
 use self::output::Output;
 use crate::model::task::Status;
-use crate::orchestrator::{Builder, Orchestrator};
+use crate::orchestrator::{Builder, Services};
 use crate::plugin::{Compiler, compile_if_asked};
 use crate::util::error::{Error, Result};
 
@@ -60,42 +63,56 @@ fn run_command() -> Result<u8> {
 }
 
 async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u8> {
-    let host = || builder(global).build();
+    let services = || builder(global).services();
     match command {
         Command::Run(run) => run::run(*run, builder(global), output).await,
+        Command::Retry(retry) => run::retry(*retry, builder(global), output).await,
         Command::Demo => demo::demo(global, output).await,
-        Command::Route { text, each } => route::route(&host()?, text, each, output).await,
-        Command::History { pattern, limit } => history::list(&host()?, pattern, limit, output),
-        Command::Show { task } => history::show(&host()?, &task, output),
-        Command::Replay { files } => replay::replay(&host()?, &files, output),
-        Command::Serve(serve) => {
-            serve::serve(serve, builder_with(global, LiveView::for_many(global.verbose))).await
+        Command::Route { text, each } => {
+            route::route(&services()?.routing, text, each, output).await
         }
-        Command::Client(command) => client::run(&host()?, *command, output).await,
+        Command::History { pattern, limit } => {
+            History::new(services()?).list(pattern, limit, output).await
+        }
+        Command::Show { task } => History::new(services()?).show(&task, output).await,
+        Command::Replay { files } => {
+            let Services { config, tasks, .. } = services()?;
+            replay::replay(&config, &tasks, &files, output).await
+        }
+        Command::Serve(serve) => serve::serve(serve, quiet_builder(global), global).await,
+        Command::Client(command) => {
+            let Services { config, tasks, .. } = services()?;
+            control::run(&config.home, &tasks, *command, output).await
+        }
         Command::Doctor(agent) => {
-            doctor::doctor(&agent.apply(builder(global)).build()?, output).await
+            doctor::doctor(agent.apply(builder(global)).services()?, output).await
         }
         Command::Completions { shell } => {
             let script = help::completions(shell);
             output.print(&script, || script.clone());
             Ok(0)
         }
-        Command::Memory(command) => memory::memory(&host()?, command, output).await,
-        // An author wants to see what a trap left behind.
-        Command::Plugin(command @ plugin::args::Plugin::Test { .. }) => {
-            plugin::plugin(&builder_with(global, LiveView::new(true)).build()?, command, output)
-                .await
+        Command::Memory(command) => memory::memory(services()?, command, output).await,
+        Command::Plugin(command) => {
+            // An author wants to see what a trap left behind.
+            let verbose = global.verbose || matches!(command, plugin::args::Plugin::Test { .. });
+            plugin::plugin(
+                builder(&Global { verbose, ..global.clone() }).services()?,
+                command,
+                output,
+            )
+            .await
         }
-        Command::Plugin(command) => plugin::plugin(&host()?, command, output).await,
     }
 }
 
 fn builder(global: &Global) -> Builder {
-    builder_with(global, LiveView::new(global.verbose))
+    let view = LiveView::new(global.verbose);
+    quiet_builder(global).observer(move |progress| view.show(progress))
 }
 
-fn builder_with(global: &Global, view: LiveView) -> Builder {
-    let mut builder = Orchestrator::builder().observer(move |progress| view.show(progress));
+fn quiet_builder(global: &Global) -> Builder {
+    let mut builder = Builder::default();
     if let Some(home) = &global.home {
         builder = builder.home(home);
     }

@@ -4,22 +4,27 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::USAGE;
 use super::output::{Output, count, log, stream};
-use super::{USAGE, history};
-use crate::orchestrator::Orchestrator;
-use crate::store::run_log_path;
+use crate::config::ConfigSource;
+use crate::tasks::Tasks;
 use crate::util::error::Result;
 use crate::util::text::{printable, printable_json};
 
 /// A file that cannot be read does not keep the others from being replayed.
-pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<u8> {
-    let (threshold, mut code) = (host.config()?.loop_threshold, 0);
+pub async fn replay(
+    config: &ConfigSource,
+    tasks: &Tasks,
+    files: &[PathBuf],
+    output: Output,
+) -> Result<u8> {
+    let (threshold, mut code) = (config.load()?.loop_threshold, 0);
     for file in files {
         let name = file.to_string_lossy();
         let stored =
-            (!file.exists() && name != "-").then(|| history::find(host, &name).ok()).flatten();
+            if file.exists() || name == "-" { None } else { tasks.whole_id(&name).await.ok() };
         let given = if name == "-" { "/dev/stdin".into() } else { file.clone() };
-        let path = stored.map_or(given, |task| run_log_path(&host.home, &task.task_id));
+        let path = stored.map_or(given, |id| config.home.run_log(&id));
         match print_findings(&name, &path, threshold, output) {
             Ok(0) => {}
             Ok(skipped) => log(&format!(

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use super::output::{Output, stream};
 use super::run::task_text;
-use crate::model::task::{LONGEST_TASK, too_long};
-use crate::orchestrator::{Orchestrator, brief};
-use crate::routing::{Route, UNKNOWN};
+use crate::model::pattern::Brief;
+use crate::model::task::{LONGEST_TASK, UNKNOWN, too_long};
+use crate::routing::{Route, Routing};
 use crate::util::error::{Error, Result};
 use crate::util::text::without_bom;
 
 pub async fn route(
-    host: &Orchestrator,
+    routing: &Routing,
     text: Option<String>,
     each: Option<PathBuf>,
     output: Output,
@@ -23,7 +23,7 @@ pub async fn route(
         stream(&(output.render(&route, line) + "\n"));
     };
     let Some(path) = each else {
-        print(host.route(&task_text(text.unwrap_or_default())?).await?);
+        print(routing.route(&task_text(text.unwrap_or_default())?).await?);
         return Ok(0);
     };
 
@@ -33,8 +33,8 @@ pub async fn route(
         true => Box::new(std::io::stdin()),
         false => Box::new(File::open(&path).map_err(unreadable)?),
     });
-    let config = host.config()?;
-    let router = host.router(&config).await?;
+    let config = routing.config.load()?;
+    let router = routing.router(&config).await?;
     let mut blank_lines = 0;
     for number in 1.. {
         let mut line = Vec::new();
@@ -58,9 +58,10 @@ pub async fn route(
                 continue;
             }
             // Blank lines between tasks get answers too, so that the answers line up with the file.
-            (0..std::mem::take(&mut blank_lines))
-                .for_each(|_| print(Route::new(UNKNOWN, 0.0, "the line is empty")));
-            print(router.route(&brief("route", text, &config.runner)).await);
+            for _ in 0..std::mem::take(&mut blank_lines) {
+                print(Route::new(UNKNOWN, 0.0, "the line is empty"));
+            }
+            print(router.route(&Brief::for_runner("route", text, &config.runner)).await);
         }
     }
     Ok(0)

@@ -1,4 +1,4 @@
-//! `run` and `run --dry-run`.
+//! `run` and `retry`.
 
 use std::io::Read;
 use std::time::Duration;
@@ -6,12 +6,12 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{AgentArgs, Run, TaskArgs};
+use super::args::{AgentArgs, Launch, Retry, Run, TaskArgs, TaskOptions};
 use super::exit_code;
 use super::output::{Output, count, log};
 use super::terminal::Terminal;
 use crate::model::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
-use crate::orchestrator::{Builder, Control, Orchestrator, Preview};
+use crate::orchestrator::{Builder, Control, Preview, Services, Worker};
 use crate::util::clock::spoken;
 use crate::util::error::{Error, Result};
 use crate::util::files::expand_tilde;
@@ -19,23 +19,48 @@ use crate::util::text::without_bom;
 
 pub async fn run(run: Run, builder: Builder, output: Output) -> Result<u8> {
     let task = run.task.into_task()?;
-    let mut builder = run.agent.apply(builder);
-    if let Some(terminal) = Terminal::open() {
-        builder = builder.approver(terminal);
-    }
-    let host = builder.build()?;
-    if run.dry_run {
-        let preview = host.dry_run(task).await?;
-        output.print(&preview, || describe_preview(&preview));
-        return Ok(preview.awaiting.map_or(0, |_| exit_code(Status::AwaitingConfirm)));
-    }
-    let outcome = run_until_signal(&host, task).await?;
-    output.print(&outcome, || describe(&outcome));
-    host.flush(super::FLUSH_TIME).await;
-    Ok(exit_code(outcome.status))
+    Session::open(run.launch, builder, output)?.run(task).await
 }
 
-pub async fn run_until_signal(host: &Orchestrator, task: Task) -> Result<Outcome> {
+pub async fn retry(retry: Retry, builder: Builder, output: Output) -> Result<u8> {
+    let session = Session::open(retry.launch, builder, output)?;
+    let tasks = &session.services.tasks;
+    tasks.recover().await?;
+    let earlier = tasks.retry_of(&tasks.whole_id(&retry.task).await?).await?;
+    session.run(retry.options.over(earlier)).await
+}
+
+/// A host for one task, with the terminal as its operator.
+struct Session {
+    services: Services,
+    dry_run: bool,
+    output: Output,
+}
+
+impl Session {
+    fn open(launch: Launch, builder: Builder, output: Output) -> Result<Self> {
+        let mut builder = launch.agent.apply(builder);
+        if let Some(terminal) = Terminal::open() {
+            builder = builder.approver(terminal);
+        }
+        Ok(Self { services: builder.services()?, dry_run: launch.dry_run, output })
+    }
+
+    async fn run(&self, task: Task) -> Result<u8> {
+        let Services { planner, routing, worker, delivery, .. } = &self.services;
+        if self.dry_run {
+            let preview = planner.preview(routing, task).await?;
+            self.output.print(&preview, || describe_preview(&preview));
+            return Ok(preview.awaiting.map_or(0, |_| exit_code(Status::AwaitingConfirm)));
+        }
+        let outcome = run_until_signal(worker, task).await?;
+        self.output.print(&outcome, || describe(&outcome));
+        delivery.flush(super::FLUSH_TIME).await;
+        Ok(exit_code(outcome.status))
+    }
+}
+
+pub async fn run_until_signal(worker: &Worker, task: Task) -> Result<Outcome> {
     let (control, signalled) = (Control::new(), stop_signal());
     let stop = async {
         signalled.await;
@@ -44,7 +69,7 @@ pub async fn run_until_signal(host: &Orchestrator, task: Task) -> Result<Outcome
         std::future::pending().await
     };
     tokio::select! {
-        outcome = host.run_with(task, &control) => outcome,
+        outcome = worker.run_directly(task, &control) => outcome,
         never = stop => never,
     }
 }
@@ -72,20 +97,28 @@ pub fn stop_signal() -> impl Future<Output = ()> {
 
 impl TaskArgs {
     pub fn into_task(self) -> Result<Task> {
-        Ok(Task {
-            pattern: self.pattern,
-            runner: self.runner,
-            cost_cap_usd: self.cost_cap,
-            verify: self.verify,
-            verify_timeout: self.verify_timeout,
-            stuck_timeout: self.stuck_timeout,
-            time_limit: self.time_limit,
-            max_interventions: self.max_interventions,
-            park: self.no_park.then_some(false),
-            trust_folder: self.trust_folder,
-            worktree: self.worktree,
-            ..Task::new(task_text(self.text)?, expand_tilde(&self.dir))
-        })
+        Ok(self.options.over(Task::new(task_text(self.text)?, ".")))
+    }
+}
+
+impl TaskOptions {
+    /// The task, with these options in place of its own.
+    pub fn over(self, task: Task) -> Task {
+        Task {
+            dir: self.dir.map_or(task.dir, |dir| expand_tilde(&dir)),
+            pattern: self.pattern.or(task.pattern),
+            runner: self.runner.or(task.runner),
+            cost_cap_usd: self.cost_cap.or(task.cost_cap_usd),
+            verify: self.verify.or(task.verify),
+            verify_timeout: self.verify_timeout.or(task.verify_timeout),
+            stuck_timeout: self.stuck_timeout.or(task.stuck_timeout),
+            time_limit: self.time_limit.or(task.time_limit),
+            max_interventions: self.max_interventions.or(task.max_interventions),
+            park: self.no_park.then_some(false).or(task.park),
+            trust_folder: self.trust_folder || task.trust_folder,
+            worktree: self.worktree || task.worktree,
+            ..task
+        }
     }
 }
 

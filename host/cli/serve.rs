@@ -1,17 +1,24 @@
 //! `serve`.
 
-use super::args::Serve;
-use super::output::{Output, log};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::args::{Global, Serve};
+use super::output::Output;
 use super::run::stop_signal;
 use crate::config::ServeConfig;
 use crate::orchestrator::Builder;
 use crate::server::Server;
 use crate::util::error::Result;
 
-pub async fn serve(serve: Serve, builder: Builder) -> Result<u8> {
+pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8> {
     let stop = stop_signal();
-    let host = serve.agent.apply(builder).build()?;
-    let file = host.config()?.serve;
+    log_to_stderr(global);
+    let services = serve.agent.apply(builder).services()?;
+    let config = services.config.load()?;
+    let runner = services.intake.runners.find(&config.runner, &config);
+    let file = config.serve;
     let options = ServeConfig {
         listen: serve.listen.unwrap_or(file.listen),
         concurrency: serve.concurrency.unwrap_or(file.concurrency),
@@ -24,14 +31,36 @@ pub async fn serve(serve: Serve, builder: Builder) -> Result<u8> {
     files.current = files.current.map(|now| now.max(files.maximum.unwrap_or(u64::MAX).min(16_384)));
     _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, files);
 
-    let server = Server::open(host, options).await?;
+    let server = Server::open(services, options).await?;
     Output { json: false }.print(&(), || server.url.clone());
-    log(&format!("The operator's page: {}/#token={}", server.url, server.token));
+    tracing::info!("The operator's page: {}/#token={}", server.url, server.token);
     if !server.is_loopback {
-        log(
-            "warning: this address is open to the network, without TLS. Whoever has the token can run commands as you.",
+        tracing::warn!(
+            "this address is open to the network, without TLS. Whoever has the token can run commands as you."
         );
+    }
+    if let Ok(runner) = runner {
+        tokio::spawn(async move {
+            if let Err(why) = runner.version().await {
+                tracing::warn!("no agent can be started, so tasks will fail: {why}");
+            }
+        });
     }
     server.run(stop).await;
     Ok(0)
+}
+
+fn log_to_stderr(global: &Global) {
+    let level = if global.verbose { Level::DEBUG } else { Level::INFO };
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // A host goes on when nobody reads its log.
+    let lines = lines.log_internal_errors(false);
+    let lines = match global.json {
+        true => lines.json().flatten_event(true).with_span_list(false).boxed(),
+        false => lines.boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("hermes_host", level))
+        .init();
 }

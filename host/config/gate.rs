@@ -1,18 +1,8 @@
 //! `[gate]`: the operator's own rules.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-/// How freely an action may be taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all(serialize = "UPPERCASE", deserialize = "lowercase"))]
-pub enum Tier {
-    #[serde(alias = "AUTO")]
-    Auto,
-    #[serde(alias = "CONFIRM")]
-    Confirm,
-    #[serde(alias = "REFUSE")]
-    Refuse,
-}
+pub use crate::model::record::Tier;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

@@ -10,6 +10,7 @@ use crate::util::text::shell_path;
 #[derive(Clone, Debug)]
 pub struct Home {
     root: PathBuf,
+    extra_plugins: Option<PathBuf>,
 }
 
 impl Home {
@@ -27,8 +28,25 @@ impl Home {
             let root = root.display();
             return Err(Error::Usage(format!("{root} is not a folder. Pass a folder to --home")));
         }
-        make_private_dir(&root.join("plugins")).at(&root)?;
-        Ok(Self { root: root.canonicalize().at(&root)? })
+        // A home that cannot be written can still be read.
+        if let Err(error) = make_private_dir(&root.join("plugins")).at(&root)
+            && !(error.is_read_only() && root.is_dir())
+        {
+            return Err(error);
+        }
+        Ok(Self { root: root.canonicalize().at(&root)?, extra_plugins: None })
+    }
+
+    /// Adds a second plugin folder, under the same rules as the home's own.
+    pub fn with_extra_plugins(self, folder: &Path) -> Result<Self> {
+        let real = expand_tilde(folder).canonicalize().ok().filter(|real| real.is_dir());
+        let refusal =
+            || Error::Usage(format!("{} is not a folder. Pass one to --plugins", folder.display()));
+        Ok(Self { extra_plugins: Some(real.ok_or_else(refusal)?), ..self })
+    }
+
+    pub fn extra_plugins(&self) -> Option<&Path> {
+        self.extra_plugins.as_deref()
     }
 
     /// The folder's real path, with no symbolic link in it.
@@ -52,6 +70,12 @@ impl Home {
         self.root.join("runs")
     }
 
+    pub fn run_log(&self, task_id: &str) -> PathBuf {
+        // An id may come from an edited memory file, so it gets no say in the folder.
+        self.runs().join(format!("{}.jsonl", task_id.replace('/', "_")))
+    }
+
+    /// Where release 1.0.0 kept the reservations of running tasks.
     pub fn active(&self) -> PathBuf {
         self.root.join("active")
     }
@@ -90,7 +114,7 @@ impl Home {
         while let Err(error) = file.try_lock() {
             match error {
                 fs::TryLockError::WouldBlock => {
-                    tokio::time::sleep(std::time::Duration::from_millis(50)).await
+                    tokio::time::sleep(std::time::Duration::from_millis(10)).await
                 }
                 fs::TryLockError::Error(error) => return Err(error).at(&self.root),
             }
@@ -100,15 +124,19 @@ impl Home {
 
     /// The file that stands for a lock, not yet locked.
     pub fn lock_file(&self, name: &str) -> Result<File> {
-        let path = self.root.join("locks").join(name.replace('/', "_"));
+        let path = self.lock_path(name);
         let open = || private_file().append(true).open(&path);
         open()
             .or_else(|_| make_private_dir(&self.root.join("locks")).and_then(|()| open()))
             .at(&path)
     }
 
-    /// The start of a command that reaches this home folder and that plugin folder.
-    pub fn command(&self, plugins: Option<&Path>) -> String {
+    pub fn lock_path(&self, name: &str) -> PathBuf {
+        self.root.join("locks").join(name.replace('/', "_"))
+    }
+
+    /// The start of a command that reaches this home folder and its plugins.
+    pub fn command(&self) -> String {
         let mut command = String::from("hermes-host");
         let is_default = default_root().and_then(|root| root.canonicalize().ok()).as_deref()
             == Some(&self.root)
@@ -116,7 +144,7 @@ impl Home {
         if !is_default {
             command += &format!(" --home {}", shell_path(&self.root));
         }
-        if let Some(plugins) = plugins {
+        if let Some(plugins) = &self.extra_plugins {
             command += &format!(" --plugins {}", shell_path(plugins));
         }
         command

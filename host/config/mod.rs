@@ -5,6 +5,7 @@ mod gate;
 mod home;
 mod plugin;
 mod runner;
+mod source;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::runner::Profile;
+pub use self::source::ConfigSource;
 use crate::model::task::is_amount;
 use crate::util::clock::deserialize_duration;
 use crate::util::error::{Error, Result};
@@ -183,6 +185,8 @@ pub struct ServeConfig {
     pub roots: Vec<PathBuf>,
     pub allowed_hosts: Vec<String>,
     pub max_queue: u32,
+    /// Whether a run that a restart cut off goes on.
+    pub resume: bool,
     #[serde(deserialize_with = "deserialize_duration")]
     pub drain: Duration,
 }
@@ -196,6 +200,7 @@ impl Default for ServeConfig {
             roots: Vec::new(),
             allowed_hosts: Vec::new(),
             max_queue: 10_000,
+            resume: false,
             drain,
         }
     }
@@ -252,4 +257,9 @@ pub fn explain(error: &toml::de::Error) -> String {
         _ => String::new(),
     };
     format!("{error}{}", guess.trim_start()).trim_end().into()
+}
+
+/// An error in what a key names.
+pub fn in_key(key: &str, error: &dyn std::fmt::Display) -> Error {
+    Error::Config(format!("config.toml: `{key}`: {error}"))
 }

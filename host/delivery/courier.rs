@@ -8,9 +8,10 @@ use sha2::{Digest, Sha256};
 
 use super::status::status_line;
 use super::{AdapterContext, Backoff};
-use crate::memory::Cursor;
+use crate::memory::{Cursor, Journal};
 use crate::model::event::Event;
-use crate::util::error::{AtPath, Result};
+use crate::store::PluginData;
+use crate::util::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -26,6 +27,7 @@ impl Role {
 
 pub struct Courier {
     context: Arc<AdapterContext>,
+    data: Arc<dyn PluginData>,
     pub name: String,
     role: Role,
     /// Keeps a flush and the worker from delivering at once.
@@ -34,12 +36,13 @@ pub struct Courier {
 
 impl Courier {
     /// A new memory starts with the whole past; a new channel starts now.
-    pub fn new(context: Arc<AdapterContext>, name: String, role: Role) -> Result<Self> {
-        if role == Role::Channel && context.store.mark(&name, role.config_key())?.is_none() {
-            let end = context.memory.journal.end().at(&context.home.memory())?;
-            context.store.set_mark(&name, role.config_key(), &end.0)?;
+    pub async fn new(context: Arc<AdapterContext>, name: String, role: Role) -> Result<Self> {
+        let data = context.store.plugin_data(&name);
+        if role == Role::Channel && data.mark(role.config_key()).await?.is_none() {
+            let end = context.memory.with_journal(Journal::end).await?;
+            data.set_mark(role.config_key(), end.0).await?;
         }
-        Ok(Self { context, name, role, turn: Default::default() })
+        Ok(Self { context, data, name, role, turn: Default::default() })
     }
 
     pub async fn run(&self) {
@@ -55,74 +58,77 @@ impl Courier {
         }
     }
 
-    pub fn backlog(&self) -> Result<usize> {
-        Ok(self.waiting()?.count())
+    pub async fn backlog(&self) -> Result<usize> {
+        self.with_waiting(|events| events.count()).await
     }
 
     /// Delivers until nothing is left, or something fails.
     pub async fn deliver(&self) -> Result<(), String> {
         let _turn = self.turn.lock().await;
-        let (context, key) = (&self.context, self.role.config_key());
-        let _only_courier = context
-            .home
-            .wait_for_lock(&format!("{}.{key}", self.name))
-            .await
-            .map_err(|e| e.to_string())?;
-        let mut adapter = None;
-        for (event, cursor) in self.waiting().map_err(|error| error.to_string())? {
-            let adapter = match &adapter {
-                Some(adapter) => adapter,
-                None => adapter.insert(context.open(&self.name).await?),
-            };
-            let event = context.completed(event);
-            match (self.role, &adapter.memory, &adapter.channel) {
-                (Role::Memory, Some(memory), _) => memory.remember(&event).await?,
-                (Role::Channel, _, Some(channel)) => {
-                    channel.status(&event, &status_line(&event).unwrap_or_default()).await?
-                }
-                _ => return Err(format!("it is not the kind of plugin that `{key}` takes")),
+        let (lock, key) =
+            (format!("{}.{}", self.name, self.role.config_key()), self.role.config_key());
+        let as_text = |error: Error| error.to_string();
+        let _only_courier = self.context.config.home.wait_for_lock(&lock).await.map_err(as_text)?;
+        loop {
+            let batch = self.with_waiting(|events| events.take(BATCH).collect::<Vec<_>>());
+            let batch = batch.await.map_err(as_text)?;
+            if batch.is_empty() {
+                return Ok(());
             }
-            context
-                .store
-                .set_mark(&self.name, key, &cursor.0)
-                .map_err(|error| error.to_string())?;
+            let adapter = self.context.open(&self.name).await?;
+            for (event, cursor) in batch {
+                let event = self.context.completed(event).await;
+                match (self.role, &adapter.memory, &adapter.channel) {
+                    (Role::Memory, Some(memory), _) => memory.remember(&event).await?,
+                    (Role::Channel, _, Some(channel)) => {
+                        channel.status(&event, &status_line(&event).unwrap_or_default()).await?
+                    }
+                    _ => return Err(format!("it is not the kind of plugin that `{key}` takes")),
+                }
+                self.data.set_mark(key, cursor.0).await.map_err(as_text)?;
+            }
         }
-        Ok(())
     }
 
-    fn waiting(&self) -> Result<impl Iterator<Item = (Event, Cursor)> + use<>> {
-        let (context, role) = (&self.context, self.role);
-        let cursor = Cursor(context.store.mark(&self.name, role.config_key())?.unwrap_or_default());
-        let (is_in_place, events) =
-            context.memory.journal.after(&cursor).at(&context.home.memory())?;
-        // After the file was replaced a memory may get duplicates, but a chat is not flooded.
-        let since = cursor
-            .time()
-            .filter(|_| !is_in_place && role == Role::Channel)
-            .unwrap_or_default()
-            .to_owned();
-        Ok(events.filter(move |(event, _)| {
-            role == Role::Memory || (event.occurred_at > since && status_line(event).is_some())
-        }))
+    /// Reads the events that the adapter has still to get.
+    async fn with_waiting<T: Send + 'static>(
+        &self,
+        read: fn(&mut dyn Iterator<Item = (Event, Cursor)>) -> T,
+    ) -> Result<T> {
+        let role = self.role;
+        let cursor = Cursor(self.data.mark(role.config_key()).await?.unwrap_or_default());
+        let work = move |journal: &Journal| {
+            let (is_in_place, events) = journal.after(&cursor)?;
+            // After the file was replaced a memory may get duplicates, but a chat is not flooded.
+            let since = cursor.time().filter(|_| !is_in_place).unwrap_or_default();
+            let is_news =
+                |event: &Event| *event.occurred_at > *since && status_line(event).is_some();
+            Ok(read(&mut events.filter(|(event, _)| role == Role::Memory || is_news(event))))
+        };
+        self.context.memory.with_journal(work).await
     }
 }
 
 impl AdapterContext {
     /// The event as a plugin gets it: with its id and its task's facts, and with no secret.
-    pub(super) fn completed(&self, mut event: Event) -> Event {
+    async fn completed(&self, mut event: Event) -> Event {
         if !event.payload.contains_key("eventId") {
             let id = hex::encode(&Sha256::digest(json!(event).to_string())[..16]);
             event.payload.insert("eventId".into(), id.into());
         }
-        let task = self.memory.task(&event.task_id).ok().flatten().unwrap_or_default();
+        let task = match self.store.task(&event.task_id).await {
+            Ok(Some(state)) => state.record,
+            _ => self.memory.task(&event.task_id).await.ok().flatten().unwrap_or_default(),
+        };
         for (key, value) in [("pattern", task.pattern), ("taskText", task.task_text)] {
             if !value.is_empty() {
                 event.payload.entry(key).or_insert(value.into());
             }
         }
-        self.memory.redactor.payload(&mut event.payload);
+        self.config.redactor.payload(&mut event.payload);
         event
     }
 }
 
+const BATCH: usize = 100;
 const LOOK_EVERY: Duration = Duration::from_secs(2);

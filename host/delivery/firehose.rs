@@ -32,7 +32,7 @@ impl Firehose {
 
     pub fn push(&self, mut event: Event) {
         // Before the cut, which could leave half a key that no longer looks like one.
-        self.context.memory.redactor.payload(&mut event.payload);
+        self.context.config.redactor.payload(&mut event.payload);
         event.payload.values_mut().for_each(shorten);
         let mut queue = self.queue();
         if queue.events.len() == LONGEST_QUEUE {

@@ -17,9 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 use self::courier::{Courier, Role};
 use self::firehose::Firehose;
 use self::questions::ChannelApprover;
-pub use self::status::{describe, status_line};
-use crate::config::Config;
-use crate::config::Home;
+pub use self::status::describe;
+use crate::config::{Config, ConfigSource};
 use crate::memory::FileMemory;
 use crate::model::adapter::Adapter;
 use crate::model::approver::Approver;
@@ -32,10 +31,10 @@ use crate::util::text::{clip, one_line, printable};
 
 /// All that it takes to reach an adapter by its name.
 pub struct AdapterContext {
-    pub home: Home,
+    pub config: ConfigSource,
     pub registry: Arc<Registry>,
     pub memory: FileMemory,
-    pub store: Store,
+    pub store: Arc<dyn Store>,
     pub observer: Observer,
     /// An embedder's own adapters. They are always in use.
     pub native: BTreeMap<String, Adapter>,
@@ -44,6 +43,8 @@ pub struct AdapterContext {
 pub struct Delivery {
     context: Arc<AdapterContext>,
     workers: Mutex<HashMap<(String, Role), Worker>>,
+    /// Held while workers are started, so that a new channel gets one starting point.
+    following: tokio::sync::Mutex<()>,
 }
 
 struct Worker {
@@ -62,26 +63,31 @@ pub struct Health {
 
 impl Delivery {
     pub fn new(context: AdapterContext) -> Self {
-        Self { context: Arc::new(context), workers: Mutex::default() }
+        Self {
+            context: Arc::new(context),
+            workers: Mutex::default(),
+            following: Default::default(),
+        }
     }
 
     /// Starts delivering to the adapters that the config names, and stops for all others.
-    pub fn follow(&self, config: &Config) -> Result<()> {
+    pub async fn follow(&self, config: &Config) -> Result<()> {
         let wanted = self.in_use(config);
-        let mut workers = self.workers();
-        workers.retain(|key, _| wanted.contains(key));
+        let _following = self.following.lock().await;
+        self.workers().retain(|key, _| wanted.contains(key));
         for key in wanted {
-            if workers.contains_key(&key) {
+            if self.workers().contains_key(&key) {
                 continue;
             }
-            let courier = Arc::new(Courier::new(self.context.clone(), key.0.clone(), key.1)?);
+            let courier = Arc::new(Courier::new(self.context.clone(), key.0.clone(), key.1).await?);
             let firehose = (key.1 == Role::Channel)
                 .then(|| Arc::new(Firehose::new(self.context.clone(), key.0.clone())));
             let (own_courier, own_firehose) = (courier.clone(), firehose.clone());
             let task = tokio::spawn(async move {
                 tokio::join!(own_courier.run(), join_all(own_firehose.iter().map(|it| it.run())));
             });
-            workers.insert(key, Worker { courier, firehose, _task: AbortOnDropHandle::new(task) });
+            self.workers()
+                .insert(key, Worker { courier, firehose, _task: AbortOnDropHandle::new(task) });
         }
         Ok(())
     }
@@ -110,7 +116,9 @@ impl Delivery {
         if !firehoses.is_empty()
             && let Some(event) = event()
         {
-            firehoses.iter().for_each(|firehose| firehose.push(event.clone()));
+            for firehose in firehoses {
+                firehose.push(event.clone());
+            }
         }
     }
 
@@ -121,7 +129,9 @@ impl Delivery {
         let all = workers.iter().map(|(courier, firehose)| async move {
             let (delivered, _) =
                 tokio::join!(courier.deliver(), join_all(firehose.iter().map(|it| it.drain())));
-            delivered.map_err(|problem| self.context.failed(&courier.name, &problem))
+            if let Err(problem) = delivered {
+                self.context.failed(&courier.name, &problem).await;
+            }
         });
         _ = tokio::time::timeout(limit, join_all(all)).await;
     }
@@ -139,7 +149,7 @@ impl Delivery {
         else {
             return Vec::new();
         };
-        let task = Brief { text: self.context.memory.redactor.text(&task.text), ..task.clone() };
+        let task = Brief { text: self.context.config.redactor.text(&task.text), ..task.clone() };
         let ask = async {
             let memory =
                 self.context.open(&name).await?.memory.ok_or("it is not a memory plugin")?;
@@ -152,13 +162,15 @@ impl Delivery {
                 Err(format!("it did not answer within {}", crate::util::clock::spoken(RECALL_TIME)))
             })
         };
-        let mut hits = ask.await.unwrap_or_else(|problem| {
-            let problem = self.context.failed(&name, &problem);
-            (self.context.observer)(Progress::Warning(&format!(
-                "recalling from the file instead of {name}: {problem}"
-            )));
-            Vec::new()
-        });
+        let mut hits = match ask.await {
+            Ok(hits) => hits,
+            Err(problem) => {
+                let problem = self.context.failed(&name, &problem).await;
+                let warning = format!("recalling from the file instead of {name}: {problem}");
+                (self.context.observer)(Progress::Warning(&warning));
+                return Vec::new();
+            }
+        };
         hits.retain(|hit| hit.pattern == pattern && !hit.body.trim().is_empty());
         let safe = |hit: MemoryHit| MemoryHit {
             task_id: one_line(&hit.task_id, 100),
@@ -180,13 +192,17 @@ impl Delivery {
     }
 
     /// `None` for a plugin that is not in use.
-    pub fn health(&self, config: &Config, name: &str) -> Result<Option<Health>> {
+    pub async fn health(&self, config: &Config, name: &str) -> Result<Option<Health>> {
         let Some((_, role)) = self.in_use(config).into_iter().find(|(known, _)| known == name)
         else {
             return Ok(None);
         };
-        let backlog = Courier::new(self.context.clone(), name.into(), role)?.backlog()?;
-        Ok(Some(Health { backlog, last_error: self.context.store.mark(name, LAST_ERROR)? }))
+        let backlog =
+            Courier::new(self.context.clone(), name.into(), role).await?.backlog().await?;
+        Ok(Some(Health {
+            backlog,
+            last_error: self.context.store.plugin_data(name).mark(LAST_ERROR).await?,
+        }))
     }
 
     /// One real call, to prove the settings.
@@ -202,7 +218,10 @@ impl Delivery {
             }
             _ => Ok(()),
         };
-        result.map_err(|problem| self.context.failed(name, &problem))
+        match result {
+            Ok(()) => Ok(()),
+            Err(problem) => Err(self.context.failed(name, &problem).await),
+        }
     }
 
     fn in_use(&self, config: &Config) -> Vec<(String, Role)> {
@@ -228,22 +247,19 @@ impl AdapterContext {
         if let Some(adapter) = self.native.get(name) {
             return Ok(adapter.clone());
         }
-        let config = Config::load(&self.home).map_err(|error| error.to_string())?;
+        let config = self.config.load().map_err(|error| error.to_string())?;
         self.registry
             .find(name, &config)
             .await
             .map_err(|error| error.to_string())?
-            .adapter(&self.store)
+            .adapter(&*self.store)
     }
 
     /// Keeps a problem for `plugin show`, and returns it fit to print.
-    fn failed(&self, name: &str, problem: &str) -> String {
-        let problem = one_line(&self.memory.redactor.text(&clip(problem, 2000)), 500);
-        _ = self.store.set_mark(
-            name,
-            LAST_ERROR,
-            &format!("{}: {problem}", crate::model::event::now_rfc3339()),
-        );
+    async fn failed(&self, name: &str, problem: &str) -> String {
+        let problem = one_line(&self.config.redactor.text(&clip(problem, 2000)), 500);
+        let mark = format!("{}: {problem}", crate::model::event::now_rfc3339());
+        _ = self.store.plugin_data(name).set_mark(LAST_ERROR, mark).await;
         problem
     }
 }
@@ -257,7 +273,7 @@ struct Backoff {
 impl Backoff {
     async fn after(&mut self, context: &AdapterContext, name: &str, result: Result<(), String>) {
         let Err(problem) = result else { return self.failures = 0 };
-        let problem = context.failed(name, &problem);
+        let problem = context.failed(name, &problem).await;
         if self.failures == 0 {
             (context.observer)(Progress::Warning(&format!(
                 "plugin {name} will be tried again: {problem}"

@@ -4,10 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use async_trait::async_trait;
 
 use super::{AdapterContext, Backoff};
+use crate::config::ConfigSource;
 use crate::model::approver::{Answer, Approver, Question};
+use crate::store::Asked;
 
 pub struct ChannelApprover {
     pub context: Arc<AdapterContext>,
@@ -34,40 +37,35 @@ impl Approver for ChannelApprover {
 
 impl ChannelApprover {
     async fn step(&self, question: &Question) -> anyhow::Result<Option<Answer>> {
-        let (AdapterContext { store, home, memory, .. }, name) = (&*self.context, &self.name);
-        let known = store.answer(name, &question.id)?;
-        let mailbox = self
-            .context
-            .open(name)
-            .await
-            .and_then(|it| it.mailbox.ok_or("it takes no answers".into()));
-        let mailbox = mailbox.map_err(anyhow::Error::msg)?;
-        match known {
-            Some(Some(answer)) => return Ok(Some(answer)),
-            Some(None) => {}
-            None => {
+        let (ConfigSource { home, redactor }, name) = (&self.context.config, &self.name);
+        let data = self.context.store.plugin_data(name);
+        let adapter = self.context.open(name).await.map_err(anyhow::Error::msg)?;
+        let mailbox = adapter.mailbox.context("it takes no answers")?;
+        match data.asked(question.id.clone()).await? {
+            Asked::Answered(answer) => return Ok(Some(answer)),
+            Asked::Unanswered => {}
+            Asked::NotYet => {
                 // Nobody polls meanwhile, or a quick answer would find its question not yet open.
                 let _only_poller = home.wait_for_lock(&format!("{name}.{CURSOR}")).await?;
-                let question =
-                    Question { text: memory.redactor.text(&question.text), ..question.clone() };
+                let question = Question { text: redactor.text(&question.text), ..question.clone() };
                 mailbox.ask(&question).await.map_err(anyhow::Error::msg)?;
-                store.open_question(name, &question.id)?;
+                data.note_asked(question.id).await?;
             }
         }
         let only_poller = home.lock_file(&format!("{name}.{CURSOR}"))?;
         if only_poller.try_lock().is_ok() {
-            let cursor = store.mark(name, CURSOR)?.unwrap_or_default();
+            let cursor = data.mark(CURSOR).await?.unwrap_or_default();
             let (answers, next) = mailbox.answers(&cursor).await.map_err(anyhow::Error::msg)?;
             if next != cursor || !answers.is_empty() {
-                store.keep_answers(name, &answers, CURSOR, &next)?;
+                data.keep_answers(answers, CURSOR, next).await?;
             }
         }
         drop(only_poller);
-        let answer = store.answer(name, &question.id)?.flatten();
-        if answer.is_none() {
-            tokio::time::sleep(POLL_PAUSE).await;
+        if let Asked::Answered(answer) = data.asked(question.id.clone()).await? {
+            return Ok(Some(answer));
         }
-        Ok(answer)
+        tokio::time::sleep(POLL_PAUSE).await;
+        Ok(None)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The line that describes an event to an operator.
 
 use crate::model::event::Event;
+use crate::model::record::{Record, Tier};
 use crate::util::text::{dollars, one_line, short_id};
 
 /// One line on an event that an operator would want to hear of; `None` for any other.
@@ -11,29 +12,20 @@ pub fn status_line(event: &Event) -> Option<String> {
 
 /// The same, without the task's id.
 pub fn describe(event: &Event) -> Option<String> {
-    let text = |key| event.text(key);
-    let amount = |key| dollars(event.payload.get(key).and_then(|usd| usd.as_f64()));
-    let line = match event.kind.as_str() {
-        "spawned" => format!(
-            "started {} (cap {}): {}",
-            text("pattern"),
-            amount("costCap"),
-            one_line(text("taskText"), 200)
-        ),
-        "gated" if text("tier") != "AUTO" => {
-            let verdict = if event.payload.get("allowed").is_some_and(|it| it == true) {
-                "approved"
-            } else {
-                "denied"
-            };
-            let by =
-                if text("by").is_empty() { String::new() } else { format!(" by {}", text("by")) };
-            format!("{verdict}{by}: {} ({})", text("action"), text("reason"))
+    let line = match Record::read(event) {
+        Record::Spawned(spawned) => {
+            let (cap, task) = (dollars(spawned.cost_cap), one_line(event.text("taskText"), 200));
+            format!("started {} (cap {cap}): {task}", spawned.pattern)
         }
-        "intervened" => format!("intervention: {}", text("reason")),
-        kind @ ("completed" | "failed") => {
-            let status = if text("status").is_empty() { kind } else { text("status") };
-            format!("{status} ({}): {}", amount("costUsd"), text("summary"))
+        Record::Resumed(_) => "resumed after a restart of its host".into(),
+        Record::Gated(gated) if gated.tier != Tier::Auto => {
+            let verdict = if gated.allowed { "approved" } else { "denied" };
+            let by = gated.by.map(|name| format!(" by {name}")).unwrap_or_default();
+            format!("{verdict}{by}: {} ({})", gated.action, gated.reason)
+        }
+        Record::Intervened(intervention) => format!("intervention: {}", intervention.reason),
+        Record::Ended(ended) => {
+            format!("{} ({}): {}", ended.status, dollars(ended.cost_usd), ended.summary)
         }
         _ => return None,
     };

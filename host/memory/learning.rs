@@ -2,9 +2,10 @@
 
 use rusqlite::Result;
 
-use super::recall::{latest, matches};
+use super::Index;
+use super::recall::{Among, latest, matches};
 use super::terms::likeness;
-use super::{Index, TaskRecord};
+use crate::model::history::TaskRecord;
 use crate::model::task::Intervention;
 use crate::util::text::one_line;
 
@@ -48,7 +49,7 @@ pub fn dead_ends<'a>(text: &str, past: impl Iterator<Item = &'a TaskRecord>) -> 
 
 /// The most similar task whose pattern the operator chose, if it is close enough to follow.
 pub fn taught_route(index: &Index, text: &str) -> Result<Option<(TaskRecord, f32)>> {
-    let named = matches(index, text, "named AND ?2 IS NULL", None, 20)?.into_iter();
+    let named = matches(index, text, Among::Named, 20)?.into_iter();
     let close = named
         .map(|(task, _)| (likeness(text, &task.task_text), task))
         .filter(|(it, _)| *it >= CLOSE);

@@ -1,55 +1,67 @@
 //! `memory.jsonl`, the record of every task, and what is learned from it.
 
-mod history;
 mod index;
 mod journal;
 mod learning;
 mod recall;
 mod terms;
 
-use std::path::Path;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::json;
-use tokio::sync::watch;
+use rusqlite::Connection;
+use tokio::sync::{Mutex, watch};
 
-pub use self::history::TaskRecord;
 pub use self::index::{Index, Listing, PatternStats};
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{dead_ends, loop_threshold, taught_route};
 pub use self::recall::{Query, hit, recall};
 use crate::config::Home;
-use crate::model::event::Event;
+use crate::model::event::{Event, Observer, Progress};
+use crate::model::history::TaskRecord;
+use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Error, Result};
-pub use crate::util::redact::Redactor;
+use crate::util::files::private_file;
+use crate::util::redact::Redactor;
 
 #[derive(Clone)]
 pub struct FileMemory {
     home: Home,
     pub journal: Journal,
-    pub redactor: Redactor,
+    observer: Observer,
     appended: Arc<watch::Sender<()>>,
+    /// Only one thread of this process works on the index, so a rebuild ties up no more.
+    turn: Arc<Mutex<()>>,
 }
 
+/// What is done with the index, once it is up to date. It is tried again on a new index if it fails.
+trait IndexWork<T>: Fn(&Index, &Journal) -> anyhow::Result<T> + Send + Sync + 'static {}
+impl<T, F: Fn(&Index, &Journal) -> anyhow::Result<T> + Send + Sync + 'static> IndexWork<T> for F {}
+
 impl FileMemory {
-    pub fn new(home: &Home) -> Self {
-        let (journal, appended) = (Journal::new(home.memory()), Arc::default());
-        Self { home: home.clone(), journal, redactor: Redactor::new(), appended }
+    pub fn new(home: &Home, observer: Observer) -> Self {
+        let (journal, appended, turn) =
+            (Journal::new(home.memory()), Arc::default(), Arc::default());
+        Self { home: home.clone(), journal, observer, appended, turn }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.home.memory()
     }
 
     /// Refuses a file that an editor has saved as UTF-16: lines added to it would spoil it for good.
     pub fn check_encoding(&self) -> Result<()> {
         if self.journal.is_utf16().unwrap_or(false) {
-            Err(not_utf8(&self.home.memory()))
-        } else {
-            Ok(())
+            return Err(not_utf8(&self.home.memory()));
         }
+        Ok(())
     }
 
-    /// Writes an event, after taking keys and tokens out of it.
-    pub fn append(&self, event: &mut Event) -> Result<()> {
-        self.redactor.payload(&mut event.payload);
-        self.journal.append(std::slice::from_ref(event)).at(&self.home.memory())?;
+    /// Appends those of the events that an earlier try has not already put at the file's end.
+    pub async fn append_once(&self, events: Vec<Event>) -> Result<()> {
+        self.with_journal(move |journal| journal.append_once(events)).await?;
         self.appended.send_replace(());
         Ok(())
     }
@@ -59,54 +71,129 @@ impl FileMemory {
         self.appended.subscribe()
     }
 
-    /// Asks the index a question, after bringing it up to date.
-    pub fn ask<T>(&self, question: impl Fn(&Index) -> rusqlite::Result<T>) -> Result<T> {
-        index::ask(&self.home, &self.journal, question)
+    /// Asks the index a question, after bringing it up to date, however long that takes.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl Fn(&Index) -> rusqlite::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.with_index(Duration::MAX, move |index: &Index, _: &Journal| Ok(question(index)?)).await
     }
 
-    pub fn task(&self, id: &str) -> Result<Option<TaskRecord>> {
-        self.ask(|index| index.task(id))
+    /// The same, for work that can do without the answer: it does not wait long for another process.
+    pub async fn try_ask<T: Send + 'static>(
+        &self,
+        question: impl Fn(&Index) -> rusqlite::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.with_index(PATIENCE, move |index: &Index, _: &Journal| Ok(question(index)?)).await
     }
 
-    pub fn events_of(&self, task: &TaskRecord) -> Result<Vec<Event>> {
-        self.journal.events_of(&task.task_id, task.span.clone()).at(&self.home.memory())
+    pub async fn task(&self, id: &str) -> Result<Option<TaskRecord>> {
+        let id = id.to_owned();
+        self.ask(move |index| index.task(&id)).await
+    }
+
+    pub async fn events_of(&self, task_id: &str) -> Result<Vec<Event>> {
+        let Some(task) = self.task(task_id).await? else { return Ok(Vec::new()) };
+        self.with_journal(move |journal| journal.events_of(&task.task_id, task.span)).await
     }
 
     /// How many lines hold no event and the number of the first, if there are any.
-    pub fn malformed(&self) -> Result<Option<(usize, usize)>> {
-        let (lines, first, read_to) = self.ask(Index::malformed)?;
-        let is_cut = self.journal.is_cut_after(read_to as u64).at(&self.home.memory())?;
-        let lines = lines as usize + usize::from(is_cut);
-        let number =
-            || self.journal.line_at(first.unwrap_or(read_to) as u64).at(&self.home.memory());
-        (lines > 0).then(|| Ok((lines, number()?))).transpose()
+    pub async fn malformed(&self) -> Result<Option<(usize, usize)>> {
+        let (lines, first, read_to) = self.ask(Index::malformed).await?;
+        self.with_journal(move |journal| {
+            let lines = lines as usize + usize::from(journal.is_cut_after(read_to as u64)?);
+            if lines == 0 {
+                return Ok(None);
+            }
+            Ok(Some((lines, journal.line_at(first.unwrap_or(read_to) as u64)?)))
+        })
+        .await
     }
 
     /// Adds the events of another memory file, but for those that are already here.
-    pub fn import(&self, path: &Path) -> Result<Imported> {
-        let other = Journal::new(path.into());
-        if other.is_utf16().at(path)? || other.has_lossy_event().at(path)? {
-            return Err(not_utf8(path));
+    pub async fn import(&self, path: &Path, redactor: Redactor) -> Result<Imported> {
+        let (journal, path) = (self.journal.clone(), path.to_owned());
+        blocking(move || {
+            let other = Journal::new(path.clone());
+            if other.is_utf16().at(&path)? || other.has_lossy_event().at(&path)? {
+                return Err(not_utf8(&path));
+            }
+            journal.import(&other, &redactor).at(&path)
+        })
+        .await
+    }
+
+    /// Overwrites the lines of tasks that [`Index::unerased`] has listed.
+    pub async fn erase(&self, task_ids: Vec<String>) -> Result<()> {
+        let erase = move |index: &Index, journal: &Journal| index.erase(journal, &task_ids);
+        self.with_index(Duration::MAX, erase).await
+    }
+
+    pub async fn with_journal<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Journal) -> std::io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (journal, path) = (self.journal.clone(), self.home.memory());
+        blocking(move || work(&journal).at(&path)).await
+    }
+
+    async fn with_index<T: Send + 'static>(
+        &self,
+        patience: Duration,
+        work: impl IndexWork<T>,
+    ) -> Result<T> {
+        let (work, mut waited) = (Arc::new(work), Duration::ZERO);
+        while waited < patience {
+            let (turn, memory, work) =
+                (self.turn.clone().lock_owned().await, self.clone(), work.clone());
+            let unless_locked = move || {
+                let _turn = turn;
+                match memory.home.lock_file("index").map(|file| (file.try_lock(), file)) {
+                    Ok((Err(TryLockError::WouldBlock), _)) => Ok(None),
+                    Ok((Ok(()), lock)) => memory.use_index(Some(lock), &*work).map(Some),
+                    _ => memory.use_index(None, &*work).map(Some),
+                }
+            };
+            if let Some(answer) = blocking(unless_locked).await? {
+                return Ok(answer);
+            }
+            tokio::time::sleep(LOCK_PAUSE).await;
+            waited += LOCK_PAUSE;
+            if waited == NOTE_AFTER {
+                (self.observer)(Progress::Note("waiting for another process to index memory"));
+            }
         }
-        let imported = self.journal.import(&other, &self.redactor).at(path)?;
-        imported.forgotten.iter().try_for_each(|id| self.erase(id))?;
-        Ok(imported)
+        Err(Error::Busy("another process is busy with the index of memory. Try again soon".into()))
     }
 
-    /// Erases a task's lines, and leaves word for the plugins that have copies. What it cost stays,
-    /// so that forgetting does not refund the day's budget.
-    pub fn forget(&self, task: &TaskRecord) -> Result<()> {
-        let spend = json!({ "costUsd": task.cost_usd, "endedAt": task.occurred_at });
-        self.append(&mut Event::new(&task.task_id, "forgotten", spend))?;
-        self.erase(&task.task_id)
-    }
-
-    fn erase(&self, task_id: &str) -> Result<()> {
-        self.journal.erase(task_id).at(&self.home.memory())?;
-        index::delete(&self.home)
+    fn use_index<T>(&self, lock: Option<File>, work: &impl IndexWork<T>) -> Result<T> {
+        let attempt = |db: rusqlite::Result<Connection>| {
+            let index = Index { db: db? };
+            index.catch_up(&self.journal, &self.observer)?;
+            work(&index, &self.journal)
+        };
+        let path = self.home.index();
+        // The second try is on a new file.
+        for _ in 0..if lock.is_some() { 2 } else { 0 } {
+            if private_file().append(true).open(&path).is_err() {
+                break;
+            }
+            match attempt(Connection::open(&path)) {
+                Ok(answer) => return Ok(answer),
+                Err(error) if error.is::<std::io::Error>() => break,
+                Err(_) => _ = std::fs::remove_file(&path),
+            }
+        }
+        // A full or read-only disk makes this slow, but not wrong.
+        let as_io = |error: anyhow::Error| error.downcast().unwrap_or_else(std::io::Error::other);
+        attempt(Connection::open_in_memory()).map_err(as_io).at(&self.home.memory())
     }
 }
 
 fn not_utf8(path: &Path) -> Error {
     Error::Usage(format!("{} is not UTF-8 text. Save it again as UTF-8", path.display()))
 }
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_PAUSE: Duration = Duration::from_millis(5);
+const NOTE_AFTER: Duration = Duration::from_secs(1);

@@ -5,38 +5,34 @@ use std::collections::BTreeSet;
 use rusqlite::{Result, params};
 use serde_json::json;
 
+use super::Index;
 use super::index::limit;
 use super::terms::terms;
-use super::{Index, TaskRecord};
+use crate::model::history::{TaskRecord, TaskStatus};
 use crate::model::pattern::MemoryHit;
-use crate::model::task::Status;
 use crate::util::text::one_line;
 
-pub struct Query<'a> {
-    pub text: &'a str,
-    pub pattern: Option<&'a str>,
+#[derive(Clone)]
+pub struct Query {
+    pub text: String,
+    pub pattern: Option<String>,
     /// The new task's folder.
-    pub dir: &'a str,
+    pub dir: String,
     pub limit: usize,
 }
 
 /// The best matches with their scores and then, with a score of 0, the pattern's latest tasks.
 pub fn recall(index: &Index, query: &Query) -> Result<Vec<(TaskRecord, f32)>> {
     let wanted = query.limit.saturating_add(RESERVE);
-    let mut found = matches(
-        index,
-        query.text,
-        "is_recallable AND (?2 IS NULL OR pattern = ?2)",
-        query.pattern,
-        wanted,
-    )?;
+    let pattern = query.pattern.as_deref();
+    let mut found = matches(index, &query.text, Among::Recallable(pattern), wanted)?;
     for (task, score) in &mut found {
         let favours = i32::from(task.dir == query.dir) + i32::from(task.verified == Some(true));
         *score *= FAVOUR.powi(favours);
     }
     found.sort_by(|a, b| b.1.total_cmp(&a.1));
     if found.len() < query.limit {
-        let latest = latest(index, query.pattern, query.limit)?.into_iter();
+        let latest = latest(index, pattern, query.limit)?.into_iter();
         let fill: Vec<_> =
             latest.filter(|task| found.iter().all(|(it, _)| it.task_id != task.task_id)).collect();
         found.extend(fill.into_iter().map(|task| (task, 0.0)));
@@ -51,22 +47,50 @@ pub(super) fn latest(
     pattern: Option<&str>,
     count: usize,
 ) -> Result<Vec<TaskRecord>> {
-    let filter = if pattern.is_some() { "pattern = ?1" } else { "?1 IS NULL" };
-    index.select(
-        &format!("WHERE is_recallable AND {filter} ORDER BY ended DESC, id DESC LIMIT ?2"),
-        params![pattern, limit(count)],
-    )
+    match pattern {
+        Some(pattern) => index.select(
+            "WHERE is_recallable AND pattern = ? ORDER BY ended DESC, id DESC LIMIT ?",
+            params![pattern, limit(count)],
+        ),
+        None => {
+            index.select("WHERE is_recallable ORDER BY ended DESC, id DESC LIMIT ?", [limit(count)])
+        }
+    }
 }
 
-/// By BM25, with a fifth more for the newest task and a tenth for the hundredth newest. `filter` may use `value` as `?2`.
+/// The tasks that a search may find.
+#[derive(Clone, Copy)]
+pub(super) enum Among<'a> {
+    /// Those that can be recalled, of one pattern or of all.
+    Recallable(Option<&'a str>),
+    /// Those whose pattern the operator chose.
+    Named,
+}
+
+/// The newest tasks that match a full-text expression.
+fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Result<Vec<i64>> {
+    let mut select = index.db.prepare_cached(
+        "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid
+         WHERE words MATCH ?1 AND iif(?2, named, is_recallable) AND (?3 IS NULL OR pattern = ?3)
+         ORDER BY words.rowid DESC LIMIT ?4",
+    )?;
+    let (only_named, pattern) = match among {
+        Among::Recallable(pattern) => (false, pattern),
+        Among::Named => (true, None),
+    };
+    select
+        .query_map(params![expression, only_named, pattern, limit(count)], |row| row.get(0))?
+        .collect()
+}
+
+/// By BM25, with a fifth more for the newest task and a tenth for the hundredth newest.
 ///
 /// Scoring every task that shares a common word would take too long in a large memory. The
 /// candidates are the newest tasks that hold each word, which for a rare word is all that hold it.
 pub(super) fn matches(
     index: &Index,
     text: &str,
-    filter: &str,
-    value: Option<&str>,
+    among: Among,
     count: usize,
 ) -> Result<Vec<(TaskRecord, f32)>> {
     let mut seen = BTreeSet::new();
@@ -75,14 +99,8 @@ pub(super) fn matches(
     if words.is_empty() {
         return Ok(Vec::new());
     }
-    let mut holders = index.db.prepare(&format!(
-        "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid WHERE words MATCH ?1 AND {filter}
-         ORDER BY words.rowid DESC LIMIT ?3"
-    ))?;
     let share = (CANDIDATES / (words.len() + 1)).max(count);
-    let mut holding = |expression: &str| -> Result<Vec<i64>> {
-        holders.query_map(params![expression, value, limit(share)], |row| row.get(0))?.collect()
-    };
+    let holding = |expression: &str| holders(index, expression, among, share);
     let newest: i64 =
         index.db.query_one("SELECT coalesce(max(id), 0) FROM tasks", [], |row| row.get(0))?;
     let (mut candidates, mut frequencies) = (BTreeSet::new(), Vec::new());
@@ -130,8 +148,8 @@ pub(super) fn matches(
 
 pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
     let ending = match task.status {
-        Some(Status::Completed) => String::new(),
-        _ => format!("({}) ", task.status_text()),
+        TaskStatus::Completed => String::new(),
+        _ => format!("({}) ", task.status),
     };
     let check = match task.verified {
         Some(true) => "  Check: passed",

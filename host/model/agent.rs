@@ -151,6 +151,11 @@ pub enum AgentEvent {
 }
 
 impl AgentEvent {
+    /// Whether the agent has got far enough to have cost something.
+    pub(crate) fn shows_work(&self) -> bool {
+        !matches!(self, Self::Alive | Self::Notice(_) | Self::Session(_))
+    }
+
     /// Its kind and payload as those who follow a task get it, if they do.
     pub(crate) fn as_event(&self) -> Option<(&'static str, Value)> {
         use serde_json::json;

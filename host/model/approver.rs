@@ -1,6 +1,9 @@
 //! Questions for the operator, and those who can answer them.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// Somebody who can answer the host's questions.
@@ -11,7 +14,7 @@ pub trait Approver: Send + Sync {
 }
 
 /// A question that can be answered with yes or no.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Question {
@@ -25,6 +28,25 @@ pub struct Question {
     pub choices: Vec<String>,
     /// When it is denied for want of an answer, in RFC 3339.
     pub expires_at: Option<String>,
+}
+
+impl Question {
+    /// A timeout of zero means that it never expires.
+    pub(crate) fn new(
+        task_id: &str,
+        text: String,
+        choices: Vec<String>,
+        timeout: Duration,
+    ) -> Self {
+        let expiry = Timestamp::now().checked_add(timeout).ok().filter(|_| !timeout.is_zero());
+        let (id, expires_at) =
+            (uuid::Uuid::new_v4().simple(), expiry.map(|time| format!("{time:.3}")));
+        Self { id: id.to_string(), task_id: task_id.into(), text, choices, expires_at }
+    }
+
+    pub(crate) fn expiry(&self) -> Option<Timestamp> {
+        self.expires_at.as_ref()?.parse().ok()
+    }
 }
 
 /// The answer to a [`Question`].
@@ -46,6 +68,12 @@ impl Answer {
     /// A plain yes or no.
     pub fn new(approved: bool, by: impl Into<String>) -> Self {
         Self { approved, by: by.into(), choice: None, reason: None }
+    }
+
+    /// An answer from the API or the command line, where a person may give their name.
+    pub(crate) fn through_api(approved: bool, name: Option<String>) -> Self {
+        let by = name.map(|name| format!("api:{}", crate::util::text::one_line(&name, 100)));
+        Self::new(approved, by.unwrap_or_else(|| "api".into()))
     }
 
     /// Why the answer is no.

@@ -3,6 +3,11 @@
 pub mod adapter;
 pub mod agent;
 pub mod approver;
+pub mod budget;
+pub mod checkpoint;
 pub mod event;
+pub mod history;
 pub mod pattern;
+pub mod record;
+pub mod state;
 pub mod task;

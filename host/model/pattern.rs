@@ -62,10 +62,14 @@ impl Brief {
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
         Self { id: id.into(), text: text.into(), context: Vec::new() }
     }
+
+    pub(crate) fn for_runner(id: &str, text: &str, runner: &str) -> Self {
+        Self { context: vec![("runner".into(), runner.into())], ..Self::new(id, text) }
+    }
 }
 
 /// Who a plugin is, and the most that it will ask for.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Manifest {

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
+/// The pattern's name in a route or an outcome when there is no pattern.
+pub(crate) const UNKNOWN: &str = "unknown";
+
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
 
@@ -20,6 +23,7 @@ pub struct Task {
     /// What to do, in plain words.
     pub text: String,
     /// The folder that the agent works in.
+    #[serde(with = "crate::util::json::any_path")]
     pub dir: PathBuf,
     /// Use this pattern instead of routing.
     pub pattern: Option<String>,
@@ -43,6 +47,8 @@ pub struct Task {
     pub trust_folder: bool,
     /// Work in a new git worktree, on a new branch.
     pub worktree: bool,
+    /// The task that this one retries or continues.
+    pub(crate) parent_id: Option<String>,
 }
 
 impl Task {
@@ -62,6 +68,7 @@ impl Task {
             park: None,
             trust_folder: false,
             worktree: false,
+            parent_id: None,
         }
     }
 
@@ -85,9 +92,8 @@ impl Task {
         valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches).collect()
     }
 
-    /// The same task with its folder's real path, or why it cannot be run.
-    pub(crate) fn checked(mut self) -> Result<Self> {
-        check_text(&self.text)?;
+    /// The real path of its folder.
+    pub(crate) fn check_dir(&self) -> Result<PathBuf> {
         let refuse = |cause: &dyn fmt::Display| {
             let dir = self.dir.display();
             Error::Usage(format!("cannot work in {dir}: {cause}. Pass an existing folder to --dir"))
@@ -96,7 +102,13 @@ impl Task {
         if !dir.is_dir() {
             return Err(refuse(&"it is not a folder"));
         }
-        self.dir = dir;
+        Ok(dir)
+    }
+
+    /// The same task with its folder's real path, or why it cannot be run.
+    pub(crate) fn checked(mut self) -> Result<Self> {
+        check_text(&self.text)?;
+        self.dir = self.check_dir()?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
             return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
         }
@@ -105,6 +117,10 @@ impl Task {
         }
         Ok(self)
     }
+}
+
+pub(crate) fn new_task_id() -> String {
+    uuid::Uuid::new_v4().to_string()
 }
 
 pub(crate) fn check_text(text: &str) -> Result<()> {
@@ -151,6 +167,19 @@ impl fmt::Display for Status {
     }
 }
 
+/// How a task ends, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub status: Status,
+    pub summary: String,
+}
+
+impl Ending {
+    pub fn new(status: Status, summary: impl Into<String>) -> Self {
+        Self { status, summary: summary.into() }
+    }
+}
+
 /// The result of a task.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -180,10 +209,12 @@ pub struct Outcome {
     /// The folder of its worktree, if it had one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<String>,
+    /// The task that this one retries or continues.
+    pub parent_id: Option<String>,
 }
 
 /// One time that the supervisor or a watcher stepped in.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Intervention {

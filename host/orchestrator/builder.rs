@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Orchestrator;
-use crate::config::Home;
-use crate::config::Steer;
+use super::attempt::AttemptServices;
+use super::logging::with_logging;
+use super::plan::Planner;
+use super::worker::Worker;
+use crate::config::{ConfigSource, Home, Steer};
 use crate::delivery::{AdapterContext, Delivery};
 use crate::memory::FileMemory;
 use crate::model::adapter::{Adapter, Channel, Memory};
@@ -14,20 +16,20 @@ use crate::model::approver::Approver;
 use crate::model::event::{Observer, Progress};
 use crate::model::pattern::{Manifest, Pattern};
 use crate::plugin::{Compiler, Registry};
-use crate::runner::Runner;
-use crate::store::{Ledger, Store};
-use crate::util::error::{Error, Result};
-use crate::util::files::expand_tilde;
+use crate::routing::Routing;
+use crate::runner::{Runner, Runners};
+use crate::store::{Sqlite, Store};
+use crate::tasks::{Intake, Tasks};
+use crate::util::error::Result;
+use crate::util::redact::Redactor;
 
-/// Sets up an [`Orchestrator`]. What is set here beats `config.toml`.
+/// Sets up an [`Orchestrator`](crate::Orchestrator). What is set here beats `config.toml`.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
     home: Option<PathBuf>,
     plugins: Option<PathBuf>,
-    claude_bin: Option<PathBuf>,
-    steer: Option<Steer>,
-    runners: BTreeMap<String, Arc<dyn Runner>>,
+    runners: Runners,
     patterns: Vec<(String, Manifest, Arc<dyn Pattern>)>,
     approvers: Vec<Arc<dyn Approver>>,
     adapters: BTreeMap<String, Adapter>,
@@ -47,18 +49,20 @@ impl Builder {
     }
 
     /// The `claude` CLI to start.
-    pub fn claude_bin(self, path: impl Into<PathBuf>) -> Self {
-        Self { claude_bin: Some(path.into()), ..self }
+    pub fn claude_bin(mut self, path: impl Into<PathBuf>) -> Self {
+        self.runners.claude_bin = Some(path.into());
+        self
     }
 
     /// How the `claude` runner delivers a nudge.
-    pub fn steer(self, steer: Steer) -> Self {
-        Self { steer: Some(steer), ..self }
+    pub fn steer(mut self, steer: Steer) -> Self {
+        self.runners.steer = Some(steer);
+        self
     }
 
     /// Adds a runner that a task can name.
     pub fn runner(mut self, name: impl Into<String>, runner: impl Runner + 'static) -> Self {
-        self.runners.insert(name.into(), Arc::new(runner));
+        self.runners.native.insert(name.into(), Arc::new(runner));
         self
     }
 
@@ -105,49 +109,100 @@ impl Builder {
     }
 
     /// Opens the home folder, making it if need be.
-    pub fn build(self) -> Result<Orchestrator> {
-        let home = Home::open(self.home)?;
-        let real_folder = |folder: PathBuf| {
-            expand_tilde(&folder).canonicalize().ok().filter(|real| real.is_dir()).ok_or_else(
-                || {
-                    Error::Usage(format!(
-                        "{} is not a folder. Pass one to --plugins",
-                        folder.display()
-                    ))
-                },
-            )
-        };
-        let extra_plugins = self.plugins.map(real_folder).transpose()?;
-        let observer = self.observer.unwrap_or_else(|| Arc::new(|_| {}));
+    pub(crate) fn services(self) -> Result<Services> {
+        let mut home = Home::open(self.home)?;
+        if let Some(folder) = &self.plugins {
+            home = home.with_extra_plugins(folder)?;
+        }
+        let observer = with_logging(self.observer);
         let compiler = self.compiler.unwrap_or(Compiler::Threads);
-        let mut registry = Registry::new(&home, extra_plugins.clone(), compiler, observer.clone());
+        let mut registry = Registry::new(&home, compiler, observer.clone());
         for (name, manifest, pattern) in self.patterns {
             registry.add_native(name, manifest, pattern)?;
         }
-        let (registry, memory, store) =
-            (Arc::new(registry), FileMemory::new(&home), Store::new(&home));
+        let (registry, runners) = (Arc::new(registry), Arc::new(self.runners));
+        let config = ConfigSource { home: home.clone(), redactor: Redactor::new() };
+        let store: Arc<dyn Store> = Arc::new(Sqlite::new(&home, config.redactor.clone()));
+        let memory = FileMemory::new(&home, observer.clone());
         memory.check_encoding()?;
-        let context = AdapterContext {
-            home: home.clone(),
+        let delivery = Arc::new(Delivery::new(AdapterContext {
+            config: config.clone(),
             registry: registry.clone(),
             memory: memory.clone(),
             store: store.clone(),
             observer: observer.clone(),
             native: self.adapters,
+        }));
+        let tasks = Tasks::new(
+            store.clone(),
+            memory.clone(),
+            delivery.clone(),
+            config.clone(),
+            observer.clone(),
+        );
+        let tasks = Arc::new(tasks);
+        let intake = Intake {
+            registry: registry.clone(),
+            runners: runners.clone(),
+            delivery: delivery.clone(),
         };
-        Ok(Orchestrator {
-            ledger: Ledger::new(&home, &memory, &store),
-            delivery: Arc::new(Delivery::new(context)),
-            memory,
-            store,
-            home,
-            registry,
+        let routing = Routing {
+            registry: registry.clone(),
+            memory: memory.clone(),
+            config: config.clone(),
+            observer: observer.clone(),
+        };
+        let planner = Planner {
+            config: config.clone(),
+            memory: memory.clone(),
+            delivery: delivery.clone(),
+            runners: runners.clone(),
+            observer: observer.clone(),
+        };
+        let worker = Arc::new(Worker {
+            store: store.clone(),
+            tasks: tasks.clone(),
+            intake: intake.clone(),
+            delivery: delivery.clone(),
+            config: config.clone(),
             observer,
-            extra_plugins,
-            claude_bin: self.claude_bin,
-            steer: self.steer,
-            runners: self.runners,
-            approvers: self.approvers,
+            for_attempts: AttemptServices {
+                home,
+                store: store.clone(),
+                tasks: tasks.clone(),
+                memory: memory.clone(),
+                routing: routing.clone(),
+                planner: planner.clone(),
+                runners,
+                delivery: delivery.clone(),
+                approvers: self.approvers,
+            },
+        });
+        Ok(Services {
+            config,
+            store,
+            memory,
+            registry,
+            delivery,
+            tasks,
+            intake,
+            routing,
+            planner,
+            worker,
         })
     }
+}
+
+/// All the parts of a host. Only an entry point holds this, and it hands on the parts that are needed.
+pub(crate) struct Services {
+    pub config: ConfigSource,
+    pub store: Arc<dyn Store>,
+    pub memory: FileMemory,
+    pub registry: Arc<Registry>,
+    pub delivery: Arc<Delivery>,
+    pub tasks: Arc<Tasks>,
+    pub intake: Intake,
+    pub routing: Routing,
+    pub planner: Planner,
+    pub worker: Arc<Worker>,
 }

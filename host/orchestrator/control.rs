@@ -1,54 +1,40 @@
 //! Following, nudging and stopping one task from outside.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::approver::Approver;
 use crate::model::event::{Observer, Progress};
-use crate::model::task::Status;
-use crate::supervisor::Ending;
-use crate::util::error::{Error, Result};
+use crate::model::task::{Ending, Status, new_task_id};
 
 /// A handle on one task. Clones control the same task; use a new one for each.
 #[derive(Clone)]
 pub struct Control {
     task_id: String,
-    is_used: Arc<AtomicBool>,
     stop: CancellationToken,
-    ending: Arc<OnceLock<Ending>>,
+    halt: Arc<OnceLock<Halt>>,
     nudges: mpsc::Sender<String>,
     waiting_nudges: Arc<Mutex<mpsc::Receiver<String>>>,
     pub(super) observer: Option<Observer>,
-    /// Somebody more to ask about this task.
-    pub(crate) approver: Option<Arc<dyn Approver>>,
-    /// If set, the only one to ask before the agent starts.
-    pub(crate) start_approver: Option<Arc<dyn Approver>>,
+}
+
+struct Halt {
+    ending: Ending,
+    is_interruption: bool,
 }
 
 impl Control {
     /// A handle with a new task id.
     pub fn new() -> Self {
-        Self::for_task(uuid::Uuid::new_v4().to_string())
+        Self::for_task(new_task_id())
     }
 
     pub(crate) fn for_task(task_id: String) -> Self {
         let (nudges, waiting) = mpsc::channel(16);
-        let (stop, ending, waiting_nudges) =
+        let (stop, halt, waiting_nudges) =
             (Default::default(), Arc::default(), Arc::new(waiting.into()));
-        Self {
-            task_id,
-            is_used: Arc::default(),
-            stop,
-            ending,
-            nudges,
-            waiting_nudges,
-            observer: None,
-            approver: None,
-            start_approver: None,
-        }
+        Self { task_id, stop, halt, nudges, waiting_nudges, observer: None }
     }
 
     /// Follows this task alone. It is called on the run's own task, so it must not block.
@@ -64,7 +50,7 @@ impl Control {
 
     /// Ends the task as `aborted`.
     pub fn stop(&self) {
-        self.end(Status::Aborted, "Stopped by the operator.");
+        self.end(Ending::new(Status::Aborted, "Stopped by the operator."));
     }
 
     /// Interrupts the agent with a message. False if too many are already waiting.
@@ -72,24 +58,28 @@ impl Control {
         self.nudges.try_send(message.into()).is_ok()
     }
 
-    /// Two tasks under one id would share a record and a reservation.
-    pub(super) fn claim(&self) -> Result<()> {
-        match self.is_used.swap(true, Ordering::Relaxed) {
-            true => {
-                Err(Error::Usage("this Control has had its task. Make a new one for each".into()))
-            }
-            false => Ok(()),
-        }
+    /// The first ending holds.
+    pub(crate) fn end(&self, ending: Ending) {
+        self.halt(Halt { ending, is_interruption: false });
     }
 
-    pub(crate) fn end(&self, status: Status, summary: &str) {
-        _ = self.ending.set(Ending { status, summary: summary.into() });
-        self.stop.cancel();
+    /// The host is shutting down. The task gets this ending unless a later host can go on with it.
+    pub(super) fn interrupt(&self, ending: Ending) {
+        self.halt(Halt { ending, is_interruption: true });
+    }
+
+    pub(super) fn is_interruption(&self, ending: &Ending) -> bool {
+        self.halt.get().is_some_and(|halt| halt.is_interruption && halt.ending == *ending)
     }
 
     pub(crate) async fn stopped(&self) -> Ending {
         self.stop.cancelled().await;
-        self.ending.wait().clone()
+        self.halt.wait().ending.clone()
+    }
+
+    fn halt(&self, halt: Halt) {
+        _ = self.halt.set(halt);
+        self.stop.cancel();
     }
 
     pub(super) async fn next_nudge(&self) -> Option<String> {

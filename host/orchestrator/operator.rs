@@ -1,58 +1,109 @@
-//! Puts a question to everyone who may answer it.
+//! Puts a running task's question to everyone who may answer it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_all;
-
+use super::recorder::Recorder;
 use crate::model::approver::{Answer, Approver, Question};
+use crate::model::record::Gated;
+use crate::model::state::{OpenQuestion, Source, Step, Subject};
 use crate::store::Store;
+use crate::tasks::Tasks;
 
-/// All who can answer about one task, and the time that they have.
 #[derive(Clone)]
-pub(crate) struct Operator {
-    pub task_id: String,
+pub struct Operator {
+    pub store: Arc<dyn Store>,
+    pub tasks: Arc<Tasks>,
+    pub recorder: Recorder,
     pub approvers: Vec<Arc<dyn Approver>>,
     pub timeout: Duration,
-    /// Where channels keep their open questions, if any are asked.
-    pub store: Option<Store>,
+    pub source: Source,
 }
 
+/// Closes the question if whoever asked it stops waiting.
+struct Withdrawal<'a>(Option<&'a Recorder>);
+
 impl Operator {
-    pub async fn ask(&self, text: String, choices: Vec<String>) -> Answer {
-        let expires_at = jiff::Timestamp::now()
-            .checked_add(self.timeout)
-            .ok()
-            .filter(|_| !self.timeout.is_zero());
-        let question = Question {
-            id: uuid::Uuid::new_v4().simple().to_string(),
-            task_id: self.task_id.clone(),
-            text,
-            choices,
-            expires_at: expires_at.map(|time| format!("{time:.3}")),
-        };
-        self.put(&question).await
+    pub fn question(&self, subject: Subject, text: String, choices: Vec<String>) -> OpenQuestion {
+        let question = Question::new(self.recorder.task_id(), text, choices, self.timeout);
+        OpenQuestion { question, subject, gated: None, answer: None }
+    }
+
+    /// Asks about an action, and records the decision.
+    pub async fn confirm(
+        &self,
+        subject: Subject,
+        text: String,
+        action: String,
+        reason: String,
+    ) -> Answer {
+        let question = self.question(subject, text, Vec::new());
+        self.ask(OpenQuestion { gated: Some((action, reason)), ..question }).await
     }
 
     /// The first answer wins. With none, the answer is a no by nobody.
-    pub async fn put(&self, question: &Question) -> Answer {
-        if self.approvers.is_empty() {
-            return Answer::none("nobody is there to ask");
-        }
-        let expiry =
-            question.expires_at.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok());
-        let left = expiry.map(|time| {
-            Duration::try_from(time.duration_since(jiff::Timestamp::now())).unwrap_or_default()
-        });
-        let answer = tokio::select! {
-            biased;
-            (answer, ..) = select_all(self.approvers.iter().map(|approver| approver.answer(question))) => answer,
-            () = crate::util::clock::until(left.map(|left| tokio::time::Instant::now() + left)) => {
-                Answer::none("the operator did not answer in time")
+    pub async fn ask(&self, open: OpenQuestion) -> Answer {
+        // A served task can always be answered through the API, but nobody watches a bare `run`.
+        if self.approvers.is_empty() && self.source == Source::Direct {
+            let answer = Answer::none("nobody is there to ask");
+            if let Some((action, reason)) = &open.gated {
+                self.recorder.report(Step::Gate(Gated::answered(action, reason, &answer)));
             }
-        };
-        // A row that stays behind is never read again.
-        _ = self.store.as_ref().map(|store| store.close_question(&question.id));
-        answer
+            return answer;
+        }
+        let (question, mut withdrawal) = (open.question.clone(), Withdrawal(Some(&self.recorder)));
+        if self.recorder.step(Step::Ask(open)).await.is_err() {
+            return Answer::none(WITHDRAWN);
+        }
+        let answer = self.stored_answer(&question).await;
+        withdrawal.0 = None;
+        // A yes is used up on disk before it is acted on, so that no restart can use it again.
+        match self.recorder.step(Step::CloseQuestion).await {
+            Ok(()) => answer,
+            Err(_) => Answer::none(WITHDRAWN),
+        }
+    }
+
+    async fn stored_answer(&self, question: &Question) -> Answer {
+        let mut changes = self.store.changes(Some(&question.task_id));
+        let mut relay = std::pin::pin!(async {
+            self.tasks.relay_answer(question, &self.approvers).await;
+            std::future::pending().await
+        });
+        let mut is_known_open = false;
+        loop {
+            let look = async {
+                if is_known_open {
+                    changes.wait().await;
+                }
+                self.store.task(&question.task_id).await
+            };
+            // Nobody is troubled with a question that an earlier answer has already closed.
+            let stored = tokio::select! {
+                biased;
+                stored = look => stored,
+                never = &mut relay, if is_known_open => never,
+            };
+            is_known_open = true;
+            let Ok(state) = stored else { continue };
+            match state
+                .and_then(|state| state.question)
+                .filter(|open| open.question.id == question.id)
+            {
+                Some(OpenQuestion { answer: Some(answer), .. }) => return answer,
+                Some(_) => {}
+                None => return Answer::none(WITHDRAWN),
+            }
+        }
     }
 }
+
+impl Drop for Withdrawal<'_> {
+    fn drop(&mut self) {
+        if let Some(recorder) = self.0 {
+            recorder.report(Step::CloseQuestion);
+        }
+    }
+}
+
+const WITHDRAWN: &str = "the question was withdrawn";

@@ -2,30 +2,33 @@
 
 use std::time::Duration;
 
-use crate::config::Config;
+use crate::launch::Launcher;
 use crate::model::agent::AgentEvent;
 use crate::model::task::Task;
 use crate::plugin::Plugin;
 use crate::routing::Route;
-use crate::runner::{Link, RunSpec, Runner};
+use crate::runner::{Link, RunSpec, Runner, Session};
 use crate::util::text::clip;
 
 pub const COST_CAP_USD: f64 = 0.10;
-pub const REASONING: &str = "no pattern claims it; an agent picked this one by its description";
+const REASONING: &str = "no pattern claims it; an agent picked this one by its description";
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// The route, if the agent names exactly one of the patterns, and what asking cost.
-pub async fn pick(
-    runner: &dyn Runner,
-    config: &Config,
-    task: &Task,
-    offered: &[Plugin],
-) -> (Result<Option<Route>, String>, f64) {
+#[derive(Default)]
+pub struct Pick {
+    /// Only if the agent named exactly one of the patterns.
+    pub route: Option<Route>,
+    /// `None` if no agent was asked.
+    pub cost_usd: Option<f64>,
+    pub problem: Option<String>,
+}
+
+pub fn spec(task: &Task, offered: &[Plugin], model: Option<String>, launcher: Launcher) -> RunSpec {
     let describe = |plugin: &Plugin| {
         Some(format!("{}: {}\n", plugin.name, plugin.loaded.as_ref().ok()?.manifest.description))
     };
     let patterns: String = offered.iter().filter_map(describe).collect();
-    let spec = RunSpec {
+    RunSpec {
         dir: task.dir.clone(),
         prompt: format!(
             "Do not carry out the task below. Reply with only the name of the pattern that fits it \
@@ -35,23 +38,21 @@ pub async fn pick(
         system_prompt: String::new(),
         tools: Vec::new(),
         cost_cap_usd: COST_CAP_USD,
-        model: config
-            .routing_model
-            .clone()
-            .or_else(|| (config.runner == "claude").then(|| "haiku".into())),
+        model,
         confined: true,
         trust_folder: false,
-        hidden_variables: config.secret_variables(),
-        session: crate::runner::Session::fresh(),
+        hidden_variables: launcher.hidden_variables.clone(),
+        session: Session::fresh(),
         spent_usd: 0.0,
-        launcher: crate::launch::Launcher {
-            hidden_variables: config.secret_variables(),
-            ..Default::default()
-        },
+        launcher,
         mcp_servers: Default::default(),
-    };
+    }
+}
+
+pub async fn pick(runner: &dyn Runner, spec: RunSpec, offered: &[Plugin]) -> Pick {
     if !runner.abilities().veto {
-        return (Err("this runner cannot be kept from using tools".into()), 0.0);
+        let problem = Some("this runner cannot be kept from using tools".into());
+        return Pick { route: None, cost_usd: Some(0.0), problem };
     }
 
     let (mut link, commands, mut events) = Link::new();
@@ -84,7 +85,10 @@ pub async fn pick(
         let only = named.next().filter(|_| named.next().is_none())?;
         Some(route(&only.name))
     };
-    (ran.and(answer).map(read), cost_usd)
+    match ran.and(answer) {
+        Ok(answer) => Pick { route: read(answer), cost_usd: Some(cost_usd), problem: None },
+        Err(problem) => Pick { route: None, cost_usd: Some(cost_usd), problem: Some(problem) },
+    }
 }
 
 pub fn route(pattern: &str) -> Route {

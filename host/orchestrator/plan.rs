@@ -3,19 +3,23 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Orchestrator, brief};
-use crate::config::Config;
-use crate::memory::{Query, dead_ends, loop_threshold};
+use crate::config::{Config, ConfigSource};
+use crate::delivery::Delivery;
+use crate::launch::Launcher;
+use crate::memory::{FileMemory, Query, dead_ends, hit, loop_threshold, recall};
 use crate::model::agent::mcp_server_of;
-use crate::model::event::Progress;
+use crate::model::event::{Observer, Progress};
+use crate::model::history::TaskRecord;
 use crate::model::pattern::{Brief, MemoryHit, Plan};
 use crate::model::task::Task;
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
-use crate::runner::RunSpec;
+use crate::routing::Routing;
+use crate::runner::{RunSpec, Runners, Session};
 use crate::util::error::{Error, Result};
 use crate::util::text::{shell_path, shell_word, without_bom};
 
@@ -50,171 +54,218 @@ pub struct Prepared {
     pub adaptation: Option<String>,
 }
 
-pub async fn preview(host: &Orchestrator, task: &Task) -> Result<Preview> {
-    let config = host.config()?;
-    let runner = task.runner.as_ref().unwrap_or(&config.runner);
-    host.runner(runner, &config)?;
-    let brief = brief("dry-run", &task.text, runner);
-    let (route, plugin) = host.choose(task, &brief, &config).await?;
-    let Some(plugin) = plugin else {
-        let (awaiting, loop_threshold) = (Some(unclaimed(host, task)), config.loop_threshold);
-        return Ok(Preview {
-            pattern: route.pattern,
-            awaiting,
-            loop_threshold,
-            ..Preview::default()
-        });
-    };
-    let prepared =
-        prepare(host, &plugin, &brief, &task.dir, &config).await.map_err(Error::Usage)?;
-    let grant = plugin.grant();
-    let missing = grant.missing(&prepared.plan.allowed_tools);
-    let (spec, _) = spec(host, task, &config, &grant, &prepared.plan).map_err(Error::Usage)?;
-    Ok(Preview {
-        pattern: route.pattern,
-        prompt: spec.prompt,
-        system_prompt: spec.system_prompt,
-        allowed_tools: spec.tools,
-        max_cost_usd: spec.cost_cap_usd,
-        loop_threshold: prepared.loop_threshold,
-        awaiting: (!missing.is_empty()).then(|| needs_grant(host, &plugin, &missing)),
-    })
+#[derive(Clone)]
+pub struct Planner {
+    pub config: ConfigSource,
+    pub memory: FileMemory,
+    pub delivery: Arc<Delivery>,
+    pub runners: Arc<Runners>,
+    pub observer: Observer,
 }
 
-pub async fn prepare(
-    host: &Orchestrator,
-    plugin: &Plugin,
-    brief: &Brief,
-    dir: &Path,
-    config: &Config,
-) -> Result<Prepared, String> {
-    let query = Query {
-        text: &brief.text,
-        pattern: Some(&plugin.name),
-        dir: &dir.to_string_lossy(),
-        limit: MEMORY_HITS,
-    };
-    let (past, similar) = host.recall(config, brief, &query).await.unwrap_or_else(|error| {
-        (host.observer)(Progress::Warning(&format!("going on without memory: {error}")));
-        Default::default()
-    });
-    let plan = plugin.pattern()?.prepare(brief, &past).await;
-    let mut plan = plan.map_err(|why| {
-        format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
-    })?;
-    plan.system_prompt += &host.memory.redactor.text(&dead_ends(&brief.text, similar.iter()));
-    let adapted =
-        host.memory.ask(|index| loop_threshold(index, &plugin.name, config.loop_threshold));
-    let (loop_threshold, adaptation) = adapted.unwrap_or((config.loop_threshold, None));
-    Ok(Prepared { plan, past, loop_threshold, adaptation })
-}
-
-/// What the agent is started with, and the runner that the pattern may ask for.
-pub fn spec(
-    host: &Orchestrator,
-    task: &Task,
-    config: &Config,
-    grant: &Grant,
-    plan: &Plan,
-) -> Result<(RunSpec, Option<String>), String> {
-    let allowance = grant.allow(plan, task.cost_cap_usd);
-    let server = |name: &str| match config.mcp_servers.get(name) {
-        Some(server) => Ok((name.to_owned(), server.clone())),
-        None => Err(format!(
-            "The plan lists a tool of the MCP server `{name}`, which the agent does not have. Add \
-             [mcp-servers.{name}] to config.toml"
-        )),
-    };
-    let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
-    let mcp_servers = servers.collect::<Result<_, _>>()?;
-    let trust_folder = grant.granted && (task.trust_folder || config.trusts(&task.dir));
-    let system_prompt = plan.system_prompt.clone() + &folder_instructions(host, &task.dir);
-    let spec = RunSpec {
-        dir: task.dir.clone(),
-        prompt: plan.prompt.clone(),
-        system_prompt,
-        tools: allowance.tools,
-        cost_cap_usd: allowance.cost_cap_usd,
-        model: allowance.model.or(config.model.clone()),
-        confined: !grant.granted,
-        trust_folder,
-        hidden_variables: config.secret_variables(),
-        session: crate::runner::Session::fresh(),
-        spent_usd: 0.0,
-        launcher: crate::launch::Launcher {
-            hidden_variables: config.secret_variables(),
-            ..Default::default()
-        },
-        mcp_servers,
-    };
-    Ok((spec, allowance.runner))
-}
-
-pub fn unclaimed(host: &Orchestrator, task: &Task) -> String {
-    let mut command =
-        format!("{} run --pattern general-task --dir {}", host.command(), shell_path(&task.dir));
-    for (flag, value) in task.flags() {
-        command += &format!(" --{flag}");
-        command.extend(value.map(|value| format!("={}", shell_word(&value))));
-    }
-    command
-        .extend(host.claude_bin.iter().map(|path| format!(" --claude-bin {}", shell_path(path))));
-    match task.text.len() > LONGEST_QUOTED_TASK {
-        true => {
-            format!("No pattern claims this task. To run it anyway, pipe it into:\n{command} -")
-        }
-        false => format!(
-            "No pattern claims this task. To run it anyway:\n{command} -- {}",
-            shell_word(&task.text)
-        ),
-    }
-}
-
-pub fn needs_grant(host: &Orchestrator, plugin: &Plugin, missing: &[String]) -> String {
-    let (grant, name) = (plugin.grant(), &plugin.name);
-    let tools = [&grant.tools, missing].concat().join(",");
-    let asked = plugin.loaded.as_ref().ok().and_then(|usable| usable.manifest.max_cost_usd);
-    let cost = asked.filter(|_| !grant.granted).unwrap_or(grant.max_cost_usd);
-    format!(
-        "The pattern {name} needs tools that it has not been granted: {}. To grant them:\n{} plugin \
-         grant {name} --tools {tools} --max-cost {cost}",
-        missing.join(", "),
-        host.command(),
-    )
-}
-
-/// The folder's notes for agents, as text: no import is followed, and no link out of the folder.
-fn folder_instructions(host: &Orchestrator, dir: &Path) -> String {
-    let warn = |text: String| (host.observer)(Progress::Warning(&text));
-    let (mut instructions, mut read) = (String::new(), Vec::new());
-    for name in ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"] {
-        let Some(path) = dir.join(name).canonicalize().ok().filter(|path| path.is_file()) else {
-            continue;
+impl Planner {
+    /// The hits that a run would get: the memory plugin's, or else those of the file.
+    pub async fn recall(
+        &self,
+        config: &Config,
+        brief: &Brief,
+        query: Query,
+        from_file: Vec<(TaskRecord, f32)>,
+    ) -> Vec<MemoryHit> {
+        let mut hits = match &query.pattern {
+            Some(pattern) => self.delivery.retrieve(config, pattern, brief, query.limit).await,
+            None => Vec::new(),
         };
-        if !path.starts_with(dir) || path.starts_with(host.home.root()) {
-            warn(format!("{name} is left out: it is a link to a file outside the task's folder"));
-            continue;
+        // A service may take minutes to index what it was sent.
+        if hits.is_empty() {
+            hits = from_file.iter().map(|(task, score)| hit(task, *score)).collect();
         }
-        let mut bytes = Vec::new();
-        match File::open(&path)
-            .and_then(|file| file.take(LONGEST_INSTRUCTIONS).read_to_end(&mut bytes))
-        {
-            Err(error) => warn(format!("{name} is left out: {error}")),
-            Ok(_) if read.contains(&path) => {}
-            Ok(length) => {
-                if length as u64 == LONGEST_INSTRUCTIONS {
-                    warn(format!(
-                        "the agent gets only the first {LONGEST_INSTRUCTIONS} bytes of {name}"
-                    ));
-                }
-                let text = String::from_utf8_lossy(&bytes);
-                instructions +=
-                    &format!("\n\nThe project's {name} says:\n\n{}", without_bom(&text));
-            }
+        // Lines that the original system wrote were never redacted.
+        for hit in &mut hits {
+            hit.body = self.config.redactor.text(&hit.body);
         }
-        read.push(path);
+        hits
     }
-    instructions
+
+    pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
+        let (task, config) = (&task.checked()?, self.config.load()?);
+        let runner = task.runner.as_ref().unwrap_or(&config.runner);
+        self.runners.find(runner, &config)?;
+        let brief = Brief::for_runner("dry-run", &task.text, runner);
+        let (route, plugin) = routing.choose(task, &brief, &config).await?;
+        let Some(plugin) = plugin else {
+            let (awaiting, loop_threshold) = (Some(self.unclaimed(task)), config.loop_threshold);
+            return Ok(Preview {
+                pattern: route.pattern,
+                awaiting,
+                loop_threshold,
+                ..Preview::default()
+            });
+        };
+        let prepared =
+            self.prepare(&plugin, &brief, &task.dir, &config).await.map_err(Error::Usage)?;
+        let grant = plugin.grant();
+        let missing = grant.missing(&prepared.plan.allowed_tools);
+        let (spec, _) = self
+            .spec(task, &config, &grant, &prepared.plan, Launcher::default())
+            .map_err(Error::Usage)?;
+        Ok(Preview {
+            pattern: route.pattern,
+            prompt: spec.prompt,
+            system_prompt: spec.system_prompt,
+            allowed_tools: spec.tools,
+            max_cost_usd: spec.cost_cap_usd,
+            loop_threshold: prepared.loop_threshold,
+            awaiting: (!missing.is_empty()).then(|| self.needs_grant(&plugin, &missing)),
+        })
+    }
+
+    pub async fn prepare(
+        &self,
+        plugin: &Plugin,
+        brief: &Brief,
+        dir: &Path,
+        config: &Config,
+    ) -> Result<Prepared, String> {
+        let query = Query {
+            text: brief.text.clone(),
+            pattern: Some(plugin.name.clone()),
+            dir: dir.to_string_lossy().into(),
+            limit: MEMORY_HITS,
+        };
+        let (wanted, name, usual) = (query.clone(), plugin.name.clone(), config.loop_threshold);
+        let remembered = self.memory.try_ask(move |index| {
+            Ok((recall(index, &wanted)?, loop_threshold(index, &name, usual)?))
+        });
+        let (similar, (loop_threshold, adaptation)) = remembered.await.unwrap_or_else(|error| {
+            (self.observer)(Progress::Warning(&format!("going on without memory: {error}")));
+            (Vec::new(), (usual, None))
+        });
+        let dead_ends = dead_ends(&brief.text, similar.iter().map(|(task, _)| task));
+        let past = self.recall(config, brief, query, similar).await;
+        let plan = plugin.pattern()?.prepare(brief, &past).await;
+        let mut plan = plan.map_err(|why| {
+            format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
+        })?;
+        plan.system_prompt += &self.config.redactor.text(&dead_ends);
+        Ok(Prepared { plan, past, loop_threshold, adaptation })
+    }
+
+    /// What the agent is started with, and the runner that the pattern may ask for.
+    pub fn spec(
+        &self,
+        task: &Task,
+        config: &Config,
+        grant: &Grant,
+        plan: &Plan,
+        launcher: Launcher,
+    ) -> Result<(RunSpec, Option<String>), String> {
+        let allowance = grant.allow(plan, task.cost_cap_usd);
+        let server = |name: &str| match config.mcp_servers.get(name) {
+            Some(server) => Ok((name.to_owned(), server.clone())),
+            None => Err(format!(
+                "The plan lists a tool of the MCP server `{name}`, which the agent does not have. Add \
+             [mcp-servers.{name}] to config.toml"
+            )),
+        };
+        let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
+        let mcp_servers = servers.collect::<Result<_, _>>()?;
+        let trust_folder = grant.granted && (task.trust_folder || config.trusts(&task.dir));
+        let system_prompt = plan.system_prompt.clone() + &self.folder_instructions(&task.dir);
+        let spec = RunSpec {
+            dir: task.dir.clone(),
+            prompt: plan.prompt.clone(),
+            system_prompt,
+            tools: allowance.tools,
+            cost_cap_usd: allowance.cost_cap_usd,
+            model: allowance.model.or(config.model.clone()),
+            confined: !grant.granted,
+            trust_folder,
+            hidden_variables: config.secret_variables(),
+            session: Session::fresh(),
+            spent_usd: 0.0,
+            launcher,
+            mcp_servers,
+        };
+        Ok((spec, allowance.runner))
+    }
+
+    pub fn unclaimed(&self, task: &Task) -> String {
+        let mut command = format!(
+            "{} run --pattern general-task --dir {}",
+            self.config.home.command(),
+            shell_path(&task.dir)
+        );
+        for (flag, value) in task.flags() {
+            command += &format!(" --{flag}");
+            command.extend(value.map(|value| format!("={}", shell_word(&value))));
+        }
+        command.extend(
+            self.runners
+                .claude_bin
+                .iter()
+                .map(|path| format!(" --claude-bin {}", shell_path(path))),
+        );
+        match task.text.len() > LONGEST_QUOTED_TASK {
+            true => {
+                format!("No pattern claims this task. To run it anyway, pipe it into:\n{command} -")
+            }
+            false => format!(
+                "No pattern claims this task. To run it anyway:\n{command} -- {}",
+                shell_word(&task.text)
+            ),
+        }
+    }
+
+    pub fn needs_grant(&self, plugin: &Plugin, missing: &[String]) -> String {
+        let (grant, name) = (plugin.grant(), &plugin.name);
+        let tools = [&grant.tools, missing].concat().join(",");
+        let asked = plugin.loaded.as_ref().ok().and_then(|usable| usable.manifest.max_cost_usd);
+        let cost = asked.filter(|_| !grant.granted).unwrap_or(grant.max_cost_usd);
+        format!(
+            "The pattern {name} needs tools that it has not been granted: {}. To grant them:\n{} plugin \
+         grant {name} --tools {tools} --max-cost {cost}",
+            missing.join(", "),
+            self.config.home.command(),
+        )
+    }
+
+    /// The folder's notes for agents, as text: no import is followed, and no link out of the folder.
+    fn folder_instructions(&self, dir: &Path) -> String {
+        let warn = |text: String| (self.observer)(Progress::Warning(&text));
+        let (mut instructions, mut read) = (String::new(), Vec::new());
+        for name in ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"] {
+            let Some(path) = dir.join(name).canonicalize().ok().filter(|path| path.is_file())
+            else {
+                continue;
+            };
+            if !path.starts_with(dir) || path.starts_with(self.config.home.root()) {
+                warn(format!(
+                    "{name} is left out: it is a link to a file outside the task's folder"
+                ));
+                continue;
+            }
+            let mut bytes = Vec::new();
+            match File::open(&path)
+                .and_then(|file| file.take(LONGEST_INSTRUCTIONS).read_to_end(&mut bytes))
+            {
+                Err(error) => warn(format!("{name} is left out: {error}")),
+                Ok(_) if read.contains(&path) => {}
+                Ok(length) => {
+                    if length as u64 == LONGEST_INSTRUCTIONS {
+                        warn(format!(
+                            "the agent gets only the first {LONGEST_INSTRUCTIONS} bytes of {name}"
+                        ));
+                    }
+                    let text = String::from_utf8_lossy(&bytes);
+                    instructions +=
+                        &format!("\n\nThe project's {name} says:\n\n{}", without_bom(&text));
+                }
+            }
+            read.push(path);
+        }
+        instructions
+    }
 }
 
 const MEMORY_HITS: usize = 5;

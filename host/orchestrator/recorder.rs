@@ -1,141 +1,235 @@
-//! Writes one task's events to memory, and shows them to those who follow it.
+//! Gets one task's steps and log lines to the store, in order, and shows them to its followers.
+//!
+//! A run hands them to its [`Recorder`] without waiting. Its [`Writer`] stores them, and tries again
+//! for as long as the disk is full, so that such a spell delays the record but does not change it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
 
-use super::Orchestrator;
-use crate::config::Home;
 use crate::delivery::Delivery;
-use crate::gate::Verdict;
-use crate::memory::FileMemory;
-use crate::model::approver::Answer;
+use crate::model::budget::Ledger;
 use crate::model::event::{Event, Observer, Progress};
-use crate::model::task::{Intervention, Outcome, Status};
-use crate::store::{Line, RunLog};
-use crate::supervisor::{Input, Settings};
-use crate::util::error::Result;
+use crate::model::state::{Facts, Input, Rejection, Source, Step, TaskState, advance};
+use crate::store::{Applied, Line, Store};
+use crate::tasks::Tasks;
+use crate::util::error::Error;
+use crate::util::redact::Redactor;
+
+pub struct Parts {
+    pub store: Arc<dyn Store>,
+    pub tasks: Arc<Tasks>,
+    pub delivery: Arc<Delivery>,
+    pub host_observer: Observer,
+    /// Follows this task alone.
+    pub own_observer: Option<Observer>,
+    /// As it was claimed.
+    pub state: TaskState,
+}
 
 #[derive(Clone)]
 pub struct Recorder {
     task_id: String,
-    home: Home,
-    memory: FileMemory,
     delivery: Arc<Delivery>,
     observers: Vec<Observer>,
-    log: Arc<Mutex<Log>>,
+    queue: mpsc::UnboundedSender<Work>,
 }
 
-#[derive(Default)]
-enum Log {
-    #[default]
-    Unopened,
-    Open(RunLog),
-    Failed,
+/// Why a step was not taken.
+pub enum NotTaken {
+    Rejected(Rejection),
+    Failed(Error),
+}
+
+enum Work {
+    Log(Line),
+    Step(Step, Option<oneshot::Sender<Result<(), NotTaken>>>),
+}
+
+pub struct Writer {
+    parts: Parts,
+    recorder: Recorder,
+    queue: mpsc::UnboundedReceiver<Work>,
+    lease: String,
+    steps: u64,
+    unwritten: Vec<Line>,
+    is_log_failing: bool,
+    /// For how long the store has been failing.
+    outage: Duration,
+}
+
+pub fn open(parts: Parts) -> (Recorder, Writer) {
+    let (sender, queue) = mpsc::unbounded_channel();
+    let recorder = Recorder {
+        task_id: parts.state.id.clone(),
+        delivery: parts.delivery.clone(),
+        observers: [parts.host_observer.clone()]
+            .into_iter()
+            .chain(parts.own_observer.clone())
+            .collect(),
+        queue: sender,
+    };
+    let writer = Writer {
+        lease: parts.state.lease.as_ref().map(|lease| lease.id.clone()).unwrap_or_default(),
+        parts,
+        recorder: recorder.clone(),
+        queue,
+        steps: 0,
+        unwritten: Vec::new(),
+        is_log_failing: false,
+        outage: Duration::ZERO,
+    };
+    (recorder, writer)
 }
 
 impl Recorder {
-    pub fn new(host: &Orchestrator, task_id: &str, observer: Option<Observer>) -> Self {
-        Self {
-            task_id: task_id.into(),
-            home: host.home.clone(),
-            memory: host.memory.clone(),
-            delivery: host.delivery.clone(),
-            observers: [host.observer.clone()].into_iter().chain(observer).collect(),
-            log: Arc::default(),
-        }
+    pub fn task_id(&self) -> &str {
+        &self.task_id
     }
 
     pub fn show(&self, progress: Progress<'_>) {
-        self.observers.iter().for_each(|observer| observer(progress));
+        for observer in &self.observers {
+            observer(progress);
+        }
         match progress {
             Progress::Agent(event) => self.delivery.publish(|| {
                 event.as_event().map(|(kind, payload)| Event::new(&self.task_id, kind, payload))
             }),
             Progress::Note(text) => {
-                self.pass_on(Event::new(&self.task_id, "note", json!({ "text": text })))
+                let event = Event::new(&self.task_id, "note", json!({ "text": text }));
+                self.delivery.publish(|| Some(event.clone()));
+                self.log(Line::Event { event });
             }
             _ => {}
         }
     }
 
-    /// Whether the event was written. A full disk is no reason to fail a run.
-    pub fn record(&self, kind: &str, payload: Value) -> bool {
-        let mut event = Event::new(&self.task_id, kind, payload);
-        let written = self.memory.append(&mut event);
-        if let Err(error) = &written {
-            self.show(Progress::Warning(&format!("a `{kind}` event was not remembered: {error}")));
+    pub fn log(&self, line: Line) {
+        _ = self.queue.send(Work::Log(line));
+    }
+
+    /// For a step on which nothing waits.
+    pub fn report(&self, step: Step) {
+        _ = self.queue.send(Work::Step(step, None));
+    }
+
+    /// Returns once the step, and all before it, is stored.
+    pub async fn step(&self, step: Step) -> Result<(), NotTaken> {
+        let (sender, receiver) = oneshot::channel();
+        _ = self.queue.send(Work::Step(step, Some(sender)));
+        receiver.await.unwrap_or(Err(NotTaken::Rejected(Rejection::LeaseLost)))
+    }
+}
+
+impl Writer {
+    /// It never returns.
+    pub async fn run<T>(&mut self) -> T {
+        let mut batch = Vec::new();
+        loop {
+            self.queue.recv_many(&mut batch, usize::MAX).await;
+            let is_progress = |work: &Work| matches!(work, Work::Step(Step::Progress(_), None));
+            let mut progress_left = batch.iter().filter(|work| is_progress(work)).count();
+            for work in batch.drain(..) {
+                progress_left -= usize::from(is_progress(&work));
+                match work {
+                    Work::Log(line) => self.unwritten.push(line),
+                    // A later checkpoint holds all that this one does.
+                    Work::Step(Step::Progress(checkpoint), None)
+                        if progress_left > 0
+                            && checkpoint.settled == self.parts.state.run.settled => {}
+                    Work::Step(step, waiter) => {
+                        self.write_log().await;
+                        let taken = self.take(step).await;
+                        if let Some(waiter) = waiter {
+                            _ = waiter.send(taken);
+                        }
+                    }
+                }
+            }
+            self.write_log().await;
         }
-        self.pass_on(event.clone());
-        self.show(Progress::Recorded(&event));
-        written.is_ok()
     }
 
-    /// To the run's log and the channels' firehoses, but not to memory.
-    pub fn pass_on(&self, event: Event) {
-        self.delivery.publish(|| Some(event.clone()));
-        self.log(|log| log.write(&Line::Event { event }));
+    /// The task's state after the last step, even if the store could not take that.
+    pub fn into_state(self) -> TaskState {
+        self.parts.state
     }
 
-    pub fn supervisor_started(&self, settings: &Settings) {
-        self.log(|log| log.write(&Line::Start { settings: settings.clone() }));
-    }
-
-    pub fn supervisor_told(&self, now: Duration, input: &Input) {
-        self.log(|log| log.input(now, input));
-    }
-
-    fn log(&self, write: impl FnOnce(&mut RunLog) -> Result<()>) {
-        let mut slot = self.log.lock();
-        let log = match std::mem::replace(&mut *slot, Log::Failed) {
-            Log::Unopened => RunLog::open(&self.home, &self.task_id),
-            Log::Open(log) => Ok(log),
-            Log::Failed => return,
+    async fn take(&mut self, step: Step) -> Result<(), NotTaken> {
+        self.steps += 1;
+        let input =
+            Input::Step { lease: self.lease.clone(), number: self.steps, step: Box::new(step) };
+        let not_taken = match self.apply_patiently(&input).await {
+            Ok(Applied::Done(transition)) => {
+                if let Some(observer) = &self.parts.own_observer {
+                    for event in &transition.events {
+                        observer(Progress::Recorded(event));
+                    }
+                }
+                self.parts.state = transition.state;
+                return Ok(());
+            }
+            Ok(Applied::Rejected(rejection)) => NotTaken::Rejected(rejection),
+            Err(error) => NotTaken::Failed(error),
         };
-        match log.and_then(|mut log| write(&mut log).map(|()| log)) {
-            Ok(log) => *slot = Log::Open(log),
+        if let Some(Step::Progress(_) | Step::End(_) | Step::Release { .. }) = input.step() {
+            let (now, redactor) = (Timestamp::now(), &Redactor::new());
+            let facts = Facts { now, redactor, ledger: Ledger::default() };
+            if let Ok(transition) = advance(self.parts.state.clone(), &input, facts) {
+                self.parts.state = transition.state;
+            }
+        }
+        Err(not_taken)
+    }
+
+    async fn apply_patiently(&mut self, input: &Input) -> Result<Applied, Error> {
+        loop {
+            let error = match self.parts.tasks.apply(&self.recorder.task_id, input.clone()).await {
+                Ok(applied) => {
+                    self.outage = Duration::ZERO;
+                    return Ok(applied);
+                }
+                Err(error) => error,
+            };
+            if self.outage.is_zero() {
+                self.warn(&format!("the task cannot be stored, and will be tried again: {error}"));
+            }
+            // A command has to end at some time, but a server can wait.
+            if self.parts.state.source == Source::Direct && self.outage >= LONGEST_OUTAGE {
+                return Err(error);
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+            self.outage += RETRY_PAUSE;
+        }
+    }
+
+    /// Lines that cannot be written wait for the next try.
+    async fn write_log(&mut self) {
+        if self.unwritten.is_empty() {
+            return;
+        }
+        let written =
+            self.parts.store.append_log(&self.recorder.task_id, self.unwritten.clone()).await;
+        let was_failing = std::mem::replace(&mut self.is_log_failing, written.is_err());
+        match written {
+            Ok(()) => self.unwritten.clear(),
             Err(error) => {
-                self.show(Progress::Warning(&format!("the rest of the run is not stored: {error}")))
+                self.unwritten.truncate(MOST_UNWRITTEN);
+                if !was_failing {
+                    self.warn(&format!("the run's log may be incomplete: {error}"));
+                }
             }
         }
     }
 
-    /// `answer` is the operator's, if the verdict called for one.
-    pub fn gated(&self, action: &str, verdict: &Verdict, answer: Option<&Answer>) {
-        let mut payload =
-            json!({ "action": action, "tier": verdict.tier, "reason": verdict.reason });
-        payload["allowed"] = answer.map_or(verdict.is_auto(), |answer| answer.approved).into();
-        if let Some(answer) = answer.filter(|answer| !answer.by.is_empty()) {
-            payload["by"] = crate::util::text::one_line(&answer.by, 200).into();
-        }
-        self.record("gated", payload);
-    }
-
-    pub fn intervened(&self, intervention: &Intervention) {
-        let mut payload = json!(intervention);
-        // This is known only later, and goes into the ending.
-        payload.as_object_mut().map(|fields| fields.remove("recovered"));
-        self.record("intervened", payload);
-    }
-
-    pub fn ended(&self, outcome: &Outcome) -> bool {
-        let recovered: Vec<_> = outcome.interventions.iter().map(|it| it.recovered).collect();
-        let payload = json!({
-            "runner": outcome.runner,
-            "pattern": outcome.pattern,
-            "status": outcome.status,
-            "durationMs": outcome.duration_ms,
-            "costUsd": outcome.cost_usd,
-            "summary": outcome.summary,
-            "verified": outcome.verified,
-            "interventions": outcome.interventions.len(),
-            "recovered": recovered,
-        });
-        self.record(
-            if outcome.status == Status::Completed { "completed" } else { "failed" },
-            payload,
-        )
+    fn warn(&self, text: &str) {
+        self.recorder.show(Progress::Warning(text));
     }
 }
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+const MOST_UNWRITTEN: usize = 1000;

@@ -23,7 +23,7 @@ struct Component {
 
 impl Plugin {
     /// The plugin with its storage, origins and secrets, or why it cannot have them.
-    pub fn adapter(&self, store: &Store) -> Result<Adapter, String> {
+    pub fn adapter(&self, store: &dyn Store) -> Result<Adapter, String> {
         let guest = self.loaded.as_ref()?.guest.clone().filter(|guest| guest.pattern.is_none());
         let guest = guest.ok_or("it is a pattern")?;
         if self.has_changed() {
@@ -38,7 +38,10 @@ impl Plugin {
         let approves = guest.approver.is_some() && self.config.approves;
         let component = Arc::new(Component {
             guest,
-            capabilities: Some(Arc::new(AdapterCapabilities { store: store.clone(), network })),
+            capabilities: Some(Arc::new(AdapterCapabilities {
+                storage: store.plugin_data(&self.name),
+                network,
+            })),
         });
         Ok(Adapter {
             memory: is_memory.then(|| component.clone() as _),

@@ -12,7 +12,7 @@ pub const BUNDLED_DIGEST: &str = "bundled";
 const DEFAULT_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 const DEFAULT_COST_USD: f64 = 0.50;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     /// False if these are only the defaults that any stranger gets.

@@ -76,9 +76,9 @@ impl Registry {
             .iter_mut()
             .flat_map(|it| it.extract_if(.., |name, _| !all.contains_key(name)))
             .collect();
-        gone.iter().for_each(|(name, _)| {
-            (self.observer)(Progress::Note(&format!("plugin {name} is removed")))
-        });
+        for (name, _) in gone {
+            (self.observer)(Progress::Note(&format!("plugin {name} is removed")));
+        }
 
         for (name, found) in all {
             let config = config.plugin(&name);

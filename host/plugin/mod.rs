@@ -39,7 +39,7 @@ mod bindings {
             export hermes:plugin/approver@1.0.0;
         }",
         world: "hermes:host/everything",
-        imports: { default: trappable },
+        imports: { "hermes:plugin/storage": async | trappable, default: trappable },
         exports: { default: async },
     });
 }

@@ -13,7 +13,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 /// What an adapter has and a pattern never does.
 pub struct AdapterCapabilities {
-    pub store: crate::store::Store,
+    pub storage: Arc<dyn crate::store::PluginData>,
     pub network: Network,
 }
 

@@ -58,14 +58,12 @@ pub(super) enum Found {
 }
 
 impl Registry {
-    pub fn new(
-        home: &Home,
-        extra: Option<PathBuf>,
-        compiler: Compiler,
-        observer: Observer,
-    ) -> Self {
+    pub fn new(home: &Home, compiler: Compiler, observer: Observer) -> Self {
         Self {
-            folders: [home.plugins()].into_iter().chain(extra).collect(),
+            folders: [home.plugins()]
+                .into_iter()
+                .chain(home.extra_plugins().map(PathBuf::from))
+                .collect(),
             native: BTreeMap::new(),
             cache: Cache::new(home.cache(), compiler),
             observer,
@@ -118,6 +116,15 @@ impl Registry {
         let (guess, names) =
             (crate::util::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
         Err(Error::Usage(format!("no plugin is named {name:?}.{guess} There are: {names}")))
+    }
+
+    /// A pattern that works.
+    pub async fn usable(self: &Arc<Self>, name: &str, config: &Config) -> Result<Plugin> {
+        let plugin = self.find(name, config).await?;
+        if let Err(reason) = plugin.pattern() {
+            return Err(Error::Usage(format!("the pattern {name} cannot be used: {reason}")));
+        }
+        Ok(plugin)
     }
 
     /// Bytes from anywhere as they would be if installed under this name.

@@ -14,6 +14,7 @@ use super::bindings::hermes::plugin::{secrets, storage};
 use super::network::{AdapterCapabilities, HEADER_BYTES, Hooks};
 use crate::config::SandboxLimits;
 use crate::model::event::{Observer, Progress};
+use crate::store::PluginData;
 use crate::util::text::one_line;
 
 /// What stays the same from one call of a plugin to the next.
@@ -37,6 +38,10 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    fn storage(&self) -> Option<Arc<dyn PluginData>> {
+        Some(self.hooks.capabilities.as_ref()?.storage.clone())
+    }
+
     /// A store with no files, environment or sockets, and with every limit in force.
     pub fn store(
         engine: &Engine,
@@ -173,32 +178,35 @@ impl secrets::Host for Sandbox {
 
 /// A fault of the disk fails the whole call: to the plugin it would look like a missing key.
 impl storage::Host for Sandbox {
-    fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
-        let Some(capabilities) = &self.hooks.capabilities else { return Ok(None) };
-        Ok(capabilities.store.get(&self.environment.name, &key)?)
+    async fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
+        let Some(storage) = self.storage() else { return Ok(None) };
+        Ok(storage.get(key).await?)
     }
 
-    fn set(&mut self, key: String, value: Vec<u8>) -> wasmtime::Result<Result<(), String>> {
-        let Some(capabilities) = &self.hooks.capabilities else {
+    async fn set(&mut self, key: String, value: Vec<u8>) -> wasmtime::Result<GuestResult> {
+        let Some(storage) = self.storage() else {
             return Ok(Err("this call has no storage".into()));
         };
         let quota = self.environment.limits.storage_bytes;
-        let fits = capabilities.store.set(&self.environment.name, &key, &value, quota)?;
-        Ok(fits
-            .then_some(())
-            .ok_or_else(|| format!("the quota of {quota} bytes is used up (limits.storage-bytes)")))
+        if storage.set(key, value, quota).await? {
+            return Ok(Ok(()));
+        }
+        Ok(Err(format!("the quota of {quota} bytes is used up (limits.storage-bytes)")))
     }
 
-    fn delete(&mut self, key: String) -> wasmtime::Result<()> {
-        let Some(capabilities) = &self.hooks.capabilities else { return Ok(()) };
-        Ok(capabilities.store.delete(&self.environment.name, &key)?)
+    async fn delete(&mut self, key: String) -> wasmtime::Result<()> {
+        let Some(storage) = self.storage() else { return Ok(()) };
+        Ok(storage.delete(key).await?)
     }
 
-    fn keys(&mut self, prefix: String) -> wasmtime::Result<Vec<String>> {
-        let Some(capabilities) = &self.hooks.capabilities else { return Ok(Vec::new()) };
-        Ok(capabilities.store.keys(&self.environment.name, &prefix)?)
+    async fn keys(&mut self, prefix: String) -> wasmtime::Result<Vec<String>> {
+        let Some(storage) = self.storage() else { return Ok(Vec::new()) };
+        Ok(storage.keys(prefix).await?)
     }
 }
+
+/// What the plugin itself is told, as against a fault that ends its call.
+type GuestResult = Result<(), String>;
 
 const RANDOM_BYTES: u64 = 64 << 10;
 pub const INSTANCES: u32 = 200;

@@ -6,7 +6,8 @@ use super::{Plugin, PluginStatus, Source};
 use crate::model::pattern::Manifest;
 use crate::plugin::grant::Grant;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = Plugin)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
     name: String,

@@ -1,19 +1,21 @@
 //! Picks the pattern for a task.
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 use serde::Serialize;
 
+use crate::config::{Config, ConfigSource, in_key};
 use crate::memory::{FileMemory, taught_route};
 use crate::model::event::{Observer, Progress};
 use crate::model::pattern::Brief;
-use crate::plugin::Plugin;
+use crate::model::task::{Task, UNKNOWN, check_text};
+use crate::plugin::{Plugin, Registry};
+use crate::util::error::Result;
 use crate::util::text::one_line;
 
-/// The pattern's name in a route or an outcome when there is no pattern.
-pub(crate) const UNKNOWN: &str = "unknown";
-
 /// Which pattern a task goes to, and why.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Route {
     /// The pattern's name, or `unknown`.
@@ -30,6 +32,72 @@ impl Route {
     }
 }
 
+/// Makes a [`Router`] from the plugins as they are now.
+#[derive(Clone)]
+pub(crate) struct Routing {
+    pub registry: Arc<Registry>,
+    pub memory: FileMemory,
+    pub config: ConfigSource,
+    pub observer: Observer,
+}
+
+impl Routing {
+    pub async fn router(&self, config: &Config) -> Result<Router> {
+        let plugins = self.registry.patterns(config).await?;
+        check_fallback(&self.registry, config).await?;
+        for plugin in plugins.iter().filter(|plugin| !plugin.config.disabled) {
+            if let Err(reason) = &plugin.loaded {
+                (self.observer)(Progress::Warning(&format!(
+                    "plugin {} is broken: {reason}",
+                    plugin.name
+                )));
+            }
+        }
+        Ok(Router {
+            plugins,
+            fallback: config.fallback_pattern.clone(),
+            memory: self.memory.clone(),
+            command: self.config.home.command(),
+            observer: self.observer.clone(),
+        })
+    }
+
+    pub async fn route(&self, text: &str) -> Result<Route> {
+        check_text(text)?;
+        let config = self.config.load()?;
+        Ok(self
+            .router(&config)
+            .await?
+            .route(&Brief::for_runner("route", text, &config.runner))
+            .await)
+    }
+
+    /// The route of a task, and its pattern unless none claims it.
+    pub async fn choose(
+        &self,
+        task: &Task,
+        brief: &Brief,
+        config: &Config,
+    ) -> Result<(Route, Option<Plugin>)> {
+        if let Some(name) = &task.pattern {
+            let plugin = self.registry.usable(name, config).await?;
+            return Ok((Route::new(name, 1.0, "named by the operator"), Some(plugin)));
+        }
+        let router = self.router(config).await?;
+        let route = router.route(brief).await;
+        let plugin = router.plugins.into_iter().find(|plugin| plugin.name == route.pattern);
+        Ok((route, plugin))
+    }
+}
+
+pub(crate) async fn check_fallback(registry: &Arc<Registry>, config: &Config) -> Result<()> {
+    if let Some(name) = &config.fallback_pattern {
+        registry.usable(name, config).await.map_err(|error| in_key("fallback-pattern", &error))?;
+    }
+    Ok(())
+}
+
+/// The vote among one set of patterns.
 pub(crate) struct Router {
     pub plugins: Vec<Plugin>,
     fallback: Option<String>,
@@ -47,21 +115,6 @@ struct Bid<'a> {
 }
 
 impl Router {
-    pub fn new(
-        plugins: Vec<Plugin>,
-        fallback: Option<String>,
-        memory: FileMemory,
-        command: String,
-        observer: Observer,
-    ) -> Self {
-        for plugin in plugins.iter().filter(|plugin| !plugin.config.disabled) {
-            if let Err(reason) = &plugin.loaded {
-                observer(Progress::Warning(&format!("plugin {} is broken: {reason}", plugin.name)));
-            }
-        }
-        Self { plugins, fallback, memory, command, observer }
-    }
-
     /// Asks all patterns at once, so that slow ones cost one deadline between them.
     pub async fn route(&self, task: &Brief) -> Route {
         let bids = join_all(self.plugins.iter().map(|plugin| self.bid(plugin, task))).await;
@@ -70,7 +123,7 @@ impl Router {
 
         let winner = bids.iter().position(|bid| bid.granted).unwrap_or(0);
         let Some(bid) = bids.get(winner) else {
-            return match (self.taught(&task.text), &self.fallback) {
+            return match (self.taught(task.text.clone()).await, &self.fallback) {
                 (Some(route), _) => route,
                 (None, Some(name)) => {
                     Route::new(name, 0.0, "no pattern claims it; this is the fallback")
@@ -90,8 +143,9 @@ impl Router {
     }
 
     /// Where the operator sent a closely similar task.
-    fn taught(&self, text: &str) -> Option<Route> {
-        let (task, likeness) = self.memory.ask(|index| taught_route(index, text)).ok()??;
+    async fn taught(&self, text: String) -> Option<Route> {
+        let (task, likeness) =
+            self.memory.try_ask(move |index| taught_route(index, &text)).await.ok()??;
         self.plugins.iter().find(|plugin| plugin.name == task.pattern)?.pattern().ok()?;
         let example = one_line(&task.task_text, 100);
         let reasoning = format!(

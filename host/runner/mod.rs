@@ -1,6 +1,7 @@
 //! Runners start an agent and translate between it and the host.
 
 pub(crate) mod acp;
+mod catalog;
 pub(crate) mod claude;
 pub(crate) mod lines;
 mod pipes;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
+pub(crate) use self::catalog::Runners;
 use crate::config::McpServer;
 use crate::launch::Launcher;
 use crate::model::agent::{AgentCommand, AgentEvent};

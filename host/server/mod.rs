@@ -1,29 +1,31 @@
-//! `serve`: a durable queue, its HTTP API and the operator's page.
+//! `serve`: the queue's scheduler, its HTTP API and the operator's page.
 //!
-//! `service` runs the queue, `routes` and `feed` are the API, and `guard` decides who may use it.
+//! `api` has the routes, `guard` decides who may use them, and `connections` carries them.
 
-mod feed;
+mod api;
+mod connections;
 mod guard;
-mod metrics;
 mod page;
 mod problem;
-mod questions;
-mod routes;
-mod service;
+mod takeover;
 
-use std::fs::File;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use axum::http::StatusCode;
+use axum::{Router, middleware};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::api::Api;
 use self::guard::Guard;
-use self::service::Service;
-use crate::config::ServeConfig;
-use crate::orchestrator::Orchestrator;
+use self::problem::Problem;
+use self::takeover::Seat;
+use crate::config::{Home, ServeConfig};
+use crate::delivery::Delivery;
+use crate::orchestrator::{Roots, Scheduler, Services};
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::{expand_tilde, write_atomically};
 
@@ -31,84 +33,113 @@ pub struct Server {
     pub url: String,
     pub token: String,
     pub is_loopback: bool,
-    service: Arc<Service>,
-    listener: TcpListener,
-    guard: Guard,
+    home: Home,
+    seat: Seat,
+    app: Router,
+    scheduler: Scheduler,
+    delivery: Arc<Delivery>,
+    closing: CancellationToken,
     drain: Duration,
     _plugins: AbortOnDropHandle<()>,
-    _only_server: File,
 }
 
 impl Server {
     /// Takes the home folder and the address, and loads the plugins.
-    pub async fn open(host: Orchestrator, options: ServeConfig) -> Result<Self> {
-        let (home, config) = (host.home.clone(), host.config()?);
-        let only_server = home.lock_file("serve")?;
-        if only_server.try_lock().is_err() {
-            let (home, url) =
-                (home.root().display(), std::fs::read_to_string(home.url()).unwrap_or_default());
-            return Err(Error::Usage(format!(
-                "another `serve` already uses {home} ({}). Stop it, or pass another --home",
-                url.trim()
-            )));
-        }
-        let real = |root: &PathBuf| {
-            let refuse = |error| {
-                Error::Usage(format!(
-                    "cannot serve tasks in {}: {error}. Check --root, or `roots` under [serve]",
-                    root.display()
-                ))
-            };
-            expand_tilde(root).canonicalize().map_err(refuse)
-        };
-        let roots = if options.roots.is_empty() { vec![".".into()] } else { options.roots };
-        let roots = roots.iter().map(real).collect::<Result<_>>()?;
-
-        let refuse = |error| {
-            Error::Usage(format!(
-                "cannot listen on {}: {error}. Pass another HOST:PORT to --listen",
-                options.listen
-            ))
-        };
-        let listener = TcpListener::bind(&options.listen).await.map_err(refuse)?;
-        let address = listener.local_addr().map_err(refuse)?;
-        let reachable = if address.ip().is_unspecified() {
-            SocketAddr::from(([127, 0, 0, 1], address.port()))
-        } else {
-            address
+    pub async fn open(services: Services, options: ServeConfig) -> Result<Self> {
+        let Services {
+            config: source,
+            registry,
+            delivery,
+            tasks,
+            intake,
+            routing,
+            memory,
+            worker,
+            ..
+        } = services;
+        let (home, config, roots) =
+            (source.home.clone(), source.load()?, real_roots(&options.roots)?);
+        // This opens the store, which must be migrated before the home is marked as served.
+        tasks.settle_lapsed().await?;
+        let seat = Seat::take(&home, &options.listen).await?;
+        let (address, is_loopback) = (seat.address, seat.address.ip().is_loopback());
+        let reachable = match address.ip().is_unspecified() {
+            true => SocketAddr::from(([127, 0, 0, 1], address.port())),
+            false => address,
         };
         let url = format!("http://{reachable}");
-        let guard = Guard::new(&home, options.allowed_hosts, address.ip().is_loopback())?;
-        host.memory.redactor.hide(guard.token.clone());
+        let guard = Guard::new(&home, options.allowed_hosts, is_loopback)?;
+        let token = guard.token.clone();
+        source.redactor.hide(token.clone());
         write_atomically(&home.url(), format!("{url}\n").as_bytes()).at(&home.url())?;
 
-        let plugins = host.registry.clone().keep_fresh(home, &config).await?;
-        host.delivery.check(&config).await?;
-        host.delivery.follow(&config)?;
-        let service = Service::recover(host, roots, options.concurrency, options.max_queue)?;
+        let plugins = registry.keep_fresh(home.clone(), &config).await?;
+        delivery.check(&config).await?;
+        delivery.follow(&config).await?;
+        tasks.settle_lapsed().await?;
+        let closing = CancellationToken::new();
+        let api = Api {
+            tasks,
+            intake,
+            routing,
+            memory,
+            config: source,
+            roots: roots.clone(),
+            longest_queue: options.max_queue,
+            closing: closing.clone(),
+        };
         Ok(Self {
             url,
-            token: guard.token.clone(),
-            is_loopback: address.ip().is_loopback(),
-            service,
-            listener,
-            guard,
+            token,
+            is_loopback,
+            home,
+            seat,
+            app: app(api, guard),
+            scheduler: Scheduler::new(worker, roots, options.concurrency as usize),
+            delivery,
+            closing,
             drain: options.drain,
             _plugins: AbortOnDropHandle::new(tokio::spawn(plugins)),
-            _only_server: only_server,
         })
     }
 
     /// Serves until `stop`, and then for as long as the running tasks may drain.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let app = routes::router(self.service.clone(), self.guard);
         let _http =
-            AbortOnDropHandle::new(tokio::spawn(axum::serve(self.listener, app).into_future()));
-        tokio::select! {
-            () = self.service.schedule() => {}
-            () = stop => {}
-        }
-        self.service.drain(self.drain).await;
-        _ = std::fs::remove_file(self.service.host.home.url());
+            AbortOnDropHandle::new(tokio::spawn(connections::serve(self.seat.listener, self.app)));
+        let closing = async {
+            stop.await;
+            self.closing.cancel();
+        };
+        self.scheduler.run(closing, self.drain).await;
+        self.delivery.flush(Duration::from_secs(3)).await;
+        _ = std::fs::remove_file(self.home.url());
     }
+}
+
+fn app(api: Api, guard: Guard) -> Router {
+    let refuse = |status, text: &'static str| move || async move { Problem(status, text.into()) };
+    page::routes()
+        .merge(api::routes())
+        .fallback(refuse(StatusCode::NOT_FOUND, "no such route. GET /openapi.json lists them"))
+        .method_not_allowed_fallback(refuse(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "this route takes another method. GET /openapi.json lists them",
+        ))
+        .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
+        .with_state(Arc::new(api))
+}
+
+fn real_roots(roots: &[PathBuf]) -> Result<Roots> {
+    let real = |root: &PathBuf| {
+        expand_tilde(root).canonicalize().map_err(|error| {
+            let root = root.display();
+            Error::Usage(format!(
+                "cannot serve tasks in {root}: {error}. Check --root, or `roots` under [serve]"
+            ))
+        })
+    };
+    let here = [PathBuf::from(".")];
+    let roots = if roots.is_empty() { &here } else { roots };
+    Ok(Roots(roots.iter().map(real).collect::<Result<_>>()?))
 }

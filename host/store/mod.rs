@@ -1,96 +1,199 @@
-//! What the host keeps beside its memory: the queue, the budget, plugins' data and each run's log.
+//! The one seam between the host and what it keeps: tasks, their events and logs, and plugins' data.
+//!
+//! [`Store`] is the seam, and `contract` is the test suite that every store must pass. A store
+//! decides nothing about a task. It runs [`advance`](crate::model::state::advance) in a transaction.
 
-mod ledger;
-mod plugin_data;
-mod queue;
+mod changes;
+#[cfg(test)]
+mod contract;
+mod folders;
 mod run_log;
+mod sqlite;
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
-use rusqlite::{Connection, TransactionBehavior};
+use async_trait::async_trait;
 
-pub use self::ledger::{DailyLimits, Ledger, Reservation, Spending, overlap};
-pub use self::queue::{Accepted, Job, JobState};
-pub use self::run_log::{Line, RUN_LOG_VERSION, RunLog, agent_events, run_log_path};
-use crate::config::Home;
-use crate::util::error::{AtPath, Result};
-use crate::util::files::private_file;
+pub use self::changes::Changes;
+pub use self::folders::overlap;
+pub use self::run_log::{Line, LogPage, RUN_LOG_VERSION};
+pub use self::sqlite::Sqlite;
+use crate::model::agent::AgentEvent;
+use crate::model::approver::{Answer, Question};
+use crate::model::event::Event;
+use crate::model::state::{Input, Phase, Rejection, TaskState, Transition};
+use crate::util::error::Result;
 
-/// `store.db`, which is opened when it is first needed. Unlike the index, it cannot be rebuilt.
-#[derive(Clone)]
-pub struct Store {
-    path: PathBuf,
-    db: Arc<Mutex<Option<Connection>>>,
+/// After an error a write has either happened whole or not at all, and the caller cannot tell which.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Queues a new task. With a key, the same request is accepted only once.
+    async fn submit(&self, task: TaskState, key: Option<String>, most: u32) -> Result<Accepted>;
+
+    /// Stores a new task, already claimed by the caller. `None` if its id is taken.
+    async fn begin(&self, task: TaskState) -> Result<Option<Claim>>;
+
+    /// Claims the first queued task whose folder is free. One that waits for its folder keeps later
+    /// ones out of that folder, but not out of others.
+    async fn claim(&self) -> Result<Option<Claim>>;
+
+    /// Stores the next state and puts its events in the outbox, in one transaction.
+    async fn apply(&self, task_id: &str, input: Input) -> Result<Applied>;
+
+    /// The leases whose holders have gone, with all their processes.
+    async fn lapsed(&self) -> Result<Vec<Lapsed>>;
+
+    async fn task(&self, task_id: &str) -> Result<Option<TaskState>>;
+
+    /// In the order of their arrival.
+    async fn tasks(&self, selection: Selection) -> Result<Vec<TaskState>>;
+
+    /// Those of these ids that name no task here.
+    async fn unknown(&self, task_ids: Vec<String>) -> Result<Vec<String>>;
+
+    async fn counts(&self) -> Result<Counts>;
+
+    /// The questions that can be answered, each with its task's phase.
+    async fn questions(&self) -> Result<Vec<(Phase, Question)>>;
+
+    /// The tasks that hold a folder or have lined up for one, first come first.
+    async fn folder_holders(&self) -> Result<Vec<(String, PathBuf)>>;
+
+    /// Tells when a task, or with `None` any task, may have changed.
+    fn changes(&self, task_id: Option<&str>) -> Changes;
+
+    /// The events that memory may not have yet, in order and numbered.
+    async fn outbox(&self) -> Result<Vec<(i64, Event)>>;
+
+    /// Drops the outbox's events up to this number.
+    async fn clear_outbox(&self, last: i64) -> Result<()>;
+
+    /// Puts an event in the outbox, in place of the state and the events of its task. False, with no change,
+    /// if the task has not ended.
+    async fn forget(&self, event: Event) -> Result<bool>;
+
+    /// Adds lines to a task's log. A transition's events get there by themselves.
+    async fn append_log(&self, task_id: &str, lines: Vec<Line>) -> Result<()>;
+
+    /// Some of the lines after a place in a task's log. `None` if the task has no log.
+    async fn read_log(&self, task_id: &str, after: u64) -> Result<Option<LogPage>>;
+
+    /// Tells when a task's log may have grown.
+    fn log_changes(&self, task_id: &str) -> Changes;
+
+    /// Leaves no trace of these forgotten tasks, their logs included.
+    async fn erase(&self, task_ids: Vec<String>) -> Result<()>;
+
+    /// Looks for damage.
+    async fn check(&self) -> Result<()>;
+
+    fn plugin_data(&self, plugin: &str) -> Arc<dyn PluginData>;
 }
 
-impl Store {
-    pub fn new(home: &Home) -> Self {
-        Self { path: home.store(), db: Arc::default() }
-    }
-
-    fn read<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.transact(TransactionBehavior::Deferred, work)
-    }
-
-    /// What it writes is on disk when it returns.
-    fn write<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.transact(TransactionBehavior::Immediate, work)
-    }
-
-    fn transact<T>(
-        &self,
-        behavior: TransactionBehavior,
-        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
-    ) -> Result<T> {
-        let mut slot = self.db.lock();
-        let attempt = || {
-            let db = match &mut *slot {
-                Some(db) => db,
-                empty => empty.insert(self.open()?),
-            };
-            let transaction = db.transaction_with_behavior(behavior)?;
-            let value = work(&transaction)?;
-            transaction.commit()?;
-            anyhow::Ok(value)
-        };
-        attempt().map_err(std::io::Error::other).at(&self.path)
-    }
-
-    fn open(&self) -> anyhow::Result<Connection> {
-        // Closing a second handle on an open database would drop this process's locks on it.
-        _ = private_file().write(true).create_new(true).open(&self.path);
-        let mut db = Connection::open(&self.path)?;
-        db.busy_timeout(Duration::from_secs(30))?;
-        db.execute_batch(
-            "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
-        )?;
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let version: u32 =
-            transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        let due = MIGRATIONS.get(version as usize..);
-        let due =
-            due.ok_or_else(|| anyhow::anyhow!("a newer hermes-host wrote it, so update this one"))?;
-        if !due.is_empty() {
-            transaction.execute_batch(&format!(
-                "{} PRAGMA user_version = {}",
-                due.concat(),
-                MIGRATIONS.len()
-            ))?;
+impl dyn Store + '_ {
+    /// What the agent did in a stored run, each with the milliseconds since its start.
+    pub async fn agent_events(&self, task_id: &str) -> Result<Vec<(u64, AgentEvent)>> {
+        let (mut events, mut place) = (Vec::new(), 0);
+        while let Some(page) = self.read_log(task_id, place).await?.filter(|it| it.next > place) {
+            place = page.next;
+            events.extend(run_log::agent_events(page));
         }
-        transaction.commit()?;
-        Ok(db)
+        Ok(events)
     }
 }
 
-/// A released step never changes. Add another.
-const MIGRATIONS: &[&str] = &["
-    CREATE TABLE queue (position INTEGER PRIMARY KEY AUTOINCREMENT, task_id TEXT UNIQUE NOT NULL, state TEXT NOT NULL, job TEXT NOT NULL);
-    CREATE INDEX queue_by_state ON queue (state, position);
-    CREATE TABLE submissions (key TEXT PRIMARY KEY, task_id TEXT NOT NULL, request_digest TEXT NOT NULL);
-    CREATE TABLE storage (plugin TEXT, key TEXT, value BLOB NOT NULL, PRIMARY KEY (plugin, key));
-    CREATE TABLE marks (plugin TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (plugin, name));
-    CREATE TABLE questions (plugin TEXT, id TEXT, answer TEXT, PRIMARY KEY (plugin, id));
-"];
+/// What is kept for one adapter: its own storage, the host's marks on it, and its questions.
+#[async_trait]
+pub trait PluginData: Send + Sync {
+    async fn get(&self, key: String) -> Result<Option<Vec<u8>>>;
+
+    /// False if it would take the plugin past its quota.
+    async fn set(&self, key: String, value: Vec<u8>, quota: usize) -> Result<bool>;
+
+    async fn delete(&self, key: String) -> Result<()>;
+
+    async fn keys(&self, prefix: String) -> Result<Vec<String>>;
+
+    async fn purge(&self) -> Result<()>;
+
+    /// A cursor or the last error, which the plugin itself cannot reach.
+    async fn mark(&self, name: &'static str) -> Result<Option<String>>;
+
+    async fn set_mark(&self, name: &'static str, value: String) -> Result<()>;
+
+    /// Notes that the plugin has put a question to its people.
+    async fn note_asked(&self, question_id: String) -> Result<()>;
+
+    async fn asked(&self, question_id: String) -> Result<Asked>;
+
+    /// Keeps the first answer to each question that it has put, together with a mark.
+    async fn keep_answers(
+        &self,
+        answers: Vec<(String, Answer)>,
+        mark: &'static str,
+        value: String,
+    ) -> Result<()>;
+}
+
+pub enum Asked {
+    NotYet,
+    Unanswered,
+    Answered(Answer),
+}
+
+#[derive(Debug)]
+pub enum Accepted {
+    New(Box<Transition>),
+    /// The key has been used for the same request, which became this task.
+    Again(String),
+    /// The key has been used for another request.
+    Conflict,
+    Full,
+}
+
+#[derive(Debug)]
+pub enum Applied {
+    Done(Box<Transition>),
+    Rejected(Rejection),
+}
+
+/// A task, and the right to work on it.
+pub struct Claim {
+    pub state: TaskState,
+    pub lease: Box<dyn HeldLease>,
+}
+
+/// It holds for as long as this value and its process live. Dropping it lets it lapse.
+pub trait HeldLease: Send + Sync {
+    fn id(&self) -> &str;
+
+    /// A file for the task's processes to hold open. The lease does not lapse while one does.
+    fn presence(&self) -> Option<Arc<File>>;
+
+    /// Call it once the task's state no longer names this lease.
+    fn give_back(self: Box<Self>);
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Lapsed {
+    pub task_id: String,
+    pub lease: String,
+}
+
+pub enum Selection {
+    Ids(Vec<String>),
+    /// Up to two of the tasks whose ids start like this.
+    StartingWith(String),
+    /// Those of which memory may not know all: a host has them, or the outbox has their events.
+    AheadOfMemory,
+}
+
+/// The tasks that have not ended.
+#[derive(Debug, Default, PartialEq)]
+pub struct Counts {
+    pub queued: u32,
+    pub waiting: u32,
+    pub running: u32,
+}

@@ -84,7 +84,9 @@ impl Supervisor {
     }
 
     pub(super) fn progressed(&mut self) {
-        self.open.iter_mut().for_each(|open| open.progress += 1);
+        for open in &mut self.open {
+            open.progress += 1;
+        }
         // Only the next check can show that a failed one was put right.
         self.settle(true, |open| open.kind != Kind::Verify && open.progress >= RECOVERY_STEPS);
     }

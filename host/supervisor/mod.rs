@@ -18,16 +18,18 @@ use std::time::Duration;
 use self::interventions::OpenIntervention;
 use self::loops::Loops;
 use self::progress::Sighting;
-pub use self::protocol::{Action, Check, Effect, Ending, Finding, Input, Kind, Settings};
+pub use self::protocol::{Action, Check, Effect, Finding, Input, Kind, Settings};
 use self::timers::Activity;
 use crate::model::agent::{AgentEvent, ToolCall, canonical_tool};
-use crate::model::task::Status;
+use crate::model::checkpoint::Tally;
+use crate::model::task::{Ending, Status};
 
 pub struct Supervisor {
     settings: Settings,
     phase: Phase,
     activity: Activity,
     loops: Loops,
+    /// The highest spend reported, which goes on rising after the ending.
     cost_usd: f64,
     calls: u64,
     steps: u32,
@@ -73,12 +75,12 @@ impl Supervisor {
             phase: Phase::Working,
             activity: Activity::default(),
             loops: Loops::new(settings.loop_threshold),
+            cost_usd: settings.earlier.cost_usd,
+            calls: settings.earlier.calls,
+            steps: settings.earlier.interventions,
+            nudges: settings.earlier.nudges,
+            withheld: settings.earlier.withheld,
             settings,
-            cost_usd: 0.0,
-            calls: 0,
-            steps: 0,
-            nudges: 0,
-            withheld: 0,
             open: Vec::new(),
             closing_words: None,
             questions: 0,
@@ -89,9 +91,21 @@ impl Supervisor {
         }
     }
 
-    /// The highest spend reported, which goes on rising after the ending.
-    pub fn cost_usd(&self) -> f64 {
-        self.cost_usd
+    /// What a later supervisor of this run starts from.
+    pub fn tally(&self, now: Duration) -> Tally {
+        let waiting_since = match self.phase {
+            Phase::Parked { since, .. } => Some(since),
+            _ => self.held_since,
+        };
+        Tally {
+            cost_usd: self.cost_usd,
+            calls: self.calls,
+            interventions: self.steps,
+            nudges: self.nudges,
+            withheld: self.withheld,
+            worked: self.settings.earlier.worked
+                + waiting_since.unwrap_or(now).saturating_sub(self.waited),
+        }
     }
 
     /// Whether the last [`Action::Check`] still wants its answer.
@@ -118,6 +132,7 @@ impl Supervisor {
                 self.waited += now.saturating_sub(since.unwrap_or(now));
                 self.activity.hold(now, *held);
             }
+            Input::Slept(time) => self.slept(*time),
             Input::Nudged(text) => {
                 self.enter(now, Phase::Working);
                 self.closing_words = None;

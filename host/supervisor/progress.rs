@@ -318,7 +318,9 @@ impl Lane {
 
     fn start_afresh(&mut self) {
         self.streak = Streak::default();
-        self.seen.iter_mut().for_each(|seen| seen.fresh = false);
+        for seen in &mut self.seen {
+            seen.fresh = false;
+        }
     }
 }
 

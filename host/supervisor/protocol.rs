@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::agent::AgentEvent;
-use crate::model::task::Status;
+use crate::model::checkpoint::Tally;
+use crate::model::task::Ending;
 
 /// A limit of zero time is no limit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +26,9 @@ pub struct Settings {
     pub park: bool,
     /// In seconds since 1970.
     pub started_at: i64,
+    /// Where the run stood when an earlier host was cut off.
+    #[serde(default)]
+    pub earlier: Tally,
 }
 
 impl Settings {
@@ -41,6 +45,7 @@ impl Settings {
             time_limit: Duration::ZERO,
             park: true,
             started_at: 0,
+            earlier: Tally::default(),
         }
     }
 
@@ -60,6 +65,8 @@ pub enum Input {
     Steering,
     /// Whether the agent is waiting for the host's decision on a call.
     Held(bool),
+    /// The host has been frozen or asleep for this long. The clock has left that time out.
+    Slept(Duration),
     /// The gate denied a call.
     Denied {
         id: String,
@@ -95,12 +102,6 @@ pub enum Check {
         reason: String,
         output: String,
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub status: Status,
-    pub summary: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

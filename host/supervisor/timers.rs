@@ -87,7 +87,9 @@ impl Activity {
 
     pub fn restart(&mut self, now: Duration) {
         self.alive_at = now;
-        self.running.iter_mut().for_each(|call| call.since = now);
+        for call in &mut self.running {
+            call.since = now;
+        }
     }
 
     /// When the agent will count as stuck if nothing more happens.
@@ -120,8 +122,9 @@ impl Activity {
         // A subagent's calls end with it, and the next call of a batch starts only now.
         let background = self.subagents > 0;
         self.running.retain(|call| background || call.subagent.as_deref() != Some(id));
-        let batch = self.running.iter_mut().filter(|call| call.subagent == done.subagent);
-        batch.for_each(|call| call.since = now);
+        for call in self.running.iter_mut().filter(|call| call.subagent == done.subagent) {
+            call.since = now;
+        }
     }
 }
 

@@ -17,7 +17,8 @@ impl Supervisor {
         let limit = self.settings.time_limit;
         let runs =
             self.held_since.is_none() && !matches!(self.phase, Phase::Parked { .. } | Phase::Ended);
-        (runs && !limit.is_zero()).then(|| limit + self.waited)
+        (runs && !limit.is_zero())
+            .then(|| limit.saturating_sub(self.settings.earlier.worked) + self.waited)
     }
 
     fn phase_deadline(&self) -> Option<Duration> {
@@ -99,6 +100,14 @@ impl Supervisor {
         self.activity.restart(now);
         self.enter(now, Phase::Working);
         self.actions.push(Action::Prompt(format!("Supervisor: {message}")));
+    }
+
+    /// A usage limit resets by the wall clock, which has gone on.
+    pub(super) fn slept(&mut self, time: Duration) {
+        self.settings.started_at = self.settings.started_at.saturating_add_unsigned(time.as_secs());
+        if let Phase::Parked { until, .. } = &mut self.phase {
+            *until = until.saturating_sub(time);
+        }
     }
 
     pub(super) fn park(&mut self, now: Duration, resets_at: i64) {

@@ -13,6 +13,12 @@ pub enum Error {
     /// `config.toml` cannot be used.
     #[error("{0}")]
     Config(String),
+    /// Another process holds something that is needed. A later try may work.
+    #[error("{0}")]
+    Busy(String),
+    /// A file of the host's is damaged.
+    #[error("{0}")]
+    Damaged(String),
     /// A file of the host's cannot be read or written.
     #[error("cannot use {}: {cause}. {}", path.display(), cure(cause))]
     #[non_exhaustive]
@@ -22,6 +28,19 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+}
+
+impl Error {
+    /// Whether the home cannot be written at all, as on a read-only disk.
+    pub(crate) fn is_read_only(&self) -> bool {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem))
+    }
+
+    /// Whether it is the machine's trouble, and may pass.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Io { .. } | Self::Busy(_))
+    }
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

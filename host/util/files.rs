@@ -1,9 +1,11 @@
 //! Files that only their owner can read, and that a crash does not leave half written.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use serde::Serialize;
 
 use crate::util::error::{AtPath, Result};
 
@@ -24,6 +26,21 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+/// Appends values as whole lines of JSON, or nothing at all. Hold the file's lock meanwhile.
+pub fn append_lines(file: &mut File, values: impl IntoIterator<Item: Serialize>) -> io::Result<()> {
+    // A line that a crash cut short must not take the next one with it.
+    let (length, mut last) = (file.metadata()?.len(), [b'\n']);
+    if let Some(offset) = length.checked_sub(1) {
+        file.read_exact_at(&mut last, offset)?;
+    }
+    let mut bytes = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
+    for value in values {
+        serde_json::to_writer(&mut bytes, &value)?;
+        bytes.push(b'\n');
+    }
+    file.write_all(&bytes).inspect_err(|_| _ = file.set_len(length))
 }
 
 /// A file's bytes, or none at all if it does not exist yet.

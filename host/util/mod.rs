@@ -1,7 +1,10 @@
 //! Small helpers that know nothing of tasks.
 
+pub mod blocking;
 pub mod clock;
 pub mod error;
+#[cfg(test)]
+pub mod faults;
 pub mod files;
 pub mod json;
 pub mod redact;

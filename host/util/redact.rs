@@ -21,9 +21,9 @@ impl Redactor {
         let is_secret =
             |name: &str| name.split('_').next_back().is_some_and(|end| SECRET_NAMES.contains(&end));
         let secrets = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_secret));
-        secrets
-            .filter_map(|(_, value)| value.into_string().ok())
-            .for_each(|value| redactor.hide(value));
+        for value in secrets.filter_map(|(_, value)| value.into_string().ok()) {
+            redactor.hide(value);
+        }
         redactor
     }
 
@@ -91,13 +91,13 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s@]+@"));
 
 #[rustfmt::skip]
-const IDENTIFYING_KEYS: [&str; 17] = [
+const IDENTIFYING_KEYS: [&str; 16] = [
     "branch", "dir", "endedAt", "eventId", "kind", "model", "occurredAt", "parentId", "pattern", "recalled",
-    "routedBy", "runId", "runner", "status", "tier", "tools", "worktree",
+    "runId", "runner", "status", "tier", "tools", "worktree",
 ];
 const SECRET_NAMES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD"];
 const SHORTEST_SECRET: usize = 8;
-const MARK: &str = "[redacted]";
+pub const MARK: &str = "[redacted]";
 
 #[cfg(test)]
 mod tests {

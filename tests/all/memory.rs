@@ -94,12 +94,15 @@ fn many_processes_append_whole_lines() {
 }
 
 #[test]
-fn a_write_that_fails_half_way_loses_only_that_event() {
+fn a_write_that_fails_half_way_leaves_whole_lines_and_is_made_up_for() {
     let world = World::new();
-    let warnings = world
-        .shell("trap '' XFSZ; ulimit -f 64; hermes-host run \"$(seq 20000)\" 2>&1 | grep warning");
-    holds(warnings, &["`classified` event was not remembered"]);
-    assert_eq!((world.read(FILE).lines().count(), world.events("failed").len()), (1, 1));
+    world.write(FILE, &remembered("old", &"la ".repeat(341_000), json!({})));
+    let limited =
+        "trap '' XFSZ; ulimit -f 1000; hermes-host run \"$(seq 2000)\" 2>&1 | grep warning";
+    holds(world.shell(limited), &["events wait in the store"]);
+    assert_eq!(world.read(FILE).lines().count(), 1);
+    assert_eq!(world.host(&["history"]).json()[0]["status"], "awaiting-confirm");
+    assert_eq!((world.read(FILE).lines().count(), world.lines(FILE).len()), (3, 3));
 }
 
 #[test]

@@ -36,17 +36,6 @@ fn a_task_runs_and_its_stream_resumes() {
         served.request(Method::GET, "/metrics").send().unwrap().text().unwrap(),
         &["hermes_runs_total{pattern=\"hermes-bug-fix\"} 1"],
     );
-
-    for (path, methods) in served.get("/openapi.json")["paths"].as_object().unwrap() {
-        for method in methods.as_object().unwrap().keys() {
-            let request =
-                served.request(method.to_uppercase().parse().unwrap(), &path.replace("{id}", &id));
-            assert!(
-                [200, 400, 409].contains(&request.send().unwrap().status().as_u16()),
-                "{method} {path}"
-            );
-        }
-    }
 }
 
 #[test]

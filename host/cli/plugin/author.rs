@@ -8,8 +8,10 @@ use super::install::inspect;
 use crate::author::{self, Comparison, Failure, JsBackend, Kind, Language, Project};
 use crate::cli::FAILED;
 use crate::cli::output::{Output, count, log};
-use crate::orchestrator::Orchestrator;
-use crate::plugin::View;
+use crate::config::Config;
+use crate::plugin::{Registry, View};
+use crate::routing::Routing;
+use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::text::{dollars, one_line, shell_path, short_id};
 
@@ -23,7 +25,8 @@ pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result
 }
 
 pub async fn build(
-    host: &Orchestrator,
+    registry: &Registry,
+    config: &Config,
     dir: &Path,
     backend: Option<JsBackend>,
     output: Output,
@@ -34,17 +37,17 @@ pub async fn build(
         Ok(path) => path,
         Err(error) => return Ok(build_failed(&error)),
     };
-    if let Err(reason) = inspect(host, &path, &host.config()?).await?.0.loaded {
+    if let Err(reason) = inspect(registry, &path, config).await?.0.loaded {
         return Ok(build_failed(&anyhow::anyhow!("the host cannot use the component: {reason}")));
     }
     output.print(&json!({ "path": path.to_string_lossy() }), || path.display().to_string());
     Ok(0)
 }
 
-pub async fn test(host: &Orchestrator, dir: &Path, output: Output) -> Result<u8> {
+pub async fn test(registry: &Registry, dir: &Path, output: Output) -> Result<u8> {
     let project = Project::open(dir)?;
     let results = match author::build_if_stale(&project) {
-        Ok(component) => author::test(host, &project, &component).await?,
+        Ok(component) => author::test(registry, &project, &component).await?,
         Err(error) => return Ok(build_failed(&error)),
     };
     let failed = results.iter().filter(|(_, failures)| !failures.is_empty()).count();
@@ -75,8 +78,13 @@ pub async fn test(host: &Orchestrator, dir: &Path, output: Output) -> Result<u8>
     Ok(if failed == 0 { 0 } else { FAILED })
 }
 
-pub async fn check(host: &Orchestrator, file: &Path, output: Output) -> Result<u8> {
-    let (plugin, _) = inspect(host, file, &host.config()?).await?;
+pub async fn check(
+    registry: &Registry,
+    config: &Config,
+    file: &Path,
+    output: Output,
+) -> Result<u8> {
+    let (plugin, _) = inspect(registry, file, config).await?;
     let (view, warnings) = (View::new(&plugin), author::lint(&plugin).await);
     let mut all = json!(view);
     all["warnings"] = json!(warnings);
@@ -90,13 +98,19 @@ pub async fn check(host: &Orchestrator, file: &Path, output: Output) -> Result<u
     Ok(if plugin.loaded.is_ok() { 0 } else { FAILED })
 }
 
-pub async fn compare(host: &Orchestrator, file: &Path, limit: usize, output: Output) -> Result<u8> {
-    let config = host.config()?;
-    let (candidate, _) = inspect(host, file, &config).await?;
+pub async fn compare(
+    routing: &Routing,
+    store: &dyn Store,
+    file: &Path,
+    limit: usize,
+    output: Output,
+) -> Result<u8> {
+    let config = routing.config.load()?;
+    let (candidate, _) = inspect(&routing.registry, file, &config).await?;
     candidate
         .pattern()
         .map_err(|why| Error::Usage(format!("only a working pattern can be compared: {why}")))?;
-    let comparison = author::compare(host, &config, candidate, limit).await?;
+    let comparison = author::compare(routing, store, &config, candidate, limit).await?;
     output.print(&comparison, || describe(&comparison));
     Ok(0)
 }

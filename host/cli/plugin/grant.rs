@@ -1,18 +1,24 @@
 //! `plugin grant` and `plugin revoke`.
 
+use std::sync::Arc;
+
 use super::args::Grant as Arguments;
 use crate::cli::output::log;
-use crate::config::{Config, GrantRecord, remove_grant, write_grant};
-use crate::orchestrator::Orchestrator;
+use crate::config::{Config, GrantRecord, Home, remove_grant, write_grant};
 use crate::plugin::grant::Grant;
-use crate::plugin::{Plugin, Source};
+use crate::plugin::{Plugin, Registry, Source};
 use crate::util::error::{Error, Result};
 
 /// What is not mentioned stays as it was, unless it was granted to other bytes.
-pub async fn grant(host: &Orchestrator, arguments: Arguments, config: &Config) -> Result<String> {
+pub async fn grant(
+    home: &Home,
+    registry: &Arc<Registry>,
+    arguments: Arguments,
+    config: &Config,
+) -> Result<String> {
     let Arguments { name, tools, max_cost, origin, model, runner, requested, follow_updates } =
         arguments;
-    let plugin = host.registry.find(&name, config).await?;
+    let plugin = registry.find(&name, config).await?;
     let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
     plugin.loaded.as_ref().map_err(|why| refuse(why))?;
     if origin.is_some() && plugin.kind() == "pattern" {
@@ -45,7 +51,7 @@ pub async fn grant(host: &Orchestrator, arguments: Arguments, config: &Config) -
         digest: (!follow_updates).then(|| plugin.pin()),
     };
     record.check().map_err(|why| refuse(&why))?;
-    write_grant(&host.home, &name, &record)?;
+    write_grant(home, &name, &record)?;
     if record.tools.iter().flatten().any(|tool| tool == "Bash") {
         log(BASH_WARNING);
     }
@@ -66,8 +72,13 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
     }
 }
 
-pub async fn revoke(host: &Orchestrator, name: String, config: &Config) -> Result<String> {
-    let plugin = host.registry.find(&name, config).await?;
+pub async fn revoke(
+    home: &Home,
+    registry: &Arc<Registry>,
+    name: String,
+    config: &Config,
+) -> Result<String> {
+    let plugin = registry.find(&name, config).await?;
     match plugin.source {
         // With no record, a bundled pattern would have all that it asks for.
         Source::Bundled => {
@@ -75,7 +86,7 @@ pub async fn revoke(host: &Orchestrator, name: String, config: &Config) -> Resul
             let (tools, max_cost_usd, digest) =
                 (Some(tools), Some(max_cost_usd), Some(plugin.pin()));
             write_grant(
-                &host.home,
+                home,
                 &name,
                 &GrantRecord {
                     tools,
@@ -86,7 +97,7 @@ pub async fn revoke(host: &Orchestrator, name: String, config: &Config) -> Resul
                 },
             )?;
         }
-        Source::File(_) => remove_grant(&host.home, &name)?,
+        Source::File(_) => remove_grant(home, &name)?,
     }
     Ok(name)
 }

@@ -1,6 +1,7 @@
 //! `plugin install` and `plugin remove`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -8,15 +9,15 @@ use super::grant::{BASH_WARNING, as_requested};
 use crate::author::{Download, fetch};
 use crate::cli::output::{Output, log};
 use crate::cli::terminal::Terminal;
-use crate::config::{Config, remove_grant, write_grant};
+use crate::config::{Config, Home, remove_grant, write_grant};
 use crate::model::pattern::Manifest;
-use crate::orchestrator::Orchestrator;
-use crate::plugin::{Plugin, PluginStatus, Source, check_name, powers, read_file, stem};
+use crate::plugin::{Plugin, PluginStatus, Registry, Source, check_name, powers, read_file, stem};
+use crate::store::Store;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::write_atomically;
 
 pub async fn inspect(
-    host: &Orchestrator,
+    registry: &Registry,
     file: &Path,
     config: &Config,
 ) -> Result<(Plugin, Vec<u8>)> {
@@ -31,15 +32,14 @@ pub async fn inspect(
     }
     let name = stem(file);
     let wasm = read_file(file, &name, &config.plugin(&name).limits);
-    Ok((
-        host.registry.inspect(&name, file, wasm.as_deref(), config).await,
-        wasm.unwrap_or_default(),
-    ))
+    Ok((registry.inspect(&name, file, wasm.as_deref(), config).await, wasm.unwrap_or_default()))
 }
 
 /// Returns the plugin's name.
 pub async fn install(
-    host: &Orchestrator,
+    home: &Home,
+    registry: &Arc<Registry>,
+    store: &dyn Store,
     source: &str,
     name: Option<String>,
     digest: Option<String>,
@@ -64,10 +64,10 @@ pub async fn install(
     digest
         .map_or(Ok(()), |digest| Download::verify(&wasm, &digest))
         .map_err(|error| refuse(&error))?;
-    let path = host.home.plugins().join(format!("{name}.wasm"));
-    let plugin = host.registry.inspect(&name, &path, Ok(&wasm), config).await;
+    let path = home.plugins().join(format!("{name}.wasm"));
+    let plugin = registry.inspect(&name, &path, Ok(&wasm), config).await;
     let manifest = &plugin.loaded.as_ref().map_err(|why| refuse(why))?.manifest;
-    match host.registry.find(&name, config).await {
+    match registry.find(&name, config).await {
         Ok(old) if old.source == Source::Bundled => log(&format!(
             "note: this replaces the bundled {name}, and inherits none of its grants."
         )),
@@ -80,7 +80,7 @@ pub async fn install(
         }
         _ => {}
     }
-    host.store.set_mark(&name, ORIGIN, &format!("{} {source}", plugin.digest))?;
+    store.plugin_data(&name).set_mark(ORIGIN, format!("{} {source}", plugin.digest)).await?;
     write_atomically(&path, &wasm).at(&path)?;
 
     if plugin.status().0 == PluginStatus::NeedsGrant
@@ -91,15 +91,15 @@ pub async fn install(
         }
         let question = format!("{name} asks for {}. Grant it?", powers(manifest));
         if terminal.confirm(&question).await {
-            write_grant(&host.home, &name, &as_requested(&plugin))?;
+            write_grant(home, &name, &as_requested(&plugin))?;
         }
     }
     Ok(name)
 }
 
 /// Where these very bytes were installed from.
-pub fn origin(host: &Orchestrator, plugin: &Plugin) -> Result<Option<String>> {
-    let mark = host.store.mark(&plugin.name, ORIGIN)?.unwrap_or_default();
+pub async fn origin(store: &dyn Store, plugin: &Plugin) -> Result<Option<String>> {
+    let mark = store.plugin_data(&plugin.name).mark(ORIGIN).await?.unwrap_or_default();
     Ok(mark
         .split_once(' ')
         .filter(|(digest, _)| *digest == plugin.digest)
@@ -120,14 +120,16 @@ fn beyond(new: &Manifest, old: &Manifest) -> Manifest {
 }
 
 pub async fn remove(
-    host: &Orchestrator,
+    home: &Home,
+    registry: &Arc<Registry>,
+    store: &dyn Store,
     name: &str,
     purge: bool,
     config: &Config,
     output: Output,
 ) -> Result<u8> {
-    let path = match host.registry.find(name, config).await?.source {
-        Source::File(path) if path.starts_with(host.home.root()) => path,
+    let path = match registry.find(name, config).await?.source {
+        Source::File(path) if path.starts_with(home.root()) => path,
         Source::File(path) => {
             let path = path.display();
             return Err(Error::Usage(format!(
@@ -142,10 +144,10 @@ pub async fn remove(
         }
     };
     // A grant left behind would pass to the next file of this name.
-    remove_grant(&host.home, name)?;
+    remove_grant(home, name)?;
     std::fs::remove_file(&path).at(&path)?;
     if purge {
-        host.store.purge(name)?;
+        store.plugin_data(name).purge().await?;
     }
     output.print(&json!({ "name": name, "removed": true }), || {
         format!("Removed {name} and its grant.")

@@ -10,34 +10,36 @@ use serde_json::json;
 use self::args::Plugin as Command;
 use super::FAILED;
 use super::output::{Output, count, table};
-use crate::orchestrator::Orchestrator;
+use crate::orchestrator::Services;
 use crate::plugin::View;
 use crate::util::error::Result;
 
-pub async fn plugin(host: &Orchestrator, command: Command, output: Output) -> Result<u8> {
-    let config = host.config()?;
+pub async fn plugin(services: Services, command: Command, output: Output) -> Result<u8> {
+    let Services { config: source, registry, store, delivery, routing, .. } = services;
+    let (home, config) = (&source.home, source.load()?);
     let name = match command {
         Command::List => {
-            let views: Vec<View> =
-                host.registry.scan(&config).await?.iter().map(View::new).collect();
+            let views: Vec<View> = registry.scan(&config).await?.iter().map(View::new).collect();
             output.print(&views, || {
                 table(&["NAME", "KIND", "VERSION", "STATUS", ""], views.iter().map(View::row))
             });
             return Ok(0);
         }
         Command::New { dir, lang, kind } => return author::new(&dir, lang, kind, output),
-        Command::Build { dir, backend } => return author::build(host, &dir, backend, output).await,
-        Command::Test { dir } => return author::test(host, &dir, output).await,
-        Command::Check { file } => return author::check(host, &file, output).await,
+        Command::Build { dir, backend } => {
+            return author::build(&registry, &config, &dir, backend, output).await;
+        }
+        Command::Test { dir } => return author::test(&registry, &dir, output).await,
+        Command::Check { file } => return author::check(&registry, &config, &file, output).await,
         Command::Compare { file, limit } => {
-            return author::compare(host, &file, limit, output).await;
+            return author::compare(&routing, &*store, &file, limit, output).await;
         }
         Command::Remove { name, purge } => {
-            return install::remove(host, &name, purge, &config, output).await;
+            return install::remove(home, &registry, &*store, &name, purge, &config, output).await;
         }
         Command::Ping { name } => {
-            host.registry.find(&name, &config).await?;
-            let error = host.delivery.ping(&name).await.err();
+            registry.find(&name, &config).await?;
+            let error = delivery.ping(&name).await.err();
             output.print(&json!({ "name": name, "ok": error.is_none(), "error": error }), || {
                 match &error {
                     None => format!("{name} works."),
@@ -48,16 +50,16 @@ pub async fn plugin(host: &Orchestrator, command: Command, output: Output) -> Re
         }
         Command::Show { name } => name,
         Command::Install { source, name, digest } => {
-            install::install(host, &source, name, digest, &config).await?
+            install::install(home, &registry, &*store, &source, name, digest, &config).await?
         }
-        Command::Grant(grant) => grant::grant(host, grant, &config).await?,
-        Command::Revoke { name } => grant::revoke(host, name, &config).await?,
+        Command::Grant(grant) => grant::grant(home, &registry, grant, &config).await?,
+        Command::Revoke { name } => grant::revoke(home, &registry, name, &config).await?,
     };
-    let plugin = host.registry.find(&name, &host.config()?).await?;
+    let plugin = registry.find(&name, &source.load()?).await?;
     let view = View::new(&plugin);
-    let (health, mut all) = (host.delivery.health(&config, &name)?, json!(view));
+    let (health, mut all) = (delivery.health(&config, &name).await?, json!(view));
     let mut text = view.describe();
-    if let Some(origin) = install::origin(host, &plugin)? {
+    if let Some(origin) = install::origin(&*store, &plugin).await? {
         text += &format!("from:     {origin}\n");
         all["installedFrom"] = origin.into();
     }
@@ -69,6 +71,6 @@ pub async fn plugin(host: &Orchestrator, command: Command, output: Output) -> Re
         );
         (all["backlog"], all["lastError"]) = (json!(health.backlog), json!(health.last_error));
     }
-    output.print(&all, || text + &view.advice(&host.command()));
+    output.print(&all, || text + &view.advice(&home.command()));
     Ok(0)
 }

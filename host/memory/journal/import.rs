@@ -8,17 +8,15 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Journal;
-use crate::memory::Redactor;
 use crate::model::event::Event;
+use crate::model::record::Record;
+use crate::util::redact::Redactor;
 
 #[derive(Default, Serialize)]
 pub struct Imported {
     pub imported: usize,
     pub known: usize,
     pub malformed: usize,
-    /// The tasks that the other file says are forgotten.
-    #[serde(skip)]
-    pub forgotten: Vec<String>,
 }
 
 impl Journal {
@@ -40,7 +38,9 @@ impl Journal {
         for event in self.lines(0)?.filter_map(|line| line.map(|line| line.event).transpose()) {
             let event = event?;
             known.insert(identity(&event));
-            forgotten.extend((event.kind == "forgotten").then_some(event.task_id));
+            if let Record::Forgotten(_) = Record::read(&event) {
+                forgotten.insert(event.task_id);
+            }
         }
         let (mut counts, mut batch) = (Imported::default(), Vec::new());
         let mut end = 0;
@@ -55,9 +55,6 @@ impl Journal {
                     counts.known += 1
                 }
                 Some(event) => {
-                    counts
-                        .forgotten
-                        .extend((event.kind == "forgotten").then(|| event.task_id.clone()));
                     redactor.payload(&mut batch.push_mut(event).payload);
                     counts.imported += 1;
                 }

@@ -4,8 +4,9 @@ mod damage;
 mod import;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
@@ -14,7 +15,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::import::Imported;
 use crate::model::event::Event;
-use crate::util::files::private_file;
+use crate::model::record::{Record, is_erased};
+use crate::util::files::{append_lines, private_file};
 use crate::util::text::without_bom;
 
 #[derive(Clone)]
@@ -42,18 +44,21 @@ impl Journal {
     pub fn append(&self, events: &[Event]) -> io::Result<()> {
         let mut file = private_file().read(true).append(true).open(&self.path)?;
         file.lock()?;
-        // A line that a crash cut short must not take the next one with it.
-        let (length, mut last) = (file.metadata()?.len(), [b'\n']);
-        if let Some(offset) = length.checked_sub(1) {
-            file.read_exact_at(&mut last, offset)?;
-        }
-        let mut text = String::from(if last == [b'\n'] { "" } else { "\n" });
-        for event in events {
-            text += &(serde_json::to_string(event)? + "\n");
-        }
-        file.write_all(text.as_bytes()).inspect_err(|_| _ = file.set_len(length))?;
-        file.unlock()?;
+        let written = append_lines(&mut file, events);
+        file.unlock().and(written)?;
         file.sync_data()
+    }
+
+    /// For events that an interrupted try may have appended already, at least in part.
+    pub fn append_once(&self, mut events: Vec<Event>) -> io::Result<()> {
+        let length = |event| serde_json::to_vec(event).map_or(0, |line| line.len() as u64 + 2);
+        let tail = self.stamp()?.0.saturating_sub(events.iter().map(length).sum());
+        let mut present = HashSet::new();
+        for line in self.lines(tail)? {
+            present.extend(line?.event.map(|event| event.text("eventId").to_owned()));
+        }
+        events.retain(|event| !present.contains(event.text("eventId")));
+        self.append(&events)
     }
 
     /// The lines from an offset on, but for blank ones and one that is still being written.
@@ -62,7 +67,9 @@ impl Journal {
         mut offset: u64,
     ) -> io::Result<impl Iterator<Item = io::Result<Line>> + use<>> {
         let mut reader = self.open()?.map(|file| BufReader::with_capacity(64 << 10, file));
-        reader.iter_mut().try_for_each(|reader| reader.seek(SeekFrom::Start(offset)).map(drop))?;
+        if let Some(reader) = &mut reader {
+            reader.seek(SeekFrom::Start(offset))?;
+        }
         let mut next = move || {
             let Some(reader) = &mut reader else { return Ok(None) };
             loop {
@@ -113,7 +120,7 @@ impl Journal {
         }
         Ok((
             is_in_place,
-            rest.filter(|(_, event)| event.kind != ERASED).map(|(cursor, event)| (event, cursor)),
+            rest.filter(|(_, event)| !is_erased(event)).map(|(cursor, event)| (event, cursor)),
         ))
     }
 
@@ -144,15 +151,18 @@ impl Journal {
     }
 
     /// Overwrites a task's lines where they stand, so that cursors and other writers are unharmed.
-    pub fn erase(&self, task_id: &str) -> io::Result<()> {
+    pub fn erase(&self, task_id: &str, within: Range<u64>) -> io::Result<()> {
         let file = File::options().write(true).open(&self.path)?;
-        for line in self.lines(0)? {
+        for line in self.lines(within.start)? {
             let Line { span, event: Some(event), .. } = line? else { continue };
-            if event.task_id != task_id || event.kind == "forgotten" {
+            if span.start >= within.end {
+                break;
+            }
+            if event.task_id != task_id || matches!(Record::read(&event), Record::Forgotten(_)) {
                 continue;
             }
             let mut stub = serde_json::to_vec(&Event {
-                kind: ERASED.into(),
+                kind: Record::Erased.kind().into(),
                 payload: Default::default(),
                 ..event
             })?;
@@ -189,6 +199,4 @@ impl Cursor {
     }
 }
 
-/// The kind of a line that `memory forget` has overwritten.
-pub const ERASED: &str = "erased";
 const LONGEST_LINE: u64 = 16 << 20;

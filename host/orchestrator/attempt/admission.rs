@@ -1,47 +1,56 @@
 //! What must agree before the agent starts: the grant, the gate, the budget and the folder.
 
-use super::{Attempt, Refusal};
+use jiff::ZonedDateTime;
+
+use super::{Attempt, NoStart};
 use crate::config::Tier;
-use crate::gate::{Gate, Scope, Verdict};
+use crate::gate::{Gate, Scope};
+use crate::memory::Index;
+use crate::model::budget::DailyLimits;
 use crate::model::event::Progress;
-use crate::model::task::Status;
-use crate::orchestrator::plan;
+use crate::model::history::job_digest;
+use crate::model::record::Gated;
+use crate::model::state::{Rejection, Reserve, Source, Step, Subject};
+use crate::model::task::{Ending, Status};
+use crate::orchestrator::recorder::NotTaken;
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
 use crate::runner::{Abilities, RunSpec};
-use crate::store::{DailyLimits, Spending};
+use crate::store::overlap;
 use crate::util::error::{Error, Result};
 
 impl Attempt<'_> {
     /// The pattern's grant, with any tools that the operator adds for this one run.
-    pub(super) async fn grant(&self, plugin: &Plugin, wanted: &[String]) -> Result<Grant, Refusal> {
+    pub(super) async fn grant(
+        &mut self,
+        plugin: &Plugin,
+        wanted: &[String],
+    ) -> Result<Grant, NoStart> {
         let grant = plugin.grant();
         let missing = grant.missing(wanted);
         if missing.is_empty() {
             return Ok(grant);
         }
-        let request = format!(
-            "the pattern {} asks for {}, beyond its grant",
-            plugin.name,
-            missing.join(", ")
-        );
-        let answer =
-            self.start_operator.ask(format!("Allow this once: {request}?"), Vec::new()).await;
-        self.recorder.gated("grant", &Verdict::confirm(request), Some(&answer));
-        match answer.approved {
-            true => Ok(Grant { granted: true, tools: [grant.tools, missing].concat(), ..grant }),
-            false => Err(Refusal::Ending(
-                Status::AwaitingConfirm,
-                plan::needs_grant(self.host, plugin, &missing),
-            )),
+        let (pattern, tools) = (plugin.name.clone(), missing.join(", "));
+        let request = format!("the pattern {pattern} asks for {tools}, beyond its grant");
+        let subject = Subject::Grant { pattern, tools: missing.clone() };
+        let answer = self
+            .ask_before_start(subject, format!("Allow this once: {request}?"), Vec::new())
+            .await;
+        self.recorder.report(Step::Gate(Gated::answered("grant", &request, &answer)));
+        if !answer.approved {
+            let summary = self.services.planner.needs_grant(plugin, &missing);
+            return Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)));
         }
+        Ok(Grant { granted: true, tools: [grant.tools, missing].concat(), ..grant })
     }
 
     pub(super) fn gate(&self, spec: &RunSpec) -> Result<Gate> {
+        let home = &self.services.home;
         let scope = Scope {
             dir: spec.dir.clone(),
-            host_home: self.host.home.root().into(),
-            extra_plugins: self.host.extra_plugins.clone(),
+            host_home: home.root().into(),
+            extra_plugins: home.extra_plugins().map(Into::into),
             user_home: std::env::home_dir().and_then(|home| home.canonicalize().ok()),
             tools: spec.tools.clone(),
             granted: !spec.confined,
@@ -53,89 +62,99 @@ impl Attempt<'_> {
     /// Puts the spawn through the gate, and reserves its cost cap in the day's budget.
     pub(super) async fn admit(
         &mut self,
+        pattern: &str,
         spec: &RunSpec,
         grant: &Grant,
         abilities: Abilities,
-    ) -> Result<(), Refusal> {
-        let recorder = self.recorder.clone();
-        let refuse = |verdict: Verdict| {
-            recorder.gated(SPAWN, &verdict, None);
-            Refusal::Ending(Status::Aborted, format!("Refused by the gate: {}.", verdict.reason))
-        };
+    ) -> Result<(), NoStart> {
         let has_shell = grant.tools.iter().any(|tool| tool == "Bash");
         if !abilities.veto && !has_shell && !self.config.accepts_unvetoed(&self.runner) {
-            let (runner, pattern) = (&self.runner, &self.pattern);
-            return Err(refuse(Verdict::refuse(format!(
+            let runner = &self.runner;
+            return Err(self.refuse(&format!(
                 "{runner} runs some commands without asking, and {pattern} has no Bash grant. Use \
                  another runner, or set accept-unvetoed = true under [runners.{runner}] in config.toml"
-            ))));
+            )));
         }
-        let (verdict, mut answer) = (self.gate(spec)?.judge_spawn(&self.pattern), None);
-        match verdict.tier {
-            Tier::Auto => {}
-            Tier::Refuse => return Err(refuse(verdict)),
-            Tier::Confirm => {
-                let question = format!("Start {} ({})?", self.pattern, verdict.reason);
-                let answer = answer.insert(self.start_operator.ask(question, Vec::new()).await);
-                if !answer.approved {
-                    self.recorder.gated(SPAWN, &verdict, Some(answer));
-                    let (why, refusal) = (&verdict.reason, answer.refusal());
-                    let cure =
-                        self.approve_command().map_or("Run it at a terminal.".into(), |approve| {
-                            format!("To give it:\n{approve}")
-                        });
-                    let summary = format!("This run needs approval ({why}), and {refusal}. {cure}");
-                    return Err(Refusal::Ending(Status::AwaitingConfirm, summary));
-                }
+        let verdict = self.gate(spec)?.judge_spawn(pattern);
+        let gated = match verdict.tier {
+            Tier::Auto => Gated::unasked(SPAWN, Tier::Auto, &verdict.reason),
+            Tier::Confirm => self.confirm_spawn(pattern, &verdict.reason).await?,
+            Tier::Refuse => return Err(self.refuse(&verdict.reason)),
+        };
+        match self.reserve(spec.cost_cap_usd, false).await {
+            Err(NotTaken::Rejected(Rejection::OverLimit(limit))) => {
+                return Err(self.refuse(&limit.to_string()));
             }
+            reserved => reserved?,
         }
-        let dir = (!self.task.worktree).then(|| spec.dir.to_string_lossy().into_owned());
-        self.reserve(spec.cost_cap_usd, dir, abilities.live_cost)?
-            .map_err(|why| refuse(Verdict::refuse(why)))?;
-        self.recorder.gated(SPAWN, &verdict, answer.as_ref());
+        if !self.is_resuming() {
+            self.recorder.report(Step::Gate(gated));
+        }
         Ok(())
     }
 
-    /// The inner error says which daily limit forbids it.
-    pub(super) fn reserve(
-        &mut self,
-        usd: f64,
-        dir: Option<String>,
-        is_metered: bool,
-    ) -> Result<Result<(), String>> {
-        let (task_id, spent_usd) = (self.brief.id.clone(), is_metered.then_some(self.routing_usd));
-        let spending = Spending {
-            task_id,
-            dir,
-            reserved_usd: usd + self.routing_usd,
-            spent_usd,
-            ..Spending::default()
+    async fn confirm_spawn(&mut self, pattern: &str, why: &str) -> Result<Gated, NoStart> {
+        let subject = Subject::Spawn { pattern: pattern.into() };
+        let answer =
+            self.ask_before_start(subject, format!("Start {pattern} ({why})?"), Vec::new()).await;
+        let gated = Gated::answered(SPAWN, why, &answer);
+        if answer.approved {
+            return Ok(gated);
+        }
+        self.recorder.report(Step::Gate(gated));
+        let cure = match self.approve_command() {
+            Some(approve) => format!("To give it:\n{approve}"),
+            None => "Run it at a terminal.".into(),
         };
+        let summary = format!("This run needs approval ({why}), and {}. {cure}", answer.refusal());
+        Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)))
+    }
+
+    fn refuse(&self, reason: &str) -> NoStart {
+        self.recorder.report(Step::Gate(Gated::unasked(SPAWN, Tier::Refuse, reason)));
+        NoStart::Ending(Ending::new(Status::Aborted, format!("Refused by the gate: {reason}.")))
+    }
+
+    pub(super) async fn reserve(&self, usd: f64, is_for_routing: bool) -> Result<(), NotTaken> {
+        let midnight = ZonedDateTime::now().start_of_day();
         let limits = DailyLimits {
+            since: midnight.map_or(0, |time| time.timestamp().as_millisecond()),
             budget_usd: self.config.daily_budget_usd,
             attempts: self.config.daily_attempts,
         };
-        Ok(self
-            .host
-            .ledger
-            .reserve(&self.task, spending, limits)?
-            .map(|reservation| self.reservation = Some(reservation)))
+        let (memory, record) = (&self.services.memory, &self.state.record);
+        let job = job_digest(&record.task_text, &record.dir);
+        let question = move |index: &Index| index.ledger(&limits, &job);
+        // Money waits for the whole account. The count of attempts can do with the store's own.
+        let remembered = match limits.budget_usd {
+            Some(_) => memory.ask(question).await.map_err(NotTaken::Failed)?,
+            None => memory.try_ask(question).await.unwrap_or_default(),
+        };
+        self.recorder.step(Step::Reserve(Reserve { usd, is_for_routing, limits, remembered })).await
     }
 
+    /// A queued task is claimed only when its folder is free, but a `run` has to line up.
     pub(super) async fn wait_for_folder(&self) -> Result<()> {
-        let Some(reservation) = &self.reservation else { return Ok(()) };
-        let mut has_told = false;
-        while let Some(other) = self.host.ledger.occupant(reservation)? {
-            if !has_told {
-                has_told = true;
+        let Some(folder) = self.state.folder().filter(|_| self.state.source == Source::Direct)
+        else {
+            return Ok(());
+        };
+        let (mut changes, mut has_told) = (self.services.store.changes(None), false);
+        loop {
+            let holders = self.services.store.folder_holders().await?.into_iter();
+            let mut earlier = holders.take_while(|(id, _)| *id != self.state.id);
+            let Some((other, _)) = earlier.find(|(_, held)| overlap(held, folder)) else {
+                return Ok(());
+            };
+            if !std::mem::replace(&mut has_told, true) {
                 let note = format!(
                     "waiting for task {other}, which works in the same folder; --worktree avoids that"
                 );
                 self.recorder.show(Progress::Note(&note));
             }
-            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            changes.wait().await;
+            self.services.tasks.settle_lapsed().await?;
         }
-        Ok(())
     }
 }
 

@@ -1,94 +1,87 @@
 //! Settles the task's pattern: by the vote, else by an agent's pick, else by asking the operator.
 
-use serde_json::json;
-
-use super::{Attempt, Refusal};
+use super::{Attempt, NoStart};
 use crate::model::event::Progress;
-use crate::model::task::Status;
-use crate::orchestrator::{pick, plan};
+use crate::model::state::{self, Rejection, RoutedBy, Step, Subject};
+use crate::model::task::{Ending, Status, UNKNOWN};
+use crate::orchestrator::pick::{self, Pick};
+use crate::orchestrator::recorder::NotTaken;
 use crate::plugin::Plugin;
-use crate::routing::{Route, UNKNOWN};
-use crate::util::error::Result;
+use crate::routing::Route;
 use crate::util::text::one_line;
 
 impl Attempt<'_> {
-    pub(super) async fn classify(&mut self) -> Result<Plugin, Refusal> {
-        let (mut route, mut plugin) =
-            self.host.choose(&self.task, &self.brief, &self.config).await?;
-        let mut named = self.task.pattern.is_some();
+    pub(super) async fn classify(&mut self) -> Result<Plugin, NoStart> {
+        let (routing, task) = (&self.services.routing, &self.state.task);
+        if self.is_resuming() {
+            return Ok(routing.registry.usable(self.state.pattern(), &self.config).await?);
+        }
+        let (mut route, mut plugin) = routing.choose(task, &self.brief, &self.config).await?;
+        let mut by = if task.pattern.is_some() { RoutedBy::Operator } else { RoutedBy::Vote };
+        let mut routing_usd = None;
         if plugin.is_none() {
-            let mut offered = self.host.registry.patterns(&self.config).await?;
+            let mut offered = routing.registry.patterns(&self.config).await?;
             offered.retain(|plugin| plugin.loaded.is_ok() && plugin.grant().granted);
             offered.sort_by_key(|plugin| plugin.name != "general-task");
-            if let Some(picked) = self.ask_agent(&offered).await? {
-                route = picked;
+            let pick = self.ask_agent(&offered).await?;
+            routing_usd = pick.cost_usd;
+            if let Some(picked) = pick.route {
+                (route, by) = (picked, RoutedBy::Agent);
             } else if let Some(chosen) = self.ask_operator(&offered).await {
-                (route, named) = (chosen, true);
+                (route, by) = (chosen, RoutedBy::Operator);
             }
             if route.pattern != UNKNOWN {
-                plugin = Some(self.host.usable(&route.pattern, &self.config).await?);
+                plugin = Some(routing.registry.usable(&route.pattern, &self.config).await?);
             }
         }
-        self.pattern.clone_from(&route.pattern);
-        let classified = json!({
-            "pattern": route.pattern,
-            "runner": self.runner,
-            "confidence": (f64::from(route.confidence) * 1e4).round() / 1e4,
-            "reasoning": route.reasoning,
-            "taskText": self.task.text,
-            "dir": self.task.dir.to_string_lossy(),
-            "named": named,
-        });
-        self.recorder.record("classified", classified);
+        let (Route { pattern, confidence, reasoning }, runner) = (route, self.runner.clone());
+        let route = state::Route { pattern, runner, confidence, reasoning, by, routing_usd };
+        self.recorder.step(Step::Route(route)).await?;
         plugin.ok_or_else(|| {
             let summary = match self.approve_command() {
- Some(approve) => format!("No pattern claims this task. To run it anyway:\n{approve} --pattern general-task"),
- None => plan::unclaimed(self.host, &self.task),
-};
-Refusal::Ending(Status::AwaitingConfirm, summary)
+                Some(approve) => format!(
+                    "No pattern claims this task. To run it anyway:\n{approve} --pattern general-task"
+                ),
+                None => self.services.planner.unclaimed(task),
+            };
+            NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary))
         })
     }
 
-    async fn ask_agent(&mut self, offered: &[Plugin]) -> Result<Option<Route>> {
+    async fn ask_agent(&self, offered: &[Plugin]) -> Result<Pick, NoStart> {
         if !self.config.route_with_agent || offered.is_empty() {
-            return Ok(None);
+            return Ok(Pick::default());
         }
-        // A task that comes back with the operator's answer has been paid for once already.
-        let earlier = self.host.memory.task(&self.brief.id)?.unwrap_or_default();
-        if !earlier.pattern.is_empty() {
-            self.routing_usd = earlier.cost_usd;
-            let events = self.host.memory.events_of(&earlier)?;
-            let vote = events.iter().rfind(|event| event.kind == "classified");
-            let was_picked = vote.is_some_and(|it| it.text("reasoning") == pick::REASONING);
-            let is_offered = offered.iter().any(|plugin| plugin.name == earlier.pattern);
-            return Ok((was_picked && is_offered).then(|| pick::route(&earlier.pattern)));
+        // A task pays for one pick, however often it comes back to the queue.
+        if self.state.routing_usd.is_some() {
+            let earlier = self.state.pattern();
+            let holds = self.state.routed_by == Some(RoutedBy::Agent)
+                && offered.iter().any(|plugin| plugin.name == earlier);
+            return Ok(Pick { route: holds.then(|| pick::route(earlier)), ..Pick::default() });
         }
-        if self.reserve(pick::COST_CAP_USD, None, true)?.is_err() {
-            return Ok(None);
+        let runner = self.services.runners.find(&self.runner, &self.config)?;
+        match self.reserve(pick::COST_CAP_USD, true).await {
+            Err(NotTaken::Rejected(Rejection::OverLimit(_))) => return Ok(Pick::default()),
+            reserved => reserved?,
         }
-        let runner = self.host.runner(&self.runner, &self.config)?;
-        let (picked, cost_usd) = pick::pick(&*runner, &self.config, &self.task, offered).await;
-        self.routing_usd = cost_usd;
-        let warn = |why: &String| {
-            self.recorder.show(Progress::Warning(&format!("no agent picked a pattern: {why}")))
-        };
-        Ok(picked.inspect_err(warn).ok().flatten())
+        let model = self.config.routing_model.clone();
+        let model = model.or_else(|| (self.runner == "claude").then(|| "haiku".into()));
+        let spec = pick::spec(&self.state.task, offered, model, self.launcher.clone());
+        let pick = pick::pick(&*runner, spec, offered).await;
+        if let Some(why) = &pick.problem {
+            self.recorder.show(Progress::Warning(&format!("no agent picked a pattern: {why}")));
+        }
+        Ok(pick)
     }
 
-    async fn ask_operator(&self, offered: &[Plugin]) -> Option<Route> {
+    async fn ask_operator(&mut self, offered: &[Plugin]) -> Option<Route> {
         let names: Vec<String> = offered.iter().map(|plugin| plugin.name.clone()).collect();
         let first = names.first()?.clone();
-        let question = format!(
-            "No pattern claims \"{}\". Run it with {first}?",
-            one_line(&self.task.text, 200)
-        );
-        let answer = self.start_operator.ask(question, names.clone()).await;
-        let name = Some(answer.choice.unwrap_or(first))
-            .filter(|name| answer.approved && names.contains(name))?;
-        Some(Route::new(
-            &name,
-            1.0,
-            format!("no pattern claims it; chosen by {}", one_line(&answer.by, 200)),
-        ))
+        let task = one_line(&self.state.task.text, 200);
+        let question = format!("No pattern claims \"{task}\". Run it with {first}?");
+        let answer = self.ask_before_start(Subject::Pattern, question, names.clone()).await;
+        let name = answer.choice.unwrap_or(first);
+        let reasoning = format!("no pattern claims it; chosen by {}", one_line(&answer.by, 200));
+        (answer.approved && names.contains(&name)).then(|| Route::new(&name, 1.0, reasoning))
     }
 }

@@ -49,10 +49,10 @@ proptest! {
         let tools = Some(vec!["Bash".into(), "Agent".into()]);
         let mut run = Run::with(Settings { tools, max_interventions: most, ..settings() });
         for (choice, number, seconds) in steps {
-            let before = run.supervisor.cost_usd();
+            let before = run.supervisor.cost_usd;
             run.wait(seconds);
             run.input(input(choice, number));
-            prop_assert!(run.supervisor.cost_usd() >= before);
+            prop_assert!(run.supervisor.cost_usd >= before);
         }
         run.input(Input::Halt(Ending { status: Status::Aborted, summary: String::new() }));
 

@@ -16,13 +16,22 @@ impl Served {
     pub fn start(world: &World, options: &[&str]) -> Self {
         let listen: &[&str] =
             if options.contains(&"--listen") { &[] } else { &["--listen", "127.0.0.1:0"] };
-        let mut process = world.start(&[&["serve"], listen, options].concat());
+        Self::from(world, world.start(&[&["serve"], listen, options].concat()))
+    }
+
+    /// For a `serve` that a test has started in a way of its own.
+    pub fn from(world: &World, mut process: Running) -> Self {
         Self {
             url: process.first_line(),
             token: world.read("../host home/token"),
             client: client(),
             process,
         }
+    }
+
+    pub fn kill(self) {
+        self.process.signal(rustix::process::Signal::KILL);
+        self.process.finish();
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -59,6 +59,10 @@ impl Terminal {
         self
     }
 
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        self.running.signal(signal);
+    }
+
     pub fn finish(self) -> Done {
         let stderr = self.screen();
         Done { stderr, ..self.running.finish() }

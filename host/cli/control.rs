@@ -1,0 +1,105 @@
+//! The commands that act on a task: through the home's store, or with `--url` through a host's API.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::args::{Client as Command, Connection};
+use super::follow;
+use super::output::Output;
+use super::remote::Remote;
+use crate::config::Home;
+use crate::model::approver::Answer;
+use crate::tasks::Tasks;
+use crate::util::error::Result;
+
+enum Action {
+    Cancel,
+    Nudge(String),
+    Answer {
+        approved: bool,
+        question: Option<String>,
+        pattern: Option<String>,
+        reason: Option<String>,
+    },
+}
+
+pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Output) -> Result<u8> {
+    let (connection, id, action) = match command {
+        Command::Submit { task, key, follow, connection } => {
+            let remote = Remote::new(home, connection.url)?;
+            let id = remote.submit(task.into_task()?, key).await?;
+            if follow {
+                return follow::remote(&remote, home, &id, output).await;
+            }
+            output.print(&json!({ "taskId": id }), || id.clone());
+            return Ok(0);
+        }
+        Command::Follow { task, connection: Connection { url: None } } => {
+            return follow::local(tasks, home, &tasks.whole_id(&task).await?, output).await;
+        }
+        Command::Follow { task, connection } => {
+            let id = tasks.whole_id(&task).await.unwrap_or(task);
+            return follow::remote(&Remote::new(home, connection.url)?, home, &id, output).await;
+        }
+        Command::Cancel { task, connection } => (connection, task, Action::Cancel),
+        Command::Nudge { task, text, connection } => (connection, task, Action::Nudge(text)),
+        Command::Approve { task, question, pattern, connection } => {
+            (connection, task, Action::Answer { approved: true, question, pattern, reason: None })
+        }
+        Command::Deny { task, reason, connection } => (
+            connection,
+            task,
+            Action::Answer { approved: false, question: None, pattern: None, reason },
+        ),
+    };
+    let (name, whole_id) = (action.name(), tasks.whole_id(&id).await);
+    let reply = match connection.url {
+        None => action.take(tasks, &whole_id?).await?,
+        url => Remote::new(home, url)?.post(&whole_id.unwrap_or(id), name, &action.body()).await?,
+    };
+    let text = |key: &str| reply[key].as_str().unwrap_or_default();
+    output
+        .print(&reply, || format!("{name}: sent to task {}\n{}", text("taskId"), text("question")));
+    Ok(0)
+}
+
+impl Action {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Cancel => "cancel",
+            Self::Nudge(_) => "nudge",
+            Self::Answer { approved: true, .. } => "approve",
+            Self::Answer { approved: false, .. } => "deny",
+        }
+    }
+
+    fn body(self) -> Value {
+        match self {
+            Self::Cancel => json!({}),
+            Self::Nudge(text) => json!({ "text": text }),
+            Self::Answer { question, pattern, reason, .. } => {
+                json!({ "questionId": question, "pattern": pattern, "reason": reason, "by": user() })
+            }
+        }
+    }
+
+    /// The reply is the one that the API would give.
+    async fn take(self, tasks: &Tasks, id: &str) -> Result<Value> {
+        let mut reply = json!({ "taskId": id });
+        match self {
+            Self::Cancel => tasks.cancel(id).await?,
+            Self::Nudge(text) => tasks.nudge(id, text).await?,
+            Self::Answer { approved, question, pattern, reason } => {
+                let answer =
+                    Answer { choice: pattern, reason, ..Answer::through_api(approved, user()) };
+                reply["question"] = tasks.answer(id, question, answer).await?.text.into();
+            }
+        }
+        Ok(reply)
+    }
+}
+
+fn user() -> Option<String> {
+    std::env::var("USER").ok()
+}

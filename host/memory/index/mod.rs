@@ -1,0 +1,126 @@
+//! `memory.index`: a SQLite file with a row and the search terms of each task. It holds nothing that
+//! is not in `memory.jsonl`, so whatever is wrong with it, the cure is to build it again.
+
+mod catch_up;
+mod rows;
+mod totals;
+
+use rusqlite::{Connection, Params, Result, Row, params};
+
+pub use self::totals::PatternStats;
+use super::terms::terms;
+use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
+use crate::model::history::TaskRecord;
+use crate::util::json::from_column;
+
+pub struct Index {
+    pub(super) db: Connection,
+}
+
+/// Which tasks to list, newest first.
+#[derive(Clone, Default)]
+pub struct Listing {
+    pub pattern: Option<String>,
+    pub status: Option<String>,
+    pub text: Option<String>,
+    /// Only those before the task with this id.
+    pub before: Option<String>,
+    pub limit: usize,
+}
+
+impl Index {
+    pub fn task(&self, id: &str) -> Result<Option<TaskRecord>> {
+        Ok(self.select("WHERE task_id = ?", [id])?.pop())
+    }
+
+    /// Up to two of the tasks whose ids start like this.
+    pub fn starting_with(&self, start: &str) -> Result<Vec<TaskRecord>> {
+        self.select(
+            "WHERE task_id >= ?1 AND task_id < ?1 || char(1114111) ORDER BY task_id LIMIT 2",
+            [start],
+        )
+    }
+
+    pub fn list(&self, listing: &Listing) -> Result<Vec<TaskRecord>> {
+        let words = listing.text.as_deref().map(terms).filter(|words| !words.is_empty());
+        let words =
+            words.map(|words| words.iter().map(|word| format!("\"{word}\"* ")).collect::<String>());
+        self.select(
+            "WHERE (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR status = ?2)
+             AND (?3 IS NULL OR id IN (SELECT rowid FROM words WHERE words MATCH ?3))
+             AND id < coalesce((SELECT id FROM tasks WHERE task_id = ?4), 1 << 62) ORDER BY id DESC LIMIT ?5",
+            params![listing.pattern, listing.status, words, listing.before, limit(listing.limit)],
+        )
+    }
+
+    /// What memory knows of the day. `job` is the digest of the task whose attempts count.
+    pub fn ledger(&self, limits: &DailyLimits, job: &[u8]) -> Result<Ledger> {
+        let mut ledger = Ledger::default();
+        if limits.budget_usd.is_some() {
+            let select = "SELECT task_id, cost FROM tasks WHERE ended >= ? AND cost > 0";
+            let read =
+                |row: &Row| Ok(Charge { task_id: row.get(0)?, usd: row.get(1)?, is_open: false });
+            ledger.charges = self.all(select, [limits.since], read)?;
+        }
+        ledger.attempts = self.all(
+            "SELECT task_id, ended, status = 'completed' FROM tasks
+             WHERE job = ? AND ended >= ? AND is_recallable ORDER BY ended DESC LIMIT ?",
+            params![job, limits.since, limits.attempts],
+            |row| {
+                Ok(PaidAttempt {
+                    task_id: row.get(0)?,
+                    ended_at: row.get(1)?,
+                    completed: row.get(2)?,
+                })
+            },
+        )?;
+        Ok(ledger)
+    }
+
+    /// Those of these ids that name no task here.
+    pub fn lacking(&self, task_ids: &[String]) -> Result<Vec<String>> {
+        let select = "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE task_id = value)";
+        self.all(select, [serde_json::json!(task_ids).to_string()], |row| row.get(0))
+    }
+
+    /// The ids of the tasks to which a hermes-host owes an ending.
+    pub fn open_tasks(&self) -> Result<Vec<String>> {
+        self.all("SELECT task_id FROM tasks WHERE is_open", [], |row| row.get(0))
+    }
+
+    /// The ids of forgotten tasks whose lines are still in the file.
+    pub fn unerased(&self) -> Result<Vec<String>> {
+        self.all("SELECT task_id FROM forgotten WHERE first IS NOT NULL", [], |row| row.get(0))
+    }
+
+    /// Up to two of the forgotten ids that start like this.
+    pub fn forgotten(&self, start: &str) -> Result<Vec<String>> {
+        let select = "SELECT task_id FROM forgotten WHERE task_id >= ?1 AND task_id < ?1 || char(1114111) LIMIT 2";
+        self.all(select, [start], |row| row.get(0))
+    }
+
+    /// How many lines are malformed, the offset of the first, and the offset that has been read to.
+    pub(super) fn malformed(&self) -> Result<(u32, Option<i64>, i64)> {
+        let select =
+            "SELECT count(*), min(position), (SELECT position FROM progress) FROM malformed";
+        self.db.query_one(select, [], |row| row.try_into())
+    }
+
+    pub(super) fn select(&self, filter: &str, parameters: impl Params) -> Result<Vec<TaskRecord>> {
+        let query = format!("SELECT record FROM tasks JOIN records USING (id) {filter}");
+        self.all(&query, parameters, |row| from_column(row, 0))
+    }
+
+    fn all<T>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.db.prepare_cached(query)?.query_map(parameters, read)?.collect()
+    }
+}
+
+pub(super) fn limit(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,82 @@
+//! A task's rows in the index.
+
+use rusqlite::{OptionalExtension, Result, params};
+
+use super::Index;
+use crate::memory::terms::terms;
+use crate::model::history::{TaskRecord, job_digest};
+
+impl Index {
+    pub(super) fn store(&self, task: &TaskRecord) -> Result<()> {
+        let mut upsert = self.db.prepare_cached(
+            "INSERT OR REPLACE INTO tasks
+             VALUES ((SELECT id FROM tasks WHERE task_id = ?1), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+        )?;
+        let id = upsert.insert(params![
+            task.task_id,
+            task.pattern,
+            task.status.to_string(),
+            ended_at(task),
+            task.cost_usd,
+            job_digest(&task.task_text, &task.dir),
+            task.is_recallable(),
+            task.named,
+            task.is_native && task.is_open(),
+        ])?;
+        let record = serde_json::to_string(task).unwrap_or_default();
+        let mut replace = self.db.prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?)")?;
+        replace.execute(params![id, record])?;
+        // A task's text never changes once it is known.
+        if !task.task_text.is_empty() && !self.is_searchable(id)? {
+            let mut insert =
+                self.db.prepare_cached("INSERT INTO words (rowid, terms) VALUES (?, ?)")?;
+            insert.execute(params![id, terms(&task.task_text).join(" ")])?;
+        }
+        Ok(())
+    }
+
+    /// Its row stays, under no name, so that its number is never another's.
+    pub(super) fn remove(&self, task: &TaskRecord) -> Result<()> {
+        let hide = "UPDATE tasks SET task_id = NULL, ended = NULL, job = NULL, is_recallable = 0,
+                        named = 0, is_open = 0 WHERE task_id = ? RETURNING id";
+        let Some(id) = self.db.query_one(hide, [&task.task_id], |row| row.get(0)).optional()?
+        else {
+            return Ok(());
+        };
+        self.db.execute("DELETE FROM records WHERE id = ?", [id])?;
+        if self.is_searchable(id)? {
+            let delete = "INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)";
+            self.db.execute(delete, params![id, terms(&task.task_text).join(" ")])?;
+        }
+        Ok(())
+    }
+
+    fn is_searchable(&self, id: i64) -> Result<bool> {
+        self.db.prepare_cached("SELECT 1 FROM words_docsize WHERE id = ?")?.exists([id])
+    }
+}
+
+/// In milliseconds since 1970. `None` if the task has not ended.
+pub(super) fn ended_at(task: &TaskRecord) -> Option<i64> {
+    task.status.ending()?;
+    Some(task.occurred_at.parse().map_or(0, jiff::Timestamp::as_millisecond))
+}
+
+pub(super) const VERSION: i32 = 3;
+pub(super) const SCHEMA: &str = "
+    CREATE TABLE progress (position, fingerprint, length, changed);
+    INSERT INTO progress VALUES (0, '', 0, 0);
+    CREATE TABLE malformed (position INTEGER PRIMARY KEY);
+    CREATE TABLE tasks (id INTEGER PRIMARY KEY, task_id TEXT UNIQUE, pattern TEXT, status TEXT,
+                        ended INTEGER, cost REAL, job BLOB, is_recallable, named, is_open);
+    CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE is_recallable;
+    CREATE INDEX by_ending ON tasks (ended);
+    CREATE INDEX by_job ON tasks (job, ended);
+    CREATE INDEX open ON tasks (id) WHERE is_open;
+    CREATE TABLE records (id INTEGER PRIMARY KEY, record TEXT);
+    CREATE TABLE totals (pattern TEXT, day INTEGER, runs, completed, nanodollars REAL, interventions,
+                         nudges, recoveries, PRIMARY KEY (pattern, day)) WITHOUT ROWID;
+    -- `first` and `last` span the lines that are still to be erased.
+    CREATE TABLE forgotten (task_id TEXT PRIMARY KEY, first INTEGER, last INTEGER) WITHOUT ROWID;
+    CREATE VIRTUAL TABLE words USING fts5 (terms, content = '', tokenize = 'ascii');
+    INSERT INTO words (words, rank) VALUES ('secure-delete', 1);";

@@ -1,0 +1,231 @@
+//! Joins a task's events into one account of it.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use super::approver::Question;
+use super::event::Event;
+use super::record::{Ended, Record};
+use super::task::{Intervention, Status};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TaskRecord {
+    pub task_id: String,
+    pub task_text: String,
+    pub dir: String,
+    pub parent_id: Option<String>,
+    pub pattern: String,
+    pub runner: String,
+    pub status: TaskStatus,
+    pub duration_ms: u64,
+    pub cost_usd: f64,
+    pub cost_cap_usd: Option<f64>,
+    pub summary: String,
+    pub verified: Option<bool>,
+    pub interventions: Vec<Intervention>,
+    pub branch: Option<String>,
+    pub worktree: Option<String>,
+    /// The ids of the past tasks that its pattern was given.
+    pub recalled: Vec<String>,
+    /// The time of its last event.
+    pub occurred_at: String,
+    /// Records that hold only an ending still give the number of interventions.
+    pub intervention_count: u32,
+    pub cost_unknown: bool,
+    pub has_spawned: bool,
+    pub was_queued: bool,
+    /// Its lines have ids, so a hermes-host wrote them, and not the original system.
+    pub is_native: bool,
+    /// Whether the operator chose its pattern.
+    pub named: bool,
+    /// The part of `memory.jsonl` that holds all its lines.
+    pub span: Range<u64>,
+}
+
+/// Where a task stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskStatus {
+    Queued,
+    #[default]
+    Running,
+    Completed,
+    Failed,
+    Aborted,
+    AwaitingConfirm,
+}
+
+/// A task as commands and the API give it: the outcome's fields and a few more.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Task)]
+pub struct TaskView {
+    pub task_id: String,
+    pub task_text: String,
+    pub dir: String,
+    /// The task that this one retries or continues.
+    pub parent_id: Option<String>,
+    pub pattern: String,
+    pub runner: String,
+    pub status: TaskStatus,
+    pub duration_ms: u64,
+    /// Null while it is not known.
+    pub cost_usd: Option<f64>,
+    pub cost_cap_usd: Option<f64>,
+    pub summary: String,
+    /// The last result of the check, or null if none ran.
+    pub verified: Option<bool>,
+    pub interventions: Vec<Intervention>,
+    pub branch: Option<String>,
+    pub worktree: Option<String>,
+    /// The time of its last event.
+    pub occurred_at: String,
+    /// What it is waiting for an answer to.
+    pub question: Option<Question>,
+}
+
+impl TaskRecord {
+    pub fn new(task_id: &str) -> Self {
+        Self { task_id: task_id.into(), ..Self::default() }
+    }
+
+    pub fn known_cost(&self) -> Option<f64> {
+        (!self.cost_unknown).then_some(self.cost_usd)
+    }
+
+    pub fn view(&self) -> TaskView {
+        let own = self.clone();
+        TaskView {
+            cost_usd: self.known_cost(),
+            task_id: own.task_id,
+            task_text: own.task_text,
+            dir: own.dir,
+            parent_id: own.parent_id,
+            pattern: own.pattern,
+            runner: own.runner,
+            status: own.status,
+            duration_ms: own.duration_ms,
+            cost_cap_usd: own.cost_cap_usd,
+            summary: own.summary,
+            verified: own.verified,
+            interventions: own.interventions,
+            branch: own.branch,
+            worktree: own.worktree,
+            occurred_at: own.occurred_at,
+            question: None,
+        }
+    }
+
+    /// Whether a host owes it an ending. A task that `run` left at `awaiting-confirm` has had one.
+    pub fn is_open(&self) -> bool {
+        match self.status {
+            TaskStatus::Queued | TaskStatus::Running => true,
+            TaskStatus::AwaitingConfirm => self.was_queued,
+            TaskStatus::Completed | TaskStatus::Failed | TaskStatus::Aborted => false,
+        }
+    }
+
+    /// A run that failed before it did anything, such as for want of a login, says nothing about
+    /// its task.
+    pub fn is_recallable(&self) -> bool {
+        let did_something = self.cost_usd > 0.0 || self.intervention_count > 0;
+        self.status.ending().is_some_and(|status| status == Status::Completed || did_something)
+    }
+
+    /// `record` is the event as it has been read.
+    pub fn apply(&mut self, event: &Event, record: Record) {
+        self.occurred_at.clone_from(&event.occurred_at);
+        self.is_native |= event.payload.contains_key("eventId");
+        // Any kind of line may say what the task is.
+        if self.task_text.is_empty() {
+            self.task_text = event.text("taskText").into();
+        }
+        let facts =
+            [("dir", &mut self.dir), ("pattern", &mut self.pattern), ("runner", &mut self.runner)];
+        for (key, fact) in facts.into_iter().filter(|(key, _)| !event.text(key).is_empty()) {
+            *fact = event.text(key).into();
+        }
+        if !event.text("parentId").is_empty() {
+            self.parent_id = Some(event.text("parentId").into());
+        }
+        match record {
+            // A task that awaited confirmation goes on under the same id.
+            Record::Queued(_) => {
+                (self.status, self.was_queued) = (TaskStatus::Queued, true);
+                self.summary.clear();
+            }
+            Record::Classified(classified) => {
+                (self.status, self.named) = (TaskStatus::Running, classified.named);
+                self.summary.clear();
+            }
+            Record::Spawned(spawned) => {
+                self.has_spawned = true;
+                self.cost_cap_usd = spawned.cost_cap;
+                self.branch = spawned.branch;
+                self.worktree = spawned.worktree;
+                self.recalled = spawned.recalled;
+            }
+            Record::Resumed(_) => self.status = TaskStatus::Running,
+            Record::Intervened(intervention) => self.interventions.push(intervention),
+            Record::Ended(ended) => self.end(ended),
+            Record::Gated(_) | Record::Forgotten(_) | Record::Erased | Record::Unknown(_) => {}
+        }
+    }
+
+    fn end(&mut self, ended: Ended) {
+        self.status = ended.status.into();
+        self.duration_ms = ended.duration_ms;
+        self.cost_unknown = ended.cost_usd.is_none();
+        // A spend that is not known counts as all that was reserved for it, and a second ending
+        // refunds nothing.
+        self.cost_usd = self.cost_usd.max(ended.cost_usd.or(self.cost_cap_usd).unwrap_or(0.0));
+        self.summary = ended.summary;
+        self.verified = ended.verified;
+        let count = ended.interventions.unwrap_or(self.interventions.len() as u32);
+        self.intervention_count = count.min(u16::MAX.into());
+        self.interventions.sort_by_key(|intervention| intervention.step);
+        for (intervention, recovered) in self.interventions.iter_mut().zip(ended.recovered) {
+            intervention.recovered = recovered;
+        }
+    }
+}
+
+impl TaskStatus {
+    /// `None` while it is queued or running.
+    pub fn ending(self) -> Option<Status> {
+        match self {
+            Self::Queued | Self::Running => None,
+            Self::Completed => Some(Status::Completed),
+            Self::Failed => Some(Status::Failed),
+            Self::Aborted => Some(Status::Aborted),
+            Self::AwaitingConfirm => Some(Status::AwaitingConfirm),
+        }
+    }
+}
+
+impl From<Status> for TaskStatus {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Completed => Self::Completed,
+            Status::Failed => Self::Failed,
+            Status::Aborted => Self::Aborted,
+            Status::AwaitingConfirm => Self::AwaitingConfirm,
+        }
+    }
+}
+
+impl fmt::Display for TaskStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The same for each attempt at one task in one folder.
+pub fn job_digest(text: &str, dir: &str) -> Vec<u8> {
+    Sha256::new().chain_update(dir).chain_update([0]).chain_update(text).finalize()[..12].into()
+}

@@ -1,0 +1,309 @@
+//! The kinds of line in `memory.jsonl`, as types.
+//!
+//! Reading is lenient, because the file may come from the original system, a later release, or a
+//! script. A field of the wrong type counts as absent, and the rest of its line still counts.
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::approver::Answer;
+use super::event::Event;
+use super::task::{Intervention, Status};
+use crate::util::text::one_line;
+
+#[derive(Clone, Debug)]
+pub enum Record {
+    Queued(Queued),
+    Classified(Classified),
+    Gated(Gated),
+    Spawned(Spawned),
+    Resumed(Resumed),
+    Intervened(Intervention),
+    Ended(Ended),
+    Forgotten(Forgotten),
+    /// A line that `memory forget` has overwritten.
+    Erased,
+    /// A kind that this release does not write.
+    Unknown(String),
+}
+
+/// What was asked for.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub task_text: String,
+    pub dir: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Queued {
+    #[serde(flatten)]
+    pub request: Request,
+    pub pattern: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Classified {
+    pub pattern: String,
+    pub runner: String,
+    pub confidence: f64,
+    pub reasoning: String,
+    #[serde(flatten)]
+    pub request: Request,
+    /// Whether the operator chose the pattern.
+    pub named: bool,
+}
+
+/// How freely an action may be taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "UPPERCASE", deserialize = "lowercase"))]
+pub enum Tier {
+    #[serde(alias = "AUTO")]
+    Auto,
+    #[serde(alias = "CONFIRM")]
+    Confirm,
+    #[serde(alias = "REFUSE")]
+    Refuse,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gated {
+    pub action: String,
+    pub tier: Tier,
+    pub reason: String,
+    pub allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spawned {
+    pub runner: String,
+    pub run_id: String,
+    pub pattern: String,
+    pub cost_cap: Option<f64>,
+    pub tools: Vec<String>,
+    pub loop_threshold: u32,
+    /// The ids of the past tasks that the pattern was given.
+    pub recalled: Vec<String>,
+    pub branch: Option<String>,
+    pub worktree: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Resumed {
+    /// Counts a task's resumptions from 1.
+    pub times: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ended {
+    pub runner: String,
+    pub pattern: String,
+    pub status: Status,
+    pub duration_ms: u64,
+    /// `None` if the runner could not tell.
+    pub cost_usd: Option<f64>,
+    pub summary: String,
+    pub verified: Option<bool>,
+    /// How many there were. Old lines may not say.
+    pub interventions: Option<u32>,
+    pub recovered: Vec<Option<bool>>,
+    /// Only where no earlier line has given it.
+    #[serde(flatten)]
+    pub request: Option<Request>,
+}
+
+/// What a forgotten task cost stays, so that forgetting does not refund the day's budget.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forgotten {
+    pub cost_usd: f64,
+    pub ended_at: String,
+}
+
+impl std::fmt::Display for Tier {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Gated {
+    /// The gate's own decision, with nobody asked.
+    pub fn unasked(action: &str, tier: Tier, reason: &str) -> Self {
+        let allowed = tier == Tier::Auto;
+        Self { action: action.into(), tier, reason: reason.into(), allowed, by: None }
+    }
+
+    pub fn answered(action: &str, reason: &str, answer: &Answer) -> Self {
+        let by = (!answer.by.is_empty()).then(|| one_line(&answer.by, 200));
+        Self { allowed: answer.approved, by, ..Self::unasked(action, Tier::Confirm, reason) }
+    }
+}
+
+impl Record {
+    pub fn read(event: &Event) -> Self {
+        let fields = Fields(&event.payload);
+        match event.kind.as_str() {
+            "queued" => {
+                Self::Queued(Queued { request: fields.request(), pattern: fields.get("pattern") })
+            }
+            "classified" => Self::Classified(Classified {
+                pattern: fields.or_default("pattern"),
+                runner: fields.or_default("runner"),
+                confidence: fields.number("confidence").unwrap_or(0.0),
+                reasoning: fields.or_default("reasoning"),
+                request: fields.request(),
+                named: fields.or_default("named"),
+            }),
+            "gated" => Self::Gated(Gated {
+                action: fields.or_default("action"),
+                tier: fields.get("tier").unwrap_or(Tier::Confirm),
+                reason: fields.or_default("reason"),
+                allowed: fields.or_default("allowed"),
+                by: fields.get("by"),
+            }),
+            "spawned" => Self::Spawned(Spawned {
+                runner: fields.or_default("runner"),
+                run_id: fields.or_default("runId"),
+                pattern: fields.or_default("pattern"),
+                cost_cap: fields.number("costCap"),
+                tools: fields.or_default("tools"),
+                loop_threshold: fields.or_default("loopThreshold"),
+                recalled: fields.or_default("recalled"),
+                branch: fields.get("branch"),
+                worktree: fields.get("worktree"),
+            }),
+            "resumed" => Self::Resumed(Resumed { times: fields.or_default("times") }),
+            "intervened" => Self::Intervened(fields.intervention(&event.occurred_at)),
+            "completed" => Self::Ended(fields.ended(Status::Completed)),
+            "failed" => Self::Ended(fields.ended(fields.original_failure())),
+            "forgotten" => Self::Forgotten(Forgotten {
+                cost_usd: fields.number("costUsd").unwrap_or(0.0),
+                ended_at: fields.or_default("endedAt"),
+            }),
+            "erased" => Self::Erased,
+            other => Self::Unknown(other.into()),
+        }
+    }
+
+    pub fn kind(&self) -> &str {
+        match self {
+            Self::Queued(_) => "queued",
+            Self::Classified(_) => "classified",
+            Self::Gated(_) => "gated",
+            Self::Spawned(_) => "spawned",
+            Self::Resumed(_) => "resumed",
+            Self::Intervened(_) => "intervened",
+            Self::Ended(Ended { status: Status::Completed, .. }) => "completed",
+            Self::Ended(_) => "failed",
+            Self::Forgotten(_) => "forgotten",
+            Self::Erased => "erased",
+            Self::Unknown(kind) => kind,
+        }
+    }
+
+    pub fn to_event(&self, task_id: &str, at: Timestamp) -> Event {
+        let payload = match self {
+            Self::Queued(record) => json!(record),
+            Self::Classified(record) => json!(record),
+            Self::Gated(record) => json!(record),
+            Self::Spawned(record) => json!(record),
+            Self::Resumed(record) => json!(record),
+            Self::Intervened(record) => json!(record),
+            Self::Ended(record) => json!(record),
+            Self::Forgotten(record) => json!(record),
+            Self::Erased | Self::Unknown(_) => json!({}),
+        };
+        let mut event = Event::new(task_id, self.kind(), payload);
+        event.occurred_at = format!("{at:.3}");
+        if let Self::Intervened(_) = self {
+            // This is known only later, and goes into the ending.
+            event.payload.remove("recovered");
+        }
+        event
+    }
+}
+
+/// Whether an event is a line that `memory forget` has overwritten. It reads no payload.
+pub fn is_erased(event: &Event) -> bool {
+    event.kind == Record::Erased.kind()
+}
+
+struct Fields<'a>(&'a Map<String, Value>);
+
+impl Fields<'_> {
+    fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.0.get(key)?).ok()
+    }
+
+    fn or_default<T: DeserializeOwned + Default>(&self, key: &str) -> T {
+        self.get(key).unwrap_or_default()
+    }
+
+    /// A file that has been through a spreadsheet or a script may hold `2.0` or `"2"` for `2`.
+    fn number(&self, key: &str) -> Option<f64> {
+        let value = self.0.get(key)?;
+        let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+        number.filter(|number| number.is_finite())
+    }
+
+    fn request(&self) -> Request {
+        Request {
+            task_text: self.or_default("taskText"),
+            dir: self.or_default("dir"),
+            parent_id: self.get("parentId"),
+        }
+    }
+
+    fn intervention(&self, line_time: &str) -> Intervention {
+        let own_time = self.get("occurredAt").filter(|time: &String| !time.is_empty());
+        Intervention {
+            step: self.number("step").unwrap_or(0.0) as u32,
+            kind: self.or_default("kind"),
+            reason: self.or_default("reason"),
+            message: self.or_default("message"),
+            stopped: self.or_default("stopped"),
+            early: self.or_default("early"),
+            acted: self.or_default("acted"),
+            recovered: self.get("recovered"),
+            occurred_at: own_time.unwrap_or_else(|| line_time.into()),
+        }
+    }
+
+    /// The original system wrote no status. It marked an unclaimed task and a stop in these ways.
+    fn original_failure(&self) -> Status {
+        let text = |key| self.0.get(key).and_then(Value::as_str).unwrap_or_default();
+        if text("reason") == "unknown-pattern" {
+            Status::AwaitingConfirm
+        } else if text("summary").starts_with("killed by supervisor") {
+            Status::Aborted
+        } else {
+            Status::Failed
+        }
+    }
+
+    fn ended(&self, implied: Status) -> Ended {
+        let is_cost_unknown = self.0.get("costUsd").is_some_and(Value::is_null);
+        let recovered = self.0.get("recovered").and_then(Value::as_array).into_iter().flatten();
+        Ended {
+            runner: self.or_default("runner"),
+            pattern: self.or_default("pattern"),
+            status: self.get("status").unwrap_or(implied),
+            duration_ms: self.number("durationMs").unwrap_or(0.0) as u64,
+            cost_usd: (!is_cost_unknown).then(|| self.number("costUsd").unwrap_or(0.0).max(0.0)),
+            summary: self.get("summary").unwrap_or_else(|| self.or_default("reason")),
+            verified: self.get("verified"),
+            interventions: self.number("interventions").map(|count| count as u32),
+            recovered: recovered.map(Value::as_bool).collect(),
+            request: None,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! All that can happen to a task, and all the reasons for which it may not.
+
+use super::types::{OpenQuestion, RoutedBy};
+use crate::model::approver::Answer;
+use crate::model::budget::{DailyLimits, Ledger, OverLimit};
+use crate::model::checkpoint::Checkpoint;
+use crate::model::history::TaskStatus;
+use crate::model::record::{Gated, Spawned};
+use crate::model::task::Ending;
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A new task enters the queue.
+    Submit,
+    /// A host takes a queued task, or the new one of a `run`.
+    Claim {
+        lease: String,
+        owner: String,
+    },
+    /// End it in this way: at once if no host has it, and otherwise as soon as its agent is gone.
+    Stop(Ending),
+    Nudge(String),
+    Answer {
+        question_id: String,
+        answer: Answer,
+    },
+    /// The lease has lapsed, because its host was killed or dropped the run.
+    Lapse {
+        lease: String,
+        resume: bool,
+    },
+    /// The lease's holder reports. Steps are numbered, so that one that is sent twice counts once.
+    Step {
+        lease: String,
+        number: u64,
+        step: Box<Step>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Route(Route),
+    Gate(Gated),
+    Reserve(Reserve),
+    /// Opens a question. An answer from an earlier claim closes it at once.
+    Ask(OpenQuestion),
+    /// Takes the answer to the open question, or withdraws the question.
+    CloseQuestion,
+    /// Gives up the lease until the operator has answered.
+    Await(OpenQuestion, Ending),
+    /// The agent may start once this is stored.
+    Spawn(Spawn),
+    Progress(Checkpoint),
+    /// The owner has taken this many of the operator's messages.
+    TakeNudges(usize),
+    /// The host cannot go on, through no fault of the task. It is queued again if that is safe, and
+    /// otherwise ends in this way.
+    Release {
+        resume: bool,
+        otherwise: Ending,
+    },
+    End(Ending),
+}
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub pattern: String,
+    pub runner: String,
+    pub confidence: f32,
+    pub reasoning: String,
+    pub by: RoutedBy,
+    /// What an agent's pick has just cost.
+    pub routing_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reserve {
+    pub usd: f64,
+    /// It is for an agent's pick of the pattern, and not yet for the run.
+    pub is_for_routing: bool,
+    pub limits: DailyLimits,
+    pub remembered: Ledger,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spawn {
+    pub record: Spawned,
+    /// The agent's conversation, if its runner can resume one.
+    pub session: Option<String>,
+    pub has_live_cost: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rejection {
+    NoSuchTask,
+    /// A task with this status cannot take that input.
+    NotNow(TaskStatus),
+    NoSuchQuestion,
+    /// The answer picks none of these choices.
+    NotOnOffer(Vec<String>),
+    TooManyNudges,
+    /// The sender does not hold the task's lease.
+    LeaseLost,
+    /// The task has been stopped, so nothing more may start.
+    Stopped(Ending),
+    OverLimit(OverLimit),
+}
+
+impl Input {
+    pub fn step(&self) -> Option<&Step> {
+        match self {
+            Self::Step { step, .. } => Some(step),
+            _ => None,
+        }
+    }
+}

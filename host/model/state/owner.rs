@@ -1,0 +1,108 @@
+//! The transitions that only the holder of a task's lease may ask for.
+
+use super::input::{Rejection, Reserve, Route, Spawn, Step};
+use super::machine::Machine;
+use super::types::{OpenQuestion, Phase, RoutedBy, Subject};
+use crate::model::checkpoint::Checkpoint;
+use crate::model::record::{Classified, Record, Resumed};
+
+impl Machine<'_> {
+    pub(super) fn step(&mut self, lease: &str, number: u64, step: &Step) -> Result<(), Rejection> {
+        let now = self.facts.now;
+        let lease = self.lease(lease)?;
+        if number <= lease.last_step {
+            return Ok(());
+        }
+        (lease.last_step, lease.last_heard) = (number, now);
+        match step {
+            Step::Route(route) => self.route(route),
+            Step::Gate(gated) => self.emit(Record::Gated(gated.clone())),
+            Step::Reserve(reserve) => self.reserve(reserve)?,
+            Step::Ask(question) => self.ask(question)?,
+            Step::CloseQuestion => self.close_question(),
+            Step::Await(_, ending) if self.state.stop.is_some() => self.end(ending.clone()),
+            Step::Await(question, ending) => {
+                self.record_ending(ending.clone(), Phase::Waiting);
+                self.state.question = Some(question.clone());
+            }
+            Step::Spawn(spawn) => self.spawn(spawn)?,
+            Step::Progress(checkpoint) => {
+                self.state.run =
+                    Checkpoint { settled: self.state.run.settled, ..checkpoint.clone() };
+                self.settle_interventions(checkpoint.settled);
+            }
+            Step::TakeNudges(count) => {
+                self.state.nudges.drain(..self.state.nudges.len().min(*count));
+            }
+            Step::Release { resume, otherwise } => self.release(*resume, otherwise),
+            Step::End(ending) => self.end(ending.clone()),
+        }
+        Ok(())
+    }
+
+    fn route(&mut self, route: &Route) {
+        self.state.routed_by = Some(route.by);
+        self.state.routing_usd = route.routing_usd.or(self.state.routing_usd);
+        self.emit(Record::Classified(Classified {
+            pattern: route.pattern.clone(),
+            runner: route.runner.clone(),
+            confidence: (f64::from(route.confidence) * 1e4).round() / 1e4,
+            reasoning: route.reasoning.clone(),
+            request: self.request(),
+            named: route.by == RoutedBy::Operator,
+        }));
+    }
+
+    fn reserve(&mut self, reserve: &Reserve) -> Result<(), Rejection> {
+        self.refuse_if_stopped()?;
+        let state = &mut self.state;
+        let wanted = reserve.usd + state.routing_usd.unwrap_or(0.0);
+        // A resumed run has kept its reservation, whatever the limits have become since.
+        if !state.record.has_spawned {
+            let (stored, remembered) = (&self.facts.ledger, &reserve.remembered);
+            let admitted = reserve.limits.admit(&state.id, wanted, stored, remembered);
+            admitted.map_err(Rejection::OverLimit)?;
+            state.reserved_usd = wanted;
+        }
+        if reserve.is_for_routing {
+            // If the host dies during the pick, all of this counts as spent.
+            state.routing_usd = Some(reserve.usd);
+        } else {
+            state.holds_folder = state.folder().is_some();
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, question: &OpenQuestion) -> Result<(), Rejection> {
+        self.refuse_if_stopped()?;
+        self.close_question();
+        let answer = self.state.kept_answer(&question.subject).cloned();
+        // A yes is good for one call, and a no to a finish for that finish.
+        self.state.answers.retain(|kept| {
+            kept.subject != question.subject
+                || (!kept.answer.approved && kept.subject != Subject::Finish)
+        });
+        self.state.question = Some(OpenQuestion { answer, ..question.clone() });
+        Ok(())
+    }
+
+    fn spawn(&mut self, spawn: &Spawn) -> Result<(), Rejection> {
+        self.refuse_if_stopped()?;
+        if self.state.phase != Phase::Preparing {
+            return Err(self.not_now());
+        }
+        self.state.phase = Phase::Running;
+        self.state.run.session.clone_from(&spawn.session);
+        self.state.run.is_cost_unknown = !spawn.has_live_cost;
+        if self.state.record.has_spawned {
+            self.emit(Record::Resumed(Resumed { times: self.state.resumes }));
+        } else {
+            self.emit(Record::Spawned(spawn.record.clone()));
+        }
+        Ok(())
+    }
+
+    fn refuse_if_stopped(&self) -> Result<(), Rejection> {
+        self.state.stop.clone().map_or(Ok(()), |ending| Err(Rejection::Stopped(ending)))
+    }
+}

@@ -1,0 +1,263 @@
+//! What is stored of a task. A field may be added with a default, but none may change its meaning.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::approver::{Answer, Question};
+use crate::model::checkpoint::Checkpoint;
+use crate::model::history::{TaskRecord, TaskStatus, TaskView, job_digest};
+use crate::model::task::{Ending, Outcome, Status, Task, UNKNOWN};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskState {
+    pub id: String,
+    /// As it was submitted, and so not redacted.
+    pub task: Task,
+    /// `task` is only what memory had of it.
+    pub is_from_memory: bool,
+    pub source: Source,
+    pub phase: Phase,
+    /// Held in the phases `Preparing` and `Running`, and in no other.
+    pub lease: Option<Lease>,
+    /// How many hosts have held it.
+    pub claims: u32,
+    /// Its share of the day's budget.
+    pub reserved_usd: f64,
+    /// Whether it keeps other tasks out of its folder.
+    pub holds_folder: bool,
+    pub question: Option<OpenQuestion>,
+    pub answers: Vec<KeptAnswer>,
+    /// How it is to end. Whatever its owner reports afterwards, this is its ending.
+    pub stop: Option<Ending>,
+    /// The operator's messages that its owner has not taken yet.
+    pub nudges: Vec<String>,
+    pub routed_by: Option<RoutedBy>,
+    /// What an agent's pick of the pattern cost, if one was asked for.
+    pub routing_usd: Option<f64>,
+    pub run: Checkpoint,
+    pub resumes: u32,
+    /// The time for which hosts have held it, without the present lease.
+    pub held_ms: u64,
+    /// The last ending, with its summary as it was said.
+    pub ending: Option<Ending>,
+    /// Its events so far, joined as memory joins them.
+    pub record: TaskRecord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    /// Any serving host may take it, and it outlasts that host.
+    Queue,
+    /// It belongs to the `run` command or library call that made it.
+    Direct,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Queued,
+    /// It awaits an answer before its start, and holds no place.
+    Waiting,
+    /// A host has it, and has started no agent under this lease.
+    Preparing,
+    Running,
+    Ended,
+}
+
+/// One host's right to work on a task. The store knows whether it has lapsed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lease {
+    pub id: String,
+    /// The holder, for people.
+    pub owner: String,
+    pub since: Timestamp,
+    /// The number of the last step taken, and its time.
+    pub last_step: u64,
+    pub last_heard: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RoutedBy {
+    Vote,
+    Agent,
+    Operator,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenQuestion {
+    pub question: Question,
+    pub subject: Subject,
+    /// The action and the reason of the `gated` record that its answer will make, if it makes one.
+    pub gated: Option<(String, String)>,
+    /// The first answer, until the task's owner has taken it.
+    pub answer: Option<Answer>,
+}
+
+/// What a question is about. An answer holds for its subject, however the question is worded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subject {
+    /// Which pattern takes an unclaimed task.
+    Pattern,
+    Grant {
+        pattern: String,
+        tools: Vec<String>,
+    },
+    Spawn {
+        pattern: String,
+    },
+    /// A call, by a digest of its tool and input.
+    Call(String),
+    Finish,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeptAnswer {
+    pub subject: Subject,
+    pub answer: Answer,
+    /// The claim under which it was given.
+    pub claim: u32,
+}
+
+impl Lease {
+    pub fn new(id: &str, owner: &str, now: Timestamp) -> Self {
+        Self { id: id.into(), owner: owner.into(), since: now, last_step: 0, last_heard: now }
+    }
+}
+
+impl TaskState {
+    pub fn new(id: &str, task: Task, source: Source) -> Self {
+        Self {
+            id: id.into(),
+            task,
+            is_from_memory: false,
+            source,
+            phase: Phase::Queued,
+            lease: None,
+            claims: 0,
+            reserved_usd: 0.0,
+            holds_folder: false,
+            question: None,
+            answers: Vec::new(),
+            stop: None,
+            nudges: Vec::new(),
+            routed_by: None,
+            routing_usd: None,
+            run: Checkpoint::default(),
+            resumes: 0,
+            held_ms: 0,
+            ending: None,
+            record: TaskRecord::new(id),
+        }
+    }
+
+    /// A task that only memory knows. Its text is redacted, and most of its options are lost.
+    pub fn from_memory(record: TaskRecord) -> Self {
+        let task = Task {
+            pattern: record.named.then(|| record.pattern.clone()),
+            worktree: record.worktree.is_some(),
+            parent_id: record.parent_id.clone(),
+            ..Task::new(&record.task_text, &record.dir)
+        };
+        let run = Checkpoint {
+            is_cost_unknown: record.has_spawned,
+            interventions: record.interventions.clone(),
+            settled: record.interventions.len(),
+            ..Checkpoint::default()
+        };
+        let new = Self::new(&record.task_id, task, Source::Direct);
+        Self { is_from_memory: true, run, record, ..new }
+    }
+
+    /// Stands in for a stored task that cannot be read, so that it ends and holds up no other.
+    pub fn unreadable(id: &str, cause: &str) -> Self {
+        let summary = format!("The stored task cannot be read ({cause}). Submit it again.");
+        let stop = Some(Ending::new(Status::Failed, summary));
+        Self { stop, ..Self::new(id, Task::new("", ""), Source::Queue) }
+    }
+
+    /// The folder that it needs for itself. A worktree is nobody else's anyway.
+    pub fn folder(&self) -> Option<&Path> {
+        (!self.task.worktree).then_some(&self.task.dir)
+    }
+
+    pub fn job(&self) -> Vec<u8> {
+        job_digest(&self.task.text, &self.task.dir.to_string_lossy())
+    }
+
+    /// `None` if its runner has not said.
+    pub fn cost_usd(&self) -> Option<f64> {
+        let sum = self.run.tally.cost_usd + self.routing_usd.unwrap_or(0.0);
+        (!self.run.is_cost_unknown).then(|| (sum * 1e9).round() / 1e9)
+    }
+
+    /// What it counts for in the day's budget.
+    pub fn charge_usd(&self) -> f64 {
+        match self.phase {
+            Phase::Ended => self.record.cost_usd,
+            _ => self.reserved_usd.max(self.cost_usd().unwrap_or(0.0)),
+        }
+    }
+
+    /// The question that can still be answered.
+    pub fn open_question(&self) -> Option<&Question> {
+        self.question.as_ref().filter(|open| open.answer.is_none()).map(|open| &open.question)
+    }
+
+    /// The answer that was given under an earlier claim, and so need not be asked for again.
+    pub fn kept_answer(&self, subject: &Subject) -> Option<&Answer> {
+        let kept = self.answers.iter().rfind(|kept| kept.subject == *subject)?;
+        (kept.claim < self.claims).then_some(&kept.answer)
+    }
+
+    pub fn status(&self) -> TaskStatus {
+        match self.phase {
+            Phase::Queued => TaskStatus::Queued,
+            Phase::Waiting => TaskStatus::AwaitingConfirm,
+            Phase::Preparing | Phase::Running => TaskStatus::Running,
+            Phase::Ended => self.record.status,
+        }
+    }
+
+    pub fn view(&self) -> TaskView {
+        let mut view = self.record.view();
+        view.status = self.status();
+        view.question = self.open_question().cloned();
+        if self.lease.is_some() {
+            view.cost_usd = self.cost_usd().filter(|usd| *usd > 0.0);
+        } else if self.phase == Phase::Queued {
+            view.cost_usd = self.cost_usd();
+        }
+        view
+    }
+
+    /// The pattern that has taken it, or `unknown`.
+    pub fn pattern(&self) -> &str {
+        if self.record.pattern.is_empty() { UNKNOWN } else { &self.record.pattern }
+    }
+
+    /// `None` until it has had an ending.
+    pub fn outcome(&self) -> Option<Outcome> {
+        let Ending { status, summary } = self.ending.clone()?;
+        Some(Outcome {
+            task_id: self.id.clone(),
+            pattern: self.pattern().into(),
+            runner: self.record.runner.clone(),
+            status,
+            duration_ms: self.held_ms,
+            cost_usd: self.cost_usd(),
+            summary,
+            verified: self.run.verified,
+            interventions: self.run.interventions.clone(),
+            branch: self.record.branch.clone(),
+            worktree: self.record.worktree.clone(),
+            parent_id: self.task.parent_id.clone(),
+        })
+    }
+}

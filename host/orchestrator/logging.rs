@@ -1,0 +1,34 @@
+//! All that the host says also goes to `tracing`, in a span with its task's id.
+
+use std::sync::Arc;
+
+use crate::delivery::describe;
+use crate::model::event::{Observer, Progress};
+use crate::util::text::one_line;
+
+pub fn with_logging(observer: Option<Observer>) -> Observer {
+    Arc::new(move |progress| {
+        log(progress);
+        if let Some(observer) = &observer {
+            observer(progress);
+        }
+    })
+}
+
+fn log(progress: Progress<'_>) {
+    // On one line, nobody's text can pass for an entry of its own.
+    let line = |text: &str| one_line(text, 2000);
+    match progress {
+        Progress::Recorded(event) => {
+            let _task = tracing::info_span!(parent: None, "task", id = event.task_id).entered();
+            match describe(event) {
+                Some(text) => tracing::info!(kind = event.kind, "{}", line(&text)),
+                None => tracing::debug!(kind = event.kind, "recorded"),
+            }
+        }
+        Progress::Note(text) => tracing::info!("{}", line(text)),
+        Progress::Warning(text) => tracing::warn!("{}", line(text)),
+        Progress::Debug(text) => tracing::debug!("{}", line(text)),
+        Progress::Agent(_) | Progress::Intervening(_) => {}
+    }
+}

@@ -1,0 +1,181 @@
+//! Starts queued tasks as places come free, and looks after those that await an answer.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::{Id, JoinSet};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Control, Worker};
+use crate::config::Config;
+use crate::model::event::Progress;
+use crate::model::state::Phase;
+use crate::model::task::{Ending, Status};
+use crate::store::Claim;
+use crate::util::clock::{spoken, within};
+use crate::util::error::{AtPath, Result};
+
+/// The real paths of the folders in which served tasks may work.
+#[derive(Clone, Debug)]
+pub struct Roots(pub Vec<PathBuf>);
+
+impl Roots {
+    pub fn hold(&self, real_dir: &Path) -> bool {
+        self.0.iter().any(|root| real_dir.starts_with(root))
+    }
+}
+
+pub struct Scheduler {
+    worker: Arc<Worker>,
+    roots: Roots,
+    concurrency: usize,
+    runs: JoinSet<()>,
+    controls: HashMap<Id, Control>,
+    /// Puts each waiting task's question to the channels, by the question's id.
+    relays: HashMap<String, AbortOnDropHandle<()>>,
+    problem: String,
+}
+
+impl Scheduler {
+    pub fn new(worker: Arc<Worker>, roots: Roots, concurrency: usize) -> Self {
+        let (runs, controls, relays, problem) = Default::default();
+        Self { worker, roots, concurrency, runs, controls, relays, problem }
+    }
+
+    /// Works until `stop`, and then for as long as the running tasks may drain.
+    pub async fn run(mut self, stop: impl Future<Output = ()>, drain: Duration) {
+        let tasks = self.worker.tasks.clone();
+        // This may have to wait for the index, so it runs beside the rest.
+        let recover = async {
+            loop {
+                tasks.recover_or_warn().await;
+                tokio::time::sleep(RECOVER_EVERY).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = stop => {}
+            () = self.schedule() => {}
+            () = recover => {}
+        }
+        self.relays.clear();
+        let note = format!("shutting down; running tasks get {}", spoken(drain));
+        (self.worker.observer)(Progress::Note(&note));
+        _ = tokio::time::timeout(drain, self.all_done()).await;
+        for control in self.controls.values() {
+            control.interrupt(Ending::new(Status::Failed, SHUT_DOWN));
+        }
+        within(LAST_WRITES, self.all_done()).await;
+    }
+
+    async fn schedule(&mut self) {
+        let mut changes = self.worker.store.changes(None);
+        let mut rounds = tokio::time::interval(ROUND_EVERY);
+        rounds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            let is_round = tokio::select! {
+                biased;
+                _ = rounds.tick() => true,
+                Some(done) = self.runs.join_next_with_id() => {
+                    self.controls.remove(&done.map_or_else(|error| error.id(), |(id, ())| id));
+                    false
+                }
+                () = changes.wait() => false,
+            };
+            if is_round {
+                let round = self.round().await.err().map(|error| error.to_string());
+                self.warn_once(round.unwrap_or_default());
+            } else if self.problem.is_empty() {
+                // The next round says what is wrong.
+                _ = self.start_what_can().await;
+            }
+        }
+    }
+
+    async fn round(&mut self) -> Result<()> {
+        self.worker.tasks.flush().await;
+        self.worker.tasks.settle_lapsed().await?;
+        let config = self.worker.config.load()?;
+        self.relay_questions(&config).await?;
+        self.worker.intake.check_config(&config).await?;
+        self.worker.delivery.follow(&config).await?;
+        self.start_what_can().await
+    }
+
+    async fn start_what_can(&mut self) -> Result<()> {
+        let store = self.worker.store.clone();
+        if self.runs.len() >= self.concurrency || store.counts().await?.queued == 0 {
+            return Ok(());
+        }
+        let config = self.worker.config.load()?;
+        self.worker.intake.check_config(&config).await?;
+        self.worker.delivery.follow(&config).await?;
+        while self.runs.len() < self.concurrency {
+            check_descriptors()?;
+            let Some(claim) = store.claim().await? else { break };
+            self.start(claim);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, claim: Claim) {
+        let (worker, control) = (self.worker.clone(), Control::for_task(claim.state.id.clone()));
+        // Since the task was accepted, the roots may have changed, or its folder become a link.
+        let dir = &claim.state.task.dir;
+        if !self.roots.hold(&dir.canonicalize().unwrap_or_else(|_| dir.clone())) {
+            control.end(Ending::new(Status::Failed, OUTSIDE_ROOTS));
+        }
+        let own_control = control.clone();
+        // The task's state says what became of it.
+        let run = self.runs.spawn(async move { _ = worker.work(claim, &own_control).await });
+        self.controls.insert(run.id(), control);
+    }
+
+    async fn relay_questions(&mut self, config: &Config) -> Result<()> {
+        let mut earlier = std::mem::take(&mut self.relays);
+        let open = self.worker.store.questions().await;
+        let open = open.inspect_err(|_| self.relays = std::mem::take(&mut earlier))?;
+        for (_, question) in open.into_iter().filter(|(phase, _)| *phase == Phase::Waiting) {
+            let id = question.id.clone();
+            let relay = earlier.remove(&id).unwrap_or_else(|| {
+                let (tasks, approvers) =
+                    (self.worker.tasks.clone(), self.worker.for_attempts.approvers(config));
+                AbortOnDropHandle::new(tokio::spawn(async move {
+                    tasks.relay_answer(&question, &approvers).await
+                }))
+            });
+            self.relays.insert(id, relay);
+        }
+        Ok(())
+    }
+
+    fn warn_once(&mut self, problem: String) {
+        if !problem.is_empty() && problem != self.problem {
+            let warning = format!("no task starts until this is mended: {problem}");
+            (self.worker.observer)(Progress::Warning(&warning));
+        }
+        self.problem = problem;
+    }
+
+    async fn all_done(&mut self) {
+        while self.runs.join_next().await.is_some() {}
+    }
+}
+
+/// A task stays in the queue unless there are enough for it to start.
+fn check_descriptors() -> Result<()> {
+    let path = Path::new("/dev/null");
+    (0..DESCRIPTORS_OF_A_RUN).map(|_| File::open(path)).collect::<Result<Vec<_>, _>>().at(path)?;
+    Ok(())
+}
+
+const DESCRIPTORS_OF_A_RUN: usize = 24;
+const ROUND_EVERY: Duration = Duration::from_millis(500);
+const RECOVER_EVERY: Duration = Duration::from_secs(30);
+/// Enough to end the agents. A store that is still failing after that is left to the next host.
+const LAST_WRITES: Duration = Duration::from_secs(30);
+const SHUT_DOWN: &str = "The host was shut down before the task was done. `retry` starts it again.";
+const OUTSIDE_ROOTS: &str = "The task's folder is no longer inside the host's roots. Check --root.";

@@ -1,0 +1,173 @@
+//! One seeded night's work: its settings, its tasks, and what the operator does about them.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::agent::{Agent, CAP_USD, Deeds, Plain};
+use super::verdict;
+use crate::model::approver::Answer;
+use crate::model::state::Phase;
+use crate::orchestrator::{Builder, Roots, Scheduler, Services};
+use crate::util::faults::{self, Fault};
+use crate::{Manifest, Task};
+
+#[derive(Debug)]
+pub struct Night {
+    pub resume: bool,
+    pub budget_usd: Option<f64>,
+    concurrency: usize,
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub text: String,
+    folder: &'static str,
+    /// The pattern `guarded` starts only with approval.
+    pub pattern: &'static str,
+    pub approves: bool,
+    /// The phase in which the operator cancels it.
+    cancels_in: Option<Phase>,
+}
+
+/// What the host has acknowledged to the operator.
+#[derive(Clone, Debug, Default)]
+pub struct Receipts {
+    pub task_id: Option<String>,
+    pub cancelled: bool,
+    pub answers: u32,
+}
+
+impl Night {
+    pub fn from_seed(seed: u64) -> Self {
+        let mut chance = fastrand::Rng::with_seed(seed);
+        let mut job = |number| {
+            let (pattern, work) =
+                [("plain", "build"), ("plain", "publish"), ("guarded", "build")][chance.usize(..3)];
+            let phases = [Phase::Queued, Phase::Waiting, Phase::Running, Phase::Running];
+            Job {
+                text: format!("{work} {number}"),
+                folder: if chance.bool() { "a" } else { "b" },
+                pattern,
+                approves: chance.bool(),
+                cancels_in: phases.get(chance.usize(..9)).copied(),
+            }
+        };
+        let jobs = vec![job(1), job(2)];
+        let budget_usd = chance.bool().then_some(CAP_USD + 0.2);
+        Self { resume: chance.bool(), budget_usd, concurrency: chance.usize(1..=2), jobs }
+    }
+
+    /// Judges the history that this fault makes, and returns the number of its first host's operations.
+    pub fn play(&self, fault: Option<(u32, Fault)>) -> u32 {
+        // In memory, where there is such a disk, flushing a file costs nothing.
+        let scratch = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        for folder in ["home", "a", "b"] {
+            std::fs::create_dir(root.join(folder)).unwrap();
+        }
+        std::fs::write(root.join("home/config.toml"), self.config()).unwrap();
+
+        let (deeds, mut receipts) = (Deeds::default(), vec![Receipts::default(); self.jobs.len()]);
+        faults::simulate(fault);
+        self.live(&root, &deeds, &mut receipts);
+        let (operations, has_crashed) = (faults::operations(), faults::has_crashed());
+        if has_crashed {
+            faults::simulate(None);
+            self.live(&root, &deeds, &mut receipts);
+        }
+        let memory = std::fs::read_to_string(root.join("home/memory.jsonl")).unwrap();
+        if let Err(broken) = verdict::judge(self, &receipts, &deeds.lock(), &memory, has_crashed) {
+            panic!(
+                "{broken}\nafter {fault:?} in {self:#?}\n{receipts:?}\n{:?}\n{memory}",
+                deeds.lock()
+            );
+        }
+        operations
+    }
+
+    fn config(&self) -> String {
+        let budget =
+            self.budget_usd.map(|usd| format!("daily-budget-usd = {usd}")).unwrap_or_default();
+        let rules =
+            "[{ pattern = 'guarded', tier = 'confirm' }, { tool = 'Publish', tier = 'confirm' }]";
+        let gate = format!("gate = {{ protected-branches = [], rules = {rules} }}");
+        format!("runner = 'agent'\nserve.resume = {}\n{gate}\n{budget}", self.resume)
+    }
+
+    /// One host's life. Dropping its runtime is its death.
+    fn live(&self, root: &Path, deeds: &Deeds, receipts: &mut [Receipts]) {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap();
+        let manifest = || Manifest::new(&["Publish"], CAP_USD);
+        let builder =
+            Builder::default().home(root.join("home")).runner("agent", Agent(deeds.clone()));
+        let builder =
+            builder.pattern("plain", manifest(), Plain).pattern("guarded", manifest(), Plain);
+        let services = builder.services().unwrap();
+        let scheduler =
+            Scheduler::new(services.worker.clone(), Roots(vec![root.into()]), self.concurrency);
+        let death = async {
+            while !faults::has_crashed() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = death => {}
+                () = tokio::time::sleep(Duration::from_secs(120)) => panic!("the night never ends: {self:?}"),
+                () = scheduler.run(std::future::pending(), Duration::ZERO) => {}
+                () = self.operate(&services, root, receipts) => {}
+            }
+        });
+    }
+
+    /// Tries everything again until it is acknowledged, and returns once all is over and recorded.
+    async fn operate(&self, services: &Services, root: &Path, receipts: &mut [Receipts]) {
+        loop {
+            let mut is_over = true;
+            for (job, receipts) in self.jobs.iter().zip(&mut *receipts) {
+                is_over &= attend(services, root, job, receipts).await == Some(Phase::Ended);
+            }
+            if is_over && services.store.outbox().await.is_ok_and(|events| events.is_empty()) {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            _ = tokio::time::timeout(
+                Duration::from_millis(200),
+                services.store.changes(None).wait(),
+            )
+            .await;
+        }
+    }
+}
+
+async fn attend(
+    services: &Services,
+    root: &Path,
+    job: &Job,
+    receipts: &mut Receipts,
+) -> Option<Phase> {
+    let Services { tasks, store, .. } = services;
+    if receipts.task_id.is_none() {
+        let task = Task {
+            pattern: Some(job.pattern.into()),
+            ..Task::new(&job.text, root.join(job.folder))
+        };
+        receipts.task_id = tasks.submit(task, Some(job.text.clone()), 10).await.ok();
+    }
+    let id = receipts.task_id.as_ref()?;
+    let state = store.task(id).await.ok()?.expect("an accepted task is in the store");
+    if job.cancels_in == Some(state.phase) && !receipts.cancelled {
+        receipts.cancelled = tasks.cancel(id).await.is_ok();
+    } else if let Some(question) = state.open_question() {
+        let answer =
+            tasks.answer(id, Some(question.id.clone()), Answer::new(job.approves, "operator"));
+        receipts.answers += u32::from(answer.await.is_ok());
+    }
+    Some(state.phase)
+}

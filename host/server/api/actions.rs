@@ -1,0 +1,93 @@
+//! The routes that act on a task. What they acknowledge is on disk.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::context::{Api, Reply, Shared};
+use super::request::{Body, Taken, TaskId, Text};
+use crate::model::approver::Answer;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Decision {
+    /// Answer only if this is still the open question.
+    question_id: Option<String>,
+    /// One of the question's choices.
+    pattern: Option<String>,
+    /// For the agent.
+    reason: Option<String>,
+    /// Who answers, for the record.
+    by: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Answered {
+    task_id: String,
+    /// The question that has been answered.
+    question: String,
+}
+
+/// End a queued, waiting or running task as aborted
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/cancel", params(TaskId),
+    responses((status = OK, description = "Success", body = Taken)),
+)]
+pub async fn cancel(State(api): Shared, TaskId(task_id): TaskId) -> Reply<Json<Taken>> {
+    api.tasks.cancel(&task_id).await?;
+    Ok(Json(Taken { task_id }))
+}
+
+/// Interrupt the agent with a message
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/nudge", params(TaskId), request_body = Text,
+    responses((status = OK, description = "Success", body = Taken)),
+)]
+pub async fn nudge(
+    State(api): Shared,
+    TaskId(task_id): TaskId,
+    Body(body): Body<Text>,
+) -> Reply<Json<Taken>> {
+    api.tasks.nudge(&task_id, body.text).await?;
+    Ok(Json(Taken { task_id }))
+}
+
+/// Say yes to its open question
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/approve", params(TaskId), request_body = Decision,
+    responses((status = OK, description = "Success", body = Answered)),
+)]
+pub async fn approve(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    Body(body): Body<Decision>,
+) -> Reply<Json<Answered>> {
+    answer(&api, id, true, body).await
+}
+
+/// Say no to its open question
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/deny", params(TaskId), request_body = Decision,
+    responses((status = OK, description = "Success", body = Answered)),
+)]
+pub async fn deny(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    Body(body): Body<Decision>,
+) -> Reply<Json<Answered>> {
+    answer(&api, id, false, body).await
+}
+
+async fn answer(
+    api: &Api,
+    task_id: String,
+    approved: bool,
+    decision: Decision,
+) -> Reply<Json<Answered>> {
+    let Decision { question_id, pattern, reason, by } = decision;
+    let answer = Answer { choice: pattern, reason, ..Answer::through_api(approved, by) };
+    let question = api.tasks.answer(&task_id, question_id, answer).await?;
+    Ok(Json(Answered { task_id, question: question.text }))
+}

@@ -1,0 +1,84 @@
+//! The routes of the API, and the OpenAPI document that is generated from them.
+
+mod actions;
+mod context;
+mod feed;
+mod host;
+mod metrics;
+mod reading;
+mod request;
+mod submission;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa::{Modify, OpenApi};
+
+pub use self::context::Api;
+use super::problem::ProblemBody;
+
+pub fn routes() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/healthz", get(host::health))
+        .route("/metrics", get(metrics::metrics))
+        .route("/openapi.json", get(describe))
+        .route("/v1/tasks", post(submission::submit).get(reading::list))
+        .route("/v1/tasks/{id}", get(reading::task))
+        .route("/v1/tasks/{id}/events", get(feed::events))
+        .route("/v1/tasks/{id}/memory", get(reading::recalled))
+        .route("/v1/tasks/{id}/cancel", post(actions::cancel))
+        .route("/v1/tasks/{id}/nudge", post(actions::nudge))
+        .route("/v1/tasks/{id}/approve", post(actions::approve))
+        .route("/v1/tasks/{id}/deny", post(actions::deny))
+        .route("/v1/tasks/{id}/retry", post(submission::retry))
+        .route("/v1/questions", get(reading::questions))
+        .route("/v1/route", post(host::route))
+        .route("/v1/plugins", get(host::plugins))
+        .route("/v1/stats", get(host::stats))
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "hermes-host", version = "1"),
+    paths(
+        host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
+        feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
+        actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::stats,
+    ),
+    components(schemas(ProblemBody)),
+    security(("token" = [])),
+    modifiers(&CommonParts),
+)]
+struct Document;
+
+/// This description
+#[utoipa::path(get, path = "/openapi.json", responses((status = OK, description = "Success", body = Object)))]
+async fn describe() -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], Document::openapi().to_json().unwrap_or_default())
+}
+
+/// The token, and the refusal that any route may give.
+struct CommonParts;
+
+impl Modify for CommonParts {
+    fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
+        let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", token);
+        let body = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
+        let refusal = ResponseBuilder::new()
+            .description("A refusal")
+            .content("application/json", body)
+            .build();
+        for item in document.paths.paths.values_mut() {
+            for operation in item.get.iter_mut().chain(&mut item.post) {
+                operation.tags = None;
+                operation.responses.responses.insert("default".into(), refusal.clone().into());
+            }
+        }
+    }
+}

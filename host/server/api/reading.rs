@@ -1,0 +1,85 @@
+//! The routes that read tasks.
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::context::{Reply, Shared, from_index};
+use super::request::TaskId;
+use crate::memory::Listing;
+use crate::model::approver::Question;
+use crate::model::history::TaskView;
+use crate::server::problem::Problem;
+use crate::util::text::clip;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    /// From 1 to 200; 50 by default.
+    limit: Option<usize>,
+    /// The last page's `next`.
+    cursor: Option<String>,
+    status: Option<String>,
+    pattern: Option<String>,
+    /// Words of the task.
+    q: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Page {
+    tasks: Vec<TaskView>,
+    /// The cursor of the next page, if there is one.
+    next: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Recalled {
+    task_id: String,
+    /// Null if it has been forgotten since, or only a memory plugin has it.
+    body: Option<String>,
+}
+
+/// List tasks, newest first
+#[utoipa::path(get, path = "/v1/tasks", params(Filter), responses((status = OK, description = "Success", body = Page)))]
+pub async fn list(
+    State(api): Shared,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Reply<Json<Page>> {
+    let Query(filter) = filter.map_err(|error| Problem::bad_request(error.body_text()))?;
+    let limit = filter.limit.unwrap_or(50).clamp(1, 200);
+    let [before, status, pattern, text] = [filter.cursor, filter.status, filter.pattern, filter.q]
+        .map(|it| it.filter(|it| !it.is_empty()));
+    let listing = Listing { pattern, status, text, before, limit: limit + 1 };
+    let mut tasks = from_index(api.tasks.list(listing)).await?;
+    let next = (tasks.len() > limit).then(|| tasks[limit - 1].task_id.clone());
+    tasks.truncate(limit);
+    for task in &mut tasks {
+        task.task_text = clip(&task.task_text, 500).into();
+    }
+    Ok(Json(Page { tasks, next }))
+}
+
+/// One task
+#[utoipa::path(get, path = "/v1/tasks/{id}", params(TaskId), responses((status = OK, description = "Success", body = TaskView)))]
+pub async fn task(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<TaskView>> {
+    Ok(Json(from_index(api.tasks.view(&id)).await?))
+}
+
+/// The past tasks that its run was given
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}/memory", params(TaskId),
+    responses((status = OK, description = "Success", body = Vec<Recalled>)),
+)]
+pub async fn recalled(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Vec<Recalled>>> {
+    let hits = from_index(api.tasks.recalled(&id)).await?;
+    Ok(Json(hits.into_iter().map(|(task_id, body)| Recalled { task_id, body }).collect()))
+}
+
+/// The open questions
+#[utoipa::path(get, path = "/v1/questions", responses((status = OK, description = "Success", body = Vec<Question>)))]
+pub async fn questions(State(api): Shared) -> Reply<Json<Vec<Question>>> {
+    Ok(Json(api.tasks.questions().await?))
+}

@@ -1,0 +1,123 @@
+//! The routes that make a new task.
+
+use std::path::PathBuf;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::context::{Api, Reply, Shared};
+use super::request::{Body, Taken, TaskId};
+use crate::model::task::Task;
+use crate::server::problem::Problem;
+use crate::util::clock::parse_duration;
+
+/// What is left out has its default or, in a retry, is as in the earlier task.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Submission {
+    /// What to do. Only a retry may leave it out.
+    text: Option<String>,
+    /// Inside a root. A relative one starts at the first root.
+    #[schema(value_type = Option<String>)]
+    dir: Option<PathBuf>,
+    pattern: Option<String>,
+    runner: Option<String>,
+    cost_cap_usd: Option<f64>,
+    verify: Option<String>,
+    /// Such as `60s` or `30m`, like the next two.
+    verify_timeout: Option<String>,
+    stuck_timeout: Option<String>,
+    time_limit: Option<String>,
+    max_interventions: Option<u32>,
+    park: Option<bool>,
+    trust_folder: Option<bool>,
+    worktree: Option<bool>,
+}
+
+/// Queue a task; it is on disk before the answer
+#[utoipa::path(
+    post, path = "/v1/tasks", request_body = Submission,
+    params(("Idempotency-Key" = Option<String>, Header, description = "The same key and body give the same task")),
+    responses((status = ACCEPTED, description = "Queued", body = Taken)),
+)]
+pub async fn submit(
+    State(api): Shared,
+    headers: HeaderMap,
+    Body(body): Body<Submission>,
+) -> Reply<Response> {
+    if body.text.is_none() {
+        return Err(Problem::bad_request(
+            "the body does not fit: missing field `text`. See /openapi.json",
+        ));
+    }
+    api.queue(body.over(Task::new("", &api.roots.0[0]), &api)?, &headers).await
+}
+
+/// Queue an ended task again, as a new one
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/retry", params(TaskId), request_body = Submission,
+    responses((status = ACCEPTED, description = "Queued", body = Taken)),
+)]
+pub async fn retry(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    headers: HeaderMap,
+    Body(body): Body<Submission>,
+) -> Reply<Response> {
+    api.queue(body.over(api.tasks.retry_of(&id).await?, &api)?, &headers).await
+}
+
+impl Submission {
+    fn over(self, task: Task, api: &Api) -> Reply<Task> {
+        let time = |text: Option<String>| {
+            text.as_deref().map(parse_duration).transpose().map_err(Problem::bad_request)
+        };
+        Ok(Task {
+            text: self.text.unwrap_or(task.text),
+            dir: self.dir.map_or(task.dir, |dir| api.roots.0[0].join(dir)),
+            pattern: self.pattern.or(task.pattern),
+            runner: self.runner.or(task.runner),
+            cost_cap_usd: self.cost_cap_usd.or(task.cost_cap_usd),
+            verify: self.verify.or(task.verify),
+            verify_timeout: time(self.verify_timeout)?.or(task.verify_timeout),
+            stuck_timeout: time(self.stuck_timeout)?.or(task.stuck_timeout),
+            time_limit: time(self.time_limit)?.or(task.time_limit),
+            max_interventions: self.max_interventions.or(task.max_interventions),
+            park: self.park.or(task.park),
+            trust_folder: self.trust_folder.unwrap_or(task.trust_folder),
+            worktree: self.worktree.unwrap_or(task.worktree),
+            ..task
+        })
+    }
+}
+
+impl Api {
+    async fn queue(&self, task: Task, headers: &HeaderMap) -> Reply<Response> {
+        let key = headers
+            .get("idempotency-key")
+            .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+        if key.as_ref().is_some_and(|key| key.is_empty() || key.len() > 200) {
+            return Err(Problem::bad_request("an idempotency key has 1 to 200 bytes"));
+        }
+        let task = task.checked()?;
+        if !self.roots.hold(&task.dir) {
+            let (dir, roots) = (task.dir.display(), &self.roots.0);
+            let text =
+                format!("{dir} is outside the roots {roots:?}. Start `serve` with another --root");
+            return Err(Problem(StatusCode::FORBIDDEN, text));
+        }
+        // With a broken config the task still waits in the queue.
+        let task = self.intake.accept(task, self.config.load().ok().as_ref()).await?;
+        if self.closing.is_cancelled() {
+            let text = "the host is shutting down. Submit again later";
+            return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, text.into()));
+        }
+        let task_id = self.tasks.submit(task, key, self.longest_queue).await?;
+        let location = [(header::LOCATION, format!("/v1/tasks/{task_id}"))];
+        Ok((StatusCode::ACCEPTED, location, Json(Taken { task_id })).into_response())
+    }
+}

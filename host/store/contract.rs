@@ -1,0 +1,247 @@
+//! What every store must do. A store joins with one `contract!` line.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Accepted, Applied, Asked, Claim, Counts, Lapsed, Line, Selection, Sqlite, Store};
+use crate::config::Home;
+use crate::model::approver::Answer;
+use crate::model::budget::OverLimit;
+use crate::model::record::{Forgotten, Record};
+use crate::model::state::tests::{done, question, reserve, spawn};
+use crate::model::state::{Input, Phase, Rejection, Source, Step, Subject, TaskState};
+use crate::model::task::Task;
+use crate::util::redact::Redactor;
+
+/// `$open` gives two handles on one new store, as two hosts would have, and what keeps it alive.
+macro_rules! contract {
+    ($store:ident, $open:expr) => {
+        contract!($store, $open, [
+            a_key_makes_one_task_and_the_queue_has_an_end,
+            claims_go_in_order_and_keep_folders_apart,
+            hosts_at_once_never_claim_one_task_or_pass_the_budget,
+            a_transition_is_stored_with_its_events_or_not_at_all,
+            a_dropped_lease_lapses_and_its_holder_is_refused,
+            questions_and_answers_reach_the_other_host,
+            a_log_is_read_on_from_any_place,
+            a_forgotten_task_leaves_nothing,
+            each_plugin_has_its_own_data
+        ]);
+    };
+    ($store:ident, $open:expr, [$($case:ident),*]) => {
+        mod $store {
+            $(#[tokio::test(flavor = "multi_thread")]
+            async fn $case() {
+                let (here, there, _alive) = $open.await;
+                super::$case(here, there).await;
+            })*
+        }
+    };
+}
+
+contract!(sqlite, super::open_sqlite());
+
+async fn open_sqlite() -> (Handle, Handle, tempfile::TempDir) {
+    let scratch = tempfile::tempdir().unwrap();
+    let home = Home::open(Some(scratch.path().into())).unwrap();
+    let open = || Arc::new(Sqlite::new(&home, Redactor::new()));
+    (open(), open(), scratch)
+}
+
+type Handle = Arc<dyn Store>;
+
+fn task(id: &str, dir: &str) -> TaskState {
+    let task = Task { worktree: dir == "worktree", ..Task::new(format!("do {id}"), dir) };
+    TaskState::new(id, task, Source::Queue)
+}
+
+async fn queue(store: &Handle, tasks: &[(&str, &str)]) {
+    for (id, dir) in tasks {
+        assert!(matches!(store.submit(task(id, dir), None, 100).await.unwrap(), Accepted::New(_)));
+    }
+}
+
+async fn claim(store: &Handle) -> Claim {
+    store.claim().await.unwrap().unwrap()
+}
+
+async fn step(store: &Handle, claim: &Claim, number: u64, step: Step) -> Option<Rejection> {
+    let input = Input::Step { lease: claim.lease.id().into(), number, step: Box::new(step) };
+    match store.apply(&claim.state.id, input).await.unwrap() {
+        Applied::Done(_) => None,
+        Applied::Rejected(rejection) => Some(rejection),
+    }
+}
+
+async fn outbox(store: &Handle) -> Vec<String> {
+    store.outbox().await.unwrap().into_iter().map(|(_, event)| event.kind).collect()
+}
+
+async fn a_key_makes_one_task_and_the_queue_has_an_end(here: Handle, there: Handle) {
+    let key = || Some("key".to_owned());
+    assert!(matches!(here.submit(task("a", "/x"), key(), 1).await.unwrap(), Accepted::New(_)));
+    let again = TaskState { id: "other".into(), ..task("a", "/x") };
+    assert!(
+        matches!(there.submit(again, key(), 1).await.unwrap(), Accepted::Again(id) if id == "a")
+    );
+    assert!(matches!(there.submit(task("b", "/x"), key(), 1).await.unwrap(), Accepted::Conflict));
+    assert!(matches!(there.submit(task("b", "/x"), None, 1).await.unwrap(), Accepted::Full));
+    assert!(there.begin(task("a", "/x")).await.unwrap().is_none());
+    assert_eq!(there.counts().await.unwrap(), Counts { queued: 1, ..Counts::default() });
+    assert_eq!(there.unknown(vec!["a".into(), "b".into()]).await.unwrap(), ["b"]);
+}
+
+async fn claims_go_in_order_and_keep_folders_apart(here: Handle, there: Handle) {
+    let waiting = [("above", "/x"), ("behind", "/x/2"), ("same", "/x/1")];
+    queue(
+        &here,
+        &[&[("first", "/x/1")][..], &waiting, &[("apart", "/x-1"), ("own", "worktree")]].concat(),
+    )
+    .await;
+    let mut claims = vec![claim(&here).await, claim(&there).await, claim(&here).await];
+    assert!(claims.iter().map(|it| &it.state.id).eq(["first", "apart", "own"]));
+    assert!(there.claim().await.unwrap().is_none());
+    let holders = there.folder_holders().await.unwrap();
+    assert_eq!(holders, [("first".into(), "/x/1".into()), ("apart".into(), "/x-1".into())]);
+
+    let mut last = claims.swap_remove(0);
+    for (id, _) in waiting {
+        step(&here, &last, 1, done()).await;
+        last = claim(&there).await;
+        assert_eq!(last.state.id, id);
+    }
+}
+
+async fn hosts_at_once_never_claim_one_task_or_pass_the_budget(here: Handle, there: Handle) {
+    let ids: Vec<String> = (0..12).map(|number| number.to_string()).collect();
+    queue(&here, &ids.iter().map(|id| (id.as_str(), "worktree")).collect::<Vec<_>>()).await;
+    let hosts = [&here, &there].repeat(6).into_iter().cloned().map(|store| {
+        tokio::spawn(async move {
+            let claim = claim(&store).await;
+            (step(&store, &claim, 1, reserve(1.0, Some(3.5))).await, claim)
+        })
+    });
+    let results = futures_util::future::try_join_all(hosts).await.unwrap();
+    assert!(ids.iter().all(|id| results.iter().any(|(_, claim)| claim.state.id == *id)));
+    let refusal = OverLimit::Budget { budget: 3.5, wanted: 1.0, spent: 0.0, reserved: 3.0 };
+    let refused =
+        results.iter().filter(|(it, _)| *it == Some(Rejection::OverLimit(refusal.clone())));
+    assert_eq!(refused.count(), 9);
+}
+
+async fn a_transition_is_stored_with_its_events_or_not_at_all(here: Handle, there: Handle) {
+    queue(&here, &[("a", "/x")]).await;
+    let claim = claim(&here).await;
+    assert_eq!(step(&here, &claim, 1, spawn()).await, None);
+    assert_eq!(
+        step(&here, &claim, 1, spawn()).await,
+        None,
+        "a step that is sent again is no error"
+    );
+    assert!(step(&here, &claim, 2, spawn()).await.is_some());
+    assert_eq!(there.task("a").await.unwrap().unwrap().phase, Phase::Running);
+    assert_eq!(outbox(&there).await, ["queued", "spawned"]);
+
+    let first = there.outbox().await.unwrap()[0].0;
+    there.clear_outbox(first).await.unwrap();
+    step(&here, &claim, 3, done()).await;
+    assert_eq!(outbox(&here).await, ["spawned", "completed"]);
+    assert_eq!(here.tasks(Selection::AheadOfMemory).await.unwrap().len(), 1);
+    here.clear_outbox(i64::MAX).await.unwrap();
+    assert!(here.tasks(Selection::AheadOfMemory).await.unwrap().is_empty());
+    assert_eq!(there.counts().await.unwrap(), Counts::default());
+    there.check().await.unwrap();
+}
+
+async fn a_dropped_lease_lapses_and_its_holder_is_refused(here: Handle, there: Handle) {
+    queue(&here, &[("a", "/x")]).await;
+    let first = claim(&here).await;
+    assert_eq!(there.lapsed().await.unwrap(), []);
+    let lease = first.lease.id().to_owned();
+    drop(first);
+    assert_eq!(
+        there.lapsed().await.unwrap(),
+        [Lapsed { task_id: "a".into(), lease: lease.clone() }]
+    );
+    there.apply("a", Input::Lapse { lease: lease.clone(), resume: false }).await.unwrap();
+
+    let _second = claim(&there).await;
+    let late = here.apply("a", Input::Step { lease, number: 1, step: Box::new(spawn()) }).await;
+    assert!(matches!(late.unwrap(), Applied::Rejected(Rejection::LeaseLost)));
+    assert_eq!(here.lapsed().await.unwrap(), []);
+}
+
+async fn questions_and_answers_reach_the_other_host(here: Handle, there: Handle) {
+    queue(&here, &[("a", "/x")]).await;
+    let (claim, open) = (claim(&here).await, question(Subject::Finish));
+    step(&here, &claim, 1, Step::Ask(open.clone())).await;
+    let (phase, asked) = there.questions().await.unwrap().remove(0);
+    assert_eq!((phase, &asked.id), (Phase::Preparing, &open.question.id));
+
+    let mut changes = here.changes(Some("a"));
+    there
+        .apply("a", Input::Answer { question_id: asked.id, answer: Answer::new(true, "x") })
+        .await
+        .unwrap();
+    changes.wait().await;
+    assert!(here.task("a").await.unwrap().unwrap().question.unwrap().answer.unwrap().approved);
+    assert!(here.questions().await.unwrap().is_empty());
+}
+
+async fn a_log_is_read_on_from_any_place(here: Handle, there: Handle) {
+    assert!(there.read_log("a", 0).await.unwrap().is_none());
+    queue(&here, &[("a", "/x")]).await;
+    let first = there.read_log("a", 0).await.unwrap().unwrap();
+    assert!(
+        matches!(first.lines.last(), Some((_, Line::Event { event })) if event.kind == "queued")
+    );
+    let tick = Line::Entry { at_ms: 5, input: crate::supervisor::Input::Tick };
+    here.append_log("a", vec![tick]).await.unwrap();
+    let rest = there.read_log("a", first.next).await.unwrap().unwrap();
+    assert!(
+        matches!(rest.lines[..], [(place, Line::Entry { at_ms: 5, .. })] if place == rest.next)
+    );
+    assert_eq!(there.read_log("a", rest.next).await.unwrap().unwrap().next, rest.next);
+}
+
+async fn a_forgotten_task_leaves_nothing(here: Handle, there: Handle) {
+    queue(&here, &[("abc", "/x"), ("abd", "/x")]).await;
+    let record = Record::Forgotten(Forgotten { cost_usd: 0.0, ended_at: String::new() });
+    let event = record.to_event("abc", Timestamp::now());
+    assert!(!there.forget(event.clone()).await.unwrap());
+    step(&here, &claim(&here).await, 1, done()).await;
+    assert!(there.forget(event).await.unwrap());
+    there.erase(vec!["abc".into()]).await.unwrap();
+    assert_eq!(outbox(&here).await, ["queued", "forgotten"]);
+    assert!(here.read_log("abc", 0).await.unwrap().is_none());
+    let left = here.tasks(Selection::StartingWith("ab".into())).await.unwrap();
+    assert!(left.iter().map(|task| &task.id).eq(["abd"]));
+}
+
+async fn each_plugin_has_its_own_data(here: Handle, there: Handle) {
+    let (own, same, other) =
+        (here.plugin_data("p"), there.plugin_data("p"), there.plugin_data("q"));
+    assert!(own.set("a%".into(), vec![1], 100).await.unwrap());
+    assert!(!own.set("ab".into(), vec![0; 40], 100).await.unwrap());
+    assert!(own.set("ab".into(), vec![2], 100).await.unwrap());
+    assert_eq!(same.keys("a%".into()).await.unwrap(), ["a%"]);
+    assert_eq!(other.get("ab".into()).await.unwrap(), None);
+    same.delete("a%".into()).await.unwrap();
+    assert_eq!(own.keys(String::new()).await.unwrap(), ["ab"]);
+
+    own.note_asked("asked".into()).await.unwrap();
+    let answers = [("asked", false), ("asked", true), ("never asked", true)];
+    let answers = answers.map(|(id, approved)| (id.into(), Answer::new(approved, "x")));
+    same.keep_answers(answers.into(), "cursor", "7".into()).await.unwrap();
+    assert!(
+        matches!(own.asked("asked".into()).await.unwrap(), Asked::Answered(it) if !it.approved)
+    );
+    assert!(matches!(own.asked("never asked".into()).await.unwrap(), Asked::NotYet));
+    assert_eq!(own.mark("cursor").await.unwrap().unwrap(), "7");
+    same.purge().await.unwrap();
+    assert!(
+        own.mark("cursor").await.unwrap().is_none()
+            && own.get("ab".into()).await.unwrap().is_none()
+    );
+}

@@ -1,0 +1,83 @@
+//! Entering the queue, and whose turn it is.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension, Row};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::rows;
+use crate::model::state::{Input, TaskState};
+use crate::model::task::Task;
+use crate::store::folders::TakenFolders;
+use crate::store::{Accepted, Applied};
+use crate::util::redact::Redactor;
+
+pub fn submit(
+    db: &Connection,
+    redactor: &Redactor,
+    task: TaskState,
+    key: Option<&str>,
+    most: u32,
+) -> Result<Accepted> {
+    let keyed = key.map(|key| (key, request_digest(&task.task)));
+    if let Some((key, digest)) = &keyed {
+        let select = "SELECT task_id, request_digest FROM submissions WHERE key = ?";
+        match db.query_one(select, [key], |row| <(String, String)>::try_from(row)).optional()? {
+            Some((task_id, same)) if same == *digest => return Ok(Accepted::Again(task_id)),
+            Some(_) => return Ok(Accepted::Conflict),
+            None => {}
+        }
+    }
+    let counts = rows::counts(db)?;
+    if counts.queued + counts.waiting >= most {
+        return Ok(Accepted::Full);
+    }
+    if let Some((key, digest)) = keyed {
+        db.execute("INSERT INTO submissions VALUES (?, ?, ?)", [key, &task.id, &digest])?;
+    }
+    match rows::apply(db, redactor, Some(task), &Input::Submit)? {
+        Applied::Done(transition) => Ok(Accepted::New(transition)),
+        Applied::Rejected(why) => anyhow::bail!("a new task cannot be queued: {why:?}"),
+    }
+}
+
+/// The first queued task whose folder is free.
+pub fn next(db: &Connection) -> Result<Option<TaskState>> {
+    let mut taken = TakenFolders::default();
+    for (_, folder) in folder_holders(db)? {
+        taken.take(folder);
+    }
+    let mut select = db.prepare_cached(
+        "SELECT task_id, queue_heads.folder FROM queue_heads CROSS JOIN tasks USING (position)
+         ORDER BY queue_heads.position",
+    )?;
+    for head in select.query_map([], task_and_folder)? {
+        let (task_id, folder) = head?;
+        if folder.as_os_str().is_empty() || taken.take(folder) {
+            return rows::load(db, &task_id);
+        }
+    }
+    Ok(None)
+}
+
+pub fn folder_holders(db: &Connection) -> Result<Vec<(String, PathBuf)>> {
+    let select = "SELECT task_id, folder FROM tasks WHERE ticket IS NOT NULL ORDER BY ticket";
+    rows::all(db, select, [], task_and_folder)
+}
+
+fn task_and_folder(row: &Row) -> rusqlite::Result<(String, PathBuf)> {
+    Ok((row.get(0)?, OsString::from_vec(row.get(1)?).into()))
+}
+
+/// Of only the options that are set, so that an option added in a later release does not change it.
+fn request_digest(task: &Task) -> String {
+    let (task, unset) = (json!(task), json!(Task::new("", "")));
+    let fields = task.as_object().into_iter().flatten();
+    let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();
+    hex::encode(Sha256::digest(json!(set).to_string()))
+}

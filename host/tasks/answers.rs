@@ -1,0 +1,80 @@
+//! Answers to a task's questions. The first one that the store takes is the answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use jiff::Timestamp;
+
+use super::{Refusal, Tasks};
+use crate::model::approver::{Answer, Approver, Question};
+use crate::model::state::{Input, Rejection};
+use crate::store::Applied;
+use crate::util::error::Result;
+
+impl Tasks {
+    /// Returns the question that has been answered. Without an id, that is whichever is open.
+    pub async fn answer(
+        &self,
+        id: &str,
+        question_id: Option<String>,
+        answer: Answer,
+    ) -> Result<Question, Refusal> {
+        _ = self.settle_lapsed().await;
+        let refuse = |rejection| Refusal::of(rejection, id, "answered");
+        let open = self.view(id).await?.question;
+        let question = open.filter(|open| question_id.as_ref().is_none_or(|id| *id == open.id));
+        let question = question.ok_or_else(|| refuse(Rejection::NoSuchQuestion))?;
+        let input = Input::Answer { question_id: question.id.clone(), answer };
+        match self.apply(id, input).await? {
+            Applied::Done(_) => Ok(question),
+            Applied::Rejected(rejection) => Err(refuse(rejection)),
+        }
+    }
+
+    /// The open questions, the most urgent first.
+    pub async fn questions(&self) -> Result<Vec<Question>> {
+        let all = self.store.questions().await?.into_iter();
+        let mut questions: Vec<_> = all.map(|(_, question)| question).collect();
+        questions.sort_by(|a, b| (&a.expires_at, &a.id).cmp(&(&b.expires_at, &b.id)));
+        Ok(questions)
+    }
+
+    /// Puts an open question to the approvers, and stores their first answer, or a no by nobody
+    /// when the time runs out. Drop it if the question is answered in another way.
+    pub async fn relay_answer(&self, question: &Question, approvers: &[Arc<dyn Approver>]) {
+        let first = async {
+            if approvers.is_empty() {
+                return std::future::pending().await;
+            }
+            select_all(approvers.iter().map(|approver| approver.answer(question))).await.0
+        };
+        let mut answer = tokio::select! {
+            biased;
+            answer = first => answer,
+            () = expiry(question) => Answer::none(TOO_LATE),
+        };
+        answer.choice.take_if(|_| question.choices.is_empty());
+        loop {
+            let input = Input::Answer { question_id: question.id.clone(), answer: answer.clone() };
+            match self.apply(&question.task_id, input).await {
+                Ok(Applied::Rejected(Rejection::NotOnOffer(_))) => {
+                    answer = Answer::none("the answer chose a pattern that was not on offer");
+                }
+                Ok(Applied::Rejected(_)) if answer.approved => answer = Answer::none(TOO_LATE),
+                Ok(_) => return,
+                Err(_) => tokio::time::sleep(Duration::from_millis(500)).await,
+            }
+        }
+    }
+}
+
+/// The operator has been told a time of day, so this goes by the wall clock.
+async fn expiry(question: &Question) {
+    let Some(time) = question.expiry() else { return std::future::pending().await };
+    while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {
+        tokio::time::sleep(left.min(Duration::from_secs(10))).await;
+    }
+}
+
+const TOO_LATE: &str = "the operator did not answer in time";

@@ -1,0 +1,137 @@
+//! A task's events for one follower. They are read from its log, so a slow reader slows only itself.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{Refusal, Tasks};
+use crate::model::event::Event;
+use crate::model::record::Record;
+use crate::model::state::Phase;
+use crate::store::{Changes, Line};
+use crate::supervisor::Input;
+use crate::util::error::Result;
+
+/// An event of memory's, or one that only followers get, such as `call` or `text`.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Event)]
+pub struct FeedEvent {
+    pub task_id: String,
+    pub kind: String,
+    #[schema(value_type = Object)]
+    pub payload: Map<String, Value>,
+    /// The agent's events have `atMs` in their payload instead: the time since its start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub occurred_at: Option<String>,
+    /// Where a later feed can go on from.
+    #[serde(skip)]
+    pub place: Option<u64>,
+}
+
+pub struct Feed {
+    tasks: Arc<Tasks>,
+    task_id: String,
+    changes: Changes,
+    place: u64,
+    ready: VecDeque<FeedEvent>,
+    /// Whether the follower has yet to get an ending, as far as this feed can tell.
+    owes_ending: bool,
+    is_over: bool,
+}
+
+impl Tasks {
+    /// From a place in the task's log, where 0 is its start.
+    pub async fn feed(self: &Arc<Self>, id: &str, place: u64) -> Result<Feed, Refusal> {
+        self.view(id).await?;
+        Ok(Feed {
+            tasks: self.clone(),
+            task_id: id.into(),
+            changes: self.store.log_changes(id),
+            place,
+            ready: VecDeque::new(),
+            owes_ending: place == 0,
+            is_over: false,
+        })
+    }
+}
+
+impl Feed {
+    /// `None` once the task has ended. It is safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<FeedEvent>> {
+        while self.ready.is_empty() && !self.is_over {
+            if self.read().await? {
+                continue;
+            }
+            let is_open = self.is_open().await?;
+            // This gathers a burst of lines, and lets another process write a task's last ones.
+            tokio::time::sleep(Duration::from_millis(30)).await;
+            if is_open {
+                self.changes.wait().await;
+            } else if !self.read().await? {
+                self.finish().await?;
+            }
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    /// False at the end of the log.
+    async fn read(&mut self) -> Result<bool> {
+        let Some(page) = self.tasks.store.read_log(&self.task_id, self.place).await? else {
+            return Ok(false);
+        };
+        for (place, line) in page.lines {
+            let event = match line {
+                Line::Event { event } => {
+                    self.owes_ending = !matches!(Record::read(&event), Record::Ended(_));
+                    FeedEvent::from(event)
+                }
+                Line::Entry { at_ms, input: Input::Agent(event) } => {
+                    let Some((kind, Value::Object(mut payload))) = event.as_event() else {
+                        continue;
+                    };
+                    payload.insert("atMs".into(), at_ms.into());
+                    let task_id = self.task_id.clone();
+                    FeedEvent {
+                        task_id,
+                        kind: kind.into(),
+                        payload,
+                        occurred_at: None,
+                        place: None,
+                    }
+                }
+                _ => continue,
+            };
+            self.ready.push_back(FeedEvent { place: Some(place), ..event });
+        }
+        Ok(std::mem::replace(&mut self.place, page.next) < page.next)
+    }
+
+    async fn is_open(&self) -> Result<bool> {
+        Ok(match self.tasks.store.task(&self.task_id).await? {
+            Some(state) => state.phase != Phase::Ended,
+            None => self.tasks.memory.task(&self.task_id).await?.is_some_and(|task| task.is_open()),
+        })
+    }
+
+    /// An imported task has no log, and a full disk may have kept the ending out of one.
+    async fn finish(&mut self) -> Result<()> {
+        if self.owes_ending {
+            let events = self.tasks.memory.events_of(&self.task_id).await?;
+            let known = if self.place == 0 { 0 } else { events.len().saturating_sub(1) };
+            self.ready.extend(events.into_iter().skip(known).map(FeedEvent::from));
+        }
+        self.is_over = true;
+        Ok(())
+    }
+}
+
+impl From<Event> for FeedEvent {
+    fn from(Event { task_id, kind, payload, occurred_at }: Event) -> Self {
+        Self { task_id, kind, payload, occurred_at: Some(occurred_at), place: None }
+    }
+}

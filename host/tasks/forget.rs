@@ -1,0 +1,60 @@
+//! Forgetting a task. The intention is stored first, so whoever comes next finishes the erasing.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::{Refusal, Tasks};
+use crate::memory::{Imported, Index};
+use crate::model::record::{Forgotten, Record};
+use crate::util::error::Result;
+
+impl Tasks {
+    /// Takes an id or its start, and returns the whole id. To forget a task again is no error.
+    pub async fn forget(&self, start: &str) -> Result<String, Refusal> {
+        self.recover().await?;
+        let id = match self.whole_id(start).await {
+            Err(Refusal::NoSuchTask(start)) => return self.forgotten_id(start).await,
+            found => found?,
+        };
+        let has_not_ended =
+            || Refusal::Conflict(format!("the task {id} has not ended. Cancel it first"));
+        let record = match self.store.task(&id).await? {
+            Some(state) => state.record,
+            None => self.record(&id).await?,
+        };
+        let spend = Forgotten { cost_usd: record.cost_usd, ended_at: record.occurred_at };
+        if !self.store.forget(Record::Forgotten(spend).to_event(&id, Timestamp::now())).await? {
+            return Err(has_not_ended());
+        }
+        self.outbox.flush().await?;
+        self.finish_forgetting().await?;
+        Ok(id)
+    }
+
+    /// Adds the events of another memory file, and erases the tasks that it says are forgotten.
+    pub async fn import(&self, file: &Path) -> Result<Imported> {
+        self.outbox.flush().await?;
+        let imported = self.memory.import(file, self.config.redactor.clone()).await?;
+        self.finish_forgetting().await?;
+        Ok(imported)
+    }
+
+    /// The lines in memory go last, since they are what shows that there is more to erase.
+    pub(super) async fn finish_forgetting(&self) -> Result<()> {
+        let ids = self.memory.ask(Index::unerased).await?;
+        if !ids.is_empty() {
+            self.store.erase(ids.clone()).await?;
+            self.memory.erase(ids).await?;
+        }
+        Ok(())
+    }
+
+    async fn forgotten_id(&self, start: String) -> Result<String, Refusal> {
+        let wanted = start.clone();
+        match self.memory.ask(move |index| index.forgotten(&wanted)).await?.as_slice() {
+            [id] => Ok(id.clone()),
+            _ => Err(Refusal::NoSuchTask(start)),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The service that the command line, the server and runs all call to read or change a task.
+
+mod answers;
+mod feed;
+mod forget;
+mod intake;
+mod outbox;
+mod queries;
+mod recovery;
+mod refusal;
+
+use std::sync::Arc;
+
+pub use self::feed::{Feed, FeedEvent};
+pub use self::intake::Intake;
+use self::outbox::Outbox;
+pub use self::refusal::Refusal;
+use crate::config::ConfigSource;
+use crate::delivery::Delivery;
+use crate::memory::FileMemory;
+use crate::model::event::{Event, Observer, Progress};
+use crate::model::state::{Input, Rejection, Source, TaskState};
+use crate::model::task::{Ending, Status, Task, new_task_id};
+use crate::store::{Accepted, Applied, Store};
+use crate::util::error::Result;
+use crate::util::redact::MARK;
+
+pub struct Tasks {
+    store: Arc<dyn Store>,
+    memory: FileMemory,
+    outbox: Outbox,
+    delivery: Arc<Delivery>,
+    config: ConfigSource,
+    observer: Observer,
+}
+
+impl Tasks {
+    pub fn new(
+        store: Arc<dyn Store>,
+        memory: FileMemory,
+        delivery: Arc<Delivery>,
+        config: ConfigSource,
+        observer: Observer,
+    ) -> Self {
+        let outbox = Outbox::new(&config.home, store.clone(), memory.clone(), observer.clone());
+        Self { store, memory, outbox, delivery, config, observer }
+    }
+
+    /// Queues a task, and returns its id once it is on disk.
+    pub async fn submit(
+        &self,
+        task: Task,
+        key: Option<String>,
+        most: u32,
+    ) -> Result<String, Refusal> {
+        let state = TaskState::new(&new_task_id(), task, Source::Queue);
+        match self.store.submit(state, key, most).await? {
+            Accepted::New(transition) => {
+                self.publish(&transition.events).await;
+                Ok(transition.state.id)
+            }
+            Accepted::Again(task_id) => Ok(task_id),
+            Accepted::Conflict => Err(Refusal::Conflict(
+                "that idempotency key was used for another task. Use a new one".into(),
+            )),
+            Accepted::Full => Err(Refusal::TooMany(format!(
+                "the queue is full ({most} tasks). Submit later, or raise max-queue under [serve]"
+            ))),
+        }
+    }
+
+    /// Once this returns, the task ends as `aborted`, whatever becomes of its host.
+    pub async fn cancel(&self, id: &str) -> Result<(), Refusal> {
+        let ending = Ending::new(Status::Aborted, "Cancelled by the operator.");
+        match self.apply(id, Input::Stop(ending.clone())).await? {
+            Applied::Done(transition) if transition.state.lease.is_none() => Ok(()),
+            Applied::Done(_) => {
+                // If its host has died, nobody else may be there to end it.
+                _ = self.settle_lapsed().await;
+                Ok(())
+            }
+            // An imported task may have no ending, and nobody to give it one.
+            Applied::Rejected(Rejection::NoSuchTask) => match self.record(id).await? {
+                record if record.is_open() => Ok(self.end_stray(record, ending).await?),
+                record => Err(Refusal::of(Rejection::NotNow(record.status), id, "cancelled")),
+            },
+            Applied::Rejected(rejection) => Err(Refusal::of(rejection, id, "cancelled")),
+        }
+    }
+
+    pub async fn nudge(&self, id: &str, text: String) -> Result<(), Refusal> {
+        if text.trim().is_empty() || text.len() > LONGEST_NUDGE {
+            return Err(Refusal::Invalid(format!(
+                "a nudge has 1 to {LONGEST_NUDGE} bytes of text"
+            )));
+        }
+        _ = self.settle_lapsed().await;
+        let rejection = match self.apply(id, Input::Nudge(text)).await? {
+            Applied::Done(_) => return Ok(()),
+            Applied::Rejected(Rejection::NoSuchTask) => {
+                Rejection::NotNow(self.record(id).await?.status)
+            }
+            Applied::Rejected(rejection) => rejection,
+        };
+        Err(Refusal::of(rejection, id, "nudged"))
+    }
+
+    /// An ended task's request, for a new task that does it again.
+    pub async fn retry_of(&self, id: &str) -> Result<Task, Refusal> {
+        let state = self.ended(id, "retried").await?;
+        if state.task.text.is_empty() || (state.is_from_memory && state.task.text.contains(MARK)) {
+            return Err(Refusal::Conflict(
+                "the task's text is not known whole any more. Submit it again yourself".into(),
+            ));
+        }
+        Ok(Task { parent_id: Some(state.id), ..state.task })
+    }
+
+    /// The state of a task that must have ended for `action` to be done to it.
+    pub async fn ended(&self, id: &str, action: &str) -> Result<TaskState, Refusal> {
+        let state = match self.store.task(id).await? {
+            Some(state) => state,
+            None => TaskState::from_memory(self.record(id).await?),
+        };
+        if state.lease.is_some() || state.record.is_open() {
+            let status = if state.is_from_memory { state.record.status } else { state.status() };
+            return Err(Refusal::Conflict(format!(
+                "the task is {status}, so it cannot be {action}. Wait for its end, or cancel it"
+            )));
+        }
+        Ok(state)
+    }
+
+    /// Makes a transition, and gets its events to memory and to all who follow.
+    pub async fn apply(&self, id: &str, input: Input) -> Result<Applied> {
+        let applied = self.store.apply(id, input).await?;
+        if let Applied::Done(transition) = &applied {
+            self.publish(&transition.events).await;
+        }
+        Ok(applied)
+    }
+
+    /// Appends to memory what it still lacks. If that fails, the store keeps it for the next time.
+    pub async fn flush(&self) {
+        self.outbox.flush_or_warn().await;
+    }
+
+    async fn publish(&self, events: &[Event]) {
+        if !events.is_empty() {
+            self.flush().await;
+        }
+        for event in events {
+            self.delivery.publish(|| Some(event.clone()));
+            (self.observer)(Progress::Recorded(event));
+        }
+    }
+}
+
+const LONGEST_NUDGE: usize = 10_000;

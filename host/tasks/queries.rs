@@ -1,0 +1,98 @@
+//! Reading tasks. The store answers for those that it has, and memory for all the others.
+
+use std::collections::HashMap;
+
+use super::{Refusal, Tasks};
+use crate::memory::{Listing, hit};
+use crate::model::history::{TaskRecord, TaskView};
+use crate::model::state::TaskState;
+use crate::store::{Counts, Selection};
+use crate::util::error::Result;
+
+impl Tasks {
+    /// The id itself, or that of the only task whose id starts like it.
+    pub async fn whole_id(&self, start: &str) -> Result<String, Refusal> {
+        let stored = self.stored(Selection::StartingWith(start.into())).await;
+        let mut ids: Vec<String> = stored.into_iter().map(|state| state.id).collect();
+        if !ids.iter().any(|id| id == start) {
+            let start = start.to_owned();
+            let question = move |index: &crate::memory::Index| index.starting_with(&start);
+            // A busy index must not keep a running task from being cancelled.
+            let remembered = match ids.is_empty() {
+                true => self.memory.ask(question).await?,
+                false => self.memory.try_ask(question).await.unwrap_or_default(),
+            };
+            ids.extend(remembered.into_iter().map(|task| task.task_id));
+        }
+        ids.sort();
+        ids.dedup();
+        match ids.as_slice() {
+            [] => Err(Refusal::NoSuchTask(start.into())),
+            [id] => Ok(id.clone()),
+            [first, ..] if first == start => Ok(first.clone()),
+            _ => Err(Refusal::Invalid(format!(
+                "several tasks' ids start with {start:?}. Give more of the id"
+            ))),
+        }
+    }
+
+    pub async fn view(&self, id: &str) -> Result<TaskView, Refusal> {
+        match self.stored(Selection::Ids(vec![id.into()])).await.pop() {
+            Some(state) => Ok(state.view()),
+            None => Ok(self.record(id).await?.view()),
+        }
+    }
+
+    /// Newest first.
+    pub async fn list(&self, listing: Listing) -> Result<Vec<TaskView>> {
+        let is_first_page = listing.before.is_none() && listing.text.is_none();
+        let ahead = match is_first_page {
+            true => self.stored(Selection::AheadOfMemory).await,
+            false => Vec::new(),
+        };
+        let (wanted, ahead_ids) =
+            (listing.clone(), ahead.iter().map(|it| it.id.clone()).collect::<Vec<_>>());
+        let (records, missing) = self
+            .memory
+            .ask(move |index| Ok((index.list(&wanted)?, index.lacking(&ahead_ids)?)))
+            .await?;
+
+        let ids = records.iter().map(|record| record.task_id.clone()).collect();
+        let stored = self.stored(Selection::Ids(ids)).await.into_iter();
+        let stored: HashMap<_, _> = stored.map(|state| (state.id.clone(), state)).collect();
+        let view = |record: &TaskRecord| {
+            stored.get(&record.task_id).map_or_else(|| record.view(), TaskState::view)
+        };
+        let unrecorded = ahead.iter().rev().filter(|state| missing.contains(&state.id));
+        let unrecorded = unrecorded.map(TaskState::view).filter(|task| {
+            listing.pattern.as_ref().is_none_or(|pattern| *pattern == task.pattern)
+                && listing.status.as_ref().is_none_or(|status| *status == task.status.to_string())
+        });
+        Ok(unrecorded.chain(records.iter().map(view)).take(listing.limit).collect())
+    }
+
+    /// The past tasks that its pattern was given, each with its text as memory has it now. So a
+    /// forgotten task is gone from here too.
+    pub async fn recalled(&self, id: &str) -> Result<Vec<(String, Option<String>)>, Refusal> {
+        self.view(id).await?;
+        let mut hits = Vec::new();
+        for past_id in self.memory.task(id).await?.unwrap_or_default().recalled {
+            let past = self.memory.task(&past_id).await?;
+            hits.push((past_id, past.map(|task| self.config.redactor.text(&hit(&task, 0.0).body))));
+        }
+        Ok(hits)
+    }
+
+    pub async fn counts(&self) -> Result<Counts> {
+        self.store.counts().await
+    }
+
+    pub(super) async fn record(&self, id: &str) -> Result<TaskRecord, Refusal> {
+        self.memory.task(id).await?.ok_or_else(|| Refusal::NoSuchTask(id.into()))
+    }
+
+    /// The history stays readable while the store is not. Recovery is what warns of that.
+    async fn stored(&self, selection: Selection) -> Vec<TaskState> {
+        self.store.tasks(selection).await.unwrap_or_default()
+    }
+}

@@ -1,0 +1,56 @@
+//! Finishes what a process left undone when it died. Any process may do it, at any time.
+
+use super::Tasks;
+use crate::memory::Index;
+use crate::model::event::Progress;
+use crate::model::history::TaskRecord;
+use crate::model::state::{Input, TaskState};
+use crate::model::task::{Ending, Status};
+use crate::store::Lapsed;
+use crate::util::error::Result;
+
+impl Tasks {
+    /// For a command that only reads: it goes on, whatever is wrong with the store.
+    pub async fn recover_or_warn(&self) {
+        if let Err(error) = self.recover().await
+            && !error.is_read_only()
+        {
+            (self.observer)(Progress::Warning(&error.to_string()));
+        }
+    }
+
+    pub async fn recover(&self) -> Result<()> {
+        self.settle_lapsed().await?;
+        self.outbox.flush().await?;
+        for id in self.store.unknown(self.memory.ask(Index::open_tasks).await?).await? {
+            if let Some(record) = self.memory.task(&id).await?.filter(TaskRecord::is_open) {
+                self.end_stray(record, Ending::new(Status::Failed, NOT_IN_STORE)).await?;
+            }
+        }
+        self.finish_forgetting().await
+    }
+
+    /// Ends, or queues again, each task whose host has died.
+    pub async fn settle_lapsed(&self) -> Result<()> {
+        for Lapsed { task_id, lease } in self.store.lapsed().await? {
+            let resume = self.config.load()?.serve.resume;
+            self.apply(&task_id, Input::Lapse { lease, resume }).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives an ending to a task that memory has and the store has not. It is never run, because
+    /// its check and its limits are not known.
+    pub(super) async fn end_stray(&self, record: TaskRecord, ending: Ending) -> Result<()> {
+        let state = TaskState { stop: Some(ending), ..TaskState::from_memory(record) };
+        if let Some(claim) = self.store.begin(state).await? {
+            let lease = claim.lease.id().into();
+            self.apply(&claim.state.id, Input::Lapse { lease, resume: false }).await?;
+            claim.lease.give_back();
+        }
+        Ok(())
+    }
+}
+
+const NOT_IN_STORE: &str = "No host has this task: store.db was lost, its host was killed, or it was \
+    imported unfinished. Submit it again.";
