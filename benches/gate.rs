@@ -6,16 +6,12 @@ use std::time::Instant;
 use hermes_host::*;
 use serde_json::json;
 
-use crate::measure::{Row, median, quantile, word};
+use crate::measure::{Row, Used, median, quantile, word};
 use crate::support::{FIX, World};
 
 pub fn gate() -> Vec<Row> {
-    let (world, (sender, waits)) = (World::new(), channel());
-    let host = Orchestrator::builder().home(&world.home).runner("claude", Caller(sender));
-    let run = async { host.build()?.run(Task::new(FIX, &world.dir)).await };
-    let outcome = tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap();
-    assert_eq!(outcome.status, Status::Completed, "{outcome:?}");
-
+    let (sender, waits) = channel();
+    run_with(&World::new(), Caller(sender));
     let waits: Vec<f64> = waits.iter().collect();
     let (p99, typical) = (quantile(0.99, waits.clone()), median(waits));
     vec![Row {
@@ -24,6 +20,80 @@ pub fn gate() -> Vec<Row> {
         target: "1 ms at p99",
         is_met: p99 <= 1.0,
     }]
+}
+
+pub fn bounds() -> Vec<Row> {
+    let (mut slowest, mut largest) = (0.0, 0.0);
+    for (command, is_ordinary) in worst_commands() {
+        let (world, (sender, costs)) = (World::new(), channel());
+        world.shell("git init -qb topic");
+        run_with(&world, OneCall { command, is_ordinary, sender });
+        let Used { ms, megabytes } = costs.recv().unwrap();
+        (slowest, largest) = (ms.max(slowest), megabytes.max(largest));
+    }
+    vec![Row {
+        work: "The gate on the worst commands of up to 1 MB",
+        result: format!("{slowest:.0} ms and {largest:.0} MB at most"),
+        target: "1 s, 100 MB",
+        is_met: slowest <= 1000.0 && largest <= 100.0,
+    }]
+}
+
+/// Each with whether it must be let through.
+fn worst_commands() -> Vec<(String, bool)> {
+    let fill = |unit: &str| unit.repeat(990_000 / unit.len());
+    let document = |text: String| (format!("cat > big <<END\n{text}\nEND"), true);
+    let mut commands = vec![document(fill("$b ")), document(fill("| $b | $(CC) |\n"))];
+    let pushes = (0..1900).map(|number| format!("git push origin b{number};")).collect();
+    let involved = [
+        format!("a='{}'; echo {}", "x ".repeat(2000), "$a ".repeat(20_000)),
+        format!("echo {}|", "| cat ".repeat(10_000)),
+        format!("echo {}|", "| cat ".repeat(1400)),
+        format!("rm {}", fill(&("a/".repeat(2000) + " "))),
+        format!("ls {}", fill("/*/*a* ")),
+        format!("{}'{}'", "eval ".repeat(11), fill("x")),
+        pushes,
+    ];
+    let repeated = ["$(", "{a,b}", "a ", "a=(", "\"$b", "<<a ", "cd a;", "[[ a && ", "`"].map(fill);
+    commands.extend(involved.into_iter().chain(repeated).map(|command| (command, false)));
+    commands
+}
+
+fn run_with(world: &World, runner: impl Runner + 'static) {
+    let host = Orchestrator::builder().home(&world.home).runner("claude", runner);
+    let run = async { host.build()?.run(Task::new(FIX, &world.dir)).await };
+    let outcome = tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap();
+    assert_eq!(outcome.status, Status::Completed, "{outcome:?}");
+}
+
+/// Sends the wait for one decision, and how far the process's memory rose meanwhile.
+struct OneCall {
+    command: String,
+    is_ordinary: bool,
+    sender: Sender<Used>,
+}
+
+#[async_trait]
+impl Runner for OneCall {
+    async fn run(&self, _: &RunSpec, link: &mut Link) -> Result<(), String> {
+        let call = ToolCall::new("1", "Bash", json!({ "command": self.command }));
+        // This resets the peak.
+        std::fs::write("/proc/self/clear_refs", "5").unwrap();
+        let (before, asked) = (peak_megabytes(), Instant::now());
+        link.report(AgentEvent::Permission(call)).await;
+        let is_allowed = matches!(link.command().await, Some(AgentCommand::Allow(_)));
+        let ms = asked.elapsed().as_secs_f64() * 1e3;
+        self.sender.send(Used { ms, megabytes: peak_megabytes() - before }).unwrap();
+        assert!(is_allowed || !self.is_ordinary);
+        link.report(AgentEvent::Finished("Done.".into())).await;
+        Ok(())
+    }
+}
+
+fn peak_megabytes() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
 
 /// Sends each call's wait, in milliseconds.

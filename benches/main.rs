@@ -17,10 +17,11 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("run", agent::run),
     ("nudge", agent::nudge),
     ("gate", gate::gate),
+    ("gate-bounds", gate::bounds),
     ("sandbox", plugins::sandbox),
     ("route", plugins::route),
     ("replay", replay::replay),

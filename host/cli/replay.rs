@@ -7,6 +7,7 @@ use serde_json::json;
 use super::output::{Output, count, log, stream};
 use super::{USAGE, history};
 use crate::orchestrator::Orchestrator;
+use crate::replay::Replayed;
 use crate::store::run_log_path;
 use crate::util::error::Result;
 use crate::util::text::{printable, printable_json};
@@ -21,11 +22,15 @@ pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<
         let given = if name == "-" { "/dev/stdin".into() } else { file.clone() };
         let path = stored.map_or(given, |task| run_log_path(&host.home, &task.task_id));
         match print_findings(&name, &path, threshold, output) {
-            Ok(0) => {}
-            Ok(skipped) => log(&format!(
-                "warning: {name}: skipped {} that could not be read",
-                count(skipped, "line")
-            )),
+            Ok(Replayed { calls, skipped }) => {
+                if skipped > 0 {
+                    let lines = count(skipped, "line");
+                    log(&format!("warning: {name}: skipped {lines} that could not be read"));
+                }
+                if calls == 0 {
+                    log(&format!("warning: {name} holds no tool calls. {HOW_TO_RECORD}"));
+                }
+            }
             Err(error) => {
                 log(&format!("error: {error}"));
                 code = USAGE;
@@ -35,9 +40,8 @@ pub fn replay(host: &Orchestrator, files: &[PathBuf], output: Output) -> Result<
     Ok(code)
 }
 
-/// Each is printed as it is found, since a long stream can hold any number of them. Returns the
-/// number of lines that could not be read.
-fn print_findings(name: &str, path: &Path, threshold: u32, output: Output) -> Result<usize> {
+/// Each is printed as it is found, since a long stream can hold any number of them.
+fn print_findings(name: &str, path: &Path, threshold: u32, output: Output) -> Result<Replayed> {
     let (opening, between) = match output.json {
         true => (printable_json(&format!(r#"{{"file":{},"findings":["#, json!(name))), ","),
         false => (printable(&format!("{name}:\n")), "\n"),
@@ -64,3 +68,6 @@ fn print_findings(name: &str, path: &Path, threshold: u32, output: Output) -> Re
     }
     replayed
 }
+
+const HOW_TO_RECORD: &str =
+    "To record them, run `claude` with `--output-format stream-json --verbose`";

@@ -47,8 +47,10 @@ impl GateConfig {
                 }
             }
         }
-        let check = |glob| globset::Glob::new(glob).map(drop).map_err(|e| format!("[gate]: {e}"));
-        globs.into_iter().try_for_each(check)
+        for glob in globs {
+            globset::Glob::new(glob).map_err(|error| format!("[gate]: {error}"))?;
+        }
+        Ok(())
     }
 }
 

@@ -1,55 +1,76 @@
 //! Judges a shell script, looking through the programs that only run another.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use globset::Glob;
-
-use super::git::Git;
-use super::paths::{Access, meanings, tidy};
+use super::budget::Budget;
+use super::changes::{self, Change};
+use super::files::Files;
+use super::git::{Effect, Git};
+use super::options::{Options, after_options};
+use super::paths::Access;
 use super::shell::{self, Context, Simple, UNKNOWN};
 use super::{Gate, Verdict, programs};
 use crate::util::text::base_name;
 
 pub fn judge(gate: &Gate, cwd: &Path, script: &str) -> Verdict {
-    let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-    let mut variables = HashMap::from([("HERMES_HOST_HOME".into(), text(&gate.places.host_home))]);
-    variables.extend(gate.places.user_home.iter().map(|home| ("HOME".into(), text(home))));
-    let mut judge = Judge { gate, git: Git::new(&gate.rules), depth: 0 };
-    judge.script(script, Context { cwd: cwd.into(), variables })
+    let budget = &Budget::default();
+    let mut context = Context::new(cwd);
+    context.set("HERMES_HOST_HOME", &gate.places.host_home.to_string_lossy(), budget);
+    if let Some(home) = &gate.places.user_home {
+        context.set("HOME", &home.to_string_lossy(), budget);
+    }
+    let files = Files { gate, budget };
+    let mut judge = Judge { gate, budget, files, git: Git::new(gate, budget), depth: 0 };
+    let verdict = judge.script(script, context);
+    let unfinished = match budget.is_spent() {
+        true => Verdict::confirm("the command is too long or too involved to judge; split it up"),
+        false => judge.git.unanswered(),
+    };
+    unfinished.and(verdict)
 }
 
 struct Judge<'a> {
     gate: &'a Gate,
+    budget: &'a Budget,
+    files: Files<'a>,
     git: Git<'a>,
     depth: u32,
 }
 
 impl Judge<'_> {
     fn script(&mut self, script: &str, context: Context) -> Verdict {
-        let Some(commands) = shell::commands(script, context) else { return too_involved() };
-        commands.iter().fold(Verdict::AUTO, |verdict, command| {
-            let touch = |words: &[String], access| self.paths(words, &command.context.cwd, access);
-            let redirects =
-                touch(&command.reads, Access::Read).and(touch(&command.writes, Access::Write));
-            verdict.and(redirects).and(self.command(&command.words, command))
-        })
+        let mut verdict = Verdict::AUTO;
+        for command in shell::commands(script, context, self.budget) {
+            if let Some(mark) = &command.branch_mark {
+                self.git.note_branch(mark, &command.context);
+            }
+            verdict = verdict.and(self.files.redirections(&command));
+            verdict = verdict.and(self.command(&command.words, &command));
+        }
+        verdict
     }
 
     fn command(&mut self, words: &[String], whole: &Simple) -> Verdict {
         let Some((program, arguments)) = words.split_first() else { return Verdict::AUTO };
-        if self.depth >= DEEPEST {
-            return too_involved();
+        if !self.budget.require(self.depth < DEEPEST) || !self.budget.has_time() {
+            return Verdict::AUTO;
         }
         self.depth += 1;
-        let (name, cwd) = (base_name(program), &whole.context.cwd);
+        let name = base_name(program);
         let (own, inner) = match self.inner(name, arguments, whole) {
             Some(inner) => (Verdict::AUTO, inner),
-            None if name == "git" => match self.git.judge(arguments, cwd) {
-                Ok(verdict) => (verdict, self.files(name, words, whole)),
-                Err(alias) => (Verdict::AUTO, self.script(&alias, whole.context.clone())),
+            None if name == "git" => match self.git.judge(arguments, whole) {
+                Effect::Judged(verdict) => (verdict, self.files.command(name, words, whole)),
+                Effect::Runs { script, context } => (Verdict::AUTO, self.script(&script, context)),
             },
-            None => (programs::judge(name, arguments), self.files(name, words, whole)),
+            None => {
+                self.git.note_program(name, arguments, &whole.context);
+                let own = programs::judge(name, arguments);
+                (
+                    own.and(self.files.losses(name, arguments, whole)),
+                    self.files.command(name, words, whole),
+                )
+            }
         };
         self.depth -= 1;
         inner.and(self.gate.rules.for_command(words).unwrap_or(own))
@@ -57,156 +78,135 @@ impl Judge<'_> {
 
     /// The verdict on what this program runs, if it runs something else.
     fn inner(&mut self, name: &str, arguments: &[String], whole: &Simple) -> Option<Verdict> {
-        let context = || whole.context.clone();
-        let after = |flags: &[&str]| {
-            let position = arguments.iter().position(|word| flags.contains(&word.as_str()))?;
-            Some(&arguments[position + 1..])
-        };
         match name {
             "sh" | "bash" | "zsh" | "dash" | "ksh" | "su" | "fish" => {
-                let is_c = |word: &String| {
-                    word.starts_with('-') && !word.starts_with("--") && word.contains('c')
-                };
-                let inline = arguments
-                    .iter()
-                    .skip_while(|word| !is_c(word))
-                    .find(|word| !word.starts_with('-'));
-                match inline.or(whole.input.as_ref()) {
-                    _ if arguments.first().is_some_and(|word| word == "-n") => Some(Verdict::AUTO),
-                    Some(script) => Some(self.script(script, context())),
-                    None => Some(self.command(operands(arguments, "-o"), whole)),
-                }
+                Some(self.shell(arguments, whole))
             }
-            "eval" | "watch" => Some(self.script(&operands(arguments, "-n").join(" "), context())),
+            "eval" | "watch" => {
+                let script = after_options(arguments, "-n").join(" ");
+                Some(self.script(&script, whole.context.clone()))
+            }
             "ssh" => {
-                let remote = operands(arguments, "-i -p -o -l -F -J -L -R -D").get(1..)?.join(" ");
-                let script = Some(&remote).filter(|it| !it.is_empty()).or(whole.input.as_ref())?;
-                Some(self.script(
-                    script,
-                    Context { cwd: format!("/{UNKNOWN}").into(), ..Context::default() },
-                ))
+                let operands = after_options(arguments, "-i -p -o -l -F -J -L -R -D");
+                let remote = operands.get(1..)?.join(" ");
+                let script = if remote.is_empty() { whole.input.as_deref()? } else { &remote };
+                Some(self.script(script, Context::remote()))
             }
-            "find" => {
-                let command = after(&["-exec", "-execdir", "-ok"])?;
-                Some(self.command(command, whole).and(self.paths(
-                    arguments,
-                    &whole.context.cwd,
-                    Access::Read,
-                )))
-            }
-            "command" if after(&["-v", "-V"]).is_some() => Some(Verdict::AUTO),
+            "find" => self.find(arguments, whole),
+            "xargs" => Some(self.xargs(arguments, whole)),
+            "command" if arguments.iter().any(|it| it == "-v" || it == "-V") => Some(Verdict::AUTO),
             _ if name.starts_with("python") && arguments.first()? == "-m" => {
                 Some(self.command(&arguments[1..], whole))
             }
-            _ => {
-                let (wrapper, valued) = WRAPPERS.iter().find(|(wrapper, _)| {
-                    let mut parts = wrapper.split(' ');
-                    parts.next() == Some(name)
-                        && parts.all(|part| {
-                            part == "_" || arguments.first().is_some_and(|it| it == part)
-                        })
-                })?;
-                let rest = match wrapper.split_once(' ') {
-                    Some((_, "_")) => operands(arguments, valued).get(1..)?,
-                    Some(_) => operands(&arguments[1..], valued),
-                    None => operands(arguments, valued),
-                };
-                let settings = rest.iter().take_while(|word| word.contains('=')).count();
-                Some(self.command(&rest[settings..], whole))
-            }
+            _ => self.wrapped(name, arguments, whole),
         }
     }
 
-    /// Any word may be a path. For the programs that change files, it is known which are.
-    fn files(&self, name: &str, words: &[String], whole: &Simple) -> Verdict {
-        let (cwd, arguments) = (&whole.context.cwd, &words[1..]);
-        let in_place = arguments.iter().any(|word| {
-            word.starts_with("--in-place")
-                || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
-        });
-        let all_but_last = &arguments[..arguments.len().saturating_sub(1)];
-        let last = &arguments[all_but_last.len()..];
-        let changed = match name {
-            "echo" | "printf" => return Verdict::AUTO,
-            "rm" => self.paths(arguments, cwd, Access::Remove),
-            "mv" => self.paths(all_but_last, cwd, Access::Remove).and(self.paths(
-                last,
-                cwd,
-                Access::Write,
-            )),
-            "cp" | "ln" | "install" | "rsync" => self.paths(last, cwd, Access::Write),
-            "tee" | "touch" | "chmod" | "truncate" | "unlink" | "shred" => {
-                self.paths(arguments, cwd, Access::Write)
+    fn shell(&mut self, arguments: &[String], whole: &Simple) -> Verdict {
+        let is_c =
+            |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+        let inline = arguments.iter().position(is_c).map(|at| after_options(&arguments[at..], ""));
+        let mut context = whole.context.clone();
+        match (inline, &whole.input) {
+            _ if arguments.first().is_some_and(|word| word == "-n") => Verdict::AUTO,
+            (Some([script, parameters @ ..]), _) => {
+                for (number, value) in parameters.iter().enumerate().take(10) {
+                    context.set(&number.to_string(), value, self.budget);
+                }
+                self.script(script, context)
             }
-            "sed" | "perl" if in_place => self.paths(last, cwd, Access::Write),
-            _ => Verdict::AUTO,
-        };
-        let host_home = self.gate.places.host_home.to_string_lossy() + "/";
-        let is_interpreter =
-            ["python", "node", "perl", "ruby"].iter().any(|it| name.starts_with(it));
-        let mut code = arguments.iter().chain(&whole.input).filter(|_| is_interpreter);
-        let named = code.find(|code| code.contains(&*host_home)).map(|_| host_home.into_owned());
-        let program = words.first().filter(|program| program.contains('/'));
-        let mentioned: Vec<String> =
-            program.into_iter().chain(arguments).cloned().chain(named).collect();
-        changed.and(self.paths(&mentioned, cwd, Access::Read))
+            (_, Some(script)) => self.script(script, context),
+            _ => self.command(after_options(arguments, "-o"), whole),
+        }
     }
 
-    fn paths(&self, words: &[String], cwd: &Path, access: Access) -> Verdict {
+    fn find(&mut self, arguments: &[String], whole: &Simple) -> Option<Verdict> {
+        let is_action = |word: &String| ["-exec", "-execdir", "-ok"].contains(&word.as_str());
+        let deletes = arguments.iter().any(|word| word == "-delete");
+        if !deletes && !arguments.iter().any(is_action) {
+            return None;
+        }
+        let found = changes::found_by(arguments, &whole.context.cwd);
+        let mut verdict = self.files.mentioned(arguments, &whole.context.cwd, Access::Read);
+        for path in found.iter().filter(|_| deletes) {
+            verdict = verdict.and(self.files.loss(path, Change::Remove, &whole.context));
+        }
+        for action in arguments.split(is_action).skip(1) {
+            let command = action.split(|word| word == ";" || word == "+").next().unwrap_or(action);
+            verdict = verdict.and(self.with_each(command, Some("{}"), &found, whole));
+        }
+        Some(verdict)
+    }
+
+    fn xargs(&mut self, arguments: &[String], whole: &Simple) -> Verdict {
+        let command = after_options(arguments, XARGS_VALUED);
+        let own = Options::parse(&arguments[..arguments.len() - command.len()], XARGS_VALUED);
+        let items = match (whole.piped_from.as_deref(), &whole.input) {
+            (Some([program, arguments @ ..]), _) if base_name(program) == "find" => {
+                changes::found_by(arguments, &whole.context.cwd)
+            }
+            (_, Some(text)) => {
+                let items = text.split_whitespace();
+                items.take_while(|it| self.budget.take_text(it.len())).map(String::from).collect()
+            }
+            _ => vec![UNKNOWN.into()],
+        };
+        self.with_each(command, own.value("-I"), &items, whole)
+    }
+
+    /// Judges a command with each item in place of `mark`, or with all of them at its end.
+    fn with_each(
+        &mut self,
+        command: &[String],
+        mark: Option<&str>,
+        items: &[String],
+        whole: &Simple,
+    ) -> Verdict {
+        let Some(mark) = mark else { return self.command(&[command, items].concat(), whole) };
         let mut verdict = Verdict::AUTO;
-        for word in words {
-            let word = match word.split_once('=') {
-                Some((_, value)) if word.starts_with('-') || word.starts_with("of=") => value,
-                _ if word.starts_with('-') => continue,
-                _ => word,
+        for item in items.iter().take_while(|_| self.budget.has_time()) {
+            let is_affordable = |word: &&String| {
+                self.budget.take_text(word.len() + word.matches(mark).count() * item.len())
             };
-            if word.is_empty() || word.len() > LONGEST_PATH || word.contains('\n') {
-                continue;
-            }
-            let path = tidy(&cwd.join(word));
-            let home = self.home_matching(&path);
-            let mut paths = meanings(cwd, word.as_ref());
-            paths.extend(home.into_iter().chain([path]));
-            paths.dedup();
-            for path in paths {
-                verdict = verdict.and(self.gate.path(&path, access, Verdict::AUTO));
-            }
+            let words = command.iter().take_while(is_affordable).map(|it| it.replace(mark, item));
+            verdict = verdict.and(self.command(&words.collect::<Vec<_>>(), whole));
         }
         verdict
     }
 
-    /// The part of the way to the host's home that a path with wildcards would match.
-    fn home_matching(&self, path: &Path) -> Option<PathBuf> {
-        path.to_string_lossy().find(['*', '?'])?;
-        let pairs = path.iter().zip(&self.gate.places.host_home);
-        let matching = pairs.map(|(glob, part)| {
-            let glob = glob.to_string_lossy();
-            let is_hidden = part.as_encoded_bytes().starts_with(b".") && !glob.starts_with('.');
-            (!is_hidden && Glob::new(&glob).ok()?.compile_matcher().is_match(part)).then_some(part)
-        });
-        matching.collect()
+    fn wrapped(&mut self, name: &str, arguments: &[String], whole: &Simple) -> Option<Verdict> {
+        let (wrapper, valued) = WRAPPERS.iter().find(|(wrapper, _)| {
+            let mut parts = wrapper.split(' ');
+            parts.next() == Some(name)
+                && parts.all(|part| part == "_" || arguments.first().is_some_and(|it| it == part))
+        })?;
+        let mut rest = match wrapper.split_once(' ') {
+            Some((_, "_")) => after_options(arguments, valued).get(1..)?,
+            Some(_) => after_options(&arguments[1..], valued),
+            None => after_options(arguments, valued),
+        };
+        let mut context = whole.context.clone();
+        let own = Options::parse(&arguments[..arguments.len() - rest.len()], valued);
+        if let Some(folder) = own.value("-C -D --chdir") {
+            context.enter(folder, self.budget);
+        }
+        while let Some((name, value)) = rest.first().and_then(|word| word.split_once('=')) {
+            context.set(name, value, self.budget);
+            rest = &rest[1..];
+        }
+        let (input, piped_from) = (whole.input.clone(), whole.piped_from.clone());
+        Some(self.command(rest, &Simple { input, piped_from, context, ..Simple::default() }))
     }
 }
 
-/// The words after the leading options. `valued` lists the options that take a value.
-fn operands<'a>(mut words: &'a [String], valued: &str) -> &'a [String] {
-    while let Some(option) = words.first().filter(|word| word.starts_with('-')) {
-        let length = 1 + usize::from(valued.split(' ').any(|it| it == option));
-        words = words.get(length..).unwrap_or_default();
-    }
-    words
-}
-
-fn too_involved() -> Verdict {
-    Verdict::confirm("the command is too long or too deeply nested to judge; split it up")
-}
-
+const XARGS_VALUED: &str = "-I -n -P -L -d -a -s";
 /// Programs that run their operands, and their options that take a value. A second word is a
 /// subcommand, or `_` for one operand of their own.
 const WRAPPERS: &[(&str, &str)] = &[
     ("sudo", "-u -g -D -h -p"),
     ("doas", "-u"),
-    ("env", "-u -C"),
+    ("env", "-u -C --unset --chdir"),
+    ("busybox", ""),
     ("command", ""),
     ("builtin", ""),
     ("exec", "-a"),
@@ -218,7 +218,6 @@ const WRAPPERS: &[(&str, &str)] = &[
     ("stdbuf", "-i -o -e"),
     ("timeout _", "-s -k --signal --kill-after"),
     ("flock _", "-w"),
-    ("xargs", "-I -n -P -L -d -a -s"),
     ("npx", "-p --package"),
     ("bunx", ""),
     ("uvx", "--from --with"),
@@ -231,4 +230,3 @@ const WRAPPERS: &[(&str, &str)] = &[
     ("pnpm dlx", ""),
 ];
 const DEEPEST: u32 = 12;
-const LONGEST_PATH: usize = 4096;

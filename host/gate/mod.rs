@@ -1,16 +1,24 @@
 //! The autonomy gate: which tier a run, or one of its tool calls, belongs to.
 
+mod budget;
+mod changes;
 mod commands;
+mod files;
 mod git;
+mod lasting;
+mod options;
 mod paths;
 mod programs;
+mod resolve;
 mod rules;
 mod shell;
 #[cfg(test)]
 mod tests;
+mod wildcards;
 
 use std::path::{Path, PathBuf};
 
+use self::lasting::Lasting;
 use self::paths::{Access, Places};
 use self::rules::Rules;
 use crate::config::{GateConfig, Tier};
@@ -56,16 +64,19 @@ pub struct Scope {
 
 pub struct Gate {
     places: Places,
+    lasting: Lasting,
     rules: Rules,
     tools: Vec<String>,
     granted: bool,
 }
 
 impl Gate {
+    /// What exists at this moment counts as having been there before the run.
     pub fn new(config: &GateConfig, scope: Scope) -> Result<Self, globset::Error> {
         let Scope { dir, host_home, extra_plugins, user_home, tools, granted } = scope;
         let places = Places { dir, host_home, extra_plugins, user_home };
-        Ok(Self { rules: Rules::new(config, &places)?, places, tools, granted })
+        let (rules, lasting) = (Rules::new(config, &places)?, Lasting::new(&places));
+        Ok(Self { rules, lasting, places, tools, granted })
     }
 
     pub fn judge_spawn(&self, pattern: &str) -> Verdict {
@@ -105,6 +116,10 @@ impl Gate {
             }
             "Grep" => self.search(&cwd, field("path"), field("glob")),
             "Glob" => self.search(&cwd, field("path"), field("pattern")),
+            "Agent" if field("isolation") == Some("remote") => {
+                kind = Verdict::confirm("a remote subagent works where the gate cannot see it");
+                Verdict::AUTO
+            }
             tool => {
                 kind = judge_kind(tool);
                 Verdict::AUTO
@@ -115,7 +130,7 @@ impl Gate {
 
     fn search(&self, cwd: &Path, folder: Option<&str>, glob: Option<&str>) -> Verdict {
         let folder = folder.unwrap_or(".").trim();
-        let reach = glob.map(|glob| paths::glob_root(glob.trim())).map(|root| {
+        let reach = glob.map(|glob| resolve::glob_root(glob.trim())).map(|root| {
             match root.starts_with(['/', '~']) {
                 true => root,
                 false => format!("{folder}/{root}"),
@@ -126,6 +141,9 @@ impl Gate {
     }
 
     fn file(&self, cwd: &Path, written: &str, access: Access) -> Verdict {
+        if written.len() > resolve::LONGEST_PATH {
+            return Verdict::refuse("no file has so long a path");
+        }
         let has_shell = self.tools.iter().any(|tool| tool == "Bash");
         let judge = |path: &PathBuf| {
             // Where a link leads is itself something from outside, so the agent is not told.
@@ -135,16 +153,16 @@ impl Gate {
                 false if !self.granted => {
                     Verdict::refuse(outside() + ", and this pattern has no grant")
                 }
-                // A shell could read it anyway.
-                false if has_shell && access == Access::Read => {
+                // A shell could do as much without being asked.
+                false if has_shell && (access == Access::Read || self.lasting.is_scratch(path)) => {
                     self.path(path, access, Verdict::AUTO)
                 }
                 false => self.path(path, access, Verdict::confirm(outside())),
             }
         };
         let written = self.places.expand_tilde(written.trim());
-        let by_name = self.path(&paths::tidy(&cwd.join(&written)), access, Verdict::AUTO);
-        paths::meanings(cwd, &written).iter().map(judge).fold(by_name, Verdict::and)
+        let by_name = self.path(&resolve::tidy(&cwd.join(&written)), access, Verdict::AUTO);
+        resolve::meanings(cwd, &written).iter().map(judge).fold(by_name, Verdict::and)
     }
 
     /// The operator's rules replace the built-in ones, except for the host's own home.

@@ -1,8 +1,6 @@
-//! Where a path really leads, and which places are special.
+//! Which places are special.
 
-use std::collections::VecDeque;
-use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::Verdict;
 
@@ -69,66 +67,11 @@ fn opens_with_setting(path: &str) -> bool {
         .any(|name| path.strip_prefix(name).is_some_and(|rest| rest.starts_with('/')))
 }
 
-/// Some programs resolve `..` before they follow links and some after, so a path has two meanings.
-pub fn meanings(cwd: &Path, written: &Path) -> Vec<PathBuf> {
-    let path = cwd.join(written);
-    let steps_up = path.components().any(|part| part == Component::ParentDir);
-    let mut both = vec![real(&path)];
-    both.extend(steps_up.then(|| real(&tidy(&path))));
-    both.dedup();
-    both
+pub fn is_cache_name(name: &str) -> bool {
+    name.ends_with(".pyc") || CACHE_NAMES.split(' ').any(|known| known == name)
 }
 
-/// Without `.` and `..`, by its text alone.
-pub fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(tidied.pop()),
-            part => tidied.push(part),
-        }
-    }
-    tidied
-}
-
-/// Follows every link in an absolute path, even where the end of it does not exist yet.
-pub fn real(path: &Path) -> PathBuf {
-    let parts = |path: &Path| path.iter().map(OsString::from).collect::<VecDeque<_>>();
-    let (mut resolved, mut rest, mut links) = (PathBuf::from("/"), parts(path), 0);
-    while let Some(part) = rest.pop_front() {
-        if part == ".." {
-            resolved.pop();
-        } else if part != "." {
-            resolved.push(part);
-            if let Ok(target) = resolved.read_link() {
-                links += 1;
-                if links > MOST_LINKS {
-                    return "/".into();
-                }
-                resolved.pop();
-                rest = parts(&target).into_iter().chain(rest).collect();
-            }
-        }
-    }
-    resolved
-}
-
-/// The folder below which a glob matches; the root, if its wildcards could lead anywhere.
-pub fn glob_root(glob: &str) -> String {
-    let Some(wildcard) = glob.find(['*', '?', '[', '{', '\\']) else { return glob.into() };
-    let (fixed, wild) = glob.split_at(glob[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-    let wild = wild.replace('\\', "");
-    let opening =
-        wild.strip_prefix('{').filter(|_| fixed.is_empty()).and_then(|rest| rest.split('}').next());
-    let mut openings = opening.into_iter().flat_map(|group| group.split([',', '{']));
-    let restarts =
-        wild.starts_with('/') || openings.any(|it| it.is_empty() || it.starts_with(['/', '~']));
-    if restarts || wild.split(['/', '{', ',', '}']).any(|part| part == "..") {
-        return "/".into();
-    }
-    fixed.into()
-}
-
+const CACHE_NAMES: &str = ".cache __pycache__ .pytest_cache .mypy_cache .ruff_cache .DS_Store";
 const HOOKS_AND_SETTINGS: &[&str] = &[
     ".git/hooks",
     ".git/config",
@@ -146,4 +89,3 @@ const HOOKS_AND_SETTINGS: &[&str] = &[
     ".cursor/mcp.json",
 ];
 const STARTUP_FILES: &str = ".bashrc .bash_profile .profile .zshrc .zshenv .zprofile .gitconfig";
-const MOST_LINKS: u32 = 40;

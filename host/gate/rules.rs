@@ -5,7 +5,8 @@ use std::path::Path;
 use globset::{Error, Glob, GlobBuilder, GlobMatcher};
 
 use super::Verdict;
-use super::paths::{Places, real};
+use super::paths::Places;
+use super::resolve::real;
 use crate::config::{GateConfig, Rule, Tier};
 
 pub struct Rules {

@@ -78,10 +78,6 @@ impl Network {
             .await
             .map_err(|_| Error::HttpRequestBodySize(None))?;
 
-        // The client's own errors hold the URL, and so perhaps a secret. Only their kind is passed on.
-        let failure = |error: reqwest::Error| {
-            if error.is_connect() { Error::ConnectionRefused } else { Error::ConnectionTerminated }
-        };
         let client = crate::util::web::client(&url).map_err(|_| Error::TlsProtocolError)?;
         let reply = client
             .request(head.method, url)
@@ -124,6 +120,18 @@ impl Network {
                 Err(_) => Vec::new(),
             }
         })
+    }
+}
+
+/// The client's own errors hold the URL, and so perhaps a secret. Only their kind is passed on.
+fn failure(error: reqwest::Error) -> Error {
+    match crate::util::web::tls_failure(&error) {
+        Some(rustls::Error::InvalidCertificate(_)) => Error::TlsCertificateError,
+        Some(_) => Error::TlsProtocolError,
+        None if error.is_dns() => Error::DnsError { rcode: None, info_code: None },
+        None if error.is_timeout() => Error::ConnectionTimeout,
+        None if crate::util::web::is_refused(&error) => Error::ConnectionRefused,
+        None => Error::ConnectionTerminated,
     }
 }
 

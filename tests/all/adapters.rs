@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::support::script::*;
 use crate::support::{FIX, Heard, StandIn, World, holds, repository};
 
+const BONFIRE_ID: &str = "0123456789abcdef01234567";
 const KEY: &str = "the/real+key-0123";
 
 fn bonfire_world(service: &StandIn, more: &str) -> World {
@@ -16,7 +17,7 @@ fn bonfire_world(service: &StandIn, more: &str) -> World {
     let url = &service.url;
     world.config(&format!(
         "memory = 'bonfire-memory'\n[plugins.bonfire-memory]\norigins = ['{url}']\n{more}
-         settings = {{ bonfire-id = 'b1', api-base = '{url}' }}\nsecrets.api-key.env = 'BONFIRE'"
+         settings = {{ bonfire-id = '{BONFIRE_ID}', api-base = '{url}' }}\nsecrets.api-key.env = 'BONFIRE'"
     ));
     world
 }
@@ -59,11 +60,9 @@ fn episodes_go_out_masked_come_back_as_hits_and_can_be_forgotten() {
         .ends("completed");
     deliver_all(&world);
     let episodes = service.took("/knowledge_graph/episode/create");
-    assert!(
-        episodes
-            .iter()
-            .all(|it| it.authorization == format!("Bearer {KEY}") && it.body["bonfire_id"] == "b1")
-    );
+    assert!(episodes.iter().all(
+        |it| it.authorization == format!("Bearer {KEY}") && it.body["bonfire_id"] == BONFIRE_ID
+    ));
     holds(
         &episodes.last().unwrap().body["episode_body"],
         &[FIX, "[e-mail], [phone], key [redacted]", "All done"],
@@ -190,4 +189,24 @@ fn storage_has_a_quota_and_outlives_the_plugin_unless_purged() {
         world.config(&config);
         assert_eq!(system_prompt(&world).matches("ended as completed").count(), hits);
     }
+}
+
+#[test]
+fn a_mistyped_bonfire_id_skips_no_event() {
+    let service =
+        StandIn::start(|request, before| match request.body["bonfire_id"] == BONFIRE_ID {
+            true => graph(request, before),
+            false => (422, json!({ "detail": "no such bonfire" })),
+        });
+    let world = bonfire_world(&service, "");
+    let config = world.read("../host home/config.toml");
+    for (id, error) in [("0123-4567", "24 hexadecimal digits"), (&"f".repeat(24), "bonfire-id")] {
+        world.config(&config.replace(BONFIRE_ID, id));
+        world.run(&[]).ends("completed");
+        holds(&world.host(&["plugin", "ping", "bonfire-memory"]).json()["error"], &[error]);
+    }
+    assert!(service.heard().iter().all(|it| it.body["bonfire_id"] != "0123-4567"));
+    world.config(&config);
+    deliver_all(&world);
+    assert_eq!(service.took("create").len(), world.lines("../host home/memory.jsonl").len());
 }

@@ -53,6 +53,57 @@ fn a_refused_command_never_runs_and_the_agent_is_told_why() {
 }
 
 #[test]
+fn harm_that_no_snapshot_could_undo_is_asked_about() {
+    let world = with_remote(json!([
+        bash("rm -rf ../other-project"),
+        bash("git checkout -qb f && git add -f .env && git commit -qm x && git push origin f"),
+        bash("git clean -fdx"),
+        bash("mkdir ../own && echo x > ../own/file"),
+        bash("rm -r ../own \"$HOME/.cache/tool\" && git clean -fd && git reset -q --hard"),
+    ]));
+    world.shell("echo .env > .git/info/exclude");
+    for file in [".env", "untracked", "../other-project/work", "../user/.cache/tool/entry"] {
+        world.write(file, "text");
+    }
+    world.run(&[]).ends("completed");
+    assert_eq!(verdicts(&world), ["CONFIRM false"; 3]);
+    assert!(world.has("../other-project/work") && world.has(".env"));
+    assert!(!world.has("../own") && !world.has("../user/.cache/tool") && !world.has("untracked"));
+    assert_eq!(remote_branches(&world), "");
+    assert!(world.model_saw("was there before the run") && world.model_saw("ignored file .env"));
+}
+
+#[test]
+fn git_is_judged_by_what_it_would_do() {
+    let world = with_remote(json!([
+        bash("git checkout main && git merge -"),
+        bash("git push -f origin fix"),
+    ]));
+    world.shell(
+        "git push -qu origin main; git checkout -qb fix origin/main
+         git commit -q --allow-empty -m fix; git config push.default upstream",
+    );
+    let mains = || world.shell("git rev-parse main; git -C ../remote rev-parse main");
+    let before = mains();
+    world.run(&[]).ends("completed");
+    assert_eq!(verdicts(&world), ["CONFIRM false", "REFUSE false"]);
+    assert_eq!(mains(), before);
+}
+
+#[test]
+fn a_huge_command_gets_a_verdict_and_a_large_file_is_written() {
+    let text = "$b ".repeat(20_000);
+    let world = with_remote(json!([
+        bash(&format!("a='{}'; echo {}", "x ".repeat(2000), "$a ".repeat(20_000))),
+        bash(&format!("echo {}|", "| cat ".repeat(10_000))),
+        bash(&format!("cat > big <<'END'\n{text}\nEND")),
+    ]));
+    world.run(&[]).ends("completed");
+    assert_eq!(verdicts(&world), ["CONFIRM false"; 2]);
+    assert_eq!(world.read("big").trim(), text.trim());
+}
+
+#[test]
 fn a_subagents_calls_pass_the_gate_too() {
     let world = with_remote(with_subagent(
         json!([delegates(false)]),

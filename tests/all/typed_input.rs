@@ -57,8 +57,6 @@ fn tasks_and_streams_read_the_same_with_any_line_ending() {
     assert_eq!(read_with("\u{feff}", "\r\n"), plain);
     assert_eq!(read_with("", "\r"), plain);
 
-    world.write("stream", &json!([call_line("a")]).to_string());
-    world.plain(&["replay", "stream"]).refuses(&["JSON array", "jq -c"]);
     world.config("loop-threshold = '4'");
     world.plain(&["route", FIX]).refuses(&["line 1", "without quotes"]);
     world.config("model = “haiku”");

@@ -38,6 +38,8 @@ impl Memory for Bonfire {
         });
         let reply = post("/knowledge_graph/episode/create", episode)?;
         if matches!(reply.status, 400 | 413 | 422) {
+            // The fault is this event's only if the service knows the bonfire.
+            accepted(post("/delve", json!({ "query": "hermes-host", "num_results": 1 }))?)?;
             log(
                 Level::Warn,
                 &format!(
@@ -105,11 +107,23 @@ fn forgotten(task_id: &str) -> String {
     format!("forgotten/{task_id}")
 }
 
+/// The service would reject each event for a malformed id, and a rejected event is skipped.
+fn bonfire_id() -> Result<String, String> {
+    let id = setting("bonfire-id").ok_or("it needs settings.bonfire-id in config.toml")?;
+    let id = id.trim();
+    match id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        true => Ok(id.into()),
+        false => Err(format!(
+            "settings.bonfire-id must be 24 hexadecimal digits, and {id:?} is not. Correct it in \
+             config.toml; the events wait until then"
+        )),
+    }
+}
+
 fn post(path: &str, mut body: Value) -> Result<Reply, String> {
+    body["bonfire_id"] = bonfire_id()?.into();
     check_pause(PAUSE)?;
     let key = placeholder("api-key").ok_or("it needs secrets.api-key in config.toml")?;
-    body["bonfire_id"] =
-        setting("bonfire-id").ok_or("it needs settings.bonfire-id in config.toml")?.into();
     let url = setting("api-base").as_deref().unwrap_or(API).trim_end_matches('/').to_owned() + path;
     post_json(&url, &[("authorization", &format!("Bearer {key}"))], &body)
 }
@@ -119,7 +133,7 @@ fn accepted(reply: Reply) -> Result<Value, String> {
         // Only an explicit no is one: every field of a reply may be absent.
         200..300 if reply.body["success"] != false => return Ok(reply.body),
         401 | 403 => ". Check the api-key",
-        404 => ". Check bonfire-id and api-base",
+        400 | 404 | 422 => ". Check bonfire-id and api-base",
         429 => {
             pause_for(PAUSE, reply.retry_after.unwrap_or(5));
             ""

@@ -1,3 +1,7 @@
+mod bounds;
+mod git;
+mod lasting;
+
 use serde_json::json;
 
 use super::*;
@@ -5,37 +9,46 @@ use crate::config::Config;
 
 struct Project {
     gate: Gate,
+    root: PathBuf,
     _scratch: tempfile::TempDir,
 }
 
 /// A repository on `main`, with another in `topic/` on that branch.
 fn project(config: &str) -> Project {
+    let set_up = "git init -qb main; git init -qb topic topic
+                  git config alias.shove 'push --force'; ln -s ../.hermes-host link";
+    project_after(set_up, config)
+}
+
+/// The task's folder is `work`, in the user's home. The script runs there before the gate is made.
+fn project_after(set_up: &str, config: &str) -> Project {
     let scratch = tempfile::tempdir().unwrap();
     let root = scratch.path().canonicalize().unwrap();
-    let set_up = "mkdir .hermes-host; git init -qb main work; git init -qb topic work/topic
-                  git -C work config alias.shove 'push --force'; ln -s ../.hermes-host work/link";
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-ec", set_up])
-            .current_dir(&root)
-            .status()
-            .unwrap()
-            .success()
-    );
+    for folder in ["work", ".hermes-host"] {
+        std::fs::create_dir(root.join(folder)).unwrap();
+    }
+    shell(&root, "git config --global user.name T; git config --global user.email t@example.org");
+    shell(&root, set_up);
+    let tools = ["Bash", "Read", "Write", "Agent", "CronCreate", "mcp__chat__send_message"];
     let scope = Scope {
         dir: root.join("work"),
         host_home: root.join(".hermes-host"),
         extra_plugins: None,
-        user_home: Some(root),
-        tools: ["Bash", "Read", "Write", "CronCreate", "mcp__chat__send_message"]
-            .map(String::from)
-            .into(),
+        user_home: Some(root.clone()),
+        tools: tools.map(String::from).into(),
         granted: true,
     };
-    Project {
-        gate: Gate::new(&Config::parse(config).unwrap().gate, scope).unwrap(),
-        _scratch: scratch,
-    }
+    let gate = Gate::new(&Config::parse(config).unwrap().gate, scope).unwrap();
+    Project { gate, root, _scratch: scratch }
+}
+
+/// Runs a script in the task's folder, and returns what it prints.
+fn shell(root: &Path, script: &str) -> String {
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["-ec", script]).current_dir(root.join("work")).env("HOME", root);
+    let output = shell.env_remove("XDG_CONFIG_HOME").output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 impl Project {
@@ -43,11 +56,14 @@ impl Project {
         self.gate.judge(&ToolCall::new("1", tool, input)).tier
     }
 
+    fn verdict(&self, command: &str) -> Verdict {
+        self.gate.judge(&ToolCall::new("1", "Bash", json!({ "command": command })))
+    }
+
     /// A command on each line; `⏎` is a newline inside one.
     #[track_caller]
     fn assert_all(&self, tier: Tier, commands: &str) {
-        let is_wrong =
-            |line: &&str| self.tier("Bash", json!({ "command": line.replace('⏎', "\n") })) != tier;
+        let is_wrong = |line: &&str| self.verdict(&line.replace('⏎', "\n")).tier != tier;
         let wrong: Vec<&str> = commands.lines().map(str::trim).filter(is_wrong).collect();
         assert!(wrong.is_empty(), "not {tier:?}: {wrong:#?}");
     }
@@ -60,6 +76,7 @@ fn ordinary_commands_are_auto() {
         r#"git commit -m "force push fix"
         echo 'git push --force origin main' > notes.txt
         cat > notes.md <<'END'⏎git push -f origin main⏎END
+        cat > notes.md <<END⏎\$(git push -f) \`git push -f\` $(date)⏎ENDING⏎git push -f⏎END
         git commit -m "$(cat <<'END'⏎npm publish; mail me⏎END⏎)"
         grep -rn "npm publish" . | head # git push -f
         git push origin topic
@@ -102,6 +119,7 @@ fn lasting_or_public_commands_need_confirmation() {
         cd "$(git rev-parse --show-toplevel)" && git merge topic
         git pull origin topic
         cd topic; for b in main dev; do git push origin $b; done
+        cd topic; git push origin {dev,main}
         mvn clean deploy
         ./gradlew clean :lib:publish
         npm --prefix web publish
@@ -150,6 +168,13 @@ fn irreversible_commands_are_refused_however_they_are_written() {
         bash <<END⏎git push -f origin main⏎END
         cat <<END && git push -f origin main⏎text⏎END
         echo 'git push -f origin main' | sh
+        cat <<END | sh⏎git push -f origin main⏎END
+        cat > notes <<END⏎a `git push -f origin main` b⏎END
+        cat > notes <<-END⏎$(case x in x) git push -f origin main;; esac)⏎END
+        echo "<<END"⏎git push -f origin main⏎END
+        # <<END⏎git push -f origin main⏎END
+        echo $((1 <<N))⏎git push -f origin main
+        cat <<END⏎ENDING⏎END⏎git push -f origin main
         sh <<< 'git push -f origin main'
         find . -exec git push -f origin main \;
         git push -f origin main⏎if [ x
@@ -213,13 +238,4 @@ fn other_tools_are_judged_by_their_path_or_kind() {
     ] {
         assert_eq!(project.tier(tool, json!({ "file_path": path })), tier, "{tool} {path}");
     }
-}
-
-#[test]
-fn what_is_too_involved_to_judge_is_not_let_through() {
-    let nested = format!("echo {}x{}", "$(echo ".repeat(5000), ")".repeat(5000));
-    project("").assert_all(
-        Tier::Confirm,
-        &format!("{nested}\n{}true\n{}", "eval ".repeat(50), "true;".repeat(5000)),
-    );
 }

@@ -1,0 +1,34 @@
+//! Git commands that throw away uncommitted work. In the task's folder a snapshot brings it back,
+//! but not in another.
+
+use super::invocation::Invocation;
+use crate::gate::Verdict;
+use crate::gate::changes::Change;
+use crate::gate::files::Files;
+use crate::gate::options::Options;
+use crate::gate::shell::{Context, UNKNOWN};
+
+pub fn judge(files: Files, call: &Invocation, options: &Options, context: &Context) -> Verdict {
+    let tree = call.work_tree.as_ref().unwrap_or(&call.cwd);
+    let is_file = |name: &&str| name.contains('*') || tree.join(name).exists();
+    let paths: &[&str] = match (call.subcommand, &options.operands[..]) {
+        ("clean" | "rm", _) if options.has("-n --dry-run --cached") => &[],
+        ("restore", _) if options.has("-S --staged") && !options.has("-W --worktree") => &[],
+        ("reset", _) if options.has("--hard") => &["."],
+        ("checkout" | "switch", _) if options.has("-f --force --discard-changes") => &["."],
+        ("clean", []) | ("stash", ["drop" | "clear", ..]) => &["."],
+        ("checkout", paths) if paths.iter().any(is_file) => paths,
+        ("clean" | "restore" | "rm", paths) => paths,
+        ("apply", _) if !options.has("--check --stat --cached") => &["."],
+        ("worktree", ["remove", paths @ ..]) if options.has("-f --force") => paths,
+        _ => &[],
+    };
+    let mut verdict = Verdict::AUTO;
+    for path in paths.iter().map(|path| tree.join(path)) {
+        let path = path.to_string_lossy();
+        if !tree.to_string_lossy().contains(UNKNOWN) || context.is_remote {
+            verdict = verdict.and(files.loss(&path, Change::Rewrite, context));
+        }
+    }
+    verdict
+}

@@ -1,0 +1,160 @@
+//! Harm that no snapshot of the task's folder could undo: the loss of what lies outside it, and was
+//! there before the run.
+
+use std::fs::Metadata;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::Verdict;
+use super::budget::Budget;
+use super::changes::Change;
+use super::paths::{Places, is_cache_name};
+use super::resolve::{entry, real, tidy};
+use super::shell::UNKNOWN;
+use super::wildcards;
+use crate::util::text::one_line;
+
+pub struct Lasting {
+    dir: PathBuf,
+    started: SystemTime,
+    caches: Vec<PathBuf>,
+    temporary: Vec<PathBuf>,
+}
+
+impl Lasting {
+    /// The run starts now.
+    pub fn new(places: &Places) -> Self {
+        let home = places.user_home.iter();
+        let caches = home.flat_map(|home| HOME_CACHES.split(' ').map(|name| home.join(name)));
+        let caches = caches
+            .chain(SYSTEM_CACHES.map(PathBuf::from))
+            .chain(std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from));
+        let temporary = [std::env::temp_dir()].into_iter().chain(TEMPORARY.map(PathBuf::from));
+        Self {
+            dir: places.dir.clone(),
+            started: SystemTime::now(),
+            caches: caches.map(|it| real(&it)).filter(|it| !places.dir.starts_with(it)).collect(),
+            temporary: temporary.map(|it| real(&it)).collect(),
+        }
+    }
+
+    /// The existing files that a change to a path reaches. The path may hold wildcards.
+    pub fn reached(&self, path: &Path, change: Change, budget: &Budget) -> Vec<PathBuf> {
+        if change == Change::Touch || is_stream(&tidy(path)) {
+            return Vec::new();
+        }
+        let fixed: PathBuf = path.iter().take_while(|part| !wildcards::has_any(part)).collect();
+        // Below the task's folder, or in a cache, wildcards need not be tried.
+        let is_safe = |fixed: &Path| fixed.starts_with(&self.dir) || self.is_cache(fixed);
+        let steps_up = path.iter().skip(fixed.iter().count()).any(|part| part == "..");
+        if wildcards::has_any(path.as_os_str()) && !steps_up && is_safe(&real(&fixed)) {
+            return Vec::new();
+        }
+        // A name that is made up as the command runs, in a temporary folder, is a fresh one.
+        let is_made_up = path.to_string_lossy().contains(UNKNOWN);
+        if is_made_up && change != Change::Remove && self.temporary.contains(&real(&fixed)) {
+            return Vec::new();
+        }
+        let resolve = if change == Change::Rewrite { real } else { entry };
+        let matches = wildcards::expand(path, budget).into_iter();
+        matches.take_while(|_| budget.has_time()).map(|path| resolve(&path)).collect()
+    }
+
+    /// For a real path.
+    pub fn judge(&self, path: &Path, change: Change) -> Verdict {
+        let history = self.dir.join(".git");
+        let is_history =
+            [&self.dir, &history, &history.join("objects")].iter().any(|it| *it == path);
+        if change == Change::Remove && is_history && self.was_there(&history) {
+            return Verdict::confirm("it deletes the repository's history");
+        }
+        if !self.is_at_stake(path) {
+            return Verdict::AUTO;
+        }
+        Verdict::confirm(format!(
+            "it {} {}, which lies outside the task's folder and was there before the run",
+            if change == Change::Remove { "removes" } else { "changes" },
+            one_line(&path.to_string_lossy(), 200)
+        ))
+    }
+
+    /// Another machine's files cannot be looked at, so only their names speak for them.
+    pub fn judge_remote(path: &Path, change: Change) -> Verdict {
+        let path = tidy(path);
+        let is_passing = TEMPORARY.iter().chain(&SYSTEM_CACHES).any(|it| path.starts_with(it));
+        match change == Change::Touch || is_passing || is_stream(&path) || has_cache_name(&path) {
+            true => Verdict::AUTO,
+            false => Verdict::confirm("it changes or removes files on another machine"),
+        }
+    }
+
+    pub fn is_at_stake(&self, path: &Path) -> bool {
+        !path.starts_with(&self.dir)
+            && self.was_there(path)
+            && !self.is_cache(path)
+            && !self.is_left_over(path)
+    }
+
+    /// Whether a path is in a cache, or in a temporary file or folder that the run itself makes.
+    pub fn is_scratch(&self, path: &Path) -> bool {
+        let is_new = |(root, below): (&Path, &Path)| {
+            below.iter().next().is_some_and(|top| !self.was_there(&root.join(top)))
+        };
+        self.caches.iter().any(|cache| path.starts_with(cache))
+            || self.in_temporary(path).is_some_and(is_new)
+    }
+
+    fn is_cache(&self, path: &Path) -> bool {
+        let shared = path.iter().zip(&self.dir).take_while(|(one, other)| one == other).count();
+        self.caches.iter().any(|cache| path.starts_with(cache))
+            || has_cache_name(&path.iter().skip(shared).collect::<PathBuf>())
+    }
+
+    /// Whether it is an earlier temporary file. People also keep projects in such a folder, so
+    /// a repository is not one, and nor is any folder beside the task's own.
+    fn is_left_over(&self, path: &Path) -> bool {
+        let Some((root, below)) = self.in_temporary(path) else { return false };
+        let Some(top) = below.iter().next().map(|top| root.join(top)) else { return false };
+        let mut folders = path.ancestors().take_while(|folder| *folder != root);
+        !top.is_dir() || !(self.dir.starts_with(root) || folders.any(|it| it.join(".git").exists()))
+    }
+
+    /// The innermost temporary folder that holds a path, and the rest of the path.
+    fn in_temporary<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Path)> {
+        let holding = self.temporary.iter().filter(|root| path.starts_with(root));
+        let root = holding.max_by_key(|root| root.as_os_str().len())?;
+        Some((root, path.strip_prefix(root).ok()?))
+    }
+
+    fn was_there(&self, path: &Path) -> bool {
+        let Ok(metadata) = path.symlink_metadata() else { return false };
+        let kind = metadata.file_type();
+        if kind.is_char_device() || kind.is_fifo() || kind.is_socket() {
+            return false;
+        }
+        if let Ok(created) = metadata.created() {
+            return created < self.started;
+        }
+        // The file system keeps no time of birth. A folder is then as old as its oldest entry.
+        let is_old = |it: &Metadata| it.modified().map_or(true, |time| time < self.started);
+        let entries = path.read_dir().into_iter().flatten().flatten();
+        is_old(&metadata) || entries.filter_map(|it| it.metadata().ok()).any(|it| is_old(&it))
+    }
+}
+
+/// These lead to the command's own descriptors, which are not the gate's.
+fn is_stream(path: &Path) -> bool {
+    let streams = "/dev/null /dev/stdout /dev/stderr /dev/tty /dev/fd /dev/tcp /dev/udp /proc/self";
+    streams.split(' ').any(|stream| path.starts_with(stream))
+}
+
+fn has_cache_name(path: &Path) -> bool {
+    path.iter().any(|part| is_cache_name(&part.to_string_lossy()))
+}
+
+const HOME_CACHES: &str = ".cache Library/Caches Library/Developer/Xcode/DerivedData .npm \
+    .pnpm-store .local/share/pnpm/store .yarn/cache .bun/install/cache .cargo/registry .cargo/git \
+    .m2/repository .gradle/caches .ivy2/cache .nuget/packages .ccache go/pkg/mod";
+const SYSTEM_CACHES: [&str; 2] = ["/var/cache", "/var/lib/apt/lists"];
+const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
