@@ -58,6 +58,16 @@ pub fn by_program(
             options if options.has("-c -k -l -t --stdout --keep --list --test") => Vec::new(),
             options => all(Change::Replace, options.operands),
         },
+        "tar" => {
+            let options = parse("-C -f --directory --file");
+            let is_old_style = arguments.first().is_some_and(|it| it.starts_with('x'));
+            let keeps = options.has("-k -O --keep-old-files --skip-old-files --to-stdout");
+            match (is_old_style || options.has("-x --extract")) && !keeps {
+                true => anything_in(options.value("-C --directory")),
+                false => Vec::new(),
+            }
+        }
+        "unzip" if parse("-d").has("-o") => anything_in(parse("-d").value("-d")),
         "curl" | "sort" => all(Change::Rewrite, parse("-o --output").values("-o --output")),
         "wget" => {
             let names = "-O --output-document";
@@ -76,6 +86,11 @@ pub fn by_program(
 
 fn all<'a>(change: Change, paths: impl IntoIterator<Item = &'a str>) -> Vec<(Change, String)> {
     paths.into_iter().map(|path| (change, path.into())).collect()
+}
+
+/// An archive may hold any name.
+fn anything_in(folder: Option<&str>) -> Vec<(Change, String)> {
+    vec![(Change::Replace, format!("{}/{UNKNOWN}", folder.unwrap_or(".")))]
 }
 
 /// Copying into a folder changes only the entries that have the sources' names.

@@ -52,7 +52,9 @@ impl Judge<'_> {
 
     fn command(&mut self, words: &[String], whole: &Simple) -> Verdict {
         let Some((program, arguments)) = words.split_first() else { return Verdict::AUTO };
-        if !self.budget.require(self.depth < DEEPEST) || !self.budget.has_time() {
+        if !self.budget.require(self.depth < DEEPEST && words.len() <= MOST_WORDS)
+            || !self.budget.has_time()
+        {
             return Verdict::AUTO;
         }
         self.depth += 1;
@@ -230,3 +232,4 @@ const WRAPPERS: &[(&str, &str)] = &[
     ("pnpm dlx", ""),
 ];
 const DEEPEST: u32 = 12;
+const MOST_WORDS: usize = 20_000;

@@ -45,10 +45,14 @@ impl Lasting {
             return Vec::new();
         }
         let fixed: PathBuf = path.iter().take_while(|part| !wildcards::has_any(part)).collect();
-        // Below the task's folder, or in a cache, wildcards need not be tried.
+        // Below the task's folder, or in a cache, wildcards need not be tried, but for `.git`.
         let is_safe = |fixed: &Path| fixed.starts_with(&self.dir) || self.is_cache(fixed);
         let steps_up = path.iter().skip(fixed.iter().count()).any(|part| part == "..");
-        if wildcards::has_any(path.as_os_str()) && !steps_up && is_safe(&real(&fixed)) {
+        let names_hidden = path
+            .strip_prefix(&self.dir)
+            .is_ok_and(|below| below.to_string_lossy().starts_with('.'));
+        let is_wild = wildcards::has_any(path.as_os_str());
+        if is_wild && !steps_up && !names_hidden && is_safe(&real(&fixed)) {
             return Vec::new();
         }
         // A name that is made up as the command runs, in a temporary folder, is a fresh one.

@@ -97,9 +97,13 @@ impl<'a> Git<'a> {
         Effect::Judged(verdict.and(work_tree::judge(self.files, &call, &options, context)))
     }
 
+    /// A very long word is cut instead, since names are copied from command to command.
     fn without_marks(&self, word: &str) -> String {
+        if word.len() > LONGEST_PATH {
+            return word.chars().take(LONGEST_PATH).chain([UNKNOWN]).collect();
+        }
         let mut word = word.to_owned();
-        if word.contains(UNKNOWN) && word.len() <= LONGEST_PATH && self.files.budget.has_time() {
+        if word.contains(UNKNOWN) && self.files.budget.has_time() {
             for (mark, branch) in &self.marks {
                 word = word.replacen(mark, branch, 2);
             }

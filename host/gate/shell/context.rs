@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::gate::budget::Budget;
-use crate::gate::resolve::tidy;
+use crate::gate::resolve::{LONGEST_PATH, tidy};
 
 /// Stands in a word for a part whose value is not known.
 pub const UNKNOWN: char = '\u{1}';
@@ -63,7 +63,8 @@ impl Context {
 
     pub fn enter(&mut self, folder: &str, budget: &Budget) {
         let cwd = tidy(&self.cwd.join(folder));
-        if budget.take_text(cwd.as_os_str().len()) {
+        let length = cwd.as_os_str().len();
+        if budget.require(length <= LONGEST_PATH) && budget.take_text(length) {
             self.set("OLDPWD", &self.expand("PWD"), budget);
             self.cwd = cwd.into();
         }

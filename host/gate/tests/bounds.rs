@@ -7,6 +7,8 @@ fn what_is_too_involved_to_judge_is_not_let_through() {
         format!("echo {}x{}", "$(echo ".repeat(5000), ")".repeat(5000)),
         format!("{}true", "eval ".repeat(50)),
         "true;".repeat(5000),
+        format!("cd {}; ls x", "a/".repeat(400_000)),
+        format!("a='{}'; rm {}", "-abcdefghijkl ".repeat(290), "$a ".repeat(500)),
         format!("a='{}'; echo {}", "x ".repeat(2000), "$a ".repeat(20_000)),
         format!("echo {}|", "| cat ".repeat(10_000)),
         format!("echo {}", "{a,b}".repeat(100)),

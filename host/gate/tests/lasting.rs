@@ -48,6 +48,9 @@ fn what_was_outside_before_the_run_is_not_lost_unasked() {
         git --work-tree=../other checkout -- .
         git config --global user.name Agent
         rm -rf .git
+        rm -rf ./* ./.[a-z]*
+        tar xzf a.tgz -C ../other
+        unzip -o a.zip -d ../other
         ssh server rm -rf /srv/data"#,
     );
 }
@@ -68,6 +71,7 @@ fn caches_new_files_and_the_tasks_own_folder_need_no_question() {
         cp fresh.txt ../other/; cp -r build/* ../other; cp -n notes.txt ../other; cp ../other/.env .
         sed s/a/b/ ../other/notes.txt; sed -i s/a/b/ notes.txt; touch ../other/notes.txt
         cd ../other && git status && git log && cd - && rm notes.txt && git reset --hard
+        tar xf a.tar; tar -xf a.tar -C /tmp; tar -cf a.tar -C ../other .; rm -f .*.swp "$X"
         pushd ../other; ls; popd; rm notes.txt
         ssh server 'make > /tmp/log 2>/dev/null'"#,
     );
