@@ -5,26 +5,53 @@
 
 #[path = "../../host/replay/array.rs"]
 mod array;
-#[path = "../../host/runner/claude/decode.rs"]
-mod decode;
-#[path = "../../host/runner/lines.rs"]
-mod lines;
+#[path = "../../host/config"]
+mod config {
+    pub mod runner;
+    pub use runner::Profile;
+}
+#[path = "../../host/runner"]
+mod runner {
+    pub mod acp {
+        pub mod calls;
+    }
+    pub mod claude {
+        pub mod decode;
+    }
+    pub mod lines;
+}
 #[path = "../../host/model"]
 mod model {
     pub mod agent;
 }
 #[path = "../../host/util"]
 mod util {
+    pub mod json;
     pub mod text;
 }
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use runner::acp::calls::Call;
+use runner::claude::decode::decode;
+use runner::lines;
+
+static PROFILES: LazyLock<BTreeMap<String, config::Profile>> =
+    LazyLock::new(config::runner::built_in);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let is_array = array::opens_array(bytes) == Some(true);
     let whole = cut(bytes, bytes.len().max(1), is_array);
     assert_eq!(whole, cut(bytes, 1 + bytes.len() % 7, is_array));
+    let mut call = Call::default();
     for line in whole {
-        if let Ok(object) = lines::object(&line) {
-            decode::decode(&object);
+        let Ok(object) = lines::object(&line) else { continue };
+        decode(&object);
+        call.update(&object.into());
+        for profile in PROFILES.values() {
+            call.translate("1", profile);
+            call.result("1", profile);
         }
     }
 });
