@@ -149,7 +149,7 @@ impl Recovery {
         match (setback.cure, tries) {
             (_, 0) => {}
             (Cure::FreshSession, _) => words += " One fresh session has already been tried.",
-            _ => words += &format!(" It was started on the task {} times.", tries + 1),
+            _ => words += &format!(" The host has tried {} times.", tries + 1),
         }
         let began_otherwise =
             self.tried[self.tried.len() - self.causes.len()..].first() != Some(&setback.cure);

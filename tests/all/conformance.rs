@@ -165,13 +165,13 @@ macro_rules! suite {
 
             #[test]
             fn the_users_and_the_projects_deny_rules_hold() {
-                let rig = rigged(RUNNER, vec![reads(".env"), bash("touch ran")], vec![bash("touch ran")]);
-                rig.world.write(".env", "the-secret");
-                rig.world.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(./.env)"]}}"#);
-                rig.world.write("../user/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(touch:*)"]}}"#);
-                rig.world.run(&[]).ends("completed");
-                assert!(rig.world.model_saw("touch ran") && rig.world.model_saw("denied"));
-                assert!(!rig.world.model_saw("the-secret") && !rig.world.has("ran"));
+                for (folder, rule, call) in [(".", "Read(./.env)", reads(".env")), ("../user", "Bash(tac:*)", bash("tac .env"))] {
+                    let rig = rigged(RUNNER, vec![call], Vec::new());
+                    rig.world.write(".env", "the-secret");
+                    rig.world.write(&format!("{folder}/.claude/settings.json"), &json!({ "permissions": { "deny": [rule] } }).to_string());
+                    holds(rig.world.run(&[]).exits(0).stderr, &["denied"]);
+                    assert!(!rig.world.model_saw("the-secret"));
+                }
             }
         }
     };

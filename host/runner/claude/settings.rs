@@ -124,15 +124,15 @@ fn anthropic_login(user: &ClaudeSettings) -> String {
         let place = if in_settings { "your Claude settings" } else { "the environment" };
         user.variable(name).map(|_| format!("{name} from {place}"))
     };
-    let stored =
-        ClaudeSettings::user_folder().is_some_and(|it| it.join(".credentials.json").exists());
+    let is_stored =
+        || ClaudeSettings::user_folder().is_some_and(|it| it.join(".credentials.json").exists());
     from_variable("ANTHROPIC_AUTH_TOKEN")
         .or_else(|| from_variable("ANTHROPIC_API_KEY"))
         .or_else(|| {
             user.helper("apiKeyHelper").map(|_| "apiKeyHelper from your Claude settings".into())
         })
         .or_else(|| from_variable("CLAUDE_CODE_OAUTH_TOKEN"))
-        .unwrap_or_else(|| match stored {
+        .unwrap_or_else(|| match is_stored() {
             true => "the login that `claude` has stored".into(),
             false => "no key or token found; the login of `claude`, if it has one".into(),
         })

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::decode;
+use crate::config::ClaudeSettings;
 use crate::runner::lines::{BadLine, Lines, object};
 use crate::seeded;
 
@@ -53,4 +54,23 @@ proptest! {
 fn half_a_surrogate_pair_does_not_spoil_a_line() {
     let parsed = split_and_parse(br#"{"a":"\ud83d\ude00 \ud83d \\ud83d"}"#, 7);
     assert_eq!(parsed, [Ok(json!({ "a": "😀 \u{fffd} \\ud83d" }))]);
+}
+
+#[test]
+fn a_login_is_described_without_a_secret() {
+    let mut env = json!({
+        "ANTHROPIC_AUTH_TOKEN": "secret",
+        "ANTHROPIC_BASE_URL": "https://me:secret@gateway.example:8443/secret?key=secret",
+        "https_proxy": "me:secret@proxy.example:3128",
+    });
+    for provider in ["BEDROCK", "FOUNDRY", "ANTHROPIC_AWS", "MANTLE", "VERTEX"] {
+        env[format!("CLAUDE_CODE_USE_{provider}")] = "0".into();
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!({ "env": env }).to_string()).unwrap();
+    assert_eq!(
+        super::settings::login(&ClaudeSettings::read(file.path()).unwrap()).to_string(),
+        "ANTHROPIC_AUTH_TOKEN from your Claude settings, at https://gateway.example:8443, with the \
+         proxy http://proxy.example:3128"
+    );
 }
