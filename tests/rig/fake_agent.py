@@ -3,7 +3,7 @@
 
 FAKE_AGENT names a folder. Its script.json is {"version": TEXT, "launches": [[STEP, ...], ...]}:
 each start of this program takes the next list of steps, and then waits for the end of stdin.
-It answers no control request unless a step does. Its arguments and input go to log.jsonl in that folder.
+It answers no control request by itself. Its arguments and input go to log.jsonl there.
 
   {"type": ...}       print this line
   {"raw": TEXT}       print this, with no newline; "times" repeats it

@@ -180,7 +180,8 @@ impl DenyRules {
 
     fn against_command(&self, words: &[String]) -> Option<&str> {
         let (program, arguments) = words.split_first()?;
-        let arguments = arguments.join(" ");
+        // Each word ends in a space, so that `git push *` covers a bare `git push`.
+        let arguments: String = arguments.iter().map(|word| format!("{word} ")).collect();
         let spellings = [program, base_name(program)].map(|it| format!("{it} {arguments}"));
         let covers = |pattern: &str| {
             spellings.iter().any(|it| wildcard(pattern, it) || wildcard(pattern, it.trim_end()))
