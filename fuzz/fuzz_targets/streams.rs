@@ -17,8 +17,10 @@ mod runner {
     }
     pub mod claude {
         pub mod decode;
+        pub mod failure;
     }
     pub mod lines;
+    pub mod setback;
 }
 #[path = "../../host/model"]
 mod model {
@@ -26,6 +28,7 @@ mod model {
 }
 #[path = "../../host/util"]
 mod util {
+    pub mod clock;
     pub mod json;
     pub mod text;
 }

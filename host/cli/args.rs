@@ -140,6 +140,12 @@ pub struct TaskOptions {
     /// The runner [default: claude]
     #[arg(long, value_name = "NAME", env = "HERMES_HOST_RUNNER")]
     pub runner: Option<String>,
+    /// The model [default: the config's, else the agent's own]
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// Give the agent a log or a picture; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
     /// Stop the run at this cost [default: the pattern's]
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     pub cost_cap: Option<f64>,

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::args::{Client as Command, Connection};
 use super::follow;
-use super::output::Output;
+use super::output::{Output, log};
 use super::remote::Remote;
 use crate::config::Home;
 use crate::model::approver::Answer;
+use crate::model::task::UNKNOWN;
 use crate::tasks::Tasks;
 use crate::util::error::Result;
 
@@ -28,7 +29,17 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
     let (connection, id, action) = match command {
         Command::Submit { task, key, follow, connection } => {
             let remote = Remote::new(home, connection.url)?;
-            let id = remote.submit(task.into_task()?, key).await?;
+            let task = task.into_task()?;
+            let id = remote.submit(task.clone(), key).await?;
+            if task.pattern.is_none()
+                && remote.route(&task.text).await.is_ok_and(|name| name == UNKNOWN)
+            {
+                let command = home.command();
+                log(&format!(
+                    "warning: no pattern claims this task, so it may wait for `{command} approve {id}`. \
+                     `{command} init` gives every later task a pattern."
+                ));
+            }
             if follow {
                 return follow::remote(&remote, home, &id, output).await;
             }

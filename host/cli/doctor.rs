@@ -36,11 +36,13 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
     let runners =
         names.iter().map(|name| intake.runners.find(name, &config)).collect::<Result<Vec<_>>>()?;
     let versions = join_all(runners.iter().map(|runner| runner.version())).await;
-    let (mut rows, mut reports) = (Vec::new(), Vec::new());
+    let (mut rows, mut reports, mut logins) = (Vec::new(), Vec::new(), String::new());
     for ((name, runner), version) in names.iter().zip(&runners).zip(versions) {
         // An agent that is not in use need not be installed.
         if config.runners_in_use().any(|it| it == name) { &mut problems } else { &mut notes }
             .extend(version.clone().err());
+        let login = runner.login().inspect_err(|why| problems.push(why.clone())).ok().flatten();
+        logins.extend(login.as_ref().map(|login| format!("{name} logs in with {login}\n")));
         let (can, yes) = (runner.abilities(), |it| if it { "yes" } else { "no" });
         let cost = if can.live_cost {
             "live"
@@ -60,7 +62,9 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
             .map(String::from)
             .into(),
         );
-        reports.push(json!({ "name": name, "version": version.ok(), "enforces": can }));
+        reports.push(
+            json!({ "name": name, "version": version.ok(), "enforces": can, "login": login }),
+        );
     }
 
     let plugins = registry.scan(&config).await?;
@@ -102,7 +106,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
         let plugins =
             table(&["PLUGIN", "KIND", "VERSION", "STATUS", ""], views.iter().map(View::row));
         format!(
-            "home: {}\n\n{runners}\n{plugins}\n{}{}",
+            "home: {}\n\n{runners}{logins}\n{plugins}\n{}{}",
             home.display(),
             list("note", &notes),
             list("PROBLEM", &problems)

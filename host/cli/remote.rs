@@ -32,7 +32,7 @@ fn submission(task: Task) -> Value {
     merge(&mut body, &as_typed);
     // An older host refuses the names of options that it does not have, even if they are not set.
     if let Value::Object(fields) = &mut body {
-        fields.retain(|_, value| !value.is_null());
+        fields.retain(|_, value| !value.is_null() && *value != json!([]));
     }
     body
 }
@@ -60,19 +60,27 @@ impl Remote {
 
     /// Returns the new task's id.
     pub async fn submit(&self, task: Task, key: Option<String>) -> Result<String> {
-        let mut request = self.request(Method::POST, &[])?.json(&submission(task));
+        let mut request = self.request(Method::POST, &["tasks"])?.json(&submission(task));
         if let Some(key) = key {
             request = request.header("idempotency-key", key.as_bytes());
         }
         Ok(self.json(request).await?["taskId"].as_str().unwrap_or_default().into())
     }
 
+    /// The name of the pattern that would take a task.
+    pub async fn route(&self, text: &str) -> Result<String> {
+        let route = self
+            .json(self.request(Method::POST, &["route"])?.json(&json!({ "text": text })))
+            .await?;
+        Ok(route["pattern"].as_str().unwrap_or_default().into())
+    }
+
     pub async fn task(&self, id: &str) -> Result<Value> {
-        self.json(self.request(Method::GET, &[id])?).await
+        self.json(self.request(Method::GET, &["tasks", id])?).await
     }
 
     pub async fn post(&self, id: &str, action: &str, body: &Value) -> Result<Value> {
-        self.json(self.request(Method::POST, &[id, action])?.json(body)).await
+        self.json(self.request(Method::POST, &["tasks", id, action])?.json(body)).await
     }
 
     /// Passes events on until their stream ends or has been quiet for a while.
@@ -83,7 +91,7 @@ impl Remote {
         quiet: Duration,
         show: fn(FeedEvent),
     ) -> Result<()> {
-        let mut request = self.request(Method::GET, &[id, "events"])?;
+        let mut request = self.request(Method::GET, &["tasks", id, "events"])?;
         if let Some(last_id) = last_id {
             request = request.header("last-event-id", &*last_id);
         }
@@ -97,11 +105,11 @@ impl Remote {
         Ok(())
     }
 
-    /// `path` follows `/v1/tasks`.
+    /// `path` follows `/v1`.
     fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["v1", "tasks"]).extend(path);
+            segments.pop_if_empty().push("v1").extend(path);
         }
         Ok(web::client(&url).map_err(Error::Usage)?.request(method, url).bearer_auth(&self.token))
     }

@@ -1,6 +1,8 @@
 //! `run` and `retry`.
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::select_all;
@@ -10,6 +12,7 @@ use super::args::{AgentArgs, Launch, Retry, Run, TaskArgs, TaskOptions};
 use super::exit_code;
 use super::output::{Output, count, log};
 use super::terminal::Terminal;
+use crate::model::attachment::Attachment;
 use crate::model::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
 use crate::orchestrator::{Builder, Control, Preview, Services, Worker};
 use crate::util::clock::spoken;
@@ -27,7 +30,7 @@ pub async fn retry(retry: Retry, builder: Builder, output: Output) -> Result<u8>
     let tasks = &session.services.tasks;
     tasks.recover().await?;
     let earlier = tasks.retry_of(&tasks.whole_id(&retry.task).await?).await?;
-    session.run(retry.options.over(earlier)).await
+    session.run(retry.options.over(earlier)?).await
 }
 
 /// A host for one task, with the terminal as its operator.
@@ -97,14 +100,18 @@ pub fn stop_signal() -> impl Future<Output = ()> {
 
 impl TaskArgs {
     pub fn into_task(self) -> Result<Task> {
-        Ok(self.options.over(Task::new(task_text(self.text)?, ".")))
+        self.options.over(Task::new(task_text(self.text)?, "."))
     }
 }
 
 impl TaskOptions {
     /// The task, with these options in place of its own.
-    pub fn over(self, task: Task) -> Task {
-        Task {
+    pub fn over(self, task: Task) -> Result<Task> {
+        let attachments =
+            self.attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
+        Ok(Task {
+            model: self.model.or(task.model),
+            attachments: if attachments.is_empty() { task.attachments } else { attachments },
             dir: self.dir.map_or(task.dir, |dir| expand_tilde(&dir)),
             pattern: self.pattern.or(task.pattern),
             runner: self.runner.or(task.runner),
@@ -118,8 +125,21 @@ impl TaskOptions {
             trust_folder: self.trust_folder || task.trust_folder,
             worktree: self.worktree || task.worktree,
             ..task
-        }
+        })
     }
+}
+
+fn attachment(path: &Path) -> Result<Attachment> {
+    let (mut bytes, most) = (Vec::new(), Attachment::LARGEST_PICTURE as u64 + 1);
+    File::open(expand_tilde(path))
+        .and_then(|file| file.take(most).read_to_end(&mut bytes))
+        .map_err(|error| {
+            Error::Usage(format!(
+                "cannot attach {}: {error}. Pass a file to --attach",
+                path.display()
+            ))
+        })?;
+    Attachment::new(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)
 }
 
 impl AgentArgs {

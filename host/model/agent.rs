@@ -148,12 +148,19 @@ pub enum AgentEvent {
     Notice(String),
     /// The agent's conversation can be resumed under this id.
     Session(String),
+    /// The model that now answers the main agent.
+    Model(String),
 }
 
 impl AgentEvent {
     /// Whether the agent has got far enough to have cost something.
     pub(crate) fn shows_work(&self) -> bool {
-        !matches!(self, Self::Alive | Self::Notice(_) | Self::Session(_))
+        !matches!(self, Self::Alive | Self::Notice(_) | Self::Session(_) | Self::Model(_))
+    }
+
+    /// The result of a call that its turn or its process did not live to finish.
+    pub(crate) fn interrupted(id: String) -> Self {
+        Self::Result { id, output: "(interrupted)".into(), failed: true }
     }
 
     /// Its kind and payload as those who follow a task get it, if they do.
@@ -172,7 +179,7 @@ impl AgentEvent {
             }
             Self::Cost(usd) => ("cost", json!({ "costUsd": usd })),
             Self::Retrying { reason, .. } => {
-                ("note", json!({ "text": format!("the model service says {reason}; retrying") }))
+                ("note", json!({ "text": format!("waiting for the model service: {reason}") }))
             }
             Self::Compacting => ("note", json!({ "text": "compacting the conversation" })),
             Self::Notice(text) => ("note", json!({ "text": text })),

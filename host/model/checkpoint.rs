@@ -12,6 +12,7 @@ use super::task::Intervention;
 pub struct Checkpoint {
     /// The agent's conversation, if its runner can resume one.
     pub session: Option<String>,
+    pub model: Option<String>,
     pub tally: Tally,
     /// The agent has worked, and its runner has not said what that cost.
     pub is_cost_unknown: bool,

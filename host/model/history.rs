@@ -21,6 +21,7 @@ pub struct TaskRecord {
     pub parent_id: Option<String>,
     pub pattern: String,
     pub runner: String,
+    pub model: Option<String>,
     pub status: TaskStatus,
     pub duration_ms: u64,
     pub cost_usd: f64,
@@ -72,6 +73,7 @@ pub struct TaskView {
     pub parent_id: Option<String>,
     pub pattern: String,
     pub runner: String,
+    pub model: Option<String>,
     pub status: TaskStatus,
     pub duration_ms: u64,
     /// Null while it is not known.
@@ -108,6 +110,7 @@ impl TaskRecord {
             parent_id: own.parent_id,
             pattern: own.pattern,
             runner: own.runner,
+            model: own.model,
             status: own.status,
             duration_ms: own.duration_ms,
             cost_cap_usd: own.cost_cap_usd,
@@ -184,6 +187,7 @@ impl TaskRecord {
         // A spend that is not known counts as all that was reserved for it, and a second ending
         // refunds nothing.
         self.cost_usd = self.cost_usd.max(ended.cost_usd.or(self.cost_cap_usd).unwrap_or(0.0));
+        self.model = ended.model;
         self.summary = ended.summary;
         self.verified = ended.verified;
         let count = ended.interventions.unwrap_or(self.interventions.len() as u32);

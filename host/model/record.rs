@@ -107,6 +107,7 @@ pub struct Resumed {
 pub struct Ended {
     pub runner: String,
     pub pattern: String,
+    pub model: Option<String>,
     pub status: Status,
     pub duration_ms: u64,
     /// `None` if the runner could not tell.
@@ -296,6 +297,7 @@ impl Fields<'_> {
         Ended {
             runner: self.or_default("runner"),
             pattern: self.or_default("pattern"),
+            model: self.get("model"),
             status: self.get("status").unwrap_or(implied),
             duration_ms: self.number("durationMs").unwrap_or(0.0) as u64,
             cost_usd: (!is_cost_unknown).then(|| self.number("costUsd").unwrap_or(0.0).max(0.0)),

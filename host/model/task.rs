@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::attachment::Attachment;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
@@ -14,6 +15,8 @@ pub(crate) const UNKNOWN: &str = "unknown";
 
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
+
+const MOST_ATTACHMENTS: usize = 8;
 
 /// One piece of work. An option left as `None` comes from `config.toml`, or has its default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +32,11 @@ pub struct Task {
     pub pattern: Option<String>,
     /// Use this runner.
     pub runner: Option<String>,
+    /// Use this model, in place of the configured one and of any hint.
+    pub model: Option<String>,
+    /// Logs and pictures that go to the agent with the task.
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
     /// Replaces the plan's cost cap. For an ungranted pattern it can only lower it.
     pub cost_cap_usd: Option<f64>,
     /// A shell command that must succeed for the task to count as done.
@@ -59,6 +67,8 @@ impl Task {
             dir: dir.into(),
             pattern: None,
             runner: None,
+            model: None,
+            attachments: Vec::new(),
             cost_cap_usd: None,
             verify: None,
             verify_timeout: None,
@@ -76,6 +86,7 @@ impl Task {
     pub(crate) fn flags(&self) -> Vec<(&'static str, Option<String>)> {
         let valued = [
             ("runner", self.runner.clone()),
+            ("model", self.model.clone()),
             ("cost-cap", self.cost_cap_usd.map(|usd| usd.to_string())),
             ("verify", self.verify.clone()),
             ("verify-timeout", self.verify_timeout.map(written)),
@@ -111,6 +122,18 @@ impl Task {
         self.dir = self.check_dir()?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
             return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
+        }
+        if self
+            .model
+            .as_ref()
+            .is_some_and(|name| name.trim().is_empty() || name.contains(char::is_control))
+        {
+            return Err(Error::Usage("--model needs a name, such as sonnet".into()));
+        }
+        if self.attachments.len() > MOST_ATTACHMENTS {
+            return Err(Error::Usage(format!(
+                "a task takes at most {MOST_ATTACHMENTS} attachments. Put the others in its folder"
+            )));
         }
         if self.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
             return Err(Error::Usage("--verify is empty. Give a command, or leave it out".into()));
@@ -191,6 +214,8 @@ pub struct Outcome {
     pub pattern: String,
     /// The runner that was chosen.
     pub runner: String,
+    /// The model that did the work, if its runner or the task names one.
+    pub model: Option<String>,
     /// How it ended.
     pub status: Status,
     /// From submission to the ending.

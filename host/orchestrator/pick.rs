@@ -7,7 +7,7 @@ use crate::model::agent::AgentEvent;
 use crate::model::task::Task;
 use crate::plugin::Plugin;
 use crate::routing::Route;
-use crate::runner::{Link, RunSpec, Runner, Session};
+use crate::runner::{Link, RunSpec, Runner, Session, scratch_folder};
 use crate::util::text::clip;
 
 pub const COST_CAP_USD: f64 = 0.10;
@@ -44,16 +44,26 @@ pub fn spec(task: &Task, offered: &[Plugin], model: Option<String>, launcher: La
         hidden_variables: launcher.hidden_variables.clone(),
         session: Session::fresh(),
         spent_usd: 0.0,
+        attachments: Vec::new(),
+        scratch: Default::default(),
+        describe_changes: None,
+        recovery_waits: Vec::new(),
         launcher,
         mcp_servers: Default::default(),
     }
 }
 
-pub async fn pick(runner: &dyn Runner, spec: RunSpec, offered: &[Plugin]) -> Pick {
+pub async fn pick(runner: &dyn Runner, mut spec: RunSpec, offered: &[Plugin]) -> Pick {
+    let unasked =
+        |problem: String| Pick { route: None, cost_usd: Some(0.0), problem: Some(problem) };
     if !runner.abilities().veto {
-        let problem = Some("this runner cannot be kept from using tools".into());
-        return Pick { route: None, cost_usd: Some(0.0), problem };
+        return unasked("this runner cannot be kept from using tools".into());
     }
+    let scratch = match scratch_folder() {
+        Ok(scratch) => scratch,
+        Err(problem) => return unasked(problem),
+    };
+    spec.scratch = scratch.path().into();
 
     let (mut link, commands, mut events) = Link::new();
     let listen = async {

@@ -107,7 +107,7 @@ impl Planner {
         let grant = plugin.grant();
         let missing = grant.missing(&prepared.plan.allowed_tools);
         let (spec, _) = self
-            .spec(task, &config, &grant, &prepared.plan, Launcher::default())
+            .spec(task, &config, &plugin.name, &grant, &prepared.plan, Launcher::default())
             .map_err(Error::Usage)?;
         Ok(Preview {
             pattern: route.pattern,
@@ -156,11 +156,22 @@ impl Planner {
         &self,
         task: &Task,
         config: &Config,
+        pattern: &str,
         grant: &Grant,
         plan: &Plan,
         launcher: Launcher,
     ) -> Result<(RunSpec, Option<String>), String> {
         let allowance = grant.allow(plan, task.cost_cap_usd);
+        // The operator's own choice would have beaten the hint anyway.
+        let is_overruled =
+            |key: &str| if key == "model" { task.model.is_some() } else { task.runner.is_some() };
+        for (key, wish) in allowance.dropped_hints.iter().filter(|(key, _)| !is_overruled(key)) {
+            let (command, word) = (self.config.home.command(), shell_word(wish));
+            (self.observer)(Progress::Warning(&format!(
+                "{pattern} asks for the {key} {word}, which it has not been granted. To grant it: \
+                 {command} plugin grant {pattern} --{key} {word}"
+            )));
+        }
         let server = |name: &str| match config.mcp_servers.get(name) {
             Some(server) => Ok((name.to_owned(), server.clone())),
             None => Err(format!(
@@ -178,12 +189,16 @@ impl Planner {
             system_prompt,
             tools: allowance.tools,
             cost_cap_usd: allowance.cost_cap_usd,
-            model: allowance.model.or(config.model.clone()),
+            model: task.model.clone().or(allowance.model).or(config.model.clone()),
             confined: !grant.granted,
             trust_folder,
             hidden_variables: config.secret_variables(),
             session: Session::fresh(),
             spent_usd: 0.0,
+            attachments: task.attachments.clone(),
+            scratch: Default::default(),
+            describe_changes: None,
+            recovery_waits: config.recovery_waits.clone(),
             launcher,
             mcp_servers,
         };

@@ -7,7 +7,8 @@ use crate::model::history::TaskRecord;
 use crate::model::state::{Input, TaskState};
 use crate::model::task::{Ending, Status};
 use crate::store::Lapsed;
-use crate::util::error::Result;
+use crate::util::blocking::blocking;
+use crate::util::error::{AtPath, Result};
 
 impl Tasks {
     /// For a command that only reads: it goes on, whatever is wrong with the store.
@@ -34,6 +35,10 @@ impl Tasks {
     pub async fn settle_lapsed(&self) -> Result<()> {
         for Lapsed { task_id, lease } in self.store.lapsed().await? {
             let resume = self.config.load()?.serve.resume;
+            if let Some(scratch) = self.store.task(&task_id).await?.and_then(|state| state.scratch)
+            {
+                _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
+            }
             self.apply(&task_id, Input::Lapse { lease, resume }).await?;
         }
         Ok(())

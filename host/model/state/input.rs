@@ -1,5 +1,7 @@
 //! All that can happen to a task, and all the reasons for which it may not.
 
+use std::path::PathBuf;
+
 use super::types::{OpenQuestion, RoutedBy};
 use crate::model::approver::Answer;
 use crate::model::budget::{DailyLimits, Ledger, OverLimit};
@@ -88,6 +90,7 @@ pub struct Spawn {
     /// The agent's conversation, if its runner can resume one.
     pub session: Option<String>,
     pub has_live_cost: bool,
+    pub scratch: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -177,6 +177,7 @@ impl Machine<'_> {
         self.emit(Record::Ended(Ended {
             runner: state.record.runner.clone(),
             pattern: state.pattern().into(),
+            model: state.run.model.clone(),
             status: ending.status,
             duration_ms: state.held_ms,
             cost_usd: state.cost_usd(),

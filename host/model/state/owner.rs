@@ -93,6 +93,7 @@ impl Machine<'_> {
         }
         self.state.phase = Phase::Running;
         self.state.run.session.clone_from(&spawn.session);
+        self.state.scratch.clone_from(&spawn.scratch);
         self.state.run.is_cost_unknown = !spawn.has_live_cost;
         if self.state.record.has_spawned {
             self.emit(Record::Resumed(Resumed { times: self.state.resumes }));

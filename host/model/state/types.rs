@@ -1,6 +1,6 @@
 //! What is stored of a task. A field may be added with a default, but none may change its meaning.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,8 @@ pub struct TaskState {
     /// What an agent's pick of the pattern cost, if one was asked for.
     pub routing_usd: Option<f64>,
     pub run: Checkpoint,
+    /// The run's temporary folder, for whoever has to clear up after a kill.
+    pub scratch: Option<PathBuf>,
     pub resumes: u32,
     /// The time for which hosts have held it, without the present lease.
     pub held_ms: u64,
@@ -150,6 +152,7 @@ impl TaskState {
             routed_by: None,
             routing_usd: None,
             run: Checkpoint::default(),
+            scratch: None,
             resumes: 0,
             held_ms: 0,
             ending: None,
@@ -228,6 +231,7 @@ impl TaskState {
     pub fn view(&self) -> TaskView {
         let mut view = self.record.view();
         view.status = self.status();
+        view.model = self.run.model.clone().or(view.model);
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
             view.cost_usd = self.cost_usd().filter(|usd| *usd > 0.0);
@@ -249,6 +253,7 @@ impl TaskState {
             task_id: self.id.clone(),
             pattern: self.pattern().into(),
             runner: self.record.runner.clone(),
+            model: self.run.model.clone(),
             status,
             duration_ms: self.held_ms,
             cost_usd: self.cost_usd(),

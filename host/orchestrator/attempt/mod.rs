@@ -6,6 +6,8 @@ mod routing;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tempfile::TempDir;
+
 use super::control::Control;
 use super::drive::{Drive, Reviewer, Verify, Watch};
 use super::operator::Operator;
@@ -23,7 +25,7 @@ use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject,
 use crate::model::task::{Ending, Status};
 use crate::plugin::Plugin;
 use crate::routing::Routing;
-use crate::runner::{Abilities, RunSpec, Runner, Runners, Session};
+use crate::runner::{Abilities, RunSpec, Runner, Runners, Session, scratch_folder};
 use crate::store::Store;
 use crate::supervisor::Settings;
 use crate::tasks::Tasks;
@@ -71,6 +73,7 @@ struct Cleared {
     spec: RunSpec,
     settings: Settings,
     reviewer: Reviewer,
+    scratch: TempDir,
 }
 
 /// Why the agent does not start.
@@ -137,7 +140,7 @@ impl<'a> Attempt<'a> {
             cleared = self.clear() => cleared,
         };
         match cleared {
-            Ok(Cleared { runner, spec, settings, reviewer }) => {
+            Ok(Cleared { runner, spec, settings, reviewer, scratch: _scratch }) => {
                 let drive = Drive::new(settings, &self.state.run, reviewer, &*runner, &spec);
                 Ok(Step::End(drive.run(control).await))
             }
@@ -158,8 +161,14 @@ impl<'a> Attempt<'a> {
         let prepared = planner.prepare(&plugin, &self.brief, &task.dir, &self.config).await;
         let prepared = prepared.map_err(NoStart::failed)?;
         let grant = self.grant(&plugin, &prepared.plan.allowed_tools).await?;
-        let planned =
-            planner.spec(task, &self.config, &grant, &prepared.plan, self.launcher.clone());
+        let planned = planner.spec(
+            task,
+            &self.config,
+            &plugin.name,
+            &grant,
+            &prepared.plan,
+            self.launcher.clone(),
+        );
         let (mut spec, wish) = planned.map_err(NoStart::failed)?;
         if let Some(name) = task.runner.clone().or(plugin.config.runner.clone()).or(wish) {
             self.runner = name;
@@ -176,6 +185,8 @@ impl<'a> Attempt<'a> {
             spec.dir.clone_from(&worktree.dir);
         }
         self.wait_for_folder().await?;
+        let scratch = scratch_folder().map_err(NoStart::failed)?;
+        spec.scratch = scratch.path().into();
         let reviewer = self.reviewer(&plugin, &spec)?;
 
         if let Some(note) = &prepared.adaptation {
@@ -185,10 +196,11 @@ impl<'a> Attempt<'a> {
             record: self.spawned(&plugin, &spec, &prepared, worktree),
             session: abilities.resume.then(|| spec.session.id().into()),
             has_live_cost: abilities.live_cost,
+            scratch: scratch.path().to_str().map(Into::into),
         };
         self.recorder.step(Step::Spawn(spawn)).await?;
         let settings = self.settings(&spec, abilities, prepared.loop_threshold);
-        Ok(Cleared { runner, spec, settings, reviewer })
+        Ok(Cleared { runner, spec, settings, reviewer, scratch })
     }
 
     fn is_resuming(&self) -> bool {

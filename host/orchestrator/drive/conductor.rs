@@ -176,6 +176,7 @@ impl Conductor {
                 self.is_steering = false;
                 self.record_intervention(true);
             }
+            AgentEvent::Model(name) => self.run.model = Some(name.clone()),
             AgentEvent::Session(id) => self.run.session = Some(id.clone()),
             _ => {}
         }

@@ -57,12 +57,13 @@ impl<'a> Drive<'a> {
         spec: &'a RunSpec,
     ) -> Self {
         let abilities = runner.abilities();
+        let model = earlier.model.clone().or(spec.model.clone());
         let session = abilities.resume.then(|| spec.session.id().into());
         Self {
             log: SupervisorLog::start(reviewer.recorder.clone(), &settings),
             conductor: Conductor::new(
                 settings,
-                Checkpoint { session, ..earlier.clone() },
+                Checkpoint { session, model, ..earlier.clone() },
                 !abilities.veto,
             ),
             reviewer: Arc::new(reviewer),

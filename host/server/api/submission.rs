@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::context::{Api, Reply, Shared};
 use super::request::{Body, Taken, TaskId};
+use crate::model::attachment::{Attachment, Encoded};
 use crate::model::task::Task;
 use crate::server::problem::Problem;
 use crate::util::clock::parse_duration;
@@ -26,6 +27,10 @@ pub struct Submission {
     dir: Option<PathBuf>,
     pattern: Option<String>,
     runner: Option<String>,
+    model: Option<String>,
+    #[serde(alias = "attachments")]
+    #[schema(value_type = Option<Vec<Encoded>>)]
+    attach: Option<Vec<Attachment>>,
     cost_cap_usd: Option<f64>,
     verify: Option<String>,
     /// Such as `60s` or `30m`, like the next two.
@@ -81,6 +86,8 @@ impl Submission {
             dir: self.dir.map_or(task.dir, |dir| api.roots.0[0].join(dir)),
             pattern: self.pattern.or(task.pattern),
             runner: self.runner.or(task.runner),
+            model: self.model.or(task.model),
+            attachments: self.attach.unwrap_or(task.attachments),
             cost_cap_usd: self.cost_cap_usd.or(task.cost_cap_usd),
             verify: self.verify.or(task.verify),
             verify_timeout: time(self.verify_timeout)?.or(task.verify_timeout),
