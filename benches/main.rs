@@ -23,6 +23,7 @@ const PARTS: [Part; 9] = [
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
     ("gate", gate::gate),
+    ("gate-bounds", gate::bounds),
     ("sandbox", plugins::sandbox),
     ("route", plugins::route),
     ("replay", replay::replay),

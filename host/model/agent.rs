@@ -153,6 +153,11 @@ pub enum AgentEvent {
 }
 
 impl AgentEvent {
+    /// Whether the agent has got far enough to have cost something.
+    pub(crate) fn shows_work(&self) -> bool {
+        !matches!(self, Self::Alive | Self::Notice(_) | Self::Session(_) | Self::Model(_))
+    }
+
     /// The result of a call that its turn or its process did not live to finish.
     pub(crate) fn interrupted(id: String) -> Self {
         Self::Result { id, output: "(interrupted)".into(), failed: true }

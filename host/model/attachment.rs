@@ -110,12 +110,15 @@ fn picture_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+/// UTF-8 text, or a PNG, JPEG, GIF or WebP picture.
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Encoded {
+#[schema(as = Attachment)]
+pub(crate) struct Encoded {
     name: String,
     #[serde(default)]
     media_type: String,
+    /// The bytes, in base64.
     data: String,
 }
 

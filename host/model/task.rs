@@ -6,11 +6,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::attachment::Attachment;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
+/// The pattern's name in a route or an outcome when there is no pattern.
+pub(crate) const UNKNOWN: &str = "unknown";
+
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
+
+const MOST_ATTACHMENTS: usize = 8;
 
 /// One piece of work. An option left as `None` comes from `config.toml`, or has its default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,11 +26,17 @@ pub struct Task {
     /// What to do, in plain words.
     pub text: String,
     /// The folder that the agent works in.
+    #[serde(with = "crate::util::json::any_path")]
     pub dir: PathBuf,
     /// Use this pattern instead of routing.
     pub pattern: Option<String>,
     /// Use this runner.
     pub runner: Option<String>,
+    /// Use this model, in place of the configured one and of any hint.
+    pub model: Option<String>,
+    /// Logs and pictures that go to the agent with the task.
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
     /// Replaces the plan's cost cap. For an ungranted pattern it can only lower it.
     pub cost_cap_usd: Option<f64>,
     /// A shell command that must succeed for the task to count as done.
@@ -43,6 +55,8 @@ pub struct Task {
     pub trust_folder: bool,
     /// Work in a new git worktree, on a new branch.
     pub worktree: bool,
+    /// The task that this one retries or continues.
+    pub(crate) parent_id: Option<String>,
 }
 
 impl Task {
@@ -53,6 +67,8 @@ impl Task {
             dir: dir.into(),
             pattern: None,
             runner: None,
+            model: None,
+            attachments: Vec::new(),
             cost_cap_usd: None,
             verify: None,
             verify_timeout: None,
@@ -62,6 +78,7 @@ impl Task {
             park: None,
             trust_folder: false,
             worktree: false,
+            parent_id: None,
         }
     }
 
@@ -69,6 +86,7 @@ impl Task {
     pub(crate) fn flags(&self) -> Vec<(&'static str, Option<String>)> {
         let valued = [
             ("runner", self.runner.clone()),
+            ("model", self.model.clone()),
             ("cost-cap", self.cost_cap_usd.map(|usd| usd.to_string())),
             ("verify", self.verify.clone()),
             ("verify-timeout", self.verify_timeout.map(written)),
@@ -85,9 +103,8 @@ impl Task {
         valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches).collect()
     }
 
-    /// The same task with its folder's real path, or why it cannot be run.
-    pub(crate) fn checked(mut self) -> Result<Self> {
-        check_text(&self.text)?;
+    /// The real path of its folder.
+    pub(crate) fn check_dir(&self) -> Result<PathBuf> {
         let refuse = |cause: &dyn fmt::Display| {
             let dir = self.dir.display();
             Error::Usage(format!("cannot work in {dir}: {cause}. Pass an existing folder to --dir"))
@@ -96,15 +113,37 @@ impl Task {
         if !dir.is_dir() {
             return Err(refuse(&"it is not a folder"));
         }
-        self.dir = dir;
+        Ok(dir)
+    }
+
+    /// The same task with its folder's real path, or why it cannot be run.
+    pub(crate) fn checked(mut self) -> Result<Self> {
+        check_text(&self.text)?;
+        self.dir = self.check_dir()?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
             return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
+        }
+        if self
+            .model
+            .as_ref()
+            .is_some_and(|name| name.trim().is_empty() || name.contains(char::is_control))
+        {
+            return Err(Error::Usage("--model needs a name, such as sonnet".into()));
+        }
+        if self.attachments.len() > MOST_ATTACHMENTS {
+            return Err(Error::Usage(format!(
+                "a task takes at most {MOST_ATTACHMENTS} attachments. Put the others in its folder"
+            )));
         }
         if self.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
             return Err(Error::Usage("--verify is empty. Give a command, or leave it out".into()));
         }
         Ok(self)
     }
+}
+
+pub(crate) fn new_task_id() -> String {
+    uuid::Uuid::new_v4().to_string()
 }
 
 pub(crate) fn check_text(text: &str) -> Result<()> {
@@ -151,6 +190,19 @@ impl fmt::Display for Status {
     }
 }
 
+/// How a task ends, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub status: Status,
+    pub summary: String,
+}
+
+impl Ending {
+    pub fn new(status: Status, summary: impl Into<String>) -> Self {
+        Self { status, summary: summary.into() }
+    }
+}
+
 /// The result of a task.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -162,6 +214,8 @@ pub struct Outcome {
     pub pattern: String,
     /// The runner that was chosen.
     pub runner: String,
+    /// The model that did the work, if its runner or the task names one.
+    pub model: Option<String>,
     /// How it ended.
     pub status: Status,
     /// From submission to the ending.
@@ -180,10 +234,12 @@ pub struct Outcome {
     /// The folder of its worktree, if it had one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<String>,
+    /// The task that this one retries or continues.
+    pub parent_id: Option<String>,
 }
 
 /// One time that the supervisor or a watcher stepped in.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Intervention {

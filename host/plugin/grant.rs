@@ -12,7 +12,7 @@ pub const BUNDLED_DIGEST: &str = "bundled";
 const DEFAULT_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 const DEFAULT_COST_USD: f64 = 0.50;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     /// False if these are only the defaults that any stranger gets.
@@ -31,6 +31,8 @@ pub struct Allowance {
     pub cost_cap_usd: f64,
     pub model: Option<String>,
     pub runner: Option<String>,
+    /// The hints that would have needed a grant, each as its key and value.
+    pub dropped_hints: Vec<(&'static str, String)>,
 }
 
 impl Grant {
@@ -72,9 +74,14 @@ impl Grant {
             Some(cap) if self.granted => cap,
             _ => cost_cap.into_iter().chain(plan.max_cost_usd).fold(self.max_cost_usd, f64::min),
         };
-        let hint = |key: &str, granted: &[String]| {
+        let mut dropped_hints = Vec::new();
+        let mut hint = |key: &'static str, granted: &[String]| {
             let (_, wish) = plan.hints.iter().find(|(name, _)| name == key)?;
-            granted.contains(wish).then(|| wish.clone())
+            if !granted.contains(wish) {
+                dropped_hints.push((key, wish.clone()));
+                return None;
+            }
+            Some(wish.clone())
         };
         Allowance {
             tools: plan
@@ -86,6 +93,7 @@ impl Grant {
             cost_cap_usd,
             model: hint("model", &self.models),
             runner: hint("runner", &self.runners),
+            dropped_hints,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Runners start an agent and translate between it and the host.
 
 pub(crate) mod acp;
+mod catalog;
 pub(crate) mod claude;
 mod cost;
 pub(crate) mod deny;
@@ -8,6 +9,7 @@ pub(crate) mod lines;
 mod pipes;
 mod recovery;
 mod sandboxed;
+mod setback;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -21,6 +23,7 @@ use futures_util::future::BoxFuture;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
+pub(crate) use self::catalog::Runners;
 use crate::config::McpServer;
 use crate::launch::Launcher;
 use crate::model::agent::{AgentCommand, AgentEvent};

@@ -3,32 +3,10 @@
 use std::time::Duration;
 
 use super::pipes::Exit;
+use super::setback::{Cure, Setback};
 use super::{RunSpec, Session};
 use crate::model::agent::AgentEvent;
 use crate::util::text::one_line;
-
-/// Why an agent has stopped short.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Setback {
-    /// A sentence with no full stop.
-    pub cause: String,
-    pub cure: Cure,
-    /// What the operator can do if the cure fails.
-    pub advice: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cure {
-    /// The service is busy or out of reach.
-    Waiting,
-    /// The turn went wrong, and the session is sound.
-    Nudge,
-    /// The process died.
-    NewProcess,
-    /// The conversation itself is what fails.
-    FreshSession,
-    Nothing,
-}
 
 impl Setback {
     /// A process that ends by itself before it has begun would do so again.
@@ -40,42 +18,7 @@ impl Setback {
         };
         Self { cause: format!("The agent exited with no result ({exit})"), cure, advice }
     }
-
-    pub fn lost_session(why: &str) -> Self {
-        Self {
-            cause: format!("The agent's session could not be resumed ({why})"),
-            cure: Cure::FreshSession,
-            advice: "Check that the agent can write to its own folder, and run the task again.",
-        }
-    }
-
-    /// For the HTTP status with which the model service refused a request.
-    pub fn refused(cause: String, status: u64, log_in: &'static str) -> Self {
-        let (cure, advice) = match status {
-            401 | 403 => (Cure::Nothing, log_in),
-            402 => (Cure::Nothing, ADD_CREDIT),
-            404 => {
-                (Cure::Nothing, "Check the model's name and the endpoint, or pass another --model.")
-            }
-            413 => (Cure::FreshSession, MAKE_SMALLER),
-            429 => (Cure::Waiting, "Wait for the limit to lift, and run the task again."),
-            408 | 409 | 500.. => {
-                (Cure::Waiting, "Run the task again later, or with another --model.")
-            }
-            _ => (Cure::FreshSession, "Check that the endpoint supports this agent and model."),
-        };
-        Self { cause, cure, advice }
-    }
-
-    pub fn message(&self) -> String {
-        format!("{}. {}", self.cause, self.advice)
-    }
 }
-
-pub const ADD_CREDIT: &str = "Add credit to the account, and run the task again.";
-pub const MAKE_SMALLER: &str = "Make the task or its attachments smaller, and run it again.";
-pub const CHECK_NETWORK: &str =
-    "Check the network, and the endpoint and proxy that `hermes-host doctor` shows.";
 
 #[derive(Debug, PartialEq)]
 pub enum Remedy {
@@ -149,7 +92,7 @@ impl Recovery {
         match (setback.cure, tries) {
             (_, 0) => {}
             (Cure::FreshSession, _) => words += " One fresh session has already been tried.",
-            _ => words += &format!(" It was started on the task {} times.", tries + 1),
+            _ => words += &format!(" The host has tried {} times.", tries + 1),
         }
         let began_otherwise =
             self.tried[self.tried.len() - self.causes.len()..].first() != Some(&setback.cure);

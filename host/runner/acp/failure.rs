@@ -7,7 +7,7 @@ use agent_client_protocol::Error;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::runner::recovery::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, Setback};
+use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, Setback};
 use crate::util::text::{one_line, regex};
 
 /// `agent` is its answer to `initialize`.

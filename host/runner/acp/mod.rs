@@ -19,7 +19,7 @@ use self::run::Run;
 use self::session::converse;
 use self::wire::Broken;
 use super::pipes::{self, Process};
-use super::recovery::Setback;
+use super::setback::Setback;
 use super::{Abilities, Link, RunSpec, Runner};
 use crate::config::Profile;
 use crate::launch::Launcher;

@@ -6,7 +6,7 @@ use super::failure;
 use super::wire::{Incoming, Wire};
 use crate::model::agent::AgentEvent;
 use crate::runner::RunSpec;
-use crate::runner::recovery::{Cure, Setback};
+use crate::runner::setback::{Cure, Setback};
 use crate::util::text::one_line;
 
 pub struct Opened {

@@ -11,7 +11,8 @@ use crate::config::Profile;
 use crate::model::agent::AgentEvent;
 use crate::runner::cost::CostMeter;
 use crate::runner::deny::DenyRules;
-use crate::runner::recovery::{Recovery, Remedy, Setback};
+use crate::runner::recovery::{Recovery, Remedy};
+use crate::runner::setback::Setback;
 use crate::runner::{Link, RunSpec, Session};
 
 pub struct Run<'a> {

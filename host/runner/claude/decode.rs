@@ -6,7 +6,7 @@ use serde_json_borrow::Value;
 
 use super::failure;
 use crate::model::agent::{AgentEvent, ToolCall, canonical_tool};
-use crate::runner::recovery::Setback;
+use crate::runner::setback::Setback;
 use crate::util::text::{bounded, one_line, short_digest};
 
 #[derive(Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde_json_borrow::Value;
 
-use crate::runner::recovery::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, Setback};
+use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, Setback};
 use crate::util::text::one_line;
 
 pub const LOG_IN: &str = "Run `claude` and log in, or set a valid ANTHROPIC_API_KEY. `hermes-host doctor` shows the login in use.";

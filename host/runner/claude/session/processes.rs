@@ -12,7 +12,8 @@ use crate::runner::claude::encode::{self, Purpose};
 use crate::runner::claude::launch::{self, Start};
 use crate::runner::lines::object;
 use crate::runner::pipes::Process;
-use crate::runner::recovery::{Remedy, Setback, fresh_prompt};
+use crate::runner::recovery::{Remedy, fresh_prompt};
+use crate::runner::setback::Setback;
 
 impl Session<'_> {
     /// False if no money is left to start a process with, or the run must end first.

@@ -11,7 +11,7 @@ use crate::runner::claude::encode::{self, Purpose};
 use crate::runner::claude::failure::LOG_IN;
 use crate::runner::claude::launch::check_version;
 use crate::runner::lines::{BadLine, object};
-use crate::runner::recovery::{Cure, Setback};
+use crate::runner::setback::{Cure, Setback};
 
 impl Session<'_> {
     pub(super) async fn read(&mut self, line: Result<String, BadLine>) -> Result<(), String> {

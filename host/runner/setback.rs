@@ -1,0 +1,61 @@
+//! Why an agent has stopped short, and which kind of remedy could help.
+
+/// Why an agent has stopped short.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setback {
+    /// A sentence with no full stop.
+    pub cause: String,
+    pub cure: Cure,
+    /// What the operator can do if the cure fails.
+    pub advice: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cure {
+    /// The service is busy or out of reach.
+    Waiting,
+    /// The turn went wrong, and the session is sound.
+    Nudge,
+    /// The process died.
+    NewProcess,
+    /// The conversation itself is what fails.
+    FreshSession,
+    Nothing,
+}
+
+impl Setback {
+    pub fn lost_session(why: &str) -> Self {
+        Self {
+            cause: format!("The agent's session could not be resumed ({why})"),
+            cure: Cure::FreshSession,
+            advice: "Check that the agent can write to its own folder, and run the task again.",
+        }
+    }
+
+    /// For the HTTP status with which the model service refused a request.
+    pub fn refused(cause: String, status: u64, log_in: &'static str) -> Self {
+        let (cure, advice) = match status {
+            401 | 403 => (Cure::Nothing, log_in),
+            402 => (Cure::Nothing, ADD_CREDIT),
+            404 => {
+                (Cure::Nothing, "Check the model's name and the endpoint, or pass another --model.")
+            }
+            413 => (Cure::FreshSession, MAKE_SMALLER),
+            429 => (Cure::Waiting, "Wait for the limit to lift, and run the task again."),
+            408 | 409 | 500.. => {
+                (Cure::Waiting, "Run the task again later, or with another --model.")
+            }
+            _ => (Cure::FreshSession, "Check that the endpoint supports this agent and model."),
+        };
+        Self { cause, cure, advice }
+    }
+
+    pub fn message(&self) -> String {
+        format!("{}. {}", self.cause, self.advice)
+    }
+}
+
+pub const ADD_CREDIT: &str = "Add credit to the account, and run the task again.";
+pub const MAKE_SMALLER: &str = "Make the task or its attachments smaller, and run it again.";
+pub const CHECK_NETWORK: &str =
+    "Check the network, and the endpoint and proxy that `hermes-host doctor` shows.";
