@@ -175,6 +175,12 @@ pub struct TaskOptions {
     /// Work in a new git worktree, on a new branch
     #[arg(long)]
     pub worktree: bool,
+    /// Run every process of the task in the sandbox
+    #[arg(long, conflicts_with = "no_sandbox")]
+    pub sandbox: bool,
+    /// Run it outside the sandbox, whatever config.toml says
+    #[arg(long)]
+    pub no_sandbox: bool,
 }
 
 #[derive(Args)]

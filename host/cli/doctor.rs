@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::FAILED;
 use super::output::{Output, table};
+use crate::launch::sandbox::probe;
 use crate::memory::Index;
 use crate::orchestrator::Services;
 use crate::plugin::{PluginStatus, View};
@@ -67,6 +68,15 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
         );
     }
 
+    let (tried, is_on) = (probe(super::own_binary()).await, config.uses_sandbox());
+    let sandbox = json!({ "works": tried.is_ok(), "on": config.sandbox });
+    let sandbox_line = match (&tried, config.sandbox) {
+        (Err(_), _) => "cannot run here",
+        (Ok(()), true) => "works, and is on",
+        (Ok(()), false) => "works. To turn it on for all tasks, set sandbox = true in config.toml",
+    };
+    if is_on { &mut problems } else { &mut notes }.extend(tried.err());
+
     let plugins = registry.scan(&config).await?;
     for name in config.plugin_names().filter(|name| plugins.iter().all(|it| it.name != **name)) {
         notes.push(format!(
@@ -97,7 +107,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
     }
 
     let views: Vec<View> = plugins.iter().map(View::new).collect();
-    let report = json!({ "home": home.to_string_lossy(), "runners": reports, "plugins": views, "problems": problems, "notes": notes });
+    let report = json!({ "home": home.to_string_lossy(), "sandbox": sandbox, "runners": reports, "plugins": views, "problems": problems, "notes": notes });
     output.print(&report, || {
         let list = |label: &str, all: &[String]| {
             all.iter().map(|it| format!("{label}: {it}\n")).collect::<String>()
@@ -106,7 +116,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
         let plugins =
             table(&["PLUGIN", "KIND", "VERSION", "STATUS", ""], views.iter().map(View::row));
         format!(
-            "home: {}\n\n{runners}{logins}\n{plugins}\n{}{}",
+            "home: {}\nsandbox: {sandbox_line}\n\n{runners}{logins}\n{plugins}\n{}{}",
             home.display(),
             list("note", &notes),
             list("PROBLEM", &problems)

@@ -90,6 +90,7 @@ const EXAMPLES: &[&str] = &[
     "plugin install oci://registry.example.org/team/notes:1.0",
     "plugin grant notes --requested",
     "plugin grant notes --tools Read,Grep,Glob --max-cost 1",
+    "plugin grant notes --tools Bash,Read,Edit --sandbox --hosts docs.example.org",
     "plugin revoke notes",
     "plugin ping telegram",
     "plugin remove notes",

@@ -91,7 +91,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         Command::Doctor(agent) => {
             doctor::doctor(agent.apply(builder(global)).services()?, output).await
         }
-        Command::Sandbox(arguments) => sandbox::sandbox(&host()?, arguments).await,
+        Command::Sandbox(arguments) => sandbox::sandbox(services()?, arguments).await,
         Command::Completions { shell } => {
             let script = help::completions(shell);
             output.print(&script, || script.clone());
@@ -124,11 +124,16 @@ fn quiet_builder(global: &Global) -> Builder {
     if let Some(plugins) = &global.plugins {
         builder = builder.plugins(plugins);
     }
+    match own_binary() {
+        Some(binary) => builder.sandbox_helper(&binary).compiler(Compiler::Process(binary)),
+        None => builder,
+    }
+}
+
+fn own_binary() -> Option<std::path::PathBuf> {
     // On Linux this name still works after an upgrade has replaced the file.
     let itself = Some("/proc/self/exe".into()).filter(|path: &std::path::PathBuf| path.exists());
-    builder.compiler(
-        itself.or(std::env::current_exe().ok()).map_or(Compiler::Threads, Compiler::Process),
-    )
+    itself.or(std::env::current_exe().ok())
 }
 
 fn exit_code(status: Status) -> u8 {

@@ -122,6 +122,7 @@ impl TaskOptions {
             time_limit: self.time_limit.or(task.time_limit),
             max_interventions: self.max_interventions.or(task.max_interventions),
             park: self.no_park.then_some(false).or(task.park),
+            sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox).or(task.sandbox),
             trust_folder: self.trust_folder || task.trust_folder,
             worktree: self.worktree || task.worktree,
             ..task

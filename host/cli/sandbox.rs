@@ -1,7 +1,7 @@
 //! `sandbox`: runs a command under the rules that a sandboxed task has.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -9,15 +9,17 @@ use async_trait::async_trait;
 
 use super::output::log;
 use super::run::stop_signal;
+use crate::config::Config;
 use crate::launch::Launcher;
 use crate::launch::sandbox::{News, Overseer, Policy, Sandbox};
-use crate::orchestrator::Orchestrator;
-use crate::util::error::{Error, Result};
+use crate::orchestrator::Services;
+use crate::tasks::Refusal;
+use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::expand_tilde;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A folder; or a task's id, or the start of it, for that task's folder
+    /// A folder; or a task's id, or the start of it, for that task's folder and hosts
     #[arg(value_name = "TASK-OR-FOLDER")]
     place: PathBuf,
     /// The program, and its arguments
@@ -25,18 +27,25 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
+struct Place {
+    dir: PathBuf,
+    project: PathBuf,
+    /// Those that the task's pattern has been granted.
+    hosts: Vec<String>,
+}
+
 /// Returns the command's exit code.
-pub async fn sandbox(host: &Orchestrator, arguments: Arguments) -> Result<u8> {
-    let config = host.config()?;
-    let dir =
-        expand_tilde(&arguments.place).canonicalize().map_err(|it| Error::Usage(it.to_string()))?;
+pub async fn sandbox(services: Services, arguments: Arguments) -> Result<u8> {
+    let config = services.config.load()?;
+    let Place { dir, project, hosts } = find_place(&services, &config, &arguments.place).await?;
     let policy = Policy {
-        helper: std::env::current_exe().ok(),
-        host_home: host.home.root().into(),
-        project: dir.clone(),
+        helper: super::own_binary(),
+        host_home: services.config.home.root().into(),
         dir: dir.clone(),
+        project,
         task_id: String::new(),
-        access: config.sandbox_access.clone(),
+        continues: None,
+        access: config.sandbox_access.with_hosts(&hosts),
         hidden_variables: config.secret_variables(),
         overseer: Arc::new(Onlooker),
     };
@@ -64,6 +73,37 @@ pub async fn sandbox(host: &Orchestrator, arguments: Arguments) -> Result<u8> {
     Ok(status.code().map_or(super::FAILED, |code| code as u8))
 }
 
+async fn find_place(services: &Services, config: &Config, typed: &Path) -> Result<Place> {
+    let folder = expand_tilde(typed);
+    if folder.is_dir() {
+        let dir = folder.canonicalize().at(&folder)?;
+        return Ok(Place { project: dir.clone(), dir, hosts: Vec::new() });
+    }
+    let record = match services.tasks.whole_id(&typed.to_string_lossy()).await {
+        Err(Refusal::NoSuchTask(typed)) => {
+            return Err(Error::Usage(format!(
+                "{typed:?} is neither a folder nor a task. `hermes-host history` lists the tasks"
+            )));
+        }
+        id => services.tasks.view(&id?).await?,
+    };
+    let project = PathBuf::from(record.dir);
+    let mut dir = project.clone();
+    if let Some(worktree) = record.worktree {
+        let top = project.ancestors().find(|folder| folder.join(".git").exists());
+        let part = top.and_then(|top| project.strip_prefix(top).ok());
+        dir = Path::new(&worktree).join(part.unwrap_or(Path::new(""))).components().collect();
+    }
+    if !dir.canonicalize().is_ok_and(|real| real == dir) {
+        return Err(Error::Usage(format!(
+            "the task's folder {} is gone. Name another",
+            dir.display()
+        )));
+    }
+    let plugin = services.registry.find(&record.pattern, config).await;
+    Ok(Place { dir, project, hosts: plugin.map(|it| it.grant().hosts).unwrap_or_default() })
+}
+
 /// The terminal is the command's, so nobody is asked about a host.
 struct Onlooker;
 
@@ -74,9 +114,6 @@ impl Overseer for Onlooker {
     }
 
     fn hear(&self, news: News) {
-        match news {
-            News::Reached { host } => log(&format!("sandbox: reached {host}")),
-            News::Refused { why, .. } | News::Git(why) => log(&format!("sandbox: {why}")),
-        }
+        log(&news.to_string());
     }
 }

@@ -15,15 +15,47 @@ pub fn remove_grant(home: &Home, name: &str) -> Result<()> {
 
 /// Makes the plugin's grant exactly `record`.
 pub fn write_grant(home: &Home, name: &str, record: &GrantRecord) -> Result<()> {
+    rewrite(home, |text| with_grant(text, name, record))
+}
+
+/// Likewise, and turns the OS sandbox on for it in the same write.
+pub fn write_sandboxed_grant(home: &Home, name: &str, record: &GrantRecord) -> Result<()> {
+    rewrite(home, |text| {
+        let granted = with_grant(text, name, record)?;
+        with_keys(&granted, name, |table| set(table, "sandbox", Some(true.into())))
+    })
+}
+
+fn rewrite(home: &Home, edit: impl FnOnce(&str) -> Result<String, String>) -> Result<()> {
     let _lock = home.lock()?;
     // A config that is a link into the operator's dotfiles stays a link.
     let path = home.config().canonicalize().unwrap_or_else(|_| home.config());
-    let edited = with_grant(&read_text(&path)?, name, record)
-        .map_err(|problem| config_error(&path, &problem))?;
+    let edited = edit(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))?;
     write_atomically(&path, edited.as_bytes()).at(&path)
 }
 
 fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result<String, String> {
+    let list = |items: &Option<Vec<String>>| items.as_ref().map(|all| Array::from_iter(all).into());
+    with_keys(text, name, |table| {
+        [
+            set(table, "tools", list(&record.tools)),
+            set(table, "max-cost-usd", record.max_cost_usd.map(Value::from)),
+            set(table, "models", list(&record.models)),
+            set(table, "runners", list(&record.runners)),
+            set(table, "origins", list(&record.origins)),
+            set(table, "hosts", list(&record.hosts)),
+            set(table, "digest", record.digest.as_ref().map(Value::from)),
+        ]
+        .concat()
+    })
+}
+
+/// `edit` changes the plugin's table, and returns the comments that have lost their place.
+fn with_keys(
+    text: &str,
+    name: &str,
+    edit: impl FnOnce(&mut dyn TableLike) -> String,
+) -> Result<String, String> {
     Config::parse(text)?;
     let mut document: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
     // Otherwise comments that end the file would come to stand after, and so inside, a new table.
@@ -45,16 +77,7 @@ fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result<String, St
     let table = plugins.entry(name).or_insert(empty);
     let table = table.as_table_like_mut().ok_or("a plugin's entry must be a table")?;
 
-    let list = |items: &Option<Vec<String>>| items.as_ref().map(|all| Array::from_iter(all).into());
-    let orphans = [
-        set(table, "tools", list(&record.tools)),
-        set(table, "max-cost-usd", record.max_cost_usd.map(Value::from)),
-        set(table, "models", list(&record.models)),
-        set(table, "runners", list(&record.runners)),
-        set(table, "origins", list(&record.origins)),
-        set(table, "digest", record.digest.as_ref().map(Value::from)),
-    ]
-    .concat();
+    let orphans = edit(table);
     if !orphans.is_empty() {
         match document["plugins"][name].as_table_mut().filter(|table| !table.is_dotted()) {
             Some(table) => {

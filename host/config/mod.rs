@@ -16,7 +16,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
-pub use self::edit::{remove_grant, write_grant};
+pub use self::edit::{remove_grant, write_grant, write_sandboxed_grant};
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
@@ -68,6 +68,7 @@ pub struct Config {
     pub daily_attempts: u32,
     pub trusted_folders: Vec<PathBuf>,
     pub gate: GateConfig,
+    pub sandbox: bool,
     pub sandbox_access: SandboxAccess,
     pub mcp_servers: BTreeMap<String, McpServer>,
     plugins: BTreeMap<String, PluginConfig>,
@@ -104,6 +105,7 @@ impl Default for Config {
             daily_attempts: 10,
             trusted_folders: Vec::new(),
             gate: GateConfig::default(),
+            sandbox: false,
             sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
             plugins: BTreeMap::new(),
@@ -139,6 +141,15 @@ impl Config {
 
     pub fn runners_in_use(&self) -> impl Iterator<Item = &String> {
         [&self.runner].into_iter().chain(self.plugins.values().flat_map(|plugin| &plugin.runner))
+    }
+
+    /// Whether a pattern's tasks are sandboxed, unless they say otherwise.
+    pub fn sandboxes(&self, pattern: &str) -> bool {
+        self.plugins.get(pattern).and_then(|plugin| plugin.sandbox).unwrap_or(self.sandbox)
+    }
+
+    pub fn uses_sandbox(&self) -> bool {
+        self.sandbox || self.plugins.values().any(|plugin| plugin.sandbox == Some(true))
     }
 
     pub fn plugin_names(&self) -> impl Iterator<Item = &String> {

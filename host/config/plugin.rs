@@ -17,8 +17,10 @@ pub struct PluginConfig {
     models: Option<Vec<String>>,
     runners: Option<Vec<String>>,
     origins: Option<Vec<String>>,
+    hosts: Option<Vec<String>>,
     digest: Option<String>,
     pub disabled: bool,
+    pub(super) sandbox: Option<bool>,
     pub weight: Option<f32>,
     pub verify: Option<String>,
     pub runner: Option<String>,
@@ -38,6 +40,7 @@ impl PluginConfig {
             models: self.models.clone(),
             runners: self.runners.clone(),
             origins: self.origins.clone(),
+            hosts: self.hosts.clone(),
             digest: self.digest.clone(),
         };
         (record != GrantRecord::default()).then_some(record)
@@ -94,6 +97,8 @@ pub struct GrantRecord {
     pub models: Option<Vec<String>>,
     pub runners: Option<Vec<String>>,
     pub origins: Option<Vec<String>>,
+    /// What a pattern's runs may reach from the OS sandbox, beyond the hosts that all may.
+    pub hosts: Option<Vec<String>>,
     /// The bytes that it holds for. Without one, it follows updates.
     pub digest: Option<String>,
 }
@@ -112,6 +117,9 @@ impl GrantRecord {
         }
         if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
             return Err("the highest cost must be above 0, such as 2.50".into());
+        }
+        for host in self.hosts.iter().flatten() {
+            host.parse::<super::HostRule>()?;
         }
         self.origins.iter().flatten().try_for_each(|text| origin(text).map(drop))
     }

@@ -41,6 +41,13 @@ impl Default for SandboxAccess {
 }
 
 impl SandboxAccess {
+    /// With the hosts of a pattern's grant too. Those were checked when the config was read.
+    pub fn with_hosts(&self, hosts: &[String]) -> Self {
+        let mut access = self.clone();
+        access.more_hosts.extend(hosts.iter().filter_map(|host| host.parse().ok()));
+        access
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         let mut paths = self.read.iter().chain(&self.write);
         if let Some(path) = paths.find(|path| expand_tilde(path).is_relative()) {

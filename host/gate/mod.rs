@@ -68,6 +68,7 @@ pub struct Gate {
     rules: Rules,
     tools: Vec<String>,
     granted: bool,
+    is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
 }
 
 impl Gate {
@@ -76,7 +77,12 @@ impl Gate {
         let Scope { dir, host_home, extra_plugins, user_home, tools, granted } = scope;
         let places = Places { dir, host_home, extra_plugins, user_home };
         let (rules, lasting) = (Rules::new(config, &places)?, Lasting::new(&places));
-        Ok(Self { rules, lasting, places, tools, granted })
+        Ok(Self { rules, lasting, places, tools, granted, is_guarded: Box::new(|_| false) })
+    }
+
+    /// File tools are refused the paths for which `is_guarded` holds, whatever the rules say.
+    pub fn guarding(self, is_guarded: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_guarded: Box::new(is_guarded), ..self }
     }
 
     pub fn judge_spawn(&self, pattern: &str) -> Verdict {
@@ -143,6 +149,15 @@ impl Gate {
     fn file(&self, cwd: &Path, written: &str, access: Access) -> Verdict {
         if written.len() > resolve::LONGEST_PATH {
             return Verdict::refuse("no file has so long a path");
+        }
+        let in_home = written.trim().starts_with("~/") || written.trim() == "~";
+        if [written, written.trim()]
+            .iter()
+            .any(|it| (self.is_guarded)(&if in_home { it.into() } else { cwd.join(it) }))
+        {
+            return Verdict::refuse(
+                "it leads to what only the agent itself may see in the sandbox",
+            );
         }
         let has_shell = self.tools.iter().any(|tool| tool == "Bash");
         let judge = |path: &PathBuf| {

@@ -81,7 +81,7 @@ pub struct Manifest {
     pub tools: Vec<String>,
     /// The highest cost cap that its plans may set.
     pub max_cost_usd: Option<f64>,
-    /// The HTTP origins that an adapter calls.
+    /// The HTTP origins that an adapter calls, or that a pattern's runs need in the OS sandbox.
     pub origins: Vec<String>,
     /// The names of the secrets that an adapter needs.
     pub secrets: Vec<String>,

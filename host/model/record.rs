@@ -92,6 +92,7 @@ pub struct Spawned {
     pub loop_threshold: u32,
     /// The ids of the past tasks that the pattern was given.
     pub recalled: Vec<String>,
+    pub sandboxed: bool,
     pub branch: Option<String>,
     pub worktree: Option<String>,
 }
@@ -179,6 +180,7 @@ impl Record {
                 tools: fields.or_default("tools"),
                 loop_threshold: fields.or_default("loopThreshold"),
                 recalled: fields.or_default("recalled"),
+                sandboxed: fields.or_default("sandboxed"),
                 branch: fields.get("branch"),
                 worktree: fields.get("worktree"),
             }),

@@ -55,6 +55,8 @@ pub struct Task {
     pub trust_folder: bool,
     /// Work in a new git worktree, on a new branch.
     pub worktree: bool,
+    /// Whether every process of the task runs in the OS sandbox.
+    pub sandbox: Option<bool>,
     /// The task that this one retries or continues.
     pub(crate) parent_id: Option<String>,
 }
@@ -78,6 +80,7 @@ impl Task {
             park: None,
             trust_folder: false,
             worktree: false,
+            sandbox: None,
             parent_id: None,
         }
     }
@@ -98,6 +101,8 @@ impl Task {
             ("no-park", self.park == Some(false)),
             ("trust-folder", self.trust_folder),
             ("worktree", self.worktree),
+            ("sandbox", self.sandbox == Some(true)),
+            ("no-sandbox", self.sandbox == Some(false)),
         ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, None));
         valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches).collect()

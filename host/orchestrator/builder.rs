@@ -35,6 +35,7 @@ pub struct Builder {
     adapters: BTreeMap<String, Adapter>,
     observer: Option<Observer>,
     compiler: Option<Compiler>,
+    sandbox_helper: Option<PathBuf>,
 }
 
 impl Builder {
@@ -102,6 +103,12 @@ impl Builder {
     /// Follows all tasks and plugins. It is called on the run's own task, so it must not block.
     pub fn observer(self, observer: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// The `hermes-host` binary of this version. The OS sandbox runs it inside, so without it a
+    /// sandboxed task fails.
+    pub fn sandbox_helper(self, path: impl Into<PathBuf>) -> Self {
+        Self { sandbox_helper: Some(path.into()), ..self }
     }
 
     pub(crate) fn compiler(self, compiler: Compiler) -> Self {
@@ -176,6 +183,7 @@ impl Builder {
                 runners,
                 delivery: delivery.clone(),
                 approvers: self.approvers,
+                sandbox_helper: self.sandbox_helper,
             },
         });
         Ok(Services {

@@ -18,6 +18,8 @@ pub struct Operator {
     pub approvers: Vec<Arc<dyn Approver>>,
     pub timeout: Duration,
     pub source: Source,
+    /// A task has one open question at a time, and its sandbox may ask while the gate does.
+    pub turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Closes the question if whoever asked it stops waiting.
@@ -51,6 +53,7 @@ impl Operator {
             }
             return answer;
         }
+        let _turn = self.turn.lock().await;
         let (question, mut withdrawal) = (open.question.clone(), Withdrawal(Some(&self.recorder)));
         if self.recorder.step(Step::Ask(open)).await.is_err() {
             return Answer::none(WITHDRAWN);

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::guard::Guarded;
 use super::guest::Guest;
-use crate::config::{GrantRecord, PluginConfig};
+use crate::config::{GrantRecord, HostRule, PluginConfig};
 use crate::model::pattern::Manifest;
 use crate::plugin::grant::{BUNDLED_DIGEST, Grant};
 
@@ -84,9 +84,20 @@ impl Plugin {
     pub fn grant(&self) -> Grant {
         let record = self.current_record();
         match (&self.source, &self.loaded) {
-            (Source::Bundled, Ok(usable)) => Grant::bundled(&usable.manifest, record),
+            (Source::Bundled, Ok(usable)) => {
+                let record = record.unwrap_or_default();
+                let hosts = record.hosts.clone().or_else(|| self.requested_hosts());
+                Grant::bundled(&usable.manifest, Some(GrantRecord { hosts, ..record }))
+            }
             _ => record.map_or_else(Grant::none, Grant::recorded),
         }
+    }
+
+    /// A pattern asks for hosts with the origins of its manifest.
+    pub fn requested_hosts(&self) -> Option<Vec<String>> {
+        let usable = self.loaded.as_ref().ok().filter(|usable| usable.pattern.is_some())?;
+        let rules = usable.manifest.origins.iter().filter_map(|it| it.parse::<HostRule>().ok());
+        Some(rules.map(String::from).collect::<Vec<_>>()).filter(|hosts| !hosts.is_empty())
     }
 
     /// The operator's grant, unless it was made for other bytes.

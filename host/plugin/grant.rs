@@ -22,6 +22,7 @@ pub struct Grant {
     pub models: Vec<String>,
     pub runners: Vec<String>,
     pub origins: Vec<String>,
+    pub hosts: Vec<String>,
 }
 
 /// What takes effect: requested and granted.
@@ -49,6 +50,7 @@ impl Grant {
             models: record.models.unwrap_or_default(),
             runners: record.runners.unwrap_or_default(),
             origins: record.origins.unwrap_or_default(),
+            hosts: record.hosts.unwrap_or_default(),
         }
     }
 

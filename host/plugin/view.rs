@@ -66,13 +66,14 @@ impl View {
             self.source
         );
         if let Some(requested) = &self.requested {
-            let Grant { granted, tools, max_cost_usd, origins, .. } = self.grant.clone();
+            let Grant { granted, tools, max_cost_usd, origins, hosts, .. } = self.grant.clone();
             let has = match self.kind {
                 "pattern" => {
                     let scope = if granted { "" } else { ", inside the task's folder" };
                     powers(&Manifest {
                         tools,
                         max_cost_usd: Some(max_cost_usd),
+                        origins: hosts,
                         ..Manifest::default()
                     }) + scope
                 }

@@ -5,9 +5,11 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::{Refusal, Tasks};
+use crate::launch::sandbox::remove_sessions;
 use crate::memory::{Imported, Index};
 use crate::model::record::{Forgotten, Record};
-use crate::util::error::Result;
+use crate::util::blocking::blocking;
+use crate::util::error::{AtPath, Result};
 
 impl Tasks {
     /// Takes an id or its start, and returns the whole id. To forget a task again is no error.
@@ -45,6 +47,11 @@ impl Tasks {
         let ids = self.memory.ask(Index::unerased).await?;
         if !ids.is_empty() {
             self.store.erase(ids.clone()).await?;
+            let (home, sandboxed) = (self.config.home.root().to_owned(), ids.clone());
+            blocking(move || {
+                sandboxed.iter().try_for_each(|id| remove_sessions(&home, id).at(&home))
+            })
+            .await?;
             self.memory.erase(ids).await?;
         }
         Ok(())

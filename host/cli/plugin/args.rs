@@ -101,6 +101,12 @@ pub struct Grant {
     /// An origin that a memory or channel plugin may call
     #[arg(long, value_name = "URL")]
     pub origin: Option<Vec<String>>,
+    /// All the hosts that its runs may reach from the sandbox, beyond the usual ones
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub hosts: Option<Vec<String>>,
+    /// Run its tasks in the sandbox
+    #[arg(long)]
+    pub sandbox: bool,
     /// A model that it may ask for
     #[arg(long, value_name = "NAME")]
     pub model: Option<Vec<String>>,

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::args::Grant as Arguments;
+use super::offer::bash_note;
 use crate::cli::output::log;
-use crate::config::{Config, GrantRecord, Home, remove_grant, write_grant};
+use crate::config::{Config, GrantRecord, Home, remove_grant, write_grant, write_sandboxed_grant};
 use crate::plugin::grant::Grant;
 use crate::plugin::{Plugin, Registry, Source};
 use crate::util::error::{Error, Result};
@@ -16,24 +17,38 @@ pub async fn grant(
     arguments: Arguments,
     config: &Config,
 ) -> Result<String> {
-    let Arguments { name, tools, max_cost, origin, model, runner, requested, follow_updates } =
-        arguments;
+    let Arguments {
+        name,
+        tools,
+        max_cost,
+        origin,
+        hosts,
+        sandbox,
+        model,
+        runner,
+        requested,
+        follow_updates,
+    } = arguments;
     let plugin = registry.find(&name, config).await?;
     let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
     plugin.loaded.as_ref().map_err(|why| refuse(why))?;
     if origin.is_some() && plugin.kind() == "pattern" {
         return Err(refuse(
-            "a pattern gets no network. --origin is for memory and channel plugins",
+            "a pattern gets no network of its own. --origin is for memory and channel plugins, and --hosts is for a pattern's runs",
         ));
+    }
+    if (hosts.is_some() || sandbox) && plugin.kind() != "pattern" {
+        return Err(refuse("--hosts and --sandbox are for patterns. Use --origin"));
     }
     let current = plugin.current_record();
     let says_what = requested
         || origin.is_some()
+        || hosts.is_some()
         || tools.is_some()
         || max_cost.is_some()
         || model.is_some()
         || runner.is_some();
-    if !says_what && (current.is_none() || !follow_updates) {
+    if !says_what && (current.is_none() || !(follow_updates || sandbox)) {
         return Err(refuse(
             "say what it gets, with --requested, or with --tools A,B and --max-cost USD",
         ));
@@ -48,12 +63,16 @@ pub async fn grant(
         models: model.or(base.models),
         runners: runner.or(base.runners),
         origins: origin.or(base.origins),
+        hosts: hosts.map(names).or(base.hosts),
         digest: (!follow_updates).then(|| plugin.pin()),
     };
     record.check().map_err(|why| refuse(&why))?;
-    write_grant(home, &name, &record)?;
+    match sandbox {
+        true => write_sandboxed_grant(home, &name, &record)?,
+        false => write_grant(home, &name, &record)?,
+    }
     if record.tools.iter().flatten().any(|tool| tool == "Bash") {
-        log(BASH_WARNING);
+        log(&bash_note(sandbox || config.sandboxes(&name)));
     }
     Ok(name)
 }
@@ -66,7 +85,8 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
         max_cost_usd: manifest.and_then(|manifest| manifest.max_cost_usd),
         origins: manifest
             .map(|manifest| manifest.origins.clone())
-            .filter(|origins| !origins.is_empty()),
+            .filter(|origins| !origins.is_empty() && plugin.kind() != "pattern"),
+        hosts: plugin.requested_hosts(),
         digest: Some(plugin.pin()),
         ..plugin.current_record().unwrap_or_default()
     }
@@ -93,6 +113,7 @@ pub async fn revoke(
                     max_cost_usd,
                     digest,
                     origins: Some(Vec::new()),
+                    hosts: plugin.requested_hosts().map(|_| Vec::new()),
                     ..GrantRecord::default()
                 },
             )?;
@@ -101,5 +122,3 @@ pub async fn revoke(
     }
     Ok(name)
 }
-
-pub const BASH_WARNING: &str = "note: with Bash, a pattern can do all that you can.";

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::grant::{BASH_WARNING, as_requested};
+use super::offer::ask_for_grant;
 use crate::author::{Download, fetch};
 use crate::cli::output::{Output, log};
 use crate::cli::terminal::Terminal;
-use crate::config::{Config, Home, remove_grant, write_grant};
+use crate::config::{Config, Home, remove_grant};
 use crate::model::pattern::Manifest;
 use crate::plugin::{Plugin, PluginStatus, Registry, Source, check_name, powers, read_file, stem};
 use crate::store::Store;
@@ -86,13 +86,7 @@ pub async fn install(
     if plugin.status().0 == PluginStatus::NeedsGrant
         && let Some(terminal) = Terminal::open()
     {
-        if manifest.tools.iter().any(|tool| tool == "Bash") {
-            log(BASH_WARNING);
-        }
-        let question = format!("{name} asks for {}. Grant it?", powers(manifest));
-        if terminal.confirm(&question).await {
-            write_grant(home, &name, &as_requested(&plugin))?;
-        }
+        ask_for_grant(&terminal, home, &plugin, manifest, config).await?;
     }
     Ok(name)
 }

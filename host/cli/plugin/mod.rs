@@ -4,6 +4,7 @@ pub mod args;
 mod author;
 mod grant;
 mod install;
+mod offer;
 
 use serde_json::json;
 

@@ -48,6 +48,7 @@ use self::toolchains::without_dots;
 use crate::config::SandboxAccess;
 use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::short_digest;
+use crate::util::tree::{copy_tree, remove_tree};
 
 #[cfg(not(target_os = "linux"))]
 pub fn run_if_asked() -> Option<std::process::ExitCode> {
@@ -65,6 +66,8 @@ pub struct Policy {
     pub project: PathBuf,
     /// The agent's sessions are kept under this id.
     pub task_id: String,
+    /// The task whose sessions this one starts with.
+    pub continues: Option<String>,
     pub access: SandboxAccess,
     /// Variables that stay outside, even if `access` lists them.
     pub hidden_variables: Vec<String>,
@@ -93,6 +96,15 @@ pub enum News {
     },
     /// Something that git did inside does not hold outside.
     Git(String),
+}
+
+impl fmt::Display for News {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Reached { host } => write!(out, "sandbox: reached {host}"),
+            Self::Refused { why, .. } | Self::Git(why) => write!(out, "sandbox: {why}"),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -174,9 +186,14 @@ impl fmt::Debug for Sandbox {
     }
 }
 
-/// Where a task's agent keeps its sessions.
-pub fn sessions_of(host_home: &Path, task_id: &str) -> PathBuf {
-    host_home.join("sandbox/sessions").join(task_id.replace(['/', '.'], "_"))
+/// Erases what a task's agent has kept of its sessions.
+pub fn remove_sessions(host_home: &Path, task_id: &str) -> std::io::Result<()> {
+    remove_tree(&sessions_of(host_home, task_id))
+}
+
+fn sessions_of(host_home: &Path, task_id: &str) -> PathBuf {
+    // An imported task's id may be any text.
+    host_home.join("sandbox/sessions").join(short_digest(task_id))
 }
 
 impl Shared {
@@ -231,6 +248,11 @@ fn prepare(
     for abandoned in Scratch::abandoned(&root) {
         programs.try_once()?;
         Repositories::recover(abandoned, policy, programs);
+    }
+    let sessions = sessions_of(&policy.host_home, &policy.task_id);
+    let earlier = policy.continues.as_ref().map(|id| sessions_of(&policy.host_home, id));
+    if let Some(earlier) = earlier.filter(|earlier| earlier.exists() && !sessions.exists()) {
+        copy_tree(&earlier, &sessions).map_err(|error| cannot_make(&sessions, &error))?;
     }
     let scratch = Scratch::new(&root, home).map_err(|error| cannot_make(&root, &error))?;
     let cache = root.join("caches").join(short_digest(&policy.project.to_string_lossy()));

@@ -116,6 +116,8 @@ pub enum Subject {
     },
     /// A call, by a digest of its tool and input.
     Call(String),
+    /// A host that the sandbox does not list.
+    Host(String),
     Finish,
 }
 

@@ -55,8 +55,12 @@ impl Attempt<'_> {
             tools: spec.tools.clone(),
             granted: !spec.confined,
         };
-        Gate::new(&self.config.gate, scope)
-            .map_err(|error| Error::Config(format!("config.toml: [gate]: {error}")))
+        let gate = Gate::new(&self.config.gate, scope)
+            .map_err(|error| Error::Config(format!("config.toml: [gate]: {error}")))?;
+        Ok(match spec.launcher.sandbox.clone() {
+            Some(sandbox) => gate.guarding(move |path| sandbox.guards(path)),
+            None => gate,
+        })
     }
 
     /// Puts the spawn through the gate, and reserves its cost cap in the day's budget.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod routing;
+mod sandboxing;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use super::recorder::{NotTaken, Recorder};
 use crate::config::{Config, Home};
 use crate::delivery::Delivery;
 use crate::launch::Launcher;
+use crate::launch::sandbox::Sandbox;
 use crate::memory::FileMemory;
 use crate::model::approver::{Answer, Approver};
 use crate::model::event::Progress;
@@ -44,6 +46,7 @@ pub struct AttemptServices {
     pub delivery: Arc<Delivery>,
     /// The terminal, or an embedder's own.
     pub approvers: Vec<Arc<dyn Approver>>,
+    pub sandbox_helper: Option<PathBuf>,
 }
 
 impl AttemptServices {
@@ -62,6 +65,7 @@ pub struct Attempt<'a> {
     recorder: Recorder,
     operator: Operator,
     launcher: Launcher,
+    sandbox: Option<Sandbox>,
     runner: String,
     /// The question that a queued task must have answered before it can start.
     unanswered: Option<OpenQuestion>,
@@ -122,9 +126,11 @@ impl<'a> Attempt<'a> {
                 approvers: services.approvers(&config),
                 timeout: config.confirm_timeout,
                 source: state.source,
+                turn: Arc::default(),
             },
             launcher: Launcher { hidden_variables: config.secret_variables(), ..launcher },
             unanswered: None,
+            sandbox: None,
             services,
             state,
             config,
@@ -139,19 +145,21 @@ impl<'a> Attempt<'a> {
             ending = control.stopped() => Err(NoStart::Ending(ending)),
             cleared = self.clear() => cleared,
         };
-        match cleared {
+        let step = match cleared {
             Ok(Cleared { runner, spec, settings, reviewer, scratch: _scratch }) => {
                 let drive = Drive::new(settings, &self.state.run, reviewer, &*runner, &spec);
                 Ok(Step::End(drive.run(control).await))
             }
-            Err(NoStart::Ending(ending)) => Ok(match self.unanswered {
+            Err(NoStart::Ending(ending)) => Ok(match self.unanswered.take() {
                 Some(question) if ending.status == Status::AwaitingConfirm => {
                     Step::Await(question, ending)
                 }
                 _ => Step::End(ending),
             }),
             Err(NoStart::Error(error)) => Err(error),
-        }
+        };
+        self.leave_sandbox().await;
+        step
     }
 
     async fn clear(&mut self) -> Result<Cleared, NoStart> {
@@ -179,12 +187,14 @@ impl<'a> Attempt<'a> {
         let runner = self.services.runners.find(&self.runner, &self.config);
         let runner = runner.map_err(|error| NoStart::failed(error.to_string()))?;
         let abilities = runner.abilities();
+
         self.admit(&plugin.name, &spec, &grant, abilities).await?;
         let worktree = self.worktree().await?;
         if let Some(worktree) = &worktree {
             spec.dir.clone_from(&worktree.dir);
         }
         self.wait_for_folder().await?;
+        self.enter_sandbox(&plugin, &mut spec).await?;
         let scratch = scratch_folder().map_err(NoStart::failed)?;
         spec.scratch = scratch.path().into();
         let reviewer = self.reviewer(&plugin, &spec)?;
@@ -286,6 +296,7 @@ impl<'a> Attempt<'a> {
             pattern: plugin.name.clone(),
             cost_cap: Some(spec.cost_cap_usd),
             tools: spec.tools.clone(),
+            sandboxed: spec.is_sandboxed(),
             loop_threshold: prepared.loop_threshold,
             recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
             worktree: worktree.as_ref().map(|it| it.root.to_string_lossy().into()),

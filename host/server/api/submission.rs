@@ -40,6 +40,9 @@ pub struct Submission {
     max_interventions: Option<u32>,
     park: Option<bool>,
     trust_folder: Option<bool>,
+    /// Whether it runs in the OS sandbox. `noSandbox: true` is the same as `false` here.
+    sandbox: Option<bool>,
+    no_sandbox: Option<bool>,
     worktree: Option<bool>,
 }
 
@@ -95,6 +98,10 @@ impl Submission {
             time_limit: time(self.time_limit)?.or(task.time_limit),
             max_interventions: self.max_interventions.or(task.max_interventions),
             park: self.park.or(task.park),
+            sandbox: self
+                .sandbox
+                .or(self.no_sandbox.filter(|is_set| *is_set).map(|_| false))
+                .or(task.sandbox),
             trust_folder: self.trust_folder.unwrap_or(task.trust_folder),
             worktree: self.worktree.unwrap_or(task.worktree),
             ..task

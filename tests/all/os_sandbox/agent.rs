@@ -195,17 +195,10 @@ fn the_check_and_an_mcp_server_are_inside_too() {
     let server = "(env; cat /.agent/scratch/*; ls ~) > seen 2>&1; exec python3 server.py calls";
     world.config(&format!(
         "sandbox = true\n[mcp-servers.docs]\ncommand = 'sh'\nargs = ['-c', '{server}']\nenv.DOCS_TOKEN = 'its own'\n\
-         [plugins.probe]\ntools = ['Bash', 'mcp__docs__lookup']"
+         [plugins.probe]\ntools = ['Bash', 'mcp__docs__lookup']\nsettings.tools = ['Bash', 'mcp__docs__lookup']"
     ));
     playing(&mut world, vec![calls("mcp__docs__lookup", json!({})), bash(PRY)]);
-    let task = [
-        "run",
-        "tools=Bash,mcp__docs__lookup",
-        "--pattern",
-        "probe",
-        "--verify",
-        "test ! -e ~/canary",
-    ];
+    let task = ["run", FIX, "--pattern", "probe", "--verify", "test ! -e ~/canary"];
     assert_eq!(world.host(&task).ends("completed")["verified"], true);
     assert_eq!(world.read("calls"), "lookup\n");
     let seen = world.read("seen");

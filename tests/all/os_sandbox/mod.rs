@@ -1,6 +1,7 @@
 //! The OS sandbox. Each promise is shown from both sides, on files and servers that the test makes.
 
 mod agent;
+mod choosing;
 mod failing;
 mod files;
 mod git;

@@ -1,0 +1,90 @@
+//! Puts a run into the OS sandbox, or says that it is not in one.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Attempt, NoStart};
+use crate::launch::sandbox::{News, Overseer, Policy, Sandbox};
+use crate::model::event::Progress;
+use crate::model::state::Subject;
+use crate::orchestrator::operator::Operator;
+use crate::plugin::Plugin;
+use crate::runner::{RunSpec, Session};
+
+impl Attempt<'_> {
+    /// Only the operator decides: by the task's flag, else for its pattern, else for all.
+    fn wants_sandbox(&self, plugin: &Plugin) -> bool {
+        self.state.task.sandbox.unwrap_or(self.config.sandboxes(&plugin.name))
+    }
+
+    /// From here on, every process that `spec`'s launcher starts is in the sandbox.
+    pub(super) async fn enter_sandbox(
+        &mut self,
+        plugin: &Plugin,
+        spec: &mut RunSpec,
+    ) -> Result<(), NoStart> {
+        let is_built_in = !self.services.runners.native.contains_key(&self.runner);
+        if !self.wants_sandbox(plugin) {
+            if is_built_in && spec.tools.iter().any(|tool| tool == "Bash") {
+                self.recorder.show(Progress::Note(UNSANDBOXED));
+            }
+            return Ok(());
+        }
+        if !is_built_in {
+            return Err(NoStart::failed(format!(
+                "The runner {} starts its own processes, so the sandbox cannot hold them. Use a \
+                 built-in runner, or turn the sandbox off for this task.",
+                self.runner
+            )));
+        }
+        let is_continued = matches!(spec.session, Session::Resume { .. });
+        let policy = Policy {
+            helper: self.services.sandbox_helper.clone(),
+            host_home: self.services.home.root().into(),
+            dir: spec.dir.clone(),
+            project: self.state.task.dir.clone(),
+            task_id: self.state.id.clone(),
+            continues: self.state.task.parent_id.clone().filter(|_| is_continued),
+            access: self.config.sandbox_access.with_hosts(&plugin.grant().hosts),
+            hidden_variables: self.config.secret_variables(),
+            overseer: Arc::new(self.operator.clone()),
+        };
+        let sandbox = Sandbox::open(policy).await.map_err(NoStart::failed)?;
+        spec.launcher.sandbox = Some(self.sandbox.insert(sandbox).clone());
+        spec.system_prompt += ABOUT_THE_SANDBOX;
+        Ok(())
+    }
+
+    /// Only now does the repository have the run's commits.
+    pub(super) async fn leave_sandbox(&mut self) {
+        if let Some(sandbox) = self.sandbox.take() {
+            sandbox.close().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Overseer for Operator {
+    async fn allows(&self, host: &str) -> bool {
+        let question = format!(
+            "The run wants to reach {host}, which its sandbox does not list. Allow it for this run?"
+        );
+        let (action, reason) = (format!("reach {host}"), "the sandbox does not list it".into());
+        self.confirm(Subject::Host(host.into()), question, action, reason).await.approved
+    }
+
+    fn hear(&self, news: News) {
+        self.recorder.show(Progress::Note(&news.to_string()));
+    }
+}
+
+const UNSANDBOXED: &str =
+    "not sandboxed: with Bash, this run can do all that you can. --sandbox keeps it to its folder";
+
+/// Many clients show nothing of a proxy's refusal but its number.
+const ABOUT_THE_SANDBOX: &str = "\n\nYou work in a sandbox. Only the task's folder and /tmp are \
+    writable, and the network is an HTTP proxy. A 403 from that proxy means that the host is not \
+    allowed: the operator can add it to more-hosts under [sandbox-access] in config.toml, where \
+    `read` and `env` also share files and variables. If that stops you, say which is needed. You \
+    can commit to the current branch or a new one, but you cannot push.";

@@ -1,0 +1,117 @@
+//! Who turns the sandbox on, and which hosts a pattern gets.
+
+use serde_json::json;
+
+use super::network::Upstream;
+use crate::support::guest::{self, SAME_WIT};
+use crate::support::script::*;
+use crate::support::{Terminal, World, holds};
+
+#[test]
+fn the_flag_beats_the_patterns_table_which_beats_the_default() {
+    let mut world = World::new();
+    let table = |value| format!("plugins.hermes-bug-fix.sandbox = {value}");
+    for (config, flags, is_sandboxed) in [
+        (String::new(), &[][..], false),
+        ("sandbox = true".into(), &[], true),
+        (table(true), &[], true),
+        (format!("sandbox = true\n{}", table(false)), &[], false),
+        (table(false), &["--sandbox"], true),
+        (table(true), &["--no-sandbox"], false),
+    ] {
+        world.script(json!([says("Done.")]));
+        world.config(&config);
+        world.run(flags).ends("completed");
+        assert_eq!(world.events("spawned").last().unwrap()["sandboxed"], is_sandboxed, "{config}");
+        assert_eq!(world.model_saw("You work in a sandbox"), is_sandboxed);
+    }
+    world.run(&["--sandbox", "--no-sandbox"]).refuses(&["cannot be used with"]);
+}
+
+#[test]
+fn a_patterns_hosts_are_its_own() {
+    let mut world = World::new();
+    let _upstream = Upstream::start(&mut world);
+    world.add_probe("probe");
+    world.host(&["plugin", "grant", "probe", "--hosts", "a b"]).refuses(&["not a host"]);
+    let granted = world.plain(&[
+        "plugin", "grant", "probe", "--tools", "Bash", "--hosts", "docs.test,*.cdn.test",
+        "--sandbox",
+    ]);
+    holds(granted.exits(0).stderr, &["in the sandbox, a pattern with Bash can"]);
+    assert_eq!(world.plugin("probe")["grant"]["hosts"], json!(["docs.test", "*.cdn.test"]));
+    world.config(&(world.read("../host home/config.toml") + "settings.tools = ['Bash']"));
+    for (options, code) in
+        [(["--pattern", "probe", "-v"], "200"), (["--pattern", "general-task", "--sandbox"], "403")]
+    {
+        world.script(json!([
+            bash("curl -s -o /dev/null -w '%{http_code}' http://docs.test > code"),
+            says("Done.")
+        ]));
+        let outcome = world.run(&options).ends("completed");
+        assert_eq!(world.read("code"), code);
+        let by_hand = world.inside_of(
+            outcome["taskId"].as_str().unwrap(),
+            "curl -s -o /dev/null -w '%{http_code}' http://docs.test",
+        );
+        assert_eq!(by_hand.stdout, code);
+    }
+}
+
+#[test]
+fn the_grant_prompt_offers_the_sandbox_first_and_grants_the_hosts_that_are_asked_for() {
+    // The manifest's list of tools, its list of origins, their entries, and the texts.
+    let manifest = r#"(data (i32.const 24) "\64\00\00\00\01") (data (i32.const 48) "\6c\00\00\00\01")
+        (data (i32.const 100) "\c8\00\00\00\04\00\00\00\cc\00\00\00\11")
+        (data (i32.const 200) "Bashhttps://docs.test")"#;
+    for answers in [&["y"][..], &["n", "y"], &["n", "n"]] {
+        let world = World::new();
+        std::fs::write(world.dir.join("probe.wasm"), guest::pattern(manifest, SAME_WIT)).unwrap();
+        let install = world.command(&["plugin", "install", "probe.wasm"]);
+        let mut terminal = Terminal::start(install)
+            .answer("https://docs.test. Grant it, in the sandbox?", answers[0]);
+        if let Some(answer) = answers.get(1) {
+            terminal = terminal.answer("can do all that you can", answer);
+        }
+        holds(terminal.finish().exits(0).stderr, &["cannot see your other files"]);
+        let hosts = if answers.contains(&"y") { json!(["docs.test"]) } else { json!([]) };
+        assert_eq!(world.plugin("probe")["grant"]["hosts"], hosts);
+        assert_eq!(
+            world.read("../host home/config.toml").contains("sandbox = true"),
+            answers == ["y"]
+        );
+    }
+}
+
+#[test]
+fn a_task_that_cannot_have_its_sandbox_does_not_start_and_doctor_says_why() {
+    let mut world = World::scripted(json!([bash("touch ran")]));
+    assert_eq!(world.host(&["doctor"]).json()["sandbox"], json!({ "works": true, "on": false }));
+    world.set("PATH", "/absent");
+    holds(&world.host(&["doctor"]).exits(0).json()["notes"], &["apt install bubblewrap"]);
+    world.config("sandbox = true");
+    holds(&world.host(&["doctor"]).exits(1).json()["problems"], &["apt install bubblewrap"]);
+    holds(&world.run(&[]).ends("failed")["summary"], &["Debian", "Ubuntu 24.04", "Docker"]);
+    assert!(world.events("spawned").is_empty() && world.requests().is_empty());
+}
+
+#[test]
+fn a_forgotten_tasks_session_goes_with_it() {
+    let world = World::scripted(json!([says("The canary sings.")]));
+    let outcome = world.run(&["--sandbox"]).ends("completed");
+    let search = "grep -rl 'canary sings' \"$HERMES_HOST_HOME/sandbox\" ~ || true";
+    holds(world.shell(search), &["sandbox/sessions"]);
+    world.host(&["memory", "forget", outcome["taskId"].as_str().unwrap()]).exits(0);
+    assert_eq!(world.shell(search), "");
+}
+
+#[tokio::test]
+async fn an_embedder_without_the_binary_is_told_the_cure() {
+    let world = World::new();
+    let host = hermes_host::Orchestrator::builder().home(&world.home).claude_bin("absent").build();
+    let mut task = hermes_host::Task::new(crate::support::FIX, &world.dir);
+    task.sandbox = Some(true);
+    let outcome = host.unwrap().run(task).await.unwrap();
+    assert_eq!(outcome.status, hermes_host::Status::Failed);
+    holds(outcome.summary, &["Builder::sandbox_helper"]);
+}
