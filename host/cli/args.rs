@@ -40,10 +40,16 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Set the home up for unattended work, and give this repository its settings
+    Init,
     /// Run a task under supervision
     Run(Box<Run>),
     /// Run an ended task again, as a new one; options replace its own
     Retry(Box<Retry>),
+    /// Give an ended task a follow-up, in its folder and its agent's session
+    Continue(Box<Continue>),
+    #[command(flatten)]
+    Review(super::review::Review),
     /// Watch a scripted agent loop, get nudged and fix a bug; needs no account
     Demo,
     /// Say which pattern a task would go to
@@ -102,6 +108,14 @@ pub struct Run {
     pub task: TaskArgs,
     #[command(flatten)]
     pub launch: Launch,
+}
+
+#[derive(Args)]
+pub struct Continue {
+    /// The task's id, or the start of it
+    pub task: String,
+    #[command(flatten)]
+    pub run: Run,
 }
 
 #[derive(Args)]
@@ -175,6 +189,15 @@ pub struct TaskOptions {
     /// Work in a new git worktree, on a new branch
     #[arg(long)]
     pub worktree: bool,
+    /// Start the worktree from this branch, tag or commit; implies --worktree [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// While the check fails, undo and start afresh, for this many attempts in all [default: 1]
+    #[arg(long, value_name = "N")]
+    pub attempts: Option<u32>,
+    /// Fail a run that changed nothing, or that weakened the tests
+    #[arg(long)]
+    pub strict: bool,
     /// Run every process of the task in the sandbox
     #[arg(long, conflicts_with = "no_sandbox")]
     pub sandbox: bool,

@@ -13,6 +13,7 @@ use crate::model::approver::Answer;
 use crate::model::task::UNKNOWN;
 use crate::tasks::Tasks;
 use crate::util::error::Result;
+use crate::workspace::{Repository, off_thread};
 
 enum Action {
     Cancel,
@@ -31,6 +32,16 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
             let remote = Remote::new(home, connection.url)?;
             let task = task.into_task()?;
             let id = remote.submit(task.clone(), key).await?;
+            let dir = task.dir.canonicalize().ok().filter(|_| task.worktree || task.base.is_some());
+            if let Some(dir) = dir
+                && off_thread(move || Repository::find(&dir)?.has_uncommitted_edits())
+                    .await
+                    .unwrap_or(false)
+            {
+                log(
+                    "note: the worktree starts from a commit, so your uncommitted edits are left behind",
+                );
+            }
             if task.pattern.is_none()
                 && remote.route(&task.text).await.is_ok_and(|name| name == UNKNOWN)
             {

@@ -8,7 +8,9 @@ use super::run::{describe, run_until_signal};
 use super::scripted::Scripted;
 use super::{builder, exit_code};
 use crate::model::task::{Status, Task};
+use crate::orchestrator::Services;
 use crate::util::error::{AtPath, Result};
+use crate::util::text::short_id;
 
 const CALC: &str = "add() { echo $(($1 - $2)); }\ndouble() { echo $(($1 * 3)); }\n";
 const TASKS: [(&str, &str); 2] = [
@@ -22,7 +24,8 @@ pub async fn demo(global: &Global, output: Output) -> Result<u8> {
     fs::create_dir(&dir).and_then(|()| fs::write(dir.join("calc.sh"), CALC)).at(&dir)?;
     let global =
         Global { home: Some(scratch.path().join("home")), plugins: None, ..global.clone() };
-    let worker = builder(&global).runner("scripted", Scripted).services()?.worker;
+    let Services { worker, tasks, .. } =
+        builder(&global).runner("scripted", Scripted).services()?;
     log(
         "The agent in this demo is scripted: there is no model, account or cost. The patterns, gate,\n\
          supervisor and memory are real, in a throw-away folder and home.",
@@ -46,6 +49,11 @@ pub async fn demo(global: &Global, output: Output) -> Result<u8> {
     }
     if output.json {
         output.print(&outcomes, String::new);
+    } else if let Some(last) = outcomes.last()
+        && let Ok(diff) = tasks.diff(&last.task_id, None).await
+    {
+        log_styled(Style::Bold, &format!("\n> hermes-host diff {}", short_id(&last.task_id)));
+        output.print(&diff, || diff.patch.clone());
     }
     Ok(outcomes.last().map_or(0, |outcome| exit_code(outcome.status)))
 }

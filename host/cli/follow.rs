@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::exit_code;
 use super::output::{Output, log};
 use super::remote::Remote;
+use super::result::describe_result;
 use crate::config::Home;
 use crate::model::event::Event;
 use crate::model::task::Status;
@@ -86,7 +87,12 @@ impl<'a> Follower<'a> {
         let text = |key: &str| task[key].as_str().unwrap_or_default();
         self.output.print(task, || {
             let cost = dollars(task["costUsd"].as_f64());
-            format!("{}\n\n{status}: {}, {cost} (task {id})", text("summary"), text("pattern"))
+            format!(
+                "{}\n\n{status}: {}, {cost} (task {id}){}",
+                text("summary"),
+                text("pattern"),
+                describe_result(task)
+            )
         });
         Some(exit_code(status))
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::live::describe;
 use super::output::{Output, count, log, table};
+use super::result::describe_result;
 use crate::memory::{FileMemory, Listing};
 use crate::model::agent::AgentEvent;
 use crate::model::event::Event;
@@ -76,7 +77,7 @@ impl History {
 
 fn account(task: &TaskView, events: &[Event], stream: &[(u64, AgentEvent)]) -> String {
     let mut text = format!(
-        "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}\n\n",
+        "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}{}\n\n",
         task.task_id,
         task.task_text,
         task.status,
@@ -85,6 +86,7 @@ fn account(task: &TaskView, events: &[Event], stream: &[(u64, AgentEvent)]) -> S
         spoken(Duration::from_millis(task.duration_ms)),
         local_time(&task.occurred_at),
         task.dir,
+        describe_result(task),
     );
     for (at_ms, event) in stream {
         if let Some((_, line)) = describe(event, true) {

@@ -8,12 +8,15 @@ mod doctor;
 mod follow;
 mod help;
 mod history;
+mod init;
 mod live;
 mod memory;
 mod output;
 mod plugin;
 mod remote;
 mod replay;
+mod result;
+mod review;
 mod route;
 mod run;
 mod sandbox;
@@ -71,6 +74,9 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
     match command {
         Command::Run(run) => run::run(*run, builder(global), output).await,
         Command::Retry(retry) => run::retry(*retry, builder(global), output).await,
+        Command::Continue(follow_up) => run::follow_up(*follow_up, builder(global), output).await,
+        Command::Review(command) => review::run(&services()?.tasks, command, output).await,
+        Command::Init => init::init(&services()?.config.home, output).await,
         Command::Demo => demo::demo(global, output).await,
         Command::Route { text, each } => {
             route::route(&services()?.routing, text, each, output).await

@@ -16,7 +16,7 @@ impl Output {
     /// Prints a result: as one line of JSON, or as the text for people. A reader that has gone
     /// changes nothing, so the exit code still says how the task went.
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
-        write(&(self.render(value, for_people) + "\n"));
+        write_bytes((self.render(value, for_people) + "\n").as_bytes());
     }
 
     pub fn render(self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> String {
@@ -29,14 +29,15 @@ impl Output {
 
 /// Prints a rendered part of a result that may be endless, and exits quietly once nobody reads it.
 pub fn stream(part: &str) {
-    if !write(part) {
+    if !write_bytes(part.as_bytes()) {
         std::process::exit(0);
     }
 }
 
-/// Whether anybody still reads stdout.
-fn write(text: &str) -> bool {
-    match std::io::stdout().write_all(text.as_bytes()) {
+/// Writes them as they are, which is for a pipe or a file. Returns whether anybody still reads.
+pub fn write_bytes(bytes: &[u8]) -> bool {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => true,
         Err(error) if error.kind() == ErrorKind::BrokenPipe => false,
         Err(error) => {

@@ -1,16 +1,17 @@
-//! `run` and `retry`.
+//! `run`, `retry` and `continue`.
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{AgentArgs, Launch, Retry, Run, TaskArgs, TaskOptions};
+use super::args::{AgentArgs, Continue, Launch, Retry, Run, TaskArgs, TaskOptions};
 use super::exit_code;
 use super::output::{Output, count, log};
+use super::result::describe_result;
 use super::terminal::Terminal;
 use crate::model::attachment::Attachment;
 use crate::model::task::{LONGEST_TASK, Outcome, Status, Task, too_long};
@@ -31,6 +32,17 @@ pub async fn retry(retry: Retry, builder: Builder, output: Output) -> Result<u8>
     tasks.recover().await?;
     let earlier = tasks.retry_of(&tasks.whole_id(&retry.task).await?).await?;
     session.run(retry.options.over(earlier)?).await
+}
+
+pub async fn follow_up(
+    Continue { task, run }: Continue,
+    builder: Builder,
+    output: Output,
+) -> Result<u8> {
+    let session = Session::open(run.launch, builder, output)?;
+    let tasks = &session.services.tasks;
+    let earlier = tasks.follow_up(&tasks.whole_id(&task).await?, task_text(run.task.text)?).await?;
+    session.run(run.task.options.over(earlier)?).await
 }
 
 /// A host for one task, with the terminal as its operator.
@@ -107,6 +119,13 @@ impl TaskArgs {
 impl TaskOptions {
     /// The task, with these options in place of its own.
     pub fn over(self, task: Task) -> Result<Task> {
+        let is_elsewhere =
+            |dir: &PathBuf| expand_tilde(dir).canonicalize().ok().as_ref() != Some(&task.dir);
+        if task.continuation.is_some() && self.dir.as_ref().is_some_and(is_elsewhere) {
+            return Err(Error::Usage(
+                "a follow-up works where its task did. Leave out --dir".into(),
+            ));
+        }
         let attachments =
             self.attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
         Ok(Task {
@@ -125,6 +144,9 @@ impl TaskOptions {
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox).or(task.sandbox),
             trust_folder: self.trust_folder || task.trust_folder,
             worktree: self.worktree || task.worktree,
+            base: self.base.or(task.base),
+            attempts: self.attempts.or(task.attempts),
+            strict: self.strict.then_some(true).or(task.strict),
             ..task
         })
     }
@@ -178,13 +200,8 @@ pub fn task_text(argument: String) -> Result<String> {
 }
 
 pub fn describe(outcome: &Outcome) -> String {
-    let check = match outcome.verified {
-        Some(true) => ", check passed",
-        Some(false) => ", check failed",
-        None => "",
-    };
     format!(
-        "{}\n\n{}: {}, {}, {}, {}{check} (task {}){}",
+        "{}\n\n{}: {}, {}, {}, {} (task {}){}",
         outcome.summary.trim_end(),
         outcome.status,
         outcome.pattern,
@@ -192,12 +209,7 @@ pub fn describe(outcome: &Outcome) -> String {
         spoken(Duration::from_millis(outcome.duration_ms)),
         count(outcome.interventions.len(), "intervention"),
         outcome.task_id,
-        outcome
-            .branch
-            .iter()
-            .zip(&outcome.worktree)
-            .map(|(branch, path)| format!("\non the branch {branch}, in {path}"))
-            .collect::<String>(),
+        describe_result(outcome),
     )
 }
 

@@ -1,4 +1,4 @@
-//! Changes grants in `config.toml`, and leaves the rest as the operator wrote it.
+//! Changes grants and adds keys in `config.toml`, and leaves the rest as the operator wrote it.
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
@@ -24,6 +24,41 @@ pub fn write_sandboxed_grant(home: &Home, name: &str, record: &GrantRecord) -> R
         let granted = with_grant(text, name, record)?;
         with_keys(&granted, name, |table| set(table, "sandbox", Some(true.into())))
     })
+}
+
+/// Sets those of the keys that are not set, and returns them as lines. A key may name one table.
+pub fn add_missing_keys(home: &Home, keys: Vec<(&str, Value)>) -> Result<Vec<String>> {
+    let mut added = Vec::new();
+    rewrite(home, |text| {
+        Config::parse(text)?;
+        let mut document: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
+        // Comments that are all the file holds stay at its top.
+        let mut edited = String::new();
+        if document.is_empty() {
+            edited = text.lines().map(|line| format!("{line}\n")).collect();
+            document = DocumentMut::new();
+        }
+        for (name, value) in keys {
+            let (table, key): (&mut dyn TableLike, _) = match name.split_once('.') {
+                Some((table, key)) => {
+                    let table = document.entry(table).or_insert(Item::Table(Table::new()));
+                    (table.as_table_like_mut().ok_or("a table was expected")?, key)
+                }
+                None => (document.as_table_mut(), name),
+            };
+            if !table.contains_key(key) {
+                added.push(format!("{name} = {value}"));
+                table.insert(key, Item::Value(value));
+            }
+        }
+        edited += &document.to_string();
+        if text.contains("\r\n") {
+            edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        Config::parse(&edited)?;
+        Ok(if added.is_empty() { text.into() } else { edited })
+    })?;
+    Ok(added)
 }
 
 fn rewrite(home: &Home, edit: impl FnOnce(&str) -> Result<String, String>) -> Result<()> {

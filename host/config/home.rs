@@ -80,6 +80,10 @@ impl Home {
         self.root.join("active")
     }
 
+    pub fn snapshots(&self) -> PathBuf {
+        self.root.join("snapshots")
+    }
+
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
     }

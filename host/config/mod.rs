@@ -5,6 +5,7 @@ mod edit;
 mod gate;
 mod home;
 mod plugin;
+mod project;
 mod runner;
 mod sandbox;
 mod source;
@@ -16,10 +17,11 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
-pub use self::edit::{remove_grant, write_grant, write_sandboxed_grant};
+pub use self::edit::{add_missing_keys, remove_grant, write_grant, write_sandboxed_grant};
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
+pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
 pub use self::runner::Profile;
 pub use self::sandbox::{Host, HostRule, SandboxAccess};
 pub use self::source::ConfigSource;
@@ -69,6 +71,8 @@ pub struct Config {
     pub trusted_folders: Vec<PathBuf>,
     pub gate: GateConfig,
     pub sandbox: bool,
+    pub strict: bool,
+    pub snapshots: SnapshotLimits,
     pub sandbox_access: SandboxAccess,
     pub mcp_servers: BTreeMap<String, McpServer>,
     plugins: BTreeMap<String, PluginConfig>,
@@ -106,6 +110,8 @@ impl Default for Config {
             trusted_folders: Vec::new(),
             gate: GateConfig::default(),
             sandbox: false,
+            strict: false,
+            snapshots: SnapshotLimits::default(),
             sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
             plugins: BTreeMap::new(),
@@ -224,6 +230,23 @@ impl Default for ServeConfig {
             resume: false,
             drain,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SnapshotLimits {
+    /// Zero turns snapshots off.
+    pub max_files: u64,
+    /// A larger file is left out.
+    pub max_file_bytes: u64,
+    /// What one snapshot may have to read.
+    pub max_bytes: u64,
+}
+
+impl Default for SnapshotLimits {
+    fn default() -> Self {
+        Self { max_files: 200_000, max_file_bytes: 100 << 20, max_bytes: 2 << 30 }
     }
 }
 

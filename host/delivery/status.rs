@@ -1,7 +1,7 @@
 //! The line that describes an event to an operator.
 
 use crate::model::event::Event;
-use crate::model::record::{Record, Tier};
+use crate::model::record::{Ended, Record, Tier};
 use crate::util::text::{dollars, one_line, short_id};
 
 /// One line on an event that an operator would want to hear of; `None` for any other.
@@ -25,9 +25,33 @@ pub fn describe(event: &Event) -> Option<String> {
         }
         Record::Intervened(intervention) => format!("intervention: {}", intervention.reason),
         Record::Ended(ended) => {
-            format!("{} ({}): {}", ended.status, dollars(ended.cost_usd), ended.summary)
+            let facts =
+                [dollars(ended.cost_usd)].into_iter().chain(facts(&ended)).collect::<Vec<_>>();
+            format!("{} ({}): {}", ended.status, facts.join("; "), ended.summary)
         }
+        Record::Landed(landed) => format!("landed on {}", landed.branch),
         _ => return None,
     };
     Some(line.trim_end_matches([':', ' ']).into())
+}
+
+/// They come before the summary, which may be cut.
+fn facts(ended: &Ended) -> Vec<String> {
+    let mut facts = Vec::new();
+    facts.extend(
+        ended.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
+    );
+    facts.extend(ended.warnings.iter().map(|warning| format!("warning: {}", warning.kind)));
+    facts.dedup();
+    if let Some(changes) = &ended.changes {
+        facts.push(if changes.files.is_empty() {
+            "no file changed".into()
+        } else {
+            changes.lines(3).join(", ")
+        });
+    }
+    if let (Some(branch), Some(worktree)) = (&ended.branch, &ended.worktree) {
+        facts.push(format!("on {branch}, in {worktree}"));
+    }
+    facts
 }

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use self::lasting::Lasting;
 use self::paths::{Access, Places};
 use self::rules::Rules;
-use crate::config::{GateConfig, Tier};
+use crate::config::{GateConfig, PROJECT_FILE, PathGlobs, Tier};
 use crate::model::agent::{ToolCall, mcp_server_of};
 use crate::util::text::one_line;
 
@@ -68,6 +68,8 @@ pub struct Gate {
     rules: Rules,
     tools: Vec<String>,
     granted: bool,
+    /// The top of the repository, and the files in it that an agent must ask to change.
+    protected: (PathBuf, PathGlobs),
     is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
 }
 
@@ -77,7 +79,19 @@ impl Gate {
         let Scope { dir, host_home, extra_plugins, user_home, tools, granted } = scope;
         let places = Places { dir, host_home, extra_plugins, user_home };
         let (rules, lasting) = (Rules::new(config, &places)?, Lasting::new(&places));
-        Ok(Self { rules, lasting, places, tools, granted, is_guarded: Box::new(|_| false) })
+        Ok(Self {
+            rules,
+            lasting,
+            places,
+            tools,
+            granted,
+            protected: Default::default(),
+            is_guarded: Box::new(|_| false),
+        })
+    }
+
+    pub fn protecting(self, root: &Path, globs: PathGlobs) -> Self {
+        Self { protected: (root.into(), globs), ..self }
     }
 
     /// File tools are refused the paths for which `is_guarded` holds, whatever the rules say.
@@ -185,7 +199,20 @@ impl Gate {
         if self.places.is_hosts(path, access) {
             return Verdict::refuse("it touches the host's own home folder");
         }
-        self.rules.for_path(path).unwrap_or_else(|| otherwise.and(self.places.judge(path, access)))
+        self.rules.for_path(path).unwrap_or_else(|| {
+            otherwise.and(self.places.judge(path, access)).and(self.protection(path, access))
+        })
+    }
+
+    fn protection(&self, path: &Path, access: Access) -> Verdict {
+        let (root, globs) = &self.protected;
+        let Ok(inside) = path.strip_prefix(root) else { return Verdict::AUTO };
+        let is_protected =
+            globs.matches(inside) || (access == Access::Remove && globs.reach_into(inside));
+        match is_protected && access != Access::Read {
+            true => Verdict::confirm(format!("{PROJECT_FILE} protects {}", inside.display())),
+            false => Verdict::AUTO,
+        }
     }
 }
 

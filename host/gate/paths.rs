@@ -75,6 +75,7 @@ const CACHE_NAMES: &str = ".cache __pycache__ .pytest_cache .mypy_cache .ruff_ca
 const HOOKS_AND_SETTINGS: &[&str] = &[
     ".git/hooks",
     ".git/config",
+    ".hermes-host.toml",
     ".husky",
     ".githooks",
     ".pre-commit-config.yaml",

@@ -148,6 +148,8 @@ pub enum AgentEvent {
     Notice(String),
     /// The agent's conversation can be resumed under this id.
     Session(String),
+    /// The agent's own rules, or the user's, have kept a call from running.
+    Denied(ToolCall),
     /// The model that now answers the main agent.
     Model(String),
 }

@@ -1,11 +1,15 @@
 //! How far a run has come: all that a later host needs in order to end it, or to go on with it.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::agent::ToolCall;
 use super::task::Intervention;
+use crate::util::text::regex;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,6 +25,47 @@ pub struct Checkpoint {
     pub settled: usize,
     pub verified: Option<bool>,
     pub watcher: WatcherMemory,
+    pub finish: FinishNotes,
+    pub failed_attempts: u32,
+}
+
+/// What the host has found each time that the agent said it was done.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FinishNotes {
+    /// How the repository's own check failed before the agent started.
+    pub failed_before: Option<CheckFailure>,
+    pub last_failure: Option<CheckFailure>,
+    pub lacks_changes: bool,
+    pub was_asked_for_changes: bool,
+    /// The names of the changed tests without which the check fails.
+    pub weakened_tests: Option<String>,
+    pub was_asked_about_tests: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckFailure {
+    pub reason: String,
+    pub output: String,
+    /// The shell found no such program, or could not run it.
+    pub cannot_start: bool,
+}
+
+impl CheckFailure {
+    /// Times, addresses and line numbers differ from one run of a check to the next.
+    pub fn is_like(&self, other: &Self) -> bool {
+        static VARYING: LazyLock<Regex> = LazyLock::new(|| {
+            regex(r"(?i)\d+\.\d+\S*|\d+ ?(ms|s)\b|0x[0-9a-f]+|(line |:|\()\d+|/tmp/\S+")
+        });
+        let gist = |failure: &Self| {
+            let text = VARYING.replace_all(&failure.output, "");
+            // The first line may have been cut anywhere, and parallel tests print in any order.
+            let is_cut = failure.output.len() > 3000;
+            text.lines().skip(usize::from(is_cut)).map(String::from).collect::<BTreeSet<_>>()
+        };
+        self.reason == other.reason && gist(self) == gist(other)
+    }
 }
 
 /// What counts against a run's limits.

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::approver::Question;
+use super::changes::{Changes, Landed, Warning};
 use super::event::Event;
 use super::record::{Ended, Record};
 use super::task::{Intervention, Status};
@@ -31,6 +32,11 @@ pub struct TaskRecord {
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
+    pub changes: Option<Changes>,
+    pub warnings: Vec<Warning>,
+    pub landed: Option<Landed>,
+    pub is_undone: bool,
+    pub is_discarded: bool,
     /// The ids of the past tasks that its pattern was given.
     pub recalled: Vec<String>,
     /// The time of its last event.
@@ -87,6 +93,13 @@ pub struct TaskView {
     pub worktree: Option<String>,
     /// The time of its last event.
     pub occurred_at: String,
+    /// Null where no snapshot could be taken.
+    pub changes: Option<Changes>,
+    pub warnings: Vec<Warning>,
+    pub landed: Option<Landed>,
+    pub undone: bool,
+    /// Whether its worktree has been removed.
+    pub discarded: bool,
     /// What it is waiting for an answer to.
     pub question: Option<Question>,
 }
@@ -120,6 +133,11 @@ impl TaskRecord {
             branch: own.branch,
             worktree: own.worktree,
             occurred_at: own.occurred_at,
+            changes: own.changes,
+            warnings: own.warnings,
+            landed: own.landed,
+            undone: own.is_undone,
+            discarded: own.is_discarded,
             question: None,
         }
     }
@@ -142,7 +160,10 @@ impl TaskRecord {
 
     /// `record` is the event as it has been read.
     pub fn apply(&mut self, event: &Event, record: Record) {
-        self.occurred_at.clone_from(&event.occurred_at);
+        // An ended task keeps the time of its ending, by which its cost is counted.
+        if !record.is_review() {
+            self.occurred_at.clone_from(&event.occurred_at);
+        }
         self.is_native |= event.payload.contains_key("eventId");
         // Any kind of line may say what the task is.
         if self.task_text.is_empty() {
@@ -176,6 +197,10 @@ impl TaskRecord {
             Record::Resumed(_) => self.status = TaskStatus::Running,
             Record::Intervened(intervention) => self.interventions.push(intervention),
             Record::Ended(ended) => self.end(ended),
+            Record::Landed(landed) => self.landed = Some(landed),
+            Record::Undone => self.is_undone = true,
+            Record::Redone => self.is_undone = false,
+            Record::Discarded => self.is_discarded = true,
             Record::Gated(_) | Record::Forgotten(_) | Record::Erased | Record::Unknown(_) => {}
         }
     }
@@ -187,6 +212,9 @@ impl TaskRecord {
         // A spend that is not known counts as all that was reserved for it, and a second ending
         // refunds nothing.
         self.cost_usd = self.cost_usd.max(ended.cost_usd.or(self.cost_cap_usd).unwrap_or(0.0));
+        (self.changes, self.warnings) = (ended.changes, ended.warnings);
+        self.branch = ended.branch.or(self.branch.take());
+        self.worktree = ended.worktree.or(self.worktree.take());
         self.model = ended.model;
         self.summary = ended.summary;
         self.verified = ended.verified;

@@ -5,6 +5,7 @@ pub mod agent;
 pub mod approver;
 pub mod attachment;
 pub mod budget;
+pub mod changes;
 pub mod checkpoint;
 pub mod event;
 pub mod history;

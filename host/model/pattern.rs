@@ -124,11 +124,16 @@ pub struct Plan {
     pub allowed_tools: Vec<String>,
     /// The cost cap, which the grant may lower.
     pub max_cost_usd: Option<f64>,
-    /// Wishes, such as `model`. They apply only where granted.
+    /// Wishes. `model` and `runner` apply only where granted; `expects-changes` needs no grant.
     pub hints: Vec<(String, String)>,
 }
 
 impl Plan {
+    /// Whether it has the hint that a finish without changes is suspect.
+    pub(crate) fn expects_changes(&self) -> bool {
+        self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")
+    }
+
     /// A plan with no system prompt, cost cap or hints.
     pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
         let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();

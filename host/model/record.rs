@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::approver::Answer;
+use super::changes::{Changes, Landed, Warning};
 use super::event::Event;
 use super::task::{Intervention, Status};
 use crate::util::text::one_line;
@@ -22,6 +23,12 @@ pub enum Record {
     Resumed(Resumed),
     Intervened(Intervention),
     Ended(Ended),
+    Landed(Landed),
+    Undone,
+    /// An undo has been undone.
+    Redone,
+    /// Its worktree has been removed.
+    Discarded,
     Forgotten(Forgotten),
     /// A line that `memory forget` has overwritten.
     Erased,
@@ -118,6 +125,10 @@ pub struct Ended {
     /// How many there were. Old lines may not say.
     pub interventions: Option<u32>,
     pub recovered: Vec<Option<bool>>,
+    pub changes: Option<Changes>,
+    pub warnings: Vec<Warning>,
+    pub branch: Option<String>,
+    pub worktree: Option<String>,
     /// Only where no earlier line has given it.
     #[serde(flatten)]
     pub request: Option<Request>,
@@ -192,9 +203,18 @@ impl Record {
                 cost_usd: fields.number("costUsd").unwrap_or(0.0),
                 ended_at: fields.or_default("endedAt"),
             }),
+            "landed" => Self::Landed(Landed::deserialize(&event.payload).unwrap_or_default()),
+            "undone" => Self::Undone,
+            "redone" => Self::Redone,
+            "discarded" => Self::Discarded,
             "erased" => Self::Erased,
             other => Self::Unknown(other.into()),
         }
+    }
+
+    /// Whether it says what was done with a task after its end.
+    pub fn is_review(&self) -> bool {
+        matches!(self, Self::Landed(_) | Self::Undone | Self::Redone | Self::Discarded)
     }
 
     pub fn kind(&self) -> &str {
@@ -208,6 +228,10 @@ impl Record {
             Self::Ended(Ended { status: Status::Completed, .. }) => "completed",
             Self::Ended(_) => "failed",
             Self::Forgotten(_) => "forgotten",
+            Self::Landed(_) => "landed",
+            Self::Undone => "undone",
+            Self::Redone => "redone",
+            Self::Discarded => "discarded",
             Self::Erased => "erased",
             Self::Unknown(kind) => kind,
         }
@@ -223,7 +247,10 @@ impl Record {
             Self::Intervened(record) => json!(record),
             Self::Ended(record) => json!(record),
             Self::Forgotten(record) => json!(record),
-            Self::Erased | Self::Unknown(_) => json!({}),
+            Self::Landed(record) => json!(record),
+            Self::Undone | Self::Redone | Self::Discarded | Self::Erased | Self::Unknown(_) => {
+                json!({})
+            }
         };
         let mut event = Event::new(task_id, self.kind(), payload);
         event.occurred_at = format!("{at:.3}");
@@ -256,6 +283,10 @@ impl Fields<'_> {
         let value = self.0.get(key)?;
         let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
         number.filter(|number| number.is_finite())
+    }
+
+    fn list(&self, key: &str) -> impl Iterator<Item = &Value> {
+        self.0.get(key).and_then(Value::as_array).into_iter().flatten()
     }
 
     fn request(&self) -> Request {
@@ -295,7 +326,6 @@ impl Fields<'_> {
 
     fn ended(&self, implied: Status) -> Ended {
         let is_cost_unknown = self.0.get("costUsd").is_some_and(Value::is_null);
-        let recovered = self.0.get("recovered").and_then(Value::as_array).into_iter().flatten();
         Ended {
             runner: self.or_default("runner"),
             pattern: self.or_default("pattern"),
@@ -306,7 +336,15 @@ impl Fields<'_> {
             summary: self.get("summary").unwrap_or_else(|| self.or_default("reason")),
             verified: self.get("verified"),
             interventions: self.number("interventions").map(|count| count as u32),
-            recovered: recovered.map(Value::as_bool).collect(),
+            recovered: self.list("recovered").map(Value::as_bool).collect(),
+            changes: self.get("changes"),
+            // A later release may know more kinds.
+            warnings: self
+                .list("warnings")
+                .filter_map(|it| Warning::deserialize(it).ok())
+                .collect(),
+            branch: self.get("branch"),
+            worktree: self.get("worktree"),
             request: None,
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::attachment::Attachment;
+use super::changes::{Changes, Warning};
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
@@ -16,6 +17,7 @@ pub(crate) const UNKNOWN: &str = "unknown";
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
 
+const MOST_ATTEMPTS: u32 = 20;
 const MOST_ATTACHMENTS: usize = 8;
 
 /// One piece of work. An option left as `None` comes from `config.toml`, or has its default.
@@ -59,6 +61,30 @@ pub struct Task {
     pub sandbox: Option<bool>,
     /// The task that this one retries or continues.
     pub(crate) parent_id: Option<String>,
+    /// The branch, tag or commit that the worktree starts from, in place of `HEAD`. It implies one.
+    pub base: Option<String>,
+    /// How many fresh sessions may try to pass the check. They share one cost cap.
+    pub attempts: Option<u32>,
+    /// Whether `no-change` and `tests-weakened` fail the task.
+    pub strict: Option<bool>,
+    /// The worktree's first commit, which is fixed at submission, and the branch that it was taken from.
+    pub(crate) start: Option<String>,
+    pub(crate) base_branch: Option<String>,
+    pub(crate) continuation: Option<Continuation>,
+}
+
+/// What a follow-up takes over from the task that it continues.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Continuation {
+    pub task_id: String,
+    pub pattern: String,
+    pub runner: String,
+    pub session: Option<String>,
+    pub worktree: Option<String>,
+    pub was_undone: bool,
+    /// For a fresh session, where the earlier one is gone.
+    pub briefing: String,
 }
 
 impl Task {
@@ -82,6 +108,12 @@ impl Task {
             worktree: false,
             sandbox: None,
             parent_id: None,
+            base: None,
+            attempts: None,
+            strict: None,
+            start: None,
+            base_branch: None,
+            continuation: None,
         }
     }
 
@@ -90,6 +122,8 @@ impl Task {
         let valued = [
             ("runner", self.runner.clone()),
             ("model", self.model.clone()),
+            ("base", self.base.clone()),
+            ("attempts", self.attempts.map(|most| most.to_string())),
             ("cost-cap", self.cost_cap_usd.map(|usd| usd.to_string())),
             ("verify", self.verify.clone()),
             ("verify-timeout", self.verify_timeout.map(written)),
@@ -100,6 +134,7 @@ impl Task {
         let switches = [
             ("no-park", self.park == Some(false)),
             ("trust-folder", self.trust_folder),
+            ("strict", self.strict == Some(true)),
             ("worktree", self.worktree),
             ("sandbox", self.sandbox == Some(true)),
             ("no-sandbox", self.sandbox == Some(false)),
@@ -134,6 +169,21 @@ impl Task {
             .is_some_and(|name| name.trim().is_empty() || name.contains(char::is_control))
         {
             return Err(Error::Usage("--model needs a name, such as sonnet".into()));
+        }
+        self.worktree |= self.base.is_some();
+        if self
+            .continuation
+            .as_ref()
+            .is_some_and(|earlier| earlier.worktree.is_some() != self.worktree)
+        {
+            return Err(Error::Usage(
+                "a follow-up works where its task did. Leave out --worktree and --base".into(),
+            ));
+        }
+        if self.attempts.is_some_and(|most| !(1..=MOST_ATTEMPTS).contains(&most)) {
+            return Err(Error::Usage(format!(
+                "--attempts takes a number from 1 to {MOST_ATTEMPTS}"
+            )));
         }
         if self.attachments.len() > MOST_ATTACHMENTS {
             return Err(Error::Usage(format!(
@@ -231,6 +281,10 @@ pub struct Outcome {
     pub summary: String,
     /// The last result of the check; `None` if none ran.
     pub verified: Option<bool>,
+    /// What it did to its folder; `None` where no snapshot could be taken.
+    pub changes: Option<Changes>,
+    /// What to know before trusting this outcome.
+    pub warnings: Vec<Warning>,
     /// Each time that the supervisor or the pattern's watcher stepped in.
     pub interventions: Vec<Intervention>,
     /// The branch of its worktree, if it had one.
@@ -270,6 +324,10 @@ pub struct Intervention {
 }
 
 impl Intervention {
+    pub(crate) fn is_verify(&self) -> bool {
+        self.kind == "verify"
+    }
+
     /// The original system wrote no kind.
     pub(crate) fn is_loop(&self) -> bool {
         self.kind == "loop" || (self.kind.is_empty() && self.reason.contains("loop"))

@@ -175,7 +175,9 @@ impl Writer {
             Ok(Applied::Rejected(rejection)) => NotTaken::Rejected(rejection),
             Err(error) => NotTaken::Failed(error),
         };
-        if let Some(Step::Progress(_) | Step::End(_) | Step::Release { .. }) = input.step() {
+        if let Some(Step::Progress(_) | Step::Found(_) | Step::End(_) | Step::Release { .. }) =
+            input.step()
+        {
             let (now, redactor) = (Timestamp::now(), &Redactor::new());
             let facts = Facts { now, redactor, ledger: Ledger::default() };
             if let Ok(transition) = advance(self.parts.state.clone(), &input, facts) {

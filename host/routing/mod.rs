@@ -83,6 +83,13 @@ impl Routing {
             let plugin = self.registry.usable(name, config).await?;
             return Ok((Route::new(name, 1.0, "named by the operator"), Some(plugin)));
         }
+        if let Some(earlier) = &task.continuation {
+            let plugin = self.registry.usable(&earlier.pattern, config).await?;
+            return Ok((
+                Route::new(&earlier.pattern, 1.0, "it continues a task of this pattern"),
+                Some(plugin),
+            ));
+        }
         let router = self.router(config).await?;
         let route = router.route(brief).await;
         let plugin = router.plugins.into_iter().find(|plugin| plugin.name == route.pattern);

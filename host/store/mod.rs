@@ -13,6 +13,7 @@ mod sqlite;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 
@@ -35,6 +36,9 @@ pub trait Store: Send + Sync {
     /// Stores a new task, already claimed by the caller. `None` if its id is taken.
     async fn begin(&self, task: TaskState) -> Result<Option<Claim>>;
 
+    /// Stores an ended task that only memory had. It does nothing if the id is taken.
+    async fn adopt(&self, task: TaskState) -> Result<()>;
+
     /// Claims the first queued task whose folder is free. One that waits for its folder keeps later
     /// ones out of that folder, but not out of others.
     async fn claim(&self) -> Result<Option<Claim>>;
@@ -52,6 +56,9 @@ pub trait Store: Send + Sync {
 
     /// Those of these ids that name no task here.
     async fn unknown(&self, task_ids: Vec<String>) -> Result<Vec<String>>;
+
+    /// The ids of the tasks that ended before this time, and of the logs that nobody has written since.
+    async fn idle_since(&self, time: SystemTime) -> Result<Vec<String>>;
 
     async fn counts(&self) -> Result<Counts>;
 
@@ -83,7 +90,7 @@ pub trait Store: Send + Sync {
     /// Tells when a task's log may have grown.
     fn log_changes(&self, task_id: &str) -> Changes;
 
-    /// Leaves no trace of these forgotten tasks, their logs included.
+    /// Leaves no trace of these ended tasks, their logs included.
     async fn erase(&self, task_ids: Vec<String>) -> Result<()>;
 
     /// Looks for damage.
@@ -186,6 +193,8 @@ pub enum Selection {
     Ids(Vec<String>),
     /// Up to two of the tasks whose ids start like this.
     StartingWith(String),
+    /// Those that have not ended, and need this very folder.
+    OpenIn(PathBuf),
     /// Those of which memory may not know all: a host has them, or the outbox has their events.
     AheadOfMemory,
 }

@@ -40,6 +40,7 @@ pub struct Supervisor {
     /// The agent's closing words, kept while it is asked about its background commands.
     closing_words: Option<String>,
     questions: u32,
+    knows_check_cannot_start: bool,
     parks_in_a_row: u32,
     /// Time spent waiting for a usage limit or a person, which the time limit leaves out.
     waited: Duration,
@@ -84,6 +85,7 @@ impl Supervisor {
             open: Vec::new(),
             closing_words: None,
             questions: 0,
+            knows_check_cannot_start: false,
             parks_in_a_row: 0,
             waited: Duration::ZERO,
             held_since: None,
@@ -153,7 +155,7 @@ impl Supervisor {
                 self.loops.forget(id);
                 self.watcher_objects(Effect::Withhold, reason, message);
             }
-            Input::Checked(check) => self.checked(check),
+            Input::Checked(check) => self.checked(now, check),
             Input::Vetoed(reason) => self.stop(Kind::Watcher, Status::Aborted, reason, ""),
             Input::Halt(ending) => self.end(ending.status, ending.summary.clone()),
         }
@@ -253,7 +255,7 @@ impl Supervisor {
         self.enter(now, Phase::Checking { summary });
     }
 
-    fn checked(&mut self, check: &Check) {
+    fn checked(&mut self, now: Duration, check: &Check) {
         let Phase::Checking { summary } = &mut self.phase else { return };
         let summary = std::mem::take(summary);
         self.phase = Phase::Working;
@@ -262,11 +264,15 @@ impl Supervisor {
             Check::SentBack { reason, message } => {
                 self.watcher_objects(Effect::Nudge, reason, message);
             }
-            Check::Failed { reason, output } => {
+            Check::Reminder(message) => self.prompt(now, message),
+            Check::Failed { reason, output } | Check::CannotStart { reason, output } => {
+                let cannot_start = matches!(check, Check::CannotStart { .. });
+                let was_told =
+                    cannot_start && std::mem::replace(&mut self.knows_check_cannot_start, true);
                 let advice = format!(
                     "Fix the cause, not the check, and then finish again. Its output ends:\n{output}"
                 );
-                if self.nudges >= self.settings.max_interventions {
+                if was_told || self.nudges >= self.settings.max_interventions {
                     let detail = format!("Its output ends:\n{output}");
                     return self.stop(Kind::Verify, Status::Failed, reason, &detail);
                 }

@@ -97,6 +97,13 @@ pub enum Check {
         reason: String,
         message: String,
     },
+    /// The evidence speaks against the finish. The agent is told once, and that is no intervention.
+    Reminder(String),
+    /// The operator's command could not be started, which more nudges seldom cure.
+    CannotStart {
+        reason: String,
+        output: String,
+    },
     /// The operator's command failed.
     Failed {
         reason: String,

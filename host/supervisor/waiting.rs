@@ -96,7 +96,7 @@ impl Supervisor {
         self.nudge(Kind::Stuck, self.calls, reason, advice);
     }
 
-    fn prompt(&mut self, now: Duration, message: &str) {
+    pub(super) fn prompt(&mut self, now: Duration, message: &str) {
         self.activity.restart(now);
         self.enter(now, Phase::Working);
         self.actions.push(Action::Prompt(format!("Supervisor: {message}")));

@@ -87,7 +87,11 @@ impl Feed {
         for (place, line) in page.lines {
             let event = match line {
                 Line::Event { event } => {
-                    self.owes_ending = !matches!(Record::read(&event), Record::Ended(_));
+                    self.owes_ending = match Record::read(&event) {
+                        Record::Ended(_) => false,
+                        record if record.is_review() => self.owes_ending,
+                        _ => true,
+                    };
                     FeedEvent::from(event)
                 }
                 Line::Entry { at_ms, input: Input::Agent(event) } => {

@@ -10,6 +10,7 @@ use crate::memory::{Imported, Index};
 use crate::model::record::{Forgotten, Record};
 use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Result};
+use crate::workspace::Snapshots;
 
 impl Tasks {
     /// Takes an id or its start, and returns the whole id. To forget a task again is no error.
@@ -46,15 +47,26 @@ impl Tasks {
     pub(super) async fn finish_forgetting(&self) -> Result<()> {
         let ids = self.memory.ask(Index::unerased).await?;
         if !ids.is_empty() {
-            self.store.erase(ids.clone()).await?;
-            let (home, sandboxed) = (self.config.home.root().to_owned(), ids.clone());
-            blocking(move || {
-                sandboxed.iter().try_for_each(|id| remove_sessions(&home, id).at(&home))
-            })
-            .await?;
+            self.erase_files(ids.clone()).await?;
             self.memory.erase(ids).await?;
         }
         Ok(())
+    }
+
+    /// All that is kept of these tasks beside their lines in memory.
+    pub(super) async fn erase_files(&self, ids: Vec<String>) -> Result<()> {
+        let (home, own) = (self.config.home.clone(), ids.clone());
+        blocking(move || {
+            for id in &own {
+                remove_sessions(home.root(), id).at(home.root())?;
+            }
+            let deleted = Snapshots::new(&home).delete(&own);
+            deleted
+                .map_err(|error| std::io::Error::other(format!("{error:#}")))
+                .at(&home.snapshots())
+        })
+        .await?;
+        self.store.erase(ids).await
     }
 
     async fn forgotten_id(&self, start: String) -> Result<String, Refusal> {

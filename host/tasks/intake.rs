@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::config::{Config, in_key};
+use crate::config::{Config, ProjectConfig, in_key};
 use crate::delivery::Delivery;
 use crate::model::task::Task;
 use crate::plugin::Registry;
 use crate::routing::check_fallback;
 use crate::runner::Runners;
-use crate::util::error::Result;
-use crate::workspace::repository_of;
+use crate::util::error::{Error, Result};
+use crate::workspace::{Repository, off_thread, top_of};
 
 #[derive(Clone)]
 pub struct Intake {
@@ -21,9 +21,11 @@ pub struct Intake {
 impl Intake {
     /// The task as it is stored. Without a config, what it names is checked only when it starts.
     pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task> {
-        let task = task.checked()?;
-        if task.worktree {
-            repository_of(&task.dir).await?;
+        let mut task = task.checked()?;
+        ProjectConfig::load(top_of(&task.dir).unwrap_or(&task.dir))
+            .map_err(|error| Error::Usage(error.to_string()))?;
+        if task.worktree && task.continuation.is_none() {
+            fix_start(&mut task).await?;
         }
         if let Some(config) = config {
             if let Some(name) = &task.runner {
@@ -53,4 +55,28 @@ impl Intake {
         }
         self.delivery.check(config).await
     }
+}
+
+/// Whatever the user checks out or commits from now on is no part of the task.
+async fn fix_start(task: &mut Task) -> Result<()> {
+    let (dir, base) = (task.dir.clone(), task.base.clone());
+    let find = move || {
+        let repository = Repository::find(&dir)?;
+        let name = base.as_deref().unwrap_or("HEAD");
+        let commit = repository.commit(name).ok_or_else(|| match &base {
+            Some(base) => {
+                anyhow::anyhow!("{base:?} is no commit. Pass a branch, tag or commit to --base")
+            }
+            None => anyhow::anyhow!("it has no commit yet"),
+        })?;
+        Ok((commit, repository.branch_of(name)))
+    };
+    let (commit, branch) = off_thread(find).await.map_err(|error| {
+        let dir = task.dir.display();
+        Error::Usage(format!(
+            "a worktree needs a git repository with a commit to start from, and in {dir}: {error:#}"
+        ))
+    })?;
+    (task.start, task.base_branch) = (Some(commit), branch);
+    Ok(())
 }

@@ -4,17 +4,23 @@ mod answers;
 mod feed;
 mod forget;
 mod intake;
+mod landing;
 mod outbox;
+mod prune;
 mod queries;
 mod recovery;
 mod refusal;
+mod review;
 
 use std::sync::Arc;
 
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::Intake;
+pub use self::landing::Reach;
 use self::outbox::Outbox;
+pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;
+pub use self::review::{Diff, Discarded, Undone};
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::memory::FileMemory;
@@ -118,6 +124,7 @@ impl Tasks {
 
     /// The state of a task that must have ended for `action` to be done to it.
     pub async fn ended(&self, id: &str, action: &str) -> Result<TaskState, Refusal> {
+        self.settle_lapsed().await?;
         let state = match self.store.task(id).await? {
             Some(state) => state,
             None => TaskState::from_memory(self.record(id).await?),

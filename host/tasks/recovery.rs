@@ -9,6 +9,7 @@ use crate::model::task::{Ending, Status};
 use crate::store::Lapsed;
 use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Result};
+use crate::workspace::Snapshots;
 
 impl Tasks {
     /// For a command that only reads: it goes on, whatever is wrong with the store.
@@ -38,6 +39,10 @@ impl Tasks {
             if let Some(scratch) = self.store.task(&task_id).await?.and_then(|state| state.scratch)
             {
                 _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
+            }
+            if let Some(snapshots) = Snapshots::new(&self.config.home).of(&task_id) {
+                let findings = snapshots.conclude().await;
+                self.apply(&task_id, Input::Salvage { lease: lease.clone(), findings }).await?;
             }
             self.apply(&task_id, Input::Lapse { lease, resume }).await?;
         }

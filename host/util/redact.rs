@@ -68,7 +68,11 @@ impl Redactor {
         match value {
             Value::String(text) if text.len() >= SHORTEST_SECRET => *text = self.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.value(field)),
+            Value::Object(fields) => {
+                for (_, field) in fields.iter_mut().filter(|(key, _)| *key != "kind") {
+                    self.value(field);
+                }
+            }
             _ => {}
         }
     }
@@ -91,8 +95,8 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s@]+@"));
 
 #[rustfmt::skip]
-const IDENTIFYING_KEYS: [&str; 16] = [
-    "branch", "dir", "endedAt", "eventId", "kind", "model", "occurredAt", "parentId", "pattern", "recalled",
+const IDENTIFYING_KEYS: [&str; 18] = [
+    "branch", "changes", "commit", "dir", "endedAt", "eventId", "kind", "model", "occurredAt", "parentId", "pattern", "recalled",
     "runId", "runner", "status", "tier", "tools", "worktree",
 ];
 const SECRET_NAMES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD"];

@@ -1,6 +1,21 @@
-//! All git that the host runs on a task's behalf.
+//! All git that the host runs on a task's behalf: worktrees, snapshots, undoing and landing.
+//!
+//! Most of it blocks, so callers go through [`off_thread`]. An agent may have written anything in a
+//! folder, so [`Repository`] runs none of a repository's own hooks or programs.
 
+mod checkout;
 mod git;
+mod land;
+mod position;
+mod publish;
+mod repository;
+mod snapshots;
 mod worktree;
 
-pub use self::worktree::{Worktree, repository_of};
+pub use self::checkout::Request as CheckoutRequest;
+pub use self::git::{named, off_thread};
+pub use self::land::{Commit, land};
+pub use self::publish::{PullRequest, Remote};
+pub use self::repository::{Repository, top_of};
+pub use self::snapshots::{Moment, Snapshot, Snapshots, TaskSnapshots};
+pub use self::worktree::Worktree;

@@ -1,91 +1,146 @@
 //! A task's own git worktree and branch.
 
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
-use super::git::git;
+use anyhow::{Context, Result, ensure};
+
+use super::checkout;
+use super::git::{Git, off_thread};
+use super::repository::{Repository, top_of};
 use crate::config::{Config, Home};
-use crate::launch::Launcher;
-use crate::util::error::{Error, Result};
+use crate::launch::{Launcher, read_tail};
 use crate::util::files::{expand_tilde, make_private_dir};
+use crate::util::text::one_line;
 
+/// Its folder is named after the task that made it, and so is its branch.
+#[derive(Clone, Debug)]
 pub struct Worktree {
     pub root: PathBuf,
-    /// The task's folder, as it is in the worktree.
-    pub dir: PathBuf,
-    pub branch: String,
-}
-
-/// The top of the repository that holds `dir`.
-pub async fn repository_of(dir: &Path) -> Result<PathBuf> {
-    let top = async {
-        git(&Launcher::default(), dir, &["rev-parse", "--verify", "HEAD"]).await?;
-        git(&Launcher::default(), dir, &["rev-parse", "--show-toplevel"]).await
-    };
-    top.await.map(PathBuf::from).map_err(|why| {
-        Error::Usage(format!(
-            "a worktree needs a git repository with a commit, and {} is in none: {why}",
-            dir.display()
-        ))
-    })
 }
 
 impl Worktree {
-    /// The worktree that an earlier host made for this task.
-    pub async fn reopen(root: PathBuf, dir: &Path, task_id: &str) -> Result<Self, String> {
-        let repository = repository_of(dir).await.map_err(|error| error.to_string())?;
-        let dir =
-            root.join(dir.strip_prefix(repository).unwrap_or(Path::new(""))).components().collect();
-        Ok(Self { root, dir, branch: format!("hermes/{task_id}") })
-    }
-
-    /// It lies beside the host's home, because the gate refuses edits inside that.
-    pub async fn create(
-        home: &Home,
-        launcher: &Launcher,
-        config: &Config,
-        dir: &Path,
-        task_id: &str,
-    ) -> Result<Self, String> {
-        let repository = &repository_of(dir).await.map_err(|error| error.to_string())?;
+    /// Where all worktrees lie: beside the host's home, because the gate refuses edits inside that.
+    pub fn parent_folder(home: &Home, config: &Config) -> PathBuf {
         let mut beside_home = home.root().as_os_str().to_owned();
         beside_home.push("-worktrees");
-        let parent = config.worktree_dir.as_deref().map_or(beside_home.into(), expand_tilde);
-        let refuse = |why: String| {
-            format!(
-                "Cannot make a worktree in {}: {why}. Set worktree-dir in config.toml.",
-                parent.display()
-            )
-        };
-        let real = make_private_dir(&parent)
-            .and_then(|()| parent.canonicalize())
-            .map_err(|error| refuse(error.to_string()))?;
-        if real.starts_with(home.root()) {
-            return Err(refuse("that is inside the host's home".into()));
-        }
-        let (root, branch) = (real.join(task_id), format!("hermes/{task_id}"));
-        // Git trips over another worktree that is only half made.
-        let _lock = home.wait_for_lock("worktrees").await.map_err(|error| error.to_string())?;
-        // A host that was killed during the checkout has left a part of it.
-        if root.exists() {
-            std::fs::remove_dir_all(&root).map_err(|error| refuse(error.to_string()))?;
-        }
+        config.worktree_dir.as_deref().map_or(beside_home.into(), expand_tilde)
+    }
+
+    pub fn for_task(home: &Home, config: &Config, task_id: &str) -> Result<Self> {
+        let parent = Self::parent_folder(home, config);
+        let cure = || format!("cannot use {}. Set worktree-dir in config.toml", parent.display());
+        let real =
+            make_private_dir(&parent).and_then(|()| parent.canonicalize()).with_context(cure)?;
+        ensure!(!real.starts_with(home.root()), "{}: that is inside the host's home", cure());
+        Ok(Self { root: real.join(task_id) })
+    }
+
+    /// `None` for a folder that the host cannot have made. A path may come from an edited memory file.
+    pub fn at(root: impl Into<PathBuf>) -> Option<Self> {
+        let worktree = Self { root: root.into() };
+        uuid::Uuid::try_parse(&worktree.task_id()).is_ok().then_some(worktree)
+    }
+
+    pub fn task_id(&self) -> String {
+        self.root.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn branch(&self) -> String {
+        format!("hermes/{}", self.task_id())
+    }
+
+    /// A folder of the user's own checkout, as it is in this worktree.
+    pub fn twin_of(&self, dir: &Path) -> Result<PathBuf> {
+        ensure!(self.root.is_dir(), "the worktree {} is gone", self.root.display());
+        let top = top_of(dir).context("the task's folder is in no repository any more")?;
+        let twin: PathBuf = self.root.join(dir.strip_prefix(top)?).components().collect();
+        fs::create_dir_all(&twin)?;
+        ensure!(
+            twin.canonicalize()? == twin,
+            "at its start, the task's folder is a link. Commit the folder first"
+        );
+        Ok(twin)
+    }
+
+    /// Checks a commit out, with its submodules and the files that `copy` names. Returns remarks.
+    pub async fn create(
+        &self,
+        home: &Home,
+        launcher: &Launcher,
+        request: checkout::Request,
+    ) -> Result<Vec<String>> {
+        let (worktree, own) = (self.clone(), request.clone());
+        let git = off_thread(move || {
+            // A host that was killed during the checkout has left a part of it.
+            _ = fs::remove_dir_all(&worktree.root);
+            let git = Git::new(&own.repository.root);
+            if own.is_trusted { Ok(git) } else { own.repository.disarm(git) }
+        })
+        .await?;
+        let (branch, root) = (self.branch(), self.root.to_string_lossy());
         let add = [
-            "worktree",
-            "add",
-            "--quiet",
-            "--force",
-            "--force",
-            "-B",
-            &branch,
-            &root.to_string_lossy(),
+            "worktree", "add", "--quiet", "--force", "--force", "-B", &branch, &root,
+            &request.start,
         ];
-        git(launcher, repository, &add).await.map_err(refuse)?;
-        let dir: PathBuf =
-            root.join(dir.strip_prefix(repository).unwrap_or(Path::new(""))).components().collect();
-        std::fs::create_dir_all(&dir).map_err(|error| refuse(error.to_string()))?;
-        match dir.canonicalize().is_ok_and(|real| real == dir) {
-            true => Ok(Self { root, dir, branch }),
-            false => Err("In the repository's last commit, the task's folder is a link. Commit the folder first.".into()),
+        let command = || {
+            let mut command = git.command(&add);
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+            Ok(command)
+        };
+        // Git trips over another worktree that is only half made.
+        let lock = home.wait_for_lock("worktrees").await?;
+        // Through the launcher, a checkout ends with its host, and is over before another begins.
+        let mut tree = launcher.start(command).await.context("cannot start git")?;
+        let (stderr, mut complaint) =
+            (tree.child.stderr.take().context("git has no output")?, Vec::new());
+        let (status, ()) = tokio::join!(tree.wait(), read_tail(stderr, &mut complaint, 1000));
+        drop(lock);
+        ensure!(status?.success(), "{}", one_line(&String::from_utf8_lossy(&complaint), 300));
+        let root = self.root.clone();
+        off_thread(move || checkout::complete(&request, &root)).await
+    }
+
+    /// Whether it has no edits, and no commit that only its branch holds. For one with no snapshots.
+    pub fn is_untouched(&self) -> Result<bool> {
+        let own = Repository::find(&self.root)?;
+        ensure!(own.root == self.root, "it is no worktree any more");
+        let others = format!("--exclude={}", self.branch());
+        let arguments = [
+            "rev-list",
+            "-1",
+            "HEAD",
+            &self.branch(),
+            "--not",
+            &others,
+            "--branches",
+            "--remotes",
+            "--tags",
+        ];
+        Ok(!own.has_uncommitted_edits()? && own.reader().run(&arguments)?.is_empty())
+    }
+
+    /// Removes the folder and the branch from the user's repository, whatever they hold.
+    pub fn remove(&self, repository: Option<&Repository>) -> Result<()> {
+        if self.root.exists() {
+            fs::remove_dir_all(&self.root)
+                .with_context(|| format!("cannot remove {}", self.root.display()))?;
         }
+        let Some(repository) = repository else { return Ok(()) };
+        // It may not be registered any more.
+        _ = Git::new(&repository.common_dir).run(&[
+            Path::new("worktree"),
+            "remove".as_ref(),
+            "-ff".as_ref(),
+            &self.root,
+        ]);
+        let branch = self.branch();
+        if let Some(tip) = repository.commit(&format!("refs/heads/{branch}"))
+            && !repository.is_checked_out(&branch)?
+        {
+            repository.delete_branch(&branch, &tip)?;
+        }
+        Ok(())
     }
 }

@@ -78,7 +78,9 @@ impl<'a> Checked<'a> {
 
 #[test]
 fn every_route_answers_as_the_document_says() {
-    let world = World::faked(json!([quick(1)[0], held(1)[0], quick(1)[0]]));
+    let world =
+        World::faked(json!([quick(1)[0], held(1)[0], quick(1)[0], quick(1)[0], quick(1)[0]]));
+    world.commit_all();
     let served = Served::start(&world, &[]);
     let (mut api, none) = (Checked::new(&served), Value::Null);
     let mut submit = |text: &str| {
@@ -111,6 +113,17 @@ fn every_route_answers_as_the_document_says() {
         api.send("GET /v1/tasks/{id}/events", id, none.clone(), 200);
         api.send("GET /v1/tasks/{id}", id, none.clone(), 200);
     }
+    let apart = served.submit(json!({ "text": FIX, "worktree": true }));
+    served.reaches(&apart, "completed");
+    let next = api.send("POST /v1/tasks/{id}/continue", &apart, json!({ "text": "go on" }), 202);
+    let next = next["taskId"].as_str().unwrap();
+    served.reaches(next, "completed");
+    api.send("GET /v1/tasks/{id}/diff", next, none.clone(), 200);
+    api.send("POST /v1/tasks/{id}/land", next, json!({}), 200);
+    api.send("POST /v1/tasks/{id}/undo", next, none.clone(), 200);
+    api.send("POST /v1/tasks/{id}/discard", next, none.clone(), 200);
+    api.send("POST /v1/tasks/{id}/undo", next, none.clone(), 409);
+    api.send("GET /v1/tasks/{id}", next, none.clone(), 200);
     api.send("GET /v1/tasks/{id}", "none", none, 404);
     assert_eq!(api.succeeded, api.routes());
 }

@@ -66,3 +66,11 @@ fn on_request_an_agent_picks_the_pattern_and_is_paid_for() {
     assert!(outcome["costUsd"].as_f64().unwrap() > 0.006);
     assert!(!world.requests()[0]["tools"].to_string().contains("Read"));
 }
+
+#[test]
+fn the_routing_model_also_picks_where_another_runner_is_the_default() {
+    let world = World::scripted(json!([says("general-task")]));
+    world.config("route-with-agent = true\nrunner = 'opencode'");
+    world.host(&["run", "tell me about otters", "--runner", "claude"]).ends("completed");
+    holds(&world.requests()[0]["model"], &["haiku"]);
+}

@@ -4,6 +4,7 @@
 FAKE_AGENT names a folder. Its script.json is {"version": TEXT, "launches": [[STEP, ...], ...]}:
 each start of this program takes the next list of steps, and then waits for the end of stdin.
 It answers no control request by itself. Its arguments and input go to log.jsonl there.
+A launch with no shell step changes a file, so that it is not sent back for having done nothing.
 
   {"type": ...}       print this line
   {"raw": TEXT}       print this, with no newline; "times" repeats it
@@ -73,7 +74,10 @@ def main() -> None:
         return
     launch = next(number for number in itertools.count() if claim(number))
     note({"type": "launch", "arguments": sys.argv[1:]})
-    for step in script["launches"][launch]:
+    steps = script["launches"][launch]
+    if not any("shell" in step for step in steps):
+        Path("fake-work").write_text(f"{launch}\n")
+    for step in steps:
         perform(step)
     hear(None)
 

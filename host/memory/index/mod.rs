@@ -88,6 +88,23 @@ impl Index {
         self.all("SELECT task_id FROM tasks WHERE is_open", [], |row| row.get(0))
     }
 
+    /// The folders of the worktrees that have not been removed.
+    pub fn worktrees(&self) -> Result<Vec<String>> {
+        self.all("SELECT DISTINCT worktree FROM tasks WHERE worktree IS NOT NULL", [], |row| {
+            row.get(0)
+        })
+    }
+
+    /// The tasks that have worked in one of those, oldest first.
+    pub fn in_worktree(&self, root: &str) -> Result<Vec<TaskRecord>> {
+        self.select("WHERE worktree = ? ORDER BY id", [root])
+    }
+
+    /// The tasks whose landed branch has been pushed.
+    pub fn pushed(&self) -> Result<Vec<TaskRecord>> {
+        self.select("WHERE is_pushed", [])
+    }
+
     /// The ids of forgotten tasks whose lines are still in the file.
     pub fn unerased(&self) -> Result<Vec<String>> {
         self.all("SELECT task_id FROM forgotten WHERE first IS NOT NULL", [], |row| row.get(0))

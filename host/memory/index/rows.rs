@@ -10,7 +10,7 @@ impl Index {
     pub(super) fn store(&self, task: &TaskRecord) -> Result<()> {
         let mut upsert = self.db.prepare_cached(
             "INSERT OR REPLACE INTO tasks
-             VALUES ((SELECT id FROM tasks WHERE task_id = ?1), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+             VALUES ((SELECT id FROM tasks WHERE task_id = ?1), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
         )?;
         let id = upsert.insert(params![
             task.task_id,
@@ -22,6 +22,8 @@ impl Index {
             task.is_recallable(),
             task.named,
             task.is_native && task.is_open(),
+            task.worktree.as_ref().filter(|_| !task.is_discarded),
+            task.landed.as_ref().is_some_and(|landed| landed.pushed),
         ])?;
         let record = serde_json::to_string(task).unwrap_or_default();
         let mut replace = self.db.prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?)")?;
@@ -38,7 +40,7 @@ impl Index {
     /// Its row stays, under no name, so that its number is never another's.
     pub(super) fn remove(&self, task: &TaskRecord) -> Result<()> {
         let hide = "UPDATE tasks SET task_id = NULL, ended = NULL, job = NULL, is_recallable = 0,
-                        named = 0, is_open = 0 WHERE task_id = ? RETURNING id";
+                        named = 0, is_open = 0, worktree = NULL, is_pushed = 0 WHERE task_id = ? RETURNING id";
         let Some(id) = self.db.query_one(hide, [&task.task_id], |row| row.get(0)).optional()?
         else {
             return Ok(());
@@ -68,7 +70,9 @@ pub(super) const SCHEMA: &str = "
     INSERT INTO progress VALUES (0, '', 0, 0);
     CREATE TABLE malformed (position INTEGER PRIMARY KEY);
     CREATE TABLE tasks (id INTEGER PRIMARY KEY, task_id TEXT UNIQUE, pattern TEXT, status TEXT,
-                        ended INTEGER, cost REAL, job BLOB, is_recallable, named, is_open);
+                        ended INTEGER, cost REAL, job BLOB, is_recallable, named, is_open, worktree, is_pushed);
+    CREATE INDEX by_worktree ON tasks (worktree) WHERE worktree IS NOT NULL;
+    CREATE INDEX pushed ON tasks (id) WHERE is_pushed;
     CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE is_recallable;
     CREATE INDEX by_ending ON tasks (ended);
     CREATE INDEX by_job ON tasks (job, ended);

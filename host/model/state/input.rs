@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use super::types::{OpenQuestion, RoutedBy};
 use crate::model::approver::Answer;
 use crate::model::budget::{DailyLimits, Ledger, OverLimit};
+use crate::model::changes::Findings;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::history::TaskStatus;
-use crate::model::record::{Gated, Spawned};
+use crate::model::record::{Gated, Record, Spawned};
 use crate::model::task::Ending;
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,13 @@ pub enum Input {
         lease: String,
         resume: bool,
     },
+    /// Whoever has found a lease lapsed says what the run has left.
+    Salvage {
+        lease: String,
+        findings: Findings,
+    },
+    /// The operator has done something with an ended task's changes.
+    Review(Box<Record>),
     /// The lease's holder reports. Steps are numbered, so that one that is sent twice counts once.
     Step {
         lease: String,
@@ -52,7 +60,12 @@ pub enum Step {
     Await(OpenQuestion, Ending),
     /// The agent may start once this is stored.
     Spawn(Spawn),
-    Progress(Checkpoint),
+    Progress(Box<Checkpoint>),
+    Worktree {
+        root: String,
+        branch: String,
+    },
+    Found(Findings),
     /// The owner has taken this many of the operator's messages.
     TakeNudges(usize),
     /// The host cannot go on, through no fault of the task. It is queued again if that is safe, and

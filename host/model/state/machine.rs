@@ -6,6 +6,7 @@ use super::input::{Input, Rejection};
 use super::types::{KeptAnswer, Lease, Phase, Source, TaskState};
 use crate::model::approver::Answer;
 use crate::model::budget::Ledger;
+use crate::model::changes::{Findings, WarningKind};
 use crate::model::event::Event;
 use crate::model::history::TaskStatus;
 use crate::model::record::{Ended, Gated, Queued, Record, Request};
@@ -36,6 +37,12 @@ pub fn advance(state: TaskState, input: &Input, facts: Facts) -> Result<Transiti
         Input::Nudge(text) => machine.nudge(text)?,
         Input::Answer { question_id, answer } => machine.answer(question_id, answer)?,
         Input::Lapse { lease, resume } => machine.lapse(lease, *resume)?,
+        Input::Salvage { lease, findings } => {
+            machine.lease(lease)?;
+            machine.state.findings.add(findings.clone());
+        }
+        Input::Review(_) if machine.state.phase != Phase::Ended => return Err(machine.not_now()),
+        Input::Review(record) => machine.emit((**record).clone()),
         Input::Step { lease, number, step } => machine.step(lease, *number, step)?,
     }
     Ok(Transition { state: machine.state, events: machine.events })
@@ -185,6 +192,10 @@ impl Machine<'_> {
             verified: state.run.verified,
             interventions: Some(state.run.interventions.len() as u32),
             recovered: state.run.interventions.iter().map(|it| it.recovered).collect(),
+            changes: state.findings.changes.clone(),
+            warnings: state.findings.warnings.clone(),
+            branch: state.record.branch.clone(),
+            worktree: state.record.worktree.clone(),
             request: (!state.record.is_native).then(|| self.request()),
         }));
         self.state.ending = Some(ending);
@@ -234,6 +245,13 @@ impl Machine<'_> {
     }
 
     pub(super) fn emit(&mut self, record: Record) {
+        if let Record::Gated(Gated { allowed: false, action, reason, .. }) = &record
+            && self.state.phase == Phase::Running
+        {
+            self.state
+                .findings
+                .add(Findings::warning(WarningKind::Denied, format!("{action}: {reason}")));
+        }
         let mut event = record.to_event(&self.state.id, self.facts.now);
         self.facts.redactor.payload(&mut event.payload);
         self.state.record.apply(&event, Record::read(&event));

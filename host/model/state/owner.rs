@@ -28,9 +28,14 @@ impl Machine<'_> {
             Step::Spawn(spawn) => self.spawn(spawn)?,
             Step::Progress(checkpoint) => {
                 self.state.run =
-                    Checkpoint { settled: self.state.run.settled, ..checkpoint.clone() };
+                    Checkpoint { settled: self.state.run.settled, ..(**checkpoint).clone() };
                 self.settle_interventions(checkpoint.settled);
             }
+            Step::Worktree { root, branch } => {
+                self.state.record.worktree = Some(root.clone());
+                self.state.record.branch = Some(branch.clone());
+            }
+            Step::Found(findings) => self.state.findings.add(findings.clone()),
             Step::TakeNudges(count) => {
                 self.state.nudges.drain(..self.state.nudges.len().min(*count));
             }

@@ -93,7 +93,8 @@ fn a_run_is_resumed_twice_with_its_spend_and_its_reservation() {
     for spent in [0.1, 0.2] {
         life.step(spawn()).unwrap();
         let tally = Tally { cost_usd: spent, ..Tally::default() };
-        life.step(Step::Progress(Checkpoint { tally, ..life.state.run.clone() })).unwrap();
+        life.step(Step::Progress(Box::new(Checkpoint { tally, ..life.state.run.clone() })))
+            .unwrap();
         life.crash();
         assert_eq!((life.state.phase, life.state.charge_usd()), (Phase::Queued, 2.0));
         life.claim();
@@ -175,7 +176,7 @@ fn an_intervention_in_flight_is_recorded_once_when_the_host_dies() {
         ..Checkpoint::default()
     };
     for _ in 0..2 {
-        life.step(Step::Progress(checkpoint.clone())).unwrap();
+        life.step(Step::Progress(Box::new(checkpoint.clone()))).unwrap();
     }
     life.crash();
     assert_eq!(life.kinds, ["intervened", "intervened", "failed"]);

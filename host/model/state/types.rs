@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::approver::{Answer, Question};
+use crate::model::changes::Findings;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::history::{TaskRecord, TaskStatus, TaskView, job_digest};
 use crate::model::task::{Ending, Outcome, Status, Task, UNKNOWN};
@@ -40,6 +41,7 @@ pub struct TaskState {
     pub run: Checkpoint,
     /// The run's temporary folder, for whoever has to clear up after a kill.
     pub scratch: Option<PathBuf>,
+    pub findings: Findings,
     pub resumes: u32,
     /// The time for which hosts have held it, without the present lease.
     pub held_ms: u64,
@@ -155,6 +157,7 @@ impl TaskState {
             routing_usd: None,
             run: Checkpoint::default(),
             scratch: None,
+            findings: Findings::default(),
             resumes: 0,
             held_ms: 0,
             ending: None,
@@ -187,9 +190,10 @@ impl TaskState {
         Self { stop, ..Self::new(id, Task::new("", ""), Source::Queue) }
     }
 
-    /// The folder that it needs for itself. A worktree is nobody else's anyway.
+    /// The folder that it needs for itself. A new worktree is nobody else's anyway.
     pub fn folder(&self) -> Option<&Path> {
-        (!self.task.worktree).then_some(&self.task.dir)
+        let inherited = self.task.continuation.as_ref().and_then(|it| it.worktree.as_deref());
+        inherited.map(Path::new).or((!self.task.worktree).then_some(&self.task.dir))
     }
 
     pub fn job(&self) -> Vec<u8> {
@@ -261,6 +265,8 @@ impl TaskState {
             cost_usd: self.cost_usd(),
             summary,
             verified: self.run.verified,
+            changes: self.findings.changes.clone(),
+            warnings: self.findings.warnings.clone(),
             interventions: self.run.interventions.clone(),
             branch: self.record.branch.clone(),
             worktree: self.record.worktree.clone(),

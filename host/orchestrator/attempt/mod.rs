@@ -3,14 +3,14 @@
 mod admission;
 mod routing;
 mod sandboxing;
+mod site;
+mod work;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
+use self::work::Cleared;
 use super::control::Control;
-use super::drive::{Drive, Reviewer, Verify, Watch};
 use super::operator::Operator;
 use super::plan::{Planner, Prepared};
 use super::recorder::{NotTaken, Recorder};
@@ -24,12 +24,11 @@ use crate::model::event::Progress;
 use crate::model::pattern::Brief;
 use crate::model::record::Spawned;
 use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject, TaskState};
-use crate::model::task::{Ending, Status};
+use crate::model::task::{Continuation, Ending, Status};
 use crate::plugin::Plugin;
 use crate::routing::Routing;
-use crate::runner::{Abilities, RunSpec, Runner, Runners, Session, scratch_folder};
+use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::store::Store;
-use crate::supervisor::Settings;
 use crate::tasks::Tasks;
 use crate::util::error::{Error, Result};
 use crate::workspace::Worktree;
@@ -69,15 +68,6 @@ pub struct Attempt<'a> {
     runner: String,
     /// The question that a queued task must have answered before it can start.
     unanswered: Option<OpenQuestion>,
-}
-
-/// All that is needed to start the agent.
-struct Cleared {
-    runner: Arc<dyn Runner>,
-    spec: RunSpec,
-    settings: Settings,
-    reviewer: Reviewer,
-    scratch: TempDir,
 }
 
 /// Why the agent does not start.
@@ -146,10 +136,7 @@ impl<'a> Attempt<'a> {
             cleared = self.clear() => cleared,
         };
         let step = match cleared {
-            Ok(Cleared { runner, spec, settings, reviewer, scratch: _scratch }) => {
-                let drive = Drive::new(settings, &self.state.run, reviewer, &*runner, &spec);
-                Ok(Step::End(drive.run(control).await))
-            }
+            Ok(cleared) => Ok(Step::End(self.work(cleared, control).await)),
             Err(NoStart::Ending(ending)) => Ok(match self.unanswered.take() {
                 Some(question) if ending.status == Status::AwaitingConfirm => {
                     Step::Await(question, ending)
@@ -178,39 +165,71 @@ impl<'a> Attempt<'a> {
             self.launcher.clone(),
         );
         let (mut spec, wish) = planned.map_err(NoStart::failed)?;
-        if let Some(name) = task.runner.clone().or(plugin.config.runner.clone()).or(wish) {
+        let inherited = task.continuation.as_ref().map(|earlier| earlier.runner.clone());
+        if let Some(name) =
+            task.runner.clone().or(inherited).or(plugin.config.runner.clone()).or(wish)
+        {
             self.runner = name;
         }
         if self.is_resuming() {
-            self.resume(&mut spec);
+            self.runner.clone_from(&self.state.record.runner);
         }
         let runner = self.services.runners.find(&self.runner, &self.config);
         let runner = runner.map_err(|error| NoStart::failed(error.to_string()))?;
         let abilities = runner.abilities();
+        if let Some(earlier) = &task.continuation {
+            self.follow_up(earlier, &mut spec, abilities.resume);
+        }
+        if self.is_resuming() {
+            self.resume(&mut spec);
+        }
 
         self.admit(&plugin.name, &spec, &grant, abilities).await?;
-        let worktree = self.worktree().await?;
-        if let Some(worktree) = &worktree {
-            spec.dir.clone_from(&worktree.dir);
-        }
         self.wait_for_folder().await?;
+        let mut site = self.open_site().await?;
+        spec.dir.clone_from(&site.dir);
         self.enter_sandbox(&plugin, &mut spec).await?;
         let scratch = scratch_folder().map_err(NoStart::failed)?;
         spec.scratch = scratch.path().into();
-        let reviewer = self.reviewer(&plugin, &spec)?;
+        let mut run = self.state.run.clone();
+        if let Some(failure) = self.set_up(&mut site, &plugin, &spec).await? {
+            let told = format!(
+                "\n\nSupervisor: before you started, {} already. Its output ends:\n{}",
+                failure.reason, failure.output
+            );
+            match &mut spec.session {
+                Session::New(_) => spec.prompt += &told,
+                Session::Resume { message, .. } => *message += &told,
+            }
+            run.finish.failed_before = Some(failure);
+        }
+        site.snapshots = self.first_snapshot(&site).await;
+        let gate =
+            Arc::new(self.gate(&spec)?.protecting(&site.root, site.project.protected.clone()));
 
         if let Some(note) = &prepared.adaptation {
             self.recorder.show(Progress::Note(note));
         }
         let spawn = Spawn {
-            record: self.spawned(&plugin, &spec, &prepared, worktree),
+            record: self.spawned(&plugin, &spec, &prepared, site.worktree.as_ref()),
             session: abilities.resume.then(|| spec.session.id().into()),
             has_live_cost: abilities.live_cost,
             scratch: scratch.path().to_str().map(Into::into),
         };
         self.recorder.step(Step::Spawn(spawn)).await?;
-        let settings = self.settings(&spec, abilities, prepared.loop_threshold);
-        Ok(Cleared { runner, spec, settings, reviewer, scratch })
+        let (loop_threshold, expects_changes) =
+            (prepared.loop_threshold, prepared.plan.expects_changes());
+        Ok(Cleared {
+            plugin,
+            runner,
+            spec,
+            site,
+            gate,
+            run,
+            loop_threshold,
+            expects_changes,
+            _scratch: scratch,
+        })
     }
 
     fn is_resuming(&self) -> bool {
@@ -218,28 +237,31 @@ impl<'a> Attempt<'a> {
     }
 
     /// The plan and the grant are made afresh, but the run keeps its runner, session and cap.
-    fn resume(&mut self, spec: &mut RunSpec) {
+    fn resume(&self, spec: &mut RunSpec) {
         let TaskState { record, run, .. } = self.state;
-        self.runner.clone_from(&record.runner);
         spec.cost_cap_usd = spec.cost_cap_usd.min(record.cost_cap_usd.unwrap_or(f64::MAX));
         spec.spent_usd = run.tally.cost_usd;
         let id = run.session.clone().unwrap_or_default();
+        // If the session is gone, a new one must still hear of a follow-up.
+        if let Session::Resume { message, .. } = &spec.session {
+            spec.prompt += &format!("\n\nThen it was asked: {message}");
+        }
         spec.session = Session::Resume { id, message: AFTER_RESTART.into() };
     }
 
-    async fn worktree(&self) -> Result<Option<Worktree>, NoStart> {
-        let TaskState { id, task, record, .. } = self.state;
-        if !task.worktree {
-            return Ok(None);
-        }
-        let worktree = match record.worktree.as_ref().map(PathBuf::from) {
-            Some(root) => Worktree::reopen(root, &task.dir, id).await,
-            None => {
-                Worktree::create(&self.services.home, &self.launcher, &self.config, &task.dir, id)
-                    .await
+    /// A follow-up goes on in its task's session. Any other session is told what came before.
+    fn follow_up(&self, earlier: &Continuation, spec: &mut RunSpec, can_resume: bool) {
+        let undone = if earlier.was_undone { UNDONE_SINCE } else { "" };
+        let message = format!("{undone}{}", self.state.task.text);
+        match earlier.session.clone().filter(|_| can_resume && earlier.runner == self.runner) {
+            Some(id) => {
+                (spec.prompt, spec.session) =
+                    (earlier.briefing.clone(), Session::Resume { id, message })
             }
-        };
-        worktree.map(Some).map_err(NoStart::failed)
+            None => {
+                spec.prompt = format!("{}\n\nNow it is your turn:\n\n{message}", earlier.briefing)
+            }
+        }
     }
 
     /// A queued task holds no place while it waits: it notes the question, and gets a no for now.
@@ -266,29 +288,12 @@ impl<'a> Attempt<'a> {
         (self.state.source == Source::Queue).then(command)
     }
 
-    fn reviewer(&self, plugin: &Plugin, spec: &RunSpec) -> Result<Reviewer> {
-        let task = &self.state.task;
-        let verify = task.verify.clone().or(plugin.config.verify.clone()).map(|command| Verify {
-            command,
-            dir: spec.dir.clone(),
-            limit: task.verify_timeout.unwrap_or(self.config.verify_timeout),
-            launcher: spec.launcher.clone(),
-        });
-        Ok(Reviewer {
-            gate: Arc::new(self.gate(spec)?),
-            watch: Watch::new(plugin, self.brief.clone(), self.state.run.watcher.clone()),
-            verify,
-            operator: self.operator.clone(),
-            recorder: self.recorder.clone(),
-        })
-    }
-
     fn spawned(
         &self,
         plugin: &Plugin,
         spec: &RunSpec,
         prepared: &Prepared,
-        worktree: Option<Worktree>,
+        worktree: Option<&Worktree>,
     ) -> Spawned {
         Spawned {
             runner: self.runner.clone(),
@@ -299,32 +304,12 @@ impl<'a> Attempt<'a> {
             sandboxed: spec.is_sandboxed(),
             loop_threshold: prepared.loop_threshold,
             recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
-            worktree: worktree.as_ref().map(|it| it.root.to_string_lossy().into()),
-            branch: worktree.map(|it| it.branch),
-        }
-    }
-
-    fn settings(&self, spec: &RunSpec, abilities: Abilities, loop_threshold: u32) -> Settings {
-        let (task, config) = (&self.state.task, &self.config);
-        let usual_limit =
-            if abilities.live_cost { config.time_limit } else { config.unmetered_time_limit };
-        Settings {
-            tools: Some(spec.tools.clone()),
-            cost_cap_usd: spec.cost_cap_usd,
-            loop_threshold,
-            max_interventions: task.max_interventions.unwrap_or(config.max_interventions),
-            max_withheld: config.max_withheld,
-            stuck_timeout: task.stuck_timeout.unwrap_or(config.stuck_timeout),
-            tool_timeout: config.tool_timeout,
-            max_calls: Some(config.unmetered_max_calls)
-                .filter(|most| !abilities.live_cost && *most > 0),
-            time_limit: task.time_limit.unwrap_or(usual_limit),
-            park: task.park.unwrap_or(config.park),
-            started_at: jiff::Timestamp::now().as_second(),
-            earlier: self.state.run.tally,
+            worktree: worktree.map(|it| it.root.to_string_lossy().into()),
+            branch: worktree.map(Worktree::branch),
         }
     }
 }
 
 const AFTER_RESTART: &str = "Supervisor: the host was restarted, which cut off your last step. Look \
     at what that step did or did not do, and go on with the task.";
+const UNDONE_SINCE: &str = "Supervisor: the changes of the last task have been undone since.\n\n";

@@ -45,14 +45,21 @@ impl Attempt<'_> {
             dir: spec.dir.clone(),
             project: self.state.task.dir.clone(),
             task_id: self.state.id.clone(),
-            continues: self.state.task.parent_id.clone().filter(|_| is_continued),
+            continues: self
+                .state
+                .task
+                .continuation
+                .as_ref()
+                .map(|it| it.task_id.clone())
+                .filter(|_| is_continued),
             access: self.config.sandbox_access.with_hosts(&plugin.grant().hosts),
             hidden_variables: self.config.secret_variables(),
             overseer: Arc::new(self.operator.clone()),
         };
         let sandbox = Sandbox::open(policy).await.map_err(NoStart::failed)?;
-        spec.launcher.sandbox = Some(self.sandbox.insert(sandbox).clone());
-        spec.system_prompt += ABOUT_THE_SANDBOX;
+        if spec.launcher.sandbox.replace(self.sandbox.insert(sandbox).clone()).is_none() {
+            spec.system_prompt += ABOUT_THE_SANDBOX;
+        }
         Ok(())
     }
 

@@ -3,12 +3,13 @@
 //!
 //! Each [`Happening`] goes into [`Conductor::handle`], and the caller carries out the [`Command`]s.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use crate::model::agent::{AgentCommand, AgentEvent, ToolCall};
+use crate::model::changes::{Findings, WarningKind};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::task::{Ending, Intervention, Status};
 use crate::supervisor::{Action, Effect, Finding, Input, Settings, Supervisor};
@@ -65,6 +66,7 @@ pub enum Command {
     Log(Input),
     Note(String),
     Intervening(Intervention),
+    Found(Findings),
     /// Store [`Conductor::checkpoint`].
     Save,
 }
@@ -83,6 +85,8 @@ pub struct Conductor {
     is_unvetoed: bool,
     /// Calls that await a decision. The first is the one under review.
     waiting: VecDeque<ToolCall>,
+    /// The calls that the host itself has denied, and so has recorded in its own way.
+    denied: HashSet<String>,
     review: Activity,
     finish: Activity,
     /// A message is on its way to the agent.
@@ -106,6 +110,7 @@ impl Conductor {
             run,
             is_unvetoed,
             waiting: VecDeque::new(),
+            denied: HashSet::new(),
             review: Activity::Idle,
             finish: Activity::Idle,
             is_steering: false,
@@ -175,6 +180,12 @@ impl Conductor {
             AgentEvent::Delivered => {
                 self.is_steering = false;
                 self.record_intervention(true);
+            }
+            AgentEvent::Denied(call)
+                if !self.denied.contains(&call.id) && !self.is_steering && !self.has_ended() =>
+            {
+                let detail = format!("{}: the agent's permission rules deny it", call.headline());
+                self.commands.push(Command::Found(Findings::warning(WarningKind::Denied, detail)));
             }
             AgentEvent::Model(name) => self.run.model = Some(name.clone()),
             AgentEvent::Session(id) => self.run.session = Some(id.clone()),
@@ -349,6 +360,7 @@ impl Conductor {
     }
 
     fn deny(&mut self, id: String, reason: String) {
+        self.denied.insert(id.clone());
         self.commands.push(Command::Send(AgentCommand::Deny { id, reason }));
     }
 }

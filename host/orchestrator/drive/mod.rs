@@ -1,8 +1,10 @@
 //! The loop of a live run: it tells the [`Conductor`] what happens, and does what that says.
 
 mod conductor;
+mod evidence;
 mod review;
 mod supervisor_log;
+mod test_files;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -17,9 +19,10 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 
 use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Moment};
+pub use self::evidence::Evidence;
 pub use self::review::Reviewer;
 use self::supervisor_log::SupervisorLog;
-pub use self::verify::Verify;
+pub use self::verify::{Ran, Verify};
 pub use self::watch::{Subject, Watch};
 use super::control::Control;
 use crate::model::agent::{AgentCommand, AgentEvent};
@@ -78,7 +81,7 @@ impl<'a> Drive<'a> {
         }
     }
 
-    pub async fn run(mut self, control: &Control) -> Ending {
+    pub async fn run(mut self, control: &Control) -> (Ending, Checkpoint) {
         let (mut link, to_agent, mut events) = Link::new();
         self.to_agent = Some(to_agent);
         let mut agent = pin!(self.runner.run(self.spec, &mut link));
@@ -119,7 +122,7 @@ impl<'a> Drive<'a> {
         let now = self.now();
         let (ending, commands) = self.conductor.close(now, failure);
         self.carry_out(commands);
-        ending
+        (ending, self.checkpoint())
     }
 
     fn tick(&mut self) {
@@ -183,21 +186,23 @@ impl<'a> Drive<'a> {
                 Command::Intervening(intervention) => {
                     reviewer.recorder.show(Progress::Intervening(&intervention))
                 }
+                Command::Found(findings) => reviewer.recorder.report(Step::Found(findings)),
                 Command::Save => needs_saving = true,
             }
         }
         if needs_saving {
-            self.save();
+            self.reviewer.recorder.report(Step::Progress(Box::new(self.checkpoint())));
         }
     }
 
-    fn save(&self) {
+    fn checkpoint(&self) -> Checkpoint {
         let mut checkpoint = self.conductor.checkpoint();
         checkpoint.is_cost_unknown = checkpoint.tally.cost_usd == 0.0
             && self.has_begun
             && !self.runner.abilities().live_cost;
         checkpoint.watcher = self.reviewer.watch.as_ref().map(Watch::memory).unwrap_or_default();
-        self.reviewer.recorder.report(Step::Progress(checkpoint));
+        checkpoint.finish = self.reviewer.evidence.notes.lock().clone();
+        checkpoint
     }
 
     fn now(&mut self) -> Moment {

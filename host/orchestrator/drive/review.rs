@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 use super::conductor::{Decision, FinishDecision, FinishStep};
-use super::verify::Verify;
+use super::evidence::Evidence;
 use super::watch::{Subject, Watch};
 use crate::config::Tier;
 use crate::gate::{Gate, Verdict};
@@ -24,7 +24,7 @@ use crate::util::text::{clip, printable, short_digest};
 pub struct Reviewer {
     pub gate: Arc<Gate>,
     pub watch: Option<Watch>,
-    pub verify: Option<Verify>,
+    pub evidence: Evidence,
     pub operator: Operator,
     pub recorder: Recorder,
 }
@@ -135,13 +135,8 @@ impl Reviewer {
     }
 
     async fn check(&self) -> FinishDecision {
-        let Some(verify) = &self.verify else {
-            return FinishDecision::Done(Input::Checked(Check::Passed), None);
-        };
-        self.recorder.show(Progress::Note(&format!("checking: {}", verify.command)));
-        let check = verify.run().await;
-        let passed = check == Check::Passed;
-        FinishDecision::Done(Input::Checked(check), Some(passed))
+        let (check, verified) = self.evidence.judge().await;
+        FinishDecision::Done(Input::Checked(check), verified)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The operator's check of the agent's work.
+//! Runs a check, or a repository's set-up.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,31 +9,41 @@ use std::time::Duration;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::launch::{Launcher, read_tail};
-use crate::supervisor::Check;
+use crate::model::checkpoint::CheckFailure;
 use crate::util::clock::{spoken, within};
 use crate::util::text::{one_line, printable};
 
 pub struct Verify {
+    /// `check` or `set-up`.
+    pub purpose: &'static str,
     pub command: String,
     pub dir: PathBuf,
     pub limit: Duration,
     pub launcher: Launcher,
 }
 
+pub enum Ran {
+    Passed,
+    Failed(CheckFailure),
+}
+
 impl Verify {
-    pub async fn run(&self) -> Check {
+    pub async fn run(&self) -> Ran {
         let mut tail = Vec::new();
-        let how = match self.execute(&mut tail).await {
-            Ok(Some(status)) if status.success() => return Check::Passed,
-            Ok(Some(status)) => format!("failed ({status})"),
-            Ok(None) => format!("timed out after {}", spoken(self.limit)),
-            Err(error) => format!("could not be run: {error}"),
+        let (how, cannot_start) = match self.execute(&mut tail).await {
+            Ok(Some(status)) if status.success() => return Ran::Passed,
+            Ok(Some(status)) => {
+                (format!("failed ({status})"), matches!(status.code(), Some(126 | 127)))
+            }
+            Ok(None) => (format!("timed out after {}", spoken(self.limit)), false),
+            Err(error) => (format!("could not be run: {error}"), true),
         };
         let output = printable(String::from_utf8_lossy(&tail).trim_end());
-        Check::Failed {
-            reason: format!("the check `{}` {how}", one_line(&self.command, 200)),
+        Ran::Failed(CheckFailure {
+            reason: format!("the {} `{}` {how}", self.purpose, one_line(&self.command, 200)),
             output: if output.is_empty() { "(no output)".into() } else { output },
-        }
+            cannot_start,
+        })
     }
 
     /// The exit status, unless the time ran out.

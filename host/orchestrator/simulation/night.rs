@@ -53,8 +53,9 @@ impl Night {
                 cancels_in: phases.get(chance.usize(..9)).copied(),
             }
         };
-        let jobs = vec![job(1), job(2)];
-        let budget_usd = chance.bool().then_some(CAP_USD + 0.2);
+        // A night of two tasks has twice the histories, each twice as long.
+        let jobs = if seed.is_multiple_of(8) { vec![job(1), job(2)] } else { vec![job(1)] };
+        let budget_usd = (seed.is_multiple_of(16) || chance.bool()).then_some(CAP_USD + 0.2);
         Self { resume: chance.bool(), budget_usd, concurrency: chance.usize(1..=2), jobs }
     }
 
@@ -92,7 +93,10 @@ impl Night {
         let rules =
             "[{ pattern = 'guarded', tier = 'confirm' }, { tool = 'Publish', tier = 'confirm' }]";
         let gate = format!("gate = {{ protected-branches = [], rules = {rules} }}");
-        format!("runner = 'agent'\nserve.resume = {}\n{gate}\n{budget}", self.resume)
+        format!(
+            "runner = 'agent'\nsnapshots.max-files = 0\nserve.resume = {}\n{gate}\n{budget}",
+            self.resume
+        )
     }
 
     /// One host's life. Dropping its runtime is its death.

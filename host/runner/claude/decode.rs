@@ -219,7 +219,12 @@ fn result(line: &Value) -> Vec<Message> {
     let cost_usd = line.get("total_cost_usd").as_f64();
     let was_empty = line.get("num_turns").as_u64() == Some(0);
     let ended = Message::TurnEnded { cost_usd, was_empty, ending };
-    limit.map(Message::Event).into_iter().chain([ended]).collect()
+    let denied = line.get("permission_denials").as_array().into_iter().flatten().map(|denial| {
+        let (id, tool) =
+            (text(denial.get("tool_use_id")), canonical_tool(text(denial.get("tool_name"))));
+        AgentEvent::Denied(ToolCall::new(id, tool, denial.get("tool_input").into()))
+    });
+    denied.chain(limit).map(Message::Event).chain([ended]).collect()
 }
 
 fn usage_limit(info: &Value) -> Option<Message> {

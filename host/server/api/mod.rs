@@ -7,6 +7,7 @@ mod host;
 mod metrics;
 mod reading;
 mod request;
+mod review;
 mod submission;
 
 use std::sync::Arc;
@@ -36,6 +37,11 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}/approve", post(actions::approve))
         .route("/v1/tasks/{id}/deny", post(actions::deny))
         .route("/v1/tasks/{id}/retry", post(submission::retry))
+        .route("/v1/tasks/{id}/continue", post(submission::follow_up))
+        .route("/v1/tasks/{id}/diff", get(review::diff))
+        .route("/v1/tasks/{id}/undo", post(review::undo))
+        .route("/v1/tasks/{id}/land", post(review::land))
+        .route("/v1/tasks/{id}/discard", post(review::discard))
         .route("/v1/questions", get(reading::questions))
         .route("/v1/route", post(host::route))
         .route("/v1/plugins", get(host::plugins))
@@ -49,6 +55,7 @@ pub fn routes() -> Router<Arc<Api>> {
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
         actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::stats,
+        submission::follow_up, review::diff, review::undo, review::land, review::discard,
     ),
     components(schemas(ProblemBody)),
     security(("token" = [])),

@@ -44,6 +44,10 @@ pub struct Submission {
     sandbox: Option<bool>,
     no_sandbox: Option<bool>,
     worktree: Option<bool>,
+    /// What the worktree starts from. It implies one.
+    base: Option<String>,
+    attempts: Option<u32>,
+    strict: Option<bool>,
 }
 
 /// Queue a task; it is on disk before the answer
@@ -79,8 +83,28 @@ pub async fn retry(
     api.queue(body.over(api.tasks.retry_of(&id).await?, &api)?, &headers).await
 }
 
+/// Queue a follow-up to an ended task, in its folder and its session
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/continue", params(TaskId), request_body = Submission,
+    responses((status = ACCEPTED, description = "Queued", body = Taken)),
+)]
+pub async fn follow_up(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    headers: HeaderMap,
+    Body(body): Body<Submission>,
+) -> Reply<Response> {
+    let task = api.tasks.follow_up(&id, String::new()).await?;
+    api.queue(body.over(task, &api)?, &headers).await
+}
+
 impl Submission {
     fn over(self, task: Task, api: &Api) -> Reply<Task> {
+        if self.dir.is_some() && task.continuation.is_some() {
+            return Err(Problem::bad_request(
+                "a follow-up works where its task did. Leave out `dir`",
+            ));
+        }
         let time = |text: Option<String>| {
             text.as_deref().map(parse_duration).transpose().map_err(Problem::bad_request)
         };
@@ -104,6 +128,9 @@ impl Submission {
                 .or(task.sandbox),
             trust_folder: self.trust_folder.unwrap_or(task.trust_folder),
             worktree: self.worktree.unwrap_or(task.worktree),
+            base: self.base.or(task.base),
+            attempts: self.attempts.or(task.attempts),
+            strict: self.strict.or(task.strict),
             ..task
         })
     }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::time::SystemTime;
 
 use crate::config::Home;
 use crate::store::run_log::{Line, LogPage, RUN_LOG_VERSION};
@@ -45,6 +46,14 @@ pub fn read(home: &Home, task_id: &str, after: u64) -> Result<Option<LogPage>> {
         }
     }
     Ok(Some(page))
+}
+
+/// The tasks whose logs were last written before this time.
+pub fn older_than(home: &Home, time: SystemTime) -> Vec<String> {
+    let files = fs::read_dir(home.runs()).into_iter().flatten().flatten();
+    let old =
+        files.filter(|file| file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it < time));
+    old.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".jsonl")?.into())).collect()
 }
 
 pub fn delete(home: &Home, task_id: &str) -> Result<()> {

@@ -11,6 +11,7 @@ mod rows;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use rusqlite::Connection;
@@ -88,6 +89,14 @@ impl Store for Sqlite {
         self.change(Durability::Kill, work, |_| None).await
     }
 
+    async fn adopt(&self, task: TaskState) -> Result<()> {
+        let work = move |db: &Connection| match rows::load(db, &task.id)? {
+            Some(_) => Ok(()),
+            None => rows::save(db, &task),
+        };
+        self.database.write(Durability::Kill, work).await
+    }
+
     async fn claim(&self) -> Result<Option<Claim>> {
         let home = self.home.clone();
         let work = move |db: &Connection, redactor: &Redactor| {
@@ -98,7 +107,9 @@ impl Store for Sqlite {
 
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied> {
         let durability = match input.step() {
-            Some(Step::Progress(_) | Step::TakeNudges(_) | Step::Reserve(_)) => Durability::Kill,
+            Some(Step::Progress(_) | Step::Found(_) | Step::TakeNudges(_) | Step::Reserve(_)) => {
+                Durability::Kill
+            }
             _ => Durability::PowerCut,
         };
         let task_id = task_id.to_owned();
@@ -127,6 +138,14 @@ impl Store for Sqlite {
 
     async fn unknown(&self, task_ids: Vec<String>) -> Result<Vec<String>> {
         self.database.read(move |db| rows::unknown(db, &task_ids)).await
+    }
+
+    async fn idle_since(&self, time: SystemTime) -> Result<Vec<String>> {
+        let home = self.home.clone();
+        let read = move |db: &Connection| {
+            Ok([rows::ended_before(db, time.try_into()?)?, logs::older_than(&home, time)].concat())
+        };
+        self.database.read(read).await
     }
 
     async fn counts(&self) -> Result<Counts> {

@@ -128,6 +128,12 @@ pub fn delete_if_ended(db: &Connection, task_id: &str) -> Result<()> {
     count(db, Phase::Ended, -(deleted as i32))
 }
 
+pub fn ended_before(db: &Connection, time: Timestamp) -> Result<Vec<String>> {
+    all(db, "SELECT task_id FROM tasks WHERE ended_at < ?", [time.as_millisecond()], |row| {
+        row.get(0)
+    })
+}
+
 pub fn unknown(db: &Connection, task_ids: &[String]) -> Result<Vec<String>> {
     let select = "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE task_id = value)";
     all(db, select, [json!(task_ids).to_string()], |row| row.get(0))
@@ -175,6 +181,14 @@ pub fn select(db: &Connection, selection: &Selection) -> Result<Vec<TaskState>> 
             "SELECT task_id, phase, lease, state FROM tasks
              WHERE task_id >= ?1 AND task_id < ?1 || char(1114111) LIMIT 2",
             [start],
+            decode,
+        ),
+        Selection::OpenIn(folder) => all(
+            db,
+            "SELECT task_id, phase, lease, state FROM tasks WHERE folder = ?1 AND phase = 'queued'
+             UNION SELECT task_id, phase, lease, state FROM tasks WHERE folder = ?1 AND lease IS NOT NULL
+             UNION SELECT task_id, phase, lease, state FROM tasks WHERE folder = ?1 AND question IS NOT NULL",
+            [folder.as_os_str().as_bytes()],
             decode,
         ),
         Selection::AheadOfMemory => all(

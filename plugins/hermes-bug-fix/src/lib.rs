@@ -118,7 +118,8 @@ impl Pattern for BugFix {
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {
-        Ok(RECIPE.plan(task, &past))
+        let hints = vec![("expects-changes".into(), "true".into())];
+        Ok(Plan { hints, ..RECIPE.plan(task, &past) })
     }
 }
 

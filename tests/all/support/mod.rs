@@ -166,6 +166,14 @@ impl World {
         Running::start(self.program("bash").args(["-ec", &script])).finish().exits(0).stdout
     }
 
+    /// Makes the project a repository, with all its files in a first commit on `main`.
+    pub fn commit_all(&self) {
+        self.shell(
+            "git config --global user.name Test; git config --global user.email test@example.com
+             git init -qb main; git add -A; git commit -qm first",
+        );
+    }
+
     pub fn config(&self, text: &str) {
         fs::write(self.home.join("config.toml"), text).unwrap();
     }

@@ -87,6 +87,7 @@ impl Session<'_, '_> {
                 let reason =
                     format!("Supervisor: {denial}. Go on without it, and say so when you finish.");
                 self.run.link.report(AgentEvent::Notice(denial)).await;
+                self.run.link.report(AgentEvent::Denied(parts[0].clone())).await;
                 self.answer(request, Some(reason)).await;
             } else {
                 request.ask_at = None;

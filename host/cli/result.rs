@@ -1,0 +1,41 @@
+//! What an ended task has left, as `run`, `follow` and `show` print it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::changes::{Changes, Landed, Warning};
+
+/// The fields that an outcome and a task's view share.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Traces {
+    verified: Option<bool>,
+    changes: Option<Changes>,
+    warnings: Vec<Warning>,
+    branch: Option<String>,
+    worktree: Option<String>,
+    landed: Option<Landed>,
+    undone: bool,
+    discarded: bool,
+}
+
+/// Each line starts with a newline.
+pub fn describe_result(task: &impl Serialize) -> String {
+    let traces: Traces = serde_json::from_value(serde_json::json!(task)).unwrap_or_default();
+    let mut lines = Vec::new();
+    lines.extend(
+        traces.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
+    );
+    match traces.changes {
+        Some(changes) if changes.files.is_empty() => lines.push("no file changed".into()),
+        Some(changes) => lines.extend(changes.lines(20)),
+        None => {}
+    }
+    if let (Some(branch), Some(path)) = (traces.branch, traces.worktree) {
+        let gone = if traces.discarded { ", both removed" } else { "" };
+        lines.push(format!("on the branch {branch}, in {path}{gone}"));
+    }
+    lines.extend(traces.landed.map(|landed| format!("landed on {}", landed.branch)));
+    lines.extend(traces.undone.then(|| "undone".into()));
+    lines.extend(traces.warnings.iter().map(|it| format!("warning ({}): {}", it.kind, it.detail)));
+    lines.iter().map(|line| format!("\n  {line}")).collect()
+}

@@ -1,0 +1,138 @@
+//! `diff`, `undo`, `land`, `discard` and `prune`.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::Subcommand;
+
+use super::output::{Output, count, log, write_bytes};
+use crate::model::changes::Changes;
+use crate::tasks::{PruneOptions, Pruned, Reach, Tasks};
+use crate::util::clock::parse_duration;
+use crate::util::error::Result;
+use crate::util::text::short_id;
+
+#[derive(Subcommand)]
+pub enum Review {
+    /// Print what a task changed, as a patch
+    Diff {
+        /// The task's id, or the start of it
+        task: String,
+        /// The changes of this failed attempt, counted from 1
+        #[arg(long, value_name = "N")]
+        attempt: Option<u32>,
+    },
+    /// Put back what a task changed; a second time, bring its changes back
+    Undo {
+        /// The task's id, or the start of it
+        task: String,
+    },
+    /// Commit a task's changes to a branch of their own
+    Land {
+        /// The task's id, or the start of it
+        task: String,
+        /// Also push the branch
+        #[arg(long)]
+        push: bool,
+        /// Also push it and open a pull request, with gh
+        #[arg(long)]
+        pr: bool,
+    },
+    /// Remove a task's worktree and branch
+    Discard {
+        /// The task's id, or the start of it
+        task: String,
+    },
+    /// Clear worktrees that are untouched or landed, and old logs and snapshots
+    Prune {
+        /// Say what would go, and remove nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Also remove worktrees whose work is not landed
+        #[arg(long, visible_alias = "force")]
+        unlanded: bool,
+        /// The age from which a task's log and snapshots go
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
+        older_than: Duration,
+    },
+}
+
+pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
+    match command {
+        Review::Diff { task, attempt } => {
+            let diff = tasks.diff(&tasks.whole_id(&task).await?, attempt).await?;
+            if diff.patch.is_empty() && !output.json {
+                log(if diff.files.is_empty() {
+                    "The task changed nothing."
+                } else {
+                    "The task changed only modes."
+                });
+            } else if output.json || std::io::stdout().is_terminal() {
+                output.print(&diff, || diff.patch.clone());
+            } else {
+                write_bytes(&diff.exact_patch);
+            }
+        }
+        Review::Undo { task } => {
+            let undo = tasks.undo(&tasks.whole_id(&task).await?).await?;
+            output.print(&undo, || {
+                let (id, files) = (
+                    short_id(&undo.task_id),
+                    Changes::new(undo.files.clone()).lines(20).join("\n  "),
+                );
+                match undo.undone {
+                    true => format!(
+                        "Task {id} is undone. `undo` it again to bring its changes back.\n  {files}"
+                    ),
+                    false => format!("The changes of task {id} are back.\n  {files}"),
+                }
+            });
+        }
+        Review::Land { task, push, pr } => {
+            let landed = tasks.land(&tasks.whole_id(&task).await?, Reach::new(push, pr)).await?;
+            output.print(&landed, || {
+                let (pushed, url) = (
+                    if landed.pushed { ", and pushed" } else { "" },
+                    landed.pull_request.as_deref(),
+                );
+                format!(
+                    "Landed on {} as {}{pushed}.\n{}",
+                    landed.branch,
+                    short_id(&landed.commit),
+                    url.unwrap_or_default()
+                )
+            });
+        }
+        Review::Discard { task } => {
+            let gone = tasks.discard(&tasks.whole_id(&task).await?).await?;
+            output.print(&gone, || {
+                format!("Removed {} and the branch {}.", gone.worktree, gone.branch)
+            });
+        }
+        Review::Prune { dry_run, unlanded, older_than } => {
+            let pruned = tasks.prune(PruneOptions { dry_run, unlanded, older_than }).await?;
+            output.print(&pruned, || describe(&pruned));
+        }
+    }
+    Ok(0)
+}
+
+fn describe(pruned: &Pruned) -> String {
+    let verb = if pruned.dry_run { "Would remove" } else { "Removed" };
+    let mut lines: Vec<String> =
+        pruned.worktrees.iter().map(|root| format!("{verb} the worktree {root}")).collect();
+    lines.extend(
+        pruned
+            .branches
+            .iter()
+            .map(|name| format!("{verb} the branch {name}, which has been pushed")),
+    );
+    if !pruned.tasks.is_empty() {
+        lines.push(format!(
+            "{verb} the logs and snapshots of {}",
+            count(pruned.tasks.len(), "old task")
+        ));
+    }
+    lines.extend(pruned.kept.iter().map(|kept| format!("Kept {}: {}", kept.worktree, kept.reason)));
+    if lines.is_empty() { "Nothing to prune.".into() } else { lines.join("\n") }
+}

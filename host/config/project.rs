@@ -1,0 +1,123 @@
+//! `.hermes-host.toml`: a repository's own settings. None of them widens a grant or the sandbox.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet};
+use serde::{Deserialize, Deserializer};
+
+use super::{config_error, explain};
+use crate::util::error::Result;
+use crate::util::text::without_bom;
+
+pub const PROJECT_FILE: &str = ".hermes-host.toml";
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectConfig {
+    #[serde(deserialize_with = "command")]
+    pub setup: Option<String>,
+    #[serde(deserialize_with = "command")]
+    pub verify: Option<String>,
+    /// Ignored files that a worktree needs.
+    pub copy: Vec<String>,
+    /// Files that count as tests, beside the usual ones.
+    pub tests: PathGlobs,
+    /// Files that an agent must ask to change.
+    pub protected: PathGlobs,
+}
+
+/// Globs from the top of a repository. As in `.gitignore`, one with no slash matches at any depth,
+/// and one that matches a folder matches all that is in it.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct PathGlobs {
+    set: GlobSet,
+    /// The folders that the globs with a slash lie in, as far as they are spelled out.
+    stems: Vec<PathBuf>,
+}
+
+impl ProjectConfig {
+    /// The defaults, if the folder has no such file.
+    pub fn load(root: &Path) -> Result<Self> {
+        let path = root.join(PROJECT_FILE);
+        let refuse = |problem: &str| config_error(&path, problem);
+        // The parser quotes what it cannot read, so a link must not lead it to another file.
+        match path.canonicalize() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            Ok(real) if real.starts_with(root) && real.is_file() => {}
+            _ => return Err(refuse("it must be a plain file inside the repository")),
+        }
+        let mut bytes = Vec::new();
+        let read =
+            File::open(&path).and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| refuse(&error.to_string()))? as u64 > LONGEST {
+            return Err(refuse(&format!(
+                "it is longer than {LONGEST} bytes. Move long commands into scripts"
+            )));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8"))?;
+        let config: Self =
+            toml::from_str(without_bom(&text)).map_err(|error| refuse(&explain(&error)))?;
+        match config
+            .copy
+            .iter()
+            .find(|entry| entry.split('/').any(|part| part == "..") || entry.starts_with('~'))
+        {
+            Some(entry) => {
+                Err(refuse(&format!("`copy` has {entry:?}. Name only files inside the repository")))
+            }
+            None => Ok(config),
+        }
+    }
+}
+
+impl PathGlobs {
+    pub fn matches(&self, path: &Path) -> bool {
+        path.ancestors().any(|path| !path.as_os_str().is_empty() && self.set.is_match(path))
+    }
+
+    /// Whether matching files may lie inside this folder.
+    pub fn reach_into(&self, folder: &Path) -> bool {
+        self.stems.iter().any(|stem| stem.starts_with(folder))
+    }
+}
+
+impl TryFrom<Vec<String>> for PathGlobs {
+    type Error = globset::Error;
+
+    fn try_from(globs: Vec<String>) -> Result<Self, globset::Error> {
+        let (mut set, mut stems) = (GlobSet::builder(), Vec::new());
+        for glob in &globs {
+            let glob = glob.trim().trim_end_matches('/');
+            let anchored = glob.trim_start_matches("./").trim_start_matches('/');
+            let whole = if glob.contains('/') { anchored.into() } else { format!("**/{glob}") };
+            stems.push(
+                whole.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect(),
+            );
+            set.add(GlobBuilder::new(&whole).literal_separator(true).build()?);
+        }
+        Ok(Self { set: set.build()?, stems })
+    }
+}
+
+/// One command, or a list of them that must all succeed.
+fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a command in quotes, or a list of commands")]
+    enum Commands {
+        One(String),
+        Several(Vec<String>),
+    }
+    let command = match Commands::deserialize(input)? {
+        Commands::One(command) => command,
+        Commands::Several(commands) => {
+            commands.iter().map(|it| format!("( {it} )")).collect::<Vec<_>>().join(" && ")
+        }
+    };
+    Ok((!command.trim().is_empty()).then(|| command.replace("\r\n", "\n")))
+}
+
+const LONGEST: u64 = 100_000;

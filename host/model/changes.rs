@@ -1,0 +1,150 @@
+//! What a task did to its folder, what is doubtful about that, and what became of it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::util::text::one_line;
+
+/// The files that a task changed, as its snapshots show them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Changes {
+    /// By path, and at most 2,000 of them. `diff` gives all.
+    pub files: Vec<FileChange>,
+    /// How many more there are.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub omitted: usize,
+}
+
+/// One changed file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// From the top of the repository, or else from the task's folder.
+    pub path: String,
+    /// What happened to it. A rename is a deletion and an addition.
+    pub status: FileStatus,
+    /// Lines added; 0 for a binary file.
+    pub added: u64,
+    /// Lines removed; 0 for a binary file.
+    pub removed: u64,
+}
+
+/// What happened to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FileStatus {
+    /// It is new.
+    Added,
+    /// Its content, mode or type is different.
+    Modified,
+    /// It is gone.
+    Deleted,
+}
+
+/// Something that the operator should know before trusting an outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What it is about.
+    pub kind: WarningKind,
+    /// The particulars, for people.
+    pub detail: String,
+}
+
+/// What a warning is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The plan expected changes, and the agent made none.
+    NoChange,
+    /// The check passes only because existing tests, or their configuration, were changed.
+    TestsWeakened,
+    /// A call was denied, so a part of the task may be undone.
+    Denied,
+    /// The check failed in the same way before the agent started.
+    CheckFailedBefore,
+    /// The folder, or a part of it, could not be recorded.
+    NoSnapshot,
+}
+
+/// What the host has found out about a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Findings {
+    pub changes: Option<Changes>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Where a task's changes have been committed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Landed {
+    pub branch: String,
+    pub commit: String,
+    pub pushed: bool,
+    /// The pull request's URL.
+    pub pull_request: Option<String>,
+}
+
+impl Changes {
+    pub(crate) fn new(files: impl IntoIterator<Item = FileChange>) -> Self {
+        let mut all = files.into_iter();
+        Self { files: all.by_ref().take(MOST_FILES).collect(), omitted: all.count() }
+    }
+
+    /// A line for each of the first few files.
+    pub(crate) fn lines(&self, most: usize) -> Vec<String> {
+        let mut lines: Vec<_> = self.files.iter().take(most).map(FileChange::to_string).collect();
+        match self.files.len() + self.omitted - lines.len() {
+            0 => {}
+            more => lines.push(format!("and {more} more")),
+        }
+        lines
+    }
+}
+
+impl Warning {
+    pub(crate) fn new(kind: WarningKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+}
+
+impl Findings {
+    pub fn warning(kind: WarningKind, detail: impl Into<String>) -> Self {
+        Self { changes: None, warnings: vec![Warning::new(kind, detail)] }
+    }
+
+    pub fn add(&mut self, later: Self) {
+        self.changes = later.changes.or(self.changes.take());
+        for warning in later.warnings {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+}
+
+impl fmt::Display for FileChange {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.status.serialize(&mut *formatter)?;
+        write!(formatter, " {} (+{} -{})", one_line(&self.path, 200), self.added, self.removed)
+    }
+}
+
+impl fmt::Display for WarningKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+const MOST_FILES: usize = 2000;

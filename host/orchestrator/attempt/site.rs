@@ -1,0 +1,200 @@
+//! Gets the place ready where the agent will work: its worktree, its set-up and its first snapshot.
+
+use std::path::{Path, PathBuf};
+
+use super::{Attempt, NoStart};
+use crate::config::{PROJECT_FILE, ProjectConfig};
+use crate::model::changes::{Findings, WarningKind};
+use crate::model::checkpoint::CheckFailure;
+use crate::model::event::Progress;
+use crate::model::state::Step;
+use crate::orchestrator::drive::{Ran, Verify};
+use crate::plugin::Plugin;
+use crate::runner::RunSpec;
+use crate::util::text::{shell_path, short_id};
+use crate::workspace::{
+    CheckoutRequest, Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread, top_of,
+};
+
+pub struct Site {
+    /// The top of the repository or of the worktree; otherwise the task's folder.
+    pub root: PathBuf,
+    pub dir: PathBuf,
+    pub worktree: Option<Worktree>,
+    pub project: ProjectConfig,
+    pub snapshots: Option<TaskSnapshots>,
+}
+
+impl Attempt<'_> {
+    pub(super) async fn open_site(&self) -> Result<Site, NoStart> {
+        let dir = &self.state.task.dir;
+        let own_root = top_of(dir).unwrap_or(dir);
+        // It comes from the user's own checkout, which no agent in a worktree has written.
+        let project =
+            ProjectConfig::load(own_root).map_err(|error| NoStart::failed(error.to_string()))?;
+        let mut site = Site {
+            root: own_root.into(),
+            dir: dir.clone(),
+            worktree: None,
+            project,
+            snapshots: None,
+        };
+        if self.state.task.worktree {
+            let cannot = |error: anyhow::Error| {
+                NoStart::failed(format!("Cannot give the task its worktree: {error:#}."))
+            };
+            let worktree = self.worktree(&site.project).await.map_err(cannot)?;
+            (site.dir, site.root) = (worktree.twin_of(dir).map_err(cannot)?, worktree.root.clone());
+            site.worktree = Some(worktree);
+        }
+        Ok(site)
+    }
+
+    async fn worktree(&self, project: &ProjectConfig) -> anyhow::Result<Worktree> {
+        let (task, home) = (&self.state.task, &self.services.home);
+        let inherited = task.continuation.as_ref().and_then(|it| it.worktree.clone());
+        let own = self.state.record.worktree.clone().filter(|_| self.is_resuming());
+        let earlier = own.or(inherited).and_then(Worktree::at);
+        let worktree = match earlier.clone() {
+            Some(worktree) => worktree,
+            None => Worktree::for_task(home, &self.config, &self.state.id)?,
+        };
+        if earlier.is_none() {
+            let dir = task.dir.clone();
+            let (repository, is_dirty) = off_thread(move || {
+                let repository = Repository::find(&dir)?;
+                let is_dirty = repository.has_uncommitted_edits()?;
+                Ok((repository, is_dirty))
+            })
+            .await?;
+            // A task that release 1.0.0 queued has no start of its own.
+            let start = task.start.clone().unwrap_or_else(|| "HEAD".into());
+            if is_dirty {
+                let note = format!(
+                    "the worktree starts at {}; your uncommitted edits are left behind",
+                    short_id(&start)
+                );
+                self.recorder.show(Progress::Note(&note));
+            }
+            let request = CheckoutRequest {
+                repository,
+                start,
+                copy: project.copy.clone(),
+                is_trusted: self.is_trusted(),
+            };
+            for remark in worktree.create(home, &self.launcher, request).await? {
+                self.recorder.show(Progress::Warning(&remark));
+            }
+        }
+        let (root, branch) = (worktree.root.to_string_lossy().into(), worktree.branch());
+        self.recorder.report(Step::Worktree { root, branch });
+        Ok(worktree)
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.state.task.trust_folder || self.config.trusts(&self.state.task.dir)
+    }
+
+    /// Runs the repository's set-up, and its check once. Returns how that check failed, if it did.
+    pub(super) async fn set_up(
+        &self,
+        site: &mut Site,
+        plugin: &Plugin,
+        spec: &RunSpec,
+    ) -> Result<Option<CheckFailure>, NoStart> {
+        let (task, project) = (&self.state.task, &mut site.project);
+        if task.verify.is_some() || plugin.config.verify.is_some() {
+            project.verify = None;
+        }
+        if !self.is_trusted()
+            && !spec.is_sandboxed()
+            && (project.setup.is_some() || project.verify.is_some())
+        {
+            (project.setup, project.verify) = (None, None);
+            self.recorder.show(Progress::Note(&format!(
+                "the commands in {PROJECT_FILE} are skipped, because the folder is not trusted. To allow \
+                 them, pass --sandbox or --trust-folder, or add {} to trusted-folders in config.toml",
+                shell_path(top_of(&task.dir).unwrap_or(&task.dir))
+            )));
+        }
+        if self.is_resuming() {
+            return Ok(None);
+        }
+        let root = self.commands_folder(site, spec);
+        if let Some(command) = site.project.setup.clone().filter(|_| task.continuation.is_none()) {
+            self.recorder.show(Progress::Note(&format!("setting up: {command}")));
+            if let Ran::Failed(CheckFailure { reason, output, .. }) =
+                self.command("set-up", command, &root, spec).run().await
+            {
+                return Err(NoStart::failed(format!(
+                    "No agent was started, because {reason}. Mend `setup` in {PROJECT_FILE}. Its output ends:\n{output}"
+                )));
+            }
+        }
+        let Some(command) = site.project.verify.clone() else { return Ok(None) };
+        self.recorder.show(Progress::Note(&format!("checking before the agent starts: {command}")));
+        Ok(match self.command("check", command, &root, spec).run().await {
+            Ran::Passed => None,
+            Ran::Failed(failure) => Some(failure),
+        })
+    }
+
+    /// The operator's check runs in the task's folder, and the repository's own where its file lies.
+    pub(super) fn check(&self, site: &Site, plugin: &Plugin, spec: &RunSpec) -> Option<Verify> {
+        match self.state.task.verify.clone().or(plugin.config.verify.clone()) {
+            Some(command) => Some(self.command("check", command, &site.dir, spec)),
+            None => Some(self.command(
+                "check",
+                site.project.verify.clone()?,
+                &self.commands_folder(site, spec),
+                spec,
+            )),
+        }
+    }
+
+    /// In the sandbox, nothing above the task's folder can be written.
+    fn commands_folder(&self, site: &Site, spec: &RunSpec) -> PathBuf {
+        if spec.is_sandboxed() { &site.dir } else { &site.root }.clone()
+    }
+
+    fn command(
+        &self,
+        purpose: &'static str,
+        command: String,
+        dir: &Path,
+        spec: &RunSpec,
+    ) -> Verify {
+        let limit = self.state.task.verify_timeout.unwrap_or(self.config.verify_timeout);
+        Verify { purpose, command, dir: dir.into(), limit, launcher: spec.launcher.clone() }
+    }
+
+    /// Without snapshots the run goes on, with a warning.
+    pub(super) async fn first_snapshot(&self, site: &Site) -> Option<TaskSnapshots> {
+        let (store, limits, id) =
+            (Snapshots::new(&self.services.home), self.config.snapshots, self.state.id.clone());
+        let (project, is_resuming) = (self.state.task.dir.clone(), self.is_resuming());
+        let dir = if site.worktree.is_some() { &site.root } else { &site.dir }.clone();
+        let take = move || match is_resuming {
+            true => Ok(store.of(&id)),
+            false => store.start(&id, &project, &dir, limits).map(Some),
+        };
+        let taken = match limits.max_files {
+            0 => Err(anyhow::anyhow!("snapshots.max-files is 0")),
+            _ => off_thread(take).await,
+        };
+        taken.unwrap_or_else(|error| {
+            let detail = format!(
+                "the folder was not recorded, so this task has no diff and no undo: {error:#}"
+            );
+            self.recorder.show(Progress::Warning(&detail));
+            self.recorder.report(Step::Found(Findings::warning(WarningKind::NoSnapshot, detail)));
+            None
+        })
+    }
+}
+
+/// The changes so far, a file to a line, for a session that takes over.
+pub async fn describe_changes(snapshots: TaskSnapshots) -> String {
+    let changes = off_thread(move || snapshots.changes_until(Moment::Latest)).await;
+    changes.map(|(changes, _)| changes.lines(100).join("\n")).unwrap_or_default()
+}

@@ -1,0 +1,217 @@
+//! `land`: a task's changes become a commit on a branch, and perhaps a push and a pull request.
+
+use super::review::cannot;
+use super::{Refusal, Tasks};
+use crate::model::changes::Landed;
+use crate::model::history::TaskRecord;
+use crate::model::record::Record;
+use crate::model::state::TaskState;
+use crate::util::text::{dollars, one_line, printable, short_id};
+use crate::workspace::{
+    Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, off_thread,
+};
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Reach {
+    Commit,
+    Push,
+    PullRequest,
+}
+
+impl Reach {
+    /// A pull request needs a push.
+    pub fn new(push: bool, pull_request: bool) -> Self {
+        match (push, pull_request) {
+            (_, true) => Self::PullRequest,
+            (true, false) => Self::Push,
+            (false, false) => Self::Commit,
+        }
+    }
+}
+
+impl Tasks {
+    /// A follow-up lands with the tasks that it continues. To land again only does what is still undone.
+    pub async fn land(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
+        let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        let thread = self.thread(id).await?;
+        let (first, last) = (&thread[0], &thread[thread.len() - 1]);
+        if last.record.is_undone {
+            return Err(Refusal::Conflict(
+                "the task has been undone. `undo` it again to bring its changes back".into(),
+            ));
+        }
+        let (origin, project) = (self.snapshots(&first.id)?, first.task.dir.clone());
+        // A worktree's own files are the agent's, and it may be gone.
+        let repository = off_thread(move || Repository::find(&project)).await;
+        let repository = repository.ok().filter(|_| origin.repository().is_some()).ok_or_else(|| {
+            Refusal::Conflict("the task's folder is in no git repository. `diff` gives its changes as a patch".into())
+        })?;
+        let mut landed = self.commit(&thread, &repository, &origin).await?;
+
+        let is_due = (reach >= Reach::Push && !landed.pushed)
+            || (reach == Reach::PullRequest && landed.pull_request.is_none());
+        if !is_due {
+            return Ok(landed);
+        }
+        let (title, body) = (subject(&first.record), pull_request_body(&thread));
+        let (base, before) = (first.task.base_branch.clone(), landed.clone());
+        let (result, now) = off_thread(move || {
+            let result = publish(&repository, &origin, base, reach, (&title, &body), &mut landed);
+            Ok((result, landed))
+        })
+        .await
+        .map_err(|error| cannot("land the task", &error))?;
+        if now != before {
+            self.note_landed(&thread, &now).await?;
+        }
+        result.map_err(|error| {
+            cannot(&format!("publish the branch {}, which is committed", now.branch), &error)
+        })?;
+        Ok(now)
+    }
+
+    /// The tasks that this one continues, oldest first, and then itself.
+    async fn thread(&self, id: &str) -> Result<Vec<TaskState>, Refusal> {
+        let mut thread = vec![self.ended(id, "landed").await?];
+        while let Some(earlier) = &thread[0].task.continuation {
+            thread.insert(0, self.ended(&earlier.task_id, "landed").await?);
+        }
+        Ok(thread)
+    }
+
+    async fn commit(
+        &self,
+        thread: &[TaskState],
+        repository: &Repository,
+        origin: &TaskSnapshots,
+    ) -> Result<Landed, Refusal> {
+        let earlier = thread
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(at, task)| Some((at, task.record.landed.clone()?)));
+        let (own, id) = (repository.clone(), &thread[thread.len() - 1].id);
+        let earlier = off_thread(move || {
+            Ok(earlier.filter(|(_, landed)| own.commit(&landed.commit).is_some()))
+        })
+        .await;
+        let (done, earlier) = match earlier.map_err(|error| cannot("land the task", &error))? {
+            Some((at, landed)) => (at + 1, Some(landed)),
+            None => (0, None),
+        };
+        let mut commits = Vec::new();
+        for task in thread[done..].iter().filter(|task| !task.record.is_undone) {
+            commits.push(Commit {
+                snapshots: self.snapshots(&task.id)?,
+                message: commit_message(&task.record),
+            });
+        }
+        let (repository, origin, name) =
+            (repository.clone(), origin.clone(), branch_name(&thread[0].record));
+        let spare_name = format!("{name}-{}", short_id(id));
+        let work = move || {
+            let start = origin.get(Moment::Before)?.commit().map(String::from);
+            let start = earlier.as_ref().map(|it| it.commit.clone()).or(start);
+            let mut landed = earlier.unwrap_or(Landed { branch: name, ..Landed::default() });
+            // A branch that is checked out must not move under its files.
+            if !commits.is_empty() && repository.is_checked_out(&landed.branch)? {
+                landed = Landed { branch: spare_name, ..Landed::default() };
+            }
+            if commits.is_empty() && landed.pushed {
+                return Ok(landed);
+            }
+            let commit = land(
+                &repository,
+                &landed.branch,
+                start.as_deref(),
+                &commits,
+                !landed.commit.is_empty(),
+            )?;
+            Ok(Landed { pushed: landed.pushed && commit == landed.commit, commit, ..landed })
+        };
+        let landed = off_thread(work).await.map_err(|error| cannot("land the task", &error))?;
+        self.note_landed(thread, &landed).await?;
+        Ok(landed)
+    }
+
+    async fn note_landed(&self, thread: &[TaskState], landed: &Landed) -> Result<(), Refusal> {
+        for task in thread
+            .iter()
+            .filter(|task| !task.record.is_undone && task.record.landed.as_ref() != Some(landed))
+        {
+            self.note(task.clone(), Record::Landed(landed.clone())).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Notes in `landed` how far it got.
+fn publish(
+    repository: &Repository,
+    origin: &TaskSnapshots,
+    base: Option<String>,
+    reach: Reach,
+    (title, body): (&str, &str),
+    landed: &mut Landed,
+) -> anyhow::Result<()> {
+    let base = base.or(origin.get(Moment::Before)?.branch().map(String::from));
+    let remote =
+        Remote::open(repository, &repository.root, &origin.saved_config(), base.as_deref())?;
+    remote.push(&landed.commit, &landed.branch)?;
+    landed.pushed = true;
+    if reach == Reach::PullRequest && landed.pull_request.is_none() {
+        let request = PullRequest { branch: &landed.branch, base: base.as_deref(), title, body };
+        landed.pull_request = Some(remote.open_pull_request(&request)?);
+    }
+    Ok(())
+}
+
+/// Such as `hermes/fix-the-bug-in-calc-py-3f2a9c1d`.
+fn branch_name(task: &TaskRecord) -> String {
+    let (text, mut name) = (subject(task).to_lowercase(), String::from("hermes/"));
+    for word in text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())
+    {
+        if name.chars().count() + word.chars().count() > 48 {
+            break;
+        }
+        name += &format!("{word}-");
+    }
+    name + &short_id(&task.task_id)
+}
+
+fn subject(task: &TaskRecord) -> String {
+    one_line(task.task_text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default(), 72)
+}
+
+/// From the record, and so redacted.
+fn commit_message(task: &TaskRecord) -> String {
+    format!(
+        "{}\n\n{}\n\nHermes-Task: {}\n",
+        subject(task),
+        printable(task.summary.trim()),
+        task.task_id
+    )
+}
+
+fn pull_request_body(thread: &[TaskState]) -> String {
+    let mut body = String::new();
+    for task in thread.iter().map(|state| &state.record).filter(|task| !task.is_undone) {
+        let check = match task.verified {
+            Some(true) => "passed",
+            Some(false) => "failed",
+            None => "none ran",
+        };
+        let summary = crate::util::text::clip(task.summary.trim(), 10_000);
+        body += &format!("### {}\n\n{}\n\n", subject(task), printable(&summary));
+        body += &format!(
+            "- Status: {}\n- Check: {check}\n- Cost: {}\n",
+            task.status,
+            dollars(task.known_cost())
+        );
+        for warning in &task.warnings {
+            body += &format!("- Warning ({}): {}\n", warning.kind, one_line(&warning.detail, 500));
+        }
+        body += &format!("- Task: {}\n\n", task.task_id);
+    }
+    body
+}

@@ -1,0 +1,168 @@
+//! `prune`: clears worktrees whose work is safe or nil, and the logs and snapshots of old tasks.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::{Refusal, Tasks};
+use crate::model::history::TaskRecord;
+use crate::model::state::Phase;
+use crate::store::Selection;
+use crate::util::error::Result;
+use crate::workspace::{Moment, Repository, Snapshots, Worktree, off_thread};
+
+#[derive(Clone, Copy)]
+pub struct PruneOptions {
+    pub dry_run: bool,
+    /// Also remove worktrees that hold work which has not been landed.
+    pub unlanded: bool,
+    pub older_than: Duration,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pruned {
+    pub dry_run: bool,
+    pub worktrees: Vec<String>,
+    /// Landed branches that the remote has.
+    pub branches: Vec<String>,
+    /// The tasks whose logs and snapshots go.
+    pub tasks: Vec<String>,
+    pub kept: Vec<Kept>,
+}
+
+#[derive(Serialize)]
+pub struct Kept {
+    pub worktree: String,
+    pub reason: String,
+}
+
+impl Tasks {
+    pub async fn prune(&self, options: PruneOptions) -> Result<Pruned, Refusal> {
+        self.recover().await?;
+        let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        let mut pruned = Pruned { dry_run: options.dry_run, ..Pruned::default() };
+        let mut still_needed = BTreeSet::new();
+        for worktree in self.worktrees().await? {
+            let root = worktree.root.to_string_lossy().into_owned();
+            let wanted = root.clone();
+            let tasks = self.memory.ask(move |index| index.in_worktree(&wanted)).await?;
+            match self.prune_worktree(&worktree, &tasks, options).await {
+                Ok(()) => pruned.worktrees.push(root),
+                Err(why) => {
+                    still_needed.extend(tasks.into_iter().map(|task| task.task_id));
+                    pruned.kept.push(Kept { worktree: root, reason: why.to_string() });
+                }
+            }
+        }
+        pruned.branches = self.prune_pushed_branches(options.dry_run).await?;
+
+        let cutoff =
+            SystemTime::now().checked_sub(options.older_than).unwrap_or(SystemTime::UNIX_EPOCH);
+        let mut old = BTreeSet::from_iter(self.store.idle_since(cutoff).await?);
+        let snapshots = Snapshots::new(&self.config.home).older_than(cutoff);
+        old.extend(self.store.unknown(snapshots).await?);
+        for state in self.store.tasks(Selection::Ids(old.iter().cloned().collect())).await? {
+            if state.phase != Phase::Ended {
+                still_needed.insert(state.id);
+            }
+        }
+        pruned.tasks = old.difference(&still_needed).cloned().collect();
+        if !options.dry_run && !pruned.tasks.is_empty() {
+            self.erase_files(pruned.tasks.clone()).await?;
+        }
+        Ok(pruned)
+    }
+
+    /// Those that memory knows, and those of tasks that it has forgotten.
+    async fn worktrees(&self) -> Result<Vec<Worktree>> {
+        let remembered = self.memory.ask(|index| index.worktrees()).await?;
+        let mut roots: BTreeSet<PathBuf> = remembered.into_iter().map(PathBuf::from).collect();
+        let parent =
+            Worktree::parent_folder(&self.config.home, &self.config.load()?).canonicalize();
+        for entry in parent.and_then(std::fs::read_dir).into_iter().flatten().flatten() {
+            // Another home may keep its worktrees in the same folder.
+            let id = entry.file_name().to_string_lossy().into_owned();
+            if !self.memory.ask(move |index| index.forgotten(&id)).await?.is_empty() {
+                roots.insert(entry.path());
+            }
+        }
+        Ok(roots.into_iter().filter_map(Worktree::at).collect())
+    }
+
+    async fn prune_worktree(
+        &self,
+        worktree: &Worktree,
+        tasks: &[TaskRecord],
+        options: PruneOptions,
+    ) -> Result<(), Refusal> {
+        self.refuse_if_in_use(&worktree.root).await?;
+        let (snapshots, own, own_tasks) =
+            (Snapshots::new(&self.config.home), worktree.clone(), tasks.to_vec());
+        let is_spent =
+            off_thread(move || holds_nothing_unlanded(&snapshots, &own, &own_tasks)).await;
+        if !options.unlanded && !is_spent.unwrap_or(false) {
+            return Err(Refusal::Conflict(
+                "it may hold work that is not landed. `land` or `discard` its task".into(),
+            ));
+        }
+        let (root, known) =
+            (worktree.root.clone(), tasks.first().map(|task| PathBuf::from(&task.dir)));
+        let project = off_thread(move || match known {
+            Some(dir) => Ok(dir),
+            None => Ok(Repository::find(&root)?.common_dir),
+        });
+        match options.dry_run {
+            true => Ok(()),
+            false => self.remove_worktree(worktree, &project.await.unwrap_or_default()).await,
+        }
+    }
+
+    async fn prune_pushed_branches(&self, dry_run: bool) -> Result<Vec<String>> {
+        let tasks = self.memory.ask(|index| index.pushed()).await?;
+        let delete = move || {
+            let mut deleted = Vec::new();
+            for (task, landed) in
+                tasks.iter().filter_map(|task| Some((task, task.landed.as_ref()?)))
+            {
+                let Ok(repository) = Repository::find(task.dir.as_ref()) else { continue };
+                let is_as_pushed = landed.branch.starts_with("hermes/")
+                    && repository.commit(&format!("refs/heads/{}", landed.branch)).as_ref()
+                        == Some(&landed.commit);
+                if is_as_pushed
+                    && !deleted.contains(&landed.branch)
+                    && !repository.is_checked_out(&landed.branch)?
+                {
+                    if !dry_run {
+                        repository.delete_branch(&landed.branch, &landed.commit)?;
+                    }
+                    deleted.push(landed.branch.clone());
+                }
+            }
+            Ok(deleted)
+        };
+        Ok(off_thread(delete)
+            .await
+            .map_err(|error| super::review::cannot("delete a landed branch", &error))?)
+    }
+}
+
+/// Whether the worktree is as it was at its start, or as a landed task left it.
+fn holds_nothing_unlanded(
+    snapshots: &Snapshots,
+    worktree: &Worktree,
+    tasks: &[TaskRecord],
+) -> anyhow::Result<bool> {
+    let Some(first) = tasks.first().and_then(|task| snapshots.of(&task.task_id)) else {
+        return worktree.is_untouched();
+    };
+    let mut safe = vec![first.get(Moment::Before)?];
+    for task in tasks.iter().filter(|task| task.landed.is_some()) {
+        safe.extend(snapshots.of(&task.task_id).and_then(|own| own.get(Moment::After).ok()));
+    }
+    let now = first.take(Moment::Latest)?;
+    Ok(now.left_out.is_empty()
+        && safe.iter().any(|it| it.has_same_files(&now) && it.position == now.position))
+}

@@ -1,0 +1,103 @@
+//! Gives a new worktree what git leaves out of one: its submodules, and chosen untracked files.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::git::{Git, fields, path};
+use super::repository::{Repository, entries};
+
+#[derive(Clone)]
+pub struct Request {
+    /// The user's own checkout.
+    pub repository: Repository,
+    pub start: String,
+    /// Untracked files to bring along, as lines of a `.gitignore`.
+    pub copy: Vec<String>,
+    /// Whether the repository's own filters may run.
+    pub is_trusted: bool,
+}
+
+/// Returns remarks for the operator.
+pub fn complete(request: &Request, worktree: &Path) -> Result<Vec<String>> {
+    let mut remarks = Vec::new();
+    add_submodules(&request.repository.root, worktree, &mut remarks)?;
+    copy_files(request, worktree)?;
+    Ok(remarks)
+}
+
+/// Each comes from the user's own copy if there is one, which needs no network and no login.
+fn add_submodules(source: &Path, target: &Path, remarks: &mut Vec<String>) -> Result<()> {
+    if !target.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    let repository = Repository::find(target)?;
+    for (folder, lines) in entries(&repository.reader())? {
+        let ["160000", commit, _] = lines[0].split(' ').collect::<Vec<_>>()[..] else { continue };
+        let (from, to) = (source.join(&folder), target.join(&folder));
+        if clone_locally(&from, &to, commit).is_ok() {
+            add_submodules(&from, &to, remarks)?;
+            continue;
+        }
+        _ = fs::remove_dir_all(&to);
+        let mut update: Vec<OsString> =
+            ["submodule", "update", "--init", "--recursive", "--checkout", "--"]
+                .map(Into::into)
+                .into();
+        update.push(folder.clone().into());
+        if let Err(error) = repository.disarm(Git::new(target))?.run(&update) {
+            fs::create_dir_all(&to)?;
+            remarks.push(format!("the submodule {} is missing: {error}", folder.display()));
+        }
+    }
+    Ok(())
+}
+
+fn clone_locally(from: &Path, to: &Path, commit: &str) -> Result<()> {
+    ensure!(from.join(".git").exists(), "the user has no copy");
+    // With links, an agent could change the objects of the user's own copy.
+    let options =
+        ["clone", "--quiet", "--no-checkout", "--no-hardlinks", "--template=", "--"].map(Path::new);
+    Git::new(from).run(&[&options[..], &[from, to]].concat())?;
+    Git::new(to).run(&["checkout", "--quiet", "--detach", commit])?;
+    Git::new(to).run(&["remote", "remove", "origin"])?;
+    Ok(())
+}
+
+fn copy_files(request: &Request, worktree: &Path) -> Result<()> {
+    let root = &request.repository.root;
+    let mut rules: Vec<String> = request
+        .copy
+        .iter()
+        .map(|rule| format!("--exclude={}", rule.trim_start_matches("./")))
+        .collect();
+    if root.join(INCLUDE_FILE).is_file() {
+        rules.push(format!("--exclude-from={INCLUDE_FILE}"));
+    }
+    if rules.is_empty() {
+        return Ok(());
+    }
+    let listing = ["ls-files", "-z", "--others", "--ignored"].map(String::from);
+    for file in
+        fields(&request.repository.reader().run(&[&listing[..], &rules].concat())?).map(path)
+    {
+        let (from, to) = (root.join(&file), worktree.join(&file));
+        let has_link_above = file.ancestors().any(|folder| worktree.join(folder).is_symlink());
+        if to.exists() || has_link_above || (from.is_dir() && !from.is_symlink()) {
+            continue;
+        }
+        let copy = || {
+            fs::create_dir_all(to.parent().unwrap_or(worktree))?;
+            match from.read_link() {
+                Ok(target) => std::os::unix::fs::symlink(target, &to),
+                Err(_) => fs::copy(&from, &to).map(drop),
+            }
+        };
+        copy().with_context(|| format!("cannot copy {} into it", file.display()))?;
+    }
+    Ok(())
+}
+
+const INCLUDE_FILE: &str = ".worktreeinclude";

@@ -1,0 +1,59 @@
+//! The change is the result: it is recorded, checked, and then landed or undone. All with real git.
+
+mod landing;
+mod night;
+mod project;
+mod truth;
+mod undo;
+
+use serde_json::{Value, json};
+
+use crate::support::World;
+use crate::support::script::{init, success};
+
+/// A repository whose agent, at each launch, runs the next of these commands and finishes.
+fn working(commands: &[&str]) -> World {
+    let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
+    let world = World::faked(commands.iter().map(launch).collect());
+    world.commit_all();
+    world
+}
+
+fn id(outcome: &Value) -> &str {
+    outcome["taskId"].as_str().unwrap()
+}
+
+fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
+    rows.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap()).collect()
+}
+
+fn changed(outcome: &Value) -> Vec<&str> {
+    column(&outcome["changes"]["files"], "path")
+}
+
+fn warnings(outcome: &Value) -> Vec<&str> {
+    column(&outcome["warnings"], "kind")
+}
+
+/// The type, mode, target and content of every file.
+fn files(world: &World) -> String {
+    world.shell(
+        "find . -name .git -prune -o ! -type d -printf '%y %m %p %l\\n' | sort | cat -v
+         find . -name .git -prune -o -type f -print0 | sort -z | xargs -0r sha1sum | cat -v",
+    )
+}
+
+/// The files, and all that git shows of the repository.
+fn everything(world: &World) -> String {
+    files(world)
+        + &world.shell(
+            "git for-each-ref; git symbolic-ref HEAD; git stash list; git worktree list
+             git ls-files --stage; git status --porcelain; cat .git/config",
+        )
+}
+
+fn add_remote(world: &World) {
+    world.shell(
+        "git init -q --bare ../remote; git remote add origin ../remote; git push -qu origin main",
+    );
+}
