@@ -6,8 +6,10 @@ mod measure;
 mod os_sandbox;
 mod plugins;
 mod replay;
+mod scale;
 mod search;
 mod serve;
+mod snapshot;
 #[path = "../tests/all/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
@@ -18,7 +20,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 13] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -28,6 +30,9 @@ const PARTS: [Part; 9] = [
     ("route", plugins::route),
     ("replay", replay::replay),
     ("search", search::search),
+    ("snapshot", snapshot::snapshot),
+    ("submits", scale::submits),
+    ("stats", scale::stats),
     (ON_REQUEST, serve::serve),
 ];
 /// It takes many minutes.

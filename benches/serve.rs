@@ -79,8 +79,10 @@ impl Host {
     /// Each agent runs `work`, and succeeds.
     fn start(concurrency: u32, work: &str) -> Self {
         let world = World::new();
-        let script =
-            format!("#!/bin/sh\n[ $1 = --version ] && exit\n{work}\necho '{}'\n", success(0.001));
+        let script = format!(
+            "#!/bin/sh\n[ $1 = --version ] && exit\n{work}\necho $$ > work\necho '{}'\n",
+            success(0.001)
+        );
         world.write("agent", &script);
         fs::set_permissions(world.dir.join("agent"), fs::Permissions::from_mode(0o700)).unwrap();
         // The agents that hold the queue while it fills are silent for minutes.
