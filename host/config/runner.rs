@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
@@ -106,17 +107,18 @@ pub fn waits<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Duration>, D::Er
     Ok(Vec::<Wait>::deserialize(input)?.into_iter().map(|wait| wait.0).collect())
 }
 
-const BUILT_IN: &str = include_str!("runners.toml");
+static BUILT_IN: LazyLock<Value> =
+    LazyLock::new(|| toml::from_str(include_str!("runners.toml")).expect("it is valid TOML"));
 
 pub fn built_in() -> BTreeMap<String, Profile> {
-    toml::from_str(BUILT_IN).expect("the built-in profiles are valid")
+    BTreeMap::deserialize(&*BUILT_IN).expect("the built-in profiles are valid")
 }
 
 pub fn over_built_in<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<BTreeMap<String, Profile>, D::Error> {
     use serde::de::Error;
-    let mut all: Value = toml::from_str(BUILT_IN).map_err(Error::custom)?;
+    let mut all = BUILT_IN.clone();
     merge(&mut all, &Value::deserialize(input)?);
     let profiles = BTreeMap::<String, Profile>::deserialize(all).map_err(Error::custom)?;
     match profiles

@@ -1,6 +1,7 @@
 //! What every store must do. A store joins with one `contract!` line.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
@@ -26,6 +27,7 @@ macro_rules! contract {
             questions_and_answers_reach_the_other_host,
             a_log_is_read_on_from_any_place,
             a_forgotten_task_leaves_nothing,
+            ended_tasks_are_adopted_once_and_found_by_age,
             each_plugin_has_its_own_data
         ]);
     };
@@ -217,6 +219,20 @@ async fn a_forgotten_task_leaves_nothing(here: Handle, there: Handle) {
     assert!(here.read_log("abc", 0).await.unwrap().is_none());
     let left = here.tasks(Selection::StartingWith("ab".into())).await.unwrap();
     assert!(left.iter().map(|task| &task.id).eq(["abd"]));
+}
+
+async fn ended_tasks_are_adopted_once_and_found_by_age(here: Handle, there: Handle) {
+    queue(&here, &[("ended", "/x"), ("open", "/x")]).await;
+    step(&here, &claim(&here).await, 1, done()).await;
+    for id in ["open", "adopted"] {
+        here.adopt(TaskState { phase: Phase::Ended, ..task(id, "/x") }).await.unwrap();
+    }
+    assert_eq!(there.task("adopted").await.unwrap().unwrap().phase, Phase::Ended);
+    let open = there.tasks(Selection::OpenIn("/x".into())).await.unwrap();
+    assert!(open.iter().map(|task| &task.id).eq(["open"]));
+    let minute = Duration::from_secs(60);
+    assert!(there.idle_since(SystemTime::now() - minute).await.unwrap().is_empty());
+    assert!(there.idle_since(SystemTime::now() + minute).await.unwrap().contains(&"ended".into()));
 }
 
 async fn each_plugin_has_its_own_data(here: Handle, there: Handle) {
