@@ -64,18 +64,18 @@ fn guess(root: &Path) -> Commands {
     let commands = |setup, verify| Commands { setup, verify: Some(verify) };
     let has_rule =
         |name: &str| read("Makefile").lines().any(|line| line.starts_with(&format!("{name}:")));
-    let has_python_tests = || {
-        let mut files = [root.into(), root.join("tests")]
-            .into_iter()
-            .flat_map(fs::read_dir)
-            .flatten()
-            .flatten();
-        files.any(|file| {
+    let files =
+        [root.into(), root.join("tests")].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let python_tests: Vec<String> = files
+        .filter(|file| {
             file.file_name()
                 .to_str()
-                .is_some_and(|name| name.starts_with("test") && name.ends_with(".py"))
+                .is_some_and(|it| it.starts_with("test") && it.ends_with(".py"))
         })
-    };
+        .filter_map(|file| fs::read_to_string(file.path()).ok())
+        .collect();
+    // unittest would find no test in a file that is written for pytest, and pass.
+    let needs_pytest = python_tests.iter().any(|text| !text.contains("unittest"));
     if has("package.json") {
         let (setup, verify) = match () {
             () if has("pnpm-lock.yaml") => ("pnpm install --frozen-lockfile", "pnpm test"),
@@ -104,9 +104,9 @@ fn guess(root: &Path) -> Commands {
         commands(Some("python3 -m venv .venv && .venv/bin/pip install -q pytest -e ."), VENV_PYTEST)
     } else if has_rule("test") || has_rule("check") {
         commands(None, if has_rule("test") { "make test" } else { "make check" })
-    } else if has("pytest.ini") || has("conftest.py") {
+    } else if has("pytest.ini") || has("conftest.py") || needs_pytest {
         commands(None, "python3 -m pytest")
-    } else if has_python_tests() {
+    } else if !python_tests.is_empty() {
         commands(
             None,
             if has("tests") {

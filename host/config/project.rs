@@ -112,6 +112,8 @@ fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Err
         Several(Vec<String>),
     }
     let command = match Commands::deserialize(input)? {
+        // A line that fails must not be hidden by the next.
+        Commands::One(lines) if lines.trim().contains('\n') => format!("set -e\n{lines}"),
         Commands::One(command) => command,
         Commands::Several(commands) => {
             commands.iter().map(|it| format!("( {it} )")).collect::<Vec<_>>().join(" && ")

@@ -73,9 +73,12 @@ async fn fix_start(task: &mut Task) -> Result<()> {
     };
     let (commit, branch) = off_thread(find).await.map_err(|error| {
         let dir = task.dir.display();
-        Error::Usage(format!(
-            "a worktree needs a git repository with a commit to start from, and in {dir}: {error:#}"
-        ))
+        Error::Usage(match task.base {
+            Some(_) => format!("cannot start a worktree in {dir}: {error:#}"),
+            None => format!(
+                "a worktree needs a git repository with a commit to start from, and in {dir}: {error:#}"
+            ),
+        })
     })?;
     (task.start, task.base_branch) = (Some(commit), branch);
     Ok(())

@@ -48,9 +48,7 @@ impl Tasks {
         })?;
         let mut landed = self.commit(&thread, &repository, &origin).await?;
 
-        let is_due = (reach >= Reach::Push && !landed.pushed)
-            || (reach == Reach::PullRequest && landed.pull_request.is_none());
-        if !is_due {
+        if reach == Reach::Commit {
             return Ok(landed);
         }
         let (title, body) = (subject(&first.record), pull_request_body(&thread));
@@ -90,6 +88,15 @@ impl Tasks {
             .enumerate()
             .rev()
             .find_map(|(at, task)| Some((at, task.record.landed.clone()?)));
+        // A branch that holds changes which have been undone since is left behind.
+        let holds_undone = |landed: &Landed| {
+            let undone = thread.iter().filter(|task| task.record.is_undone);
+            undone
+                .filter_map(|task| task.record.landed.as_ref())
+                .any(|it| it.branch == landed.branch)
+        };
+        let is_left_behind = earlier.as_ref().is_some_and(|(_, landed)| holds_undone(landed));
+        let earlier = earlier.filter(|_| !is_left_behind);
         let (own, id) = (repository.clone(), &thread[thread.len() - 1].id);
         let earlier = off_thread(move || {
             Ok(earlier.filter(|(_, landed)| own.commit(&landed.commit).is_some()))
@@ -109,6 +116,7 @@ impl Tasks {
         let (repository, origin, name) =
             (repository.clone(), origin.clone(), branch_name(&thread[0].record));
         let spare_name = format!("{name}-{}", short_id(id));
+        let name = if is_left_behind { spare_name.clone() } else { name };
         let work = move || {
             let start = origin.get(Moment::Before)?.commit().map(String::from);
             let start = earlier.as_ref().map(|it| it.commit.clone()).or(start);
@@ -116,9 +124,6 @@ impl Tasks {
             // A branch that is checked out must not move under its files.
             if !commits.is_empty() && repository.is_checked_out(&landed.branch)? {
                 landed = Landed { branch: spare_name, ..Landed::default() };
-            }
-            if commits.is_empty() && landed.pushed {
-                return Ok(landed);
             }
             let commit = land(
                 &repository,

@@ -11,7 +11,7 @@ use crate::model::history::TaskRecord;
 use crate::model::state::Phase;
 use crate::store::Selection;
 use crate::util::error::Result;
-use crate::workspace::{Moment, Repository, Snapshots, Worktree, off_thread};
+use crate::workspace::{Moment, Repository, Snapshot, Snapshots, Worktree, off_thread};
 
 #[derive(Clone, Copy)]
 pub struct PruneOptions {
@@ -158,11 +158,23 @@ fn holds_nothing_unlanded(
     let Some(first) = tasks.first().and_then(|task| snapshots.of(&task.task_id)) else {
         return worktree.is_untouched();
     };
+    let is_same = |one: &Snapshot, other: &Snapshot| {
+        one.has_same_files(other) && one.position == other.position
+    };
     let mut safe = vec![first.get(Moment::Before)?];
-    for task in tasks.iter().filter(|task| task.landed.is_some()) {
-        safe.extend(snapshots.of(&task.task_id).and_then(|own| own.get(Moment::After).ok()));
+    let landed = tasks.iter().filter(|task| task.landed.is_some());
+    for own in landed.filter_map(|task| snapshots.of(&task.task_id)) {
+        // Only a task's own changes are landed, and not what lay there when it started.
+        let before = own.get(Moment::Before)?;
+        if safe.iter().any(|it| is_same(it, &before)) {
+            safe.push(own.get(Moment::After)?);
+        }
+    }
+    if !worktree.root.exists() {
+        let repository = Repository::find(tasks[0].dir.as_ref())?;
+        let tip = repository.commit(&format!("refs/heads/{}", worktree.branch()));
+        return Ok(tip.is_none() || safe.iter().any(|it| it.commit() == tip.as_deref()));
     }
     let now = first.take(Moment::Latest)?;
-    Ok(now.left_out.is_empty()
-        && safe.iter().any(|it| it.has_same_files(&now) && it.position == now.position))
+    Ok(now.left_out.is_empty() && safe.iter().any(|it| is_same(it, &now)))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::git::{Git, line, named, path_list};
+use super::git::{Git, fields, line, named, path, path_list};
 use super::repository::{Entries, Repository, entries, set_entries};
 use super::snapshots::{Moment, Snapshot, TaskSnapshots};
 use crate::model::changes::FileStatus;
@@ -73,6 +73,8 @@ fn tree_with_changes(
         snapshots.write_files(snapshot, &present, &dir)?;
         git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &path_list(gone))?;
         git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &path_list(present))?;
+        // The task may have put more files under a filter.
+        refuse_filtered(&git, snapshots, &path_list(changes.keys()))?;
         entries(&git)
     };
     let result = with_index("result")?;
@@ -87,6 +89,7 @@ fn tree_with_changes(
         "it changed files of a submodule: {}. Commit the changes by hand",
         named(&inner)
     );
+    refuse_filtered(&result, snapshots, &path_list(changes.keys()))?;
     let old = as_committed("before", &before, FileStatus::Added)?;
     let new = as_committed("after", &after, FileStatus::Deleted)?;
 
@@ -108,8 +111,8 @@ fn tree_with_changes(
     }
     ensure!(
         entangled.is_empty(),
-        "its changes to {} build on edits that were not committed, and cannot be taken alone. Commit \
-         both by hand",
+        "its changes to {} build on edits that were uncommitted, or made after the first task, and \
+         cannot be taken alone. Commit both by hand",
         named(&entangled)
     );
     if updates.is_empty() {
@@ -117,6 +120,33 @@ fn tree_with_changes(
     }
     set_entries(&result, updates.iter().map(|(file, lines)| (file, lines.as_slice())))?;
     Ok(Some(result.text(&["write-tree"])?))
+}
+
+/// The repository's own filters do not run here. Without one, a file might be committed unencrypted.
+fn refuse_filtered(git: &Git, snapshots: &TaskSnapshots, files: &[u8]) -> Result<()> {
+    let config = snapshots.saved_config();
+    let own_settings =
+        git.text(&["config", "--name-only", "--list", "--file", &config.to_string_lossy()])?;
+    let is_switched_off = |filter: &str| {
+        ["clean", "process"].map(|kind| format!("filter.{filter}.{kind}")).iter().any(|key| {
+            own_settings.lines().any(|line| line == key)
+                && git.text(&["config", key]).unwrap_or_default().is_empty()
+        })
+    };
+    let printed = git.feed(&["check-attr", "--cached", "-z", "--stdin", "filter"], files)?;
+    let mut filtered = Vec::new();
+    for [file, _, filter] in fields(&printed).collect::<Vec<_>>().as_chunks().0 {
+        if is_switched_off(&String::from_utf8_lossy(filter)) {
+            filtered.push(path(file));
+        }
+    }
+    ensure!(
+        filtered.is_empty(),
+        "{} must pass through a filter of the repository's own, which the host does not run. Commit the \
+         changes by hand",
+        named(&filtered)
+    );
+    Ok(())
 }
 
 /// Applies the change from the second version to the third to the first, and gives the index's line.

@@ -10,6 +10,7 @@ mod position;
 mod publish;
 mod repository;
 mod snapshots;
+mod unfinished;
 mod worktree;
 
 pub use self::checkout::Request as CheckoutRequest;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::repository::{Repository, entries, set_entries};
+use super::unfinished::Unfinished;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Position {
@@ -14,6 +15,8 @@ pub struct Position {
     /// The branch that was checked out when the task started, and its commit if it has one.
     branch: Option<String>,
     pub tip: Option<String>,
+    #[serde(default)]
+    unfinished: Unfinished,
 }
 
 /// One end of a move: a position, and a copy of the index as it was then.
@@ -42,7 +45,7 @@ impl Position {
             Some(name) if branch != own_branch => repository.commit(name),
             _ => commit,
         };
-        Ok(Self { head, branch, tip })
+        Ok(Self { head, branch, tip, unfinished: Unfinished::read(repository) })
     }
 
     pub fn branch_name(&self) -> Option<&str> {
@@ -50,7 +53,15 @@ impl Position {
     }
 
     /// Refuses a move that would drop commits which were made after it.
-    pub fn check_move(&self, from: &Self, to: &Self) -> Result<()> {
+    pub fn check_move(&self, repository: &Repository, from: &Self, to: &Self) -> Result<()> {
+        let lock = repository.git_dir.join("index.lock");
+        ensure!(!lock.exists(), "git is at work there. If it is not, delete {}", lock.display());
+        self.unfinished.check_move(&from.unfinished, &to.unfinished)?;
+        ensure!(
+            from.tip == to.tip || self.head == from.head || self.head == to.head,
+            "the task made commits on {}, which is no longer checked out. Check it out first",
+            self.branch_name().unwrap_or("a detached HEAD")
+        );
         ensure!(
             from.tip == to.tip || self.tip == from.tip || self.tip == to.tip,
             "{} has moved on since the task, which made commits on it. Use `git revert` on them instead",
@@ -78,6 +89,11 @@ impl Position {
             // The user has gone elsewhere since, and the index belongs to that place.
             return Ok(());
         }
+        self.unfinished.carry_out_move(
+            repository,
+            &from.position.unfinished,
+            &target.unfinished,
+        )?;
         if self.head != target.head {
             match target.head.starts_with("refs/") {
                 true => git.run(&["symbolic-ref", "-m", REFLOG_NOTE, "HEAD", &target.head])?,

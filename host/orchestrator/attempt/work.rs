@@ -90,7 +90,8 @@ impl Attempt<'_> {
         })
         .await?;
         self.recorder.show(Progress::Note(&format!(
-            "attempt {number} has failed, and is undone; `diff --attempt {number}` shows it. Starting afresh"
+            "attempt {number} has failed, and is undone: {}. `diff --attempt {number}` shows it. Starting afresh",
+            changes.lines(5).join(", ")
         )));
         let Cleared { spec, run, plugin, .. } = cleared;
         (spec.session, spec.spent_usd) = (Session::fresh(), run.tally.cost_usd);

@@ -100,9 +100,12 @@ pub async fn follow_up(
 
 impl Submission {
     fn over(self, task: Task, api: &Api) -> Reply<Task> {
-        if self.dir.is_some() && task.continuation.is_some() {
+        let moves = self.dir.is_some()
+            || self.base.is_some()
+            || self.worktree.is_some_and(|it| it != task.worktree);
+        if moves && task.continuation.is_some() {
             return Err(Problem::bad_request(
-                "a follow-up works where its task did. Leave out `dir`",
+                "a follow-up works where its task did. Leave out `dir`, `base` and `worktree`",
             ));
         }
         let time = |text: Option<String>| {

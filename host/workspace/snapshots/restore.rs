@@ -22,6 +22,11 @@ impl TaskSnapshots {
         let (source, target) = (self.get(from)?, self.get(to)?);
         let wanted = self.differences(&source, &target)?;
         let files: Vec<PathBuf> = wanted.keys().cloned().collect();
+        ensure!(
+            self.root().exists() || self.vault.git().run(&["ls-tree", &source.tree])?.is_empty(),
+            "{} has been moved or deleted since. `diff` still gives the task's changes",
+            self.root().display()
+        );
         fs::create_dir_all(self.root())?;
         let now = self.take_locked(Moment::Latest, &files)?;
         let mut due = self.differences(&now, &target)?;
@@ -36,13 +41,13 @@ impl TaskSnapshots {
         let at_risk: Vec<PathBuf> = files.iter().filter(is_at_risk).cloned().collect();
         ensure!(
             at_risk.is_empty(),
-            "that would overwrite later edits to {}. Put them aside, and try again",
+            "that would overwrite later edits to {}. Put them aside, or undo the later task that made them, and try again",
             named(&at_risk)
         );
         if let (Some(repository), Some(present), Some(old), Some(new)) =
             (self.repository(), &now.position, &source.position, &target.position)
         {
-            present.check_move(old, new)?;
+            present.check_move(repository, old, new)?;
             let (old_index, new_index) = (self.file(from, "index"), self.file(to, "index"));
             let (from, to) = (
                 Stand { position: old, index: &old_index },

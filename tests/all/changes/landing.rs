@@ -105,3 +105,44 @@ fn prune_keeps_unlanded_work_until_it_is_told() {
     world.shell(&format!("git branch -qD {}", landed["branch"]));
     assert_eq!(everything(&world), before);
 }
+
+#[test]
+fn prune_keeps_an_edit_that_a_landed_follow_up_only_started_from() {
+    let world = working(&["echo x > one", "echo y > two"]);
+    let first = world.run(&["--worktree"]).ends("completed");
+    let worktree = first["worktree"].as_str().unwrap();
+    world.write(&format!("{worktree}/by-hand"), "the user's");
+    let next = world.host(&["continue", id(&first), "more"]).ends("completed");
+    world.host(&["land", id(&next)]).exits(0);
+    assert_eq!(world.host(&["prune"]).exits(0).json()["kept"][0]["worktree"], worktree);
+    std::fs::remove_dir_all(worktree).unwrap();
+    world.host(&["undo", id(&next)]).refuses(&["moved or deleted"]);
+    assert_eq!(world.host(&["prune"]).exits(0).json()["worktrees"], json!([worktree]));
+}
+
+#[test]
+fn land_leaves_out_what_has_been_undone_and_pushes_whenever_it_is_asked() {
+    let world = working(&["echo x > one", "echo y > two"]);
+    add_remote(&world);
+    let first = world.run(&["--worktree"]).ends("completed");
+    for command in ["land", "undo"] {
+        world.host(&[command, id(&first)]).exits(0);
+    }
+    let next = world.host(&["continue", id(&first), "another way"]).ends("completed");
+    for _ in 0..2 {
+        let branch = &world.host(&["land", id(&next), "--push"]).exits(0).json()["branch"];
+        let script =
+            format!("cd ../remote; git diff --name-only main {branch}; git branch -qD {branch}");
+        assert_eq!(world.shell(&script), "two\n");
+    }
+}
+
+#[test]
+fn land_refuses_a_file_that_the_repositorys_own_filter_would_encrypt() {
+    let world = working(&["echo password > new.key"]);
+    world.shell(
+        "git config filter.secret.clean 'tr a-z n-za-m'; echo '*.key filter=secret' > .gitattributes
+         git add -A; git commit -qm filter",
+    );
+    world.host(&["land", id(&world.run(&[]).ends("completed"))]).refuses(&["new.key", "filter"]);
+}

@@ -22,7 +22,7 @@ fn a_repositorys_commands_run_only_where_it_is_trusted() {
 #[test]
 fn a_failed_setup_or_a_bad_file_starts_no_agent() {
     let world = working(&[]);
-    world.write(".hermes-host.toml", "setup = 'echo no network; false'");
+    world.write(".hermes-host.toml", "setup = '''\necho no network\nfalse\ntrue'''");
     let outcome = world.run(&["--trust-folder"]).ends("failed");
     holds(&outcome["summary"], &[".hermes-host.toml", "no network"]);
     for (text, cause) in
@@ -88,6 +88,7 @@ fn init_guesses_the_commands_and_overwrites_nothing() {
         ("package.json", r#"{"scripts":{"test":"jest"}}"#, "npm test"),
         ("Cargo.toml", "", "cargo test"),
         ("pyproject.toml", "", "pytest"),
+        ("test_a.py", "def test_a(): assert False", "pytest"),
         ("go.mod", "", "go test"),
         ("Makefile", "test:\n\ttrue", "make test"),
     ] {

@@ -50,6 +50,40 @@ fn undo_brings_back_uncommitted_work_and_takes_back_commits() {
 }
 
 #[test]
+fn undo_brings_back_a_popped_stash_and_a_merge_under_way() {
+    let conflict =
+        "git checkout -qb side; echo a > calc.py; git commit -qam a; git checkout -q main
+        echo b > calc.py; git commit -qam b; git merge side || true";
+    for (preparation, damage) in [
+        ("echo mine >> calc.py; git stash -q", "git stash pop -q"),
+        (conflict, "echo c > calc.py; git commit -qam merged"),
+    ] {
+        let world = working(&[damage]);
+        world.shell(preparation);
+        let state = || everything(&world) + &world.read(".git/MERGE_HEAD");
+        let before = state();
+        world.host(&["undo", id(&world.run(&[]).ends("completed"))]).exits(0);
+        assert_eq!(state(), before);
+    }
+}
+
+#[test]
+fn undo_refuses_where_the_repository_is_no_longer_as_the_task_left_it() {
+    for (afterwards, cause) in [
+        ("git checkout -qb next", "no longer checked out"),
+        ("git commit -qm later --allow-empty", "moved on"),
+        ("touch .git/index.lock", "index.lock"),
+    ] {
+        let world = working(&["echo x >> calc.py; git commit -qam work"]);
+        let outcome = world.run(&[]).ends("completed");
+        world.shell(afterwards);
+        let before = everything(&world);
+        world.host(&["undo", id(&outcome)]).refuses(&[cause]);
+        assert_eq!(everything(&world), before);
+    }
+}
+
+#[test]
 fn undo_needs_neither_a_repository_nor_one_that_survives() {
     for preparation in ["rm -rf .git; echo draft > notes", USERS_WORK] {
         let world = working(&["rm -rf .git calc.py notes; echo x > new"]);
