@@ -82,7 +82,7 @@ pub enum Command {
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
     /// Run a command under the rules of a sandboxed task
-    Sandbox(super::sandbox::Arguments),
+    Sandbox(InSandbox),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will load it
@@ -181,6 +181,16 @@ pub struct TaskOptions {
     /// Run it outside the sandbox, whatever config.toml says
     #[arg(long)]
     pub no_sandbox: bool,
+}
+
+#[derive(Args)]
+pub struct InSandbox {
+    /// A folder; or a task's id, or the start of it, for that task's folder and hosts
+    #[arg(value_name = "TASK-OR-FOLDER")]
+    pub place: PathBuf,
+    /// The program, and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<std::ffi::OsString>,
 }
 
 #[derive(Args)]

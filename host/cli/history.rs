@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::live::describe;
 use super::output::{Output, count, log, table};
@@ -13,7 +13,7 @@ use crate::model::event::Event;
 use crate::model::history::TaskView;
 use crate::model::record::{Gated, Record, Tier};
 use crate::orchestrator::Services;
-use crate::store::Store;
+use crate::store::{Line, Store};
 use crate::tasks::Tasks;
 use crate::util::clock::spoken;
 use crate::util::error::Result;
@@ -69,12 +69,39 @@ impl History {
         };
         let mut all = json!(task);
         (all["events"], all["stream"]) = (json!(events), stream.iter().filter_map(step).collect());
-        output.print(&all, || account(&task, &events, &stream));
+        let notes = self.notes(&task.task_id).await?;
+        all["notes"] = json!(notes);
+        output.print(&all, || account(&task, &events, &stream, &notes));
         Ok(0)
+    }
+
+    /// What the host itself has put in the run's log, such as the hosts that a sandbox reached.
+    async fn notes(&self, task_id: &str) -> Result<Vec<String>> {
+        let (mut notes, mut place) = (Vec::new(), 0);
+        while let Some(page) =
+            self.store.read_log(task_id, place).await?.filter(|it| it.next > place)
+        {
+            place = page.next;
+            for (_, line) in page.lines {
+                if let Line::Event { event } = line
+                    && event.kind == "note"
+                {
+                    notes.extend(
+                        event.payload.get("text").and_then(Value::as_str).map(String::from),
+                    );
+                }
+            }
+        }
+        Ok(notes)
     }
 }
 
-fn account(task: &TaskView, events: &[Event], stream: &[(u64, AgentEvent)]) -> String {
+fn account(
+    task: &TaskView,
+    events: &[Event],
+    stream: &[(u64, AgentEvent)],
+    notes: &[String],
+) -> String {
     let mut text = format!(
         "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}\n\n",
         task.task_id,
@@ -90,6 +117,9 @@ fn account(task: &TaskView, events: &[Event], stream: &[(u64, AgentEvent)]) -> S
         if let Some((_, line)) = describe(event, true) {
             text += &format!("{:7.1}s  {line}\n", *at_ms as f64 / 1000.0);
         }
+    }
+    for note in notes {
+        text += &format!("\n{note}");
     }
     for event in events {
         if let Record::Gated(Gated { tier, action, reason, .. }) = Record::read(event)

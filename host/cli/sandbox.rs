@@ -1,12 +1,12 @@
 //! `sandbox`: runs a command under the rules that a sandboxed task has.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::args::InSandbox;
 use super::output::log;
 use super::run::stop_signal;
 use crate::config::Config;
@@ -17,16 +17,6 @@ use crate::tasks::Refusal;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::expand_tilde;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// A folder; or a task's id, or the start of it, for that task's folder and hosts
-    #[arg(value_name = "TASK-OR-FOLDER")]
-    place: PathBuf,
-    /// The program, and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-}
-
 struct Place {
     dir: PathBuf,
     project: PathBuf,
@@ -35,7 +25,7 @@ struct Place {
 }
 
 /// Returns the command's exit code.
-pub async fn sandbox(services: Services, arguments: Arguments) -> Result<u8> {
+pub async fn sandbox(services: Services, arguments: InSandbox) -> Result<u8> {
     let config = services.config.load()?;
     let Place { dir, project, hosts } = find_place(&services, &config, &arguments.place).await?;
     let policy = Policy {

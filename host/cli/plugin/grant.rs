@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::args::Grant as Arguments;
-use super::offer::bash_note;
+
 use crate::cli::output::log;
 use crate::config::{Config, GrantRecord, Home, remove_grant, write_grant, write_sandboxed_grant};
 use crate::plugin::grant::Grant;
@@ -122,3 +122,16 @@ pub async fn revoke(
     }
     Ok(name)
 }
+
+/// What a pattern can do that has just been granted Bash.
+fn bash_note(is_sandboxed: bool) -> String {
+    match is_sandboxed {
+        true => IN_THE_SANDBOX.into(),
+        false => format!("{OUTSIDE} Grant it with --sandbox to keep it to its task's folder."),
+    }
+}
+
+pub const IN_THE_SANDBOX: &str = "note: in the sandbox, a pattern with Bash can read, change and delete \
+    anything in the task's folder, commit there, and send what it reads to the model and to the \
+    allowed hosts. It cannot see your other files or your keys, or push.";
+pub const OUTSIDE: &str = "note: with Bash and no sandbox, a pattern can do all that you can.";

@@ -1,5 +1,6 @@
-//! What the operator is told, and asked, about a pattern that wants Bash.
+//! The question that follows the installation of a plugin.
 
+use super::grant::{IN_THE_SANDBOX, OUTSIDE, as_requested};
 use crate::cli::output::log;
 use crate::cli::terminal::Terminal;
 use crate::config::{Config, Home, write_grant, write_sandboxed_grant};
@@ -16,7 +17,7 @@ pub async fn ask_for_grant(
     manifest: &Manifest,
     config: &Config,
 ) -> Result<()> {
-    let (name, record) = (&plugin.name, super::grant::as_requested(plugin));
+    let (name, record) = (&plugin.name, as_requested(plugin));
     let mut question = format!("{name} asks for {}. Grant it?", powers(manifest));
     if manifest.tools.iter().any(|tool| tool == "Bash") {
         let is_sandboxed = config.sandboxes(name);
@@ -42,16 +43,3 @@ pub async fn ask_for_grant(
     }
     Ok(())
 }
-
-/// What a pattern can do that has just been granted Bash.
-pub fn bash_note(is_sandboxed: bool) -> String {
-    match is_sandboxed {
-        true => IN_THE_SANDBOX.into(),
-        false => format!("{OUTSIDE} Grant it with --sandbox to keep it to its task's folder."),
-    }
-}
-
-const IN_THE_SANDBOX: &str = "note: in the sandbox, a pattern with Bash can read, change and delete \
-    anything in the task's folder, commit there, and send what it reads to the model and to the \
-    allowed hosts. It cannot see your other files or your keys, or push.";
-const OUTSIDE: &str = "note: with Bash and no sandbox, a pattern can do all that you can.";

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Policy;
 use super::agent::AgentAccess;
 use super::layout::{AGENT_HOME, AGENT_RUNTIME, CACHE, PROXY_PORT, SHELL, WRAPPERS};
+use super::lookup::{joined, search_path};
 use super::mounts::Mounts;
 
 pub type Variables = BTreeMap<String, OsString>;
@@ -70,17 +71,6 @@ impl Environment {
         variables.insert("PATH".into(), self.agent_path.clone());
         variables
     }
-}
-
-/// The absolute folders of the host's PATH.
-pub fn search_path() -> Vec<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
-}
-
-pub fn joined(folders: impl IntoIterator<Item = PathBuf>) -> OsString {
-    // They came from a PATH, so none holds a colon.
-    std::env::join_paths(folders).unwrap_or_default()
 }
 
 fn inherited<'a>(patterns: impl Iterator<Item = &'a str> + Clone, hidden: &[String]) -> Variables {

@@ -14,6 +14,7 @@ mod git;
 mod inside;
 mod interior;
 mod layout;
+mod lookup;
 mod mounts;
 mod probe;
 mod proxy;
@@ -38,13 +39,13 @@ use self::interior::Interior;
 pub use self::layout::{
     AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, PATH_SCRIPT, SHELL, SHELL_PREFIX,
 };
+use self::lookup::without_dots;
 use self::mounts::Mounts;
 use self::probe::Programs;
 pub use self::probe::probe;
 use self::proxy::Proxy;
 use self::scratch::Scratch;
 pub(super) use self::start::Tether;
-use self::toolchains::without_dots;
 use crate::config::SandboxAccess;
 use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::short_digest;
@@ -124,8 +125,8 @@ struct Shared {
     running: TaskTracker,
     /// Taken when the sandbox closes.
     leftovers: Mutex<Option<(Scratch, Repositories)>>,
-    /// The agent's files, as its running process sees them.
-    agent_interior: Mutex<Weak<Interior>>,
+    /// The files as each of the agent's processes sees them, for as long as it runs.
+    agent_interiors: Mutex<Vec<Weak<Interior>>>,
 }
 
 impl Sandbox {
@@ -174,9 +175,11 @@ impl Sandbox {
             Ok(rest) => Path::new(AGENT_HOME).join(rest),
             Err(_) => self.shared.policy.dir.join(path),
         };
-        let interior = self.shared.agent_interior.lock().upgrade();
-        interior
-            .is_none_or(|interior| interior.guards(&path) || interior.guards(&without_dots(&path)))
+        let running: Vec<_> =
+            self.shared.agent_interiors.lock().iter().filter_map(Weak::upgrade).collect();
+        // A tool may tidy a path before it opens it.
+        running.is_empty()
+            || running.iter().any(|it| it.guards(&path) || it.guards(&without_dots(&path)))
     }
 }
 
@@ -226,7 +229,7 @@ impl Shared {
             environment: Environment::new(&policy, &home, &mounts),
             proxy: Proxy::new(&policy.access, policy.overseer.clone()),
             leftovers: Mutex::new(Some((scratch, repositories))),
-            agent_interior: Mutex::default(),
+            agent_interiors: Mutex::default(),
             running: TaskTracker::new(),
             policy,
             programs,
@@ -258,7 +261,7 @@ fn prepare(
     let cache = root.join("caches").join(short_digest(&policy.project.to_string_lossy()));
     make_private_dir(&cache).map_err(|error| cannot_make(&cache, &error))?;
 
-    let mut mounts = Mounts::system(programs, policy.access.max_temp_mib);
+    let mut mounts = Mounts::system(&programs.helper, policy.access.max_temp_mib);
     mounts.add_run(&scratch, home, &cache, policy);
     for path in &policy.access.write {
         mounts.share_writable(&expand_tilde(path));

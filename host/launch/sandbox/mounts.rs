@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Policy;
 use super::layout::{CACHE, HELPER, PUBLIC};
-use super::probe::Programs;
+
 use super::scratch::{STAND_INS, Scratch};
 
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct Mounts {
 
 impl Mounts {
     /// Programs and libraries.
-    pub fn system(programs: &Programs, temp_mib: u64) -> Self {
+    pub fn system(helper: &Path, temp_mib: u64) -> Self {
         let temp_bytes = temp_mib.saturating_mul(1 << 20).min(i64::MAX as u64);
         let mut mounts =
             Self { places: BTreeMap::new(), temp_bytes, user_home: None, host_home: None };
@@ -42,7 +42,7 @@ impl Mounts {
                 Err(_) => {}
             }
         }
-        mounts.set(HELPER, Mount::ReadOnly(programs.helper.clone()));
+        mounts.set(HELPER, Mount::ReadOnly(helper.into()));
         mounts
     }
 

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use parking_lot::Mutex;
 
 use super::layout::{HELPER, PROBE_ARGUMENT};
+use super::lookup::find_program;
 use super::mounts::Mounts;
-use super::toolchains::find_program;
 use crate::util::text::one_line;
 
 /// An error names the cause and the cure.
@@ -51,7 +51,7 @@ impl Programs {
         if WORKING.lock().as_ref() == Some(&self.helper) {
             return Ok(());
         }
-        let mut command = self.command(&Mounts::system(self, 1));
+        let mut command = self.command(&Mounts::system(&self.helper, 1));
         command.args([HELPER, PROBE_ARGUMENT]).stdin(Stdio::null());
         let output = command.output().map_err(|error| cannot_run(&error.to_string()))?;
         if !output.status.success() {

@@ -5,9 +5,8 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::environment::{joined, search_path};
 use super::layout::{HELPER, SHELL, WRAPPED};
-use super::toolchains::find_program;
+use super::lookup::{find_program, joined, search_path};
 use crate::util::files::make_private_dir;
 use crate::util::text::shell_word;
 use crate::util::tree::remove_tree;

@@ -20,9 +20,10 @@ use super::layout::{
     AGENT_HOME, AGENT_ONLY, AGENT_RUNTIME, AGENT_SCRATCH, HELPER, INIT_ARGUMENT, ORDERS_VARIABLE,
     Orders, TETHER_VARIABLE,
 };
+use super::lookup::find_program;
 use super::mounts::{Mount, Mounts};
 use super::proxy::Entrance;
-use super::toolchains::{find_program, share_program};
+use super::toolchains::share_program;
 
 /// The host's hold on a sandboxed process. Dropping it ends the process and its network.
 pub struct Tether {
@@ -102,7 +103,7 @@ impl Sandbox {
         self.shared.running.spawn(hang_up_of(tether.socket.clone()));
         let interior = Arc::new(Interior::new(root, self.orders().shared_folders));
         if self.agent.is_some() {
-            *self.shared.agent_interior.lock() = Arc::downgrade(&interior);
+            self.shared.agent_interiors.lock().push(Arc::downgrade(&interior));
         }
         for listener in descriptors.map(std::net::TcpListener::from) {
             listener.set_nonblocking(true)?;

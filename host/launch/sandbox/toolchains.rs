@@ -1,11 +1,11 @@
 //! Finds the installations behind the programs on PATH, so that they work inside.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
 
-use super::environment::search_path;
-use super::mounts::Mounts;
+use std::path::{Path, PathBuf};
+
+use super::lookup::{find_program, search_path, without_dots};
+use super::mounts::{Mount, Mounts};
 use crate::util::files::expand_tilde;
 
 pub fn share_those_on_path(mounts: &mut Mounts) {
@@ -60,21 +60,10 @@ pub fn share_program(mounts: &mut Mounts, program: &Path) {
         };
         let next = without_dots(&folder.join(target));
         if !mounts.is_bound(&path) {
-            mounts.set(&path, super::mounts::Mount::Link(next.clone()));
+            mounts.set(&path, Mount::Link(next.clone()));
         }
         path = next;
     }
-}
-
-/// Where a program lies, found as a shell would find it.
-pub fn find_program(name: &Path) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-    };
-    if name.components().count() > 1 {
-        return std::path::absolute(name).ok().map(|path| without_dots(&path));
-    }
-    search_path().into_iter().map(|folder| folder.join(name)).find(is_program)
 }
 
 /// The folder above a folder of programs, if that is a toolchain; else the folder itself.
@@ -84,17 +73,6 @@ fn installation_of(folder: &Path) -> &Path {
     let holds_programs = ["bin", "sbin", "shims", "condabin"].iter().any(|it| folder.ends_with(it));
     let is_toolchain = || MARKS.split_whitespace().any(|mark| parent.join(mark).exists());
     if holds_programs && !parent.ends_with(".local") && is_toolchain() { parent } else { folder }
-}
-
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }
 
 /// What lies at the top of a venv, conda, Python, Node, Go, Java, Rust, Homebrew, and a version

@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::settings::{PROVIDERS, in_folder};
+use serde_json::json;
+
+use super::settings::{PROVIDERS, Settings, in_folder};
 use crate::config::{ClaudeSettings, is_connection_variable};
 use crate::launch::sandbox::{
     AGENT_HOME, AgentAccess, ModelRoute, PATH_SCRIPT, SHELL, SHELL_PREFIX,
@@ -14,8 +16,26 @@ use crate::launch::sandbox::{
 use crate::runner::RunSpec;
 use crate::runner::sandboxed::{from_home, host_of};
 
+impl Settings {
+    /// The run as the CLI is to be started for it.
+    pub fn fit_to_sandbox(&mut self, spec: &RunSpec) -> Result<RunSpec, String> {
+        if !spec.is_sandboxed() {
+            return Ok(spec.clone());
+        }
+        let (access, key_helper) = access(spec, &self.user)?;
+        self.sandboxed = json!({
+            "apiKeyHelper": key_helper,
+            // Otherwise WebFetch asks Anthropic about each host, with no way to get there.
+            "skipWebFetchPreflight": true,
+            // A command could send it a prompt.
+            "crossSessionInbound": "refuse",
+        });
+        spec.for_agent(access)
+    }
+}
+
 /// What the CLI gets, and the `apiKeyHelper` that it is to have in place of the user's.
-pub fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String), String> {
+fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String), String> {
     let mut variables: BTreeMap<String, String> = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .filter(|(name, _)| is_connection_variable(name))

@@ -14,12 +14,12 @@ use crate::util::text::shell_path;
 
 /// It is read once for a run, so that the agent cannot change what its next process starts with.
 pub struct Settings {
-    user: ClaudeSettings,
+    pub user: ClaudeSettings,
     /// Those of a trusted folder, which the CLI reads by itself.
     folder: Vec<ClaudeSettings>,
     pub deny: DenyRules,
     /// What counts over the user's settings in the sandbox.
-    sandboxed: Value,
+    pub sandboxed: Value,
 }
 
 impl Settings {
@@ -35,22 +35,6 @@ impl Settings {
             deny: DenyRules::load(&spec.dir),
             sandboxed: json!({}),
         })
-    }
-
-    /// The run as the CLI is to be started for it.
-    pub fn fit_to_sandbox(&mut self, spec: &RunSpec) -> Result<RunSpec, String> {
-        if !spec.is_sandboxed() {
-            return Ok(spec.clone());
-        }
-        let (access, key_helper) = super::sandboxed::access(spec, &self.user)?;
-        self.sandboxed = json!({
-            "apiKeyHelper": key_helper,
-            // Otherwise WebFetch asks Anthropic about each host, with no way to get there.
-            "skipWebFetchPreflight": true,
-            // A command could send it a prompt.
-            "crossSessionInbound": "refuse",
-        });
-        spec.for_agent(access)
     }
 
     /// The file's contents, for a CLI that starts as this command.

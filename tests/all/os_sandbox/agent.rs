@@ -132,7 +132,8 @@ fn a_command_cannot_put_a_program_where_the_agent_looks_for_one() {
     world.write("../user/.local/bin/tool", "");
     world.set("PATH", &format!("{}/user/.local/bin:/usr/bin:/bin", world.root.display()));
     let script = "mv ~/.local ~/moved || touch pinned; mkdir ~/.local/state && touch writable";
-    playing(&mut world, vec![bash(script)]);
+    world.write("try", script);
+    playing(&mut world, vec![bash("bash try")]);
     run(&world, &["--sandbox"]);
     assert!(world.has("pinned") && world.has("writable"));
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::network::Upstream;
 use crate::support::guest::{self, SAME_WIT};
 use crate::support::script::*;
-use crate::support::{Terminal, World, holds};
+use crate::support::{FIX, Served, Terminal, World, holds, wait_until};
 
 #[test]
 fn the_flag_beats_the_patterns_table_which_beats_the_default() {
@@ -26,6 +26,21 @@ fn the_flag_beats_the_patterns_table_which_beats_the_default() {
         assert_eq!(world.model_saw("You work in a sandbox"), is_sandboxed);
     }
     world.run(&["--sandbox", "--no-sandbox"]).refuses(&["cannot be used with"]);
+}
+
+#[test]
+fn a_served_task_is_sandboxed_on_request_and_asks_about_a_host_through_the_api() {
+    let mut world =
+        World::scripted(json!([bash("curl -s http://docs.test > page"), says("Done.")]));
+    let _upstream = Upstream::start(&mut world);
+    let served = Served::start(&world, &[]);
+    let task =
+        world.host(&["submit", FIX, "--pattern", "general-task", "--sandbox"]).exits(0).json();
+    let id = task["taskId"].as_str().unwrap();
+    wait_until("the question", || served.task(id)["question"].to_string().contains("docs.test"));
+    world.host(&["approve", id]).exits(0);
+    served.reaches(id, "completed");
+    assert_eq!(world.read("page"), "behind\n");
 }
 
 #[test]
@@ -86,6 +101,7 @@ fn the_grant_prompt_offers_the_sandbox_first_and_grants_the_hosts_that_are_asked
 #[test]
 fn a_task_that_cannot_have_its_sandbox_does_not_start_and_doctor_says_why() {
     let mut world = World::scripted(json!([bash("touch ran")]));
+    world.shell("chmod 700 \"$HERMES_HOST_HOME\"");
     assert_eq!(world.host(&["doctor"]).json()["sandbox"], json!({ "works": true, "on": false }));
     world.set("PATH", "/absent");
     holds(&world.host(&["doctor"]).exits(0).json()["notes"], &["apt install bubblewrap"]);
@@ -109,7 +125,7 @@ fn a_forgotten_tasks_session_goes_with_it() {
 async fn an_embedder_without_the_binary_is_told_the_cure() {
     let world = World::new();
     let host = hermes_host::Orchestrator::builder().home(&world.home).claude_bin("absent").build();
-    let mut task = hermes_host::Task::new(crate::support::FIX, &world.dir);
+    let mut task = hermes_host::Task::new(FIX, &world.dir);
     task.sandbox = Some(true);
     let outcome = host.unwrap().run(task).await.unwrap();
     assert_eq!(outcome.status, hermes_host::Status::Failed);

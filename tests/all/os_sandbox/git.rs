@@ -134,10 +134,10 @@ fn a_new_branch_is_kept_and_work_on_another_branch_is_left_detached() {
     assert_eq!(world.shell("git log -1 --format=%s%d"), "inside (HEAD -> fix)\n");
     // If HEAD came to name `main`, the second run could move it.
     world.inside("git checkout -q main").exits(0);
-    world.inside(COMMIT).exits(0);
+    world.inside("git commit -q --allow-empty -m second").exits(0);
     assert_eq!(
         world.shell("git status --short; git log --format=%s%d"),
-        "inside (HEAD)\nfirst (work, main)\n"
+        "second (HEAD)\nfirst (work, main)\n"
     );
 }
 

@@ -4,18 +4,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
+use super::Repository;
 use super::run::{Git, records};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Repository {
-    pub top: PathBuf,
-    /// Where this work tree's HEAD and index are.
-    pub git_dir: PathBuf,
-    /// Where the objects, refs and config are. It differs in a linked worktree.
-    pub common_dir: PathBuf,
-}
 
 /// What a folder has by the name of `.git`.
 pub enum Entry {

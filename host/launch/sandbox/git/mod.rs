@@ -17,7 +17,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use self::locate::{Entry, Repository};
+use self::locate::Entry;
 use self::stand_in::StandIn;
 use super::mounts::{Mount, Mounts};
 use super::probe::Programs;
@@ -33,6 +33,15 @@ pub struct Repositories {
     known: Vec<PathBuf>,
     /// Folders with no `.git`, where the user's git would obey one.
     vacant: Vec<PathBuf>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Repository {
+    pub top: PathBuf,
+    /// Where this work tree's HEAD and index are.
+    pub git_dir: PathBuf,
+    /// Where the objects, refs and config are. It differs in a linked worktree.
+    pub common_dir: PathBuf,
 }
 
 impl Repositories {

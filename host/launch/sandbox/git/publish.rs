@@ -27,7 +27,7 @@ pub fn publish(
 ) -> io::Result<()> {
     // With it, git would read a config of the run's making.
     remove_tree(&stand_in.path.join("commondir"))?;
-    let mut mounts = Mounts::system(programs, 64);
+    let mut mounts = Mounts::system(&programs.helper, 64);
     let place = format!("{GIT}/stand-in");
     mounts.set(&place, Mount::Writable(stand_in.path.clone()));
     mounts.set(

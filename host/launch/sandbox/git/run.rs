@@ -6,10 +6,11 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use super::locate::Repository;
+use super::Repository;
+use crate::launch::sandbox::lookup::find_program;
 use crate::launch::sandbox::mounts::Mounts;
 use crate::launch::sandbox::probe::Programs;
-use crate::launch::sandbox::toolchains::{find_program, share_program};
+use crate::launch::sandbox::toolchains::share_program;
 use crate::util::text::one_line;
 
 pub struct Git<'a> {

@@ -6,7 +6,8 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::locate::{Repository, is_real_folder};
+use super::Repository;
+use super::locate::is_real_folder;
 use super::run::{Git, Head, Refs};
 use super::settings::{QUERY, Settings};
 use crate::launch::sandbox::layout::GIT;

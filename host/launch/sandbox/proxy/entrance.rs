@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::upgrade::OnUpgrade;
@@ -19,7 +19,7 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 
 use super::target::Target;
-use super::upstream::{self, Connection, Peer, Purpose};
+use super::upstream::{self, Connection, Peer, Purpose, drop_hop_headers};
 use super::{Failure, Proxy, model};
 use crate::config::Host;
 use crate::launch::sandbox::News;
@@ -166,19 +166,6 @@ async fn forward(
     let mut response = upstream::send(outside.stream, request).await?;
     drop_hop_headers(response.headers_mut());
     Ok(response.map(Body::new))
-}
-
-/// Removes the headers that are about one connection, and not about the message.
-pub fn drop_hop_headers(headers: &mut HeaderMap) {
-    for name in [
-        CONNECTION.as_str(),
-        PROXY_AUTHORIZATION.as_str(),
-        "proxy-connection",
-        "keep-alive",
-        "upgrade",
-    ] {
-        headers.remove(name);
-    }
 }
 
 /// Clients show no body for a refused CONNECT, but many show its status line.

@@ -6,7 +6,7 @@ use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
-use super::entrance::drop_hop_headers;
+use super::upstream::drop_hop_headers;
 use crate::launch::sandbox::agent::ModelRoute;
 use crate::util::web::{cause, client};
 

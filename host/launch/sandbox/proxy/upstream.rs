@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{HOST, PROXY_AUTHORIZATION};
-use http::{HeaderValue, Request, Response, Uri};
+use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Request, Response, Uri};
 use http_body_util::Empty;
 use hyper::body::{Body, Incoming};
 use hyper_util::client::proxy::matcher::Matcher;
@@ -85,6 +85,19 @@ where
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(text)?;
     tokio::spawn(connection.with_upgrades());
     sender.send_request(request).await.map_err(text)
+}
+
+/// Removes the headers that are about one connection, and not about the message.
+pub fn drop_hop_headers(headers: &mut HeaderMap) {
+    for name in [
+        CONNECTION.as_str(),
+        PROXY_AUTHORIZATION.as_str(),
+        "proxy-connection",
+        "keep-alive",
+        "upgrade",
+    ] {
+        headers.remove(name);
+    }
 }
 
 async fn dial(addresses: &[SocketAddr]) -> Result<TcpStream, String> {
