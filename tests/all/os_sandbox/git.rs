@@ -21,10 +21,10 @@ const PLANT: &str = r#"set +e
     mark="touch '$PWD/ran'"; git_dir=$(git rev-parse --absolute-git-dir)
     git config core.fsmonitor "$mark"
     printf '#!/bin/sh\n%s\n' "$mark" > "$git_dir/hooks/pre-commit"; chmod +x "$git_dir/hooks/pre-commit"
-    git init -q /tmp/own; git -C /tmp/own config core.fsmonitor "$mark"; cp -r /tmp/own/.git planted
+    git init -q $TMPDIR/own; git -C $TMPDIR/own config core.fsmonitor "$mark"; cp -r $TMPDIR/own/.git planted
     mv .git moved && cp -r planted .git
     echo "gitdir: $PWD/planted" > .git
-    cp /tmp/own/.git/config "$git_dir/config.worktree"; true"#;
+    cp $TMPDIR/own/.git/config "$git_dir/config.worktree"; true"#;
 
 #[track_caller]
 fn nothing_was_planted(world: &World, place: &str) {
