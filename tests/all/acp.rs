@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::conformance::{Rig, codex, opencode, with_model};
 use crate::support::{FIX, World, built, holds, rig};
 
-fn gemini(script: Value) -> Rig {
+pub fn gemini(script: Value) -> Rig {
     let program = built("tools/gemini/node_modules/.bin/gemini");
     let (mut rig, url) = with_model("mock_gemini.py", script, "gemini", &program);
     rig.world.set("GOOGLE_GEMINI_BASE_URL", &url);

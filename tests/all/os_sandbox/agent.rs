@@ -166,6 +166,49 @@ fn codex_runs_its_commands_inside() {
 }
 
 #[test]
+fn gemini_runs_its_commands_inside() {
+    let command = json!({ "tool": "run_shell_command", "args": { "command": "sh pry" } });
+    let mut rig = crate::acp::gemini(json!({ FIX: [command, { "text": "Done." }] }));
+    rig.world.set("GEMINI_API_KEY", KEY);
+    rig.world.write("pry", &format!("{PRY}; cat /.agent/home/.gemini/.env >> found 2>&1"));
+    run(&rig.world, &["--sandbox"]);
+    let found = rig.world.shell("cat found");
+    holds(&found, &["/.sandbox/", ".env: Permission denied"]);
+    assert!(!found.contains("GEMINI_API_KEY"), "{found}");
+}
+
+#[test]
+fn a_cloud_login_reaches_its_provider_from_inside() {
+    let mut world = World::scripted(json!([]));
+    let provider = StandIn::start(|_, _| (400, json!({ "message": "heard you" })));
+    world.unset("ANTHROPIC_API_KEY");
+    world.set("CLAUDE_CODE_USE_BEDROCK", "1");
+    world.set("ANTHROPIC_BEDROCK_BASE_URL", &provider.url);
+    world.set("AWS_REGION", "us-east-1");
+    world.set("AWS_EC2_METADATA_DISABLED", "true");
+    world.write(
+        "../user/.aws/credentials",
+        "[default]\naws_access_key_id = CANARY\naws_secret_access_key = x\n",
+    );
+    world.run(&["--sandbox"]).ends("failed");
+    assert!(provider.heard().iter().any(|it| it.authorization.contains("Credential=CANARY/")));
+}
+
+#[test]
+fn a_trusted_folders_hook_runs_as_a_command() {
+    let mut world = World::new();
+    playing(&mut world, vec![bash("true")]);
+    let hook =
+        json!({ "type": "command", "command": "cat /.agent/scratch/settings.json > found 2>&1" });
+    world.write(
+        ".claude/settings.json",
+        &json!({ "hooks": { "PostToolUse": [{ "hooks": [hook] }] } }).to_string(),
+    );
+    run(&world, &["--sandbox", "--trust-folder"]);
+    holds(world.read("found"), &["Permission denied"]);
+}
+
+#[test]
 fn commands_keep_their_folder_their_path_and_a_dev_server() {
     let mut world = World::new();
     world.write("bin/own-tool", "#!/bin/sh\necho own tool in ${PWD##*/} of $HOME");
