@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::live::describe;
 use super::output::{Output, count, log, table};
+use super::result::describe_result;
 use crate::memory::{FileMemory, Listing};
 use crate::model::agent::AgentEvent;
 use crate::model::event::Event;
@@ -103,7 +104,7 @@ fn account(
     notes: &[String],
 ) -> String {
     let mut text = format!(
-        "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}\n\n",
+        "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}{}\n\n",
         task.task_id,
         task.task_text,
         task.status,
@@ -112,6 +113,7 @@ fn account(
         spoken(Duration::from_millis(task.duration_ms)),
         local_time(&task.occurred_at),
         task.dir,
+        describe_result(task),
     );
     for (at_ms, event) in stream {
         if let Some((_, line)) = describe(event, true) {
