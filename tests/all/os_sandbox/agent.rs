@@ -282,6 +282,34 @@ fn a_commit_in_a_worktree_is_on_the_tasks_branch_and_the_command_finds_the_task(
 }
 
 #[test]
+fn a_task_is_set_up_continued_and_landed_from_the_sandbox() {
+    let mut world = repository();
+    world.write("../user/canary", "");
+    world.write(
+        ".hermes-host.toml",
+        "setup = 'test ! -e ~/canary && touch set-up'\nverify = 'test -e set-up'",
+    );
+    world.shell("git add -A; git commit -qm settings");
+    playing(
+        &mut world,
+        vec![bash("echo one > new; git add new; git commit -qm inside; echo $((6 * 7))th")],
+    );
+    let first = run(&world, &["--sandbox", "--worktree"]);
+    assert_eq!(first["verified"], true);
+
+    playing(&mut world, vec![bash("test ! -e ~/canary && echo two >> new")]);
+    let second = world
+        .host(&["continue", first["taskId"].as_str().unwrap(), "add a line"])
+        .ends("completed");
+    assert!(world.model_saw("42th"), "the session was lost");
+    let landed = world.host(&["land", second["taskId"].as_str().unwrap()]).exits(0).json();
+    assert_eq!(
+        world.shell(&format!("git show {}:new", landed["commit"].as_str().unwrap())),
+        "one\ntwo\n"
+    );
+}
+
+#[test]
 fn a_nudge_by_resuming_keeps_the_session_and_the_cost() {
     let cost = |flag| {
         let world = World::scenario("tool-loop");
