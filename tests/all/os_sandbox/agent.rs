@@ -132,7 +132,8 @@ fn a_command_cannot_put_a_program_where_the_agent_looks_for_one() {
     world.write("../user/.local/bin/tool", "");
     world.set("PATH", &format!("{}/user/.local/bin:/usr/bin:/bin", world.root.display()));
     let script = "mv ~/.local ~/moved || touch pinned; mkdir ~/.local/state && touch writable";
-    playing(&mut world, vec![bash(script)]);
+    world.write("try", script);
+    playing(&mut world, vec![bash("bash try")]);
     run(&world, &["--sandbox"]);
     assert!(world.has("pinned") && world.has("writable"));
 }
@@ -162,6 +163,49 @@ fn codex_runs_its_commands_inside() {
     run(world, &["--sandbox"]);
     let found = world.shell("cat found");
     assert!(found.contains("/.sandbox/") && !found.contains("MOCK_KEY"), "{found}");
+}
+
+#[test]
+fn gemini_runs_its_commands_inside() {
+    let command = json!({ "tool": "run_shell_command", "args": { "command": "sh pry" } });
+    let mut rig = crate::acp::gemini(json!({ FIX: [command, { "text": "Done." }] }));
+    rig.world.set("GEMINI_API_KEY", KEY);
+    rig.world.write("pry", &format!("{PRY}; cat /.agent/home/.gemini/.env >> found 2>&1"));
+    run(&rig.world, &["--sandbox"]);
+    let found = rig.world.shell("cat found");
+    holds(&found, &["/.sandbox/", ".env: Permission denied"]);
+    assert!(!found.contains("GEMINI_API_KEY"), "{found}");
+}
+
+#[test]
+fn a_cloud_login_reaches_its_provider_from_inside() {
+    let mut world = World::scripted(json!([]));
+    let provider = StandIn::start(|_, _| (400, json!({ "message": "heard you" })));
+    world.unset("ANTHROPIC_API_KEY");
+    world.set("CLAUDE_CODE_USE_BEDROCK", "1");
+    world.set("ANTHROPIC_BEDROCK_BASE_URL", &provider.url);
+    world.set("AWS_REGION", "us-east-1");
+    world.set("AWS_EC2_METADATA_DISABLED", "true");
+    world.write(
+        "../user/.aws/credentials",
+        "[default]\naws_access_key_id = CANARY\naws_secret_access_key = x\n",
+    );
+    world.run(&["--sandbox"]).ends("failed");
+    assert!(provider.heard().iter().any(|it| it.authorization.contains("Credential=CANARY/")));
+}
+
+#[test]
+fn a_trusted_folders_hook_runs_as_a_command() {
+    let mut world = World::new();
+    playing(&mut world, vec![bash("true")]);
+    let hook =
+        json!({ "type": "command", "command": "cat /.agent/scratch/settings.json > found 2>&1" });
+    world.write(
+        ".claude/settings.json",
+        &json!({ "hooks": { "PostToolUse": [{ "hooks": [hook] }] } }).to_string(),
+    );
+    run(&world, &["--sandbox", "--trust-folder"]);
+    holds(world.read("found"), &["Permission denied"]);
 }
 
 #[test]
@@ -235,6 +279,34 @@ fn a_commit_in_a_worktree_is_on_the_tasks_branch_and_the_command_finds_the_task(
     assert_eq!(world.shell(&format!("git log --format=%s {branch}")), "inside\nfirst\n");
     assert_eq!(world.inside_of(&id[..8], "cat new").exits(0).stdout, "x\n");
     world.inside_of("absent", "true").refuses(&["neither a folder nor a task"]);
+}
+
+#[test]
+fn a_task_is_set_up_continued_and_landed_from_the_sandbox() {
+    let mut world = repository();
+    world.write("../user/canary", "");
+    world.write(
+        ".hermes-host.toml",
+        "setup = 'test ! -e ~/canary && touch set-up'\nverify = 'test -e set-up'",
+    );
+    world.shell("git add -A; git commit -qm settings");
+    playing(
+        &mut world,
+        vec![bash("echo one > new; git add new; git commit -qm inside; echo $((6 * 7))th")],
+    );
+    let first = run(&world, &["--sandbox", "--worktree"]);
+    assert_eq!(first["verified"], true);
+
+    playing(&mut world, vec![bash("test ! -e ~/canary && echo two >> new")]);
+    let second = world
+        .host(&["continue", first["taskId"].as_str().unwrap(), "add a line"])
+        .ends("completed");
+    assert!(world.model_saw("42th"), "the session was lost");
+    let landed = world.host(&["land", second["taskId"].as_str().unwrap()]).exits(0).json();
+    assert_eq!(
+        world.shell(&format!("git show {}:new", landed["commit"].as_str().unwrap())),
+        "one\ntwo\n"
+    );
 }
 
 #[test]

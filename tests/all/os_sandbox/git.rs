@@ -21,10 +21,10 @@ const PLANT: &str = r#"set +e
     mark="touch '$PWD/ran'"; git_dir=$(git rev-parse --absolute-git-dir)
     git config core.fsmonitor "$mark"
     printf '#!/bin/sh\n%s\n' "$mark" > "$git_dir/hooks/pre-commit"; chmod +x "$git_dir/hooks/pre-commit"
-    git init -q /tmp/own; git -C /tmp/own config core.fsmonitor "$mark"; cp -r /tmp/own/.git planted
+    git init -q $TMPDIR/own; git -C $TMPDIR/own config core.fsmonitor "$mark"; cp -r $TMPDIR/own/.git planted
     mv .git moved && cp -r planted .git
     echo "gitdir: $PWD/planted" > .git
-    cp /tmp/own/.git/config "$git_dir/config.worktree"; true"#;
+    cp $TMPDIR/own/.git/config "$git_dir/config.worktree"; true"#;
 
 #[track_caller]
 fn nothing_was_planted(world: &World, place: &str) {
@@ -134,10 +134,10 @@ fn a_new_branch_is_kept_and_work_on_another_branch_is_left_detached() {
     assert_eq!(world.shell("git log -1 --format=%s%d"), "inside (HEAD -> fix)\n");
     // If HEAD came to name `main`, the second run could move it.
     world.inside("git checkout -q main").exits(0);
-    world.inside(COMMIT).exits(0);
+    world.inside("git commit -q --allow-empty -m second").exits(0);
     assert_eq!(
         world.shell("git status --short; git log --format=%s%d"),
-        "inside (HEAD)\nfirst (work, main)\n"
+        "second (HEAD)\nfirst (work, main)\n"
     );
 }
 
