@@ -85,7 +85,7 @@ impl TryFrom<String> for InputPattern {
     type Error = regex::Error;
 
     fn try_from(source: String) -> Result<Self, regex::Error> {
-        if !BUILT_IN.contains(&format!("'{source}'")) {
+        if !BUILT_IN_TEXT.contains(&format!("'{source}'")) {
             Regex::new(&source)?;
         }
         Ok(Self(source))
@@ -107,8 +107,9 @@ pub fn waits<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Duration>, D::Er
     Ok(Vec::<Wait>::deserialize(input)?.into_iter().map(|wait| wait.0).collect())
 }
 
+const BUILT_IN_TEXT: &str = include_str!("runners.toml");
 static BUILT_IN: LazyLock<Value> =
-    LazyLock::new(|| toml::from_str(include_str!("runners.toml")).expect("it is valid TOML"));
+    LazyLock::new(|| toml::from_str(BUILT_IN_TEXT).expect("it is valid TOML"));
 
 pub fn built_in() -> BTreeMap<String, Profile> {
     BTreeMap::deserialize(&*BUILT_IN).expect("the built-in profiles are valid")
