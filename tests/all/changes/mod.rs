@@ -43,11 +43,11 @@ fn files(world: &World) -> String {
     )
 }
 
-/// The files, and all that git shows of the repository.
+/// The files, and all that git shows of the repository but for the branch `agents-own`, which stays.
 fn everything(world: &World) -> String {
     files(world)
         + &world.shell(
-            "git for-each-ref; git symbolic-ref HEAD; git stash list; git worktree list
+            "git for-each-ref | grep -v agents-own; git symbolic-ref HEAD; git stash list; git worktree list
              git ls-files --stage; git status --porcelain; cat .git/config",
         )
 }

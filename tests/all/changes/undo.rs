@@ -34,7 +34,7 @@ fn undo_brings_back_uncommitted_work_and_takes_back_commits() {
     for damage in [
         "git reset -q --hard; git clean -qfd",
         "echo x >> calc.py; git add -A; git commit -qm one; git commit -qm two --allow-empty",
-        "git checkout -qb other; echo x >> calc.py; git commit -qam moved",
+        "git checkout -qb agents-own; echo x >> calc.py; git commit -qam moved",
         "git commit -q --amend -am rewritten",
     ] {
         let world = working(&[damage]);
