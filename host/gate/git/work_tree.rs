@@ -11,11 +11,15 @@ use crate::gate::shell::{Context, UNKNOWN};
 pub fn judge(files: Files, call: &Invocation, options: &Options, context: &Context) -> Verdict {
     let tree = call.work_tree.as_ref().unwrap_or(&call.cwd);
     let is_file = |name: &&str| name.contains('*') || tree.join(name).exists();
+    // Some commands reach the whole repository, even from a task in one of its subfolders.
+    let real = tree.canonicalize().ok().filter(|_| !context.is_remote).unwrap_or_default();
+    let top = real.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists());
+    let whole = [top.and_then(|top| top.to_str()).unwrap_or(".")];
     let paths: &[&str] = match (call.subcommand, &options.operands[..]) {
         ("clean" | "rm", _) if options.has("-n --dry-run --cached") => &[],
         ("restore", _) if options.has("-S --staged") && !options.has("-W --worktree") => &[],
-        ("reset", _) if options.has("--hard") => &["."],
-        ("checkout" | "switch", _) if options.has("-f --force --discard-changes") => &["."],
+        ("reset", _) if options.has("--hard") => &whole,
+        ("checkout" | "switch", _) if options.has("-f --force --discard-changes") => &whole,
         ("clean", []) | ("stash", ["drop" | "clear", ..]) => &["."],
         ("checkout", paths) if paths.iter().any(is_file) => paths,
         ("clean" | "restore" | "rm", paths) => paths,

@@ -97,3 +97,10 @@ fn a_remote_subagent_needs_confirmation() {
     assert_eq!(project.tier("Agent", json!({ "isolation": "remote" })), Tier::Confirm);
     assert_eq!(project.tier("Agent", json!({ "isolation": "worktree" })), Tier::Auto);
 }
+
+#[test]
+fn from_a_subfolder_git_may_not_reset_the_rest_of_the_repository() {
+    let project = project_after("git init -q ..; echo draft > ../notes; touch own", "");
+    project.assert_all(Tier::Confirm, "git reset --hard\ngit checkout -f main");
+    project.assert_all(Tier::Auto, "git restore own\ngit clean -fd");
+}
