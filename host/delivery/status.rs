@@ -25,9 +25,9 @@ pub fn describe(event: &Event) -> Option<String> {
         }
         Record::Intervened(intervention) => format!("intervention: {}", intervention.reason),
         Record::Ended(ended) => {
-            let facts =
-                [dollars(ended.cost_usd)].into_iter().chain(facts(&ended)).collect::<Vec<_>>();
-            format!("{} ({}): {}", ended.status, facts.join("; "), ended.summary)
+            let mut parts = vec![format!("{} ({})", ended.status, dollars(ended.cost_usd))];
+            parts.extend(facts(&ended));
+            format!("{}: {}", parts.join("; "), ended.summary)
         }
         Record::Landed(landed) => format!("landed on {}", landed.branch),
         _ => return None,

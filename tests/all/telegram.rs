@@ -103,7 +103,7 @@ fn a_call_runs_on_the_owners_button_and_not_on_a_strangers() {
     assert!(!world.has("one.lock") && world.has("two.lock"));
     assert_eq!(world.events("gated")[2]["by"], "telegram:42");
     let _next_host = Served::start(&world, &[]);
-    bot.hears(-100, "completed ($0.018)");
+    bot.hears(-100, "completed ($0.018); warning: denied; added two.lock");
     holds(
         bot.chat(-100),
         &["started hermes-bug-fix", "denied by telegram:42", "approved by telegram:42"],
