@@ -93,10 +93,10 @@ fn hooks_and_settings_in_the_work_tree_cannot_be_changed_and_hooks_still_run() {
     let world = repository();
     world.shell(
         "mkdir -p tools/hooks; printf '#!/bin/sh\\necho hook ran >&2\\n' > tools/hooks/pre-commit; chmod +x tools/hooks/*
-         touch shared.cfg; git config core.hooksPath tools/hooks; git config include.path ../shared.cfg",
+         touch included.cfg; git config core.hooksPath tools/hooks; git config include.path ../included.cfg",
     );
     holds(world.inside(COMMIT).exits(0).stderr, &["hook ran"]);
-    for script in ["touch tools/hooks/pre-push", "echo >> shared.cfg", "mv tools moved"] {
+    for script in ["touch tools/hooks/pre-push", "echo >> included.cfg", "mv tools moved"] {
         world.only_outside(script);
     }
 }
