@@ -49,7 +49,9 @@ await open("Learning");
 await sees("nudges led to recovery");
 await shoot("learning");
 await page.evaluate((id) => location.assign(`#/runs/${id}`), facts.long);
-await page.waitForFunction(() => document.querySelectorAll(".timeline li").length === 10_000);
+// The log has no ending, so the last row is the one that memory has.
+await page.locator(".timeline li.mark").last().waitFor({ state: "attached" });
+assert.equal(await page.locator(".timeline li", { hasText: /step \d+$/ }).count(), 10_000);
 await open("Runs");
 await page.getByLabel("Search").fill("no such words");
 await sees("No task matches");
