@@ -21,7 +21,7 @@ use crate::util::clock::{spoken, within};
 use crate::util::text::one_line;
 
 /// The version of `wit/plugin.wit`.
-const HOST_VERSION: &str = "1.0.0";
+const HOST_VERSION: &str = "1.1.0";
 
 pub struct Guest {
     linked: InstancePre<Sandbox>,

@@ -28,15 +28,15 @@ mod bindings {
     wasmtime::component::bindgen!({
         path: "wit",
         inline: "package hermes:host; world everything {
-            import hermes:plugin/host@1.0.0;
-            import hermes:plugin/secrets@1.0.0;
-            import hermes:plugin/storage@1.0.0;
-            export hermes:plugin/about@1.0.0;
-            export hermes:plugin/pattern@1.0.0;
-            export hermes:plugin/watcher@1.0.0;
-            export hermes:plugin/memory@1.0.0;
-            export hermes:plugin/channel@1.0.0;
-            export hermes:plugin/approver@1.0.0;
+            import hermes:plugin/host@1.1.0;
+            import hermes:plugin/secrets@1.1.0;
+            import hermes:plugin/storage@1.1.0;
+            export hermes:plugin/about@1.1.0;
+            export hermes:plugin/pattern@1.1.0;
+            export hermes:plugin/watcher@1.1.0;
+            export hermes:plugin/memory@1.1.0;
+            export hermes:plugin/channel@1.1.0;
+            export hermes:plugin/approver@1.1.0;
         }",
         world: "hermes:host/everything",
         imports: { "hermes:plugin/storage": async | trappable, default: trappable },

@@ -155,8 +155,8 @@ pub mod reaching {
     wit_bindgen::generate!({
         path: "../../wit",
         inline: "package hermes:sdk-reaching; world reaching {
-            import hermes:plugin/secrets@1.0.0;
-            import hermes:plugin/storage@1.0.0;
+            import hermes:plugin/secrets@1.1.0;
+            import hermes:plugin/storage@1.1.0;
             import wasi:http/outgoing-handler@0.2.12;
         }",
         world: "hermes:sdk-reaching/reaching",
@@ -170,9 +170,9 @@ use crate::bindings::hermes::plugin::types;
 pub mod remembering {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-remembering; world remembering { export hermes:plugin/memory@1.0.0; }",
+        inline: "package hermes:sdk-remembering; world remembering { export hermes:plugin/memory@1.1.0; }",
         world: "hermes:sdk-remembering/remembering",
-        with: { "hermes:plugin/types@1.0.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_memory_world",
     });
@@ -193,9 +193,9 @@ macro_rules! export_memory {
 pub mod channelling {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-channelling; world channelling { export hermes:plugin/channel@1.0.0; }",
+        inline: "package hermes:sdk-channelling; world channelling { export hermes:plugin/channel@1.1.0; }",
         world: "hermes:sdk-channelling/channelling",
-        with: { "hermes:plugin/types@1.0.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_channel_world",
     });
@@ -216,9 +216,9 @@ macro_rules! export_channel {
 pub mod approving {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-approving; world approving { export hermes:plugin/approver@1.0.0; }",
+        inline: "package hermes:sdk-approving; world approving { export hermes:plugin/approver@1.1.0; }",
         world: "hermes:sdk-approving/approving",
-        with: { "hermes:plugin/types@1.0.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_approver_world",
     });

@@ -40,8 +40,8 @@ pub mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
         inline: "package hermes:sdk-pattern; world patterns {
-            import hermes:plugin/host@1.0.0;
-            export hermes:plugin/pattern@1.0.0;
+            import hermes:plugin/host@1.1.0;
+            export hermes:plugin/pattern@1.1.0;
         }",
         world: "hermes:sdk-pattern/patterns",
         generate_all,
@@ -55,9 +55,9 @@ pub mod bindings {
 pub mod describing {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-about; world describing { export hermes:plugin/about@1.0.0; }",
+        inline: "package hermes:sdk-about; world describing { export hermes:plugin/about@1.1.0; }",
         world: "hermes:sdk-about/describing",
-        with: { "hermes:plugin/types@1.0.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_about_world",
     });
@@ -68,9 +68,9 @@ pub mod describing {
 pub mod watching {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk; world watching { export hermes:plugin/watcher@1.0.0; }",
+        inline: "package hermes:sdk; world watching { export hermes:plugin/watcher@1.1.0; }",
         world: "hermes:sdk/watching",
-        with: { "hermes:plugin/types@1.0.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_watcher_world",
     });

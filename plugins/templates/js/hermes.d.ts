@@ -47,7 +47,7 @@ declare namespace Hermes {
   }
 }
 
-declare module "hermes:plugin/host@1.0.0" {
+declare module "hermes:plugin/host@1.1.0" {
   export function log(level: "debug" | "info" | "warn" | "error", message: string): void;
   export function setting(key: string): string | undefined;
 }

@@ -1,4 +1,4 @@
-// QuickJS has no console, fetch, URL or timers. To log: import { log } from "hermes:plugin/host@1.0.0".
+// QuickJS has no console, fetch, URL or timers. To log: import { log } from "hermes:plugin/host@1.1.0".
 
 const TOOLS = ["Read", "Grep", "Glob"];
 const MAX_COST_USD = 0.5;

@@ -12,9 +12,9 @@ pub fn pattern(extra: &str, edit: (&str, &str)) -> Vec<u8> {
         r#"(module
             (memory (export "memory") 1)
             (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32) i32.const 1024)
-            (func (export "hermes:plugin/about@1.0.0#describe") (result i32) i32.const 0)
-            (func (export "hermes:plugin/pattern@1.0.0#classify") (param i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
-            (func (export "hermes:plugin/pattern@1.0.0#prepare") (param i32 i32 i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
+            (func (export "hermes:plugin/about@1.1.0#describe") (result i32) i32.const 0)
+            (func (export "hermes:plugin/pattern@1.1.0#classify") (param i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
+            (func (export "hermes:plugin/pattern@1.1.0#prepare") (param i32 i32 i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
             {extra})"#
     );
     let wit = std::fs::read_to_string(repository("wit/plugin.wit")).unwrap();
