@@ -60,8 +60,6 @@ fn worst_commands() -> Vec<(String, bool)> {
 }
 
 fn run_with(world: &World, runner: impl Runner + 'static) {
-    // These runners change no file, and must not be sent back for that.
-    world.config("snapshots.max-files = 0");
     let host = Orchestrator::builder().home(&world.home).runner("claude", runner);
     let run = async { host.build()?.run(Task::new(FIX, &world.dir)).await };
     let outcome = tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap();

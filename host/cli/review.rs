@@ -89,7 +89,11 @@ pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
             });
         }
         Review::Land { task, push, pr } => {
-            let landed = tasks.land(&tasks.whole_id(&task).await?, Reach::new(push, pr)).await?;
+            let id = tasks.whole_id(&task).await?;
+            let landed = tasks.land(&id, Reach::new(push, pr)).await?;
+            for remark in tasks.landing_remarks(&id).await.unwrap_or_default() {
+                log(&format!("warning: {remark}"));
+            }
             output.print(&landed, || {
                 let (pushed, url) = (
                     if landed.pushed { ", and pushed" } else { "" },
@@ -106,7 +110,9 @@ pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
         Review::Discard { task } => {
             let gone = tasks.discard(&tasks.whole_id(&task).await?).await?;
             output.print(&gone, || {
-                format!("Removed {} and the branch {}.", gone.worktree, gone.branch)
+                let tip = gone.commit.as_ref().map(|it| format!(", which was at {}", short_id(it)));
+                let tip = tip.unwrap_or_default();
+                format!("Removed {} and the branch {}{tip}.", gone.worktree, gone.branch)
             });
         }
         Review::Prune { dry_run, unlanded, older_than } => {

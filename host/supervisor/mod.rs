@@ -40,6 +40,8 @@ pub struct Supervisor {
     /// The agent's closing words, kept while it is asked about its background commands.
     closing_words: Option<String>,
     questions: u32,
+    /// The words of a finish that has drawn a reminder, until that has reached the agent.
+    reminded_finish: Option<String>,
     knows_check_cannot_start: bool,
     parks_in_a_row: u32,
     /// Time spent waiting for a usage limit or a person, which the time limit leaves out.
@@ -85,6 +87,7 @@ impl Supervisor {
             open: Vec::new(),
             closing_words: None,
             questions: 0,
+            reminded_finish: None,
             knows_check_cannot_start: false,
             parks_in_a_row: 0,
             waited: Duration::ZERO,
@@ -113,6 +116,11 @@ impl Supervisor {
     /// Whether the last [`Action::Check`] still wants its answer.
     pub fn is_checking(&self) -> bool {
         matches!(self.phase, Phase::Checking { .. })
+    }
+
+    /// Whether a reminder has yet to reach the agent.
+    pub fn is_reminding(&self) -> bool {
+        self.reminded_finish.is_some()
     }
 
     /// `now` is the time since the start of the run.
@@ -156,6 +164,7 @@ impl Supervisor {
                 self.watcher_objects(Effect::Withhold, reason, message);
             }
             Input::Checked(check) => self.checked(now, check),
+            Input::Unheard => self.check_without_reminder(now),
             Input::Vetoed(reason) => self.stop(Kind::Watcher, Status::Aborted, reason, ""),
             Input::Halt(ending) => self.end(ending.status, ending.summary.clone()),
         }
@@ -175,6 +184,7 @@ impl Supervisor {
         let parked = matches!(self.phase, Phase::Parked { .. });
         match event {
             AgentEvent::Delivered => {
+                self.reminded_finish = None;
                 self.loops.interrupted();
                 self.enter(now, Phase::Working);
             }
@@ -207,6 +217,7 @@ impl Supervisor {
                 }
             }
             AgentEvent::Finished(summary) if !steering => self.finished(now, summary),
+            AgentEvent::Failed(_) if self.is_reminding() => self.check_without_reminder(now),
             AgentEvent::Failed(cause) if !parked => self.end(Status::Failed, cause.clone()),
             _ => {}
         }
@@ -255,6 +266,13 @@ impl Supervisor {
         self.enter(now, Phase::Checking { summary });
     }
 
+    /// An agent that cannot be sent back has still finished.
+    fn check_without_reminder(&mut self, now: Duration) {
+        if let Some(summary) = self.reminded_finish.take() {
+            self.check(now, summary);
+        }
+    }
+
     fn checked(&mut self, now: Duration, check: &Check) {
         let Phase::Checking { summary } = &mut self.phase else { return };
         let summary = std::mem::take(summary);
@@ -264,7 +282,11 @@ impl Supervisor {
             Check::SentBack { reason, message } => {
                 self.watcher_objects(Effect::Nudge, reason, message);
             }
-            Check::Reminder(message) => self.prompt(now, message),
+            Check::Reminder(message) => {
+                self.reminded_finish = Some(summary);
+                self.prompt(now, message);
+            }
+            Check::Refused(reason) => self.end(Status::Failed, reason.clone()),
             Check::Failed { reason, output } | Check::CannotStart { reason, output } => {
                 let cannot_start = matches!(check, Check::CannotStart { .. });
                 let was_told =
@@ -289,7 +311,7 @@ impl Supervisor {
 
     fn end(&mut self, status: Status, summary: String) {
         self.settle(status == Status::Completed, |_| true);
-        self.phase = Phase::Ended;
+        (self.phase, self.reminded_finish) = (Phase::Ended, None);
         self.actions.push(Action::End(Ending { status, summary }));
     }
 }

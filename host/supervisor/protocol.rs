@@ -80,6 +80,8 @@ pub enum Input {
     },
     /// The answer to [`Action::Check`].
     Checked(Check),
+    /// The runner has returned, so the reminder that is on its way will never arrive.
+    Unheard,
     /// The operator has a message for the agent.
     Nudged(String),
     /// The watcher ends the run.
@@ -99,6 +101,8 @@ pub enum Check {
     },
     /// The evidence speaks against the finish. The agent is told once, and that is no intervention.
     Reminder(String),
+    /// A reminder has not helped, and the run fails for this reason.
+    Refused(String),
     /// The operator's command could not be started, which more nudges seldom cure.
     CannotStart {
         reason: String,

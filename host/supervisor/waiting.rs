@@ -62,6 +62,9 @@ impl Supervisor {
         if self.phase_deadline().is_none_or(|deadline| now < deadline) {
             return;
         }
+        if self.is_reminding() {
+            return self.check_without_reminder(now);
+        }
         let (commands, subagents) = (self.activity.commands, self.activity.subagents);
         let (reason, advice) = match &mut self.phase {
             Phase::Parked { .. } => {

@@ -1,14 +1,18 @@
 //! `land`: a task's changes become a commit on a branch, and perhaps a push and a pull request.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use super::review::cannot;
 use super::{Refusal, Tasks};
 use crate::model::changes::Landed;
-use crate::model::history::TaskRecord;
+use crate::model::history::{TaskRecord, TaskStatus};
 use crate::model::record::Record;
 use crate::model::state::TaskState;
+use crate::store::Selection;
 use crate::util::text::{dollars, one_line, printable, short_id};
 use crate::workspace::{
-    Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, off_thread,
+    Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, named, off_thread,
 };
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -89,13 +93,10 @@ impl Tasks {
             .rev()
             .find_map(|(at, task)| Some((at, task.record.landed.clone()?)));
         // A branch that holds changes which have been undone since is left behind.
-        let holds_undone = |landed: &Landed| {
-            let undone = thread.iter().filter(|task| task.record.is_undone);
-            undone
-                .filter_map(|task| task.record.landed.as_ref())
-                .any(|it| it.branch == landed.branch)
+        let is_left_behind = match &earlier {
+            Some((_, landed)) => self.holds_undone(repository, landed).await?,
+            None => false,
         };
-        let is_left_behind = earlier.as_ref().is_some_and(|(_, landed)| holds_undone(landed));
         let earlier = earlier.filter(|_| !is_left_behind);
         let (own, id) = (repository.clone(), &thread[thread.len() - 1].id);
         let earlier = off_thread(move || {
@@ -139,6 +140,41 @@ impl Tasks {
         Ok(landed)
     }
 
+    /// Each commit names its task, which may also be a follow-up to the one that is being landed.
+    async fn holds_undone(&self, repository: &Repository, landed: &Landed) -> Result<bool, Refusal> {
+        let (git, commit) = (repository.reader(), landed.commit.clone());
+        let format = format!("--format=%(trailers:key={TRAILER},valueonly)");
+        let log = move || git.text(&["log", "--no-show-signature", "-n100", &format, &commit, "--"]);
+        let ids = off_thread(log).await.unwrap_or_default();
+        let ids = ids.split_whitespace().map(String::from).collect();
+        Ok(self.store.tasks(Selection::Ids(ids)).await?.iter().any(|TaskState { record, .. }| {
+            record.is_undone && record.landed.as_ref().is_some_and(|it| it.branch == landed.branch)
+        }))
+    }
+
+    /// What to know about a landing: the doubts about its tasks, and what its worktree has beside them.
+    pub async fn landing_remarks(&self, id: &str) -> Result<Vec<String>, Refusal> {
+        let (thread, mut remarks) = (self.thread(id).await?, Vec::new());
+        for task in thread.iter().map(|state| &state.record).filter(|task| !task.is_undone) {
+            let id = short_id(&task.task_id);
+            if task.status != TaskStatus::Completed {
+                remarks.push(format!("task {id} ended as {}", task.status));
+            }
+            for warning in &task.warnings {
+                remarks.push(format!("task {id} ({}): {}", warning.kind, warning.detail));
+            }
+        }
+        if thread.iter().all(|task| task.record.worktree.is_some() && !task.record.is_discarded) {
+            let landed = thread.iter().filter(|task| !task.record.is_undone);
+            let landed = landed.map(|task| self.snapshots(&task.id)).collect::<Result<Vec<_>, _>>()?;
+            let others = off_thread(move || changed_beside(&landed)).await.unwrap_or_default();
+            if !others.is_empty() {
+                remarks.push(format!("other edits in the worktree are not landed: {}", named(&others)));
+            }
+        }
+        Ok(remarks)
+    }
+
     async fn note_landed(&self, thread: &[TaskState], landed: &Landed) -> Result<(), Refusal> {
         for task in thread
             .iter()
@@ -148,6 +184,19 @@ impl Tasks {
         }
         Ok(())
     }
+}
+
+/// The files that have changed between these tasks, or since the last of them.
+fn changed_beside(tasks: &[TaskSnapshots]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = BTreeSet::new();
+    for (index, task) in tasks.iter().enumerate() {
+        let later = match tasks.get(index + 1) {
+            Some(next) => next.get(Moment::Before)?,
+            None => task.take(Moment::Latest)?,
+        };
+        files.extend(task.differences(&task.get(Moment::After)?, &later)?.into_keys());
+    }
+    Ok(files.into_iter().collect())
 }
 
 /// Notes in `landed` how far it got.
@@ -191,7 +240,7 @@ fn subject(task: &TaskRecord) -> String {
 /// From the record, and so redacted.
 fn commit_message(task: &TaskRecord) -> String {
     format!(
-        "{}\n\n{}\n\nHermes-Task: {}\n",
+        "{}\n\n{}\n\n{TRAILER}: {}\n",
         subject(task),
         printable(task.summary.trim()),
         task.task_id
@@ -220,3 +269,5 @@ fn pull_request_body(thread: &[TaskState]) -> String {
     }
     body
 }
+
+const TRAILER: &str = "Hermes-Task";

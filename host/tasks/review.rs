@@ -40,6 +40,8 @@ pub struct Discarded {
     pub task_id: String,
     pub branch: String,
     pub worktree: String,
+    /// Where the branch was. Git keeps such a commit for some weeks.
+    pub commit: Option<String>,
 }
 
 impl Tasks {
@@ -100,8 +102,11 @@ impl Tasks {
             ));
         };
         self.refuse_if_in_use(&worktree.root).await?;
+        let (project, branch) = (state.task.dir.clone(), format!("refs/heads/{}", worktree.branch()));
+        let commit = off_thread(move || Ok(Repository::find(&project)?.commit(&branch))).await;
         self.remove_worktree(&worktree, &state.task.dir).await?;
         Ok(Discarded {
+            commit: commit.unwrap_or_default(),
             task_id: id.into(),
             branch: worktree.branch(),
             worktree: worktree.root.to_string_lossy().into(),

@@ -108,3 +108,36 @@ fn the_embedding_example_runs_its_own_pattern_on_the_real_agent() {
     assert_eq!(done.stdout, "completed by explain: \"It subtracts.\"\n");
     assert!(world.model_saw("five sentences") && world.model_saw("a - b"));
 }
+
+/// Finishes with no change, and then takes no message in one of three ways.
+struct Deaf(&'static str);
+
+#[async_trait]
+impl Runner for Deaf {
+    async fn run(&self, _: &RunSpec, link: &mut Link) -> Result<(), String> {
+        link.report(AgentEvent::Finished("Nothing to do.".into())).await;
+        while self.0 != "returns" && link.command().await.is_some() {
+            match self.0 {
+                "errs" => return Err("the session is gone".into()),
+                _ => link.report(AgentEvent::Failed("the session is gone".into())).await,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_finish_stands_if_the_agent_cannot_be_sent_back() {
+    let world = World::new();
+    for way in ["returns", "errs", "fails"] {
+        let host = Orchestrator::builder().home(&world.home).runner("claude", Deaf(way));
+        let mut task = Task::new(crate::support::FIX, &world.dir);
+        task.verify = Some("true".into());
+        let outcome = host.build().unwrap().run(task).await.unwrap();
+        assert_eq!(
+            (outcome.status, &*outcome.summary, outcome.verified, outcome.warnings[0].kind),
+            (Status::Completed, "Nothing to do.", Some(true), WarningKind::NoChange),
+            "{way}"
+        );
+    }
+}

@@ -229,7 +229,7 @@ fn a_bad_file_is_broken_and_the_rest_work() {
         (whole[..whole.len() / 2].to_vec(), &["damaged"]),
         (wat::parse_str("(module)").unwrap(), &["core module"]),
         (wat::parse_str("(component)").unwrap(), &["another world"]),
-        (guest::pattern("", ("@1.0.0", "@2.0.0")), &["@2.0.0", "@1.0.0"]),
+        (guest::pattern("", ("@1.1.0", "@2.0.0")), &["@2.0.0", "@1.1.0"]),
         (
             guest::pattern("", ("reasoning: string,", "reasoning: string, more: u8,")),
             &["does not fit", "fields"],
@@ -240,7 +240,7 @@ fn a_bad_file_is_broken_and_the_rest_work() {
         holds(&plugin["reason"], reason);
         assert_eq!(world.host(&["route", FIX]).exits(0).json()["pattern"], "hermes-bug-fix");
     }
-    assert_eq!(listed(&world, &guest::pattern("", ("@1.0.0", "@1.1.0")))["status"], "needs-grant");
+    assert_eq!(listed(&world, &guest::pattern("", ("@1.1.0", "@1.2.0")))["status"], "needs-grant");
 }
 
 #[test]

@@ -137,7 +137,7 @@ impl Attempt<'_> {
             if notes.lacks_changes {
                 doubts.push(Warning::new(
                     WarningKind::NoChange,
-                    "the agent finished twice without changing a file",
+                    "the agent finished without changing a file",
                 ));
             }
             if let Some(files) = &notes.weakened_tests {

@@ -158,6 +158,10 @@ impl Conductor {
         self.ending.is_some()
     }
 
+    pub fn is_reminding(&self) -> bool {
+        self.supervisor.is_reminding()
+    }
+
     pub fn takes_nudge(&self) -> bool {
         !self.has_ended() && !self.is_steering
     }

@@ -47,6 +47,8 @@ pub struct Drive<'a> {
     has_begun: bool,
     /// Dropping it asks the runner for the end.
     to_agent: Option<UnboundedSender<AgentCommand>>,
+    /// A runner that fails over a reminder does not take back its agent's finish.
+    was_reminded: bool,
     review: Option<BoxFuture<'static, Decision>>,
     finish: Option<BoxFuture<'static, FinishDecision>>,
 }
@@ -76,6 +78,7 @@ impl<'a> Drive<'a> {
             started: Timestamp::now(),
             has_begun: earlier.tally.calls > 0,
             to_agent: None,
+            was_reminded: false,
             review: None,
             finish: None,
         }
@@ -87,7 +90,15 @@ impl<'a> Drive<'a> {
         let mut agent = pin!(self.runner.run(self.spec, &mut link));
         let mut returned: Option<Result<(), String>> = None;
         // A runner may return as soon as its agent has finished, and the check must still be made.
-        while returned.as_ref().is_none_or(|result| result.is_ok() && self.finish.is_some()) {
+        loop {
+            if let Some(result) = &returned {
+                if self.conductor.is_reminding() {
+                    self.handle(Happening::ForSupervisor(Input::Unheard));
+                }
+                if self.finish.is_none() || (result.is_err() && !self.was_reminded) {
+                    break;
+                }
+            }
             let (is_live, takes_nudge) =
                 (!self.conductor.has_ended(), self.conductor.takes_nudge());
             // In this order, a flood of events cannot keep a stop or a limit waiting.
@@ -150,6 +161,7 @@ impl<'a> Drive<'a> {
         }
         let now = self.now();
         let commands = self.conductor.handle(now, happening);
+        self.was_reminded |= self.conductor.is_reminding();
         self.carry_out(commands);
     }
 

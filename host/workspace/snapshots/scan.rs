@@ -65,7 +65,11 @@ pub fn scan(task: &TaskSnapshots, start: Option<&Snapshot>, also: &[PathBuf]) ->
         notes.rules.clear();
     }
     match start {
-        Some(start) => survey.leave_out_what_was_there(task, start),
+        Some(start) => {
+            // The agent may have left the user's index unreadable.
+            _ = survey.take_in_forced(task, &git, &notes);
+            survey.leave_out_what_was_there(task, start);
+        }
         None => survey.follow_rules(task, &git, &mut notes)?,
     }
     survey.changed.extend(also.iter().filter(|file| is_reachable(&area.root, file)).cloned());
@@ -132,32 +136,32 @@ fn survey(task: &TaskSnapshots, git: &Git, is_first: bool) -> Result<Survey> {
 impl Survey {
     /// Takes in the ignored files that the user tracks, and drops those that have become ignored.
     fn follow_rules(&mut self, task: &TaskSnapshots, git: &Git, notes: &mut Notes) -> Result<()> {
-        let users_index = task.repository().and_then(|it| it.git_dir.join("index").metadata().ok());
-        let stamp = users_index.map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()));
-        let rules = short_digest(&format!("{stamp:?}{:?}", fs::read(task.excludes())?));
+        let rules = present_rules(task)?;
         if rules == notes.rules {
             return Ok(());
         }
-        let listing = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-        let users_git = task
-            .repository()
-            .map(|it| it.reader().set("core.excludesFile", &task.excludes().to_string_lossy()));
-        let [held, tracked] = run_all([
-            Some(in_folder(task, git, &listing)),
-            users_git.map(|git| in_folder(task, &git.with("GIT_LITERAL_PATHSPECS", "1"), &listing)),
-        ])?;
-        let [held, tracked] =
-            [held, tracked].map(|list| fields(&list).map(path).collect::<BTreeSet<_>>());
+        let [held, tracked] = ignored_entries(task, git)?;
         for file in held.difference(&tracked) {
             self.changed.remove(file);
             self.gone.insert(file.clone());
             self.ignored.insert(Name(file.clone()));
         }
-        self.new.extend(
-            tracked.difference(&held).filter(|it| is_reachable(&task.area.root, it)).cloned(),
-        );
+        self.take_in(task, tracked.difference(&held));
         notes.rules = rules;
         Ok(())
+    }
+
+    /// Takes in the ignored files that the agent has added with `git add --force`.
+    fn take_in_forced(&mut self, task: &TaskSnapshots, git: &Git, notes: &Notes) -> Result<()> {
+        if task.repository().is_some() && present_rules(task)? != notes.rules {
+            let [held, tracked] = ignored_entries(task, git)?;
+            self.take_in(task, tracked.difference(&held));
+        }
+        Ok(())
+    }
+
+    fn take_in<'a>(&mut self, task: &TaskSnapshots, files: impl Iterator<Item = &'a PathBuf>) {
+        self.new.extend(files.filter(|file| is_reachable(&task.area.root, file)).cloned());
     }
 
     /// A file that was ignored or left out at the start is not the task's, even if it shows by now.
@@ -228,6 +232,26 @@ impl Survey {
         );
         Ok(present)
     }
+}
+
+/// Stands for the ignore rules and the user's index as they are now.
+fn present_rules(task: &TaskSnapshots) -> Result<String> {
+    let users_index = task.repository().and_then(|it| it.git_dir.join("index").metadata().ok());
+    let stamp = users_index.map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()));
+    Ok(short_digest(&format!("{stamp:?}{:?}", fs::read(task.excludes())?)))
+}
+
+/// The ignored files in the host's index, and those in the user's.
+fn ignored_entries(task: &TaskSnapshots, git: &Git) -> Result<[BTreeSet<PathBuf>; 2]> {
+    let listing = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    let users_git = task
+        .repository()
+        .map(|it| it.reader().set("core.excludesFile", &task.excludes().to_string_lossy()));
+    let lists = run_all([
+        Some(in_folder(task, git, &listing)),
+        users_git.map(|git| in_folder(task, &git.with("GIT_LITERAL_PATHSPECS", "1"), &listing)),
+    ])?;
+    Ok(lists.map(|list| fields(&list).map(path).collect()))
 }
 
 /// The command, kept to the task's folder.

@@ -146,3 +146,30 @@ fn land_refuses_a_file_that_the_repositorys_own_filter_would_encrypt() {
     );
     world.host(&["land", id(&world.run(&[]).ends("completed"))]).refuses(&["new.key", "filter"]);
 }
+
+#[test]
+fn a_task_lands_without_its_undone_follow_up_and_names_the_edits_that_it_leaves() {
+    let world = working(&["echo x > one", "echo y > two"]);
+    let first = world.run(&["--worktree"]).ends("completed");
+    let next = world.host(&["continue", id(&first), "more"]).ends("completed");
+    for command in ["land", "undo"] {
+        world.host(&[command, id(&next)]).exits(0);
+    }
+    world.write(&format!("{}/by-hand", first["worktree"].as_str().unwrap()), "the user's");
+    let landed = world.host(&["land", id(&first)]).exits(0);
+    holds(&landed.stderr, &["not landed: by-hand"]);
+    let script = format!("git diff --name-only main {}", landed.json()["commit"]);
+    assert_eq!(world.shell(&script), "one\n");
+    let tip = world.shell("git rev-parse main");
+    assert_eq!(world.host(&["discard", id(&first)]).exits(0).json()["commit"], tip.trim());
+}
+
+#[test]
+fn an_ignored_file_that_the_agent_commits_is_a_part_of_its_change() {
+    let world = working(&["echo x > new.gen; echo y > other.gen; git add -f new.gen; git commit -qm x"]);
+    world.shell("echo '*.gen' > .gitignore; git add -A; git commit -qm ignore");
+    let outcome = world.run(&["--worktree"]).ends("completed");
+    assert_eq!(super::changed(&outcome), ["new.gen"]);
+    let branch = &world.host(&["land", id(&outcome)]).exits(0).json()["branch"];
+    assert_eq!(world.shell(&format!("git diff --name-only main {branch}")), "new.gen\n");
+}

@@ -27,4 +27,4 @@ pub fn pattern(extra: &str, edit: (&str, &str)) -> Vec<u8> {
     ComponentEncoder::default().module(&module).unwrap().encode().unwrap()
 }
 
-pub const SAME_WIT: (&str, &str) = ("@1.0.0", "@1.0.0");
+pub const SAME_WIT: (&str, &str) = ("@1.1.0", "@1.1.0");
