@@ -1,19 +1,20 @@
 //! `plugin test`: an author's `cases.toml`, run in the real sandbox.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
-use std::path::Path;
+use std::path::{Component, Path};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::checks::{Checks, Failure};
+use super::stage_cases::{StageCase, try_stages};
 use super::{Project, read_toml};
 use crate::config::Config;
 use crate::config::Home;
 use crate::model::agent::ToolCall;
 use crate::model::event::Event;
 use crate::model::pattern::{Brief, MemoryHit};
-use crate::orchestrator::{Subject, Watch};
+use crate::orchestrator::{FolderView, Subject, Watch};
 use crate::plugin::{Plugin, Registry};
 use crate::store::Sqlite;
 use crate::util::error::{AtPath, Error, Result};
@@ -35,7 +36,15 @@ struct Cases {
 struct Case {
     name: Option<String>,
     task: String,
+    /// The task's folder, as paths and their text.
+    files: BTreeMap<String, String>,
+    params: BTreeMap<String, String>,
+    context: BTreeMap<String, String>,
     claimed: Option<bool>,
+    /// A part of the reason for which it makes no plan.
+    declines_with: Option<String>,
+    hints: BTreeMap<String, String>,
+    stage: Vec<StageCase>,
     past: Vec<String>,
     prompt_has: Vec<String>,
     system_prompt_has: Vec<String>,
@@ -64,13 +73,6 @@ struct Step {
 struct Happening {
     kind: String,
     payload: Value,
-}
-
-#[derive(Serialize)]
-pub struct Failure {
-    pub what: String,
-    pub expected: String,
-    pub actual: String,
 }
 
 /// Each case's name and failures.
@@ -102,7 +104,7 @@ pub async fn test(
         let ran = match &plugin.loaded {
             Err(reason) => Err(reason.clone()),
             Ok(usable) if usable.pattern.is_some() => {
-                case.try_pattern(&plugin, &task, &mut checks).await
+                case.try_pattern(&plugin, &config, task, &mut checks).await
             }
             Ok(_) => case.try_adapter(&plugin, &task, &mut checks).await,
         };
@@ -117,6 +119,8 @@ impl Case {
     fn expects_a_plan(&self) -> bool {
         !(self.prompt_has.is_empty() && self.system_prompt_has.is_empty())
             || self.tools.is_some()
+            || self.declines_with.is_some()
+            || !(self.hints.is_empty() && self.stage.is_empty())
             || self.max_cost_usd.is_some()
     }
 
@@ -135,29 +139,93 @@ impl Case {
     async fn try_pattern(
         &self,
         plugin: &Plugin,
-        task: &Brief,
+        config: &Config,
+        task: Brief,
         checks: &mut Checks,
     ) -> Result<(), String> {
+        let mut task = task.with_parameters(&self.params);
+        for (key, value) in &self.context {
+            task.set(key, value);
+        }
         let pattern = plugin.pattern()?;
         if self.is_for_an_adapter() {
             return Err("a pattern takes no events and gives no hits".into());
         }
         if self.claimed.is_some() {
-            checks.equal("claimed", &self.claimed, &pattern.classify(task).await?.is_some());
+            checks.equal("claimed", &self.claimed, &pattern.classify(&task).await?.is_some());
         }
+        if !self.expects_a_plan() && self.step.is_empty() {
+            return Ok(());
+        }
+        let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let view = self
+            .folder(scratch.path(), plugin, config)
+            .map_err(|error| format!("files: {error}"))?;
+        let mut task = task.with_parameters(&plugin.parameters(&self.params)?);
+        task.workspace = view.clone().map(FolderView::shared);
         if self.expects_a_plan() {
-            let past: Vec<_> = self
-                .past
-                .iter()
-                .map(|body| MemoryHit::new("earlier", &plugin.name, body))
-                .collect();
-            let plan = pattern.prepare(task, &past).await?;
-            let sorted = |mut tools: Vec<String>| (tools.sort(), tools).1;
-            checks.holds("prompt", &self.prompt_has, &plan.prompt);
-            checks.holds("system prompt", &self.system_prompt_has, &plan.system_prompt);
-            checks.equal("tools", &self.tools.clone().map(sorted), &sorted(plan.allowed_tools));
-            checks.equal("max-cost-usd", &self.max_cost_usd.map(Some), &plan.max_cost_usd);
+            self.try_plan(plugin, &task, view, checks).await?;
         }
+        self.try_watcher(plugin, &task, checks).await
+    }
+
+    fn folder(
+        &self,
+        scratch: &Path,
+        plugin: &Plugin,
+        config: &Config,
+    ) -> anyhow::Result<Option<FolderView>> {
+        let (dir, home) =
+            (scratch.canonicalize()?.join("task"), Home::open(Some(scratch.join("home")))?);
+        std::fs::create_dir(&dir)?;
+        for (path, text) in &self.files {
+            let is_inside = Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            anyhow::ensure!(
+                is_inside,
+                "{path:?} is outside the task's folder. Write it like src/main.rs"
+            );
+            std::fs::create_dir_all(dir.join(path).parent().unwrap_or(&dir))?;
+            std::fs::write(dir.join(path), text)?;
+        }
+        Ok(FolderView::open(&home, config, plugin, &dir))
+    }
+
+    async fn try_plan(
+        &self,
+        plugin: &Plugin,
+        task: &Brief,
+        view: Option<FolderView>,
+        checks: &mut Checks,
+    ) -> Result<(), String> {
+        let pattern = plugin.pattern()?;
+        let past: Vec<_> =
+            self.past.iter().map(|body| MemoryHit::new("earlier", &plugin.name, body)).collect();
+        let plan = pattern.prepare(task, &past).await;
+        if let Some(reason) = &self.declines_with {
+            checks.holds(
+                "refusal",
+                std::slice::from_ref(reason),
+                &plan.err().ok_or("it made a plan")?,
+            );
+            return Ok(());
+        }
+        let plan = plan?;
+        checks.holds("prompt", &self.prompt_has, &plan.prompt);
+        checks.holds("system prompt", &self.system_prompt_has, &plan.system_prompt);
+        checks.same_tools("tools", &self.tools, &plan.allowed_tools);
+        checks.equal("max-cost-usd", &self.max_cost_usd.map(Some), &plan.max_cost_usd);
+        checks.has_hints("hint", &self.hints, &plan.hints);
+        try_stages(&self.stage, &pattern, task.clone(), view, plan, checks).await
+    }
+
+    async fn try_watcher(
+        &self,
+        plugin: &Plugin,
+        task: &Brief,
+        checks: &mut Checks,
+    ) -> Result<(), String> {
         let watch = Watch::new(plugin, task.clone(), Default::default());
         for (index, step) in self.step.iter().enumerate() {
             let watch = watch.as_ref().ok_or("it exports no watcher")?;
@@ -214,26 +282,5 @@ impl Case {
             );
         }
         Ok(())
-    }
-}
-
-#[derive(Default)]
-struct Checks(Vec<Failure>);
-
-impl Checks {
-    fn equal<T: PartialEq + Debug>(&mut self, what: &str, expected: &Option<T>, actual: &T) {
-        if let Some(expected) = expected.as_ref().filter(|expected| *expected != actual) {
-            self.fail(what, format!("{expected:?}"), format!("{actual:?}"));
-        }
-    }
-
-    fn holds(&mut self, what: &str, parts: &[String], actual: &str) {
-        for part in parts.iter().filter(|part| !actual.contains(*part)) {
-            self.fail(what, format!("text with {part:?}"), format!("{actual:?}"));
-        }
-    }
-
-    fn fail(&mut self, what: &str, expected: String, actual: String) {
-        self.0.push(Failure { what: what.into(), expected, actual });
     }
 }

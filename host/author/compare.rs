@@ -7,16 +7,19 @@ use crate::memory::Listing;
 use crate::model::agent::AgentEvent;
 use crate::model::history::TaskRecord;
 use crate::model::pattern::{Advice, Brief};
-use crate::orchestrator::{Subject, Watch};
+use crate::model::tools::is_covered;
+use crate::orchestrator::{FolderView, Subject, Watch};
 use crate::plugin::Plugin;
 use crate::routing::Routing;
 use crate::store::Store;
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::text::one_line;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
+    /// The plugin whose place it would take, if there is one.
+    pub replaces: Option<String>,
     /// How many recorded tasks were tried.
     pub tasks: usize,
     pub routes: Vec<Change<RouteChange>>,
@@ -58,6 +61,33 @@ pub struct Objection {
     pub message: String,
 }
 
+/// The installed plugin that a candidate is a version of, whatever its file is called.
+pub fn predecessor<'a>(candidate: &Plugin, installed: &'a [Plugin]) -> Result<Option<&'a Plugin>> {
+    let own_name = |plugin: &Plugin| {
+        Some(plugin.loaded.as_ref().ok()?.manifest.own_name.clone()).filter(|it| !it.is_empty())
+    };
+    let name = own_name(candidate);
+    let signs: [&dyn Fn(&Plugin) -> bool; 4] = [
+        &|plugin| plugin.name == candidate.name,
+        &|plugin| Some(&plugin.name) == name.as_ref(),
+        &|plugin| plugin.digest == candidate.digest,
+        &|plugin| name.is_some() && own_name(plugin) == name,
+    ];
+    for sign in signs {
+        match installed.iter().filter(|plugin| sign(plugin)).collect::<Vec<_>>()[..] {
+            [] => {}
+            [only] => return Ok(Some(only)),
+            [one, other, ..] => {
+                let (one, other) = (&one.name, &other.name);
+                return Err(Error::Usage(format!(
+                    "it could replace {one} or {other}. Say which with --name"
+                )));
+            }
+        }
+    }
+    Ok(None)
+}
+
 /// The candidate counts as granted all that it asks for. Nothing is changed or recorded.
 pub async fn compare(
     routing: &Routing,
@@ -71,13 +101,18 @@ pub async fn compare(
     after.plugins.retain(|plugin| plugin.name != candidate.name);
     after.plugins.push(candidate.clone());
 
-    let mut comparison = Comparison::default();
+    let replaced = before.plugins.iter().find(|plugin| plugin.name == candidate.name);
+    let mut comparison =
+        Comparison { replaces: replaced.map(|it| it.name.clone()), ..Comparison::default() };
     let tasks = routing
         .memory
         .ask(move |index| index.list(&Listing { limit, ..Listing::default() }))
         .await?;
     for task in tasks.iter().filter(|task| !task.task_text.is_empty()) {
-        let brief = Brief::for_runner(&task.task_id, &task.task_text, &config.runner);
+        let given =
+            store.task(&task.task_id).await?.map(|state| state.task.params).unwrap_or_default();
+        let brief = Brief::for_runner(&task.task_id, &task.task_text, &config.runner)
+            .with_parameters(&given);
         let (from, to) = match task.named {
             true => (task.pattern.clone(), task.pattern.clone()),
             false => (before.route(&brief).await.pattern, after.route(&brief).await.pattern),
@@ -85,10 +120,18 @@ pub async fn compare(
         comparison.tasks += 1;
         if to == candidate.name {
             let old = before.plugins.iter().find(|plugin| plugin.name == from);
+            let routed = |plugin: &Plugin| {
+                let mut brief = brief.clone().with_parameters(&plugin.parameters(&given)?);
+                let view =
+                    FolderView::open(&routing.config.home, config, plugin, task.dir.as_ref());
+                brief.workspace = view.map(FolderView::shared);
+                Ok(brief)
+            };
             comparison.plans.extend(
-                plan_change(old, &candidate, &brief).await.map(|change| Change::new(task, change)),
+                plan_change(old, &candidate, routed).await.map(|change| Change::new(task, change)),
             );
-            let objections = objections(store, &candidate, &brief).await;
+            let objections =
+                objections(store, &candidate, &routed(&candidate).unwrap_or(brief.clone())).await;
             comparison
                 .watcher
                 .extend(objections.into_iter().map(|change| Change::new(task, change)));
@@ -106,8 +149,13 @@ impl<T> Change<T> {
     }
 }
 
-async fn plan_change(old: Option<&Plugin>, candidate: &Plugin, task: &Brief) -> Option<PlanChange> {
-    let plan = async |plugin: &Plugin| plugin.pattern()?.prepare(task, &[]).await;
+/// `task` gives the task as a pattern gets it after routing.
+async fn plan_change(
+    old: Option<&Plugin>,
+    candidate: &Plugin,
+    task: impl Fn(&Plugin) -> Result<Brief, String>,
+) -> Option<PlanChange> {
+    let plan = async |plugin: &Plugin| plugin.pattern()?.prepare(&task(plugin)?, &[]).await;
     let had = match old {
         Some(old) => plan(old).await.ok().map(|plan| old.grant().allow(&plan, None)),
         None => None,
@@ -119,7 +167,7 @@ async fn plan_change(old: Option<&Plugin>, candidate: &Plugin, task: &Brief) -> 
     let gained_tools: Vec<_> = new
         .allowed_tools
         .into_iter()
-        .filter(|tool| had.as_ref().is_none_or(|it| !it.tools.contains(tool)))
+        .filter(|tool| had.as_ref().is_none_or(|it| !is_covered(tool, &it.tools)))
         .collect();
     let cost_to_usd = new.max_cost_usd.or(candidate.loaded.as_ref().ok()?.manifest.max_cost_usd);
     let cost_from_usd = had.map(|it| it.cost_cap_usd);

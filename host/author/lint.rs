@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use crate::model::parameters::Parameter;
 use crate::model::pattern::Brief;
+use crate::model::tools::is_covered;
 use crate::plugin::Plugin;
 use crate::util::clock::spoken;
 
@@ -26,8 +28,10 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
     let (manifest, mut warnings, mut claims, mut longest_plan) =
         (&usable.manifest, BTreeSet::new(), 0, 0);
     let own_words = format!("{} {}", plugin.name, manifest.description);
+    let value = |it: &Parameter| (it.name.clone(), it.default.clone().unwrap_or("example".into()));
+    let values = manifest.params.iter().map(value).collect();
     for (index, text) in UNRELATED_TASKS.into_iter().chain([&*own_words]).enumerate() {
-        let task = Brief::for_runner("check", text, "claude");
+        let task = Brief::for_runner("check", text, "claude").with_parameters(&values);
         match pattern.classify(&task).await {
             Ok(claim) => claims += usize::from(claim.is_some() && index < UNRELATED_TASKS.len()),
             Err(problem) => {
@@ -45,8 +49,16 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
             }
         };
         longest_plan = longest_plan.max(plan.prompt.len() + plan.system_prompt.len());
-        for tool in plan.allowed_tools.iter().filter(|tool| !manifest.tools.contains(tool)) {
+        for tool in plan.allowed_tools.iter().filter(|tool| !is_covered(tool, &manifest.tools)) {
             warnings.insert(format!("it plans the tool {tool}, which is beyond its manifest"));
+        }
+        for (_, model) in plan
+            .hints
+            .iter()
+            .filter(|(key, name)| key == "model" && !manifest.models.contains(name))
+        {
+            warnings
+                .insert(format!("it hints the model {model:?}, which its manifest does not list"));
         }
         if let Some(cost) =
             plan.max_cost_usd.filter(|cost| manifest.max_cost_usd.is_none_or(|most| *cost > most))

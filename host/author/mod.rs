@@ -3,10 +3,12 @@
 mod build;
 mod c;
 mod cases;
+mod checks;
 mod compare;
 mod fetch;
 mod lint;
 mod scaffold;
+mod stage_cases;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
@@ -14,8 +16,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::build::{build, build_if_stale};
-pub use self::cases::{Failure, test};
-pub use self::compare::{Comparison, compare};
+pub use self::cases::test;
+pub use self::checks::Failure;
+pub use self::compare::{Comparison, compare, predecessor};
 pub use self::fetch::{Download, fetch};
 pub use self::lint::{lint, time_classify};
 pub use self::scaffold::scaffold;

@@ -162,6 +162,9 @@ pub struct TaskOptions {
     /// Give the agent a log or a picture; repeat it for more
     #[arg(long, value_name = "FILE")]
     pub attach: Vec<PathBuf>,
+    /// A value for one of the pattern's parameters; repeat it for more
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
+    pub param: Vec<(String, String)>,
     /// Stop the run at this cost [default: the pattern's]
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     pub cost_cap: Option<f64>,
@@ -344,6 +347,11 @@ pub enum Memory {
 fn steer() -> impl TypedValueParser<Value = Steer> {
     PossibleValuesParser::new(["interrupt", "resume"])
         .map(|name| if name == "resume" { Steer::Resume } else { Steer::Interrupt })
+}
+
+fn parameter(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as base=main")?;
+    Ok((key.trim().into(), value.into()))
 }
 
 fn idempotency_key(text: &str) -> Result<String, String> {

@@ -32,7 +32,7 @@ fn submission(task: Task) -> Value {
     merge(&mut body, &as_typed);
     // An older host refuses the names of options that it does not have, even if they are not set.
     if let Value::Object(fields) = &mut body {
-        fields.retain(|_, value| !value.is_null() && *value != json!([]));
+        fields.retain(|_, value| !value.is_null() && ![json!([]), json!({})].contains(value));
     }
     body
 }

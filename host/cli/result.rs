@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::changes::{Changes, Landed, Warning};
+use crate::model::workflow::StageOutcome;
 
 /// The fields that an outcome and a task's view share.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Traces {
+    stages: Vec<StageOutcome>,
     verified: Option<bool>,
     changes: Option<Changes>,
     warnings: Vec<Warning>,
@@ -22,6 +24,10 @@ struct Traces {
 pub fn describe_result(task: &impl Serialize) -> String {
     let traces: Traces = serde_json::from_value(serde_json::json!(task)).unwrap_or_default();
     let mut lines = Vec::new();
+    if !traces.stages.is_empty() {
+        let names: Vec<_> = traces.stages.iter().map(|stage| stage.name.as_str()).collect();
+        lines.push(format!("stages: {}", names.join(", ")));
+    }
     lines.extend(
         traces.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
     );

@@ -129,6 +129,7 @@ impl TaskOptions {
         let attachments =
             self.attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
         Ok(Task {
+            params: task.params_with(self.pattern.as_ref(), self.param),
             model: self.model.or(task.model),
             attachments: if attachments.is_empty() { task.attachments } else { attachments },
             dir: self.dir.map_or(task.dir, |dir| expand_tilde(&dir)),

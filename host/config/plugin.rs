@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::agent::is_tool_name;
 use crate::model::task::is_amount;
+use crate::model::tools::valid_tool;
 use crate::util::clock::{deserialize_duration, deserialize_optional_duration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -105,10 +105,8 @@ pub struct GrantRecord {
 
 impl GrantRecord {
     pub fn check(&self) -> Result<(), String> {
-        if let Some(tool) = self.tools.iter().flatten().find(|tool| !is_tool_name(tool)) {
-            return Err(format!("{tool:?} is not a tool name. Give plain names, such as Bash"));
-        }
         for typed in self.tools.iter().flatten() {
+            valid_tool(typed)?;
             if let Some(tool) =
                 USUAL_TOOLS.iter().find(|it| *it != typed && it.eq_ignore_ascii_case(typed))
             {
@@ -154,6 +152,8 @@ pub struct SandboxLimits {
     pub return_bytes: usize,
     pub log_bytes: usize,
     pub http_bytes: usize,
+    pub workspace_bytes: usize,
+    pub workspace_calls: usize,
     pub storage_bytes: usize,
     pub file_bytes: u64,
     #[serde(deserialize_with = "deserialize_duration")]
@@ -172,6 +172,8 @@ impl Default for SandboxLimits {
         Self {
             call_timeout: None,
             http_bytes: 4 << 20,
+            workspace_bytes: 4 << 20,
+            workspace_calls: 1000,
             storage_bytes: 16 << 20,
             memory_bytes: 64 << 20,
             handles: 256,

@@ -11,6 +11,7 @@ mod paths;
 mod programs;
 mod resolve;
 mod rules;
+mod scopes;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,9 @@ use std::path::{Path, PathBuf};
 use self::lasting::Lasting;
 use self::paths::{Access, Places};
 use self::rules::Rules;
-use crate::config::{GateConfig, PROJECT_FILE, PathGlobs, Tier};
+use crate::config::{GateConfig, Home, PROJECT_FILE, PathGlobs, Tier};
 use crate::model::agent::{ToolCall, mcp_server_of};
+use crate::model::tools::{CommandScope, SHELL, command_scopes, tool_names};
 use crate::util::text::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +60,7 @@ pub struct Scope {
     pub host_home: PathBuf,
     pub extra_plugins: Option<PathBuf>,
     pub user_home: Option<PathBuf>,
+    /// With their scopes.
     pub tools: Vec<String>,
     pub granted: bool,
 }
@@ -67,10 +70,24 @@ pub struct Gate {
     lasting: Lasting,
     rules: Rules,
     tools: Vec<String>,
+    scopes: Option<Vec<CommandScope>>,
     granted: bool,
     /// The top of the repository, and the files in it that an agent must ask to change.
     protected: (PathBuf, PathGlobs),
     is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+}
+
+impl Scope {
+    pub fn new(home: &Home, dir: &Path, tools: Vec<String>, granted: bool) -> Self {
+        Self {
+            dir: dir.into(),
+            host_home: home.root().into(),
+            extra_plugins: home.extra_plugins().map(Into::into),
+            user_home: std::env::home_dir().and_then(|home| home.canonicalize().ok()),
+            tools,
+            granted,
+        }
+    }
 }
 
 impl Gate {
@@ -83,7 +100,8 @@ impl Gate {
             rules,
             lasting,
             places,
-            tools,
+            scopes: command_scopes(&tools),
+            tools: tool_names(&tools),
             granted,
             protected: Default::default(),
             is_guarded: Box::new(|_| false),
@@ -100,21 +118,25 @@ impl Gate {
     }
 
     pub fn judge_spawn(&self, pattern: &str) -> Verdict {
+        let refusal = self.misplacement(pattern, self.granted).map(Verdict::refuse);
+        refusal.or_else(|| self.rules.for_pattern(pattern)).unwrap_or(Verdict::AUTO)
+    }
+
+    /// Why this pattern may not be let into the task's folder at all.
+    pub fn misplacement(&self, pattern: &str, granted: bool) -> Option<String> {
         let Places { dir, host_home, user_home, .. } = &self.places;
         if dir.starts_with(host_home) {
-            return Verdict::refuse(
-                "the task's folder is inside the host's home. Pass another to --dir",
+            return Some(
+                "the task's folder is inside the host's home. Pass another to --dir".into(),
             );
         }
         let mut homes = [host_home].into_iter().chain(user_home);
-        if let Some(home) = homes.find(|home| !self.granted && home.starts_with(dir)) {
-            return Verdict::refuse(format!(
-                "{pattern} has no grant, and the task's folder contains the home folder {}. Pass a \
-                 narrower folder to --dir",
-                home.display()
-            ));
-        }
-        self.rules.for_pattern(pattern).unwrap_or(Verdict::AUTO)
+        let home = homes.find(|home| !granted && home.starts_with(dir))?;
+        Some(format!(
+            "{pattern} has no grant, and the task's folder contains the home folder {}. Pass a \
+             narrower folder to --dir",
+            home.display()
+        ))
     }
 
     /// It looks at the file system and asks git about branches, so it may block for a moment.
@@ -127,9 +149,7 @@ impl Gate {
         let file = || field("file_path").or(field("notebook_path")).or(field("path"));
         let mut kind = Verdict::AUTO;
         let subject = match call.tool.as_str() {
-            "Bash" | "Monitor" => {
-                commands::judge(self, &cwd, call.text("command").unwrap_or_default())
-            }
+            "Bash" | "Monitor" => self.script(&cwd, call.text("command").unwrap_or_default()),
             "Read" | "NotebookRead" | "LS" => self.file(&cwd, file().unwrap_or("."), Access::Read),
             "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
                 self.file(&cwd, file().unwrap_or("."), Access::Write)
@@ -146,6 +166,14 @@ impl Gate {
             }
         };
         subject.and(self.rules.for_tool(&call.tool).unwrap_or(kind))
+    }
+
+    fn script(&self, cwd: &Path, script: &str) -> Verdict {
+        let may_write = self.tools.iter().any(|tool| tool == "Write");
+        match self.scopes.as_ref().map(|scopes| scopes::judge(scopes, script, may_write)) {
+            Some(refusal) if !refusal.is_auto() => refusal,
+            _ => commands::judge(self, cwd, script),
+        }
     }
 
     fn search(&self, cwd: &Path, folder: Option<&str>, glob: Option<&str>) -> Verdict {
@@ -173,7 +201,7 @@ impl Gate {
                 "it leads to what only the agent itself may see in the sandbox",
             );
         }
-        let has_shell = self.tools.iter().any(|tool| tool == "Bash");
+        let has_shell = self.scopes.is_none() && self.tools.iter().any(|tool| tool == SHELL);
         let judge = |path: &PathBuf| {
             // Where a link leads is itself something from outside, so the agent is not told.
             let outside = || format!("{} leads outside the task's folder", one_line(written, 200));

@@ -132,8 +132,14 @@ impl Findings {
 
 impl fmt::Display for FileChange {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.status.serialize(&mut *formatter)?;
-        write!(formatter, " {} (+{} -{})", one_line(&self.path, 200), self.added, self.removed)
+        let Self { path, status, added, removed } = self;
+        write!(formatter, "{status} {} (+{added} -{removed})", one_line(path, 200))
+    }
+}
+
+impl fmt::Display for FileStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }
 

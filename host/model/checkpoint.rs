@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::agent::ToolCall;
+use super::changes::{Warning, WarningKind};
 use super::task::Intervention;
+use super::workflow::{StageOutcome, WorkflowMemory};
 use crate::util::text::regex;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +30,10 @@ pub struct Checkpoint {
     pub watcher: WatcherMemory,
     pub finish: FinishNotes,
     pub failed_attempts: u32,
+    /// Only for a pattern with stages, from the first one's start.
+    pub workflow: Option<WorkflowMemory>,
+    pub stages: Vec<StageOutcome>,
+    pub result: Option<Value>,
 }
 
 /// What the host has found each time that the agent said it was done.
@@ -41,6 +48,42 @@ pub struct FinishNotes {
     /// The names of the changed tests without which the check fails.
     pub weakened_tests: Option<String>,
     pub was_asked_about_tests: bool,
+    /// The check's last result in this stage.
+    pub checked: Option<bool>,
+    /// The last answer, if it fits its schema.
+    pub answer: Option<Value>,
+    pub was_asked_for_answer: bool,
+}
+
+impl FinishNotes {
+    /// What speaks against a finish. Under `strict`, any of these fails the task.
+    pub fn doubts(&self, lacks_changes: bool) -> Vec<Warning> {
+        let unchanged =
+            Warning::new(WarningKind::NoChange, "the agent finished without changing a file");
+        let weakened = self.weakened_tests.as_ref().map(|files| {
+            let detail =
+                format!("the check fails with these as they were before the task: {files}");
+            Warning::new(WarningKind::TestsWeakened, detail)
+        });
+        lacks_changes.then_some(unchanged).into_iter().chain(weakened).collect()
+    }
+
+    pub fn failed_as_before(&self) -> Option<Warning> {
+        let (before, now) = (self.failed_before.as_ref()?, self.last_failure.as_ref()?);
+        let detail = format!("before the agent started, {} in the same way", before.reason);
+        before.is_like(now).then(|| Warning::new(WarningKind::CheckFailedBefore, detail))
+    }
+
+    /// What is known of the check still holds in the next stage, and each reminder is due afresh.
+    pub fn for_next_stage(&self) -> Self {
+        Self {
+            failed_before: self.failed_before.clone(),
+            last_failure: self.last_failure.clone(),
+            weakened_tests: self.weakened_tests.clone(),
+            lacks_changes: self.lacks_changes,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
@@ -12,6 +13,7 @@ use super::changes::{Changes, Landed, Warning};
 use super::event::Event;
 use super::record::{Ended, Record};
 use super::task::{Intervention, Status};
+use super::workflow::StageOutcome;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -28,6 +30,8 @@ pub struct TaskRecord {
     pub cost_usd: f64,
     pub cost_cap_usd: Option<f64>,
     pub summary: String,
+    pub result: Option<Value>,
+    pub stages: Vec<StageOutcome>,
     pub verified: Option<bool>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
@@ -86,6 +90,10 @@ pub struct TaskView {
     pub cost_usd: Option<f64>,
     pub cost_cap_usd: Option<f64>,
     pub summary: String,
+    /// The pattern's answer, if it gives one.
+    pub result: Option<Value>,
+    /// Each stage that has ended.
+    pub stages: Vec<StageOutcome>,
     /// The last result of the check, or null if none ran.
     pub verified: Option<bool>,
     pub interventions: Vec<Intervention>,
@@ -128,6 +136,8 @@ impl TaskRecord {
             duration_ms: own.duration_ms,
             cost_cap_usd: own.cost_cap_usd,
             summary: own.summary,
+            result: own.result,
+            stages: own.stages,
             verified: own.verified,
             interventions: own.interventions,
             branch: own.branch,
@@ -196,7 +206,7 @@ impl TaskRecord {
             }
             Record::Resumed(_) => self.status = TaskStatus::Running,
             Record::Intervened(intervention) => self.interventions.push(intervention),
-            Record::Ended(ended) => self.end(ended),
+            Record::Ended(ended) => self.end(*ended),
             Record::Landed(landed) => self.landed = Some(landed),
             Record::Undone => self.is_undone = true,
             Record::Redone => self.is_undone = false,
@@ -217,6 +227,7 @@ impl TaskRecord {
         self.worktree = ended.worktree.or(self.worktree.take());
         self.model = ended.model;
         self.summary = ended.summary;
+        (self.result, self.stages) = (ended.result, ended.stages);
         self.verified = ended.verified;
         let count = ended.interventions.unwrap_or(self.interventions.len() as u32);
         self.intervention_count = count.min(u16::MAX.into());

@@ -1,9 +1,14 @@
 //! The native side of the `about`, `pattern` and `watcher` interfaces in `wit/plugin.wit`.
 
-use async_trait::async_trait;
-use serde::Serialize;
+use std::sync::Arc;
 
-use crate::model::agent::ToolCall;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::agent::ToolCall;
+use super::parameters::{self, Parameter, Values};
+use super::schema::ResultSchema;
+use super::workflow::{Workflow, Workspace};
 
 /// A recipe for one class of task. Whatever it returns is validated, and is only a request.
 #[async_trait]
@@ -17,6 +22,16 @@ pub trait Pattern: Send + Sync {
     /// Its own rules for supervising its runs, if it has any.
     fn watcher(&self) -> Option<&dyn Watcher> {
         None
+    }
+
+    /// Its later stages, if it has any.
+    fn workflow(&self) -> Option<&dyn Workflow> {
+        None
+    }
+
+    /// Whether it wants [`Brief::workspace`]. A pattern with a workflow gets that in any case.
+    fn reads_workspace(&self) -> bool {
+        false
     }
 }
 
@@ -53,18 +68,33 @@ pub struct Brief {
     pub id: String,
     /// What to do, in plain words.
     pub text: String,
-    /// Facts from the host, such as `runner`.
+    /// Facts from the host, such as `runner`, and `param.NAME` for each parameter.
     pub context: Vec<(String, String)>,
+    /// The task's folder, once the task is routed to a pattern that reads it.
+    pub workspace: Option<Arc<dyn Workspace>>,
 }
 
 impl Brief {
     /// A task with no context.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { id: id.into(), text: text.into(), context: Vec::new() }
+        Self { id: id.into(), text: text.into(), context: Vec::new(), workspace: None }
     }
 
     pub(crate) fn for_runner(id: &str, text: &str, runner: &str) -> Self {
         Self { context: vec![("runner".into(), runner.into())], ..Self::new(id, text) }
+    }
+
+    /// Sets a key of its context.
+    pub(crate) fn set(&mut self, key: &str, value: &str) {
+        self.context.retain(|(known, _)| known != key);
+        self.context.push((key.into(), value.into()));
+    }
+
+    pub(crate) fn with_parameters(mut self, values: &Values) -> Self {
+        for (key, value) in parameters::as_context(values) {
+            self.set(&key, &value);
+        }
+        self
     }
 }
 
@@ -85,6 +115,13 @@ pub struct Manifest {
     pub origins: Vec<String>,
     /// The names of the secrets that an adapter needs.
     pub secrets: Vec<String>,
+    /// The models that its plans may hint.
+    pub models: Vec<String>,
+    /// What it takes with `--param`.
+    pub params: Vec<Parameter>,
+    /// What it calls itself. The host goes by the name of its file.
+    #[serde(skip)]
+    pub(crate) own_name: String,
 }
 
 impl Manifest {
@@ -113,7 +150,8 @@ impl Claim {
 }
 
 /// How a pattern wants a task to be run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Plan {
     /// The agent's first message.
@@ -124,11 +162,41 @@ pub struct Plan {
     pub allowed_tools: Vec<String>,
     /// The cost cap, which the grant may lower.
     pub max_cost_usd: Option<f64>,
-    /// Wishes. `model` and `runner` apply only where granted; `expects-changes` needs no grant.
+    /// Wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
+    /// `result-schema` and `stage` need no grant.
     pub hints: Vec<(String, String)>,
 }
 
+/// What a failing check does to a session. The task's own ending needs a passed check in any case.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CheckMode {
+    SendBack,
+    Once,
+    None,
+}
+
 impl Plan {
+    fn hint(&self, key: &str) -> Option<&str> {
+        self.hints.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn check_mode(&self) -> CheckMode {
+        match self.hint("check") {
+            Some("once") => CheckMode::Once,
+            Some("none") => CheckMode::None,
+            _ => CheckMode::SendBack,
+        }
+    }
+
+    pub(crate) fn result_schema(&self) -> Result<Option<ResultSchema>, String> {
+        self.hint("result-schema").map(ResultSchema::new).transpose()
+    }
+
+    /// Its name as the first stage of a workflow.
+    pub(crate) fn stage_name(&self) -> &str {
+        self.hint("stage").unwrap_or("first")
+    }
+
     /// Whether it has the hint that a finish without changes is suspect.
     pub(crate) fn expects_changes(&self) -> bool {
         self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")

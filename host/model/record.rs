@@ -12,6 +12,7 @@ use super::approver::Answer;
 use super::changes::{Changes, Landed, Warning};
 use super::event::Event;
 use super::task::{Intervention, Status};
+use super::workflow::StageOutcome;
 use crate::util::text::one_line;
 
 #[derive(Clone, Debug)]
@@ -22,7 +23,7 @@ pub enum Record {
     Spawned(Spawned),
     Resumed(Resumed),
     Intervened(Intervention),
-    Ended(Ended),
+    Ended(Box<Ended>),
     Landed(Landed),
     Undone,
     /// An undo has been undone.
@@ -121,6 +122,10 @@ pub struct Ended {
     /// `None` if the runner could not tell.
     pub cost_usd: Option<f64>,
     pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageOutcome>,
     pub verified: Option<bool>,
     /// How many there were. Old lines may not say.
     pub interventions: Option<u32>,
@@ -197,8 +202,8 @@ impl Record {
             }),
             "resumed" => Self::Resumed(Resumed { times: fields.or_default("times") }),
             "intervened" => Self::Intervened(fields.intervention(&event.occurred_at)),
-            "completed" => Self::Ended(fields.ended(Status::Completed)),
-            "failed" => Self::Ended(fields.ended(fields.original_failure())),
+            "completed" => Self::Ended(fields.ended(Status::Completed).into()),
+            "failed" => Self::Ended(fields.ended(fields.original_failure()).into()),
             "forgotten" => Self::Forgotten(Forgotten {
                 cost_usd: fields.number("costUsd").unwrap_or(0.0),
                 ended_at: fields.or_default("endedAt"),
@@ -225,7 +230,7 @@ impl Record {
             Self::Spawned(_) => "spawned",
             Self::Resumed(_) => "resumed",
             Self::Intervened(_) => "intervened",
-            Self::Ended(Ended { status: Status::Completed, .. }) => "completed",
+            Self::Ended(ended) if ended.status == Status::Completed => "completed",
             Self::Ended(_) => "failed",
             Self::Forgotten(_) => "forgotten",
             Self::Landed(_) => "landed",
@@ -334,6 +339,8 @@ impl Fields<'_> {
             duration_ms: self.number("durationMs").unwrap_or(0.0) as u64,
             cost_usd: (!is_cost_unknown).then(|| self.number("costUsd").unwrap_or(0.0).max(0.0)),
             summary: self.get("summary").unwrap_or_else(|| self.or_default("reason")),
+            result: self.or_default("result"),
+            stages: self.or_default("stages"),
             verified: self.get("verified"),
             interventions: self.number("interventions").map(|count| count as u32),
             recovered: self.list("recovered").map(Value::as_bool).collect(),

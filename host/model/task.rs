@@ -1,5 +1,6 @@
 //! What goes in, and what comes out.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::attachment::Attachment;
 use super::changes::{Changes, Warning};
+use super::parameters;
+use super::workflow::StageOutcome;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
@@ -39,6 +42,9 @@ pub struct Task {
     /// Logs and pictures that go to the agent with the task.
     #[serde(default)]
     pub attachments: Vec<Attachment>,
+    /// The values of its pattern's parameters.
+    #[serde(default)]
+    pub params: BTreeMap<String, String>,
     /// Replaces the plan's cost cap. For an ungranted pattern it can only lower it.
     pub cost_cap_usd: Option<f64>,
     /// A shell command that must succeed for the task to count as done.
@@ -97,6 +103,7 @@ impl Task {
             runner: None,
             model: None,
             attachments: Vec::new(),
+            params: BTreeMap::new(),
             cost_cap_usd: None,
             verify: None,
             verify_timeout: None,
@@ -140,7 +147,25 @@ impl Task {
             ("no-sandbox", self.sandbox == Some(false)),
         ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, None));
-        valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches).collect()
+        let params =
+            self.params.iter().map(|(key, value)| ("param", Some(format!("{key}={value}"))));
+        valued
+            .into_iter()
+            .filter(|(_, value)| value.is_some())
+            .chain(params)
+            .chain(switches)
+            .collect()
+    }
+
+    /// Its parameters with these over them. Another pattern inherits none.
+    pub(crate) fn params_with(
+        &self,
+        pattern: Option<&String>,
+        given: impl IntoIterator<Item = (String, String)>,
+    ) -> BTreeMap<String, String> {
+        let own = self.pattern.as_ref().or(self.continuation.as_ref().map(|it| &it.pattern));
+        let is_same = pattern.is_none() || pattern == own;
+        self.params.clone().into_iter().filter(|_| is_same).chain(given).collect()
     }
 
     /// The real path of its folder.
@@ -160,6 +185,7 @@ impl Task {
     pub(crate) fn checked(mut self) -> Result<Self> {
         check_text(&self.text)?;
         self.dir = self.check_dir()?;
+        parameters::check_values(&self.params).map_err(Error::Usage)?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
             return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
         }
@@ -279,6 +305,10 @@ pub struct Outcome {
     pub cost_usd: Option<f64>,
     /// The agent's last words, or why the task ended and what to do about it.
     pub summary: String,
+    /// The pattern's answer: one that fits its plan's schema, or its workflow's own.
+    pub result: Option<serde_json::Value>,
+    /// Each stage that has ended. A pattern with no workflow has none.
+    pub stages: Vec<StageOutcome>,
     /// The last result of the check; `None` if none ran.
     pub verified: Option<bool>,
     /// What it did to its folder; `None` where no snapshot could be taken.

@@ -148,16 +148,16 @@ impl Builder {
             observer.clone(),
         );
         let tasks = Arc::new(tasks);
-        let intake = Intake {
-            registry: registry.clone(),
-            runners: runners.clone(),
-            delivery: delivery.clone(),
-        };
         let routing = Routing {
             registry: registry.clone(),
             memory: memory.clone(),
             config: config.clone(),
             observer: observer.clone(),
+        };
+        let intake = Intake {
+            routing: routing.clone(),
+            runners: runners.clone(),
+            delivery: delivery.clone(),
         };
         let planner = Planner {
             config: config.clone(),

@@ -37,6 +37,7 @@ pub fn spec(task: &Task, offered: &[Plugin], model: Option<String>, launcher: La
         ),
         system_prompt: String::new(),
         tools: Vec::new(),
+        scoped_tools: Vec::new(),
         cost_cap_usd: COST_CAP_USD,
         model,
         confined: true,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::folder_view::FolderView;
 use crate::config::{Config, ConfigSource};
 use crate::delivery::Delivery;
 use crate::launch::Launcher;
@@ -16,6 +17,7 @@ use crate::model::event::{Observer, Progress};
 use crate::model::history::TaskRecord;
 use crate::model::pattern::{Brief, MemoryHit, Plan};
 use crate::model::task::Task;
+use crate::model::tools::{command_scopes, spoken_scopes, tool_names, unique};
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
 use crate::routing::Routing;
@@ -91,7 +93,7 @@ impl Planner {
         let (task, config) = (&task.checked()?, self.config.load()?);
         let runner = task.runner.as_ref().unwrap_or(&config.runner);
         self.runners.find(runner, &config)?;
-        let brief = Brief::for_runner("dry-run", &task.text, runner);
+        let brief = Brief::for_runner("dry-run", &task.text, runner).with_parameters(&task.params);
         let (route, plugin) = routing.choose(task, &brief, &config).await?;
         let Some(plugin) = plugin else {
             let (awaiting, loop_threshold) = (Some(self.unclaimed(task)), config.loop_threshold);
@@ -102,6 +104,10 @@ impl Planner {
                 ..Preview::default()
             });
         };
+        let mut brief =
+            brief.with_parameters(&plugin.parameters(&task.params).map_err(Error::Usage)?);
+        let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
+        brief.workspace = view.map(FolderView::shared);
         let prepared =
             self.prepare(&plugin, &brief, &task.dir, &config).await.map_err(Error::Usage)?;
         let grant = plugin.grant();
@@ -113,7 +119,7 @@ impl Planner {
             pattern: route.pattern,
             prompt: spec.prompt,
             system_prompt: spec.system_prompt,
-            allowed_tools: spec.tools,
+            allowed_tools: spec.scoped_tools,
             max_cost_usd: spec.cost_cap_usd,
             loop_threshold: prepared.loop_threshold,
             awaiting: (!missing.is_empty()).then(|| self.needs_grant(&plugin, &missing)),
@@ -183,11 +189,13 @@ impl Planner {
         let mcp_servers = servers.collect::<Result<_, _>>()?;
         let trust_folder = grant.granted && (task.trust_folder || config.trusts(&task.dir));
         let system_prompt = plan.system_prompt.clone() + &self.folder_instructions(&task.dir);
+        let system_prompt = system_prompt + &host_instructions(plan, &allowance.tools);
         let spec = RunSpec {
             dir: task.dir.clone(),
             prompt: plan.prompt.clone(),
             system_prompt,
-            tools: allowance.tools,
+            tools: tool_names(&allowance.tools),
+            scoped_tools: allowance.tools,
             cost_cap_usd: allowance.cost_cap_usd,
             model: task.model.clone().or(allowance.model).or(config.model.clone()),
             confined: !grant.granted,
@@ -234,7 +242,7 @@ impl Planner {
 
     pub fn needs_grant(&self, plugin: &Plugin, missing: &[String]) -> String {
         let (grant, name) = (plugin.grant(), &plugin.name);
-        let tools = [&grant.tools, missing].concat().join(",");
+        let tools = shell_word(&unique([&grant.tools, missing].concat()).join(","));
         let asked = plugin.loaded.as_ref().ok().and_then(|usable| usable.manifest.max_cost_usd);
         let cost = asked.filter(|_| !grant.granted).unwrap_or(grant.max_cost_usd);
         format!(
@@ -281,6 +289,20 @@ impl Planner {
         }
         instructions
     }
+}
+
+/// What the agent must know of the rules that the host holds it to.
+pub fn host_instructions(plan: &Plan, tools: &[String]) -> String {
+    let commands = command_scopes(tools).map(|scopes| {
+        format!(
+            "\n\nWith Bash you may run only these commands, where ... stands for any arguments: {}. That \
+             holds for each part of a pipe, list or substitution. Assignments, loops and here-documents \
+             are denied.",
+            spoken_scopes(&scopes)
+        )
+    });
+    let answer = plan.result_schema().ok().flatten().map(|schema| schema.instructions());
+    commands.into_iter().chain(answer).collect()
 }
 
 const MEMORY_HITS: usize = 5;

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::attempt::{Attempt, AttemptServices};
 use super::control::Control;
-use super::recorder::{self, Recorder};
+use super::recorder::{self, NotTaken, Recorder};
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::launch::Launcher;
@@ -104,15 +104,27 @@ impl Worker {
         if let Some(ending) = &state.stop {
             return Ok(Step::End(ending.clone()));
         }
-        let config = self.config.load()?;
-        let resume = config.serve.resume;
-        let attempt = Attempt::new(&self.for_attempts, state, config, recorder.clone(), launcher);
-        Ok(match attempt.run(control).await? {
-            Step::End(ending) if control.is_interruption(&ending) => {
-                Step::Release { resume, otherwise: ending }
+        let mut later = None;
+        loop {
+            let (state, config) = (later.as_ref().unwrap_or(state), self.config.load()?);
+            let resume = config.serve.resume;
+            let attempt =
+                Attempt::new(&self.for_attempts, state, config, recorder.clone(), launcher.clone());
+            match attempt.run(control).await? {
+                Step::End(ending) if control.is_interruption(&ending) => {
+                    return Ok(Step::Release { resume, otherwise: ending });
+                }
+                step @ Step::Stage(_) => match recorder.step(step).await {
+                    Ok(()) => later = self.store.task(&state.id).await?,
+                    Err(NotTaken::Failed(error)) => return Err(error),
+                    Err(NotTaken::Rejected(_)) => later = None,
+                },
+                step => return Ok(step),
             }
-            step => step,
-        })
+            if later.is_none() {
+                return Ok(Step::End(Ending::new(Status::Failed, LEASE_LOST)));
+            }
+        }
     }
 
     /// The machine's trouble holds a queued task back. Anything else ends the task.

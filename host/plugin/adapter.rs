@@ -9,6 +9,7 @@ use super::bindings::exports::hermes::plugin::approver;
 use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
 use super::network::{AdapterCapabilities, Network};
+use super::sandbox::Reach;
 use crate::model::adapter::{Adapter, Channel, Mailbox, Memory};
 use crate::model::approver::{Answer, Question};
 use crate::model::event::Event;
@@ -18,7 +19,7 @@ use crate::util::text::one_line;
 
 struct Component {
     guest: Arc<Guest>,
-    capabilities: Option<Arc<AdapterCapabilities>>,
+    reach: Reach,
 }
 
 impl Plugin {
@@ -38,7 +39,7 @@ impl Plugin {
         let approves = guest.approver.is_some() && self.config.approves;
         let component = Arc::new(Component {
             guest,
-            capabilities: Some(Arc::new(AdapterCapabilities {
+            reach: Reach::Adapter(Arc::new(AdapterCapabilities {
                 storage: store.plugin_data(&self.name),
                 network,
             })),
@@ -54,7 +55,7 @@ impl Plugin {
 #[async_trait]
 impl Memory for Component {
     async fn remember(&self, event: &Event) -> Result<(), String> {
-        call!(self.guest, self.capabilities.clone(), memory.call_remember(&event.into()))?
+        call!(self.guest, self.reach.clone(), memory.call_remember(&event.into()))?
     }
 
     async fn retrieve(
@@ -65,7 +66,7 @@ impl Memory for Component {
     ) -> Result<Vec<MemoryHit>, String> {
         let hits = call!(
             self.guest,
-            self.capabilities.clone(),
+            self.reach.clone(),
             memory.call_retrieve(pattern, &task.into(), limit)
         )??;
         let native = |hit: types::MemoryHit| MemoryHit {
@@ -80,12 +81,12 @@ impl Memory for Component {
 #[async_trait]
 impl Channel for Component {
     async fn status(&self, event: &Event, line: &str) -> Result<(), String> {
-        call!(self.guest, self.capabilities.clone(), channel.call_status(&event.into(), line))?
+        call!(self.guest, self.reach.clone(), channel.call_status(&event.into(), line))?
     }
 
     async fn firehose(&self, events: &[Event]) -> Result<(), String> {
         let events: Vec<_> = events.iter().map(Into::into).collect();
-        call!(self.guest, self.capabilities.clone(), channel.call_firehose(&events))?
+        call!(self.guest, self.reach.clone(), channel.call_firehose(&events))?
     }
 }
 
@@ -97,12 +98,12 @@ impl Mailbox for Component {
         let context =
             expires_at.map(|time| ("expires-at".into(), time)).into_iter().chain(choices).collect();
         let question = approver::Question { id, task_id, text, context };
-        call!(self.guest, self.capabilities.clone(), approver.call_ask(&question))?
+        call!(self.guest, self.reach.clone(), approver.call_ask(&question))?
     }
 
     async fn answers(&self, cursor: &str) -> Result<(Vec<(String, Answer)>, String), String> {
         let (answers, cursor) =
-            call!(self.guest, self.capabilities.clone(), approver.call_answers(cursor))??;
+            call!(self.guest, self.reach.clone(), approver.call_answers(cursor))??;
         let native = |answer: approver::Answer| {
             let value = |key| {
                 answer

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::guard::Guarded;
 use super::guest::Guest;
 use crate::config::{GrantRecord, HostRule, PluginConfig};
+use crate::model::parameters::{self, Values};
 use crate::model::pattern::Manifest;
 use crate::plugin::grant::{BUNDLED_DIGEST, Grant};
 
@@ -65,6 +66,22 @@ impl Plugin {
             .pattern
             .clone()
             .ok_or_else(|| format!("it is a {} plugin", self.kind()))
+    }
+
+    /// A task's values for its parameters, with the defaults, or what is missing or unknown.
+    pub fn parameters(&self, given: &Values) -> Result<Values, String> {
+        parameters::complete(&self.name, &self.loaded.as_ref()?.manifest.params, given)
+    }
+
+    /// Whether the operator has put it here, as a file or through the library.
+    pub fn is_added(&self) -> bool {
+        self.source != Source::Bundled || self.loaded.as_ref().is_ok_and(|it| it.guest.is_none())
+    }
+
+    /// Whether it came with the host after release 1.0.0, when added patterns already had their tasks.
+    pub fn is_newly_bundled(&self) -> bool {
+        let first = ["general-task", "hermes-bug-fix", "meeting-capture", "research-doc"];
+        !self.is_added() && !first.contains(&self.name.as_str())
     }
 
     pub fn kind(&self) -> &'static str {

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::config::GrantRecord;
-use crate::model::agent::canonical_tool;
 use crate::model::pattern::{Manifest, Plan};
+use crate::model::tools::{shared_part, unique, valid_tool};
 
 /// Stands for the digest of whichever version of a plugin the host itself brings.
 pub const BUNDLED_DIGEST: &str = "bundled";
@@ -45,7 +45,7 @@ impl Grant {
         let tools = record.tools.unwrap_or_else(|| DEFAULT_TOOLS.map(String::from).into());
         Self {
             granted: true,
-            tools: tools.iter().map(|tool| canonical_tool(tool).into()).collect(),
+            tools: tools.iter().filter_map(|tool| valid_tool(tool).ok()).collect(),
             max_cost_usd: record.max_cost_usd.unwrap_or(DEFAULT_COST_USD),
             models: record.models.unwrap_or_default(),
             runners: record.runners.unwrap_or_default(),
@@ -60,14 +60,15 @@ impl Grant {
         Self::recorded(GrantRecord {
             tools: record.tools.or_else(|| Some(manifest.tools.clone())),
             max_cost_usd: record.max_cost_usd.or(manifest.max_cost_usd),
+            models: record.models.or_else(|| Some(manifest.models.clone())),
             origins: record.origins.or_else(|| Some(manifest.origins.clone())),
             ..record
         })
     }
 
-    /// Those of `tools` that are not granted.
+    /// Those of `tools` of which no part is granted.
     pub fn missing(&self, tools: &[String]) -> Vec<String> {
-        tools.iter().filter(|tool| !self.tools.contains(tool)).cloned().collect()
+        tools.iter().filter(|tool| shared_part(tool, &self.tools).is_empty()).cloned().collect()
     }
 
     /// What the plan gets. `cost_cap` is the operator's own cap for this one task.
@@ -86,12 +87,9 @@ impl Grant {
             Some(wish.clone())
         };
         Allowance {
-            tools: plan
-                .allowed_tools
-                .iter()
-                .filter(|tool| self.tools.contains(tool))
-                .cloned()
-                .collect(),
+            tools: unique(
+                plan.allowed_tools.iter().flat_map(|tool| shared_part(tool, &self.tools)),
+            ),
             cost_cap_usd,
             model: hint("model", &self.models),
             runner: hint("runner", &self.runners),

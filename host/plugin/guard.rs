@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::model::agent::{canonical_tool, is_tool_name};
+use crate::model::parameters::{MOST_PARAMETERS, Parameter, check_label};
 use crate::model::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Watcher};
+use crate::model::schema::parse_answer;
 use crate::model::task::is_amount;
-use crate::util::text::one_line;
+use crate::model::tools::{unique, valid_tool};
+use crate::model::workflow::{Sequel, Stage, StageReport};
+use crate::util::text::{clip, one_line, printable};
 
 pub struct Guarded {
     pattern: Arc<dyn Pattern>,
@@ -53,7 +56,35 @@ impl Guarded {
 
     pub async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String> {
         let plan = self.pattern.prepare(task, past).await;
-        plan.and_then(valid_plan).map_err(|reason| one_line(&reason, LONGEST_TEXT))
+        let plan = plan.and_then(valid_plan).and_then(|plan| match self.has_stages() {
+            true => check_label("stage", plan.stage_name()).map(|()| plan),
+            false => Ok(plan),
+        });
+        plan.map_err(|reason| one_line(&reason, LONGEST_TEXT))
+    }
+
+    /// What follows a stage, and the workflow's notes.
+    pub async fn after_stage(
+        &self,
+        task: &Brief,
+        report: &StageReport,
+        notes: &str,
+    ) -> Result<(Sequel, String), String> {
+        let workflow = self.pattern.workflow().ok_or("it exports no workflow")?;
+        let answer = workflow.after_stage(task, report, notes).await;
+        let answer = answer.and_then(|(sequel, notes)| match notes.len() > LONGEST_NOTES {
+            true => Err(format!("its notes are over {LONGEST_NOTES} bytes")),
+            false => Ok((valid_sequel(sequel)?, notes)),
+        });
+        answer.map_err(|reason| one_line(&reason, LONGEST_TEXT))
+    }
+
+    pub fn has_stages(&self) -> bool {
+        self.pattern.workflow().is_some()
+    }
+
+    pub fn reads_workspace(&self) -> bool {
+        self.pattern.reads_workspace() || self.has_stages()
     }
 
     pub fn watcher(&self) -> Option<&dyn Watcher> {
@@ -74,7 +105,36 @@ pub fn valid_manifest(manifest: Manifest) -> Result<Manifest, String> {
             .map(|it| crate::config::origin(it))
             .collect::<Result<_, _>>()?,
         secrets: manifest.secrets.iter().take(MOST_TOOLS).map(|name| one_line(name, 60)).collect(),
+        models: unique(manifest.models.iter().take(MOST_TOOLS).map(|name| one_line(name, 100))),
+        params: valid_parameters(manifest.params)?,
+        own_name: manifest.own_name,
     })
+}
+
+fn valid_parameters(parameters: Vec<Parameter>) -> Result<Vec<Parameter>, String> {
+    if parameters.len() > MOST_PARAMETERS {
+        return Err(format!("it declares more than {MOST_PARAMETERS} parameters"));
+    }
+    let valid = |parameter: Parameter| {
+        check_label("parameter", &parameter.name)?;
+        Ok(Parameter { description: one_line(&parameter.description, LONGEST_TEXT), ..parameter })
+    };
+    parameters.into_iter().map(valid).collect()
+}
+
+fn valid_sequel(mut sequel: Sequel) -> Result<Sequel, String> {
+    match &mut sequel {
+        Sequel::Next(Stage { name, plan, approval, .. }) => {
+            check_label("stage", name)?;
+            *plan = valid_plan(std::mem::take(plan))?;
+            *approval = approval.as_deref().map(|text| printable(&clip(text, LONGEST_QUESTION)));
+        }
+        Sequel::Finish(conclusion) | Sequel::Fail(conclusion) => {
+            conclusion.answer.as_deref().map(parse_answer).transpose()?;
+            conclusion.summary = clip(&conclusion.summary, LONGEST_NOTES).into();
+        }
+    }
+    Ok(sequel)
 }
 
 fn valid_claim(claim: Claim) -> Result<Claim, String> {
@@ -88,6 +148,7 @@ fn valid_plan(plan: Plan) -> Result<Plan, String> {
     if plan.prompt.trim().is_empty() {
         return Err("its prompt is empty".into());
     }
+    plan.result_schema()?;
     Ok(Plan {
         allowed_tools: valid_tools(&plan.allowed_tools)?,
         max_cost_usd: valid_cost(plan.max_cost_usd)?,
@@ -99,16 +160,8 @@ fn valid_tools(tools: &[String]) -> Result<Vec<String>, String> {
     if tools.len() > MOST_TOOLS {
         return Err(format!("it lists {} tools, and the most is {MOST_TOOLS}", tools.len()));
     }
-    let mut valid: Vec<String> = Vec::new();
-    for tool in tools.iter().map(|tool| canonical_tool(tool)) {
-        if !is_tool_name(tool) {
-            return Err(format!("it lists \"{}\", which is not a tool name", one_line(tool, 60)));
-        }
-        if !valid.iter().any(|known| known == tool) {
-            valid.push(tool.into());
-        }
-    }
-    Ok(valid)
+    let valid = tools.iter().map(|tool| valid_tool(tool)).collect::<Result<Vec<_>, _>>();
+    valid.map(unique).map_err(|why| format!("among its tools, {why}"))
 }
 
 fn valid_cost(cost: Option<f64>) -> Result<Option<f64>, String> {
@@ -123,4 +176,6 @@ fn valid_cost(cost: Option<f64>) -> Result<Option<f64>, String> {
 const FAILURES_ALLOWED: u32 = 3;
 const SET_ASIDE_FOR: Duration = Duration::from_mins(10);
 const LONGEST_TEXT: usize = 500;
+const LONGEST_NOTES: usize = 64 << 10;
+const LONGEST_QUESTION: usize = 3000;
 const MOST_TOOLS: usize = 100;

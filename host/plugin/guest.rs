@@ -9,13 +9,13 @@ use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
 use super::bindings::exports::hermes::plugin::{
-    about, approver, channel, memory, pattern, watcher,
+    about, approver, channel, memory, pattern, watcher, workflow,
 };
-use super::network::AdapterCapabilities;
 use super::runtime::{Runtime, SHARE, places_for};
-use super::sandbox::{Environment, Sandbox};
+use super::sandbox::{Environment, Reach, Sandbox};
 use crate::config::SandboxLimits;
 use crate::model::event::Progress;
+use crate::model::parameters::Parameter;
 use crate::model::pattern::Manifest;
 use crate::util::clock::{spoken, within};
 use crate::util::text::one_line;
@@ -34,6 +34,8 @@ pub struct Guest {
     about: about::GuestIndices,
     pub(super) pattern: Option<pattern::GuestIndices>,
     pub(super) watcher: Option<watcher::GuestIndices>,
+    pub(super) workflow: Option<workflow::GuestIndices>,
+    pub(super) imports_workspace: bool,
     pub(super) memory: Option<memory::GuestIndices>,
     pub(super) channel: Option<channel::GuestIndices>,
     pub(super) approver: Option<approver::GuestIndices>,
@@ -54,10 +56,10 @@ pub(super) struct Visit<'a> {
     _places: [Option<SemaphorePermit<'a>>; 2],
 }
 
-/// `call!(guest, capabilities, interface.function(arguments))` calls an export in a fresh instance.
+/// `call!(guest, reach, interface.function(arguments))` calls an export in a fresh instance.
 macro_rules! call {
-    ($guest:expr, $capabilities:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
-        let mut visit = $guest.enter($capabilities).await?;
+    ($guest:expr, $reach:expr, $interface:ident . $function:ident ( $($argument:expr),* )) => {{
+        let mut visit = $guest.enter($reach).await?;
         let store = &mut visit.store;
         let work = async {
             let instance = $guest.instantiate(store).await?;
@@ -87,6 +89,13 @@ impl Guest {
                 about: about::GuestIndices::new(&linked)?,
                 pattern: has("pattern").then(|| pattern::GuestIndices::new(&linked)).transpose()?,
                 watcher: has("watcher").then(|| watcher::GuestIndices::new(&linked)).transpose()?,
+                workflow: has("workflow")
+                    .then(|| workflow::GuestIndices::new(&linked))
+                    .transpose()?,
+                imports_workspace: component
+                    .component_type()
+                    .imports(&runtime.engine)
+                    .any(|(name, _)| name.starts_with("hermes:plugin/workspace@")),
                 memory: has("memory").then(|| memory::GuestIndices::new(&linked)).transpose()?,
                 channel: has("channel").then(|| channel::GuestIndices::new(&linked)).transpose()?,
                 approver: has("approver")
@@ -105,7 +114,7 @@ impl Guest {
 
     /// Also proves that the types of all exports fit, which only an instance shows.
     pub async fn describe(&self) -> Result<Manifest, String> {
-        let mut visit = self.enter(None).await?;
+        let mut visit = self.enter(Reach::Nothing).await?;
         let store = &mut visit.store;
         let work = async {
             let instance = self.instantiate(store).await?;
@@ -119,15 +128,27 @@ impl Guest {
         };
         let result = within(self.time_limit(), work).await;
         let about::Manifest {
+            name,
             version,
             description,
             tools,
             max_cost_usd,
             http_origins,
             secrets,
-            ..
+            extra,
         } = self.leave(visit, result)?;
-        Ok(Manifest { version, description, tools, max_cost_usd, origins: http_origins, secrets })
+        let models = extra.iter().filter(|(key, _)| key == "model").map(|(_, name)| name.clone());
+        Ok(Manifest {
+            version,
+            description,
+            tools,
+            max_cost_usd,
+            origins: http_origins,
+            secrets,
+            models: models.collect(),
+            params: Parameter::declared(&extra),
+            own_name: name,
+        })
     }
 
     pub fn usage(&self) -> Usage {
@@ -139,16 +160,13 @@ impl Guest {
     }
 
     /// Waiting behind its own calls is the plugin's fault, and has a limit. Waiting for the pool is not.
-    pub(super) async fn enter(
-        &self,
-        capabilities: Option<Arc<AdapterCapabilities>>,
-    ) -> Result<Visit<'_>, String> {
+    pub(super) async fn enter(&self, reach: Reach) -> Result<Visit<'_>, String> {
         let own = tokio::time::timeout(self.time_limit(), self.share.acquire_many(self.places));
         let _places = [
             own.await.map_err(|_| self.timed_out())?.ok(),
             self.pool.acquire_many(self.places).await.ok(),
         ];
-        let store = Sandbox::store(self.linked.engine(), self.environment.clone(), capabilities);
+        let store = Sandbox::store(self.linked.engine(), self.environment.clone(), reach);
         Ok(Visit { store, started: Instant::now(), _places })
     }
 
@@ -193,6 +211,7 @@ impl Guest {
     ) -> wasmtime::Result<about::Guest> {
         self.pattern.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.watcher.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.workflow.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.memory.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.channel.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.approver.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;

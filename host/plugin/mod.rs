@@ -16,6 +16,7 @@ mod registry;
 mod runtime;
 mod sandbox;
 mod view;
+mod workspace;
 
 pub use self::cache::digest;
 pub use self::compile::{Compiler, compile_if_asked};
@@ -31,15 +32,21 @@ mod bindings {
             import hermes:plugin/host@1.1.0;
             import hermes:plugin/secrets@1.1.0;
             import hermes:plugin/storage@1.1.0;
+            import hermes:plugin/workspace@1.1.0;
             export hermes:plugin/about@1.1.0;
             export hermes:plugin/pattern@1.1.0;
             export hermes:plugin/watcher@1.1.0;
+            export hermes:plugin/workflow@1.1.0;
             export hermes:plugin/memory@1.1.0;
             export hermes:plugin/channel@1.1.0;
             export hermes:plugin/approver@1.1.0;
         }",
         world: "hermes:host/everything",
-        imports: { "hermes:plugin/storage": async | trappable, default: trappable },
+        imports: {
+            "hermes:plugin/storage": async | trappable,
+            "hermes:plugin/workspace": async | trappable,
+            default: trappable,
+        },
         exports: { default: async },
     });
 }

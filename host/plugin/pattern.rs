@@ -1,23 +1,25 @@
-//! A component as a [`Pattern`] and a [`Watcher`].
+//! A component as a [`Pattern`], a [`Watcher`] and a [`Workflow`].
 
 use async_trait::async_trait;
 
-use super::bindings::exports::hermes::plugin::{pattern, watcher};
+use super::bindings::exports::hermes::plugin::{pattern, watcher, workflow};
 use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
+use super::sandbox::Reach;
 use crate::model::agent::ToolCall;
 use crate::model::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Plan, Step, Watcher};
+use crate::model::workflow::{Conclusion, Sequel, Stage, StageReport, Workflow};
 
 #[async_trait]
 impl Pattern for Guest {
     async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
-        let claim = call!(self, None, pattern.call_classify(&task.into()))?;
+        let claim = call!(self, Reach::Nothing, pattern.call_classify(&task.into()))?;
         Ok(claim.map(|claim| Claim::new(claim.confidence, claim.reasoning)))
     }
 
     async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String> {
         let past: Vec<_> = past.iter().map(Into::into).collect();
-        let plan = call!(self, None, pattern.call_prepare(&task.into(), &past))?;
+        let plan = call!(self, reach(task), pattern.call_prepare(&task.into(), &past))?;
         let pattern::Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints } =
             plan.map_err(|reason| format!("it says: {reason}"))?;
         Ok(Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints })
@@ -25,6 +27,31 @@ impl Pattern for Guest {
 
     fn watcher(&self) -> Option<&dyn Watcher> {
         self.watcher.is_some().then_some(self)
+    }
+
+    fn workflow(&self) -> Option<&dyn Workflow> {
+        self.workflow.is_some().then_some(self)
+    }
+
+    fn reads_workspace(&self) -> bool {
+        self.imports_workspace
+    }
+}
+
+#[async_trait]
+impl Workflow for Guest {
+    async fn after_stage(
+        &self,
+        task: &Brief,
+        report: &StageReport,
+        notes: &str,
+    ) -> Result<(Sequel, String), String> {
+        let (decision, notes) = call!(
+            self,
+            reach(task),
+            workflow.call_after_stage(&task.into(), &report.into(), notes)
+        )?;
+        Ok((decision.into(), notes))
     }
 }
 
@@ -38,8 +65,11 @@ impl Watcher for Guest {
         notes: &str,
     ) -> Result<(Advice, String), String> {
         let steps: Vec<_> = steps.iter().map(Into::into).collect();
-        let (advice, notes) =
-            call!(self, None, watcher.call_before_call(&task.into(), &call.into(), &steps, notes))?;
+        let (advice, notes) = call!(
+            self,
+            reach(task),
+            watcher.call_before_call(&task.into(), &call.into(), &steps, notes)
+        )?;
         Ok((advice.into(), notes))
     }
 
@@ -51,9 +81,62 @@ impl Watcher for Guest {
         notes: &str,
     ) -> Result<(Advice, String), String> {
         let steps: Vec<_> = steps.iter().map(Into::into).collect();
-        let (advice, notes) =
-            call!(self, None, watcher.call_before_finish(&task.into(), summary, &steps, notes))?;
+        let (advice, notes) = call!(
+            self,
+            reach(task),
+            watcher.call_before_finish(&task.into(), summary, &steps, notes)
+        )?;
         Ok((advice.into(), notes))
+    }
+}
+
+fn reach(task: &Brief) -> Reach {
+    task.workspace.clone().map_or(Reach::Nothing, Reach::Workspace)
+}
+
+impl From<&StageReport> for workflow::Report {
+    fn from(report: &StageReport) -> Self {
+        Self {
+            name: report.name.clone(),
+            number: report.number,
+            summary: report.summary.clone(),
+            answer: report.answer.clone(),
+            changes: report.changes.iter().map(Into::into).collect(),
+            check: report.check,
+            warnings: report
+                .warnings
+                .iter()
+                .map(|it| (it.kind.to_string(), it.detail.clone()))
+                .collect(),
+            extra: report
+                .check_output
+                .iter()
+                .map(|text| ("check-output".into(), text.clone()))
+                .collect(),
+        }
+    }
+}
+
+impl From<workflow::Decision> for Sequel {
+    fn from(decision: workflow::Decision) -> Self {
+        let conclusion = |it: workflow::Conclusion| Conclusion::new(it.summary, it.answer);
+        match decision {
+            workflow::Decision::Next(stage) => {
+                let workflow::Stage {
+                    name,
+                    prompt,
+                    system_prompt,
+                    allowed_tools,
+                    hints,
+                    continues,
+                    approval,
+                } = stage;
+                let plan = Plan { prompt, system_prompt, allowed_tools, max_cost_usd: None, hints };
+                Self::Next(Stage { name, plan, continues, approval })
+            }
+            workflow::Decision::Finish(last) => Self::Finish(conclusion(last)),
+            workflow::Decision::Fail(last) => Self::Fail(conclusion(last)),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
-use super::bindings::hermes::plugin::{host, secrets, storage};
+use super::bindings::hermes::plugin::{host, secrets, storage, workspace};
 use super::sandbox::{INSTANCES, MEMORIES, Sandbox, TABLE_ELEMENTS, TABLES};
 
 pub struct Runtime {
@@ -35,13 +35,14 @@ impl Runtime {
                 Ok(engine) => (engine, Layout::Pooled),
                 Err(_) => (Engine::new(&Layout::Compact.config())?, Layout::Compact),
             };
-        let mut linker = Linker::new(&engine);
+        let mut linker = Linker::<Sandbox>::new(&engine);
         // JS and Python guests import all of WASI whether they use it or not, so it is linked
         // here and denied by the sandbox.
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         secrets::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
         storage::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
+        workspace::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| &mut sandbox.visit)?;
         host::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
 
         let weak = engine.weak();

@@ -12,8 +12,10 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use super::bindings::hermes::plugin::host::{self, Level};
 use super::bindings::hermes::plugin::{secrets, storage};
 use super::network::{AdapterCapabilities, HEADER_BYTES, Hooks};
+use super::workspace::FolderVisit;
 use crate::config::SandboxLimits;
 use crate::model::event::{Observer, Progress};
+use crate::model::workflow::Workspace;
 use crate::store::PluginData;
 use crate::util::text::one_line;
 
@@ -25,7 +27,16 @@ pub struct Environment {
     pub observer: Observer,
 }
 
+/// What one call can reach, beside the log and the settings.
+#[derive(Clone)]
+pub enum Reach {
+    Nothing,
+    Adapter(Arc<AdapterCapabilities>),
+    Workspace(Arc<dyn Workspace>),
+}
+
 pub struct Sandbox {
+    pub visit: FolderVisit,
     environment: Arc<Environment>,
     wasi: WasiCtx,
     http: WasiHttpCtx,
@@ -43,11 +54,12 @@ impl Sandbox {
     }
 
     /// A store with no files, environment or sockets, and with every limit in force.
-    pub fn store(
-        engine: &Engine,
-        environment: Arc<Environment>,
-        capabilities: Option<Arc<AdapterCapabilities>>,
-    ) -> Store<Self> {
+    pub fn store(engine: &Engine, environment: Arc<Environment>, reach: Reach) -> Store<Self> {
+        let (capabilities, workspace) = match reach {
+            Reach::Nothing => (None, None),
+            Reach::Adapter(capabilities) => (Some(capabilities), None),
+            Reach::Workspace(workspace) => (None, Some(workspace)),
+        };
         let limits = environment.limits;
         let printed = MemoryOutputPipe::new(limits.log_bytes);
         let wasi = WasiCtx::builder()
@@ -64,6 +76,7 @@ impl Sandbox {
         resources.set_max_capacity(limits.handles);
 
         let sandbox = Self {
+            visit: FolderVisit::new(workspace, limits),
             environment,
             wasi,
             http,

@@ -3,8 +3,10 @@
 use serde::Serialize;
 
 use super::{Plugin, PluginStatus, Source};
+use crate::model::parameters::Parameter;
 use crate::model::pattern::Manifest;
 use crate::plugin::grant::Grant;
+use crate::util::text::one_line;
 
 #[derive(Serialize, utoipa::ToSchema)]
 #[schema(as = Plugin)]
@@ -21,6 +23,8 @@ pub struct View {
     requested: Option<Manifest>,
     grant: Grant,
     has_watcher: bool,
+    has_stages: bool,
+    reads_workspace: bool,
 }
 
 impl View {
@@ -41,6 +45,8 @@ impl View {
             requested: usable.map(|it| it.manifest.clone()),
             grant: plugin.grant(),
             has_watcher: plugin.pattern().is_ok_and(|it| it.watcher().is_some()),
+            has_stages: plugin.pattern().is_ok_and(|it| it.has_stages()),
+            reads_workspace: plugin.pattern().is_ok_and(|it| it.reads_workspace()),
         }
     }
 
@@ -66,7 +72,8 @@ impl View {
             self.source
         );
         if let Some(requested) = &self.requested {
-            let Grant { granted, tools, max_cost_usd, origins, hosts, .. } = self.grant.clone();
+            let Grant { granted, tools, max_cost_usd, origins, hosts, models, .. } =
+                self.grant.clone();
             let has = match self.kind {
                 "pattern" => {
                     let scope = if granted { "" } else { ", inside the task's folder" };
@@ -74,6 +81,7 @@ impl View {
                         tools,
                         max_cost_usd: Some(max_cost_usd),
                         origins: hosts,
+                        models,
                         ..Manifest::default()
                     }) + scope
                 }
@@ -83,6 +91,12 @@ impl View {
             text += &format!(
                 "digest:   {digest}\nabout:    {about}\nasks for: {asks}\nhas:      {has}\n"
             );
+            for Parameter { name, description, default } in &requested.params {
+                let default =
+                    default.as_ref().map(|value| format!("default {:?}", one_line(value, 100)));
+                let need = default.unwrap_or("required".into());
+                text += &format!("--param:  {name} ({need}): {description}\n");
+            }
         }
         text
     }
@@ -101,6 +115,7 @@ impl View {
 /// What a manifest asks for, in words.
 pub fn powers(manifest: &Manifest) -> String {
     let secrets = manifest.secrets.iter().map(|name| format!("the secret {name}"));
+    let models = manifest.models.iter().map(|name| format!("the model {name}"));
     let cost = manifest.max_cost_usd.map(|cost| format!("up to ${cost:.2} a run"));
     let all: Vec<String> = manifest
         .tools
@@ -108,6 +123,7 @@ pub fn powers(manifest: &Manifest) -> String {
         .chain(&manifest.origins)
         .cloned()
         .chain(secrets)
+        .chain(models)
         .chain(cost)
         .collect();
     if all.is_empty() { "nothing".into() } else { all.join(", ") }

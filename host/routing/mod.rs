@@ -115,10 +115,16 @@ pub(crate) struct Router {
 }
 
 struct Bid<'a> {
+    plugin: &'a Plugin,
     name: &'a str,
     granted: bool,
     score: f32,
     reasoning: String,
+}
+
+/// Of bids from the highest down: the first with a grant, or else the first.
+fn winner<'a, 'b>(mut bids: impl Iterator<Item = &'a Bid<'b>> + Clone) -> Option<&'a Bid<'b>> {
+    bids.clone().find(|bid| bid.granted).or(bids.next())
 }
 
 impl Router {
@@ -128,14 +134,21 @@ impl Router {
         let mut bids: Vec<Bid> = bids.into_iter().flatten().collect();
         bids.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.name.cmp(b.name)));
 
-        let winner = bids.iter().position(|bid| bid.granted).unwrap_or(0);
-        let Some(bid) = bids.get(winner) else {
-            return match (self.taught(task.text.clone()).await, &self.fallback) {
-                (Some(route), _) => route,
-                (None, Some(name)) => {
-                    Route::new(name, 0.0, "no pattern claims it; this is the fallback")
-                }
-                (None, None) => Route::new(UNKNOWN, 0.0, "no pattern claims it"),
+        // A newly bundled pattern never takes a task from one that the operator has added or taught.
+        let is_older = |bid: &Bid| !bid.plugin.is_newly_bundled();
+        match winner(bids.iter().filter(|bid| is_older(bid))) {
+            Some(bid) if bid.plugin.is_added() => bids.retain(is_older),
+            Some(_) => {}
+            None => match self.taught(task.text.clone()).await {
+                Some(route) => return route,
+                None if self.has_added_fallback() => bids.clear(),
+                None => {}
+            },
+        }
+        let Some(bid) = winner(bids.iter()) else {
+            return match &self.fallback {
+                Some(name) => Route::new(name, 0.0, "no pattern claims it; this is the fallback"),
+                None => Route::new(UNKNOWN, 0.0, "no pattern claims it"),
             };
         };
         let mut reasoning = bid.reasoning.clone();
@@ -147,6 +160,11 @@ impl Router {
             );
         }
         Route::new(bid.name, bid.score.min(1.0), reasoning)
+    }
+
+    fn has_added_fallback(&self) -> bool {
+        let is_fallback = |plugin: &Plugin| self.fallback.as_ref() == Some(&plugin.name);
+        self.plugins.iter().any(|plugin| is_fallback(plugin) && plugin.is_added())
     }
 
     /// Where the operator sent a closely similar task.
@@ -179,6 +197,6 @@ impl Router {
         };
         let score = claim.confidence * plugin.config.weight.unwrap_or(1.0);
         let (name, granted) = (&*plugin.name, plugin.grant().granted);
-        (score > 0.0).then_some(Bid { name, granted, score, reasoning: claim.reasoning })
+        (score > 0.0).then_some(Bid { plugin, name, granted, score, reasoning: claim.reasoning })
     }
 }

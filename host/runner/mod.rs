@@ -127,6 +127,8 @@ pub struct RunSpec {
     pub spent_usd: f64,
     /// Files that go with the first message.
     pub attachments: Vec<Attachment>,
+    /// The same tools with their scopes, such as `Bash(npm:*)`, which the gate enforces.
+    pub(crate) scoped_tools: Vec<String>,
     /// A private folder for the run's temporary files. The host removes it after the run.
     pub(crate) scratch: PathBuf,
     /// For a fresh session that takes over from one that cannot go on.

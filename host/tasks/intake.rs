@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use crate::config::{Config, ProjectConfig, in_key};
 use crate::delivery::Delivery;
+use crate::model::pattern::Brief;
 use crate::model::task::Task;
-use crate::plugin::Registry;
-use crate::routing::check_fallback;
+use crate::routing::{Routing, check_fallback};
 use crate::runner::Runners;
 use crate::util::error::{Error, Result};
 use crate::workspace::{Repository, off_thread, top_of};
 
 #[derive(Clone)]
 pub struct Intake {
-    pub registry: Arc<Registry>,
+    pub routing: Routing,
     pub runners: Arc<Runners>,
     pub delivery: Arc<Delivery>,
 }
@@ -31,25 +31,42 @@ impl Intake {
             if let Some(name) = &task.runner {
                 self.runners.find(name, config)?;
             }
-            if let Some(name) = &task.pattern {
-                self.registry.usable(name, config).await?;
-            }
+            self.check_pattern(&task, config).await?;
         }
         Ok(task)
+    }
+
+    /// A named pattern must work, and the task's pattern must get its parameters and no others.
+    async fn check_pattern(&self, task: &Task, config: &Config) -> Result<()> {
+        if task.pattern.is_none() && task.params.is_empty() {
+            let patterns = self.routing.registry.patterns(config).await?;
+            let mut working = patterns.iter().filter(|plugin| plugin.loaded.is_ok());
+            if working.all(|plugin| plugin.parameters(&task.params).is_ok()) {
+                return Ok(());
+            }
+        }
+        let runner = task.runner.as_ref().unwrap_or(&config.runner);
+        let brief = Brief::for_runner("route", &task.text, runner).with_parameters(&task.params);
+        // The run routes it again, and warns then.
+        let quiet = Routing { observer: Arc::new(|_| {}), ..self.routing.clone() };
+        if let (_, Some(plugin)) = quiet.choose(task, &brief, config).await? {
+            plugin.parameters(&task.params).map_err(Error::Usage)?;
+        }
+        Ok(())
     }
 
     /// Refuses a config that this one task cannot run under.
     pub async fn check_config_for(&self, task: &Task, config: &Config) -> Result<()> {
         self.runners.find(task.runner.as_ref().unwrap_or(&config.runner), config)?;
         if task.pattern.is_none() {
-            check_fallback(&self.registry, config).await?;
+            check_fallback(&self.routing.registry, config).await?;
         }
         self.delivery.check(config).await
     }
 
     /// Refuses a config that names a plugin or runner which cannot be used.
     pub async fn check_config(&self, config: &Config) -> Result<()> {
-        check_fallback(&self.registry, config).await?;
+        check_fallback(&self.routing.registry, config).await?;
         for name in config.runners_in_use() {
             self.runners.find(name, config).map_err(|error| in_key("runner", &error))?;
         }

@@ -141,15 +141,23 @@ impl Tasks {
     }
 
     /// Each commit names its task, which may also be a follow-up to the one that is being landed.
-    async fn holds_undone(&self, repository: &Repository, landed: &Landed) -> Result<bool, Refusal> {
+    async fn holds_undone(
+        &self,
+        repository: &Repository,
+        landed: &Landed,
+    ) -> Result<bool, Refusal> {
         let (git, commit) = (repository.reader(), landed.commit.clone());
         let format = format!("--format=%(trailers:key={TRAILER},valueonly)");
-        let log = move || git.text(&["log", "--no-show-signature", "-n100", &format, &commit, "--"]);
+        let log =
+            move || git.text(&["log", "--no-show-signature", "-n100", &format, &commit, "--"]);
         let ids = off_thread(log).await.unwrap_or_default();
         let ids = ids.split_whitespace().map(String::from).collect();
-        Ok(self.store.tasks(Selection::Ids(ids)).await?.iter().any(|TaskState { record, .. }| {
-            record.is_undone && record.landed.as_ref().is_some_and(|it| it.branch == landed.branch)
-        }))
+        Ok(self.store.tasks(Selection::Ids(ids)).await?.iter().any(
+            |TaskState { record, .. }| {
+                record.is_undone
+                    && record.landed.as_ref().is_some_and(|it| it.branch == landed.branch)
+            },
+        ))
     }
 
     /// What to know about a landing: the doubts about its tasks, and what its worktree has beside them.
@@ -166,10 +174,14 @@ impl Tasks {
         }
         if thread.iter().all(|task| task.record.worktree.is_some() && !task.record.is_discarded) {
             let landed = thread.iter().filter(|task| !task.record.is_undone);
-            let landed = landed.map(|task| self.snapshots(&task.id)).collect::<Result<Vec<_>, _>>()?;
+            let landed =
+                landed.map(|task| self.snapshots(&task.id)).collect::<Result<Vec<_>, _>>()?;
             let others = off_thread(move || changed_beside(&landed)).await.unwrap_or_default();
             if !others.is_empty() {
-                remarks.push(format!("other edits in the worktree are not landed: {}", named(&others)));
+                remarks.push(format!(
+                    "other edits in the worktree are not landed: {}",
+                    named(&others)
+                ));
             }
         }
         Ok(remarks)

@@ -102,7 +102,8 @@ impl Tasks {
             ));
         };
         self.refuse_if_in_use(&worktree.root).await?;
-        let (project, branch) = (state.task.dir.clone(), format!("refs/heads/{}", worktree.branch()));
+        let (project, branch) =
+            (state.task.dir.clone(), format!("refs/heads/{}", worktree.branch()));
         let commit = off_thread(move || Ok(Repository::find(&project)?.commit(&branch))).await;
         self.remove_worktree(&worktree, &state.task.dir).await?;
         Ok(Discarded {

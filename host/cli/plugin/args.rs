@@ -62,6 +62,9 @@ pub enum Plugin {
     Compare {
         /// A .wasm file
         file: PathBuf,
+        /// The plugin that it would replace [default: the one with its name]
+        #[arg(long)]
+        name: Option<String>,
         /// How many of the latest tasks to try
         #[arg(long, default_value_t = 1000)]
         limit: usize,
@@ -92,7 +95,7 @@ pub enum Plugin {
 pub struct Grant {
     /// The plugin, as `plugin list` names it
     pub name: String,
-    /// All the tools that it may use, in place of those that it has
+    /// All the tools that it may use, such as Read or 'Bash(npm:*)', in place of those that it has
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub tools: Option<Vec<String>>,
     /// The most that one run may cost

@@ -102,11 +102,21 @@ pub async fn compare(
     routing: &Routing,
     store: &dyn Store,
     file: &Path,
+    name: Option<String>,
     limit: usize,
     output: Output,
 ) -> Result<u8> {
     let config = routing.config.load()?;
-    let (candidate, _) = inspect(&routing.registry, file, &config).await?;
+    let (mut candidate, wasm) = inspect(&routing.registry, file, &config).await?;
+    let installed = routing.registry.patterns(&config).await?;
+    let name = match name {
+        Some(name) => Some(name),
+        None => author::predecessor(&candidate, &installed)?.map(|plugin| plugin.name.clone()),
+    };
+    // Under that name it has that plugin's settings and tasks.
+    if let Some(name) = name.filter(|_| candidate.loaded.is_ok()) {
+        candidate = routing.registry.inspect(&name, file, Ok(&wasm), &config).await;
+    }
     candidate
         .pattern()
         .map_err(|why| Error::Usage(format!("only a working pattern can be compared: {why}")))?;
@@ -115,12 +125,18 @@ pub async fn compare(
     Ok(0)
 }
 
-fn describe(Comparison { tasks, routes, plans, watcher }: &Comparison) -> String {
+fn describe(Comparison { replaces, tasks, routes, plans, watcher }: &Comparison) -> String {
     let line = |id: &str, task: &str, change: String| {
         format!("  {} {}: {change}\n", short_id(id), one_line(task, 50))
     };
+    let place = match replaces {
+        Some(name) => format!("It would replace {name}."),
+        None => {
+            "It would be a new pattern. To compare it with an installed one, pass --name.".into()
+        }
+    };
     let mut text = format!(
-        "Of {}, with all that it asks for granted:\n\n{} would change route\n",
+        "{place}\nOf {}, with all that it asks for granted:\n\n{} would change route\n",
         count(*tasks, "recorded task"),
         routes.len()
     );

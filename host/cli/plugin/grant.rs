@@ -6,6 +6,7 @@ use super::args::Grant as Arguments;
 
 use crate::cli::output::log;
 use crate::config::{Config, GrantRecord, Home, remove_grant, write_grant, write_sandboxed_grant};
+use crate::model::tools::{has_shell, unique};
 use crate::plugin::grant::Grant;
 use crate::plugin::{Plugin, Registry, Source};
 use crate::util::error::{Error, Result};
@@ -71,7 +72,7 @@ pub async fn grant(
         true => write_sandboxed_grant(home, &name, &record)?,
         false => write_grant(home, &name, &record)?,
     }
-    if record.tools.iter().flatten().any(|tool| tool == "Bash") {
+    if record.tools.as_deref().is_some_and(has_shell) {
         log(&bash_note(sandbox || config.sandboxes(&name)));
     }
     Ok(name)
@@ -80,7 +81,11 @@ pub async fn grant(
 /// The manifest as it is now, spelled out so that an upgrade cannot widen it.
 pub fn as_requested(plugin: &Plugin) -> GrantRecord {
     let manifest = plugin.loaded.as_ref().ok().map(|usable| &usable.manifest);
+    let current = plugin.current_record().unwrap_or_default();
+    let asked = manifest.into_iter().flat_map(|manifest| &manifest.models);
+    let models = unique(current.models.iter().flatten().chain(asked).cloned());
     GrantRecord {
+        models: Some(models).filter(|models| !models.is_empty()),
         tools: manifest.map(|manifest| manifest.tools.clone()),
         max_cost_usd: manifest.and_then(|manifest| manifest.max_cost_usd),
         origins: manifest
@@ -88,7 +93,7 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
             .filter(|origins| !origins.is_empty() && plugin.kind() != "pattern"),
         hosts: plugin.requested_hosts(),
         digest: Some(plugin.pin()),
-        ..plugin.current_record().unwrap_or_default()
+        ..current
     }
 }
 
@@ -113,6 +118,7 @@ pub async fn revoke(
                     max_cost_usd,
                     digest,
                     origins: Some(Vec::new()),
+                    models: Some(Vec::new()).filter(|_| !plugin.grant().models.is_empty()),
                     hosts: plugin.requested_hosts().map(|_| Vec::new()),
                     ..GrantRecord::default()
                 },

@@ -11,6 +11,7 @@ use crate::cli::output::{Output, log};
 use crate::cli::terminal::Terminal;
 use crate::config::{Config, Home, remove_grant};
 use crate::model::pattern::Manifest;
+use crate::model::tools::is_covered;
 use crate::plugin::{Plugin, PluginStatus, Registry, Source, check_name, powers, read_file, stem};
 use crate::store::Store;
 use crate::util::error::{AtPath, Error, Result};
@@ -105,7 +106,8 @@ fn beyond(new: &Manifest, old: &Manifest) -> Manifest {
         new.iter().filter(|it| !old.contains(it)).cloned().collect()
     };
     Manifest {
-        tools: added(&new.tools, &old.tools),
+        tools: new.tools.iter().filter(|tool| !is_covered(tool, &old.tools)).cloned().collect(),
+        models: added(&new.models, &old.models),
         origins: added(&new.origins, &old.origins),
         secrets: added(&new.secrets, &old.secrets),
         max_cost_usd: new.max_cost_usd.filter(|_| new.max_cost_usd > old.max_cost_usd),

@@ -32,8 +32,8 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         }
         Command::Test { dir } => return author::test(&registry, &dir, output).await,
         Command::Check { file } => return author::check(&registry, &config, &file, output).await,
-        Command::Compare { file, limit } => {
-            return author::compare(&routing, &*store, &file, limit, output).await;
+        Command::Compare { file, name, limit } => {
+            return author::compare(&routing, &*store, &file, name, limit, output).await;
         }
         Command::Remove { name, purge } => {
             return install::remove(home, &registry, &*store, &name, purge, &config, output).await;

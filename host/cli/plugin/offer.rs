@@ -6,6 +6,7 @@ use crate::cli::terminal::Terminal;
 use crate::config::{Config, Home, write_grant, write_sandboxed_grant};
 use crate::launch::sandbox::probe;
 use crate::model::pattern::Manifest;
+use crate::model::tools::has_shell;
 use crate::plugin::{Plugin, powers};
 use crate::util::error::Result;
 
@@ -19,7 +20,7 @@ pub async fn ask_for_grant(
 ) -> Result<()> {
     let (name, record) = (&plugin.name, as_requested(plugin));
     let mut question = format!("{name} asks for {}. Grant it?", powers(manifest));
-    if manifest.tools.iter().any(|tool| tool == "Bash") {
+    if has_shell(&manifest.tools) {
         let is_sandboxed = config.sandboxes(name);
         match probe(crate::cli::own_binary()).await {
             Err(why) if !is_sandboxed => log(&format!("note: {why}")),

@@ -4,6 +4,7 @@
 mod context;
 mod documents;
 mod parse;
+mod strict;
 mod words;
 
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use tree_sitter::Node;
 
 pub use self::context::{Context, UNKNOWN};
 use self::documents::Script;
+pub use self::strict::read_plain;
 use super::budget::Budget;
 
 #[derive(Clone, Default)]

@@ -10,6 +10,7 @@ use crate::model::checkpoint::Checkpoint;
 use crate::model::history::TaskStatus;
 use crate::model::record::{Gated, Record, Spawned};
 use crate::model::task::Ending;
+use crate::model::workflow::WorkflowMemory;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -61,6 +62,8 @@ pub enum Step {
     /// The agent may start once this is stored.
     Spawn(Spawn),
     Progress(Box<Checkpoint>),
+    /// A stage has ended and its agent is gone. The checkpoint has the next one.
+    Stage(Box<Checkpoint>),
     Worktree {
         root: String,
         branch: String,
@@ -103,6 +106,8 @@ pub struct Spawn {
     /// The agent's conversation, if its runner can resume one.
     pub session: Option<String>,
     pub has_live_cost: bool,
+    /// The stage that begins, if the pattern has stages.
+    pub workflow: Option<Box<WorkflowMemory>>,
     pub scratch: Option<PathBuf>,
 }
 

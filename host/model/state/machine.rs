@@ -116,7 +116,11 @@ impl Machine<'_> {
         }
         if answer.approved {
             self.keep_answer();
-            self.enqueue();
+            match self.state.run.workflow {
+                // For memory and its followers, it has been running all along.
+                Some(_) => self.let_go(Phase::Queued),
+                None => self.enqueue(),
+            }
         } else {
             let denial = Gated::answered("spawn", &open.question.text, answer);
             self.emit(Record::Gated(denial));
@@ -137,7 +141,7 @@ impl Machine<'_> {
     pub(super) fn release(&mut self, resume: bool, otherwise: &Ending) {
         let state = &self.state;
         let is_cut_off = state.phase == Phase::Running;
-        let can_resume = resume && state.run.session.is_some();
+        let can_resume = (resume || state.run.workflow.is_some()) && state.run.session.is_some();
         let may_go_on = state.source == Source::Queue && state.stop.is_none();
         if !may_go_on || (is_cut_off && !can_resume) {
             return self.end(otherwise.clone());
@@ -172,6 +176,7 @@ impl Machine<'_> {
         self.state.answers.clear();
         self.state.nudges.clear();
         self.state.run.watcher = Default::default();
+        self.state.run.workflow = None;
     }
 
     /// Makes the one shape of ending, and moves to `Ended` or `Waiting`.
@@ -181,7 +186,7 @@ impl Machine<'_> {
         self.let_go(phase);
         self.state.reserved_usd = 0.0;
         let state = &self.state;
-        self.emit(Record::Ended(Ended {
+        self.emit(Record::Ended(Box::new(Ended {
             runner: state.record.runner.clone(),
             pattern: state.pattern().into(),
             model: state.run.model.clone(),
@@ -189,6 +194,8 @@ impl Machine<'_> {
             duration_ms: state.held_ms,
             cost_usd: state.cost_usd(),
             summary: ending.summary.clone(),
+            result: state.run.result.clone(),
+            stages: state.run.stages.clone(),
             verified: state.run.verified,
             interventions: Some(state.run.interventions.len() as u32),
             recovered: state.run.interventions.iter().map(|it| it.recovered).collect(),
@@ -197,11 +204,11 @@ impl Machine<'_> {
             branch: state.record.branch.clone(),
             worktree: state.record.worktree.clone(),
             request: (!state.record.is_native).then(|| self.request()),
-        }));
+        })));
         self.state.ending = Some(ending);
     }
 
-    fn let_go(&mut self, phase: Phase) {
+    pub(super) fn let_go(&mut self, phase: Phase) {
         if let Some(lease) = self.state.lease.take() {
             let held = self.facts.now.duration_since(lease.since).as_millis();
             self.state.held_ms += u64::try_from(held).unwrap_or(0);

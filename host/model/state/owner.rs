@@ -4,6 +4,7 @@ use super::input::{Rejection, Reserve, Route, Spawn, Step};
 use super::machine::Machine;
 use super::types::{OpenQuestion, Phase, RoutedBy, Subject};
 use crate::model::checkpoint::Checkpoint;
+use crate::model::history::TaskStatus;
 use crate::model::record::{Classified, Record, Resumed};
 
 impl Machine<'_> {
@@ -21,15 +22,16 @@ impl Machine<'_> {
             Step::Ask(question) => self.ask(question)?,
             Step::CloseQuestion => self.close_question(),
             Step::Await(_, ending) if self.state.stop.is_some() => self.end(ending.clone()),
+            Step::Await(question, _) if self.state.run.workflow.is_some() => self.pause(question),
             Step::Await(question, ending) => {
                 self.record_ending(ending.clone(), Phase::Waiting);
                 self.state.question = Some(question.clone());
             }
             Step::Spawn(spawn) => self.spawn(spawn)?,
-            Step::Progress(checkpoint) => {
-                self.state.run =
-                    Checkpoint { settled: self.state.run.settled, ..(**checkpoint).clone() };
-                self.settle_interventions(checkpoint.settled);
+            Step::Progress(checkpoint) => self.progress(checkpoint),
+            Step::Stage(checkpoint) => {
+                self.progress(checkpoint);
+                (self.state.phase, self.state.resumes) = (Phase::Preparing, 0);
             }
             Step::Worktree { root, branch } => {
                 self.state.record.worktree = Some(root.clone());
@@ -43,6 +45,23 @@ impl Machine<'_> {
             Step::End(ending) => self.end(ending.clone()),
         }
         Ok(())
+    }
+
+    fn progress(&mut self, checkpoint: &Checkpoint) {
+        self.state.run = Checkpoint { settled: self.state.run.settled, ..checkpoint.clone() };
+        self.settle_interventions(checkpoint.settled);
+    }
+
+    /// Between two stages a task waits with no ending, and keeps its share of the budget.
+    fn pause(&mut self, question: &OpenQuestion) {
+        // Another task's work in the folder would get mixed up with this one's.
+        let is_untouched =
+            self.state.findings.changes.as_ref().is_some_and(|it| it.files.is_empty());
+        let keeps_folder = self.state.holds_folder && !is_untouched;
+        self.close_question();
+        self.let_go(Phase::Waiting);
+        self.state.holds_folder = keeps_folder;
+        self.state.question = Some(question.clone());
     }
 
     fn route(&mut self, route: &Route) {
@@ -100,10 +119,11 @@ impl Machine<'_> {
         self.state.run.session.clone_from(&spawn.session);
         self.state.scratch.clone_from(&spawn.scratch);
         self.state.run.is_cost_unknown = !spawn.has_live_cost;
-        if self.state.record.has_spawned {
-            self.emit(Record::Resumed(Resumed { times: self.state.resumes }));
-        } else {
+        self.state.run.workflow = spawn.workflow.as_deref().cloned();
+        if !self.state.record.has_spawned {
             self.emit(Record::Spawned(spawn.record.clone()));
+        } else if self.state.record.status != TaskStatus::Running {
+            self.emit(Record::Resumed(Resumed { times: self.state.resumes }));
         }
         Ok(())
     }

@@ -64,9 +64,9 @@ pub enum Source {
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Queued,
-    /// It awaits an answer before its start, and holds no place.
+    /// It awaits an answer before its start or between two stages, and holds no place.
     Waiting,
-    /// A host has it, and has started no agent under this lease.
+    /// A host has it, and has not yet started the agent of its present stage.
     Preparing,
     Running,
     Ended,
@@ -120,6 +120,8 @@ pub enum Subject {
     Call(String),
     /// A host that the sandbox does not list.
     Host(String),
+    /// The start of a stage, by its number.
+    Stage(usize),
     Finish,
 }
 
@@ -228,8 +230,8 @@ impl TaskState {
     pub fn status(&self) -> TaskStatus {
         match self.phase {
             Phase::Queued => TaskStatus::Queued,
-            Phase::Waiting => TaskStatus::AwaitingConfirm,
-            Phase::Preparing | Phase::Running => TaskStatus::Running,
+            Phase::Waiting if self.run.workflow.is_none() => TaskStatus::AwaitingConfirm,
+            Phase::Waiting | Phase::Preparing | Phase::Running => TaskStatus::Running,
             Phase::Ended => self.record.status,
         }
     }
@@ -241,8 +243,12 @@ impl TaskState {
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
             view.cost_usd = self.cost_usd().filter(|usd| *usd > 0.0);
-        } else if self.phase == Phase::Queued {
+        } else if self.phase == Phase::Queued || self.run.workflow.is_some() {
             view.cost_usd = self.cost_usd();
+        }
+        if self.run.workflow.is_some() {
+            view.stages.clone_from(&self.run.stages);
+            view.changes.clone_from(&self.findings.changes);
         }
         view
     }
@@ -264,6 +270,8 @@ impl TaskState {
             duration_ms: self.held_ms,
             cost_usd: self.cost_usd(),
             summary,
+            result: self.run.result.clone(),
+            stages: self.run.stages.clone(),
             verified: self.run.verified,
             changes: self.findings.changes.clone(),
             warnings: self.findings.warnings.clone(),

@@ -46,15 +46,8 @@ impl Attempt<'_> {
     }
 
     pub(super) fn gate(&self, spec: &RunSpec) -> Result<Gate> {
-        let home = &self.services.home;
-        let scope = Scope {
-            dir: spec.dir.clone(),
-            host_home: home.root().into(),
-            extra_plugins: home.extra_plugins().map(Into::into),
-            user_home: std::env::home_dir().and_then(|home| home.canonicalize().ok()),
-            tools: spec.tools.clone(),
-            granted: !spec.confined,
-        };
+        let scope =
+            Scope::new(&self.services.home, &spec.dir, spec.scoped_tools.clone(), !spec.confined);
         let gate = Gate::new(&self.config.gate, scope)
             .map_err(|error| Error::Config(format!("config.toml: [gate]: {error}")))?;
         Ok(match spec.launcher.sandbox.clone() {
@@ -75,13 +68,17 @@ impl Attempt<'_> {
         if !abilities.veto && !has_shell && !self.config.accepts_unvetoed(&self.runner) {
             let runner = &self.runner;
             return Err(self.refuse(&format!(
-                "{runner} runs some commands without asking, and {pattern} has no Bash grant. Use \
+                "{runner} runs some commands without asking, and {pattern} has no Bash grant without a scope. Use \
                  another runner, or set accept-unvetoed = true under [runners.{runner}] in config.toml"
             )));
         }
         let verdict = self.gate(spec)?.judge_spawn(pattern);
         let gated = match verdict.tier {
             Tier::Auto => Gated::unasked(SPAWN, Tier::Auto, &verdict.reason),
+            // The yes that the first stage got holds for the task.
+            Tier::Confirm if self.state.run.workflow.is_some() => {
+                Gated::unasked(SPAWN, Tier::Auto, "")
+            }
             Tier::Confirm => self.confirm_spawn(pattern, &verdict.reason).await?,
             Tier::Refuse => return Err(self.refuse(&verdict.reason)),
         };

@@ -1,16 +1,22 @@
-//! One task's way from its claim to the last step that is taken under it.
+//! One task's way from its claim to the last step that is taken under it. Each stage of a workflow
+//! goes this way anew, from what is stored, so a restart between two stages is nothing special.
 
 mod admission;
+mod conclusion;
 mod routing;
 mod sandboxing;
+mod session;
 mod site;
+mod stages;
 mod work;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::site::Site;
 use self::work::Cleared;
 use super::control::Control;
+use super::folder_view::FolderView;
 use super::operator::Operator;
 use super::plan::{Planner, Prepared};
 use super::recorder::{NotTaken, Recorder};
@@ -21,17 +27,18 @@ use crate::launch::sandbox::Sandbox;
 use crate::memory::FileMemory;
 use crate::model::approver::{Answer, Approver};
 use crate::model::event::Progress;
-use crate::model::pattern::Brief;
+use crate::model::pattern::{Brief, CheckMode};
 use crate::model::record::Spawned;
 use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject, TaskState};
-use crate::model::task::{Continuation, Ending, Status};
+use crate::model::task::{Ending, Status};
+use crate::model::workflow::WorkflowMemory;
 use crate::plugin::Plugin;
 use crate::routing::Routing;
 use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::store::Store;
 use crate::tasks::Tasks;
 use crate::util::error::{Error, Result};
-use crate::workspace::Worktree;
+use crate::workspace::{Moment, Worktree};
 
 /// What every attempt works with.
 pub struct AttemptServices {
@@ -61,6 +68,8 @@ pub struct Attempt<'a> {
     state: &'a TaskState,
     config: Config,
     brief: Brief,
+    /// Only for a pattern that reads its workspace.
+    view: Option<FolderView>,
     recorder: Recorder,
     operator: Operator,
     launcher: Launcher,
@@ -108,7 +117,9 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         let runner = state.task.runner.clone().unwrap_or(config.runner.clone());
         Self {
-            brief: Brief::for_runner(&state.id, &state.task.text, &runner),
+            brief: Brief::for_runner(&state.id, &state.task.text, &runner)
+                .with_parameters(&state.task.params),
+            view: None,
             operator: Operator {
                 store: services.store.clone(),
                 tasks: services.tasks.clone(),
@@ -136,7 +147,7 @@ impl<'a> Attempt<'a> {
             cleared = self.clear() => cleared,
         };
         let step = match cleared {
-            Ok(cleared) => Ok(Step::End(self.work(cleared, control).await)),
+            Ok(cleared) => Ok(self.work(cleared, control).await),
             Err(NoStart::Ending(ending)) => Ok(match self.unanswered.take() {
                 Some(question) if ending.status == Status::AwaitingConfirm => {
                     Step::Await(question, ending)
@@ -153,8 +164,15 @@ impl<'a> Attempt<'a> {
         let (planner, task) = (&self.services.planner, &self.state.task);
         task.check_dir()?;
         let plugin = self.classify().await?;
-        let prepared = planner.prepare(&plugin, &self.brief, &task.dir, &self.config).await;
-        let prepared = prepared.map_err(NoStart::failed)?;
+        let early_site = self.brief_pattern(&plugin).await?;
+        let prepared = self.plan(&plugin).await?;
+        let mut run = self.state.run.clone();
+        if run.workflow.is_none() && plugin.pattern().is_ok_and(|pattern| pattern.has_stages()) {
+            run.workflow = Some(WorkflowMemory::first(&prepared.plan, prepared.loop_threshold));
+        }
+        if let Some(workflow) = &run.workflow {
+            self.await_approval(&plugin, workflow).await?;
+        }
         let grant = self.grant(&plugin, &prepared.plan.allowed_tools).await?;
         let planned = planner.spec(
             task,
@@ -177,22 +195,25 @@ impl<'a> Attempt<'a> {
         let runner = self.services.runners.find(&self.runner, &self.config);
         let runner = runner.map_err(|error| NoStart::failed(error.to_string()))?;
         let abilities = runner.abilities();
-        if let Some(earlier) = &task.continuation {
-            self.follow_up(earlier, &mut spec, abilities.resume);
-        }
-        if self.is_resuming() {
-            self.resume(&mut spec);
-        }
+        let opening = self.choose_session(&mut spec, run.workflow.as_ref(), abilities.resume);
 
         self.admit(&plugin.name, &spec, &grant, abilities).await?;
         self.wait_for_folder().await?;
-        let mut site = self.open_site().await?;
+        let mut site = match early_site {
+            Some(site) => site,
+            None => self.open_site().await?,
+        };
         spec.dir.clone_from(&site.dir);
         self.enter_sandbox(&plugin, &mut spec).await?;
         let scratch = scratch_folder().map_err(NoStart::failed)?;
         spec.scratch = scratch.path().into();
-        let mut run = self.state.run.clone();
-        if let Some(failure) = self.set_up(&mut site, &plugin, &spec).await? {
+        let is_checked = prepared.plan.check_mode() != CheckMode::None;
+        let failed_before =
+            self.set_up(&mut site, &plugin, &spec, is_checked || run.workflow.is_some()).await?;
+        run.finish.failed_before = failed_before.or(run.finish.failed_before);
+        if let Some(failure) =
+            run.finish.failed_before.as_ref().filter(|_| is_checked && !self.was_cut_off())
+        {
             let told = format!(
                 "\n\nSupervisor: before you started, {} already. Its output ends:\n{}",
                 failure.reason, failure.output
@@ -201,9 +222,12 @@ impl<'a> Attempt<'a> {
                 Session::New(_) => spec.prompt += &told,
                 Session::Resume { message, .. } => *message += &told,
             }
-            run.finish.failed_before = Some(failure);
         }
         site.snapshots = self.first_snapshot(&site).await;
+        let start = match &mut run.workflow {
+            Some(workflow) => self.begin_stage(workflow, &site, &spec).await,
+            None => Moment::Before,
+        };
         let gate =
             Arc::new(self.gate(&spec)?.protecting(&site.root, site.project.protected.clone()));
 
@@ -214,11 +238,11 @@ impl<'a> Attempt<'a> {
             record: self.spawned(&plugin, &spec, &prepared, site.worktree.as_ref()),
             session: abilities.resume.then(|| spec.session.id().into()),
             has_live_cost: abilities.live_cost,
+            workflow: run.workflow.clone().map(Box::new),
             scratch: scratch.path().to_str().map(Into::into),
         };
         self.recorder.step(Step::Spawn(spawn)).await?;
-        let (loop_threshold, expects_changes) =
-            (prepared.loop_threshold, prepared.plan.expects_changes());
+        let Prepared { plan, loop_threshold, .. } = prepared;
         Ok(Cleared {
             plugin,
             runner,
@@ -227,41 +251,59 @@ impl<'a> Attempt<'a> {
             gate,
             run,
             loop_threshold,
-            expects_changes,
+            plan,
+            opening,
+            start,
             _scratch: scratch,
         })
     }
 
+    /// Gives the brief what the pattern gets once it has the task. A worktree has to be made for that.
+    async fn brief_pattern(&mut self, plugin: &Plugin) -> Result<Option<Site>, NoStart> {
+        let task = &self.state.task;
+        let values = plugin.parameters(&task.params).map_err(Error::Usage)?;
+        self.brief = self.brief.clone().with_parameters(&values);
+        if let Some(earlier) = task.continuation.as_ref().filter(|it| it.pattern == plugin.name) {
+            self.brief.set("earlier", &earlier.briefing);
+        }
+        if !plugin.pattern().is_ok_and(|pattern| pattern.reads_workspace()) {
+            return Ok(None);
+        }
+        let site = self.open_site().await?;
+        self.view = FolderView::open(&self.services.home, &self.config, plugin, &site.dir);
+        if self.state.run.workflow.as_ref().is_some_and(|workflow| workflow.number > 1) {
+            self.see_changes().await;
+        }
+        self.brief.workspace = self.view.clone().map(FolderView::shared);
+        Ok(Some(site))
+    }
+
+    /// A stage's plan is stored. Any other is made afresh, even for a run that goes on.
+    async fn plan(&self, plugin: &Plugin) -> Result<Prepared, NoStart> {
+        if let Some(WorkflowMemory { stage, loop_threshold, .. }) = self.state.run.workflow.clone()
+        {
+            return Ok(Prepared {
+                plan: stage.plan,
+                past: Vec::new(),
+                loop_threshold,
+                adaptation: None,
+            });
+        }
+        let planner = &self.services.planner;
+        planner
+            .prepare(plugin, &self.brief, &self.state.task.dir, &self.config)
+            .await
+            .map_err(NoStart::failed)
+    }
+
+    /// Whether an agent has worked on the task before, in an earlier stage or under an earlier host.
     fn is_resuming(&self) -> bool {
         self.state.record.has_spawned
     }
 
-    /// The plan and the grant are made afresh, but the run keeps its runner, session and cap.
-    fn resume(&self, spec: &mut RunSpec) {
-        let TaskState { record, run, .. } = self.state;
-        spec.cost_cap_usd = spec.cost_cap_usd.min(record.cost_cap_usd.unwrap_or(f64::MAX));
-        spec.spent_usd = run.tally.cost_usd;
-        let id = run.session.clone().unwrap_or_default();
-        // If the session is gone, a new one must still hear of a follow-up.
-        if let Session::Resume { message, .. } = &spec.session {
-            spec.prompt += &format!("\n\nThen it was asked: {message}");
-        }
-        spec.session = Session::Resume { id, message: AFTER_RESTART.into() };
-    }
-
-    /// A follow-up goes on in its task's session. Any other session is told what came before.
-    fn follow_up(&self, earlier: &Continuation, spec: &mut RunSpec, can_resume: bool) {
-        let undone = if earlier.was_undone { UNDONE_SINCE } else { "" };
-        let message = format!("{undone}{}", self.state.task.text);
-        match earlier.session.clone().filter(|_| can_resume && earlier.runner == self.runner) {
-            Some(id) => {
-                (spec.prompt, spec.session) =
-                    (earlier.briefing.clone(), Session::Resume { id, message })
-            }
-            None => {
-                spec.prompt = format!("{}\n\nNow it is your turn:\n\n{message}", earlier.briefing)
-            }
-        }
+    /// Whether a restart came in the middle of the present session.
+    fn was_cut_off(&self) -> bool {
+        self.is_resuming() && self.state.run.workflow.as_ref().is_none_or(|it| it.has_begun)
     }
 
     /// A queued task holds no place while it waits: it notes the question, and gets a no for now.
@@ -300,7 +342,7 @@ impl<'a> Attempt<'a> {
             run_id: self.state.id.clone(),
             pattern: plugin.name.clone(),
             cost_cap: Some(spec.cost_cap_usd),
-            tools: spec.tools.clone(),
+            tools: spec.scoped_tools.clone(),
             sandboxed: spec.is_sandboxed(),
             loop_threshold: prepared.loop_threshold,
             recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
@@ -309,7 +351,3 @@ impl<'a> Attempt<'a> {
         }
     }
 }
-
-const AFTER_RESTART: &str = "Supervisor: the host was restarted, which cut off your last step. Look \
-    at what that step did or did not do, and go on with the task.";
-const UNDONE_SINCE: &str = "Supervisor: the changes of the last task have been undone since.\n\n";

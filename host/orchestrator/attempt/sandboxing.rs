@@ -8,6 +8,7 @@ use super::{Attempt, NoStart};
 use crate::launch::sandbox::{News, Overseer, Policy, Sandbox};
 use crate::model::event::Progress;
 use crate::model::state::Subject;
+use crate::model::tools::has_shell;
 use crate::orchestrator::operator::Operator;
 use crate::plugin::Plugin;
 use crate::runner::{RunSpec, Session};
@@ -26,7 +27,7 @@ impl Attempt<'_> {
     ) -> Result<(), NoStart> {
         let is_built_in = !self.services.runners.native.contains_key(&self.runner);
         if !self.wants_sandbox(plugin) {
-            if is_built_in && spec.tools.iter().any(|tool| tool == "Bash") {
+            if is_built_in && has_shell(&spec.tools) {
                 self.recorder.show(Progress::Note(UNSANDBOXED));
             }
             return Ok(());

@@ -101,6 +101,7 @@ impl Attempt<'_> {
         site: &mut Site,
         plugin: &Plugin,
         spec: &RunSpec,
+        needs_first_check: bool,
     ) -> Result<Option<CheckFailure>, NoStart> {
         let (task, project) = (&self.state.task, &mut site.project);
         if task.verify.is_some() || plugin.config.verify.is_some() {
@@ -111,6 +112,9 @@ impl Attempt<'_> {
             && (project.setup.is_some() || project.verify.is_some())
         {
             (project.setup, project.verify) = (None, None);
+            if self.is_resuming() {
+                return Ok(None);
+            }
             self.recorder.show(Progress::Note(&format!(
                 "the commands in {PROJECT_FILE} are skipped, because the folder is not trusted. To allow \
                  them, pass --sandbox or --trust-folder, or add {} to trusted-folders in config.toml",
@@ -131,7 +135,9 @@ impl Attempt<'_> {
                 )));
             }
         }
-        let Some(command) = site.project.verify.clone() else { return Ok(None) };
+        let Some(command) = site.project.verify.clone().filter(|_| needs_first_check) else {
+            return Ok(None);
+        };
         self.recorder.show(Progress::Note(&format!("checking before the agent starts: {command}")));
         Ok(match self.command("check", command, &root, spec).run().await {
             Ran::Passed => None,

@@ -6,12 +6,13 @@ use tempfile::TempDir;
 
 use super::Attempt;
 use super::site::{Site, describe_changes};
+use super::stages::AfterStage;
 use crate::gate::Gate;
-use crate::model::changes::{Findings, Warning, WarningKind};
 use crate::model::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
 use crate::model::event::Progress;
+use crate::model::pattern::{CheckMode, Plan};
 use crate::model::state::Step;
-use crate::model::task::{Ending, Status};
+use crate::model::task::Ending;
 use crate::orchestrator::control::Control;
 use crate::orchestrator::drive::{Drive, Evidence, Reviewer, Watch};
 use crate::plugin::Plugin;
@@ -28,64 +29,101 @@ pub struct Cleared {
     pub gate: Arc<Gate>,
     pub run: Checkpoint,
     pub loop_threshold: u32,
-    pub expects_changes: bool,
+    pub plan: Plan,
+    /// All that a fresh session has to be told.
+    pub opening: String,
+    /// The snapshot from which this stage starts.
+    pub start: Moment,
     pub _scratch: TempDir,
 }
 
+pub struct SessionEnd {
+    pub ending: Ending,
+    /// The check still failed when the agent had had all its nudges.
+    pub gave_up_on_check: bool,
+}
+
 impl Attempt<'_> {
-    pub(super) async fn work(&mut self, mut cleared: Cleared, control: &Control) -> Ending {
+    /// Returns the task's ending, or the step to its next stage.
+    pub(super) async fn work(&mut self, mut cleared: Cleared, control: &Control) -> Step {
+        let end = self.run_sessions(&mut cleared, control).await;
+        // After an interruption, the next host goes on with this same stage.
+        let workflow =
+            cleared.run.workflow.clone().filter(|_| !control.is_interruption(&end.ending));
+        let ending = match workflow {
+            Some(workflow) => match self.end_stage(&mut cleared, workflow, end).await {
+                AfterStage::Next(checkpoint) => return Step::Stage(checkpoint),
+                AfterStage::End(ending) => ending,
+            },
+            None => {
+                cleared.run.result = cleared.run.finish.answer.clone();
+                end.ending
+            }
+        };
+        let verified = cleared.run.verified;
+        let ending = self.check_if_due(&mut cleared, ending, control).await;
+        let run = &cleared.run;
+        if run.workflow.is_some() || run.result.is_some() || run.verified != verified {
+            self.recorder.report(Step::Progress(Box::new(run.clone())));
+        }
+        Step::End(self.conclude(&cleared, ending).await)
+    }
+
+    /// One for each attempt.
+    async fn run_sessions(&mut self, cleared: &mut Cleared, control: &Control) -> SessionEnd {
         if let Some(snapshots) = cleared.site.snapshots.clone() {
             cleared.spec.describe_changes =
                 Some(Arc::new(move || Box::pin(describe_changes(snapshots.clone())) as _));
         }
-        let first_prompt = cleared.spec.prompt.clone();
-        let ending = loop {
-            let (settings, reviewer) = (self.settings(&cleared), self.reviewer(&cleared));
+        loop {
+            let (settings, reviewer) = (self.settings(cleared), self.reviewer(cleared));
             let drive =
                 Drive::new(settings, &cleared.run, reviewer, &*cleared.runner, &cleared.spec);
             let (ending, run) = drive.run(control).await;
+            let own = run.interventions.iter().skip(cleared.run.interventions.len()).next_back();
+            let end = SessionEnd {
+                ending,
+                gave_up_on_check: own.is_some_and(|it| it.stopped && it.is_verify()),
+            };
             cleared.run = run;
             self.leave_sandbox().await;
-            let Some(failure) = self.calls_for_another_attempt(&cleared) else { break ending };
-            if let Err(error) = self.start_over(&mut cleared, &first_prompt, &failure).await {
+            let Some(failure) =
+                self.room_for_another_attempt(cleared).filter(|_| end.gave_up_on_check)
+            else {
+                return end;
+            };
+            if let Err(error) = self.start_over(cleared, &failure).await {
                 self.recorder
                     .show(Progress::Warning(&format!("no further attempt is made: {error:#}")));
-                break ending;
+                return end;
             }
-        };
-        self.conclude(&cleared, ending).await
+        }
     }
 
-    /// The check's failure, if that is what stopped the last attempt and there is room for another.
-    fn calls_for_another_attempt(
+    /// The check's failure, if another attempt could cure it and there is room for one.
+    fn room_for_another_attempt(
         &self,
         Cleared { run, spec, .. }: &Cleared,
     ) -> Option<CheckFailure> {
-        let was_stopped_by_check =
-            run.interventions.last().is_some_and(|it| it.stopped && it.is_verify());
         let has_room = run.failed_attempts + 1 < self.state.task.attempts.unwrap_or(1)
             && run.tally.cost_usd < spec.cost_cap_usd;
-        run.finish
-            .last_failure
-            .clone()
-            .filter(|failure| was_stopped_by_check && has_room && !failure.cannot_start)
+        run.finish.last_failure.clone().filter(|failure| has_room && !failure.cannot_start)
     }
 
     /// Keeps the failed attempt's changes, puts the folder back, and readies a fresh session.
     async fn start_over(
         &mut self,
         cleared: &mut Cleared,
-        prompt: &str,
         failure: &CheckFailure,
     ) -> anyhow::Result<()> {
         let snapshots = cleared.site.snapshots.clone();
         let snapshots = snapshots
             .ok_or_else(|| anyhow::anyhow!("without a snapshot, the folder cannot be put back"))?;
-        let number = cleared.run.failed_attempts + 1;
+        let (number, start) = (cleared.run.failed_attempts + 1, cleared.start);
         let changes = off_thread(move || {
             snapshots.swap_back()?;
             let (changes, _) = snapshots.changes_until(Moment::Attempt(number))?;
-            snapshots.restore(Moment::Attempt(number), Moment::Before)?;
+            snapshots.restore(Moment::Attempt(number), start)?;
             Ok(changes)
         })
         .await?;
@@ -93,10 +131,10 @@ impl Attempt<'_> {
             "attempt {number} has failed, and is undone: {}. `diff --attempt {number}` shows it. Starting afresh",
             changes.lines(5).join(", ")
         )));
-        let Cleared { spec, run, plugin, .. } = cleared;
+        let Cleared { spec, run, plugin, opening, .. } = cleared;
         (spec.session, spec.spent_usd) = (Session::fresh(), run.tally.cost_usd);
         spec.prompt = format!(
-            "{prompt}\n\nSupervisor: an earlier attempt at this task failed, and its changes have been \
+            "{opening}\n\nSupervisor: an earlier attempt at this task failed, and its changes have been \
              undone. Try another way. It had changed: {}. In the end, {}. Its output ends:\n{}",
             changes.lines(20).join(", "),
             failure.reason,
@@ -120,69 +158,31 @@ impl Attempt<'_> {
             .map_err(|_| anyhow::anyhow!("the sandbox cannot be opened again"))
     }
 
-    /// Takes the last snapshot, and lets the evidence have its say on the ending.
-    async fn conclude(&self, Cleared { site, run, .. }: &Cleared, ending: Ending) -> Ending {
-        let mut findings = Findings::default();
-        if let Some(snapshots) = &site.snapshots {
-            findings = snapshots.conclude().await;
-            // A step is stored only once a full disk has room again, and then this may work too.
-            if findings.changes.is_none()
-                && self.recorder.step(Step::Found(Findings::default())).await.is_ok()
-            {
-                findings = snapshots.conclude().await;
-            }
+    fn reviewer(&self, cleared: &Cleared) -> Reviewer {
+        Reviewer {
+            gate: cleared.gate.clone(),
+            watch: Watch::new(&cleared.plugin, self.brief.clone(), cleared.run.watcher.clone()),
+            evidence: self.evidence(cleared),
+            operator: self.operator.clone(),
+            recorder: self.recorder.clone(),
         }
-        let (notes, mut doubts) = (&run.finish, Vec::new());
-        if ending.status == Status::Completed {
-            if notes.lacks_changes {
-                doubts.push(Warning::new(
-                    WarningKind::NoChange,
-                    "the agent finished without changing a file",
-                ));
-            }
-            if let Some(files) = &notes.weakened_tests {
-                let detail =
-                    format!("the check fails with these as they were before the task: {files}");
-                doubts.push(Warning::new(WarningKind::TestsWeakened, detail));
-            }
-        }
-        if let (Some(before), Some(now)) = (&notes.failed_before, &notes.last_failure)
-            && before.is_like(now)
-        {
-            let detail = format!("before the agent started, {} in the same way", before.reason);
-            findings.warnings.push(Warning::new(WarningKind::CheckFailedBefore, detail));
-        }
-        let ending = match doubts.first() {
-            Some(doubt) if self.state.task.strict.unwrap_or(self.config.strict) => Ending::new(
-                Status::Failed,
-                format!(
-                    "Not accepted under `strict`: {}. The agent said:\n{}",
-                    doubt.detail, ending.summary
-                ),
-            ),
-            _ => ending,
-        };
-        findings.warnings.extend(doubts);
-        self.recorder.report(Step::Found(findings));
-        ending
     }
 
-    fn reviewer(
+    pub(super) fn evidence(
         &self,
-        Cleared { plugin, spec, site, gate, run, expects_changes, .. }: &Cleared,
-    ) -> Reviewer {
-        Reviewer {
-            gate: gate.clone(),
-            watch: Watch::new(plugin, self.brief.clone(), run.watcher.clone()),
-            evidence: Evidence {
-                verify: self.check(site, plugin, spec),
-                snapshots: site.snapshots.clone(),
-                expects_changes: *expects_changes,
-                test_globs: site.project.tests.clone(),
-                notes: run.finish.clone().into(),
-                recorder: self.recorder.clone(),
-            },
-            operator: self.operator.clone(),
+        Cleared { plugin, spec, site, run, plan, start, .. }: &Cleared,
+    ) -> Evidence {
+        Evidence {
+            verify: self.check(site, plugin, spec).filter(|_| plan.check_mode() != CheckMode::None),
+            snapshots: site.snapshots.clone(),
+            start: *start,
+            expects_changes: plan.expects_changes(),
+            check_mode: plan.check_mode(),
+            // The plan has been validated.
+            schema: plan.result_schema().ok().flatten().map(Arc::new),
+            last_words: Default::default(),
+            test_globs: site.project.tests.clone(),
+            notes: run.finish.clone().into(),
             recorder: self.recorder.clone(),
         }
     }

@@ -1,4 +1,5 @@
-//! Holds an agent's "done" against the evidence: its changes, the check, and the tests as they were.
+//! Holds an agent's "done" against the evidence: its changes, the check, the tests as they were,
+//! and the schema of its answer.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +11,8 @@ use super::verify::{Ran, Verify};
 use crate::config::PathGlobs;
 use crate::model::checkpoint::FinishNotes;
 use crate::model::event::Progress;
+use crate::model::pattern::CheckMode;
+use crate::model::schema::ResultSchema;
 use crate::orchestrator::recorder::Recorder;
 use crate::supervisor::Check;
 use crate::workspace::{Moment, Snapshot, TaskSnapshots, named, off_thread};
@@ -17,10 +20,22 @@ use crate::workspace::{Moment, Snapshot, TaskSnapshots, named, off_thread};
 pub struct Evidence {
     pub verify: Option<Verify>,
     pub snapshots: Option<TaskSnapshots>,
+    /// The snapshot from which this stage started.
+    pub start: Moment,
     pub expects_changes: bool,
+    pub check_mode: CheckMode,
+    pub schema: Option<Arc<ResultSchema>>,
+    pub last_words: Mutex<String>,
     pub test_globs: PathGlobs,
     pub notes: Mutex<FinishNotes>,
     pub recorder: Recorder,
+}
+
+/// The folder before the task, before this stage, and now.
+struct Trees {
+    before: Snapshot,
+    start: Snapshot,
+    now: Snapshot,
 }
 
 /// Gives the agent its own tests back if the check is dropped while the originals are in place.
@@ -29,11 +44,44 @@ struct Swapped(Option<TaskSnapshots>);
 impl Evidence {
     /// What to tell the supervisor, and the result of the check if it ran.
     pub async fn judge(&self) -> (Check, Option<bool>) {
+        let (check, verified) = self.judge_work().await;
+        if verified.is_some() {
+            self.notes.lock().checked = verified;
+        }
+        match (check, &self.schema) {
+            (Check::Passed, Some(schema)) => (self.judge_answer(schema.clone()).await, verified),
+            (check, _) => (check, verified),
+        }
+    }
+
+    async fn judge_answer(&self, schema: Arc<ResultSchema>) -> Check {
+        let words = self.last_words.lock().clone();
+        let answer = off_thread(move || Ok(schema.read(&words))).await;
+        let answer = answer.unwrap_or_else(|error| Err(error.to_string()));
+        let mut notes = self.notes.lock();
+        notes.answer = answer.clone().ok();
+        match answer {
+            Ok(_) => Check::Passed,
+            Err(fault) if !std::mem::replace(&mut notes.was_asked_for_answer, true) => {
+                Check::Reminder(format!(
+                    "your answer does not fit its schema: {fault}. {ANSWER_AGAIN}"
+                ))
+            }
+            Err(fault) => Check::Refused(format!(
+                "The agent's answer does not fit the pattern's schema: {fault}. It said:\n{}",
+                self.last_words.lock()
+            )),
+        }
+    }
+
+    async fn judge_work(&self) -> (Check, Option<bool>) {
         let trees = self.snapshot_now().await;
-        let is_unchanged = trees.as_deref().is_some_and(|(before, now)| {
-            before.has_same_files(now) && before.commit() == now.commit()
+        let is_unchanged = trees.as_deref().is_some_and(|Trees { start, now, .. }| {
+            start.has_same_files(now) && start.commit() == now.commit()
         });
-        self.notes.lock().lacks_changes = self.expects_changes && is_unchanged;
+        if self.expects_changes {
+            self.notes.lock().lacks_changes = is_unchanged;
+        }
         if self.expects_changes
             && is_unchanged
             && !std::mem::replace(&mut self.notes.lock().was_asked_for_changes, true)
@@ -45,7 +93,9 @@ impl Evidence {
         if let Ran::Failed(failure) = verify.run().await {
             self.notes.lock().last_failure = Some(failure.clone());
             let (reason, output) = (failure.reason, failure.output);
-            let check = if failure.cannot_start {
+            let check = if self.check_mode == CheckMode::Once {
+                Check::Passed
+            } else if failure.cannot_start {
                 Check::CannotStart { reason, output }
             } else {
                 Check::Failed { reason, output }
@@ -71,13 +121,15 @@ impl Evidence {
         }
     }
 
-    /// The first snapshot and a new one, if anything depends on them.
-    async fn snapshot_now(&self) -> Option<Arc<(Snapshot, Snapshot)>> {
+    /// Only if anything depends on them.
+    async fn snapshot_now(&self) -> Option<Arc<Trees>> {
+        let start = self.start;
         let snapshots =
             self.snapshots.clone().filter(|_| self.expects_changes || self.verify.is_some())?;
         let take = move || {
             snapshots.swap_back()?;
-            Ok(Arc::new((snapshots.get(Moment::Before)?, snapshots.take(Moment::Finish)?)))
+            let (before, start) = (snapshots.get(Moment::Before)?, snapshots.get(start)?);
+            Ok(Arc::new(Trees { before, start, now: snapshots.take(Moment::Finish)? }))
         };
         // What stops this stops the last snapshot too, and that one warns.
         off_thread(take).await.ok()
@@ -87,7 +139,7 @@ impl Evidence {
     async fn weakened_tests(
         &self,
         verify: &Verify,
-        trees: Option<Arc<(Snapshot, Snapshot)>>,
+        trees: Option<Arc<Trees>>,
     ) -> anyhow::Result<Option<String>> {
         let (Some(snapshots), Some(trees)) = (self.snapshots.clone(), trees) else {
             return Ok(None);
@@ -97,7 +149,7 @@ impl Evidence {
             snapshots.clone(),
         );
         let TestChanges { altered, added } =
-            off_thread(move || files.changed(&own, &trees.0, &trees.1)).await?;
+            off_thread(move || files.changed(&own, &trees.before, &trees.now)).await?;
         if altered.is_empty() {
             return Ok(None);
         }
@@ -142,5 +194,6 @@ impl Drop for Swapped {
 
 const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \
     question, so make the change that seems right. If none is needed, say why, and finish again.";
+const ANSWER_AGAIN: &str = "Give the whole answer again, in a ```json block, and do nothing else.";
 const RESTORE_OR_JUSTIFY: &str = "With those as they were, it fails. Restore them and fix the cause, \
     or, if they were wrong, say why. Then finish again.";

@@ -61,6 +61,7 @@ impl<'a> Drive<'a> {
         runner: &'a dyn Runner,
         spec: &'a RunSpec,
     ) -> Self {
+        reviewer.tell_watcher_of_check();
         let abilities = runner.abilities();
         let model = earlier.model.clone().or(spec.model.clone());
         let session = abilities.resume.then(|| spec.session.id().into());

@@ -93,6 +93,9 @@ impl Reviewer {
     }
 
     pub async fn finish(&self, step: FinishStep) -> FinishDecision {
+        if let FinishStep::Watch(words) = &step {
+            self.evidence.last_words.lock().clone_from(words);
+        }
         match (step, &self.watch) {
             (FinishStep::Watch(summary), Some(watch)) => self.watch_finish(watch, &summary).await,
             (FinishStep::Confirm(reason), Some(watch)) => self.confirm_finish(watch, reason).await,
@@ -134,8 +137,16 @@ impl Reviewer {
         }
     }
 
+    pub fn tell_watcher_of_check(&self) {
+        if let Some(watch) = &self.watch {
+            watch
+                .hear_of_check(self.evidence.notes.lock().last_failure.clone().map(|it| it.output));
+        }
+    }
+
     async fn check(&self) -> FinishDecision {
         let (check, verified) = self.evidence.judge().await;
+        self.tell_watcher_of_check();
         FinishDecision::Done(Input::Checked(check), verified)
     }
 }

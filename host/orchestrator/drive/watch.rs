@@ -15,6 +15,8 @@ pub struct Watch {
     pub name: String,
     pattern: Arc<Guarded>,
     brief: Brief,
+    /// The end of what the check printed, while its last run has failed.
+    failed_check: Mutex<Option<String>>,
     /// Holding this makes consultations come one at a time. It counts their failures in a row.
     turn: tokio::sync::Mutex<u32>,
     memory: Mutex<WatcherMemory>,
@@ -31,11 +33,12 @@ impl Watch {
     pub fn new(plugin: &Plugin, brief: Brief, memory: WatcherMemory) -> Option<Self> {
         let pattern = plugin.pattern().ok()?;
         pattern.watcher()?;
-        let (turn, running) = Default::default();
+        let (turn, running, failed_check) = Default::default();
         Some(Self {
             name: plugin.name.clone(),
             pattern,
             brief,
+            failed_check,
             turn,
             memory: memory.into(),
             running,
@@ -44,6 +47,10 @@ impl Watch {
 
     pub fn memory(&self) -> WatcherMemory {
         self.memory.lock().clone()
+    }
+
+    pub fn hear_of_check(&self, failure: Option<String>) {
+        *self.failed_check.lock() = failure;
     }
 
     pub fn started(&self, call: ToolCall) {
@@ -72,11 +79,14 @@ impl Watch {
         let WatcherMemory { notes, unseen } = self.memory();
         let as_step = |UnseenStep { call, output, failed }| Step { call, output, failed };
         let steps: Vec<Step> = unseen.into_iter().map(as_step).collect();
+        let mut brief = self.brief.clone();
+        if let Some(output) = &*self.failed_check.lock() {
+            brief.set("check", "failed");
+            brief.set("check-output", output);
+        }
         let answer = match subject {
-            Subject::Call(call) => watcher.before_call(&self.brief, call, &steps, &notes).await,
-            Subject::Finish(words) => {
-                watcher.before_finish(&self.brief, words, &steps, &notes).await
-            }
+            Subject::Call(call) => watcher.before_call(&brief, call, &steps, &notes).await,
+            Subject::Finish(words) => watcher.before_finish(&brief, words, &steps, &notes).await,
         };
         let problem = match answer {
             Ok((_, notes)) if notes.len() > LONGEST_NOTES => {

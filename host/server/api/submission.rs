@@ -1,5 +1,6 @@
 //! The routes that make a new task.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use axum::Json;
@@ -31,6 +32,9 @@ pub struct Submission {
     #[serde(alias = "attachments")]
     #[schema(value_type = Option<Vec<Encoded>>)]
     attach: Option<Vec<Attachment>>,
+    /// The values of the pattern's parameters.
+    #[serde(alias = "params")]
+    param: Option<BTreeMap<String, String>>,
     cost_cap_usd: Option<f64>,
     verify: Option<String>,
     /// Such as `60s` or `30m`, like the next two.
@@ -112,6 +116,7 @@ impl Submission {
             text.as_deref().map(parse_duration).transpose().map_err(Problem::bad_request)
         };
         Ok(Task {
+            params: task.params_with(self.pattern.as_ref(), self.param.unwrap_or_default()),
             text: self.text.unwrap_or(task.text),
             dir: self.dir.map_or(task.dir, |dir| api.roots.0[0].join(dir)),
             pattern: self.pattern.or(task.pattern),

@@ -58,6 +58,16 @@ impl TaskSnapshots {
         self.vault.git().run(&["diff-tree", "-r", "--patch", "--binary", &from.tree, &to.tree])
     }
 
+    /// For reading: of these files only, and without binary content.
+    pub fn text_patch(&self, from: &Snapshot, to: &Snapshot, files: &[&str]) -> Result<String> {
+        let mut patch = Vec::new();
+        for some in files.chunks(200) {
+            let arguments = ["diff-tree", "-r", "--patch", &from.tree, &to.tree, "--"];
+            patch.extend(self.vault.git().run(&[&arguments, some].concat())?);
+        }
+        Ok(String::from_utf8_lossy(&patch).into())
+    }
+
     /// One file's bytes.
     pub fn read(&self, snapshot: &Snapshot, file: &str) -> Result<Vec<u8>> {
         self.vault.git().run(&["cat-file", "blob", &format!("{}:{file}", snapshot.tree)])

@@ -18,6 +18,8 @@ pub enum Moment {
     Finish,
     /// At the end of a failed attempt, counted from 1.
     Attempt(u32),
+    /// At the start of a stage after the first.
+    Stage(usize),
     After,
     /// When a command last looked at the folder.
     Latest,
@@ -100,6 +102,7 @@ impl fmt::Display for Moment {
             Self::Before => formatter.write_str("before"),
             Self::Finish => formatter.write_str("finish"),
             Self::Attempt(number) => write!(formatter, "attempt-{number}"),
+            Self::Stage(number) => write!(formatter, "stage-{number}"),
             Self::After => formatter.write_str("after"),
             Self::Latest => formatter.write_str("latest"),
         }

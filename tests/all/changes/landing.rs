@@ -166,7 +166,8 @@ fn a_task_lands_without_its_undone_follow_up_and_names_the_edits_that_it_leaves(
 
 #[test]
 fn an_ignored_file_that_the_agent_commits_is_a_part_of_its_change() {
-    let world = working(&["echo x > new.gen; echo y > other.gen; git add -f new.gen; git commit -qm x"]);
+    let world =
+        working(&["echo x > new.gen; echo y > other.gen; git add -f new.gen; git commit -qm x"]);
     world.shell("echo '*.gen' > .gitignore; git add -A; git commit -qm ignore");
     let outcome = world.run(&["--worktree"]).ends("completed");
     assert_eq!(super::changed(&outcome), ["new.gen"]);
