@@ -32,9 +32,13 @@ const RUST: Files = files!("";
     "vendor/sdk/Cargo.toml" <= "../../plugins/templates/rust/sdk.toml.in",
     "vendor/sdk/src/adapter.rs" <= "sdk/adapter.rs",
     "vendor/sdk/src/host.rs" <= "sdk/host.rs",
+    "vendor/sdk/src/json_text.rs" <= "sdk/json_text.rs",
     "vendor/sdk/src/lib.rs" <= "sdk/lib.rs",
+    "vendor/sdk/src/pairs.rs" <= "sdk/pairs.rs",
     "vendor/sdk/src/prompt.rs" <= "sdk/prompt.rs",
     "vendor/sdk/src/words.rs" <= "sdk/words.rs",
+    "vendor/sdk/src/workflow.rs" <= "sdk/workflow.rs",
+    "vendor/sdk/src/workspace.rs" <= "sdk/workspace.rs",
 );
 
 /// Returns the plugin's name.

@@ -2,13 +2,18 @@
 //! helpers.
 //!
 //! Implement [`About`] and [`Pattern`] on one type and name it in [`export_pattern!`]. To supervise
-//! its runs too, implement [`Watcher`] and add [`export_watcher!`]. Memory and channel plugins start
-//! at [`adapter`]. A pattern also builds natively, so `cargo test` can call it.
+//! its runs too, implement [`Watcher`] and add [`export_watcher!`]. To run in stages, implement
+//! [`Workflow`] and add [`export_workflow!`]. [`workspace`] reads the task's folder. Memory and
+//! channel plugins start at [`adapter`]. A pattern also builds natively, so `cargo test` can call it.
 
 pub mod adapter;
 mod host;
+mod json_text;
+mod pairs;
 mod prompt;
 mod words;
+mod workflow;
+pub mod workspace;
 
 pub use serde_json::{self, Value, json};
 
@@ -17,9 +22,12 @@ pub use bindings::hermes::plugin::host::Level;
 pub use bindings::hermes::plugin::types::{MemoryHit, Task};
 pub use describing::exports::hermes::plugin::about::{Guest as About, Manifest};
 pub use host::*;
+pub use json_text::json_text;
+pub use pairs::Check;
 pub use prompt::{Recipe, past_tasks};
 pub use watching::exports::hermes::plugin::watcher::{Advice, Guest as Watcher, Step, ToolCall};
 pub use words::{Cue, Words};
+pub use workflow::*;
 
 impl Task {
     /// A task with no id or context, for tests.
@@ -32,6 +40,11 @@ impl ToolCall {
     /// Its input, parsed.
     pub fn arguments(&self) -> Value {
         serde_json::from_str(&self.input).unwrap_or_default()
+    }
+
+    /// One string of its input, such as `file_path` or `command`.
+    pub fn text(&self, key: &str) -> Option<String> {
+        json_text(&self.input, key)
     }
 }
 
