@@ -4,6 +4,7 @@ use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
     Watcher, Words,
 };
+use pattern_common as _;
 
 pub struct BugFix;
 
@@ -118,8 +119,7 @@ impl Pattern for BugFix {
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {
-        let hints = vec![("expects-changes".into(), "true".into())];
-        Ok(Plan { hints, ..RECIPE.plan(task, &past) })
+        Ok(RECIPE.plan(task, &past).expecting_changes())
     }
 }
 
@@ -154,8 +154,7 @@ fn follow<'a>(steps: &[Step], notes: &'a str) -> &'a str {
 }
 
 fn edits_prose(call: &ToolCall) -> bool {
-    let input = call.arguments();
-    let path = input["file_path"].as_str().unwrap_or_default();
+    let path = call.text("file_path").unwrap_or_default();
     [".md", ".rst", ".adoc", ".txt"].iter().any(|ending| path.ends_with(ending))
         && !["CMakeLists.txt", "requirements.txt"].iter().any(|name| path.ends_with(name))
 }

@@ -3,6 +3,7 @@
 use hermes_plugin_sdk::{
     About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words,
 };
+use pattern_common as _;
 
 pub struct MeetingCapture;
 

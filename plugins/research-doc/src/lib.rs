@@ -4,6 +4,7 @@ use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
     Watcher, Words,
 };
+use pattern_common as _;
 
 pub struct ResearchDoc;
 
@@ -160,8 +161,7 @@ fn site(call: &ToolCall) -> Option<String> {
     if call.tool != "WebFetch" {
         return None;
     }
-    let input = call.arguments();
-    let url = input["url"].as_str()?.to_lowercase();
+    let url = call.text("url")?.to_lowercase();
     let authority =
         url.split_once("://").map_or(&*url, |parts| parts.1).split(['/', '?', '#']).next()?;
     let host = authority.rsplit('@').next()?;

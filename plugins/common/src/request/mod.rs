@@ -1,0 +1,302 @@
+//! Reads a task as a programmer types it: is it about code, and does it ask or order?
+//!
+//! The SDK's cues find a topic in a few words. These patterns share one topic with a vocabulary of
+//! thousands, and differ in how a sentence opens once its "ok, can you just" is skipped.
+
+mod lexicon;
+mod marks;
+mod topic;
+
+use hermes_plugin_sdk::Claim;
+use lexicon::ACTIONS;
+
+/// Lower-case phrases without apostrophes, with a comma and a space between them. A `*` at the end
+/// of one stands for more letters.
+pub type Phrases = &'static str;
+
+/// What is asked for comes first; a pasted log below it would only mislead.
+const OPENING_BYTES: usize = 800;
+
+/// What stands before an order, and makes it one even if a question mark follows.
+const WISHES: Phrases = "can you, can u, can we, could you, could u, could we, would you mind, \
+    would you, will you, shall we, please, pls, plz, lets, let us, i want you to, i want to, \
+    i wanna, i need you to, i need to, id like you to, id like to, i would like you to, \
+    i would like to, we want to, we need to, we have to, we should, we must, we can, we could, \
+    you should, you need to, you can, you must, need to, want to, help me to, help me, help us, \
+    go ahead and, try to, try and, time to, how about we, how about, what if we, why dont we, \
+    why dont you, why not, your task is to, your job is to";
+const FILLERS: Phrases = "ok, okay, k, alright, right, so, now, next, first, finally, also, and, \
+    then, but, just, hey, hi, hello, claude, yes, yeah, yep, sure, no wait, wait, actually, oh, \
+    hmm, hm, well, great, good, nice, cool, perfect, thanks, thank you, sorry, maybe, probably, \
+    quickly, carefully, thoroughly, kindly, btw, i think, i guess, quick question, question, \
+    task, todo, ultrathink, im trying to, i am trying to";
+const JOINTS: Phrases = "and, then, but";
+
+const INTERROGATIVES: Phrases = "what, whats, wat, how, hows, why, where, wheres, which, who, \
+    whos, when do, when does, when is, when are, when did, when was, when should, when will, is, \
+    isnt, are, arent, was, were, does, doesnt, did, do we, do i, do you, do the, do these, \
+    do they, do our, do all, do any, have we, have you, has, can i, should i, should we, \
+    should this, should the, will this, will it, will the, would it, would this, am i, any idea*, \
+    anything, in which, in what";
+const ENQUIRIES: Phrases = "explain, describe, tell me, show me, walk me, talk me, teach me, \
+    remind me how, remind me what, remind me where, remind me why, understand, know, clarify, \
+    summarize, summarise, outline, list, find, locate, search, grep, look for, look at, \
+    look through, take a look, have a look, read, explore, trace, study, inspect, analyze, \
+    analyse, compare, count, identify, check if, check whether, check how, check what, \
+    check where, check which, figure out how, figure out where, figure out what, get familiar, \
+    familiarize, give me a summary, give me an overview, give me a tour, give me a list, \
+    give me a rundown, give me a high, give me an explanation, overview, eli5, i wonder, \
+    wondering, im wondering, im curious, curious, i dont understand, i dont get, suggest, \
+    recommend, brainstorm, thoughts, ask";
+/// After a question, these ask for more than an answer.
+const AFTERTHOUGHTS: Phrases = "and fix, then fix, fix it, fix that, fix this, fix them, if so, \
+    if not";
+/// Soon after a first word such as "build" or "copy", these show that it was a noun.
+const PREDICATES: Phrases = "is, isnt, are, arent, was, has, does, doesnt, didnt, wont, cant, \
+    fails, failed, failure, crashes, hangs, breaks, broke, throws, keeps, seems, still, stopped, \
+    not, never, no longer";
+const SUBORDINATORS: Phrases = "the, a, an, it, this, that, if, when, so, sure, which, what, why, \
+    whether, to";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// The first word of a sentence or line, after any fillers.
+    Sentence,
+    /// The same after a comma or an "and".
+    Clause,
+    Inside,
+    /// A part of a path or a name, which is no word of the sentence.
+    Code,
+}
+
+struct Word {
+    start: usize,
+    end: usize,
+    place: Place,
+}
+
+pub struct Request {
+    /// The words in lower case, with a space after each.
+    text: Vec<u8>,
+    words: Vec<Word>,
+    /// How many paths, identifiers and the like it has.
+    marks: usize,
+    has_compound_name: bool,
+    has_question_mark: bool,
+    has_wish: bool,
+}
+
+impl Request {
+    /// The task, if it is about code.
+    pub fn about_code(task: &str) -> Option<Self> {
+        Some(Self::read(task)).filter(Self::is_about_code)
+    }
+
+    pub fn read(task: &str) -> Self {
+        let mut request = Self {
+            text: Vec::with_capacity(task.len().min(OPENING_BYTES) + 1),
+            words: Vec::with_capacity(16),
+            marks: 0,
+            has_compound_name: false,
+            has_question_mark: false,
+            has_wish: false,
+        };
+        let task = task.as_bytes().trim_ascii_start();
+        let mut place = Place::Sentence;
+        for token in task[..task.len().min(OPENING_BYTES)].split_inclusive(u8::is_ascii_whitespace)
+        {
+            place = request.take(token.trim_ascii_end(), place);
+            if token.ends_with(b"\n") {
+                place = Place::Sentence;
+            }
+        }
+        request.skip_fillers();
+        request
+    }
+
+    /// A claim that quotes how the task opens.
+    pub fn claim(&self, confidence: f32, reason: &str) -> Claim {
+        let mut reasoning = String::from(reason);
+        if let Some(first) = self.first() {
+            reasoning.push_str(" (\"");
+            for &letter in self.span(first, 4) {
+                reasoning.push(char::from(letter));
+            }
+            reasoning.push_str("\")");
+        }
+        Claim { confidence, reasoning }
+    }
+
+    pub fn word_count(&self) -> usize {
+        self.words.len()
+    }
+
+    /// Whether it has a path, an identifier or the like.
+    pub fn names_code(&self) -> bool {
+        self.marks > 0
+    }
+
+    pub fn says(&self, phrases: Phrases) -> bool {
+        self.find(phrases, 0, self.words.len()).is_some()
+    }
+
+    /// Whether its first sentence opens so, after any fillers.
+    pub fn opens_with(&self, phrases: Phrases) -> bool {
+        self.first().is_some_and(|first| self.has_at(first, phrases))
+    }
+
+    /// Whether any sentence or clause opens so.
+    pub fn has_clause(&self, phrases: Phrases) -> bool {
+        self.clauses().any(|at| self.has_at(at, phrases))
+    }
+
+    /// Whether it opens with one of the verbs, and one of the objects follows within a few words
+    /// and before any word that would make it the object of something else.
+    pub fn orders(&self, verbs: Phrases, objects: Phrases) -> bool {
+        const DETOURS: Phrases = "and, to, with, for, in, into, from, that, so, when, if, about";
+        const REACH: usize = 6;
+        let Some(first) = self.first() else { return false };
+        let Some(verb) = self.length_at(first, verbs) else { return false };
+        let (from, to) = (first + verb, first + verb + REACH);
+        let detour = self.find(DETOURS, from, to).unwrap_or(to);
+        self.find(objects, from, detour).is_some()
+    }
+
+    /// Whether it opens with an order to do something.
+    pub fn is_order(&self) -> bool {
+        self.first().is_some_and(|first| self.is_order_at(first))
+    }
+
+    /// Whether something is to be done after what it opens with, as in "find it and remove it".
+    pub fn has_further_order(&self) -> bool {
+        // In "how do we parse and store it", the second verb is part of the question.
+        let is_interrogative = self.opens_with(INTERROGATIVES) || self.says("how, where, whether");
+        let counts = |at: usize| self.words[at].place == Place::Sentence || !is_interrogative;
+        self.clauses().skip(1).any(|at| counts(at) && self.is_order_at(at))
+            || self.says(AFTERTHOUGHTS)
+    }
+
+    /// Whether it wants an answer and nothing else.
+    pub fn is_question(&self) -> bool {
+        let wishes = self.has_wish || self.says("i want, i need, we need, id like, i would like");
+        let asks = self.opens_with(INTERROGATIVES)
+            || self.opens_with(ENQUIRIES)
+            || (self.has_question_mark && !wishes);
+        asks && !self.is_order() && !self.has_further_order()
+    }
+
+    fn is_order_at(&self, at: usize) -> bool {
+        let (verb, reach) = (self.span(at, 1), at + 5);
+        let subordinate = self.find(SUBORDINATORS, at + 1, reach).unwrap_or(reach);
+        (ACTIONS.has(verb) || ACTIONS.has_mistyped(verb))
+            && !self.has_at(at, INTERROGATIVES)
+            && !self.has_at(at, ENQUIRIES)
+            && self.find(PREDICATES, at + 1, subordinate).is_none()
+    }
+
+    /// Adds a token's words, the first of them at `place`, and returns the next one's place.
+    fn take(&mut self, token: &[u8], mut place: Place) -> Place {
+        // A slash command is read as the words that it has.
+        let is_command =
+            matches!(token, [b'/', name @ ..] if self.words.is_empty() && !name.contains(&b'/'));
+        let is_code = marks::is_code(token);
+        self.marks += usize::from(is_code);
+        self.has_compound_name |= marks::is_compound_name(token);
+        self.has_question_mark |= token.ends_with(b"?");
+
+        // An apostrophe, plain or curly, does not end a word.
+        let is_gap = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'\'';
+        for part in token.split(is_gap) {
+            let start = self.text.len();
+            for byte in part.iter().filter(|byte| byte.is_ascii_alphanumeric()) {
+                self.text.push(byte.to_ascii_lowercase());
+            }
+            let end = self.text.len();
+            if end == start {
+                continue;
+            }
+            self.text.push(b' ');
+            if is_code && !is_command {
+                self.words.push(Word { start, end, place: Place::Code });
+            } else {
+                self.words.push(Word { start, end, place });
+                place = Place::Inside;
+            }
+        }
+        match token {
+            [.., b'.' | b'!' | b'?' | b':' | b';' | b']'] | [b'-'] => Place::Sentence,
+            [.., b','] if place == Place::Inside => Place::Clause,
+            _ => place,
+        }
+    }
+
+    /// Moves the start of each sentence and clause past the words that only lead up to it.
+    fn skip_fillers(&mut self) {
+        for at in 0..self.words.len() {
+            let (length, place) = match self.words[at].place {
+                Place::Code => continue,
+                Place::Inside if self.has_at(at, JOINTS) => (1, Place::Clause),
+                Place::Inside => continue,
+                place => match self.length_at(at, WISHES) {
+                    Some(length) => {
+                        self.has_wish = true;
+                        (length, Place::Sentence)
+                    }
+                    None if self.span(at, 1).iter().all(u8::is_ascii_digit) => (1, place),
+                    None => (self.length_at(at, FILLERS).unwrap_or(0), place),
+                },
+            };
+            self.words[at].place = Place::Inside;
+            let next = self.words.iter_mut().skip(at + length).find(|it| it.place != Place::Code);
+            if let Some(next) = next.filter(|next| next.place != Place::Sentence) {
+                next.place = place;
+            }
+        }
+    }
+
+    /// Where each sentence and clause starts.
+    fn clauses(&self) -> impl Iterator<Item = usize> {
+        (0..self.words.len())
+            .filter(|&at| matches!(self.words[at].place, Place::Sentence | Place::Clause))
+    }
+
+    fn first(&self) -> Option<usize> {
+        self.clauses().next()
+    }
+
+    /// Up to `count` words, from the one at `at`.
+    fn span(&self, at: usize, count: usize) -> &[u8] {
+        let last = (at + count).min(self.words.len()) - 1;
+        &self.text[self.words[at].start..self.words[last].end]
+    }
+
+    fn has_at(&self, at: usize, phrases: Phrases) -> bool {
+        self.length_at(at, phrases).is_some()
+    }
+
+    /// The number of words in the first of the phrases that stands at `at`.
+    fn length_at(&self, at: usize, phrases: Phrases) -> Option<usize> {
+        let phrase = each(phrases).find(|phrase| self.stands_at(at, phrase))?;
+        Some(1 + phrase.iter().filter(|&&byte| byte == b' ').count())
+    }
+
+    /// The first word from `from` and before `to` at which one of the phrases stands.
+    fn find(&self, phrases: Phrases, from: usize, to: usize) -> Option<usize> {
+        let place =
+            |phrase| (from..to.min(self.words.len())).find(|&at| self.stands_at(at, phrase));
+        each(phrases).filter_map(place).min()
+    }
+
+    fn stands_at(&self, at: usize, phrase: &[u8]) -> bool {
+        let rest = &self.text[self.words[at].start..];
+        match phrase {
+            _ if rest.first() != phrase.first() => false,
+            [opening @ .., b'*'] => rest.starts_with(opening),
+            whole => matches!(rest.strip_prefix(whole), Some([b' ', ..])),
+        }
+    }
+}
+
+fn each(phrases: Phrases) -> impl Iterator<Item = &'static [u8]> {
+    phrases.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii_start)
+}
