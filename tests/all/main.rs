@@ -23,6 +23,7 @@ mod memory;
 mod migration;
 mod os_sandbox;
 mod page;
+mod patterns;
 mod processes;
 mod recovery;
 mod released;

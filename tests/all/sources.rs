@@ -50,6 +50,26 @@ fn compare_reports_routes_plans_and_the_watcher() {
 }
 
 #[test]
+fn compare_finds_the_plugin_that_a_renamed_file_would_replace() {
+    let world = World::faked(quick(1));
+    world.add_probe("du");
+    let settings = |tools| format!("[plugins.du]\ntools = ['Read']\nsettings.tools = {tools}");
+    world.config(&settings("['Read']"));
+    world.run(&["--pattern", "du"]).ends("completed");
+    world.config(&settings("['Read', 'Bash']"));
+    let newer = [&fs::read(probe()).unwrap()[..], b"\0\x03\x01v2"].concat();
+    fs::write(world.dir.join("du-v2.wasm"), newer).unwrap();
+    holds(
+        world.plain(&["plugin", "compare", "du-v2.wasm"]).exits(0).stdout,
+        &["replace du.", "1 would gain"],
+    );
+    world.add_probe("twin");
+    world.host(&["plugin", "compare", "du-v2.wasm"]).refuses(&["du or twin", "--name"]);
+    let report = world.host(&["plugin", "compare", "du-v2.wasm", "--name", "du"]).exits(0).json();
+    assert_eq!([&report["replaces"], &report["plans"][0]["gainedTools"][0]], ["du", "Bash"]);
+}
+
+#[test]
 fn a_plugin_comes_over_https_whole_or_not_at_all() {
     let (mut world, address) = (World::new(), free_address());
     let wasm = fs::read(probe()).unwrap();

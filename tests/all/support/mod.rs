@@ -236,6 +236,7 @@ impl World {
             _ = fs::remove_dir_all(&home);
             fs::create_dir_all(home.join("plugins")).unwrap();
             fs::copy(probe(), home.join("plugins/probe.wasm")).unwrap();
+            fs::copy(stager(), home.join("plugins/stager.wasm")).unwrap();
             self.host(&["plugin", "list", "--home", home.to_str().unwrap()]).exits(0);
             home.join("cache")
         });
@@ -255,6 +256,10 @@ pub fn rig(path: &str) -> PathBuf {
 
 pub fn probe() -> PathBuf {
     built("wasm32-wasip2/plugin/probe.wasm")
+}
+
+pub fn stager() -> PathBuf {
+    built("wasm32-wasip2/plugin/stager.wasm")
 }
 
 /// Something that `scripts/test` puts in the target folder.

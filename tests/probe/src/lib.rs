@@ -2,8 +2,10 @@
 //!
 //! `on-describe`, `on-classify`, `on-prepare`, `on-call` and `on-finish` each name an act (see
 //! [`act`]). `claims` is a word that a task must hold, and `confidence`, `tools`, `cost`, `model`,
-//! `runner`, `text` and `prompt` set what it returns.
+//! `runner`, `text` and `prompt` set what it returns. `extra` and `hints` are tables for its manifest
+//! and its plans. Its system prompt ends with the parameters that it was given.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -39,7 +41,7 @@ impl About for Probe {
             max_cost_usd: number("cost"),
             http_origins: Vec::new(),
             secrets: Vec::new(),
-            extra: Vec::new(),
+            extra: table("extra"),
         }
     }
 }
@@ -58,12 +60,18 @@ impl Pattern for Probe {
             return Err("nothing to do here".into());
         }
         let hint = |key: &str| setting(key).map(|value| (key.to_owned(), value));
+        let params = task.context.iter().filter(|(key, _)| key.starts_with("param."));
+        let params: String = params.map(|(key, value)| format!("\n{key}={value}")).collect();
         Ok(Plan {
             prompt: setting("prompt").unwrap_or(task.text),
-            system_prompt: past.iter().fold(report, |all, hit| all + "\n" + &hit.body),
+            system_prompt: past.iter().fold(report, |all, hit| all + "\n" + &hit.body) + &params,
             allowed_tools: setting("plan-tools").map_or_else(tools, |list| parse_list(&list)),
             max_cost_usd: setting("plan-cost").map_or(number("cost"), |cost| cost.parse().ok()),
-            hints: [hint("model"), hint("runner")].into_iter().flatten().collect(),
+            hints: [hint("model"), hint("runner")]
+                .into_iter()
+                .flatten()
+                .chain(table("hints"))
+                .collect(),
         })
     }
 }
@@ -165,6 +173,12 @@ fn number(key: &str) -> Option<f64> {
 
 fn tools() -> Vec<String> {
     parse_list(&setting("tools").unwrap_or_else(|| r#"["Read", "Grep", "Glob"]"#.into()))
+}
+
+fn table(key: &str) -> Vec<(String, String)> {
+    let json = setting(key).unwrap_or_else(|| "{}".into());
+    let table: BTreeMap<String, String> = serde_json::from_str(&json).expect("a table of strings");
+    table.into_iter().collect()
 }
 
 fn parse_list(json: &str) -> Vec<String> {
