@@ -55,7 +55,7 @@ fn only_ending(mut records: Vec<Record>) -> Result<Ended> {
         "a task has not one ending"
     );
     match records.pop().filter(is_final) {
-        Some(Record::Ended(ended)) => Ok(ended),
+        Some(Record::Ended(ended)) => Ok(*ended),
         _ => bail!("a task went on after its ending"),
     }
 }
