@@ -51,14 +51,14 @@ pub use self::model::approver::{Answer, Approver, Question};
 pub use self::model::attachment::Attachment;
 pub use self::model::changes::{Changes, FileChange, FileStatus, Warning, WarningKind};
 pub use self::model::event::{Event, Progress};
+pub use self::model::folder::{FolderEntry, Workspace};
 pub use self::model::parameters::Parameter;
 pub use self::model::pattern::{
-    Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Step, Watcher,
+    Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Step, Watcher, Workflow,
 };
-pub use self::model::task::{Intervention, Outcome, Status, Task};
-pub use self::model::workflow::{
-    Conclusion, FolderEntry, Sequel, Stage, StageOutcome, StageReport, Workflow, Workspace,
-};
+pub use self::model::plan::Plan;
+pub use self::model::task::{Intervention, Outcome, StageOutcome, Status, Task};
+pub use self::model::workflow::{Conclusion, Sequel, Stage, StageReport};
 pub use self::orchestrator::{Builder, Control, Orchestrator, Preview};
 pub use self::routing::Route;
 pub use self::runner::{Abilities, Link, Login, RunSpec, Runner, Session};

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::checks::Checks;
 use crate::model::changes::{FileChange, FileStatus, Warning, WarningKind};
-use crate::model::pattern::{Brief, Plan};
+use crate::model::pattern::Brief;
+use crate::model::plan::Plan;
 use crate::model::schema::parse_answer;
 use crate::model::workflow::{Sequel, Stage, StageReport};
 use crate::orchestrator::{ChangesSoFar, FolderView};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::changes::{Changes, Landed, Warning};
-use crate::model::workflow::StageOutcome;
+use crate::model::task::StageOutcome;
 
 /// The fields that an outcome and a task's view share.
 #[derive(Default, Deserialize)]

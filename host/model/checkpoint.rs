@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::agent::ToolCall;
 use super::changes::{Warning, WarningKind};
-use super::task::Intervention;
-use super::workflow::{StageOutcome, WorkflowMemory};
+use super::task::{Intervention, StageOutcome};
+use super::workflow::WorkflowMemory;
 use crate::util::text::regex;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -12,8 +12,7 @@ use super::approver::Question;
 use super::changes::{Changes, Landed, Warning};
 use super::event::Event;
 use super::record::{Ended, Record};
-use super::task::{Intervention, Status};
-use super::workflow::StageOutcome;
+use super::task::{Intervention, StageOutcome, Status};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

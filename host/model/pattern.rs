@@ -1,14 +1,15 @@
-//! The native side of the `about`, `pattern` and `watcher` interfaces in `wit/plugin.wit`.
+//! The native side of the `about`, `pattern`, `watcher` and `workflow` interfaces in `wit/plugin.wit`.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::agent::ToolCall;
+use super::folder::Workspace;
 use super::parameters::{self, Parameter, Values};
-use super::schema::ResultSchema;
-use super::workflow::{Workflow, Workspace};
+use super::plan::Plan;
+use super::workflow::{Sequel, StageReport};
 
 /// A recipe for one class of task. Whatever it returns is validated, and is only a request.
 #[async_trait]
@@ -58,6 +59,18 @@ pub trait Watcher: Send + Sync {
         steps: &[Step],
         notes: &str,
     ) -> Result<(Advice, String), String>;
+}
+
+/// A pattern's task in several stages. The plan from `prepare` is the first.
+#[async_trait]
+pub trait Workflow: Send + Sync {
+    /// Decides what follows a stage. `notes` is the string that the last call returned.
+    async fn after_stage(
+        &self,
+        task: &Brief,
+        report: &StageReport,
+        notes: &str,
+    ) -> Result<(Sequel, String), String>;
 }
 
 /// A task as a pattern sees it.
@@ -146,66 +159,6 @@ impl Claim {
     /// A bid with a confidence from 0 to 1.
     pub fn new(confidence: f32, reasoning: impl Into<String>) -> Self {
         Self { confidence, reasoning: reasoning.into() }
-    }
-}
-
-/// How a pattern wants a task to be run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Plan {
-    /// The agent's first message.
-    pub prompt: String,
-    /// Added to the agent's own system prompt.
-    pub system_prompt: String,
-    /// The only tools that the agent gets.
-    pub allowed_tools: Vec<String>,
-    /// The cost cap, which the grant may lower.
-    pub max_cost_usd: Option<f64>,
-    /// Wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
-    /// `result-schema` and `stage` need no grant.
-    pub hints: Vec<(String, String)>,
-}
-
-/// What a failing check does to a session. The task's own ending needs a passed check in any case.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum CheckMode {
-    SendBack,
-    Once,
-    None,
-}
-
-impl Plan {
-    fn hint(&self, key: &str) -> Option<&str> {
-        self.hints.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
-    }
-
-    pub(crate) fn check_mode(&self) -> CheckMode {
-        match self.hint("check") {
-            Some("once") => CheckMode::Once,
-            Some("none") => CheckMode::None,
-            _ => CheckMode::SendBack,
-        }
-    }
-
-    pub(crate) fn result_schema(&self) -> Result<Option<ResultSchema>, String> {
-        self.hint("result-schema").map(ResultSchema::new).transpose()
-    }
-
-    /// Its name as the first stage of a workflow.
-    pub(crate) fn stage_name(&self) -> &str {
-        self.hint("stage").unwrap_or("first")
-    }
-
-    /// Whether it has the hint that a finish without changes is suspect.
-    pub(crate) fn expects_changes(&self) -> bool {
-        self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")
-    }
-
-    /// A plan with no system prompt, cost cap or hints.
-    pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
-        let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();
-        Self { prompt: prompt.into(), allowed_tools, ..Self::default() }
     }
 }
 

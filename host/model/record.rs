@@ -11,8 +11,7 @@ use serde_json::{Map, Value, json};
 use super::approver::Answer;
 use super::changes::{Changes, Landed, Warning};
 use super::event::Event;
-use super::task::{Intervention, Status};
-use super::workflow::StageOutcome;
+use super::task::{Intervention, StageOutcome, Status};
 use crate::util::text::one_line;
 
 #[derive(Clone, Debug)]

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::attachment::Attachment;
 use super::changes::{Changes, Warning};
 use super::parameters;
-use super::workflow::StageOutcome;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
@@ -325,6 +324,30 @@ pub struct Outcome {
     pub worktree: Option<String>,
     /// The task that this one retries or continues.
     pub parent_id: Option<String>,
+}
+
+/// A stage that has ended, as the outcome gives it.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StageOutcome {
+    /// The stage's name.
+    pub name: String,
+    /// How it ended.
+    #[schema(value_type = String)]
+    pub status: Status,
+    /// The agent's last words, or why the stage was ended. Long ones are cut.
+    pub summary: String,
+    /// Its answer, if it had a schema.
+    pub result: Option<serde_json::Value>,
+    /// Whether the check passed, if it ran in this stage.
+    pub verified: Option<bool>,
+    /// What this stage alone has changed.
+    pub changes: Option<Changes>,
+    /// What this stage alone has cost; `None` if its runner cannot tell.
+    pub cost_usd: Option<f64>,
+    /// The model that did it, if that is known.
+    pub model: Option<String>,
 }
 
 /// One time that the supervisor or a watcher stepped in.

@@ -1,58 +1,14 @@
-//! The native side of the `workflow` and `workspace` interfaces in `wit/plugin.wit`.
+//! A workflow's stages: what a pattern says of them, and what the host keeps between them.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use utoipa::ToSchema;
 
-use super::changes::{Changes, FileChange, Warning};
-use super::pattern::{Brief, Plan};
-use super::task::Status;
+use super::changes::{FileChange, Warning};
+use super::plan::Plan;
 
 /// The most stages that one task may have.
 pub(crate) const MOST_STAGES: usize = 12;
-
-/// A pattern's task in several stages. The plan from `prepare` is the first.
-#[async_trait]
-pub trait Workflow: Send + Sync {
-    /// Decides what follows a stage. `notes` is the string that the last call returned.
-    async fn after_stage(
-        &self,
-        task: &Brief,
-        report: &StageReport,
-        notes: &str,
-    ) -> Result<(Sequel, String), String>;
-}
-
-/// The task's folder, read-only. Its methods block.
-pub trait Workspace: Debug + Send + Sync + std::panic::RefUnwindSafe {
-    /// One folder's entries, by name.
-    fn list_folder(&self, path: &str) -> Result<Vec<FolderEntry>, String>;
-
-    /// A whole file as text, or `None` if it is longer than `most_bytes`.
-    fn read_file(&self, path: &str, most_bytes: usize) -> Result<Option<String>, String>;
-
-    /// What the stages that have ended have changed, all together.
-    fn changes(&self) -> Result<Vec<FileChange>, String>;
-
-    /// The same as a patch.
-    fn diff(&self) -> Result<String, String>;
-}
-
-/// A file or a folder in a [`Workspace`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct FolderEntry {
-    /// Its name within its folder.
-    pub name: String,
-    /// Whether it can be listed in its turn.
-    pub is_folder: bool,
-    /// In bytes.
-    pub size: u64,
-}
 
 /// One session of a workflow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,30 +80,6 @@ impl Conclusion {
     pub fn new(summary: impl Into<String>, answer: Option<String>) -> Self {
         Self { summary: summary.into(), answer }
     }
-}
-
-/// A stage that has ended, as the outcome gives it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct StageOutcome {
-    /// The stage's name.
-    pub name: String,
-    /// How it ended.
-    #[schema(value_type = String)]
-    pub status: Status,
-    /// The agent's last words, or why the stage was ended. Long ones are cut.
-    pub summary: String,
-    /// Its answer, if it had a schema.
-    pub result: Option<Value>,
-    /// Whether the check passed, if it ran in this stage.
-    pub verified: Option<bool>,
-    /// What this stage alone has changed.
-    pub changes: Option<Changes>,
-    /// What this stage alone has cost; `None` if its runner cannot tell.
-    pub cost_usd: Option<f64>,
-    /// The model that did it, if that is known.
-    pub model: Option<String>,
 }
 
 /// Where a workflow stands: all that a later host needs in order to go on with it.

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use rustix::fs::{Dir, Mode, OFlags, open, openat};
 use serde_json::json;
 
-use crate::config::{Config, Home};
+use crate::config::{Config, Home, Tier};
 use crate::gate::{Gate, Scope};
 use crate::model::agent::ToolCall;
 use crate::model::changes::FileChange;
-use crate::model::workflow::{FolderEntry, Workspace};
+use crate::model::folder::{FolderEntry, Workspace};
 use crate::plugin::Plugin;
 use crate::runner::deny::DenyRules;
 use crate::util::text::{one_line, without_bom};
@@ -100,6 +100,10 @@ impl FolderView {
         let verdict =
             gate.judge(&ToolCall::new("", "Read", json!({ "file_path": path.to_string_lossy() })));
         match deny.against_reading(path) {
+            // The gate's own words would blame a missing grant, and no grant opens this.
+            _ if verdict.tier == Tier::Refuse => {
+                Err("it is outside the task's folder, or a rule refuses it".into())
+            }
             _ if !verdict.is_auto() => Err(verdict.reason),
             Some(rule) => Err(format!("the user's rule {rule} denies it")),
             None => Ok(()),

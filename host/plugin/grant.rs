@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::config::GrantRecord;
-use crate::model::pattern::{Manifest, Plan};
+use crate::model::pattern::Manifest;
+use crate::model::plan::Plan;
 use crate::model::tools::{shared_part, unique, valid_tool};
 
 /// Stands for the digest of whichever version of a plugin the host itself brings.

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::model::parameters::{MOST_PARAMETERS, Parameter, check_label};
-use crate::model::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Plan, Watcher};
+use crate::model::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Watcher};
+use crate::model::plan::Plan;
 use crate::model::schema::parse_answer;
 use crate::model::task::is_amount;
 use crate::model::tools::{unique, valid_tool};

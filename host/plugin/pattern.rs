@@ -7,8 +7,9 @@ use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
 use super::sandbox::Reach;
 use crate::model::agent::ToolCall;
-use crate::model::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Plan, Step, Watcher};
-use crate::model::workflow::{Conclusion, Sequel, Stage, StageReport, Workflow};
+use crate::model::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Step, Watcher, Workflow};
+use crate::model::plan::Plan;
+use crate::model::workflow::{Conclusion, Sequel, Stage, StageReport};
 
 #[async_trait]
 impl Pattern for Guest {

@@ -15,7 +15,7 @@ use super::network::{AdapterCapabilities, HEADER_BYTES, Hooks};
 use super::workspace::FolderVisit;
 use crate::config::SandboxLimits;
 use crate::model::event::{Observer, Progress};
-use crate::model::workflow::Workspace;
+use crate::model::folder::Workspace;
 use crate::store::PluginData;
 use crate::util::text::one_line;
 

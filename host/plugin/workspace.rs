@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::bindings::hermes::plugin::workspace::{Change, Entry, Host};
 use crate::config::SandboxLimits;
 use crate::model::changes::FileChange;
-use crate::model::workflow::{FolderEntry, Workspace};
+use crate::model::folder::{FolderEntry, Workspace};
 use crate::util::blocking::blocking;
 
 pub struct FolderVisit {

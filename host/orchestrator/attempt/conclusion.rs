@@ -2,10 +2,10 @@
 //! the last snapshot, and the evidence's say.
 
 use super::Attempt;
+use super::cleared::Cleared;
 use super::site::Site;
-use super::work::Cleared;
 use crate::model::changes::Findings;
-use crate::model::pattern::CheckMode;
+use crate::model::plan::CheckMode;
 use crate::model::state::Step;
 use crate::model::task::{Ending, Status};
 use crate::orchestrator::control::Control;

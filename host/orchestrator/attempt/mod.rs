@@ -2,6 +2,7 @@
 //! goes this way anew, from what is stored, so a restart between two stages is nothing special.
 
 mod admission;
+mod cleared;
 mod conclusion;
 mod routing;
 mod sandboxing;
@@ -13,8 +14,8 @@ mod work;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::cleared::Cleared;
 use self::site::Site;
-use self::work::Cleared;
 use super::control::Control;
 use super::folder_view::FolderView;
 use super::operator::Operator;
@@ -27,7 +28,8 @@ use crate::launch::sandbox::Sandbox;
 use crate::memory::FileMemory;
 use crate::model::approver::{Answer, Approver};
 use crate::model::event::Progress;
-use crate::model::pattern::{Brief, CheckMode};
+use crate::model::pattern::Brief;
+use crate::model::plan::CheckMode;
 use crate::model::record::Spawned;
 use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject, TaskState};
 use crate::model::task::{Ending, Status};

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::cleared::{Cleared, SessionEnd};
 use super::site::Site;
-use super::work::{Cleared, SessionEnd};
 use super::{Attempt, NoStart};
 use crate::model::changes::{Changes, FileChange, Warning};
 use crate::model::checkpoint::{Checkpoint, Tally};
@@ -11,10 +11,8 @@ use crate::model::event::Progress;
 use crate::model::record::Gated;
 use crate::model::schema::parse_answer;
 use crate::model::state::{Step, Subject};
-use crate::model::task::{Ending, Status};
-use crate::model::workflow::{
-    MOST_STAGES, Sequel, Stage, StageOutcome, StageReport, WorkflowMemory,
-};
+use crate::model::task::{Ending, StageOutcome, Status};
+use crate::model::workflow::{MOST_STAGES, Sequel, Stage, StageReport, WorkflowMemory};
 use crate::orchestrator::folder_view::FolderView;
 use crate::plugin::Plugin;
 use crate::runner::RunSpec;

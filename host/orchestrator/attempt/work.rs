@@ -2,46 +2,19 @@
 
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
 use super::Attempt;
-use super::site::{Site, describe_changes};
+use super::cleared::{Cleared, SessionEnd};
+use super::site::describe_changes;
 use super::stages::AfterStage;
-use crate::gate::Gate;
 use crate::model::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
 use crate::model::event::Progress;
-use crate::model::pattern::{CheckMode, Plan};
+use crate::model::plan::CheckMode;
 use crate::model::state::Step;
-use crate::model::task::Ending;
 use crate::orchestrator::control::Control;
 use crate::orchestrator::drive::{Drive, Evidence, Reviewer, Watch};
-use crate::plugin::Plugin;
-use crate::runner::{Abilities, RunSpec, Runner, Session};
+use crate::runner::{Abilities, Session};
 use crate::supervisor::Settings;
 use crate::workspace::{Moment, off_thread};
-
-/// All that is needed to start the agent.
-pub struct Cleared {
-    pub plugin: Plugin,
-    pub runner: Arc<dyn Runner>,
-    pub spec: RunSpec,
-    pub site: Site,
-    pub gate: Arc<Gate>,
-    pub run: Checkpoint,
-    pub loop_threshold: u32,
-    pub plan: Plan,
-    /// All that a fresh session has to be told.
-    pub opening: String,
-    /// The snapshot from which this stage starts.
-    pub start: Moment,
-    pub _scratch: TempDir,
-}
-
-pub struct SessionEnd {
-    pub ending: Ending,
-    /// The check still failed when the agent had had all its nudges.
-    pub gave_up_on_check: bool,
-}
 
 impl Attempt<'_> {
     /// Returns the task's ending, or the step to its next stage.

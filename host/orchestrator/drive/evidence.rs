@@ -11,7 +11,7 @@ use super::verify::{Ran, Verify};
 use crate::config::PathGlobs;
 use crate::model::checkpoint::FinishNotes;
 use crate::model::event::Progress;
-use crate::model::pattern::CheckMode;
+use crate::model::plan::CheckMode;
 use crate::model::schema::ResultSchema;
 use crate::orchestrator::recorder::Recorder;
 use crate::supervisor::Check;

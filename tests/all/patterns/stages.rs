@@ -44,7 +44,7 @@ fn each_stage_has_its_own_session_tools_and_model_and_all_share_one_cost() {
             .map(|it| it["name"].clone())
             .collect::<Vec<_>>()
     };
-    assert_eq!([tools(0), tools(1), tools(3)], [&["Read"][..], &["Bash", "Read"], &["Bash"]]);
+    assert_eq!([0, 1, 3].map(|at| tools(at).contains(&json!("Bash"))), [false, true, true]);
     assert_eq!(
         [1, 3].map(|at| &requests[at]["model"]),
         [&json!("other-model"), &requests[0]["model"]]

@@ -50,7 +50,7 @@ fn a_pattern_reads_its_folder_after_routing_and_nothing_that_a_stranger_may_not(
     holds(
         &prompt,
         &[
-            "Ok(\".claude/ calc.py pipe src/ twin \")",
+            "Ok(\".claude/ calc.py pipe private/ src/ twin \")",
             "return a - b",
             "Ok(\"text\")",
             "changes => Ok(\"\")",

@@ -1,0 +1,65 @@
+//! What a pattern asks for one session, and what the hints in that mean.
+
+use serde::{Deserialize, Serialize};
+
+use super::schema::ResultSchema;
+
+/// How a pattern wants a task to be run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Plan {
+    /// The agent's first message.
+    pub prompt: String,
+    /// Added to the agent's own system prompt.
+    pub system_prompt: String,
+    /// The only tools that the agent gets.
+    pub allowed_tools: Vec<String>,
+    /// The cost cap, which the grant may lower.
+    pub max_cost_usd: Option<f64>,
+    /// Wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
+    /// `result-schema` and `stage` need no grant.
+    pub hints: Vec<(String, String)>,
+}
+
+/// What a failing check does to a session. The task's own ending needs a passed check in any case.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CheckMode {
+    SendBack,
+    Once,
+    None,
+}
+
+impl Plan {
+    fn hint(&self, key: &str) -> Option<&str> {
+        self.hints.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn check_mode(&self) -> CheckMode {
+        match self.hint("check") {
+            Some("once") => CheckMode::Once,
+            Some("none") => CheckMode::None,
+            _ => CheckMode::SendBack,
+        }
+    }
+
+    pub(crate) fn result_schema(&self) -> Result<Option<ResultSchema>, String> {
+        self.hint("result-schema").map(ResultSchema::new).transpose()
+    }
+
+    /// Its name as the first stage of a workflow.
+    pub(crate) fn stage_name(&self) -> &str {
+        self.hint("stage").unwrap_or("first")
+    }
+
+    /// Whether it has the hint that a finish without changes is suspect.
+    pub(crate) fn expects_changes(&self) -> bool {
+        self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")
+    }
+
+    /// A plan with no system prompt, cost cap or hints.
+    pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
+        let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();
+        Self { prompt: prompt.into(), allowed_tools, ..Self::default() }
+    }
+}
