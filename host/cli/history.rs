@@ -11,7 +11,7 @@ use super::result::describe_result;
 use crate::memory::{FileMemory, Listing};
 use crate::model::agent::AgentEvent;
 use crate::model::event::Event;
-use crate::model::history::TaskView;
+use crate::model::history::{TaskStatus, TaskView};
 use crate::model::record::{Gated, Record, Tier};
 use crate::orchestrator::Services;
 use crate::store::{Line, Store};
@@ -42,7 +42,7 @@ impl History {
             vec![
                 short_id(&task.task_id),
                 local_time(&task.occurred_at),
-                task.status.to_string(),
+                status_for_people(task),
                 one_line(&task.pattern, 30),
                 dollars(task.cost_usd),
                 one_line(&task.task_text, 60),
@@ -97,6 +97,14 @@ impl History {
     }
 }
 
+/// In JSON it stays `running`, as programs expect.
+fn status_for_people(task: &TaskView) -> String {
+    match task.status {
+        TaskStatus::Running if task.question.is_some() => "waiting".into(),
+        status => status.to_string(),
+    }
+}
+
 fn account(
     task: &TaskView,
     events: &[Event],
@@ -107,7 +115,7 @@ fn account(
         "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}{}\n\n",
         task.task_id,
         task.task_text,
-        task.status,
+        status_for_people(task),
         task.pattern,
         dollars(task.cost_usd),
         spoken(Duration::from_millis(task.duration_ms)),

@@ -212,6 +212,8 @@ pub struct ServeConfig {
     pub roots: Vec<PathBuf>,
     pub allowed_hosts: Vec<String>,
     pub max_queue: u32,
+    /// How many runs may give up their places while they wait for a person.
+    pub max_waiting: u32,
     /// Whether a run that a restart cut off goes on.
     pub resume: bool,
     #[serde(deserialize_with = "deserialize_duration")]
@@ -227,6 +229,7 @@ impl Default for ServeConfig {
             roots: Vec::new(),
             allowed_hosts: Vec::new(),
             max_queue: 10_000,
+            max_waiting: 4,
             resume: false,
             drain,
         }

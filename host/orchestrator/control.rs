@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::waiting::Waiting;
 use crate::model::event::{Observer, Progress};
 use crate::model::task::{Ending, Status, new_task_id};
 
@@ -17,6 +18,7 @@ pub struct Control {
     nudges: mpsc::Sender<String>,
     waiting_nudges: Arc<Mutex<mpsc::Receiver<String>>>,
     pub(super) observer: Option<Observer>,
+    pub(super) waiting: Waiting,
 }
 
 struct Halt {
@@ -34,7 +36,15 @@ impl Control {
         let (nudges, waiting) = mpsc::channel(16);
         let (stop, halt, waiting_nudges) =
             (Default::default(), Arc::default(), Arc::new(waiting.into()));
-        Self { task_id, stop, halt, nudges, waiting_nudges, observer: None }
+        Self {
+            task_id,
+            stop,
+            halt,
+            nudges,
+            waiting_nudges,
+            observer: None,
+            waiting: Waiting::default(),
+        }
     }
 
     /// Follows this task alone. It is called on the run's own task, so it must not block.

@@ -17,6 +17,7 @@ mod recorder;
 mod scheduler;
 #[cfg(test)]
 mod simulation;
+mod waiting;
 mod worker;
 
 pub use self::builder::Builder;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::recorder::Recorder;
+use super::waiting::Waiting;
 use crate::model::approver::{Answer, Approver, Question};
 use crate::model::record::Gated;
 use crate::model::state::{OpenQuestion, Source, Step, Subject};
@@ -20,6 +21,7 @@ pub struct Operator {
     pub source: Source,
     /// A task has one open question at a time, and its sandbox may ask while the gate does.
     pub turn: Arc<tokio::sync::Mutex<()>>,
+    pub waiting: Waiting,
 }
 
 /// Closes the question if whoever asked it stops waiting.
@@ -74,6 +76,7 @@ impl Operator {
             std::future::pending().await
         });
         let mut is_known_open = false;
+        let mut wait = None;
         loop {
             let look = async {
                 if is_known_open {
@@ -94,7 +97,7 @@ impl Operator {
                 .filter(|open| open.question.id == question.id)
             {
                 Some(OpenQuestion { answer: Some(answer), .. }) => return answer,
-                Some(_) => {}
+                Some(_) => _ = wait.get_or_insert_with(|| self.waiting.begin()),
                 None => return Answer::none(WITHDRAWN),
             }
         }

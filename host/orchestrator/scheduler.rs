@@ -32,6 +32,8 @@ pub struct Scheduler {
     worker: Arc<Worker>,
     roots: Roots,
     concurrency: usize,
+    /// How many runs may give up their places while they wait for a person.
+    most_waiting: usize,
     runs: JoinSet<()>,
     controls: HashMap<Id, Control>,
     /// Puts each waiting task's question to the channels, by the question's id.
@@ -42,7 +44,11 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(worker: Arc<Worker>, roots: Roots, concurrency: usize) -> Self {
         let (runs, controls, relays, problem) = Default::default();
-        Self { worker, roots, concurrency, runs, controls, relays, problem }
+        Self { worker, roots, concurrency, most_waiting: 0, runs, controls, relays, problem }
+    }
+
+    pub fn letting_wait(self, most_waiting: usize) -> Self {
+        Self { most_waiting, ..self }
     }
 
     /// Works until `stop`, and then for as long as the running tasks may drain.
@@ -107,18 +113,25 @@ impl Scheduler {
 
     async fn start_what_can(&mut self) -> Result<()> {
         let store = self.worker.store.clone();
-        if self.runs.len() >= self.concurrency || store.counts().await?.queued == 0 {
+        if !self.has_place() || store.counts().await?.queued == 0 {
             return Ok(());
         }
         let config = self.worker.config.load()?;
         self.worker.intake.check_config(&config).await?;
         self.worker.delivery.follow(&config).await?;
-        while self.runs.len() < self.concurrency {
+        while self.has_place() {
             check_descriptors()?;
             let Some(claim) = store.claim().await? else { break };
             self.start(claim);
         }
         Ok(())
+    }
+
+    /// A run that gets its answer goes on at once, even with every place taken, since a yes is about
+    /// things as they are now. It counts again, so nothing new starts until there is room.
+    fn has_place(&self) -> bool {
+        let waiting = self.controls.values().filter(|control| control.waiting.is_on()).count();
+        self.runs.len() < self.concurrency + waiting.min(self.most_waiting)
     }
 
     fn start(&mut self, claim: Claim) {

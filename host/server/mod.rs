@@ -95,7 +95,8 @@ impl Server {
             home,
             seat,
             app: app(api, guard),
-            scheduler: Scheduler::new(worker, roots, options.concurrency as usize),
+            scheduler: Scheduler::new(worker, roots, options.concurrency as usize)
+                .letting_wait(options.max_waiting as usize),
             delivery,
             closing,
             drain: options.drain,

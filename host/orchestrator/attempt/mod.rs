@@ -130,6 +130,7 @@ impl<'a> Attempt<'a> {
                 timeout: config.confirm_timeout,
                 source: state.source,
                 turn: Arc::default(),
+                waiting: Default::default(),
             },
             launcher: Launcher { hidden_variables: config.secret_variables(), ..launcher },
             unanswered: None,
@@ -143,6 +144,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub async fn run(mut self, control: &Control) -> Result<Step> {
+        self.operator.waiting = control.waiting.clone();
         let cleared = tokio::select! {
             biased;
             ending = control.stopped() => Err(NoStart::Ending(ending)),
