@@ -20,7 +20,7 @@ pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variabl
 pub use self::edit::{add_missing_keys, remove_grant, write_grant, write_sandboxed_grant};
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
-pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
+pub use self::plugin::{DEFAULT_INBOX, GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
 pub use self::runner::Profile;
 pub use self::sandbox::{Host, HostRule, SandboxAccess};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::TaskTemplate;
 use crate::model::task::is_amount;
 use crate::model::tools::valid_tool;
 use crate::util::clock::{deserialize_duration, deserialize_optional_duration};
@@ -29,7 +30,15 @@ pub struct PluginConfig {
     secrets: BTreeMap<String, Secret>,
     /// Whether a channel's answers count.
     pub approves: bool,
+    /// Where a channel's tasks work, and with which options. With neither of these, it starts none.
+    inbox: Option<TaskTemplate>,
+    inboxes: BTreeMap<String, TaskTemplate>,
+    /// Whether a channel's messages may also reach the tasks that it did not start.
+    pub steers_all: bool,
 }
+
+/// The name that `inbox` has among `inboxes`.
+pub const DEFAULT_INBOX: &str = "default";
 
 impl PluginConfig {
     /// What the table grants, if it holds any key of a grant.
@@ -54,6 +63,12 @@ impl PluginConfig {
             other => serde_json::to_string(other).unwrap_or_default(),
         };
         self.settings.iter().map(|(key, value)| (key.clone(), as_text(value))).collect()
+    }
+
+    /// All of a channel's inboxes, by name.
+    pub fn inboxes(&self) -> BTreeMap<String, TaskTemplate> {
+        let default = self.inbox.clone().map(|template| (DEFAULT_INBOX.into(), template));
+        self.inboxes.clone().into_iter().chain(default).collect()
     }
 
     /// For trying out a pattern as it would route with a grant.
@@ -85,7 +100,24 @@ impl PluginConfig {
         if self.limits.call_timeout(true).is_zero() || self.limits.compile_timeout.is_zero() {
             return Err("a sandbox timeout cannot be turned off. Give it a value above 0".into());
         }
+        self.check_inboxes()?;
         self.grant().map_or(Ok(()), |grant| grant.check())
+    }
+
+    fn check_inboxes(&self) -> Result<(), String> {
+        if let Some(template) = &self.inbox {
+            template.check().map_err(|problem| format!("inbox: {problem}"))?;
+            if self.inboxes.contains_key(DEFAULT_INBOX) {
+                return Err(format!("inbox and inboxes.{DEFAULT_INBOX} are the same. Remove one"));
+            }
+        }
+        for (name, template) in &self.inboxes {
+            if name.is_empty() || name.contains(char::is_whitespace) {
+                return Err(format!("inboxes.{name:?}: a name must be one word"));
+            }
+            template.check().map_err(|problem| format!("inboxes.{name}: {problem}"))?;
+        }
+        Ok(())
     }
 }
 

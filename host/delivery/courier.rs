@@ -77,10 +77,14 @@ impl Courier {
             }
             let adapter = self.context.open(&self.name).await?;
             for (event, cursor) in batch {
-                let event = self.context.completed(event).await;
+                let mut event = self.context.completed(event).await;
                 match (self.role, &adapter.memory, &adapter.channel) {
                     (Role::Memory, Some(memory), _) => memory.remember(&event).await?,
                     (Role::Channel, _, Some(channel)) => {
+                        if let Some(place) = self.context.reply_to(&self.name, &event.task_id).await
+                        {
+                            event.payload.insert("replyTo".into(), place.into());
+                        }
                         channel.status(&event, &status_line(&event).unwrap_or_default()).await?
                     }
                     _ => return Err(format!("it is not the kind of plugin that `{key}` takes")),

@@ -1,7 +1,9 @@
-//! Gets events and questions to memory and channel plugins, off the path of any run.
+//! Gets events and questions to memory and channel plugins, and messages from them, off the
+//! path of any run.
 
 mod courier;
 mod firehose;
+mod inbox;
 mod questions;
 mod status;
 
@@ -16,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::courier::{Courier, Role};
 use self::firehose::Firehose;
+pub use self::inbox::Recipient;
 use self::questions::ChannelApprover;
 pub use self::status::describe;
 use crate::config::{Config, ConfigSource};
@@ -253,6 +256,12 @@ impl AdapterContext {
             .await
             .map_err(|error| error.to_string())?
             .adapter(&*self.store)
+    }
+
+    /// Where in this channel a task came from, if it did.
+    async fn reply_to(&self, channel: &str, task_id: &str) -> Option<String> {
+        let sender = self.store.task(task_id).await.ok()??.task.sender?;
+        sender.reply_to.filter(|_| sender.channel == channel)
     }
 
     /// Keeps a problem for `plugin show`, and returns it fit to print.

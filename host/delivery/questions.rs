@@ -46,19 +46,21 @@ impl ChannelApprover {
             Asked::Unanswered => {}
             Asked::NotYet => {
                 // Nobody polls meanwhile, or a quick answer would find its question not yet open.
-                let _only_poller = home.wait_for_lock(&format!("{name}.{CURSOR}")).await?;
+                let _only_poller = home.wait_for_lock(&poller_lock(name)).await?;
                 let question = Question { text: redactor.text(&question.text), ..question.clone() };
-                mailbox.ask(&question).await.map_err(anyhow::Error::msg)?;
+                let reply_to = self.context.reply_to(name, &question.task_id).await;
+                mailbox.ask(&question, reply_to).await.map_err(anyhow::Error::msg)?;
                 data.note_asked(question.id).await?;
             }
         }
-        let only_poller = home.lock_file(&format!("{name}.{CURSOR}"))?;
-        if only_poller.try_lock().is_ok() {
-            let cursor = data.mark(CURSOR).await?.unwrap_or_default();
-            let (answers, next) = mailbox.answers(&cursor).await.map_err(anyhow::Error::msg)?;
-            if next != cursor || !answers.is_empty() {
-                data.keep_answers(answers, CURSOR, next).await?;
-            }
+        // An inbox polls nearly all the time, so a single try would seldom get a turn.
+        let turn = tokio::time::timeout(POLL_PAUSE, home.wait_for_lock(&poller_lock(name))).await;
+        let Ok(only_poller) = turn else { return Ok(None) };
+        let only_poller = only_poller?;
+        let cursor = data.mark(CURSOR).await?.unwrap_or_default();
+        let (answers, next) = mailbox.answers(&cursor).await.map_err(anyhow::Error::msg)?;
+        if next != cursor || !answers.is_empty() {
+            data.keep_answers(answers, CURSOR, next).await?;
         }
         drop(only_poller);
         if let Asked::Answered(answer) = data.asked(question.id.clone()).await? {
@@ -69,5 +71,10 @@ impl ChannelApprover {
     }
 }
 
+/// A service may allow only one poller, for answers and messages together.
+pub fn poller_lock(channel: &str) -> String {
+    format!("{channel}.{CURSOR}")
+}
+
 const CURSOR: &str = "answers";
-const POLL_PAUSE: Duration = Duration::from_millis(500);
+pub const POLL_PAUSE: Duration = Duration::from_millis(500);

@@ -1,4 +1,4 @@
-//! The native side of the `memory`, `channel` and `approver` interfaces in `wit/plugin.wit`.
+//! The native side of the `memory`, `channel`, `approver` and `inbox` interfaces in `wit/plugin.wit`.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use crate::model::approver::{Answer, Question};
 use crate::model::event::Event;
+use crate::model::inbox::{Message, Receipt};
 use crate::model::pattern::{Brief, MemoryHit};
 
 /// A second home for events, and the source of a run's memory hits.
@@ -36,10 +37,20 @@ pub trait Channel: Send + Sync {
 /// A channel's questions and answers. It has to be polled.
 #[async_trait]
 pub(crate) trait Mailbox: Send + Sync {
-    async fn ask(&self, question: &Question) -> Result<(), String>;
+    /// `reply_to` is where in this channel the question's task came from.
+    async fn ask(&self, question: &Question, reply_to: Option<String>) -> Result<(), String>;
 
     /// The answers after a cursor, each with its question's id, and the next cursor.
     async fn answers(&self, cursor: &str) -> Result<(Vec<(String, Answer)>, String), String>;
+}
+
+/// The work that people send through a channel. It has to be polled.
+#[async_trait]
+pub(crate) trait Inbox: Send + Sync {
+    /// The messages after a cursor, and the next cursor.
+    async fn messages(&self, cursor: &str) -> Result<(Vec<Message>, String), String>;
+
+    async fn acknowledge(&self, message: &Message, receipt: &Receipt) -> Result<(), String>;
 }
 
 /// What one memory or channel plugin offers.
@@ -49,4 +60,6 @@ pub(crate) struct Adapter {
     pub channel: Option<Arc<dyn Channel>>,
     /// Only if the operator lets its answers count.
     pub mailbox: Option<Arc<dyn Mailbox>>,
+    /// Only if the operator has given its tasks a place.
+    pub inbox: Option<Arc<dyn Inbox>>,
 }

@@ -10,6 +10,7 @@ pub mod checkpoint;
 pub mod event;
 pub mod folder;
 pub mod history;
+pub mod inbox;
 pub mod parameters;
 pub mod pattern;
 pub mod plan;

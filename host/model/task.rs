@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attachment::Attachment;
 use super::changes::{Changes, Warning};
+use super::inbox::Sender;
 use super::parameters;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
@@ -66,6 +67,8 @@ pub struct Task {
     pub sandbox: Option<bool>,
     /// The task that this one retries or continues.
     pub(crate) parent_id: Option<String>,
+    /// Who sent it, if it came through a channel.
+    pub(crate) sender: Option<Sender>,
     /// The branch, tag or commit that the worktree starts from, in place of `HEAD`. It implies one.
     pub base: Option<String>,
     /// How many fresh sessions may try to pass the check. They share one cost cap.
@@ -114,6 +117,7 @@ impl Task {
             worktree: false,
             sandbox: None,
             parent_id: None,
+            sender: None,
             base: None,
             attempts: None,
             strict: None,

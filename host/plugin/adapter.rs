@@ -5,14 +5,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Plugin;
-use super::bindings::exports::hermes::plugin::approver;
+use super::bindings::exports::hermes::plugin::{approver, inbox};
 use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
 use super::network::{AdapterCapabilities, Network};
 use super::sandbox::Reach;
-use crate::model::adapter::{Adapter, Channel, Mailbox, Memory};
+use crate::model::adapter::{Adapter, Channel, Inbox, Mailbox, Memory};
 use crate::model::approver::{Answer, Question};
 use crate::model::event::Event;
+use crate::model::inbox::{Message, Receipt};
 use crate::model::pattern::{Brief, MemoryHit};
 use crate::store::Store;
 use crate::util::text::one_line;
@@ -37,6 +38,7 @@ impl Plugin {
         );
         let (is_memory, is_channel) = (guest.memory.is_some(), guest.channel.is_some());
         let approves = guest.approver.is_some() && self.config.approves;
+        let takes_tasks = guest.inbox.is_some() && !self.config.inboxes().is_empty();
         let component = Arc::new(Component {
             guest,
             reach: Reach::Adapter(Arc::new(AdapterCapabilities {
@@ -47,6 +49,7 @@ impl Plugin {
         Ok(Adapter {
             memory: is_memory.then(|| component.clone() as _),
             channel: is_channel.then(|| component.clone() as _),
+            inbox: takes_tasks.then(|| component.clone() as _),
             mailbox: approves.then_some(component as _),
         })
     }
@@ -92,11 +95,12 @@ impl Channel for Component {
 
 #[async_trait]
 impl Mailbox for Component {
-    async fn ask(&self, question: &Question) -> Result<(), String> {
+    async fn ask(&self, question: &Question, reply_to: Option<String>) -> Result<(), String> {
         let Question { id, task_id, text, choices, expires_at } = question.clone();
         let choices = choices.into_iter().map(|choice| ("choice".into(), choice));
-        let context =
-            expires_at.map(|time| ("expires-at".into(), time)).into_iter().chain(choices).collect();
+        let facts = [("expires-at", expires_at), ("reply-to", reply_to)];
+        let facts = facts.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+        let context = facts.chain(choices).collect();
         let question = approver::Question { id, task_id, text, context };
         call!(self.guest, self.reach.clone(), approver.call_ask(&question))?
     }
@@ -120,6 +124,35 @@ impl Mailbox for Component {
             (answer.question_id, native)
         };
         Ok((answers.into_iter().map(native).collect(), cursor))
+    }
+}
+
+#[async_trait]
+impl Inbox for Component {
+    async fn messages(&self, cursor: &str) -> Result<(Vec<Message>, String), String> {
+        let (messages, cursor) =
+            call!(self.guest, self.reach.clone(), inbox.call_messages(cursor))??;
+        let native = |inbox::Message { id, by, action, text, task_id, context }| Message {
+            id,
+            by,
+            action,
+            text,
+            task_id,
+            context,
+        };
+        Ok((messages.into_iter().map(native).collect(), cursor))
+    }
+
+    async fn acknowledge(&self, message: &Message, receipt: &Receipt) -> Result<(), String> {
+        let Message { id, by, action, text, task_id, context } = message.clone();
+        let message = inbox::Message { id, by, action, text, task_id, context };
+        let receipt = inbox::Receipt {
+            kind: receipt.kind().into(),
+            task_id: receipt.task_id().map(String::from),
+            line: receipt.line(),
+            extra: Vec::new(),
+        };
+        call!(self.guest, self.reach.clone(), inbox.call_acknowledge(&message, &receipt))?
     }
 }
 

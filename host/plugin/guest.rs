@@ -9,7 +9,7 @@ use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
 use super::bindings::exports::hermes::plugin::{
-    about, approver, channel, memory, pattern, watcher, workflow,
+    about, approver, channel, inbox, memory, pattern, watcher, workflow,
 };
 use super::runtime::{Runtime, SHARE, places_for};
 use super::sandbox::{Environment, Reach, Sandbox};
@@ -39,6 +39,7 @@ pub struct Guest {
     pub(super) memory: Option<memory::GuestIndices>,
     pub(super) channel: Option<channel::GuestIndices>,
     pub(super) approver: Option<approver::GuestIndices>,
+    pub(super) inbox: Option<inbox::GuestIndices>,
 }
 
 /// The most that any one call has used.
@@ -101,6 +102,7 @@ impl Guest {
                 approver: has("approver")
                     .then(|| approver::GuestIndices::new(&linked))
                     .transpose()?,
+                inbox: has("inbox").then(|| inbox::GuestIndices::new(&linked)).transpose()?,
                 environment: Arc::new(environment),
                 usage: Mutex::default(),
                 pool: runtime.places.clone(),
@@ -215,6 +217,7 @@ impl Guest {
         self.memory.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.channel.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.approver.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.inbox.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.about.load(store, instance)
     }
 }

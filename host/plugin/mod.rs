@@ -40,6 +40,7 @@ mod bindings {
             export hermes:plugin/memory@1.1.0;
             export hermes:plugin/channel@1.1.0;
             export hermes:plugin/approver@1.1.0;
+            export hermes:plugin/inbox@1.1.0;
         }",
         world: "hermes:host/everything",
         imports: {

@@ -26,6 +26,7 @@ use self::takeover::Seat;
 use crate::config::{Home, ServeConfig};
 use crate::delivery::Delivery;
 use crate::orchestrator::{Roots, Scheduler, Services};
+use crate::tasks::Chat;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::{expand_tilde, write_atomically};
 
@@ -38,6 +39,7 @@ pub struct Server {
     app: Router,
     scheduler: Scheduler,
     delivery: Arc<Delivery>,
+    chat: Arc<Chat>,
     closing: CancellationToken,
     drain: Duration,
     _plugins: AbortOnDropHandle<()>,
@@ -78,6 +80,8 @@ impl Server {
         delivery.follow(&config).await?;
         tasks.settle_lapsed().await?;
         let closing = CancellationToken::new();
+        let chat =
+            Chat { tasks: tasks.clone(), intake: intake.clone(), longest_queue: options.max_queue };
         let api = Api {
             tasks,
             intake,
@@ -98,6 +102,7 @@ impl Server {
             scheduler: Scheduler::new(worker, roots, options.concurrency as usize)
                 .letting_wait(options.max_waiting as usize),
             delivery,
+            chat: Arc::new(chat),
             closing,
             drain: options.drain,
             _plugins: AbortOnDropHandle::new(tokio::spawn(plugins)),
@@ -109,7 +114,11 @@ impl Server {
         let _http =
             AbortOnDropHandle::new(tokio::spawn(connections::serve(self.seat.listener, self.app)));
         let closing = async {
-            stop.await;
+            // What is written during the drain waits for the next host.
+            tokio::select! {
+                () = stop => {}
+                () = self.delivery.read_inboxes(self.chat) => {}
+            }
             self.closing.cancel();
         };
         self.scheduler.run(closing, self.drain).await;

@@ -1,6 +1,7 @@
 //! The service that the command line, the server and runs all call to read or change a task.
 
 mod answers;
+mod chat;
 mod feed;
 mod forget;
 mod intake;
@@ -14,6 +15,7 @@ mod review;
 
 use std::sync::Arc;
 
+pub use self::chat::Chat;
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::Intake;
 pub use self::landing::Reach;

@@ -10,10 +10,35 @@ use crate::support::{FIX, Served, StandIn, World, holds, wait_until};
 
 const TOKEN: &str = "12345:not-a-real-token";
 pub const OWNER: i64 = 42;
+pub const BOT_ID: i64 = 12345;
+
+#[derive(Default)]
+struct Updates {
+    /// Those that no poll has confirmed.
+    left: Vec<Value>,
+    count: i64,
+}
+
+impl Updates {
+    fn add(&mut self, kind: &str, content: Value) {
+        self.count += 1;
+        self.left.push(json!({ "update_id": self.count + 500, kind: content }));
+    }
+
+    /// As at Telegram, an offset discards all that is before it, and kinds that are not asked for are lost.
+    fn poll(&mut self, request: &Value) -> Value {
+        let kinds = request["allowed_updates"].as_array().unwrap();
+        self.left.retain(|update| {
+            update["update_id"].as_i64() >= request["offset"].as_i64()
+                && kinds.iter().any(|kind| update.get(kind.as_str().unwrap()).is_some())
+        });
+        json!(self.left)
+    }
+}
 
 pub struct Bot {
     api: StandIn,
-    updates: Arc<Mutex<Vec<Value>>>,
+    updates: Arc<Mutex<Updates>>,
     /// Statuses for the next messages; the last one stays if it is 500.
     faults: Arc<Mutex<Vec<u16>>>,
 }
@@ -21,21 +46,21 @@ pub struct Bot {
 impl Bot {
     pub fn start(world: &mut World, more: &str) -> Self {
         let (updates, faults) =
-            (Arc::<Mutex<Vec<Value>>>::default(), Arc::<Mutex<Vec<u16>>>::default());
+            (Arc::<Mutex<Updates>>::default(), Arc::<Mutex<Vec<u16>>>::default());
         let (pending, planned) = (updates.clone(), faults.clone());
         let api = StandIn::start(move |request, _| {
             let mut planned = planned.lock().unwrap();
             let fault = if *planned == [500] { Some(500) } else { planned.pop() };
             let refusal = json!({ "ok": false, "description": request.path, "parameters": { "retry_after": 1 } });
-            let is_new =
-                |update: &&Value| update["update_id"].as_i64() >= request.body["offset"].as_i64();
+            let result = || match request.path.rsplit('/').next() {
+                Some("getUpdates") => pending.lock().unwrap().poll(&request.body),
+                Some("getMe") => json!({ "id": BOT_ID, "username": "hermes_bot" }),
+                _ => json!(true),
+            };
             match fault {
                 _ if !request.path.starts_with(&format!("/bot{TOKEN}/")) => (401, refusal),
                 Some(status) => (status, refusal),
-                None => (
-                    200,
-                    json!({ "ok": true, "result": pending.lock().unwrap().iter().filter(is_new).collect::<Vec<_>>() }),
-                ),
+                None => (200, json!({ "ok": true, "result": result() })),
             }
         });
         world.set("BOT", TOKEN);
@@ -47,7 +72,7 @@ impl Bot {
         Self { api, updates, faults }
     }
 
-    fn chat(&self, id: i64) -> Vec<Value> {
+    pub fn chat(&self, id: i64) -> Vec<Value> {
         self.api
             .took("sendMessage")
             .into_iter()
@@ -56,8 +81,29 @@ impl Bot {
             .collect()
     }
 
-    fn hears(&self, chat: i64, text: &str) {
-        wait_until(text, || json!(self.chat(chat)).to_string().contains(text));
+    /// Waits for a message that holds this text, and returns all its text.
+    pub fn hears(&self, chat: i64, text: &str) -> String {
+        let find = || {
+            let mut texts =
+                self.chat(chat).into_iter().map(|it| it["text"].as_str().unwrap().to_owned());
+            texts.find(|it| it.contains(text))
+        };
+        wait_until(text, || find().is_some());
+        find().unwrap()
+    }
+
+    /// Somebody writes to the bot. Returns the message with its id, which it keeps if it has one.
+    pub fn gets(&self, mut message: Value) -> Value {
+        let mut updates = self.updates.lock().unwrap();
+        if message["message_id"].is_null() {
+            message["message_id"] = updates.count.into();
+        }
+        updates.add("message", message.clone());
+        message
+    }
+
+    pub fn has_nothing_left(&self) -> bool {
+        self.updates.lock().unwrap().left.is_empty()
     }
 
     fn questions(&self) -> Vec<Value> {
@@ -76,10 +122,8 @@ impl Bot {
             .find(|it| it["text"] == label)
             .unwrap();
         assert!(button["callback_data"].as_str().unwrap().len() <= 64);
-        let mut updates = self.updates.lock().unwrap();
         let press = json!({ "id": "p", "from": { "id": user }, "data": button["callback_data"] });
-        let update = json!({ "update_id": updates.len() + 500, "callback_query": press });
-        updates.push(update);
+        self.updates.lock().unwrap().add("callback_query", press);
     }
 }
 
@@ -138,6 +182,8 @@ fn status_lines_and_answers_outlast_an_outage_and_a_killed_host() {
     bot.hears(-100, &format!("[{}] completed", &unrouted[..8]));
     holds(bot.chat(-100), &["started hermes-bug-fix", "started research-doc"]);
     assert_eq!(bot.questions().len(), 1);
+    let polls = bot.api.took("getUpdates");
+    assert!(polls.iter().all(|poll| poll.body["allowed_updates"] == json!(["callback_query"])));
 }
 
 #[test]

@@ -2,7 +2,8 @@
 //!
 //! Implement [`About`](crate::About) and [`Memory`] or [`Channel`], and name the type in
 //! [`export_memory!`](crate::export_memory) or [`export_channel!`](crate::export_channel). A channel
-//! that takes answers adds [`Approver`] and [`export_approver!`](crate::export_approver).
+//! that takes answers adds [`Approver`] and [`export_approver!`](crate::export_approver). One that
+//! takes tasks adds [`Inbox`] and [`export_inbox!`](crate::export_inbox).
 
 pub use approving::exports::hermes::plugin::approver::{Answer, Guest as Approver, Question};
 pub use channelling::exports::hermes::plugin::channel::Guest as Channel;
@@ -11,6 +12,7 @@ pub use reaching::hermes::plugin::storage;
 use reaching::wasi::http::outgoing_handler;
 use reaching::wasi::http::types::{Fields, Method, OutgoingBody, OutgoingRequest, Scheme};
 use reaching::wasi::io::streams::StreamError;
+pub use receiving::exports::hermes::plugin::inbox::{Guest as Inbox, Message, Receipt};
 pub use remembering::exports::hermes::plugin::memory::Guest as Memory;
 
 pub use self::types::Event;
@@ -230,5 +232,26 @@ macro_rules! export_approver {
     ($plugin:ident) => {
         #[cfg(target_arch = "wasm32")]
         $crate::adapter::approving::export_approver_world!($plugin with_types_in $crate::adapter::approving);
+    };
+}
+
+#[doc(hidden)]
+pub mod receiving {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package hermes:sdk-receiving; world receiving { export hermes:plugin/inbox@1.1.0; }",
+        world: "hermes:sdk-receiving/receiving",
+        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        pub_export_macro: true,
+        export_macro_name: "export_inbox_world",
+    });
+}
+
+/// Exports a type that implements [`Inbox`].
+#[macro_export]
+macro_rules! export_inbox {
+    ($plugin:ident) => {
+        #[cfg(target_arch = "wasm32")]
+        $crate::adapter::receiving::export_inbox_world!($plugin with_types_in $crate::adapter::receiving);
     };
 }

@@ -3,6 +3,8 @@
 use hermes_plugin_sdk::adapter::{check_pause, pause_for, placeholder, post_json, storage};
 use hermes_plugin_sdk::{Value, json, setting};
 
+use crate::settings;
+
 pub const API: &str = "https://api.telegram.org";
 /// Counted in UTF-16 units, which is never fewer than characters.
 pub const LONGEST_MESSAGE: usize = 4096;
@@ -11,23 +13,35 @@ pub struct Refusal {
     pub text: String,
     /// Trying again cannot help, as when a user has blocked the bot.
     pub is_final: bool,
+    /// The chat or topic is gone, or closed to the bot.
+    pub is_unreachable: bool,
     moved_to: Option<i64>,
 }
 
 impl From<String> for Refusal {
     fn from(text: String) -> Self {
-        Self { text, is_final: false, moved_to: None }
+        Self { text, is_final: false, is_unreachable: false, moved_to: None }
     }
 }
 
+/// The chat and the forum topic of an address, which is `CHAT` or `CHAT/TOPIC`.
+pub fn split(address: &str) -> (&str, Option<&str>) {
+    address.split_once('/').map_or((address, None), |(chat, topic)| (chat, Some(topic)))
+}
+
 /// Sends plain text, and follows a group that has moved.
-pub fn send(chat: &str, text: &str, keyboard: Option<Value>) -> Result<(), Refusal> {
+pub fn send(address: &str, text: &str, keyboard: Option<Value>) -> Result<(), Refusal> {
+    let (chat, topic) = split(address);
     let moved = format!("moved/{chat}");
     let current =
         storage::get(&moved).and_then(|id| String::from_utf8(id).ok()).unwrap_or(chat.into());
     let mut message = json!({ "text": clip(text, LONGEST_MESSAGE), "link_preview_options": { "is_disabled": true } });
     message["chat_id"] =
         current.parse::<i64>().map_or_else(|_| current.clone().into(), Value::from);
+    if let Some(topic) = topic {
+        let mistake = |_| format!("{address} names no topic. Write it like -100123/7");
+        message["message_thread_id"] = topic.parse::<i64>().map_err(mistake)?.into();
+    }
     if let Some(rows) = keyboard {
         message["reply_markup"] = json!({ "inline_keyboard": rows });
     }
@@ -39,6 +53,21 @@ pub fn send(chat: &str, text: &str, keyboard: Option<Value>) -> Result<(), Refus
         }
         sent => sent.map(drop),
     }
+}
+
+/// Sends to where a task came from. If that cannot be reached, the status chat gets it.
+pub fn send_about_task(
+    origin: Option<&str>,
+    text: &str,
+    keyboard: Option<Value>,
+) -> Result<(), Refusal> {
+    if let Some(address) = origin {
+        match send(address, text, keyboard.clone()) {
+            Err(refusal) if refusal.is_unreachable => {}
+            sent => return sent,
+        }
+    }
+    send(&settings::status_chat()?, text, keyboard)
 }
 
 pub fn call(method: &str, body: &Value) -> Result<Value, Refusal> {
@@ -71,6 +100,7 @@ pub fn call(method: &str, body: &Value) -> Result<Value, Refusal> {
     Err(Refusal {
         text: format!("Telegram answered {}: {said}{cure}", reply.status),
         is_final: matches!(reply.status, 400 | 403) && cure.is_empty(),
+        is_unreachable: matches!(reply.status, 400 | 403),
         moved_to: parameters["migrate_to_chat_id"].as_i64(),
     })
 }

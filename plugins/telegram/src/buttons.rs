@@ -1,9 +1,11 @@
 //! Questions as buttons. A button's data is the question's id and one of `yes`, `no` or a number.
 
 use hermes_plugin_sdk::adapter::{Answer, Approver, Question, storage};
-use hermes_plugin_sdk::{Value, json, serde_json, setting};
+use hermes_plugin_sdk::{Value, json, serde_json};
 
-use crate::{Telegram, bot, status_chat};
+use crate::settings::{approvers, status_chat};
+use crate::updates::{self, Kind};
+use crate::{Telegram, bot};
 
 impl Approver for Telegram {
     fn ask(question: Question) -> Result<(), String> {
@@ -34,46 +36,26 @@ impl Approver for Telegram {
             .map(|time| format!("\nDenied at {time} if nobody answers."))
             .collect();
         let text = format!("[{}] {text}{expiry}", task_id.chars().take(8).collect::<String>());
-        bot::send(&status_chat()?, &text, Some(json!(rows))).map_err(|refusal| refusal.text)
+        let origin = values("reply-to").next().filter(|address| has_approvers(address));
+        bot::send_about_task(origin.map(String::as_str), &text, Some(json!(rows)))
+            .map_err(|refusal| refusal.text)
     }
 
-    /// Asking from an offset confirms all before it, which is safe once the host has stored it.
     fn answers(cursor: String) -> Result<(Vec<Answer>, String), String> {
-        let offset: i64 = cursor.parse().unwrap_or(0);
-        let request = json!({ "offset": offset, "limit": 20, "timeout": POLL_SECONDS, "allowed_updates": ["callback_query"] });
-        let updates = bot::call("getUpdates", &request).map_err(|refusal| refusal.text)?;
-        let updates = updates.as_array().map_or(&[][..], Vec::as_slice);
-        let next = updates
-            .iter()
-            .filter_map(|update| update["update_id"].as_i64())
-            .max()
-            .map_or(offset, |last| last + 1);
-        Ok((
-            updates.iter().filter_map(|update| pressed(update.get("callback_query")?)).collect(),
-            next.to_string(),
-        ))
+        let (presses, next) = updates::after(Kind::Press, &cursor)?;
+        Ok((presses.iter().filter_map(answer).collect(), next))
     }
 }
 
-fn pressed(press: &Value) -> Option<Answer> {
-    let user = press["from"]["id"].to_string();
-    let answer =
-        approvers().contains(&user).then(|| answer(press["data"].as_str()?, &user)).flatten();
-    let receipt = if answer.is_some() {
-        "Passed on. The first answer counts."
-    } else {
-        "You cannot answer this."
-    };
-    // The answer stands even if this receipt is lost.
-    _ = bot::call(
-        "answerCallbackQuery",
-        &json!({ "callback_query_id": press["id"], "text": receipt }),
-    );
-    answer
+/// Whether it is a topic of the status chat, or an approver's own chat with the bot.
+fn has_approvers(address: &str) -> bool {
+    let (chat, _) = bot::split(address);
+    status_chat().is_ok_and(|status| bot::split(&status).0 == chat)
+        || approvers().iter().any(|user| user == chat)
 }
 
-fn answer(data: &str, user: &str) -> Option<Answer> {
-    let (id, button) = data.split_once(':')?;
+fn answer(press: &Value) -> Option<Answer> {
+    let (id, button) = press["data"].as_str()?.split_once(':')?;
     let context = match button {
         "yes" | "no" => Vec::new(),
         index => {
@@ -82,20 +64,16 @@ fn answer(data: &str, user: &str) -> Option<Answer> {
             vec![("choice".into(), choices.get(index.parse::<usize>().ok()?)?.clone())]
         }
     };
-    Some(Answer { question_id: id.into(), approved: button != "no", by: user.into(), context })
-}
-
-fn approvers() -> Vec<String> {
-    let list = setting("approvers").unwrap_or_default();
-    list.split(|letter: char| "[],\" ".contains(letter))
-        .filter(|id| !id.is_empty())
-        .map(String::from)
-        .collect()
+    Some(Answer {
+        question_id: id.into(),
+        approved: button != "no",
+        by: press["from"]["id"].to_string(),
+        context,
+    })
 }
 
 fn choices_key(id: &str) -> String {
     format!("choices/{id}")
 }
 
-const POLL_SECONDS: u32 = 3;
 const MOST_CHOICES: usize = 20;

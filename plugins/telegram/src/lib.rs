@@ -1,7 +1,12 @@
-//! A Telegram channel: status lines to one chat, the firehose to another, and questions as buttons.
+//! A Telegram channel: status lines to one chat, the firehose to another, questions as buttons,
+//! and tasks from messages.
 
 mod bot;
 mod buttons;
+mod inbox;
+mod requests;
+mod settings;
+mod updates;
 
 use hermes_plugin_sdk::adapter::{Channel, Event};
 use hermes_plugin_sdk::{About, Level, Manifest, Value, log, setting};
@@ -10,6 +15,7 @@ pub struct Telegram;
 
 hermes_plugin_sdk::export_channel!(Telegram);
 hermes_plugin_sdk::export_approver!(Telegram);
+hermes_plugin_sdk::export_inbox!(Telegram);
 
 impl About for Telegram {
     fn describe() -> Manifest {
@@ -19,7 +25,7 @@ impl About for Telegram {
 
 impl Channel for Telegram {
     fn status(event: Event, line: String) -> Result<(), String> {
-        match bot::send(&status_chat()?, &line, None) {
+        match bot::send_about_task(event.fields()["replyTo"].as_str(), &line, None) {
             Err(refusal) if refusal.is_final && event.kind != "ping" => skip(&refusal.text),
             sent => sent.map_err(|refusal| refusal.text),
         }
@@ -39,10 +45,6 @@ impl Channel for Telegram {
             sent => sent.map_err(|refusal| refusal.text),
         }
     }
-}
-
-fn status_chat() -> Result<String, String> {
-    setting("status-chat").ok_or_else(|| "it needs settings.status-chat in config.toml".into())
 }
 
 fn skip(reason: &str) -> Result<(), String> {
