@@ -49,7 +49,7 @@ pub use self::model::adapter::{Channel, Memory};
 pub use self::model::agent::{AgentCommand, AgentEvent, ToolCall};
 pub use self::model::approver::{Answer, Approver, Question};
 pub use self::model::attachment::Attachment;
-pub use self::model::changes::{Changes, FileChange, FileStatus, Warning, WarningKind};
+pub use self::model::changes::{Changes, FileChange, FileStatus, Landed, Warning, WarningKind};
 pub use self::model::event::{Event, Progress};
 pub use self::model::folder::{FolderEntry, Workspace};
 pub use self::model::parameters::Parameter;

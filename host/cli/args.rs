@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand};
 use super::amount::dollars;
 use super::plugin::args::Plugin;
 use crate::config::Steer;
+use crate::model::changes::Reach;
 use crate::util::clock::parse_duration;
 
 /// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
@@ -85,6 +86,9 @@ pub enum Command {
     Serve(Serve),
     #[command(flatten)]
     Client(Box<Client>),
+    /// Look at the tasks that a serving host starts by itself
+    #[command(subcommand)]
+    Schedule(super::schedule::Schedule),
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
     /// Run a command under the rules of a sandboxed task
@@ -150,6 +154,12 @@ pub struct TaskOptions {
     /// The folder to work in [default: this one]
     #[arg(long)]
     pub dir: Option<PathBuf>,
+    /// Work on this repository, in a checkout of the task's own
+    #[arg(long, value_name = "URL", conflicts_with = "dir", value_parser = repo_url)]
+    pub repo: Option<String>,
+    /// Land it if it completes with its check passed and no warning
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "commit")]
+    pub land: Option<Reach>,
     /// Use this pattern instead of routing
     #[arg(long, value_name = "NAME")]
     pub pattern: Option<String>,
@@ -347,6 +357,15 @@ pub enum Memory {
 fn steer() -> impl TypedValueParser<Value = Steer> {
     PossibleValuesParser::new(["interrupt", "resume"])
         .map(|name| if name == "resume" { Steer::Resume } else { Steer::Interrupt })
+}
+
+/// A relative path counts from here. Anything else is checked with the rest of the task.
+fn repo_url(text: &str) -> std::io::Result<String> {
+    let path = crate::util::files::expand_tilde(text.as_ref());
+    match !text.starts_with('/') && path.is_dir() {
+        true => Ok(path.canonicalize()?.to_string_lossy().into()),
+        false => Ok(text.into()),
+    }
 }
 
 fn parameter(text: &str) -> Result<(String, String), String> {

@@ -32,7 +32,8 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
             let remote = Remote::new(home, connection.url)?;
             let task = task.into_task()?;
             let id = remote.submit(task.clone(), key).await?;
-            let dir = task.dir.canonicalize().ok().filter(|_| task.worktree || task.base.is_some());
+            let has_worktree = task.repo.is_none() && (task.worktree || task.base.is_some());
+            let dir = task.dir.canonicalize().ok().filter(|_| has_worktree);
             if let Some(dir) = dir
                 && off_thread(move || Repository::find(&dir)?.has_uncommitted_edits())
                     .await

@@ -1,7 +1,7 @@
 //! `follow`: a task's progress until it has ended, or awaits an answer before its start.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -34,6 +34,7 @@ pub async fn local(tasks: &Arc<Tasks>, home: &Home, id: &str, output: Output) ->
         if let Some(code) = follower.look_at(&task) {
             return Ok(code);
         }
+        follower.pause_after_ending().await;
     }
 }
 
@@ -46,6 +47,7 @@ pub async fn remote(remote: &Remote, home: &Home, id: &str, output: Output) -> R
         if let Some(code) = follower.look_at(&task) {
             return Ok(code);
         }
+        follower.pause_after_ending().await;
         match read.and(remote.task(id).await) {
             Ok(now) => (task, failures) = (now, 0),
             Err(error) if failures >= 60 => return Err(error),
@@ -63,11 +65,27 @@ struct Follower<'a> {
     output: Output,
     shown_question: Value,
     has_said_unserved: bool,
+    /// When it first saw the task's ending.
+    ended_at: Option<Instant>,
 }
 
 impl<'a> Follower<'a> {
     fn new(home: &'a Home, id: &'a str, output: Output) -> Self {
-        Self { home, id, output, shown_question: Value::Null, has_said_unserved: false }
+        Self {
+            home,
+            id,
+            output,
+            shown_question: Value::Null,
+            has_said_unserved: false,
+            ended_at: None,
+        }
+    }
+
+    /// An ended task's feed no longer sets the pace.
+    async fn pause_after_ending(&self) {
+        if self.ended_at.is_some() {
+            tokio::time::sleep(QUIET).await;
+        }
     }
 
     /// Shows a new question, or the result. Returns the exit code once there is a result.
@@ -84,6 +102,12 @@ impl<'a> Follower<'a> {
         }
         self.shown_question.clone_from(question);
         let status = Status::deserialize(&task["status"]).ok()?;
+        // Its host may have died before the landing, so this does not wait for ever.
+        if task["landing"] == true
+            && self.ended_at.get_or_insert_with(Instant::now).elapsed() < LANDING_TIME
+        {
+            return None;
+        }
         let text = |key: &str| task[key].as_str().unwrap_or_default();
         self.output.print(task, || {
             let cost = dollars(task["costUsd"].as_f64());
@@ -114,3 +138,4 @@ fn show(event: FeedEvent) {
 
 /// A stream that falls quiet may mean an open question.
 const QUIET: Duration = Duration::from_millis(500);
+const LANDING_TIME: Duration = Duration::from_mins(2);

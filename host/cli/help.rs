@@ -77,6 +77,8 @@ const EXAMPLES: &[&str] = &[
     "approve 3f2a9c1d",
     "approve 3f2a9c1d --pattern general-task",
     "deny 3f2a9c1d --reason 'push to a branch instead'",
+    "submit 'upgrade the dependencies' --repo https://github.com/acme/shop --land=pr",
+    "schedule list",
     "doctor",
     "sandbox . -- npm test",
     "sandbox 3f2a9c1d -- cargo build",

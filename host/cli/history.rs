@@ -112,7 +112,7 @@ fn account(
         dollars(task.cost_usd),
         spoken(Duration::from_millis(task.duration_ms)),
         local_time(&task.occurred_at),
-        task.dir,
+        task.repo.as_ref().unwrap_or(&task.dir),
         describe_result(task),
     );
     for (at_ms, event) in stream {

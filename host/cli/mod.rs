@@ -20,6 +20,7 @@ mod review;
 mod route;
 mod run;
 mod sandbox;
+mod schedule;
 mod scripted;
 mod serve;
 mod terminal;
@@ -94,6 +95,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             let Services { config, tasks, .. } = services()?;
             control::run(&config.home, &tasks, *command, output).await
         }
+        Command::Schedule(command) => schedule::schedule(&services()?.tasks, command, output).await,
         Command::Doctor(agent) => {
             doctor::doctor(agent.apply(builder(global)).services()?, output).await
         }

@@ -23,7 +23,7 @@ pub struct Remote {
 
 fn submission(task: Task) -> Value {
     let as_typed = json!({
-        "dir": std::path::absolute(&task.dir).unwrap_or_default().to_string_lossy(),
+        "dir": task.repo.is_none().then(|| std::path::absolute(&task.dir).unwrap_or_default().to_string_lossy().into_owned()),
         "verifyTimeout": task.verify_timeout.map(written),
         "stuckTimeout": task.stuck_timeout.map(written),
         "timeLimit": task.time_limit.map(written),
@@ -32,6 +32,7 @@ fn submission(task: Task) -> Value {
     merge(&mut body, &as_typed);
     // An older host refuses the names of options that it does not have, even if they are not set.
     if let Value::Object(fields) = &mut body {
+        fields.retain(|key, value| key != "dir" || value != "");
         fields.retain(|_, value| !value.is_null() && ![json!([]), json!({})].contains(value));
     }
     body

@@ -40,7 +40,9 @@ pub fn describe_result(task: &impl Serialize) -> String {
         let gone = if traces.discarded { ", both removed" } else { "" };
         lines.push(format!("on the branch {branch}, in {path}{gone}"));
     }
-    lines.extend(traces.landed.map(|landed| format!("landed on {}", landed.branch)));
+    lines.extend(traces.landed.map(|landed| {
+        format!("landed on {}{}", landed.branch, if landed.pushed { ", and pushed" } else { "" })
+    }));
     lines.extend(traces.undone.then(|| "undone".into()));
     lines.extend(traces.warnings.iter().map(|it| format!("warning ({}): {}", it.kind, it.detail)));
     lines.iter().map(|line| format!("\n  {line}")).collect()

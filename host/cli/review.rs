@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::Subcommand;
 
 use super::output::{Output, count, log, write_bytes};
-use crate::model::changes::Changes;
-use crate::tasks::{PruneOptions, Pruned, Reach, Tasks};
+use crate::model::changes::{Changes, Reach};
+use crate::tasks::{PruneOptions, Pruned, Tasks};
 use crate::util::clock::parse_duration;
 use crate::util::error::Result;
 use crate::util::text::short_id;

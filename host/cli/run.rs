@@ -1,8 +1,7 @@
 //! `run`, `retry` and `continue`.
 
-use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::select_all;
@@ -121,17 +120,22 @@ impl TaskOptions {
     pub fn over(self, task: Task) -> Result<Task> {
         let is_elsewhere =
             |dir: &PathBuf| expand_tilde(dir).canonicalize().ok().as_ref() != Some(&task.dir);
-        if task.continuation.is_some() && self.dir.as_ref().is_some_and(is_elsewhere) {
+        let moves = self.dir.as_ref().is_some_and(is_elsewhere)
+            || (self.repo.is_some() && self.repo != task.repo);
+        if task.continuation.is_some() && moves {
             return Err(Error::Usage(
-                "a follow-up works where its task did. Leave out --dir".into(),
+                "a follow-up works where its task did. Leave out --dir and --repo".into(),
             ));
         }
         let attachments =
-            self.attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
+            self.attach.iter().map(|path| Attachment::read(path)).collect::<Result<Vec<_>>>()?;
         Ok(Task {
             params: task.params_with(self.pattern.as_ref(), self.param),
             model: self.model.or(task.model),
             attachments: if attachments.is_empty() { task.attachments } else { attachments },
+            repo: self.repo.or(task.repo.filter(|_| self.dir.is_none() || !moves)),
+            land: self.land.or(task.land),
+            origin: None,
             dir: self.dir.map_or(task.dir, |dir| expand_tilde(&dir)),
             pattern: self.pattern.or(task.pattern),
             runner: self.runner.or(task.runner),
@@ -151,19 +155,6 @@ impl TaskOptions {
             ..task
         })
     }
-}
-
-fn attachment(path: &Path) -> Result<Attachment> {
-    let (mut bytes, most) = (Vec::new(), Attachment::LARGEST_PICTURE as u64 + 1);
-    File::open(expand_tilde(path))
-        .and_then(|file| file.take(most).read_to_end(&mut bytes))
-        .map_err(|error| {
-            Error::Usage(format!(
-                "cannot attach {}: {error}. Pass a file to --attach",
-                path.display()
-            ))
-        })?;
-    Attachment::new(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)
 }
 
 impl AgentArgs {

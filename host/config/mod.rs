@@ -8,7 +8,9 @@ mod plugin;
 mod project;
 mod runner;
 mod sandbox;
+mod schedule;
 mod source;
+mod template;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,8 +26,10 @@ pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
 pub use self::runner::Profile;
 pub use self::sandbox::{Host, HostRule, SandboxAccess};
+pub use self::schedule::Schedule;
 pub use self::source::ConfigSource;
-use crate::model::task::is_amount;
+use crate::model::repo_url;
+use crate::model::task::{Task, is_amount};
 use crate::util::clock::deserialize_duration;
 use crate::util::error::{Error, Result};
 use crate::util::files::{expand_tilde, read_or_empty};
@@ -75,6 +79,7 @@ pub struct Config {
     pub snapshots: SnapshotLimits,
     pub sandbox_access: SandboxAccess,
     pub mcp_servers: BTreeMap<String, McpServer>,
+    pub schedules: BTreeMap<String, Schedule>,
     plugins: BTreeMap<String, PluginConfig>,
 }
 
@@ -114,6 +119,7 @@ impl Default for Config {
             snapshots: SnapshotLimits::default(),
             sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
+            schedules: BTreeMap::new(),
             plugins: BTreeMap::new(),
         }
     }
@@ -173,6 +179,11 @@ impl Config {
         self.trusted_folders.iter().filter_map(real).any(|folder| dir.starts_with(folder))
     }
 
+    /// A repository by URL is not trusted for the place where its checkout happens to lie.
+    pub fn trusts_task(&self, task: &Task) -> bool {
+        task.trust_folder || (task.repo.is_none() && self.trusts(&task.dir))
+    }
+
     fn check(&self) -> Result<(), String> {
         if self.serve.concurrency == 0 {
             return Err("[serve]: concurrency must be 1 or more".into());
@@ -196,6 +207,12 @@ impl Config {
         for (name, plugin) in &self.plugins {
             plugin.check().map_err(|problem| format!("[plugins.{name}]: {problem}"))?;
         }
+        for (name, schedule) in &self.schedules {
+            schedule.check(name)?;
+        }
+        for glob in &self.serve.repos {
+            repo_url::is_match(glob, "").map_err(|error| format!("[serve]: `repos`: {error}"))?;
+        }
         self.sandbox_access.check()?;
         self.gate.check()
     }
@@ -210,12 +227,20 @@ pub struct ServeConfig {
     pub listen: String,
     pub concurrency: u32,
     pub roots: Vec<PathBuf>,
+    /// Globs for the URLs that a submitted task may name.
+    pub repos: Vec<String>,
     pub allowed_hosts: Vec<String>,
     pub max_queue: u32,
     /// Whether a run that a restart cut off goes on.
     pub resume: bool,
     #[serde(deserialize_with = "deserialize_duration")]
     pub drain: Duration,
+}
+
+impl ServeConfig {
+    pub fn allows_repo(&self, url: &str) -> bool {
+        self.repos.iter().any(|glob| repo_url::is_match(glob, url).unwrap_or(false))
+    }
 }
 
 impl Default for ServeConfig {
@@ -225,6 +250,7 @@ impl Default for ServeConfig {
             listen,
             concurrency: 1,
             roots: Vec::new(),
+            repos: Vec::new(),
             allowed_hosts: Vec::new(),
             max_queue: 10_000,
             resume: false,

@@ -52,7 +52,14 @@ impl ProjectConfig {
         let mut bytes = Vec::new();
         let read =
             File::open(&path).and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| refuse(&error.to_string()))? as u64 > LONGEST {
+        read.map_err(|error| refuse(&error.to_string()))?;
+        Self::parse(bytes, &path)
+    }
+
+    /// `path` is for messages.
+    pub fn parse(bytes: Vec<u8>, path: &Path) -> Result<Self> {
+        let refuse = |problem: &str| config_error(path, problem);
+        if bytes.len() as u64 > LONGEST {
             return Err(refuse(&format!(
                 "it is longer than {LONGEST} bytes. Move long commands into scripts"
             )));

@@ -1,5 +1,8 @@
 //! A log or a picture that goes to the agent with a task.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -7,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::util::error::Error;
+use crate::util::files::expand_tilde;
 use crate::util::text::{one_line, without_bom};
 
 /// A file that the agent gets with its first message.
@@ -29,6 +33,20 @@ enum Content {
 }
 
 impl Attachment {
+    /// A file that the operator has named.
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
+        let (mut bytes, most) = (Vec::new(), Self::LARGEST_PICTURE as u64 + 1);
+        let read =
+            File::open(expand_tilde(path)).and_then(|file| file.take(most).read_to_end(&mut bytes));
+        read.map_err(|error| {
+            Error::Usage(format!(
+                "cannot attach {}: {error}. Pass a file to --attach",
+                path.display()
+            ))
+        })?;
+        Self::new(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)
+    }
+
     /// The most bytes of text. More would leave the model little room to work.
     pub const LARGEST_TEXT: usize = 400_000;
     /// The most bytes of a picture. In base64 that is the 5 MB which model services take.

@@ -84,12 +84,67 @@ pub(crate) struct Findings {
 /// Where a task's changes have been committed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Landed {
+#[non_exhaustive]
+pub struct Landed {
+    /// The branch that holds them.
     pub branch: String,
+    /// Its last commit.
     pub commit: String,
+    /// Whether the remote has that commit.
     pub pushed: bool,
     /// The pull request's URL.
     pub pull_request: Option<String>,
+}
+
+/// How far a landing goes.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Reach {
+    Commit,
+    Push,
+    #[serde(rename = "pr")]
+    #[value(name = "pr")]
+    PullRequest,
+}
+
+/// A task's `land` as people write it: `true` is the plain `land` command.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "`land` takes true, false, \"push\" or \"pr\"")]
+pub(crate) enum LandingWish {
+    Switch(bool),
+    Reach(Reach),
+}
+
+impl Reach {
+    /// A pull request needs a push.
+    pub fn new(push: bool, pull_request: bool) -> Self {
+        match (push, pull_request) {
+            (_, true) => Self::PullRequest,
+            (true, false) => Self::Push,
+            (false, false) => Self::Commit,
+        }
+    }
+}
+
+impl LandingWish {
+    pub fn reach(self) -> Option<Reach> {
+        match self {
+            Self::Switch(is_on) => is_on.then_some(Reach::Commit),
+            Self::Reach(reach) => Some(reach),
+        }
+    }
 }
 
 impl Changes {
@@ -134,6 +189,12 @@ impl fmt::Display for FileChange {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { path, status, added, removed } = self;
         write!(formatter, "{status} {} (+{added} -{removed})", one_line(path, 200))
+    }
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }
 

@@ -20,6 +20,8 @@ pub struct TaskRecord {
     pub task_id: String,
     pub task_text: String,
     pub dir: String,
+    pub repo: Option<String>,
+    pub origin: Option<String>,
     pub parent_id: Option<String>,
     pub pattern: String,
     pub runner: String,
@@ -78,6 +80,10 @@ pub struct TaskView {
     pub task_id: String,
     pub task_text: String,
     pub dir: String,
+    /// The repository's URL, for a task that named one. `dir` is then the host's mirror.
+    pub repo: Option<String>,
+    /// Such as `schedule nightly`, for a task that came by itself.
+    pub origin: Option<String>,
     /// The task that this one retries or continues.
     pub parent_id: Option<String>,
     pub pattern: String,
@@ -104,6 +110,8 @@ pub struct TaskView {
     pub changes: Option<Changes>,
     pub warnings: Vec<Warning>,
     pub landed: Option<Landed>,
+    /// Whether its host is about to land it, as it asked.
+    pub landing: bool,
     pub undone: bool,
     /// Whether its worktree has been removed.
     pub discarded: bool,
@@ -127,6 +135,8 @@ impl TaskRecord {
             task_id: own.task_id,
             task_text: own.task_text,
             dir: own.dir,
+            repo: own.repo,
+            origin: own.origin,
             parent_id: own.parent_id,
             pattern: own.pattern,
             runner: own.runner,
@@ -145,6 +155,7 @@ impl TaskRecord {
             changes: own.changes,
             warnings: own.warnings,
             landed: own.landed,
+            landing: false,
             undone: own.is_undone,
             discarded: own.is_discarded,
             question: None,
@@ -183,8 +194,13 @@ impl TaskRecord {
         for (key, fact) in facts.into_iter().filter(|(key, _)| !event.text(key).is_empty()) {
             *fact = event.text(key).into();
         }
-        if !event.text("parentId").is_empty() {
-            self.parent_id = Some(event.text("parentId").into());
+        let facts = [
+            ("parentId", &mut self.parent_id),
+            ("repo", &mut self.repo),
+            ("origin", &mut self.origin),
+        ];
+        for (key, fact) in facts.into_iter().filter(|(key, _)| !event.text(key).is_empty()) {
+            *fact = Some(event.text(key).into());
         }
         match record {
             // A task that awaited confirmation goes on under the same id.

@@ -14,6 +14,7 @@ pub mod parameters;
 pub mod pattern;
 pub mod plan;
 pub mod record;
+pub mod repo_url;
 pub mod schema;
 pub mod state;
 pub mod task;

@@ -43,6 +43,10 @@ pub struct Request {
     pub task_text: String,
     pub dir: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub repo: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<String>,
 }
 
@@ -297,6 +301,8 @@ impl Fields<'_> {
         Request {
             task_text: self.or_default("taskText"),
             dir: self.or_default("dir"),
+            repo: self.get("repo"),
+            origin: self.get("origin"),
             parent_id: self.get("parentId"),
         }
     }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::attachment::Attachment;
-use super::changes::{Changes, Warning};
+use super::changes::{Changes, Landed, Reach, Warning};
 use super::parameters;
+use super::repo_url::check_repo_url;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
@@ -32,6 +33,12 @@ pub struct Task {
     /// The folder that the agent works in.
     #[serde(with = "crate::util::json::any_path")]
     pub dir: PathBuf,
+    /// A repository to work on by its URL, in place of a folder. The task gets a checkout of its own.
+    pub repo: Option<String>,
+    /// Land it if it completes with its check passed and no warning.
+    pub(crate) land: Option<Reach>,
+    /// Such as `schedule nightly`, for a task whose place comes from `config.toml`.
+    pub(crate) origin: Option<String>,
     /// Use this pattern instead of routing.
     pub pattern: Option<String>,
     /// Use this runner.
@@ -98,6 +105,9 @@ impl Task {
         Self {
             text: text.into(),
             dir: dir.into(),
+            repo: None,
+            land: None,
+            origin: None,
             pattern: None,
             runner: None,
             model: None,
@@ -126,6 +136,7 @@ impl Task {
     /// The options of `run` that say what this task says, but for its text, folder and pattern.
     pub(crate) fn flags(&self) -> Vec<(&'static str, Option<String>)> {
         let valued = [
+            ("land", self.land.map(|reach| reach.to_string())),
             ("runner", self.runner.clone()),
             ("model", self.model.clone()),
             ("base", self.base.clone()),
@@ -183,7 +194,10 @@ impl Task {
     /// The same task with its folder's real path, or why it cannot be run.
     pub(crate) fn checked(mut self) -> Result<Self> {
         check_text(&self.text)?;
-        self.dir = self.check_dir()?;
+        match &self.repo {
+            Some(url) => check_repo_url(url).map_err(Error::Usage)?,
+            None => self.dir = self.check_dir()?,
+        }
         parameters::check_values(&self.params).map_err(Error::Usage)?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
             return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
@@ -195,7 +209,7 @@ impl Task {
         {
             return Err(Error::Usage("--model needs a name, such as sonnet".into()));
         }
-        self.worktree |= self.base.is_some();
+        self.worktree |= self.base.is_some() || self.repo.is_some();
         if self
             .continuation
             .as_ref()
@@ -322,6 +336,9 @@ pub struct Outcome {
     /// The folder of its worktree, if it had one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<String>,
+    /// Where its changes are, if it asked to be landed and has been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landed: Option<Landed>,
     /// The task that this one retries or continues.
     pub parent_id: Option<String>,
 }

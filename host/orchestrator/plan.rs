@@ -22,7 +22,7 @@ use crate::model::tools::{command_scopes, spoken_scopes, tool_names, unique};
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
 use crate::routing::Routing;
-use crate::runner::{RunSpec, Runners, Session};
+use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::util::error::{Error, Result};
 use crate::util::text::{shell_path, shell_word, without_bom};
 
@@ -91,7 +91,14 @@ impl Planner {
     }
 
     pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
-        let (task, config) = (&task.checked()?, self.config.load()?);
+        let (mut task, config) = (task.checked()?, self.config.load()?);
+        // Nothing is fetched for a preview, so such a task is planned for an empty folder.
+        let empty =
+            task.repo.as_ref().map(|_| scratch_folder()).transpose().map_err(Error::Usage)?;
+        if let Some(empty) = &empty {
+            task.dir = empty.path().into();
+        }
+        let task = &task;
         let runner = task.runner.as_ref().unwrap_or(&config.runner);
         self.runners.find(runner, &config)?;
         let brief = Brief::for_runner("dry-run", &task.text, runner).with_parameters(&task.params);
@@ -188,7 +195,7 @@ impl Planner {
         };
         let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
         let mcp_servers = servers.collect::<Result<_, _>>()?;
-        let trust_folder = grant.granted && (task.trust_folder || config.trusts(&task.dir));
+        let trust_folder = grant.granted && config.trusts_task(task);
         let system_prompt = plan.system_prompt.clone() + &self.folder_instructions(&task.dir);
         let system_prompt = system_prompt + &host_instructions(plan, &allowance.tools);
         let spec = RunSpec {
@@ -215,11 +222,12 @@ impl Planner {
     }
 
     pub fn unclaimed(&self, task: &Task) -> String {
-        let mut command = format!(
-            "{} run --pattern general-task --dir {}",
-            self.config.home.command(),
-            shell_path(&task.dir)
-        );
+        let place = match &task.repo {
+            Some(url) => format!("--repo {}", shell_word(url)),
+            None => format!("--dir {}", shell_path(&task.dir)),
+        };
+        let mut command =
+            format!("{} run --pattern general-task {place}", self.config.home.command());
         for (flag, value) in task.flags() {
             command += &format!(" --{flag}");
             command.extend(value.map(|value| format!("={}", shell_word(&value))));

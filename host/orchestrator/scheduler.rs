@@ -13,7 +13,7 @@ use super::{Control, Worker};
 use crate::config::Config;
 use crate::model::event::Progress;
 use crate::model::state::Phase;
-use crate::model::task::{Ending, Status};
+use crate::model::task::{Ending, Status, Task};
 use crate::store::Claim;
 use crate::util::clock::{spoken, within};
 use crate::util::error::{AtPath, Result};
@@ -102,6 +102,7 @@ impl Scheduler {
         self.relay_questions(&config).await?;
         self.worker.intake.check_config(&config).await?;
         self.worker.delivery.follow(&config).await?;
+        self.worker.tasks.fire_schedules(&self.worker.intake, &config).await?;
         self.start_what_can().await
     }
 
@@ -116,22 +117,32 @@ impl Scheduler {
         while self.runs.len() < self.concurrency {
             check_descriptors()?;
             let Some(claim) = store.claim().await? else { break };
-            self.start(claim);
+            self.start(claim, &config);
         }
         Ok(())
     }
 
-    fn start(&mut self, claim: Claim) {
+    fn start(&mut self, claim: Claim, config: &Config) {
         let (worker, control) = (self.worker.clone(), Control::for_task(claim.state.id.clone()));
-        // Since the task was accepted, the roots may have changed, or its folder become a link.
-        let dir = &claim.state.task.dir;
-        if !self.roots.hold(&dir.canonicalize().unwrap_or_else(|_| dir.clone())) {
-            control.end(Ending::new(Status::Failed, OUTSIDE_ROOTS));
+        if let Some(objection) = self.objection(&claim.state.task, config) {
+            control.end(Ending::new(Status::Failed, objection));
         }
         let own_control = control.clone();
         // The task's state says what became of it.
         let run = self.runs.spawn(async move { _ = worker.work(claim, &own_control).await });
         self.controls.insert(run.id(), control);
+    }
+
+    /// Since the task was accepted, what is allowed may have changed, or its folder become a link.
+    fn objection(&self, task: &Task, config: &Config) -> Option<&'static str> {
+        match &task.repo {
+            _ if task.origin.is_some() => None,
+            Some(url) => (!config.serve.allows_repo(url)).then_some(OUTSIDE_REPOS),
+            None => {
+                let real = task.dir.canonicalize().unwrap_or_else(|_| task.dir.clone());
+                (!self.roots.hold(&real)).then_some(OUTSIDE_ROOTS)
+            }
+        }
     }
 
     async fn relay_questions(&mut self, config: &Config) -> Result<()> {
@@ -179,3 +190,5 @@ const RECOVER_EVERY: Duration = Duration::from_secs(30);
 const LAST_WRITES: Duration = Duration::from_secs(30);
 const SHUT_DOWN: &str = "The host was shut down before the task was done. `retry` starts it again.";
 const OUTSIDE_ROOTS: &str = "The task's folder is no longer inside the host's roots. Check --root.";
+const OUTSIDE_REPOS: &str =
+    "The task's repository is no longer allowed. Check `repos` under [serve].";

@@ -90,7 +90,11 @@ impl Worker {
         };
         let result = work_and_write.instrument(span).await;
         lease.give_back();
-        result.map(|()| writer.into_state())
+        let mut state = writer.into_state();
+        if state.phase == Phase::Ended {
+            state.record.landed = self.tasks.land_as_wished(&state).await;
+        }
+        result.map(|()| state)
     }
 
     /// The last step of the task under this lease.

@@ -9,7 +9,7 @@ use crate::model::task::Task;
 use crate::routing::{Routing, check_fallback};
 use crate::runner::Runners;
 use crate::util::error::{Error, Result};
-use crate::workspace::{Repository, off_thread, top_of};
+use crate::workspace::{Mirror, Repository, off_thread, top_of};
 
 #[derive(Clone)]
 pub struct Intake {
@@ -22,10 +22,22 @@ impl Intake {
     /// The task as it is stored. Without a config, what it names is checked only when it starts.
     pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task> {
         let mut task = task.checked()?;
-        ProjectConfig::load(top_of(&task.dir).unwrap_or(&task.dir))
-            .map_err(|error| Error::Usage(error.to_string()))?;
-        if task.worktree && task.continuation.is_none() {
-            fix_start(&mut task).await?;
+        match (&task.repo, task.continuation.is_some()) {
+            (Some(_), true) => {}
+            // It is fetched when the task starts, so that no submission waits for a clone.
+            (Some(url), false) => {
+                let source = &self.routing.config;
+                let mirror = Mirror::place(&source.home, &source.load()?, url);
+                task.dir = mirror.map_err(|error| Error::Usage(format!("{error:#}")))?;
+                (task.start, task.base_branch) = (None, task.base.clone());
+            }
+            (None, is_follow_up) => {
+                ProjectConfig::load(top_of(&task.dir).unwrap_or(&task.dir))
+                    .map_err(|error| Error::Usage(error.to_string()))?;
+                if task.worktree && !is_follow_up {
+                    fix_start(&mut task).await?;
+                }
+            }
         }
         if let Some(config) = config {
             if let Some(name) = &task.runner {

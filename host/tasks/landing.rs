@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::review::cannot;
 use super::{Refusal, Tasks};
-use crate::model::changes::Landed;
+use crate::model::changes::{Landed, Reach};
 use crate::model::history::{TaskRecord, TaskStatus};
 use crate::model::record::Record;
 use crate::model::state::TaskState;
@@ -14,24 +14,6 @@ use crate::util::text::{dollars, one_line, printable, short_id};
 use crate::workspace::{
     Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, named, off_thread,
 };
-
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Reach {
-    Commit,
-    Push,
-    PullRequest,
-}
-
-impl Reach {
-    /// A pull request needs a push.
-    pub fn new(push: bool, pull_request: bool) -> Self {
-        match (push, pull_request) {
-            (_, true) => Self::PullRequest,
-            (true, false) => Self::Push,
-            (false, false) => Self::Commit,
-        }
-    }
-}
 
 impl Tasks {
     /// A follow-up lands with the tasks that it continues. To land again only does what is still undone.
@@ -52,7 +34,8 @@ impl Tasks {
         })?;
         let mut landed = self.commit(&thread, &repository, &origin).await?;
 
-        if reach == Reach::Commit {
+        // A branch in the host's own mirror is of no use to anybody.
+        if reach == Reach::Commit && first.record.repo.is_none() {
             return Ok(landed);
         }
         let (title, body) = (subject(&first.record), pull_request_body(&thread));

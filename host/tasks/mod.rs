@@ -5,22 +5,24 @@ mod feed;
 mod forget;
 mod intake;
 mod landing;
+mod landing_wish;
 mod outbox;
 mod prune;
 mod queries;
 mod recovery;
 mod refusal;
 mod review;
+mod schedules;
 
 use std::sync::Arc;
 
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::Intake;
-pub use self::landing::Reach;
 use self::outbox::Outbox;
 pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;
 pub use self::review::{Diff, Discarded, Undone};
+pub use self::schedules::ScheduleView;
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::memory::FileMemory;

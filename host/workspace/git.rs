@@ -111,7 +111,15 @@ pub fn run_all<const COUNT: usize>(commands: [Option<Command>; COUNT]) -> Result
     Ok(std::array::from_fn(|_| outputs.next().unwrap_or_default()))
 }
 
-async fn printed(mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
+async fn printed(command: Command, input: &[u8]) -> Result<Vec<u8>> {
+    printed_within(TIME_LIMIT, command, input).await
+}
+
+pub async fn printed_within(
+    limit: Duration,
+    mut command: Command,
+    input: &[u8],
+) -> Result<Vec<u8>> {
     let own = command.as_std();
     let words = [own.get_program()].into_iter().chain(own.get_args().take(1));
     let name = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
@@ -121,9 +129,9 @@ async fn printed(mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
         command.kill_on_drop(true).spawn().with_context(|| format!("cannot start `{name}`"))?;
     let mut stdin = child.stdin.take().context("it has no input")?;
     let feed = async move { _ = stdin.write_all(input).await };
-    let ended = within(TIME_LIMIT, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
+    let ended = within(limit, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
     let Output { status, stdout, stderr } =
-        ended.with_context(|| format!("`{name}` took over {}", spoken(TIME_LIMIT)))??;
+        ended.with_context(|| format!("`{name}` took over {}", spoken(limit)))??;
     if !status.success() {
         bail!("`{name}` failed: {}", one_line(&String::from_utf8_lossy(&stderr), 400));
     }

@@ -6,6 +6,7 @@
 mod checkout;
 mod git;
 mod land;
+mod mirror;
 mod position;
 mod publish;
 mod repository;
@@ -16,6 +17,7 @@ mod worktree;
 pub use self::checkout::Request as CheckoutRequest;
 pub use self::git::{named, off_thread};
 pub use self::land::{Commit, land};
+pub use self::mirror::Mirror;
 pub use self::publish::{PullRequest, Remote};
 pub use self::repository::{Repository, top_of};
 pub use self::snapshots::{Moment, Snapshot, Snapshots, TaskSnapshots};

@@ -29,12 +29,17 @@ impl Worktree {
     }
 
     pub fn for_task(home: &Home, config: &Config, task_id: &str) -> Result<Self> {
+        Ok(Self { root: Self::real_parent(home, config)?.join(task_id) })
+    }
+
+    /// It is made if need be.
+    pub(super) fn real_parent(home: &Home, config: &Config) -> Result<PathBuf> {
         let parent = Self::parent_folder(home, config);
         let cure = || format!("cannot use {}. Set worktree-dir in config.toml", parent.display());
         let real =
             make_private_dir(&parent).and_then(|()| parent.canonicalize()).with_context(cure)?;
         ensure!(!real.starts_with(home.root()), "{}: that is inside the host's home", cure());
-        Ok(Self { root: real.join(task_id) })
+        Ok(real)
     }
 
     /// `None` for a folder that the host cannot have made. A path may come from an edited memory file.
@@ -49,6 +54,11 @@ impl Worktree {
 
     pub fn branch(&self) -> String {
         format!("hermes/{}", self.task_id())
+    }
+
+    /// In a mirror, the ref that keeps the commit from which it started.
+    pub(super) fn start_ref(&self) -> String {
+        format!("refs/hermes/start/{}", self.task_id())
     }
 
     /// A folder of the user's own checkout, as it is in this worktree.
@@ -135,6 +145,9 @@ impl Worktree {
             "-ff".as_ref(),
             &self.root,
         ]);
+        if repository.commit(&self.start_ref()).is_some() {
+            repository.reader().run(&["update-ref", "--no-deref", "-d", &self.start_ref()])?;
+        }
         let branch = self.branch();
         if let Some(tip) = repository.commit(&format!("refs/heads/{branch}"))
             && !repository.is_checked_out(&branch)?

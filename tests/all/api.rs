@@ -100,7 +100,7 @@ fn every_route_answers_as_the_document_says() {
     served.reaches(&denied, "awaiting-confirm");
     for route in [
         "/healthz", "/metrics", "/openapi.json", "/v1/tasks", "/v1/questions", "/v1/plugins",
-        "/v1/stats",
+        "/v1/stats", "/v1/schedules",
     ] {
         api.send(&format!("GET {route}"), "", none.clone(), 200);
     }

@@ -5,6 +5,7 @@ mod acp;
 mod adapters;
 mod agent_faults;
 mod api;
+mod arrivals;
 mod budget;
 mod changes;
 mod commands;

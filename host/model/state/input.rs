@@ -40,6 +40,8 @@ pub enum Input {
     },
     /// The operator has done something with an ended task's changes.
     Review(Box<Record>),
+    /// The landing that the task asked for is over, whether or not it worked.
+    LandingTried,
     /// The lease's holder reports. Steps are numbered, so that one that is sent twice counts once.
     Step {
         lease: String,

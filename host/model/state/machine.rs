@@ -43,6 +43,7 @@ pub fn advance(state: TaskState, input: &Input, facts: Facts) -> Result<Transiti
         }
         Input::Review(_) if machine.state.phase != Phase::Ended => return Err(machine.not_now()),
         Input::Review(record) => machine.emit((**record).clone()),
+        Input::LandingTried => machine.state.is_landing = false,
         Input::Step { lease, number, step } => machine.step(lease, *number, step)?,
     }
     Ok(Transition { state: machine.state, events: machine.events })
@@ -172,6 +173,8 @@ impl Machine<'_> {
     pub(super) fn end(&mut self, ending: Ending) {
         let ending = self.state.stop.take().unwrap_or(ending);
         self.record_ending(ending, Phase::Ended);
+        self.state.is_landing =
+            self.state.task.land.is_some() && self.state.bar_to_landing().is_none();
         // Nothing reads these again.
         self.state.answers.clear();
         self.state.nudges.clear();
@@ -271,6 +274,8 @@ impl Machine<'_> {
             // The process that first redacted it may have known secrets that this one does not.
             task_text: if known.is_empty() { &task.text } else { known }.clone(),
             dir: task.dir.to_string_lossy().into(),
+            repo: task.repo.clone(),
+            origin: task.origin.clone(),
             parent_id: task.parent_id.clone(),
         }
     }

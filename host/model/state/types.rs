@@ -42,6 +42,9 @@ pub struct TaskState {
     /// The run's temporary folder, for whoever has to clear up after a kill.
     pub scratch: Option<PathBuf>,
     pub findings: Findings,
+    /// It has ended, and its host has yet to land it as it asked.
+    #[serde(default)]
+    pub is_landing: bool,
     pub resumes: u32,
     /// The time for which hosts have held it, without the present lease.
     pub held_ms: u64,
@@ -160,6 +163,7 @@ impl TaskState {
             run: Checkpoint::default(),
             scratch: None,
             findings: Findings::default(),
+            is_landing: false,
             resumes: 0,
             held_ms: 0,
             ending: None,
@@ -172,6 +176,7 @@ impl TaskState {
         let task = Task {
             pattern: record.named.then(|| record.pattern.clone()),
             worktree: record.worktree.is_some(),
+            repo: record.repo.clone(),
             parent_id: record.parent_id.clone(),
             ..Task::new(&record.task_text, &record.dir)
         };
@@ -238,7 +243,7 @@ impl TaskState {
 
     pub fn view(&self) -> TaskView {
         let mut view = self.record.view();
-        view.status = self.status();
+        (view.status, view.landing) = (self.status(), self.is_landing);
         view.model = self.run.model.clone().or(view.model);
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
@@ -251,6 +256,21 @@ impl TaskState {
             view.changes.clone_from(&self.findings.changes);
         }
         view
+    }
+
+    /// Why an ended task is not landed without a person's look.
+    pub fn bar_to_landing(&self) -> Option<&'static str> {
+        if self.record.status != TaskStatus::Completed {
+            Some("it is not completed")
+        } else if self.run.verified != Some(true) {
+            Some("no check has passed")
+        } else if !self.findings.warnings.is_empty() {
+            Some("it has a warning")
+        } else if self.findings.changes.as_ref().is_none_or(|it| it.files.is_empty()) {
+            Some("it has changed nothing")
+        } else {
+            None
+        }
     }
 
     /// The pattern that has taken it, or `unknown`.
@@ -278,6 +298,7 @@ impl TaskState {
             interventions: self.run.interventions.clone(),
             branch: self.record.branch.clone(),
             worktree: self.record.worktree.clone(),
+            landed: self.record.landed.clone(),
             parent_id: self.task.parent_id.clone(),
         })
     }

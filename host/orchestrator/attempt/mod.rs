@@ -32,7 +32,7 @@ use crate::model::pattern::Brief;
 use crate::model::plan::CheckMode;
 use crate::model::record::Spawned;
 use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject, TaskState};
-use crate::model::task::{Ending, Status};
+use crate::model::task::{Ending, Status, Task};
 use crate::model::workflow::WorkflowMemory;
 use crate::plugin::Plugin;
 use crate::routing::Routing;
@@ -164,7 +164,9 @@ impl<'a> Attempt<'a> {
 
     async fn clear(&mut self) -> Result<Cleared, NoStart> {
         let (planner, task) = (&self.services.planner, &self.state.task);
-        task.check_dir()?;
+        if task.repo.is_none() {
+            task.check_dir()?;
+        }
         let plugin = self.classify().await?;
         let early_site = self.brief_pattern(&plugin).await?;
         let prepared = self.plan(&plugin).await?;
@@ -176,8 +178,11 @@ impl<'a> Attempt<'a> {
             self.await_approval(&plugin, workflow).await?;
         }
         let grant = self.grant(&plugin, &prepared.plan.allowed_tools).await?;
+        // A mirror has no files, so the project's notes for agents come from the checkout.
+        let checkout = early_site.as_ref().filter(|_| task.repo.is_some());
+        let in_checkout = checkout.map(|site| Task { dir: site.dir.clone(), ..task.clone() });
         let planned = planner.spec(
-            task,
+            in_checkout.as_ref().unwrap_or(task),
             &self.config,
             &plugin.name,
             &grant,
@@ -268,7 +273,7 @@ impl<'a> Attempt<'a> {
         if let Some(earlier) = task.continuation.as_ref().filter(|it| it.pattern == plugin.name) {
             self.brief.set("earlier", &earlier.briefing);
         }
-        if !plugin.pattern().is_ok_and(|pattern| pattern.reads_workspace()) {
+        if task.repo.is_none() && !plugin.pattern().is_ok_and(|pattern| pattern.reads_workspace()) {
             return Ok(None);
         }
         let site = self.open_site().await?;

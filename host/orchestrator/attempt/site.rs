@@ -13,7 +13,8 @@ use crate::plugin::Plugin;
 use crate::runner::RunSpec;
 use crate::util::text::{shell_path, short_id};
 use crate::workspace::{
-    CheckoutRequest, Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread, top_of,
+    CheckoutRequest, Mirror, Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread,
+    top_of,
 };
 
 pub struct Site {
@@ -28,7 +29,7 @@ pub struct Site {
 impl Attempt<'_> {
     pub(super) async fn open_site(&self) -> Result<Site, NoStart> {
         let dir = &self.state.task.dir;
-        let own_root = top_of(dir).unwrap_or(dir);
+        let own_root = top_of(dir).filter(|_| self.state.task.repo.is_none()).unwrap_or(dir);
         // It comes from the user's own checkout, which no agent in a worktree has written.
         let project =
             ProjectConfig::load(own_root).map_err(|error| NoStart::failed(error.to_string()))?;
@@ -44,6 +45,10 @@ impl Attempt<'_> {
                 NoStart::failed(format!("Cannot give the task its worktree: {error:#}."))
             };
             let worktree = self.worktree(&site.project).await.map_err(cannot)?;
+            if let Some(mirror) = self.mirror() {
+                let own = worktree.clone();
+                site.project = off_thread(move || mirror.project(&own)).await.map_err(cannot)?;
+            }
             (site.dir, site.root) = (worktree.twin_of(dir).map_err(cannot)?, worktree.root.clone());
             site.worktree = Some(worktree);
         }
@@ -60,6 +65,7 @@ impl Attempt<'_> {
             None => Worktree::for_task(home, &self.config, &self.state.id)?,
         };
         if earlier.is_none() {
+            let start = self.start_of(&worktree).await?;
             let dir = task.dir.clone();
             let (repository, is_dirty) = off_thread(move || {
                 let repository = Repository::find(&dir)?;
@@ -67,8 +73,6 @@ impl Attempt<'_> {
                 Ok((repository, is_dirty))
             })
             .await?;
-            // A task that release 1.0.0 queued has no start of its own.
-            let start = task.start.clone().unwrap_or_else(|| "HEAD".into());
             if is_dirty {
                 let note = format!(
                     "the worktree starts at {}; your uncommitted edits are left behind",
@@ -91,8 +95,25 @@ impl Attempt<'_> {
         Ok(worktree)
     }
 
+    fn mirror(&self) -> Option<Mirror> {
+        Some(Mirror { url: self.state.task.repo.clone()?, dir: self.state.task.dir.clone() })
+    }
+
+    async fn start_of(&self, worktree: &Worktree) -> anyhow::Result<String> {
+        let task = &self.state.task;
+        let Some(mirror) = self.mirror() else {
+            // A task that release 1.0.0 queued has no start of its own.
+            return Ok(task.start.clone().unwrap_or_else(|| "HEAD".into()));
+        };
+        self.recorder.show(Progress::Note(&format!("fetching {}", mirror.url)));
+        let start = mirror.fetch(&self.services.home, task.base.as_deref(), worktree).await;
+        start.map_err(|error| {
+            error.context(format!("cannot get {} with this machine's git login", mirror.url))
+        })
+    }
+
     fn is_trusted(&self) -> bool {
-        self.state.task.trust_folder || self.config.trusts(&self.state.task.dir)
+        self.config.trusts_task(&self.state.task)
     }
 
     /// Runs the repository's set-up, and its check once. Returns how that check failed, if it did.
@@ -115,10 +136,15 @@ impl Attempt<'_> {
             if self.is_resuming() {
                 return Ok(None);
             }
+            let root = shell_path(top_of(&task.dir).unwrap_or(&task.dir));
+            let for_good = task
+                .repo
+                .is_none()
+                .then(|| format!(", or add {root} to trusted-folders in config.toml"));
             self.recorder.show(Progress::Note(&format!(
                 "the commands in {PROJECT_FILE} are skipped, because the folder is not trusted. To allow \
-                 them, pass --sandbox or --trust-folder, or add {} to trusted-folders in config.toml",
-                shell_path(top_of(&task.dir).unwrap_or(&task.dir))
+                 them, pass --sandbox or --trust-folder{}",
+                for_good.unwrap_or_default()
             )));
         }
         if self.is_resuming() {

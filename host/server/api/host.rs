@@ -10,6 +10,7 @@ use super::request::{Body, Text};
 use crate::memory::PatternStats;
 use crate::plugin::View;
 use crate::routing::Route;
+use crate::tasks::ScheduleView;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -39,6 +40,12 @@ pub async fn route(State(api): Shared, Body(body): Body<Text>) -> Reply<Json<Rou
 pub async fn plugins(State(api): Shared) -> Reply<Json<Vec<View>>> {
     let plugins = api.routing.registry.scan(&api.config.load()?).await?;
     Ok(Json(plugins.iter().map(View::new).collect()))
+}
+
+/// As `schedule list`
+#[utoipa::path(get, path = "/v1/schedules", responses((status = OK, description = "Success", body = Vec<ScheduleView>)))]
+pub async fn schedules(State(api): Shared) -> Reply<Json<Vec<ScheduleView>>> {
+    Ok(Json(api.tasks.schedules().await?))
 }
 
 /// Figures for each pattern, in all and by UTC day

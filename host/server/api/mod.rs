@@ -45,6 +45,7 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/questions", get(reading::questions))
         .route("/v1/route", post(host::route))
         .route("/v1/plugins", get(host::plugins))
+        .route("/v1/schedules", get(host::schedules))
         .route("/v1/stats", get(host::stats))
 }
 
@@ -54,7 +55,8 @@ pub fn routes() -> Router<Arc<Api>> {
     paths(
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
-        actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::stats,
+        actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::schedules,
+        host::stats,
         submission::follow_up, review::diff, review::undo, review::land, review::discard,
     ),
     components(schemas(ProblemBody)),

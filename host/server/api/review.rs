@@ -8,9 +8,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Reply, Shared};
 use super::request::{Body, TaskId};
-use crate::model::changes::Landed;
+use crate::model::changes::{Landed, Reach};
 use crate::server::problem::Problem;
-use crate::tasks::{Diff, Discarded, Reach, Refusal, Undone};
+use crate::tasks::{Diff, Discarded, Refusal, Undone};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

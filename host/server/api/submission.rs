@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 use super::context::{Api, Reply, Shared};
 use super::request::{Body, Taken, TaskId};
 use crate::model::attachment::{Attachment, Encoded};
+use crate::model::changes::LandingWish;
 use crate::model::task::Task;
 use crate::server::problem::Problem;
 use crate::util::clock::parse_duration;
@@ -26,6 +27,10 @@ pub struct Submission {
     /// Inside a root. A relative one starts at the first root.
     #[schema(value_type = Option<String>)]
     dir: Option<PathBuf>,
+    /// A repository's URL that `repos` under `[serve]` allows, in place of `dir`.
+    repo: Option<String>,
+    /// Land it if it completes with its check passed and no warning.
+    land: Option<LandingWish>,
     pattern: Option<String>,
     runner: Option<String>,
     model: Option<String>,
@@ -105,12 +110,16 @@ pub async fn follow_up(
 impl Submission {
     fn over(self, task: Task, api: &Api) -> Reply<Task> {
         let moves = self.dir.is_some()
+            || self.repo.is_some()
             || self.base.is_some()
             || self.worktree.is_some_and(|it| it != task.worktree);
         if moves && task.continuation.is_some() {
             return Err(Problem::bad_request(
-                "a follow-up works where its task did. Leave out `dir`, `base` and `worktree`",
+                "a follow-up works where its task did. Leave out `dir`, `repo`, `base` and `worktree`",
             ));
+        }
+        if self.dir.is_some() && self.repo.is_some() {
+            return Err(Problem::bad_request("a task has either `dir` or `repo`. Leave one out"));
         }
         let time = |text: Option<String>| {
             text.as_deref().map(parse_duration).transpose().map_err(Problem::bad_request)
@@ -118,6 +127,9 @@ impl Submission {
         Ok(Task {
             params: task.params_with(self.pattern.as_ref(), self.param.unwrap_or_default()),
             text: self.text.unwrap_or(task.text),
+            repo: self.repo.or(task.repo.filter(|_| self.dir.is_none())),
+            land: self.land.map_or(task.land, LandingWish::reach),
+            origin: None,
             dir: self.dir.map_or(task.dir, |dir| api.roots.0[0].join(dir)),
             pattern: self.pattern.or(task.pattern),
             runner: self.runner.or(task.runner),
@@ -153,7 +165,14 @@ impl Api {
             return Err(Problem::bad_request("an idempotency key has 1 to 200 bytes"));
         }
         let task = task.checked()?;
-        if !self.roots.hold(&task.dir) {
+        if let Some(url) = &task.repo {
+            if !self.config.load()?.serve.allows_repo(url) {
+                let text = format!(
+                    "{url} is not allowed here. Add it to `repos` under [serve] in config.toml"
+                );
+                return Err(Problem(StatusCode::FORBIDDEN, text));
+            }
+        } else if !self.roots.hold(&task.dir) {
             let (dir, roots) = (task.dir.display(), &self.roots.0);
             let text =
                 format!("{dir} is outside the roots {roots:?}. Start `serve` with another --root");

@@ -1,0 +1,189 @@
+//! Starts the tasks of `[schedules]` when they are due, and says where each schedule stands.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::intake::Intake;
+use super::{Refusal, Tasks};
+use crate::config::{Config, Schedule};
+use crate::model::event::Progress;
+use crate::model::history::TaskStatus;
+use crate::model::state::Phase;
+use crate::model::task::Task;
+use crate::store::PluginData;
+use crate::util::error::{Error, Result};
+use crate::util::text::short_id;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Schedule)]
+pub struct ScheduleView {
+    pub name: String,
+    pub cron: String,
+    pub timezone: String,
+    pub text: String,
+    /// RFC 3339, like `last`. A time that has passed is a firing which awaits a serving host.
+    pub next: Option<String>,
+    pub last: Option<String>,
+    pub last_task_id: Option<String>,
+    pub last_status: Option<TaskStatus>,
+    /// Why the latest firing started no task.
+    pub problem: Option<String>,
+}
+
+/// What is stored of one schedule.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Firings {
+    /// The expression and the zone that `handled_until` holds for.
+    timetable: String,
+    handled_until: Timestamp,
+    last: Option<Timestamp>,
+    last_task_id: Option<String>,
+    problem: Option<String>,
+}
+
+/// A schedule with what is stored of it.
+struct Standing {
+    firings: Firings,
+    zone: jiff::tz::TimeZone,
+    due: Option<Timestamp>,
+    /// It is new or has other times now, so it counts from this moment.
+    is_new: bool,
+}
+
+impl Tasks {
+    /// Only the serving host calls this. However many firings were missed, each schedule fires once.
+    pub async fn fire_schedules(&self, intake: &Intake, config: &Config) -> Result<()> {
+        for (name, schedule) in &config.schedules {
+            let now = Timestamp::now();
+            let Standing { mut firings, due, is_new, .. } =
+                self.standing(name, schedule, now).await?;
+            match due.filter(|due| *due <= now) {
+                Some(due) => {
+                    // A host that dies before the mark below finds the same time due, and so the same task.
+                    let key = format!("schedule {name} {due}");
+                    let fired = match self.open_task_of(&firings).await? {
+                        Some(id) => Err(format!("its task {} had not ended", short_id(&id))),
+                        None => self.fire(name, schedule, key, intake, config).await?,
+                    };
+                    self.note_firing(name, &mut firings, fired, now);
+                }
+                None if is_new => {}
+                None => continue,
+            }
+            self.marks(name).set_mark(FIRINGS, serde_json::json!(firings).to_string()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn schedules(&self) -> Result<Vec<ScheduleView>> {
+        let mut views = Vec::new();
+        for (name, schedule) in self.config.load()?.schedules {
+            let Standing { firings, zone, due, .. } =
+                self.standing(&name, &schedule, Timestamp::now()).await?;
+            let written =
+                |time: Timestamp| format!("{:.0}", time.display_with_offset(zone.to_offset(time)));
+            let last_task = match &firings.last_task_id {
+                Some(id) => self.view(id).await.ok(),
+                None => None,
+            };
+            views.push(ScheduleView {
+                name,
+                cron: schedule.cron,
+                timezone: zone.iana_name().unwrap_or("local").into(),
+                text: self.config.redactor.text(&schedule.text),
+                next: due.map(written),
+                last: firings.last.map(written),
+                last_task_id: firings.last_task_id,
+                last_status: last_task.map(|task| task.status),
+                problem: firings.problem,
+            });
+        }
+        Ok(views)
+    }
+
+    /// The new task's id, or why there is none. After an error, the firing is still due.
+    async fn fire(
+        &self,
+        name: &str,
+        schedule: &Schedule,
+        key: String,
+        intake: &Intake,
+        config: &Config,
+    ) -> Result<Result<String, String>> {
+        let submit = async {
+            let task = Task {
+                origin: Some(format!("schedule {name}")),
+                ..schedule.options.task(&schedule.text)?
+            };
+            self.submit(intake.accept(task, Some(config)).await?, Some(key), config.serve.max_queue)
+                .await
+        };
+        match submit.await {
+            Ok(id) => Ok(Ok(id)),
+            Err(Refusal::Failed(error)) if error.may_pass() => Err(error),
+            Err(refusal) => Ok(Err(refusal.to_string())),
+        }
+    }
+
+    fn note_firing(
+        &self,
+        name: &str,
+        firings: &mut Firings,
+        fired: Result<String, String>,
+        now: Timestamp,
+    ) {
+        firings.handled_until = now;
+        match fired {
+            Ok(id) => {
+                (firings.last, firings.last_task_id, firings.problem) = (Some(now), Some(id), None)
+            }
+            Err(why) => {
+                let problem = format!("a firing was skipped: {why}");
+                if firings.problem.as_ref() != Some(&problem) {
+                    (self.observer)(Progress::Warning(&format!("schedule {name}: {problem}")));
+                }
+                firings.problem = Some(problem);
+            }
+        }
+    }
+
+    async fn open_task_of(&self, firings: &Firings) -> Result<Option<String>> {
+        let Some(id) = &firings.last_task_id else { return Ok(None) };
+        Ok(self
+            .store
+            .task(id)
+            .await?
+            .filter(|state| state.phase != Phase::Ended)
+            .map(|state| state.id))
+    }
+
+    async fn standing(&self, name: &str, schedule: &Schedule, now: Timestamp) -> Result<Standing> {
+        let timetable = schedule.timetable().map_err(Error::Config)?;
+        let stored = self.marks(name).mark(FIRINGS).await?;
+        let mut firings: Firings =
+            stored.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
+        let described = format!("{} {:?}", schedule.cron, timetable.zone.iana_name());
+        let is_new = firings.timetable != described;
+        if is_new {
+            (firings.timetable, firings.handled_until) = (described, now);
+        }
+        Ok(Standing {
+            due: timetable.next_after(firings.handled_until),
+            zone: timetable.zone,
+            firings,
+            is_new,
+        })
+    }
+
+    /// No plugin can have this name.
+    fn marks(&self, name: &str) -> Arc<dyn PluginData> {
+        self.store.plugin_data(&format!("schedule {name}"))
+    }
+}
+
+const FIRINGS: &str = "firings";
