@@ -42,6 +42,17 @@ static bool says(plugin_string_t text, const char *phrase) {
     return false;
 }
 
+// The changelog's first lines, if the task's folder has one.
+static void append_sample(plugin_string_t *prompt) {
+    plugin_string_t path, changelog, error;
+    plugin_string_set(&path, "CHANGELOG.md");
+    if (!hermes_plugin_workspace_read_file(&path, &changelog, &error)) return;
+    size_t end = 0;
+    for (int lines = 0; end < changelog.len && lines < 20; end++) lines += changelog.ptr[end] == '\n';
+    append_literal(prompt, "\n\nKeep to the style of CHANGELOG.md, which starts:\n");
+    append(prompt, changelog.ptr, end);
+}
+
 void exports_hermes_plugin_about_describe(exports_hermes_plugin_about_manifest_t *manifest) {
     *manifest = (exports_hermes_plugin_about_manifest_t){.tools = tools(), .max_cost_usd = {true, MAX_COST_USD}};
     plugin_string_dup(&manifest->name, "@NAME@");
@@ -68,6 +79,7 @@ bool exports_hermes_plugin_pattern_prepare(exports_hermes_plugin_pattern_task_t 
     (void)refusal;
     *plan = (exports_hermes_plugin_pattern_plan_t){.allowed_tools = tools(), .max_cost_usd = {true, MAX_COST_USD}};
     append(&plan->prompt, task->text.ptr, task->text.len);
+    append_sample(&plan->prompt);
     plugin_string_t *system = &plan->system_prompt;
     append_literal(system, "Draft a changelog entry from the project's files. Put what users notice first.");
     if (past->len > 0) append_literal(system, "\n\nPast similar tasks (most relevant first):");

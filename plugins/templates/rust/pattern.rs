@@ -1,5 +1,5 @@
 use hermes_plugin_sdk::{
-    About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words,
+    About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words, workspace,
 };
 
 pub struct Plugin;
@@ -27,11 +27,23 @@ impl Pattern for Plugin {
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {
-        Ok(RECIPE.plan(task, &past))
+        let mut plan = RECIPE.plan(task, &past);
+        if let Ok(changelog) = workspace::read_file("CHANGELOG.md") {
+            plan.prompt += "\n\nKeep to the style of CHANGELOG.md, which starts:\n";
+            plan.prompt.extend(changelog.split_inclusive('\n').take(20));
+        }
+        Ok(plan)
     }
 }
 
 #[test]
 fn it_claims_its_own_tasks() {
     assert!(Plugin::classify(Task::new("Draft the changelog")).is_some());
+}
+
+#[test]
+fn it_shows_the_agent_the_changelog() {
+    workspace::set_file("CHANGELOG.md", "## 1.2.0");
+    let plan = Plugin::prepare(Task::new("Draft the changelog"), Vec::new()).unwrap();
+    assert!(plan.prompt.ends_with("## 1.2.0"));
 }
