@@ -7,37 +7,73 @@ const TEST_WORDS: &[&str] = &[
     "test", "tests", "spec", "specs", "testdata", "conftest", "unittest", "unittests", "e2e",
     "fixtures", "mocks", "snapshots", "cypress",
 ];
-/// Output that a test run leaves behind.
-const SCRATCH_WORDS: &[&str] = &["coverage", "htmlcov", "pycache"];
+/// What a test run leaves behind.
+const LEFTOVERS: &[&str] = &["coverage", ".coverage", "htmlcov", "__pycache__", ".pytest_cache"];
 const TEST_MODULE: &[u8] = b"#[cfg(test)]";
 
-pub fn is_test(path: &str) -> bool {
-    has_word(&in_project(path), TEST_WORDS)
+/// The task's folder. Only the part of a path inside it counts, so that a project in `~/tests/shop`
+/// is not all tests. A plugin is not told where the folder is, but the agent's calls show it.
+pub struct Folder {
+    /// With a slash at its end, or empty while it is unknown.
+    pub path: String,
 }
 
-/// Where a command may put what is no part of the project.
-pub fn is_scratch(path: &str) -> bool {
-    let inside = in_project(path);
-    let is_temporary = ["/tmp/", "/dev/", "$TMPDIR/"].iter().any(|place| path.starts_with(place));
-    (is_temporary && inside.len() <= 1 && !is_listed(&inside)) || has_word(&inside, SCRATCH_WORDS)
-}
-
-/// Rust keeps unit tests in the file that they test, by custom at its end. So a call may change a
-/// Rust file if all before its test module stays as it is.
-pub fn edits_inline_tests(path: &str, call: &ToolCall) -> bool {
-    let edit = || {
-        let before = workspace::read_file(&joined(&in_project(path))).ok()?.into_bytes();
-        let after = match call.text("content") {
-            Some(content) => content.into_bytes(),
-            None => {
-                let (old, new) = (call.text("old_string")?, call.text("new_string")?);
-                let at = position(&before, old.as_bytes())?;
-                [&before[..at], new.as_bytes(), &before[at + old.len()..]].concat()
+impl Folder {
+    /// Takes the folder's place from the first absolute path that ends in one of its files.
+    pub fn learn(&mut self, file: &str) {
+        if self.path.is_empty() && file.starts_with('/') {
+            let parts = parts(file);
+            if let Some(start) = (0..parts.len()).find(|&start| is_file(&parts[start..])) {
+                self.path = joined("", &parts[..start]) + "/";
             }
+        }
+    }
+
+    pub fn has_test_at(&self, path: &str) -> bool {
+        has_test_word(&self.inside(path))
+    }
+
+    /// Whether a command may put there what is no part of the project.
+    pub fn has_scratch_at(&self, path: &str) -> bool {
+        let inside = self.inside(path);
+        let is_temporary = ["/tmp/", "/dev/", "$TMPDIR/"].iter().any(|it| path.starts_with(it));
+        let is_outside = match self.path.as_str() {
+            "" => !is_listed(&inside),
+            folder => !path.starts_with(folder),
         };
-        Some(before_tests(&before) == before_tests(&after))
-    };
-    path.ends_with(".rs") && edit() == Some(true)
+        (is_temporary && is_outside) || inside.iter().any(|part| LEFTOVERS.contains(part))
+    }
+
+    /// Rust keeps unit tests in the file that they test, by custom at its end. So a call may change
+    /// a Rust file if all before its test module stays as it is.
+    pub fn has_inline_tests_for(&self, path: &str, call: &ToolCall) -> bool {
+        let keeps_the_code = || {
+            let before = workspace::read_file(&joined(".", &self.inside(path))).ok()?.into_bytes();
+            let after = match call.text("content") {
+                Some(content) => content.into_bytes(),
+                None => {
+                    let (old, new) = (call.text("old_string")?, call.text("new_string")?);
+                    let at = position(&before, old.as_bytes())?;
+                    [&before[..at], new.as_bytes(), &before[at + old.len()..]].concat()
+                }
+            };
+            Some(before_tests(&before) == before_tests(&after))
+        };
+        path.ends_with(".rs") && keeps_the_code() == Some(true)
+    }
+
+    fn inside<'a>(&self, path: &'a str) -> Vec<&'a str> {
+        if !path.starts_with(['/', '$']) {
+            return parts(path);
+        }
+        if let Some(rest) = path.strip_prefix(&self.path).filter(|_| !self.path.is_empty()) {
+            return parts(rest);
+        }
+        // A guess: from the first part that is in the folder, or else the file and its own folder.
+        let mut parts = parts(path);
+        let start = (0..parts.len()).find(|&start| is_listed(&parts[start..]));
+        parts.split_off(start.unwrap_or(parts.len().saturating_sub(2)))
+    }
 }
 
 fn before_tests(source: &[u8]) -> &[u8] {
@@ -51,10 +87,7 @@ fn before_tests(source: &[u8]) -> &[u8] {
     source[..(0..source.len()).find(opens_module).unwrap_or(source.len())].trim_ascii_end()
 }
 
-/// The parts of a path from the task's folder on, so that a project in `~/tests/shop` is not all
-/// tests. A plugin is not told where that folder is. So of an absolute path, this takes the longest
-/// tail that starts at something in the folder and, for a new folder, the last part or two.
-fn in_project(path: &str) -> Vec<&str> {
+fn parts(path: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     for part in path.split('/') {
         match part {
@@ -63,17 +96,11 @@ fn in_project(path: &str) -> Vec<&str> {
             name => parts.push(name),
         }
     }
-    if !path.starts_with(['/', '$']) {
-        return parts;
-    }
-    let tails = || (0..parts.len()).map(|start| &parts[start..]);
-    let exists = |tail: &&[&str]| workspace::read_file(&joined(tail)).is_ok();
-    let is_new_test_folder = |tail: &&[&str]| tail.len() <= 3 && has_word(&tail[..1], TEST_WORDS);
-    let tail = (tails().find(exists))
-        .or_else(|| tails().find(|tail| is_listed(tail)))
-        .or_else(|| tails().find(is_new_test_folder))
-        .or_else(|| tails().next_back());
-    tail.unwrap_or_default().to_vec()
+    parts
+}
+
+fn is_file(parts: &[&str]) -> bool {
+    workspace::read_file(&joined(".", parts)).is_ok()
 }
 
 /// Whether the first part is in the task's folder.
@@ -82,12 +109,14 @@ fn is_listed(parts: &[&str]) -> bool {
     entries.iter().any(|entry| parts.first() == Some(&entry.name.as_str()))
 }
 
-fn joined(parts: &[&str]) -> String {
-    parts.iter().fold(String::from("."), |path, part| path + "/" + part)
+fn joined(start: &str, parts: &[&str]) -> String {
+    parts.iter().fold(String::from(start), |path, part| path + "/" + part)
 }
 
-fn has_word(names: &[&str], words: &[&str]) -> bool {
-    names.iter().any(|name| words.iter().any(|word| name_has(name.as_bytes(), word.as_bytes())))
+fn has_test_word(names: &[&str]) -> bool {
+    names
+        .iter()
+        .any(|name| TEST_WORDS.iter().any(|word| name_has(name.as_bytes(), word.as_bytes())))
 }
 
 /// A word ends where the letters do, or at a capital: `latest` has no `test`, and `TestCart` has.

@@ -3,6 +3,7 @@
 mod files;
 mod shell;
 
+use files::Folder;
 use hermes_plugin_sdk::{
     About, Advice, Claim, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall, Watcher,
 };
@@ -24,7 +25,7 @@ const RECIPE: Recipe = Recipe {
 
 const WRITING: Phrases = "add, write, wirte, create, generate, implement, increase, improve, \
     raise, expand, extend, boost, backfill, come up with, give me, we need, i need, i want, need, \
-    more, missing";
+    more, missing, get better, get more";
 const TESTS: Phrases = "test, tests, tets, testcase*, unittest*, pytest*, specs, coverage";
 const OPENINGS: Phrases = "tests for, unit test, unit tests for, integration tests for, \
     e2e tests for, test cases for, test coverage for, regression test for, cover";
@@ -60,9 +61,12 @@ impl Pattern for WriteTests {
     }
 }
 
+/// Its notes are the path of the task's folder, once that is known.
 impl Watcher for WriteTests {
     fn before_call(_: Task, call: ToolCall, _: Vec<Step>, notes: String) -> (Advice, String) {
-        let advice = match forbidden_file(&call) {
+        let mut folder = Folder { path: notes };
+        folder.learn(&call.text("file_path").unwrap_or_default());
+        let advice = match forbidden_file(&folder, &call) {
             Some(path) => Advice::Nudge(format!(
                 "This task may change only tests, and this call would change `{path}`, so it was \
                  withheld. Put tests in a test file, or use Edit inside a Rust file's \
@@ -70,7 +74,7 @@ impl Watcher for WriteTests {
             )),
             None => Advice::Proceed,
         };
-        (advice, notes)
+        (advice, folder.path)
     }
 
     fn before_finish(_: Task, _: String, _: Vec<Step>, notes: String) -> (Advice, String) {
@@ -79,15 +83,16 @@ impl Watcher for WriteTests {
 }
 
 /// What the call would change that is no test.
-fn forbidden_file(call: &ToolCall) -> Option<String> {
+fn forbidden_file(folder: &Folder, call: &ToolCall) -> Option<String> {
     match call.tool.as_str() {
         "Bash" => shell::written_files(&call.text("command")?)
             .into_iter()
-            .find(|path| !files::is_test(path) && !files::is_scratch(path)),
+            .find(|path| !folder.has_test_at(path) && !folder.has_scratch_at(path)),
         "Edit" | "Write" | "MultiEdit" | "NotebookEdit" => {
             let path = call.text("file_path").or_else(|| call.text("notebook_path"));
             let path = path.unwrap_or_else(|| "a file that it does not name".into());
-            (!files::is_test(&path) && !files::edits_inline_tests(&path, call)).then_some(path)
+            (!folder.has_test_at(&path) && !folder.has_inline_tests_for(&path, call))
+                .then_some(path)
         }
         _ => None,
     }
