@@ -23,7 +23,7 @@ const CONFLICTS: Phrases = "merge conflict*, rebase conflict*, the conflicts, re
     fix conflicts, conflicts with main, conflicts with master, has conflicts";
 /// Orders that another pattern may well carry out better.
 const REPAIRS: Phrases = "fix, debug, repair";
-const DOCUMENTS: Phrases = "research, a paper, literature, meeting, transcript, action items";
+const DOCUMENTS: Phrases = "research, a paper, literature, meeting, action items";
 /// After these some file must differ. After "commit", "run" or "push", none need.
 const EDITS: Phrases = "add, implement, refactor, rename, rewrite, replace, extract, document, \
     convert, migrate, simplify, introduce, inline";
@@ -39,14 +39,16 @@ impl About for CodeChange {
 impl Pattern for CodeChange {
     fn classify(task: Task) -> Option<Claim> {
         let request = Request::about_code(&task.text)?;
-        let is_own_order =
-            request.is_order() && !request.opens_with(REPAIRS) && !request.says(DOCUMENTS);
+        let is_own = !request.has_clause(REPAIRS) && !request.says(DOCUMENTS);
         Some(if request.opens_with(PLANS) {
             request.claim(0.82, "the task is a plan to carry out")
         } else if request.says(CONFLICTS) && !request.is_question() {
             request.claim(0.82, "the task is about conflicts in a merge")
-        } else if is_own_order {
+        } else if is_own && request.is_order() {
             request.claim(0.7, "the task orders work on the code")
+        } else if is_own && request.has_further_order() {
+            // More than a bug has from one "doesn't" alone.
+            request.claim(0.54, "the task leads up to work on the code")
         } else {
             // Less than any other bundled pattern's least.
             request.claim(0.4, "the task is about the code")

@@ -25,7 +25,7 @@ const THIS_PROJECT: Phrases = "codebase, code base, repo, this repository, this 
     are we";
 /// Whoever asks about these mostly wants them gone.
 const TROUBLES: Phrases = "failing, fails, fail, failed, broken, crash*, not working, wrong, \
-    this error, doesnt, isnt, wont, flaky, hang*";
+    this error, doesnt, isnt, wont, flaky, hang*, broke, break";
 /// A longer question that names nothing in the project may be one for research.
 const SHORT: usize = 18;
 

@@ -35,9 +35,12 @@ const CHANGES: Phrases = "my changes, the changes, these changes, this change, m
     my patch, my code, recent changes";
 const VERDICTS: Phrases = "ready to merge, safe to merge, good to merge, ok to merge, \
     ready to ship, mergeable";
-/// Somebody has reviewed already, and now there is work to do.
-const REVIEWED: Phrases = "review comments, pr comments, the comments, review feedback, \
-    the feedback, comments on, ci, checks, check out";
+const EDITS: Phrases = "fix, address, apply, implement, update, change, remove, delete, add, \
+    create, refactor, rewrite, improve, simplify, clean, resolve, commit, merge, push, post, \
+    make the, make any, make changes, save, write it, run the tests, proceed, continue";
+/// Somebody has reviewed already and there is work to do, or there is no code to review.
+const ELSEWHERE: Phrases = "review comments, pr comments, the comments, review feedback, \
+    the feedback, comments on, ci, checks, check out, meeting, transcript";
 
 impl About for CodeReview {
     fn describe() -> Manifest {
@@ -51,12 +54,13 @@ impl Pattern for CodeReview {
     fn classify(task: Task) -> Option<Claim> {
         let request = Request::read(&task.text);
         let asks_for_review = request.opens_with(REVIEWS)
+            || (request.says("reviewer") && request.has_clause(REVIEWS))
             || request.orders(GIVING, A_REVIEW)
             || (request.opens_with(LOOKS) && request.says(CHANGES))
             || (request.says(VERDICTS) && request.is_question());
         let is_bare = request.word_count() <= 3 && !request.is_about_life();
         let is_on_topic = is_bare || request.is_about_code() || request.says(VERDICTS);
-        (asks_for_review && is_on_topic && !request.says(REVIEWED) && !request.has_further_order())
+        (asks_for_review && is_on_topic && !request.says(ELSEWHERE) && !request.has_clause(EDITS))
             .then(|| request.claim(0.85, "the task asks for a review"))
     }
 

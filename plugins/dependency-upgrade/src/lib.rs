@@ -32,6 +32,9 @@ const DEPENDENCIES: Phrases = "dependencies, dependency, dependancies, deps, dep
 const VERSIONS: Phrases = "to latest, to the latest, to the newest, to version, to v0*, to v1*, \
     to v2*, to v3*, to v4*, to v5*, to v6*, to v7*, to v8*, to v9*, to 0, to 1*, to 2*, to 3*, \
     to 4*, to 5*, to 6*, to 7*, to 8*, to 9*";
+/// "Update" needs one of these too, because it is also said of any other number.
+const PLAIN_VERSIONS: Phrases = "latest, newest, version, v0*, v1*, v2*, v3*, v4*, v5*, v6*, v7*, \
+    v8*, v9*";
 const CHORES: Phrases = "npm audit, npm update, npm outdated, pnpm update, pnpm audit, \
     yarn upgrade, cargo update, cargo audit, poetry update, pip audit, dependabot alert*, \
     outdated dependencies, outdated packages, outdated deps, vulnerable dependencies, \
@@ -43,7 +46,7 @@ const OTHER_THINGS: Phrases = "the version to, bump version, app version, our ve
     margin, font, port, readme, docs, changelog, schema, database, api, dependency injection, \
     dependency array, go mod, go dep*, go to, golang, gradle, maven, gem, gems, gemfile, rails, \
     ruby, composer, php, laravel, nuget, dotnet, java, spring, swift, flutter, docker*, action*, \
-    ci, terraform, helm, postgres, nix, node to, python to";
+    ci, terraform, helm, postgres, nix, node to, python to, branch, main, master, submodule*, endpoint*, model";
 /// Work that needs more commands than a plan has.
 const GIT_WORK: Phrases = "commit, push, open a pr, create a pr, merge, rebase, deploy, release";
 
@@ -60,7 +63,7 @@ impl Pattern for DependencyUpgrade {
         let request = Request::read(&task.text);
         let names_version = request.says(VERSIONS)
             && (request.opens_with("upgrade, bump")
-                || (request.opens_with(UPDATING) && request.says("latest, version")));
+                || (request.opens_with(UPDATING) && request.says(PLAIN_VERSIONS)));
         let is_upgrade = request.orders(UPDATING, DEPENDENCIES)
             || names_version
             || (request.says(CHORES) && !request.opens_with("add, what, why, how, explain"));

@@ -4,7 +4,7 @@ use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
     Watcher, Words,
 };
-use pattern_common as _;
+use pattern_common::Request;
 
 pub struct BugFix;
 
@@ -55,6 +55,18 @@ const CUES: &[Cue] = &[
             "misleading", "inaccessible", "erroneous*", "spurious*",
         ],
     },
+    Cue {
+        weight: 0.55,
+        phrases: &[
+            "ci is red", "ci red", "build is red", "main is red", "tests are red", "went red",
+            "gone red", "a 500", "500s", "a 502", "a 404", "404s", "a 403", "a 401",
+            "nothing happens", "does nothing", "used to work", "should return", "but got",
+            "but it returns", "times out", "timing out", "blows up", "exit code", "root cause",
+            "diagnose", "build break", "figure out why",
+        ],
+    },
+    // With the name of a function, these tell of a wrong value.
+    Cue { weight: 0.15, phrases: &["gives", "returns", "yields", "prints", "outputs", "produces"] },
     // A report says what does not happen.
     Cue {
         weight: 0.52,
@@ -75,7 +87,7 @@ const CUES: &[Cue] = &[
         weight: 0.25,
         phrases: &[
             "when", "after", "while", "instead of", "returns", "gives", "causes", "shows", "only",
-            "still", "always", "sometimes",
+            "still", "always", "sometimes", "yields", "prints", "outputs", "produces",
         ],
     },
     Cue {
@@ -102,7 +114,7 @@ const CUES: &[Cue] = &[
         weight: -0.5,
         phrases: &[
             "grammar", "spelling", "sentence", "paragraph", "you are", "youre", "your", "a place",
-            "my card", "meeting",
+            "my card", "meeting", "merge conflict*", "the conflicts",
         ],
     },
 ];
@@ -115,7 +127,9 @@ impl About for BugFix {
 
 impl Pattern for BugFix {
     fn classify(task: Task) -> Option<Claim> {
-        Words::new(&task.text).claim(CUES)
+        // "My car won't start" is no bug. Only a doubtful claim pays for the closer reading.
+        let claim = Words::new(&task.text).claim(CUES)?;
+        (claim.confidence >= 0.8 || !Request::read(&task.text).is_about_life()).then_some(claim)
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {

@@ -89,7 +89,8 @@ const CUES: &[Cue] = &[
         weight: -0.5,
         phrases: &[
             "^fix", "^debug", "^implement", "^add", "^recap", "^extract", "^rewrite", "^translate",
-            "^classify", "meeting", "meetings", "transcript",
+            "^classify", "meeting", "meetings", "transcript", "codebase", "this repo", "the repo",
+            "this code", "the code", "this branch", "failed", "failing",
         ],
     },
     Cue {

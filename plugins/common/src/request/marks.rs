@@ -4,12 +4,13 @@ use super::lexicon::EXTENSIONS;
 
 const HOSTS: &[&[u8]] = &[b"github.com", b"gitlab.", b"bitbucket.", b"localhost", b"127.0.0.1"];
 const OPERATORS: &[&[u8]] = &[b"::", b"=>", b"==", b"!=", b"&&", b"||", b"</", b"/>", b"${", b");"];
-/// "Code", "implement", "test", "commit", "function" and the like, in Chinese, Japanese, Korean
-/// and Russian.
+/// "Code", "implement", "test", "commit", "function" and the like, in other languages, where they
+/// are not plain ASCII.
 const TERMS: &[&str] = &[
     "代码", "函数", "接口", "报错", "重构", "提交", "测试", "页面", "按钮", "编译", "脚本",
     "コード", "実装", "テスト", "コミット", "関数", "エラー", "코드", "구현", "테스트", "커밋",
-    "함수", "에러", "коммит", "функци", "скрипт",
+    "함수", "에러", "коммит", "функци", "скрипт", "función", "função", "código", "botón", "botão",
+    "implément",
 ];
 
 /// Whether it is a path, a file, a name from a program, a flag or the like.

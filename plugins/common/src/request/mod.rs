@@ -24,20 +24,24 @@ const WISHES: Phrases = "can you, can u, can we, could you, could u, could we, w
     i would like to, we want to, we need to, we have to, we should, we must, we can, we could, \
     you should, you need to, you can, you must, need to, want to, help me to, help me, help us, \
     go ahead and, try to, try and, time to, how about we, how about, what if we, why dont we, \
-    why dont you, why not, your task is to, your job is to";
+    why dont you, why not, your task is to, your job is to, is it possible to, \
+    would it be possible to, are you able to, were going to, we are going to";
 const FILLERS: Phrases = "ok, okay, k, alright, right, so, now, next, first, finally, also, and, \
     then, but, just, hey, hi, hello, claude, yes, yeah, yep, sure, no wait, wait, actually, oh, \
     hmm, hm, well, great, good, nice, cool, perfect, thanks, thank you, sorry, maybe, probably, \
     quickly, carefully, thoroughly, kindly, btw, i think, i guess, quick question, question, \
     task, todo, ultrathink, im trying to, i am trying to";
 const JOINTS: Phrases = "and, then, but";
+/// These start a sentence even where no full stop was typed.
+const RESTARTS: Phrases = "can you, could you, please, lets, i want you to";
 
 const INTERROGATIVES: Phrases = "what, whats, wat, how, hows, why, where, wheres, which, who, \
-    whos, when do, when does, when is, when are, when did, when was, when should, when will, is, \
-    isnt, are, arent, was, were, does, doesnt, did, do we, do i, do you, do the, do these, \
-    do they, do our, do all, do any, have we, have you, has, can i, should i, should we, \
-    should this, should the, will this, will it, will the, would it, would this, am i, any idea*, \
-    anything, in which, in what";
+    whos, when do, when does, when is, when are, when did, when was, when should, when will, \
+    any idea*, any reason, anything, in which, in what";
+/// These open a question too, unless a name from the code stands before them as their subject.
+const AUXILIARIES: Phrases = "is, isnt, are, arent, was, does, doesnt, did, do we, do i, \
+    do you, do these, do they, do our, do any, have we, have you, has, can i, should i, should we, \
+    should this, should the, will this, will it, will the, would it, would this, am i";
 const ENQUIRIES: Phrases = "explain, describe, tell me, show me, walk me, talk me, teach me, \
     remind me how, remind me what, remind me where, remind me why, understand, know, clarify, \
     summarize, summarise, outline, list, find, locate, search, grep, look for, look at, \
@@ -51,6 +55,9 @@ const ENQUIRIES: Phrases = "explain, describe, tell me, show me, walk me, talk m
 /// After a question, these ask for more than an answer.
 const AFTERTHOUGHTS: Phrases = "and fix, then fix, fix it, fix that, fix this, fix them, if so, \
     if not";
+const DESIRES: Phrases = "i want, i need, we need, we want, id like, i would like, it should, \
+    they should, needs to";
+const CURIOSITY: Phrases = "to know, to understand, to learn, to see, to find, an overview, do we need, do i need, do we want";
 /// Soon after a first word such as "build" or "copy", these show that it was a noun.
 const PREDICATES: Phrases = "is, isnt, are, arent, was, has, does, doesnt, didnt, wont, cant, \
     fails, failed, failure, crashes, hangs, breaks, broke, throws, keeps, seems, still, stopped, \
@@ -62,6 +69,8 @@ const SUBORDINATORS: Phrases = "the, a, an, it, this, that, if, when, so, sure, 
 enum Place {
     /// The first word of a sentence or line, after any fillers.
     Sentence,
+    /// The same after a "can you" or a "let's".
+    Wish,
     /// The same after a comma or an "and".
     Clause,
     Inside,
@@ -83,7 +92,6 @@ pub struct Request {
     marks: usize,
     has_compound_name: bool,
     has_question_mark: bool,
-    has_wish: bool,
 }
 
 impl Request {
@@ -99,7 +107,6 @@ impl Request {
             marks: 0,
             has_compound_name: false,
             has_question_mark: false,
-            has_wish: false,
         };
         let task = task.as_bytes().trim_ascii_start();
         let mut place = Place::Sentence;
@@ -170,28 +177,42 @@ impl Request {
     /// Whether something is to be done after what it opens with, as in "find it and remove it".
     pub fn has_further_order(&self) -> bool {
         // In "how do we parse and store it", the second verb is part of the question.
-        let is_interrogative = self.opens_with(INTERROGATIVES) || self.says("how, where, whether");
-        let counts = |at: usize| self.words[at].place == Place::Sentence || !is_interrogative;
+        let is_interrogative = self.first().is_some_and(|first| self.is_interrogative_at(first))
+            || self.says("how, where, whether");
+        let counts = |at: usize| self.words[at].place != Place::Clause || !is_interrogative;
         self.clauses().skip(1).any(|at| counts(at) && self.is_order_at(at))
             || self.says(AFTERTHOUGHTS)
     }
 
     /// Whether it wants an answer and nothing else.
     pub fn is_question(&self) -> bool {
-        let wishes = self.has_wish || self.says("i want, i need, we need, id like, i would like");
-        let asks = self.opens_with(INTERROGATIVES)
-            || self.opens_with(ENQUIRIES)
-            || (self.has_question_mark && !wishes);
-        asks && !self.is_order() && !self.has_further_order()
+        let opens_asking = self.first().is_some_and(|first| self.asks_at(first));
+        let wishes =
+            self.clauses().any(|at| self.words[at].place == Place::Wish && !self.asks_at(at));
+        let desires = self.says(DESIRES) && !self.says(CURIOSITY);
+        let comes_to_ask = self.has_question_mark && self.clauses().any(|at| self.asks_at(at));
+        (opens_asking || comes_to_ask)
+            && !(wishes || desires || self.is_order() || self.has_further_order())
+    }
+
+    fn asks_at(&self, at: usize) -> bool {
+        let is_noun = || self.find(PREDICATES, at + 1, at + 2).is_some();
+        self.is_interrogative_at(at) || (self.has_at(at, ENQUIRIES) && !is_noun())
+    }
+
+    fn is_interrogative_at(&self, at: usize) -> bool {
+        let has_subject = at > 0 && self.words[at - 1].place == Place::Code;
+        self.has_at(at, INTERROGATIVES) || (self.has_at(at, AUXILIARIES) && !has_subject)
     }
 
     fn is_order_at(&self, at: usize) -> bool {
-        let (verb, reach) = (self.span(at, 1), at + 5);
-        let subordinate = self.find(SUBORDINATORS, at + 1, reach).unwrap_or(reach);
-        (ACTIONS.has(verb) || ACTIONS.has_mistyped(verb))
-            && !self.has_at(at, INTERROGATIVES)
-            && !self.has_at(at, ENQUIRIES)
-            && self.find(PREDICATES, at + 1, subordinate).is_none()
+        let verb = self.span(at, 1);
+        let has_predicate = || {
+            let end = self.clauses().find(|&next| next > at).unwrap_or(usize::MAX).min(at + 7);
+            let end = self.find(SUBORDINATORS, at + 1, end).unwrap_or(end);
+            self.find(PREDICATES, at + 1, end).is_some()
+        };
+        (ACTIONS.has(verb) || ACTIONS.has_mistyped(verb)) && !self.asks_at(at) && !has_predicate()
     }
 
     /// Adds a token's words, the first of them at `place`, and returns the next one's place.
@@ -236,12 +257,9 @@ impl Request {
             let (length, place) = match self.words[at].place {
                 Place::Code => continue,
                 Place::Inside if self.has_at(at, JOINTS) => (1, Place::Clause),
-                Place::Inside => continue,
+                Place::Inside if !self.has_at(at, RESTARTS) => continue,
                 place => match self.length_at(at, WISHES) {
-                    Some(length) => {
-                        self.has_wish = true;
-                        (length, Place::Sentence)
-                    }
+                    Some(length) => (length, Place::Wish),
                     None if self.span(at, 1).iter().all(u8::is_ascii_digit) => (1, place),
                     None => (self.length_at(at, FILLERS).unwrap_or(0), place),
                 },
@@ -256,8 +274,9 @@ impl Request {
 
     /// Where each sentence and clause starts.
     fn clauses(&self) -> impl Iterator<Item = usize> {
-        (0..self.words.len())
-            .filter(|&at| matches!(self.words[at].place, Place::Sentence | Place::Clause))
+        (0..self.words.len()).filter(|&at| {
+            matches!(self.words[at].place, Place::Sentence | Place::Wish | Place::Clause)
+        })
     }
 
     fn first(&self) -> Option<usize> {

@@ -22,18 +22,23 @@ const TERMS: Phrases = "pull request*, merge conflict*, this project, the projec
     entry point, edge case*, dead code, type error*, rate limit*, front end, back end, \
     landing page, home page, error message*, error handling, release notes, review comments, \
     use case*, race condition*, memory leak*, lock file, open source, search bar, status bar, \
-    progress bar, cherry pick, the server, dev server, this error";
+    progress bar, cherry pick, the server, dev server, this error, image 1, it work, this work, \
+    we need this, do we, did we, this do, calls this, thread safe, what happens if, what happens when";
 /// Everyday phrases, some of them made of a programmer's words.
 const IDIOMS: Phrases = "zip code, area code, dress code, promo code, postal code, discount code, \
     morse code, code of conduct, to do list, todo list, my list, shopping list, are you, \
     your name, your favorite, your favourite, do you like, remind me to, what time, how do i get, \
-    near me, the given, a given, you are given, tell me a, my phone, my account, my order, \
+    near me, the given, a given, you are given, tell me a, my phone, my account, my order, my pin, my package, commit to a, \
     my card, my name, real estate, social media, the world, a story, cover letter, language model*";
+/// What someone says who has the thing at hand, or works on it with the agent.
+const POINTERS: Phrases = "this, these, here";
+const PRONOUNS: Phrases = "it, that, them, those";
+const TEAM: Phrases = "we, our, us, lets, weve";
 /// What sets an agent going again.
 const GO_AHEADS: Phrases = "continue, proceed, resume, go on, go ahead, go for it, carry on, \
     keep going, keep working, do it, do that, do this, do both, do all, do the rest, try again, \
     try it, retry, again, ship it, lgtm, finish, undo, redo, next step, same for, same thing, \
-    do the same, pick up where, push, pull, test";
+    do the same, pick up where, next task, try a different, try another, push, pull, test";
 
 impl Request {
     pub fn is_about_code(&self) -> bool {
@@ -44,7 +49,7 @@ impl Request {
     /// Whether it is plainly about something else, and not just silent on its topic.
     pub fn is_about_life(&self) -> bool {
         let (points_for, points_against) = self.points();
-        points_against > points_for
+        points_for < ENOUGH && points_against > points_for
     }
 
     fn points(&self) -> (i32, i32) {
@@ -62,15 +67,25 @@ impl Request {
                 sure += 1;
             } else if !is_everyday && SUGGESTIVE.has_form(word) {
                 suggestive += 1;
-            } else if EVERYDAY.has_form(word) {
+            } else if is_everyday || word.strip_suffix(b"s").is_some_and(|one| EVERYDAY.has(one)) {
                 against += 1;
             } else if SOFTWARE.has_mistyped(word) {
-                suggestive += 2;
+                sure += 1;
             }
         }
         suggestive = (suggestive - (self.words.len() / CHANCE) as i32).max(0);
-        let is_go_ahead = self.words.len() <= 8 && self.has_clause(GO_AHEADS);
-        let manner = if is_go_ahead { ENOUGH } else { i32::from(self.is_order()) };
-        (SURE * sure + suggestive + manner, AGAINST * against)
+        // "Update my address" is an errand, where "update the address" may be work on the code.
+        let is_personal = sure == 0 && self.says("my, myself");
+        (SURE * sure + suggestive + self.manner(), AGAINST * against + i32::from(is_personal))
+    }
+
+    /// The points for how it is put, whatever its nouns.
+    fn manner(&self) -> i32 {
+        if self.words.len() <= 8 && self.has_clause(GO_AHEADS) {
+            return ENOUGH;
+        }
+        let is_order = self.is_order();
+        let points_at_it = self.says(POINTERS) || (is_order && self.says(PRONOUNS));
+        i32::from(is_order) + i32::from(points_at_it) + i32::from(self.says(TEAM))
     }
 }
