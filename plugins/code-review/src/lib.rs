@@ -24,6 +24,8 @@ const REVIEWS: Phrases = "review, reveiw, re review, rereview, code review, pr r
     security review, self review, audit, critique, nitpick";
 const GIVING: Phrases = "do, give, run, perform, conduct, provide, i need, i want, need";
 const A_REVIEW: Phrases = "review, audit, once over, second opinion, feedback";
+const IN_PASSING: Phrases = "can you review, could you review, please review, do a review, \
+    do a code review, do a full review, do a quick review, do a thorough review";
 const LOOKS: Phrases = "look over, look at, look through, take a look, have a look, go over, \
     go through, read through, read over, check, double check, sanity check, inspect, evaluate, \
     assess, thoughts on, what do you think, any issues, any problems, any bugs, anything wrong, \
@@ -55,10 +57,11 @@ impl Pattern for CodeReview {
         let request = Request::read(&task.text);
         let asks_for_review = request.opens_with(REVIEWS)
             || (request.says("reviewer") && request.has_clause(REVIEWS))
+            || request.says(IN_PASSING)
             || request.orders(GIVING, A_REVIEW)
             || (request.opens_with(LOOKS) && request.says(CHANGES))
             || (request.says(VERDICTS) && request.is_question());
-        let is_bare = request.word_count() <= 3 && !request.is_about_life();
+        let is_bare = request.word_count() <= 3 && !Request::is_about_life(&task.text);
         let is_on_topic = is_bare || request.is_about_code() || request.says(VERDICTS);
         (asks_for_review && is_on_topic && !request.says(ELSEWHERE) && !request.has_clause(EDITS))
             .then(|| request.claim(0.85, "the task asks for a review"))

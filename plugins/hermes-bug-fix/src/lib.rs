@@ -129,7 +129,7 @@ impl Pattern for BugFix {
     fn classify(task: Task) -> Option<Claim> {
         // "My car won't start" is no bug. Only a doubtful claim pays for the closer reading.
         let claim = Words::new(&task.text).claim(CUES)?;
-        (claim.confidence >= 0.8 || !Request::read(&task.text).is_about_life()).then_some(claim)
+        (claim.confidence >= 0.8 || !Request::is_about_life(&task.text)).then_some(claim)
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {

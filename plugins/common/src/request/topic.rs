@@ -23,7 +23,7 @@ const TERMS: Phrases = "pull request*, merge conflict*, this project, the projec
     landing page, home page, error message*, error handling, release notes, review comments, \
     use case*, race condition*, memory leak*, lock file, open source, search bar, status bar, \
     progress bar, cherry pick, the server, dev server, this error, image 1, it work, this work, \
-    we need this, do we, did we, this do, calls this, thread safe, what happens if, what happens when";
+    we need this, do we, did we, this do, calls this, thread safe";
 /// Everyday phrases, some of them made of a programmer's words.
 const IDIOMS: Phrases = "zip code, area code, dress code, promo code, postal code, discount code, \
     morse code, code of conduct, to do list, todo list, my list, shopping list, are you, \
@@ -34,6 +34,11 @@ const IDIOMS: Phrases = "zip code, area code, dress code, promo code, postal cod
 const POINTERS: Phrases = "this, these, here";
 const PRONOUNS: Phrases = "it, that, them, those";
 const TEAM: Phrases = "we, our, us, lets, weve";
+/// How a screen or a behaviour is talked about.
+const REMARKS: Phrases = "too small, too big, too large, too wide, too narrow, too tall, too dark, \
+    too bright, too close, looks off, looks weird, looks bad, looks wrong, looks ugly, lined up, \
+    line up, show up, shows up, showing up, should be, should say, should show, should have, \
+    instead of, by default, get rid of, what happens, difference between";
 /// What sets an agent going again.
 const GO_AHEADS: Phrases = "continue, proceed, resume, go on, go ahead, go for it, carry on, \
     keep going, keep working, do it, do that, do this, do both, do all, do the rest, try again, \
@@ -46,9 +51,16 @@ impl Request {
         points_for - points_against >= ENOUGH
     }
 
-    /// Whether it is plainly about something else, and not just silent on its topic.
-    pub fn is_about_life(&self) -> bool {
-        let (points_for, points_against) = self.points();
+    /// Whether a task is plainly about something else, and not just silent on its topic. It is read
+    /// closely only if one of its first words suggests so.
+    pub fn is_about_life(task: &str) -> bool {
+        let words = task.as_bytes().split(|byte| !byte.is_ascii_alphabetic());
+        let mut first =
+            words.filter(|word| !word.is_empty()).take(12).map(<[u8]>::to_ascii_lowercase);
+        if !first.any(|word| word == b"my" || is_everyday_noun(&word)) {
+            return false;
+        }
+        let (points_for, points_against) = Self::read(task).points();
         points_for < ENOUGH && points_against > points_for
     }
 
@@ -67,7 +79,7 @@ impl Request {
                 sure += 1;
             } else if !is_everyday && SUGGESTIVE.has_form(word) {
                 suggestive += 1;
-            } else if is_everyday || word.strip_suffix(b"s").is_some_and(|one| EVERYDAY.has(one)) {
+            } else if is_everyday_noun(word) {
                 against += 1;
             } else if SOFTWARE.has_mistyped(word) {
                 sure += 1;
@@ -86,6 +98,10 @@ impl Request {
         }
         let is_order = self.is_order();
         let points_at_it = self.says(POINTERS) || (is_order && self.says(PRONOUNS));
-        i32::from(is_order) + i32::from(points_at_it) + i32::from(self.says(TEAM))
+        [is_order, points_at_it, self.says(TEAM), self.says(REMARKS)].map(i32::from).iter().sum()
     }
+}
+
+fn is_everyday_noun(word: &[u8]) -> bool {
+    EVERYDAY.has(word) || word.strip_suffix(b"s").is_some_and(|one| EVERYDAY.has(one))
 }
