@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::TaskTemplate;
+use super::template::TaskTemplate;
 use crate::model::task::is_amount;
 use crate::model::tools::valid_tool;
 use crate::util::clock::{deserialize_duration, deserialize_optional_duration};

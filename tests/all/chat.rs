@@ -211,3 +211,18 @@ fn a_mistake_in_an_inbox_is_named() {
         world.run(&[]).refuses(&parts);
     }
 }
+
+#[test]
+fn an_inbox_may_name_a_repository_and_land_there() {
+    let mut world = World::faked(quick(1));
+    world.commit_all();
+    world.shell("git clone -q --bare . ../remote.git");
+    let url = format!("file://{}/remote.git", world.root.display());
+    let table =
+        format!("[plugins.telegram.inboxes.shop]\nrepo = '{url}'\nverify = 'true'\nland = 'push'");
+    let bot = start_bot(&mut world, "", &table);
+    let _served = Served::start(&world, &[]);
+    bot.gets(private(OWNER, &format!("in:shop {FIX}")));
+    bot.hears(OWNER, "landed on");
+    holds(world.shell("git -C ../remote.git branch"), &["hermes/"]);
+}
