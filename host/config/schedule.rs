@@ -57,7 +57,8 @@ impl Schedule {
 impl Timetable {
     /// `None` if no such time will come, as for the 30th of February.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let whole = Timestamp::from_second(time.as_second()).ok()?.to_zoned(self.zone.clone());
+        let whole =
+            Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone());
         Some(self.cron.find_next_occurrence(&whole, false).ok()?.timestamp())
     }
 }

@@ -40,7 +40,7 @@ fn each_bundled_pattern_gets_its_tasks_and_plans_them() {
 
     world.write(
         "tasks.txt",
-        "\u{feff}fix the crash\r\n\r\nadd a prefix to the debugger's labels\r \n\n",
+        "\u{feff}fix the crash\r\n\r\nname the affixes of a prefixed word\r \n\n",
     );
     let routes = world.host(&["route", "--each", "tasks.txt"]).exits(0).stdout;
     let patterns: Vec<_> =
