@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{FIX, Served, World, holds, wait_until};
+use crate::support::{FIX, Served, World, holds, repository, wait_until};
 use crate::telegram::{BOT_ID, Bot, OWNER};
 
 const STRANGER: i64 = 666;
@@ -224,5 +224,19 @@ fn an_inbox_may_name_a_repository_and_land_there() {
     let _served = Served::start(&world, &[]);
     bot.gets(private(OWNER, &format!("in:shop {FIX}")));
     bot.hears(OWNER, "landed on");
-    holds(world.shell("git -C ../remote.git branch"), &["hermes/"]);
+    wait_until("the push", || world.shell("git -C ../remote.git branch").contains("hermes/"));
+}
+
+#[test]
+fn an_inbox_that_cannot_work_is_warned_of() {
+    let mut world = World::new();
+    let _bot = start_bot(&mut world, "", "[plugins.old.inbox]\ndir = '/'");
+    let old = repository("tests/fixtures/releases/1.0.0/home/plugins/channel.wasm");
+    std::fs::copy(old, world.home.join("plugins/old.wasm")).unwrap();
+    edit_config(&world, "['telegram']", "['telegram', 'old']");
+    edit_config(&world, &format!("users = [{OWNER}],"), "");
+    let served = Served::start(&world, &[]);
+    for cure in ["List user ids in settings.users", "it takes no tasks. Remove its inbox"] {
+        wait_until(cure, || served.process.stderr().contains(cure));
+    }
 }
