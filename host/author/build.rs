@@ -8,27 +8,39 @@ use anyhow::{Context, Result, ensure};
 
 use super::toolchain::{printed, run};
 use super::{JsBackend, Language, Project};
+use crate::util::files::write_atomically;
 
 /// Returns the component's path. The toolchain's own output goes to stderr.
 pub fn build(project: &Project) -> Result<PathBuf> {
     // The last good component stays until the new one is whole.
     let fresh = project.dir.join(".build/component.wasm");
-    std::fs::create_dir_all(project.dir.join(".build"))?;
+    if project.lang != Language::Markdown {
+        std::fs::create_dir_all(project.dir.join(".build"))?;
+    }
     match project.lang {
         Language::Rust => rust(project, &fresh),
         Language::Js => javascript(project, &fresh),
         Language::Python => python(project, &fresh),
         Language::C => super::c::build(project, &fresh),
+        Language::Markdown => return markdown(project),
     }?;
     std::fs::rename(fresh, project.component())?;
     Ok(project.component())
 }
 
 pub fn build_if_stale(project: &Project) -> Result<PathBuf> {
-    match modified(&project.component()) < newest_source(&project.dir) {
+    // Markdown takes less time to build than to compare.
+    let is_markdown = project.lang == Language::Markdown;
+    match is_markdown || modified(&project.component()) < newest_source(&project.dir) {
         true => build(project),
         false => Ok(project.component()),
     }
+}
+
+fn markdown(project: &Project) -> Result<PathBuf> {
+    let skill = crate::skill::read(project.file.as_ref().unwrap_or(&project.dir))?.skill;
+    write_atomically(&project.component(), &skill.component())?;
+    Ok(project.component())
 }
 
 fn rust(project: &Project, output: &Path) -> Result<()> {

@@ -5,7 +5,6 @@ mod c;
 mod cases;
 mod checks;
 mod compare;
-mod fetch;
 mod lint;
 mod scaffold;
 mod stage_cases;
@@ -19,7 +18,6 @@ pub use self::build::{build, build_if_stale};
 pub use self::cases::test;
 pub use self::checks::Failure;
 pub use self::compare::{Comparison, compare, predecessor};
-pub use self::fetch::{Download, fetch};
 pub use self::lint::{lint, time_classify};
 pub use self::scaffold::scaffold;
 use crate::util::error::{Error, Result};
@@ -32,6 +30,7 @@ pub enum Language {
     Js,
     Python,
     C,
+    Markdown,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -55,6 +54,9 @@ pub enum JsBackend {
 pub struct Project {
     #[serde(skip)]
     dir: PathBuf,
+    /// A Markdown file that is built by itself.
+    #[serde(skip)]
+    file: Option<PathBuf>,
     name: String,
     lang: Language,
     world: String,
@@ -68,10 +70,27 @@ impl Project {
         let dir = dir
             .canonicalize()
             .map_err(|error| Error::Usage(format!("{}: {error}. {cure}", dir.display())))?;
+        if crate::skill::is_skill(&dir) && !dir.join("plugin.toml").exists() {
+            return Self::of_skill(dir);
+        }
         let project: Self = read_toml(&dir.join("plugin.toml"), cure)?;
         crate::plugin::check_name(&project.name)
             .map_err(|why| Error::Usage(format!("plugin.toml: {why}")))?;
         Ok(Self { dir, ..project })
+    }
+
+    /// A skill's folder, or a Markdown file, describes itself.
+    fn of_skill(path: PathBuf) -> Result<Self> {
+        let refuse = |why: String| Error::Usage(format!("{}: {why}", path.display()));
+        let reading = crate::skill::read(&path).map_err(|error| refuse(format!("{error:#}")))?;
+        let name = reading.skill.card.name;
+        crate::plugin::check_name(&name).map_err(refuse)?;
+        let (dir, file) = match path.parent().filter(|_| path.is_file()) {
+            Some(parent) => (parent.into(), Some(path.clone())),
+            None => (path, None),
+        };
+        let (world, js_backend) = Default::default();
+        Ok(Self { dir, file, name, lang: Language::Markdown, world, js_backend })
     }
 
     fn component(&self) -> PathBuf {

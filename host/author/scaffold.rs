@@ -41,6 +41,14 @@ const RUST: Files = files!("";
     "vendor/sdk/src/workspace.rs" <= "sdk/workspace.rs",
 );
 
+/// A skill's folder needs no contract and no `plugin.toml`.
+const MARKDOWN: Files = files!("../../plugins/templates/";
+    "SKILL.md" <= "markdown/SKILL.md",
+    "references/style.md" <= "markdown/style.md",
+    "cases.toml" <= "markdown/cases.toml",
+    ".gitignore" <= "gitignore",
+);
+
 /// Returns the plugin's name.
 pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
     let whole = dir.canonicalize().or_else(|_| std::path::absolute(dir)).at(dir)?;
@@ -75,6 +83,7 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
             "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
         (Language::Python, _) => files!("../../plugins/templates/python/";
             "app.py" <= "app.py", "requirements.txt" <= "requirements.txt", "pyproject.toml" <= "pyproject.toml.in"),
+        (Language::Markdown, _) => MARKDOWN,
         (Language::C, _) => files!("../../plugins/templates/c/"; "plugin.c" <= "plugin.c"),
     };
     let (world, about, cases) = match kind {
@@ -107,9 +116,11 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
     );
 
     let sdk = if language == Language::Rust { RUST } else { &[] };
-    for (path, text) in
-        [own, sdk, COMMON, &[("cases.toml", cases), ("plugin.toml", &project)]].concat()
-    {
+    let files = match language {
+        Language::Markdown => own.to_vec(),
+        _ => [own, sdk, COMMON, &[("cases.toml", cases), ("plugin.toml", &project)]].concat(),
+    };
+    for (path, text) in files {
         let text = text.replace("@NAME@", if path == "Cargo.toml" { &package } else { &name });
         let text =
             text.replace("@ABOUT@", about).replace("@WORDS@", &words).replace("@SOURCE@", own[0].0);

@@ -80,6 +80,7 @@ fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result<String, St
             set(table, "origins", list(&record.origins)),
             set(table, "hosts", list(&record.hosts)),
             set(table, "digest", record.digest.as_ref().map(Value::from)),
+            set(table, "signer", record.signer.as_ref().map(Value::from)),
         ]
         .concat()
     })

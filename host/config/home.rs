@@ -62,6 +62,11 @@ impl Home {
         self.root.join("plugins")
     }
 
+    /// For each installed plugin, where it came from, and the version before it.
+    pub fn installs(&self) -> PathBuf {
+        self.root.join("installs")
+    }
+
     pub fn memory(&self) -> PathBuf {
         self.root.join("memory.jsonl")
     }

@@ -6,6 +6,7 @@ mod gate;
 mod home;
 mod plugin;
 mod project;
+mod publishers;
 mod runner;
 mod sandbox;
 mod source;
@@ -22,6 +23,7 @@ pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{GrantRecord, PluginConfig, SandboxLimits, origin};
 pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
+pub use self::publishers::Publishers;
 pub use self::runner::Profile;
 pub use self::sandbox::{Host, HostRule, SandboxAccess};
 pub use self::source::ConfigSource;
@@ -75,6 +77,8 @@ pub struct Config {
     pub snapshots: SnapshotLimits,
     pub sandbox_access: SandboxAccess,
     pub mcp_servers: BTreeMap<String, McpServer>,
+    pub publishers: Publishers,
+    pub require_signed: bool,
     plugins: BTreeMap<String, PluginConfig>,
 }
 
@@ -114,6 +118,8 @@ impl Default for Config {
             snapshots: SnapshotLimits::default(),
             sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
+            publishers: Publishers::default(),
+            require_signed: false,
             plugins: BTreeMap::new(),
         }
     }
@@ -141,7 +147,7 @@ impl Config {
         self.plugins
             .values()
             .flat_map(PluginConfig::secret_variables)
-            .chain([TOKEN_VARIABLE.into()])
+            .chain([TOKEN_VARIABLE.into(), REGISTRY_LOGIN_VARIABLE.into()])
             .collect()
     }
 
@@ -203,6 +209,8 @@ impl Config {
 
 /// Where the clients of `serve` look for its token first.
 pub const TOKEN_VARIABLE: &str = "HERMES_HOST_TOKEN";
+/// Holds `user:password` for an OCI registry.
+pub const REGISTRY_LOGIN_VARIABLE: &str = "HERMES_HOST_REGISTRY_LOGIN";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::task::is_amount;
 use crate::model::tools::valid_tool;
@@ -19,6 +19,7 @@ pub struct PluginConfig {
     origins: Option<Vec<String>>,
     hosts: Option<Vec<String>>,
     digest: Option<String>,
+    signer: Option<String>,
     pub disabled: bool,
     pub(super) sandbox: Option<bool>,
     pub weight: Option<f32>,
@@ -42,6 +43,7 @@ impl PluginConfig {
             origins: self.origins.clone(),
             hosts: self.hosts.clone(),
             digest: self.digest.clone(),
+            signer: self.signer.clone(),
         };
         (record != GrantRecord::default()).then_some(record)
     }
@@ -58,7 +60,7 @@ impl PluginConfig {
 
     /// For trying out a pattern as it would route with a grant.
     pub fn assume_granted(&mut self) {
-        self.digest = None;
+        (self.digest, self.signer) = (None, None);
         self.tools.get_or_insert_default();
     }
 
@@ -90,7 +92,7 @@ impl PluginConfig {
 }
 
 /// The keys that `plugin grant` writes and `plugin revoke` removes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GrantRecord {
     pub tools: Option<Vec<String>>,
     pub max_cost_usd: Option<f64>,
@@ -101,6 +103,8 @@ pub struct GrantRecord {
     pub hosts: Option<Vec<String>>,
     /// The bytes that it holds for. Without one, it follows updates.
     pub digest: Option<String>,
+    /// The fingerprint of the only key whose bytes it holds for.
+    pub signer: Option<String>,
 }
 
 impl GrantRecord {

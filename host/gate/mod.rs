@@ -74,6 +74,8 @@ pub struct Gate {
     granted: bool,
     /// The top of the repository, and the files in it that an agent must ask to change.
     protected: (PathBuf, PathGlobs),
+    /// The files that the pattern brings.
+    skill_folder: Option<PathBuf>,
     is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
 }
 
@@ -104,12 +106,18 @@ impl Gate {
             tools: tool_names(&tools),
             granted,
             protected: Default::default(),
+            skill_folder: None,
             is_guarded: Box::new(|_| false),
         })
     }
 
     pub fn protecting(self, root: &Path, globs: PathGlobs) -> Self {
         Self { protected: (root.into(), globs), ..self }
+    }
+
+    /// File tools may read there, even with no grant, and may change nothing there.
+    pub fn sharing(self, skill_folder: Option<PathBuf>) -> Self {
+        Self { skill_folder, ..self }
     }
 
     /// File tools are refused the paths for which `is_guarded` holds, whatever the rules say.
@@ -205,7 +213,11 @@ impl Gate {
         let judge = |path: &PathBuf| {
             // Where a link leads is itself something from outside, so the agent is not told.
             let outside = || format!("{} leads outside the task's folder", one_line(written, 200));
-            match path.starts_with(&self.places.dir) {
+            let is_skills = self.skill_folder.as_ref().is_some_and(|it| path.starts_with(it));
+            match is_skills || path.starts_with(&self.places.dir) {
+                true if is_skills && access != Access::Read => {
+                    Verdict::refuse("the pattern's own files are only for reading")
+                }
                 true => self.path(path, access, Verdict::AUTO),
                 false if !self.granted => {
                     Verdict::refuse(outside() + ", and this pattern has no grant")

@@ -7,6 +7,7 @@ pub mod attachment;
 pub mod budget;
 pub mod changes;
 pub mod checkpoint;
+pub mod credits;
 pub mod event;
 pub mod history;
 pub mod parameters;

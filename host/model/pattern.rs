@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::agent::ToolCall;
+use super::credits::Credits;
 use super::parameters::{self, Parameter, Values};
 use super::schema::ResultSchema;
 use super::workflow::{Workflow, Workspace};
@@ -122,6 +123,8 @@ pub struct Manifest {
     /// What it calls itself. The host goes by the name of its file.
     #[serde(skip)]
     pub(crate) own_name: String,
+    #[serde(skip)]
+    pub(crate) credits: Credits,
 }
 
 impl Manifest {

@@ -9,6 +9,7 @@ mod control;
 mod drive;
 mod facade;
 mod folder_view;
+mod granted;
 mod logging;
 mod operator;
 mod pick;

@@ -153,6 +153,7 @@ impl Planner {
         let mut plan = plan.map_err(|why| {
             format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
         })?;
+        plugin.fit_tools(&mut plan);
         plan.system_prompt += &self.config.redactor.text(&dead_ends);
         Ok(Prepared { plan, past, loop_threshold, adaptation })
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::task::{Id, JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::granted::AwaitedGrants;
 use super::{Control, Worker};
 use crate::config::Config;
 use crate::model::event::Progress;
@@ -36,13 +37,14 @@ pub struct Scheduler {
     controls: HashMap<Id, Control>,
     /// Puts each waiting task's question to the channels, by the question's id.
     relays: HashMap<String, AbortOnDropHandle<()>>,
+    awaited_grants: AwaitedGrants,
     problem: String,
 }
 
 impl Scheduler {
     pub fn new(worker: Arc<Worker>, roots: Roots, concurrency: usize) -> Self {
-        let (runs, controls, relays, problem) = Default::default();
-        Self { worker, roots, concurrency, runs, controls, relays, problem }
+        let (runs, controls, relays, awaited_grants, problem) = Default::default();
+        Self { worker, roots, concurrency, runs, controls, relays, awaited_grants, problem }
     }
 
     /// Works until `stop`, and then for as long as the running tasks may drain.
@@ -138,18 +140,21 @@ impl Scheduler {
         let mut earlier = std::mem::take(&mut self.relays);
         let open = self.worker.store.questions().await;
         let open = open.inspect_err(|_| self.relays = std::mem::take(&mut earlier))?;
-        for (_, question) in open.into_iter().filter(|(phase, _)| *phase == Phase::Waiting) {
+        let waiting = open.into_iter().filter(|(phase, _)| *phase == Phase::Waiting);
+        let waiting: Vec<_> = waiting.map(|(_, question)| question).collect();
+        for question in &waiting {
             let id = question.id.clone();
             let relay = earlier.remove(&id).unwrap_or_else(|| {
                 let (tasks, approvers) =
                     (self.worker.tasks.clone(), self.worker.for_attempts.approvers(config));
+                let question = question.clone();
                 AbortOnDropHandle::new(tokio::spawn(async move {
                     tasks.relay_answer(&question, &approvers).await
                 }))
             });
             self.relays.insert(id, relay);
         }
-        Ok(())
+        self.awaited_grants.release(&self.worker, &waiting, config).await
     }
 
     fn warn_once(&mut self, problem: String) {

@@ -7,10 +7,12 @@ use serde::Serialize;
 
 use super::guard::Guarded;
 use super::guest::Guest;
+use super::receipt::Receipt;
 use crate::config::{GrantRecord, HostRule, PluginConfig};
 use crate::model::parameters::{self, Values};
 use crate::model::pattern::Manifest;
 use crate::plugin::grant::{BUNDLED_DIGEST, Grant};
+use crate::skill::Card;
 
 #[derive(Clone)]
 pub struct Plugin {
@@ -25,6 +27,8 @@ pub struct Plugin {
     pub loaded: Result<Usable, String>,
     /// Why the file that replaced it is not in use.
     pub warning: Option<String>,
+    /// Empty unless `plugin install` has put these bytes here.
+    pub receipt: Receipt,
 }
 
 #[derive(Clone)]
@@ -34,6 +38,8 @@ pub struct Usable {
     pub pattern: Option<Arc<Guarded>>,
     /// `None` for a native pattern.
     pub guest: Option<Arc<Guest>>,
+    /// `None` unless it is a Markdown pattern.
+    pub card: Option<Arc<Card>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -125,7 +131,21 @@ impl Plugin {
                 .as_ref()
                 .is_none_or(|digest| [&self.digest, &self.pin()].contains(&digest))
         };
-        self.config.grant().filter(fits)
+        self.config.grant().filter(fits).filter(|_| !self.has_other_signer())
+    }
+
+    fn has_other_signer(&self) -> bool {
+        let wanted = self.config.grant().and_then(|record| record.signer);
+        wanted.is_some() && wanted != self.receipt.signer
+    }
+
+    pub fn card(&self) -> Option<&Card> {
+        self.loaded.as_ref().ok()?.card.as_deref()
+    }
+
+    /// Whether it is Markdown that names no tools, and so takes those that the operator gives it.
+    pub fn leaves_tools_open(&self) -> bool {
+        self.card().is_some_and(|card| !card.tools.are_named())
     }
 
     /// The `digest` that ties a grant to this plugin. A bundled one changes with the host.
@@ -147,15 +167,20 @@ impl Plugin {
         };
         let grant = self.grant();
         let missing = match usable.pattern {
+            Some(_) if self.leaves_tools_open() => Vec::new(),
             Some(_) => grant.missing(&usable.manifest.tools),
             // An operator who grants another origin, such as a proxy's, has made a choice.
             None if grant.origins.is_empty() => usable.manifest.origins.clone(),
             None => Vec::new(),
         };
-        let reason = if self.has_changed() {
+        let reason = if self.has_other_signer() {
+            "it is not signed by the key that its grant follows".into()
+        } else if self.has_changed() {
             "its file has changed since it was granted".into()
         } else if !missing.is_empty() {
             format!("it asks for {}", missing.join(", "))
+        } else if !grant.granted && self.leaves_tools_open() {
+            "it names no tools, so it runs read-only until you choose them".into()
         } else if !grant.granted && usable.pattern.is_some() {
             "it runs read-only, and only when named or when no granted pattern claims a task".into()
         } else {

@@ -108,6 +108,7 @@ pub fn valid_manifest(manifest: Manifest) -> Result<Manifest, String> {
         models: unique(manifest.models.iter().take(MOST_TOOLS).map(|name| one_line(name, 100))),
         params: valid_parameters(manifest.params)?,
         own_name: manifest.own_name,
+        credits: manifest.credits,
     })
 }
 

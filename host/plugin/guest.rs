@@ -14,6 +14,7 @@ use super::bindings::exports::hermes::plugin::{
 use super::runtime::{Runtime, SHARE, places_for};
 use super::sandbox::{Environment, Reach, Sandbox};
 use crate::config::SandboxLimits;
+use crate::model::credits::Credits;
 use crate::model::event::Progress;
 use crate::model::parameters::Parameter;
 use crate::model::pattern::Manifest;
@@ -112,6 +113,25 @@ impl Guest {
         link().map_err(|error| misfit(&error, &exports))
     }
 
+    /// The same code as another plugin, with limits and a part of the pool of its own.
+    pub fn with_environment(&self, environment: Environment) -> Self {
+        Self {
+            linked: self.linked.clone(),
+            environment: Arc::new(environment),
+            usage: Mutex::default(),
+            pool: self.pool.clone(),
+            share: Semaphore::new(SHARE as usize),
+            about: self.about.clone(),
+            pattern: self.pattern.clone(),
+            watcher: self.watcher.clone(),
+            workflow: self.workflow.clone(),
+            memory: self.memory.clone(),
+            channel: self.channel.clone(),
+            approver: self.approver.clone(),
+            ..*self
+        }
+    }
+
     /// Also proves that the types of all exports fit, which only an instance shows.
     pub async fn describe(&self) -> Result<Manifest, String> {
         let mut visit = self.enter(Reach::Nothing).await?;
@@ -148,6 +168,7 @@ impl Guest {
             models: models.collect(),
             params: Parameter::declared(&extra),
             own_name: name,
+            credits: Credits::declared(&extra),
         })
     }
 

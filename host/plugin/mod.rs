@@ -10,8 +10,10 @@ pub mod grant;
 mod guard;
 mod guest;
 mod hot;
+mod markdown;
 mod network;
 mod pattern;
+mod receipt;
 mod registry;
 mod runtime;
 mod sandbox;
@@ -22,7 +24,8 @@ pub use self::cache::digest;
 pub use self::compile::{Compiler, compile_if_asked};
 pub use self::entry::{Plugin, PluginStatus, Source, check_name};
 pub use self::guard::Guarded;
-pub use self::registry::{Registry, read_file, stem};
+pub use self::receipt::{Origin, Receipt};
+pub use self::registry::{Registry, read_bytes, read_file, stem};
 pub use self::view::{View, powers};
 
 mod bindings {

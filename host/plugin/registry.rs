@@ -16,12 +16,15 @@ use super::compile::Compiler;
 use super::entry::{Plugin, Source, Usable, check_name};
 use super::guard::{Guarded, valid_manifest};
 use super::guest::Guest;
+use super::markdown::SharedCode;
+use super::receipt::Receipt;
 use super::runtime::Runtime;
 use super::sandbox::Environment;
 use crate::config::Home;
 use crate::config::{Config, PluginConfig, SandboxLimits};
 use crate::model::event::Observer;
 use crate::model::pattern::{Manifest, Pattern};
+use crate::skill::Package;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::text::one_line;
 
@@ -41,6 +44,8 @@ pub struct Registry {
     folders: Vec<PathBuf>,
     native: BTreeMap<String, Usable>,
     cache: Cache,
+    shared_code: SharedCode,
+    installs: PathBuf,
     pub(super) observer: Observer,
     /// Once a host keeps its plugins fresh in the background, they come from here.
     pub(super) snapshot: Mutex<Option<BTreeMap<String, Plugin>>>,
@@ -66,6 +71,8 @@ impl Registry {
                 .collect(),
             native: BTreeMap::new(),
             cache: Cache::new(home.cache(), compiler),
+            shared_code: SharedCode::default(),
+            installs: home.installs(),
             observer,
             snapshot: Mutex::default(),
             runtime: OnceLock::new(),
@@ -83,7 +90,12 @@ impl Registry {
         let manifest = manifest.map_err(|why| Error::Usage(format!("pattern {name:?}: {why}")))?;
         self.native.insert(
             name,
-            Usable { manifest, pattern: Some(Arc::new(Guarded::new(pattern))), guest: None },
+            Usable {
+                manifest,
+                pattern: Some(Arc::new(Guarded::new(pattern))),
+                guest: None,
+                card: None,
+            },
         );
         Ok(())
     }
@@ -188,8 +200,9 @@ impl Registry {
         let (source, wasm) = match found {
             Found::Native(usable) => {
                 let loaded = if config.disabled { Err(DISABLED.into()) } else { Ok(usable) };
-                let (source, digest) = (Source::Bundled, String::new());
-                return Plugin { name, source, digest, size: 0, config, loaded, warning: None };
+                let (source, (digest, size, warning, receipt)) =
+                    (Source::Bundled, Default::default());
+                return Plugin { name, source, digest, size, config, loaded, warning, receipt };
             }
             Found::Embedded(wasm) => (Source::Bundled, Ok(Cow::from(wasm))),
             Found::File(path) => {
@@ -197,7 +210,11 @@ impl Registry {
                 (Source::File(path), wasm)
             }
         };
-        self.open_wasm(name, source, wasm.as_deref(), config).await
+        let mut plugin = self.open_wasm(name, source, wasm.as_deref(), config).await;
+        if plugin.source != Source::Bundled {
+            plugin.receipt = Receipt::read(&self.installs.join(&plugin.name), &plugin.digest);
+        }
+        plugin
     }
 
     async fn open_wasm(
@@ -215,7 +232,8 @@ impl Registry {
         };
         let loaded = loaded.map_err(|reason| one_line(&reason, 600));
         let size = wasm.map_or(0, |wasm| wasm.len() as u64);
-        Plugin { name, source, digest, size, config, loaded, warning: None }
+        let receipt = Receipt::default();
+        Plugin { name, source, digest, size, config, loaded, warning: None, receipt }
     }
 
     async fn load(
@@ -234,18 +252,34 @@ impl Registry {
         check_header(wasm)?;
         let start = || Runtime::new().map_err(|error| format!("cannot start wasmtime: {error:#}"));
         let runtime = self.runtime.get_or_init(start).as_ref()?;
-        let component =
-            self.cache.component(runtime, wasm, digest, config.limits.compile_timeout).await?;
-        let environment = Environment {
+        let mut environment = Environment {
             name: name.into(),
             limits: config.limits,
             settings: version.2.clone(),
             observer: self.observer.clone(),
         };
-        let guest = Arc::new(Guest::link(runtime, &component, environment)?);
+        let limit = config.limits.compile_timeout;
+        let (guest, card) = match Package::open(wasm)? {
+            None => {
+                let component = self.cache.component(runtime, wasm, digest, limit).await?;
+                (Guest::link(runtime, &component, environment)?, None)
+            }
+            Some(Package { code, card, document, .. }) => {
+                let link = async || {
+                    let digest = super::cache::digest(code);
+                    let component = self.cache.component(runtime, code, &digest, limit).await?;
+                    Guest::link(runtime, &component, environment.clone())
+                };
+                let place = self.shared_code.place_of(code);
+                let shared = place.get_or_try_init(link).await?;
+                environment.settings.extend(card.settings(document, name));
+                (shared.with_environment(environment), Some(Arc::new(card)))
+            }
+        };
+        let guest = Arc::new(guest);
         let manifest = valid_manifest(guest.describe().await?)?;
         let pattern = guest.pattern.is_some().then(|| Arc::new(Guarded::new(guest.clone())));
-        let usable = Usable { manifest, pattern, guest: Some(guest) };
+        let usable = Usable { manifest, pattern, guest: Some(guest), card };
         loaded().insert(name.into(), (version, usable.clone()));
         Ok(usable)
     }
@@ -257,6 +291,10 @@ pub fn stem(path: &Path) -> String {
 
 pub fn read_file(path: &Path, name: &str, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
     check_name(name)?;
+    read_bytes(path, limits)
+}
+
+pub fn read_bytes(path: &Path, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
     let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
     // Opening a pipe would wait for ever, so look first.
     let metadata = fs::metadata(path).map_err(unreadable)?;
@@ -267,7 +305,7 @@ pub fn read_file(path: &Path, name: &str, limits: &SandboxLimits) -> Result<Vec<
     if size > limit {
         return Err(format!("it is {size} bytes, more than {limit} (limits.file-bytes)"));
     }
-    let mut wasm = Vec::new();
+    let mut wasm = Vec::with_capacity(size as usize);
     let file = fs::File::open(path).map_err(unreadable)?;
     file.take(limit).read_to_end(&mut wasm).map_err(unreadable)?;
     Ok(wasm)

@@ -20,6 +20,7 @@ use crate::store::PluginData;
 use crate::util::text::one_line;
 
 /// What stays the same from one call of a plugin to the next.
+#[derive(Clone)]
 pub struct Environment {
     pub name: String,
     pub limits: SandboxLimits,

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Plugin, PluginStatus, Source};
+use crate::model::credits::Credits;
 use crate::model::parameters::Parameter;
 use crate::model::pattern::Manifest;
 use crate::plugin::grant::Grant;
@@ -25,6 +26,9 @@ pub struct View {
     has_watcher: bool,
     has_stages: bool,
     reads_workspace: bool,
+    is_markdown: bool,
+    #[serde(flatten)]
+    credits: Credits,
 }
 
 impl View {
@@ -44,6 +48,8 @@ impl View {
             },
             requested: usable.map(|it| it.manifest.clone()),
             grant: plugin.grant(),
+            is_markdown: plugin.card().is_some(),
+            credits: usable.map(|it| it.manifest.credits.clone()).unwrap_or_default(),
             has_watcher: plugin.pattern().is_ok_and(|it| it.watcher().is_some()),
             has_stages: plugin.pattern().is_ok_and(|it| it.has_stages()),
             reads_workspace: plugin.pattern().is_ok_and(|it| it.reads_workspace()),
@@ -91,6 +97,7 @@ impl View {
             text += &format!(
                 "digest:   {digest}\nabout:    {about}\nasks for: {asks}\nhas:      {has}\n"
             );
+            text += &self.credits.describe();
             for Parameter { name, description, default } in &requested.params {
                 let default =
                     default.as_ref().map(|value| format!("default {:?}", one_line(value, 100)));

@@ -1,5 +1,7 @@
 //! Picks the pattern for a task.
 
+mod named;
+
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -130,6 +132,9 @@ fn winner<'a, 'b>(mut bids: impl Iterator<Item = &'a Bid<'b>> + Clone) -> Option
 impl Router {
     /// Asks all patterns at once, so that slow ones cost one deadline between them.
     pub async fn route(&self, task: &Brief) -> Route {
+        if let Some(plugin) = named::named_in(&task.text, &self.plugins) {
+            return Route::new(&plugin.name, 1.0, "the task starts with its name");
+        }
         let bids = join_all(self.plugins.iter().map(|plugin| self.bid(plugin, task))).await;
         let mut bids: Vec<Bid> = bids.into_iter().flatten().collect();
         bids.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.name.cmp(b.name)));

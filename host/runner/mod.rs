@@ -139,6 +139,18 @@ pub struct RunSpec {
     pub(crate) launcher: Launcher,
 }
 
+impl RunSpec {
+    pub(crate) fn place_for_skill(&self) -> PathBuf {
+        self.scratch.join("skill")
+    }
+
+    /// The real path of the files that its pattern brings, if it brings any. They are for reading.
+    pub(crate) fn skill_folder(&self) -> Option<PathBuf> {
+        // Until the run has a scratch folder, the path would be a relative one.
+        Some(self.place_for_skill()).filter(|place| place.is_absolute())?.canonicalize().ok()
+    }
+}
+
 /// Says what the run has changed so far. Any closure that returns a boxed future is one.
 pub(crate) trait DescribeChanges: Send + Sync {
     fn describe(&self) -> BoxFuture<'static, String>;

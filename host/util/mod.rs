@@ -10,4 +10,5 @@ pub mod json;
 pub mod redact;
 pub mod text;
 pub mod tree;
+pub mod wasm;
 pub mod web;

@@ -4,6 +4,7 @@
 //! folder, so [`Repository`] runs none of a repository's own hooks or programs.
 
 mod checkout;
+mod foreign;
 mod git;
 mod land;
 mod position;
@@ -14,6 +15,7 @@ mod unfinished;
 mod worktree;
 
 pub use self::checkout::Request as CheckoutRequest;
+pub use self::foreign::Foreign;
 pub use self::git::{named, off_thread};
 pub use self::land::{Commit, land};
 pub use self::publish::{PullRequest, Remote};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueHint};
 
 use crate::author::{JsBackend, Kind, Language};
 use crate::cli::amount::dollars;
@@ -16,21 +16,38 @@ pub enum Plugin {
         /// The plugin, as `plugin list` names it
         name: String,
     },
-    /// Try a file in the sandbox without installing it
+    /// Try a plugin in the sandbox without installing it
     Check {
-        /// A .wasm file
-        file: PathBuf,
+        /// Whatever `plugin install` takes
+        #[arg(value_hint = ValueHint::AnyPath)]
+        source: String,
+        #[command(flatten)]
+        place: Place,
     },
     /// Validate a plugin and put it in the home folder
-    Install {
-        /// A .wasm file, an https:// URL or an oci:// reference
-        source: String,
-        /// Its name here [default: the last part of the source]
+    Install(Install),
+    /// Fetch a plugin again from its source, and show what has changed
+    Update {
+        /// The plugin, as `plugin list` names it
+        name: String,
+        /// Show the change, and install nothing
         #[arg(long)]
-        name: Option<String>,
-        /// Refuse it unless it has this SHA-256 digest
-        #[arg(long)]
-        digest: Option<String>,
+        dry_run: bool,
+    },
+    /// Bring back a plugin's previous version, with the grant that it had
+    Rollback {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Push a plugin to an OCI registry
+    Publish {
+        /// A .wasm file, a .md file or a skill's folder
+        file: PathBuf,
+        /// Such as oci://registry.example.org/team/notes:1.0
+        target: String,
+        /// Sign it with this Ed25519 SSH key
+        #[arg(long, value_name = "KEY")]
+        sign: Option<PathBuf>,
     },
     /// Make a folder with a small working plugin
     New {
@@ -45,7 +62,7 @@ pub enum Plugin {
     },
     /// Build a plugin's folder into a component
     Build {
-        /// A folder that `plugin new` made
+        /// A folder that `plugin new` made, a skill's folder or a .md file
         #[arg(default_value = ".")]
         dir: PathBuf,
         /// The JavaScript engine [default: js-backend in plugin.toml, else quickjs]
@@ -92,6 +109,31 @@ pub enum Plugin {
 }
 
 #[derive(Args)]
+pub struct Install {
+    /// A .wasm or .md file, a skill's folder, a git repository, an https:// URL or an oci:// reference
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub source: String,
+    #[command(flatten)]
+    pub place: Place,
+    /// Its name here [default: a skill's own, else the last part of the source]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Refuse it unless it has this SHA-256 digest
+    #[arg(long)]
+    pub digest: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// Its folder or file in a git repository [default: the top]
+    #[arg(long)]
+    pub path: Option<String>,
+    /// The repository's branch, tag or commit [default: its default branch]
+    #[arg(long = "ref", value_name = "REF")]
+    pub reference: Option<String>,
+}
+
+#[derive(Args)]
 pub struct Grant {
     /// The plugin, as `plugin list` names it
     pub name: String,
@@ -119,7 +161,7 @@ pub struct Grant {
     /// All that its manifest asks for
     #[arg(long)]
     pub requested: bool,
-    /// Keep the grant when the file changes
+    /// Keep the grant when the file changes; for a signed plugin, only under the same key
     #[arg(long)]
     pub follow_updates: bool,
 }

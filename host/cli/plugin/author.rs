@@ -4,12 +4,13 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::install::inspect;
+use super::install::{inspect, inspect_at};
+use super::provenance::show_signer;
 use crate::author::{self, Comparison, Failure, JsBackend, Kind, Language, Project};
 use crate::cli::FAILED;
 use crate::cli::output::{Output, count, log};
 use crate::config::Config;
-use crate::plugin::{Registry, View};
+use crate::plugin::{Origin, Registry, View};
 use crate::routing::Routing;
 use crate::store::Store;
 use crate::util::error::{Error, Result};
@@ -17,7 +18,10 @@ use crate::util::text::{dollars, one_line, shell_path, short_id};
 
 pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result<u8> {
     let (name, folder) = (author::scaffold(dir, language, kind)?, shell_path(dir));
-    let component = shell_path(&dir.join(format!("{name}.wasm")));
+    let component = match language {
+        Language::Markdown => folder.clone(),
+        _ => shell_path(&dir.join(format!("{name}.wasm"))),
+    };
     output.print(&json!({ "name": name, "dir": dir.to_string_lossy() }), || {
         format!("Made {name}. Next:\n  hermes-host plugin test {folder}\n  hermes-host plugin install {component}")
     });
@@ -81,14 +85,15 @@ pub async fn test(registry: &Registry, dir: &Path, output: Output) -> Result<u8>
 pub async fn check(
     registry: &Registry,
     config: &Config,
-    file: &Path,
+    origin: &Origin,
     output: Output,
 ) -> Result<u8> {
-    let (plugin, _) = inspect(registry, file, config).await?;
+    let (plugin, _) = inspect_at(registry, origin, config).await?;
     let (view, warnings) = (View::new(&plugin), author::lint(&plugin).await);
     let mut all = json!(view);
     all["warnings"] = json!(warnings);
     let mut text = view.describe();
+    show_signer(&plugin, config, &mut all, &mut text);
     if let Some(time) = author::time_classify(&plugin).await {
         all["classifyMicros"] = json!(time.as_nanos() as f64 / 1000.0);
         text += &format!("classify: {} µs, with its fresh sandbox\n", time.as_micros());

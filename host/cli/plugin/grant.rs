@@ -6,6 +6,7 @@ use super::args::Grant as Arguments;
 
 use crate::cli::output::log;
 use crate::config::{Config, GrantRecord, Home, remove_grant, write_grant, write_sandboxed_grant};
+use crate::distribution::Shelf;
 use crate::model::tools::{has_shell, unique};
 use crate::plugin::grant::Grant;
 use crate::plugin::{Plugin, Registry, Source};
@@ -66,6 +67,7 @@ pub async fn grant(
         origins: origin.or(base.origins),
         hosts: hosts.map(names).or(base.hosts),
         digest: (!follow_updates).then(|| plugin.pin()),
+        signer: plugin.receipt.signer.clone().filter(|_| follow_updates),
     };
     record.check().map_err(|why| refuse(&why))?;
     match sandbox {
@@ -93,6 +95,7 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
             .filter(|origins| !origins.is_empty() && plugin.kind() != "pattern"),
         hosts: plugin.requested_hosts(),
         digest: Some(plugin.pin()),
+        signer: None,
         ..current
     }
 }
@@ -124,7 +127,10 @@ pub async fn revoke(
                 },
             )?;
         }
-        Source::File(_) => remove_grant(home, &name)?,
+        Source::File(_) => {
+            remove_grant(home, &name)?;
+            Shelf::open(home, &name).await?.forget_grant(&plugin)?;
+        }
     }
     Ok(name)
 }

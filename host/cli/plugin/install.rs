@@ -3,152 +3,210 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::{anyhow, bail};
 use serde_json::json;
 
-use super::offer::ask_for_grant;
-use crate::author::{Download, fetch};
-use crate::cli::output::{Output, log};
-use crate::cli::terminal::Terminal;
-use crate::config::{Config, Home, remove_grant};
-use crate::model::pattern::Manifest;
-use crate::model::tools::is_covered;
-use crate::plugin::{Plugin, PluginStatus, Registry, Source, check_name, powers, read_file, stem};
+use super::args::{Install, Place};
+use super::offer::offer_grant;
+use crate::cli::output::{Output, count, log};
+use crate::config::{Config, Home, SandboxLimits, remove_grant};
+use crate::distribution::{
+    Change, Fetched, Shelf, check_policy, fetch, name_in, spoken_signer, verify_digest,
+};
+use crate::plugin::{Origin, Plugin, Receipt, Registry, Source, check_name, read_file, stem};
+use crate::skill::{self, Package, Skill};
 use crate::store::Store;
 use crate::util::error::{AtPath, Error, Result};
-use crate::util::files::write_atomically;
+
+/// What the commands that change a plugin work with.
+#[derive(Clone, Copy)]
+pub struct Installer<'a> {
+    pub home: &'a Home,
+    pub registry: &'a Arc<Registry>,
+    pub store: &'a dyn Store,
+    pub config: &'a Config,
+}
+
+/// Bytes that may take a plugin's place, loaded as they would be there.
+pub struct Candidate {
+    pub plugin: Plugin,
+    pub wasm: Vec<u8>,
+}
+
+impl Installer<'_> {
+    /// Returns the plugin's name.
+    pub async fn install(self, arguments: Install) -> Result<String> {
+        let Install { source, place, name, digest } = arguments;
+        let origin = place.origin(source);
+        let guess = name.clone().unwrap_or_else(|| name_in(&origin.source));
+        let fetched = fetch_aloud(&origin, self.config.plugin(&guess).limits).await;
+        let fetched = fetched.map_err(|why| refusal("install", &guess, &why))?;
+
+        let name = name.unwrap_or(fetched.name.clone());
+        let refuse = |why: anyhow::Error| refusal("install", &name, &why);
+        check_name(&name).map_err(|why| refuse(anyhow!("{why}, with --name")))?;
+        if let Some(digest) = digest {
+            verify_digest(&fetched.wasm, &digest).map_err(refuse)?;
+        }
+        let shelf = Shelf::open(self.home, &name).await?;
+        let new = self.candidate(&name, &shelf, fetched.receipt, fetched.wasm).await;
+        let new = new.map_err(refuse)?;
+
+        let old = self.registry.find(&name, self.config).await.ok();
+        match &old {
+            Some(old) if old.source == Source::Bundled => log(&format!(
+                "note: this replaces the bundled {name}, and inherits none of its grants."
+            )),
+            Some(old) => {
+                if let Err(why) = self.check_same_signer(old, &new.plugin) {
+                    log(&format!("warning: {why}."));
+                }
+                if old.digest != new.plugin.digest {
+                    new.show_change_from(old);
+                }
+            }
+            None => {}
+        }
+        shelf.put(&new.wasm, new.plugin.receipt.clone(), old.as_ref())?;
+        drop(shelf);
+        offer_grant(self.home, &new.plugin, self.config).await?;
+        Ok(name)
+    }
+
+    /// Refuses what the operator's policy forbids, and what does not load.
+    pub async fn candidate(
+        self,
+        name: &str,
+        shelf: &Shelf,
+        receipt: Receipt,
+        wasm: Vec<u8>,
+    ) -> anyhow::Result<Candidate> {
+        check_policy(self.config, receipt.signer.as_deref())?;
+        let plugin = self.registry.inspect(name, &shelf.file, Ok(&wasm), self.config).await;
+        if let Err(why) = &plugin.loaded {
+            bail!("{why}");
+        }
+        Ok(Candidate { plugin: Plugin { receipt, ..plugin }, wasm })
+    }
+
+    pub fn check_same_signer(self, old: &Plugin, new: &Plugin) -> anyhow::Result<()> {
+        let [before, now] = [old, new].map(|plugin| plugin.receipt.signer.as_deref());
+        if before.is_some() && before != now {
+            let [before, now] = [before, now].map(|signer| spoken_signer(self.config, signer));
+            bail!("the installed version is signed by {before}, but this one by {now}");
+        }
+        Ok(())
+    }
+
+    /// Where these very bytes were installed from.
+    pub async fn installed_from(self, plugin: &Plugin) -> Result<Option<String>> {
+        if plugin.receipt.pinned.is_some() {
+            return Ok(plugin.receipt.pinned.clone());
+        }
+        // Release 1.0.0 wrote no receipts.
+        let mark = self.store.plugin_data(&plugin.name).mark("installed-from").await?;
+        let source = mark.as_ref().and_then(|mark| mark.split_once(' '));
+        Ok(source.filter(|(digest, _)| *digest == plugin.digest).map(|(_, source)| source.into()))
+    }
+
+    pub async fn remove(self, name: &str, purge: bool, output: Output) -> Result<u8> {
+        let path = match self.registry.find(name, self.config).await?.source {
+            Source::File(path) if path.starts_with(self.home.root()) => path,
+            Source::File(path) => {
+                let path = path.display();
+                return Err(Error::Usage(format!(
+                    "{path} is outside the host's home. Delete it yourself"
+                )));
+            }
+            Source::Bundled => {
+                return Err(Error::Usage(format!(
+                    "{name} is bundled, and cannot be removed. To turn it off, set disabled = true \
+                     under [plugins.{name}] in config.toml"
+                )));
+            }
+        };
+        let shelf = Shelf::open(self.home, name).await?;
+        // A grant left behind would pass to the next file of this name.
+        remove_grant(self.home, name)?;
+        std::fs::remove_file(&path).at(&path)?;
+        shelf.clear()?;
+        if purge {
+            self.store.plugin_data(name).purge().await?;
+        }
+        output.print(&json!({ "name": name, "removed": true }), || {
+            format!("Removed {name} and its grant.")
+        });
+        Ok(0)
+    }
+}
+
+impl Candidate {
+    /// It goes to stderr, where it comes before the question about the grant.
+    pub fn show_change_from(&self, old: &Plugin) -> Change {
+        let change = Change::between(old, &self.plugin, skill_in(&self.wasm).as_ref());
+        if let Some(diff) = change.diff.as_deref().filter(|diff| !diff.is_empty()) {
+            log(diff.trim_end());
+        }
+        log(&change.headline());
+        change
+    }
+}
+
+pub fn skill_in(wasm: &[u8]) -> Option<Skill> {
+    Package::open(wasm).ok()?.map(Package::into_skill)
+}
+
+/// Fetches, and says what a skill brings and what was left out of it.
+pub async fn fetch_aloud(origin: &Origin, limits: SandboxLimits) -> anyhow::Result<Fetched> {
+    let fetched = fetch(origin, limits).await?;
+    let files = skill_in(&fetched.wasm).map(|skill| skill.files).unwrap_or_default();
+    if !files.is_empty() {
+        let mut paths: Vec<_> = files.iter().take(8).map(|file| file.path.as_str()).collect();
+        paths.extend((files.len() > paths.len()).then_some("…"));
+        log(&format!("note: it brings {}: {}", count(files.len(), "file"), paths.join(", ")));
+    }
+    for note in &fetched.notes {
+        log(&format!("note: {note}"));
+    }
+    Ok(fetched)
+}
+
+pub fn refusal(verb: &str, name: &str, why: &anyhow::Error) -> Error {
+    Error::Usage(format!("cannot {verb} {name}: {why:#}"))
+}
+
+/// Whatever `install` takes, loaded but not installed. A `.wasm` file that cannot be used is broken.
+pub async fn inspect_at(
+    registry: &Registry,
+    origin: &Origin,
+    config: &Config,
+) -> Result<(Plugin, Vec<u8>)> {
+    let (file, guess) = (Path::new(&origin.source), name_in(&origin.source));
+    let is_in_git = origin.path.is_some() || origin.reference.is_some();
+    if !is_in_git && file.exists() && !file.is_dir() && !skill::is_markdown(file) {
+        let name = stem(file);
+        let wasm = read_file(file, &name, &config.plugin(&name).limits);
+        let plugin = registry.inspect(&name, file, wasm.as_deref(), config).await;
+        return Ok((plugin, wasm.unwrap_or_default()));
+    }
+    let fetched = fetch_aloud(origin, config.plugin(&guess).limits).await;
+    let Fetched { wasm, name, receipt, .. } =
+        fetched.map_err(|why| refusal("use", &guess, &why))?;
+    let place = receipt.pinned.clone().unwrap_or_default();
+    let plugin = registry.inspect(&name, place.as_ref(), Ok(&wasm), config).await;
+    Ok((Plugin { receipt, ..plugin }, wasm))
+}
 
 pub async fn inspect(
     registry: &Registry,
     file: &Path,
     config: &Config,
 ) -> Result<(Plugin, Vec<u8>)> {
-    if file.is_dir() {
-        return Err(Error::Usage(format!(
-            "{} is a folder. Pass the .wasm file that `plugin build` makes in it",
-            file.display()
-        )));
-    }
-    if !file.exists() {
-        return Err(Error::Usage(format!("{} does not exist. Pass a .wasm file", file.display())));
-    }
-    let name = stem(file);
-    let wasm = read_file(file, &name, &config.plugin(&name).limits);
-    Ok((registry.inspect(&name, file, wasm.as_deref(), config).await, wasm.unwrap_or_default()))
+    inspect_at(registry, &Origin::at(file.to_string_lossy().into()), config).await
 }
 
-/// Returns the plugin's name.
-pub async fn install(
-    home: &Home,
-    registry: &Arc<Registry>,
-    store: &dyn Store,
-    source: &str,
-    name: Option<String>,
-    digest: Option<String>,
-    config: &Config,
-) -> Result<String> {
-    let is_remote = Download::is_remote(source);
-    let name = name.unwrap_or_else(|| {
-        if is_remote { Download::name(source).into() } else { stem(source.as_ref()) }
-    });
-    let refuse =
-        |why: &dyn std::fmt::Display| Error::Usage(format!("cannot install {name}: {why:#}"));
-    check_name(&name).map_err(|why| refuse(&format!("{why}, with --name")))?;
-    let limits = config.plugin(&name).limits;
-    let Download { wasm, source } = match is_remote {
-        true => fetch(source, limits.file_bytes).await.map_err(|error| refuse(&error))?,
-        false => Download {
-            wasm: read_file(source.as_ref(), &name, &limits)
-                .map_err(|why| refuse(&format!("{source}: {why}")))?,
-            source: std::path::absolute(source).at(source.as_ref())?.to_string_lossy().into(),
-        },
-    };
-    digest
-        .map_or(Ok(()), |digest| Download::verify(&wasm, &digest))
-        .map_err(|error| refuse(&error))?;
-    let path = home.plugins().join(format!("{name}.wasm"));
-    let plugin = registry.inspect(&name, &path, Ok(&wasm), config).await;
-    let manifest = &plugin.loaded.as_ref().map_err(|why| refuse(why))?.manifest;
-    match registry.find(&name, config).await {
-        Ok(old) if old.source == Source::Bundled => log(&format!(
-            "note: this replaces the bundled {name}, and inherits none of its grants."
-        )),
-        Ok(Plugin { loaded: Ok(old), digest, .. }) if digest != plugin.digest => {
-            let (from, to) = (&old.manifest.version, &manifest.version);
-            log(&format!(
-                "upgrading from {from} to {to}. It newly asks for: {}",
-                powers(&beyond(manifest, &old.manifest))
-            ));
-        }
-        _ => {}
-    }
-    store.plugin_data(&name).set_mark(ORIGIN, format!("{} {source}", plugin.digest)).await?;
-    write_atomically(&path, &wasm).at(&path)?;
-
-    if plugin.status().0 == PluginStatus::NeedsGrant
-        && let Some(terminal) = Terminal::open()
-    {
-        ask_for_grant(&terminal, home, &plugin, manifest, config).await?;
-    }
-    Ok(name)
-}
-
-/// Where these very bytes were installed from.
-pub async fn origin(store: &dyn Store, plugin: &Plugin) -> Result<Option<String>> {
-    let mark = store.plugin_data(&plugin.name).mark(ORIGIN).await?.unwrap_or_default();
-    Ok(mark
-        .split_once(' ')
-        .filter(|(digest, _)| *digest == plugin.digest)
-        .map(|(_, source)| source.into()))
-}
-
-fn beyond(new: &Manifest, old: &Manifest) -> Manifest {
-    let added = |new: &[String], old: &[String]| {
-        new.iter().filter(|it| !old.contains(it)).cloned().collect()
-    };
-    Manifest {
-        tools: new.tools.iter().filter(|tool| !is_covered(tool, &old.tools)).cloned().collect(),
-        models: added(&new.models, &old.models),
-        origins: added(&new.origins, &old.origins),
-        secrets: added(&new.secrets, &old.secrets),
-        max_cost_usd: new.max_cost_usd.filter(|_| new.max_cost_usd > old.max_cost_usd),
-        ..Manifest::default()
+impl Place {
+    pub fn origin(self, source: String) -> Origin {
+        Origin { source, path: self.path, reference: self.reference }
     }
 }
-
-pub async fn remove(
-    home: &Home,
-    registry: &Arc<Registry>,
-    store: &dyn Store,
-    name: &str,
-    purge: bool,
-    config: &Config,
-    output: Output,
-) -> Result<u8> {
-    let path = match registry.find(name, config).await?.source {
-        Source::File(path) if path.starts_with(home.root()) => path,
-        Source::File(path) => {
-            let path = path.display();
-            return Err(Error::Usage(format!(
-                "{path} is outside the host's home. Delete it yourself"
-            )));
-        }
-        Source::Bundled => {
-            let cure = format!(
-                "To turn it off, set disabled = true under [plugins.{name}] in config.toml"
-            );
-            return Err(Error::Usage(format!("{name} is bundled, and cannot be removed. {cure}")));
-        }
-    };
-    // A grant left behind would pass to the next file of this name.
-    remove_grant(home, name)?;
-    std::fs::remove_file(&path).at(&path)?;
-    if purge {
-        store.plugin_data(name).purge().await?;
-    }
-    output.print(&json!({ "name": name, "removed": true }), || {
-        format!("Removed {name} and its grant.")
-    });
-    Ok(0)
-}
-
-const ORIGIN: &str = "installed-from";

@@ -5,10 +5,14 @@ mod author;
 mod grant;
 mod install;
 mod offer;
+mod provenance;
+mod publish;
+mod update;
 
 use serde_json::json;
 
 use self::args::Plugin as Command;
+use self::install::Installer;
 use super::FAILED;
 use super::output::{Output, count, table};
 use crate::orchestrator::Services;
@@ -18,6 +22,9 @@ use crate::util::error::Result;
 pub async fn plugin(services: Services, command: Command, output: Output) -> Result<u8> {
     let Services { config: source, registry, store, delivery, routing, .. } = services;
     let (home, config) = (&source.home, source.load()?);
+    let installer = Installer { home, registry: &registry, store: &*store, config: &config };
+    // What `update` or `rollback` has done.
+    let mut change = None;
     let name = match command {
         Command::List => {
             let views: Vec<View> = registry.scan(&config).await?.iter().map(View::new).collect();
@@ -31,12 +38,18 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return author::build(&registry, &config, &dir, backend, output).await;
         }
         Command::Test { dir } => return author::test(&registry, &dir, output).await,
-        Command::Check { file } => return author::check(&registry, &config, &file, output).await,
+        Command::Check { source, place } => {
+            return author::check(&registry, &config, &place.origin(source), output).await;
+        }
+        Command::Publish { file, target, sign } => {
+            return publish::publish(&registry, &config, &file, &target, sign.as_deref(), output)
+                .await;
+        }
         Command::Compare { file, name, limit } => {
             return author::compare(&routing, &*store, &file, name, limit, output).await;
         }
         Command::Remove { name, purge } => {
-            return install::remove(home, &registry, &*store, &name, purge, &config, output).await;
+            return installer.remove(&name, purge, output).await;
         }
         Command::Ping { name } => {
             registry.find(&name, &config).await?;
@@ -50,8 +63,14 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return Ok(error.map_or(0, |_| FAILED));
         }
         Command::Show { name } => name,
-        Command::Install { source, name, digest } => {
-            install::install(home, &registry, &*store, &source, name, digest, &config).await?
+        Command::Install(arguments) => installer.install(arguments).await?,
+        Command::Update { name, dry_run } => {
+            change = Some(json!(installer.update(&name, dry_run).await?));
+            name
+        }
+        Command::Rollback { name } => {
+            change = Some(json!(installer.rollback(&name).await?));
+            name
         }
         Command::Grant(grant) => grant::grant(home, &registry, grant, &config).await?,
         Command::Revoke { name } => grant::revoke(home, &registry, name, &config).await?,
@@ -60,9 +79,13 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
     let view = View::new(&plugin);
     let (health, mut all) = (delivery.health(&config, &name).await?, json!(view));
     let mut text = view.describe();
-    if let Some(origin) = install::origin(&*store, &plugin).await? {
+    if let Some(origin) = installer.installed_from(&plugin).await? {
         text += &format!("from:     {origin}\n");
         all["installedFrom"] = origin.into();
+    }
+    provenance::show_signer(&plugin, &config, &mut all, &mut text);
+    if let Some(change) = change {
+        all["change"] = change;
     }
     if let Some(health) = health {
         text += &format!(

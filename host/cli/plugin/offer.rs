@@ -1,24 +1,56 @@
-//! The question that follows the installation of a plugin.
+//! The questions that follow the installation of a plugin.
 
 use super::grant::{IN_THE_SANDBOX, OUTSIDE, as_requested};
 use crate::cli::output::log;
 use crate::cli::terminal::Terminal;
-use crate::config::{Config, Home, write_grant, write_sandboxed_grant};
+use crate::config::{Config, GrantRecord, Home, write_grant, write_sandboxed_grant};
+use crate::distribution::spoken_signer;
 use crate::launch::sandbox::probe;
 use crate::model::pattern::Manifest;
 use crate::model::tools::has_shell;
-use crate::plugin::{Plugin, powers};
+use crate::plugin::{Plugin, PluginStatus, powers};
 use crate::util::error::Result;
 
-/// Asks whether a plugin gets what its manifest asks for. For Bash, the sandbox is offered first.
-pub async fn ask_for_grant(
+/// Asks for the grant that a plugin lacks, if somebody is at a terminal.
+pub async fn offer_grant(home: &Home, plugin: &Plugin, config: &Config) -> Result<()> {
+    let terminal = Terminal::open().filter(|_| plugin.status().0 == PluginStatus::NeedsGrant);
+    let (Some(terminal), Ok(usable)) = (terminal, &plugin.loaded) else { return Ok(()) };
+    if let Some(key) = &plugin.receipt.signer {
+        log(&format!("note: it is signed by {}.", spoken_signer(config, Some(key))));
+    }
+    let mut manifest = usable.manifest.clone();
+    if plugin.leaves_tools_open() {
+        manifest.tools = choose_tools(&terminal, &plugin.name, manifest.tools).await;
+    }
+    ask_for_grant(&terminal, home, plugin, &manifest, config).await
+}
+
+/// For Markdown that names no tools: those of the usual ones that the operator wants it to have.
+async fn choose_tools(terminal: &Terminal, name: &str, mut tools: Vec<String>) -> Vec<String> {
+    log(&format!("{name} does not say which tools it needs. It can read the task's folder."));
+    let kinds: [(&[&str], _); 2] = [
+        (&["Edit", "Write"], "May it also change files there?"),
+        (&["Bash"], "May it run commands, such as scripts of its own?"),
+    ];
+    for (kind, question) in kinds {
+        let is_of_kind = |tool: &String| kind.contains(&tool.as_str());
+        if tools.iter().any(is_of_kind) && !terminal.confirm(question).await {
+            tools.retain(|tool| !is_of_kind(tool));
+        }
+    }
+    tools
+}
+
+/// Asks whether a plugin gets what the manifest asks for. For Bash, the sandbox is offered first.
+async fn ask_for_grant(
     terminal: &Terminal,
     home: &Home,
     plugin: &Plugin,
     manifest: &Manifest,
     config: &Config,
 ) -> Result<()> {
-    let (name, record) = (&plugin.name, as_requested(plugin));
+    let name = &plugin.name;
+    let record = GrantRecord { tools: Some(manifest.tools.clone()), ..as_requested(plugin) };
     let mut question = format!("{name} asks for {}. Grant it?", powers(manifest));
     if has_shell(&manifest.tools) {
         let is_sandboxed = config.sandboxes(name);

@@ -49,7 +49,8 @@ impl Attempt<'_> {
         let scope =
             Scope::new(&self.services.home, &spec.dir, spec.scoped_tools.clone(), !spec.confined);
         let gate = Gate::new(&self.config.gate, scope)
-            .map_err(|error| Error::Config(format!("config.toml: [gate]: {error}")))?;
+            .map_err(|error| Error::Config(format!("config.toml: [gate]: {error}")))?
+            .sharing(spec.skill_folder());
         Ok(match spec.launcher.sandbox.clone() {
             Some(sandbox) => gate.guarding(move |path| sandbox.guards(path)),
             None => gate,

@@ -7,6 +7,7 @@ mod routing;
 mod sandboxing;
 mod session;
 mod site;
+mod skill;
 mod stages;
 mod work;
 
@@ -17,6 +18,7 @@ use self::site::Site;
 use self::work::Cleared;
 use super::control::Control;
 use super::folder_view::FolderView;
+use super::granted::BY_GRANT;
 use super::operator::Operator;
 use super::plan::{Planner, Prepared};
 use super::recorder::{NotTaken, Recorder};
@@ -204,9 +206,10 @@ impl<'a> Attempt<'a> {
             None => self.open_site().await?,
         };
         spec.dir.clone_from(&site.dir);
-        self.enter_sandbox(&plugin, &mut spec).await?;
         let scratch = scratch_folder().map_err(NoStart::failed)?;
         spec.scratch = scratch.path().into();
+        skill::unpack_files(&plugin, &mut spec).await?;
+        self.enter_sandbox(&plugin, &mut spec).await?;
         let is_checked = prepared.plan.check_mode() != CheckMode::None;
         let failed_before =
             self.set_up(&mut site, &plugin, &spec, is_checked || run.workflow.is_some()).await?;
@@ -313,7 +316,7 @@ impl<'a> Attempt<'a> {
         text: String,
         choices: Vec<String>,
     ) -> Answer {
-        if let Some(answer) = self.state.kept_answer(&subject) {
+        if let Some(answer) = self.state.kept_answer(&subject).filter(|it| it.by != BY_GRANT) {
             return answer.clone();
         }
         let question = self.operator.question(subject, text, choices);

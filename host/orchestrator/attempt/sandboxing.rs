@@ -40,6 +40,8 @@ impl Attempt<'_> {
             )));
         }
         let is_continued = matches!(spec.session, Session::Resume { .. });
+        let mut access = self.config.sandbox_access.with_hosts(&plugin.grant().hosts);
+        access.read.extend(spec.skill_folder());
         let policy = Policy {
             helper: self.services.sandbox_helper.clone(),
             host_home: self.services.home.root().into(),
@@ -53,7 +55,7 @@ impl Attempt<'_> {
                 .as_ref()
                 .map(|it| it.task_id.clone())
                 .filter(|_| is_continued),
-            access: self.config.sandbox_access.with_hosts(&plugin.grant().hosts),
+            access,
             hidden_variables: self.config.secret_variables(),
             overseer: Arc::new(self.operator.clone()),
         };

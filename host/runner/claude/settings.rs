@@ -43,6 +43,10 @@ impl Settings {
             "env": self.variables(spec, command),
             "permissions": { "deny": self.deny.written() },
         });
+        // A confined CLI has a fence of its own around the task's folder.
+        if let Some(folder) = spec.skill_folder().filter(|_| spec.confined) {
+            file["permissions"]["additionalDirectories"] = json!([folder.to_string_lossy()]);
+        }
         let own_folder = ClaudeSettings::user_folder().unwrap_or_else(|| "/".into());
         for key in CREDENTIAL_HELPERS {
             match self.user.helper(key) {

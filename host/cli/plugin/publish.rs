@@ -1,0 +1,41 @@
+//! `plugin publish`.
+
+use std::path::Path;
+
+use anyhow::anyhow;
+use serde_json::json;
+
+use super::install::{inspect, refusal};
+use crate::cli::output::Output;
+use crate::config::Config;
+use crate::distribution;
+use crate::plugin::Registry;
+use crate::util::error::Result;
+use crate::util::text::shell_word;
+
+pub async fn publish(
+    registry: &Registry,
+    config: &Config,
+    file: &Path,
+    target: &str,
+    key: Option<&Path>,
+    output: Output,
+) -> Result<u8> {
+    let (plugin, wasm) = inspect(registry, file, config).await?;
+    let refuse = |why: anyhow::Error| refusal("publish", &plugin.name, &why);
+    let manifest = &plugin.loaded.as_ref().map_err(|why| refuse(anyhow!("{why}")))?.manifest;
+    let signed = key.map(|key| distribution::sign(&wasm, key)).transpose().map_err(refuse)?;
+    let (signature, signer) = signed.unzip();
+    let pinned = distribution::publish(target, wasm, manifest, signature).await.map_err(refuse)?;
+
+    let all = json!({ "reference": pinned, "digest": plugin.digest, "signer": signer });
+    output.print(&all, || {
+        format!(
+            "Published {pinned}\ndigest:   {}\nsigned:   {}\n\nTo install it: hermes-host plugin install {}",
+            plugin.digest,
+            signer.as_deref().unwrap_or("no. --sign KEY signs it"),
+            shell_word(target)
+        )
+    });
+    Ok(0)
+}

@@ -1,0 +1,88 @@
+//! `plugin update` and `plugin rollback`.
+
+use anyhow::anyhow;
+
+use super::install::{Installer, fetch_aloud, refusal, skill_in};
+use super::offer::offer_grant;
+use crate::cli::output::log;
+use crate::config::{remove_grant, write_grant};
+use crate::distribution::{Change, Fetched, Shelf};
+use crate::plugin::{Origin, Plugin, Source, digest};
+use crate::util::error::Result;
+
+impl Installer<'_> {
+    /// Returns the change, unless there is none.
+    pub async fn update(self, name: &str, is_dry_run: bool) -> Result<Option<Change>> {
+        let refuse = |why: anyhow::Error| refusal("update", name, &why);
+        let (shelf, old) = self.take_down("update", name).await?;
+        let origin = match old.receipt.origin.clone() {
+            Some(origin) => Some(origin),
+            None => self.installed_from(&old).await?.map(Origin::at),
+        };
+        let origin = origin.ok_or_else(|| {
+            refuse(anyhow!("no source is recorded for its file. Use `plugin install SOURCE`"))
+        })?;
+        let fetched = fetch_aloud(&origin, old.config.limits).await.map_err(refuse)?;
+        let is_same = has_same_contents(&old, &fetched);
+        let pinned = fetched.receipt.pinned.clone().unwrap_or_default();
+        if is_same && fetched.receipt.signer == old.receipt.signer {
+            log(&format!("{name} is up to date with {pinned}."));
+            return Ok(None);
+        }
+
+        let new =
+            self.candidate(name, &shelf, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
+        self.check_same_signer(&old, &new.plugin).map_err(|why| {
+            refuse(anyhow!("{why}. If its publisher has changed keys, use `plugin install`"))
+        })?;
+        let change = new.show_change_from(&old);
+        if is_dry_run {
+            log(&format!("Nothing has been changed. That is what {pinned} holds."));
+            return Ok(Some(change));
+        }
+        shelf.put(&new.wasm, new.plugin.receipt.clone(), Some(&old))?;
+        drop(shelf);
+        offer_grant(self.home, &new.plugin, self.config).await?;
+        Ok(Some(change))
+    }
+
+    /// The two versions change places, so a second rollback undoes the first.
+    pub async fn rollback(self, name: &str) -> Result<Change> {
+        let refuse = |why: anyhow::Error| refusal("roll back", name, &why);
+        let (shelf, current) = self.take_down("roll back", name).await?;
+        let (wasm, receipt) = shelf.previous(&current).ok_or_else(|| {
+            refuse(anyhow!(
+                "no earlier version is kept. Use `plugin install` with the one you want"
+            ))
+        })?;
+        let earlier = self.candidate(name, &shelf, receipt, wasm).await.map_err(refuse)?;
+        let change = earlier.show_change_from(&current);
+        let receipt = &earlier.plugin.receipt;
+        shelf.put(&earlier.wasm, receipt.clone(), Some(&current))?;
+        match &receipt.grant {
+            Some(grant) => write_grant(self.home, name, grant)?,
+            None => remove_grant(self.home, name)?,
+        }
+        Ok(change)
+    }
+
+    /// An installed plugin, which no other command changes while its shelf is held.
+    async fn take_down(self, verb: &str, name: &str) -> Result<(Shelf, Plugin)> {
+        // Only the name of a plugin that exists may reach a path.
+        self.registry.find(name, self.config).await?;
+        let shelf = Shelf::open(self.home, name).await?;
+        let plugin = self.registry.find(name, self.config).await?;
+        let why = match &plugin.source {
+            Source::File(path) if *path == shelf.file => return Ok((shelf, plugin)),
+            Source::File(path) => anyhow!("{} is outside the host's home", path.display()),
+            Source::Bundled => anyhow!("it is bundled, and changes with hermes-host itself"),
+        };
+        Err(refusal(verb, name, &why))
+    }
+}
+
+/// A newer host builds other bytes from the same Markdown, which is no reason to lose a grant.
+fn has_same_contents(old: &Plugin, fetched: &Fetched) -> bool {
+    let has_same_skill = || old.skill().is_ok_and(|skill| skill == skill_in(&fetched.wasm));
+    old.digest == digest(&fetched.wasm) || (fetched.is_built && has_same_skill())
+}

@@ -1,0 +1,37 @@
+//! What a plugin says of where it is from. Nobody has checked it.
+
+use serde::Serialize;
+
+use crate::util::text::one_line;
+
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
+pub struct Credits {
+    pub homepage: Option<String>,
+    pub license: Option<String>,
+    pub author: Option<String>,
+}
+
+impl Credits {
+    /// From a manifest's `extra`.
+    pub fn declared(extra: &[(String, String)]) -> Self {
+        let value = |keys: &[&str]| {
+            let (_, value) = extra.iter().find(|(key, _)| keys.contains(&key.as_str()))?;
+            Some(one_line(value, 200)).filter(|value| !value.is_empty())
+        };
+        Self {
+            homepage: value(&["homepage"]),
+            license: value(&["license", "licence"]),
+            author: value(&["author"]),
+        }
+    }
+
+    /// A line for each that is given.
+    pub fn describe(&self) -> String {
+        let all =
+            [("author:", &self.author), ("licence:", &self.license), ("homepage:", &self.homepage)];
+        let line = |(label, value): (&str, &Option<String>)| {
+            Some(format!("{label:9} {}\n", value.as_ref()?))
+        };
+        all.into_iter().filter_map(line).collect()
+    }
+}

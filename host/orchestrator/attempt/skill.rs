@@ -1,0 +1,28 @@
+//! Gives a run the files that its Markdown pattern brings.
+
+use super::NoStart;
+use crate::plugin::Plugin;
+use crate::runner::RunSpec;
+use crate::skill::FOLDER_VARIABLE;
+use crate::util::blocking::blocking;
+
+/// They go in the run's scratch folder: outside the task's, and removed with the run.
+pub(super) async fn unpack_files(plugin: &Plugin, spec: &mut RunSpec) -> Result<(), NoStart> {
+    if !plugin.card().is_some_and(|card| card.has_files) {
+        return Ok(());
+    }
+    let (own, place) = (plugin.clone(), spec.place_for_skill());
+    let unpack = move || match own.skill()? {
+        Some(skill) => skill.unpack(&place).map_err(|error| format!("{error}. Check TMPDIR")),
+        None => Ok(()),
+    };
+    blocking(move || Ok(unpack())).await?.map_err(|why| {
+        let name = &plugin.name;
+        NoStart::failed(format!("The files of {name} cannot be unpacked: {why}. Then retry."))
+    })?;
+    let folder = spec.skill_folder().unwrap_or_default();
+    for text in [&mut spec.prompt, &mut spec.system_prompt] {
+        *text = text.replace(FOLDER_VARIABLE, &folder.to_string_lossy());
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Front matter as people write it. Each key is read by itself, so that one which is not quite
+//! YAML, such as a description with a colon in it, spoils no other.
+
+use yaml_rust2::parser::Parser;
+use yaml_rust2::{Event, Yaml, YamlLoader};
+
+#[derive(Default)]
+pub struct FrontMatter {
+    /// Each key in lower case, and all that follows its colon.
+    entries: Vec<(String, String)>,
+    /// Where the rest of the document starts.
+    pub end: usize,
+}
+
+impl FrontMatter {
+    pub fn read(document: &str) -> Result<Self, String> {
+        let mut lines = document.trim_start().split_inclusive('\n');
+        let Some(opening) = lines.next().filter(|line| line.trim_end() == "---") else {
+            return Ok(Self::default());
+        };
+        let mut end = document.len() - document.trim_start().len() + opening.len();
+        let mut entries: Vec<(String, String)> = Vec::new();
+        for line in lines {
+            end += line.len();
+            if ["---", "..."].contains(&line.trim_end()) {
+                return Ok(Self { entries, end });
+            }
+            match (key_and_value(line), entries.last_mut()) {
+                (Some((key, value)), _) => entries.push((key, value.into())),
+                _ if line.starts_with('#') => {}
+                (None, Some((_, value))) => *value += &line.replace('\t', "  "),
+                (None, None) if line.trim().is_empty() => {}
+                // The dashes were a rule above ordinary text.
+                (None, None) => return Ok(Self::default()),
+            }
+        }
+        match entries.is_empty() {
+            true => Ok(Self::default()),
+            false => {
+                Err("its front matter never ends. Put a line of --- after its last key".into())
+            }
+        }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.raw(key).is_some()
+    }
+
+    /// What YAML makes of it, or else its text.
+    pub fn value(&self, key: &str) -> Yaml {
+        let Some(raw) = self.raw(key) else { return Yaml::Null };
+        parse(raw).unwrap_or_else(|| Yaml::String(as_written(raw)))
+    }
+
+    /// A key's text, from the top or from under `metadata`.
+    pub fn text(&self, key: &str) -> Option<String> {
+        text_of(&self.value(key)).or_else(|| text_of(&self.value("metadata")[key]))
+    }
+
+    /// For sentences, in which a `#` starts no comment, and brackets no list.
+    pub fn prose(&self, key: &str) -> Option<String> {
+        let raw = self.raw(key)?;
+        let is_marked = raw.trim_start().starts_with(['"', '\'', '|', '>']);
+        let text = if is_marked { self.text(key)? } else { as_written(raw) };
+        Some(text).filter(|text| !text.is_empty())
+    }
+
+    fn raw(&self, key: &str) -> Option<&str> {
+        self.entries.iter().find(|(known, _)| known == key).map(|(_, raw)| raw.as_str())
+    }
+}
+
+pub fn text_of(value: &Yaml) -> Option<String> {
+    let text = match value {
+        Yaml::String(text) | Yaml::Real(text) => text.trim().to_owned(),
+        Yaml::Integer(number) => number.to_string(),
+        Yaml::Boolean(truth) => truth.to_string(),
+        // As in `author: { name: …, url: … }`.
+        Yaml::Hash(_) => return text_of(&value["name"]),
+        _ => return None,
+    };
+    Some(text).filter(|text| !text.is_empty())
+}
+
+fn key_and_value(line: &str) -> Option<(String, &str)> {
+    let (key, value) = line.split_once(':')?;
+    let key = key.trim_end().trim_matches(['"', '\'']);
+    let is_key = key.starts_with(|letter: char| letter.is_ascii_alphabetic())
+        && key.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+        && !value.starts_with("//");
+    is_key.then(|| (key.to_ascii_lowercase().replace('_', "-"), value))
+}
+
+fn as_written(raw: &str) -> String {
+    raw.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn parse(raw: &str) -> Option<Yaml> {
+    let entry = format!("key: {}", raw.trim_start_matches([' ', '\t', '\u{a0}']));
+    if !is_small(&entry) {
+        return None;
+    }
+    let value = YamlLoader::load_from_str(&entry).ok()?.pop()?["key"].clone();
+    Some(value).filter(|value| !value.is_badvalue())
+}
+
+/// The loader copies what an alias names, and recurses into what is nested, both without a limit.
+fn is_small(yaml: &str) -> bool {
+    let (mut parser, mut depth) = (Parser::new_from_str(yaml), 0);
+    loop {
+        match parser.next_token().map(|(event, _)| event) {
+            Ok(Event::StreamEnd) => return true,
+            Ok(Event::Alias(_)) | Err(_) => return false,
+            Ok(Event::SequenceStart(..) | Event::MappingStart(..)) => depth += 1,
+            Ok(Event::SequenceEnd | Event::MappingEnd) => depth -= 1,
+            Ok(_) => {}
+        }
+        if depth > DEEPEST {
+            return false;
+        }
+    }
+}
+
+const DEEPEST: usize = 16;
