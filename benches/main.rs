@@ -9,6 +9,7 @@ mod replay;
 mod scale;
 mod search;
 mod serve;
+mod skills;
 mod snapshot;
 #[path = "../tests/all/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -20,7 +21,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 13] = [
+const PARTS: [Part; 14] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -28,6 +29,7 @@ const PARTS: [Part; 13] = [
     ("gate-bounds", gate::bounds),
     ("sandbox", plugins::sandbox),
     ("route", plugins::route),
+    ("skills", skills::skills),
     ("replay", replay::replay),
     ("search", search::search),
     ("snapshot", snapshot::snapshot),

@@ -31,6 +31,7 @@ mod resuming;
 mod sandbox;
 mod scenarios;
 mod serve;
+mod skills;
 mod sources;
 mod starting;
 mod strained;

@@ -1,24 +1,14 @@
 //! Weighing up a plugin, and installing it from elsewhere.
 
 use std::fs;
-use std::net::TcpListener;
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use crate::support::script::*;
-use crate::support::{Running, World, client, holds, probe, repository, wait_until};
-
-fn digest(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
-}
+use crate::support::{Registry, Running, World, digest, free_address, holds, probe, repository};
 
 fn installed(world: &World) -> usize {
     fs::read_dir(world.home.join("plugins")).unwrap().count()
-}
-
-fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 #[test]
@@ -81,49 +71,15 @@ fn a_plugin_comes_over_https_whole_or_not_at_all() {
 
 #[test]
 fn a_plugin_comes_from_a_real_registry_and_an_upgrade_says_what_is_new() {
-    let (world, address, client) = (World::new(), free_address(), client());
-    world.write("registry.yml", &format!("version: 0.1\nstorage: {{filesystem: {{rootdirectory: '{}/blobs'}}}}\nhttp: {{addr: '{address}'}}", world.root.display()));
-    let _registry =
-        Running::start(world.program("docker-registry").args(["serve", "registry.yml"]));
-    let base = format!("http://{address}/v2/team/notes");
-    wait_until("the registry", || client.get(&base).send().is_ok());
-    let blob = |kind: &str, bytes: Vec<u8>| {
-        let place =
-            client.post(format!("{base}/blobs/uploads/")).send().unwrap().headers()["location"]
-                .to_str()
-                .unwrap()
-                .to_owned();
-        let descriptor =
-            json!({ "mediaType": kind, "digest": digest(&bytes), "size": bytes.len() });
-        client
-            .put(format!("{place}&digest={}", digest(&bytes)))
-            .body(bytes)
-            .send()
-            .unwrap()
-            .error_for_status()
-            .unwrap();
-        descriptor
-    };
+    let world = World::new();
+    let registry = Registry::start(&world, "");
     let push = |tag: &str, kind: &str, plugin: &str| {
-        let (config, manifest_type) = (
-            br#"{"architecture":"wasm","os":"wasip2"}"#,
-            "application/vnd.oci.image.manifest.v1+json",
-        );
-        let layer = blob(kind, fs::read(repository(&format!("plugins/{plugin}.wasm"))).unwrap());
-        let manifest = json!({ "schemaVersion": 2, "mediaType": manifest_type, "config": blob("application/vnd.wasm.config.v0+json", config.into()), "layers": [layer] });
-        client
-            .put(format!("{base}/manifests/{tag}"))
-            .header("content-type", manifest_type)
-            .body(manifest.to_string())
-            .send()
-            .unwrap()
-            .error_for_status()
-            .unwrap();
-        layer["digest"].as_str().unwrap().replace("sha256:", "")
+        let wasm = fs::read(repository(&format!("plugins/{plugin}.wasm"))).unwrap();
+        let manifest = registry.artifact(kind, wasm);
+        registry.tag(tag, &manifest);
+        manifest["layers"][0]["digest"].as_str().unwrap().replace("sha256:", "")
     };
-    let install = |tag: &str| {
-        world.host(&["plugin", "install", &format!("oci://{address}/team/notes:{tag}")])
-    };
+    let install = |tag: &str| world.host(&["plugin", "install", &registry.reference(tag)]);
 
     push("image", "application/vnd.oci.image.layer.v1.tar", "general-task");
     install("image").refuses(&["not a Wasm artifact"]);

@@ -2,6 +2,7 @@
 
 pub mod guest;
 mod process;
+mod registry;
 pub mod script;
 mod served;
 mod stand_in;
@@ -13,6 +14,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 pub use process::{Done, Running, is_alive, wait_until};
+pub use registry::{Registry, digest, free_address};
 use serde_json::{Value, json};
 pub use served::{Served, client};
 pub use stand_in::{Heard, StandIn};

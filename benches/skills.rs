@@ -1,0 +1,45 @@
+//! The cost of Markdown patterns: installing one, and a vote among many.
+
+use crate::measure::{Row, median, process, word};
+use crate::support::World;
+
+const SKILLS: usize = 500;
+
+pub fn skills() -> Vec<Row> {
+    let (world, mut chance) = (World::new(), fastrand::Rng::with_seed(1));
+    let mut words =
+        |count: usize| (0..count).map(|_| word(&mut chance)).collect::<Vec<_>>().join(" ");
+    let (mut installs, mut config, mut task) = (Vec::new(), String::new(), String::new());
+    for number in 0..SKILLS {
+        // A text of 8 kB, and 24 kB of files.
+        let (name, about) = (format!("skill-{number}"), words(40));
+        let text = format!("---\nname: {name}\ndescription: {about}\n---\n{}", words(1000));
+        world.write(&format!("{name}/SKILL.md"), &text);
+        world.write(&format!("{name}/references/more.md"), &words(2000));
+        world.write(&format!("{name}/scripts/run.py"), &words(1000));
+        installs.push(process(&mut world.command(&["plugin", "install", &name])).ms);
+        config += &format!("[plugins.{name}]\ntools = ['Bash', 'Read']\n");
+        task = about[..8 * 8].into();
+    }
+    world.config(&config);
+    assert_eq!(world.host(&["route", &task]).json()["pattern"], format!("skill-{}", SKILLS - 1));
+
+    let (first, install) = (installs[0], median(installs));
+    let route = median((0..31).map(|_| process(&mut world.command(&["route", &task])).ms));
+    vec![
+        Row {
+            work: "Installing a Markdown pattern",
+            result: format!(
+                "{install:.0} ms; a home's first, which compiles the shared code, {first:.0} ms"
+            ),
+            target: "100 ms",
+            is_met: install <= 100.0,
+        },
+        Row {
+            work: "`route`, with 500 Markdown patterns",
+            result: format!("{route:.0} ms"),
+            target: "150 ms",
+            is_met: route <= 150.0,
+        },
+    ]
+}

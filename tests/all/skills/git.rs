@@ -1,0 +1,61 @@
+//! Skills inside a git repository.
+
+use super::TALLY;
+use crate::support::{World, holds};
+
+/// Commits all of the project, with the skill in it, and returns the commit.
+fn commit(world: &World, version: &str) -> String {
+    world.write_tally(version, "Read", "");
+    let script = "mkdir -p skills; cp -r ../tally skills; git add -A; git commit -qm next";
+    world.shell(&format!("{script}; git rev-parse HEAD")).trim().into()
+}
+
+#[test]
+fn a_skill_is_pinned_to_its_commit_and_an_update_follows_the_branch() {
+    let world = World::new();
+    world.write("commands/tidy.md", "Tidy up.");
+    world.commit_all();
+    let (url, first) = (format!("file://{}", world.dir.display()), commit(&world, "1"));
+    world.shell("git tag -am one v1");
+    let installed = world.manage(&["install", &url, "--path", "skills/tally", "--ref", "main"]);
+    holds(&installed["installedFrom"], &[&format!("#{first}:skills/tally")]);
+    assert_eq!(installed["digest"], world.manage(&["check", TALLY])["digest"]);
+
+    let second = commit(&world, "2");
+    assert_eq!(world.plugin("tally")["version"], "1");
+    holds(&world.manage(&["update", "tally"])["installedFrom"], &[&second]);
+    for reference in ["v1", &first, &first[..9]] {
+        let checked =
+            world.manage(&["check", &url, "--path", "./skills/tally/SKILL.md", "--ref", reference]);
+        assert_eq!((&checked["version"], &checked["digest"]), (&"1".into(), &installed["digest"]));
+    }
+    assert_eq!(world.manage(&["install", ".", "--path", "commands/tidy.md"])["name"], "tidy");
+    assert!(world.manage(&["update", "tidy"])["change"].is_null());
+}
+
+#[test]
+fn a_wrong_path_or_ref_and_a_link_out_are_refused_and_no_filter_runs() {
+    let world = World::new();
+    world.write(".gitattributes", "* filter=mark\n");
+    world.commit_all();
+    world.shell("mkdir linked; echo Go. > linked/SKILL.md; ln -s ../calc.py linked/x; ln -s skills/tally alias");
+    commit(&world, "1");
+    world.shell("git config --global filter.mark.smudge 'touch ~/filtered; cat'");
+    let url = format!("file://{}", world.dir.display());
+    for (options, reason) in [
+        (&[][..], "name one of them: alias, linked, skills/tally"),
+        (&["--path", "absent"], "Check --path"),
+        (&["--path", "../x"], "has no `..`"),
+        (&["--path", "alias"], "alias is a link to skills/tally"),
+        (&["--path", "linked"], "x is a link to ../calc.py, which is outside"),
+        (&["--ref", "absent"], "Check the address and --ref"),
+        (&["--ref", "abcdef12"], "has no commit abcdef12"),
+        (&["--ref=--all"], "is no branch, tag or commit"),
+    ] {
+        world.host(&[&["plugin", "install", &url], options].concat()).refuses(&[reason]);
+    }
+    assert_eq!(world.added_plugins(), 0);
+    world.manage(&["install", &url, "--path", "skills/tally"]);
+    assert!(!world.has("../user/filtered"));
+    assert_eq!(world.shell("ls ../tmp"), "");
+}

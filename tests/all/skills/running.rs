@@ -1,0 +1,46 @@
+//! A skill's files in a run of the real CLI.
+
+use serde_json::{Value, json};
+
+use super::TALLY;
+use crate::support::script::*;
+use crate::support::{World, holds};
+
+/// A call of the scripted model, which learns the skill's folder only from its prompt.
+pub fn in_skill(mut turn: Value) -> Value {
+    turn["find"] = r"which are in (/\S+)".into();
+    turn
+}
+
+#[test]
+fn with_no_grant_the_agent_reads_the_skills_files_and_nothing_beside_them() {
+    let world = World::scripted(json!([
+        in_skill(reads("{found}/references/units.md")),
+        in_skill(reads("{found}/../settings.json")),
+        says("Done."),
+    ]));
+    world.write_tally("1", "Read", "");
+    world.manage(&["install", TALLY]);
+    world.host(&["run", "/tally calc.py"]).ends("completed");
+    assert!(world.model_saw("given in furlongs") && world.model_saw("this pattern has no grant"));
+    assert!(!world.model_saw("additionalDirectories") && !world.model_saw("CLAUDE_SKILL_DIR"));
+    assert_eq!(world.shell("ls -A . ../tmp | grep -c 'hermes-\\|units' || true").trim(), "0");
+}
+
+#[test]
+fn outside_the_sandbox_a_script_from_windows_runs_and_the_next_task_recalls_this_one() {
+    let world = World::scripted(json!([
+        in_skill(bash("{found}/scripts/tally.sh calc.py > tally.txt")),
+        in_skill(writes("{found}/scripts/more.py")),
+        says("It has two lines."),
+    ]));
+    world.write_tally("1", "Bash Write", "");
+    world.shell("sed -i 's/$/\\r/' ../tally/scripts/tally.sh");
+    world.manage(&["install", TALLY]);
+    world.manage(&["grant", "tally", "--requested"]);
+    world.host(&["run", "count the lines in the source of calc.py"]).ends("completed");
+    assert_eq!(world.read("tally.txt"), "2 lines\n");
+    assert!(world.model_saw("the pattern's own files are only for reading"));
+    let next = world.preview("count the source lines of calc.py again");
+    holds(&next["systemPrompt"], &["Past similar tasks", "It has two lines."]);
+}
