@@ -2,7 +2,7 @@
 
 use super::NoStart;
 use crate::plugin::Plugin;
-use crate::runner::RunSpec;
+use crate::runner::{RunSpec, Session};
 use crate::skill::FOLDER_VARIABLE;
 use crate::util::blocking::blocking;
 
@@ -23,6 +23,11 @@ pub(super) async fn unpack_files(plugin: &Plugin, spec: &mut RunSpec) -> Result<
     let folder = spec.skill_folder().unwrap_or_default();
     for text in [&mut spec.prompt, &mut spec.system_prompt] {
         *text = text.replace(FOLDER_VARIABLE, &folder.to_string_lossy());
+    }
+    // A session that goes on keeps its first prompts, with the folder of an earlier run in them.
+    if let Session::Resume { message, .. } = &mut spec.session {
+        let folder = folder.display();
+        *message += &format!("\n\nSupervisor: the instructions' files have moved to {folder} now.");
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::TALLY;
+use crate::conformance::opencode;
 use crate::support::script::*;
 use crate::support::{World, holds};
 
@@ -43,4 +44,36 @@ fn outside_the_sandbox_a_script_from_windows_runs_and_the_next_task_recalls_this
     assert!(world.model_saw("the pattern's own files are only for reading"));
     let next = world.preview("count the source lines of calc.py again");
     holds(&next["systemPrompt"], &["Past similar tasks", "It has two lines."]);
+}
+
+#[test]
+fn a_follow_up_is_told_where_the_files_are_now() {
+    let mut read = reads("{found}/references/units.md");
+    read["find"] = r"have moved to (/\S+)".into();
+    let world = World::scripted(json!([says("Nothing to do yet."), read, says("Done.")]));
+    world.write_tally("1", "Read", "");
+    world.manage(&["install", TALLY]);
+    let first = world.host(&["run", "/tally calc.py"]).ends("completed");
+    world.host(&["continue", first["taskId"].as_str().unwrap(), "now count"]).ends("completed");
+    assert!(world.model_saw("given in furlongs"));
+}
+
+#[test]
+fn opencode_reads_and_runs_the_files_too() {
+    let find = r"which are in (/\S+)";
+    let command = json!({ "command": "{found}/scripts/tally.sh calc.py > tally.txt", "description": "count" });
+    let steps = json!([
+        { "tool": "read", "args": { "filePath": "{found}/references/units.md" }, "find": find },
+        { "tool": "bash", "args": command, "find": find },
+        { "text": "Done." },
+    ]);
+    for sandbox in ["--no-sandbox", "--sandbox"] {
+        let rig = opencode(json!({ "count calc.py": steps }));
+        rig.world.write_tally("1", "Bash", "");
+        rig.world.manage(&["install", TALLY]);
+        rig.world.manage(&["grant", "tally", "--requested"]);
+        rig.world.host(&["run", "/tally count calc.py", sandbox]).ends("completed");
+        assert!(rig.world.model_saw("given in furlongs"), "{sandbox}");
+        assert_eq!(rig.world.read("tally.txt"), "2 lines\n");
+    }
 }
