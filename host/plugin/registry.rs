@@ -63,7 +63,7 @@ pub struct Registry {
 pub(super) type Version = (String, SandboxLimits, BTreeMap<String, String>);
 
 pub(super) enum Found {
-    Native(Usable),
+    Native(Box<Usable>),
     Embedded(&'static [u8]),
     File(PathBuf),
 }
@@ -188,7 +188,9 @@ impl Registry {
             .chain(&BUNDLED_ADAPTERS)
             .map(|(name, wasm)| ((*name).into(), Found::Embedded(wasm)))
             .collect();
-        all.extend(self.native.iter().map(|(name, it)| (name.clone(), Found::Native(it.clone()))));
+        all.extend(
+            self.native.iter().map(|(name, it)| (name.clone(), Found::Native(it.clone().into()))),
+        );
         for folder in &self.folders {
             for entry in fs::read_dir(folder).at(folder)? {
                 let path = entry.at(folder)?.path();
@@ -205,7 +207,7 @@ impl Registry {
     pub(super) async fn open(&self, name: String, found: Found, config: PluginConfig) -> Plugin {
         let (source, wasm) = match found {
             Found::Native(usable) => {
-                let loaded = if config.disabled { Err(DISABLED.into()) } else { Ok(usable) };
+                let loaded = if config.disabled { Err(DISABLED.into()) } else { Ok(*usable) };
                 let (source, (digest, size, warning, receipt)) =
                     (Source::Bundled, Default::default());
                 return Plugin { name, source, digest, size, config, loaded, warning, receipt };
