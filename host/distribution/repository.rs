@@ -23,7 +23,13 @@ impl Address {
     pub fn of(origin: &Origin) -> Result<Option<Self>> {
         let Origin { source, path, reference } = origin.clone();
         let has_flags = path.is_some() || reference.is_some();
-        let url = source.strip_prefix("git+").unwrap_or(&source);
+        let (source, fragment) = match source.rsplit_once('#') {
+            Some(parts) if !Path::new(&source).exists() => parts,
+            _ => (&*source, ""),
+        };
+        let url = source.strip_prefix("git+").unwrap_or(source);
+        let is_local_repository =
+            Path::new(url).is_dir() && (url.ends_with(".git") || !fragment.is_empty());
         let mut address = match url.parse::<Url>().ok().filter(|_| url.contains("://")) {
             Some(parsed) if parsed.scheme() == "oci" => {
                 ensure!(!has_flags, "--path and --ref are for a git repository. Leave them out");
@@ -41,13 +47,17 @@ impl Address {
                 }
             }
             None if is_ssh_shorthand(url) => Self::top_of(url.into()),
-            None if has_flags || (url.ends_with(".git") && Path::new(url).is_dir()) => {
+            None if has_flags || is_local_repository => {
                 Self::top_of(std::path::absolute(url)?.to_string_lossy().into())
             }
             None => return Ok(None),
         };
-        address.reference = reference.or(address.reference);
-        address.path = folder_or_file(&path.unwrap_or(address.path))?;
+        // `URL#REF:PATH` is how `plugin show` gives a source.
+        let (ref_in_fragment, path_in_fragment) =
+            fragment.split_once(':').unwrap_or((fragment, ""));
+        let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+        address.reference = reference.or(address.reference).or(given(ref_in_fragment));
+        address.path = folder_or_file(&path.or(given(path_in_fragment)).unwrap_or(address.path))?;
         Ok(Some(address))
     }
 
@@ -142,7 +152,8 @@ mod tests {
             ("https://me:secret@example.org/b.git", "https://example.org/b.git - "),
             ("git+https://token@example.org/b", "https://example.org/b - "),
             ("ssh://git@example.org/b", "ssh://git@example.org/b - "),
-            ("git@example.org:a/b", "git@example.org:a/b - "),
+            ("git@example.org:a/b#v1", "git@example.org:a/b v1 "),
+            ("https://example.org/b.git#:x/y", "https://example.org/b.git - x/y"),
         ] {
             assert_eq!(recorded(typed).as_deref(), Some(wanted));
         }

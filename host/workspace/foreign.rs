@@ -35,6 +35,8 @@ impl Foreign {
             // Plain HTTP stays on this machine, where no proxy sees it.
             git = git.with("no_proxy", "*");
         }
+        // Git has no terminal here, so a question from ssh would stop it until the time ran out.
+        git = git.with("SSH_ASKPASS_REQUIRE", "force");
         git.run(&["init", "--quiet", "--bare", "--template="])?;
         let fetch = |option: &str, wanted: &[&str]| {
             git.run(&[&["fetch", "--quiet", option, "--", url], wanted].concat())

@@ -29,6 +29,8 @@ fn a_skill_is_pinned_to_its_commit_and_an_update_follows_the_branch() {
             world.manage(&["check", &url, "--path", "./skills/tally/SKILL.md", "--ref", reference]);
         assert_eq!((&checked["version"], &checked["digest"]), (&"1".into(), &installed["digest"]));
     }
+    let pinned = installed["installedFrom"].as_str().unwrap();
+    assert_eq!(world.manage(&["check", pinned])["digest"], installed["digest"]);
     assert_eq!(world.manage(&["install", ".", "--path", "commands/tidy.md"])["name"], "tidy");
     assert!(world.manage(&["update", "tidy"])["change"].is_null());
 }
