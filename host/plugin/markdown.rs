@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::cache::digest;
 use super::entry::{Plugin, Source};
 use super::guest::Guest;
-use crate::model::pattern::Plan;
+use crate::model::plan::Plan;
 use crate::skill::{Package, SHARED_CODE, Skill};
 
 /// The code of Markdown patterns, compiled and linked once for all that have the same.
