@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 use super::agent::ToolCall;
+use super::credits::Credits;
 use super::folder::Workspace;
 use super::parameters::{self, Parameter, Values};
 use super::plan::Plan;
@@ -135,6 +136,8 @@ pub struct Manifest {
     /// What it calls itself. The host goes by the name of its file.
     #[serde(skip)]
     pub(crate) own_name: String,
+    #[serde(skip)]
+    pub(crate) credits: Credits,
 }
 
 impl Manifest {

@@ -35,6 +35,7 @@ mod resuming;
 mod sandbox;
 mod scenarios;
 mod serve;
+mod skills;
 mod sources;
 mod starting;
 mod strained;
