@@ -130,6 +130,7 @@ impl Guest {
             memory: self.memory.clone(),
             channel: self.channel.clone(),
             approver: self.approver.clone(),
+            inbox: self.inbox.clone(),
             ..*self
         }
     }
