@@ -1,7 +1,7 @@
 //! `follow`: a task's progress until it has ended, or awaits an answer before its start.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -65,8 +65,8 @@ struct Follower<'a> {
     output: Output,
     shown_question: Value,
     has_said_unserved: bool,
-    /// When it first saw the task's ending.
-    ended_at: Option<Instant>,
+    /// The task has ended, and its host is landing it.
+    awaits_landing: bool,
 }
 
 impl<'a> Follower<'a> {
@@ -77,13 +77,13 @@ impl<'a> Follower<'a> {
             output,
             shown_question: Value::Null,
             has_said_unserved: false,
-            ended_at: None,
+            awaits_landing: false,
         }
     }
 
     /// An ended task's feed no longer sets the pace.
     async fn pause_after_ending(&self) {
-        if self.ended_at.is_some() {
+        if self.awaits_landing {
             tokio::time::sleep(QUIET).await;
         }
     }
@@ -102,10 +102,8 @@ impl<'a> Follower<'a> {
         }
         self.shown_question.clone_from(question);
         let status = Status::deserialize(&task["status"]).ok()?;
-        // Its host may have died before the landing, so this does not wait for ever.
-        if task["landing"] == true
-            && self.ended_at.get_or_insert_with(Instant::now).elapsed() < LANDING_TIME
-        {
+        self.awaits_landing = task["landing"] == true;
+        if self.awaits_landing {
             return None;
         }
         let text = |key: &str| task[key].as_str().unwrap_or_default();
@@ -138,4 +136,3 @@ fn show(event: FeedEvent) {
 
 /// A stream that falls quiet may mean an open question.
 const QUIET: Duration = Duration::from_millis(500);
-const LANDING_TIME: Duration = Duration::from_mins(2);

@@ -26,6 +26,9 @@ pub struct ProjectConfig {
     pub tests: PathGlobs,
     /// Files that an agent must ask to change.
     pub protected: PathGlobs,
+    /// The file as it was read.
+    #[serde(skip)]
+    pub text: String,
 }
 
 /// Globs from the top of a repository. As in `.gitignore`, one with no slash matches at any depth,
@@ -76,7 +79,7 @@ impl ProjectConfig {
             Some(entry) => {
                 Err(refuse(&format!("`copy` has {entry:?}. Name only files inside the repository")))
             }
-            None => Ok(config),
+            None => Ok(Self { text, ..config }),
         }
     }
 }

@@ -50,7 +50,7 @@ mod tests {
             "npm install left-pad@^1.3.0 \"a b\" 'it; rm -rf $(x)' >/dev/null 2> /dev/null",
             "\"npm\" run $(git diff --name-only) \"$(npm bin) $HOME ${USER}\" # comment",
             "npm test \\\n  --silent\n(git diff HEAD~1..HEAD@{1} --stat) || npm ci < answers.txt",
-            "git diff -G \"^end$\" -- ünï.txt",
+            "git diff -G \"^end$\" -G \"a$\\|b\" -- ünï.txt",
         ] {
             assert!(is_allowed(script), "{script}");
         }

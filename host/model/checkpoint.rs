@@ -30,6 +30,8 @@ pub struct Checkpoint {
     pub watcher: WatcherMemory,
     pub finish: FinishNotes,
     pub failed_attempts: u32,
+    /// `.hermes-host.toml` as it was before any agent could change it.
+    pub project: Option<String>,
     /// Only for a pattern with stages, from the first one's start.
     pub workflow: Option<WorkflowMemory>,
     pub stages: Vec<StageOutcome>,

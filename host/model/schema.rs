@@ -115,9 +115,7 @@ fn check_extent(part: &Value, whole: &Value, depth: usize, seen: &mut usize) -> 
                     format!("refers to {target}, which is not a part of it such as #/$defs/NAME")
                 })?
             }
-            ("$id" | "id" | "$dynamicRef" | "$recursiveRef", Some(_))
-                if depth > 0 || key.ends_with("Ref") =>
-            {
+            (_, Some(_)) if moves_references(key, depth, whole) => {
                 return Err(format!("has an inner {key}. Use $ref with #/$defs/NAME"));
             }
             _ => value,
@@ -125,6 +123,16 @@ fn check_extent(part: &Value, whole: &Value, depth: usize, seen: &mut usize) -> 
         check_extent(inner, whole, depth + 1, seen)?;
     }
     Ok(())
+}
+
+/// Whether this keyword could make a reference mean another part than the one that was counted.
+fn moves_references(key: &str, depth: usize, whole: &Value) -> bool {
+    match key {
+        "$dynamicRef" | "$recursiveRef" => true,
+        "$id" | "$schema" => depth > 0,
+        "id" => depth > 0 && whole["$schema"].as_str().is_some_and(|it| it.contains("draft-04")),
+        _ => false,
+    }
 }
 
 const LONGEST_SCHEMA: usize = 64 << 10;
@@ -180,7 +188,7 @@ mod tests {
             let refusal = ResultSchema::new(&schema.to_string()).err().unwrap();
             assert!(refusal.contains(fault), "{refusal}");
         }
-        let shared = json!({ "properties": { "id": { "$ref": "#/$defs/a" } }, "$defs": { "a": { "type": "string" } } });
+        let shared = json!({ "properties": { "id": { "$ref": "#/$defs/a" } }, "$defs": { "a": { "type": "string", "examples": [{ "id": "x" }] } } });
         assert!(
             ResultSchema::new(&shared.to_string())
                 .unwrap()

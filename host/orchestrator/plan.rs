@@ -21,7 +21,7 @@ use crate::model::task::Task;
 use crate::model::tools::{command_scopes, spoken_scopes, tool_names, unique};
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
-use crate::routing::Routing;
+use crate::routing::{Routing, may_pass_over};
 use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::util::error::{Error, Result};
 use crate::util::text::{shell_path, shell_word, without_bom};
@@ -91,7 +91,7 @@ impl Planner {
     }
 
     pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
-        let (mut task, config) = (task.checked()?, self.config.load()?);
+        let (mut task, mut config) = (task.checked()?, self.config.load()?);
         // Nothing is fetched for a preview, so such a task is planned for an empty folder.
         let empty =
             task.repo.as_ref().map(|_| scratch_folder()).transpose().map_err(Error::Usage)?;
@@ -99,32 +99,43 @@ impl Planner {
             task.dir = empty.path().into();
         }
         let task = &task;
-        let runner = task.runner.as_ref().unwrap_or(&config.runner);
-        self.runners.find(runner, &config)?;
-        let brief = Brief::for_runner("dry-run", &task.text, runner).with_parameters(&task.params);
-        let (route, plugin) = routing.choose(task, &brief, &config).await?;
-        let Some(plugin) = plugin else {
-            let (awaiting, loop_threshold) = (Some(self.unclaimed(task)), config.loop_threshold);
-            return Ok(Preview {
-                pattern: route.pattern,
-                awaiting,
-                loop_threshold,
-                ..Preview::default()
-            });
+        let runner = task.runner.clone().unwrap_or(config.runner.clone());
+        self.runners.find(&runner, &config)?;
+        let brief = Brief::for_runner("dry-run", &task.text, &runner).with_parameters(&task.params);
+        let (plugin, prepared) = loop {
+            let (route, plugin) = routing.choose(task, &brief, &config).await?;
+            let Some(plugin) = plugin else {
+                let (awaiting, loop_threshold) =
+                    (Some(self.unclaimed(task)), config.loop_threshold);
+                return Ok(Preview {
+                    pattern: route.pattern,
+                    awaiting,
+                    loop_threshold,
+                    ..Preview::default()
+                });
+            };
+            let values = plugin.parameters(&task.params).map_err(Error::Usage)?;
+            let mut brief = brief.clone().with_parameters(&values);
+            let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
+            brief.workspace = view.map(FolderView::shared);
+            match self.prepare(&plugin, &brief, &task.dir, &config).await {
+                Ok(prepared) => break (plugin, prepared),
+                Err(why) if empty.is_some() => {
+                    return Err(Error::Usage(format!(
+                        "--dry-run fetches nothing, so the folder was empty. {why}"
+                    )));
+                }
+                Err(_) if may_pass_over(task, &plugin, &config) => config.disable(&plugin.name),
+                Err(why) => return Err(Error::Usage(why)),
+            }
         };
-        let mut brief =
-            brief.with_parameters(&plugin.parameters(&task.params).map_err(Error::Usage)?);
-        let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
-        brief.workspace = view.map(FolderView::shared);
-        let prepared =
-            self.prepare(&plugin, &brief, &task.dir, &config).await.map_err(Error::Usage)?;
         let grant = plugin.grant();
         let missing = grant.missing(&prepared.plan.allowed_tools);
         let (spec, _) = self
             .spec(task, &config, &plugin.name, &grant, &prepared.plan, Launcher::default())
             .map_err(Error::Usage)?;
         Ok(Preview {
-            pattern: route.pattern,
+            pattern: plugin.name.clone(),
             prompt: spec.prompt,
             system_prompt: spec.system_prompt,
             allowed_tools: spec.scoped_tools,

@@ -12,6 +12,7 @@ use crate::memory::{FileMemory, taught_route};
 use crate::model::event::{Observer, Progress};
 use crate::model::pattern::Brief;
 use crate::model::task::{Task, UNKNOWN, check_text};
+use crate::model::tools::SHELL;
 use crate::plugin::{Plugin, Registry};
 use crate::util::error::Result;
 use crate::util::text::one_line;
@@ -55,9 +56,12 @@ impl Routing {
                 )));
             }
         }
+        let unvetoed =
+            config.runners.iter().filter(|(_, runner)| !runner.veto && !runner.accept_unvetoed);
         Ok(Router {
             plugins,
             fallback: config.fallback_pattern.clone(),
+            unvetoed_runners: unvetoed.map(|(name, _)| name.clone()).collect(),
             memory: self.memory.clone(),
             command: self.config.home.command(),
             observer: self.observer.clone(),
@@ -99,6 +103,16 @@ impl Routing {
     }
 }
 
+/// Whether a task goes back to the vote if this pattern makes no plan. One that is newly bundled
+/// must not fail a task that another would have taken.
+pub(crate) fn may_pass_over(task: &Task, plugin: &Plugin, config: &Config) -> bool {
+    let was_named = task.pattern.is_some()
+        || task.continuation.is_some()
+        || task.text.trim_start().starts_with('/')
+        || config.fallback_pattern.as_ref() == Some(&plugin.name);
+    plugin.is_newly_bundled() && !was_named
+}
+
 pub(crate) async fn check_fallback(registry: &Arc<Registry>, config: &Config) -> Result<()> {
     if let Some(name) = &config.fallback_pattern {
         registry.usable(name, config).await.map_err(|error| in_key("fallback-pattern", &error))?;
@@ -110,6 +124,8 @@ pub(crate) async fn check_fallback(registry: &Arc<Registry>, config: &Config) ->
 pub(crate) struct Router {
     pub plugins: Vec<Plugin>,
     fallback: Option<String>,
+    /// Those that take only a pattern with all of Bash.
+    unvetoed_runners: Vec<String>,
     memory: FileMemory,
     /// The start of a `hermes-host` command, for the advice in the reasoning.
     command: String,
@@ -167,6 +183,14 @@ impl Router {
         Route::new(bid.name, bid.score.min(1.0), reasoning)
     }
 
+    fn would_refuse(&self, plugin: &Plugin, task: &Brief) -> bool {
+        let is_unvetoed = |(key, name): &(String, String)| {
+            key == "runner" && self.unvetoed_runners.contains(name)
+        };
+        task.context.iter().any(is_unvetoed)
+            && !plugin.grant().tools.iter().any(|tool| tool == SHELL)
+    }
+
     fn has_added_fallback(&self) -> bool {
         let is_fallback = |plugin: &Plugin| self.fallback.as_ref() == Some(&plugin.name);
         self.plugins.iter().any(|plugin| is_fallback(plugin) && plugin.is_added())
@@ -186,7 +210,8 @@ impl Router {
 
     async fn bid<'a>(&self, plugin: &'a Plugin, task: &Brief) -> Option<Bid<'a>> {
         let pattern = plugin.pattern().ok()?;
-        if pattern.is_set_aside() {
+        if pattern.is_set_aside() || (plugin.is_newly_bundled() && self.would_refuse(plugin, task))
+        {
             return None;
         }
         // On a task of its own, a pattern that hogs its thread does not use up the others' time.

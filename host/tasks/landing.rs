@@ -56,7 +56,7 @@ impl Tasks {
     }
 
     /// The tasks that this one continues, oldest first, and then itself.
-    async fn thread(&self, id: &str) -> Result<Vec<TaskState>, Refusal> {
+    pub(super) async fn thread(&self, id: &str) -> Result<Vec<TaskState>, Refusal> {
         let mut thread = vec![self.ended(id, "landed").await?];
         while let Some(earlier) = &thread[0].task.continuation {
             thread.insert(0, self.ended(&earlier.task_id, "landed").await?);

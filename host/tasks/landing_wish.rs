@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::Tasks;
-use crate::model::changes::Landed;
+use super::{Refusal, Tasks};
+use crate::model::changes::{Landed, Reach};
 use crate::model::event::{Event, Progress};
+use crate::model::history::TaskRecord;
 use crate::model::state::{Input, TaskState};
 use crate::store::Line;
 use crate::util::text::short_id;
@@ -15,11 +16,17 @@ impl Tasks {
         let reach = state.task.land?;
         let tried = match state.bar_to_landing() {
             Some(bar) => Err(bar.to_owned()),
-            None => self.land(&state.id, reach).await.map_err(|refusal| refusal.to_string()),
+            None => self
+                .land_if_all_is_sound(&state.id, reach)
+                .await
+                .map_err(|refusal| refusal.to_string()),
         };
         if let Err(why) = &tried {
-            let text =
-                format!("not landed by itself: {why}. `land {}` does it", short_id(&state.id));
+            let flag = if reach == Reach::Commit { String::new() } else { format!(" --{reach}") };
+            let text = format!(
+                "not landed by itself: {why}. `land {}{flag}` does it",
+                short_id(&state.id)
+            );
             (self.observer)(Progress::Warning(&text));
             let event = Event::new(&state.id, "note", json!({ "text": text }));
             self.delivery.publish(|| Some(event.clone()));
@@ -29,5 +36,19 @@ impl Tasks {
             _ = self.apply(&state.id, Input::LandingTried).await;
         }
         tried.ok()
+    }
+
+    /// A follow-up lands with the tasks that it continues, so their warnings hold it back too.
+    async fn land_if_all_is_sound(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
+        let is_doubtful = |task: &TaskRecord| {
+            !task.warnings.is_empty() && task.landed.is_none() && !task.is_undone
+        };
+        match self.thread(id).await?.iter().find(|task| is_doubtful(&task.record)) {
+            Some(task) => Err(Refusal::Conflict(format!(
+                "task {}, which it continues, has a warning",
+                short_id(&task.id)
+            ))),
+            None => self.land(id, reach).await,
+        }
     }
 }

@@ -55,18 +55,22 @@ impl Mirror {
         )
         .await?;
 
-        let (own, name) = (repository.clone(), base.map(String::from));
-        let known = off_thread(move || name.map_or(Ok(None), |name| find(&own, &name))).await?;
-        let pin = worktree.start_ref();
-        if known.is_none() {
-            // The default branch, or a ref of the forge's own, such as a pull request's.
-            let fetched =
-                self.download(&[], &[&format!("+{}:{pin}", base.unwrap_or("HEAD"))]).await;
-            fetched.with_context(|| match base {
-                Some(base) => {
-                    format!("it has no branch, tag or commit {base:?}. Pass another to --base")
-                }
-                None => "it has no default branch with a commit. Name a branch with --base".into(),
+        // An agent looks there for the default branch, even if its task starts elsewhere.
+        let default = self.download(&[], &[&format!("+HEAD:{DEFAULT_BRANCH}")]).await;
+        let (own, pin) = (repository.clone(), worktree.start_ref());
+        let known = match base.map(String::from) {
+            Some(name) => off_thread(move || find(&own, &name)).await?,
+            None => {
+                default
+                    .context("it has no default branch with a commit. Name a branch with --base")?;
+                Some(DEFAULT_BRANCH.into())
+            }
+        };
+        if let Some(base) = base.filter(|_| known.is_none()) {
+            // It may be a ref of the forge's own, such as a pull request's.
+            let fetched = self.download(&[], &[&format!("+{base}:{pin}")]).await;
+            fetched.with_context(|| {
+                format!("it has no branch, tag or commit {base:?}. Pass another to --base")
             })?;
         }
         off_thread(move || {
@@ -144,4 +148,5 @@ fn find(repository: &Repository, base: &str) -> Result<Option<String>> {
     Ok(names.iter().find_map(|name| repository.commit(name)))
 }
 
+const DEFAULT_BRANCH: &str = "refs/remotes/origin/HEAD";
 const FETCH_TIME: Duration = Duration::from_hours(1);

@@ -139,7 +139,7 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r"^ *\$(\w+|\?|\{\w+\}
 static SINGLE_QUOTED: LazyLock<Regex> = LazyLock::new(|| regex(r"^'[^']*'$"));
 /// A dollar sign is plain text at the end of a string, or before a space or the like.
 static QUOTED_TEXT: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"^([^$`"\\]|\\(?s:.)|\$[ |)/])*\$?$"#));
+    LazyLock::new(|| regex(r#"^([^$`"\\]|\\(?s:.)|\$[ |)/']|\$\\\|)*\$?$"#));
 static SPACE: LazyLock<Regex> = LazyLock::new(|| regex(r"^[ \t]([ \t]|\\\n)*$"));
 static HARMLESS_REDIRECT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^(\d?>&\d|(\d?|&)>>? */dev/null|< *[\w./-]+)$"));

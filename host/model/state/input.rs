@@ -108,6 +108,7 @@ pub struct Spawn {
     /// The agent's conversation, if its runner can resume one.
     pub session: Option<String>,
     pub has_live_cost: bool,
+    pub project: Option<String>,
     /// The stage that begins, if the pattern has stages.
     pub workflow: Option<Box<WorkflowMemory>>,
     pub scratch: Option<PathBuf>,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::input::{Input, Rejection};
-use super::types::{KeptAnswer, Lease, Phase, Source, TaskState};
+use super::types::{KeptAnswer, Lease, Phase, Source, Subject, TaskState};
 use crate::model::approver::Answer;
 use crate::model::budget::Ledger;
 use crate::model::changes::{Findings, WarningKind};
@@ -123,7 +123,8 @@ impl Machine<'_> {
                 None => self.enqueue(),
             }
         } else {
-            let denial = Gated::answered("spawn", &open.question.text, answer);
+            let action = if matches!(open.subject, Subject::Stage(_)) { "stage" } else { "spawn" };
+            let denial = Gated::answered(action, &open.question.text, answer);
             self.emit(Record::Gated(denial));
             self.end(Ending::new(Status::Aborted, format!("Not approved: {}.", answer.refusal())));
         }
@@ -216,8 +217,12 @@ impl Machine<'_> {
             let held = self.facts.now.duration_since(lease.since).as_millis();
             self.state.held_ms += u64::try_from(held).unwrap_or(0);
         }
+        // Between two stages, another task's work in the folder would get mixed up with this one's.
+        let is_untouched =
+            self.state.findings.changes.as_ref().is_some_and(|it| it.files.is_empty());
+        self.state.holds_folder &=
+            self.state.run.workflow.is_some() && phase != Phase::Ended && !is_untouched;
         self.state.phase = phase;
-        self.state.holds_folder = false;
     }
 
     /// Closes the question, and keeps for the next claim an answer that nobody has acted on.

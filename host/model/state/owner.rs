@@ -54,13 +54,8 @@ impl Machine<'_> {
 
     /// Between two stages a task waits with no ending, and keeps its share of the budget.
     fn pause(&mut self, question: &OpenQuestion) {
-        // Another task's work in the folder would get mixed up with this one's.
-        let is_untouched =
-            self.state.findings.changes.as_ref().is_some_and(|it| it.files.is_empty());
-        let keeps_folder = self.state.holds_folder && !is_untouched;
         self.close_question();
         self.let_go(Phase::Waiting);
-        self.state.holds_folder = keeps_folder;
         self.state.question = Some(question.clone());
     }
 
@@ -119,6 +114,7 @@ impl Machine<'_> {
         self.state.run.session.clone_from(&spawn.session);
         self.state.scratch.clone_from(&spawn.scratch);
         self.state.run.is_cost_unknown = !spawn.has_live_cost;
+        self.state.run.project.clone_from(&spawn.project);
         self.state.run.workflow = spawn.workflow.as_deref().cloned();
         if !self.state.record.has_spawned {
             self.emit(Record::Spawned(spawn.record.clone()));

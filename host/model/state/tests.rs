@@ -15,6 +15,7 @@ pub fn spawn() -> Step {
         record: Spawned::default(),
         session: Some("s".into()),
         has_live_cost: true,
+        project: None,
         workflow: None,
         scratch: None,
     })

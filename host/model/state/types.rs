@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::model::approver::{Answer, Question};
@@ -243,7 +243,7 @@ impl TaskState {
 
     pub fn view(&self) -> TaskView {
         let mut view = self.record.view();
-        (view.status, view.landing) = (self.status(), self.is_landing);
+        (view.status, view.landing) = (self.status(), self.is_landing_now());
         view.model = self.run.model.clone().or(view.model);
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
@@ -256,6 +256,12 @@ impl TaskState {
             view.changes.clone_from(&self.findings.changes);
         }
         view
+    }
+
+    /// A host that died in the middle has left the mark for good, so it counts only for a while.
+    fn is_landing_now(&self) -> bool {
+        let is_recent = |ended: Timestamp| Timestamp::now().duration_since(ended) < LANDING_TIME;
+        self.is_landing && self.record.occurred_at.parse().is_ok_and(is_recent)
     }
 
     /// Why an ended task is not landed without a person's look.
@@ -303,3 +309,5 @@ impl TaskState {
         })
     }
 }
+
+const LANDING_TIME: SignedDuration = SignedDuration::from_mins(2);

@@ -37,7 +37,7 @@ use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject,
 use crate::model::task::{Ending, Status, Task};
 use crate::model::workflow::WorkflowMemory;
 use crate::plugin::Plugin;
-use crate::routing::Routing;
+use crate::routing::{Routing, may_pass_over};
 use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::store::Store;
 use crate::tasks::Tasks;
@@ -169,9 +169,7 @@ impl<'a> Attempt<'a> {
         if task.repo.is_none() {
             task.check_dir()?;
         }
-        let plugin = self.classify().await?;
-        let early_site = self.brief_pattern(&plugin).await?;
-        let prepared = self.plan(&plugin).await?;
+        let (plugin, early_site, prepared) = self.route_and_plan().await?;
         let mut run = self.state.run.clone();
         if run.workflow.is_none() && plugin.pattern().is_ok_and(|pattern| pattern.has_stages()) {
             run.workflow = Some(WorkflowMemory::first(&prepared.plan, prepared.loop_threshold));
@@ -244,7 +242,9 @@ impl<'a> Attempt<'a> {
         if let Some(note) = &prepared.adaptation {
             self.recorder.show(Progress::Note(note));
         }
+        run.project = Some(site.project.text.clone());
         let spawn = Spawn {
+            project: run.project.clone(),
             record: self.spawned(&plugin, &spec, &prepared, site.worktree.as_ref()),
             session: abilities.resume.then(|| spec.session.id().into()),
             has_live_cost: abilities.live_cost,
@@ -266,6 +266,27 @@ impl<'a> Attempt<'a> {
             start,
             _scratch: scratch,
         })
+    }
+
+    async fn route_and_plan(&mut self) -> Result<(Plugin, Option<Site>, Prepared), NoStart> {
+        let brief = self.brief.clone();
+        loop {
+            let plugin = self.classify().await?;
+            let early_site = self.brief_pattern(&plugin).await?;
+            match self.plan(&plugin).await {
+                Err(NoStart::Ending(Ending { summary, .. }))
+                    if !self.is_resuming()
+                        && may_pass_over(&self.state.task, &plugin, &self.config) =>
+                {
+                    self.recorder.show(Progress::Note(&format!(
+                        "{summary}. The vote is taken again without it"
+                    )));
+                    self.config.disable(&plugin.name);
+                    (self.brief, self.view) = (brief.clone(), None);
+                }
+                planned => return Ok((plugin, early_site, planned?)),
+            }
+        }
     }
 
     /// Gives the brief what the pattern gets once it has the task. A worktree has to be made for that.

@@ -35,7 +35,14 @@ impl Attempt<'_> {
         if self.was_cut_off() {
             let id = self.state.run.session.clone().unwrap_or_default();
             spec.prompt.clone_from(&opening);
-            spec.session = Session::Resume { id, message: AFTER_RESTART.into() };
+            // The restart may have come before an earlier session had heard what is new.
+            let message = match &spec.session {
+                Session::Resume { message, .. } => {
+                    format!("{AFTER_RESTART} You were last asked:\n\n{message}")
+                }
+                Session::New(_) => AFTER_RESTART.into(),
+            };
+            spec.session = Session::Resume { id, message };
         }
         opening
     }

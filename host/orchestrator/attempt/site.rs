@@ -30,9 +30,12 @@ impl Attempt<'_> {
     pub(super) async fn open_site(&self) -> Result<Site, NoStart> {
         let dir = &self.state.task.dir;
         let own_root = top_of(dir).filter(|_| self.state.task.repo.is_none()).unwrap_or(dir);
-        // It comes from the user's own checkout, which no agent in a worktree has written.
-        let project =
-            ProjectConfig::load(own_root).map_err(|error| NoStart::failed(error.to_string()))?;
+        // It comes from the user's own checkout, as that was before the task's first agent.
+        let project = match &self.state.run.project {
+            Some(text) => ProjectConfig::parse(text.clone().into(), PROJECT_FILE.as_ref()),
+            None => ProjectConfig::load(own_root),
+        };
+        let project = project.map_err(|error| NoStart::failed(error.to_string()))?;
         let mut site = Site {
             root: own_root.into(),
             dir: dir.clone(),

@@ -48,6 +48,13 @@ pub fn submit(
 
 /// The first queued task whose folder is free.
 pub fn next(db: &Connection) -> Result<Option<TaskState>> {
+    // A task that has kept its folder between two stages waits for nobody.
+    let keeper = "SELECT task_id FROM tasks WHERE ticket IS NOT NULL AND +phase = 'queued' ORDER BY ticket LIMIT 1";
+    if let Some(task_id) =
+        db.prepare_cached(keeper)?.query_one([], |row| row.get::<_, String>(0)).optional()?
+    {
+        return rows::load(db, &task_id);
+    }
     let mut taken = TakenFolders::default();
     for (_, folder) in folder_holders(db)? {
         taken.take(folder);

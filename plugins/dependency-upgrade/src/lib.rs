@@ -18,7 +18,7 @@ const RECIPE: Recipe = Recipe {
     tools: &[
         "Read", "Edit", "Write", "Grep", "Glob", "Bash(cd:*)", "Bash(ls:*)", "Bash(head:*)",
         "Bash(tail:*)", "Bash(grep:*)", "Bash(git status:*)", "Bash(git diff:*)",
-        "Bash(git log:*)",
+        "Bash(git log:*)", "Bash(cat:*)", "Bash(echo:*)", "Bash(wc:*)", "Bash(pwd)", "Bash(true)",
     ],
     max_cost_usd: 4.0,
     instructions: include_str!("prompt.md"),
@@ -44,7 +44,7 @@ const CHORES: Phrases = "npm audit, npm update, npm outdated, pnpm update, pnpm 
 const OTHER_THINGS: Phrases = "the version to, bump version, app version, our version, \
     package version to, project version, timeout, limit, size, count, retries, threshold, padding, \
     margin, font, port, readme, docs, changelog, schema, database, api, dependency injection, \
-    dependency array, go mod, go dep*, go to, golang, gradle, maven, gem, gems, gemfile, rails, \
+    dependency array, deps array, useeffect, diagram, section, go mod, go dep*, go to, golang, gradle, maven, gem, gems, gemfile, rails, \
     ruby, composer, php, laravel, nuget, dotnet, java, spring, swift, flutter, docker*, action*, \
     ci, terraform, helm, postgres, nix, node to, python to, branch, main, master, submodule*, endpoint*, model";
 /// Work that needs more commands than a plan has.

@@ -17,7 +17,7 @@ fn id(outcome: &Value) -> &str {
 
 #[test]
 fn a_task_by_url_starts_from_the_remote_as_it_is_now_and_lands_there() {
-    let world = working(&["cat mark > seen"; 6]);
+    let world = working(&["git rev-parse origin/HEAD >&2 && cat mark > seen"; 6]);
     world.write("mark", "first\n");
     let url = publish(&world);
     let seen = |base: &[&str]| {
@@ -131,4 +131,18 @@ fn a_task_lands_by_itself_only_with_a_passed_check_and_no_warning() {
     assert_eq!(remote_branches(&world), ["main"]);
     let outcome = world.run(&["--land=push", "--verify", "true"]).ends("completed");
     assert_eq!(remote_branches(&world), [outcome["landed"]["branch"].as_str().unwrap(), "main"]);
+}
+
+#[test]
+fn a_follow_up_does_not_land_what_a_warning_has_held_back() {
+    let world = working(&["head -c 5000 /dev/zero > large; touch a", "touch b"]);
+    publish(&world);
+    world.config("snapshots.max-file-bytes = 1000");
+    let first = world.run(&["--land=push", "--verify", "true"]).ends("completed");
+    world.config("");
+    holds(
+        &world.host(&["continue", id(&first), "more"]).stderr,
+        &["which it continues, has a warning", "--push"],
+    );
+    assert_eq!(remote_branches(&world), ["main"]);
 }

@@ -58,6 +58,7 @@ fn a_reviewed_change_is_rejected_repaired_and_accepted_across_a_restart() {
     wait_until("its cost", || served.task(&id)["costUsd"].as_f64() > Some(0.036 - 1e-6));
     served.kill();
     assert_repaired(&world, &Served::start(&world, &[]).reaches(&id, "completed"));
+    assert!(world.model_saw("You were last asked"));
 }
 
 #[test]
@@ -75,7 +76,7 @@ fn a_reviewed_change_runs_in_the_sandbox_with_its_check() {
 fn a_review_reads_git_changes_nothing_and_gives_findings() {
     let findings = json!({ "summary": "One fault.", "findings": [{ "file": "calc.py", "line": 2, "severity": "high", "problem": "It divides." }] });
     let world = World::scripted(json!([
-        bash("git diff HEAD"),
+        bash("git log --format='%an <%ae>' && git diff HEAD | head -200"),
         bash("git checkout ."),
         verdict(findings.clone())
     ]));
@@ -120,6 +121,20 @@ fn an_upgrade_gets_only_its_own_projects_commands() {
             "{tools}"
         );
     }
+}
+
+#[test]
+fn a_newly_bundled_pattern_leaves_a_task_that_it_cannot_run_to_another() {
+    let (world, upgrade) = (World::faked(quick(1)), "upgrade the dependencies");
+    assert_eq!(world.host(&["route", upgrade]).json()["pattern"], "dependency-upgrade");
+    assert_eq!(
+        world.host(&["run", upgrade, "--dry-run"]).exits(0).json()["pattern"],
+        "code-change"
+    );
+    assert_eq!(world.host(&["run", upgrade]).ends("completed")["pattern"], "code-change");
+    world.host(&["run", upgrade, "--pattern", "dependency-upgrade"]).ends("failed");
+    let on_codex = world.host(&["run", "review this branch", "--runner", "codex", "--dry-run"]);
+    assert_ne!(on_codex.json()["pattern"], "code-review");
 }
 
 #[test]

@@ -115,6 +115,19 @@ fn a_workflow_hears_of_the_check_and_cannot_finish_without_it() {
 }
 
 #[test]
+fn no_stage_gets_a_check_that_an_earlier_one_has_written() {
+    let world = staged(
+        "{ name = 'a', hints = { check = 'none' } }, { name = 'b', hints = { check = 'once' } }",
+        ["echo 'verify = \"true\"' > .hermes-host.toml", "true"].map(launch).into(),
+    );
+    world.write(".hermes-host.toml", "verify = 'false'");
+    assert_eq!(
+        world.run(&[&STAGER[..], &["--trust-folder"]].concat()).ends("failed")["verified"],
+        false
+    );
+}
+
+#[test]
 fn a_watcher_learns_that_the_check_failed() {
     let world = World::scripted(json!([says("Done."), bash("touch late")]));
     add_stager(&world, "settings.gives-up = true");
