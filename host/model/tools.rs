@@ -41,7 +41,6 @@ impl fmt::Display for CommandScope {
 pub fn valid_tool(written: &str) -> Result<String, String> {
     let shown = one_line(written, 60);
     match (canonical_tool(written), CommandScope::of(written)) {
-        ("Bash(*)", _) => Ok(SHELL.into()),
         (name, _) if is_tool_name(name) => Ok(name.into()),
         (_, Some(CommandScope { words, is_open })) if written.len() <= LONGEST_SCOPE => {
             Ok(format!("Bash({}{})", words.join(" "), if is_open { ":*" } else { "" }))
@@ -117,14 +116,14 @@ mod tests {
             ("Bash(npm *)", "Bash(npm:*)"),
             ("Bash( git  diff:* )", "Bash(git diff:*)"),
             ("Bash(npm run test:unit)", "Bash(npm run test:unit)"),
-            ("Bash(*)", "Bash"),
             ("Task", "Agent"),
         ] {
             assert_eq!(valid_tool(written).unwrap(), valid);
         }
-        for written in
-            ["Bash()", "Bash(:*)", "Bash(a;b)", "Bash(a,b)", "Bash(a*b)", "Read(a)", "Bash(a"]
-        {
+        for written in [
+            "Bash()", "Bash(*)", "Bash(:*)", "Bash(a;b)", "Bash(a,b)", "Bash(a*b)", "Read(a)",
+            "Bash(a",
+        ] {
             assert!(valid_tool(written).is_err(), "{written}");
         }
     }
