@@ -63,8 +63,9 @@ fn a_released_queue_goes_on_through_released_plugins() {
     for release in releases() {
         let (world, chat) =
             (with_home_of(&release, quick(3)), StandIn::start(|_, _| (200, json!({}))));
+        // The frozen tasks' folder is the machine's own /tmp, which may hold anything.
         world.config(&format!(
-            "{}\n[plugins.channel.settings]\nurl = '{}'",
+            "snapshots.max-files = 0\n{}\n[plugins.channel.settings]\nurl = '{}'",
             world.read("../host home/config.toml"),
             chat.url
         ));
