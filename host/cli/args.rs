@@ -8,7 +8,10 @@ use clap::{Args, Parser, Subcommand};
 
 use super::amount::dollars;
 use super::plugin::args::Plugin;
+use super::target::Place;
+use super::token::TokenCommand;
 use crate::config::Steer;
+use crate::memory::Grouping;
 use crate::util::clock::parse_duration;
 
 /// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
@@ -60,6 +63,8 @@ pub enum Command {
         /// Route each line of a file; - is stdin
         #[arg(long, value_name = "FILE")]
         each: Option<PathBuf>,
+        #[command(flatten)]
+        place: Place,
     },
     /// List past tasks, newest first
     History {
@@ -69,22 +74,33 @@ pub enum Command {
         /// How many to list
         #[arg(long, default_value_t = 20)]
         limit: usize,
+        #[command(flatten)]
+        place: Place,
     },
     /// Show one task, and what its agent did
     Show {
         /// The task's id, or the start of it
         task: String,
+        #[command(flatten)]
+        place: Place,
     },
     /// Run the supervisor over stored runs or claude stream-json files
     Replay {
         /// Files, or ids of stored runs; - is stdin
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
+        #[command(flatten)]
+        place: Place,
     },
     /// Run a host with a queue, an HTTP API and a web page
     Serve(Serve),
     #[command(flatten)]
     Client(Box<Client>),
+    /// Print the link to a serving host's page, with the token in it
+    Page(Place),
+    /// Make, list and revoke the API's named tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
     /// Run a command under the rules of a sandboxed task
@@ -135,6 +151,8 @@ pub struct Launch {
     /// Print what the agent would be started with; start and record nothing
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    pub place: Place,
 }
 
 #[derive(Args)]
@@ -329,9 +347,23 @@ pub enum Memory {
         /// How many to show
         #[arg(long, default_value_t = 5)]
         limit: usize,
+        #[command(flatten)]
+        place: Place,
     },
     /// For each pattern: success rate, cost, interventions and recoveries
-    Stats,
+    Stats {
+        /// From this UTC day on, such as 2026-03-01; 7d means the last seven, today included
+        #[arg(long, value_name = "DAY")]
+        since: Option<String>,
+        /// Up to this UTC day, which counts too
+        #[arg(long, value_name = "DAY")]
+        until: Option<String>,
+        /// Give runs and cost for each of these, the costliest first
+        #[arg(long, value_name = "WHAT", value_parser = grouping())]
+        by: Option<Grouping>,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Add the events of another memory file
     Import {
         /// A memory.jsonl
@@ -341,7 +373,14 @@ pub enum Memory {
     Forget {
         /// The task's id, or the start of it
         task: String,
+        #[command(flatten)]
+        place: Place,
     },
+}
+
+fn grouping() -> impl TypedValueParser<Value = Grouping> {
+    PossibleValuesParser::new(["pattern", "repository", "model", "token"])
+        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 fn steer() -> impl TypedValueParser<Value = Steer> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::args::{Client as Command, Connection};
 use super::follow;
 use super::output::{Output, log};
-use super::remote::Remote;
+use super::remote::{Remote, task_path};
 use crate::config::Home;
 use crate::model::approver::Answer;
 use crate::model::task::UNKNOWN;
@@ -29,10 +29,12 @@ enum Action {
 pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Output) -> Result<u8> {
     let (connection, id, action) = match command {
         Command::Submit { task, key, follow, connection } => {
-            let remote = Remote::new(home, connection.url)?;
+            let (remote, typed_dir) =
+                (Remote::new(home, connection.url)?, task.options.dir.clone());
             let task = task.into_task()?;
-            let id = remote.submit(task.clone(), key).await?;
-            let dir = task.dir.canonicalize().ok().filter(|_| task.worktree || task.base.is_some());
+            let id = remote.submit(&task, typed_dir.as_deref(), key).await?;
+            let leaves_edits = remote.is_own && (task.worktree || task.base.is_some());
+            let dir = task.dir.canonicalize().ok().filter(|_| leaves_edits);
             if let Some(dir) = dir
                 && off_thread(move || Repository::find(&dir)?.has_uncommitted_edits())
                     .await
@@ -43,11 +45,11 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
                 );
             }
             if task.pattern.is_none()
-                && remote.route(&task.text).await.is_ok_and(|name| name == UNKNOWN)
+                && remote.route(&task.text).await.is_ok_and(|route| route.pattern == UNKNOWN)
             {
-                let command = home.command();
+                let (command, url) = (home.command(), remote.option());
                 log(&format!(
-                    "warning: no pattern claims this task, so it may wait for `{command} approve {id}`. \
+                    "warning: no pattern claims this task, so it may wait for `{command} approve {id}{url}`. \
                      `{command} init` gives every later task a pattern."
                 ));
             }
@@ -61,8 +63,7 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
             return follow::local(tasks, home, &tasks.whole_id(&task).await?, output).await;
         }
         Command::Follow { task, connection } => {
-            let id = tasks.whole_id(&task).await.unwrap_or(task);
-            return follow::remote(&Remote::new(home, connection.url)?, home, &id, output).await;
+            return follow::remote(&Remote::new(home, connection.url)?, home, &task, output).await;
         }
         Command::Cancel { task, connection } => (connection, task, Action::Cancel),
         Command::Nudge { task, text, connection } => (connection, task, Action::Nudge(text)),
@@ -75,10 +76,10 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
             Action::Answer { approved: false, question: None, pattern: None, reason },
         ),
     };
-    let (name, whole_id) = (action.name(), tasks.whole_id(&id).await);
+    let name = action.name();
     let reply = match connection.url {
-        None => action.take(tasks, &whole_id?).await?,
-        url => Remote::new(home, url)?.post(&whole_id.unwrap_or(id), name, &action.body()).await?,
+        None => action.take(tasks, &tasks.whole_id(&id).await?).await?,
+        url => Remote::new(home, url)?.post(&task_path(&id, name)?, &action.body()).await?,
     };
     let text = |key: &str| reply[key].as_str().unwrap_or_default();
     output

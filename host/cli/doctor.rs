@@ -30,7 +30,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
         intake.check_config(&config).await,
     ];
     problems.extend(checks.into_iter().filter_map(Result::err).map(|error| error.to_string()));
-    _ = super::history::warn_of_malformed(&memory).await;
+    _ = super::target::warn_of_malformed(&memory).await;
 
     let names: Vec<&str> =
         ["claude"].into_iter().chain(config.runners.keys().map(String::as_str)).collect();

@@ -18,7 +18,8 @@ use crate::util::error::Result;
 use crate::util::text::{dollars, one_line};
 
 pub async fn local(tasks: &Arc<Tasks>, home: &Home, id: &str, output: Output) -> Result<u8> {
-    let (mut feed, mut follower) = (tasks.feed(id, 0).await?, Follower::new(home, id, output));
+    let (mut feed, mut questions) = (tasks.feed(id, 0).await?, Questions::new(home, String::new()));
+    let mut has_said_unserved = false;
     loop {
         _ = tasks.settle_lapsed().await;
         let task = json!(tasks.view(id).await?);
@@ -27,28 +28,38 @@ pub async fn local(tasks: &Arc<Tasks>, home: &Home, id: &str, output: Output) ->
         {
             show(event);
         }
-        if task["status"] == "queued" && !home.url().exists() && !follower.has_said_unserved {
-            follower.has_said_unserved = true;
+        if task["status"] == "queued" && !home.url().exists() && !has_said_unserved {
+            has_said_unserved = true;
             log(&format!("note: the task stays queued until `{} serve` runs", home.command()));
         }
-        if let Some(code) = follower.look_at(&task) {
-            return Ok(code);
+        questions.show_any_new(&task);
+        if let Some(status) = ending(&task) {
+            return Ok(report(&task, status, output));
         }
     }
 }
 
-/// It rides out a restart of the host.
 pub async fn remote(remote: &Remote, home: &Home, id: &str, output: Output) -> Result<u8> {
-    let (mut follower, mut last_id, mut failures) = (Follower::new(home, id, output), None, 0);
+    let (task, status) = remote_ending(remote, home, id).await?;
+    Ok(report(&task, status, output))
+}
+
+/// Shows progress, and returns the task once it has a result. It rides out a restart of the host.
+pub async fn remote_ending(remote: &Remote, home: &Home, id: &str) -> Result<(Value, Status)> {
     let mut task = remote.task(id).await?;
+    // The start of an id may not stay unique.
+    let id: String = remote.read(task["taskId"].clone())?;
+    let (mut questions, mut last_id, mut failures) =
+        (Questions::new(home, remote.option()), None, 0);
     loop {
-        let read = remote.read_events(id, &mut last_id, QUIET, show).await;
-        if let Some(code) = follower.look_at(&task) {
-            return Ok(code);
+        let read = remote.read_events(&id, &mut last_id, QUIET, show).await;
+        questions.show_any_new(&task);
+        if let Some(status) = ending(&task) {
+            return Ok((task, status));
         }
-        match read.and(remote.task(id).await) {
+        match read.and(remote.task(&id).await) {
             Ok(now) => (task, failures) = (now, 0),
-            Err(error) if failures >= 60 => return Err(error),
+            Err(error) if failures >= 60 || !error.may_pass() => return Err(error),
             Err(_) => {
                 failures += 1;
                 tokio::time::sleep(Duration::from_millis(500)).await;
@@ -57,45 +68,51 @@ pub async fn remote(remote: &Remote, home: &Home, id: &str, output: Output) -> R
     }
 }
 
-struct Follower<'a> {
-    home: &'a Home,
-    id: &'a str,
-    output: Output,
-    shown_question: Value,
-    has_said_unserved: bool,
+/// Shows each of a task's questions once, with the commands that answer it.
+struct Questions {
+    command: String,
+    url_option: String,
+    shown: Value,
 }
 
-impl<'a> Follower<'a> {
-    fn new(home: &'a Home, id: &'a str, output: Output) -> Self {
-        Self { home, id, output, shown_question: Value::Null, has_said_unserved: false }
+impl Questions {
+    fn new(home: &Home, url_option: String) -> Self {
+        Self { command: home.command(), url_option, shown: Value::Null }
     }
 
-    /// Shows a new question, or the result. Returns the exit code once there is a result.
-    fn look_at(&mut self, task: &Value) -> Option<u8> {
-        let (id, question) = (self.id, &task["question"]);
-        if *question != self.shown_question
+    fn show_any_new(&mut self, task: &Value) {
+        let Self { command, url_option: url, shown } = self;
+        let (id, question) = (task["taskId"].as_str().unwrap_or_default(), &task["question"]);
+        if question != shown
             && let (Some(text), Some(question_id)) =
                 (question["text"].as_str(), question["id"].as_str())
         {
-            let command = self.home.command();
             log(&format!(
-                "{text}\nAnswer with `{command} approve {id} --question {question_id}` or `{command} deny {id}`."
+                "{text}\nAnswer with `{command} approve {id} --question {question_id}{url}` or `{command} deny {id}{url}`."
             ));
         }
-        self.shown_question.clone_from(question);
-        let status = Status::deserialize(&task["status"]).ok()?;
-        let text = |key: &str| task[key].as_str().unwrap_or_default();
-        self.output.print(task, || {
-            let cost = dollars(task["costUsd"].as_f64());
-            format!(
-                "{}\n\n{status}: {}, {cost} (task {id}){}",
-                text("summary"),
-                text("pattern"),
-                describe_result(task)
-            )
-        });
-        Some(exit_code(status))
+        shown.clone_from(question);
     }
+}
+
+fn ending(task: &Value) -> Option<Status> {
+    Status::deserialize(&task["status"]).ok()
+}
+
+/// Prints the result, and returns the exit code.
+fn report(task: &Value, status: Status, output: Output) -> u8 {
+    let text = |key: &str| task[key].as_str().unwrap_or_default();
+    output.print(task, || {
+        let cost = dollars(task["costUsd"].as_f64());
+        format!(
+            "{}\n\n{status}: {}, {cost} (task {}){}",
+            text("summary"),
+            text("pattern"),
+            text("taskId"),
+            describe_result(task)
+        )
+    });
+    exit_code(status)
 }
 
 fn show(event: FeedEvent) {

@@ -70,7 +70,7 @@ impl LiveView {
 }
 
 /// A line for something that the agent did, if it is worth one.
-pub fn describe(event: &AgentEvent, with_results: bool) -> Option<(Style, String)> {
+fn describe(event: &AgentEvent, with_results: bool) -> Option<(Style, String)> {
     let whose = |subagent: &Option<String>| if subagent.is_some() { "subagent: " } else { "" };
     Some(match event {
         AgentEvent::Call(call) => {

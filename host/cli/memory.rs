@@ -4,25 +4,20 @@ use serde_json::json;
 
 use super::args::Memory;
 use super::output::{Output, count, table};
+use super::target::Target;
 use super::{FLUSH_TIME, history};
-use crate::memory::{Index, PatternStats, Query, recall};
-use crate::model::pattern::Brief;
+use crate::memory::{GroupStats, PatternStats, Period, Query};
 use crate::orchestrator::Services;
 use crate::util::error::{Error, Result};
+use crate::util::text::one_line;
 
 pub async fn memory(services: Services, command: Memory, output: Output) -> Result<u8> {
-    let Services { config, memory, tasks, planner, delivery, .. } = services;
-    let config = config.load()?;
     match command {
-        Memory::Search { text, pattern, limit } => {
+        Memory::Search { text, pattern, limit, place } => {
             let dir = std::env::current_dir().unwrap_or_default();
-            let brief = Brief::for_runner("search", &text, &config.runner);
             let query =
                 Query { text, pattern: pattern.clone(), dir: dir.to_string_lossy().into(), limit };
-            let wanted = query.clone();
-            let from_file = memory.ask(move |index| recall(index, &wanted)).await?;
-            let hits = planner.recall(&config, &brief, query, from_file).await;
-            history::warn_of_malformed(&memory).await?;
+            let hits = Target::new(services, &place)?.search(query).await?;
             output.print(&hits, || match hits.is_empty() {
                 true if pattern.is_some() => history::NONE_OF_THAT_PATTERN.into(),
                 true => "Nothing is remembered yet.".into(),
@@ -37,21 +32,25 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
                     })
                     .collect(),
             });
-            return Ok(0);
         }
-        Memory::Stats => {
-            tasks.recover_or_warn().await;
-            history::warn_of_malformed(&memory).await?;
-            let stats = memory.ask(Index::stats).await?;
-            output.print(&stats, || {
-                table(
-                    &["PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED"],
-                    stats.iter().map(row),
-                )
-            });
-            return Ok(0);
+        Memory::Stats { since, until, by, place } => {
+            let period = Period::parse(since.as_deref(), until.as_deref())?;
+            let stats = Target::new(services, &place)?.stats(period, by).await?;
+            match &stats.groups {
+                Some(groups) => output.print(groups, || {
+                    table(&["NAME", "RUNS", "SUCCESS", "COST"], groups.iter().map(group_row))
+                }),
+                None => output.print(&stats.patterns, || {
+                    table(
+                        &["PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED"],
+                        stats.patterns.iter().map(row),
+                    )
+                }),
+            }
         }
         Memory::Import { file } => {
+            let Services { config, tasks, delivery, .. } = services;
+            let config = config.load()?;
             let counts = tasks.import(&file).await?;
             if counts.imported + counts.known == 0 {
                 return Err(Error::Usage(format!(
@@ -66,20 +65,29 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
                     count(counts.imported, "event")
                 )
             });
+            delivery.follow(&config).await?;
+            delivery.flush(FLUSH_TIME).await;
         }
-        Memory::Forget { task } => {
-            let id = tasks.forget(&task).await?;
+        Memory::Forget { task, place } => {
+            let id = Target::new(services, &place)?.forget(&task).await?;
             output.print(&json!({ "taskId": id, "forgotten": true }), || format!("Forgot {id}."));
         }
     }
-    delivery.follow(&config).await?;
-    delivery.flush(FLUSH_TIME).await;
     Ok(0)
+}
+
+fn group_row(it: &GroupStats) -> Vec<String> {
+    vec![
+        one_line(it.name.as_deref().unwrap_or("(none)"), 200),
+        it.runs.to_string(),
+        format!("{:.0}%", it.success_rate * 100.0),
+        format!("${:.2}", it.cost_usd),
+    ]
 }
 
 fn row(it: &PatternStats) -> Vec<String> {
     vec![
-        crate::util::text::one_line(&it.pattern, 40),
+        one_line(&it.pattern, 40),
         it.runs.to_string(),
         format!("{:.0}%", it.success_rate * 100.0),
         format!("${:.2}", it.cost_usd),

@@ -19,19 +19,22 @@ mod result;
 mod review;
 mod route;
 mod run;
+mod run_remotely;
 mod sandbox;
 mod scripted;
 mod serve;
+mod target;
 mod terminal;
+mod token;
 
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
 
 use self::args::{Cli, Command, Global};
-use self::history::History;
 use self::live::LiveView;
 use self::output::Output;
+use self::target::Target;
 use crate::model::task::Status;
 use crate::orchestrator::{Builder, Services};
 use crate::plugin::{Compiler, compile_if_asked};
@@ -71,23 +74,34 @@ fn run_command() -> Result<u8> {
 
 async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u8> {
     let services = || builder(global).services();
+    let at = |place| Target::new(services()?, &place);
+    let home = || services().map(|services| services.config.home);
     match command {
+        Command::Run(run) if run.launch.place.url.is_some() => {
+            run_remotely::run(*run, &home()?, output).await
+        }
+        Command::Retry(retry) if retry.launch.place.url.is_some() => {
+            run_remotely::retry(*retry, &home()?, output).await
+        }
+        Command::Continue(follow_up) if follow_up.run.launch.place.url.is_some() => {
+            run_remotely::follow_up(*follow_up, &home()?, output).await
+        }
         Command::Run(run) => run::run(*run, builder(global), output).await,
         Command::Retry(retry) => run::retry(*retry, builder(global), output).await,
         Command::Continue(follow_up) => run::follow_up(*follow_up, builder(global), output).await,
-        Command::Review(command) => review::run(&services()?.tasks, command, output).await,
-        Command::Init => init::init(&services()?.config.home, output).await,
+        Command::Review(command) => review::run(services()?, command, output).await,
+        Command::Init => init::init(&home()?, output).await,
         Command::Demo => demo::demo(global, output).await,
-        Command::Route { text, each } => {
-            route::route(&services()?.routing, text, each, output).await
+        Command::Route { text, each, place } => route::route(&at(place)?, text, each, output).await,
+        Command::History { pattern, limit, place } => {
+            history::list(&at(place)?, pattern, limit, output).await
         }
-        Command::History { pattern, limit } => {
-            History::new(services()?).list(pattern, limit, output).await
-        }
-        Command::Show { task } => History::new(services()?).show(&task, output).await,
-        Command::Replay { files } => {
-            let Services { config, tasks, .. } = services()?;
-            replay::replay(&config, &tasks, &files, output).await
+        Command::Show { task, place } => history::show(&at(place)?, &task, output).await,
+        Command::Replay { files, place } => replay::replay(&at(place)?, &files, output).await,
+        Command::Page(place) => token::page(&home()?, place, output).await,
+        Command::Token(command) => {
+            let Services { config, store, .. } = services()?;
+            token::token(&config.home, &*store.tokens(), command, output).await
         }
         Command::Serve(serve) => serve::serve(serve, quiet_builder(global), global).await,
         Command::Client(command) => {

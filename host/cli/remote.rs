@@ -1,40 +1,65 @@
 //! A client of a serving host's API.
 
+use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sse_stream::SseByteStream;
 
 use crate::config::{Home, TOKEN_VARIABLE};
+use crate::model::history::TaskView;
 use crate::model::task::Task;
-use crate::tasks::FeedEvent;
+use crate::routing::Route;
+use crate::tasks::{FeedEvent, Refusal};
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 use crate::util::json::merge;
+use crate::util::text::{one_line, shell_word};
 use crate::util::web;
 
 pub struct Remote {
     url: Url,
     token: String,
+    /// Whether it was found through the home, and so has this machine's folders.
+    pub is_own: bool,
 }
 
-fn submission(task: Task) -> Value {
+#[derive(Deserialize)]
+struct Page {
+    tasks: Vec<TaskView>,
+    next: Option<String>,
+}
+
+/// The task's text and the options that it sets, with `dir` in place of its folder.
+pub fn submission(task: Task, dir: Option<&Path>) -> Value {
     let as_typed = json!({
-        "dir": std::path::absolute(&task.dir).unwrap_or_default().to_string_lossy(),
+        "dir": dir.map(Path::to_string_lossy),
         "verifyTimeout": task.verify_timeout.map(written),
         "stuckTimeout": task.stuck_timeout.map(written),
         "timeLimit": task.time_limit.map(written),
     });
-    let mut body = json!(Task { dir: Default::default(), ..task });
+    let (mut body, unset) =
+        (json!(Task { dir: Default::default(), ..task }), json!(Task::new("", "")));
     merge(&mut body, &as_typed);
     // An older host refuses the names of options that it does not have, even if they are not set.
     if let Value::Object(fields) = &mut body {
-        fields.retain(|_, value| !value.is_null() && ![json!([]), json!({})].contains(value));
+        fields.retain(|name, value| name == "text" || *value != unset[name]);
     }
     body
+}
+
+/// The path of something that is done to a task.
+pub fn task_path<'a>(id: &'a str, action: &'a str) -> Result<[&'a str; 3]> {
+    // In a URL these would be steps to another route.
+    if ["", ".", ".."].contains(&id) {
+        return Err(Refusal::NoSuchTask(id.into()).into());
+    }
+    Ok(["tasks", id, action])
 }
 
 impl Remote {
@@ -47,6 +72,7 @@ impl Remote {
                 home.command()
             ))
         };
+        let is_own = url.is_none();
         let url = url.or_else(|| read(home.url())).ok_or_else(not_serving)?;
         let parsed = url.trim().parse().ok().filter(|url: &Url| url.scheme().starts_with("http"));
         let url = parsed.ok_or_else(|| {
@@ -55,32 +81,103 @@ impl Remote {
         let token = std::env::var(TOKEN_VARIABLE).ok().or_else(|| read(home.token()));
         let token = token
             .ok_or_else(|| Error::Usage(format!("there is no token. Set {TOKEN_VARIABLE}")))?;
-        Ok(Self { url, token: token.trim().into() })
+        Ok(Self { url, token: token.trim().into(), is_own })
     }
 
-    /// Returns the new task's id.
-    pub async fn submit(&self, task: Task, key: Option<String>) -> Result<String> {
-        let mut request = self.request(Method::POST, &["tasks"])?.json(&submission(task));
-        if let Some(key) = key {
-            request = request.header("idempotency-key", key.as_bytes());
+    /// What a command needs to reach this host, with a space before it.
+    pub fn option(&self) -> String {
+        match self.is_own {
+            true => String::new(),
+            false => format!(" --url {}", shell_word(self.url.as_str().trim_end_matches('/'))),
         }
-        Ok(self.json(request).await?["taskId"].as_str().unwrap_or_default().into())
     }
 
-    /// The name of the pattern that would take a task.
-    pub async fn route(&self, text: &str) -> Result<String> {
-        let route = self
-            .json(self.request(Method::POST, &["route"])?.json(&json!({ "text": text })))
-            .await?;
-        Ok(route["pattern"].as_str().unwrap_or_default().into())
+    pub fn page_link(&self) -> String {
+        format!("{}/#token={}", self.url.as_str().trim_end_matches('/'), self.token)
+    }
+
+    /// Returns the new task's id. `submit` has always meant this machine's folder, and still does
+    /// wherever the host takes that. Otherwise the host reads `typed_dir` as one of its own.
+    pub async fn submit(
+        &self,
+        task: &Task,
+        typed_dir: Option<&Path>,
+        key: Option<String>,
+    ) -> Result<String> {
+        let offer = async |dir: Option<&Path>| {
+            let body = submission(task.clone(), dir);
+            let mut request = self.request(Method::POST, &["tasks"])?.json(&body);
+            if let Some(key) = &key {
+                request = request.header("idempotency-key", key.as_bytes());
+            }
+            self.send(request.timeout(WORK_TIME)).await
+        };
+        let here = std::path::absolute(&task.dir).unwrap_or_default();
+        let mut response = offer(Some(&here)).await?;
+        let may_mean_another = match response.status() {
+            StatusCode::BAD_REQUEST => true,
+            // The host has this very folder outside its roots. Its first root is no substitute.
+            StatusCode::FORBIDDEN => typed_dir.is_some(),
+            _ => false,
+        };
+        if may_mean_another && !self.is_own && typed_dir != Some(&here) {
+            response = offer(typed_dir).await?;
+        }
+        let reply: Value = self.body(response).await?;
+        self.read(reply["taskId"].clone())
+    }
+
+    pub async fn route(&self, text: &str) -> Result<Route> {
+        self.post(&["route"], &json!({ "text": text })).await
     }
 
     pub async fn task(&self, id: &str) -> Result<Value> {
-        self.json(self.request(Method::GET, &["tasks", id])?).await
+        self.get(&task_path(id, "")?[..2], &()).await
     }
 
-    pub async fn post(&self, id: &str, action: &str, body: &Value) -> Result<Value> {
-        self.json(self.request(Method::POST, &["tasks", id, action])?.json(body)).await
+    /// Newest first, over as many pages as it takes.
+    pub async fn history(&self, pattern: Option<String>, limit: usize) -> Result<Vec<TaskView>> {
+        let (mut tasks, mut cursor) = (Vec::new(), None);
+        while tasks.len() < limit {
+            let left = limit - tasks.len();
+            let query =
+                json!({ "pattern": pattern, "cursor": cursor, "limit": left, "whole": true });
+            let page: Page = self.get(&["tasks"], &query).await?;
+            tasks.extend(page.tasks);
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        Ok(tasks)
+    }
+
+    /// `query` is an object or nothing. Its nulls are left out.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        let mut query = json!(query).as_object().cloned().unwrap_or_default();
+        query.retain(|_, value| !value.is_null());
+        let request = self.request(Method::GET, path)?.query(&query);
+        self.body(self.send(request.timeout(READ_TIME)).await?).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &Value) -> Result<T> {
+        let request = self.request(Method::POST, path)?.json(body);
+        self.body(self.send(request.timeout(WORK_TIME)).await?).await
+    }
+
+    /// A reply, or a part of one, as the type that it should be.
+    pub fn read<T: DeserializeOwned>(&self, reply: Value) -> Result<T> {
+        serde_json::from_value(reply).map_err(|error| {
+            Error::Usage(format!(
+                "the reply of {} does not fit ({}). Run the same release of hermes-host on both sides",
+                self.url,
+                one_line(&error.to_string(), 200)
+            ))
+        })
     }
 
     /// Passes events on until their stream ends or has been quiet for a while.
@@ -91,11 +188,12 @@ impl Remote {
         quiet: Duration,
         show: fn(FeedEvent),
     ) -> Result<()> {
-        let mut request = self.request(Method::GET, &["tasks", id, "events"])?;
+        let mut request = self.request(Method::GET, &task_path(id, "events")?)?;
         if let Some(last_id) = last_id {
             request = request.header("last-event-id", &*last_id);
         }
-        let mut frames = pin!(SseByteStream::new(self.send(request).await?.bytes_stream()));
+        let response = self.accepted(self.send(request).await?).await?;
+        let mut frames = pin!(SseByteStream::new(response.bytes_stream()));
         while let Ok(Some(Ok(frame))) = tokio::time::timeout(quiet, frames.next()).await {
             *last_id = frame.id.or(last_id.take());
             if let Some(event) = frame.data.and_then(|data| serde_json::from_str(&data).ok()) {
@@ -114,32 +212,39 @@ impl Remote {
         Ok(web::client(&url).map_err(Error::Usage)?.request(method, url).bearer_auth(&self.token))
     }
 
+    /// Here and below, `Busy` stands for a failure that a restart of the host would explain.
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let unreachable = |error| {
-            Error::Usage(format!(
-                "cannot reach {}: {}. Is `serve` running?",
-                self.url,
-                web::cause(&error)
-            ))
-        };
-        let response = request.send().await.map_err(unreachable)?;
+        request.send().await.map_err(|error| self.unreachable(&error))
+    }
+
+    async fn accepted(&self, response: Response) -> Result<Response> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         let body: Value = response.json().await.unwrap_or_default();
-        Err(Error::Usage(
-            body["error"]
-                .as_str()
-                .map_or_else(|| format!("{} answered {status}", self.url), String::from),
-        ))
+        let text = body["error"]
+            .as_str()
+            .map_or_else(|| format!("{} answered {status}", self.url), String::from);
+        Err(if status.is_server_error() { Error::Busy(text) } else { Error::Usage(text) })
     }
 
-    async fn json(&self, request: RequestBuilder) -> Result<Value> {
-        let response = self.send(request.timeout(Duration::from_secs(60))).await?;
-        response
-            .json()
-            .await
-            .map_err(|_| Error::Usage(format!("{} is not a hermes-host. Check --url", self.url)))
+    async fn body<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let bytes = self.accepted(response).await?.bytes().await;
+        let reply = serde_json::from_slice(&bytes.map_err(|error| self.unreachable(&error))?);
+        let foreign = |_| Error::Usage(format!("{} is not a hermes-host. Check --url", self.url));
+        self.read(reply.map_err(foreign)?)
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Error {
+        Error::Busy(format!(
+            "cannot reach {}: {}. Is `serve` running?",
+            self.url,
+            web::cause(error)
+        ))
     }
 }
+
+const READ_TIME: Duration = Duration::from_secs(60);
+/// A push or a pruning may take long.
+const WORK_TIME: Duration = Duration::from_mins(15);

@@ -6,27 +6,18 @@ use serde_json::json;
 
 use super::USAGE;
 use super::output::{Output, count, log, stream};
-use crate::config::ConfigSource;
-use crate::replay::Replayed;
-use crate::tasks::Tasks;
+use super::remote::task_path;
+use super::target::Target;
+use crate::replay::{Found, ReplayReport, Replayed};
 use crate::util::error::Result;
 use crate::util::text::{printable, printable_json};
 
 /// A file that cannot be read does not keep the others from being replayed.
-pub async fn replay(
-    config: &ConfigSource,
-    tasks: &Tasks,
-    files: &[PathBuf],
-    output: Output,
-) -> Result<u8> {
-    let (threshold, mut code) = (config.load()?.loop_threshold, 0);
+pub async fn replay(target: &Target, files: &[PathBuf], output: Output) -> Result<u8> {
+    let mut code = 0;
     for file in files {
         let name = file.to_string_lossy();
-        let stored =
-            if file.exists() || name == "-" { None } else { tasks.whole_id(&name).await.ok() };
-        let given = if name == "-" { "/dev/stdin".into() } else { file.clone() };
-        let path = stored.map_or(given, |id| config.home.run_log(&id));
-        match print_findings(&name, &path, threshold, output) {
+        match replay_one(target, file, output).await {
             Ok(Replayed { calls, skipped }) => {
                 if skipped > 0 {
                     let lines = count(skipped, "line");
@@ -45,14 +36,40 @@ pub async fn replay(
     Ok(code)
 }
 
+/// On a serving host, `file` is a task's id.
+async fn replay_one(target: &Target, file: &Path, output: Output) -> Result<Replayed> {
+    let name = file.to_string_lossy();
+    match target {
+        Target::Home(home) => {
+            let threshold = home.config.load()?.loop_threshold;
+            let is_file = file.exists() || name == "-";
+            let stored = if is_file { None } else { home.tasks.whole_id(&name).await.ok() };
+            let given = if name == "-" { "/dev/stdin".into() } else { file.into() };
+            let path = stored.map_or(given, |id| home.config.home.run_log(&id));
+            print_findings(&name, output, |print| crate::replay::replay(&path, threshold, print))
+        }
+        Target::Host(host) => {
+            let report: ReplayReport = host.get(&task_path(&name, "replay")?, &()).await?;
+            print_findings(&name, output, |print| {
+                report.findings.into_iter().for_each(print);
+                Ok(report.replayed)
+            })
+        }
+    }
+}
+
 /// Each is printed as it is found, since a long stream can hold any number of them.
-fn print_findings(name: &str, path: &Path, threshold: u32, output: Output) -> Result<Replayed> {
+fn print_findings(
+    name: &str,
+    output: Output,
+    replay: impl FnOnce(&mut dyn FnMut(Found)) -> Result<Replayed>,
+) -> Result<Replayed> {
     let (opening, between) = match output.json {
         true => (printable_json(&format!(r#"{{"file":{},"findings":["#, json!(name))), ","),
         false => (printable(&format!("{name}:\n")), "\n"),
     };
     let mut found = 0;
-    let replayed = crate::replay::replay(path, threshold, |it| {
+    let replayed = replay(&mut |it| {
         let line = || {
             format!(
                 "  call {} ({}): {}",

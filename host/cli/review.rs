@@ -6,8 +6,10 @@ use std::time::Duration;
 use clap::Subcommand;
 
 use super::output::{Output, count, log, write_bytes};
+use super::target::{Landing, Place, Target};
 use crate::model::changes::Changes;
-use crate::tasks::{PruneOptions, Pruned, Reach, Tasks};
+use crate::orchestrator::Services;
+use crate::tasks::{PruneOptions, Pruned};
 use crate::util::clock::parse_duration;
 use crate::util::error::Result;
 use crate::util::text::short_id;
@@ -21,11 +23,15 @@ pub enum Review {
         /// The changes of this failed attempt, counted from 1
         #[arg(long, value_name = "N")]
         attempt: Option<u32>,
+        #[command(flatten)]
+        place: Place,
     },
     /// Put back what a task changed; a second time, bring its changes back
     Undo {
         /// The task's id, or the start of it
         task: String,
+        #[command(flatten)]
+        place: Place,
     },
     /// Commit a task's changes to a branch of their own
     Land {
@@ -37,11 +43,15 @@ pub enum Review {
         /// Also push it and open a pull request, with gh
         #[arg(long)]
         pr: bool,
+        #[command(flatten)]
+        place: Place,
     },
     /// Remove a task's worktree and branch
     Discard {
         /// The task's id, or the start of it
         task: String,
+        #[command(flatten)]
+        place: Place,
     },
     /// Clear worktrees that are untouched or landed, and old logs and snapshots
     Prune {
@@ -54,13 +64,16 @@ pub enum Review {
         /// The age from which a task's log and snapshots go
         #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
         older_than: Duration,
+        #[command(flatten)]
+        place: Place,
     },
 }
 
-pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
+pub async fn run(services: Services, command: Review, output: Output) -> Result<u8> {
+    let at = |place| Target::new(services, &place);
     match command {
-        Review::Diff { task, attempt } => {
-            let diff = tasks.diff(&tasks.whole_id(&task).await?, attempt).await?;
+        Review::Diff { task, attempt, place } => {
+            let diff = at(place)?.diff(&task, attempt).await?;
             if diff.patch.is_empty() && !output.json {
                 log(if diff.files.is_empty() {
                     "The task changed nothing."
@@ -73,8 +86,8 @@ pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
                 write_bytes(&diff.exact_patch);
             }
         }
-        Review::Undo { task } => {
-            let undo = tasks.undo(&tasks.whole_id(&task).await?).await?;
+        Review::Undo { task, place } => {
+            let undo = at(place)?.undo(&task).await?;
             output.print(&undo, || {
                 let (id, files) = (
                     short_id(&undo.task_id),
@@ -88,10 +101,9 @@ pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
                 }
             });
         }
-        Review::Land { task, push, pr } => {
-            let id = tasks.whole_id(&task).await?;
-            let landed = tasks.land(&id, Reach::new(push, pr)).await?;
-            for remark in tasks.landing_remarks(&id).await.unwrap_or_default() {
+        Review::Land { task, push, pr, place } => {
+            let Landing { landed, remarks } = at(place)?.land(&task, push, pr).await?;
+            for remark in remarks {
                 log(&format!("warning: {remark}"));
             }
             output.print(&landed, || {
@@ -107,16 +119,16 @@ pub async fn run(tasks: &Tasks, command: Review, output: Output) -> Result<u8> {
                 )
             });
         }
-        Review::Discard { task } => {
-            let gone = tasks.discard(&tasks.whole_id(&task).await?).await?;
+        Review::Discard { task, place } => {
+            let gone = at(place)?.discard(&task).await?;
             output.print(&gone, || {
                 let tip = gone.commit.as_ref().map(|it| format!(", which was at {}", short_id(it)));
                 let tip = tip.unwrap_or_default();
                 format!("Removed {} and the branch {}{tip}.", gone.worktree, gone.branch)
             });
         }
-        Review::Prune { dry_run, unlanded, older_than } => {
-            let pruned = tasks.prune(PruneOptions { dry_run, unlanded, older_than }).await?;
+        Review::Prune { dry_run, unlanded, older_than, place } => {
+            let pruned = at(place)?.prune(PruneOptions { dry_run, unlanded, older_than }).await?;
             output.print(&pruned, || describe(&pruned));
         }
     }

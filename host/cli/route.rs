@@ -5,15 +5,47 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
 use super::output::{Output, stream};
+use super::remote::Remote;
 use super::run::task_text;
+use super::target::Target;
 use crate::model::pattern::Brief;
-use crate::model::task::{LONGEST_TASK, UNKNOWN, too_long};
-use crate::routing::{Route, Routing};
+use crate::model::task::{LONGEST_TASK, UNKNOWN, check_text, too_long};
+use crate::routing::{Route, Router};
 use crate::util::error::{Error, Result};
 use crate::util::text::without_bom;
 
+/// Routes many tasks, and looks the patterns up only once.
+enum Voter<'a> {
+    Home { router: Router, runner: String },
+    Host(&'a Remote),
+}
+
+impl<'a> Voter<'a> {
+    async fn new(target: &'a Target) -> Result<Self> {
+        match target {
+            Target::Home(home) => {
+                let config = home.config.load()?;
+                Ok(Self::Home {
+                    router: home.routing.router(&config).await?,
+                    runner: config.runner,
+                })
+            }
+            Target::Host(host) => Ok(Self::Host(host)),
+        }
+    }
+
+    async fn route(&self, text: &str) -> Result<Route> {
+        match self {
+            Self::Home { router, runner } => {
+                Ok(router.route(&Brief::for_runner("route", text, runner)).await)
+            }
+            Self::Host(host) => host.route(text).await,
+        }
+    }
+}
+
 pub async fn route(
-    routing: &Routing,
+    target: &Target,
     text: Option<String>,
     each: Option<PathBuf>,
     output: Output,
@@ -23,7 +55,9 @@ pub async fn route(
         stream(&(output.render(&route, line) + "\n"));
     };
     let Some(path) = each else {
-        print(routing.route(&task_text(text.unwrap_or_default())?).await?);
+        let text = task_text(text.unwrap_or_default())?;
+        check_text(&text)?;
+        print(Voter::new(target).await?.route(&text).await?);
         return Ok(0);
     };
 
@@ -33,8 +67,7 @@ pub async fn route(
         true => Box::new(std::io::stdin()),
         false => Box::new(File::open(&path).map_err(unreadable)?),
     });
-    let config = routing.config.load()?;
-    let router = routing.router(&config).await?;
+    let voter = Voter::new(target).await?;
     let mut blank_lines = 0;
     for number in 1.. {
         let mut line = Vec::new();
@@ -61,7 +94,7 @@ pub async fn route(
             for _ in 0..std::mem::take(&mut blank_lines) {
                 print(Route::new(UNKNOWN, 0.0, "the line is empty"));
             }
-            print(router.route(&Brief::for_runner("route", text, &config.runner)).await);
+            print(voter.route(text).await?);
         }
     }
     Ok(0)

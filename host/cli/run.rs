@@ -64,15 +64,23 @@ impl Session {
     async fn run(&self, task: Task) -> Result<u8> {
         let Services { planner, routing, worker, delivery, .. } = &self.services;
         if self.dry_run {
-            let preview = planner.preview(routing, task).await?;
-            self.output.print(&preview, || describe_preview(&preview));
-            return Ok(preview.awaiting.map_or(0, |_| exit_code(Status::AwaitingConfirm)));
+            return Ok(report_preview(&planner.preview(routing, task).await?, self.output));
         }
-        let outcome = run_until_signal(worker, task).await?;
-        self.output.print(&outcome, || describe(&outcome));
+        let code = report(&run_until_signal(worker, task).await?, self.output);
         delivery.flush(super::FLUSH_TIME).await;
-        Ok(exit_code(outcome.status))
+        Ok(code)
     }
+}
+
+/// Prints the outcome, and returns the exit code.
+pub fn report(outcome: &Outcome, output: Output) -> u8 {
+    output.print(outcome, || describe(outcome));
+    exit_code(outcome.status)
+}
+
+pub fn report_preview(preview: &Preview, output: Output) -> u8 {
+    output.print(preview, || describe_preview(preview));
+    preview.awaiting.as_ref().map_or(0, |_| exit_code(Status::AwaitingConfirm))
 }
 
 pub async fn run_until_signal(worker: &Worker, task: Task) -> Result<Outcome> {

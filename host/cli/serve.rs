@@ -1,5 +1,7 @@
 //! `serve`.
 
+use std::io::IsTerminal;
+
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -31,9 +33,15 @@ pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8
     files.current = files.current.map(|now| now.max(files.maximum.unwrap_or(u64::MAX).min(16_384)));
     _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, files);
 
+    let command = services.config.home.command();
     let server = Server::open(services, options).await?;
     Output { json: false }.print(&(), || server.url.clone());
-    tracing::info!("The operator's page: {}/#token={}", server.url, server.token);
+    // A log that is kept or shipped must not hold the token.
+    if std::io::stderr().is_terminal() {
+        tracing::info!("The operator's page: {}/#token={}", server.url, server.token);
+    } else {
+        tracing::info!("`{command} page` prints the link to the operator's page");
+    }
     if !server.is_loopback {
         tracing::warn!(
             "this address is open to the network, without TLS. Whoever has the token can run commands as you."

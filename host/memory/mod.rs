@@ -3,6 +3,7 @@
 mod index;
 mod journal;
 mod learning;
+mod period;
 mod recall;
 mod terms;
 
@@ -14,9 +15,10 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tokio::sync::{Mutex, watch};
 
-pub use self::index::{Index, Listing, PatternStats};
+pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats};
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{dead_ends, loop_threshold, taught_route};
+pub use self::period::Period;
 pub use self::recall::{Query, hit, recall};
 use crate::config::Home;
 use crate::model::event::{Event, Observer, Progress};

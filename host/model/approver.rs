@@ -62,12 +62,15 @@ pub struct Answer {
     pub choice: Option<String>,
     /// Why not, for the agent.
     pub reason: Option<String>,
+    /// The name of the token that it came with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<String>,
 }
 
 impl Answer {
     /// A plain yes or no.
     pub fn new(approved: bool, by: impl Into<String>) -> Self {
-        Self { approved, by: by.into(), choice: None, reason: None }
+        Self { approved, by: by.into(), choice: None, reason: None, token: None }
     }
 
     /// An answer from the API or the command line, where a person may give their name.

@@ -21,6 +21,8 @@ pub struct TaskRecord {
     pub task_text: String,
     pub dir: String,
     pub parent_id: Option<String>,
+    /// The name of the token that submitted it.
+    pub token: Option<String>,
     pub pattern: String,
     pub runner: String,
     pub model: Option<String>,
@@ -71,7 +73,7 @@ pub enum TaskStatus {
 }
 
 /// A task as commands and the API give it: the outcome's fields and a few more.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Task)]
 pub struct TaskView {
@@ -80,6 +82,8 @@ pub struct TaskView {
     pub dir: String,
     /// The task that this one retries or continues.
     pub parent_id: Option<String>,
+    /// The name of the token that submitted it, if one did.
+    pub token: Option<String>,
     pub pattern: String,
     pub runner: String,
     pub model: Option<String>,
@@ -128,6 +132,7 @@ impl TaskRecord {
             task_text: own.task_text,
             dir: own.dir,
             parent_id: own.parent_id,
+            token: own.token,
             pattern: own.pattern,
             runner: own.runner,
             model: own.model,
@@ -188,7 +193,8 @@ impl TaskRecord {
         }
         match record {
             // A task that awaited confirmation goes on under the same id.
-            Record::Queued(_) => {
+            Record::Queued(queued) => {
+                self.token = queued.request.token;
                 (self.status, self.was_queued) = (TaskStatus::Queued, true);
                 self.summary.clear();
             }

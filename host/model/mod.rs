@@ -17,5 +17,6 @@ pub mod record;
 pub mod schema;
 pub mod state;
 pub mod task;
+pub mod token;
 pub mod tools;
 pub mod workflow;

@@ -44,6 +44,9 @@ pub struct Request {
     pub dir: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<String>,
+    /// The name of the token that submitted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -86,6 +89,9 @@ pub struct Gated {
     pub allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// The name of the token that answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -156,12 +162,13 @@ impl Gated {
     /// The gate's own decision, with nobody asked.
     pub fn unasked(action: &str, tier: Tier, reason: &str) -> Self {
         let allowed = tier == Tier::Auto;
-        Self { action: action.into(), tier, reason: reason.into(), allowed, by: None }
+        Self { action: action.into(), tier, reason: reason.into(), allowed, by: None, token: None }
     }
 
     pub fn answered(action: &str, reason: &str, answer: &Answer) -> Self {
         let by = (!answer.by.is_empty()).then(|| one_line(&answer.by, 200));
-        Self { allowed: answer.approved, by, ..Self::unasked(action, Tier::Confirm, reason) }
+        let token = answer.token.clone();
+        Self { allowed: answer.approved, by, token, ..Self::unasked(action, Tier::Confirm, reason) }
     }
 }
 
@@ -186,6 +193,7 @@ impl Record {
                 reason: fields.or_default("reason"),
                 allowed: fields.or_default("allowed"),
                 by: fields.get("by"),
+                token: fields.get("token"),
             }),
             "spawned" => Self::Spawned(Spawned {
                 runner: fields.or_default("runner"),
@@ -298,6 +306,7 @@ impl Fields<'_> {
             task_text: self.or_default("taskText"),
             dir: self.or_default("dir"),
             parent_id: self.get("parentId"),
+            token: self.get("token"),
         }
     }
 

@@ -76,6 +76,11 @@ pub struct Task {
     pub(crate) start: Option<String>,
     pub(crate) base_branch: Option<String>,
     pub(crate) continuation: Option<Continuation>,
+    /// The name of the token that submitted it.
+    pub(crate) token: Option<String>,
+    /// A `submit` token sent it, so its cost cap and time limit can only lower the usual ones.
+    #[serde(default)]
+    pub(crate) is_narrow: bool,
 }
 
 /// What a follow-up takes over from the task that it continues.
@@ -120,6 +125,22 @@ impl Task {
             start: None,
             base_branch: None,
             continuation: None,
+            token: None,
+            is_narrow: false,
+        }
+    }
+
+    /// The same request, for whoever makes it anew.
+    pub(crate) fn without_sender(self) -> Self {
+        Self { token: None, is_narrow: false, ..self }
+    }
+
+    /// Its own time limit, or else the usual one. Zero means none.
+    pub(crate) fn time_limit_or(&self, usual: Duration) -> Duration {
+        match self.time_limit {
+            Some(own) if !self.is_narrow || usual.is_zero() => own,
+            Some(own) if !own.is_zero() => own.min(usual),
+            _ => usual,
         }
     }
 
@@ -284,7 +305,7 @@ impl Ending {
 }
 
 /// The result of a task.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Outcome {

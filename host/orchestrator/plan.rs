@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::folder_view::FolderView;
 use crate::config::{Config, ConfigSource};
@@ -27,7 +27,7 @@ use crate::util::error::{Error, Result};
 use crate::util::text::{shell_path, shell_word, without_bom};
 
 /// What a run would start with.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Preview {
@@ -88,6 +88,14 @@ impl Planner {
             hit.body = self.config.redactor.text(&hit.body);
         }
         hits
+    }
+
+    /// What [`recall`](Self::recall) would give a task with this text.
+    pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
+        let (config, wanted) = (self.config.load()?, query.clone());
+        let brief = Brief::for_runner("search", &query.text, &config.runner);
+        let from_file = self.memory.ask(move |index| recall(index, &wanted)).await?;
+        Ok(self.recall(&config, &brief, query, from_file).await)
     }
 
     pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
@@ -168,7 +176,11 @@ impl Planner {
         plan: &Plan,
         launcher: Launcher,
     ) -> Result<(RunSpec, Option<String>), String> {
-        let allowance = grant.allow(plan, task.cost_cap_usd);
+        let mut allowance = grant.allow(plan, task.cost_cap_usd);
+        if task.is_narrow {
+            let usual = grant.allow(plan, None).cost_cap_usd;
+            allowance.cost_cap_usd = allowance.cost_cap_usd.min(usual);
+        }
         // The operator's own choice would have beaten the hint anyway.
         let is_overruled =
             |key: &str| if key == "model" { task.model.is_some() } else { task.runner.is_some() };

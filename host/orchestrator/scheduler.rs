@@ -17,6 +17,7 @@ use crate::model::task::{Ending, Status};
 use crate::store::Claim;
 use crate::util::clock::{spoken, within};
 use crate::util::error::{AtPath, Result};
+use crate::workspace::Worktree;
 
 /// The real paths of the folders in which served tasks may work.
 #[derive(Clone, Debug)]
@@ -116,16 +117,19 @@ impl Scheduler {
         while self.runs.len() < self.concurrency {
             check_descriptors()?;
             let Some(claim) = store.claim().await? else { break };
-            self.start(claim);
+            self.start(claim, &config);
         }
         Ok(())
     }
 
-    fn start(&mut self, claim: Claim) {
+    fn start(&mut self, claim: Claim, config: &Config) {
         let (worker, control) = (self.worker.clone(), Control::for_task(claim.state.id.clone()));
         // Since the task was accepted, the roots may have changed, or its folder become a link.
         let dir = &claim.state.task.dir;
-        if !self.roots.hold(&dir.canonicalize().unwrap_or_else(|_| dir.clone())) {
+        let real = dir.canonicalize().unwrap_or_else(|_| dir.clone());
+        let is_own_worktree =
+            real == *dir && Worktree::around(&worker.config.home, config, dir).is_some();
+        if !self.roots.hold(&real) && !is_own_worktree {
             control.end(Ending::new(Status::Failed, OUTSIDE_ROOTS));
         }
         let own_control = control.clone();

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::mpsc::{channel, sync_channel};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::array::{Elements, opens_array};
 use self::repeats::Repeats;
@@ -20,19 +20,28 @@ use crate::store::{Line, RUN_LOG_VERSION};
 use crate::supervisor::{Action, Finding, Input, Kind, Settings, Supervisor};
 use crate::util::error::{Error, Result};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Found {
+    #[schema(value_type = String)]
     pub kind: Kind,
     pub tool_call: u64,
     pub reason: String,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Replayed {
     pub calls: usize,
     /// The number of lines, or elements of an array, that could not be read.
     pub skipped: usize,
+}
+
+/// A whole replay, as the API gives it.
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct ReplayReport {
+    pub findings: Vec<Found>,
+    #[serde(flatten)]
+    pub replayed: Replayed,
 }
 
 /// Reports each finding as it is made.

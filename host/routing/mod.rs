@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ConfigSource, in_key};
 use crate::memory::{FileMemory, taught_route};
@@ -15,7 +15,7 @@ use crate::util::error::Result;
 use crate::util::text::one_line;
 
 /// Which pattern a task goes to, and why.
-#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Route {
     /// The pattern's name, or `unknown`.

@@ -3,16 +3,21 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderName, HeaderValue};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
+use super::caller::{Caller, no_token};
 use super::problem::Problem;
+use super::roles::role_of;
 use crate::config::Home;
+use crate::model::token::{Role, SECRET_PREFIX, SecretDigest, random_secret};
+use crate::store::Tokens;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::{read_or_empty, write_atomically};
 use crate::util::text::without_bom;
@@ -21,17 +26,23 @@ pub const LARGEST_BODY: usize = 2 << 20;
 
 pub struct Guard {
     pub token: String,
+    named: Arc<dyn Tokens>,
     allowed_hosts: Vec<String>,
     loopback_only: bool,
 }
 
 impl Guard {
-    pub fn new(home: &Home, allowed_hosts: Vec<String>, loopback_only: bool) -> Result<Self> {
+    pub fn new(
+        home: &Home,
+        named: Arc<dyn Tokens>,
+        allowed_hosts: Vec<String>,
+        loopback_only: bool,
+    ) -> Result<Self> {
         let path = home.token();
         let mut token =
             without_bom(&String::from_utf8_lossy(&read_or_empty(&path)?)).trim().to_owned();
         if token.is_empty() {
-            token = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
+            token = random_secret();
             write_atomically(&path, token.as_bytes()).at(&path)?;
         }
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -40,13 +51,13 @@ impl Guard {
                 path.display()
             )));
         }
-        Ok(Self { token, allowed_hosts, loopback_only })
+        Ok(Self { token, named, allowed_hosts, loopback_only })
     }
 
-    fn admit(&self, request: &Request) -> Result<(), Problem> {
-        let value = |name: HeaderName| {
-            request.headers().get(name).map(|value| value.to_str().unwrap_or("?"))
-        };
+    /// Leaves the caller in the request's extensions.
+    async fn admit(&self, request: &mut Parts) -> Result<(), Problem> {
+        let value =
+            |name: HeaderName| request.headers.get(name).map(|value| value.to_str().unwrap_or("?"));
         let host = value(header::HOST).unwrap_or_default();
         if !self.is_ours(host) {
             let cure = "Use the address that `serve` printed, or add the name to allowed-hosts under [serve]";
@@ -63,23 +74,43 @@ impl Guard {
                 "the Origin header names another site".into(),
             ));
         }
-        let path = request.uri().path();
-        let given = value(header::AUTHORIZATION)
-            .and_then(|it| it.split_once(' '))
-            .filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"));
-        let is_right =
-            given.is_some_and(|(_, given)| given.as_bytes().ct_eq(self.token.as_bytes()).into());
-        if !is_right && path != "/healthz" && !super::page::is_asset(path) {
-            let cure = "Send `Authorization: Bearer TOKEN`, with the contents of the file `token` in the host's home";
-            return Err(Problem(
-                StatusCode::UNAUTHORIZED,
-                format!("the token is missing or wrong. {cure}"),
-            ));
+        let path = request.uri.path();
+        if path != "/healthz" && !super::page::is_asset(path) {
+            let caller = self.identify(value(header::AUTHORIZATION).unwrap_or_default()).await?;
+            // With no route, all that follows is a 404.
+            if let Some(route) = request.extensions.get::<MatchedPath>() {
+                let (method, route) = (request.method.as_str(), route.as_str());
+                let needed = role_of(method, route).unwrap_or(Role::Admin);
+                if caller.role < needed {
+                    return Err(caller.forbid(&format!("{method} {route} takes the role {needed}")));
+                }
+            }
+            request.extensions.insert(caller);
         }
         match value(header::CONTENT_LENGTH).and_then(|length| length.parse::<usize>().ok()) {
             Some(length) if length > LARGEST_BODY => Err(too_large()),
             _ => Ok(()),
         }
+    }
+
+    async fn identify(&self, authorization: &str) -> Result<Caller, Problem> {
+        let given = authorization.split_once(' ');
+        let (_, secret) =
+            given.filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer")).ok_or_else(no_token)?;
+        if secret.as_bytes().ct_eq(self.token.as_bytes()).into() {
+            return Ok(Caller::home());
+        }
+        if !secret.starts_with(SECRET_PREFIX) {
+            return Err(no_token());
+        }
+        let digest = SecretDigest::of(secret);
+        // The sender may be a stranger, who is not to learn the store's path.
+        let found = self.named.find(digest.clone()).await.map_err(|error| {
+            tracing::warn!("cannot check a token: {error}");
+            let text = "the host cannot check named tokens now. Try again, or see its log";
+            Problem(StatusCode::SERVICE_UNAVAILABLE, text.into())
+        })?;
+        Ok(Caller::named(found.ok_or_else(no_token)?, digest))
     }
 
     /// A name could be made to point here by a web page's own DNS; an address cannot.
@@ -98,8 +129,9 @@ pub fn too_large() -> Problem {
 }
 
 pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match guard.admit(&request) {
-        Ok(()) => next.run(request).await,
+    let (mut head, body) = request.into_parts();
+    let mut response = match guard.admit(&mut head).await {
+        Ok(()) => next.run(Request::from_parts(head, body)).await,
         Err(problem) => problem.into_response(),
     };
     let challenge = (response.status() == StatusCode::UNAUTHORIZED)

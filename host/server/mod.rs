@@ -1,12 +1,14 @@
 //! `serve`: the queue's scheduler, its HTTP API and the operator's page.
 //!
-//! `api` has the routes, `guard` decides who may use them, and `connections` carries them.
+//! `api` has the routes, `guard` decides by `roles` who may use them, and `connections` carries them.
 
 mod api;
+mod caller;
 mod connections;
 mod guard;
 mod page;
 mod problem;
+mod roles;
 mod takeover;
 
 use std::net::SocketAddr;
@@ -55,6 +57,8 @@ impl Server {
             routing,
             memory,
             worker,
+            store,
+            planner,
             ..
         } = services;
         let (home, config, roots) =
@@ -68,7 +72,7 @@ impl Server {
             false => address,
         };
         let url = format!("http://{reachable}");
-        let guard = Guard::new(&home, options.allowed_hosts, is_loopback)?;
+        let guard = Guard::new(&home, store.tokens(), options.allowed_hosts, is_loopback)?;
         let token = guard.token.clone();
         source.redactor.hide(token.clone());
         write_atomically(&home.url(), format!("{url}\n").as_bytes()).at(&home.url())?;
@@ -83,6 +87,8 @@ impl Server {
             intake,
             routing,
             memory,
+            planner,
+            tokens: store.tokens(),
             config: source,
             roots: roots.clone(),
             longest_queue: options.max_queue,

@@ -13,6 +13,7 @@ use crate::model::record::{Forgotten, Record};
 use crate::model::state::tests::{done, question, reserve, spawn};
 use crate::model::state::{Input, Phase, Rejection, Source, Step, Subject, TaskState};
 use crate::model::task::Task;
+use crate::model::token::{Role, SecretDigest, Token};
 use crate::util::redact::Redactor;
 
 /// `$open` gives two handles on one new store, as two hosts would have, and what keeps it alive.
@@ -28,6 +29,7 @@ macro_rules! contract {
             a_log_is_read_on_from_any_place,
             a_forgotten_task_leaves_nothing,
             ended_tasks_are_adopted_once_and_found_by_age,
+            a_token_holds_on_every_host_until_it_is_revoked,
             each_plugin_has_its_own_data
         ]);
     };
@@ -260,4 +262,22 @@ async fn each_plugin_has_its_own_data(here: Handle, there: Handle) {
         own.mark("cursor").await.unwrap().is_none()
             && own.get("ab".into()).await.unwrap().is_none()
     );
+}
+
+async fn a_token_holds_on_every_host_until_it_is_revoked(here: Handle, there: Handle) {
+    let (here, there, digest) = (here.tokens(), there.tokens(), SecretDigest::of);
+    let [wall, ci, usurper] = [("wall", Role::Read), ("ci", Role::Submit), ("ci", Role::Admin)]
+        .map(|(name, role)| Token::new(name, role).unwrap());
+    assert!(here.add(wall.clone(), digest("a")).await.unwrap());
+    assert!(here.add(ci.clone(), digest("b")).await.unwrap());
+    assert!(!there.add(usurper.clone(), digest("c")).await.unwrap());
+    assert_eq!(there.find(digest("c")).await.unwrap(), None);
+    assert_eq!(there.find(digest("b")).await.unwrap(), Some(ci.clone()));
+    assert_eq!(there.list().await.unwrap(), [ci, wall]);
+
+    assert!(here.revoke("ci".into()).await.unwrap());
+    assert!(!there.revoke("ci".into()).await.unwrap());
+    // The name is free again, and the old secret does not come back with it.
+    assert!(here.add(usurper, digest("c")).await.unwrap());
+    assert_eq!(there.find(digest("b")).await.unwrap(), None);
 }

@@ -9,6 +9,7 @@ mod contract;
 mod folders;
 mod run_log;
 mod sqlite;
+mod tokens;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ pub use self::changes::Changes;
 pub use self::folders::overlap;
 pub use self::run_log::{Line, LogPage, RUN_LOG_VERSION};
 pub use self::sqlite::Sqlite;
+pub use self::tokens::Tokens;
 use crate::model::agent::AgentEvent;
 use crate::model::approver::{Answer, Question};
 use crate::model::event::Event;
@@ -97,6 +99,8 @@ pub trait Store: Send + Sync {
     async fn check(&self) -> Result<()>;
 
     fn plugin_data(&self, plugin: &str) -> Arc<dyn PluginData>;
+
+    fn tokens(&self) -> Arc<dyn Tokens>;
 }
 
 impl dyn Store + '_ {

@@ -6,6 +6,7 @@ use crate::config::{Config, ProjectConfig, in_key};
 use crate::delivery::Delivery;
 use crate::model::pattern::Brief;
 use crate::model::task::Task;
+use crate::plugin::Plugin;
 use crate::routing::{Routing, check_fallback};
 use crate::runner::Runners;
 use crate::util::error::{Error, Result};
@@ -45,14 +46,19 @@ impl Intake {
                 return Ok(());
             }
         }
+        if let Some(plugin) = self.likely_pattern(task, config).await? {
+            plugin.parameters(&task.params).map_err(Error::Usage)?;
+        }
+        Ok(())
+    }
+
+    /// The pattern that would take the task now.
+    pub async fn likely_pattern(&self, task: &Task, config: &Config) -> Result<Option<Plugin>> {
         let runner = task.runner.as_ref().unwrap_or(&config.runner);
         let brief = Brief::for_runner("route", &task.text, runner).with_parameters(&task.params);
         // The run routes it again, and warns then.
         let quiet = Routing { observer: Arc::new(|_| {}), ..self.routing.clone() };
-        if let (_, Some(plugin)) = quiet.choose(task, &brief, config).await? {
-            plugin.parameters(&task.params).map_err(Error::Usage)?;
-        }
-        Ok(())
+        Ok(quiet.choose(task, &brief, config).await?.1)
     }
 
     /// Refuses a config that this one task cannot run under.

@@ -1,5 +1,6 @@
 //! The service that the command line, the server and runs all call to read or change a task.
 
+mod account;
 mod answers;
 mod feed;
 mod forget;
@@ -14,6 +15,7 @@ mod review;
 
 use std::sync::Arc;
 
+pub use self::account::{Account, AgentStep};
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::Intake;
 pub use self::landing::Reach;
@@ -119,7 +121,7 @@ impl Tasks {
                 "the task's text is not known whole any more. Submit it again yourself".into(),
             ));
         }
-        Ok(Task { parent_id: Some(state.id), ..state.task })
+        Ok(Task { parent_id: Some(state.id), ..state.task.without_sender() })
     }
 
     /// The state of a task that must have ended for `action` to be done to it.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Refusal, Tasks};
 use crate::model::history::TaskRecord;
@@ -21,7 +21,7 @@ pub struct PruneOptions {
     pub older_than: Duration,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pruned {
     pub dry_run: bool,
@@ -33,7 +33,7 @@ pub struct Pruned {
     pub kept: Vec<Kept>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Kept {
     pub worktree: String,
     pub reason: String,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Refusal, Tasks};
@@ -15,7 +15,7 @@ use crate::util::error::Result;
 use crate::util::text::{clip, short_id};
 use crate::workspace::{Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread};
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Diff {
     pub files: Vec<FileChange>,
     /// As `git apply` takes it, but for bytes that are not UTF-8.
@@ -24,7 +24,7 @@ pub struct Diff {
     pub exact_patch: Vec<u8>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Undone {
     pub task_id: String,
@@ -34,7 +34,7 @@ pub struct Undone {
     pub files: Vec<FileChange>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Discarded {
     pub task_id: String,
@@ -156,7 +156,7 @@ impl Tasks {
             parent_id: Some(state.id),
             continuation: Some(continuation),
             attachments: Vec::new(),
-            ..state.task
+            ..state.task.without_sender()
         })
     }
 

@@ -82,7 +82,7 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?xs) -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----.*?(-----END[A-Z\ ]*-----|$)
         | (?-u:\b( (sk|rk)[-_](ant|proj|live|test)[-_][\w-]{8,} | sk-[\w-]{20,} | gh[pousr]_\w{16,} | github_pat_\w{20,}
-        | glpat-[\w-]{16,} | xox[abeprs]-[\w-]{10,} | (AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,} | (npm|hf)_[A-Za-z0-9]{30,}
+        | hht_[0-9a-f]{64} | glpat-[\w-]{16,} | xox[abeprs]-[\w-]{10,} | (AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,} | (npm|hf)_[A-Za-z0-9]{30,}
         | pypi-[\w-]{40,} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]* ) | \d{6,12}:[\w-]{30,} )",
     )
 });
@@ -95,9 +95,9 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s@]+@"));
 
 #[rustfmt::skip]
-const IDENTIFYING_KEYS: [&str; 18] = [
+const IDENTIFYING_KEYS: [&str; 19] = [
     "branch", "changes", "commit", "dir", "endedAt", "eventId", "kind", "model", "occurredAt", "parentId", "pattern", "recalled",
-    "runId", "runner", "status", "tier", "tools", "worktree",
+    "runId", "runner", "status", "tier", "token", "tools", "worktree",
 ];
 const SECRET_NAMES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD"];
 const SHORTEST_SECRET: usize = 8;

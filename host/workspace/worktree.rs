@@ -43,6 +43,13 @@ impl Worktree {
         uuid::Uuid::try_parse(&worktree.task_id()).is_ok().then_some(worktree)
     }
 
+    /// The worktree in the host's folder for them that holds this real path.
+    pub fn around(home: &Home, config: &Config, real_dir: &Path) -> Option<Self> {
+        let parent = Self::parent_folder(home, config).canonicalize().ok()?;
+        let name = real_dir.strip_prefix(&parent).ok()?.iter().next()?;
+        Self::at(parent.join(name))
+    }
+
     pub fn task_id(&self) -> String {
         self.root.file_name().unwrap_or_default().to_string_lossy().into()
     }

@@ -7,7 +7,7 @@ mod totals;
 
 use rusqlite::{Connection, Params, Result, Row, params};
 
-pub use self::totals::PatternStats;
+pub use self::totals::{GroupStats, Grouping, PatternStats};
 use super::terms::terms;
 use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use crate::model::history::TaskRecord;

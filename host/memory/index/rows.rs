@@ -64,7 +64,7 @@ pub(super) fn ended_at(task: &TaskRecord) -> Option<i64> {
     Some(task.occurred_at.parse().map_or(0, jiff::Timestamp::as_millisecond))
 }
 
-pub(super) const VERSION: i32 = 3;
+pub(super) const VERSION: i32 = 4;
 pub(super) const SCHEMA: &str = "
     CREATE TABLE progress (position, fingerprint, length, changed);
     INSERT INTO progress VALUES (0, '', 0, 0);
@@ -78,8 +78,8 @@ pub(super) const SCHEMA: &str = "
     CREATE INDEX by_job ON tasks (job, ended);
     CREATE INDEX open ON tasks (id) WHERE is_open;
     CREATE TABLE records (id INTEGER PRIMARY KEY, record TEXT);
-    CREATE TABLE totals (pattern TEXT, day INTEGER, runs, completed, nanodollars REAL, interventions,
-                         nudges, recoveries, PRIMARY KEY (pattern, day)) WITHOUT ROWID;
+    CREATE TABLE totals (grouping INTEGER, name TEXT, day INTEGER, runs, completed, nanodollars REAL,
+                         interventions, nudges, recoveries, PRIMARY KEY (grouping, name, day)) WITHOUT ROWID;
     -- `first` and `last` span the lines that are still to be erased.
     CREATE TABLE forgotten (task_id TEXT PRIMARY KEY, first INTEGER, last INTEGER) WITHOUT ROWID;
     CREATE VIRTUAL TABLE words USING fts5 (terms, content = '', tokenize = 'ascii');

@@ -1,16 +1,18 @@
-//! Running sums for each pattern and day, so that statistics take no longer as memory grows.
+//! Running sums by day for each pattern, repository, model and token, so that statistics take no
+//! longer as memory grows.
 
 use std::collections::HashMap;
 
 use rusqlite::{Connection, Result, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Index;
 use super::rows::ended_at;
+use crate::memory::period::Period;
 use crate::model::history::{TaskRecord, TaskStatus};
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Stats)]
 pub struct PatternStats {
@@ -29,24 +31,67 @@ pub struct PatternStats {
     pub recoveries: u32,
 }
 
+/// What tasks are summed by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Grouping {
+    Pattern = 0,
+    Repository = 1,
+    Model = 2,
+    Token = 3,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupStats {
+    /// Null for the tasks that have none, such as those that no token submitted.
+    pub name: Option<String>,
+    pub runs: u32,
+    pub completed: u32,
+    pub success_rate: f64,
+    pub cost_usd: f64,
+}
+
+impl Grouping {
+    const ALL: [Self; 4] = [Self::Pattern, Self::Repository, Self::Model, Self::Token];
+
+    /// Empty if the task has none.
+    fn name_for(self, task: &TaskRecord) -> &str {
+        match self {
+            Self::Pattern => &task.pattern,
+            Self::Repository => &task.dir,
+            Self::Model => task.model.as_deref().unwrap_or_default(),
+            Self::Token => task.token.as_deref().unwrap_or_default(),
+        }
+    }
+}
+
 impl Index {
     pub fn stats(&self) -> Result<Vec<PatternStats>> {
-        self.read_stats(
-            "SELECT pattern, NULL, sum(runs), sum(completed), total(nanodollars), sum(interventions),
-                    sum(nudges), sum(recoveries)
-             FROM totals WHERE runs > 0 GROUP BY pattern ORDER BY pattern",
-        )
+        self.stats_in(Period::default())
     }
 
-    pub fn daily_stats(&self) -> Result<Vec<PatternStats>> {
-        self.read_stats(
-            "SELECT pattern, date(day * 86400, 'unixepoch'), runs, completed, nanodollars,
-                    interventions, nudges, recoveries
-             FROM totals WHERE runs > 0 ORDER BY pattern, day",
-        )
+    pub fn stats_in(&self, period: Period) -> Result<Vec<PatternStats>> {
+        self.read_stats(SUMS, Grouping::Pattern, period)
     }
 
-    fn read_stats(&self, query: &str) -> Result<Vec<PatternStats>> {
+    pub fn daily_stats(&self, period: Period) -> Result<Vec<PatternStats>> {
+        self.read_stats(DAYS, Grouping::Pattern, period)
+    }
+
+    /// The costliest first.
+    pub fn grouped_stats(&self, by: Grouping, period: Period) -> Result<Vec<GroupStats>> {
+        let mut groups = Vec::new();
+        for sums in self.read_stats(SUMS, by, period)? {
+            let PatternStats { pattern: name, runs, completed, success_rate, cost_usd, .. } = sums;
+            let name = Some(name).filter(|name| !name.is_empty());
+            groups.push(GroupStats { name, runs, completed, success_rate, cost_usd });
+        }
+        groups.sort_by(|a, b| b.cost_usd.total_cmp(&a.cost_usd));
+        Ok(groups)
+    }
+
+    fn read_stats(&self, query: &str, by: Grouping, period: Period) -> Result<Vec<PatternStats>> {
         let read = |row: &Row| {
             let (runs, completed): (u32, u32) = (row.get(2)?, row.get(3)?);
             Ok(PatternStats {
@@ -61,13 +106,23 @@ impl Index {
                 recoveries: row.get(7)?,
             })
         };
-        self.db.prepare(query)?.query_map([], read)?.collect()
+        let (first, last) = period.days();
+        self.db.prepare(query)?.query_map([by as i64, first, last], read)?.collect()
     }
 }
 
-/// Changes to the sums that have not been written yet, by pattern and day.
+const SUMS: &str = "
+    SELECT name, NULL, sum(runs), sum(completed), total(nanodollars), sum(interventions),
+           sum(nudges), sum(recoveries)
+    FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 GROUP BY name ORDER BY name";
+const DAYS: &str = "
+    SELECT name, date(day * 86400, 'unixepoch'), runs, completed, nanodollars, interventions,
+           nudges, recoveries
+    FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 ORDER BY name, day";
+
+/// Changes to the sums that have not been written yet, by grouping, name and day.
 #[derive(Default)]
-pub(super) struct TotalsChange(HashMap<(String, i64), Sums>);
+pub(super) struct TotalsChange(HashMap<(Grouping, String, i64), Sums>);
 
 #[derive(Default)]
 struct Sums {
@@ -94,29 +149,44 @@ impl TotalsChange {
         else {
             return;
         };
-        let sums = self.0.entry((task.pattern.clone(), time.div_euclid(86_400_000))).or_default();
-        sums.runs += sign;
-        sums.completed += sign * i64::from(task.status == TaskStatus::Completed);
-        sums.nanodollars += sign as f64 * (task.known_cost().unwrap_or(0.0) * 1e9).round();
-        sums.interventions += sign * i64::from(task.intervention_count);
-        for recovered in task.interventions.iter().filter_map(|it| it.recovered) {
-            sums.nudges += sign;
-            sums.recoveries += sign * i64::from(recovered);
+        for by in Grouping::ALL {
+            let key = (by, by.name_for(task).into(), time.div_euclid(86_400_000));
+            self.0.entry(key).or_default().count(task, sign);
         }
     }
 
     pub fn write(&mut self, db: &Connection) -> Result<()> {
         let mut add = db.prepare_cached(
-            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE SET
-                 runs = runs + ?3, completed = completed + ?4, nanodollars = nanodollars + ?5,
-                 interventions = interventions + ?6, nudges = nudges + ?7, recoveries = recoveries + ?8",
+            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET
+                 runs = runs + ?4, completed = completed + ?5, nanodollars = nanodollars + ?6,
+                 interventions = interventions + ?7, nudges = nudges + ?8, recoveries = recoveries + ?9",
         )?;
-        for ((pattern, day), sums) in self.0.drain() {
+        for ((by, name, day), sums) in self.0.drain() {
             let Sums { runs, completed, nanodollars, interventions, nudges, recoveries } = sums;
             add.execute(params![
-                pattern, day, runs, completed, nanodollars, interventions, nudges, recoveries
+                by as i64, name, day, runs, completed, nanodollars, interventions, nudges,
+                recoveries
             ])?;
+            // A forgotten task must not leave the name of its folder behind.
+            if runs <= 0 {
+                let delete =
+                    "DELETE FROM totals WHERE grouping = ? AND name = ? AND day = ? AND runs = 0";
+                db.prepare_cached(delete)?.execute(params![by as i64, name, day])?;
+            }
         }
         Ok(())
+    }
+}
+
+impl Sums {
+    fn count(&mut self, task: &TaskRecord, sign: i64) {
+        self.runs += sign;
+        self.completed += sign * i64::from(task.status == TaskStatus::Completed);
+        self.nanodollars += sign as f64 * (task.known_cost().unwrap_or(0.0) * 1e9).round();
+        self.interventions += sign * i64::from(task.intervention_count);
+        for recovered in task.interventions.iter().filter_map(|it| it.recovered) {
+            self.nudges += sign;
+            self.recoveries += sign * i64::from(recovered);
+        }
     }
 }

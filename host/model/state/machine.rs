@@ -272,6 +272,7 @@ impl Machine<'_> {
             task_text: if known.is_empty() { &task.text } else { known }.clone(),
             dir: task.dir.to_string_lossy().into(),
             parent_id: task.parent_id.clone(),
+            token: task.token.clone(),
         }
     }
 

@@ -81,7 +81,9 @@ impl Attempt<'_> {
         let question = format!("No pattern claims \"{task}\". Run it with {first}?");
         let answer = self.ask_before_start(Subject::Pattern, question, names.clone()).await;
         let name = answer.choice.unwrap_or(first);
-        let reasoning = format!("no pattern claims it; chosen by {}", one_line(&answer.by, 200));
+        let mut reasoning =
+            format!("no pattern claims it; chosen by {}", one_line(&answer.by, 200));
+        reasoning.extend(answer.token.map(|name| format!(" with the token {name}")));
         (answer.approved && names.contains(&name)).then(|| Route::new(&name, 1.0, reasoning))
     }
 }

@@ -173,7 +173,7 @@ impl Attempt<'_> {
             stuck_timeout: task.stuck_timeout.unwrap_or(config.stuck_timeout),
             tool_timeout: config.tool_timeout,
             max_calls: Some(config.unmetered_max_calls).filter(|most| !live_cost && *most > 0),
-            time_limit: task.time_limit.unwrap_or(usual_limit),
+            time_limit: task.time_limit_or(usual_limit),
             park: task.park.unwrap_or(config.park),
             started_at: jiff::Timestamp::now().as_second(),
             earlier: run.tally,

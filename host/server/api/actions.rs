@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::context::{Api, Reply, Shared};
 use super::request::{Body, Taken, TaskId, Text};
 use crate::model::approver::Answer;
+use crate::server::caller::Caller;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -35,7 +36,12 @@ pub struct Answered {
     post, path = "/v1/tasks/{id}/cancel", params(TaskId),
     responses((status = OK, description = "Success", body = Taken)),
 )]
-pub async fn cancel(State(api): Shared, TaskId(task_id): TaskId) -> Reply<Json<Taken>> {
+pub async fn cancel(
+    State(api): Shared,
+    caller: Caller,
+    TaskId(task_id): TaskId,
+) -> Reply<Json<Taken>> {
+    api.check_owner(&caller, &task_id).await?;
     api.tasks.cancel(&task_id).await?;
     Ok(Json(Taken { task_id }))
 }
@@ -61,10 +67,11 @@ pub async fn nudge(
 )]
 pub async fn approve(
     State(api): Shared,
+    caller: Caller,
     TaskId(id): TaskId,
     Body(body): Body<Decision>,
 ) -> Reply<Json<Answered>> {
-    answer(&api, id, true, body).await
+    answer(&api, caller, id, true, body).await
 }
 
 /// Say no to its open question
@@ -74,20 +81,23 @@ pub async fn approve(
 )]
 pub async fn deny(
     State(api): Shared,
+    caller: Caller,
     TaskId(id): TaskId,
     Body(body): Body<Decision>,
 ) -> Reply<Json<Answered>> {
-    answer(&api, id, false, body).await
+    answer(&api, caller, id, false, body).await
 }
 
 async fn answer(
     api: &Api,
+    caller: Caller,
     task_id: String,
     approved: bool,
     decision: Decision,
 ) -> Reply<Json<Answered>> {
     let Decision { question_id, pattern, reason, by } = decision;
-    let answer = Answer { choice: pattern, reason, ..Answer::through_api(approved, by) };
+    let token = Some(caller.name);
+    let answer = Answer { choice: pattern, reason, token, ..Answer::through_api(approved, by) };
     let question = api.tasks.answer(&task_id, question_id, answer).await?;
     Ok(Json(Answered { task_id, question: question.text }))
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::ConfigSource;
 use crate::memory::FileMemory;
-use crate::orchestrator::Roots;
+use crate::orchestrator::{Planner, Roots};
 use crate::routing::Routing;
 use crate::server::problem::Problem;
-use crate::tasks::{Intake, Tasks};
+use crate::store::Tokens;
+use crate::tasks::{Intake, Refusal, Tasks};
 use crate::util::clock::within;
 
 pub struct Api {
@@ -20,6 +22,8 @@ pub struct Api {
     pub intake: Intake,
     pub routing: Routing,
     pub memory: FileMemory,
+    pub planner: Planner,
+    pub tokens: Arc<dyn Tokens>,
     pub config: ConfigSource,
     pub roots: Roots,
     pub longest_queue: u32,
@@ -40,6 +44,15 @@ pub async fn from_index<T, E: Into<Problem>>(
             "the index of memory is being built. Try again in a moment".into(),
         )),
     }
+}
+
+/// A client that hangs up must not leave a change made and not recorded.
+pub async fn to_its_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+) -> Reply<Json<T>> {
+    let stopped =
+        |_| Problem(StatusCode::SERVICE_UNAVAILABLE, "the host has stopped. Try again".into());
+    Ok(Json(tokio::spawn(work).await.map_err(stopped)??))
 }
 
 const INDEX_TIME: Duration = Duration::from_secs(20);

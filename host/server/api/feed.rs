@@ -4,14 +4,16 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event as Frame, KeepAlive, Sse};
+use futures_util::StreamExt;
 
 use super::context::{Reply, Shared, from_index};
 use super::request::TaskId;
+use crate::server::caller::Caller;
 use crate::server::problem::Problem;
 use crate::tasks::{Feed, FeedEvent};
 use crate::util::error::Result;
 
-/// Server-sent events; the stream ends with the task
+/// Server-sent events; the stream ends with the task, or when its token is revoked
 #[utoipa::path(
     get, path = "/v1/tasks/{id}/events",
     params(TaskId, ("Last-Event-ID" = Option<String>, Header, description = "Resume after this event")),
@@ -19,6 +21,7 @@ use crate::util::error::Result;
 )]
 pub async fn events(
     State(api): Shared,
+    caller: Caller,
     TaskId(id): TaskId,
     headers: HeaderMap,
 ) -> Reply<impl IntoResponse> {
@@ -29,8 +32,9 @@ pub async fn events(
     let place = place
         .ok_or_else(|| Problem::bad_request("Last-Event-ID is not an id that this host gave"))?;
     let feed = from_index(api.tasks.feed(&id, place)).await?;
-    Ok(Sse::new(futures_util::stream::try_unfold(feed, next_frame))
-        .keep_alive(KeepAlive::default()))
+    let revocation = async move { caller.revocation(&*api.tokens).await };
+    let frames = futures_util::stream::try_unfold(feed, next_frame).take_until(revocation);
+    Ok(Sse::new(frames).keep_alive(KeepAlive::default()))
 }
 
 async fn next_frame(mut feed: Feed) -> Result<Option<(Frame, Feed)>> {

@@ -5,21 +5,15 @@ use axum::extract::State;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::context::{Reply, Shared, from_index};
+use super::context::{Reply, Shared};
 use super::request::{Body, Text};
-use crate::memory::PatternStats;
 use crate::plugin::View;
 use crate::routing::Route;
+use crate::server::caller::Caller;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     status: &'static str,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Statistics {
-    patterns: Vec<PatternStats>,
-    days: Vec<PatternStats>,
 }
 
 /// Whether the host is up
@@ -41,11 +35,8 @@ pub async fn plugins(State(api): Shared) -> Reply<Json<Vec<View>>> {
     Ok(Json(plugins.iter().map(View::new).collect()))
 }
 
-/// Figures for each pattern, in all and by UTC day
-#[utoipa::path(get, path = "/v1/stats", responses((status = OK, description = "Success", body = Statistics)))]
-pub async fn stats(State(api): Shared) -> Reply<Json<Statistics>> {
-    let question = api
-        .memory
-        .ask(|index| Ok(Statistics { patterns: index.stats()?, days: index.daily_stats()? }));
-    Ok(Json(from_index(question).await?))
+/// The name and role of the request's token
+#[utoipa::path(get, path = "/v1/whoami", responses((status = OK, description = "Success", body = Caller)))]
+pub async fn whoami(caller: Caller) -> Json<Caller> {
+    Json(caller)
 }

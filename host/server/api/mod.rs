@@ -3,8 +3,11 @@
 mod actions;
 mod context;
 mod feed;
+mod folders;
 mod host;
+mod memory;
 mod metrics;
+mod narrow;
 mod reading;
 mod request;
 mod review;
@@ -16,12 +19,14 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
+use utoipa::openapi::extensions::Extensions;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
 pub use self::context::Api;
 use super::problem::ProblemBody;
+use super::roles::role_of;
 
 pub fn routes() -> Router<Arc<Api>> {
     Router::new()
@@ -32,6 +37,9 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}", get(reading::task))
         .route("/v1/tasks/{id}/events", get(feed::events))
         .route("/v1/tasks/{id}/memory", get(reading::recalled))
+        .route("/v1/tasks/{id}/account", get(reading::account))
+        .route("/v1/tasks/{id}/replay", get(reading::replay))
+        .route("/v1/tasks/{id}/forget", post(memory::forget))
         .route("/v1/tasks/{id}/cancel", post(actions::cancel))
         .route("/v1/tasks/{id}/nudge", post(actions::nudge))
         .route("/v1/tasks/{id}/approve", post(actions::approve))
@@ -42,10 +50,13 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}/undo", post(review::undo))
         .route("/v1/tasks/{id}/land", post(review::land))
         .route("/v1/tasks/{id}/discard", post(review::discard))
+        .route("/v1/prune", post(review::prune))
+        .route("/v1/memory/search", post(memory::search))
+        .route("/v1/whoami", get(host::whoami))
         .route("/v1/questions", get(reading::questions))
         .route("/v1/route", post(host::route))
         .route("/v1/plugins", get(host::plugins))
-        .route("/v1/stats", get(host::stats))
+        .route("/v1/stats", get(memory::stats))
 }
 
 #[derive(OpenApi)]
@@ -54,7 +65,8 @@ pub fn routes() -> Router<Arc<Api>> {
     paths(
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
-        actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::stats,
+        actions::deny, submission::retry, reading::questions, host::route, host::plugins, memory::stats,
+        reading::account, reading::replay, memory::forget, memory::search, review::prune, host::whoami,
         submission::follow_up, review::diff, review::undo, review::land, review::discard,
     ),
     components(schemas(ProblemBody)),
@@ -69,7 +81,7 @@ async fn describe() -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], Document::openapi().to_json().unwrap_or_default())
 }
 
-/// The token, and the refusal that any route may give.
+/// The token, the role that each route takes, and the refusal that any route may give.
 struct CommonParts;
 
 impl Modify for CommonParts {
@@ -81,8 +93,11 @@ impl Modify for CommonParts {
             .description("A refusal")
             .content("application/json", body)
             .build();
-        for item in document.paths.paths.values_mut() {
-            for operation in item.get.iter_mut().chain(&mut item.post) {
+        for (path, item) in &mut document.paths.paths {
+            for (method, operation) in [("GET", &mut item.get), ("POST", &mut item.post)] {
+                let Some(operation) = operation else { continue };
+                operation.extensions = role_of(method, path)
+                    .map(|role| Extensions::from_iter([("x-role", role.to_string())]));
                 operation.tags = None;
                 operation.responses.responses.insert("default".into(), refusal.clone().into());
             }

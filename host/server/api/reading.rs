@@ -11,7 +11,10 @@ use super::request::TaskId;
 use crate::memory::Listing;
 use crate::model::approver::Question;
 use crate::model::history::TaskView;
+use crate::replay::ReplayReport;
 use crate::server::problem::Problem;
+use crate::tasks::{Account, Refusal};
+use crate::util::blocking::blocking;
 use crate::util::text::clip;
 
 #[derive(Deserialize, IntoParams)]
@@ -25,6 +28,8 @@ pub struct Filter {
     pattern: Option<String>,
     /// Words of the task.
     q: Option<String>,
+    /// Give each task's whole text, in place of its start.
+    whole: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -56,7 +61,7 @@ pub async fn list(
     let mut tasks = from_index(api.tasks.list(listing)).await?;
     let next = (tasks.len() > limit).then(|| tasks[limit - 1].task_id.clone());
     tasks.truncate(limit);
-    for task in &mut tasks {
+    for task in tasks.iter_mut().filter(|_| filter.whole != Some(true)) {
         task.task_text = clip(&task.task_text, 500).into();
     }
     Ok(Json(Page { tasks, next }))
@@ -66,6 +71,30 @@ pub async fn list(
 #[utoipa::path(get, path = "/v1/tasks/{id}", params(TaskId), responses((status = OK, description = "Success", body = TaskView)))]
 pub async fn task(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<TaskView>> {
     Ok(Json(from_index(api.tasks.view(&id)).await?))
+}
+
+/// One task, with its events and what its agent did
+#[utoipa::path(get, path = "/v1/tasks/{id}/account", params(TaskId), responses((status = OK, description = "Success", body = Account)))]
+pub async fn account(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Account>> {
+    Ok(Json(from_index(api.tasks.account(&id)).await?))
+}
+
+/// What the supervisor finds in its stored run
+#[utoipa::path(get, path = "/v1/tasks/{id}/replay", params(TaskId), responses((status = OK, description = "Success", body = ReplayReport)))]
+pub async fn replay(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<ReplayReport>> {
+    let log = api.config.home.run_log(&from_index(api.tasks.view(&id)).await?.task_id);
+    if !log.exists() {
+        let cause =
+            "the task has no stored run: it was imported or pruned. `show` gives what is left";
+        return Err(Refusal::Conflict(cause.into()).into());
+    }
+    let threshold = api.config.load()?.loop_threshold;
+    let replay = move || {
+        let mut findings = Vec::new();
+        let replayed = crate::replay::replay(&log, threshold, |found| findings.push(found))?;
+        Ok::<_, crate::util::error::Error>(ReplayReport { findings, replayed })
+    };
+    Ok(Json(blocking(replay).await?))
 }
 
 /// The past tasks that its run was given

@@ -1,5 +1,6 @@
 //! Reads the parts of a request, and refuses bad ones in the API's own form.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::to_bytes;
@@ -10,14 +11,19 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::context::{Api, from_index};
 use crate::server::guard::{LARGEST_BODY, too_large};
 use crate::server::problem::Problem;
+use crate::tasks::Refusal;
 use crate::util::clock::within;
 use crate::util::text::one_line;
 
 #[derive(IntoParams)]
 #[into_params(names("id"), parameter_in = Path)]
-pub struct TaskId(pub String);
+pub struct TaskId(
+    /// The task's id, or a unique start of it.
+    pub String,
+);
 
 /// A JSON body. No body at all counts as an empty object.
 pub struct Body<T>(pub T);
@@ -34,16 +40,26 @@ pub struct Taken {
     pub task_id: String,
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for TaskId {
+impl FromRequestParts<Arc<Api>> for TaskId {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        match Path::from_request_parts(parts, state).await {
-            Ok(Path(id)) => Ok(Self(id)),
-            Err(_) => {
-                Err(Problem::bad_request("the task's id is not UTF-8. GET /v1/tasks lists the ids"))
-            }
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let Ok(Path::<String>(start)) = Path::from_request_parts(parts, api).await else {
+            return Err(Problem::bad_request(
+                "the task's id is not UTF-8. GET /v1/tasks lists the ids",
+            ));
+        };
+        if uuid::Uuid::try_parse(&start).is_ok() {
+            return Ok(Self(start));
         }
+        let find = async {
+            match api.tasks.whole_id(&start).await {
+                // That is for the route to say, since `forget` also knows forgotten tasks.
+                Err(Refusal::NoSuchTask(start)) => Ok(start),
+                found => found,
+            }
+        };
+        Ok(Self(from_index(find).await?))
     }
 }
 

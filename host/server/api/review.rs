@@ -3,14 +3,17 @@
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use serde::Deserialize;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::context::{Reply, Shared};
+use super::context::{Reply, Shared, to_its_end};
 use super::request::{Body, TaskId};
 use crate::model::changes::Landed;
 use crate::server::problem::Problem;
-use crate::tasks::{Diff, Discarded, Reach, Refusal, Undone};
+use crate::tasks::{Diff, Discarded, PruneOptions, Pruned, Reach, Undone};
+use crate::util::clock::parse_duration;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,15 +31,47 @@ pub struct Landing {
     pr: bool,
 }
 
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Pruning {
+    /// Say what would go, and remove nothing.
+    dry_run: bool,
+    /// Also remove worktrees whose work is not landed.
+    unlanded: bool,
+    /// The age from which a task's log and snapshots go; `30d` by default.
+    older_than: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExactDiff {
+    #[serde(flatten)]
+    diff: Diff,
+    /// The patch's very bytes, if they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_base64: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RemarkedLanding {
+    #[serde(flatten)]
+    landed: Landed,
+    /// The doubts about its tasks, and what its worktree has beside them.
+    remarks: Vec<String>,
+}
+
 /// What the task changed
-#[utoipa::path(get, path = "/v1/tasks/{id}/diff", params(TaskId, Which), responses((status = OK, description = "Success", body = Diff)))]
+#[utoipa::path(get, path = "/v1/tasks/{id}/diff", params(TaskId, Which), responses((status = OK, description = "Success", body = ExactDiff)))]
 pub async fn diff(
     State(api): Shared,
     TaskId(id): TaskId,
     which: Result<Query<Which>, QueryRejection>,
-) -> Reply<Json<Diff>> {
+) -> Reply<Json<ExactDiff>> {
     let Query(which) = which.map_err(|error| Problem::bad_request(error.body_text()))?;
-    Ok(Json(api.tasks.diff(&id, which.attempt).await?))
+    let diff = api.tasks.diff(&id, which.attempt).await?;
+    let is_lossy = diff.patch.as_bytes() != diff.exact_patch;
+    let patch_base64 = is_lossy.then(|| BASE64_STANDARD.encode(&diff.exact_patch));
+    Ok(Json(ExactDiff { diff, patch_base64 }))
 }
 
 /// Put back what the task changed; a second time, bring its changes back
@@ -48,14 +83,19 @@ pub async fn undo(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Undone>>
 /// Commit the task's changes to a branch
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/land", params(TaskId), request_body = Landing,
-    responses((status = OK, description = "Success", body = Landed)),
+    responses((status = OK, description = "Success", body = RemarkedLanding)),
 )]
 pub async fn land(
     State(api): Shared,
     TaskId(id): TaskId,
     Body(body): Body<Landing>,
-) -> Reply<Json<Landed>> {
-    to_its_end(async move { api.tasks.land(&id, Reach::new(body.push, body.pr)).await }).await
+) -> Reply<Json<RemarkedLanding>> {
+    to_its_end(async move {
+        let landed = api.tasks.land(&id, Reach::new(body.push, body.pr)).await?;
+        let remarks = api.tasks.landing_remarks(&id).await.unwrap_or_default();
+        Ok(RemarkedLanding { landed, remarks })
+    })
+    .await
 }
 
 /// Remove the task's worktree and branch
@@ -64,15 +104,12 @@ pub async fn discard(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Disca
     to_its_end(async move { api.tasks.discard(&id).await }).await
 }
 
-/// A client that hangs up must not leave a change made and not recorded.
-async fn to_its_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
-) -> Reply<Json<T>> {
-    let stopped = |_| {
-        Problem(
-            axum::http::StatusCode::SERVICE_UNAVAILABLE,
-            "the host has stopped. Try again".into(),
-        )
-    };
-    Ok(Json(tokio::spawn(work).await.map_err(stopped)??))
+/// Clear worktrees that are untouched or landed, and old logs and snapshots
+#[utoipa::path(post, path = "/v1/prune", request_body = Pruning, responses((status = OK, description = "Success", body = Pruned)))]
+pub async fn prune(State(api): Shared, Body(body): Body<Pruning>) -> Reply<Json<Pruned>> {
+    let Pruning { dry_run, unlanded, older_than } = body;
+    let older_than =
+        parse_duration(older_than.as_deref().unwrap_or("30d")).map_err(Problem::bad_request)?;
+    to_its_end(async move { api.tasks.prune(PruneOptions { dry_run, unlanded, older_than }).await })
+        .await
 }

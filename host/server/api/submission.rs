@@ -7,23 +7,27 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::context::{Api, Reply, Shared};
+use super::narrow::check_fields;
 use super::request::{Body, Taken, TaskId};
 use crate::model::attachment::{Attachment, Encoded};
 use crate::model::task::Task;
+use crate::orchestrator::Preview;
+use crate::server::caller::Caller;
 use crate::server::problem::Problem;
 use crate::util::clock::parse_duration;
+use crate::util::files::expand_tilde;
 
 /// What is left out has its default or, in a retry, is as in the earlier task.
-#[derive(Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Submission {
     /// What to do. Only a retry may leave it out.
     text: Option<String>,
-    /// Inside a root. A relative one starts at the first root.
+    /// Inside a root, or a worktree that was made from one. A relative one starts at the first root.
     #[schema(value_type = Option<String>)]
     dir: Option<PathBuf>,
     pattern: Option<String>,
@@ -52,16 +56,22 @@ pub struct Submission {
     base: Option<String>,
     attempts: Option<u32>,
     strict: Option<bool>,
+    /// Say what the agent would be started with, and queue nothing.
+    dry_run: Option<bool>,
 }
 
 /// Queue a task; it is on disk before the answer
 #[utoipa::path(
     post, path = "/v1/tasks", request_body = Submission,
     params(("Idempotency-Key" = Option<String>, Header, description = "The same key and body give the same task")),
-    responses((status = ACCEPTED, description = "Queued", body = Taken)),
+    responses(
+        (status = ACCEPTED, description = "Queued", body = Taken),
+        (status = OK, description = "A dry run", body = Preview),
+    ),
 )]
 pub async fn submit(
     State(api): Shared,
+    caller: Caller,
     headers: HeaderMap,
     Body(body): Body<Submission>,
 ) -> Reply<Response> {
@@ -70,36 +80,46 @@ pub async fn submit(
             "the body does not fit: missing field `text`. See /openapi.json",
         ));
     }
-    api.queue(body.over(Task::new("", &api.roots.0[0]), &api)?, &headers).await
+    api.queue(caller, body, Task::new("", &api.roots.0[0]), &headers).await
 }
 
 /// Queue an ended task again, as a new one
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/retry", params(TaskId), request_body = Submission,
-    responses((status = ACCEPTED, description = "Queued", body = Taken)),
+    responses(
+        (status = ACCEPTED, description = "Queued", body = Taken),
+        (status = OK, description = "A dry run", body = Preview),
+    ),
 )]
 pub async fn retry(
     State(api): Shared,
+    caller: Caller,
     TaskId(id): TaskId,
     headers: HeaderMap,
     Body(body): Body<Submission>,
 ) -> Reply<Response> {
-    api.queue(body.over(api.tasks.retry_of(&id).await?, &api)?, &headers).await
+    api.check_owner(&caller, &id).await?;
+    api.queue(caller, body, api.tasks.retry_of(&id).await?, &headers).await
 }
 
 /// Queue a follow-up to an ended task, in its folder and its session
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/continue", params(TaskId), request_body = Submission,
-    responses((status = ACCEPTED, description = "Queued", body = Taken)),
+    responses(
+        (status = ACCEPTED, description = "Queued", body = Taken),
+        (status = OK, description = "A dry run", body = Preview),
+    ),
 )]
 pub async fn follow_up(
     State(api): Shared,
+    caller: Caller,
     TaskId(id): TaskId,
     headers: HeaderMap,
     Body(body): Body<Submission>,
 ) -> Reply<Response> {
+    api.check_owner(&caller, &id).await?;
     let task = api.tasks.follow_up(&id, String::new()).await?;
-    api.queue(body.over(task, &api)?, &headers).await
+    api.queue(caller, body, task, &headers).await
 }
 
 impl Submission {
@@ -118,7 +138,7 @@ impl Submission {
         Ok(Task {
             params: task.params_with(self.pattern.as_ref(), self.param.unwrap_or_default()),
             text: self.text.unwrap_or(task.text),
-            dir: self.dir.map_or(task.dir, |dir| api.roots.0[0].join(dir)),
+            dir: self.dir.map_or(task.dir, |dir| api.roots.0[0].join(expand_tilde(&dir))),
             pattern: self.pattern.or(task.pattern),
             runner: self.runner.or(task.runner),
             model: self.model.or(task.model),
@@ -145,7 +165,23 @@ impl Submission {
 }
 
 impl Api {
-    async fn queue(&self, task: Task, headers: &HeaderMap) -> Reply<Response> {
+    /// `earlier` has what the body leaves out.
+    async fn queue(
+        &self,
+        caller: Caller,
+        body: Submission,
+        earlier: Task,
+        headers: &HeaderMap,
+    ) -> Reply<Response> {
+        let (is_dry_run, is_narrow) = (body.dry_run == Some(true), !caller.is_admin());
+        if is_narrow {
+            check_fields(&caller, &serde_json::json!(body))?;
+        }
+        let task =
+            Task { token: Some(caller.name.clone()), is_narrow, ..body.over(earlier, self)? };
+        if is_narrow {
+            self.check_narrow(&caller, &task).await?;
+        }
         let key = headers
             .get("idempotency-key")
             .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
@@ -153,11 +189,9 @@ impl Api {
             return Err(Problem::bad_request("an idempotency key has 1 to 200 bytes"));
         }
         let task = task.checked()?;
-        if !self.roots.hold(&task.dir) {
-            let (dir, roots) = (task.dir.display(), &self.roots.0);
-            let text =
-                format!("{dir} is outside the roots {roots:?}. Start `serve` with another --root");
-            return Err(Problem(StatusCode::FORBIDDEN, text));
+        self.check_folder(&caller, &task.dir).await?;
+        if is_dry_run {
+            return Ok(Json(self.planner.preview(&self.routing, task).await?).into_response());
         }
         // With a broken config the task still waits in the queue.
         let task = self.intake.accept(task, self.config.load().ok().as_ref()).await?;
@@ -165,6 +199,7 @@ impl Api {
             let text = "the host is shutting down. Submit again later";
             return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, text.into()));
         }
+        let key = key.map(|key| caller.own_key(key));
         let task_id = self.tasks.submit(task, key, self.longest_queue).await?;
         let location = [(header::LOCATION, format!("/v1/tasks/{task_id}"))];
         Ok((StatusCode::ACCEPTED, location, Json(Taken { task_id })).into_response())

@@ -30,7 +30,7 @@ async function request(path, options) {
   });
   report(
     response.status === 401
-      ? "This page has no valid token. Open the link that `hermes-host serve` printed."
+      ? "This page has no valid token. Open the link that `hermes-host page` prints."
       : "",
   );
   if (!response.ok)

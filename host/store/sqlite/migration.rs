@@ -20,16 +20,19 @@ pub fn migrate(db: &mut Connection, home: &Home) -> anyhow::Result<()> {
     if version < 1 {
         transaction.execute_batch(VERSION_1)?;
     }
-    transaction.execute_batch(VERSION_2)?;
-    release_1_0::adopt_tasks(&transaction, home)?;
-    transaction.execute_batch("DROP TABLE queue")?;
+    if version < 2 {
+        transaction.execute_batch(VERSION_2)?;
+        release_1_0::adopt_tasks(&transaction, home)?;
+        transaction.execute_batch("DROP TABLE queue")?;
+    }
+    transaction.execute_batch(VERSION_3)?;
     transaction.pragma_update(None, "user_version", VERSION)?;
     transaction.commit()?;
     _ = std::fs::remove_dir_all(home.active());
     Ok(())
 }
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 // A released step never changes. Add another.
 const VERSION_1: &str = "
@@ -69,4 +72,8 @@ const VERSION_2: &str = "
     CREATE TABLE queue_heads (folder BLOB PRIMARY KEY, position INTEGER UNIQUE NOT NULL) WITHOUT ROWID;
     CREATE TABLE phase_counts (phase TEXT PRIMARY KEY, tasks INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, task_id TEXT NOT NULL, event TEXT NOT NULL);
+";
+
+const VERSION_3: &str = "
+    CREATE TABLE tokens (name TEXT PRIMARY KEY, digest TEXT UNIQUE NOT NULL, token TEXT NOT NULL);
 ";

@@ -8,6 +8,7 @@ mod plugin_data;
 mod queue;
 mod release_1_0;
 mod rows;
+mod tokens;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,9 +20,12 @@ use rusqlite::Connection;
 use self::database::{Database, Durability};
 use self::leases::FileLease;
 use self::plugin_data::SqlitePluginData;
+use self::tokens::SqliteTokens;
 use super::changes::{Changes, News};
 use super::run_log::{Line, LogPage};
-use super::{Accepted, Applied, Claim, Counts, HeldLease, Lapsed, PluginData, Selection, Store};
+use super::{
+    Accepted, Applied, Claim, Counts, HeldLease, Lapsed, PluginData, Selection, Store, Tokens,
+};
 use crate::config::Home;
 use crate::model::approver::Question;
 use crate::model::event::Event;
@@ -214,6 +218,10 @@ impl Store for Sqlite {
 
     fn plugin_data(&self, plugin: &str) -> Arc<dyn PluginData> {
         Arc::new(SqlitePluginData { database: self.database.clone(), plugin: plugin.into() })
+    }
+
+    fn tokens(&self) -> Arc<dyn Tokens> {
+        Arc::new(SqliteTokens(self.database.clone()))
     }
 }
 

@@ -77,7 +77,7 @@ fn task_and_folder(row: &Row) -> rusqlite::Result<(String, PathBuf)> {
 /// Of only the options that are set, so that an option added in a later release does not change it.
 fn request_digest(task: &Task) -> String {
     // The repository may have moved on between two submissions of the same request.
-    let task = Task { start: None, base_branch: None, ..task.clone() };
+    let task = Task { start: None, base_branch: None, ..task.clone().without_sender() };
     let (task, unset) = (json!(task), json!(Task::new("", "")));
     let fields = task.as_object().into_iter().flatten();
     let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();

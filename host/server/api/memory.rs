@@ -1,0 +1,103 @@
+//! The routes for what the host remembers.
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::context::{Reply, Shared, from_index, to_its_end};
+use super::request::{Body, TaskId};
+use crate::memory::{GroupStats, Grouping, PatternStats, Period};
+use crate::model::pattern::MemoryHit;
+use crate::server::problem::Problem;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Scope {
+    /// The first UTC day, such as `2026-03-01`; or `7d` for the last seven, today included.
+    since: Option<String>,
+    /// The last UTC day.
+    until: Option<String>,
+    /// What `groups` is to be by.
+    #[param(inline)]
+    by: Option<Grouping>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Statistics {
+    period: Period,
+    patterns: Vec<PatternStats>,
+    days: Vec<PatternStats>,
+    /// Only with `by`. The costliest comes first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<Vec<GroupStats>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    /// A task's text.
+    text: String,
+    /// Only this pattern's tasks.
+    pattern: Option<String>,
+    /// Tasks in this folder rank a little higher.
+    dir: Option<String>,
+    /// At most 1,000; 5 by default.
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Forgotten {
+    task_id: String,
+    forgotten: bool,
+}
+
+/// Figures for each pattern, in all and by UTC day, and by any other grouping that is asked for
+#[utoipa::path(get, path = "/v1/stats", params(Scope), responses((status = OK, description = "Success", body = Statistics)))]
+pub async fn stats(
+    State(api): Shared,
+    scope: Result<Query<Scope>, QueryRejection>,
+) -> Reply<Json<Statistics>> {
+    let Query(Scope { since, until, by }) =
+        scope.map_err(|error| Problem::bad_request(error.body_text()))?;
+    let period = Period::parse(since.as_deref(), until.as_deref())?;
+    let question = api.memory.ask(move |index| {
+        Ok(Statistics {
+            period,
+            patterns: index.stats_in(period)?,
+            days: index.daily_stats(period)?,
+            groups: by.map(|by| index.grouped_stats(by, period)).transpose()?,
+        })
+    });
+    Ok(Json(from_index(question).await?))
+}
+
+/// The past tasks that a run would be given
+#[utoipa::path(
+    post, path = "/v1/memory/search", request_body = Search,
+    responses((status = OK, description = "Success", body = Vec<MemoryHit>)),
+)]
+pub async fn search(State(api): Shared, Body(body): Body<Search>) -> Reply<Json<Vec<MemoryHit>>> {
+    let Search { text, pattern, dir, limit } = body;
+    let (dir, limit) = (dir.unwrap_or_default(), limit.unwrap_or(5));
+    if limit > MOST_HITS {
+        return Err(Problem::bad_request(format!(
+            "a search gives at most {MOST_HITS} tasks. Lower its limit"
+        )));
+    }
+    let query = crate::memory::Query { text, pattern, dir, limit };
+    Ok(Json(from_index(api.planner.search(query)).await?))
+}
+
+/// Erase an ended task, here and in the memory plugin
+#[utoipa::path(post, path = "/v1/tasks/{id}/forget", params(TaskId), responses((status = OK, description = "Success", body = Forgotten)))]
+pub async fn forget(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Forgotten>> {
+    to_its_end(
+        async move { Ok(Forgotten { task_id: api.tasks.forget(&id).await?, forgotten: true }) },
+    )
+    .await
+}
+
+const MOST_HITS: usize = 1000;
