@@ -12,6 +12,7 @@ use super::target::Place;
 use super::token::TokenCommand;
 use crate::config::Steer;
 use crate::memory::Grouping;
+use crate::model::changes::Reach;
 use crate::util::clock::parse_duration;
 
 /// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
@@ -101,6 +102,9 @@ pub enum Command {
     /// Make, list and revoke the API's named tokens
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Look at the tasks that a serving host starts by itself
+    #[command(subcommand)]
+    Schedule(super::schedule::Schedule),
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
     /// Run a command under the rules of a sandboxed task
@@ -168,6 +172,12 @@ pub struct TaskOptions {
     /// The folder to work in [default: this one]
     #[arg(long)]
     pub dir: Option<PathBuf>,
+    /// Work on this repository, in a checkout of the task's own
+    #[arg(long, value_name = "URL", conflicts_with = "dir", value_parser = repo_url)]
+    pub repo: Option<String>,
+    /// Land it if it completes with its check passed and no warning
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "commit")]
+    pub land: Option<Reach>,
     /// Use this pattern instead of routing
     #[arg(long, value_name = "NAME")]
     pub pattern: Option<String>,
@@ -386,6 +396,15 @@ fn grouping() -> impl TypedValueParser<Value = Grouping> {
 fn steer() -> impl TypedValueParser<Value = Steer> {
     PossibleValuesParser::new(["interrupt", "resume"])
         .map(|name| if name == "resume" { Steer::Resume } else { Steer::Interrupt })
+}
+
+/// A relative path counts from here. Anything else is checked with the rest of the task.
+fn repo_url(text: &str) -> std::io::Result<String> {
+    let path = crate::util::files::expand_tilde(text.as_ref());
+    match !text.starts_with('/') && path.is_dir() {
+        true => Ok(path.canonicalize()?.to_string_lossy().into()),
+        false => Ok(text.into()),
+    }
 }
 
 fn parameter(text: &str) -> Result<(String, String), String> {

@@ -33,8 +33,8 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
                 (Remote::new(home, connection.url)?, task.options.dir.clone());
             let task = task.into_task()?;
             let id = remote.submit(&task, typed_dir.as_deref(), key).await?;
-            let leaves_edits = remote.is_own && (task.worktree || task.base.is_some());
-            let dir = task.dir.canonicalize().ok().filter(|_| leaves_edits);
+            let has_worktree = task.repo.is_none() && (task.worktree || task.base.is_some());
+            let dir = task.dir.canonicalize().ok().filter(|_| remote.is_own && has_worktree);
             if let Some(dir) = dir
                 && off_thread(move || Repository::find(&dir)?.has_uncommitted_edits())
                     .await

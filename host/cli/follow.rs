@@ -1,7 +1,7 @@
 //! `follow`: a task's progress until it has ended, or awaits an answer before its start.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use crate::util::error::Result;
 use crate::util::text::{dollars, one_line};
 
 pub async fn local(tasks: &Arc<Tasks>, home: &Home, id: &str, output: Output) -> Result<u8> {
-    let (mut feed, mut questions) = (tasks.feed(id, 0).await?, Questions::new(home, String::new()));
+    let (mut feed, mut follower) = (tasks.feed(id, 0).await?, Follower::new(home, String::new()));
     let mut has_said_unserved = false;
     loop {
         _ = tasks.settle_lapsed().await;
@@ -32,10 +32,10 @@ pub async fn local(tasks: &Arc<Tasks>, home: &Home, id: &str, output: Output) ->
             has_said_unserved = true;
             log(&format!("note: the task stays queued until `{} serve` runs", home.command()));
         }
-        questions.show_any_new(&task);
-        if let Some(status) = ending(&task) {
+        if let Some(status) = follower.look_at(&task) {
             return Ok(report(&task, status, output));
         }
+        follower.pause_after_ending().await;
     }
 }
 
@@ -49,14 +49,13 @@ pub async fn remote_ending(remote: &Remote, home: &Home, id: &str) -> Result<(Va
     let mut task = remote.task(id).await?;
     // The start of an id may not stay unique.
     let id: String = remote.read(task["taskId"].clone())?;
-    let (mut questions, mut last_id, mut failures) =
-        (Questions::new(home, remote.option()), None, 0);
+    let (mut follower, mut last_id, mut failures) = (Follower::new(home, remote.option()), None, 0);
     loop {
         let read = remote.read_events(&id, &mut last_id, QUIET, show).await;
-        questions.show_any_new(&task);
-        if let Some(status) = ending(&task) {
+        if let Some(status) = follower.look_at(&task) {
             return Ok((task, status));
         }
+        follower.pause_after_ending().await;
         match read.and(remote.task(&id).await) {
             Ok(now) => (task, failures) = (now, 0),
             Err(error) if failures >= 60 || !error.may_pass() => return Err(error),
@@ -68,35 +67,48 @@ pub async fn remote_ending(remote: &Remote, home: &Home, id: &str) -> Result<(Va
     }
 }
 
-/// Shows each of a task's questions once, with the commands that answer it.
-struct Questions {
+struct Follower {
     command: String,
     url_option: String,
-    shown: Value,
+    shown_question: Value,
+    /// When it first saw the task's ending.
+    ended_at: Option<Instant>,
 }
 
-impl Questions {
+impl Follower {
     fn new(home: &Home, url_option: String) -> Self {
-        Self { command: home.command(), url_option, shown: Value::Null }
+        Self { command: home.command(), url_option, shown_question: Value::Null, ended_at: None }
     }
 
-    fn show_any_new(&mut self, task: &Value) {
-        let Self { command, url_option: url, shown } = self;
+    /// An ended task's feed no longer sets the pace.
+    async fn pause_after_ending(&self) {
+        if self.ended_at.is_some() {
+            tokio::time::sleep(QUIET).await;
+        }
+    }
+
+    /// Shows a new question. Returns the status once there is a result.
+    fn look_at(&mut self, task: &Value) -> Option<Status> {
         let (id, question) = (task["taskId"].as_str().unwrap_or_default(), &task["question"]);
-        if question != shown
+        if *question != self.shown_question
             && let (Some(text), Some(question_id)) =
                 (question["text"].as_str(), question["id"].as_str())
         {
+            let (command, url) = (&self.command, &self.url_option);
             log(&format!(
                 "{text}\nAnswer with `{command} approve {id} --question {question_id}{url}` or `{command} deny {id}{url}`."
             ));
         }
-        shown.clone_from(question);
+        self.shown_question.clone_from(question);
+        let status = Status::deserialize(&task["status"]).ok()?;
+        // Its host may have died before the landing, so this does not wait for ever.
+        if task["landing"] == true
+            && self.ended_at.get_or_insert_with(Instant::now).elapsed() < LANDING_TIME
+        {
+            return None;
+        }
+        Some(status)
     }
-}
-
-fn ending(task: &Value) -> Option<Status> {
-    Status::deserialize(&task["status"]).ok()
 }
 
 /// Prints the result, and returns the exit code.
@@ -131,3 +143,4 @@ fn show(event: FeedEvent) {
 
 /// A stream that falls quiet may mean an open question.
 const QUIET: Duration = Duration::from_millis(500);
+const LANDING_TIME: Duration = Duration::from_mins(2);

@@ -83,6 +83,8 @@ const EXAMPLES: &[&str] = &[
     "token revoke ci",
     "token whoami --url https://hermes.example.org",
     "history --url https://hermes.example.org",
+    "submit 'upgrade the dependencies' --repo https://github.com/acme/shop --land=pr",
+    "schedule list",
     "doctor",
     "sandbox . -- npm test",
     "sandbox 3f2a9c1d -- cargo build",

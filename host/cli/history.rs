@@ -53,7 +53,7 @@ fn describe(Account { task, events, stream, notes }: &Account) -> String {
         dollars(task.cost_usd),
         spoken(Duration::from_millis(task.duration_ms)),
         local_time(&task.occurred_at),
-        task.dir,
+        task.repo.as_ref().unwrap_or(&task.dir),
         describe_result(task),
     );
     for step in stream {

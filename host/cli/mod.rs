@@ -21,6 +21,7 @@ mod route;
 mod run;
 mod run_remotely;
 mod sandbox;
+mod schedule;
 mod scripted;
 mod serve;
 mod target;
@@ -108,6 +109,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             let Services { config, tasks, .. } = services()?;
             control::run(&config.home, &tasks, *command, output).await
         }
+        Command::Schedule(command) => schedule::schedule(services()?, command, output).await,
         Command::Doctor(agent) => {
             doctor::doctor(agent.apply(builder(global)).services()?, output).await
         }

@@ -38,7 +38,7 @@ struct Page {
 /// The task's text and the options that it sets, with `dir` in place of its folder.
 pub fn submission(task: Task, dir: Option<&Path>) -> Value {
     let as_typed = json!({
-        "dir": dir.map(Path::to_string_lossy),
+        "dir": dir.filter(|_| task.repo.is_none()).map(Path::to_string_lossy),
         "verifyTimeout": task.verify_timeout.map(written),
         "stuckTimeout": task.stuck_timeout.map(written),
         "timeLimit": task.time_limit.map(written),

@@ -11,11 +11,11 @@ use super::FLUSH_TIME;
 use super::output::{count, log};
 use super::remote::{Remote, task_path};
 use crate::memory::{FileMemory, GroupStats, Grouping, Listing, PatternStats, Period, Query};
-use crate::model::changes::Landed;
+use crate::model::changes::{Landed, Reach};
 use crate::model::history::TaskView;
 use crate::model::pattern::MemoryHit;
 use crate::orchestrator::Services;
-use crate::tasks::{Account, Diff, Discarded, PruneOptions, Pruned, Reach, Undone};
+use crate::tasks::{Account, Diff, Discarded, PruneOptions, Pruned, ScheduleView, Undone};
 use crate::util::clock::written;
 use crate::util::error::Result;
 
@@ -166,6 +166,13 @@ impl Target {
                 let query = json!({ "since": period.since, "until": period.until, "by": by });
                 host.get(&["stats"], &query).await
             }
+        }
+    }
+
+    pub async fn schedules(&self) -> Result<Vec<ScheduleView>> {
+        match self {
+            Self::Home(home) => home.tasks.schedules().await,
+            Self::Host(host) => host.get(&["schedules"], &()).await,
         }
     }
 

@@ -59,7 +59,7 @@ impl Grouping {
     fn name_for(self, task: &TaskRecord) -> &str {
         match self {
             Self::Pattern => &task.pattern,
-            Self::Repository => &task.dir,
+            Self::Repository => task.repo.as_ref().unwrap_or(&task.dir),
             Self::Model => task.model.as_deref().unwrap_or_default(),
             Self::Token => task.token.as_deref().unwrap_or_default(),
         }

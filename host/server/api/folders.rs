@@ -1,4 +1,4 @@
-//! Where a submitted task may work: inside a root, or in a worktree that was made from one.
+//! Where a submitted task may work: in a root or an allowed repository, or in a worktree of one.
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,15 @@ use crate::server::problem::Problem;
 use crate::workspace::Worktree;
 
 impl Api {
+    pub(super) fn check_repo(&self, url: &str) -> Reply<()> {
+        if self.config.load()?.serve.allows_repo(url) {
+            return Ok(());
+        }
+        let text =
+            format!("{url} is not allowed here. Add it to `repos` under [serve] in config.toml");
+        Err(Problem(StatusCode::FORBIDDEN, text))
+    }
+
     pub(super) async fn check_folder(&self, caller: &Caller, real_dir: &Path) -> Reply<()> {
         let mut dir = PathBuf::from(real_dir);
         // A worktree may have been made from another.
@@ -22,6 +31,9 @@ impl Api {
             // Another home may keep its worktrees in the same folder.
             let Ok(maker) = self.tasks.view(&worktree.task_id()).await else { break };
             caller.check_owns(maker.token.as_deref())?;
+            if let Some(url) = &maker.repo {
+                return self.check_repo(url);
+            }
             dir = maker.dir.into();
         }
         let (dir, roots) = (real_dir.display(), &self.roots.0);

@@ -89,7 +89,7 @@ fn check_limits(task: &Task, config: &Config) -> Result<(), String> {
         (task.sandbox == Some(false), "it cannot turn `sandbox` off"),
         (task.strict == Some(false) && config.strict, "it cannot turn `strict` off"),
         (task.park == Some(true) && !config.park, "it cannot turn `park` on"),
-        //LAND
+        (task.land.is_some() && task.repo.is_none(), "it can set `land` only with `repo`"),
     ];
     match loosenings.into_iter().find(|(is_asked, _)| *is_asked) {
         Some((_, cause)) => Err(cause.into()),

@@ -10,9 +10,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Reply, Shared, to_its_end};
 use super::request::{Body, TaskId};
-use crate::model::changes::Landed;
+use crate::model::changes::{Landed, Reach};
 use crate::server::problem::Problem;
-use crate::tasks::{Diff, Discarded, PruneOptions, Pruned, Reach, Undone};
+use crate::tasks::{Diff, Discarded, PruneOptions, Pruned, Undone};
 use crate::util::clock::parse_duration;
 
 #[derive(Deserialize, IntoParams)]
