@@ -16,7 +16,7 @@ use crate::util::text::without_bom;
 
 /// Routes many tasks, and looks the patterns up only once.
 enum Voter<'a> {
-    Home { router: Router, runner: String },
+    Home { router: Box<Router>, runner: String },
     Host(&'a Remote),
 }
 
@@ -26,7 +26,7 @@ impl<'a> Voter<'a> {
             Target::Home(home) => {
                 let config = home.config.load()?;
                 Ok(Self::Home {
-                    router: home.routing.router(&config).await?,
+                    router: home.routing.router(&config).await?.into(),
                     runner: config.runner,
                 })
             }

@@ -207,10 +207,13 @@ impl TaskRecord {
         for (key, fact) in facts.into_iter().filter(|(key, _)| !event.text(key).is_empty()) {
             *fact = Some(event.text(key).into());
         }
+        // A `gated` line names the token that answered, which is not the task's.
+        if !matches!(record, Record::Gated(_)) && !event.text("token").is_empty() {
+            self.token = Some(event.text("token").into());
+        }
         match record {
             // A task that awaited confirmation goes on under the same id.
-            Record::Queued(queued) => {
-                self.token = queued.request.token;
+            Record::Queued(_) => {
                 (self.status, self.was_queued) = (TaskStatus::Queued, true);
                 self.summary.clear();
             }

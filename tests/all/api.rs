@@ -100,7 +100,7 @@ fn every_route_answers_as_the_document_says() {
     served.reaches(&denied, "awaiting-confirm");
     for route in [
         "/healthz", "/metrics", "/openapi.json", "/v1/tasks", "/v1/questions", "/v1/plugins",
-        "/v1/stats", "/v1/schedules",
+        "/v1/stats", "/v1/whoami", "/v1/schedules",
     ] {
         api.send(&format!("GET {route}"), "", none.clone(), 200);
     }
@@ -112,6 +112,8 @@ fn every_route_answers_as_the_document_says() {
     for id in [&done, &running] {
         api.send("GET /v1/tasks/{id}/events", id, none.clone(), 200);
         api.send("GET /v1/tasks/{id}", id, none.clone(), 200);
+        api.send("GET /v1/tasks/{id}/account", id, none.clone(), 200);
+        api.send("GET /v1/tasks/{id}/replay", id, none.clone(), 200);
     }
     let apart = served.submit(json!({ "text": FIX, "worktree": true }));
     served.reaches(&apart, "completed");
@@ -124,6 +126,10 @@ fn every_route_answers_as_the_document_says() {
     api.send("POST /v1/tasks/{id}/discard", next, none.clone(), 200);
     api.send("POST /v1/tasks/{id}/undo", next, none.clone(), 409);
     api.send("GET /v1/tasks/{id}", next, none.clone(), 200);
+    api.send("POST /v1/tasks", "", json!({ "text": FIX, "dryRun": true }), 200);
+    api.send("POST /v1/memory/search", "", json!({ "text": FIX }), 200);
+    api.send("POST /v1/prune", "", json!({ "dryRun": true, "olderThan": "0s" }), 200);
+    api.send("POST /v1/tasks/{id}/forget", next, none.clone(), 200);
     api.send("GET /v1/tasks/{id}", "none", none, 404);
     assert_eq!(api.succeeded, api.routes());
 }

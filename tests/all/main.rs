@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, real components and the real agent CLI on a scripted model.
 //! `scripts/test` installs what they need.
 
+mod access;
 mod acp;
 mod adapters;
 mod agent_faults;
@@ -35,6 +36,7 @@ mod scenarios;
 mod serve;
 mod sources;
 mod starting;
+mod stats;
 mod strained;
 mod support;
 mod telegram;
