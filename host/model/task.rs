@@ -424,3 +424,19 @@ impl Intervention {
         self.kind == "loop" || (self.kind.is_empty() && self.reason.contains("loop"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_time_limit_never_lifts_the_usual_one() {
+        let limit = |is_narrow, own, usual| {
+            let time_limit = Some(Duration::from_secs(own));
+            let task = Task { is_narrow, time_limit, ..Task::new("", "") };
+            task.time_limit_or(Duration::from_secs(usual)).as_secs()
+        };
+        assert_eq!([limit(true, 9, 5), limit(true, 0, 5), limit(true, 3, 5)], [5, 5, 3]);
+        assert_eq!([limit(true, 9, 0), limit(false, 9, 5), limit(false, 0, 5)], [9, 9, 0]);
+    }
+}

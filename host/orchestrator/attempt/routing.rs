@@ -17,7 +17,9 @@ impl Attempt<'_> {
             return Ok(routing.registry.usable(self.state.pattern(), &self.config).await?);
         }
         let (mut route, mut plugin) = routing.choose(task, &self.brief, &self.config).await?;
-        let mut by = if task.pattern.is_some() { RoutedBy::Operator } else { RoutedBy::Vote };
+        // Only the operator's choice teaches the router, and a `submit` token is not the operator.
+        let is_operators = task.pattern.is_some() && !task.is_narrow;
+        let mut by = if is_operators { RoutedBy::Operator } else { RoutedBy::Vote };
         let mut routing_usd = None;
         if plugin.is_none() {
             let mut offered = routing.registry.patterns(&self.config).await?;

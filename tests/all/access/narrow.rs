@@ -20,7 +20,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         ("trustFolder", json!(true)),
         ("sandbox", json!(false)),
         ("noSandbox", json!(true)),
-        ("costCapUsd", json!(2.01)),
+        ("costCapUsd", json!(1000)),
         ("timeLimit", json!("5h")),
         ("timeLimit", json!("0")),
         ("stuckTimeout", json!("0")),
@@ -39,6 +39,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
             holds(&refusal["error"], &["role submit", &field.replace("noS", "s")]);
         }
     }
+    holds(ci.post("/v1/tasks", json!({ "text": FIX, "costCapUsd": 2.01 }), 403), &["at most 2 "]);
     assert_eq!(served.get("/v1/tasks")["tasks"], json!([]));
 
     let allowed = json!({
@@ -69,8 +70,10 @@ fn its_cap_never_raises_that_of_a_pattern_which_is_settled_later() {
     served.reaches(&unclaimed, "awaiting-confirm");
     served.post(&format!("/v1/tasks/{unclaimed}/approve"), json!({ "pattern": "general-task" }));
     assert_eq!(served.reaches(&unclaimed, "completed")["costCapUsd"], 0.5);
-    let lower = ci.submit(json!({ "text": FIX, "costCapUsd": 0.25 }));
+    let lower = ci.submit(json!({ "text": FIX, "pattern": "code-change", "costCapUsd": 0.25 }));
     assert_eq!(served.reaches(&lower, "completed")["costCapUsd"], 0.25);
+    // The router learns nothing from its choice of a pattern.
+    assert_eq!(world.events("classified").last().unwrap()["named"], false);
 }
 
 #[test]
