@@ -34,6 +34,7 @@ mod resuming;
 mod sandbox;
 mod scenarios;
 mod serve;
+mod skills;
 mod sources;
 mod starting;
 mod stats;
