@@ -3,18 +3,24 @@
 use clap::Subcommand;
 
 use super::output::{Output, table};
-use crate::tasks::{ScheduleView, Tasks};
+use super::target::{Place, Target};
+use crate::orchestrator::Services;
+use crate::tasks::ScheduleView;
 use crate::util::error::Result;
 use crate::util::text::short_id;
 
 #[derive(Subcommand)]
 pub enum Schedule {
     /// List the schedules of config.toml, with their next and last firings
-    List,
+    List(Place),
 }
 
-pub async fn schedule(tasks: &Tasks, Schedule::List: Schedule, output: Output) -> Result<u8> {
-    let schedules = tasks.schedules().await?;
+pub async fn schedule(
+    services: Services,
+    Schedule::List(place): Schedule,
+    output: Output,
+) -> Result<u8> {
+    let schedules = Target::new(services, &place)?.schedules().await?;
     output.print(&schedules, || match schedules.is_empty() {
         true => "No schedule. Add one as [schedules.NAME] in config.toml.".into(),
         false => table(&["NAME", "CRON", "NEXT", "LAST", "OUTCOME"], schedules.iter().map(row)),

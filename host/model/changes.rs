@@ -120,7 +120,7 @@ pub(crate) enum Reach {
 }
 
 /// A task's `land` as people write it: `true` is the plain `land` command.
-#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "`land` takes true, false, \"push\" or \"pr\"")]
 pub(crate) enum LandingWish {
     Switch(bool),

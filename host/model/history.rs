@@ -23,6 +23,8 @@ pub struct TaskRecord {
     pub repo: Option<String>,
     pub origin: Option<String>,
     pub parent_id: Option<String>,
+    /// The name of the token that submitted it.
+    pub token: Option<String>,
     pub pattern: String,
     pub runner: String,
     pub model: Option<String>,
@@ -73,7 +75,7 @@ pub enum TaskStatus {
 }
 
 /// A task as commands and the API give it: the outcome's fields and a few more.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Task)]
 pub struct TaskView {
@@ -86,6 +88,8 @@ pub struct TaskView {
     pub origin: Option<String>,
     /// The task that this one retries or continues.
     pub parent_id: Option<String>,
+    /// The name of the token that submitted it, if one did.
+    pub token: Option<String>,
     pub pattern: String,
     pub runner: String,
     pub model: Option<String>,
@@ -138,6 +142,7 @@ impl TaskRecord {
             repo: own.repo,
             origin: own.origin,
             parent_id: own.parent_id,
+            token: own.token,
             pattern: own.pattern,
             runner: own.runner,
             model: own.model,
@@ -201,6 +206,10 @@ impl TaskRecord {
         ];
         for (key, fact) in facts.into_iter().filter(|(key, _)| !event.text(key).is_empty()) {
             *fact = Some(event.text(key).into());
+        }
+        // A `gated` line names the token that answered, which is not the task's.
+        if !matches!(record, Record::Gated(_)) && !event.text("token").is_empty() {
+            self.token = Some(event.text("token").into());
         }
         match record {
             // A task that awaited confirmation goes on under the same id.

@@ -20,5 +20,6 @@ pub mod repo_url;
 pub mod schema;
 pub mod state;
 pub mod task;
+pub mod token;
 pub mod tools;
 pub mod workflow;

@@ -86,6 +86,11 @@ pub struct Task {
     pub(crate) start: Option<String>,
     pub(crate) base_branch: Option<String>,
     pub(crate) continuation: Option<Continuation>,
+    /// The name of the token that submitted it.
+    pub(crate) token: Option<String>,
+    /// A `submit` token sent it, so its cost cap and time limit can only lower the usual ones.
+    #[serde(default)]
+    pub(crate) is_narrow: bool,
 }
 
 /// What a follow-up takes over from the task that it continues.
@@ -134,6 +139,22 @@ impl Task {
             start: None,
             base_branch: None,
             continuation: None,
+            token: None,
+            is_narrow: false,
+        }
+    }
+
+    /// The same request, for whoever makes it anew.
+    pub(crate) fn without_sender(self) -> Self {
+        Self { token: None, is_narrow: false, ..self }
+    }
+
+    /// Its own time limit, or else the usual one. Zero means none.
+    pub(crate) fn time_limit_or(&self, usual: Duration) -> Duration {
+        match self.time_limit {
+            Some(own) if !self.is_narrow || usual.is_zero() => own,
+            Some(own) if !own.is_zero() => own.min(usual),
+            _ => usual,
         }
     }
 
@@ -302,7 +323,7 @@ impl Ending {
 }
 
 /// The result of a task.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Outcome {
@@ -405,5 +426,21 @@ impl Intervention {
     /// The original system wrote no kind.
     pub(crate) fn is_loop(&self) -> bool {
         self.kind == "loop" || (self.kind.is_empty() && self.reason.contains("loop"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_time_limit_never_lifts_the_usual_one() {
+        let limit = |is_narrow, own, usual| {
+            let time_limit = Some(Duration::from_secs(own));
+            let task = Task { is_narrow, time_limit, ..Task::new("", "") };
+            task.time_limit_or(Duration::from_secs(usual)).as_secs()
+        };
+        assert_eq!([limit(true, 9, 5), limit(true, 0, 5), limit(true, 3, 5)], [5, 5, 3]);
+        assert_eq!([limit(true, 9, 0), limit(false, 9, 5), limit(false, 0, 5)], [9, 9, 0]);
     }
 }

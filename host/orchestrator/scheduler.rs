@@ -18,6 +18,7 @@ use crate::model::task::{Ending, Status, Task};
 use crate::store::Claim;
 use crate::util::clock::{spoken, within};
 use crate::util::error::{AtPath, Result};
+use crate::workspace::Worktree;
 
 /// The real paths of the folders in which served tasks may work.
 #[derive(Clone, Debug)]
@@ -165,7 +166,9 @@ impl Scheduler {
             Some(url) => (!config.serve.allows_repo(url)).then_some(OUTSIDE_REPOS),
             None => {
                 let real = task.dir.canonicalize().unwrap_or_else(|_| task.dir.clone());
-                (!self.roots.hold(&real)).then_some(OUTSIDE_ROOTS)
+                let is_in_own_worktree = real == task.dir
+                    && Worktree::around(&self.worker.config.home, config, &real).is_some();
+                (!self.roots.hold(&real) && !is_in_own_worktree).then_some(OUTSIDE_ROOTS)
             }
         }
     }

@@ -282,6 +282,7 @@ impl Machine<'_> {
             repo: task.repo.clone(),
             origin: task.origin.clone(),
             parent_id: task.parent_id.clone(),
+            token: task.token.clone(),
         }
     }
 

@@ -17,7 +17,9 @@ impl Attempt<'_> {
             return Ok(routing.registry.usable(self.state.pattern(), &self.config).await?);
         }
         let (mut route, mut plugin) = routing.choose(task, &self.brief, &self.config).await?;
-        let mut by = if task.pattern.is_some() { RoutedBy::Operator } else { RoutedBy::Vote };
+        // Only the operator's choice teaches the router, and a `submit` token is not the operator.
+        let is_operators = task.pattern.is_some() && !task.is_narrow;
+        let mut by = if is_operators { RoutedBy::Operator } else { RoutedBy::Vote };
         let mut routing_usd = None;
         if plugin.is_none() {
             let mut offered = routing.registry.patterns(&self.config).await?;
@@ -81,7 +83,9 @@ impl Attempt<'_> {
         let question = format!("No pattern claims \"{task}\". Run it with {first}?");
         let answer = self.ask_before_start(Subject::Pattern, question, names.clone()).await;
         let name = answer.choice.unwrap_or(first);
-        let reasoning = format!("no pattern claims it; chosen by {}", one_line(&answer.by, 200));
+        let mut reasoning =
+            format!("no pattern claims it; chosen by {}", one_line(&answer.by, 200));
+        reasoning.extend(answer.token.map(|name| format!(" with the token {name}")));
         (answer.approved && names.contains(&name)).then(|| Route::new(&name, 1.0, reasoning))
     }
 }
