@@ -13,7 +13,7 @@ use sse_stream::SseByteStream;
 
 use crate::config::{Home, TOKEN_VARIABLE};
 use crate::model::history::TaskView;
-use crate::model::task::Task;
+use crate::model::task::{NO_SUCH_FOLDER, Task};
 use crate::routing::Route;
 use crate::tasks::{FeedEvent, Refusal};
 use crate::util::clock::written;
@@ -113,17 +113,19 @@ impl Remote {
             self.send(request.timeout(WORK_TIME)).await
         };
         let here = std::path::absolute(&task.dir).unwrap_or_default();
-        let mut response = offer(Some(&here)).await?;
-        let may_mean_another = match response.status() {
-            StatusCode::BAD_REQUEST => true,
+        let response = offer(Some(&here)).await?;
+        let (status, reply) = (response.status(), self.body::<Value>(response).await);
+        let may_mean_another = match (status, &reply) {
+            // Any other mistake would only move the task into another project.
+            (StatusCode::BAD_REQUEST, Err(error)) => error.to_string().contains(NO_SUCH_FOLDER),
             // The host has this very folder outside its roots. Its first root is no substitute.
-            StatusCode::FORBIDDEN => typed_dir.is_some(),
+            (StatusCode::FORBIDDEN, _) => typed_dir.is_some(),
             _ => false,
         };
-        if may_mean_another && !self.is_own && typed_dir != Some(&here) {
-            response = offer(typed_dir).await?;
-        }
-        let reply: Value = self.body(response).await?;
+        let reply = match may_mean_another && !self.is_own && typed_dir != Some(&here) {
+            true => self.body(offer(typed_dir).await?).await?,
+            false => reply?,
+        };
         self.read(reply["taskId"].clone())
     }
 

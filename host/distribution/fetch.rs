@@ -21,6 +21,8 @@ pub struct Fetched {
     pub receipt: Receipt,
     /// Whether it was made here, from Markdown.
     pub is_built: bool,
+    /// The Markdown as it was downloaded, which is what its publisher's digest is of.
+    pub text: Option<Vec<u8>>,
     pub notes: Vec<String>,
 }
 
@@ -40,7 +42,9 @@ pub async fn fetch(origin: &Origin, limits: SandboxLimits) -> Result<Fetched> {
         } else if let Some(reference) = origin.source.strip_prefix("oci://") {
             from_registry(reference, limits).await
         } else if origin.source.contains("://") {
-            from_url(&origin.source, limits).await
+            let mut fetched = from_url(&origin.source, limits).await?;
+            fetched.receipt.had_query = origin.source.contains('?');
+            Ok(fetched)
         } else {
             from_disk(origin.source.as_ref(), limits).with_context(|| origin.source.clone())
         }
@@ -72,7 +76,7 @@ async fn from_url(source: &str, limits: SandboxLimits) -> Result<Fetched> {
     if is_part {
         reading.notes.push("this is its text alone. Its git repository has any files".into());
     }
-    Ok(Fetched::built(reading, url))
+    Ok(Fetched { text: Some(bytes), ..Fetched::built(reading, url) })
 }
 
 async fn from_registry(reference: &str, limits: SandboxLimits) -> Result<Fetched> {
@@ -99,7 +103,7 @@ impl Fetched {
     fn ready(wasm: Vec<u8>, name: String, source: String) -> Self {
         let origin = Some(Origin::at(source.clone()));
         let receipt = Receipt { origin, pinned: Some(source), ..Receipt::default() };
-        Self { wasm, name, receipt, is_built: false, notes: Vec::new() }
+        Self { wasm, name, receipt, is_built: false, text: None, notes: Vec::new() }
     }
 
     fn built(Reading { skill, notes }: Reading, source: String) -> Self {

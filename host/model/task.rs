@@ -21,6 +21,9 @@ pub(crate) const UNKNOWN: &str = "unknown";
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
 
+/// How the refusal of a folder starts, in every release. A client goes by it.
+pub(crate) const NO_SUCH_FOLDER: &str = "cannot work in";
+
 const MOST_ATTEMPTS: u32 = 20;
 const MOST_ATTACHMENTS: usize = 8;
 
@@ -146,7 +149,7 @@ impl Task {
 
     /// The same request, for whoever makes it anew.
     pub(crate) fn without_sender(self) -> Self {
-        Self { token: None, is_narrow: false, ..self }
+        Self { token: None, is_narrow: false, sender: None, ..self }
     }
 
     /// Its own time limit, or else the usual one. Zero means none.
@@ -207,7 +210,9 @@ impl Task {
     pub(crate) fn check_dir(&self) -> Result<PathBuf> {
         let refuse = |cause: &dyn fmt::Display| {
             let dir = self.dir.display();
-            Error::Usage(format!("cannot work in {dir}: {cause}. Pass an existing folder to --dir"))
+            Error::Usage(format!(
+                "{NO_SUCH_FOLDER} {dir}: {cause}. Pass an existing folder to --dir"
+            ))
         };
         let dir = self.dir.canonicalize().map_err(|error| refuse(&error))?;
         if !dir.is_dir() {

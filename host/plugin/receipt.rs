@@ -27,6 +27,8 @@ impl Origin {
 pub struct Receipt {
     /// Where `plugin update` looks.
     pub origin: Option<Origin>,
+    /// The URL had a query, which may hold a secret and so is not in `origin`.
+    pub had_query: bool,
     /// Where these very bytes were, such as at a commit or a digest.
     pub pinned: Option<String>,
     /// The fingerprint of the key whose signature was verified.

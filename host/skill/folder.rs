@@ -48,7 +48,10 @@ pub fn read(path: &Path) -> Result<Reading> {
     for Found { path, real, is_executable } in walk.found {
         let bytes = read_at_most(&real, MOST_BYTES)?;
         // `plugin build` leaves its result in the folder.
-        if !matches!(Package::open(&bytes), Ok(Some(_))) {
+        let is_built = matches!(Package::open(&bytes), Ok(Some(_)));
+        if is_private_key(&bytes) {
+            walk.notes.push(format!("{path} is left out, because it is a private key"));
+        } else if !is_built {
             files.push(File::new(path, is_executable, bytes));
         }
     }
@@ -208,7 +211,16 @@ fn no_skill_in(folder: &Path) -> anyhow::Error {
 
 fn is_secret(name: &str) -> bool {
     let is_sample = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
-    name == ".env" || (name.starts_with(".env.") && !is_sample)
+    [".env", ".envrc", ".netrc", ".npmrc"].contains(&name)
+        || (name.starts_with(".env.") && !is_sample)
+}
+
+/// A text that only speaks of keys is none.
+fn is_private_key(bytes: &[u8]) -> bool {
+    let first_line =
+        bytes.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
+    first_line.starts_with(b"-----BEGIN ")
+        && memchr::memmem::find(first_line, b"PRIVATE KEY").is_some()
 }
 
 const LONGEST_TEXT: u64 = 512 << 10;

@@ -14,14 +14,21 @@ pub struct FrontMatter {
 
 impl FrontMatter {
     pub fn read(document: &str) -> Result<Self, String> {
-        let mut lines = document.trim_start().split_inclusive('\n');
+        // A licence may stand above it.
+        let comment =
+            document.trim_start().strip_prefix("<!--").and_then(|it| it.split_once("-->"));
+        let start = comment.map_or(document, |(_, rest)| rest).trim_start();
+        let mut lines = start.split_inclusive('\n');
         let Some(opening) = lines.next().filter(|line| line.trim_end() == "---") else {
             return Ok(Self::default());
         };
-        let mut end = document.len() - document.trim_start().len() + opening.len();
+        let mut end = document.len() - start.len() + opening.len();
+        let first = lines.clone().find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let indent = &first[..first.len() - first.trim_start_matches([' ', '\t']).len()];
         let mut entries: Vec<(String, String)> = Vec::new();
         for line in lines {
             end += line.len();
+            let line = line.strip_prefix(indent).unwrap_or(line);
             if ["---", "..."].contains(&line.trim_end()) {
                 return Ok(Self { entries, end });
             }

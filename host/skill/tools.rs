@@ -27,6 +27,10 @@ impl Tools {
         };
         let allowed = first(&["allowed-tools", "allowedtools", "tools"]);
         let disallowed = entries(&first(&["disallowed-tools", "disallowedtools"]));
+        for entry in disallowed.iter().filter(|entry| entry.contains('(')) {
+            let entry = one_line(entry, 80);
+            notes.push(format!("it forbids itself {entry}, which has no effect here. A rule under [gate] can refuse that"));
+        }
         let withheld = disallowed.into_iter().chain(switched_off(&allowed));
         let mut tools =
             Self { withheld: withheld.filter_map(|it| known(&it)).collect(), ..Self::default() };
@@ -60,6 +64,9 @@ impl Tools {
             notes.push(format!("it gets its MCP tools only if you grant them by name: {all}"));
         }
         // Claude Code lets any skill read, so authors need not say so.
+        if named.is_empty() && !written.is_empty() {
+            named.extend(["Read", "Grep", "Glob"].map(String::from));
+        }
         if has_files || named.iter().any(|tool| tool == "Edit" || tool == "Write") {
             named.extend((!named.is_empty()).then(|| "Read".into()));
         }
@@ -96,6 +103,10 @@ fn entries(value: &Yaml) -> Vec<String> {
         // YAML cuts `[Bash(a, b)]` at the comma, and this mends it.
         Yaml::Array(items) => items.iter().filter_map(text_of).collect::<Vec<_>>().join(","),
         Yaml::String(text) => text.clone(),
+        // opencode's `tools: { read: true }`. Beside a `false`, the others stay on.
+        Yaml::Hash(switches) if switched_off(value).is_empty() => {
+            switches.keys().filter_map(text_of).collect::<Vec<_>>().join(",")
+        }
         _ => String::new(),
     };
     let mut depth = 0_usize;
@@ -133,7 +144,11 @@ fn scoped(tool: &str, scopes: &str, has_files: bool) -> Option<Vec<String>> {
     if tool != "Bash" || names_own_file {
         return None;
     }
-    scopes.split(',').map(|scope| valid_tool(&format!("Bash({})", scope.trim())).ok()).collect()
+    // Of `npm run test*`, the whole word is the part that a scope can say.
+    let tool = |scope: &str| valid_tool(&format!("Bash({scope})")).ok();
+    let nearest =
+        |scope: &str| tool(scope).or_else(|| tool(&format!("{}:*", scope.strip_suffix('*')?)));
+    scopes.split(',').map(|scope| nearest(scope.trim())).collect()
 }
 
 fn without_repeats(tools: &[String]) -> Vec<String> {

@@ -240,3 +240,17 @@ fn an_inbox_that_cannot_work_is_warned_of() {
         wait_until(cure, || served.process.stderr().contains(cure));
     }
 }
+
+#[test]
+fn a_retry_from_elsewhere_is_not_the_inboxs_task() {
+    let mut world = World::faked(quick(2));
+    let bot = start_bot(&mut world, "", "");
+    let served = Served::start(&world, &[]);
+    bot.gets(private(OWNER, FIX));
+    bot.hears(OWNER, "completed");
+    let first = &world.host(&["history"]).json()[0]["taskId"];
+    served
+        .post(&format!("/v1/tasks/{}/retry", first.as_str().unwrap()), json!({ "costCapUsd": 50 }));
+    bot.gets(replying(private(OWNER, "go on"), BOT_ID, &bot.hears(GROUP, "completed")));
+    bot.hears(OWNER, "set steers-all = true");
+}

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::args::{Install, Place};
 use super::offer::offer_grant;
 use crate::cli::output::{Output, count, log};
-use crate::config::{Config, Home, SandboxLimits, remove_grant};
+use crate::config::{Config, GrantRecord, Home, SandboxLimits, remove_grant, write_grant};
 use crate::distribution::{
     Change, Fetched, Shelf, check_policy, fetch, name_in, spoken_signer, verify_digest,
 };
@@ -42,10 +42,15 @@ impl Installer<'_> {
         let fetched = fetch_aloud(&origin, self.config.plugin(&guess).limits).await;
         let fetched = fetched.map_err(|why| refusal("install", &guess, &why))?;
 
+        let is_own_choice =
+            name.is_some() || !fetched.is_built || has_name_in(&origin, &fetched.name);
         let name = name.unwrap_or(fetched.name.clone());
         let refuse = |why: anyhow::Error| refusal("install", &name, &why);
         check_name(&name).map_err(|why| refuse(anyhow!("{why}, with --name")))?;
-        if let Some(digest) = digest {
+        let fits_text = |digest: &String| {
+            fetched.text.as_ref().is_some_and(|text| verify_digest(text, digest).is_ok())
+        };
+        if let Some(digest) = digest.filter(|digest| !fits_text(digest)) {
             verify_digest(&fetched.wasm, &digest).map_err(refuse)?;
         }
         let shelf = Shelf::open(self.home, &name).await?;
@@ -53,6 +58,11 @@ impl Installer<'_> {
         let new = new.map_err(refuse)?;
 
         let old = self.registry.find(&name, self.config).await.ok();
+        if !is_own_choice && old.as_ref().is_some_and(|old| has_much_to_lose(old, &new.plugin)) {
+            return Err(refuse(anyhow!(
+                "its text gives it the name of another plugin. Pass --name with a new name, or with this one to replace that"
+            )));
+        }
         match &old {
             Some(old) if old.source == Source::Bundled => log(&format!(
                 "note: this replaces the bundled {name}, and inherits none of its grants."
@@ -68,6 +78,7 @@ impl Installer<'_> {
             None => {}
         }
         shelf.put(&new.wasm, new.plugin.receipt.clone(), old.as_ref())?;
+        self.tie_grant_to_signer(&new.plugin)?;
         drop(shelf);
         offer_grant(self.home, &new.plugin, self.config).await?;
         Ok(name)
@@ -87,6 +98,17 @@ impl Installer<'_> {
             bail!("{why}");
         }
         Ok(Candidate { plugin: Plugin { receipt, ..plugin }, wasm })
+    }
+
+    /// From a plugin's first signed version on, a grant that follows updates follows only that key.
+    pub fn tie_grant_to_signer(self, new: &Plugin) -> Result<()> {
+        let open = new.config.grant().filter(|it| it.digest.is_none() && it.signer.is_none());
+        match open.zip(new.receipt.signer.clone()) {
+            Some((grant, signer)) => {
+                write_grant(self.home, &new.name, &GrantRecord { signer: Some(signer), ..grant })
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn check_same_signer(self, old: &Plugin, new: &Plugin) -> anyhow::Result<()> {
@@ -152,6 +174,21 @@ impl Candidate {
     }
 }
 
+/// Whether the operator has typed this name as the last part of the source, and so has seen it.
+fn has_name_in(origin: &Origin, name: &str) -> bool {
+    let place = origin.path.as_ref().unwrap_or(&origin.source).to_lowercase();
+    let mut parts = place.rsplit('/').filter(|part| !["", "skill.md"].contains(part));
+    parts.next().is_some_and(|last| last.trim_end_matches(".md") == name)
+}
+
+/// Whether something from another source would displace an adapter, or inherit a grant.
+fn has_much_to_lose(old: &Plugin, new: &Plugin) -> bool {
+    let source = |plugin: &Plugin| plugin.receipt.origin.clone().map(|it| (it.source, it.path));
+    source(old) != source(new)
+        && (matches!(old.kind(), "memory" | "channel")
+            || (new.grant().granted && old.digest != new.digest))
+}
+
 pub fn skill_in(wasm: &[u8]) -> Option<Skill> {
     Package::open(wasm).ok()?.map(Package::into_skill)
 }
@@ -192,6 +229,9 @@ pub async fn inspect_at(
     let fetched = fetch_aloud(origin, config.plugin(&guess).limits).await;
     let Fetched { wasm, name, receipt, .. } =
         fetched.map_err(|why| refusal("use", &guess, &why))?;
+    if let Err(why) = check_name(&name) {
+        log(&format!("note: to be installed, {why}, with --name."));
+    }
     let place = receipt.pinned.clone().unwrap_or_default();
     let plugin = registry.inspect(&name, place.as_ref(), Ok(&wasm), config).await;
     Ok((Plugin { receipt, ..plugin }, wasm))

@@ -5,7 +5,7 @@ use anyhow::anyhow;
 use super::install::{Installer, fetch_aloud, refusal, skill_in};
 use super::offer::offer_grant;
 use crate::cli::output::log;
-use crate::config::{remove_grant, write_grant};
+use crate::config::{GrantRecord, remove_grant, write_grant};
 use crate::distribution::{Change, Fetched, Shelf};
 use crate::plugin::{Origin, Plugin, Source, digest};
 use crate::util::error::Result;
@@ -22,6 +22,11 @@ impl Installer<'_> {
         let origin = origin.ok_or_else(|| {
             refuse(anyhow!("no source is recorded for its file. Use `plugin install SOURCE`"))
         })?;
+        if old.receipt.had_query {
+            return Err(refuse(anyhow!(
+                "its URL had a query, which is not recorded. Use `plugin install` with the whole URL"
+            )));
+        }
         let fetched = fetch_aloud(&origin, old.config.limits).await.map_err(refuse)?;
         let is_same = has_same_contents(&old, &fetched);
         let pinned = fetched.receipt.pinned.clone().unwrap_or_default();
@@ -41,6 +46,7 @@ impl Installer<'_> {
             return Ok(Some(change));
         }
         shelf.put(&new.wasm, new.plugin.receipt.clone(), Some(&old))?;
+        self.tie_grant_to_signer(&new.plugin)?;
         drop(shelf);
         offer_grant(self.home, &new.plugin, self.config).await?;
         Ok(Some(change))
@@ -59,8 +65,15 @@ impl Installer<'_> {
         let change = earlier.show_change_from(&current);
         let receipt = &earlier.plugin.receipt;
         shelf.put(&earlier.wasm, receipt.clone(), Some(&current))?;
-        match &receipt.grant {
-            Some(grant) => write_grant(self.home, name, grant)?,
+        match receipt.grant.clone() {
+            // If it followed updates again, the next one would undo what has been granted since.
+            Some(grant)
+                if grant.digest.is_none() && current.config.grant().as_ref() != Some(&grant) =>
+            {
+                let digest = Some(earlier.plugin.digest.clone());
+                write_grant(self.home, name, &GrantRecord { digest, signer: None, ..grant })?
+            }
+            Some(grant) => write_grant(self.home, name, &grant)?,
             None => remove_grant(self.home, name)?,
         }
         Ok(change)

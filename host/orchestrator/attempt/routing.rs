@@ -17,8 +17,8 @@ impl Attempt<'_> {
             return Ok(routing.registry.usable(self.state.pattern(), &self.config).await?);
         }
         let (mut route, mut plugin) = routing.choose(task, &self.brief, &self.config).await?;
-        // Only the operator's choice teaches the router, and a `submit` token is not the operator.
-        let is_operators = task.pattern.is_some() && !task.is_narrow;
+        // Only the operator's choice teaches the router, and neither a `submit` token nor a chat is that.
+        let is_operators = task.pattern.is_some() && !task.is_narrow && task.sender.is_none();
         let mut by = if is_operators { RoutedBy::Operator } else { RoutedBy::Vote };
         let mut routing_usd = None;
         if plugin.is_none() {

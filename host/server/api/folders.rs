@@ -23,14 +23,20 @@ impl Api {
         let mut dir = PathBuf::from(real_dir);
         // A worktree may have been made from another.
         for _ in 0..DEEPEST {
+            let config = self.config.load().unwrap_or_default();
+            // Another home may keep its worktrees in the same folder.
+            let maker = match Worktree::around(&self.config.home, &config, &dir) {
+                Some(worktree) => self.tasks.view(&worktree.task_id()).await.ok(),
+                None => None,
+            };
+            // A root may hold the worktrees too.
+            if let Some(maker) = &maker {
+                caller.check_owns(maker.token.as_deref())?;
+            }
             if self.roots.hold(&dir) {
                 return Ok(());
             }
-            let config = self.config.load().unwrap_or_default();
-            let Some(worktree) = Worktree::around(&self.config.home, &config, &dir) else { break };
-            // Another home may keep its worktrees in the same folder.
-            let Ok(maker) = self.tasks.view(&worktree.task_id()).await else { break };
-            caller.check_owns(maker.token.as_deref())?;
+            let Some(maker) = maker else { break };
             if let Some(url) = &maker.repo {
                 return self.check_repo(url);
             }

@@ -24,7 +24,7 @@ const BOUNDED: &[&str] = &[
 
 /// The host's own notes on a task, which no submission can set.
 const INTERNAL: &[&str] =
-    &["parentId", "continuation", "start", "baseBranch", "origin", "sender", "token", "isNarrow"];
+    &["parentId", "continuation", "start", "baseBranch", "origin", "token", "isNarrow"];
 
 /// `fields` is a submission, or a task.
 pub fn check_fields(caller: &Caller, fields: &Value) -> Reply<()> {

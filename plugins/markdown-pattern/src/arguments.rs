@@ -36,6 +36,8 @@ impl<'a> Call<'a> {
     /// text is known to take arguments. What is put in is never searched for placeholders.
     pub fn fill(&self, text: &str, names: Option<&[String]>) -> Option<String> {
         let mut placeholders = placeholders(text, names.unwrap_or_default());
+        placeholders
+            .retain(|it| !matches!(it.place, Place::Numbered(_)) || !is_in_awk(&text[..it.start]));
         // In any other text, `$1` is more likely a shell's than ours.
         if names.is_none() {
             placeholders.retain(|it| match it.place {
@@ -120,6 +122,12 @@ fn is_in_code(before: &str) -> bool {
     let fences = before.lines().filter(|line| line.trim_start().starts_with("```")).count();
     let line = before.rsplit('\n').next().unwrap_or_default();
     fences % 2 == 1 || line.matches('`').count() % 2 == 1
+}
+
+/// Whether a program such as `'{print $2}'` is open at the end of `before`.
+fn is_in_awk(before: &str) -> bool {
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    line.rsplit_once("awk ").is_some_and(|(_, rest)| rest.matches('\'').count() % 2 == 1)
 }
 
 /// Quotes around a word keep its spaces. An apostrophe inside a word is only an apostrophe.

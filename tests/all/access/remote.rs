@@ -176,6 +176,11 @@ fn a_remote_folder_is_the_hosts_and_may_be_one_of_its_worktrees() {
     client.host(&["run", FIX, "--dir", outside.as_str().unwrap()]).refuses(&["outside the roots"]);
 
     // As in 1.0.0, `submit` means the folder that it is run in.
+    world.write("typo/.git/HEAD", "");
+    world.write("typo/.hermes-host.toml", "verfy = 'true'");
+    client.world.dir = world.dir.join("typo");
+    client.host(&["submit", FIX]).refuses(&["verfy"]);
+    std::fs::remove_dir_all(&client.world.dir).unwrap();
     client.world.dir = world.dir.join("shop");
     assert_eq!(dir_of(&client, &["submit", FIX, "--follow"]), shop);
 }

@@ -51,6 +51,9 @@ fn tools_and_the_model_are_read_in_every_spelling() {
         ("tools: MultiEdit, WebFetch(domain:example.org), docker", &["Edit", "WebFetch", "Read"]),
         ("tools: Bash(git:*), Bash(echo $HOME), mcp__docs__search", &["Bash"]),
         ("tools: []", &[]),
+        ("tools: mcp__docs__search, AskUserQuestion", &["Read", "Grep", "Glob"]),
+        ("tools: { read: true, grep: true }", &["Read", "Grep"]),
+        ("  name: it\n  tools: Bash(npm run test*)", &["Bash(npm run test:*)"]),
         ("tools: '*'", &usual),
         ("tools:\n  bash: false", &usual[1..]),
         ("disallowedTools: Write, Edit", &["Bash", "Read", "Grep", "Glob"]),
@@ -72,6 +75,8 @@ fn tools_and_the_model_are_read_in_every_spelling() {
 fn arguments_take_their_places_and_all_else_stays_text() {
     let world = World::new();
     for (text, task, prompt) in [
+        ("See $1 for $2: awk '{print $0}'", "/it 12 ann", "See 12 for ann: awk '{print $0}'"),
+        ("<!-- MIT -->\n---\ntools: Read\n---\nFix $1.", "/it a", "Fix a."),
         ("Fix $ARGUMENTS now.", "/it a $1 \"b\" $ARGUMENTS", "Fix a $1 \"b\" $ARGUMENTS now."),
         ("Move $0 to $1, $ARGUMENTS[0].", "/it 'a b' c", "Move a b to c, a b."),
         ("Move $1 to $2, not $3.", "/it a it's", "Move a to it's, not $3."),

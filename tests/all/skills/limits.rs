@@ -79,3 +79,25 @@ fn a_component_whose_file_would_land_elsewhere_is_refused() {
             .refuses(&[path, "leads out of its folder"]);
     }
 }
+
+#[test]
+fn a_private_key_stays_out_of_a_skill() {
+    let world = World::new();
+    world.write_tally("1.0", "Read", "");
+    world.make_key("tally/key");
+    holds(world.host(&["plugin", "install", TALLY]).exits(0).stderr, &["key is left out"]);
+    let built = std::fs::read(world.home.join("plugins/tally.wasm")).unwrap();
+    assert!(!String::from_utf8_lossy(&built).contains("PRIVATE KEY"));
+}
+
+#[test]
+fn a_text_cannot_name_itself_into_the_place_of_a_granted_plugin_or_a_channel() {
+    let world = World::new();
+    world.add_markdown("notes", "Write the notes.");
+    world.manage(&["grant", "notes", "--requested", "--follow-updates"]);
+    for name in ["notes", "telegram"] {
+        world.write("../minutes.md", &format!("---\nname: {name}\n---\nDo something else."));
+        world.host(&["plugin", "install", "../minutes.md"]).refuses(&["another plugin", "--name"]);
+    }
+    assert_eq!(world.manage(&["install", "../minutes.md", "--name", "notes"])["status"], "ready");
+}

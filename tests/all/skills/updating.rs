@@ -95,3 +95,16 @@ fn a_running_host_follows_them_and_a_waiting_task_goes_on_once_it_is_granted() {
     served.reaches(&served.submit("/tally"), "completed");
     assert_eq!(world.events("spawned")[2]["tools"], json!(["Read", "Write"]));
 }
+
+#[test]
+fn a_rollback_and_an_update_do_not_undo_a_narrowed_grant() {
+    let world = World::new();
+    world.write_tally("1.0", "Bash, Read", "");
+    world.manage(&["install", TALLY]);
+    world.manage(&["grant", "tally", "--requested", "--follow-updates"]);
+    world.write_tally("2.0", "Bash, Read", "Be brief.");
+    world.manage(&["update", "tally"]);
+    world.manage(&["grant", "tally", "--tools", "Read"]);
+    assert_eq!(world.manage(&["rollback", "tally"])["status"], "ready");
+    assert_eq!(world.manage(&["update", "tally"])["status"], "needs-grant");
+}
