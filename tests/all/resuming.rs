@@ -10,10 +10,16 @@ const SLEEP: &str = "echo $$ >> asleep; python3 -c 'import time; time.sleep(1000
 
 #[test]
 fn a_run_goes_on_in_its_session_after_a_kill_and_a_shutdown() {
-    let missing = until(bash("cat missing.txt"), "Supervisor: loop");
-    let turns =
-        [missing, writes("new.py"), bash(SLEEP), bash(SLEEP), bash("echo last"), says("Done.")];
-    let world = World::scripted(json!(turns));
+    let mut missing = bash("cat missing.txt");
+    missing["times"] = 3.into();
+    // The agent may ask once more before the nudge arrives. That gets no reply, and costs nothing.
+    let cut_off = until(json!({ "text": "Hm.", "stall_before": 600 }), "Supervisor: loop");
+    let rest = [writes("new.py"), bash(SLEEP), bash(SLEEP), bash("echo last"), says("Done.")];
+    let world = World::scripted([missing, cut_off].into_iter().chain(rest).collect());
+    let spent = || {
+        let requests = world.lines("../requests.jsonl");
+        0.006 * requests.iter().filter(|it| it["kind"] == "turn" && it["turn"] != 1).count() as f64
+    };
     world.add_probe("probe");
     world.config(
         "serve = { resume = true, drain = 0 }\n[plugins.probe]\ntools = ['Bash', 'Write']\n\
@@ -23,8 +29,7 @@ fn a_run_goes_on_in_its_session_after_a_kill_and_a_shutdown() {
     let id = served.submit(json!({ "text": FIX, "pattern": "probe" }));
     for (round, signal) in [Signal::KILL, Signal::TERM].into_iter().enumerate() {
         wait_until("the command", || world.read("asleep").lines().count() > round);
-        let spent = 0.006 * world.requests().len() as f64;
-        wait_until("its cost", || served.task(&id)["costUsd"].as_f64() > Some(spent - 1e-6));
+        wait_until("its cost", || served.task(&id)["costUsd"].as_f64() > Some(spent() - 1e-6));
         served.process.signal(signal);
         served.process.finish();
         served = Served::start(&world, &[]);
@@ -35,10 +40,7 @@ fn a_run_goes_on_in_its_session_after_a_kill_and_a_shutdown() {
     holds(&task["summary"], &["missing.txt", "[Write", "last"]);
     assert_eq!([0, 1].map(|number| &task["interventions"][number]["step"]), [1, 2]);
     let requests = world.requests();
-    assert!(
-        (task["costUsd"].as_f64().unwrap() - 0.006 * requests.len() as f64).abs() < 1e-6,
-        "{task}"
-    );
+    assert!((task["costUsd"].as_f64().unwrap() - spent()).abs() < 1e-6, "{task}");
     holds(&requests.last().unwrap()["messages"], &["cat missing.txt", "the host was restarted"]);
     assert_eq!(["spawned", "resumed", "failed"].map(|kind| world.events(kind).len()), [1, 2, 1]);
 }
