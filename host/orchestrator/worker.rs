@@ -11,6 +11,7 @@ use super::recorder::{self, NotTaken, Recorder};
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::launch::Launcher;
+use crate::launch::sandbox::probe;
 use crate::model::event::{Observer, Progress};
 use crate::model::state::{Phase, Source, Step, TaskState};
 use crate::model::task::{Ending, Outcome, Status, Task};
@@ -32,6 +33,10 @@ impl Worker {
     /// For `run` and the library: the task never enters the queue.
     pub async fn run_directly(&self, task: Task, control: &Control) -> Result<Outcome> {
         let config = self.config.load()?;
+        if task.sandbox.unwrap_or(config.sandbox) {
+            // The sandbox's trial can run while the task is routed. A failure shows when it is opened.
+            tokio::spawn(probe(self.for_attempts.sandbox_helper.clone()));
+        }
         let task = self.intake.accept(task, Some(&config)).await?;
         self.intake.check_config_for(&task, &config).await?;
         self.delivery.follow(&config).await?;

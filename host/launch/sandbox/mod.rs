@@ -21,6 +21,7 @@ mod proxy;
 mod scratch;
 mod start;
 mod toolchains;
+mod vetted;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -48,7 +48,9 @@ impl Programs {
     /// Runs the helper in an empty sandbox, unless that has already worked in this process.
     pub fn try_once(&self) -> Result<(), String> {
         static WORKING: Mutex<Option<PathBuf>> = Mutex::new(None);
-        if WORKING.lock().as_ref() == Some(&self.helper) {
+        // Whoever comes during a trial waits for its result.
+        let mut working = WORKING.lock();
+        if working.as_ref() == Some(&self.helper) {
             return Ok(());
         }
         let mut command = self.command(&Mounts::system(&self.helper, 1));
@@ -64,7 +66,7 @@ impl Programs {
                 self.helper.display()
             ));
         }
-        *WORKING.lock() = Some(self.helper.clone());
+        *working = Some(self.helper.clone());
         Ok(())
     }
 

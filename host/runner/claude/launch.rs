@@ -72,6 +72,21 @@ pub async fn installed_version(
     check_version(&version).map(|()| version)
 }
 
+/// The same for a run. In the sandbox, a binary is asked only once.
+pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String> {
+    let demand = format!("{OLDEST_VERSION:?}");
+    let vetting =
+        spec.launcher.sandbox.as_ref().and_then(|sandbox| sandbox.vetting(binary, &demand));
+    if vetting.as_ref().is_some_and(|vetting| vetting.has_passed()) {
+        return Ok(());
+    }
+    let version = installed_version(binary, &spec.dir, &spec.launcher).await?;
+    if let Some(vetting) = vetting.filter(|_| !version.is_empty()) {
+        vetting.pass();
+    }
+    Ok(())
+}
+
 pub fn check_version(text: &str) -> Result<(), String> {
     let version = text.trim().split([' ', '-', '+', '\n']).next().unwrap_or_default();
     let numbers: Result<Vec<u64>, _> = version.split('.').map(str::parse).collect();

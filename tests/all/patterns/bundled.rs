@@ -70,6 +70,8 @@ fn a_reviewed_change_runs_in_the_sandbox_with_its_check() {
         .ends("completed");
     assert_repaired(&world, &outcome);
     assert_eq!(outcome["verified"], true);
+    // Five sessions have asked the CLI for its version once.
+    assert_eq!(world.shell("ls \"$HERMES_HOST_HOME\"/cache/*.vetted | wc -l"), "1\n");
 }
 
 #[test]

@@ -157,7 +157,7 @@ impl<'a> Session<'a> {
         if !self.launch(is_resumed).await? {
             return Ok(false);
         }
-        let version = launch::installed_version(&self.runner.binary, &spec.dir, &spec.launcher);
+        let version = launch::require_version(&self.runner.binary, spec);
         let Some(version) = self.link.during(version).await else { return Ok(false) };
         version?;
         self.say(message, &spec.attachments);
