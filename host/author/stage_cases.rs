@@ -114,11 +114,13 @@ impl StageCase {
         let (summary, answer) = conclusion.map(|it| (it.summary, it.answer)).unwrap_or_default();
         checks.holds(&what("summary"), &self.summary_has, &summary);
         let result = answer.and_then(|text| parse_answer(&text).ok()).unwrap_or_default();
-        checks.equal(
-            &what("result"),
-            &self.result.as_ref().map(Value::to_string),
-            &result.to_string(),
-        );
+        checks.equal(&what("result"), &self.result.clone().map(in_order), &in_order(result));
         stage
     }
+}
+
+/// JSON with its keys sorted, since their order means nothing.
+fn in_order(mut value: Value) -> String {
+    value.sort_all_objects();
+    value.to_string()
 }
