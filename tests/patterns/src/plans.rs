@@ -48,7 +48,14 @@ fn questions_and_reviews_can_neither_edit_nor_be_sent_back_by_the_check() {
     for plan in [plan::<CodeQuestion>, plan::<CodeReview>].map(|plan| plan(Task::new("look"))) {
         let plan = plan.unwrap();
         let reads = |tool: &String| {
-            ["Read", "Grep", "Glob"].contains(&tool.as_str()) || tool.starts_with("Bash(git ")
+            let program =
+                tool.strip_prefix("Bash(").and_then(|it| it.split([' ', ':', ')']).next());
+            match program {
+                Some(name) => {
+                    ["git", "cd", "ls", "head", "tail", "wc", "echo", "true"].contains(&name)
+                }
+                None => ["Read", "Grep", "Glob"].contains(&tool.as_str()),
+            }
         };
         assert!(plan.allowed_tools.iter().all(reads));
         assert_eq!(plan.hint("check"), Some("none"));
