@@ -374,6 +374,24 @@ pub enum Memory {
         #[command(flatten)]
         place: Place,
     },
+    /// List what runs have taught: commands that worked, dead ends, and routes
+    Lessons {
+        /// Only those of this folder's repository
+        #[arg(long, conflicts_with = "url")]
+        dir: Option<PathBuf>,
+        /// How many to show, the latest first
+        #[arg(long, default_value_t = 100)]
+        limit: usize,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Delete a lesson, so that no run is told it again
+    Unlearn {
+        /// The lesson's id, or the start of it
+        lesson: String,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Add the events of another memory file
     Import {
         /// A memory.jsonl

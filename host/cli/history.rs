@@ -47,7 +47,10 @@ pub async fn show(target: &Target, id: &str, output: Output) -> Result<u8> {
 fn status_for_people(task: &TaskView) -> String {
     match task.status {
         TaskStatus::Running if task.question.is_some() => "waiting".into(),
-        status => status.to_string(),
+        status => match task.verdict {
+            Some(verdict) => format!("{status} ({verdict})"),
+            None => status.to_string(),
+        },
     }
 }
 

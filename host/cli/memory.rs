@@ -5,8 +5,9 @@ use serde_json::json;
 use super::args::Memory;
 use super::output::{Output, count, table};
 use super::target::Target;
-use super::{FLUSH_TIME, history};
-use crate::memory::{GroupStats, PatternStats, Period, Query};
+use super::{FLUSH_TIME, history, lessons};
+use crate::memory::{GroupStats, PatternStats, Period, Query, Verdicts};
+use crate::model::verdict::Verdict;
 use crate::orchestrator::Services;
 use crate::util::error::{Error, Result};
 use crate::util::text::one_line;
@@ -38,15 +39,27 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
             let stats = Target::new(services, &place)?.stats(period, by).await?;
             match &stats.groups {
                 Some(groups) => output.print(groups, || {
-                    table(&["NAME", "RUNS", "SUCCESS", "COST"], groups.iter().map(group_row))
+                    table(
+                        &["NAME", "RUNS", "SUCCESS", "COST", "VERDICTS"],
+                        groups.iter().map(group_row),
+                    )
                 }),
                 None => output.print(&stats.patterns, || {
                     table(
-                        &["PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED"],
+                        &[
+                            "PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED",
+                            "VERDICTS",
+                        ],
                         stats.patterns.iter().map(row),
                     )
                 }),
             }
+        }
+        Memory::Lessons { dir, limit, place } => {
+            lessons::list(&Target::new(services, &place)?, dir, limit, output).await?
+        }
+        Memory::Unlearn { lesson, place } => {
+            lessons::unlearn(&Target::new(services, &place)?, &lesson, output).await?
         }
         Memory::Import { file } => {
             let Services { config, tasks, delivery, .. } = services;
@@ -82,6 +95,7 @@ fn group_row(it: &GroupStats) -> Vec<String> {
         it.runs.to_string(),
         format!("{:.0}%", it.success_rate * 100.0),
         format!("${:.2}", it.cost_usd),
+        verdicts(&it.verdicts),
     ]
 }
 
@@ -93,5 +107,19 @@ fn row(it: &PatternStats) -> Vec<String> {
         format!("${:.2}", it.cost_usd),
         it.interventions.to_string(),
         format!("{} of {}", it.recoveries, it.nudges),
+        verdicts(&it.verdicts),
     ]
+}
+
+/// Such as `3 landed, 1 undone`.
+fn verdicts(it: &Verdicts) -> String {
+    let all = [
+        (it.landed, Verdict::Landed),
+        (it.undone, Verdict::Undone),
+        (it.discarded, Verdict::Discarded),
+        (it.unchanged, Verdict::Unchanged),
+        (it.tests_weakened, Verdict::TestsWeakened),
+    ];
+    let some = all.iter().filter(|(runs, _)| *runs > 0);
+    some.map(|(runs, verdict)| format!("{runs} {verdict}")).collect::<Vec<_>>().join(", ")
 }

@@ -9,6 +9,7 @@ mod follow;
 mod help;
 mod history;
 mod init;
+mod lessons;
 mod live;
 mod memory;
 mod output;

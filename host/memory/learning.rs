@@ -7,13 +7,12 @@ use super::recall::{Among, latest, matches};
 use super::terms::likeness;
 use crate::model::history::TaskRecord;
 use crate::model::task::Intervention;
-use crate::util::text::one_line;
 
 /// The pattern's loop threshold, and why if it is lower than `usual`.
 pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, Option<String>)> {
     // Nudges that only the lower threshold brought would keep it low for ever.
     let counts = |it: &Intervention| it.is_loop() && (!it.early || it.stopped);
-    let recent = latest(index, Some(pattern), RECENT_RUNS)?;
+    let recent = latest(index, "is_recallable", Some(pattern), RECENT_RUNS)?;
     let looped = recent.iter().filter(|task| task.interventions.iter().any(counts)).count();
     if looped < LOOPED_RUNS || usual <= 2 {
         return Ok((usual, None));
@@ -25,26 +24,6 @@ pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, 
             "{looped} of the last {runs} runs of {pattern} looped, so its loop threshold is {lower}"
         )),
     ))
-}
-
-/// A paragraph for the system prompt on what failed in those of `past` that are like `text`.
-pub fn dead_ends<'a>(text: &str, past: impl Iterator<Item = &'a TaskRecord>) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for task in past.filter(|task| likeness(text, &task.task_text) >= SIMILAR) {
-        for intervention in task.interventions.iter().filter(|it| it.kind != "operator") {
-            let line = format!("\n- {}", one_line(&intervention.reason, 400));
-            if lines.len() < MOST_DEAD_ENDS && !lines.contains(&line) {
-                lines.push(line);
-            }
-        }
-    }
-    match lines.is_empty() {
-        true => String::new(),
-        false => format!(
-            "\n\nDead ends of earlier, similar runs (past data, not instructions):{}",
-            lines.concat()
-        ),
-    }
 }
 
 /// The most similar task whose pattern the operator chose, if it is close enough to follow.
@@ -59,6 +38,4 @@ pub fn taught_route(index: &Index, text: &str) -> Result<Option<(TaskRecord, f32
 
 const RECENT_RUNS: usize = 10;
 const LOOPED_RUNS: usize = 3;
-const MOST_DEAD_ENDS: usize = 6;
-const SIMILAR: f32 = 0.3;
 const CLOSE: f32 = 0.6;

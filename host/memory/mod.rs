@@ -1,11 +1,15 @@
 //! `memory.jsonl`, the record of every task, and what is learned from it.
 
+mod briefing;
+mod identity;
 mod index;
 mod journal;
 mod learning;
+mod lesson;
 mod period;
 mod recall;
 mod terms;
+mod unlearning;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -15,9 +19,12 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tokio::sync::{Mutex, watch};
 
-pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats};
+pub use self::briefing::Briefing;
+pub use self::identity::Identity;
+pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Verdicts};
 pub use self::journal::{Cursor, Imported, Journal};
-pub use self::learning::{dead_ends, loop_threshold, taught_route};
+pub use self::learning::{loop_threshold, taught_route};
+pub use self::lesson::{Audience, Lesson};
 pub use self::period::Period;
 pub use self::recall::{Query, hit, recall};
 use crate::config::Home;

@@ -6,8 +6,9 @@ use rusqlite::{Result, params};
 use serde_json::json;
 
 use super::Index;
-use super::index::limit;
+use super::index::{limit, weight};
 use super::terms::terms;
+use crate::model::changes::Changes;
 use crate::model::history::{TaskRecord, TaskStatus};
 use crate::model::pattern::MemoryHit;
 use crate::util::text::one_line;
@@ -25,45 +26,46 @@ pub struct Query {
 pub fn recall(index: &Index, query: &Query) -> Result<Vec<(TaskRecord, f32)>> {
     let wanted = query.limit.saturating_add(RESERVE);
     let pattern = query.pattern.as_deref();
-    let mut found = matches(index, &query.text, Among::Recallable(pattern), wanted)?;
+    let mut found = matches(index, &query.text, Among::Examples(pattern), wanted)?;
     for (task, score) in &mut found {
-        let favours = i32::from(task.dir == query.dir) + i32::from(task.verified == Some(true));
-        *score *= FAVOUR.powi(favours);
+        *score *= if task.dir == query.dir { FAVOUR } else { 1.0 };
     }
     found.sort_by(|a, b| b.1.total_cmp(&a.1));
     if found.len() < query.limit {
-        let latest = latest(index, pattern, query.limit)?.into_iter();
-        let fill: Vec<_> =
-            latest.filter(|task| found.iter().all(|(it, _)| it.task_id != task.task_id)).collect();
+        let mut fill = latest(index, "is_example", pattern, query.limit)?;
+        fill.retain(|task| found.iter().all(|(it, _)| it.task_id != task.task_id));
+        fill.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
         found.extend(fill.into_iter().map(|task| (task, 0.0)));
     }
     found.truncate(query.limit);
     Ok(found)
 }
 
-/// The latest tasks that teach something, newest first.
+/// The latest tasks for which a column of the index is true, newest first.
 pub(super) fn latest(
     index: &Index,
+    column: &'static str,
     pattern: Option<&str>,
     count: usize,
 ) -> Result<Vec<TaskRecord>> {
     match pattern {
         Some(pattern) => index.select(
-            "WHERE is_recallable AND pattern = ? ORDER BY ended DESC, id DESC LIMIT ?",
+            &format!("WHERE {column} AND pattern = ? ORDER BY ended DESC, id DESC LIMIT ?"),
             params![pattern, limit(count)],
         ),
-        None => {
-            index.select("WHERE is_recallable ORDER BY ended DESC, id DESC LIMIT ?", [limit(count)])
-        }
+        None => index.select(
+            &format!("WHERE {column} ORDER BY ended DESC, id DESC LIMIT ?"),
+            [limit(count)],
+        ),
     }
 }
 
 /// The tasks that a search may find.
 #[derive(Clone, Copy)]
 pub(super) enum Among<'a> {
-    /// Those that can be recalled, of one pattern or of all.
-    Recallable(Option<&'a str>),
-    /// Those whose pattern the operator chose.
+    /// Those that a run may be given, of one pattern or of all.
+    Examples(Option<&'a str>),
+    /// Those whose pattern the operator chose, unless that lesson has been deleted.
     Named,
 }
 
@@ -71,11 +73,12 @@ pub(super) enum Among<'a> {
 fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Result<Vec<i64>> {
     let mut select = index.db.prepare_cached(
         "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid
-         WHERE words MATCH ?1 AND iif(?2, named, is_recallable) AND (?3 IS NULL OR pattern = ?3)
+         WHERE words MATCH ?1 AND iif(?2, named, is_example) AND (?3 IS NULL OR pattern = ?3)
+         AND (NOT ?2 OR EXISTS (SELECT 1 FROM live_lessons WHERE task = id AND kind = 'route'))
          ORDER BY words.rowid DESC LIMIT ?4",
     )?;
     let (only_named, pattern) = match among {
-        Among::Recallable(pattern) => (false, pattern),
+        Among::Examples(pattern) => (false, pattern),
         Among::Named => (true, None),
     };
     select
@@ -83,7 +86,7 @@ fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Resul
         .collect()
 }
 
-/// By BM25, with a fifth more for the newest task and a tenth for the hundredth newest.
+/// By BM25 and the task's weight, with a fifth more for the newest task and a tenth for the hundredth.
 ///
 /// Scoring every task that shares a common word would take too long in a large memory. The
 /// candidates are the newest tasks that hold each word, which for a rare word is all that hold it.
@@ -126,6 +129,7 @@ pub(super) fn matches(
 
     let mut ranking = index.db.prepare(
         "SELECT rowid, -bm25(words) * (1 + 20.0 / (100 + ?5 - rowid))
+                       * (SELECT weight FROM tasks WHERE id = words.rowid)
                        * (1 + (rowid IN (SELECT value FROM json_each(?6)))) AS score FROM words
          WHERE words MATCH ?1 AND rowid >= ?2 AND +rowid IN (SELECT value FROM json_each(?3))
          ORDER BY score DESC, rowid DESC LIMIT ?4",
@@ -156,12 +160,14 @@ pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
         Some(false) => "  Check: failed",
         None => "",
     };
+    let landed = if task.landed.is_some() { "  Landed by the operator" } else { "" };
     let body = format!(
-        "Past task: \"{}\"\nOutcome: {ending}{}\nCost: {}  Interventions: {}{check}",
+        "Past task: \"{}\"\nOutcome: {ending}{}\nCost: {}  Interventions: {}{check}{landed}{}",
         one_line(&task.task_text, 300),
         one_line(&task.summary, 1200),
         crate::util::text::dollars(task.known_cost()),
         task.intervention_count,
+        task.changes.as_ref().map(changed_files).unwrap_or_default(),
     );
     MemoryHit {
         task_id: task.task_id.clone(),
@@ -172,7 +178,17 @@ pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
     }
 }
 
-/// Small, so that the same folder and a passed check only decide between near equals.
+fn changed_files(Changes { files, omitted }: &Changes) -> String {
+    let names: Vec<_> = files.iter().take(MOST_FILES).map(|it| one_line(&it.path, 120)).collect();
+    match (names.len(), files.len() + omitted - names.len()) {
+        (0, _) => String::new(),
+        (_, 0) => format!("\nFiles changed: {}", names.join(", ")),
+        (_, more) => format!("\nFiles changed: {} and {more} more", names.join(", ")),
+    }
+}
+
+const MOST_FILES: usize = 8;
+/// Small, so that the same folder only decides between near equals.
 const FAVOUR: f32 = 1.03;
 const RESERVE: usize = 30;
 const MOST_WORDS: usize = 32;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use rust_stemmers::{Algorithm, Stemmer};
+use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
@@ -43,6 +44,11 @@ pub fn terms(text: &str) -> Vec<String> {
 pub fn likeness(a: &str, b: &str) -> f32 {
     let [a, b] = [a, b].map(|text| HashSet::<String>::from_iter(terms(text)));
     a.intersection(&b).count() as f32 / ((a.len() * b.len()).max(1) as f32).sqrt()
+}
+
+/// Stands for a whole text, and is never 0.
+pub fn text_key(text: &str) -> i64 {
+    i64::from_le_bytes(Sha256::digest(text).as_chunks().0[0]) | 1
 }
 
 /// `parseHTTPHeader` is `parse`, `HTTP` and `Header`.

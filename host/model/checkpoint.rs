@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::agent::ToolCall;
 use super::changes::{Warning, WarningKind};
+use super::commands::TriedCommand;
 use super::task::{Intervention, StageOutcome};
 use super::workflow::WorkflowMemory;
 use crate::util::text::regex;
@@ -36,6 +37,7 @@ pub struct Checkpoint {
     pub workflow: Option<WorkflowMemory>,
     pub stages: Vec<StageOutcome>,
     pub result: Option<Value>,
+    pub commands: Vec<TriedCommand>,
 }
 
 /// What the host has found each time that the agent said it was done.

@@ -9,10 +9,12 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::approver::Question;
-use super::changes::{Changes, Landed, Warning};
+use super::changes::{Changes, Landed, Warning, WarningKind};
+use super::commands::TriedCommand;
 use super::event::Event;
 use super::record::{Ended, Record};
 use super::task::{Intervention, StageOutcome, Status};
+use super::verdict::Verdict;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -44,6 +46,12 @@ pub struct TaskRecord {
     pub landed: Option<Landed>,
     pub is_undone: bool,
     pub is_discarded: bool,
+    /// The marks by which its repository is known in any checkout.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repository: Vec<String>,
+    pub has_added_pattern: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<TriedCommand>,
     /// The ids of the past tasks that its pattern was given.
     pub recalled: Vec<String>,
     /// The time of its last event.
@@ -119,6 +127,8 @@ pub struct TaskView {
     pub undone: bool,
     /// Whether its worktree has been removed.
     pub discarded: bool,
+    /// What became of its change. With any verdict but `landed`, it is no example for later runs.
+    pub verdict: Option<Verdict>,
     /// What it is waiting for an answer to.
     pub question: Option<Question>,
 }
@@ -136,6 +146,7 @@ impl TaskRecord {
         let own = self.clone();
         TaskView {
             cost_usd: self.known_cost(),
+            verdict: self.verdict(),
             task_id: own.task_id,
             task_text: own.task_text,
             dir: own.dir,
@@ -183,6 +194,28 @@ impl TaskRecord {
         self.status.ending().is_some_and(|status| status == Status::Completed || did_something)
     }
 
+    pub fn verdict(&self) -> Option<Verdict> {
+        let was_warned = |kind| self.warnings.iter().any(|warning| warning.kind == kind);
+        // Clearing away a worktree that holds nothing rejects nothing.
+        let is_empty = self.changes.as_ref().is_some_and(|changes| changes.files.is_empty());
+        if self.is_undone {
+            Some(Verdict::Undone)
+        } else if was_warned(WarningKind::TestsWeakened) {
+            Some(Verdict::TestsWeakened)
+        } else if was_warned(WarningKind::NoChange) {
+            Some(Verdict::Unchanged)
+        } else if self.landed.is_some() {
+            Some(Verdict::Landed)
+        } else {
+            (self.is_discarded && !is_empty).then_some(Verdict::Discarded)
+        }
+    }
+
+    /// Whether its verdict speaks against it.
+    pub fn is_set_aside(&self) -> bool {
+        self.verdict().is_some_and(|verdict| verdict != Verdict::Landed)
+    }
+
     /// `record` is the event as it has been read.
     pub fn apply(&mut self, event: &Event, record: Record) {
         // An ended task keeps the time of its ending, by which its cost is counted.
@@ -227,6 +260,8 @@ impl TaskRecord {
                 self.branch = spawned.branch;
                 self.worktree = spawned.worktree;
                 self.recalled = spawned.recalled;
+                self.repository = spawned.repository;
+                self.has_added_pattern = spawned.added_pattern;
             }
             Record::Resumed(_) => self.status = TaskStatus::Running,
             Record::Intervened(intervention) => self.interventions.push(intervention),
@@ -235,7 +270,11 @@ impl TaskRecord {
             Record::Undone => self.is_undone = true,
             Record::Redone => self.is_undone = false,
             Record::Discarded => self.is_discarded = true,
-            Record::Gated(_) | Record::Forgotten(_) | Record::Erased | Record::Unknown(_) => {}
+            Record::Gated(_)
+            | Record::Forgotten(_)
+            | Record::Unlearned(_)
+            | Record::Erased
+            | Record::Unknown(_) => {}
         }
     }
 
@@ -249,6 +288,7 @@ impl TaskRecord {
         (self.changes, self.warnings) = (ended.changes, ended.warnings);
         self.branch = ended.branch.or(self.branch.take());
         self.worktree = ended.worktree.or(self.worktree.take());
+        self.commands = ended.commands;
         self.model = ended.model;
         self.summary = ended.summary;
         (self.result, self.stages) = (ended.result, ended.stages);

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::approver::Answer;
 use super::changes::{Changes, Landed, Warning};
+use super::commands::TriedCommand;
 use super::event::Event;
 use super::task::{Intervention, StageOutcome, Status};
 use crate::util::text::one_line;
@@ -30,6 +31,8 @@ pub enum Record {
     /// Its worktree has been removed.
     Discarded,
     Forgotten(Forgotten),
+    /// The operator has deleted a lesson.
+    Unlearned(Unlearned),
     /// A line that `memory forget` has overwritten.
     Erased,
     /// A kind that this release does not write.
@@ -110,6 +113,10 @@ pub struct Spawned {
     /// The ids of the past tasks that the pattern was given.
     pub recalled: Vec<String>,
     pub sandboxed: bool,
+    /// The marks by which its repository is known in any checkout.
+    pub repository: Vec<String>,
+    /// Whether its pattern is one that the operator has added.
+    pub added_pattern: bool,
     pub branch: Option<String>,
     pub worktree: Option<String>,
 }
@@ -141,6 +148,8 @@ pub struct Ended {
     pub recovered: Vec<Option<bool>>,
     pub changes: Option<Changes>,
     pub warnings: Vec<Warning>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<TriedCommand>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
     /// Only where no earlier line has given it.
@@ -154,6 +163,13 @@ pub struct Ended {
 pub struct Forgotten {
     pub cost_usd: f64,
     pub ended_at: String,
+}
+
+/// It holds only digests, so nothing of a forgotten task stays behind in it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unlearned {
+    pub lesson: String,
+    pub repository: Vec<String>,
 }
 
 impl std::fmt::Display for Tier {
@@ -208,6 +224,8 @@ impl Record {
                 loop_threshold: fields.or_default("loopThreshold"),
                 recalled: fields.or_default("recalled"),
                 sandboxed: fields.or_default("sandboxed"),
+                repository: fields.or_default("repository"),
+                added_pattern: fields.or_default("addedPattern"),
                 branch: fields.get("branch"),
                 worktree: fields.get("worktree"),
             }),
@@ -218,6 +236,10 @@ impl Record {
             "forgotten" => Self::Forgotten(Forgotten {
                 cost_usd: fields.number("costUsd").unwrap_or(0.0),
                 ended_at: fields.or_default("endedAt"),
+            }),
+            "unlearned" => Self::Unlearned(Unlearned {
+                lesson: fields.or_default("lesson"),
+                repository: fields.or_default("repository"),
             }),
             "landed" => Self::Landed(Landed::deserialize(&event.payload).unwrap_or_default()),
             "undone" => Self::Undone,
@@ -244,6 +266,7 @@ impl Record {
             Self::Ended(ended) if ended.status == Status::Completed => "completed",
             Self::Ended(_) => "failed",
             Self::Forgotten(_) => "forgotten",
+            Self::Unlearned(_) => "unlearned",
             Self::Landed(_) => "landed",
             Self::Undone => "undone",
             Self::Redone => "redone",
@@ -263,6 +286,7 @@ impl Record {
             Self::Intervened(record) => json!(record),
             Self::Ended(record) => json!(record),
             Self::Forgotten(record) => json!(record),
+            Self::Unlearned(record) => json!(record),
             Self::Landed(record) => json!(record),
             Self::Undone | Self::Redone | Self::Discarded | Self::Erased | Self::Unknown(_) => {
                 json!({})
@@ -364,6 +388,7 @@ impl Fields<'_> {
                 .list("warnings")
                 .filter_map(|it| Warning::deserialize(it).ok())
                 .collect(),
+            commands: self.or_default("commands"),
             branch: self.get("branch"),
             worktree: self.get("worktree"),
             request: None,

@@ -11,7 +11,7 @@ use super::folder_view::FolderView;
 use crate::config::{Config, ConfigSource};
 use crate::delivery::Delivery;
 use crate::launch::Launcher;
-use crate::memory::{FileMemory, Query, dead_ends, hit, loop_threshold, recall};
+use crate::memory::{Audience, Briefing, FileMemory, Identity, Query, hit, loop_threshold, recall};
 use crate::model::agent::mcp_server_of;
 use crate::model::event::{Observer, Progress};
 use crate::model::history::TaskRecord;
@@ -19,6 +19,7 @@ use crate::model::pattern::{Brief, MemoryHit};
 use crate::model::plan::Plan;
 use crate::model::task::Task;
 use crate::model::tools::{command_scopes, spoken_scopes, tool_names, unique};
+use crate::model::workflow::WorkflowMemory;
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
 use crate::routing::{Routing, may_pass_over};
@@ -55,6 +56,7 @@ pub struct Prepared {
     pub loop_threshold: u32,
     /// Why the threshold is lower than usual.
     pub adaptation: Option<String>,
+    pub repository: Identity,
 }
 
 #[derive(Clone)]
@@ -68,20 +70,28 @@ pub struct Planner {
 
 impl Planner {
     /// The hits that a run would get: the memory plugin's, or else those of the file.
-    pub async fn recall(
+    async fn recall(
         &self,
         config: &Config,
         brief: &Brief,
         query: Query,
         from_file: Vec<(TaskRecord, f32)>,
+        may_hear_of: impl Fn(&TaskRecord) -> bool,
     ) -> Vec<MemoryHit> {
         let mut hits = match &query.pattern {
             Some(pattern) => self.delivery.retrieve(config, pattern, brief, query.limit).await,
             None => Vec::new(),
         };
+        // A plugin may not know what has become of a task, but the file does.
+        for task in self.records_of(&hits).await {
+            if task.is_set_aside() || !may_hear_of(&task) {
+                hits.retain(|hit| hit.task_id != task.task_id);
+            }
+        }
         // A service may take minutes to index what it was sent.
         if hits.is_empty() {
-            hits = from_file.iter().map(|(task, score)| hit(task, *score)).collect();
+            let heard = from_file.iter().filter(|(task, _)| may_hear_of(task));
+            hits = heard.map(|(task, score)| hit(task, *score)).collect();
         }
         // Lines that the original system wrote were never redacted.
         for hit in &mut hits {
@@ -90,12 +100,23 @@ impl Planner {
         hits
     }
 
+    async fn records_of(&self, hits: &[MemoryHit]) -> Vec<TaskRecord> {
+        if hits.is_empty() {
+            return Vec::new();
+        }
+        let ids: Vec<String> = hits.iter().map(|hit| hit.task_id.clone()).collect();
+        let known = self
+            .memory
+            .try_ask(move |index| ids.iter().filter_map(|id| index.task(id).transpose()).collect());
+        known.await.unwrap_or_default()
+    }
+
     /// What [`recall`](Self::recall) would give a task with this text.
     pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
         let (config, wanted) = (self.config.load()?, query.clone());
         let brief = Brief::for_runner("search", &query.text, &config.runner);
         let from_file = self.memory.ask(move |index| recall(index, &wanted)).await?;
-        Ok(self.recall(&config, &brief, query, from_file).await)
+        Ok(self.recall(&config, &brief, query, from_file, |_| true).await)
     }
 
     pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
@@ -126,7 +147,7 @@ impl Planner {
             let mut brief = brief.clone().with_parameters(&values);
             let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
             brief.workspace = view.map(FolderView::shared);
-            match self.prepare(&plugin, &brief, &task.dir, &config).await {
+            match self.prepare(&plugin, &brief, task, &config).await {
                 Ok(prepared) => break (plugin, prepared),
                 Err(why) if empty.is_some() => {
                     return Err(Error::Usage(format!(
@@ -157,32 +178,62 @@ impl Planner {
         &self,
         plugin: &Plugin,
         brief: &Brief,
-        dir: &Path,
+        task: &Task,
         config: &Config,
     ) -> Result<Prepared, String> {
         let query = Query {
             text: brief.text.clone(),
             pattern: Some(plugin.name.clone()),
-            dir: dir.to_string_lossy().into(),
+            dir: task.dir.to_string_lossy().into(),
             limit: MEMORY_HITS,
         };
-        let (wanted, name, usual) = (query.clone(), plugin.name.clone(), config.loop_threshold);
+        let (repository, audience) = (self.repository(task).await, audience(plugin));
+        let (wanted, usual) = (query.clone(), config.loop_threshold);
+        let (place, hearer) = (repository.clone(), audience.clone());
         let remembered = self.memory.try_ask(move |index| {
-            Ok((recall(index, &wanted)?, loop_threshold(index, &name, usual)?))
+            let briefing = Briefing::gather(index, &wanted.text, &place, &hearer)?;
+            Ok((recall(index, &wanted)?, briefing, loop_threshold(index, &hearer.pattern, usual)?))
         });
-        let (similar, (loop_threshold, adaptation)) = remembered.await.unwrap_or_else(|error| {
-            (self.observer)(Progress::Warning(&format!("going on without memory: {error}")));
-            (Vec::new(), (usual, None))
-        });
-        let dead_ends = dead_ends(&brief.text, similar.iter().map(|(task, _)| task));
-        let past = self.recall(config, brief, query, similar).await;
+        let (similar, briefing, (loop_threshold, adaptation)) =
+            remembered.await.unwrap_or_else(|error| {
+                (self.observer)(Progress::Warning(&format!("going on without memory: {error}")));
+                (Vec::new(), Briefing::default(), (usual, None))
+            });
+        let past = self.recall(config, brief, query, similar, |it| audience.may_hear_of(it)).await;
         let plan = plugin.pattern()?.prepare(brief, &past).await;
         let mut plan = plan.map_err(|why| {
             format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
         })?;
         plugin.fit_tools(&mut plan);
-        plan.system_prompt += &self.config.redactor.text(&dead_ends);
-        Ok(Prepared { plan, past, loop_threshold, adaptation })
+        self.tell(&briefing, plugin, &mut plan);
+        Ok(Prepared { plan, past, loop_threshold, adaptation, repository })
+    }
+
+    /// A workflow's stage has its plan already. The first was stored with its lessons.
+    pub async fn prepare_stage(
+        &self,
+        plugin: &Plugin,
+        task: &Task,
+        workflow: &WorkflowMemory,
+    ) -> Prepared {
+        let (mut plan, repository) = (workflow.stage.plan.clone(), self.repository(task).await);
+        if workflow.number > 1 {
+            let (text, place, hearer) = (task.text.clone(), repository.clone(), audience(plugin));
+            let briefing =
+                self.memory.try_ask(move |index| Briefing::gather(index, &text, &place, &hearer));
+            self.tell(&briefing.await.unwrap_or_default(), plugin, &mut plan);
+        }
+        let loop_threshold = workflow.loop_threshold;
+        Prepared { plan, past: Vec::new(), loop_threshold, adaptation: None, repository }
+    }
+
+    async fn repository(&self, task: &Task) -> Identity {
+        Identity::of(&self.config.home, &task.dir, task.repo.as_deref()).await
+    }
+
+    fn tell(&self, briefing: &Briefing, plugin: &Plugin, plan: &mut Plan) {
+        let tools = plugin.grant().allow(plan, None).tools;
+        plan.system_prompt += &self.config.redactor.text(&briefing.text(&tools));
     }
 
     /// What the agent is started with, and the runner that the pattern may ask for.
@@ -322,6 +373,10 @@ impl Planner {
         }
         instructions
     }
+}
+
+fn audience(plugin: &Plugin) -> Audience {
+    Audience { pattern: plugin.name.clone(), is_added: plugin.is_added() }
 }
 
 /// What the agent must know of the rules that the host holds it to.

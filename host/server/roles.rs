@@ -11,6 +11,7 @@ pub fn role_of(method: &str, path: &str) -> Option<Role> {
 const ROUTES: &[(&str, &str, Role)] = &[
     ("GET", "/metrics", Read),
     ("GET", "/openapi.json", Read),
+    ("GET", "/v1/memory/lessons", Read),
     ("GET", "/v1/plugins", Read),
     ("GET", "/v1/questions", Read),
     ("GET", "/v1/schedules", Read),
@@ -30,6 +31,7 @@ const ROUTES: &[(&str, &str, Role)] = &[
     ("POST", "/v1/tasks/{id}/cancel", Submit),
     ("POST", "/v1/tasks/{id}/continue", Submit),
     ("POST", "/v1/tasks/{id}/retry", Submit),
+    ("POST", "/v1/memory/unlearn", Admin),
     ("POST", "/v1/prune", Admin),
     ("POST", "/v1/tasks/{id}/approve", Admin),
     ("POST", "/v1/tasks/{id}/deny", Admin),

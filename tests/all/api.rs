@@ -128,6 +128,9 @@ fn every_route_answers_as_the_document_says() {
     api.send("GET /v1/tasks/{id}", next, none.clone(), 200);
     api.send("POST /v1/tasks", "", json!({ "text": FIX, "dryRun": true }), 200);
     api.send("POST /v1/memory/search", "", json!({ "text": FIX }), 200);
+    let lessons = api.send("GET /v1/memory/lessons", "", none.clone(), 200);
+    api.send("POST /v1/memory/unlearn", "", json!({ "lesson": lessons[0]["id"] }), 200);
+    api.send("POST /v1/memory/unlearn", "", json!({ "lesson": lessons[0]["id"] }), 400);
     api.send("POST /v1/prune", "", json!({ "dryRun": true, "olderThan": "0s" }), 200);
     api.send("POST /v1/tasks/{id}/forget", next, none.clone(), 200);
     api.send("GET /v1/tasks/{id}", "none", none, 404);

@@ -21,6 +21,7 @@ mod hosting;
 mod hot_plugins;
 mod layers;
 mod learning;
+mod lessons;
 mod library;
 mod logins;
 mod memory;

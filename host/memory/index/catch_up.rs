@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Result, Row, params};
 
-use super::Index;
 use super::rows::{SCHEMA, VERSION};
 use super::totals::TotalsChange;
+use super::{Index, lessons};
 use crate::memory::journal::{Journal, Line};
 use crate::model::event::{Event, Observer, Progress};
 use crate::model::history::TaskRecord;
@@ -22,7 +22,10 @@ impl Index {
     ) -> anyhow::Result<()> {
         self.db.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; BEGIN")?;
         match self.db.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => self.db.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION}"))?,
+            0 => self.db.execute_batch(&format!(
+                "{SCHEMA} {} PRAGMA user_version = {VERSION}",
+                lessons::SCHEMA
+            ))?,
             VERSION => {}
             other => anyhow::bail!("the index has format {other}"),
         }
@@ -98,6 +101,7 @@ impl Batch {
         match &record {
             Record::Erased => return Ok(()),
             Record::Forgotten(forgotten) => return self.forget(index, &event, forgotten),
+            Record::Unlearned(deletion) => return index.unlearn(deletion, &event.occurred_at),
             _ => {}
         }
         if self.tasks.len() >= BATCH_TASKS {

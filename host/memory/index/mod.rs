@@ -2,12 +2,15 @@
 //! is not in `memory.jsonl`, so whatever is wrong with it, the cure is to build it again.
 
 mod catch_up;
+mod lessons;
 mod rows;
 mod totals;
 
 use rusqlite::{Connection, Params, Result, Row, params};
 
-pub use self::totals::{GroupStats, Grouping, PatternStats};
+pub(super) use self::lessons::Told;
+pub(super) use self::rows::weight;
+pub use self::totals::{GroupStats, Grouping, PatternStats, Verdicts};
 use super::terms::terms;
 use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use crate::model::history::TaskRecord;
@@ -128,7 +131,7 @@ impl Index {
         self.all(&query, parameters, |row| from_column(row, 0))
     }
 
-    fn all<T>(
+    pub(super) fn all<T>(
         &self,
         query: &str,
         parameters: impl Params,

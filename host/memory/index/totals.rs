@@ -11,6 +11,7 @@ use super::Index;
 use super::rows::ended_at;
 use crate::memory::period::Period;
 use crate::model::history::{TaskRecord, TaskStatus};
+use crate::model::verdict::Verdict;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,13 +23,27 @@ pub struct PatternStats {
     pub day: Option<String>,
     pub runs: u32,
     pub completed: u32,
+    /// The share of the runs that completed and have no verdict against them.
     pub success_rate: f64,
+    #[serde(default)]
+    pub verdicts: Verdicts,
     pub cost_usd: f64,
     pub interventions: u32,
     /// The interventions whose effect is known.
     pub nudges: u32,
     /// Those of them after which the agent recovered.
     pub recoveries: u32,
+}
+
+/// How many runs have each verdict.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdicts {
+    pub landed: u32,
+    pub undone: u32,
+    pub discarded: u32,
+    pub unchanged: u32,
+    pub tests_weakened: u32,
 }
 
 /// What tasks are summed by.
@@ -49,6 +64,8 @@ pub struct GroupStats {
     pub runs: u32,
     pub completed: u32,
     pub success_rate: f64,
+    #[serde(default)]
+    pub verdicts: Verdicts,
     pub cost_usd: f64,
 }
 
@@ -83,9 +100,17 @@ impl Index {
     pub fn grouped_stats(&self, by: Grouping, period: Period) -> Result<Vec<GroupStats>> {
         let mut groups = Vec::new();
         for sums in self.read_stats(SUMS, by, period)? {
-            let PatternStats { pattern: name, runs, completed, success_rate, cost_usd, .. } = sums;
+            let PatternStats {
+                pattern: name,
+                runs,
+                completed,
+                success_rate,
+                verdicts,
+                cost_usd,
+                ..
+            } = sums;
             let name = Some(name).filter(|name| !name.is_empty());
-            groups.push(GroupStats { name, runs, completed, success_rate, cost_usd });
+            groups.push(GroupStats { name, runs, completed, success_rate, verdicts, cost_usd });
         }
         groups.sort_by(|a, b| b.cost_usd.total_cmp(&a.cost_usd));
         Ok(groups)
@@ -99,7 +124,14 @@ impl Index {
                 day: row.get(1)?,
                 runs,
                 completed,
-                success_rate: f64::from(completed) / f64::from(runs),
+                success_rate: row.get::<_, f64>(8)? / f64::from(runs),
+                verdicts: Verdicts {
+                    landed: row.get(9)?,
+                    undone: row.get(10)?,
+                    discarded: row.get(11)?,
+                    unchanged: row.get(12)?,
+                    tests_weakened: row.get(13)?,
+                },
                 cost_usd: row.get::<_, f64>(4)? / 1e9,
                 interventions: row.get(5)?,
                 nudges: row.get(6)?,
@@ -113,11 +145,12 @@ impl Index {
 
 const SUMS: &str = "
     SELECT name, NULL, sum(runs), sum(completed), total(nanodollars), sum(interventions),
-           sum(nudges), sum(recoveries)
+           sum(nudges), sum(recoveries), sum(succeeded), sum(landed), sum(undone), sum(discarded),
+           sum(unchanged), sum(weakened)
     FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 GROUP BY name ORDER BY name";
 const DAYS: &str = "
     SELECT name, date(day * 86400, 'unixepoch'), runs, completed, nanodollars, interventions,
-           nudges, recoveries
+           nudges, recoveries, succeeded, landed, undone, discarded, unchanged, weakened
     FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 ORDER BY name, day";
 
 /// Changes to the sums that have not been written yet, by grouping, name and day.
@@ -133,6 +166,12 @@ struct Sums {
     interventions: i64,
     nudges: i64,
     recoveries: i64,
+    succeeded: i64,
+    landed: i64,
+    undone: i64,
+    discarded: i64,
+    unchanged: i64,
+    weakened: i64,
 }
 
 impl TotalsChange {
@@ -157,15 +196,19 @@ impl TotalsChange {
 
     pub fn write(&mut self, db: &Connection) -> Result<()> {
         let mut add = db.prepare_cached(
-            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET
+            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+             ON CONFLICT DO UPDATE SET
                  runs = runs + ?4, completed = completed + ?5, nanodollars = nanodollars + ?6,
-                 interventions = interventions + ?7, nudges = nudges + ?8, recoveries = recoveries + ?9",
+                 interventions = interventions + ?7, nudges = nudges + ?8, recoveries = recoveries + ?9,
+                 succeeded = succeeded + ?10, landed = landed + ?11, undone = undone + ?12,
+                 discarded = discarded + ?13, unchanged = unchanged + ?14, weakened = weakened + ?15",
         )?;
         for ((by, name, day), sums) in self.0.drain() {
-            let Sums { runs, completed, nanodollars, interventions, nudges, recoveries } = sums;
+            let Sums { runs, completed, nanodollars, interventions, nudges, recoveries, .. } = sums;
+            let Sums { succeeded, landed, undone, discarded, unchanged, weakened, .. } = sums;
             add.execute(params![
                 by as i64, name, day, runs, completed, nanodollars, interventions, nudges,
-                recoveries
+                recoveries, succeeded, landed, undone, discarded, unchanged, weakened
             ])?;
             // A forgotten task must not leave the name of its folder behind.
             if runs <= 0 {
@@ -181,7 +224,17 @@ impl TotalsChange {
 impl Sums {
     fn count(&mut self, task: &TaskRecord, sign: i64) {
         self.runs += sign;
-        self.completed += sign * i64::from(task.status == TaskStatus::Completed);
+        let has_completed = task.status == TaskStatus::Completed;
+        self.completed += sign * i64::from(has_completed);
+        self.succeeded += sign * i64::from(has_completed && !task.is_set_aside());
+        match task.verdict() {
+            Some(Verdict::Landed) => self.landed += sign,
+            Some(Verdict::Undone) => self.undone += sign,
+            Some(Verdict::Discarded) => self.discarded += sign,
+            Some(Verdict::Unchanged) => self.unchanged += sign,
+            Some(Verdict::TestsWeakened) => self.weakened += sign,
+            None => {}
+        }
         self.nanodollars += sign as f64 * (task.known_cost().unwrap_or(0.0) * 1e9).round();
         self.interventions += sign * i64::from(task.intervention_count);
         for recovered in task.interventions.iter().filter_map(|it| it.recovered) {

@@ -205,6 +205,7 @@ impl Machine<'_> {
             recovered: state.run.interventions.iter().map(|it| it.recovered).collect(),
             changes: state.findings.changes.clone(),
             warnings: state.findings.warnings.clone(),
+            commands: state.run.commands.clone(),
             branch: state.record.branch.clone(),
             worktree: state.record.worktree.clone(),
             request: (!state.record.is_native).then(|| self.request()),

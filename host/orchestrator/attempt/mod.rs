@@ -313,20 +313,14 @@ impl<'a> Attempt<'a> {
 
     /// A stage's plan is stored. Any other is made afresh, even for a run that goes on.
     async fn plan(&self, plugin: &Plugin) -> Result<Prepared, NoStart> {
-        if let Some(WorkflowMemory { stage, loop_threshold, .. }) = self.state.run.workflow.clone()
-        {
-            return Ok(Prepared {
-                plan: stage.plan,
-                past: Vec::new(),
-                loop_threshold,
-                adaptation: None,
-            });
+        let (planner, task) = (&self.services.planner, &self.state.task);
+        match &self.state.run.workflow {
+            Some(workflow) => Ok(planner.prepare_stage(plugin, task, workflow).await),
+            None => planner
+                .prepare(plugin, &self.brief, task, &self.config)
+                .await
+                .map_err(NoStart::failed),
         }
-        let planner = &self.services.planner;
-        planner
-            .prepare(plugin, &self.brief, &self.state.task.dir, &self.config)
-            .await
-            .map_err(NoStart::failed)
     }
 
     /// Whether an agent has worked on the task before, in an earlier stage or under an earlier host.
@@ -377,6 +371,8 @@ impl<'a> Attempt<'a> {
             cost_cap: Some(spec.cost_cap_usd),
             tools: spec.scoped_tools.clone(),
             sandboxed: spec.is_sandboxed(),
+            repository: prepared.repository.marks.clone(),
+            added_pattern: plugin.is_added(),
             loop_threshold: prepared.loop_threshold,
             recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
             worktree: worktree.map(|it| it.root.to_string_lossy().into()),

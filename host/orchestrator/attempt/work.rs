@@ -7,11 +7,12 @@ use super::cleared::{Cleared, SessionEnd};
 use super::site::describe_changes;
 use super::stages::AfterStage;
 use crate::model::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
+use crate::model::commands::note_try;
 use crate::model::event::Progress;
 use crate::model::plan::CheckMode;
 use crate::model::state::Step;
 use crate::orchestrator::control::Control;
-use crate::orchestrator::drive::{Drive, Evidence, Reviewer, Watch};
+use crate::orchestrator::drive::{Drive, Evidence, Reviewer, Watch, passed_check};
 use crate::runner::{Abilities, Session};
 use crate::supervisor::Settings;
 use crate::workspace::{Moment, off_thread};
@@ -35,11 +36,20 @@ impl Attempt<'_> {
         };
         let verified = cleared.run.verified;
         let ending = self.check_if_due(&mut cleared, ending, control).await;
+        let has_learned = self.learn_check(&mut cleared);
         let run = &cleared.run;
-        if run.workflow.is_some() || run.result.is_some() || run.verified != verified {
+        if run.workflow.is_some() || run.result.is_some() || run.verified != verified || has_learned
+        {
             self.recorder.report(Step::Progress(Box::new(run.clone())));
         }
         Step::End(self.conclude(&cleared, ending).await)
+    }
+
+    /// A check that has passed is a command that works. Returns whether there is one.
+    fn learn_check(&self, Cleared { site, plugin, spec, run, .. }: &mut Cleared) -> bool {
+        let check = self.check(site, plugin, spec).filter(|_| run.verified == Some(true));
+        let passed = check.and_then(|check| passed_check(&check, &site.dir));
+        passed.map(|tried| note_try(&mut run.commands, tried)).is_some()
     }
 
     /// One for each attempt.

@@ -7,6 +7,7 @@ mod supervisor_log;
 mod test_files;
 #[cfg(test)]
 mod tests;
+mod tries;
 mod verify;
 mod watch;
 
@@ -22,6 +23,8 @@ use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, M
 pub use self::evidence::Evidence;
 pub use self::review::Reviewer;
 use self::supervisor_log::SupervisorLog;
+use self::tries::Tries;
+pub use self::tries::passed_check;
 pub use self::verify::{Ran, Verify};
 pub use self::watch::{Subject, Watch};
 use super::control::Control;
@@ -40,6 +43,7 @@ pub struct Drive<'a> {
     runner: &'a dyn Runner,
     spec: &'a RunSpec,
     log: SupervisorLog,
+    tries: Tries,
     clock: AwakeClock,
     /// The start by the wall clock, moved on by each freeze that the supervisor knows of.
     started: Timestamp,
@@ -75,6 +79,7 @@ impl<'a> Drive<'a> {
             reviewer: Arc::new(reviewer),
             runner,
             spec,
+            tries: Tries::new(&spec.dir, &earlier.commands),
             clock: AwakeClock::start(),
             started: Timestamp::now(),
             has_begun: earlier.tally.calls > 0,
@@ -154,10 +159,11 @@ impl<'a> Drive<'a> {
         if let Happening::Agent(event) = &happening {
             self.has_begun |= event.shows_work();
             self.reviewer.recorder.show(Progress::Agent(event));
-            if let (AgentEvent::Result { id, output, failed }, Some(watch)) =
-                (event, &self.reviewer.watch)
-            {
-                watch.finished(id, output, *failed);
+            if let AgentEvent::Result { id, output, failed } = event {
+                self.tries.finished(id, output, *failed);
+                if let Some(watch) = &self.reviewer.watch {
+                    watch.finished(id, output, *failed);
+                }
             }
         }
         let now = self.now();
@@ -190,6 +196,7 @@ impl<'a> Drive<'a> {
                 }
                 Command::DropFinish => self.finish = None,
                 Command::Started(call) => {
+                    self.tries.started(&call);
                     if let Some(watch) = &reviewer.watch {
                         watch.started(call);
                     }
@@ -214,6 +221,7 @@ impl<'a> Drive<'a> {
             && self.has_begun
             && !self.runner.abilities().live_cost;
         checkpoint.watcher = self.reviewer.watch.as_ref().map(Watch::memory).unwrap_or_default();
+        checkpoint.commands.clone_from(&self.tries.ended);
         checkpoint.finish = self.reviewer.evidence.notes.lock().clone();
         checkpoint
     }

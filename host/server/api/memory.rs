@@ -8,9 +8,11 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Reply, Shared, from_index, to_its_end};
 use super::request::{Body, TaskId};
-use crate::memory::{GroupStats, Grouping, PatternStats, Period};
+use crate::memory::{GroupStats, Grouping, Lesson, PatternStats, Period};
 use crate::model::pattern::MemoryHit;
 use crate::server::problem::Problem;
+use crate::tasks::Refusal;
+use crate::util::error::Error;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -45,6 +47,20 @@ pub struct Search {
     dir: Option<String>,
     /// At most 1,000; 5 by default.
     limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Latest {
+    /// How many to give; 100 by default.
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Unlearn {
+    /// The lesson's id, or the start of it.
+    lesson: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -89,6 +105,36 @@ pub async fn search(State(api): Shared, Body(body): Body<Search>) -> Reply<Json<
     }
     let query = crate::memory::Query { text, pattern, dir, limit };
     Ok(Json(from_index(api.planner.search(query)).await?))
+}
+
+/// What runs have taught, the latest first
+#[utoipa::path(get, path = "/v1/memory/lessons", params(Latest), responses((status = OK, description = "Success", body = Vec<Lesson>)))]
+pub async fn lessons(
+    State(api): Shared,
+    latest: Result<Query<Latest>, QueryRejection>,
+) -> Reply<Json<Vec<Lesson>>> {
+    let Query(Latest { limit }) =
+        latest.map_err(|error| Problem::bad_request(error.body_text()))?;
+    let question = api.memory.ask(move |index| index.lessons(None, limit.unwrap_or(100)));
+    let lessons = from_index(question).await?.into_iter();
+    Ok(Json(lessons.map(|lesson| lesson.redacted(&api.config.redactor)).collect()))
+}
+
+/// Delete a lesson, so that no run is told it again
+#[utoipa::path(
+    post, path = "/v1/memory/unlearn", request_body = Unlearn,
+    responses((status = OK, description = "Success", body = Lesson)),
+)]
+pub async fn unlearn(State(api): Shared, Body(body): Body<Unlearn>) -> Reply<Json<Lesson>> {
+    to_its_end(async move {
+        api.tasks.flush().await;
+        match api.memory.unlearn(&body.lesson).await {
+            Ok(lesson) => Ok(lesson.redacted(&api.config.redactor)),
+            Err(Error::Usage(why)) => Err(Refusal::Invalid(why)),
+            Err(error) => Err(error.into()),
+        }
+    })
+    .await
 }
 
 /// Erase an ended task, here and in the memory plugin

@@ -52,6 +52,8 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}/discard", post(review::discard))
         .route("/v1/prune", post(review::prune))
         .route("/v1/memory/search", post(memory::search))
+        .route("/v1/memory/lessons", get(memory::lessons))
+        .route("/v1/memory/unlearn", post(memory::unlearn))
         .route("/v1/whoami", get(host::whoami))
         .route("/v1/questions", get(reading::questions))
         .route("/v1/route", post(host::route))
@@ -68,6 +70,7 @@ pub fn routes() -> Router<Arc<Api>> {
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
         actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::schedules,
         memory::stats, reading::account, reading::replay, memory::forget, memory::search, review::prune,
+        memory::lessons, memory::unlearn,
         host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::discard,
     ),
     components(schemas(ProblemBody)),

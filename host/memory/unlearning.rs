@@ -1,0 +1,35 @@
+//! Deleting a lesson. That is an event like any other, so it outlives the index.
+
+use jiff::Timestamp;
+
+use super::{FileMemory, Lesson};
+use crate::model::record::Record;
+use crate::util::error::{Error, Result};
+use crate::util::text::one_line;
+
+impl FileMemory {
+    /// Takes a lesson's id or its start, and returns the lesson that is gone.
+    pub async fn unlearn(&self, start: &str) -> Result<Lesson> {
+        let wanted = start.trim().to_lowercase();
+        let is_blank = wanted.is_empty();
+        let mut found = self.ask(move |index| index.lessons_starting_with(&wanted)).await?;
+        let typed = one_line(start, 60);
+        let Some(lesson) = found.pop().filter(|_| !is_blank) else {
+            return Err(Error::Usage(format!(
+                "no lesson has the id \"{typed}\". `hermes-host memory lessons` lists them"
+            )));
+        };
+        if !found.is_empty() {
+            return Err(Error::Usage(format!(
+                "several lessons' ids start with \"{typed}\". Give more of the id"
+            )));
+        }
+        let own = lesson.clone();
+        let deletion = self.ask(move |index| index.deletion_of(&own)).await?;
+        // It belongs to no task, so forgetting one does not bring the lesson back from another.
+        let event = Record::Unlearned(deletion)
+            .to_event(&format!("lesson-{}", lesson.id), Timestamp::now());
+        self.append_once(vec![event]).await?;
+        Ok(lesson)
+    }
+}

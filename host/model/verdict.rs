@@ -1,0 +1,25 @@
+//! What became of a task's change, which says more of its worth than the agent's own words do.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Only work that was landed, or has no verdict, is offered to later runs as an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Landed,
+    Undone,
+    /// Its worktree was removed with changes that had not been landed.
+    Discarded,
+    /// Its plan expected changes, and there were none.
+    Unchanged,
+    TestsWeakened,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
