@@ -10,6 +10,7 @@ use crate::memory::{GroupStats, PatternStats, Period, Query, Verdicts};
 use crate::model::verdict::Verdict;
 use crate::orchestrator::Services;
 use crate::util::error::{Error, Result};
+use crate::util::share::percent;
 use crate::util::text::one_line;
 
 pub async fn memory(services: Services, command: Memory, output: Output) -> Result<u8> {
@@ -89,12 +90,27 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
     Ok(0)
 }
 
+fn runs(all: u32, not_started: u32) -> String {
+    match not_started {
+        0 => all.to_string(),
+        _ => format!("{} + {not_started} not started", all - not_started),
+    }
+}
+
+fn cost(known_usd: f64, unknown: u32, runs: u32) -> String {
+    match unknown {
+        0 => format!("${known_usd:.2}"),
+        _ if unknown == runs => "unknown".into(),
+        _ => format!("${known_usd:.2} + {unknown} unknown"),
+    }
+}
+
 fn group_row(it: &GroupStats) -> Vec<String> {
     vec![
         one_line(it.name.as_deref().unwrap_or("(none)"), 200),
-        it.runs.to_string(),
-        format!("{:.0}%", it.success_rate * 100.0),
-        format!("${:.2}", it.cost_usd),
+        runs(it.runs, it.not_started),
+        percent(it.success_rate, it.runs - it.not_started),
+        cost(it.cost_usd, it.unknown_costs, it.runs - it.not_started),
         verdicts(&it.verdicts),
     ]
 }
@@ -102,9 +118,9 @@ fn group_row(it: &GroupStats) -> Vec<String> {
 fn row(it: &PatternStats) -> Vec<String> {
     vec![
         one_line(&it.pattern, 40),
-        it.runs.to_string(),
-        format!("{:.0}%", it.success_rate * 100.0),
-        format!("${:.2}", it.cost_usd),
+        runs(it.runs, it.not_started),
+        percent(it.success_rate, it.runs - it.not_started),
+        cost(it.cost_usd, it.unknown_costs, it.runs - it.not_started),
         it.interventions.to_string(),
         format!("{} of {}", it.recoveries, it.nudges),
         verdicts(&it.verdicts),

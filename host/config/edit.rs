@@ -26,6 +26,11 @@ pub fn write_sandboxed_grant(home: &Home, name: &str, record: &GrantRecord) -> R
     })
 }
 
+pub fn write_disabled(home: &Home, name: &str, is_disabled: bool) -> Result<()> {
+    let value = is_disabled.then(|| true.into());
+    rewrite(home, |text| with_keys(text, name, |table| set(table, "disabled", value)))
+}
+
 /// Sets those of the keys that are not set, and returns them as lines. A key may name one table.
 pub fn add_missing_keys(home: &Home, keys: Vec<(&str, Value)>) -> Result<Vec<String>> {
     let mut added = Vec::new();

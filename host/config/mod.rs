@@ -20,7 +20,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
-pub use self::edit::{add_missing_keys, remove_grant, write_grant, write_sandboxed_grant};
+pub use self::edit::{
+    add_missing_keys, remove_grant, write_disabled, write_grant, write_sandboxed_grant,
+};
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{DEFAULT_INBOX, GrantRecord, PluginConfig, SandboxLimits, origin};

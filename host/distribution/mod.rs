@@ -1,17 +1,19 @@
-//! How plugins travel: fetching, publishing and signing them, and replacing one with another.
+//! How plugins travel: fetching, publishing and signing them, and installing and granting them.
 
 mod change;
 mod download;
 mod fetch;
+mod grants;
+mod installer;
 mod login;
 mod oci;
 mod repository;
 mod shelf;
 mod signature;
+mod update;
 
-pub use self::change::Change;
-pub use self::download::verify_digest;
-pub use self::fetch::{Fetched, fetch, name_in};
+pub use self::fetch::{Fetched, name_in};
+pub use self::grants::{GrantWish, IN_THE_SANDBOX, OUTSIDE, as_requested};
+pub use self::installer::{Installer, Wanted, fetch_aloud, refusal};
 pub use self::oci::publish;
-pub use self::shelf::Shelf;
-pub use self::signature::{check_policy, sign, spoken_signer};
+pub use self::signature::{sign, spoken_signer};

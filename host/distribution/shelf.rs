@@ -31,6 +31,9 @@ impl Shelf {
     /// Puts the bytes in place of `old`, which is kept with its grant if it can be of use.
     pub fn put(&self, wasm: &[u8], mut receipt: Receipt, old: Option<&Plugin>) -> Result<()> {
         make_private_dir(&self.folder).at(&self.folder)?;
+        if let Some(plugins) = self.file.parent() {
+            make_private_dir(plugins).at(plugins)?;
+        }
         let new = digest(wasm);
         receipt.grant = None;
         receipt.previous = match old.filter(|old| old.source == Source::File(self.file.clone())) {

@@ -21,7 +21,7 @@ use tokio::sync::{Mutex, watch};
 
 pub use self::briefing::Briefing;
 pub use self::identity::Identity;
-pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Verdicts};
+pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend, Verdicts};
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{loop_threshold, taught_route};
 pub use self::lesson::{Audience, Lesson};

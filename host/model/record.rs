@@ -99,6 +99,9 @@ pub struct Gated {
     /// The name of the token that answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+    /// The reason that came with the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub said: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -182,13 +185,28 @@ impl Gated {
     /// The gate's own decision, with nobody asked.
     pub fn unasked(action: &str, tier: Tier, reason: &str) -> Self {
         let allowed = tier == Tier::Auto;
-        Self { action: action.into(), tier, reason: reason.into(), allowed, by: None, token: None }
+        Self {
+            action: action.into(),
+            tier,
+            reason: reason.into(),
+            allowed,
+            by: None,
+            token: None,
+            said: None,
+        }
     }
 
     pub fn answered(action: &str, reason: &str, answer: &Answer) -> Self {
         let by = (!answer.by.is_empty()).then(|| one_line(&answer.by, 200));
         let token = answer.token.clone();
-        Self { allowed: answer.approved, by, token, ..Self::unasked(action, Tier::Confirm, reason) }
+        let said = answer.reason.as_ref().filter(|_| by.is_some()).map(|it| one_line(it, 1000));
+        Self {
+            allowed: answer.approved,
+            by,
+            token,
+            said,
+            ..Self::unasked(action, Tier::Confirm, reason)
+        }
     }
 }
 
@@ -213,6 +231,7 @@ impl Record {
                 reason: fields.or_default("reason"),
                 allowed: fields.or_default("allowed"),
                 by: fields.get("by"),
+                said: fields.get("said"),
                 token: fields.get("token"),
             }),
             "spawned" => Self::Spawned(Spawned {

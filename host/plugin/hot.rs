@@ -14,6 +14,9 @@ use super::registry::{DISABLED, Found, Registry};
 use crate::config::Home;
 use crate::config::{Config, SandboxLimits};
 use crate::model::event::Progress;
+use crate::util::error::{Error, is_shortage};
+
+type Loads = HashMap<String, (Stamp, AbortOnDropHandle<()>)>;
 
 /// All that, when it changes, means loading a plugin again.
 #[derive(PartialEq)]
@@ -35,11 +38,22 @@ impl Registry {
         *self.current() =
             Some(plugins.into_iter().map(|plugin| (plugin.name.clone(), plugin)).collect());
         Ok(async move {
-            let mut loads = HashMap::new();
+            let (mut loads, mut known_problems) = (HashMap::new(), Vec::new());
             loop {
                 // Looking at a folder costs little, and works on every file system.
-                if let (Ok(config), Ok(found)) = (Config::load(&home), self.discover()) {
-                    self.refresh(&config, found, &mut loads);
+                let (found, errors) = self.discover_readable();
+                // A host that is short of descriptors has not lost its plugins.
+                if !errors.iter().any(is_passing) {
+                    let problems: Vec<_> = errors.iter().map(Error::to_string).collect();
+                    for problem in problems.iter().filter(|it| !known_problems.contains(*it)) {
+                        let warning = format!("the plugins of a folder are out of use: {problem}");
+                        (self.observer)(Progress::Warning(&warning));
+                    }
+                    known_problems = problems;
+                    self.drop_all_but(&found, &mut loads);
+                    if let Ok(config) = Config::load(&home) {
+                        self.refresh(&config, found, &mut loads);
+                    }
                 }
                 tokio::time::sleep(LOOK_EVERY).await;
             }
@@ -63,12 +77,18 @@ impl Registry {
         Some(plugins.map(granted_now).collect())
     }
 
-    fn refresh(
-        self: &Arc<Self>,
-        config: &Config,
-        all: BTreeMap<String, Found>,
-        loads: &mut HashMap<String, (Stamp, AbortOnDropHandle<()>)>,
-    ) {
+    /// Returns once the plugin that serves under its name is this very one.
+    pub async fn until_serving(&self, plugin: &Plugin) {
+        let is_same = |it: &Plugin| {
+            (&it.digest, it.config.disabled) == (&plugin.digest, plugin.config.disabled)
+        };
+        while self.current().as_ref().is_some_and(|all| !all.get(&plugin.name).is_some_and(is_same))
+        {
+            tokio::time::sleep(LOOK_EVERY / 4).await;
+        }
+    }
+
+    fn drop_all_but(&self, all: &BTreeMap<String, Found>, loads: &mut Loads) {
         loads.retain(|name, _| all.contains_key(name));
         self.loaded.lock().retain(|name, _| all.contains_key(name));
         let gone: Vec<_> = self
@@ -79,7 +99,9 @@ impl Registry {
         for (name, _) in gone {
             (self.observer)(Progress::Note(&format!("plugin {name} is removed")));
         }
+    }
 
+    fn refresh(self: &Arc<Self>, config: &Config, all: BTreeMap<String, Found>, loads: &mut Loads) {
         for (name, found) in all {
             let config = config.plugin(&name);
             let file = match &found {
@@ -130,6 +152,10 @@ impl Registry {
     fn current(&self) -> MutexGuard<'_, Option<BTreeMap<String, Plugin>>> {
         self.snapshot.lock()
     }
+}
+
+fn is_passing(error: &Error) -> bool {
+    matches!(error, Error::Io { cause, .. } if is_shortage(cause))
 }
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);

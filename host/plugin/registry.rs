@@ -124,16 +124,25 @@ impl Registry {
         if let Some(plugin) = self.select(config, |known, _| known == name).await?.pop() {
             return Ok(plugin);
         }
-        let all = self.discover()?;
+        let (all, _) = self.discover_readable();
         if all.contains_key(name) {
             return Err(Error::Usage(format!(
                 "the plugin {name} is still being compiled. Try again in a moment"
             )));
         }
-        let names = || all.keys().map(String::as_str);
-        let (guess, names) =
-            (crate::util::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
-        Err(Error::Usage(format!("no plugin is named {name:?}.{guess} There are: {names}")))
+        Err(unknown(name, &all))
+    }
+
+    /// One plugin as its file is now, even if a serving host still has an earlier version.
+    pub async fn find_on_disk(&self, name: &str, config: &Config) -> Result<Plugin> {
+        let (mut all, _) = self.discover_readable();
+        let found = all.remove(name).ok_or_else(|| unknown(name, &all))?;
+        Ok(self.open(name.into(), found, config.plugin(name)).await)
+    }
+
+    /// Why some of the plugins' folders cannot be read.
+    pub fn unreadable_folders(&self) -> Vec<Error> {
+        self.discover_readable().1
     }
 
     /// A pattern that works.
@@ -182,7 +191,13 @@ impl Registry {
         plugins.map_err(|error| Error::Usage(format!("cannot load the plugins: {error}")))
     }
 
-    pub(super) fn discover(&self) -> Result<BTreeMap<String, Found>> {
+    fn discover(&self) -> Result<BTreeMap<String, Found>> {
+        let (all, errors) = self.discover_readable();
+        errors.into_iter().next().map_or(Ok(all), Err)
+    }
+
+    /// A folder that cannot be read gives an error in place of its plugins.
+    pub(super) fn discover_readable(&self) -> (BTreeMap<String, Found>, Vec<Error>) {
         let mut all: BTreeMap<String, Found> = BUNDLED_PATTERNS
             .iter()
             .chain(&BUNDLED_ADAPTERS)
@@ -191,17 +206,14 @@ impl Registry {
         all.extend(
             self.native.iter().map(|(name, it)| (name.clone(), Found::Native(it.clone().into()))),
         );
+        let mut errors = Vec::new();
         for folder in &self.folders {
-            for entry in fs::read_dir(folder).at(folder)? {
-                let path = entry.at(folder)?.path();
-                let name = stem(&path);
-                // Hidden files are editors' and file systems' companions, such as `._a.wasm`.
-                if path.extension().is_some_and(|end| end == "wasm") && !name.starts_with('.') {
-                    all.insert(name, Found::File(path));
-                }
+            match plugin_files(folder).at(folder) {
+                Ok(paths) => all.extend(paths.into_iter().map(|it| (stem(&it), Found::File(it)))),
+                Err(error) => errors.push(error),
             }
         }
-        Ok(all)
+        (all, errors)
     }
 
     pub(super) async fn open(&self, name: String, found: Found, config: PluginConfig) -> Plugin {
@@ -291,6 +303,25 @@ impl Registry {
         loaded().insert(name.into(), (version, usable.clone()));
         Ok(usable)
     }
+}
+
+fn plugin_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        // Hidden files are editors' and file systems' companions, such as `._a.wasm`.
+        if path.extension().is_some_and(|end| end == "wasm") && !stem(&path).starts_with('.') {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
+}
+
+fn unknown(name: &str, all: &BTreeMap<String, Found>) -> Error {
+    let names = || all.keys().map(String::as_str);
+    let (guess, names) =
+        (crate::util::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
+    Error::Usage(format!("no plugin is named {name:?}.{guess} There are: {names}"))
 }
 
 pub fn stem(path: &Path) -> String {

@@ -8,6 +8,7 @@ mod connections;
 mod guard;
 mod page;
 mod problem;
+mod render;
 mod roles;
 mod takeover;
 
@@ -93,6 +94,10 @@ impl Server {
             memory,
             planner,
             tokens: store.tokens(),
+            store: store.clone(),
+            delivery: delivery.clone(),
+            nudges: Default::default(),
+            turn: Default::default(),
             config: source,
             roots: roots.clone(),
             longest_queue: options.max_queue,

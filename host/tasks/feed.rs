@@ -79,6 +79,15 @@ impl Feed {
         Ok(self.ready.pop_front())
     }
 
+    /// The next events that are there already, with no waiting, and the place after them.
+    pub async fn page(mut self, enough: usize) -> Result<(Vec<FeedEvent>, u64)> {
+        while self.ready.len() < enough && self.read().await? {}
+        if self.place == 0 && !self.is_open().await? {
+            self.finish().await?;
+        }
+        Ok((self.ready.into(), self.place))
+    }
+
     /// False at the end of the log.
     async fn read(&mut self) -> Result<bool> {
         let Some(page) = self.tasks.store.read_log(&self.task_id, self.place).await? else {

@@ -2,6 +2,7 @@
 
 mod account;
 mod answers;
+mod briefing;
 mod chat;
 mod feed;
 mod forget;
@@ -15,10 +16,12 @@ mod recovery;
 mod refusal;
 mod review;
 mod schedules;
+mod situation;
 
 use std::sync::Arc;
 
 pub use self::account::{Account, AgentStep};
+pub use self::briefing::Briefing;
 pub use self::chat::Chat;
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::Intake;
@@ -27,6 +30,7 @@ pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;
 pub use self::review::{Diff, Discarded, Undone};
 pub use self::schedules::ScheduleView;
+pub use self::situation::{Situation, Turn};
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::memory::FileMemory;

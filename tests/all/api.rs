@@ -26,7 +26,8 @@ impl<'a> Checked<'a> {
     pub fn send(&mut self, route: &str, id: &str, body: Value, status: u16) -> Value {
         let (method, path) = route.split_once(' ').unwrap();
         let operation = self.document["paths"][path][method.to_lowercase()].clone();
-        let mut request = self.served.request(method.parse().unwrap(), &path.replace("{id}", id));
+        let path = path.replace("{id}", id).replace("{name}", id);
+        let mut request = self.served.request(method.parse().unwrap(), &path);
         if !body.is_null() {
             self.validate(&operation["requestBody"]["content"]["application/json"], &body);
             request = request.json(&body);
@@ -100,7 +101,7 @@ fn every_route_answers_as_the_document_says() {
     served.reaches(&denied, "awaiting-confirm");
     for route in [
         "/healthz", "/metrics", "/openapi.json", "/v1/tasks", "/v1/questions", "/v1/plugins",
-        "/v1/stats", "/v1/whoami", "/v1/schedules",
+        "/v1/stats", "/v1/whoami", "/v1/schedules", "/v1/host", "/v1/briefing",
     ] {
         api.send(&format!("GET {route}"), "", none.clone(), 200);
     }
@@ -121,6 +122,26 @@ fn every_route_answers_as_the_document_says() {
     let next = next["taskId"].as_str().unwrap();
     served.reaches(next, "completed");
     api.send("GET /v1/tasks/{id}/diff", next, none.clone(), 200);
+    for part in ["report", "log", "changes"] {
+        api.send(&format!("GET /v1/tasks/{{id}}/{part}"), next, none.clone(), 200);
+    }
+    api.send("POST /v1/tasks/{id}/dismiss", next, json!({}), 200);
+    let installed = ["One.", "Two."].map(|text| {
+        world.write("notes.md", text);
+        api.send("POST /v1/plugins", "", json!({ "source": "notes.md" }), 200)
+    });
+    let digest = &installed[1]["plugin"]["digest"];
+    api.send(
+        "POST /v1/plugins/{name}/grant",
+        "notes",
+        json!({ "digest": digest, "requested": true }),
+        200,
+    );
+    api.send("POST /v1/plugins/{name}/rollback", "notes", json!({ "digest": digest }), 200);
+    api.send("POST /v1/plugins/{name}/rollback", "notes", json!({ "digest": digest }), 409);
+    for verb in ["revoke", "disable", "enable"] {
+        api.send(&format!("POST /v1/plugins/{{name}}/{verb}"), "notes", none.clone(), 200);
+    }
     api.send("POST /v1/tasks/{id}/land", next, json!({}), 200);
     api.send("POST /v1/tasks/{id}/undo", next, none.clone(), 200);
     api.send("POST /v1/tasks/{id}/discard", next, none.clone(), 200);

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand, ValueHint};
 
 use crate::author::{JsBackend, Kind, Language};
 use crate::cli::amount::dollars;
+use crate::distribution::GrantWish;
 
 #[derive(Subcommand)]
 pub enum Plugin {
@@ -106,6 +107,16 @@ pub enum Plugin {
         /// The plugin, as `plugin list` names it
         name: String,
     },
+    /// Turn a plugin off, and keep its file and its grant
+    Disable {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Turn a plugin on again
+    Enable {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
 }
 
 #[derive(Args)]
@@ -164,4 +175,20 @@ pub struct Grant {
     /// Keep the grant when the file changes; for a signed plugin, only under the same key
     #[arg(long)]
     pub follow_updates: bool,
+}
+
+impl From<Grant> for GrantWish {
+    fn from(arguments: Grant) -> Self {
+        Self {
+            requested: arguments.requested,
+            tools: arguments.tools,
+            max_cost_usd: arguments.max_cost,
+            origins: arguments.origin,
+            hosts: arguments.hosts,
+            models: arguments.model,
+            runners: arguments.runner,
+            sandbox: arguments.sandbox,
+            follow_updates: arguments.follow_updates,
+        }
+    }
 }

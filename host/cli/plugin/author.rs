@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::install::{inspect, inspect_at};
+use super::inspect::{inspect, inspect_at};
 use super::provenance::show_signer;
 use crate::author::{self, Comparison, Failure, JsBackend, Kind, Language, Project};
 use crate::cli::FAILED;

@@ -2,19 +2,18 @@
 
 pub mod args;
 mod author;
-mod grant;
-mod install;
+mod inspect;
 mod offer;
 mod provenance;
 mod publish;
-mod update;
 
 use serde_json::json;
 
-use self::args::Plugin as Command;
-use self::install::Installer;
+use self::args::{Install, Plugin as Command};
+use self::offer::offer_grant;
 use super::FAILED;
-use super::output::{Output, count, table};
+use super::output::{Output, count, log, table};
+use crate::distribution::{Installer, Wanted};
 use crate::orchestrator::Services;
 use crate::plugin::View;
 use crate::util::error::Result;
@@ -22,7 +21,8 @@ use crate::util::error::Result;
 pub async fn plugin(services: Services, command: Command, output: Output) -> Result<u8> {
     let Services { config: source, registry, store, delivery, routing, .. } = services;
     let (home, config) = (&source.home, source.load()?);
-    let installer = Installer { home, registry: &registry, store: &*store, config: &config };
+    let installer =
+        Installer { home, registry: &registry, store: &*store, config: &config, tell: &log };
     // What `update` or `rollback` has done.
     let mut change = None;
     let name = match command {
@@ -49,7 +49,11 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return author::compare(&routing, &*store, &file, name, limit, output).await;
         }
         Command::Remove { name, purge } => {
-            return installer.remove(&name, purge, output).await;
+            installer.remove(&name, purge).await?;
+            output.print(&json!({ "name": name, "removed": true }), || {
+                format!("Removed {name} and its grant.")
+            });
+            return Ok(0);
         }
         Command::Ping { name } => {
             registry.find(&name, &config).await?;
@@ -63,17 +67,32 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return Ok(error.map_or(0, |_| FAILED));
         }
         Command::Show { name } => name,
-        Command::Install(arguments) => installer.install(arguments).await?,
+        Command::Install(Install { source, place, name, digest }) => {
+            let wanted = Wanted { origin: place.origin(source), name, digest, is_lasting: true };
+            let plugin = installer.install(wanted).await?;
+            offer_grant(home, &plugin, &config).await?;
+            plugin.name
+        }
         Command::Update { name, dry_run } => {
-            change = Some(json!(installer.update(&name, dry_run).await?));
+            let update = installer.update(&name, dry_run).await?;
+            if let Some((_, plugin)) = update.as_ref().filter(|_| !dry_run) {
+                offer_grant(home, plugin, &config).await?;
+            }
+            change = Some(json!(update.map(|(change, _)| change)));
             name
         }
         Command::Rollback { name } => {
             change = Some(json!(installer.rollback(&name).await?));
             name
         }
-        Command::Grant(grant) => grant::grant(home, &registry, grant, &config).await?,
-        Command::Revoke { name } => grant::revoke(home, &registry, name, &config).await?,
+        Command::Grant(arguments) => {
+            let plugin = installer.find(&arguments.name).await?;
+            installer.grant(&plugin, arguments.into())?;
+            plugin.name
+        }
+        Command::Revoke { name } => installer.revoke(&name).await.map(|()| name)?,
+        Command::Disable { name } => installer.set_disabled(&name, true).await.map(|()| name)?,
+        Command::Enable { name } => installer.set_disabled(&name, false).await.map(|()| name)?,
     };
     let plugin = registry.find(&name, &source.load()?).await?;
     let view = View::new(&plugin);

@@ -1,10 +1,9 @@
 //! The questions that follow the installation of a plugin.
 
-use super::grant::{IN_THE_SANDBOX, OUTSIDE, as_requested};
 use crate::cli::output::log;
 use crate::cli::terminal::Terminal;
 use crate::config::{Config, GrantRecord, Home, write_grant, write_sandboxed_grant};
-use crate::distribution::spoken_signer;
+use crate::distribution::{IN_THE_SANDBOX, OUTSIDE, as_requested, spoken_signer};
 use crate::launch::sandbox::probe;
 use crate::model::pattern::Manifest;
 use crate::model::tools::has_shell;

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::anyhow;
 use serde_json::json;
 
-use super::install::{inspect, refusal};
+use super::inspect::inspect;
 use crate::cli::output::Output;
 use crate::config::Config;
 use crate::distribution;
+use crate::distribution::refusal;
 use crate::plugin::Registry;
 use crate::util::error::Result;
 use crate::util::text::shell_word;

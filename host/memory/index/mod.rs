@@ -2,16 +2,17 @@
 //! is not in `memory.jsonl`, so whatever is wrong with it, the cure is to build it again.
 
 mod catch_up;
+mod finding;
 mod lessons;
 mod rows;
 mod totals;
 
 use rusqlite::{Connection, Params, Result, Row, params};
 
+pub use self::finding::Spend;
 pub(super) use self::lessons::Told;
 pub(super) use self::rows::weight;
 pub use self::totals::{GroupStats, Grouping, PatternStats, Verdicts};
-use super::terms::terms;
 use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use crate::model::history::TaskRecord;
 use crate::util::json::from_column;
@@ -41,18 +42,6 @@ impl Index {
         self.select(
             "WHERE task_id >= ?1 AND task_id < ?1 || char(1114111) ORDER BY task_id LIMIT 2",
             [start],
-        )
-    }
-
-    pub fn list(&self, listing: &Listing) -> Result<Vec<TaskRecord>> {
-        let words = listing.text.as_deref().map(terms).filter(|words| !words.is_empty());
-        let words =
-            words.map(|words| words.iter().map(|word| format!("\"{word}\"* ")).collect::<String>());
-        self.select(
-            "WHERE (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR status = ?2)
-             AND (?3 IS NULL OR id IN (SELECT rowid FROM words WHERE words MATCH ?3))
-             AND id < coalesce((SELECT id FROM tasks WHERE task_id = ?4), 1 << 62) ORDER BY id DESC LIMIT ?5",
-            params![listing.pattern, listing.status, words, listing.before, limit(listing.limit)],
         )
     }
 

@@ -33,6 +33,12 @@ pub struct PatternStats {
     pub nudges: u32,
     /// Those of them after which the agent recovered.
     pub recoveries: u32,
+    /// The tasks that ended before an agent started. They are among `runs`, but not in `successRate`.
+    #[serde(default)]
+    pub not_started: u32,
+    /// The runs whose cost is not known, and so is not in `costUsd`.
+    #[serde(default)]
+    pub unknown_costs: u32,
 }
 
 /// How many runs have each verdict.
@@ -67,6 +73,12 @@ pub struct GroupStats {
     #[serde(default)]
     pub verdicts: Verdicts,
     pub cost_usd: f64,
+    /// The tasks that ended before an agent started. They are among `runs`, but not in `successRate`.
+    #[serde(default)]
+    pub not_started: u32,
+    /// The runs whose cost is not known, and so is not in `costUsd`.
+    #[serde(default)]
+    pub unknown_costs: u32,
 }
 
 impl Grouping {
@@ -107,10 +119,21 @@ impl Index {
                 success_rate,
                 verdicts,
                 cost_usd,
+                not_started,
+                unknown_costs,
                 ..
             } = sums;
             let name = Some(name).filter(|name| !name.is_empty());
-            groups.push(GroupStats { name, runs, completed, success_rate, verdicts, cost_usd });
+            groups.push(GroupStats {
+                name,
+                runs,
+                completed,
+                success_rate,
+                verdicts,
+                cost_usd,
+                not_started,
+                unknown_costs,
+            });
         }
         groups.sort_by(|a, b| b.cost_usd.total_cmp(&a.cost_usd));
         Ok(groups)
@@ -118,13 +141,14 @@ impl Index {
 
     fn read_stats(&self, query: &str, by: Grouping, period: Period) -> Result<Vec<PatternStats>> {
         let read = |row: &Row| {
-            let (runs, completed): (u32, u32) = (row.get(2)?, row.get(3)?);
+            let (runs, completed, not_started): (u32, u32, u32) =
+                (row.get(2)?, row.get(3)?, row.get(14)?);
             Ok(PatternStats {
                 pattern: row.get(0)?,
                 day: row.get(1)?,
                 runs,
                 completed,
-                success_rate: row.get::<_, f64>(8)? / f64::from(runs),
+                success_rate: row.get::<_, f64>(8)? / f64::from((runs - not_started).max(1)),
                 verdicts: Verdicts {
                     landed: row.get(9)?,
                     undone: row.get(10)?,
@@ -136,6 +160,8 @@ impl Index {
                 interventions: row.get(5)?,
                 nudges: row.get(6)?,
                 recoveries: row.get(7)?,
+                not_started,
+                unknown_costs: row.get(15)?,
             })
         };
         let (first, last) = period.days();
@@ -146,12 +172,14 @@ impl Index {
 const SUMS: &str = "
     SELECT name, NULL, sum(runs), sum(completed), total(nanodollars), sum(interventions),
            sum(nudges), sum(recoveries), sum(succeeded), sum(landed), sum(undone), sum(discarded),
-           sum(unchanged), sum(weakened)
+           sum(unchanged), sum(weakened), sum(not_started), sum(unknown_costs)
     FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 GROUP BY name ORDER BY name";
+/// Day 0 holds the tasks whose time cannot be read.
 const DAYS: &str = "
     SELECT name, date(day * 86400, 'unixepoch'), runs, completed, nanodollars, interventions,
-           nudges, recoveries, succeeded, landed, undone, discarded, unchanged, weakened
-    FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 ORDER BY name, day";
+           nudges, recoveries, succeeded, landed, undone, discarded, unchanged, weakened,
+           not_started, unknown_costs
+    FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND day != 0 AND runs > 0 ORDER BY name, day";
 
 /// Changes to the sums that have not been written yet, by grouping, name and day.
 #[derive(Default)]
@@ -172,6 +200,8 @@ struct Sums {
     discarded: i64,
     unchanged: i64,
     weakened: i64,
+    not_started: i64,
+    unknown_costs: i64,
 }
 
 impl TotalsChange {
@@ -196,19 +226,21 @@ impl TotalsChange {
 
     pub fn write(&mut self, db: &Connection) -> Result<()> {
         let mut add = db.prepare_cached(
-            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
              ON CONFLICT DO UPDATE SET
                  runs = runs + ?4, completed = completed + ?5, nanodollars = nanodollars + ?6,
                  interventions = interventions + ?7, nudges = nudges + ?8, recoveries = recoveries + ?9,
                  succeeded = succeeded + ?10, landed = landed + ?11, undone = undone + ?12,
-                 discarded = discarded + ?13, unchanged = unchanged + ?14, weakened = weakened + ?15",
+                 discarded = discarded + ?13, unchanged = unchanged + ?14, weakened = weakened + ?15,
+                 not_started = not_started + ?16, unknown_costs = unknown_costs + ?17",
         )?;
         for ((by, name, day), sums) in self.0.drain() {
             let Sums { runs, completed, nanodollars, interventions, nudges, recoveries, .. } = sums;
             let Sums { succeeded, landed, undone, discarded, unchanged, weakened, .. } = sums;
             add.execute(params![
                 by as i64, name, day, runs, completed, nanodollars, interventions, nudges,
-                recoveries, succeeded, landed, undone, discarded, unchanged, weakened
+                recoveries, succeeded, landed, undone, discarded, unchanged, weakened,
+                sums.not_started, sums.unknown_costs
             ])?;
             // A forgotten task must not leave the name of its folder behind.
             if runs <= 0 {
@@ -221,9 +253,17 @@ impl TotalsChange {
     }
 }
 
+/// An imported task may have only its ending, so a cost, a time or a nudge also shows a start.
+fn never_started(task: &TaskRecord) -> bool {
+    let shows_work = task.cost_usd > 0.0 || task.duration_ms > 0 || task.intervention_count > 0;
+    !task.has_spawned && task.status != TaskStatus::Completed && (task.is_native || !shows_work)
+}
+
 impl Sums {
     fn count(&mut self, task: &TaskRecord, sign: i64) {
         self.runs += sign;
+        self.not_started += sign * i64::from(never_started(task));
+        self.unknown_costs += sign * i64::from(task.cost_unknown && !never_started(task));
         let has_completed = task.status == TaskStatus::Completed;
         self.completed += sign * i64::from(has_completed);
         self.succeeded += sign * i64::from(has_completed && !task.is_set_aside());

@@ -2,11 +2,12 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::context::{Api, Reply, Shared};
-use super::request::{Body, Taken, TaskId, Text};
+use super::request::{Body, Taken, TaskId, Text, idempotency_key};
 use crate::model::approver::Answer;
 use crate::server::caller::Caller;
 
@@ -48,15 +49,18 @@ pub async fn cancel(
 
 /// Interrupt the agent with a message
 #[utoipa::path(
-    post, path = "/v1/tasks/{id}/nudge", params(TaskId), request_body = Text,
+    post, path = "/v1/tasks/{id}/nudge", request_body = Text,
+    params(TaskId, ("Idempotency-Key" = Option<String>, Header, description = "The same key sends it only once")),
     responses((status = OK, description = "Success", body = Taken)),
 )]
 pub async fn nudge(
     State(api): Shared,
     TaskId(task_id): TaskId,
+    headers: HeaderMap,
     Body(body): Body<Text>,
 ) -> Reply<Json<Taken>> {
-    api.tasks.nudge(&task_id, body.text).await?;
+    let nudge = api.tasks.nudge(&task_id, body.text);
+    api.nudges.once(idempotency_key(&headers)?, &task_id, nudge).await?;
     Ok(Json(Taken { task_id }))
 }
 

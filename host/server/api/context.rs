@@ -8,13 +8,15 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
+use super::once::RecentKeys;
 use crate::config::ConfigSource;
+use crate::delivery::Delivery;
 use crate::memory::FileMemory;
 use crate::orchestrator::{Planner, Roots};
 use crate::routing::Routing;
 use crate::server::problem::Problem;
-use crate::store::Tokens;
-use crate::tasks::{Intake, Refusal, Tasks};
+use crate::store::{Store, Tokens};
+use crate::tasks::{Intake, Tasks};
 use crate::util::clock::within;
 
 pub struct Api {
@@ -24,6 +26,11 @@ pub struct Api {
     pub memory: FileMemory,
     pub planner: Planner,
     pub tokens: Arc<dyn Tokens>,
+    pub store: Arc<dyn Store>,
+    pub delivery: Arc<Delivery>,
+    pub nudges: RecentKeys,
+    /// Held from a look at how things stand to a change that a repetition would reverse.
+    pub turn: tokio::sync::Mutex<()>,
     pub config: ConfigSource,
     pub roots: Roots,
     pub longest_queue: u32,
@@ -47,12 +54,12 @@ pub async fn from_index<T, E: Into<Problem>>(
 }
 
 /// A client that hangs up must not leave a change made and not recorded.
-pub async fn to_its_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+pub async fn to_its_end<T: Send + 'static, E: Into<Problem> + Send + 'static>(
+    work: impl Future<Output = Result<T, E>> + Send + 'static,
 ) -> Reply<Json<T>> {
     let stopped =
         |_| Problem(StatusCode::SERVICE_UNAVAILABLE, "the host has stopped. Try again".into());
-    Ok(Json(tokio::spawn(work).await.map_err(stopped)??))
+    Ok(Json(tokio::spawn(work).await.map_err(stopped)?.map_err(Into::into)?))
 }
 
 const INDEX_TIME: Duration = Duration::from_secs(20);

@@ -7,7 +7,6 @@ use utoipa::ToSchema;
 
 use super::context::{Reply, Shared};
 use super::request::{Body, Text};
-use crate::plugin::View;
 use crate::routing::Route;
 use crate::server::caller::Caller;
 use crate::tasks::ScheduleView;
@@ -15,6 +14,16 @@ use crate::tasks::ScheduleView;
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     status: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = HostFacts)]
+pub struct Host {
+    version: &'static str,
+    roots: Vec<String>,
+    /// Globs for the repositories that a task may name.
+    repos: Vec<String>,
+    problems: Vec<String>,
 }
 
 /// Whether the host is up
@@ -29,11 +38,25 @@ pub async fn route(State(api): Shared, Body(body): Body<Text>) -> Reply<Json<Rou
     Ok(Json(api.routing.route(&body.text).await?))
 }
 
-/// As `plugin list`
-#[utoipa::path(get, path = "/v1/plugins", responses((status = OK, description = "Success", body = Vec<View>)))]
-pub async fn plugins(State(api): Shared) -> Reply<Json<Vec<View>>> {
-    let plugins = api.routing.registry.scan(&api.config.load()?).await?;
-    Ok(Json(plugins.iter().map(View::new).collect()))
+/// Where tasks may work, and what is wrong with the host
+#[utoipa::path(get, path = "/v1/host", responses((status = OK, description = "Success", body = Host)))]
+pub async fn about(State(api): Shared) -> Json<Host> {
+    let (config, mut problems) = (api.config.load(), Vec::new());
+    problems.extend(config.as_ref().err().map(|error| format!("No task starts: {error}")));
+    let folders = api.routing.registry.unreadable_folders().into_iter();
+    problems
+        .extend(folders.map(|error| format!("The plugins of a folder are out of use: {error}")));
+    Json(Host {
+        version: env!("CARGO_PKG_VERSION"),
+        roots: api.roots.0.iter().map(|root| root.to_string_lossy().into()).collect(),
+        repos: config
+            .map(|config| config.serve.repos)
+            .unwrap_or_default()
+            .iter()
+            .map(|glob| api.config.redactor.text(glob))
+            .collect(),
+        problems,
+    })
 }
 
 /// As `schedule list`

@@ -140,9 +140,9 @@ pub async fn unlearn(State(api): Shared, Body(body): Body<Unlearn>) -> Reply<Jso
 /// Erase an ended task, here and in the memory plugin
 #[utoipa::path(post, path = "/v1/tasks/{id}/forget", params(TaskId), responses((status = OK, description = "Success", body = Forgotten)))]
 pub async fn forget(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Forgotten>> {
-    to_its_end(
-        async move { Ok(Forgotten { task_id: api.tasks.forget(&id).await?, forgotten: true }) },
-    )
+    to_its_end(async move {
+        Reply::Ok(Forgotten { task_id: api.tasks.forget(&id).await?, forgotten: true })
+    })
     .await
 }
 

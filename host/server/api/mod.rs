@@ -8,7 +8,12 @@ mod host;
 mod memory;
 mod metrics;
 mod narrow;
+mod once;
+mod plugin_details;
+mod plugin_source;
+mod plugins;
 mod reading;
+mod report;
 mod request;
 mod review;
 mod submission;
@@ -39,6 +44,10 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}/memory", get(reading::recalled))
         .route("/v1/tasks/{id}/account", get(reading::account))
         .route("/v1/tasks/{id}/replay", get(reading::replay))
+        .route("/v1/tasks/{id}/report", get(report::report))
+        .route("/v1/tasks/{id}/log", get(report::log))
+        .route("/v1/tasks/{id}/changes", get(report::changes))
+        .route("/v1/tasks/{id}/dismiss", post(report::dismiss))
         .route("/v1/tasks/{id}/forget", post(memory::forget))
         .route("/v1/tasks/{id}/cancel", post(actions::cancel))
         .route("/v1/tasks/{id}/nudge", post(actions::nudge))
@@ -57,7 +66,14 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/whoami", get(host::whoami))
         .route("/v1/questions", get(reading::questions))
         .route("/v1/route", post(host::route))
-        .route("/v1/plugins", get(host::plugins))
+        .route("/v1/plugins", get(plugin_details::list).post(plugins::install))
+        .route("/v1/plugins/{name}/grant", post(plugins::grant))
+        .route("/v1/plugins/{name}/revoke", post(plugins::revoke))
+        .route("/v1/plugins/{name}/disable", post(plugins::disable))
+        .route("/v1/plugins/{name}/enable", post(plugins::enable))
+        .route("/v1/plugins/{name}/rollback", post(plugins::rollback))
+        .route("/v1/host", get(host::about))
+        .route("/v1/briefing", get(report::briefing))
         .route("/v1/schedules", get(host::schedules))
         .route("/v1/stats", get(memory::stats))
 }
@@ -66,9 +82,11 @@ pub fn routes() -> Router<Arc<Api>> {
 #[openapi(
     info(title = "hermes-host", version = "1"),
     paths(
+        report::briefing, report::dismiss, report::report, report::log, report::changes, plugin_details::list,
+        plugins::install, plugins::grant, plugins::revoke, plugins::disable, plugins::enable, plugins::rollback,
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
-        actions::deny, submission::retry, reading::questions, host::route, host::plugins, host::schedules,
+        actions::deny, submission::retry, reading::questions, host::route, host::about, host::schedules,
         memory::stats, reading::account, reading::replay, memory::forget, memory::search, review::prune,
         memory::lessons, memory::unlearn,
         host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::discard,

@@ -1,18 +1,16 @@
 //! The routes that read tasks.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Reply, Shared, from_index};
-use super::request::TaskId;
+use super::request::{Options, TaskId};
 use crate::memory::Listing;
 use crate::model::approver::Question;
 use crate::model::history::TaskView;
 use crate::replay::ReplayReport;
-use crate::server::problem::Problem;
 use crate::tasks::{Account, Refusal};
 use crate::util::blocking::blocking;
 use crate::util::text::clip;
@@ -24,9 +22,10 @@ pub struct Filter {
     limit: Option<usize>,
     /// The last page's `next`.
     cursor: Option<String>,
+    /// A task's status, or `waiting` for all that have an open question.
     status: Option<String>,
     pattern: Option<String>,
-    /// Words of the task.
+    /// Words of the task, or the start of its id.
     q: Option<String>,
     /// Give each task's whole text, in place of its start.
     whole: Option<bool>,
@@ -49,16 +48,15 @@ pub struct Recalled {
 
 /// List tasks, newest first
 #[utoipa::path(get, path = "/v1/tasks", params(Filter), responses((status = OK, description = "Success", body = Page)))]
-pub async fn list(
-    State(api): Shared,
-    filter: Result<Query<Filter>, QueryRejection>,
-) -> Reply<Json<Page>> {
-    let Query(filter) = filter.map_err(|error| Problem::bad_request(error.body_text()))?;
+pub async fn list(State(api): Shared, Options(filter): Options<Filter>) -> Reply<Json<Page>> {
     let limit = filter.limit.unwrap_or(50).clamp(1, 200);
     let [before, status, pattern, text] = [filter.cursor, filter.status, filter.pattern, filter.q]
         .map(|it| it.filter(|it| !it.is_empty()));
     let listing = Listing { pattern, status, text, before, limit: limit + 1 };
-    let mut tasks = from_index(api.tasks.list(listing)).await?;
+    let mut tasks = match listing.status.as_deref() {
+        Some("waiting") => from_index(api.tasks.list_waiting(listing)).await?,
+        _ => from_index(api.tasks.list(listing)).await?,
+    };
     let next = (tasks.len() > limit).then(|| tasks[limit - 1].task_id.clone());
     tasks.truncate(limit);
     for task in tasks.iter_mut().filter(|_| filter.whole != Some(true)) {

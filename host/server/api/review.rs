@@ -1,15 +1,14 @@
 //! The routes for an ended task's changes.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Reply, Shared, to_its_end};
-use super::request::{Body, TaskId};
+use super::request::{Body, Options, TaskId};
 use crate::model::changes::{Landed, Reach};
 use crate::server::problem::Problem;
 use crate::tasks::{Diff, Discarded, PruneOptions, Pruned, Undone};
@@ -19,7 +18,14 @@ use crate::util::clock::parse_duration;
 #[into_params(parameter_in = Query)]
 pub struct Which {
     /// A failed attempt, counted from 1.
-    attempt: Option<u32>,
+    pub attempt: Option<u32>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Goal {
+    /// What the task is to be afterwards. If it is that already, nothing is done.
+    undone: Option<bool>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -65,9 +71,8 @@ pub struct RemarkedLanding {
 pub async fn diff(
     State(api): Shared,
     TaskId(id): TaskId,
-    which: Result<Query<Which>, QueryRejection>,
+    Options(which): Options<Which>,
 ) -> Reply<Json<ExactDiff>> {
-    let Query(which) = which.map_err(|error| Problem::bad_request(error.body_text()))?;
     let diff = api.tasks.diff(&id, which.attempt).await?;
     let is_lossy = diff.patch.as_bytes() != diff.exact_patch;
     let patch_base64 = is_lossy.then(|| BASE64_STANDARD.encode(&diff.exact_patch));
@@ -75,9 +80,22 @@ pub async fn diff(
 }
 
 /// Put back what the task changed; a second time, bring its changes back
-#[utoipa::path(post, path = "/v1/tasks/{id}/undo", params(TaskId), responses((status = OK, description = "Success", body = Undone)))]
-pub async fn undo(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Undone>> {
-    to_its_end(async move { api.tasks.undo(&id).await }).await
+#[utoipa::path(post, path = "/v1/tasks/{id}/undo", params(TaskId, Goal), responses((status = OK, description = "Success", body = Undone)))]
+pub async fn undo(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    Options(goal): Options<Goal>,
+) -> Reply<Json<Undone>> {
+    to_its_end(async move {
+        let _one_at_a_time = api.turn.lock().await;
+        match goal.undone {
+            Some(undone) if api.tasks.view(&id).await?.undone == undone => {
+                Ok(Undone { task_id: id, undone, files: Vec::new() })
+            }
+            _ => api.tasks.undo(&id).await,
+        }
+    })
+    .await
 }
 
 /// Commit the task's changes to a branch
@@ -93,7 +111,7 @@ pub async fn land(
     to_its_end(async move {
         let landed = api.tasks.land(&id, Reach::new(body.push, body.pr)).await?;
         let remarks = api.tasks.landing_remarks(&id).await.unwrap_or_default();
-        Ok(RemarkedLanding { landed, remarks })
+        Reply::Ok(RemarkedLanding { landed, remarks })
     })
     .await
 }

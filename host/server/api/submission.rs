@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::context::{Api, Reply, Shared};
 use super::narrow::check_fields;
-use super::request::{Body, Taken, TaskId};
+use super::request::{Body, Taken, TaskId, idempotency_key};
 use crate::model::attachment::{Attachment, Encoded};
 use crate::model::changes::LandingWish;
 use crate::model::task::Task;
@@ -194,12 +194,7 @@ impl Api {
         if is_narrow {
             self.check_narrow(&caller, &task).await?;
         }
-        let key = headers
-            .get("idempotency-key")
-            .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-        if key.as_ref().is_some_and(|key| key.is_empty() || key.len() > 200) {
-            return Err(Problem::bad_request("an idempotency key has 1 to 200 bytes"));
-        }
+        let key = idempotency_key(headers)?;
         let task = task.checked()?;
         match &task.repo {
             Some(url) => self.check_repo(url)?,

@@ -1,5 +1,7 @@
 //! The operator's page in a real browser. The steps are in `tests/rig/page.mjs`.
 
+mod routes;
+
 use rustix::process::Signal;
 use serde_json::json;
 

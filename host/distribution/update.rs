@@ -1,18 +1,18 @@
-//! `plugin update` and `plugin rollback`.
+//! Replaces a plugin with a later or an earlier version.
 
 use anyhow::anyhow;
 
-use super::install::{Installer, fetch_aloud, refusal, skill_in};
-use super::offer::offer_grant;
-use crate::cli::output::log;
+use super::change::Change;
+use super::fetch::Fetched;
+use super::installer::{Installer, fetch_aloud, refusal, skill_in};
+use super::shelf::Shelf;
 use crate::config::{GrantRecord, remove_grant, write_grant};
-use crate::distribution::{Change, Fetched, Shelf};
 use crate::plugin::{Origin, Plugin, Source, digest};
 use crate::util::error::Result;
 
 impl Installer<'_> {
-    /// Returns the change, unless there is none.
-    pub async fn update(self, name: &str, is_dry_run: bool) -> Result<Option<Change>> {
+    /// Returns the change and the new version, unless there is none.
+    pub async fn update(self, name: &str, is_dry_run: bool) -> Result<Option<(Change, Plugin)>> {
         let refuse = |why: anyhow::Error| refusal("update", name, &why);
         let (shelf, old) = self.take_down("update", name).await?;
         let origin = match old.receipt.origin.clone() {
@@ -27,11 +27,11 @@ impl Installer<'_> {
                 "its URL had a query, which is not recorded. Use `plugin install` with the whole URL"
             )));
         }
-        let fetched = fetch_aloud(&origin, old.config.limits).await.map_err(refuse)?;
+        let fetched = fetch_aloud(&origin, old.config.limits, self.tell).await.map_err(refuse)?;
         let is_same = has_same_contents(&old, &fetched);
         let pinned = fetched.receipt.pinned.clone().unwrap_or_default();
         if is_same && fetched.receipt.signer == old.receipt.signer {
-            log(&format!("{name} is up to date with {pinned}."));
+            (self.tell)(&format!("{name} is up to date with {pinned}."));
             return Ok(None);
         }
 
@@ -40,16 +40,14 @@ impl Installer<'_> {
         self.check_same_signer(&old, &new.plugin).map_err(|why| {
             refuse(anyhow!("{why}. If its publisher has changed keys, use `plugin install`"))
         })?;
-        let change = new.show_change_from(&old);
+        let change = self.show_change(&old, &new);
         if is_dry_run {
-            log(&format!("Nothing has been changed. That is what {pinned} holds."));
-            return Ok(Some(change));
+            (self.tell)(&format!("Nothing has been changed. That is what {pinned} holds."));
+            return Ok(Some((change, new.plugin)));
         }
         shelf.put(&new.wasm, new.plugin.receipt.clone(), Some(&old))?;
         self.tie_grant_to_signer(&new.plugin)?;
-        drop(shelf);
-        offer_grant(self.home, &new.plugin, self.config).await?;
-        Ok(Some(change))
+        Ok(Some((change, new.plugin)))
     }
 
     /// The two versions change places, so a second rollback undoes the first.
@@ -62,7 +60,7 @@ impl Installer<'_> {
             ))
         })?;
         let earlier = self.candidate(name, &shelf, receipt, wasm).await.map_err(refuse)?;
-        let change = earlier.show_change_from(&current);
+        let change = self.show_change(&current, &earlier);
         let receipt = &earlier.plugin.receipt;
         shelf.put(&earlier.wasm, receipt.clone(), Some(&current))?;
         match receipt.grant.clone() {
@@ -82,9 +80,9 @@ impl Installer<'_> {
     /// An installed plugin, which no other command changes while its shelf is held.
     async fn take_down(self, verb: &str, name: &str) -> Result<(Shelf, Plugin)> {
         // Only the name of a plugin that exists may reach a path.
-        self.registry.find(name, self.config).await?;
+        self.find(name).await?;
         let shelf = Shelf::open(self.home, name).await?;
-        let plugin = self.registry.find(name, self.config).await?;
+        let plugin = self.find(name).await?;
         let why = match &plugin.source {
             Source::File(path) if *path == shelf.file => return Ok((shelf, plugin)),
             Source::File(path) => anyhow!("{} is outside the host's home", path.display()),

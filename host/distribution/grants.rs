@@ -1,0 +1,159 @@
+//! Gives a plugin its grant, takes that away, and turns the plugin off and on.
+
+use super::installer::Installer;
+use super::shelf::Shelf;
+use crate::config::{
+    GrantRecord, remove_grant, write_disabled, write_grant, write_sandboxed_grant,
+};
+use crate::model::tools::{has_shell, unique};
+use crate::plugin::grant::Grant;
+use crate::plugin::{Plugin, Source};
+use crate::util::error::{Error, Result};
+
+/// What the operator has said that a plugin is to have.
+pub struct GrantWish {
+    /// Start from all that it asks for, and not from what it has.
+    pub requested: bool,
+    pub tools: Option<Vec<String>>,
+    pub max_cost_usd: Option<f64>,
+    pub origins: Option<Vec<String>>,
+    pub hosts: Option<Vec<String>>,
+    pub models: Option<Vec<String>>,
+    pub runners: Option<Vec<String>>,
+    pub sandbox: bool,
+    pub follow_updates: bool,
+}
+
+impl Installer<'_> {
+    /// What is not mentioned stays as it was, unless it was granted to other bytes.
+    pub fn grant(self, plugin: &Plugin, wish: GrantWish) -> Result<()> {
+        let GrantWish {
+            requested,
+            tools,
+            max_cost_usd,
+            origins,
+            hosts,
+            models,
+            runners,
+            sandbox,
+            follow_updates,
+        } = wish;
+        let name = &plugin.name;
+        let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
+        plugin.loaded.as_ref().map_err(|why| refuse(why))?;
+        if origins.is_some() && plugin.kind() == "pattern" {
+            return Err(refuse(
+                "a pattern gets no network of its own. --origin is for memory and channel plugins, and --hosts is for a pattern's runs",
+            ));
+        }
+        if (hosts.is_some() || sandbox) && plugin.kind() != "pattern" {
+            return Err(refuse("--hosts and --sandbox are for patterns. Use --origin"));
+        }
+        let current = plugin.current_record();
+        let says_what = requested
+            || origins.is_some()
+            || hosts.is_some()
+            || tools.is_some()
+            || max_cost_usd.is_some()
+            || models.is_some()
+            || runners.is_some();
+        if !says_what && (current.is_none() || !(follow_updates || sandbox)) {
+            return Err(refuse(
+                "say what it gets, with --requested, or with --tools A,B and --max-cost USD",
+            ));
+        }
+        let base = if requested { as_requested(plugin) } else { current.unwrap_or_default() };
+        let names = |tools: Vec<String>| {
+            tools.iter().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect()
+        };
+        let record = GrantRecord {
+            tools: tools.map(names).or(base.tools),
+            max_cost_usd: max_cost_usd.or(base.max_cost_usd),
+            models: models.or(base.models),
+            runners: runners.or(base.runners),
+            origins: origins.or(base.origins),
+            hosts: hosts.map(names).or(base.hosts),
+            digest: (!follow_updates).then(|| plugin.pin()),
+            signer: plugin.receipt.signer.clone().filter(|_| follow_updates),
+        };
+        record.check().map_err(|why| refuse(&why))?;
+        match sandbox {
+            true => write_sandboxed_grant(self.home, name, &record)?,
+            false => write_grant(self.home, name, &record)?,
+        }
+        if record.tools.as_deref().is_some_and(has_shell) {
+            (self.tell)(&bash_note(sandbox || self.config.sandboxes(name)));
+        }
+        Ok(())
+    }
+
+    pub async fn revoke(self, name: &str) -> Result<()> {
+        let plugin = self.find(name).await?;
+        match plugin.source {
+            // With no record, a bundled pattern would have all that it asks for.
+            Source::Bundled => {
+                let Grant { tools, max_cost_usd, .. } = Grant::none();
+                let (tools, max_cost_usd, digest) =
+                    (Some(tools), Some(max_cost_usd), Some(plugin.pin()));
+                write_grant(
+                    self.home,
+                    name,
+                    &GrantRecord {
+                        tools,
+                        max_cost_usd,
+                        digest,
+                        origins: Some(Vec::new()),
+                        models: Some(Vec::new()).filter(|_| !plugin.grant().models.is_empty()),
+                        hosts: plugin.requested_hosts().map(|_| Vec::new()),
+                        ..GrantRecord::default()
+                    },
+                )?;
+            }
+            Source::File(_) => {
+                remove_grant(self.home, name)?;
+                Shelf::open(self.home, name).await?.forget_grant(&plugin)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn set_disabled(self, name: &str, is_disabled: bool) -> Result<()> {
+        if self.find(name).await?.config.disabled == is_disabled {
+            return Ok(());
+        }
+        write_disabled(self.home, name, is_disabled)
+    }
+}
+
+/// The manifest as it is now, spelled out so that an upgrade cannot widen it.
+pub fn as_requested(plugin: &Plugin) -> GrantRecord {
+    let manifest = plugin.loaded.as_ref().ok().map(|usable| &usable.manifest);
+    let current = plugin.current_record().unwrap_or_default();
+    let asked = manifest.into_iter().flat_map(|manifest| &manifest.models);
+    let models = unique(current.models.iter().flatten().chain(asked).cloned());
+    GrantRecord {
+        models: Some(models).filter(|models| !models.is_empty()),
+        tools: manifest.map(|manifest| manifest.tools.clone()),
+        max_cost_usd: manifest.and_then(|manifest| manifest.max_cost_usd),
+        origins: manifest
+            .map(|manifest| manifest.origins.clone())
+            .filter(|origins| !origins.is_empty() && plugin.kind() != "pattern"),
+        hosts: plugin.requested_hosts(),
+        digest: Some(plugin.pin()),
+        signer: None,
+        ..current
+    }
+}
+
+/// What a pattern can do that has just been granted Bash.
+fn bash_note(is_sandboxed: bool) -> String {
+    match is_sandboxed {
+        true => IN_THE_SANDBOX.into(),
+        false => format!("{OUTSIDE} Grant it with --sandbox to keep it to its task's folder."),
+    }
+}
+
+pub const IN_THE_SANDBOX: &str = "note: in the sandbox, a pattern with Bash can read, change and delete \
+    anything in the task's folder, commit there, and send what it reads to the model and to the \
+    allowed hosts. It cannot see your other files or your keys, or push.";
+pub const OUTSIDE: &str = "note: with Bash and no sandbox, a pattern can do all that you can.";
