@@ -25,6 +25,7 @@ mod cli;
 mod config;
 mod delivery;
 mod distribution;
+mod eval;
 mod gate;
 mod launch;
 mod memory;

@@ -93,6 +93,13 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
+    /// Measure patterns, models, runners or memory against each other, on your own tasks
+    Eval {
+        #[command(flatten)]
+        arguments: super::eval::args::EvalArgs,
+        #[command(flatten)]
+        agent: AgentArgs,
+    },
     /// Run a host with a queue, an HTTP API and a web page
     Serve(Serve),
     #[command(flatten)]
@@ -335,7 +342,7 @@ pub struct Connection {
     pub url: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct AgentArgs {
     /// The claude CLI to start [default: claude]
     #[arg(long, value_name = "PATH", env = "HERMES_HOST_CLAUDE_BIN")]

@@ -5,6 +5,7 @@ mod args;
 mod control;
 mod demo;
 mod doctor;
+mod eval;
 mod follow;
 mod help;
 mod history;
@@ -100,6 +101,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         }
         Command::Show { task, place } => history::show(&at(place)?, &task, output).await,
         Command::Replay { files, place } => replay::replay(&at(place)?, &files, output).await,
+        Command::Eval { arguments, agent } => eval::eval(arguments, agent, global, output).await,
         Command::Page(place) => token::page(&home()?, place, output).await,
         Command::Token(command) => {
             let Services { config, store, .. } = services()?;

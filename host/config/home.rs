@@ -10,6 +10,8 @@ use crate::util::text::shell_path;
 #[derive(Clone, Debug)]
 pub struct Home {
     root: PathBuf,
+    /// Where tasks leave their traces. It is `root`, except for a trial of `eval`.
+    state: PathBuf,
     extra_plugins: Option<PathBuf>,
 }
 
@@ -34,7 +36,13 @@ impl Home {
         {
             return Err(error);
         }
-        Ok(Self { root: root.canonicalize().at(&root)?, extra_plugins: None })
+        let root = root.canonicalize().at(&root)?;
+        Ok(Self { state: root.clone(), root, extra_plugins: None })
+    }
+
+    /// The same settings and plugins, with a memory, a store, logs, snapshots and a cache of their own.
+    pub fn with_state_in(self, state: PathBuf) -> Self {
+        Self { state, ..self }
     }
 
     /// Adds a second plugin folder, under the same rules as the home's own.
@@ -68,11 +76,11 @@ impl Home {
     }
 
     pub fn memory(&self) -> PathBuf {
-        self.root.join("memory.jsonl")
+        self.state.join("memory.jsonl")
     }
 
     pub fn runs(&self) -> PathBuf {
-        self.root.join("runs")
+        self.state.join("runs")
     }
 
     pub fn run_log(&self, task_id: &str) -> PathBuf {
@@ -82,23 +90,27 @@ impl Home {
 
     /// Where release 1.0.0 kept the reservations of running tasks.
     pub fn active(&self) -> PathBuf {
-        self.root.join("active")
+        self.state.join("active")
     }
 
     pub fn snapshots(&self) -> PathBuf {
-        self.root.join("snapshots")
+        self.state.join("snapshots")
+    }
+
+    pub fn evals(&self) -> PathBuf {
+        self.root.join("evals")
     }
 
     pub fn cache(&self) -> PathBuf {
-        self.root.join("cache")
+        self.state.join("cache")
     }
 
     pub fn index(&self) -> PathBuf {
-        self.root.join("memory.index")
+        self.state.join("memory.index")
     }
 
     pub fn store(&self) -> PathBuf {
-        self.root.join("store.db")
+        self.state.join("store.db")
     }
 
     pub fn token(&self) -> PathBuf {
@@ -136,12 +148,12 @@ impl Home {
         let path = self.lock_path(name);
         let open = || private_file().append(true).open(&path);
         open()
-            .or_else(|_| make_private_dir(&self.root.join("locks")).and_then(|()| open()))
+            .or_else(|_| make_private_dir(&self.state.join("locks")).and_then(|()| open()))
             .at(&path)
     }
 
     pub fn lock_path(&self, name: &str) -> PathBuf {
-        self.root.join("locks").join(name.replace('/', "_"))
+        self.state.join("locks").join(name.replace('/', "_"))
     }
 
     /// The start of a command that reaches this home folder and its plugins.

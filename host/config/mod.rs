@@ -12,6 +12,7 @@ mod sandbox;
 mod schedule;
 mod source;
 mod template;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -79,6 +79,14 @@ impl PluginConfig {
         self.tools.get_or_insert_default();
     }
 
+    /// In place of the table's own grant.
+    pub(super) fn set_grant(&mut self, grant: GrantRecord) {
+        (self.tools, self.max_cost_usd) = (grant.tools, grant.max_cost_usd);
+        (self.models, self.runners) = (grant.models, grant.runners);
+        (self.origins, self.hosts) = (grant.origins, grant.hosts);
+        (self.digest, self.signer) = (grant.digest, grant.signer);
+    }
+
     /// Each secret's name and value.
     pub fn secrets(&self) -> Result<Vec<(String, String)>, String> {
         let read = |(name, Secret { env }): (&String, &Secret)| match std::env::var(env) {

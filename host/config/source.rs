@@ -1,5 +1,7 @@
 //! Reads `config.toml` afresh for each task.
 
+use std::sync::Arc;
+
 use super::{Config, Home};
 use crate::util::error::Result;
 use crate::util::redact::Redactor;
@@ -8,12 +10,14 @@ use crate::util::redact::Redactor;
 pub struct ConfigSource {
     pub home: Home,
     pub redactor: Redactor,
+    /// It takes the file's place, so that all trials of an `eval` have the same settings.
+    pub fixed: Option<Arc<Config>>,
 }
 
 impl ConfigSource {
     /// From now on, the secrets that the config names are redacted.
     pub fn load(&self) -> Result<Config> {
-        let config = Config::load(&self.home)?;
+        let config = self.fixed.as_deref().cloned().map_or_else(|| Config::load(&self.home), Ok)?;
         for value in config.secret_variables().iter().filter_map(|name| std::env::var(name).ok()) {
             self.redactor.hide(value.trim().into());
         }

@@ -37,7 +37,7 @@ impl Approver for ChannelApprover {
 
 impl ChannelApprover {
     async fn step(&self, question: &Question) -> anyhow::Result<Option<Answer>> {
-        let (ConfigSource { home, redactor }, name) = (&self.context.config, &self.name);
+        let (ConfigSource { home, redactor, .. }, name) = (&self.context.config, &self.name);
         let data = self.context.store.plugin_data(name);
         let adapter = self.context.open(name).await.map_err(anyhow::Error::msg)?;
         let mailbox = adapter.mailbox.context("it takes no answers")?;

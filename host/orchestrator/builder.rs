@@ -8,14 +8,14 @@ use super::attempt::AttemptServices;
 use super::logging::with_logging;
 use super::plan::Planner;
 use super::worker::Worker;
-use crate::config::{ConfigSource, Home, Steer};
+use crate::config::{Config, ConfigSource, Home, Steer};
 use crate::delivery::{AdapterContext, Delivery};
 use crate::memory::FileMemory;
 use crate::model::adapter::{Adapter, Channel, Memory};
 use crate::model::approver::Approver;
 use crate::model::event::{Observer, Progress};
 use crate::model::pattern::{Manifest, Pattern};
-use crate::plugin::{Compiler, Registry};
+use crate::plugin::{Compiler, Plugin, Registry};
 use crate::routing::Routing;
 use crate::runner::{Runner, Runners};
 use crate::store::{Sqlite, Store};
@@ -36,6 +36,15 @@ pub struct Builder {
     observer: Option<Observer>,
     compiler: Option<Compiler>,
     sandbox_helper: Option<PathBuf>,
+    trial: Option<TrialHost>,
+}
+
+/// What makes a host one for a single trial of `eval`.
+pub(crate) struct TrialHost {
+    /// The folder of its own memory, store, logs and snapshots.
+    pub state: PathBuf,
+    pub config: Arc<Config>,
+    pub patterns: Vec<Plugin>,
 }
 
 impl Builder {
@@ -115,6 +124,10 @@ impl Builder {
         Self { compiler: Some(compiler), ..self }
     }
 
+    pub(crate) fn for_trial(self, trial: TrialHost) -> Self {
+        Self { trial: Some(trial), ..self }
+    }
+
     /// Opens the home folder, making it if need be.
     pub(crate) fn services(self) -> Result<Services> {
         let mut home = Home::open(self.home)?;
@@ -127,8 +140,13 @@ impl Builder {
         for (name, manifest, pattern) in self.patterns {
             registry.add_native(name, manifest, pattern)?;
         }
+        let mut fixed = None;
+        if let Some(TrialHost { state, config, patterns }) = self.trial {
+            (home, fixed) = (home.with_state_in(state), Some(config));
+            registry.hold(patterns);
+        }
         let (registry, runners) = (Arc::new(registry), Arc::new(self.runners));
-        let config = ConfigSource { home: home.clone(), redactor: Redactor::new() };
+        let config = ConfigSource { home: home.clone(), redactor: Redactor::new(), fixed };
         let store: Arc<dyn Store> = Arc::new(Sqlite::new(&home, config.redactor.clone()));
         let memory = FileMemory::new(&home, observer.clone());
         memory.check_encoding()?;

@@ -34,9 +34,7 @@ impl Registry {
         home: Home,
         config: &Config,
     ) -> crate::util::error::Result<impl Future<Output = ()> + use<>> {
-        let plugins = self.scan(config).await?;
-        *self.current() =
-            Some(plugins.into_iter().map(|plugin| (plugin.name.clone(), plugin)).collect());
+        self.hold(self.scan(config).await?);
         Ok(async move {
             let (mut loads, mut known_problems) = (HashMap::new(), Vec::new());
             loop {
@@ -58,6 +56,12 @@ impl Registry {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
         })
+    }
+
+    /// From now on these are the plugins, whatever the folders hold.
+    pub fn hold(&self, plugins: Vec<Plugin>) {
+        *self.current() =
+            Some(plugins.into_iter().map(|plugin| (plugin.name.clone(), plugin)).collect());
     }
 
     /// Grants take effect at once, so they come from the caller's config.

@@ -24,6 +24,7 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 
 pub(crate) use self::catalog::Runners;
+pub(crate) use self::setback::blames_the_model;
 use crate::config::McpServer;
 use crate::launch::Launcher;
 use crate::model::agent::{AgentCommand, AgentEvent};

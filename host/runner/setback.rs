@@ -55,6 +55,13 @@ impl Setback {
     }
 }
 
+/// Whether a runner's last words put the blame on how the model took the task, and not on the
+/// service, the login or the machine.
+pub fn blames_the_model(words: &str) -> bool {
+    words.ends_with(MAKE_SMALLER) || words.ends_with(REWORD)
+}
+
+pub const REWORD: &str = "The model declined the task. Reword it.";
 pub const ADD_CREDIT: &str = "Add credit to the account, and run the task again.";
 pub const MAKE_SMALLER: &str = "Make the task or its attachments smaller, and run it again.";
 pub const CHECK_NETWORK: &str =

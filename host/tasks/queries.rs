@@ -63,7 +63,8 @@ impl Tasks {
         let view = |record: &TaskRecord| {
             stored.get(&record.task_id).map_or_else(|| record.view(), TaskState::view)
         };
-        let unrecorded = ahead.iter().rev().filter(|state| missing.contains(&state.id));
+        let unrecorded =
+            ahead.iter().rev().filter(|state| missing.contains(&state.id) && !state.is_off_record);
         let unrecorded = unrecorded.map(TaskState::view).filter(|task| {
             listing.pattern.as_ref().is_none_or(|pattern| *pattern == task.pattern)
                 && listing.status.as_ref().is_none_or(|status| *status == task.status.to_string())

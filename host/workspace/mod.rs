@@ -3,6 +3,7 @@
 //! Most of it blocks, so callers go through [`off_thread`]. An agent may have written anything in a
 //! folder, so [`Repository`] runs none of a repository's own hooks or programs.
 
+mod baseline;
 mod checkout;
 mod foreign;
 mod git;
@@ -15,6 +16,7 @@ mod snapshots;
 mod unfinished;
 mod worktree;
 
+pub use self::baseline::Baseline;
 pub use self::checkout::Request as CheckoutRequest;
 pub use self::foreign::Foreign;
 pub use self::git::{named, off_thread};

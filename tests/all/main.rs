@@ -15,6 +15,7 @@ mod confinement;
 mod conformance;
 mod control;
 mod crashes;
+mod eval;
 mod gate;
 mod grants;
 mod hosting;

@@ -195,6 +195,15 @@ pub fn remove_sessions(host_home: &Path, task_id: &str) -> std::io::Result<()> {
     remove_tree(&sessions_of(host_home, task_id))
 }
 
+/// Deletes the package caches of a project that will not be worked on again.
+pub fn remove_caches(host_home: &Path, project: &Path) -> std::io::Result<()> {
+    remove_tree(&caches_of(host_home, project))
+}
+
+fn caches_of(host_home: &Path, project: &Path) -> PathBuf {
+    host_home.join("sandbox/caches").join(short_digest(&project.to_string_lossy()))
+}
+
 fn sessions_of(host_home: &Path, task_id: &str) -> PathBuf {
     // An imported task's id may be any text.
     host_home.join("sandbox/sessions").join(short_digest(task_id))
@@ -259,7 +268,7 @@ fn prepare(
         copy_tree(&earlier, &sessions).map_err(|error| cannot_make(&sessions, &error))?;
     }
     let scratch = Scratch::new(&root, home).map_err(|error| cannot_make(&root, &error))?;
-    let cache = root.join("caches").join(short_digest(&policy.project.to_string_lossy()));
+    let cache = caches_of(&policy.host_home, &policy.project);
     make_private_dir(&cache).map_err(|error| cannot_make(&cache, &error))?;
 
     let mut mounts = Mounts::system(&programs.helper, policy.access.max_temp_mib);

@@ -271,7 +271,9 @@ impl Machine<'_> {
         let mut event = record.to_event(&self.state.id, self.facts.now);
         self.facts.redactor.payload(&mut event.payload);
         self.state.record.apply(&event, Record::read(&event));
-        self.events.push(event);
+        if !self.state.is_off_record {
+            self.events.push(event);
+        }
     }
 
     pub(super) fn request(&self) -> Request {

@@ -19,6 +19,9 @@ pub struct TaskState {
     pub task: Task,
     /// `task` is only what memory had of it.
     pub is_from_memory: bool,
+    /// It only holds a trial's share of the day's budget. It has no events, and is in no list.
+    #[serde(default)]
+    pub is_off_record: bool,
     pub source: Source,
     pub phase: Phase,
     /// Held in the phases `Preparing` and `Running`, and in no other.
@@ -148,6 +151,7 @@ impl TaskState {
             id: id.into(),
             task,
             is_from_memory: false,
+            is_off_record: false,
             source,
             phase: Phase::Queued,
             lease: None,

@@ -7,7 +7,7 @@ use agent_client_protocol::Error;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, Setback};
+use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, REWORD, Setback};
 use crate::util::text::{one_line, regex};
 
 /// `agent` is its answer to `initialize`.
@@ -44,7 +44,7 @@ pub fn said(words: &str) -> Setback {
 /// `was_silent`: the turn had no word and no call, so it is the conversation that is too long.
 pub fn stopped_early(reason: &Value, was_silent: bool) -> Setback {
     let (cure, advice) = match reason.as_str() {
-        Some("refusal") => (Cure::Nothing, "The model declined the task. Reword it."),
+        Some("refusal") => (Cure::Nothing, REWORD),
         Some("max_tokens") if was_silent => (Cure::FreshSession, MAKE_SMALLER),
         _ => (Cure::Nudge, MAKE_SMALLER),
     };

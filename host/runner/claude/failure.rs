@@ -2,7 +2,7 @@
 
 use serde_json_borrow::Value;
 
-use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, Setback};
+use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, REWORD, Setback};
 use crate::util::text::one_line;
 
 pub const LOG_IN: &str = "Run `claude` and log in, or set a valid ANTHROPIC_API_KEY. `hermes-host doctor` shows the login in use.";
@@ -23,9 +23,7 @@ pub fn setback(line: &Value, said: &str, reason: &str) -> Setback {
         _ if said.contains("credit balance") => (Cure::Nothing, ADD_CREDIT),
         _ if said.contains("/login") || kind.contains("credential") => (Cure::Nothing, LOG_IN),
         (_, Some(status @ 400..)) => return Setback::refused(cause, status, LOG_IN),
-        _ if line.get("stop_reason").as_str() == Some("refusal") => {
-            (Cure::Nothing, "The model declined the task. Reword it.")
-        }
+        _ if line.get("stop_reason").as_str() == Some("refusal") => (Cure::Nothing, REWORD),
         _ if kind == "max_output_tokens" => (Cure::Nudge, MAKE_SMALLER),
         _ if said.contains("certificate") => {
             (Cure::Nothing, "Name your certificate authority's file in NODE_EXTRA_CA_CERTS.")

@@ -1,0 +1,109 @@
+//! The part of real memory that a trial may draw on.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use super::file::TaskEntry;
+use crate::memory::Journal;
+use crate::model::event::Event;
+use crate::util::files::private_file;
+use crate::util::redact::Redactor;
+use crate::util::text::short_digest;
+
+/// The tasks in `memory.jsonl` up to a place. Its lines never move, so no copy has to be kept for a
+/// later resume, and what is forgotten in the meantime is gone for trials too.
+pub struct Past {
+    journal: Journal,
+    pub bytes: u64,
+    /// In the order of their first lines.
+    tasks: Vec<PastTask>,
+}
+
+struct PastTask {
+    id: String,
+    parent: Option<String>,
+    wording: String,
+}
+
+impl Past {
+    pub fn read(journal: &Journal, bytes: u64) -> io::Result<Self> {
+        let (mut tasks, mut seen) = (Vec::new(), HashSet::new());
+        for event in events(journal, bytes)? {
+            let event = event?;
+            let (text, parent) = (event.text("taskText"), event.text("parentId"));
+            if !text.is_empty() && seen.insert(event.task_id.clone()) {
+                let parent = (!parent.is_empty()).then(|| parent.into());
+                tasks.push(PastTask { id: event.task_id.clone(), parent, wording: wording(text) });
+            }
+        }
+        Ok(Self { journal: journal.clone(), bytes, tasks })
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn has(&self, start_of_id: &str) -> bool {
+        self.tasks.iter().any(|task| task.id.starts_with(start_of_id.trim()))
+    }
+
+    /// The ids of the tasks that could give this one's answer away.
+    pub fn hidden_from(&self, task: &TaskEntry, redactor: &Redactor) -> HashSet<String> {
+        let wordings = [wording(&task.text), wording(&redactor.text(&task.text))];
+        let is_named = |past: &PastTask, id: &String| past.id.starts_with(id.trim());
+        let own = self.tasks.iter().filter(|past| {
+            wordings.contains(&past.wording)
+                || task.from.iter().chain(&task.hide).any(|id| is_named(past, id))
+        });
+        let mut hidden = self.families_of(own.map(|past| &*past.id).collect());
+        // Any later task has seen the repository with the answer in it.
+        let is_source = |past: &PastTask| task.from.iter().any(|id| is_named(past, id));
+        let later = self.tasks.iter().skip_while(|past| !is_source(past));
+        hidden.extend(later.map(|past| past.id.clone()));
+        hidden
+    }
+
+    /// Writes a memory file with all the other tasks.
+    pub fn write_without(&self, hidden: &HashSet<String>, path: &Path) -> io::Result<()> {
+        let mut file = BufWriter::new(private_file().write(true).truncate(true).open(path)?);
+        for event in events(&self.journal, self.bytes)? {
+            let event = event?;
+            if !hidden.contains(&event.task_id) {
+                serde_json::to_writer(&mut file, &event)?;
+                file.write_all(b"\n")?;
+            }
+        }
+        file.flush()
+    }
+
+    /// These tasks, and all that retries and follow-ups link them to, in either direction.
+    fn families_of<'a>(&'a self, mut open: Vec<&'a str>) -> HashSet<String> {
+        let mut links: HashMap<&str, Vec<&str>> = HashMap::new();
+        for task in &self.tasks {
+            if let Some(parent) = &task.parent {
+                links.entry(parent).or_default().push(&task.id);
+                links.entry(&task.id).or_default().push(parent);
+            }
+        }
+        let mut found = HashSet::new();
+        while let Some(id) = open.pop() {
+            if found.insert(id.to_owned()) {
+                open.extend(links.get(id).into_iter().flatten());
+            }
+        }
+        found
+    }
+}
+
+fn events(journal: &Journal, bytes: u64) -> io::Result<impl Iterator<Item = io::Result<Event>>> {
+    let lines = journal.lines(0)?;
+    let lines =
+        lines.take_while(move |line| line.as_ref().map_or(true, |it| it.span.start < bytes));
+    Ok(lines.filter_map(|line| line.map(|line| line.event).transpose()))
+}
+
+/// The same for texts that differ only in case, spaces and punctuation.
+fn wording(text: &str) -> String {
+    short_digest(&text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), ""))
+}
