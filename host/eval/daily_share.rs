@@ -10,7 +10,7 @@ use crate::model::budget::{DailyLimits, OverLimit};
 use crate::model::checkpoint::{Checkpoint, Tally};
 use crate::model::record::Spawned;
 use crate::model::state::{Input, Rejection, Reserve, Source, Spawn, Step, TaskState};
-use crate::model::task::{Ending, Status, Task};
+use crate::model::task::{Ending, Status, Task, new_task_id};
 use crate::orchestrator::Services;
 use crate::store::{Applied, HeldLease, Store};
 use crate::util::error::{Error, Result};
@@ -23,11 +23,7 @@ pub struct DailyShare<'a> {
 }
 
 impl<'a> DailyShare<'a> {
-    pub async fn reserve(
-        services: &'a Services,
-        id: &str,
-        usd: f64,
-    ) -> Result<Result<Self, OverLimit>> {
+    pub async fn reserve(services: &'a Services, usd: f64) -> Result<Result<Self, OverLimit>> {
         let midnight = ZonedDateTime::now().start_of_day();
         let limits = DailyLimits {
             since: midnight.map_or(0, |time| time.timestamp().as_millisecond()),
@@ -40,12 +36,13 @@ impl<'a> DailyShare<'a> {
         };
         services.tasks.settle_lapsed().await?;
 
+        let id = new_task_id();
         // With a worktree, it keeps no task out of any folder.
         let task = Task { worktree: true, ..Task::new(WHAT_IT_IS, services.config.home.evals()) };
-        let state = TaskState { is_off_record: true, ..TaskState::new(id, task, Source::Direct) };
+        let state = TaskState { is_off_record: true, ..TaskState::new(&id, task, Source::Direct) };
         let claim = services.store.begin(state).await?;
         let lease = claim.ok_or_else(|| Error::Busy(format!("the id {id} is taken")))?.lease;
-        let mut share = Self { store: &*services.store, id: id.into(), lease, steps: 0 };
+        let mut share = Self { store: &*services.store, id, lease, steps: 0 };
         let reserve = Reserve { usd, is_for_routing: false, limits, remembered };
         if let Applied::Rejected(Rejection::OverLimit(limit)) =
             share.step(Step::Reserve(reserve)).await?

@@ -152,7 +152,7 @@ impl<'a> Session<'a> {
         if self.spent_usd() + wanted_usd > design.budget_usd + 1e-9 {
             return Ok(Err(Halt::Budget { wanted_usd }));
         }
-        let share = match DailyShare::reserve(self.services, &id, wanted_usd).await? {
+        let share = match DailyShare::reserve(self.services, wanted_usd).await? {
             Ok(share) => share,
             Err(limit) => return Ok(Err(Halt::DailyBudget { wanted_usd, left_usd: left(&limit) })),
         };

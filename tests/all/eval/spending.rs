@@ -71,3 +71,33 @@ fn neither_a_stop_nor_a_kill_loses_a_finished_trial() {
     world.config("daily-budget-usd = 1.5");
     holds(&world.run(&[]).ends("aborted")["summary"], &["$1.30 is spent"]);
 }
+
+#[test]
+fn a_trial_that_ended_just_before_a_kill_is_not_paid_for_twice() {
+    // With a file in the place of the logs' folder, `eval` exits before it has cleared the trial away.
+    let block = "cd \"$HERMES_HOST_HOME\"/evals/*/; touch logs";
+    let world = world_with(vec![does(&format!("{MEND}; {block}"), 0.1)]);
+    write_file(&world, "budget-usd = 5\ncost-cap = 1\ntrials = 1", ONE_ARM);
+    eval(&world, &[]).exits(2);
+    world.shell("cd \"$HERMES_HOST_HOME\"/evals/*/; rm logs; truncate -s -20 trials.jsonl");
+    let report = eval(&world, &[]).exits(0).json();
+    assert_eq!((scores(&report), &report["spentUsd"]), (vec![(1, 1)], &json!(0.1)));
+    assert_eq!((launches(&world).len(), leftovers(&world)), (1, String::new()));
+}
+
+#[test]
+fn a_kill_in_the_sandbox_leaves_nothing_once_the_eval_has_gone_on() {
+    let stalls = json!({ "text": "Late.", "stall_before": 600 });
+    let commits = bash("echo >> calc.py; git commit -qam half");
+    let world = World::scripted(json!([commits, stalls, bash(MEND), says("Done.")]));
+    world.commit_all();
+    world.config("sandbox = true");
+    write_file(&world, "budget-usd = 5\ncost-cap = 1\ntrials = 1", ONE_ARM);
+    let running = world.start(&["eval", FILE]);
+    wait_until("the second request", || world.requests().len() == 2);
+    running.signal(Signal::KILL);
+    running.finish();
+    let done = eval(&world, &[]).exits(0);
+    assert_eq!((scores(&done.json()), leftovers(&world)), (vec![(1, 1)], String::new()));
+    assert_eq!(world.shell("cd '../host home/sandbox'; find . -mindepth 2"), "", "{}", done.stderr);
+}
