@@ -12,8 +12,8 @@ mod shelf;
 mod signature;
 mod update;
 
-pub use self::fetch::{Fetched, name_in};
+pub use self::fetch::{Fetched, fetch, name_in};
 pub use self::grants::{GrantWish, IN_THE_SANDBOX, OUTSIDE, as_requested};
 pub use self::installer::{Installer, Wanted, fetch_aloud, refusal};
 pub use self::oci::publish;
-pub use self::signature::{sign, spoken_signer};
+pub use self::signature::{check_policy, sign, spoken_signer};
