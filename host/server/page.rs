@@ -4,28 +4,38 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: &[(&str, &str, &str)] = &[
-    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
-    ("/api.js", SCRIPT, include_str!("page/api.js")),
-    ("/dom.js", SCRIPT, include_str!("page/dom.js")),
-    ("/learning.js", SCRIPT, include_str!("page/learning.js")),
-    ("/main.js", SCRIPT, include_str!("page/main.js")),
-    ("/plugins.js", SCRIPT, include_str!("page/plugins.js")),
-    ("/questions.js", SCRIPT, include_str!("page/questions.js")),
-    ("/run.js", SCRIPT, include_str!("page/run.js")),
-    ("/runs.js", SCRIPT, include_str!("page/runs.js")),
-    ("/timeline.js", SCRIPT, include_str!("page/timeline.js")),
+/// Each file's path and text.
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[("/", include_str!("page/index.html")), $((concat!("/", $name), include_str!(concat!("page/", $name)))),*]
+    };
+}
+
+/// `types.js` is only for the type checker.
+const ASSETS: &[(&str, &str)] = files![
+    "icon.svg", "style.css", "views.css", "actions.js", "address.js", "advice.js", "api.js",
+    "diff.js", "dom.js", "drafts.js", "format.js", "host.js", "learning.js", "main.js",
+    "markup.js", "new-task.js", "plot.js", "plugin-actions.js", "plugins.js", "powers.js",
+    "question-card.js", "questions.js", "result.js", "review.js", "run-actions.js",
+    "run-controls.js", "run.js", "runs.js", "session.js", "status.js", "steps.js", "thread.js",
+    "timeline.js",
 ];
 
 pub fn is_asset(path: &str) -> bool {
-    ASSETS.iter().any(|(known, ..)| *known == path)
+    ASSETS.iter().any(|(known, _)| *known == path)
 }
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    ASSETS.iter().fold(Router::new(), |router, &(path, kind, text)| {
-        router.route(path, get(move || async move { ([(CONTENT_TYPE, kind)], text) }))
+    ASSETS.iter().fold(Router::new(), |router, &(path, text)| {
+        router.route(path, get(move || async move { ([(CONTENT_TYPE, media_type(path))], text) }))
     })
+}
+
+fn media_type(path: &str) -> &'static str {
+    match path.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    }
 }

@@ -24,7 +24,13 @@ impl Index {
     pub fn list(&self, listing: &Listing) -> Result<Vec<TaskRecord>> {
         let Listing { pattern, status, text, before, limit: most } = listing.clone();
         let mut values = vec![pattern.into(), status.into(), before.into(), limit(most).into()];
-        let fits = fits_text(text.unwrap_or_default().trim(), &mut values);
+        let typed = text.as_deref().unwrap_or_default().trim();
+        let mut fits = has_words(typed, &mut values);
+        // This makes SQLite look at every row, so it is left out where it would find nothing.
+        if typed.len() >= SHORTEST_ID && !self.starting_with(typed)?.is_empty() {
+            values.push(typed.to_owned().into());
+            fits += &format!(" OR instr(task_id, ?{}) = 1", values.len());
+        }
         let filter = format!(
             "WHERE (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR status = ?2) AND ({fits})
              AND id < coalesce((SELECT id FROM tasks WHERE task_id = ?3), 1 << 62) ORDER BY id DESC LIMIT ?4"
@@ -35,9 +41,10 @@ impl Index {
     /// The tasks that retry or continue this one, oldest first.
     pub fn children(&self, task_id: &str) -> Result<Vec<TaskRecord>> {
         self.select(
-            "WHERE id > (SELECT id FROM tasks WHERE task_id = ?1) AND instr(record, ?1)
-             AND record ->> 'parentId' = ?1 ORDER BY id",
-            [task_id],
+            "WHERE id > (SELECT id FROM tasks WHERE task_id = ?1)
+             AND id <= (SELECT id FROM tasks WHERE task_id = ?1) + ?2
+             AND instr(record, ?1) AND record ->> 'parentId' = ?1 ORDER BY id",
+            params![task_id, FARTHEST_CHILD],
         )
     }
 
@@ -62,9 +69,8 @@ impl Index {
     }
 }
 
-/// The condition that a task has all the typed words, or an id that starts with them. What was
-/// typed goes only into `values`.
-fn fits_text(typed: &str, values: &mut Vec<Value>) -> String {
+/// The condition that a task has all the typed words. What was typed goes only into `values`.
+fn has_words(typed: &str, values: &mut Vec<Value>) -> String {
     if typed.is_empty() {
         return "TRUE".into();
     }
@@ -83,13 +89,13 @@ fn fits_text(typed: &str, values: &mut Vec<Value>) -> String {
             conditions.push(in_text);
             continue;
         }
-        let stems = bind(terms.iter().map(|term| format!("\"{term}\"* ")).collect());
-        let shorter = bind(starts_of(&terms[terms.len() - 1]).join(" OR "));
-        conditions.push(format!("({INDEXED} {stems}) OR ({INDEXED} {shorter}) AND {in_text}))"));
+        let stems: String = terms.iter().map(|term| format!("\"{term}\"* ")).collect();
+        let near =
+            bind(format!("({stems}) OR {}", starts_of(&terms[terms.len() - 1]).join(" OR ")));
+        let stems = bind(stems);
+        conditions.push(format!("{INDEXED} {near}) AND ({INDEXED} {stems}) OR {in_text})"));
     }
-    let id = bind(typed.to_lowercase());
-    let may_be_id = if typed.len() >= SHORTEST_ID { "TRUE" } else { "FALSE" };
-    format!("{} OR ({may_be_id} AND instr(task_id, {id}) = 1)", conditions.join(" AND "))
+    conditions.join(" AND ")
 }
 
 /// Half a word may be longer than the whole word's stem, as "authenticat" is than "authent".
@@ -99,6 +105,8 @@ fn starts_of(term: &str) -> Vec<String> {
 }
 
 const INDEXED: &str = "id IN (SELECT rowid FROM words WHERE words MATCH";
+/// How many later tasks are searched for retries and follow-ups. No index has the parents.
+const FARTHEST_CHILD: i64 = 20_000;
 const MOST_WORDS: usize = 50;
 const LONGEST_STEM: usize = 40;
 /// Anything shorter is the start of too many ids by chance.

@@ -1,99 +1,124 @@
 // The public API, and the state of the connection to it.
+//
+// No request stays open. A browser has six connections to a host for all its tabs, so a stream in
+// each tab would keep an answer to a question from being sent.
 
-/** @typedef {any} Json */
+import { inPageWords } from "./advice.js";
+import { token } from "./session.js";
 
+const PATIENCE_MS = 5000;
+const READ_LIMIT_MS = 60_000;
 const banner = /** @type {HTMLElement} */ (document.getElementById("connection"));
 
-/** Takes the token out of the address, where it would end up in bookmarks and screenshots. */
-export function takeToken() {
-  const token = location.hash.match(/^#token=(.+)/)?.[1];
-  if (!token) return;
-  sessionStorage.setItem("token", decodeURIComponent(token));
-  history.replaceState(null, "", "#/runs");
-}
+/** Has `refused` when the token no longer holds, and `stale` when all should be read again. */
+export const news = new EventTarget();
 
-/** @param {string} problem */
-function report(problem) {
-  banner.textContent = problem;
-  banner.hidden = !problem;
+/** The host has said no. After any other error, nobody knows whether it has acted. */
+export class Refusal extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(inPageWords(message));
+    this.status = status;
+  }
 }
 
 /** @param {string} path @param {RequestInit} options */
 async function request(path, options) {
-  const headers = {
-    authorization: `Bearer ${sessionStorage.getItem("token")}`,
-    ...options.headers,
-  };
-  const response = await fetch(`v1/${path}`, { ...options, headers }).catch((error) => {
-    if (!options.signal?.aborted) report("The host does not answer. Trying again…");
-    throw new Error("The host does not answer.", { cause: error });
-  });
-  report(
-    response.status === 401
-      ? "This page has no valid token. Open the link that `hermes-host page` prints."
-      : "",
-  );
-  if (!response.ok)
-    throw new Error((await response.json().catch(() => ({}))).error ?? response.statusText);
-  return response;
+  const headers = { authorization: `Bearer ${token()}`, ...options.headers };
+  let response;
+  let body;
+  try {
+    response = await fetch(`v1/${path}`, { ...options, headers });
+    body = await response.json();
+  } catch (cause) {
+    throw new Error("No reply came from the host.", { cause });
+  }
+  if (response.status === 401) news.dispatchEvent(new Event("refused"));
+  if (!response.ok) throw new Refusal(response.status, body.error ?? response.statusText);
+  return body;
 }
 
-/** @param {string} path @param {AbortSignal} [signal] @returns {Promise<Json>} */
-export const get = async (path, signal) => (await request(path, { signal })).json();
+/** @param {string} path @param {AbortSignal} [signal] @returns {Promise<any>} */
+export function get(path, signal) {
+  const limit = AbortSignal.timeout(READ_LIMIT_MS);
+  return request(path, { signal: signal ? AbortSignal.any([signal, limit]) : limit });
+}
 
-/** @param {string} path @param {object} body @returns {Promise<Json>} */
-export const post = async (path, body = {}) =>
-  (await request(path, { method: "POST", body: JSON.stringify(body) })).json();
+/** For the one request that always runs: it shows whether the host answers. @param {string} path */
+export async function getAsHeartbeat(path) {
+  const alarm = () => {
+    banner.textContent ||= "The host does not answer, so this may be out of date. Trying again…";
+  };
+  const timer = setTimeout(alarm, PATIENCE_MS);
+  try {
+    const reply = await get(path);
+    banner.textContent = "";
+    return reply;
+  } catch (error) {
+    if (!(error instanceof Refusal)) alarm();
+    else banner.textContent = error.status === 401 ? "" : `The host says: ${error.message}`;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+  }
+}
 
-/** @param {number} milliseconds */
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+/** @param {string} path @param {object} body @param {RequestInit} options @returns {Promise<any>} */
+export async function post(path, body = {}, options = {}) {
+  try {
+    return await request(path, { method: "POST", body: JSON.stringify(body), ...options });
+  } finally {
+    if (path !== "route") news.dispatchEvent(new Event("stale"));
+  }
+}
 
 /**
- * Does the work again and again, through failures, until the signal.
- * @param {number} milliseconds @param {AbortSignal} signal @param {Element | null} notice @param {() => Promise<unknown>} work
+ * Until it has succeeded, the same request goes under the same key, even after a reload.
+ * @param {string} path @param {object} body
+ */
+export async function postOnce(path, body) {
+  const [place, request] = [`sent ${path}`, JSON.stringify(body)];
+  const earlier = JSON.parse(sessionStorage.getItem(place) ?? "{}");
+  const key =
+    earlier.request === request
+      ? earlier.key
+      : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  sessionStorage.setItem(place, JSON.stringify({ request, key }));
+  const reply = await post(path, body, { headers: { "idempotency-key": key } }).catch((error) => {
+    if (error instanceof Refusal) throw error;
+    throw new Error(`${error.message} Send it again as it is: it will not be done twice.`);
+  });
+  sessionStorage.removeItem(place);
+  return reply;
+}
+
+/** @param {string} id */
+export const taskPath = (id) => `tasks/${encodeURIComponent(id)}`;
+
+/**
+ * Does the work again and again, through failures, until the signal. A refusal goes to `notice`.
+ * @param {number} milliseconds @param {AbortSignal} signal @param {Element | null} notice
+ * @param {() => Promise<unknown>} work
  */
 export async function every(milliseconds, signal, notice, work) {
   while (!signal.aborted) {
+    const round = new AbortController();
+    const stale = new Promise((resolve) => {
+      news.addEventListener("stale", resolve, { signal: round.signal });
+    });
     const problem = await work().then(
       () => "",
-      (error) => (banner.hidden ? error.message : ""),
+      (error) => {
+        // An error with a cause is the connection's, and the banner tells of that.
+        if (!(error instanceof Refusal) && !error.cause) reportError(error);
+        return error instanceof Refusal ? error.message : "";
+      },
     );
-    notice?.replaceChildren(...(problem ? [problem] : []));
-    await pause(milliseconds);
+    if (notice && notice.textContent !== problem) notice.textContent = problem;
+    const pause = milliseconds * (document.hidden ? 5 : 1);
+    await Promise.race([stale, new Promise((resolve) => setTimeout(resolve, pause))]);
+    round.abort();
   }
 }
 
-/**
- * Follows a task's events to its end, from where it left off after any break.
- * @param {string} task @param {AbortSignal} signal @param {(events: Json[]) => void} show
- */
-export async function follow(task, signal, show) {
-  /** @type {Record<string, string>} */
-  const headers = {};
-  while (!signal.aborted) {
-    try {
-      const { body } = await request(`${task}/events`, { headers, signal });
-      const reader = /** @type {ReadableStream} */ (body)
-        .pipeThrough(new TextDecoderStream())
-        .getReader();
-      let pending = "";
-      for (let read = await reader.read(); !read.done; read = await reader.read()) {
-        const frames = (pending + read.value).split("\n\n");
-        pending = frames.pop() ?? "";
-        const lines = frames.flatMap((frame) => frame.split("\n"));
-        const id = lines.findLast((line) => line.startsWith("id: "));
-        if (id) headers["last-event-id"] = id.slice(4);
-        show(
-          lines
-            .filter((line) => line.startsWith("data: "))
-            .map((line) => JSON.parse(line.slice(6))),
-        );
-        // A long backlog must not keep the keyboard waiting.
-        await pause(0);
-      }
-      return;
-    } catch {
-      await pause(1000);
-    }
-  }
-}
+document.addEventListener("visibilitychange", () => news.dispatchEvent(new Event("stale")));

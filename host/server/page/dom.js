@@ -5,14 +5,14 @@
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, unknown> | string} properties or just its classes
+ * @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties or just its classes
  * @param {Child[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
-export function h(tag, properties = {}, ...children) {
-  const element = Object.assign(
-    document.createElement(tag),
-    typeof properties === "string" ? { className: properties } : properties,
-  );
+export function h(tag, properties = "", ...children) {
+  const element = document.createElement(tag);
+  if (typeof properties !== "string") Object.assign(element, properties);
+  else if (properties) element.className = properties;
   fill(element, ...children);
   return element;
 }
@@ -23,50 +23,75 @@ export function fill(element, ...children) {
 }
 
 /**
- * Redraws only when the data has changed, and keeps the keyboard on the same link.
+ * Redraws only when the data has changed. Open folds stay open, and the keyboard keeps its place.
  * @template T @param {Element} element @param {(data: T) => Child[]} draw
  */
 export function redrawing(element, draw) {
   let last = "";
+  /** Counts change, so they are no part of what a control is known by. @param {Element} it */
+  const identity = (it) => it.getAttribute("href") ?? it.textContent?.replace(/\d+/g, "");
+  const all = (/** @type {string} */ selector) =>
+    /** @type {HTMLElement[]} */ ([...element.querySelectorAll(selector)]);
   return (/** @type {T} */ data) => {
     const now = JSON.stringify(data);
     if (now === last) return;
     last = now;
-    const focused =
-      element.contains(document.activeElement) && document.activeElement?.getAttribute("href");
+    const active = document.activeElement;
+    const focused = active && element.contains(active) ? identity(active) : null;
+    const opened = all("details[open] > summary").map(identity);
     fill(element, ...draw(data));
-    [...element.querySelectorAll("a")]
-      .find((link) => link.getAttribute("href") === focused)
-      ?.focus();
+    for (const summary of all("summary").filter((it) => opened.includes(identity(it)))) {
+      summary.parentElement?.setAttribute("open", "");
+    }
+    if (focused === null) return;
+    const same = all("a, button, summary").find((it) => identity(it) === focused);
+    (same ?? element.closest("main"))?.focus({ preventScroll: true });
   };
 }
 
-/** Runs an action of the operator's, and shows its refusal. @param {Element} notice @param {() => Promise<unknown>} action */
-export async function attempt(notice, action) {
-  fill(notice);
-  await action().catch((error) => fill(notice, error.message));
+/** Its body is made only when it is opened. @param {Child[]} summary @param {() => Child[]} body */
+export function folded(summary, body, isOpen = false) {
+  const details = h("details", { open: isOpen }, h("summary", "", ...summary));
+  const draw = () => details.append(h("div", "", ...body()));
+  if (isOpen) draw();
+  else details.addEventListener("toggle", draw, { once: true });
+  return details;
 }
+
+/** Long output scrolls, and so must be in the keyboard's reach. @param {string} text */
+export const output = (text) => h("pre", { className: "output", tabIndex: 0 }, text);
 
 export const newNotice = () => h("p", { className: "notice bad", role: "alert" });
 
-/** @type {Record<string, string>} */
-const TONES = {
-  completed: "good",
-  ready: "good",
-  running: "busy",
-  failed: "bad",
-  aborted: "bad",
-  broken: "bad",
-  "awaiting-confirm": "warn",
-  "needs-grant": "warn",
-};
+/** Says what an action has done, and can take the focus. */
+export const newOutcome = () => h("p", { className: "notice", role: "status", tabIndex: -1 });
 
-/** @param {string} status */
-export const badge = (status) => h("span", `badge ${TONES[status] ?? "faint"}`, status);
+/** @param {string} label @param {HTMLElement} control @param {Child} [hint] */
+export const field = (label, control, hint) =>
+  h("div", "field", h("label", "", h("span", "", label), control), hint && h("small", "", hint));
 
-/** @param {number | null} usd */
-export const dollars = (usd) =>
-  usd === null ? "cost unknown" : `$${usd.toFixed(usd < 1 ? 3 : 2)}`;
+/** @param {HTMLInputElement} box @param {Child[]} label */
+export const choice = (box, ...label) => h("label", "choice", box, h("span", "", ...label));
 
-/** @param {string} id */
-export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
+/** @param {string} label @param {string[][]} options each as its value and its text @param {string} value */
+export function select(label, options, value) {
+  const all = options.map(([value, text]) => h("option", { value }, text ?? value));
+  const element = h("select", { ariaLabel: label }, ...all);
+  if (options.some(([known]) => known === value)) element.value = value;
+  return element;
+}
+
+export const capInput = () =>
+  h("input", { type: "number", min: "0.01", step: "any", inputMode: "decimal" });
+
+/** Leaves out the terms that have no description. @param {[string, Child][]} pairs */
+export function facts(pairs) {
+  const known = pairs.filter(([, description]) => description);
+  return h("dl", "", ...known.flatMap(([term, it]) => [h("dt", "", term), h("dd", "", it)]));
+}
+
+/** @param {string} tone @param {string} text */
+export const badge = (tone, text) => h("span", `badge ${tone}`, text);
+
+/** @param {(string | null | undefined | false)[]} parts */
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");

@@ -1,107 +1,133 @@
 // For each pattern: success and cost over time, and how often nudges worked.
 
+import { address, link } from "./address.js";
 import { every, get } from "./api.js";
-import { dollars, h, newNotice, redrawing } from "./dom.js";
+import { dotted, folded, h, newNotice, redrawing, select } from "./dom.js";
+import { count, dollars, percent, total } from "./format.js";
+import { plot } from "./plot.js";
 
-/** @typedef {{pattern: string, day: string, runs: number, successRate: number, costUsd: number, nudges: number, recoveries: number}} Stats */
+/**
+ * @typedef {{pattern: string, day: string, runs: number, successRate: number, verdicts: Record<string, number>, costUsd: number,
+ *   nudges: number, recoveries: number, notStarted: number, unknownCosts: number}} Stats
+ */
+
+const VERDICTS = [
+  ["landed", "landed"],
+  ["undone", "undone"],
+  ["discarded", "discarded"],
+  ["unchanged", "changed nothing"],
+  ["testsWeakened", "weakened the tests"],
+];
+const PERIODS = [
+  ["", "All time"],
+  ["90d", "Last 90 days"],
+  ["30d", "Last 30 days"],
+  ["7d", "Last 7 days"],
+];
 
 /** @param {AbortSignal} signal */
 export function learning(signal) {
+  const period = select("Period", PERIODS, address().query.get("since") ?? "");
+  period.onchange = () => location.replace(link("learning", { since: period.value }));
   const [notice, cards] = [newNotice(), h("div")];
   const draw = redrawing(
     cards,
     (/** @type {{patterns: Stats[], days: Stats[]}} */ { patterns, days }) =>
       patterns.length
         ? patterns.map((all) =>
-            card(all, days.filter((day) => day.pattern === all.pattern).slice(-90)),
-          )
-        : [
-            h(
-              "p",
-              "card faint",
-              "Nothing to learn from yet. Figures appear when the first run has ended.",
+            card(
+              all,
+              days.filter((day) => day.pattern === all.pattern && day.runs > 0),
             ),
-          ],
+          )
+        : [h("p", "card faint", "No run has ended in this period.")],
   );
-  every(5000, signal, notice, async () => draw(await get("stats", signal)));
-  return [h("h1", {}, "Learning"), notice, cards];
+  every(5000, signal, notice, async () => {
+    const { patterns, days } = await get(
+      period.value ? `stats?since=${period.value}` : "stats",
+      signal,
+    );
+    draw({ patterns: patterns.map(started), days: days.map(started) });
+  });
+  return [
+    h("div", "title", h("h1", "", "Learning"), period),
+    h("p", "faint", "A run counts on the day of its ending, and days are in UTC."),
+    notice,
+    cards,
+  ];
 }
 
-/** @param {number} share */
-const percent = (share) => `${Math.round(share * 100)}%`;
+/** A task that never started says nothing of its pattern. @param {Stats} stats */
+const started = (stats) => ({ ...stats, runs: stats.runs - stats.notStarted });
+
+/** Of the runs whose cost is known. @param {Stats} stats */
+const averageCost = ({ costUsd, runs, unknownCosts }) =>
+  runs > unknownCosts ? costUsd / (runs - unknownCosts) : null;
 
 /** @param {Stats} all @param {Stats[]} days */
 function card(all, days) {
-  const recovery = all.nudges
-    ? `${all.recoveries} of ${all.nudges} nudges led to recovery`
-    : "no nudges";
-  const costs = days.map((day) => day.costUsd / day.runs);
+  const name = all.pattern && all.pattern !== "unknown" ? all.pattern : "not routed";
+  const undated = all.runs - days.reduce((sum, day) => sum + day.runs, 0);
+  const average = averageCost(all);
+  const successes = days.map((it) => ({ day: it.day, value: it.successRate }));
+  const costs = days.flatMap((it) =>
+    averageCost(it) === null ? [] : { day: it.day, value: averageCost(it) ?? 0 },
+  );
+  const highest = Math.max(0.02, ...costs.map(({ value }) => value));
   return h(
     "section",
     "card",
-    h("h2", {}, all.pattern || "not routed"),
+    h("h2", "", name),
     h(
       "p",
-      {},
-      `${percent(all.successRate)} of ${all.runs} completed · ${dollars(all.costUsd)} in all · ${recovery}`,
+      "",
+      dotted(
+        all.runs > 0 &&
+          `${percent(all.successRate, all.runs)} of ${count(all.runs, "run")} succeeded`,
+        `in all: ${total(all.costUsd, all.unknownCosts, all.runs)}`,
+        average !== null && `${dollars(average)} a run`,
+        all.nudges > 0 && `${all.recoveries} of ${all.nudges} nudges led to recovery`,
+      ),
     ),
     h(
+      "p",
+      "faint",
+      dotted(
+        ...VERDICTS.map(([key, words]) => all.verdicts[key] > 0 && `${all.verdicts[key]} ${words}`),
+      ),
+    ),
+    all.notStarted > 0 &&
+      h("p", "faint", `Not counted: ${count(all.notStarted, "task")} that never started.`),
+    undated > 0 && h("p", "faint", `Not drawn: ${count(undated, "run")} with no known time.`),
+    h(
       "div",
-      "plots",
-      plot(
-        "Success rate by day",
-        "good",
-        days,
-        days.map((day) => day.successRate),
-        1,
-        percent,
-      ),
-      plot("Cost of a run by day", "busy", days, costs, Math.max(...costs, 0.01), dollars),
+      "fields",
+      successes.length > 0 &&
+        plot("Success rate by day", "good", successes, 1, (share) => `${share * 100}%`),
+      costs.length > 0 && plot("Cost of a run by day", "busy", costs, highest, dollars),
     ),
+    days.length > 0 && folded([`The figures of ${name} by day`], () => [table(days)]),
   );
 }
 
-/** @param {string} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
-function shape(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  element.append(...children);
-  return element;
-}
-
-/** @param {string} title @param {string} tone @param {Stats[]} days @param {number[]} values @param {number} top @param {(value: number) => string} label */
-function plot(title, tone, days, values, top, label) {
-  const [left, right, high, low] = [50, 390, 10, 110];
-  const [first, last] = [days[0].day, days[days.length - 1].day];
-  const span = Date.parse(last) - Date.parse(first);
-  const x = (/** @type {string} */ day) =>
-    left + (right - left) * (span ? (Date.parse(day) - Date.parse(first)) / span : 0.5);
-  const y = (/** @type {number} */ value) => low - ((low - high) * value) / top;
-  const readings = days.map(({ day }, index) => `${day}: ${label(values[index])}`);
-  const svg = shape(
-    "svg",
-    {
-      viewBox: "0 0 400 132",
-      class: tone,
-      role: "img",
-      "aria-label": `${title}. ${readings.join(", ")}`,
-    },
-    ...[0, top / 2, top].flatMap((value) => [
-      shape("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
-      shape("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, label(value)),
-    ]),
-    shape("text", { x: left, y: 128 }, first),
-    shape("text", { x: right, y: 128, "text-anchor": "end" }, last),
-    shape("polyline", {
-      points: days.map(({ day }, index) => `${x(day)},${y(values[index])}`).join(" "),
-    }),
-    ...days.map(({ day }, index) =>
-      shape(
-        "circle",
-        { cx: x(day), cy: y(values[index]), r: 3.5 },
-        shape("title", {}, readings[index]),
-      ),
-    ),
+/** @param {Stats[]} days */
+function table(days) {
+  /** @param {"td" | "th"} tag @param {string[]} cells */
+  const row = (tag, cells) => h("tr", "", ...cells.map((cell) => h(tag, "", cell)));
+  const rows = days
+    .toReversed()
+    .map((it) =>
+      row("td", [
+        it.day,
+        String(it.runs),
+        percent(it.successRate, it.runs),
+        dollars(averageCost(it)),
+      ]),
+    );
+  return h(
+    "table",
+    "figures",
+    h("thead", "", row("th", ["Day (UTC)", "Runs", "Succeeded", "Cost of a run"])),
+    h("tbody", "", ...rows),
   );
-  return h("figure", {}, h("figcaption", "faint", title), svg);
 }

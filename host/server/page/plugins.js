@@ -1,55 +1,202 @@
-// Each plugin's state, and what it asks for beside what it has.
+// The plugins, with those that need a person first.
 
+import { button, confirm } from "./actions.js";
+import { address, keepFilters } from "./address.js";
 import { every, get } from "./api.js";
-import { badge, dollars, h, newNotice, redrawing } from "./dom.js";
+import { badge, dotted, facts, fill, h, newNotice, newOutcome, redrawing, select } from "./dom.js";
+import { count } from "./format.js";
+import { grant, install, revoke, rollBack, turn } from "./plugin-actions.js";
+import { asksFor, confinement, grantTerms, has } from "./powers.js";
+import { may } from "./session.js";
 
-/** @typedef {import("./api.js").Json} Json */
+/** @import {Proposal} from "./actions.js" */
+/** @import {Host, Plugin} from "./types.js" */
+
+const SHOWN = [
+  ["", "All"],
+  ["attention", "Need attention"],
+  ["added", "Added"],
+  ["bundled", "Bundled"],
+  ["disabled", "Disabled"],
+];
+/** The ranks from here on need nobody. */
+const FINE = 2;
+
+/** @param {Plugin} plugin @returns {{rank: number, tone: string, label: string, why?: string | null}} */
+function standing({ status, reason, warning, grant, details, source }) {
+  const rank = source === "bundled" ? FINE + 1 : FINE;
+  if (status === "disabled") return { rank, tone: "faint", label: "disabled" };
+  if (status === "broken") return { rank: 0, tone: "bad", label: "broken", why: reason };
+  if (details.failure) return { rank: 0, tone: "bad", label: "failing", why: details.failure };
+  if (warning) return { rank: 0, tone: "warn", label: "old version", why: warning };
+  // To give less than it asks for is a choice, and nothing to mend.
+  if (status === "needs-grant" && grant.granted)
+    return { rank, tone: "good", label: "narrow grant" };
+  if (status === "needs-grant")
+    return { rank: 1, tone: "warn", label: "needs a grant", why: reason };
+  return details.isInUse
+    ? { rank, tone: "good", label: "ready" }
+    : { rank, tone: "faint", label: "not in use" };
+}
 
 /** @param {AbortSignal} signal */
 export function plugins(signal) {
-  const [notice, cards] = [newNotice(), h("div")];
-  const isFine = (/** @type {Json} */ plugin) =>
-    Number(plugin.status === "ready" && !plugin.warning);
-  const draw = redrawing(cards, (/** @type {Json[]} */ all) =>
-    all.sort((a, b) => isFine(a) - isFine(b)).map(card),
+  const { query } = address();
+  const search = h("input", {
+    type: "search",
+    className: "grow",
+    ariaLabel: "Search",
+    placeholder: "Search plugins",
+    value: query.get("q") ?? "",
+  });
+  const shown = select("Show", SHOWN, query.get("show") ?? "");
+  const [notice, outcome, problems] = [newNotice(), newOutcome(), h("div")];
+  const [tally, list] = [h("p", "faint", "Loading…"), h("ul", "card list plugins")];
+  const drawProblems = redrawing(problems, (/** @type {string[]} */ all) =>
+    all.map((it) => h("p", "card alarm", it)),
   );
-  every(1000, signal, notice, async () => draw(await get("plugins", signal)));
+  /** @type {Map<string, ReturnType<typeof row>>} */
+  const rows = new Map();
+  /** @type {Plugin[]} */
+  let all = [];
+
+  /** @param {Plugin} plugin */
+  function fits(plugin) {
+    const words =
+      `${plugin.name} ${plugin.kind} ${plugin.requested?.description ?? ""}`.toLowerCase();
+    const groups = ["", plugin.source === "bundled" ? "bundled" : "added", plugin.status];
+    if (standing(plugin).rank < FINE) groups.push("attention");
+    return words.includes(search.value.trim().toLowerCase()) && groups.includes(shown.value);
+  }
+  function draw() {
+    const [needy, matches] = [all.filter((it) => standing(it).rank < FINE), all.filter(fits)];
+    for (const name of rows.keys()) if (!all.some((it) => it.name === name)) rows.delete(name);
+    for (const plugin of all) {
+      const isOpen = plugin.name === search.value || (needy.length <= 3 && needy.includes(plugin));
+      const own = rows.get(plugin.name) ?? row(isOpen);
+      rows.set(plugin.name, own);
+      own.draw(plugin);
+    }
+    const ordered = matches
+      .flatMap(({ name }) => rows.get(name) ?? [])
+      .sort((a, b) => a.rank() - b.rank());
+    const elements = ordered.map(({ element }) => element);
+    if (
+      elements.length !== list.children.length ||
+      elements.some((it, at) => it !== list.children[at])
+    ) {
+      const focused = document.activeElement;
+      fill(list, ...elements);
+      if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
+    }
+    list.hidden = !matches.length;
+    tally.textContent = dotted(
+      `${matches.length < all.length ? `${matches.length} of ` : ""}${count(all.length, "plugin")}`,
+      needy.length > 0 && `${needy.length} ${needy.length === 1 ? "needs" : "need"} attention`,
+    );
+  }
+  search.oninput = shown.onchange = () => {
+    keepFilters({ q: search.value, show: shown.value });
+    draw();
+  };
+  every(1500, signal, notice, async () => {
+    drawProblems(/** @type {Host} */ (await get("host", signal)).problems);
+    all = await get("plugins?details=true", signal);
+    draw();
+  });
   return [
-    h("h1", {}, "Plugins"),
-    h("p", "faint", "Copy a .wasm file into the host's plugins folder, and it appears here."),
+    h(
+      "div",
+      "title",
+      h("h1", "", "Plugins"),
+      may("admin") && button("Install", () => confirm(outcome, install()), "primary"),
+    ),
+    h("div", "row", search, shown),
+    problems,
     notice,
-    cards,
+    outcome,
+    tally,
+    list,
   ];
 }
 
-/** @param {Json} plugin */
-function card({ name, kind, version, status, reason, warning, requested, grant, source }) {
-  /** @param {Json} it */
-  const powers = (it) =>
-    (kind === "pattern"
-      ? [...it.tools, ...(it.maxCostUsd ? [`${dollars(it.maxCostUsd)} a run`] : [])]
-      : it.origins
-    ).join(", ") || "nothing";
-  /** @param {string} term @param {string} text */
-  const fact = (term, text) => [h("dt", {}, term), h("dd", {}, text)];
-  return h(
-    "section",
-    "card",
-    h(
-      "div",
-      "row",
-      h("h2", {}, name),
+/** @param {boolean} isOpen */
+function row(isOpen) {
+  const [summary, body, outcome] = [h("summary", "plugin-heading"), h("div"), newOutcome()];
+  const drawSummary = redrawing(summary, heading);
+  const drawBody = redrawing(body, (/** @type {Plugin} */ plugin) => [
+    ...particulars(plugin),
+    controls(plugin, outcome),
+  ]);
+  let rank = Number.POSITIVE_INFINITY;
+  return {
+    element: h("li", "", h("details", { open: isOpen }, summary, body, outcome)),
+    rank: () => rank,
+    /** @param {Plugin} plugin */
+    draw(plugin) {
+      // One that has just been mended stays where the operator is looking.
+      rank = Math.min(rank, standing(plugin).rank);
+      drawSummary(plugin);
+      drawBody(plugin);
+    },
+  };
+}
+
+/** @param {Plugin} plugin */
+function heading(plugin) {
+  const { tone, label, why } = standing(plugin);
+  const about =
+    plugin.requested &&
+    dotted(`${plugin.kind} ${plugin.version}`.trim(), plugin.source === "bundled" && "bundled");
+  return [
+    h("strong", "", plugin.name),
+    about && h("span", "faint", ` ${about} `),
+    badge(tone, label),
+    why && h("span", `why ${tone}`, why),
+  ];
+}
+
+/** @param {Plugin} plugin */
+function particulars(plugin) {
+  const { requested, digest, source, details } = plugin;
+  const bullets = (/** @type {string[]} */ lines) =>
+    lines.length
+      ? h("ul", "bullets", ...lines.map((line) => h("li", "", line)))
+      : h("p", "faint", "Nothing");
+  return [
+    requested && h("p", "", requested.description),
+    requested &&
       h(
-        "span",
-        "grow faint",
-        requested && `${kind} ${version} · ${source === "bundled" ? "bundled" : "added"}`,
+        "div",
+        "fields",
+        h("div", "", h("h2", "", "Asks for"), bullets(asksFor(plugin))),
+        h("div", "", h("h2", "", "Has"), bullets(has(plugin))),
       ),
-      badge(status),
-    ),
-    requested && h("p", {}, requested.description),
-    reason && h("p", status === "broken" ? "bad" : "warn", reason),
-    warning && h("p", "warn", warning),
-    requested && h("dl", {}, ...fact("Asks for", powers(requested)), ...fact("Has", powers(grant))),
-    status === "needs-grant" && h("pre", {}, `hermes-host plugin grant ${name} --requested`),
+    facts([
+      ["Grant", requested && grantTerms(plugin)],
+      ["Confinement", confinement(plugin)],
+      ["Backlog", details.backlog > 0 && count(details.backlog, "event")],
+      ["From", source !== "bundled" && (details.installedFrom ?? source)],
+      ["Signed by", source !== "bundled" && (details.signedBy ?? "nobody")],
+      ["Digest", digest && h("code", "", digest)],
+    ]),
+  ];
+}
+
+/** @param {Plugin} plugin @param {HTMLElement} outcome */
+function controls(plugin, outcome) {
+  if (!may("admin")) return null;
+  /** @param {string} label @param {(plugin: Plugin) => Proposal} propose */
+  const offer = (label, propose, className = "") =>
+    button(label, () => confirm(outcome, propose(plugin)), className);
+  const { requested, status, details } = plugin;
+  return h(
+    "div",
+    "row controls",
+    requested &&
+      (plugin.grant.granted ? offer("Change grant", grant) : offer("Grant", grant, "primary")),
+    plugin.grant.granted && offer("Revoke", revoke),
+    details.canRollBack && offer("Roll back", rollBack),
+    offer(status === "disabled" ? "Enable" : "Disable", turn),
   );
 }

@@ -1,78 +1,84 @@
-// Open questions stay at the top of every view, and in the tab's title.
+// Open questions: their count in the header and the tab's title, and their cards in a view.
 
-import { every, get, post } from "./api.js";
-import { attempt, h, newNotice, runLink } from "./dom.js";
+import { every, get, getAsHeartbeat, taskPath } from "./api.js";
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { questionCard } from "./question-card.js";
 
-/** @typedef {{id: string, taskId: string, text: string, choices: string[], expiresAt: string | null}} Question */
+/** @import {Question} from "./types.js" */
 
-/** @param {HTMLElement} section */
-export function watchQuestions(section) {
-  /** @type {Map<string, HTMLElement>} */
-  const cards = new Map();
-  every(700, new AbortController().signal, null, async () => {
-    /** @type {Question[]} */
-    const open = await get("questions");
+const MOST_CARDS = 30;
+const polled = new EventTarget();
+/** @type {Question[]} */
+let open = [];
+
+export const openQuestions = () => open;
+
+/** @param {AbortSignal} signal */
+export function watchQuestions(signal) {
+  const counter = /** @type {HTMLElement} */ (document.getElementById("count"));
+  every(1000, signal, null, async () => {
+    open = await getAsHeartbeat("questions");
     document.title = open.length ? `(${open.length}) Waiting for you · hermes-host` : "hermes-host";
-    for (const [id, card] of cards) {
-      if (open.some((question) => question.id === id)) continue;
-      card.remove();
-      cards.delete(id);
-    }
-    // Cards that are there stay as they are, so that nothing changes under the pointer.
-    for (const question of open.filter(({ id }) => !cards.has(id)).slice(0, 20 - cards.size)) {
-      cards.set(question.id, section.appendChild(card(question)));
-    }
+    counter.textContent = open.length ? String(open.length) : "";
+    counter.title = count(open.length, "open question");
+    polled.dispatchEvent(new Event("questions"));
   });
 }
 
-/** @param {Question} question */
-function card({ id, taskId, text, choices, expiresAt }) {
-  const notice = newNotice();
-  const pattern = h(
-    "select",
-    { ariaLabel: "Pattern" },
-    ...choices.map((name) => h("option", {}, name)),
-  );
-  const reason = h("input", {
-    className: "grow",
-    placeholder: "If no, why (the agent is told)",
-    ariaLabel: "Reason",
+/**
+ * A card keeps its place for as long as the view lasts, even once it is closed, and new ones go
+ * below. So no other question ever slides under the pointer.
+ * @param {AbortSignal} signal @param {string} [taskId] only this task's
+ */
+export function questionCards(signal, taskId) {
+  const [title, list, rest] = [h("h2"), h("div"), h("p", "notice faint")];
+  const element = h("section", { hidden: true, ariaLabel: "Questions" }, title, list, rest);
+  title.ariaLive = "polite";
+  /** @type {Map<string, ReturnType<typeof questionCard>>} */
+  const cards = new Map();
+  const wanted = () => open.filter((question) => !taskId || question.taskId === taskId);
+
+  let isAdding = false;
+  async function addCards() {
+    const room = MOST_CARDS - wanted().filter(({ id }) => cards.has(id)).length;
+    const fresh = wanted().filter(({ id }) => !cards.has(id));
+    const withTask = async (/** @type {Question} */ question) => {
+      const task = await get(taskPath(question.taskId), signal).catch(() => null);
+      return task ? [{ question, task }] : [];
+    };
+    for (const { question, task } of (
+      await Promise.all(fresh.slice(0, room).map(withTask))
+    ).flat()) {
+      const card = questionCard(question, task);
+      cards.set(question.id, card);
+      list.append(card.element);
+      moves.observe(card.element);
+      element.hidden = false;
+    }
+    rest.textContent = fresh.length > room ? `${fresh.length - room} more will follow.` : "";
+  }
+
+  async function update() {
+    const heading = wanted().length
+      ? `Waiting for you: ${wanted().length}`
+      : "No question is open now";
+    if (title.textContent !== heading) title.textContent = heading;
+    for (const [id, card] of cards) {
+      if (!open.some((question) => question.id === id)) card.noteClosed();
+    }
+    if (isAdding) return;
+    isAdding = true;
+    await addCards();
+    isAdding = false;
+  }
+
+  const moves = new ResizeObserver(() => {
+    for (const card of cards.values()) card.noteLayout();
   });
-  /** @param {string} verb @param {() => object} details */
-  const answer = (verb, details) => () =>
-    attempt(notice, () =>
-      post(`tasks/${taskId}/${verb}`, { questionId: id, by: "page", ...details() }),
-    );
-  return h(
-    "div",
-    "card question",
-    h(
-      "div",
-      "row",
-      h("h2", "grow", "Waiting for you"),
-      expiresAt && h("span", "faint", `answer by ${new Date(expiresAt).toLocaleTimeString()}`),
-      h("a", { href: runLink(taskId) }, `run ${taskId.slice(0, 8)}`),
-    ),
-    h("pre", {}, text),
-    h(
-      "div",
-      "row",
-      choices.length > 0 && pattern,
-      h(
-        "button",
-        {
-          className: "primary",
-          onclick: answer("approve", () => ({ pattern: pattern.value || undefined })),
-        },
-        "Approve",
-      ),
-      h(
-        "button",
-        { onclick: answer("deny", () => ({ reason: reason.value || undefined })) },
-        "Deny",
-      ),
-      reason,
-    ),
-    notice,
-  );
+  moves.observe(document.body);
+  signal.addEventListener("abort", () => moves.disconnect());
+  polled.addEventListener("questions", update, { signal });
+  update();
+  return element;
 }

@@ -1,105 +1,120 @@
-// One run: its state, its controls, its memory and its timeline.
+// One run. It leads with its result and its changes, and its thread follows.
 
-import { every, follow, get, post } from "./api.js";
-import { attempt, badge, dollars, fill, h, newNotice, redrawing } from "./dom.js";
-import { timeline } from "./timeline.js";
+import { button } from "./actions.js";
+import { link, runLink } from "./address.js";
+import { every, get, Refusal, taskPath } from "./api.js";
+import { changesOf } from "./diff.js";
+import { fill, folded, h, newNotice, redrawing } from "./dom.js";
+import { headline, shortId } from "./format.js";
+import { questionCards } from "./questions.js";
+import { result, runFacts } from "./result.js";
+import { runControls } from "./run-controls.js";
+import { isOpen } from "./status.js";
+import { thread } from "./thread.js";
 
-/** @typedef {import("./api.js").Json} Json */
+/** @import {Briefing, Report, Task, Turn} from "./types.js" */
 
-/** @param {string} id @param {AbortSignal} signal */
-export function run(id, signal) {
-  const path = `tasks/${encodeURIComponent(id)}`;
-  const [problem, refusal, title, facts, memory] = [
-    newNotice(),
-    newNotice(),
-    h("h1", {}, "Loading…"),
-    h("div"),
-    h("div"),
-  ];
-  const message = h("input", {
-    className: "grow",
-    required: true,
-    ariaLabel: "Nudge",
-    placeholder: "Tell the agent something",
+/** @param {string} start its id, or a unique start of that @param {AbortSignal} signal */
+export function run(start, signal) {
+  const [notice, title, body] = [newNotice(), h("h1", "", "Loading…"), h("div")];
+  const next = h("span");
+  /** @type {ReturnType<typeof parts> | undefined} */
+  let view;
+  every(1000, signal, notice, async () => {
+    try {
+      view ??= parts((await get(taskPath(start), signal)).taskId, body, signal);
+      const task = view.draw(await get(`${taskPath(view.id)}/report`, signal));
+      title.textContent = headline(task.taskText) || shortId(task.taskId);
+    } catch (error) {
+      if (error instanceof Refusal && [400, 404].includes(error.status)) {
+        title.textContent = "No such run";
+        view = undefined;
+        fill(body, h("a", { href: link("runs") }, "All runs"));
+      }
+      throw error;
+    }
   });
-  const cancel = h(
-    "button",
-    { type: "button", onclick: () => attempt(refusal, () => post(`${path}/cancel`)) },
-    "Cancel run",
+  const drawNext = redrawing(next, (/** @type {string | null} */ id) => [
+    id && h("a", { href: runLink(id) }, "Next to review →"),
+  ]);
+  every(10_000, signal, null, async () =>
+    drawNext(nextToReview(await get("briefing", signal), start)),
   );
-  /** @param {SubmitEvent} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    attempt(refusal, () =>
-      post(`${path}/nudge`, { text: message.value }).then(() => message.form?.reset()),
-    );
-  };
-  const controls = h(
-    "form",
-    { onsubmit, hidden: true },
-    h("div", "row", message, h("button", {}, "Nudge"), cancel),
-  );
-
-  const draw = redrawing(facts, describe);
-  every(1000, signal, problem, async () => {
-    const task = await get(path, signal);
-    title.textContent = task.taskText.slice(0, 300);
-    controls.hidden = !["queued", "running"].includes(task.status) && !task.question;
-    draw(task);
-  });
-  const { element, add } = timeline();
-  follow(path, signal, (events) => {
-    add(events);
-    if (events.some(({ kind }) => kind === "spawned"))
-      attempt(problem, async () => fill(memory, recalled(await get(`${path}/memory`))));
-  });
-  return [title, problem, h("section", "card", facts, memory, controls, refusal), element];
-}
-
-/** @param {Json} task */
-function describe(task) {
-  const cost =
-    task.costUsd === null && task.status === "running"
-      ? "no cost reported yet"
-      : dollars(task.costUsd);
-  const cap = task.costCapUsd;
   return [
-    h(
-      "div",
-      "row",
-      badge(task.status),
-      task.verified !== null &&
-        h("span", task.verified ? "good" : "bad", task.verified ? "check passed" : "check failed"),
-      h(
-        "span",
-        "grow faint",
-        [task.pattern, task.runner, task.branch ?? task.dir.split("/").at(-1)]
-          .filter(Boolean)
-          .join(" · "),
-      ),
-      cap &&
-        h("meter", {
-          max: cap,
-          high: cap * 0.8,
-          value: task.costUsd ?? 0,
-          ariaLabel: "Cost against its cap",
-        }),
-      cap && h("span", {}, `${cost} of ${dollars(cap)}`),
-    ),
-    task.summary && h("p", "prose", task.summary),
+    h("div", "crumbs", h("a", { href: link("review") }, "← Review"), next),
+    title,
+    notice,
+    body,
   ];
 }
 
-/** @param {Json[]} hits */
-function recalled(hits) {
-  if (!hits.length) return h("p", "faint", "It was given no past tasks.");
-  const shown = hits.map((hit) =>
-    h("pre", {}, hit.body ?? `${hit.taskId}: forgotten, or known only to the memory plugin`),
+/** @param {Briefing} briefing @param {string} start */
+function nextToReview({ review, failures }, start) {
+  const ids = [...review, ...failures].map((entry) => entry.taskId);
+  return ids[ids.findIndex((id) => id.startsWith(start)) + 1] ?? null;
+}
+
+/** @param {string} id @param {HTMLElement} body @param {AbortSignal} signal */
+function parts(id, body, signal) {
+  const [lead, about, changes] = [h("div"), h("div"), h("section", { ariaLabel: "Changes" })];
+  const [controls, story] = [runControls(id), thread(id, signal)];
+  const [drawLead, drawAbout] = [redrawing(lead, result), redrawing(about, runFacts)];
+  const drawChanges = redrawing(changes, changeSections);
+  fill(
+    body,
+    questionCards(signal, id),
+    h("section", { className: "card", ariaLabel: "Result" }, lead, controls.element, about),
+    changes,
+    story.element,
   );
-  return h(
-    "details",
-    {},
-    h("summary", {}, `Past tasks that it was given: ${hits.length}`),
-    ...shown,
-  );
+  return {
+    id,
+    /** @param {Report} report */
+    draw(report) {
+      const turn = /** @type {Turn} */ (report.thread.find(({ task }) => task.taskId === id));
+      const { task } = turn;
+      const earlier = continued(turn, report.thread).filter((it) => !it.undone);
+      const later = report.thread.findLast((it) => it.task.parentId === id);
+      drawLead({ turn, earlier, later, waitsFor: report.waitsFor });
+      story.draw(report.thread);
+      drawAbout({ task, reach: story.reach() });
+      controls.draw({ task, earlier, report });
+      const changed = [...earlier, task].filter((it) => !isOpen(it) && it.changes?.files.length);
+      drawChanges({
+        id,
+        changed: changed.map(({ taskId, taskText }) => ({ taskId, taskText })),
+        isAtWork: isOpen(task) && report.hasStarted,
+      });
+      return task;
+    },
+  };
+}
+
+/** The tasks that would land together with it, oldest first. @param {Turn} turn @param {Turn[]} all @returns {Task[]} */
+function continued(turn, all) {
+  const before = all.slice(0, all.indexOf(turn));
+  const parent = before.find(({ task }) => task.taskId === turn.task.parentId);
+  if (!parent) return [];
+  // A retry of a follow-up continues what that follow-up did.
+  return turn.isFollowUp ? [...continued(parent, all), parent.task] : continued(parent, all);
+}
+
+/** @param {{id: string, changed: {taskId: string, taskText: string}[], isAtWork: boolean}} data */
+function changeSections({ id, changed, isAtWork }) {
+  const hasEarlier = changed.some(({ taskId }) => taskId !== id);
+  return [
+    changed.length > 0 && h("h2", "", "Changes"),
+    ...changed.flatMap(({ taskId, taskText }) => [
+      hasEarlier &&
+        h("h3", "faint", `${taskId === id ? "This task" : "Earlier"}: ${headline(taskText)}`),
+      changesOf(taskId),
+    ]),
+    isAtWork && folded(["Changes so far"], () => changesSoFar(id)),
+  ];
+}
+
+/** @param {string} id */
+function changesSoFar(id) {
+  const files = h("div", "", changesOf(id));
+  return [files, button("Look again", () => fill(files, changesOf(id)), "quiet")];
 }

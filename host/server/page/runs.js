@@ -1,160 +1,123 @@
-// The form for a new task, and the list of runs.
+// All runs, newest first, with their filters.
 
-import { every, get, post } from "./api.js";
-import { attempt, badge, dollars, fill, h, newNotice, redrawing, runLink } from "./dom.js";
+import { address, keepFilters, link, runLink } from "./address.js";
+import { every, get, news } from "./api.js";
+import { dotted, h, newNotice, redrawing, select } from "./dom.js";
+import { dollars, headline, placeName, shortId, when } from "./format.js";
+import { changedFiles, fateBadges, isOpen, taskBadge } from "./status.js";
 
-/** @typedef {import("./api.js").Json} Json */
+/** @import {Task} from "./types.js" */
 
-/** @param {AbortSignal} signal */
-export const runs = (signal) => [h("h1", {}, "Runs"), form(), list(signal)];
-
-function form() {
-  const notice = newNotice();
-  const route = h("p", { className: "faint notice", role: "status" });
-  const text = h("textarea", {
-    rows: 2,
-    required: true,
-    ariaLabel: "Task",
-    placeholder: "What should the agent do?",
-  });
-  const dir = h("input", {
-    className: "grow",
-    ariaLabel: "Folder",
-    placeholder: "Folder (default: the host's root)",
-  });
-  const verify = h("input", {
-    className: "grow",
-    ariaLabel: "Check",
-    placeholder: "Command that must pass (optional)",
-  });
-  const worktree = h("input", { type: "checkbox" });
-  const button = h("button", "primary", "Run");
-
-  let timer = 0;
-  text.oninput = () => {
-    clearTimeout(timer);
-    timer = setTimeout(async () => {
-      const asked = text.value;
-      const answer = asked.trim() && (await post("route", { text: asked }).catch(() => null));
-      if (asked !== text.value) return;
-      fill(
-        route,
-        answer &&
-          (answer.pattern === "unknown"
-            ? "No pattern claims this, so you will be asked to pick one."
-            : `Goes to ${answer.pattern}: ${answer.reasoning}`),
-      );
-    }, 200);
-  };
-  /** @param {SubmitEvent} event */
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    button.disabled = true;
-    const task = {
-      text: text.value,
-      dir: dir.value,
-      verify: verify.value || undefined,
-      worktree: worktree.checked,
-    };
-    await attempt(notice, async () => location.assign(runLink((await post("tasks", task)).taskId)));
-    button.disabled = false;
-  };
-  return h(
-    "form",
-    { className: "card", onsubmit },
-    text,
-    route,
-    h("div", "row", dir, verify, h("label", {}, worktree, " Worktree"), button),
-    notice,
-  );
-}
+const STATUSES = [
+  ["", "Any status"],
+  ["waiting", "waiting for you"],
+  ["queued"],
+  ["running"],
+  ["completed"],
+  ["failed"],
+  ["aborted"],
+];
 
 /** @param {AbortSignal} signal */
-function list(signal) {
-  const [notice, rows] = [newNotice(), h("ul", "list", h("li", "faint", "Loading…"))];
+export function runs(signal) {
+  const given = (/** @type {string} */ name) => address().query.get(name) ?? "";
   const search = h("input", {
     type: "search",
     className: "grow",
     ariaLabel: "Search",
-    placeholder: "Search tasks",
+    placeholder: "Search by words or id",
+    value: given("q"),
   });
-  const statuses = ["queued", "running", "awaiting-confirm", "completed", "failed", "aborted"];
-  const status = h(
-    "select",
-    { ariaLabel: "Status" },
-    h("option", { value: "" }, "any status"),
-    ...statuses.map((it) => h("option", {}, it)),
+  const status = select("Status", STATUSES, given("status"));
+  const pattern = select("Pattern", [["", "Any pattern"]], "");
+  /** @param {string[]} names */
+  const offer = (names) => {
+    for (const name of names) {
+      if (![...pattern.options].some(({ value }) => value === name)) pattern.add(new Option(name));
+    }
+  };
+  offer([given("pattern")]);
+  pattern.value = given("pattern");
+  // A pattern that has been removed is still in the figures, and a new one is not yet.
+  get("stats", signal).then(
+    (/** @type {{patterns: {pattern: string}[]}} */ { patterns }) =>
+      offer(patterns.map((it) => it.pattern)),
+    () => {},
   );
-  const [newer, older] = [h("button", {}, "Newer"), h("button", {}, "Older")];
-  let cursors = [""];
-  let next = "";
 
-  const draw = redrawing(
-    rows,
-    (/** @type {{tasks: Json[], filtered: boolean}} */ { tasks, filtered }) =>
-      tasks.length
-        ? tasks.map(row)
-        : [
-            h(
-              "li",
-              "faint",
-              filtered ? "No task matches." : "No runs yet. Describe a task above to start one.",
-            ),
-          ],
-  );
+  const filters = () => ({ q: search.value, status: status.value, pattern: pattern.value });
+  /** The cursors of the pages up to this one. */
+  const trail = () => given("after").split(",").filter(Boolean);
   const query = () =>
-    String(
-      new URLSearchParams({
-        limit: "20",
-        q: search.value,
-        status: status.value,
-        cursor: cursors.at(-1) ?? "",
-      }),
-    );
-  const load = async () => {
-    const asked = query();
-    const page = await get(`tasks?${asked}`, signal);
-    if (asked !== query()) return;
-    next = page.next;
-    [newer.disabled, older.disabled] = [cursors.length === 1, !next];
-    draw({ tasks: page.tasks, filtered: Boolean(search.value || status.value) });
-  };
-  /** @param {() => string[]} place */
-  const goTo = (place) => () => {
-    cursors = place();
-    attempt(notice, load);
-  };
-  search.oninput = status.onchange = goTo(() => [""]);
-  newer.onclick = goTo(() => ["", ...cursors.slice(1, -1)]);
-  older.onclick = goTo(() => [...new Set([...cursors, next])]);
-  every(1500, signal, notice, load);
-  return h(
-    "section",
-    "card",
-    h("div", "row", search, status),
-    notice,
-    rows,
-    h("div", "row", newer, older),
+    String(new URLSearchParams({ ...filters(), limit: "25", cursor: trail().at(-1) ?? "" }));
+  search.oninput =
+    status.onchange =
+    pattern.onchange =
+      () => {
+        keepFilters(filters());
+        news.dispatchEvent(new Event("stale"));
+      };
+
+  const [notice, results] = [newNotice(), h("div", "", h("p", "faint", "Loading…"))];
+  const draw = redrawing(
+    results,
+    (/** @type {{tasks: Task[], next: string | null, asked: string}} */ { tasks, next }) => {
+      /** @param {string} label @param {string[]} cursors */
+      const turn = (label, cursors) =>
+        h(
+          "a",
+          { className: "button", href: link("runs", { ...filters(), after: cursors.join(",") }) },
+          label,
+        );
+      const none = Object.values(filters()).some(Boolean) ? "No task matches." : "No runs yet.";
+      return [
+        tasks.length ? h("ul", "card list", ...tasks.map(row)) : h("p", "card faint", none),
+        h(
+          "div",
+          "row",
+          trail().length > 0 && turn("Newer", trail().slice(0, -1)),
+          next && turn("Older", [...trail(), next]),
+        ),
+      ];
+    },
   );
+  every(2000, signal, notice, async () => {
+    const asked = query();
+    /** @type {{tasks: Task[], next: string | null}} */
+    const page = await get(`tasks?${asked}`, signal);
+    offer(page.tasks.map((task) => task.pattern));
+    if (asked === query()) draw({ ...page, asked });
+  });
+  return [h("h1", "", "Runs"), h("div", "row", search, status, pattern), notice, results];
 }
 
-/** @param {Json} task */
+/** @param {Task} task */
 function row(task) {
-  const facts = [
-    task.pattern,
-    task.costUsd ? dollars(task.costUsd) : "",
-    task.interventions.length ? `interventions: ${task.interventions.length}` : "",
-    new Date(task.occurredAt).toLocaleString(),
-  ];
   return h(
     "li",
-    "row",
-    badge(task.status),
+    task.warnings.length ? "doubtful" : "",
     h(
       "a",
-      { className: "grow", href: runLink(task.taskId) },
-      task.taskText.slice(0, 140) || task.taskId,
+      { className: "lead", href: runLink(task.taskId) },
+      headline(task.taskText) || task.taskId,
     ),
-    h("span", "faint", facts.filter(Boolean).join(" · ")),
+    h(
+      "div",
+      "row",
+      taskBadge(task),
+      ...fateBadges(task.landed !== null, task.undone, task.discarded),
+      h(
+        "span",
+        "faint",
+        dotted(
+          changedFiles(task.changes),
+          placeName(task.repo ?? task.dir),
+          task.pattern,
+          !(isOpen(task) && !task.costUsd) && dollars(task.costUsd),
+          when(task.occurredAt),
+          shortId(task.taskId),
+        ),
+      ),
+    ),
   );
 }

@@ -1,87 +1,77 @@
-// A run's events. Rows go into blocks, and the browser lays out only the blocks in view.
+// A run's steps. Rows go into blocks, and the browser lays out only the blocks in view.
 
-import { h } from "./dom.js";
+import { every, get, taskPath } from "./api.js";
+import { fill, h, newNotice } from "./dom.js";
+import { duration } from "./format.js";
+import { step } from "./steps.js";
 
-/** @typedef {import("./api.js").Json} Json */
+/** @import {LogEvent} from "./types.js" */
+
+/**
+ * What a run could get at, as its log has it.
+ * @typedef {{hasStarted: boolean, isSandboxed?: boolean, hasLog: boolean, hosts: string[]}} Reach
+ */
 
 const BLOCK_ROWS = 100;
 
-export function timeline() {
-  let block = h("ol");
-  const element = h("section", "card timeline", h("h2", {}, "Timeline"), block);
-  let spawnedAt = Number.NaN;
+/** @param {string} id @param {AbortSignal} signal */
+export function timeline(id, signal) {
+  const [notice, blocks] = [newNotice(), h("div", "timeline")];
+  /** @type {Reach} */
+  const reach = { hasStarted: false, hasLog: false, hosts: [] };
+  /** @type {{text: string, row: HTMLElement} | undefined} */
+  let lastWords;
+  let [summary, place, startedAt] = ["", 0, Number.NaN];
 
-  /** @param {Json[]} events */
-  function add(events) {
-    for (const { kind, payload, occurredAt } of events) {
-      if (kind === "spawned") spawnedAt = Date.parse(occurredAt);
-      const [classes, content] = describe(kind, payload) ?? [];
-      if (!content) continue;
-      const seconds =
-        (payload.atMs ?? Date.parse(payload.occurredAt ?? occurredAt) - spawnedAt) / 1000;
-      if (block.childElementCount === BLOCK_ROWS) block = element.appendChild(h("ol"));
-      block.append(
-        h("li", classes, h("time", {}, seconds >= 0 && `${seconds.toFixed(1)}s`), content),
-      );
+  /** @param {LogEvent} event */
+  function add(event) {
+    const { kind, payload, occurredAt } = event;
+    if (kind === "spawned") {
+      startedAt = Date.parse(occurredAt ?? "");
+      Object.assign(reach, { hasStarted: true, isSandboxed: payload.sandboxed });
     }
-  }
-  return { element, add };
-}
+    // An agent's own notes have no time of day, and are no evidence of where it has been.
+    const host =
+      kind === "note" && occurredAt && payload.text?.match(/^sandbox: reached (.+)/)?.[1];
+    if (host && !reach.hosts.includes(host)) reach.hosts.push(host);
 
-/** @param {string} kind @param {Json} it @returns {[string, HTMLElement] | undefined} */
-function describe(kind, it) {
-  /** @param {string} classes @param {string} label @param {string} text @returns {[string, HTMLElement]} */
-  const line = (classes, label, text) => [
-    classes,
-    h("div", "prose", label && h("strong", {}, `${label} `), text),
-  ];
-  const whose = it.subagent ? "subagent: " : "";
-  switch (kind) {
-    case "queued":
-      return line("faint", "", "Queued");
-    case "classified":
-      return line("faint", "", `Routed to ${it.pattern}: ${it.reasoning}`);
-    case "spawned":
-      return line("faint", "", `Started ${it.runner} with ${it.tools?.join(", ") || "no tools"}`);
-    case "note":
-      return line("faint", "", it.text);
-    case "text":
-      return line("", "", whose + it.text);
-    case "call":
-      return ["code", folded(whose + it.headline, () => JSON.stringify(it.input, null, 2))];
-    case "result":
-      return [
-        `code ${it.failed ? "bad" : "faint"}`,
-        folded(it.output.slice(0, 100).replace(/\s+/g, " ") || "(no output)", () => it.output),
-      ];
-    case "gated":
-      if (it.tier === "AUTO") return undefined;
-      return line(
-        `mark ${it.allowed ? "good" : "bad"}`,
-        `Gate: ${it.allowed ? "approved" : "denied"}${it.by ? ` by ${it.by}` : ""}.`,
-        `${it.action}: ${it.reason}`,
-      );
-    case "intervened":
-      return line(
-        "mark warn",
-        `${it.stopped ? "Stopped" : "Nudged"} (${it.kind ?? "supervisor"}).`,
-        it.message ?? it.reason,
-      );
-    case "completed":
-    case "failed":
-      return line(
-        `mark ${kind === "completed" ? "good" : "bad"}`,
-        `${it.status ?? kind}.`,
-        it.summary ?? "",
-      );
-    default:
-      return undefined;
+    const [classes, content] = step(event, id) ?? [];
+    if (!content) return;
+    const elapsed = payload.atMs ?? Date.parse(payload.occurredAt ?? occurredAt) - startedAt;
+    const row = h("li", classes, h("time", "", elapsed >= 0 && duration(elapsed)), content);
+    if (kind === "text") lastWords = { text: payload.text.trim(), row };
+    if ((blocks.lastElementChild?.childElementCount ?? BLOCK_ROWS) === BLOCK_ROWS) {
+      blocks.lastElementChild?.classList.add("block");
+      blocks.append(h("ol"));
+    }
+    blocks.lastElementChild?.append(row);
   }
-}
 
-/** Its body is made only when it is opened. @param {string} summary @param {() => string} body */
-function folded(summary, body) {
-  const details = h("details", {}, h("summary", {}, summary));
-  details.addEventListener("toggle", () => details.append(h("pre", {}, body())), { once: true });
-  return details;
+  function hideRepeat() {
+    if (lastWords?.text === summary) lastWords.row.hidden = true;
+  }
+
+  const complete = new AbortController();
+  every(1000, AbortSignal.any([signal, complete.signal]), notice, async () => {
+    for (let before = -1; before < place; ) {
+      before = place;
+      /** @type {{events: LogEvent[], next: number}} */
+      const { events, next } = await get(`${taskPath(id)}/log?after=${place}`, signal);
+      // With no log, these are all that memory has of an ended task.
+      if (next === 0 && events.length) complete.abort();
+      if (place === 0) fill(blocks);
+      [place, reach.hasLog] = [next, next > 0];
+      events.forEach(add);
+      hideRepeat();
+    }
+  });
+  return {
+    element: h("div", "", blocks, notice),
+    reach: () => reach,
+    /** The agent's last words are not shown again below the summary. @param {string} text */
+    leaveOut(text) {
+      summary = text.trim();
+      hideRepeat();
+    },
+  };
 }

@@ -1,61 +1,178 @@
-//! The operator's page in a real browser. The steps are in `tests/rig/page.mjs`.
+//! The operator's page in a real browser. Each test sets a scene, and its steps are in `tests/rig/page`.
 
 mod routes;
 
-use rustix::process::Signal;
-use serde_json::json;
+use std::fs;
+
+use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{Running, Served, World, built, probe, repository, rig, wait_until};
+use crate::support::{
+    BINARY, Running, Served, StandIn, World, built, holds, probe, repository, rig, stager,
+    wait_until,
+};
 
-#[test]
-fn an_operator_submits_watches_approves_and_outlasts_a_restart() {
-    let fix = calls(
-        "Edit",
-        json!({ "file_path": "calc.py", "old_string": "a - b", "new_string": "a + b" }),
-    );
-    let world = World::scripted(json!([
-        until(bash("cat missing.txt"), "Supervisor"),
-        { "text": "There are no notes, so I will read the code.", "tools": reads("calc.py")["tools"] },
-        fix,
-        bash("cat report.html"),
-        bash("git push origin main"),
-        says("Fixed add(): it subtracted."),
-    ]));
-    world.write("report.html", "<script>document.title = 'pwned'</script>");
-    world
-        .host(&[
-            "memory",
-            "import",
-            repository("tests/fixtures/original-memory.jsonl").to_str().unwrap(),
-        ])
-        .exits(0);
-    let text = |n| {
-        json!({ "atMs": n, "input": { "agent": { "text": { "text": format!("step {n}"), "subagent": null } } } }).to_string() + "\n"
-    };
-    let long = world.host(&["history"]).json()[0]["taskId"].as_str().unwrap().to_owned();
-    world.write(
-        &format!("../host home/runs/{long}.jsonl"),
-        &(1..=10_000).map(text).collect::<String>(),
-    );
-
-    let served = Served::start(&world, &[]);
-    let facts = json!({
-        "url": format!("{}/#token={}", served.url, served.token),
-        "playwright": built("tools/web/node_modules/playwright-core/index.mjs"),
+/// Starts the steps of one file, which get `more` among their facts.
+fn browse(world: &World, served: &Served, steps: &str, more: Value) -> Running {
+    let mut facts = json!({
+        "url": served.url,
+        "token": served.token,
+        "hostProcess": served.process.child.id(),
+        "binary": BINARY,
+        "home": world.home,
+        "tools": built("tools/web/node_modules"),
         "chromium": world.shell("command -v chromium").trim(),
         "screenshots": concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots"),
-        "plugins": world.home.join("plugins"),
-        "probe": probe(),
-        "long": long,
     });
-    let mut browser =
-        Running::start(world.program("node").arg(rig("page.mjs")).arg(facts.to_string()));
-    assert_eq!(browser.first_line(), "stop the host");
-    served.process.signal(Signal::KILL);
-    served.process.finish();
-    wait_until("the page to notice", || world.has("noticed"));
-    let _again = Served::start(&world, &["--listen", served.url.trim_start_matches("http://")]);
+    facts.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+    Running::start(
+        world.program("node").arg(rig(&format!("page/{steps}.mjs"))).arg(facts.to_string()),
+    )
+}
+
+/// A script in which each task, known by a part of its text, has its own turns.
+fn by_task(routes: &[(&str, Value)]) -> Value {
+    let routes: Vec<_> =
+        routes.iter().map(|(text, turns)| json!({ "match": text, "turns": turns })).collect();
+    json!({ "turns": [], "routes": routes })
+}
+
+fn add_bare_remote(world: &World) {
+    world.commit_all();
+    world.shell("git init -q --bare ../remote.git; git remote add origin \"$PWD/../remote.git\"; git push -q origin main");
+}
+
+const SUMMARY: &str = "`add()` subtracted its arguments, so **every total was wrong**.\n\n\
+    - Corrected the operator in `calc.py`\n- Added a test for it, which fails without the fix\n";
+
+#[test]
+fn a_mornings_review_goes_from_the_first_screen_to_a_branch_on_the_remote() {
+    let edit = json!({ "file_path": "calc.py", "old_string": "a - b", "new_string": "a + b" });
+    let test = "from calc import add\n\nassert add(2, 3) == 5\nassert add(-1, 1) == 0\n";
+    let hostile =
+        "<img src=x onerror=\"document.title='pwned'\"> [Notes](javascript:alert(1)) are done.";
+    let world = World::scripted(by_task(&[
+        (
+            "wrong totals",
+            json!([
+                            { "text": "I will read the code first.", "tools": reads("calc.py")["tools"] },
+                            calls("Edit", edit),
+                            calls("Write", json!({ "file_path": "test_calc.py", "content": test })),
+                            bash("python3 -B test_calc.py"),
+            says(SUMMARY),
+                            bash("echo 'Totals are right again.' > CHANGES"),
+                            says(hostile),
+                        ]),
+        ),
+        ("flaky login", json!([says("It works now.")])),
+        (
+            "invoice export",
+            json!([{ "error": 400, "message": "the prompt is too long", "times": "forever" }]),
+        ),
+        ("price tables", json!([bash("seq 5000 > prices.txt"), says("Rebuilt the tables.")])),
+        ("release notes", json!([bash("git push origin HEAD:main"), says("It was not pushed.")])),
+    ]));
+    add_bare_remote(&world);
+    let served = Served::start(&world, &[]);
+    browse(&world, &served, "morning", Value::Null).finish().exits(0);
+
+    let branch = world.shell("git -C ../remote.git branch --list 'hermes/*'");
+    let files =
+        world.shell(&format!("git -C ../remote.git show {0}:calc.py {0}:CHANGES", branch.trim()));
+    holds(files, &["a + b", "Totals are right again."]);
+    holds(world.read("calc.py"), &["a - b"]);
+    assert!(!world.has("prices.txt"));
+}
+
+#[test]
+fn no_answer_goes_to_another_question_or_is_lost_or_doubled() {
+    let pushes = json!([
+        bash("git commit -q --allow-empty -m more && git push origin HEAD:main"),
+        says("Done.")
+    ]);
+    let world = World::scripted(by_task(&[
+        ("first push", pushes.clone()),
+        ("second push", pushes),
+        ("slow build", json!([{ "text": "Building.", "stall_before": 600, "times": "forever" }])),
+    ]));
+    add_bare_remote(&world);
+    let served = Served::start(&world, &[]);
+    browse(&world, &served, "questions", Value::Null).finish().exits(0);
+    assert_eq!(world.shell("git -C ../remote.git rev-list --count main").trim(), "2");
+    assert!(world.model_saw("not on a Friday"));
+}
+
+#[test]
+fn a_dropped_plugin_goes_from_needing_a_grant_to_a_run() {
+    let (mut world, chat) =
+        (World::faked(quick(2)), StandIn::start(|_, _| (401, json!({ "ok": false }))));
+    world.set("BOT", "123:not-a-real-token");
+    world.config(&format!(
+        "channels = ['telegram']
+         [plugins.telegram]
+         origins = ['{0}']
+         secrets.bot-token.env = 'BOT'
+         settings = {{ status-chat = '1', api-base = '{0}' }}
+         [plugins.newcomer.settings]
+         tools = ['Read', 'Edit', 'Bash']
+         cost = 1.5
+         claims = 'changelog'
+         extra = {{ 'param.audience' = 'Who will read it' }}",
+        chat.url
+    ));
+    let served = Served::start(&world, &[]);
+    browse(&world, &served, "plugins", json!({ "probe": probe() })).finish().exits(0);
+    holds(world.read("../fake/log.jsonl"), &["param.audience=shoppers", "some-model"]);
+}
+
+#[test]
+fn stages_and_attempts_read_as_one_thread_and_a_killed_run_has_an_ending() {
+    let works =
+        |command: &str| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
+    let launches = json!([
+        works("touch plan"),
+        works("touch code"),
+        works("echo no > wrong"),
+        works("touch right"),
+        held(1)[0]
+    ]);
+    let world = World::faked(launches);
+    fs::copy(stager(), world.home.join("plugins/stager.wasm")).unwrap();
+    world.config(
+        "[plugins.stager]
+         tools = ['Bash', 'Read']
+         settings.stages = [{ name = 'plan' }, { name = 'build' }]
+         [schedules.nightly]
+         cron = '0 3 1 1 *'
+         text = 'fix the bug in calc.py'
+         dir = '~'",
+    );
+    let served = Served::start(&world, &[]);
+    let browser = browse(&world, &served, "threads", Value::Null);
+    wait_until("the steps to reach the kill", || {
+        world.has("../kill") || !browser.stderr().is_empty()
+    });
+    let address = served.url.trim_start_matches("http://").to_owned();
+    served.kill();
+    wait_until("the page to notice", || world.has("../noticed") || !browser.stderr().is_empty());
+    let _again = Served::start(&world, &["--listen", &address]);
     browser.finish().exits(0);
-    assert_eq!(world.events("gated").last().unwrap()["by"], "api:page");
+}
+
+#[test]
+fn the_past_can_be_found_and_its_figures_are_true() {
+    let world = World::new();
+    let original = repository("tests/fixtures/original-memory.jsonl");
+    world.host(&["memory", "import", original.to_str().unwrap()]).exits(0);
+    let long = world.host(&["history"]).json()[0]["taskId"].as_str().unwrap().to_owned();
+    let step = |n| {
+        let text = json!({ "text": format!("step {n}"), "subagent": null });
+        json!({ "atMs": n, "input": { "agent": { "text": text } } }).to_string() + "\n"
+    };
+    world.write(
+        &format!("../host home/runs/{long}.jsonl"),
+        &(1..=10_000).map(step).collect::<String>(),
+    );
+    let served = Served::start(&world, &[]);
+    browse(&world, &served, "history", json!({ "long": long })).finish().exits(0);
 }

@@ -1,0 +1,22 @@
+// The address holds the view and its filters, so Back, a reload and a copied link all keep them.
+
+import { unescaped } from "./session.js";
+
+export function address() {
+  const [path, query = ""] = location.hash.split(/\?(.*)/);
+  const [, section = "", id = ""] = path.split("/");
+  return { section: section || "review", id: unescaped(id), query: new URLSearchParams(query) };
+}
+
+/** @param {string} section @param {Record<string, string>} filters */
+export function link(section, filters = {}) {
+  const query = String(new URLSearchParams(Object.entries(filters).filter(([, value]) => value)));
+  return `#/${section}${query && `?${query}`}`;
+}
+
+/** It makes no step in the history, and does not redraw the view. @param {Record<string, string>} filters */
+export const keepFilters = (filters) =>
+  history.replaceState(null, "", link(address().section, filters));
+
+/** @param {string} id */
+export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;

@@ -1,0 +1,89 @@
+// Diffs by file. Lines go into blocks, and the browser lays out only the blocks in view.
+
+import { attempt, button } from "./actions.js";
+import { get, taskPath } from "./api.js";
+import { fill, folded, h, newNotice } from "./dom.js";
+import { count, shortId, visible } from "./format.js";
+import { lineCounts } from "./status.js";
+
+/** @import {DiffLine, FileChange, Lines} from "./types.js" */
+
+const BLOCK_LINES = 100;
+/** Files start open until they have this many lines between them. */
+const OPEN_LINES = 1500;
+const FILES_AT_ONCE = 200;
+/** @type {Record<string, string>} */
+const SIGNS = { added: "+", removed: "−" };
+
+/** @param {Lines} diff */
+export function diffLines({ lines, notes }) {
+  const highest = lines.reduce((most, line) => Math.max(most, line.old ?? 0, line.new ?? 0), 0);
+  const width = highest ? String(highest).length : 0;
+  const row = (/** @type {DiffLine} */ line) => {
+    const element = h("div", line.kind, line.text);
+    const number = String(line.new ?? line.old ?? "").padStart(width);
+    // As an attribute, the margin stays out of what is copied.
+    element.dataset.margin = `${number} ${line.kind === "gap" ? "⋯" : (SIGNS[line.kind] ?? " ")}`;
+    return element;
+  };
+  const element = h("div", "diff");
+  for (let start = 0; start < lines.length; start += BLOCK_LINES) {
+    const rows = lines.slice(start, start + BLOCK_LINES).map(row);
+    element.append(h("div", lines.length > BLOCK_LINES ? "block" : "", ...rows));
+  }
+  element.append(...notes.map((note) => h("p", "faint", note)));
+  return element;
+}
+
+/** Loads and shows what a task, or one of its failed attempts, has changed. @param {string} id @param {string} [failedAttempt] */
+export function changesOf(id, failedAttempt) {
+  const query = failedAttempt ? `?attempt=${failedAttempt}` : "";
+  const [element, notice] = [h("div", "files", h("p", "faint", "Loading…")), newNotice()];
+  const download = button(
+    "Download the patch",
+    () => attempt(download, notice, () => savePatch(id, query)),
+    "quiet",
+  );
+  const load = () =>
+    get(`${taskPath(id)}/changes${query}`).then(
+      (/** @type {(FileChange & Lines)[]} */ files) =>
+        files.length
+          ? fill(element, ...fileList(files, OPEN_LINES), download, notice)
+          : fill(element, h("p", "faint", "No file has changed.")),
+      (error) => fill(element, h("p", "bad", error.message), button("Try again", load)),
+    );
+  load();
+  return element;
+}
+
+/** @param {(FileChange & Lines)[]} files @param {number} openLines @returns {HTMLElement[]} */
+function fileList(files, openLines) {
+  let room = openLines;
+  const shown = files.slice(0, FILES_AT_ONCE).map((file) => {
+    const isOpen = file.lines.length <= room && room > 0;
+    if (isOpen) room -= file.lines.length;
+    const summary = [
+      h("code", "", visible(file.path)),
+      file.status !== "modified" && h("span", "faint", ` ${file.status}`),
+      lineCounts(file.added, file.removed),
+    ];
+    return folded(summary, () => [diffLines(file)], isOpen);
+  });
+  const rest = files.slice(FILES_AT_ONCE);
+  const more = button(`Show more of the other ${count(rest.length, "file")}`, () => {
+    const next = fileList(rest, 0);
+    more.replaceWith(...next);
+    next[0].querySelector("summary")?.focus();
+  });
+  return rest.length ? [...shown, more] : shown;
+}
+
+/** @param {string} id @param {string} query */
+async function savePatch(id, query) {
+  /** @type {{patch: string, patchBase64?: string}} */
+  const { patch, patchBase64 } = await get(`${taskPath(id)}/diff${query}`);
+  const exact = patchBase64 ? Uint8Array.from(atob(patchBase64), (it) => it.charCodeAt(0)) : patch;
+  const href = URL.createObjectURL(new Blob([exact], { type: "text/x-diff" }));
+  h("a", { href, download: `${shortId(id)}.patch` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

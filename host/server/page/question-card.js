@@ -1,0 +1,149 @@
+// One question, with its task and folder, and what became of it.
+
+import { button } from "./actions.js";
+import { link, runLink } from "./address.js";
+import { post, Refusal, taskPath } from "./api.js";
+import { dotted, fill, h, newNotice, newOutcome, select } from "./dom.js";
+import { headline, shortId, visible, when } from "./format.js";
+import { may } from "./session.js";
+
+/** @import {Question, Task} from "./types.js" */
+
+/** For how long buttons take no press after they have appeared or moved. */
+const SETTLE_MS = 800;
+const REPLY_MS = 15_000;
+const ELSEWHERE = "It was answered elsewhere, was withdrawn, or ran out of time.";
+
+/** @param {Question} question @param {Task} task */
+export function questionCard({ id, taskId, text, choices, expiresAt }, task) {
+  const [notice, outcome] = [newNotice(), newOutcome()];
+  const pattern = select(
+    "Pattern",
+    choices.map((name) => [name]),
+    "",
+  );
+  const reason = h("input", {
+    className: "grow",
+    placeholder: "If no, why? Enter denies",
+    ariaLabel: "Reason",
+  });
+  const approve = button("Approve", () => answer("Approve"), "primary");
+  const deny = button("Deny", () => answer("Deny"));
+  const controls = may("admin")
+    ? h("div", "row", choices.length > 0 && pattern, approve, deny, reason)
+    : h("p", "faint", "Only an admin's token can answer.");
+  const asksForGrant = text.startsWith("Allow this once: the pattern") && may("admin");
+  const element = h(
+    "article",
+    "card question",
+    h(
+      "h3",
+      "",
+      h(
+        "a",
+        { className: "task", href: runLink(taskId) },
+        headline(task.taskText) || shortId(taskId),
+      ),
+    ),
+    h(
+      "p",
+      "faint",
+      dotted(
+        `in ${visible(task.repo ?? task.dir)}`,
+        task.pattern !== "unknown" && task.pattern,
+        shortId(taskId),
+        expiresAt && `answer by ${when(expiresAt)}`,
+      ),
+    ),
+    h("pre", "", text),
+    asksForGrant &&
+      h("p", "", h("a", { href: link("plugins", { q: task.pattern }) }, "Grant it for good")),
+    h("div", "stack", controls, outcome),
+    notice,
+  );
+
+  let [isSending, isClosed, isSettled] = [false, false, false];
+  /** An answer that was sent and got no reply. It may have counted. */
+  let lost = "";
+  let [place, timer] = ["", 0];
+
+  function updateButtons() {
+    approve.ariaDisabled = deny.ariaDisabled = String(isSending || isClosed || !isSettled);
+  }
+
+  /** @param {string} tone @param {string} verdict @param {string} more */
+  function close(tone, verdict, more = "") {
+    const hadFocus = element.contains(document.activeElement);
+    isClosed = true;
+    element.classList.add("closed");
+    const run = h("a", { href: runLink(taskId) }, "See the run");
+    fill(outcome, h("strong", tone, verdict), more ? ` ${more} ` : " ", run);
+    fill(notice);
+    updateButtons();
+    if (hadFocus) outcome.focus({ preventScroll: true });
+  }
+
+  const closeUnsure = () =>
+    close(
+      "warn",
+      `Your ${lost} got no reply, and may or may not have counted.`,
+      "The question is closed.",
+    );
+
+  /** @param {"Approve" | "Deny"} verb */
+  async function answer(verb) {
+    if (approve.ariaDisabled === "true") return;
+    const said = reason.value.trim();
+    const details =
+      verb === "Approve" ? { pattern: pattern.value || undefined } : { reason: said || undefined };
+    const pressed = verb === "Approve" ? approve : deny;
+    isSending = true;
+    pressed.classList.add("working");
+    updateButtons();
+    try {
+      const path = `${taskPath(taskId)}/${verb.toLowerCase()}`;
+      await post(
+        path,
+        { questionId: id, by: "page", ...details },
+        { signal: AbortSignal.timeout(REPLY_MS) },
+      );
+      if (verb === "Approve") close("good", "You approved this.");
+      else close("", "You denied this.", said && `“${said}”`);
+    } catch (error) {
+      if (!(error instanceof Refusal)) {
+        lost = verb;
+        fill(notice, `No reply came to your ${verb}. It is safe to send it again.`);
+      } else if (error.status !== 409) fill(notice, error.message);
+      else if (lost) closeUnsure();
+      else close("bad", `Your ${verb} did not count.`, ELSEWHERE);
+    }
+    isSending = false;
+    pressed.classList.remove("working");
+    updateButtons();
+  }
+
+  reason.onkeydown = (event) => {
+    if (event.key === "Enter" && !event.isComposing && reason.value.trim()) answer("Deny");
+  };
+  updateButtons();
+  return {
+    element,
+    noteClosed() {
+      if (isClosed || isSending) return;
+      if (lost) closeUnsure();
+      else close("warn", "Closed, but not by you.", ELSEWHERE);
+    },
+    noteLayout() {
+      const { left, top } = controls.getBoundingClientRect();
+      const now = `${Math.round(left)} ${Math.round(top + scrollY)}`;
+      if (now === place) return;
+      [place, isSettled] = [now, false];
+      updateButtons();
+      clearTimeout(timer);
+      timer = setTimeout(() => {
+        isSettled = true;
+        updateButtons();
+      }, SETTLE_MS);
+    },
+  };
+}

@@ -1,0 +1,136 @@
+// What a run has come to, and the facts about it.
+
+import { runLink } from "./address.js";
+import { inPageWords } from "./advice.js";
+import { badge, dotted, facts, folded, h, output } from "./dom.js";
+import { count, dollars, duration, headline, shortId, visible, when } from "./format.js";
+import { markup } from "./markup.js";
+import { changedFiles, checkBadge, fateBadges, isOpen, taskBadge, warningList } from "./status.js";
+
+/** @import {Reach} from "./timeline.js" */
+/** @import {Landed, Obstacle, Task, Turn} from "./types.js" */
+
+/** @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null}} data */
+export function result({ turn, earlier, later, waitsFor }) {
+  const { task } = turn;
+  const hasEnded = !isOpen(task);
+  const inherited = earlier.flatMap(({ taskId, warnings }) =>
+    warnings.map(({ kind, detail }) => ({
+      kind,
+      detail: `${detail} (in the earlier task ${shortId(taskId)})`,
+    })),
+  );
+  return [
+    h(
+      "div",
+      "row",
+      taskBadge(task),
+      (hasEnded || task.verified !== null) && checkBadge(task.verified),
+      hasEnded &&
+        task.changes &&
+        badge(task.changes.files.length ? "" : "warn", changedFiles(task.changes)),
+      ...fateBadges(task.landed !== null, task.undone, task.discarded),
+      task.landing && badge("busy", "landing"),
+    ),
+    warningList([...task.warnings, ...inherited]),
+    waitsFor && obstacle(waitsFor, task),
+    hasEnded && summary(turn),
+    task.result !== null &&
+      folded(["Its answer as data"], () => [output(JSON.stringify(task.result, null, 2))]),
+    task.landed && landing(task.landed),
+    later &&
+      h(
+        "p",
+        "",
+        later.isFollowUp ? "It has a follow-up: " : "It has been retried: ",
+        h("a", { href: runLink(later.task.taskId) }, headline(later.task.taskText, 80)),
+      ),
+  ];
+}
+
+/** A completed task's summary is the agent's, and any other may be the host's. @param {Turn} turn */
+export const summary = ({ task, summary }) =>
+  markup(summary, task.status === "completed" ? undefined : inPageWords);
+
+/** @param {Obstacle} waitsFor @param {Task} task */
+function obstacle(waitsFor, { labels }) {
+  switch (waitsFor.kind) {
+    case "config":
+      return h("p", "bad", `It waits for config.toml to be mended. ${waitsFor.problem}`);
+    case "folder": {
+      const holder = h("a", { href: runLink(waitsFor.holder) }, `run ${shortId(waitsFor.holder)}`);
+      return h("p", "", "It waits for ", holder, ", which works in the same folder.");
+    }
+    default: {
+      const where = labels?.length ? ` on a host with the labels ${labels.join(", ")}` : "";
+      const load = `${count(waitsFor.running, "task")} running, ${waitsFor.queued} queued`;
+      return h("p", "", `It waits for a free place${where}: ${load}.`);
+    }
+  }
+}
+
+/** @param {Landed} landed */
+function landing({ branch, commit, pushed, pullRequest }) {
+  const isLink = pullRequest?.startsWith("https://");
+  return h(
+    "p",
+    "",
+    "Landed on ",
+    h("code", "", branch),
+    ` at ${shortId(commit)}, ${pushed ? "and pushed" : "not pushed"}. `,
+    pullRequest &&
+      (isLink ? h("a", { href: pullRequest, rel: "noreferrer" }, "Pull request") : pullRequest),
+  );
+}
+
+/** @param {{task: Task, reach: Reach}} data */
+export function runFacts({ task, reach }) {
+  const spent =
+    task.costUsd === null && isOpen(task) ? "nothing reported yet" : dollars(task.costUsd);
+  const sender = task.origin ?? (task.token && task.token !== "home" && `the token ${task.token}`);
+  return [
+    facts([
+      [
+        task.repo ? "Repository" : "Folder",
+        dotted(visible(task.repo ?? task.dir), task.worktree && "in a worktree"),
+      ],
+      ["Agent", dotted(task.pattern, task.runner, task.model)],
+      [
+        "Cost",
+        task.costCapUsd
+          ? `${spent}${task.costUsd === null ? ", with a cap" : ""} of ${dollars(task.costCapUsd)}`
+          : spent,
+      ],
+      ["Sandbox", sandbox(reach)],
+      ["Hosts reached", hosts(reach)],
+      [
+        "Placing",
+        dotted(Boolean(task.priority) && `priority ${task.priority}`, task.labels?.join(", ")),
+      ],
+      [
+        "Run",
+        dotted(
+          shortId(task.taskId),
+          when(task.occurredAt),
+          !isOpen(task) && task.durationMs > 0 && `took ${duration(task.durationMs)}`,
+          sender && `from ${sender}`,
+        ),
+      ],
+    ]),
+  ];
+}
+
+/** @param {Reach} reach */
+function sandbox({ hasStarted, isSandboxed }) {
+  if (!hasStarted) return null;
+  if (isSandboxed === undefined) return "Not recorded";
+  return isSandboxed ? h("span", "good", "Sandboxed") : h("span", "warn", "Not sandboxed");
+}
+
+/** @param {Reach} reach */
+function hosts({ hasStarted, isSandboxed, hasLog, hosts }) {
+  if (!hasStarted) return null;
+  if (!isSandboxed) return "Not known: only the sandbox records them";
+  if (!hasLog) return "Not known: its log has been pruned";
+  return hosts.length ? hosts.join(", ") : "None";
+}

@@ -1,0 +1,166 @@
+// The dialogs that act on a run.
+
+import { runLink } from "./address.js";
+import { post, postOnce, taskPath } from "./api.js";
+import { capInput, choice, field, h } from "./dom.js";
+import { draft } from "./drafts.js";
+import { count, shortId, visible } from "./format.js";
+import { may } from "./session.js";
+import { warningList } from "./status.js";
+
+/** @import {Proposal} from "./actions.js" */
+/** @import {Landed, Task} from "./types.js" */
+
+/** @param {Task} task @param {Task[]} earlier @returns {Proposal} */
+export function land(task, earlier) {
+  const option = () => h("input", { type: "radio", name: "reach" });
+  const [commit, push, request] = [option(), option(), option()];
+  // A branch in the host's own mirror of a repository is of no use, so that is always pushed.
+  const canStayLocal = !task.repo && !task.landed;
+  const canPush = !task.landed?.pushed;
+  (canStayLocal ? commit : canPush ? push : request).checked = true;
+  const all = [...earlier, task];
+  return {
+    title: task.landed ? "Publish this branch?" : "Land these changes?",
+    body: [
+      h(
+        "p",
+        "",
+        `They go on a branch of their own${earlier.length ? `, with those of ${count(earlier.length, "earlier task")}` : ""}. Your files and your current branch stay as they are.`,
+      ),
+      task.status !== "completed" && h("p", "bad", `The task ended as ${task.status}.`),
+      task.verified === false && h("p", "bad", "Its check failed."),
+      warningList(all.flatMap((it) => it.warnings)),
+      canStayLocal && choice(commit, "Commit to a branch"),
+      canPush && choice(push, "Push the branch"),
+      choice(request, "Push it and open a pull request"),
+    ],
+    verb: "Land",
+    async action() {
+      /** @type {Landed & {remarks: string[]}} */
+      const landed = await post(`${taskPath(task.taskId)}/land`, {
+        push: push.checked,
+        pr: request.checked,
+      });
+      const beside = landed.remarks.filter((remark) => !remark.startsWith("task "));
+      return [
+        landed.pushed ? "The branch has been pushed." : "The branch is committed.",
+        ...beside,
+      ].join(" Note: ");
+    },
+  };
+}
+
+/** @param {Task} task @returns {Proposal} */
+export function followUp({ taskId }) {
+  const typed = draft(`follow-up ${taskId}`);
+  const text = typed.keep("text", h("textarea", { rows: 4, required: true }));
+  return {
+    title: "Continue this task",
+    body: [
+      field(
+        "What next?",
+        text,
+        "The agent goes on in the same session and place, with a cost cap of its own.",
+      ),
+    ],
+    verb: "Continue",
+    async action() {
+      const started = await postOnce(`${taskPath(taskId)}/continue`, { text: text.value });
+      typed.clear();
+      location.assign(runLink(started.taskId));
+      return undefined;
+    },
+  };
+}
+
+/** @param {Task} task @returns {Proposal} */
+export function retry({ taskId, changes, worktree, undone }) {
+  const [cap, model] = [
+    Object.assign(capInput(), { placeholder: "As before" }),
+    h("input", { placeholder: "As before" }),
+  ];
+  const leavesChanges = Boolean(changes?.files.length) && !worktree && !undone;
+  return {
+    title: "Run this task again?",
+    body: [
+      h("p", "", "It starts afresh, as a new run."),
+      leavesChanges &&
+        h(
+          "p",
+          "warn",
+          "This run's changes are still in the folder. Undo them first for a clean start.",
+        ),
+      h("div", "fields", field("Cost cap in dollars", cap), may("admin") && field("Model", model)),
+    ],
+    verb: "Retry",
+    async action() {
+      const changed = {
+        costCapUsd: cap.value ? Number(cap.value) : undefined,
+        model: model.value.trim() || undefined,
+      };
+      location.assign(runLink((await postOnce(`${taskPath(taskId)}/retry`, changed)).taskId));
+      return undefined;
+    },
+  };
+}
+
+/** @param {Task} task @param {boolean} undone @returns {Proposal} */
+export function undo({ taskId, changes, worktree, dir, landed }, undone) {
+  const files = count((changes?.files.length ?? 0) + (changes?.omitted ?? 0), "file");
+  const where = worktree ? "its worktree" : visible(dir);
+  return {
+    title: undone ? "Undo this run?" : "Bring its changes back?",
+    body: [
+      h(
+        "p",
+        "",
+        `This puts ${files} in ${where} back as ${undone ? "before" : "after"} the run. If that would overwrite a later edit, nothing is changed.`,
+      ),
+      landed && undone && h("p", "warn", `The landed branch ${landed.branch} stays as it is.`),
+    ],
+    verb: undone ? "Undo" : "Redo",
+    isRisky: true,
+    async action() {
+      await post(`${taskPath(taskId)}/undo?undone=${undone}`);
+      return undone ? "The run has been undone." : "Its changes are back.";
+    },
+  };
+}
+
+/** @param {Task} task @returns {Proposal} */
+export function discard({ taskId, branch, landed }) {
+  return {
+    title: "Discard this worktree?",
+    body: [
+      h(
+        "p",
+        "",
+        "This deletes the worktree and the branch ",
+        h("code", "", branch),
+        " with all that they hold, the work of follow-ups included. Only the diff stays.",
+      ),
+      !landed && h("p", "warn", "Its changes have not been landed."),
+    ],
+    verb: "Discard",
+    isRisky: true,
+    async action() {
+      await post(`${taskPath(taskId)}/discard`);
+      return "The worktree has been discarded.";
+    },
+  };
+}
+
+/** @param {Task} task @returns {Proposal} */
+export function cancel({ taskId }) {
+  return {
+    title: `Cancel run ${shortId(taskId)}?`,
+    body: [h("p", "", "It ends as aborted. Whatever it has changed so far stays.")],
+    verb: "Cancel run",
+    isRisky: true,
+    async action() {
+      await post(`${taskPath(taskId)}/cancel`);
+      return "The run has been cancelled.";
+    },
+  };
+}

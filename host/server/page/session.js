@@ -1,0 +1,60 @@
+// The token, and what its role may do.
+
+/** @import {Caller, Role, Task} from "./types.js" */
+
+/** @type {Caller | null} */
+let caller = null;
+
+/** A tab keeps the token that it was opened with. A new tab takes the browser's latest. */
+export const token = () => sessionStorage.getItem("token") ?? localStorage.getItem("token");
+
+/** @param {string} secret */
+export function keepToken(secret) {
+  sessionStorage.setItem("token", secret);
+  localStorage.setItem("token", secret);
+}
+
+/** Takes the token out of the address, where it would end up in bookmarks and screenshots. */
+export function takeToken() {
+  const secret = location.hash.match(/^#token=(.+)/)?.[1];
+  if (!secret) return false;
+  keepToken(unescaped(secret));
+  history.replaceState(null, "", "#/review");
+  return true;
+}
+
+/** A cut link may end in half an escape. @param {string} text */
+export function unescaped(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+export function signOut() {
+  localStorage.removeItem("token");
+  sessionStorage.clear();
+  location.reload();
+}
+
+// Signing out holds for every tab.
+addEventListener("storage", ({ key, newValue }) => {
+  if (key === "token" && newValue === null) signOut();
+});
+
+/** @param {Caller | null} known */
+export function setCaller(known) {
+  caller = known;
+}
+
+export const whoami = () => caller;
+
+/** @param {Role} role */
+export function may(role) {
+  const ranks = ["read", "submit", "admin"];
+  return caller !== null && ranks.indexOf(caller.role) >= ranks.indexOf(role);
+}
+
+/** Whether the token may cancel, retry and continue it. @param {Task} task */
+export const owns = (task) => may("admin") || (may("submit") && task.token === caller?.name);

@@ -1,0 +1,71 @@
+// How a task stands, in the same words in every view.
+
+import { inPageWords } from "./advice.js";
+import { badge, h } from "./dom.js";
+import { count } from "./format.js";
+
+/** @import {Changes, Task, Warning} from "./types.js" */
+
+/** @type {Record<string, string>} */
+const TONES = { completed: "good", running: "busy", failed: "bad", aborted: "bad" };
+
+/** @type {Record<string, string>} */
+const WARNINGS = {
+  "no-change": "Nothing was changed",
+  "tests-weakened": "Tests were weakened",
+  denied: "A call was denied",
+  "check-failed-before": "The check failed before too",
+  "no-snapshot": "Changes were not recorded",
+};
+
+/** A completed task with a warning is not green. @param {string} status @param {Warning[]} warnings */
+export function statusBadge(status, isWaiting = false, warnings = []) {
+  if (isWaiting) return badge("warn", "waiting for you");
+  if (status === "awaiting-confirm") return badge("warn", "not approved");
+  if (status === "completed" && warnings.length) return badge("warn", "completed with warnings");
+  return badge(TONES[status] ?? "faint", status);
+}
+
+/** @param {Task} task */
+export const taskBadge = (task) => statusBadge(task.status, task.question !== null, task.warnings);
+
+/** @param {boolean | null} verified */
+export function checkBadge(verified) {
+  if (verified === null) return badge("faint", "no check ran");
+  return verified ? badge("good", "check passed") : badge("bad", "check failed");
+}
+
+/** @param {Task} task */
+export const isOpen = (task) =>
+  ["queued", "running"].includes(task.status) || task.question !== null;
+
+/** @param {boolean} isLanded @param {boolean} isUndone @param {boolean} isDiscarded */
+export const fateBadges = (isLanded, isUndone, isDiscarded) => [
+  isLanded && badge("busy", "landed"),
+  isUndone && badge("faint", "undone"),
+  isDiscarded && badge("faint", "discarded"),
+];
+
+/** @param {Warning[]} warnings */
+export function warningList(warnings) {
+  const item = (/** @type {Warning} */ { kind, detail }) =>
+    h("li", "", h("strong", "", `${WARNINGS[kind] ?? kind}: `), inPageWords(detail));
+  return warnings.length > 0 && h("ul", "warnings", ...warnings.map(item));
+}
+
+/** @param {number} added @param {number} removed */
+export const lineCounts = (added, removed) =>
+  h(
+    "span",
+    "counts",
+    h("span", "good", `+${added.toLocaleString("en-US")}`),
+    " ",
+    h("span", "bad", `−${removed.toLocaleString("en-US")}`),
+  );
+
+/** @param {Changes | null} changes */
+export function changedFiles(changes) {
+  if (!changes) return "";
+  const files = changes.files.length + (changes.omitted ?? 0);
+  return files ? `${count(files, "file")} changed` : "no file changed";
+}
