@@ -21,7 +21,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 14] = [
+const PARTS: [Part; 15] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -32,6 +32,7 @@ const PARTS: [Part; 14] = [
     ("skills", skills::skills),
     ("replay", replay::replay),
     ("search", search::search),
+    ("meaning", search::by_meaning),
     ("snapshot", snapshot::snapshot),
     ("submits", scale::submits),
     ("stats", scale::stats),

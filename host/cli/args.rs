@@ -399,6 +399,8 @@ pub enum Memory {
         #[command(flatten)]
         place: Place,
     },
+    /// Make all the vectors that search by meaning still lacks
+    Embed,
     /// Add the events of another memory file
     Import {
         /// A memory.jsonl

@@ -1,5 +1,6 @@
 //! `memory`.
 
+use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::args::Memory;
@@ -62,6 +63,7 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
         Memory::Unlearn { lesson, place } => {
             lessons::unlearn(&Target::new(services, &place)?, &lesson, output).await?
         }
+        Memory::Embed => embed(&services, output).await?,
         Memory::Import { file } => {
             let Services { config, tasks, delivery, .. } = services;
             let config = config.load()?;
@@ -103,6 +105,27 @@ fn cost(known_usd: f64, unknown: u32, runs: u32) -> String {
         _ if unknown == runs => "unknown".into(),
         _ => format!("${known_usd:.2} + {unknown} unknown"),
     }
+}
+
+async fn embed(Services { config, memory, tasks, .. }: &Services, output: Output) -> Result<()> {
+    let meaning = memory.meaning(&config.load()?, &config.redactor).ok_or_else(|| {
+        Error::Usage(
+            "no endpoint is set. Add `url` and `model` under [embeddings] in config.toml".into(),
+        )
+    })?;
+    tasks.flush().await;
+    let bar = ProgressBar::no_length();
+    let made = meaning.fill(|done, total| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    });
+    let made = made.await;
+    bar.finish_and_clear();
+    let made = made?;
+    output.print(&json!({ "embedded": made }), || {
+        format!("Made {}. Every task has one now.", count(made, "vector"))
+    });
+    Ok(())
 }
 
 fn group_row(it: &GroupStats) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 mod claude;
 mod edit;
+mod embeddings;
 mod gate;
 mod home;
 mod plugin;
@@ -24,6 +25,7 @@ pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variabl
 pub use self::edit::{
     add_missing_keys, remove_grant, write_disabled, write_grant, write_sandboxed_grant,
 };
+pub use self::embeddings::Embeddings;
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::home::Home;
 pub use self::plugin::{DEFAULT_INBOX, GrantRecord, PluginConfig, SandboxLimits, origin};
@@ -44,6 +46,7 @@ use crate::util::text::{suggestion, without_bom};
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub memory: String,
+    pub embeddings: Option<Embeddings>,
     pub channels: Vec<String>,
     pub route_with_agent: bool,
     pub routing_model: Option<String>,
@@ -94,6 +97,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             memory: "file".into(),
+            embeddings: None,
             channels: Vec::new(),
             route_with_agent: false,
             routing_model: None,
@@ -161,6 +165,7 @@ impl Config {
         self.plugins
             .values()
             .flat_map(PluginConfig::secret_variables)
+            .chain(self.embeddings.iter().filter_map(Embeddings::key_variable))
             .chain([TOKEN_VARIABLE.into(), REGISTRY_LOGIN_VARIABLE.into()])
             .collect()
     }
@@ -226,6 +231,9 @@ impl Config {
         }
         for glob in &self.serve.repos {
             repo_url::is_match(glob, "").map_err(|error| format!("[serve]: `repos`: {error}"))?;
+        }
+        if let Some(embeddings) = &self.embeddings {
+            embeddings.check().map_err(|problem| format!("[embeddings]: {problem}"))?;
         }
         self.sandbox_access.check()?;
         self.gate.check()

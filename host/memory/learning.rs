@@ -3,7 +3,8 @@
 use rusqlite::Result;
 
 use super::Index;
-use super::recall::{Among, latest, matches};
+use super::index::Among;
+use super::recall::{latest, matches};
 use super::terms::likeness;
 use crate::model::history::TaskRecord;
 use crate::model::task::Intervention;
@@ -28,7 +29,7 @@ pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, 
 
 /// The most similar task whose pattern the operator chose, if it is close enough to follow.
 pub fn taught_route(index: &Index, text: &str) -> Result<Option<(TaskRecord, f32)>> {
-    let named = matches(index, text, Among::Named, 20)?.into_iter();
+    let named = matches(index, text, Among::Named, None, 20)?.into_iter();
     let close = named
         .map(|(task, _)| (likeness(text, &task.task_text), task))
         .filter(|(it, _)| *it >= CLOSE);

@@ -6,6 +6,7 @@ mod index;
 mod journal;
 mod learning;
 mod lesson;
+mod meaning;
 mod period;
 mod recall;
 mod terms;
@@ -25,6 +26,7 @@ pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend,
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{loop_threshold, taught_route};
 pub use self::lesson::{Audience, Lesson};
+pub use self::meaning::{Meaning, Near, Wait};
 pub use self::period::Period;
 pub use self::recall::{Query, hit, recall};
 use crate::config::Home;
@@ -43,6 +45,7 @@ pub struct FileMemory {
     appended: Arc<watch::Sender<()>>,
     /// Only one thread of this process works on the index, so a rebuild ties up no more.
     turn: Arc<Mutex<()>>,
+    outage: meaning::Outage,
 }
 
 /// What is done with the index, once it is up to date. It is tried again on a new index if it fails.
@@ -53,7 +56,7 @@ impl FileMemory {
     pub fn new(home: &Home, observer: Observer) -> Self {
         let (journal, appended, turn) =
             (Journal::new(home.memory()), Arc::default(), Arc::default());
-        Self { home: home.clone(), journal, observer, appended, turn }
+        Self { home: home.clone(), journal, observer, appended, turn, outage: Arc::default() }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -134,6 +137,7 @@ impl FileMemory {
 
     /// Overwrites the lines of tasks that [`Index::unerased`] has listed.
     pub async fn erase(&self, task_ids: Vec<String>) -> Result<()> {
+        self.erase_stray_vectors().await?;
         let erase = move |index: &Index, journal: &Journal| index.erase(journal, &task_ids);
         self.with_index(Duration::MAX, erase).await
     }

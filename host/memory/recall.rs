@@ -1,12 +1,15 @@
 //! Finds the earlier tasks that are most like a new one.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use rusqlite::{Result, params};
+use foldhash::HashMap;
+use rusqlite::{Result, Row, params};
 use serde_json::json;
 
 use super::Index;
-use super::index::{limit, weight};
+use super::index::{Among, limit, weight};
+use super::meaning::Near;
 use super::terms::terms;
 use crate::model::changes::Changes;
 use crate::model::history::{TaskRecord, TaskStatus};
@@ -23,10 +26,15 @@ pub struct Query {
 }
 
 /// The best matches with their scores and then, with a score of 0, the pattern's latest tasks.
-pub fn recall(index: &Index, query: &Query) -> Result<Vec<(TaskRecord, f32)>> {
+/// Without `near`, only words count.
+pub fn recall(
+    index: &Index,
+    query: &Query,
+    near: Option<&[Near]>,
+) -> Result<Vec<(TaskRecord, f32)>> {
     let wanted = query.limit.saturating_add(RESERVE);
     let pattern = query.pattern.as_deref();
-    let mut found = matches(index, &query.text, Among::Examples(pattern), wanted)?;
+    let mut found = matches(index, &query.text, Among::Examples(pattern), near, wanted)?;
     for (task, score) in &mut found {
         *score *= if task.dir == query.dir { FAVOUR } else { 1.0 };
     }
@@ -60,15 +68,6 @@ pub(super) fn latest(
     }
 }
 
-/// The tasks that a search may find.
-#[derive(Clone, Copy)]
-pub(super) enum Among<'a> {
-    /// Those that a run may be given, of one pattern or of all.
-    Examples(Option<&'a str>),
-    /// Those whose pattern the operator chose, unless that lesson has been deleted.
-    Named,
-}
-
 /// The newest tasks that match a full-text expression.
 fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Result<Vec<i64>> {
     let mut select = index.db.prepare_cached(
@@ -86,16 +85,63 @@ fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Resul
         .collect()
 }
 
-/// By BM25 and the task's weight, with a fifth more for the newest task and a tenth for the hundredth.
-///
-/// Scoring every task that shares a common word would take too long in a large memory. The
-/// candidates are the newest tasks that hold each word, which for a rare word is all that hold it.
+/// The best tasks by their relevance and their weight, with a fifth more for the newest task and a
+/// tenth for the hundredth newest.
 pub(super) fn matches(
     index: &Index,
     text: &str,
     among: Among,
+    near: Option<&[Near]>,
     count: usize,
 ) -> Result<Vec<(TaskRecord, f32)>> {
+    let by_words = bm25(index, text, among, count)?;
+    let mut scored = near.and_then(|near| mix(&by_words, near)).unwrap_or(by_words);
+    let newest = index.newest_id()?;
+    for it in &mut scored {
+        it.score *= it.weight * (1.0 + 20.0 / (100 + (newest - it.id).max(0)) as f32);
+    }
+    if scored.len() > count {
+        scored.select_nth_unstable_by(count, Scored::best_first);
+        scored.truncate(count);
+    }
+    scored.sort_by(Scored::best_first);
+    let mut found = Vec::new();
+    for Scored { id, score, .. } in scored {
+        found.extend(index.select("WHERE id = ?", [id])?.into_iter().map(|task| (task, score)));
+    }
+    Ok(found)
+}
+
+struct Scored {
+    id: i64,
+    score: f32,
+    weight: f32,
+}
+
+impl Scored {
+    fn best_first(&self, other: &Self) -> Ordering {
+        other.score.total_cmp(&self.score).then(other.id.cmp(&self.id))
+    }
+}
+
+/// Mixes the cosine with BM25, scaled to its best hit. `None` if no task has a vector.
+fn mix(by_words: &[Scored], near: &[Near]) -> Option<Vec<Scored>> {
+    let best_cosine = near.iter().filter_map(|it| it.cosine).reduce(f32::max)?;
+    let best = by_words.iter().map(|it| it.score).fold(f32::MIN_POSITIVE, f32::max);
+    let by_words: HashMap<i64, f32> = by_words.iter().map(|it| (it.id, it.score / best)).collect();
+    let mixed = near.iter().map(|Near { task, cosine }| {
+        let words = by_words.get(&task.id).copied().unwrap_or(0.0);
+        // A task that waits for its vector is taken to be as near as its words say.
+        let cosine = cosine.unwrap_or(words * best_cosine).max(0.0);
+        let score = MEANING_SHARE * cosine + (1.0 - MEANING_SHARE) * words;
+        Scored { id: task.id, score, weight: task.weight }
+    });
+    Some(mixed.filter(|it| it.score > 0.0).collect())
+}
+
+/// Scoring every task that shares a common word would take too long in a large memory. The
+/// candidates are the newest tasks that hold each word, which for a rare word is all that hold it.
+fn bm25(index: &Index, text: &str, among: Among, count: usize) -> Result<Vec<Scored>> {
     let mut seen = BTreeSet::new();
     let words = terms(text).into_iter().filter(|word| seen.insert(word.clone())).take(MOST_WORDS);
     let words: Vec<String> = words.map(|word| format!("\"{word}\"")).collect();
@@ -104,8 +150,7 @@ pub(super) fn matches(
     }
     let share = (CANDIDATES / (words.len() + 1)).max(count);
     let holding = |expression: &str| holders(index, expression, among, share);
-    let newest: i64 =
-        index.db.query_one("SELECT coalesce(max(id), 0) FROM tasks", [], |row| row.get(0))?;
+    let newest = index.newest_id()?;
     let (mut candidates, mut frequencies) = (BTreeSet::new(), Vec::new());
     for word in &words {
         let ids = holding(word)?;
@@ -128,26 +173,15 @@ pub(super) fn matches(
     let favoured = if scored.len() < words.len() { complete } else { Vec::new() };
 
     let mut ranking = index.db.prepare(
-        "SELECT rowid, -bm25(words) * (1 + 20.0 / (100 + ?5 - rowid))
-                       * (SELECT weight FROM tasks WHERE id = words.rowid)
-                       * (1 + (rowid IN (SELECT value FROM json_each(?6)))) AS score FROM words
-         WHERE words MATCH ?1 AND rowid >= ?2 AND +rowid IN (SELECT value FROM json_each(?3))
-         ORDER BY score DESC, rowid DESC LIMIT ?4",
+        "SELECT rowid, -bm25(words) * (1 + (rowid IN (SELECT value FROM json_each(?4)))),
+                (SELECT weight FROM tasks WHERE id = words.rowid) FROM words
+         WHERE words MATCH ?1 AND rowid >= ?2 AND +rowid IN (SELECT value FROM json_each(?3))",
     )?;
     let (all, favoured) = (json!(candidates).to_string(), json!(favoured).to_string());
-    let parameters =
-        params![scored.join(" OR "), candidates.first(), all, limit(count), newest, favoured];
-    let mut found = Vec::new();
-    for row in ranking.query_map(parameters, |row| <(i64, f64)>::try_from(row))? {
-        let (id, score) = row?;
-        found.extend(
-            index.select("WHERE id = ?", [id])?.into_iter().map(|task| (task, score as f32)),
-        );
-    }
-    found.sort_by(|(a, a_score), (b, b_score)| {
-        b_score.total_cmp(a_score).then(b.occurred_at.cmp(&a.occurred_at))
-    });
-    Ok(found)
+    let read = |row: &Row| Ok(Scored { id: row.get(0)?, score: row.get(1)?, weight: row.get(2)? });
+    ranking
+        .query_map(params![scored.join(" OR "), candidates.first(), all, favoured], read)?
+        .collect()
 }
 
 pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
@@ -187,6 +221,7 @@ fn changed_files(Changes { files, omitted }: &Changes) -> String {
     }
 }
 
+const MEANING_SHARE: f32 = 0.7;
 const MOST_FILES: usize = 8;
 /// Small, so that the same folder only decides between near equals.
 const FAVOUR: f32 = 1.03;

@@ -11,7 +11,9 @@ use super::folder_view::FolderView;
 use crate::config::{Config, ConfigSource};
 use crate::delivery::Delivery;
 use crate::launch::Launcher;
-use crate::memory::{Audience, Briefing, FileMemory, Identity, Query, hit, loop_threshold, recall};
+use crate::memory::{
+    Audience, Briefing, FileMemory, Identity, Near, Query, Wait, hit, loop_threshold, recall,
+};
 use crate::model::agent::mcp_server_of;
 use crate::model::event::{Observer, Progress};
 use crate::model::history::TaskRecord;
@@ -115,7 +117,9 @@ impl Planner {
     pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
         let (config, wanted) = (self.config.load()?, query.clone());
         let brief = Brief::for_runner("search", &query.text, &config.runner);
-        let from_file = self.memory.ask(move |index| recall(index, &wanted)).await?;
+        let near = self.near(&config, &query, Wait::ForAll).await;
+        let from_file =
+            self.memory.ask(move |index| recall(index, &wanted, near.as_deref())).await?;
         Ok(self.recall(&config, &brief, query, from_file, |_| true).await)
     }
 
@@ -190,9 +194,11 @@ impl Planner {
         let (repository, audience) = (self.repository(task).await, audience(plugin));
         let (wanted, usual) = (query.clone(), config.loop_threshold);
         let (place, hearer) = (repository.clone(), audience.clone());
+        let near = self.near(config, &query, Wait::ForNewest).await;
         let remembered = self.memory.try_ask(move |index| {
             let briefing = Briefing::gather(index, &wanted.text, &place, &hearer)?;
-            Ok((recall(index, &wanted)?, briefing, loop_threshold(index, &hearer.pattern, usual)?))
+            let similar = recall(index, &wanted, near.as_deref())?;
+            Ok((similar, briefing, loop_threshold(index, &hearer.pattern, usual)?))
         });
         let (similar, briefing, (loop_threshold, adaptation)) =
             remembered.await.unwrap_or_else(|error| {
@@ -225,6 +231,18 @@ impl Planner {
         }
         let loop_threshold = workflow.loop_threshold;
         Prepared { plan, past: Vec::new(), loop_threshold, adaptation: None, repository }
+    }
+
+    async fn near(&self, config: &Config, query: &Query, wait: Wait) -> Option<Vec<Near>> {
+        let meaning = self.memory.meaning(config, &self.config.redactor)?;
+        meaning.near_examples(&query.text, query.pattern.clone(), wait).await
+    }
+
+    /// Has the vectors that memory lacks made while an agent works, or while a host serves.
+    pub fn fill_vectors(&self, config: &Config) {
+        if let Some(meaning) = self.memory.meaning(config, &self.config.redactor) {
+            meaning.fill_in_background();
+        }
     }
 
     async fn repository(&self, task: &Task) -> Identity {

@@ -1,5 +1,6 @@
 //! Picks the pattern for a task.
 
+mod meaning;
 mod named;
 
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ConfigSource, in_key};
-use crate::memory::{FileMemory, taught_route};
+use crate::memory::{FileMemory, Meaning, taught_route};
 use crate::model::event::{Observer, Progress};
 use crate::model::pattern::Brief;
 use crate::model::task::{Task, UNKNOWN, check_text};
@@ -63,6 +64,7 @@ impl Routing {
             fallback: config.fallback_pattern.clone(),
             unvetoed_runners: unvetoed.map(|(name, _)| name.clone()).collect(),
             memory: self.memory.clone(),
+            meaning: self.memory.meaning(config, &self.config.redactor),
             command: self.config.home.command(),
             observer: self.observer.clone(),
         })
@@ -127,6 +129,7 @@ pub(crate) struct Router {
     /// Those that take only a pattern with all of Bash.
     unvetoed_runners: Vec<String>,
     memory: FileMemory,
+    meaning: Option<Meaning>,
     /// The start of a `hermes-host` command, for the advice in the reasoning.
     command: String,
     observer: Observer,
@@ -167,6 +170,9 @@ impl Router {
             },
         }
         let Some(bid) = winner(bids.iter()) else {
+            if let Some(route) = self.by_meaning(task).await {
+                return route;
+            }
             return match &self.fallback {
                 Some(name) => Route::new(name, 0.0, "no pattern claims it; this is the fallback"),
                 None => Route::new(UNKNOWN, 0.0, "no pattern claims it"),
@@ -181,6 +187,23 @@ impl Router {
             );
         }
         Route::new(bid.name, bid.score.min(1.0), reasoning)
+    }
+
+    async fn by_meaning(&self, task: &Brief) -> Option<Route> {
+        let meaning = self.meaning.as_ref()?;
+        let stands_back = |plugin: &Plugin| {
+            plugin.is_newly_bundled()
+                && (self.has_added_fallback() || self.would_refuse(plugin, task))
+        };
+        // A guess must not lead to a question about a grant, so it is only among those that have one.
+        let may_take = |plugin: &&Plugin| {
+            plugin.pattern().is_ok_and(|pattern| !pattern.is_set_aside())
+                && plugin.grant().granted
+                && meaning::takes_unnamed_tasks(plugin)
+                && !stands_back(plugin)
+        };
+        let described: Vec<&Plugin> = self.plugins.iter().filter(may_take).collect();
+        meaning::route(meaning, &task.text, &described, &self.plugins).await
     }
 
     fn would_refuse(&self, plugin: &Plugin, task: &Brief) -> bool {

@@ -84,6 +84,7 @@ impl Server {
         delivery.check(&config).await?;
         delivery.follow(&config).await?;
         tasks.settle_lapsed().await?;
+        planner.fill_vectors(&config);
         let closing = CancellationToken::new();
         let chat =
             Chat { tasks: tasks.clone(), intake: intake.clone(), longest_queue: options.max_queue };

@@ -23,7 +23,7 @@ pub struct Card {
     author: Option<String>,
     model: Option<String>,
     /// It claims no task.
-    is_named_only: bool,
+    pub is_named_only: bool,
     /// The names of its arguments, if it is known to take any.
     arguments: Option<Vec<String>>,
     /// Where the text after the front matter starts.

@@ -78,6 +78,10 @@ fn episodes_go_out_masked_come_back_as_hits_and_can_be_forgotten() {
             && !prompt.contains("2. On"),
         "{prompt}"
     );
+    for is_example in [false, true] {
+        world.host(&["undo", outcome["taskId"].as_str().unwrap()]).exits(0);
+        assert_eq!(system_prompt(&world).contains("All done"), is_example);
+    }
     world.host(&["memory", "forget", outcome["taskId"].as_str().unwrap()]).exits(0);
     deliver_all(&world);
     assert!(!system_prompt(&world).contains("All done"));

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::conformance::rigged;
 use crate::support::script::*;
 use crate::support::{FIX, Served, World, holds};
 
@@ -83,6 +84,26 @@ fn commands_and_dead_ends_reach_every_checkout_of_their_repository_and_no_other(
         assert!(!told.contains(WORKED) && !told.contains("missing.txt"), "{dir}: {told}");
         assert_eq!(world.host(&["memory", "lessons", "--dir", dir]).json(), json!([]));
     }
+}
+
+#[test]
+fn an_acp_agents_commands_are_learned_too() {
+    let turns = vec![bash("sh absent_test.sh"), bash("sh check.sh"), says("Done.")];
+    let rig = rigged("opencode", turns, Vec::new());
+    rig.world.write("check.sh", "touch checked\n");
+    rig.world.run(&[]).ends("completed");
+    let texts = lessons(&rig.world, "command").into_iter().map(|lesson| lesson["text"].clone());
+    assert_eq!(Value::from_iter(texts), json!(["sh check.sh"]));
+}
+
+#[test]
+fn a_later_stage_that_can_run_a_command_is_told_of_it() {
+    let world = World::scripted(json!([says("The plan."), writes("new.py"), says("Done.")]));
+    let tried = json!({ "commands": [{ "command": "make check", "worked": true }] });
+    remember(&world, "a", tried, &[]);
+    world.run(&["--pattern", "reviewed-change"]);
+    let is_told = |request: &Value| request["system"].to_string().matches("`make check`").count();
+    assert_eq!(Vec::from_iter(world.requests()[..2].iter().map(is_told)), [0, 1]);
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod learning;
 mod lessons;
 mod library;
 mod logins;
+mod meaning;
 mod memory;
 mod migration;
 mod os_sandbox;

@@ -1,6 +1,7 @@
 //! `memory.index`: a SQLite file with a row and the search terms of each task. It holds nothing that
 //! is not in `memory.jsonl`, so whatever is wrong with it, the cure is to build it again.
 
+mod candidates;
 mod catch_up;
 mod finding;
 mod lessons;
@@ -9,6 +10,7 @@ mod totals;
 
 use rusqlite::{Connection, Params, Result, Row, params};
 
+pub(super) use self::candidates::{Among, Candidate};
 pub use self::finding::Spend;
 pub(super) use self::lessons::Told;
 pub(super) use self::rows::weight;

@@ -87,7 +87,7 @@ pub(super) const SCHEMA: &str = "
     CREATE INDEX by_worktree ON tasks (worktree) WHERE worktree IS NOT NULL;
     CREATE INDEX pushed ON tasks (id) WHERE is_pushed;
     CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE is_recallable;
-    CREATE INDEX examples ON tasks (pattern, ended, weight, text_key, is_example) WHERE is_example;
+    CREATE INDEX examples ON tasks (pattern, ended, id, weight, text_key, is_example) WHERE is_example;
     CREATE INDEX by_ending ON tasks (ended);
     CREATE INDEX by_job ON tasks (job, ended);
     CREATE INDEX open ON tasks (id) WHERE is_open;

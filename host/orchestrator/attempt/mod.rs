@@ -254,6 +254,7 @@ impl<'a> Attempt<'a> {
             scratch: scratch.path().to_str().map(Into::into),
         };
         self.recorder.step(Step::Spawn(spawn)).await?;
+        planner.fill_vectors(&self.config);
         let Prepared { plan, loop_threshold, .. } = prepared;
         Ok(Cleared {
             plugin,

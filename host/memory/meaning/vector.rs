@@ -1,0 +1,89 @@
+//! A text's vector, at one byte for each dimension. That moves a cosine by about a thousandth, and
+//! makes a search read a quarter as much.
+
+use crate::memory::terms::text_key;
+
+#[derive(Clone, PartialEq)]
+pub struct Vector {
+    /// One over the length of `parts`; 0 if they are all 0.
+    scale: f32,
+    parts: Vec<i8>,
+}
+
+/// Which model has made a vector. A server may ignore the name that it is asked for, as llama.cpp
+/// does, so a model is also known by what it makes of one fixed sentence.
+#[derive(Clone)]
+pub struct Model {
+    pub name_key: i64,
+    pub sample: Vector,
+}
+
+impl Vector {
+    pub fn new(numbers: &[f32]) -> Self {
+        let largest = numbers.iter().fold(f32::MIN_POSITIVE, |largest, it| largest.max(it.abs()));
+        let parts: Vec<i8> =
+            numbers.iter().map(|it| (it / largest * 127.0).round() as i8).collect();
+        let length = parts.iter().map(|part| f32::from(*part).powi(2)).sum::<f32>().sqrt();
+        Self { scale: if length > 0.0 { 1.0 / length } else { 0.0 }, parts }
+    }
+
+    pub fn dimensions(&self) -> usize {
+        self.parts.len()
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let parts = self.parts.iter().map(|part| part.cast_unsigned());
+        self.scale.to_le_bytes().into_iter().chain(parts).collect()
+    }
+
+    pub fn cosine(&self, other: &Self) -> f32 {
+        self.cosine_with_bytes(&other.to_bytes()).unwrap_or(0.0)
+    }
+
+    /// `None` if the bytes are not what [`to_bytes`](Self::to_bytes) makes of a vector of this size.
+    pub fn cosine_with_bytes(&self, bytes: &[u8]) -> Option<f32> {
+        let (scale, parts) =
+            bytes.split_first_chunk().filter(|it| it.1.len() == self.parts.len())?;
+        let cosine = dot(&self.parts, parts) as f32 * self.scale * f32::from_le_bytes(*scale);
+        (cosine.abs() <= 1.01).then_some(cosine)
+    }
+}
+
+impl Model {
+    pub fn new(name: &str, sample: Vector) -> Self {
+        Self { name_key: text_key(name), sample }
+    }
+
+    /// `sample` is as [`Vector::to_bytes`] gives it. A model's answers vary a little with the batch.
+    pub fn is(&self, name_key: i64, sample: &[u8]) -> bool {
+        let is_close = self.sample.cosine_with_bytes(sample).is_some_and(|cosine| cosine > 0.98);
+        name_key == self.name_key && (is_close || sample == self.sample.to_bytes())
+    }
+}
+
+/// In blocks of a fixed size, for which the compiler makes code that is four times as fast.
+fn dot(own: &[i8], stored: &[u8]) -> i32 {
+    let sum = |own: &[i8], stored: &[u8]| -> i32 {
+        own.iter().zip(stored).map(|(a, b)| i32::from(*a) * i32::from(b.cast_signed())).sum()
+    };
+    let ((own, own_rest), (stored, stored_rest)) =
+        (own.as_chunks::<32>(), stored.as_chunks::<32>());
+    own.iter().zip(stored).map(|(a, b)| sum(a, b)).sum::<i32>() + sum(own_rest, stored_rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_for_each_dimension_keeps_the_cosine() {
+        let mut chance = fastrand::Rng::with_seed(1);
+        let a: Vec<f32> = (0..400).map(|_| chance.f32() - 0.5).collect();
+        let b: Vec<f32> = a.iter().map(|it| 40.0 * (it + chance.f32() - 0.5)).collect();
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+        let exact = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
+        assert!((Vector::new(&a).cosine(&Vector::new(&b)) - exact).abs() < 0.001);
+        assert_eq!(Vector::new(&a).cosine(&Vector::new(&[0.0; 400])), 0.0);
+        assert_eq!(Vector::new(&a).cosine_with_bytes(&[1; 9]), None);
+    }
+}
