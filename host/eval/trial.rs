@@ -148,6 +148,7 @@ impl<'a> Bench<'a> {
             let (hidden, path) =
                 (past.hidden_from(&task.entry, &self.source.redactor), host.memory.path());
             blocking(move || past.write_without(&hidden, &path).at(&path)).await?;
+            host.memory.copy_vectors_from(&self.source.home).await;
         }
         Ok(host)
     }

@@ -296,3 +296,23 @@ fn a_bad_setting_is_refused_with_its_cure() {
         world.host(&["memory", "search", "x"]).refuses(&[cure]);
     }
 }
+
+#[test]
+fn a_trial_of_eval_makes_no_vector_again_and_leaves_the_real_ones_alone() {
+    let (world, endpoint) =
+        (pets_and_vehicles(), StandIn::start(|request, _| two_topics(request, false)));
+    configure(&world, &endpoint.url, "m");
+    world.write("go", "");
+    world.commit_all();
+    world.host(&["memory", "embed"]).exits(0);
+    let vectors = || fs::read(world.home.join("memory.vectors")).unwrap();
+    let before = vectors();
+    world.write(
+        "../eval.toml",
+        "budget-usd = 1\ncost-cap = 1\ntrials = 1\n[[arms]]\nname = 'on'\n[[tasks]]\nname = 'a'\n\
+         repo = 'prøject'\ncommit = 'main'\ntext = 'fix the puppy bug'\ncheck = 'test -f started'",
+    );
+    world.host(&["eval", "../eval.toml"]).exits(0);
+    holds(world.read("../fake/log.jsonl"), &["1. Past task: \\\"walk my dog"]);
+    assert_eq!((times_sent(&endpoint, "walk my dog"), vectors()), (1, before));
+}

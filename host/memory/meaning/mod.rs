@@ -20,7 +20,7 @@ use self::vector_file::VectorFile;
 use super::FileMemory;
 use super::index::{Among, Candidate};
 use super::terms::text_key;
-use crate::config::Config;
+use crate::config::{Config, Home};
 use crate::model::event::Progress;
 use crate::util::blocking::blocking;
 use crate::util::clock::{spoken, within};
@@ -69,6 +69,13 @@ impl FileMemory {
         Some(Meaning { memory: self.clone(), endpoint })
     }
 
+    /// Spares a copy of another home's memory the making of its vectors. Those of tasks that the copy
+    /// lacks do no harm, since a vector is only ever looked up by a task's text.
+    pub async fn copy_vectors_from(&self, other: &Home) {
+        let (from, to) = (vector_file_of(other).path, self.vector_file().path);
+        _ = blocking(move || std::fs::copy(&from, &to).at(&from)).await;
+    }
+
     /// Erases the vectors of texts that no task has any more.
     pub(super) async fn erase_stray_vectors(&self) -> Result<()> {
         let file = self.vector_file();
@@ -80,8 +87,12 @@ impl FileMemory {
     }
 
     fn vector_file(&self) -> VectorFile {
-        VectorFile { path: self.home.index().with_extension("vectors") }
+        vector_file_of(&self.home)
     }
+}
+
+fn vector_file_of(home: &Home) -> VectorFile {
+    VectorFile { path: home.index().with_extension("vectors") }
 }
 
 impl Meaning {
