@@ -1,6 +1,6 @@
 // Open questions: their count in the header and the tab's title, and their cards in a view.
 
-import { every, get, getAsHeartbeat, taskPath } from "./api.js";
+import { every, get, getAsHeartbeat, news, taskPath } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { questionCard } from "./question-card.js";
@@ -18,7 +18,10 @@ export const openQuestions = () => open;
 export function watchQuestions(signal) {
   const counter = /** @type {HTMLElement} */ (document.getElementById("count"));
   every(1000, signal, null, async () => {
+    const before = open.length;
     open = await getAsHeartbeat("questions");
+    // The rest of the view is not to contradict the cards.
+    if (open.length !== before) news.dispatchEvent(new Event("stale"));
     document.title = open.length ? `(${open.length}) Waiting for you · hermes-host` : "hermes-host";
     counter.textContent = open.length ? String(open.length) : "";
     counter.title = count(open.length, "open question");

@@ -30,6 +30,13 @@ fn browse(world: &World, served: &Served, steps: &str, more: Value) -> Running {
     )
 }
 
+/// Each of the steps has a time limit of its own, so their sum needs none.
+#[track_caller]
+fn passes(mut browser: Running) {
+    browser.child.wait().unwrap();
+    browser.finish().exits(0);
+}
+
 /// A script in which each task, known by a part of its text, has its own turns.
 fn by_task(routes: &[(&str, Value)]) -> Value {
     let routes: Vec<_> =
@@ -74,7 +81,7 @@ fn a_mornings_review_goes_from_the_first_screen_to_a_branch_on_the_remote() {
     ]));
     add_bare_remote(&world);
     let served = Served::start(&world, &[]);
-    browse(&world, &served, "morning", Value::Null).finish().exits(0);
+    passes(browse(&world, &served, "morning", Value::Null));
 
     let branch = world.shell("git -C ../remote.git branch --list 'hermes/*'");
     let files =
@@ -97,7 +104,7 @@ fn no_answer_goes_to_another_question_or_is_lost_or_doubled() {
     ]));
     add_bare_remote(&world);
     let served = Served::start(&world, &[]);
-    browse(&world, &served, "questions", Value::Null).finish().exits(0);
+    passes(browse(&world, &served, "questions", Value::Null));
     assert_eq!(world.shell("git -C ../remote.git rev-list --count main").trim(), "2");
     assert!(world.model_saw("not on a Friday"));
 }
@@ -121,7 +128,7 @@ fn a_dropped_plugin_goes_from_needing_a_grant_to_a_run() {
         chat.url
     ));
     let served = Served::start(&world, &[]);
-    browse(&world, &served, "plugins", json!({ "probe": probe() })).finish().exits(0);
+    passes(browse(&world, &served, "plugins", json!({ "probe": probe() })));
     holds(world.read("../fake/log.jsonl"), &["param.audience=shoppers", "some-model"]);
 }
 
@@ -156,7 +163,7 @@ fn stages_and_attempts_read_as_one_thread_and_a_killed_run_has_an_ending() {
     served.kill();
     wait_until("the page to notice", || world.has("../noticed") || !browser.stderr().is_empty());
     let _again = Served::start(&world, &["--listen", &address]);
-    browser.finish().exits(0);
+    passes(browser);
 }
 
 #[test]
@@ -174,5 +181,5 @@ fn the_past_can_be_found_and_its_figures_are_true() {
         &(1..=10_000).map(step).collect::<String>(),
     );
     let served = Served::start(&world, &[]);
-    browse(&world, &served, "history", json!({ "long": long })).finish().exits(0);
+    passes(browse(&world, &served, "history", json!({ "long": long })));
 }

@@ -39,6 +39,7 @@ await settled(ids.at(-1));
 await sees(page, "Waiting for you: 1");
 await sees(page, "Failed: 1");
 await sees(page, "To review: 3");
+await region(page, "At work").waitFor({ state: "detached" });
 assert.deepEqual(await page.locator("h2:visible").allInnerTexts(), [
   "Waiting for you: 1",
   "To review: 3",
