@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::arm::{Arm, Common};
 use super::file::{EvalFile, TaskEntry};
+use super::stats::{self, Score};
 use crate::config::{Config, Home};
 use crate::model::repo_url::{bare, check_repo_url};
 use crate::orchestrator::Services;
@@ -109,6 +110,21 @@ impl Design {
 
     pub fn pair(&self, slot: Slot) -> &Pair {
         &self.pairs[slot.task][slot.arm]
+    }
+
+    /// Whether its repository has a `setup` that may not run.
+    pub fn skips_set_up(&self, slot: Slot) -> bool {
+        let task = &self.tasks[slot.task];
+        task.baseline.project.setup.is_some() && !task.is_trusted && !self.pair(slot).is_sandboxed
+    }
+
+    /// Whether even an arm that always passes would be within the noise of one that never does.
+    pub fn is_too_small(&self) -> bool {
+        // Twenty tasks are always enough.
+        let [best, worst] = [self.trials, 0]
+            .map(|passed| vec![Score { passed, trials: self.trials }; self.tasks.len().min(20)]);
+        let p = stats::contrast(&best, &worst).map_or(1.0, |contrast| contrast.p);
+        self.arms.len() > 1 && stats::corrected(p, self.arms.len()) >= stats::ALPHA
     }
 
     /// In rounds, so that the arms are level wherever it stops. They take turns to go first, because

@@ -162,9 +162,7 @@ impl ArmReport {
 }
 
 fn compare_all(arms: &[ArmReport], scores: &[Vec<Score>]) -> Vec<Comparison> {
-    let count = arms.len() * (arms.len() - 1) / 2;
-    // Among many comparisons, one would otherwise stand out by chance.
-    let corrected = |p: f64| (p * count as f64).min(1.0);
+    let corrected = |p| stats::corrected(p, arms.len());
     let pairs =
         (0..arms.len()).flat_map(|one| (one + 1..arms.len()).map(move |other| (one, other)));
     let compare = |(one, other): (usize, usize)| {

@@ -92,6 +92,11 @@ pub fn contrast(one: &[Score], other: &[Score]) -> Option<Contrast> {
     })
 }
 
+/// Among the comparisons of many arms, one would otherwise stand out by chance.
+pub fn corrected(p: f64, arms: usize) -> f64 {
+    (p * (arms * (arms - 1) / 2) as f64).min(1.0)
+}
+
 /// For each number, the chance that the first arm gets so many of a task's passes by lot.
 fn hypergeometric(one: Score, other: Score) -> Vec<f64> {
     let (passes, trials) = (one.passed + other.passed, one.trials + other.trials);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::agent::AgentEvent;
 use crate::model::changes::WarningKind;
-use crate::model::task::{Outcome, Status};
+use crate::model::task::{Outcome, Status, UNKNOWN};
 use crate::runner::blames_the_model;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub fn judge(outcome: &Outcome, events: &[AgentEvent]) -> (Verdict, String) {
     match outcome.status {
         Status::Completed => judge_completed(outcome),
         Status::Aborted if summary.contains(STOPPED) => (Verdict::Interrupted, summary),
+        Status::AwaitingConfirm if outcome.pattern == UNKNOWN => {
+            (Verdict::NotRun, "no pattern claims it. Give the task or the arm a `pattern`".into())
+        }
         Status::AwaitingConfirm => (Verdict::NotRun, summary),
         _ if !events.iter().any(is_work) && outcome.cost_usd.unwrap_or(0.0) == 0.0 => {
             (Verdict::NotRun, summary)

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Refusal, Tasks};
@@ -65,7 +66,11 @@ impl Tasks {
         let snapshots = Snapshots::new(&self.config.home).older_than(cutoff);
         old.extend(self.store.unknown(snapshots).await?);
         for state in self.store.tasks(Selection::Ids(old.iter().cloned().collect())).await? {
-            if state.phase != Phase::Ended {
+            // Memory has no record of what a trial cost, so the day's budget needs its row.
+            let is_recent = |ended: Timestamp| ended > Timestamp::now() - Duration::from_hours(25);
+            let is_counted =
+                state.is_off_record && state.record.occurred_at.parse().is_ok_and(is_recent);
+            if state.phase != Phase::Ended || is_counted {
                 still_needed.insert(state.id);
             }
         }

@@ -97,4 +97,4 @@ impl Spectator for ProgressView<'_> {
 }
 
 /// Other notes are routine, and would be the same for every trial.
-const TELLING_NOTES: [&str; 3] = ["usage limit", "are skipped", "no vector yet"];
+const TELLING_NOTES: [&str; 2] = ["usage limit", "no vector yet"];

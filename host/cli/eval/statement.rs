@@ -25,6 +25,16 @@ pub fn statement(
         )),
     }
     lines.extend(recollection.into_iter().flat_map(|it| memory_notes(design, it)));
+    if design.is_too_small() {
+        lines.push(TOO_SMALL.into());
+    }
+    if let Some(slot) = pending.iter().find(|slot| design.skips_set_up(**slot)) {
+        lines.push(format!(
+            "warning: the repository of {} has a `setup`, which will be skipped. To run it, set \
+             sandbox = true or add the folder to trusted-folders in config.toml.",
+            design.tasks[slot.task].entry.name
+        ));
+    }
     if pending.iter().any(|slot| !design.pair(*slot).is_metered) {
         lines.push(UNMETERED.into());
     }
@@ -97,6 +107,8 @@ fn memory_notes(design: &Design, recollection: &Recollection) -> Vec<String> {
 
 const BEHIND: &str = "note: memory has grown since the first trial, and all trials get it as it was \
     then. To measure today's, pass --restart.";
+const TOO_SMALL: &str = "warning: with so few trials, every difference will be within the noise. Add \
+    tasks, or raise `trials`.";
 const UNMETERED: &str = "warning: a runner does not tell its cost while it works, so no cap can stop \
     it and the budget may be passed. A trial of unknown cost counts as its cap.";
 const UNSANDBOXED: &str = "note: not sandboxed: with Bash, a trial can do all that you can, and \

@@ -20,7 +20,7 @@ fn memory_on_is_told_from_memory_off_where_only_the_lesson_helps() {
     world.config("max-interventions = 0");
     write_file(&world, "budget-usd = 5\ncost-cap = 0.5\ntrials = 4", MEMORY_ARMS);
     let done = world.plain(&["eval", FILE]).exits(0);
-    println!("{}{}", done.stderr, done.stdout);
+    assert!(!done.stderr.contains("warning"), "{}", done.stderr);
     holds(done.stdout, &["on beats off by 100 points", "more than chance (p = 0.029)"]);
     let report = eval(&world, &[]).exits(0).json();
     assert_eq!(scores(&report), [(4, 4), (0, 4)]);
@@ -42,6 +42,8 @@ fn a_small_lead_is_called_noise_and_each_arm_gets_its_own_model() {
     write_file(&world, "budget-usd = 4\ncost-cap = 1\ntrials = 2", arms);
     let planned = world.plain(&["eval", FILE, "--dry-run"]).exits(0);
     assert!(planned.stderr.starts_with("Budget: $4.00") && launches(&world).is_empty());
+
+    holds(planned.stderr, &["every difference will be within the noise"]);
 
     let done = world.plain(&["eval", FILE]).exits(0);
     assert!(done.stderr.starts_with("Budget: $4.00") && !done.stderr.contains('\x1b'));
@@ -202,4 +204,47 @@ fn a_draft_repeats_the_landed_tasks_from_where_they_started() {
     world.write(FILE, &world.read(FILE).replace("trials = 3", "trials = 1"));
     assert_eq!(scores(&eval(&world, &[]).exits(0).json()), [(1, 1), (0, 1)]);
     assert!(!launches(&world)[3].contains("Past task"));
+}
+
+#[test]
+fn a_task_that_cannot_start_holds_up_no_other() {
+    let world = world_with(vec![passes(0.1); 2]);
+    world.shell(
+        "echo 'setup = \"exit 7\"' > .hermes-host.toml; git checkout -qb broken; git add -A
+         git commit -qm broken; git checkout -q main",
+    );
+    world.config(&format!("trusted-folders = [{:?}]", world.dir));
+    let broken = task_at("broken").replace("'calc'", "'broken'");
+    let vague = task_at("main").replace("'calc'", "'vague'").replace(FIX, "otters");
+    write_file(&world, "budget-usd = 1\ncost-cap = 0.5\ntrials = 2", &(broken + &vague + ONE_ARM));
+    let done = eval(&world, &[]).exits(1);
+    holds(&done.stderr, &["the set-up `exit 7` failed", "Give the task or the arm a `pattern`"]);
+    let report = done.json();
+    assert_eq!(scores(&report), [(2, 2)]);
+    assert_eq!([&report["arms"][0]["notRun"], &report["left"]], [2, 4]);
+}
+
+#[test]
+fn each_arm_starts_its_own_runner() {
+    let world = world_with(vec![passes(0.1)]);
+    world.config("[runners.opencode]\ncommand = 'an-absent-agent'");
+    let arms = format!("[[arms]]\nname = 'other'\nrunner = 'opencode'\n{ONE_ARM}");
+    write_file(&world, "budget-usd = 1\ncost-cap = 1\ntrials = 1", &arms);
+    let done = eval(&world, &[]).exits(1);
+    holds(&done.stderr, &["the budget may be passed", "could not run", "an-absent-agent"]);
+    assert_eq!(scores(&done.json()), [(0, 0), (1, 1)]);
+}
+
+#[test]
+fn a_pattern_with_stages_is_judged_by_the_check_and_not_by_its_reviewer() {
+    let approves = says("```json\n{\"verdict\": \"approve\", \"findings\": []}\n```");
+    let stages = |command| [says("A plan."), bash(command), says("Done."), approves.clone()];
+    let mut turns = [stages(MEND), stages("echo >> calc.py")].concat();
+    turns.extend([says("Repaired."), approves.clone()].iter().cycle().take(12).cloned());
+    let world = World::scripted(turns.into());
+    world.commit_all();
+    world.config("max-interventions = 0");
+    let arm = "[[arms]]\nname = 'staged'\npattern = 'reviewed-change'\n";
+    write_file(&world, "budget-usd = 2\ncost-cap = 1\ntrials = 2", arm);
+    assert_eq!(scores(&eval(&world, &[]).exits(0).json()), [(1, 2)]);
 }

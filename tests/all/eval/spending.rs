@@ -36,6 +36,7 @@ fn trials_and_real_tasks_share_the_daily_budget() {
     let done = eval(&world, &[]).exits(3);
     holds(&done.stderr, &["daily budget of $1.20", "$0.30 is left today"]);
     assert_eq!(scores(&done.json()), [(2, 2)]);
+    world.host(&["prune", "--older-than", "0s"]).exits(0);
     holds(&world.run(&["--cost-cap", "0.5"]).ends("aborted")["summary"], &["$0.90 is spent"]);
 }
 
