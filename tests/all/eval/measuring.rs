@@ -27,8 +27,9 @@ fn memory_on_is_told_from_memory_off_where_only_the_lesson_helps() {
     let verdicts = ["withinNoise", "holdsAcrossTasks"].map(|key| &report["comparisons"][0][key]);
     assert_eq!(verdicts, [false, false]);
 
-    let lesson = world.host(&["memory", "lessons"]).json()[0]["id"].clone();
-    world.host(&["memory", "unlearn", lesson.as_str().unwrap()]).exits(0);
+    let lessons = world.host(&["memory", "lessons"]).json();
+    let lesson = lessons.as_array().unwrap().iter().find(|it| it["kind"] == "command").unwrap();
+    world.host(&["memory", "unlearn", lesson["id"].as_str().unwrap()]).exits(0);
     write_file(&world, "budget-usd = 5\ncost-cap = 0.5\ntrials = 1", ONE_ARM);
     assert_eq!(scores(&eval(&world, &["--restart"]).exits(0).json()), [(0, 1)]);
 }
