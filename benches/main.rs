@@ -1,6 +1,7 @@
 //! The speed table of `docs/figures.md`. Run it with `scripts/benchmark`, on an idle Linux machine.
 
 mod agent;
+mod fleet;
 mod gate;
 mod measure;
 mod os_sandbox;
@@ -21,7 +22,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 15] = [
+const PARTS: [Part; 19] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -36,10 +37,14 @@ const PARTS: [Part; 15] = [
     ("snapshot", snapshot::snapshot),
     ("submits", scale::submits),
     ("stats", scale::stats),
-    (ON_REQUEST, serve::serve),
+    ("serve", serve::serve),
+    ("fleet-throughput", fleet::throughput),
+    ("fleet-kills", fleet::kills),
+    ("fleet-events", fleet::events),
+    ("fleet-load", fleet::load),
 ];
-/// It takes many minutes.
-const ON_REQUEST: &str = "serve";
+/// The parts whose names start like these take many minutes.
+const ON_REQUEST: [&str; 2] = ["serve", "fleet"];
 
 fn main() -> ExitCode {
     let named: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
@@ -49,7 +54,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     let is_wanted = |name: &str| match named.is_empty() {
-        true => name != ON_REQUEST,
+        true => !ON_REQUEST.iter().any(|start| name.starts_with(start)),
         false => named.iter().any(|it| it == name),
     };
 

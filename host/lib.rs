@@ -26,6 +26,7 @@ mod config;
 mod delivery;
 mod distribution;
 mod eval;
+mod fleet;
 mod gate;
 mod launch;
 mod memory;

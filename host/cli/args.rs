@@ -34,6 +34,9 @@ pub struct Global {
     /// A second folder of plugins
     #[arg(long, global = true, value_name = "DIR")]
     pub plugins: Option<PathBuf>,
+    /// The postgresql:// URL of a fleet's database [default: $HERMES_HOST_DATABASE]
+    #[arg(long, global = true, value_name = "URL")]
+    pub database: Option<String>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -112,6 +115,9 @@ pub enum Command {
     /// Look at the tasks that a serving host starts by itself
     #[command(subcommand)]
     Schedule(super::schedule::Schedule),
+    /// Look after the hosts that share a database
+    #[command(subcommand)]
+    Fleet(super::fleet::FleetCommand),
     /// Check the agents, the home folder and the plugins
     Doctor(AgentArgs),
     /// Run a command under the rules of a sandboxed task
@@ -242,6 +248,12 @@ pub struct TaskOptions {
     /// Run it outside the sandbox, whatever config.toml says
     #[arg(long)]
     pub no_sandbox: bool,
+    /// In a queue, a task with a higher one starts first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// In a fleet, run it on a host with this label; repeat it for more
+    #[arg(long, value_name = "NAME", value_parser = label)]
+    pub label: Vec<String>,
 }
 
 #[derive(Args)]
@@ -259,9 +271,12 @@ pub struct Serve {
     /// The address; port 0 picks a free one [default: 127.0.0.1:7465]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
-    /// How many tasks run at once [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    /// How many tasks run at once; 0 runs none [default: 1]
+    #[arg(long, value_name = "N")]
     pub concurrency: Option<u32>,
+    /// In a fleet, something that tasks can ask of their host; repeat it for more
+    #[arg(long, value_name = "NAME", value_parser = label)]
+    pub label: Vec<String>,
     /// A folder in which tasks may work; repeat it for more [default: this one]
     #[arg(long, value_name = "DIR")]
     pub root: Vec<PathBuf>,
@@ -432,6 +447,10 @@ fn repo_url(text: &str) -> std::io::Result<String> {
         true => Ok(path.canonicalize()?.to_string_lossy().into()),
         false => Ok(text.into()),
     }
+}
+
+fn label(text: &str) -> Result<String, String> {
+    crate::model::parameters::check_label("label", text).map(|()| text.into())
 }
 
 fn parameter(text: &str) -> Result<(String, String), String> {

@@ -22,8 +22,12 @@ pub async fn demo(global: &Global, output: Output) -> Result<u8> {
     let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
     let dir = scratch.path().join("project");
     fs::create_dir(&dir).and_then(|()| fs::write(dir.join("calc.sh"), CALC)).at(&dir)?;
-    let global =
-        Global { home: Some(scratch.path().join("home")), plugins: None, ..global.clone() };
+    let global = Global {
+        home: Some(scratch.path().join("home")),
+        plugins: None,
+        database: None,
+        ..global.clone()
+    };
     let Services { worker, tasks, .. } =
         builder(&global).runner("scripted", Scripted).services()?;
     log(

@@ -56,8 +56,7 @@ pub async fn unlearn(target: &Target, id: &str, output: Output) -> Result<()> {
     let lesson = match target {
         Target::Home(home) => {
             home.config.load()?;
-            home.tasks.flush().await;
-            home.memory.unlearn(id).await?.redacted(&home.config.redactor)
+            home.tasks.unlearn(id).await?.redacted(&home.config.redactor)
         }
         Target::Host(host) => host.post(&["memory", "unlearn"], &json!({ "lesson": id })).await?,
     };

@@ -6,6 +6,7 @@ mod control;
 mod demo;
 mod doctor;
 mod eval;
+mod fleet;
 mod follow;
 mod help;
 mod history;
@@ -38,6 +39,8 @@ use self::args::{Cli, Command, Global};
 use self::live::LiveView;
 use self::output::Output;
 use self::target::Target;
+use crate::config::DATABASE_VARIABLE;
+use crate::fleet::Membership;
 use crate::model::task::Status;
 use crate::orchestrator::{Builder, Services};
 use crate::plugin::{Compiler, compile_if_asked};
@@ -65,7 +68,8 @@ pub fn main() -> ExitCode {
 
 fn run_command() -> Result<u8> {
     let parsed = Cli::from_arg_matches(&help::command().get_matches());
-    let Cli { global, command } = parsed.unwrap_or_else(|error| error.exit());
+    let Cli { mut global, command } = parsed.unwrap_or_else(|error| error.exit());
+    global.database = global.database.or(take_database_variable());
     let runtime = tokio::runtime::Runtime::new().map_err(|error| {
         Error::Usage(format!("cannot start threads: {error}. Raise the process limit"))
     })?;
@@ -73,6 +77,14 @@ fn run_command() -> Result<u8> {
     // A read from the terminal may still be waiting.
     runtime.shutdown_background();
     result
+}
+
+/// Once it is out of the environment, no child and no plugin's secret can get it.
+fn take_database_variable() -> Option<String> {
+    let url = std::env::var(DATABASE_VARIABLE).ok().filter(|url| !url.trim().is_empty());
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::remove_var(DATABASE_VARIABLE) };
+    url
 }
 
 async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u8> {
@@ -113,6 +125,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             control::run(&config.home, &tasks, *command, output).await
         }
         Command::Schedule(command) => schedule::schedule(services()?, command, output).await,
+        Command::Fleet(command) => fleet::fleet(command, || builder(global), output).await,
         Command::Doctor(agent) => {
             doctor::doctor(agent.apply(builder(global)).services()?, output).await
         }
@@ -142,7 +155,8 @@ fn builder(global: &Global) -> Builder {
 }
 
 fn quiet_builder(global: &Global) -> Builder {
-    let mut builder = Builder::default();
+    let fleet = global.database.clone().map_or(Membership::AsServed, Membership::At);
+    let mut builder = Builder::default().fleet(fleet);
     if let Some(home) = &global.home {
         builder = builder.home(home);
     }

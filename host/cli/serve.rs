@@ -10,6 +10,7 @@ use super::args::{Global, Serve};
 use super::output::Output;
 use super::run::stop_signal;
 use crate::config::ServeConfig;
+use crate::fleet::Membership;
 use crate::orchestrator::Builder;
 use crate::server::Server;
 use crate::util::error::Result;
@@ -17,7 +18,8 @@ use crate::util::error::Result;
 pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8> {
     let stop = stop_signal();
     log_to_stderr(global);
-    let services = serve.agent.apply(builder).services()?;
+    let fleet = global.database.clone().map_or(Membership::Alone, Membership::At);
+    let services = serve.agent.apply(builder.fleet(fleet)).services()?;
     let config = services.config.load()?;
     let runner = services.intake.runners.find(&config.runner, &config);
     let file = config.serve;
@@ -26,6 +28,7 @@ pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8
         concurrency: serve.concurrency.unwrap_or(file.concurrency),
         roots: if serve.root.is_empty() { file.roots } else { serve.root },
         drain: serve.drain.unwrap_or(file.drain),
+        labels: if serve.label.is_empty() { file.labels } else { serve.label },
         ..file
     };
     // Each run holds some ten files, and the usual soft limit is 1,024.

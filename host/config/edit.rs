@@ -66,7 +66,10 @@ pub fn add_missing_keys(home: &Home, keys: Vec<(&str, Value)>) -> Result<Vec<Str
     Ok(added)
 }
 
-fn rewrite(home: &Home, edit: impl FnOnce(&str) -> Result<String, String>) -> Result<()> {
+pub(super) fn rewrite(
+    home: &Home,
+    edit: impl FnOnce(&str) -> Result<String, String>,
+) -> Result<()> {
     let _lock = home.lock()?;
     // A config that is a link into the operator's dotfiles stays a link.
     let path = home.config().canonicalize().unwrap_or_else(|_| home.config());
@@ -74,7 +77,7 @@ fn rewrite(home: &Home, edit: impl FnOnce(&str) -> Result<String, String>) -> Re
     write_atomically(&path, edited.as_bytes()).at(&path)
 }
 
-fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result<String, String> {
+pub(super) fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result<String, String> {
     let list = |items: &Option<Vec<String>>| items.as_ref().map(|all| Array::from_iter(all).into());
     with_keys(text, name, |table| {
         [
@@ -92,7 +95,7 @@ fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result<String, St
 }
 
 /// `edit` changes the plugin's table, and returns the comments that have lost their place.
-fn with_keys(
+pub(super) fn with_keys(
     text: &str,
     name: &str,
     edit: impl FnOnce(&mut dyn TableLike) -> String,
@@ -142,7 +145,7 @@ fn with_keys(
 }
 
 /// Sets or removes a key. Returns the comments that have lost their place, a line each.
-fn set(table: &mut dyn TableLike, key: &str, value: Option<Value>) -> String {
+pub(super) fn set(table: &mut dyn TableLike, key: &str, value: Option<Value>) -> String {
     let Some(old) = table.get(key).and_then(Item::as_value).cloned() else {
         if let Some(value) = value {
             table.insert(key, Item::Value(value));

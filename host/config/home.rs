@@ -13,6 +13,7 @@ pub struct Home {
     /// Where tasks leave their traces. It is `root`, except for a trial of `eval`.
     state: PathBuf,
     extra_plugins: Option<PathBuf>,
+    is_in_fleet: bool,
 }
 
 impl Home {
@@ -37,7 +38,7 @@ impl Home {
             return Err(error);
         }
         let root = root.canonicalize().at(&root)?;
-        Ok(Self { state: root.clone(), root, extra_plugins: None })
+        Ok(Self { state: root.clone(), root, extra_plugins: None, is_in_fleet: false })
     }
 
     /// The same settings and plugins, with a memory, a store, logs, snapshots and a cache of their own.
@@ -51,6 +52,20 @@ impl Home {
         let refusal =
             || Error::Usage(format!("{} is not a folder. Pass one to --plugins", folder.display()));
         Ok(Self { extra_plugins: Some(real.ok_or_else(refusal)?), ..self })
+    }
+
+    /// Its memory is then a copy of the fleet's. What it has from working alone stays as it is.
+    pub fn in_fleet(self) -> Self {
+        Self { is_in_fleet: true, ..self }
+    }
+
+    pub fn is_in_fleet(&self) -> bool {
+        self.is_in_fleet
+    }
+
+    /// What it keeps as a host of a fleet.
+    pub fn fleet(&self) -> PathBuf {
+        self.root.join("fleet")
     }
 
     pub fn extra_plugins(&self) -> Option<&Path> {
@@ -76,7 +91,11 @@ impl Home {
     }
 
     pub fn memory(&self) -> PathBuf {
-        self.state.join("memory.jsonl")
+        self.memory_folder().join("memory.jsonl")
+    }
+
+    fn memory_folder(&self) -> PathBuf {
+        if self.is_in_fleet { self.fleet() } else { self.state.clone() }
     }
 
     pub fn runs(&self) -> PathBuf {
@@ -106,7 +125,7 @@ impl Home {
     }
 
     pub fn index(&self) -> PathBuf {
-        self.state.join("memory.index")
+        self.memory_folder().join("memory.index")
     }
 
     pub fn store(&self) -> PathBuf {

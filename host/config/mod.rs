@@ -11,6 +11,7 @@ mod publishers;
 mod runner;
 mod sandbox;
 mod schedule;
+mod shared;
 mod source;
 mod template;
 mod trial;
@@ -34,7 +35,9 @@ pub use self::publishers::Publishers;
 pub use self::runner::Profile;
 pub use self::sandbox::{Host, HostRule, SandboxAccess};
 pub use self::schedule::Schedule;
+pub use self::shared::SharedKeys;
 pub use self::source::ConfigSource;
+use crate::model::parameters::check_label;
 use crate::model::repo_url;
 use crate::model::task::{Task, is_amount};
 use crate::util::clock::deserialize_duration;
@@ -141,7 +144,14 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config();
-        Self::parse(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))
+        let text = read_text(&path)?;
+        let mut config = Self::parse(&text).map_err(|problem| config_error(&path, &problem))?;
+        // Outside the sandbox, an agent could find the database's URL.
+        if home.is_in_fleet() {
+            let keys: toml::Table = toml::from_str(without_bom(&text)).unwrap_or_default();
+            config.sandbox |= !keys.contains_key("sandbox");
+        }
+        Ok(config)
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -204,8 +214,11 @@ impl Config {
     }
 
     fn check(&self) -> Result<(), String> {
-        if self.serve.concurrency == 0 {
-            return Err("[serve]: concurrency must be 1 or more".into());
+        if !(2..=3600).contains(&self.serve.lease.as_secs()) {
+            return Err("[serve]: lease must be from 2s to 1h".into());
+        }
+        for label in &self.serve.labels {
+            check_label("label", label).map_err(|why| format!("[serve]: `labels`: {why}"))?;
         }
         if self.loop_threshold < 2 {
             return Err("loop-threshold must be 2 or more".into());
@@ -242,6 +255,8 @@ impl Config {
 
 /// Where the clients of `serve` look for its token first.
 pub const TOKEN_VARIABLE: &str = "HERMES_HOST_TOKEN";
+/// Holds the URL of a fleet's database.
+pub const DATABASE_VARIABLE: &str = "HERMES_HOST_DATABASE";
 /// Holds `user:password` for an OCI registry.
 pub const REGISTRY_LOGIN_VARIABLE: &str = "HERMES_HOST_REGISTRY_LOGIN";
 
@@ -261,6 +276,11 @@ pub struct ServeConfig {
     pub resume: bool,
     #[serde(deserialize_with = "deserialize_duration")]
     pub drain: Duration,
+    /// In a fleet, what tasks can ask of a host.
+    pub labels: Vec<String>,
+    /// In a fleet, for how long a run goes on without the database.
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub lease: Duration,
 }
 
 impl ServeConfig {
@@ -282,6 +302,8 @@ impl Default for ServeConfig {
             max_waiting: 4,
             resume: false,
             drain,
+            labels: Vec::new(),
+            lease: Duration::from_secs(30),
         }
     }
 }

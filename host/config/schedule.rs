@@ -14,7 +14,7 @@ use crate::model::task::check_text;
 #[serde(try_from = "toml::Table")]
 pub struct Schedule {
     pub cron: String,
-    /// The machine's own, unless it is named.
+    /// The machine's own or the fleet's, unless it is named.
     timezone: Option<String>,
     pub text: String,
     pub options: TaskTemplate,
@@ -27,8 +27,20 @@ pub struct Timetable {
 }
 
 impl Schedule {
+    /// What other hosts of a fleet need in order to list it. It reads back as a schedule.
+    pub fn outline(&self) -> toml::Table {
+        let keys = [
+            ("cron", Some(&self.cron)),
+            ("timezone", self.timezone.as_ref()),
+            ("text", Some(&self.text)),
+        ];
+        keys.into_iter()
+            .filter_map(|(key, text)| Some((key.into(), text?.clone().into())))
+            .collect()
+    }
+
     /// An error starts with the key that is at fault.
-    pub fn timetable(&self) -> Result<Timetable, String> {
+    pub fn timetable(&self, usual_zone: TimeZone) -> Result<Timetable, String> {
         // As in Vixie cron, a time of day fires once on the nights when the clocks change.
         let parser = CronParser::builder()
             .fixed_time_rule(FixedTimeRule::NoWildcard)
@@ -41,14 +53,14 @@ impl Schedule {
             Some(name) => TimeZone::get(name).map_err(|_| {
                 format!("timezone: this machine knows no zone {name:?}. Write it like Europe/Berlin or UTC")
             })?,
-            None => TimeZone::system(),
+            None => usual_zone,
         };
         Ok(Timetable { cron, zone })
     }
 
     pub(super) fn check(&self, name: &str) -> Result<(), String> {
         check_label("schedule", name)?;
-        self.timetable().map_err(|why| format!("schedules.{name}.{why}"))?;
+        self.timetable(TimeZone::UTC).map_err(|why| format!("schedules.{name}.{why}"))?;
         check_text(&self.text).map_err(|_| format!("schedules.{name}.text must say what to do"))?;
         self.options.check().map_err(|why| format!("[schedules.{name}]: {why}"))
     }
@@ -100,7 +112,9 @@ mod tests {
         let text = format!(
             "[schedules.a]\ncron = '{cron}'\ntimezone = 'Europe/Berlin'\ntext = 'x'\ndir = '/'"
         );
-        let timetable = Config::parse(&text).unwrap().schedules["a"].timetable().unwrap();
+        let timetable = Config::parse(&text).unwrap().schedules["a"]
+            .timetable(jiff::tz::TimeZone::UTC)
+            .unwrap();
         let first = timetable.next_after(from.parse().unwrap()).unwrap();
         [first, timetable.next_after(first).unwrap()].map(|time| time.to_string())
     }

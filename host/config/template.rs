@@ -44,6 +44,9 @@ pub struct TaskTemplate {
     attempts: Option<u32>,
     strict: Option<bool>,
     land: Option<LandingWish>,
+    priority: Option<i32>,
+    #[serde(alias = "label")]
+    labels: Vec<String>,
 }
 
 impl TaskTemplate {
@@ -75,6 +78,8 @@ impl TaskTemplate {
             attempts: own.attempts,
             strict: own.strict,
             land: own.land.and_then(LandingWish::reach),
+            priority: own.priority,
+            labels: own.labels,
             ..Task::new(text, expand_tilde(&own.dir.unwrap_or_default()))
         })
     }

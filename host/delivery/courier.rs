@@ -68,7 +68,7 @@ impl Courier {
         let (lock, key) =
             (format!("{}.{}", self.name, self.role.config_key()), self.role.config_key());
         let as_text = |error: Error| error.to_string();
-        let _only_courier = self.context.config.home.wait_for_lock(&lock).await.map_err(as_text)?;
+        let only_courier = self.context.store.lock(&lock).await.map_err(as_text)?;
         loop {
             let batch = self.with_waiting(|events| events.take(BATCH).collect::<Vec<_>>());
             let batch = batch.await.map_err(as_text)?;
@@ -77,8 +77,15 @@ impl Courier {
             }
             let adapter = self.context.open(&self.name).await?;
             for (event, cursor) in batch {
+                only_courier.confirm().await.map_err(as_text)?;
+                let is_stale =
+                    match self.context.store.fleet().filter(|_| self.role == Role::Channel) {
+                        Some(fleet) => fleet.is_past(cursor.offset()).await.map_err(as_text)?,
+                        None => false,
+                    };
                 let mut event = self.context.completed(event).await;
                 match (self.role, &adapter.memory, &adapter.channel) {
+                    _ if is_stale => {}
                     (Role::Memory, Some(memory), _) => memory.remember(&event).await?,
                     (Role::Channel, _, Some(channel)) => {
                         if let Some(place) = self.context.reply_to(&self.name, &event.task_id).await

@@ -55,8 +55,6 @@ impl Reader {
         loop {
             let result = self.read_batch().await.map_err(|error| format!("{error:#}"));
             backoff.after(&self.context, &self.name, result).await;
-            // This is also when a question gets its turn to poll.
-            tokio::time::sleep(POLL_PAUSE).await;
         }
     }
 
@@ -65,10 +63,15 @@ impl Reader {
         let adapter = self.context.open(&self.name).await.map_err(anyhow::Error::msg)?;
         let inbox =
             adapter.inbox.context("it takes no tasks. Remove its inbox from config.toml")?;
+        // In a fleet, a second reader would get the same messages before the cursor has moved.
+        let only_reader = self.context.store.lock(&format!("{}.{CURSOR}", self.name)).await?;
         let cursor = data.mark(CURSOR).await?.unwrap_or_default();
-        let only_poller = self.context.config.home.wait_for_lock(&poller_lock(&self.name)).await?;
+        // This is when a question gets its turn to poll.
+        tokio::time::sleep(POLL_PAUSE).await;
+        let only_poller = self.context.store.lock(&poller_lock(&self.name)).await?;
         let (messages, next) = inbox.messages(&cursor).await.map_err(anyhow::Error::msg)?;
         drop(only_poller);
+        only_reader.confirm().await?;
 
         let mut receipts = Vec::new();
         for message in &messages {

@@ -8,7 +8,6 @@ use anyhow::Context;
 use async_trait::async_trait;
 
 use super::{AdapterContext, Backoff};
-use crate::config::ConfigSource;
 use crate::model::approver::{Answer, Approver, Question};
 use crate::store::Asked;
 
@@ -37,8 +36,9 @@ impl Approver for ChannelApprover {
 
 impl ChannelApprover {
     async fn step(&self, question: &Question) -> anyhow::Result<Option<Answer>> {
-        let (ConfigSource { home, redactor, .. }, name) = (&self.context.config, &self.name);
-        let data = self.context.store.plugin_data(name);
+        let (store, name) = (&self.context.store, &self.name);
+        let (redactor, poller) = (&self.context.config.redactor, poller_lock(name));
+        let data = store.plugin_data(name);
         let adapter = self.context.open(name).await.map_err(anyhow::Error::msg)?;
         let mailbox = adapter.mailbox.context("it takes no answers")?;
         match data.asked(question.id.clone()).await? {
@@ -46,7 +46,11 @@ impl ChannelApprover {
             Asked::Unanswered => {}
             Asked::NotYet => {
                 // Nobody polls meanwhile, or a quick answer would find its question not yet open.
-                let _only_poller = home.wait_for_lock(&poller_lock(name)).await?;
+                let _only_poller = store.lock(&poller).await?;
+                // Another host may have asked while this one waited.
+                if !matches!(data.asked(question.id.clone()).await?, Asked::NotYet) {
+                    return Ok(None);
+                }
                 let question = Question { text: redactor.text(&question.text), ..question.clone() };
                 let reply_to = self.context.reply_to(name, &question.task_id).await;
                 mailbox.ask(&question, reply_to).await.map_err(anyhow::Error::msg)?;
@@ -54,7 +58,7 @@ impl ChannelApprover {
             }
         }
         // An inbox polls nearly all the time, so a single try would seldom get a turn.
-        let turn = tokio::time::timeout(POLL_PAUSE, home.wait_for_lock(&poller_lock(name))).await;
+        let turn = tokio::time::timeout(POLL_PAUSE, store.lock(&poller)).await;
         let Ok(only_poller) = turn else { return Ok(None) };
         let only_poller = only_poller?;
         let cursor = data.mark(CURSOR).await?.unwrap_or_default();

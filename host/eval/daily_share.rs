@@ -3,8 +3,6 @@
 //! It is a task in the real store that runs nothing and is off the record. So real tasks and trials
 //! are admitted by one rule, and a kill leaves the share counted in full.
 
-use jiff::ZonedDateTime;
-
 use crate::memory::Index;
 use crate::model::budget::{DailyLimits, OverLimit};
 use crate::model::checkpoint::{Checkpoint, Tally};
@@ -24,12 +22,8 @@ pub struct DailyShare<'a> {
 
 impl<'a> DailyShare<'a> {
     pub async fn reserve(services: &'a Services, usd: f64) -> Result<Result<Self, OverLimit>> {
-        let midnight = ZonedDateTime::now().start_of_day();
-        let limits = DailyLimits {
-            since: midnight.map_or(0, |time| time.timestamp().as_millisecond()),
-            budget_usd: services.config.load()?.daily_budget_usd,
-            attempts: 0,
-        };
+        let limits = services.tasks.daily_limits(&services.config.load()?).await?;
+        let limits = DailyLimits { attempts: 0, ..limits };
         let remembered = match limits.budget_usd {
             Some(_) => services.memory.ask(move |index: &Index| index.ledger(&limits, &[])).await?,
             None => Default::default(),

@@ -11,7 +11,11 @@ use tokio::process::{Child, Command};
 pub struct Leash(Option<Pid>);
 
 impl Leash {
-    pub fn spawn(mut command: Command, _presence: Option<Arc<File>>) -> io::Result<(Child, Self)> {
+    pub fn spawn(
+        mut command: Command,
+        _presence: Option<Arc<File>>,
+        _deadline: Option<super::Deadline>,
+    ) -> io::Result<(Child, Self)> {
         let child = command.process_group(0).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok((child, Self(group)))

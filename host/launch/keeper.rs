@@ -18,15 +18,24 @@ use libc::{c_int, pid_t};
 use rustix::fs::{Mode, OFlags, RawDir};
 use tokio::process::{Child, Command};
 
+use super::Deadline;
+
 /// Closing this pipe tells the keeper to end everything.
 pub struct Leash {
     _held_open: PipeWriter,
 }
 
 impl Leash {
-    pub fn spawn(mut command: Command, presence: Option<Arc<File>>) -> io::Result<(Child, Self)> {
+    pub fn spawn(
+        mut command: Command,
+        presence: Option<Arc<File>>,
+        deadline: Option<Deadline>,
+    ) -> io::Result<(Child, Self)> {
         let (watched, held) = io::pipe()?;
-        let split = move || split(watched.as_raw_fd(), presence.as_ref().map(AsRawFd::as_raw_fd));
+        let split = move || {
+            let presence = presence.as_ref().map(AsRawFd::as_raw_fd);
+            split(watched.as_raw_fd(), presence, deadline.as_ref().map(Deadline::timer))
+        };
         // SAFETY: `split` makes only async-signal-safe system calls.
         unsafe { command.pre_exec(split) };
         Ok((command.spawn()?, Self { _held_open: held }))
@@ -34,7 +43,7 @@ impl Leash {
 }
 
 /// Returns in the process that will become the program. Its parent stays behind as the keeper.
-fn split(leash: RawFd, presence: Option<RawFd>) -> io::Result<()> {
+fn split(leash: RawFd, presence: Option<RawFd>, timer: Option<RawFd>) -> io::Result<()> {
     // SAFETY: system calls on local values, in a process that has one thread.
     unsafe {
         let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
@@ -55,7 +64,8 @@ fn split(leash: RawFd, presence: Option<RawFd>) -> io::Result<()> {
                 libc::prctl(libc::PR_SET_NAME, c"run-keeper".as_ptr());
                 libc::dup2(leash, LEASH);
                 libc::dup2(presence.unwrap_or(leash), PRESENCE);
-                close_from(PRESENCE + 1);
+                libc::dup2(timer.unwrap_or(leash), TIMER);
+                close_from(TIMER + 1);
                 let status = watch(program);
                 sweep(program);
                 libc::_exit(match libc::WIFSIGNALED(status) {
@@ -77,7 +87,7 @@ fn close_from(first: c_int) {
     }
 }
 
-/// Waits for the program, and ends it if the host lets go. Returns its wait status.
+/// Waits for the program, and ends it if the host lets go or its time is up. Returns its wait status.
 fn watch(program: pid_t) -> c_int {
     // SAFETY: system calls on local values. `program` is an unreaped child, so its id is ours.
     unsafe {
@@ -85,7 +95,7 @@ fn watch(program: pid_t) -> c_int {
         libc::sigaddset(child_ended.as_mut_ptr(), libc::SIGCHLD);
         let signals = libc::signalfd(-1, child_ended.as_ptr(), libc::SFD_NONBLOCK);
         let mut watched =
-            [LEASH, signals].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+            [LEASH, TIMER, signals].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
         let mut since_term_ms: Option<u16> = None;
         loop {
             let mut status = 0;
@@ -102,10 +112,10 @@ fn watch(program: pid_t) -> c_int {
                 pause();
                 continue;
             }
-            libc::poll(watched.as_mut_ptr(), 2, if signals < 0 { PAUSE_MS.into() } else { -1 });
+            libc::poll(watched.as_mut_ptr(), 3, if signals < 0 { PAUSE_MS.into() } else { -1 });
             let mut drained = [0_u8; 1024];
             libc::read(signals, drained.as_mut_ptr().cast(), drained.len());
-            if watched[0].revents != 0 {
+            if watched[0].revents != 0 || watched[1].revents != 0 {
                 libc::kill(program, libc::SIGTERM);
                 since_term_ms = Some(0);
             }
@@ -160,6 +170,7 @@ fn pause() {
 
 const LEASH: c_int = 0;
 const PRESENCE: c_int = 1;
+const TIMER: c_int = 2;
 const PAUSE_MS: u16 = 10;
 const POLITE_ROUNDS: u32 = 25;
 /// A process that not even SIGKILL ends, such as one that runs as root, is given up on.

@@ -1,5 +1,6 @@
 //! Starts a program so that nothing it starts outlives it, and nothing else is ever signalled.
 
+mod deadline;
 #[cfg(not(target_os = "linux"))]
 mod group;
 #[cfg(target_os = "linux")]
@@ -16,6 +17,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
+pub use self::deadline::Deadline;
 #[cfg(not(target_os = "linux"))]
 use self::group::Leash;
 #[cfg(target_os = "linux")]
@@ -31,6 +33,8 @@ pub struct Launcher {
     pub hidden_variables: Vec<String>,
     /// A locked file that stays open until the last process is gone, even if the host dies first.
     pub presence: Option<Arc<File>>,
+    /// When every process ends, whatever has become of the host.
+    pub deadline: Option<Deadline>,
     /// How long to go on trying while the system is short of descriptors, processes or memory.
     pub patience: Duration,
     /// The sandbox that every process goes into.
@@ -62,7 +66,8 @@ impl Launcher {
         let mut spawn = || {
             let mut command = command()?;
             let tether = self.sandbox.as_ref().map(|it| it.tether(&mut command)).transpose()?;
-            let (child, leash) = Leash::spawn(command, self.presence.clone())?;
+            let (child, leash) =
+                Leash::spawn(command, self.presence.clone(), self.deadline.clone())?;
             Ok(Tree { child, leash: Some(leash), tether })
         };
         let patiently = async {

@@ -74,8 +74,13 @@ impl FileMemory {
     /// Appends those of the events that an earlier try has not already put at the file's end.
     pub async fn append_once(&self, events: Vec<Event>) -> Result<()> {
         self.with_journal(move |journal| journal.append_once(events)).await?;
-        self.appended.send_replace(());
+        self.note_growth();
         Ok(())
+    }
+
+    /// Wakes those who wait for [`changes`](Self::changes).
+    pub fn note_growth(&self) {
+        self.appended.send_replace(());
     }
 
     /// Changes when this process appends an event.

@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 
 use super::{FileMemory, Lesson};
+use crate::model::event::Event;
 use crate::model::record::Record;
 use crate::util::error::{Error, Result};
 use crate::util::text::one_line;
 
 impl FileMemory {
-    /// Takes a lesson's id or its start, and returns the lesson that is gone.
-    pub async fn unlearn(&self, start: &str) -> Result<Lesson> {
+    /// Takes a lesson's id or its start, and returns the lesson and the event that deletes it.
+    pub async fn unlearning(&self, start: &str) -> Result<(Lesson, Event)> {
         let wanted = start.trim().to_lowercase();
         let is_blank = wanted.is_empty();
         let mut found = self.ask(move |index| index.lessons_starting_with(&wanted)).await?;
@@ -29,7 +30,6 @@ impl FileMemory {
         // It belongs to no task, so forgetting one does not bring the lesson back from another.
         let event = Record::Unlearned(deletion)
             .to_event(&format!("lesson-{}", lesson.id), Timestamp::now());
-        self.append_once(vec![event]).await?;
-        Ok(lesson)
+        Ok((lesson, event))
     }
 }

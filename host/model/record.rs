@@ -326,6 +326,16 @@ pub fn is_erased(event: &Event) -> bool {
     event.kind == Record::Erased.kind()
 }
 
+/// What takes the place of a forgotten event's line, in as many bytes.
+pub fn erased_line(event: Event, length: usize) -> Vec<u8> {
+    let stub = Event { kind: Record::Erased.kind().into(), payload: Map::new(), ..event };
+    let stub = serde_json::to_vec(&stub).ok().filter(|stub| stub.len() < length);
+    let mut line = stub.unwrap_or_default();
+    line.resize(length - 1, b' ');
+    line.push(b'\n');
+    line
+}
+
 struct Fields<'a>(&'a Map<String, Value>);
 
 impl Fields<'_> {

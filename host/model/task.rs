@@ -85,6 +85,13 @@ pub struct Task {
     pub attempts: Option<u32>,
     /// Whether `no-change` and `tests-weakened` fail the task.
     pub strict: Option<bool>,
+    /// In a queue, a task with a higher one starts first. The default is 0.
+    pub priority: Option<i32>,
+    /// In a fleet, only a host with all of these runs it. It needs `repo`.
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// In a fleet, the id of the host that has its folder. Outside the store, that host leaves it out.
+    pub(crate) host: Option<String>,
     /// The worktree's first commit, which is fixed at submission, and the branch that it was taken from.
     pub(crate) start: Option<String>,
     pub(crate) base_branch: Option<String>,
@@ -139,6 +146,9 @@ impl Task {
             base: None,
             attempts: None,
             strict: None,
+            priority: None,
+            labels: Vec::new(),
+            host: None,
             start: None,
             base_branch: None,
             continuation: None,
@@ -226,7 +236,16 @@ impl Task {
         check_text(&self.text)?;
         match &self.repo {
             Some(url) => check_repo_url(url).map_err(Error::Usage)?,
+            None if !self.labels.is_empty() => {
+                return Err(Error::Usage(
+                    "labels choose the host for a task with --repo. One with a folder runs where it is submitted".into(),
+                ));
+            }
+            None if self.host.is_some() => {}
             None => self.dir = self.check_dir()?,
+        }
+        for label in &self.labels {
+            parameters::check_label("label", label).map_err(Error::Usage)?;
         }
         parameters::check_values(&self.params).map_err(Error::Usage)?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {

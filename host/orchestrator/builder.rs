@@ -10,6 +10,7 @@ use super::plan::Planner;
 use super::worker::Worker;
 use crate::config::{Config, ConfigSource, Home, Steer};
 use crate::delivery::{AdapterContext, Delivery};
+use crate::fleet::Membership;
 use crate::memory::FileMemory;
 use crate::model::adapter::{Adapter, Channel, Memory};
 use crate::model::approver::Approver;
@@ -18,7 +19,7 @@ use crate::model::pattern::{Manifest, Pattern};
 use crate::plugin::{Compiler, Plugin, Registry};
 use crate::routing::Routing;
 use crate::runner::{Runner, Runners};
-use crate::store::{Sqlite, Store};
+use crate::store::Store;
 use crate::tasks::{Intake, Tasks};
 use crate::util::error::Result;
 use crate::util::redact::Redactor;
@@ -36,6 +37,7 @@ pub struct Builder {
     observer: Option<Observer>,
     compiler: Option<Compiler>,
     sandbox_helper: Option<PathBuf>,
+    fleet: Membership,
     trial: Option<TrialHost>,
 }
 
@@ -124,8 +126,13 @@ impl Builder {
         Self { compiler: Some(compiler), ..self }
     }
 
+    /// A trial leaves a fleet alone, as it does the home's own store.
     pub(crate) fn for_trial(self, trial: TrialHost) -> Self {
-        Self { trial: Some(trial), ..self }
+        Self { trial: Some(trial), fleet: Membership::Alone, ..self }
+    }
+
+    pub(crate) fn fleet(self, fleet: Membership) -> Self {
+        Self { fleet, ..self }
     }
 
     /// Opens the home folder, making it if need be.
@@ -146,8 +153,9 @@ impl Builder {
             registry.hold(patterns);
         }
         let (registry, runners) = (Arc::new(registry), Arc::new(self.runners));
-        let config = ConfigSource { home: home.clone(), redactor: Redactor::new(), fixed };
-        let store: Arc<dyn Store> = Arc::new(Sqlite::new(&home, config.redactor.clone()));
+        let redactor = Redactor::new();
+        let (home, store) = self.fleet.open_store(home, &redactor)?;
+        let config = ConfigSource { home: home.clone(), redactor, fixed };
         let memory = FileMemory::new(&home, observer.clone());
         memory.check_encoding()?;
         let delivery = Arc::new(Delivery::new(AdapterContext {

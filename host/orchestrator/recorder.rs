@@ -213,8 +213,14 @@ impl Writer {
         if self.unwritten.is_empty() {
             return;
         }
-        let written =
-            self.parts.store.append_log(&self.recorder.task_id, self.unwritten.clone()).await;
+        let written = loop {
+            match self.parts.store.append_log(&self.recorder.task_id, self.unwritten.clone()).await
+            {
+                // A fleet's database is away. This ends with the lease at the latest.
+                Err(Error::Busy(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+                written => break written,
+            }
+        };
         let was_failing = std::mem::replace(&mut self.is_log_failing, written.is_err());
         match written {
             Ok(()) => self.unwritten.clear(),

@@ -117,6 +117,7 @@ impl Scheduler {
     async fn round(&mut self) -> Result<()> {
         self.worker.tasks.flush().await;
         self.worker.tasks.settle_lapsed().await?;
+        self.worker.tasks.salvage().await?;
         let config = self.worker.config.load()?;
         self.relay_questions(&config).await?;
         self.worker.intake.check_config(&config).await?;
@@ -127,7 +128,7 @@ impl Scheduler {
 
     async fn start_what_can(&mut self) -> Result<()> {
         let store = self.worker.store.clone();
-        if !self.has_place() || store.counts().await?.queued == 0 {
+        if !self.has_place() || !store.has_queued().await? {
             return Ok(());
         }
         let config = self.worker.config.load()?;
@@ -163,6 +164,8 @@ impl Scheduler {
     fn objection(&self, task: &Task, config: &Config) -> Option<&'static str> {
         match &task.repo {
             _ if task.origin.is_some() => None,
+            // The host that took it has checked that.
+            Some(_) if self.worker.store.fleet().is_some() => None,
             Some(url) => (!config.serve.allows_repo(url)).then_some(OUTSIDE_REPOS),
             None => {
                 let real = task.dir.canonicalize().unwrap_or_else(|_| task.dir.clone());

@@ -7,11 +7,12 @@ use tracing::Instrument;
 
 use super::attempt::{Attempt, AttemptServices};
 use super::control::Control;
+use super::outage::patiently;
 use super::recorder::{self, NotTaken, Recorder};
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
-use crate::launch::Launcher;
 use crate::launch::sandbox::probe;
+use crate::launch::{Deadline, Launcher};
 use crate::model::event::{Observer, Progress};
 use crate::model::state::{Phase, Source, Step, TaskState};
 use crate::model::task::{Ending, Outcome, Status, Task};
@@ -37,6 +38,9 @@ impl Worker {
             // The sandbox's trial can run while the task is routed. A failure shows when it is opened.
             tokio::spawn(probe(self.for_attempts.sandbox_helper.clone()));
         }
+        if task.host.is_some() {
+            return Err(Error::Usage(ON_ANOTHER_HOST.into()));
+        }
         let task = self.intake.accept(task, Some(&config)).await?;
         self.intake.check_config_for(&task, &config).await?;
         self.delivery.follow(&config).await?;
@@ -53,7 +57,9 @@ impl Worker {
     pub async fn work(&self, claim: Claim, control: &Control) -> Result<TaskState> {
         let Claim { state, lease } = claim;
         let span = tracing::info_span!(parent: None, "task", id = state.id);
+        let deadline = lease.deadline();
         let launcher = Launcher {
+            deadline: deadline.clone(),
             presence: lease.presence(),
             patience: if state.source == Source::Queue {
                 Duration::from_hours(1)
@@ -73,6 +79,7 @@ impl Worker {
         let work = async {
             let attempted = tokio::select! {
                 biased;
+                never = stop_at(deadline.as_ref(), control) => never,
                 never = self.listen(&state, &recorder, control) => never,
                 attempted = self.attempt(&state, &recorder, launcher, control) => attempted,
             };
@@ -82,9 +89,9 @@ impl Worker {
                     (self.after_error(&state, &error, &recorder, control).await, Err(error))
                 }
             };
-            _ = recorder.step(last_step).await;
+            let is_stored = recorder.step(last_step).await.is_ok();
             self.tasks.flush().await;
-            result
+            (result, is_stored)
         };
         let work_and_write = async {
             tokio::select! {
@@ -93,11 +100,19 @@ impl Worker {
                 never = writer.run() => never,
             }
         };
-        let result = work_and_write.instrument(span).await;
+        let (result, is_stored) = work_and_write.instrument(span).await;
         lease.give_back();
         let mut state = writer.into_state();
-        if state.phase == Phase::Ended {
-            state.record.landed = self.tasks.land_as_wished(&state).await;
+        // An ending that the store has refused, as after a lost lease, lands nothing.
+        let stored = if is_stored {
+            Some(state.clone())
+        } else {
+            self.store.task(&state.id).await.ok().flatten()
+        };
+        if let Some(ended) =
+            stored.filter(|it| it.phase == Phase::Ended && it.claims == state.claims)
+        {
+            state.record.landed = self.tasks.land_as_wished(&ended).await;
         }
         result.map(|()| state)
     }
@@ -113,18 +128,25 @@ impl Worker {
         if let Some(ending) = &state.stop {
             return Ok(Step::End(ending.clone()));
         }
+        self.await_the_fleet(state, control).await?;
         let mut later = None;
         loop {
-            let (state, config) = (later.as_ref().unwrap_or(state), self.config.load()?);
+            let config = self.config.load()?;
+            let state = &self.tasks.localised(later.take().unwrap_or_else(|| state.clone()))?;
             let resume = config.serve.resume;
             let attempt =
                 Attempt::new(&self.for_attempts, state, config, recorder.clone(), launcher.clone());
-            match attempt.run(control).await? {
+            let step = attempt.run(control).await?;
+            self.share_changes(state, &step, launcher.deadline.as_ref()).await;
+            match step {
                 Step::End(ending) if control.is_interruption(&ending) => {
                     return Ok(Step::Release { resume, otherwise: ending });
                 }
                 step @ Step::Stage(_) => match recorder.step(step).await {
-                    Ok(()) => later = self.store.task(&state.id).await?,
+                    Ok(()) => {
+                        later = patiently(launcher.deadline.as_ref(), || self.store.task(&state.id))
+                            .await?
+                    }
                     Err(NotTaken::Failed(error)) => return Err(error),
                     Err(NotTaken::Rejected(_)) => later = None,
                 },
@@ -180,7 +202,19 @@ impl Worker {
     }
 }
 
+/// With the agent stopped, no call passes the gate. It never returns.
+async fn stop_at<T>(deadline: Option<&Deadline>, control: &Control) -> T {
+    if let Some(deadline) = deadline {
+        deadline.passed().await;
+        control.end(Ending::new(Status::Failed, NOT_RENEWED));
+    }
+    std::future::pending().await
+}
+
 /// Somebody is waiting for a `run`, and can mend what the system is short of.
 const SHORT_PATIENCE: Duration = Duration::from_secs(5);
 const LEASE_LOST: &str =
     "The host lost its hold on the task, because store.db or locks/ was removed.";
+const NOT_RENEWED: &str = "The host could not renew its lease in the fleet's database.";
+const ON_ANOTHER_HOST: &str = "the task's folder is on another host of the fleet. Pass any host's \
+    address to --url, which queues it for that one";

@@ -28,7 +28,9 @@ use self::problem::Problem;
 use self::takeover::Seat;
 use crate::config::{Home, ServeConfig};
 use crate::delivery::Delivery;
+use crate::fleet::Duties;
 use crate::orchestrator::{Roots, Scheduler, Services};
+use crate::store::Member;
 use crate::tasks::Chat;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::{expand_tilde, write_atomically};
@@ -45,6 +47,7 @@ pub struct Server {
     chat: Arc<Chat>,
     closing: CancellationToken,
     drain: Duration,
+    duties: Option<Duties>,
     _plugins: AbortOnDropHandle<()>,
 }
 
@@ -80,6 +83,17 @@ impl Server {
         source.redactor.hide(token.clone());
         write_atomically(&home.url(), format!("{url}\n").as_bytes()).at(&home.url())?;
 
+        let member = Member {
+            port: address.port(),
+            labels: options.labels,
+            concurrency: options.concurrency,
+        };
+        let duties = match store.fleet() {
+            Some(_) => {
+                Some(Duties::take_up(store.clone(), tasks.clone(), source.clone(), member).await?)
+            }
+            None => None,
+        };
         let plugins = registry.keep_fresh(home.clone(), &config).await?;
         delivery.check(&config).await?;
         delivery.follow(&config).await?;
@@ -117,6 +131,7 @@ impl Server {
             chat: Arc::new(chat),
             closing,
             drain: options.drain,
+            duties,
             _plugins: AbortOnDropHandle::new(tokio::spawn(plugins)),
         })
     }
@@ -135,12 +150,16 @@ impl Server {
         };
         self.scheduler.run(closing, self.drain).await;
         self.delivery.flush(Duration::from_secs(3)).await;
+        if let Some(duties) = self.duties {
+            duties.lay_down().await;
+        }
         _ = std::fs::remove_file(self.home.url());
     }
 }
 
 fn app(api: Api, guard: Guard) -> Router {
     let refuse = |status, text: &'static str| move || async move { Problem(status, text.into()) };
+    let api = Arc::new(api);
     page::routes()
         .merge(api::routes())
         .fallback(refuse(StatusCode::NOT_FOUND, "no such route. GET /openapi.json lists them"))
@@ -148,8 +167,9 @@ fn app(api: Api, guard: Guard) -> Router {
             StatusCode::METHOD_NOT_ALLOWED,
             "this route takes another method. GET /openapi.json lists them",
         ))
+        .layer(middleware::from_fn_with_state(api.clone(), api::require_database))
         .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(Arc::new(api))
+        .with_state(api)
 }
 
 fn real_roots(roots: &[PathBuf]) -> Result<Roots> {

@@ -4,44 +4,53 @@ use std::time::Duration;
 
 use tokio::sync::broadcast::{Receiver, Sender, channel};
 
-/// A store's side: it names each task that this process has changed.
+/// A store's side: it names each task that is known to have changed.
 #[derive(Clone)]
-pub struct News(Sender<String>);
+pub struct News {
+    sender: Sender<String>,
+    look_every: Duration,
+}
 
 pub struct Changes {
     news: Receiver<String>,
     task_id: Option<String>,
+    look_every: Duration,
 }
 
 impl News {
-    pub fn new() -> Self {
-        Self(channel(256).0)
+    /// Without a word, followers still look this often.
+    pub fn new(look_every: Duration) -> Self {
+        Self { sender: channel(256).0, look_every }
     }
 
     pub fn tell(&self, task_id: &str) {
-        _ = self.0.send(task_id.into());
+        _ = self.sender.send(task_id.into());
+    }
+
+    /// For when words may have been missed.
+    pub fn tell_all(&self) {
+        self.tell("");
     }
 
     pub fn follow(&self, task_id: Option<&str>) -> Changes {
-        Changes { news: self.0.subscribe(), task_id: task_id.map(String::from) }
+        let (news, task_id) = (self.sender.subscribe(), task_id.map(String::from));
+        Changes { news, task_id, look_every: self.look_every }
     }
 }
 
 impl Changes {
-    /// Returns at once after a change by this process. Other processes send no word, so it also
+    /// Returns at once after word of a change. Not every change sends word, so it also
     /// returns after a short while. It is safe to cancel.
     pub async fn wait(&mut self) {
         let word = async {
             while let Ok(changed) = self.news.recv().await {
-                if self.task_id.as_ref().is_none_or(|id| *id == changed) {
+                if changed.is_empty() || self.task_id.as_ref().is_none_or(|id| *id == changed) {
                     break;
                 }
             }
         };
-        _ = tokio::time::timeout(LOOK_EVERY, word).await;
+        _ = tokio::time::timeout(self.look_every, word).await;
         // The caller looks now, and so sees all the changes so far.
         self.news = self.news.resubscribe();
     }
 }
-
-const LOOK_EVERY: Duration = Duration::from_millis(250);

@@ -5,14 +5,20 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use super::{Accepted, Applied, Asked, Claim, Counts, Lapsed, Line, Selection, Sqlite, Store};
+#[path = "../../tests/all/support/postgres.rs"]
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+mod rig;
+
+use super::{
+    Accepted, Applied, Asked, Claim, Counts, Fleet, Lapsed, Line, Selection, Sqlite, Store,
+};
 use crate::config::Home;
 use crate::model::approver::Answer;
 use crate::model::budget::OverLimit;
 use crate::model::record::{Forgotten, Record};
 use crate::model::state::tests::{done, question, reserve, spawn};
 use crate::model::state::{Input, Phase, Rejection, Source, Step, Subject, TaskState};
-use crate::model::task::Task;
+use crate::model::task::{Ending, Status, Task};
 use crate::model::token::{Role, SecretDigest, Token};
 use crate::util::redact::Redactor;
 
@@ -22,7 +28,10 @@ macro_rules! contract {
         contract!($store, $open, [
             a_key_makes_one_task_and_the_queue_has_an_end,
             claims_go_in_order_and_keep_folders_apart,
+            a_higher_priority_goes_first,
             hosts_at_once_never_claim_one_task_or_pass_the_budget,
+            a_waiting_task_is_claimed_again_or_cancelled,
+            a_lock_has_one_holder,
             a_transition_is_stored_with_its_events_or_not_at_all,
             a_dropped_lease_lapses_and_its_holder_is_refused,
             questions_and_answers_reach_the_other_host,
@@ -52,6 +61,19 @@ async fn open_sqlite() -> (Handle, Handle, tempfile::TempDir) {
     let open = || Arc::new(Sqlite::new(&home, Redactor::new()));
     (open(), open(), scratch)
 }
+
+contract!(postgres, super::open_postgres());
+
+async fn open_postgres() -> (Handle, Handle, rig::Postgres) {
+    let database = rig::Postgres::new();
+    // A task with a folder runs only for the home that took it.
+    let home = Home::open(Some(database.folder.path().join("home"))).unwrap().in_fleet();
+    let open = || Arc::new(Fleet::new(&home, &database.url, LEASE, Redactor::new()).unwrap());
+    (open(), open(), database)
+}
+
+/// Long enough for a loaded machine, and a test has to wait for it once.
+const LEASE: Duration = Duration::from_secs(8);
 
 type Handle = Arc<dyn Store>;
 
@@ -117,12 +139,58 @@ async fn claims_go_in_order_and_keep_folders_apart(here: Handle, there: Handle) 
     }
 }
 
+async fn a_higher_priority_goes_first(here: Handle, there: Handle) {
+    for (id, dir, priority) in
+        [("low", "/y", -1), ("usual", "/x", 0), ("urgent", "/x", 5), ("soon", "worktree", 2)]
+    {
+        let mut state = task(id, dir);
+        state.task.priority = Some(priority);
+        here.submit(state, None, 100).await.unwrap();
+    }
+    for id in ["urgent", "soon", "usual", "low"] {
+        let next = claim(&there).await;
+        assert_eq!(next.state.id, id);
+        step(&there, &next, 1, done()).await;
+    }
+}
+
+async fn a_waiting_task_is_claimed_again_or_cancelled(here: Handle, there: Handle) {
+    queue(&here, &[("a", "/x")]).await;
+    let wait = async |store: &Handle| {
+        let (open, ending) = (question(Subject::Pattern), Ending::new(Status::AwaitingConfirm, ""));
+        let (claim, question_id) = (claim(store).await, open.question.id.clone());
+        assert_eq!(step(store, &claim, 1, Step::Await(open, ending)).await, None);
+        claim.lease.give_back();
+        question_id
+    };
+    let question_id = wait(&here).await;
+    assert!(there.claim().await.unwrap().is_none() && there.lapsed().await.unwrap().is_empty());
+    there.apply("a", Input::Answer { question_id, answer: Answer::new(true, "x") }).await.unwrap();
+    wait(&there).await;
+    assert_eq!(here.counts().await.unwrap(), Counts { waiting: 1, ..Counts::default() });
+    here.apply("a", Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
+    assert_eq!(there.task("a").await.unwrap().unwrap().phase, Phase::Ended);
+}
+
+async fn a_lock_has_one_holder(here: Handle, there: Handle) {
+    let (first, _other) = (here.lock("a").await.unwrap(), there.lock("b").await.unwrap());
+    assert!(tokio::time::timeout(Duration::from_millis(500), there.lock("a")).await.is_err());
+    first.confirm().await.unwrap();
+    drop(first);
+    there.lock("a").await.unwrap();
+}
+
 async fn hosts_at_once_never_claim_one_task_or_pass_the_budget(here: Handle, there: Handle) {
     let ids: Vec<String> = (0..12).map(|number| number.to_string()).collect();
     queue(&here, &ids.iter().map(|id| (id.as_str(), "worktree")).collect::<Vec<_>>()).await;
     let hosts = [&here, &there].repeat(6).into_iter().cloned().map(|store| {
         tokio::spawn(async move {
-            let claim = claim(&store).await;
+            // A store may find that others were quicker, and leave the rest to its next look.
+            let claim = loop {
+                if let Some(claim) = store.claim().await.unwrap() {
+                    break claim;
+                }
+            };
             (step(&store, &claim, 1, reserve(1.0, Some(3.5))).await, claim)
         })
     });
@@ -164,6 +232,9 @@ async fn a_dropped_lease_lapses_and_its_holder_is_refused(here: Handle, there: H
     assert_eq!(there.lapsed().await.unwrap(), []);
     let lease = first.lease.id().to_owned();
     drop(first);
+    while there.lapsed().await.unwrap().is_empty() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
     assert_eq!(
         there.lapsed().await.unwrap(),
         [Lapsed { task_id: "a".into(), lease: lease.clone() }]

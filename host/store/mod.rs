@@ -4,9 +4,11 @@
 //! decides nothing about a task. It runs [`advance`](crate::model::state::advance) in a transaction.
 
 mod changes;
+mod columns;
 #[cfg(test)]
 mod contract;
 mod folders;
+mod postgres;
 mod run_log;
 mod sqlite;
 mod tokens;
@@ -20,11 +22,14 @@ use async_trait::async_trait;
 
 pub use self::changes::Changes;
 pub use self::folders::overlap;
+pub use self::postgres::{Errand, Fleet, FleetHost, Member, Parcel};
 pub use self::run_log::{Line, LogPage, RUN_LOG_VERSION};
 pub use self::sqlite::Sqlite;
 pub use self::tokens::Tokens;
+use crate::launch::Deadline;
 use crate::model::agent::AgentEvent;
 use crate::model::approver::{Answer, Question};
+use crate::model::budget::DailyLimits;
 use crate::model::event::Event;
 use crate::model::state::{Input, Phase, Rejection, TaskState, Transition};
 use crate::util::error::Result;
@@ -41,9 +46,19 @@ pub trait Store: Send + Sync {
     /// Stores an ended task that only memory had. It does nothing if the id is taken.
     async fn adopt(&self, task: TaskState) -> Result<()>;
 
-    /// Claims the first queued task whose folder is free. One that waits for its folder keeps later
+    /// Claims the most urgent queued task whose folder is free. One that waits for its folder keeps later
     /// ones out of that folder, but not out of others.
     async fn claim(&self) -> Result<Option<Claim>>;
+
+    /// A quick look at whether a claim is worth trying.
+    async fn has_queued(&self) -> Result<bool> {
+        Ok(self.counts().await?.queued > 0)
+    }
+
+    /// The limits that hold for a host whose own are these.
+    async fn daily_limits(&self, own: DailyLimits) -> Result<DailyLimits> {
+        Ok(own)
+    }
 
     /// Stores the next state and puts its events in the outbox, in one transaction.
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied>;
@@ -95,15 +110,33 @@ pub trait Store: Send + Sync {
     /// Leaves no trace of these ended tasks, their logs included.
     async fn erase(&self, task_ids: Vec<String>) -> Result<()>;
 
+    /// Waits for a lock that one of all the store's users has at a time. Once it is had, memory
+    /// holds all that the last holder's did.
+    async fn lock(&self, name: &str) -> Result<Box<dyn HeldLock>>;
+
     /// Looks for damage.
     async fn check(&self) -> Result<()>;
 
     fn plugin_data(&self, plugin: &str) -> Arc<dyn PluginData>;
 
     fn tokens(&self) -> Arc<dyn Tokens>;
+
+    /// What only the store of several hosts can do.
+    fn fleet(&self) -> Option<&Fleet> {
+        None
+    }
 }
 
 impl dyn Store + '_ {
+    pub async fn whole_log(&self, task_id: &str) -> Result<Vec<Line>> {
+        let (mut lines, mut place) = (Vec::new(), 0);
+        while let Some(page) = self.read_log(task_id, place).await?.filter(|it| it.next > place) {
+            place = page.next;
+            lines.extend(page.lines.into_iter().map(|(_, line)| line));
+        }
+        Ok(lines)
+    }
+
     /// What the agent did in a stored run, each with the milliseconds since its start.
     pub async fn agent_events(&self, task_id: &str) -> Result<Vec<(u64, AgentEvent)>> {
         let (mut events, mut place) = (Vec::new(), 0);
@@ -148,6 +181,9 @@ pub trait PluginData: Send + Sync {
     ) -> Result<()>;
 }
 
+/// What an entry of a plugin's storage counts for beyond its key and value, so that empty ones are not free.
+const ENTRY_BYTES: usize = 32;
+
 pub enum Asked {
     NotYet,
     Unanswered,
@@ -183,8 +219,20 @@ pub trait HeldLease: Send + Sync {
     /// A file for the task's processes to hold open. The lease does not lapse while one does.
     fn presence(&self) -> Option<Arc<File>>;
 
+    /// For a lease that has to be renewed: when work under it must stop, unless it has been.
+    fn deadline(&self) -> Option<Deadline> {
+        None
+    }
+
     /// Call it once the task's state no longer names this lease.
     fn give_back(self: Box<Self>);
+}
+
+/// Dropping it lets the next one in.
+#[async_trait]
+pub trait HeldLock: Send + Sync {
+    /// Fails if the lock has been taken away, as it is from a frozen host.
+    async fn confirm(&self) -> Result<()>;
 }
 
 #[derive(Debug, PartialEq)]

@@ -32,6 +32,9 @@ impl Intake {
                 task.dir = mirror.map_err(|error| Error::Usage(format!("{error:#}")))?;
                 (task.start, task.base_branch) = (None, task.base.clone());
             }
+            // The host that has its folder checks that when the task starts.
+            (None, false) if task.host.is_some() => task.start = task.base.clone(),
+            (None, true) if task.host.is_some() => {}
             (None, is_follow_up) => {
                 ProjectConfig::load(top_of(&task.dir).unwrap_or(&task.dir))
                     .map_err(|error| Error::Usage(error.to_string()))?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::elsewhere::Work;
 use super::review::cannot;
 use super::{Refusal, Tasks};
 use crate::model::changes::{Landed, Reach};
@@ -18,6 +19,9 @@ use crate::workspace::{
 impl Tasks {
     /// A follow-up lands with the tasks that it continues. To land again only does what is still undone.
     pub async fn land(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
+        if let Some(landed) = self.delegate(id, Work::Land(reach)).await? {
+            return Ok(landed);
+        }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let thread = self.thread(id).await?;
         let (first, last) = (&thread[0], &thread[thread.len() - 1]);
@@ -33,6 +37,7 @@ impl Tasks {
             Refusal::Conflict("the task's folder is in no git repository. `diff` gives its changes as a patch".into())
         })?;
         let mut landed = self.commit(&thread, &repository, &origin).await?;
+        self.share_landing(id).await?;
 
         // A branch in the host's own mirror is of no use to anybody.
         if reach == Reach::Commit && first.record.repo.is_none() {
@@ -145,6 +150,9 @@ impl Tasks {
 
     /// What to know about a landing: the doubts about its tasks, and what its worktree has beside them.
     pub async fn landing_remarks(&self, id: &str) -> Result<Vec<String>, Refusal> {
+        if let Some(remarks) = self.delegate(id, Work::LandingRemarks).await? {
+            return Ok(remarks);
+        }
         let (thread, mut remarks) = (self.thread(id).await?, Vec::new());
         for task in thread.iter().map(|state| &state.record).filter(|task| !task.is_undone) {
             let id = short_id(&task.task_id);

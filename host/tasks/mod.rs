@@ -4,12 +4,14 @@ mod account;
 mod answers;
 mod briefing;
 mod chat;
+mod elsewhere;
 mod feed;
 mod forget;
 mod intake;
 mod landing;
 mod landing_wish;
 mod outbox;
+mod parcels;
 mod prune;
 mod queries;
 mod recovery;
@@ -135,10 +137,10 @@ impl Tasks {
     /// The state of a task that must have ended for `action` to be done to it.
     pub async fn ended(&self, id: &str, action: &str) -> Result<TaskState, Refusal> {
         self.settle_lapsed().await?;
-        let state = match self.store.task(id).await? {
+        let state = self.localised(match self.store.task(id).await? {
             Some(state) => state,
             None => TaskState::from_memory(self.record(id).await?),
-        };
+        })?;
         if state.lease.is_some() || state.record.is_open() {
             let status = if state.is_from_memory { state.record.status } else { state.status() };
             return Err(Refusal::Conflict(format!(
@@ -162,8 +164,14 @@ impl Tasks {
         self.outbox.flush_or_warn().await;
     }
 
+    /// Brings memory up to date with all that any host has stored.
+    pub async fn catch_up(&self) -> Result<()> {
+        self.outbox.flush().await
+    }
+
     async fn publish(&self, events: &[Event]) {
-        if !events.is_empty() {
+        // In a fleet, whoever reads memory catches up first.
+        if !events.is_empty() && self.store.fleet().is_none() {
             self.flush().await;
         }
         for event in events {

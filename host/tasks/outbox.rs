@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
@@ -20,16 +20,25 @@ pub struct Outbox {
     observer: Observer,
     turn: Mutex<()>,
     is_failing: AtomicBool,
+    last_batch: parking_lot::Mutex<Option<Instant>>,
 }
 
 impl Outbox {
     pub fn new(home: &Home, store: Arc<dyn Store>, memory: FileMemory, observer: Observer) -> Self {
-        let (turn, is_failing) = Default::default();
-        Self { home: home.clone(), store, memory, observer, turn, is_failing }
+        let (turn, is_failing, last_batch) = Default::default();
+        Self { home: home.clone(), store, memory, observer, turn, is_failing, last_batch }
     }
 
     /// Warns once for each spell of failure.
     pub async fn flush_or_warn(&self) {
+        // A busy fleet has new events all the time, and they are far cheaper in batches.
+        if self.store.fleet().is_some() {
+            let mut last = self.last_batch.lock();
+            if last.is_some_and(|time| time.elapsed() < BATCH_TIME) {
+                return;
+            }
+            *last = Some(Instant::now());
+        }
         let flushed = self.flush().await;
         let was_failing = self.is_failing.swap(flushed.is_err(), Ordering::Relaxed);
         if let Err(error) = flushed
@@ -41,6 +50,12 @@ impl Outbox {
     }
 
     pub async fn flush(&self) -> Result<()> {
+        if let Some(fleet) = self.store.fleet() {
+            if fleet.catch_up().await? {
+                self.memory.note_growth();
+            }
+            return Ok(());
+        }
         let _turn = self.turn.lock().await;
         let patience = match self.is_failing.load(Ordering::Relaxed) {
             true => Duration::from_millis(50),
@@ -59,3 +74,5 @@ impl Outbox {
         Ok(())
     }
 }
+
+const BATCH_TIME: Duration = Duration::from_millis(100);

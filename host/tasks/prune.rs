@@ -48,8 +48,12 @@ impl Tasks {
         let mut still_needed = BTreeSet::new();
         for worktree in self.worktrees().await? {
             let root = worktree.root.to_string_lossy().into_owned();
-            let wanted = root.clone();
-            let tasks = self.memory.ask(move |index| index.in_worktree(&wanted)).await?;
+            let tasks = self.tasks_in(&worktree).await?;
+            if self.leave_to_its_keeper(&worktree, &tasks, options).await? {
+                let kept = tasks.into_iter().filter(|task| !task.is_discarded);
+                still_needed.extend(kept.map(|task| task.task_id));
+                continue;
+            }
             match self.prune_worktree(&worktree, &tasks, options).await {
                 Ok(()) => pruned.worktrees.push(root),
                 Err(why) => {
@@ -90,11 +94,45 @@ impl Tasks {
         for entry in parent.and_then(std::fs::read_dir).into_iter().flatten().flatten() {
             // Another home may keep its worktrees in the same folder.
             let id = entry.file_name().to_string_lossy().into_owned();
-            if !self.memory.ask(move |index| index.forgotten(&id)).await?.is_empty() {
+            let is_shared = match self.store.fleet() {
+                Some(fleet) => !fleet.tasks_in(&id).await?.is_empty(),
+                None => false,
+            };
+            if is_shared || !self.memory.ask(move |index| index.forgotten(&id)).await?.is_empty() {
                 roots.insert(entry.path());
             }
         }
         Ok(roots.into_iter().filter_map(Worktree::at).collect())
+    }
+
+    /// Whether it is another host's. A copy that was left here when that host took it over goes,
+    /// unless somebody has edited it.
+    async fn leave_to_its_keeper(
+        &self,
+        worktree: &Worktree,
+        tasks: &[TaskRecord],
+        options: PruneOptions,
+    ) -> Result<bool> {
+        let Some(fleet) = self.store.fleet() else { return Ok(false) };
+        if Worktree::around(&self.config.home, &self.config.load()?, &worktree.root).is_none() {
+            return Ok(true);
+        }
+        let name = worktree.task_id();
+        let _no_takeover = self.store.lock(&format!("worktree {name}")).await?;
+        if fleet.other_keeper(&name).await?.is_none() {
+            return Ok(false);
+        }
+        if let Some(task) = tasks.first().filter(|task| task.repo.is_some() && !options.dry_run) {
+            let (copy, mirror) = (worktree.clone(), PathBuf::from(&task.dir));
+            let (snapshots, tasks) = (Snapshots::new(&self.config.home), tasks.to_vec());
+            let remove =
+                move || match options.unlanded || is_as_recorded(&snapshots, &copy, &tasks)? {
+                    true => copy.remove(Repository::find(&mirror).ok().as_ref()),
+                    false => Ok(()),
+                };
+            _ = off_thread(remove).await;
+        }
+        Ok(true)
     }
 
     async fn prune_worktree(
@@ -152,6 +190,22 @@ impl Tasks {
             .await
             .map_err(|error| super::review::cannot("delete a landed branch", &error))?)
     }
+}
+
+/// Whether the worktree is as one of its tasks found it or left it.
+fn is_as_recorded(
+    snapshots: &Snapshots,
+    worktree: &Worktree,
+    tasks: &[TaskRecord],
+) -> anyhow::Result<bool> {
+    let own: Vec<_> = tasks.iter().filter_map(|task| snapshots.of(&task.task_id)).collect();
+    let Some(first) = own.first() else { return worktree.is_untouched() };
+    let now = first.take(Moment::Latest)?;
+    let mut recorded = own
+        .iter()
+        .flat_map(|task| [Moment::Before, Moment::After].map(|it| task.get(it)))
+        .flatten();
+    Ok(now.left_out.is_empty() && recorded.any(|it| it.has_same_files(&now)))
 }
 
 /// Whether the worktree is as it was at its start, or as a landed task left it.

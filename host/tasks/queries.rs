@@ -2,8 +2,12 @@
 
 use std::collections::HashMap;
 
+use jiff::ZonedDateTime;
+
 use super::{Refusal, Tasks};
+use crate::config::Config;
 use crate::memory::{Listing, hit};
+use crate::model::budget::DailyLimits;
 use crate::model::history::{TaskRecord, TaskView};
 use crate::model::state::TaskState;
 use crate::store::{Counts, Selection};
@@ -82,6 +86,17 @@ impl Tasks {
             hits.push((past_id, past.map(|task| self.config.redactor.text(&hit(&task, 0.0).body))));
         }
         Ok(hits)
+    }
+
+    /// Those that hold today: this config's, or the fleet's.
+    pub async fn daily_limits(&self, config: &Config) -> Result<DailyLimits> {
+        let midnight = ZonedDateTime::now().start_of_day();
+        let own = DailyLimits {
+            since: midnight.map_or(0, |time| time.timestamp().as_millisecond()),
+            budget_usd: config.daily_budget_usd,
+            attempts: config.daily_attempts,
+        };
+        self.store.daily_limits(own).await
     }
 
     pub async fn counts(&self) -> Result<Counts> {

@@ -4,12 +4,10 @@ use super::Tasks;
 use crate::memory::Index;
 use crate::model::event::Progress;
 use crate::model::history::TaskRecord;
-use crate::model::state::{Input, TaskState};
+use crate::model::state::{Input, Phase, TaskState};
 use crate::model::task::{Ending, Status};
 use crate::store::Lapsed;
-use crate::util::blocking::blocking;
-use crate::util::error::{AtPath, Result};
-use crate::workspace::Snapshots;
+use crate::util::error::Result;
 
 impl Tasks {
     /// For a command that only reads: it goes on, whatever is wrong with the store.
@@ -24,24 +22,33 @@ impl Tasks {
     pub async fn recover(&self) -> Result<()> {
         self.settle_lapsed().await?;
         self.outbox.flush().await?;
-        for id in self.store.unknown(self.memory.ask(Index::open_tasks).await?).await? {
+        let strays = self.store.unknown(self.memory.ask(Index::open_tasks).await?).await?;
+        // An import into a fleet may be between a task's first event and its last.
+        let no_import = match self.store.fleet().filter(|_| !strays.is_empty()) {
+            Some(_) => Some(self.store.lock("import").await?),
+            None => None,
+        };
+        for id in strays {
             if let Some(record) = self.memory.task(&id).await?.filter(TaskRecord::is_open) {
                 self.end_stray(record, Ending::new(Status::Failed, NOT_IN_STORE)).await?;
             }
         }
+        drop(no_import);
         self.finish_forgetting().await
     }
 
     /// Ends, or queues again, each task whose host has died.
     pub async fn settle_lapsed(&self) -> Result<()> {
         for Lapsed { task_id, lease } in self.store.lapsed().await? {
+            let Some(state) = self.store.task(&task_id).await? else { continue };
             let resume = self.config.load()?.serve.resume;
-            if let Some(scratch) = self.store.task(&task_id).await?.and_then(|state| state.scratch)
-            {
-                _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
-            }
-            if let Some(snapshots) = Snapshots::new(&self.config.home).of(&task_id) {
-                let findings = snapshots.conclude().await;
+            if self.store.fleet().is_some() {
+                // Its files are with the lost host, which salvages them if it comes back.
+                if state.phase == Phase::Running && state.lease.is_some_and(|it| it.id == lease) {
+                    self.apply(&task_id, Input::Stop(Ending::new(Status::Failed, HOST_LOST)))
+                        .await?;
+                }
+            } else if let Some(findings) = self.clear_up_after(&state).await {
                 self.apply(&task_id, Input::Salvage { lease: lease.clone(), findings }).await?;
             }
             self.apply(&task_id, Input::Lapse { lease, resume }).await?;
@@ -62,5 +69,7 @@ impl Tasks {
     }
 }
 
+const HOST_LOST: &str = "Its host was killed, or cut off from the database, during the run, which was \
+    not started again. The cost is the last one reported.";
 const NOT_IN_STORE: &str = "No host has this task: store.db was lost, its host was killed, or it was \
     imported unfinished. Submit it again.";

@@ -5,8 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::elsewhere::Work;
 use super::{Refusal, Tasks};
 use crate::model::changes::FileChange;
+use crate::model::history::TaskRecord;
 use crate::model::record::Record;
 use crate::model::state::{Input, Phase, TaskState};
 use crate::model::task::{Continuation, Task};
@@ -44,10 +46,19 @@ pub struct Discarded {
     pub commit: Option<String>,
 }
 
+impl Diff {
+    pub(super) fn new(files: Vec<FileChange>, exact_patch: Vec<u8>) -> Self {
+        Self { files, patch: String::from_utf8_lossy(&exact_patch).into(), exact_patch }
+    }
+}
+
 impl Tasks {
     /// Of one failed attempt, or else of the task. For a running task, it is the diff so far.
     pub async fn diff(&self, id: &str, attempt: Option<u32>) -> Result<Diff, Refusal> {
         _ = self.settle_lapsed().await;
+        if let Some(diff) = self.diff_from_elsewhere(id, attempt).await? {
+            return Ok(diff);
+        }
         let is_running = self.view(id).await?.status.ending().is_none();
         let snapshots = self.snapshots(id)?;
         let compare = move || {
@@ -60,19 +71,17 @@ impl Tasks {
                 None => snapshots.get(Moment::After)?,
             };
             let start = snapshots.get(Moment::Before)?;
-            let (files, exact_patch) =
-                (snapshots.differences(&start, &end)?, snapshots.patch(&start, &end)?);
-            Ok(Diff {
-                files: files.into_values().collect(),
-                patch: String::from_utf8_lossy(&exact_patch).into(),
-                exact_patch,
-            })
+            let files = snapshots.differences(&start, &end)?.into_values().collect();
+            Ok(Diff::new(files, snapshots.patch(&start, &end)?))
         };
         off_thread(compare).await.map_err(|error| cannot("show the changes", &error))
     }
 
     /// Puts back all that the task changed. For a task that is undone, it brings the changes back.
     pub async fn undo(&self, id: &str) -> Result<Undone, Refusal> {
+        if let Some(undone) = self.delegate(id, Work::Undo).await? {
+            return Ok(undone);
+        }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let state = self.ended(id, "undone").await?;
         if state.record.is_discarded {
@@ -88,12 +97,16 @@ impl Tasks {
             if undone { (Moment::After, Moment::Before) } else { (Moment::Before, Moment::After) };
         let files = off_thread(move || snapshots.restore(from, to)).await;
         let files = files.map_err(|error| cannot("undo the task", &error))?;
-        self.note(state, if undone { Record::Undone } else { Record::Redone }).await?;
+        self.note(state.clone(), if undone { Record::Undone } else { Record::Redone }).await?;
+        self.send_parcel(&state, Moment::Latest).await?;
         Ok(Undone { task_id: id.into(), undone, files })
     }
 
     /// Removes the task's worktree and its branch. Its diff stays.
     pub async fn discard(&self, id: &str) -> Result<Discarded, Refusal> {
+        if let Some(discarded) = self.delegate(id, Work::Discard).await? {
+            return Ok(discarded);
+        }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let state = self.ended(id, "discarded").await?;
         let Some(worktree) = state.record.worktree.clone().and_then(Worktree::at) else {
@@ -118,7 +131,10 @@ impl Tasks {
     pub async fn follow_up(&self, id: &str, text: String) -> Result<Task, Refusal> {
         let state = self.ended(id, "continued").await?;
         let TaskState { record, task, .. } = &state;
-        let has_worktree = record.worktree.as_ref().is_some_and(|root| Path::new(root).is_dir());
+        let has_worktree = match self.other_keeper(&state).await? {
+            Some(_) => !record.is_discarded,
+            None => record.worktree.as_ref().is_some_and(|root| Path::new(root).is_dir()),
+        };
         if task.worktree && record.has_spawned && !has_worktree {
             return Err(Refusal::Conflict(
                 "the task's worktree has been removed. `retry` starts it again".into(),
@@ -205,14 +221,31 @@ impl Tasks {
             off_thread(move || own.remove(Repository::find(&project).ok().as_ref())).await;
         drop(lock);
         removed.map_err(|error| cannot("remove the worktree", &error))?;
-        let root = worktree.root.to_string_lossy().into_owned();
-        for record in self.memory.ask(move |index| index.in_worktree(&root)).await? {
+        for record in self.tasks_in(worktree).await? {
             if !record.is_discarded {
                 self.note(self.ended(&record.task_id, "discarded").await?, Record::Discarded)
                     .await?;
             }
         }
         Ok(())
+    }
+
+    /// The tasks that have worked there, oldest first.
+    pub(super) async fn tasks_in(&self, worktree: &Worktree) -> Result<Vec<TaskRecord>> {
+        let mut records = Vec::new();
+        if let Some(fleet) = self.store.fleet() {
+            // Memory knows a worktree by its path, which differs from host to host.
+            for state in fleet.tasks_in(&worktree.task_id()).await? {
+                let TaskState { record, task, .. } = self.localised(state)?;
+                let dir = task.dir.to_string_lossy().into();
+                records.extend(record.worktree.is_some().then_some(TaskRecord { dir, ..record }));
+            }
+        }
+        if !records.is_empty() {
+            return Ok(records);
+        }
+        let root = worktree.root.to_string_lossy().into_owned();
+        self.memory.ask(move |index| index.in_worktree(&root)).await
     }
 
     /// Records what has been done with an ended task, even if only memory had it so far.

@@ -1,8 +1,10 @@
 //! Starts the tasks of `[schedules]` when they are due, and says where each schedule stands.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -49,40 +51,50 @@ struct Firings {
 /// A schedule with what is stored of it.
 struct Standing {
     firings: Firings,
-    zone: jiff::tz::TimeZone,
+    marks: Arc<dyn PluginData>,
+    zone: TimeZone,
     due: Option<Timestamp>,
     /// It is new or has other times now, so it counts from this moment.
     is_new: bool,
 }
 
 impl Tasks {
-    /// Only the serving host calls this. However many firings were missed, each schedule fires once.
+    /// Only serving hosts call this. However many firings were missed, each schedule fires once.
     pub async fn fire_schedules(&self, intake: &Intake, config: &Config) -> Result<()> {
         for (name, schedule) in &config.schedules {
             let now = Timestamp::now();
-            let Standing { mut firings, due, is_new, .. } =
-                self.standing(name, schedule, now).await?;
-            match due.filter(|due| *due <= now) {
-                Some(due) => {
-                    // A host that dies before the mark below finds the same time due, and so the same task.
-                    let key = format!("schedule {name} {due}");
-                    let fired = match self.open_task_of(&firings).await? {
-                        Some(id) => Err(format!("its task {} had not ended", short_id(&id))),
-                        None => self.fire(name, schedule, key, intake, config).await?,
-                    };
-                    self.note_firing(name, &mut firings, fired, now);
-                }
-                None if is_new => {}
-                None => continue,
+            let Standing { due, is_new, .. } = self.standing(name, schedule, now).await?;
+            if !is_new && due.is_none_or(|due| due > now) {
+                continue;
             }
-            self.marks(name).set_mark(FIRINGS, serde_json::json!(firings).to_string()).await?;
+            // Another host may have seen to it meanwhile.
+            let _one_host = self.store.lock("schedules").await?;
+            let Standing { mut firings, due, marks, .. } =
+                self.standing(name, schedule, now).await?;
+            if let Some(due) = due.filter(|due| *due <= now) {
+                // A host that dies before the mark below finds the same time due, and so the same task.
+                let key = format!("schedule {name} {due}");
+                let fired = match self.open_task_of(&firings).await? {
+                    Some(id) => Err(format!("its task {} had not ended", short_id(&id))),
+                    None => self.fire(name, schedule, key, intake, config).await?,
+                };
+                self.note_firing(name, &mut firings, fired, now);
+            }
+            marks.set_mark(FIRINGS, serde_json::json!(firings).to_string()).await?;
         }
         Ok(())
     }
 
+    /// In a fleet, also those that only other hosts have.
     pub async fn schedules(&self) -> Result<Vec<ScheduleView>> {
-        let mut views = Vec::new();
-        for (name, schedule) in self.config.load()?.schedules {
+        let (mut all, mut views) = (BTreeMap::<String, Schedule>::new(), Vec::new());
+        if let Some(fleet) = self.store.fleet() {
+            for outlines in fleet.schedules().await? {
+                all.append(&mut toml::from_str(&outlines).unwrap_or_default());
+            }
+        }
+        all.append(&mut self.config.load()?.schedules);
+        for (name, schedule) in all {
             let Standing { firings, zone, due, .. } =
                 self.standing(&name, &schedule, Timestamp::now()).await?;
             let written =
@@ -163,11 +175,20 @@ impl Tasks {
     }
 
     async fn standing(&self, name: &str, schedule: &Schedule, now: Timestamp) -> Result<Standing> {
-        let timetable = schedule.timetable().map_err(Error::Config)?;
-        let stored = self.marks(name).mark(FIRINGS).await?;
+        let zone = match self.store.fleet() {
+            Some(fleet) => fleet.time_zone().await?,
+            None => TimeZone::system(),
+        };
+        let timetable = schedule.timetable(zone).map_err(Error::Config)?;
+        let described = format!("{} {:?}", schedule.cron, timetable.zone.iana_name());
+        // No plugin can have such a name. Hosts that disagree on the times must not reset each other.
+        let marks = self.store.plugin_data(&match self.store.fleet() {
+            Some(_) => format!("schedule {name} {described}"),
+            None => format!("schedule {name}"),
+        });
+        let stored = marks.mark(FIRINGS).await?;
         let mut firings: Firings =
             stored.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
-        let described = format!("{} {:?}", schedule.cron, timetable.zone.iana_name());
         let is_new = firings.timetable != described;
         if is_new {
             (firings.timetable, firings.handled_until) = (described, now);
@@ -177,12 +198,8 @@ impl Tasks {
             zone: timetable.zone,
             firings,
             is_new,
+            marks,
         })
-    }
-
-    /// No plugin can have this name.
-    fn marks(&self, name: &str) -> Arc<dyn PluginData> {
-        self.store.plugin_data(&format!("schedule {name}"))
     }
 }
 

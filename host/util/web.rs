@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io;
 use std::net::IpAddr;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
@@ -30,9 +30,13 @@ pub fn builder() -> ClientBuilder {
 }
 
 /// It leaves an embedder's own choice in place.
-#[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
 pub fn install_tls() {
-    _ = rustls::crypto::ring::default_provider().install_default();
+    _ = Arc::unwrap_or_clone(tls_provider()).install_default();
+}
+
+#[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
+pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 pub fn is_loopback(host: &str) -> bool {

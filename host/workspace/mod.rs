@@ -24,5 +24,5 @@ pub use self::land::{Commit, land};
 pub use self::mirror::Mirror;
 pub use self::publish::{PullRequest, Remote};
 pub use self::repository::{Repository, top_of};
-pub use self::snapshots::{Moment, Snapshot, Snapshots, TaskSnapshots};
+pub use self::snapshots::{Luggage, Moment, Snapshot, Snapshots, TaskSnapshots};
 pub use self::worktree::Worktree;

@@ -12,7 +12,7 @@ use super::repository::{Repository, top_of};
 use crate::config::{Config, Home};
 use crate::launch::{Launcher, read_tail};
 use crate::util::files::{expand_tilde, make_private_dir};
-use crate::util::text::one_line;
+use crate::util::text::{one_line, short_digest};
 
 /// Its folder is named after the task that made it, and so is its branch.
 #[derive(Clone, Debug)]
@@ -25,7 +25,14 @@ impl Worktree {
     pub fn parent_folder(home: &Home, config: &Config) -> PathBuf {
         let mut beside_home = home.root().as_os_str().to_owned();
         beside_home.push("-worktrees");
-        config.worktree_dir.as_deref().map_or(beside_home.into(), expand_tilde)
+        match config.worktree_dir.as_deref().map(expand_tilde) {
+            // The hosts of a fleet on one machine may all have the same config.
+            Some(folder) if home.is_in_fleet() => {
+                folder.join(short_digest(&home.root().to_string_lossy()))
+            }
+            Some(folder) => folder,
+            None => beside_home.into(),
+        }
     }
 
     pub fn for_task(home: &Home, config: &Config, task_id: &str) -> Result<Self> {
@@ -88,10 +95,8 @@ impl Worktree {
         launcher: &Launcher,
         request: checkout::Request,
     ) -> Result<Vec<String>> {
-        let (worktree, own) = (self.clone(), request.clone());
+        let own = request.clone();
         let git = off_thread(move || {
-            // A host that was killed during the checkout has left a part of it.
-            _ = fs::remove_dir_all(&worktree.root);
             let git = Git::new(&own.repository.root);
             if own.is_trusted { Ok(git) } else { own.repository.disarm(git) }
         })
@@ -108,6 +113,11 @@ impl Worktree {
         };
         // Git trips over another worktree that is only half made.
         let lock = home.wait_for_lock("worktrees").await?;
+        // An earlier try may have left it, or a part of it, and git would not reuse its branch.
+        if self.root.exists() {
+            let (old, repository) = (self.clone(), request.repository.clone());
+            off_thread(move || old.remove_folder(Some(&repository))).await?;
+        }
         // Through the launcher, a checkout ends with its host, and is over before another begins.
         let mut tree = launcher.start(command).await.context("cannot start git")?;
         let (stderr, mut complaint) =
@@ -140,6 +150,21 @@ impl Worktree {
 
     /// Removes the folder and the branch from the user's repository, whatever they hold.
     pub fn remove(&self, repository: Option<&Repository>) -> Result<()> {
+        self.remove_folder(repository)?;
+        let Some(repository) = repository else { return Ok(()) };
+        if repository.commit(&self.start_ref()).is_some() {
+            repository.reader().run(&["update-ref", "--no-deref", "-d", &self.start_ref()])?;
+        }
+        let branch = self.branch();
+        if let Some(tip) = repository.commit(&format!("refs/heads/{branch}"))
+            && !repository.is_checked_out(&branch)?
+        {
+            repository.delete_branch(&branch, &tip)?;
+        }
+        Ok(())
+    }
+
+    fn remove_folder(&self, repository: Option<&Repository>) -> Result<()> {
         if self.root.exists() {
             fs::remove_dir_all(&self.root)
                 .with_context(|| format!("cannot remove {}", self.root.display()))?;
@@ -152,15 +177,6 @@ impl Worktree {
             "-ff".as_ref(),
             &self.root,
         ]);
-        if repository.commit(&self.start_ref()).is_some() {
-            repository.reader().run(&["update-ref", "--no-deref", "-d", &self.start_ref()])?;
-        }
-        let branch = self.branch();
-        if let Some(tip) = repository.commit(&format!("refs/heads/{branch}"))
-            && !repository.is_checked_out(&branch)?
-        {
-            repository.delete_branch(&branch, &tip)?;
-        }
         Ok(())
     }
 }

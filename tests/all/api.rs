@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{FIX, Served, World, holds, wait_until};
+use crate::support::{FIX, Fleet, Served, World, holds, wait_until};
 
 /// Sends requests, and holds each one and its reply to the document.
 pub struct Checked<'a> {
@@ -101,7 +101,7 @@ fn every_route_answers_as_the_document_says() {
     served.reaches(&denied, "awaiting-confirm");
     for route in [
         "/healthz", "/metrics", "/openapi.json", "/v1/tasks", "/v1/questions", "/v1/plugins",
-        "/v1/stats", "/v1/whoami", "/v1/schedules", "/v1/host", "/v1/briefing",
+        "/v1/fleet", "/v1/stats", "/v1/whoami", "/v1/schedules", "/v1/host", "/v1/briefing",
     ] {
         api.send(&format!("GET {route}"), "", none.clone(), 200);
     }
@@ -155,7 +155,17 @@ fn every_route_answers_as_the_document_says() {
     api.send("POST /v1/prune", "", json!({ "dryRun": true, "olderThan": "0s" }), 200);
     api.send("POST /v1/tasks/{id}/forget", next, none.clone(), 200);
     api.send("GET /v1/tasks/{id}", "none", none, 404);
-    assert_eq!(api.succeeded, api.routes());
+
+    let fleet = Fleet::new(World::new(), "");
+    let member = fleet.serve("a", &[]);
+    let mut in_fleet = Checked::new(&member);
+    let host = in_fleet.send("GET /v1/fleet", "", Value::Null, 200)["hosts"][0]["id"].clone();
+    for verb in ["drain", "resume"] {
+        let route = format!("POST /v1/fleet/hosts/{{id}}/{verb}");
+        in_fleet.send(&route, host.as_str().unwrap(), Value::Null, 200);
+        api.send(&route, "any", Value::Null, 400);
+    }
+    assert_eq!(&api.succeeded | &in_fleet.succeeded, api.routes());
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod conformance;
 mod control;
 mod crashes;
 mod eval;
+mod fleet;
 mod gate;
 mod grants;
 mod hosting;

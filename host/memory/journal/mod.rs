@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::import::Imported;
 use crate::model::event::Event;
-use crate::model::record::{Record, is_erased};
+use crate::model::record::{Record, erased_line, is_erased};
 use crate::util::files::{append_lines, private_file};
 use crate::util::text::without_bom;
 
@@ -112,8 +112,7 @@ impl Journal {
             };
             io::Result::Ok(self.lines(offset)?.map_while(Result::ok).filter_map(with_cursor))
         };
-        let offset = cursor.0.split(' ').next().and_then(|offset| offset.parse().ok());
-        let mut rest = events(offset.unwrap_or(0))?;
+        let mut rest = events(cursor.offset())?;
         let is_in_place = rest.next().is_some_and(|(found, _)| found == *cursor);
         if !is_in_place {
             rest = events(0)?;
@@ -161,16 +160,7 @@ impl Journal {
             if event.task_id != task_id || matches!(Record::read(&event), Record::Forgotten(_)) {
                 continue;
             }
-            let mut stub = serde_json::to_vec(&Event {
-                kind: Record::Erased.kind().into(),
-                payload: Default::default(),
-                ..event
-            })?;
-            let room = (span.end - span.start) as usize - 1;
-            stub.truncate(if stub.len() <= room { room } else { 0 });
-            stub.resize(room, b' ');
-            stub.push(b'\n');
-            file.write_all_at(&stub, span.start)?;
+            file.write_all_at(&erased_line(event, (span.end - span.start) as usize), span.start)?;
         }
         file.sync_data()
     }
@@ -191,6 +181,11 @@ impl Cursor {
             hex::encode(&Sha256::digest(&event.task_id)[..8]),
             event.occurred_at
         ))
+    }
+
+    /// Where its event's line starts.
+    pub fn offset(&self) -> u64 {
+        self.0.split(' ').next().and_then(|offset| offset.parse().ok()).unwrap_or(0)
     }
 
     /// When its event occurred.

@@ -207,8 +207,16 @@ impl TaskState {
         inherited.map(Path::new).or((!self.task.worktree).then_some(&self.task.dir))
     }
 
+    /// What its worktree is called on any host, if it has one or has inherited one.
+    pub fn worktree_name(&self) -> Option<&str> {
+        let inherited = self.task.continuation.as_ref().and_then(|it| it.worktree.as_deref());
+        self.record.worktree.as_deref().or(inherited)?.rsplit('/').next()
+    }
+
     pub fn job(&self) -> Vec<u8> {
-        job_digest(&self.task.text, &self.task.dir.to_string_lossy())
+        // Each host of a fleet has a mirror of its own.
+        let dir = self.task.dir.to_string_lossy();
+        job_digest(&self.task.text, self.task.repo.as_deref().unwrap_or(&dir))
     }
 
     /// `None` if its runner has not said.

@@ -1,17 +1,15 @@
 //! What must agree before the agent starts: the grant, the gate, the budget and the folder.
 
-use jiff::ZonedDateTime;
-
 use super::{Attempt, NoStart};
 use crate::config::Tier;
 use crate::gate::{Gate, Scope};
 use crate::memory::Index;
-use crate::model::budget::DailyLimits;
 use crate::model::event::Progress;
 use crate::model::history::job_digest;
 use crate::model::record::Gated;
 use crate::model::state::{Rejection, Reserve, Source, Step, Subject};
 use crate::model::task::{Ending, Status};
+use crate::orchestrator::outage::patiently;
 use crate::orchestrator::recorder::NotTaken;
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
@@ -118,12 +116,9 @@ impl Attempt<'_> {
     }
 
     pub(super) async fn reserve(&self, usd: f64, is_for_routing: bool) -> Result<(), NotTaken> {
-        let midnight = ZonedDateTime::now().start_of_day();
-        let limits = DailyLimits {
-            since: midnight.map_or(0, |time| time.timestamp().as_millisecond()),
-            budget_usd: self.config.daily_budget_usd,
-            attempts: self.config.daily_attempts,
-        };
+        let limits = || self.services.tasks.daily_limits(&self.config);
+        let limits =
+            patiently(self.launcher.deadline.as_ref(), limits).await.map_err(NotTaken::Failed)?;
         let (memory, record) = (&self.services.memory, &self.state.record);
         let job = job_digest(&record.task_text, &record.dir);
         let question = move |index: &Index| index.ledger(&limits, &job);
@@ -141,9 +136,11 @@ impl Attempt<'_> {
         else {
             return Ok(());
         };
+        let deadline = self.launcher.deadline.as_ref();
         let (mut changes, mut has_told) = (self.services.store.changes(None), false);
         loop {
-            let holders = self.services.store.folder_holders().await?.into_iter();
+            let holders =
+                patiently(deadline, || self.services.store.folder_holders()).await?.into_iter();
             let mut earlier = holders.take_while(|(id, _)| *id != self.state.id);
             let Some((other, _)) = earlier.find(|(_, held)| overlap(held, folder)) else {
                 return Ok(());
@@ -155,7 +152,7 @@ impl Attempt<'_> {
                 self.recorder.show(Progress::Note(&note));
             }
             changes.wait().await;
-            self.services.tasks.settle_lapsed().await?;
+            patiently(deadline, || self.services.tasks.settle_lapsed()).await?;
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::model::state::Step;
 use crate::orchestrator::drive::{Ran, Verify};
 use crate::plugin::Plugin;
 use crate::runner::RunSpec;
+use crate::util::error::Error;
 use crate::util::text::{shell_path, short_id};
 use crate::workspace::{
     CheckoutRequest, Mirror, Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread,
@@ -24,6 +25,8 @@ pub struct Site {
     pub worktree: Option<Worktree>,
     pub project: ProjectConfig,
     pub snapshots: Option<TaskSnapshots>,
+    /// The worktree has come from another host, without what its set-up made.
+    has_moved: bool,
 }
 
 impl Attempt<'_> {
@@ -42,11 +45,16 @@ impl Attempt<'_> {
             worktree: None,
             project,
             snapshots: None,
+            has_moved: false,
         };
         if self.state.task.worktree {
             let cannot = |error: anyhow::Error| {
                 NoStart::failed(format!("Cannot give the task its worktree: {error:#}."))
             };
+            if self.is_resuming() || self.state.task.continuation.is_some() {
+                let moved = self.services.tasks.take_over(self.state.clone()).await;
+                site.has_moved = moved.map_err(Error::from)?;
+            }
             let worktree = self.worktree(&site.project).await.map_err(cannot)?;
             if let Some(mirror) = self.mirror() {
                 let own = worktree.clone();
@@ -150,11 +158,9 @@ impl Attempt<'_> {
                 for_good.unwrap_or_default()
             )));
         }
-        if self.is_resuming() {
-            return Ok(None);
-        }
         let root = self.commands_folder(site, spec);
-        if let Some(command) = site.project.setup.clone().filter(|_| task.continuation.is_none()) {
+        let is_fresh = site.has_moved || (task.continuation.is_none() && !self.is_resuming());
+        if let Some(command) = site.project.setup.clone().filter(|_| is_fresh) {
             self.recorder.show(Progress::Note(&format!("setting up: {command}")));
             if let Ran::Failed(CheckFailure { reason, output, .. }) =
                 self.command("set-up", command, &root, spec).run().await
@@ -164,7 +170,8 @@ impl Attempt<'_> {
                 )));
             }
         }
-        let Some(command) = site.project.verify.clone().filter(|_| needs_first_check) else {
+        let is_due = needs_first_check && !self.is_resuming();
+        let Some(command) = site.project.verify.clone().filter(|_| is_due) else {
             return Ok(None);
         };
         self.recorder.show(Progress::Note(&format!("checking before the agent starts: {command}")));

@@ -127,8 +127,7 @@ pub async fn lessons(
 )]
 pub async fn unlearn(State(api): Shared, Body(body): Body<Unlearn>) -> Reply<Json<Lesson>> {
     to_its_end(async move {
-        api.tasks.flush().await;
-        match api.memory.unlearn(&body.lesson).await {
+        match api.tasks.unlearn(&body.lesson).await {
             Ok(lesson) => Ok(lesson.redacted(&api.config.redactor)),
             Err(Error::Usage(why)) => Err(Refusal::Invalid(why)),
             Err(error) => Err(error.into()),

@@ -3,6 +3,7 @@
 mod actions;
 mod context;
 mod feed;
+mod fleet;
 mod folders;
 mod host;
 mod memory;
@@ -30,6 +31,7 @@ use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
 pub use self::context::Api;
+pub use self::fleet::require_database;
 use super::problem::ProblemBody;
 use super::roles::role_of;
 
@@ -75,6 +77,9 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/host", get(host::about))
         .route("/v1/briefing", get(report::briefing))
         .route("/v1/schedules", get(host::schedules))
+        .route("/v1/fleet", get(fleet::roster))
+        .route("/v1/fleet/hosts/{id}/drain", post(fleet::drain))
+        .route("/v1/fleet/hosts/{id}/resume", post(fleet::resume))
         .route("/v1/stats", get(memory::stats))
 }
 
@@ -90,6 +95,7 @@ pub fn routes() -> Router<Arc<Api>> {
         memory::stats, reading::account, reading::replay, memory::forget, memory::search, review::prune,
         memory::lessons, memory::unlearn,
         host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::discard,
+        fleet::roster, fleet::drain, fleet::resume,
     ),
     components(schemas(ProblemBody)),
     security(("token" = [])),

@@ -13,7 +13,7 @@ use crate::util::clock::written;
 /// Fields of a submission or a task that may have any value. One that is not listed is refused.
 const FREE: &[&str] = &[
     "text", "dir", "repo", "base", "worktree", "pattern", "param", "params", "attach",
-    "attachments", "dryRun",
+    "attachments", "dryRun", "label", "labels",
 ];
 
 /// Those whose values [`check_limits`] and [`Api::check_cap`] judge.
@@ -24,7 +24,7 @@ const BOUNDED: &[&str] = &[
 
 /// The host's own notes on a task, which no submission can set.
 const INTERNAL: &[&str] =
-    &["parentId", "continuation", "start", "baseBranch", "origin", "token", "isNarrow"];
+    &["parentId", "continuation", "start", "baseBranch", "origin", "token", "isNarrow", "host"];
 
 /// `fields` is a submission, or a task.
 pub fn check_fields(caller: &Caller, fields: &Value) -> Reply<()> {

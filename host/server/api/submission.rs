@@ -61,6 +61,11 @@ pub struct Submission {
     base: Option<String>,
     attempts: Option<u32>,
     strict: Option<bool>,
+    /// A task with a higher one starts first. The default is 0.
+    priority: Option<i32>,
+    /// In a fleet, only a host with all of these runs it. It needs `repo`.
+    #[serde(alias = "label")]
+    labels: Option<Vec<String>>,
     /// Say what the agent would be started with, and queue nothing.
     dry_run: Option<bool>,
 }
@@ -147,6 +152,9 @@ impl Submission {
         Ok(Task {
             params: task.params_with(self.pattern.as_ref(), self.param.unwrap_or_default()),
             text: self.text.unwrap_or(task.text),
+            host: task.host.filter(|_| self.dir.is_none() && self.repo.is_none()),
+            priority: self.priority.or(task.priority),
+            labels: self.labels.or(self.dir.is_none().then_some(task.labels)).unwrap_or_default(),
             repo: self.repo.or(task.repo.filter(|_| self.dir.is_none())),
             land: self.land.map_or(task.land, LandingWish::reach),
             origin: None,
@@ -198,6 +206,8 @@ impl Api {
         let task = task.checked()?;
         match &task.repo {
             Some(url) => self.check_repo(url)?,
+            // The host that has the folder holds it to its own roots.
+            None if task.host.is_some() => {}
             None => self.check_folder(&caller, &task.dir).await?,
         }
         if is_dry_run {

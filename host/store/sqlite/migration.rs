@@ -22,17 +22,23 @@ pub fn migrate(db: &mut Connection, home: &Home) -> anyhow::Result<()> {
     }
     if version < 2 {
         transaction.execute_batch(VERSION_2)?;
+    }
+    if version < 3 {
+        transaction.execute_batch(VERSION_3)?;
+    }
+    transaction.execute_batch(VERSION_4)?;
+    // This writes today's rows, so it comes last.
+    if version < 2 {
         release_1_0::adopt_tasks(&transaction, home)?;
         transaction.execute_batch("DROP TABLE queue")?;
     }
-    transaction.execute_batch(VERSION_3)?;
     transaction.pragma_update(None, "user_version", VERSION)?;
     transaction.commit()?;
     _ = std::fs::remove_dir_all(home.active());
     Ok(())
 }
 
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 // A released step never changes. Add another.
 const VERSION_1: &str = "
@@ -76,4 +82,12 @@ const VERSION_2: &str = "
 
 const VERSION_3: &str = "
     CREATE TABLE tokens (name TEXT PRIMARY KEY, digest TEXT UNIQUE NOT NULL, token TEXT NOT NULL);
+";
+
+const VERSION_4: &str = "
+    ALTER TABLE tasks ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE queue_heads ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+    DROP INDEX tasks_queued;
+    CREATE INDEX tasks_queued ON tasks (folder, priority DESC, position) WHERE phase = 'queued';
+    CREATE INDEX queue_heads_in_turn ON queue_heads (priority DESC, position);
 ";

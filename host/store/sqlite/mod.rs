@@ -12,7 +12,7 @@ mod tokens;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use rusqlite::Connection;
@@ -24,7 +24,8 @@ use self::tokens::SqliteTokens;
 use super::changes::{Changes, News};
 use super::run_log::{Line, LogPage};
 use super::{
-    Accepted, Applied, Claim, Counts, HeldLease, Lapsed, PluginData, Selection, Store, Tokens,
+    Accepted, Applied, Claim, Counts, HeldLease, HeldLock, Lapsed, PluginData, Selection, Store,
+    Tokens,
 };
 use crate::config::Home;
 use crate::model::approver::Question;
@@ -45,7 +46,7 @@ pub struct Sqlite {
 impl Sqlite {
     /// The file is opened, and migrated, when it is first needed.
     pub fn new(home: &Home, redactor: Redactor) -> Self {
-        let (news, log_news) = (News::new(), News::new());
+        let (news, log_news) = (News::new(LOOK_EVERY), News::new(LOOK_EVERY));
         Self { home: home.clone(), database: Database::new(home), redactor, news, log_news }
     }
 
@@ -212,6 +213,10 @@ impl Store for Sqlite {
         self.database.write(Durability::Erasure, erase).await
     }
 
+    async fn lock(&self, name: &str) -> Result<Box<dyn HeldLock>> {
+        Ok(Box::new(self.home.wait_for_lock(name).await?))
+    }
+
     async fn check(&self) -> Result<()> {
         self.database.check().await
     }
@@ -239,3 +244,13 @@ fn claim(
         Applied::Rejected(why) => anyhow::bail!("a queued task cannot be claimed: {why:?}"),
     }
 }
+
+#[async_trait]
+impl HeldLock for std::fs::File {
+    async fn confirm(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Other processes send no word of what they change.
+const LOOK_EVERY: Duration = Duration::from_millis(250);

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::database::{Database, Durability};
 use super::rows;
 use crate::model::approver::Answer;
-use crate::store::{Asked, PluginData};
+use crate::store::{Asked, ENTRY_BYTES, PluginData};
 use crate::util::error::Result;
 use crate::util::json::from_column;
 
@@ -137,6 +137,3 @@ impl PluginData for SqlitePluginData {
         .await
     }
 }
-
-/// What an entry counts for beyond its key and value, so that empty ones are not free.
-const ENTRY_BYTES: usize = 32;

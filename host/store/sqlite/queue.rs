@@ -1,18 +1,15 @@
 //! Entering the queue, and whose turn it is.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, Row};
-use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::rows;
 use crate::model::state::{Input, TaskState};
-use crate::model::task::Task;
+use crate::store::columns::request_digest;
 use crate::store::folders::TakenFolders;
 use crate::store::{Accepted, Applied};
 use crate::util::redact::Redactor;
@@ -46,7 +43,7 @@ pub fn submit(
     }
 }
 
-/// The first queued task whose folder is free.
+/// The most urgent queued task whose folder is free.
 pub fn next(db: &Connection) -> Result<Option<TaskState>> {
     // A task that has kept its folder between two stages waits for nobody.
     let keeper = "SELECT task_id FROM tasks WHERE ticket IS NOT NULL AND +phase = 'queued' ORDER BY ticket LIMIT 1";
@@ -61,7 +58,7 @@ pub fn next(db: &Connection) -> Result<Option<TaskState>> {
     }
     let mut select = db.prepare_cached(
         "SELECT task_id, queue_heads.folder FROM queue_heads CROSS JOIN tasks USING (position)
-         ORDER BY queue_heads.position",
+         ORDER BY queue_heads.priority DESC, queue_heads.position",
     )?;
     for head in select.query_map([], task_and_folder)? {
         let (task_id, folder) = head?;
@@ -79,14 +76,4 @@ pub fn folder_holders(db: &Connection) -> Result<Vec<(String, PathBuf)>> {
 
 fn task_and_folder(row: &Row) -> rusqlite::Result<(String, PathBuf)> {
     Ok((row.get(0)?, OsString::from_vec(row.get(1)?).into()))
-}
-
-/// Of only the options that are set, so that an option added in a later release does not change it.
-fn request_digest(task: &Task) -> String {
-    // The repository may have moved on between two submissions of the same request.
-    let task = Task { start: None, base_branch: None, ..task.clone().without_sender() };
-    let (task, unset) = (json!(task), json!(Task::new("", "")));
-    let fields = task.as_object().into_iter().flatten();
-    let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();
-    hex::encode(Sha256::digest(json!(set).to_string()))
 }

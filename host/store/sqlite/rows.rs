@@ -5,14 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row, named_params, params};
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::model::approver::Question;
 use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use crate::model::event::Event;
-use crate::model::history::TaskStatus;
-use crate::model::state::{Facts, Input, Lease, Phase, Rejection, Step, TaskState, advance};
+use crate::model::state::{Facts, Input, Phase, Rejection, Step, TaskState, advance};
+use crate::store::columns::{self, Columns, phase_name, phase_named};
 use crate::store::{Applied, Counts, Lapsed, Selection};
 use crate::util::json::from_column;
 use crate::util::redact::Redactor;
@@ -48,30 +47,28 @@ pub fn apply(
 pub fn save(db: &Connection, state: &TaskState) -> Result<()> {
     let before = phase_of(db, &state.id)?;
     let folder = state.folder().map_or(&[][..], |folder| folder.as_os_str().as_bytes());
-    let (lease, record, has_ended) =
-        (state.lease.as_ref(), &state.record, state.phase == Phase::Ended);
-    let ended_at = record.occurred_at.parse().ok().map(Timestamp::as_millisecond);
-    let completed = record.is_recallable().then_some(record.status == TaskStatus::Completed);
+    let (lease, columns) = (state.lease.as_ref(), Columns::of(state));
     let mut upsert = db.prepare_cached(
         "INSERT INTO tasks VALUES (NULL, :id, :phase, :owner, :lease, :folder,
              iif(:holds, (SELECT coalesce(max(ticket), 0) + 1 FROM tasks WHERE ticket IS NOT NULL), NULL),
-             :charge, :job, :ended_at, :completed, :question, :state)
+             :charge, :job, :ended_at, :completed, :question, :state, :priority)
          ON CONFLICT (task_id) DO UPDATE SET phase = :phase, owner = :owner, lease = :lease,
              ticket = iif(:holds, coalesce(ticket, excluded.ticket), NULL), charge_usd = :charge,
              ended_at = :ended_at, completed = :completed, question = :question, state = :state",
     )?;
     upsert.execute(named_params! {
         ":id": state.id,
-        ":phase": name(state.phase),
+        ":phase": columns.phase,
         ":owner": lease.map(|lease| &lease.owner),
         ":lease": lease.map(|lease| &lease.id),
         ":folder": folder,
+        ":priority": state.task.priority.unwrap_or(0),
         ":holds": state.holds_folder,
         ":charge": state.charge_usd(),
         ":job": state.job(),
-        ":ended_at": ended_at.filter(|_| has_ended),
-        ":completed": completed.filter(|_| has_ended),
-        ":question": state.open_question().map(|question| json!(question).to_string()),
+        ":ended_at": columns.ended_at,
+        ":completed": columns.completed,
+        ":question": columns.question,
         ":state": serde_json::to_string(state)?,
     })?;
     if before == Some(state.phase) {
@@ -90,7 +87,7 @@ pub fn save(db: &Connection, state: &TaskState) -> Result<()> {
 fn count(db: &Connection, phase: Phase, change: i32) -> Result<()> {
     let add =
         "INSERT INTO phase_counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET tasks = tasks + ?2";
-    db.prepare_cached(add)?.execute(params![name(phase), change])?;
+    db.prepare_cached(add)?.execute(params![phase_name(phase), change])?;
     Ok(())
 }
 
@@ -98,8 +95,8 @@ fn count(db: &Connection, phase: Phase, change: i32) -> Result<()> {
 fn find_queue_head(db: &Connection, task_id: &str) -> Result<()> {
     for statement in [
         "DELETE FROM queue_heads WHERE folder = (SELECT folder FROM tasks WHERE task_id = ?)",
-        "INSERT INTO queue_heads SELECT folder, position FROM tasks WHERE phase = 'queued'
-         AND folder = (SELECT folder FROM tasks WHERE task_id = ?) ORDER BY position LIMIT 1",
+        "INSERT INTO queue_heads SELECT folder, position, priority FROM tasks WHERE phase = 'queued'
+         AND folder = (SELECT folder FROM tasks WHERE task_id = ?) ORDER BY priority DESC, position LIMIT 1",
     ] {
         db.prepare_cached(statement)?.execute([task_id])?;
     }
@@ -202,16 +199,11 @@ pub fn select(db: &Connection, selection: &Selection) -> Result<Vec<TaskState>> 
     }
 }
 
-/// A row that cannot be read becomes a task that fails, so that it holds up no other.
 fn decode(row: &Row) -> rusqlite::Result<TaskState> {
-    let error = match from_column(row, 3) {
-        Ok(state) => return Ok(state),
-        Err(error) => error,
-    };
-    let mut state = TaskState::unreadable(&row.get::<_, String>(0)?, &error.to_string());
-    state.phase = phase(row, 1)?;
-    state.lease = row.get::<_, Option<String>>(2)?.map(|id| Lease::new(&id, "", Timestamp::now()));
-    Ok(state)
+    let (id, phase, lease): (String, String, Option<String>) =
+        (row.get(0)?, row.get(1)?, row.get(2)?);
+    let json = row.get_ref(3)?.as_bytes().unwrap_or_default();
+    Ok(columns::decode(&id, &phase, lease.as_deref(), json))
 }
 
 pub fn counts(db: &Connection) -> Result<Counts> {
@@ -258,9 +250,5 @@ fn phase_of(db: &Connection, task_id: &str) -> Result<Option<Phase>> {
 }
 
 fn phase(row: &Row, column: usize) -> rusqlite::Result<Phase> {
-    Ok(Phase::deserialize(json!(row.get::<_, String>(column)?)).unwrap_or(Phase::Ended))
-}
-
-fn name(phase: Phase) -> String {
-    json!(phase).as_str().unwrap_or_default().into()
+    Ok(phase_named(&row.get::<_, String>(column)?))
 }

@@ -7,6 +7,7 @@ mod compare;
 mod record;
 mod restore;
 mod scan;
+mod travel;
 mod vault;
 
 use std::collections::BTreeSet;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::record::{Moment, Snapshot};
+pub use self::travel::Luggage;
 use self::vault::Vault;
 use super::git::off_thread;
 use super::position::Position;

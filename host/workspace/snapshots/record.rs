@@ -96,6 +96,19 @@ impl Snapshot {
     }
 }
 
+impl Moment {
+    /// The one that is written like this.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.split_once('-') {
+            Some(("attempt", number)) => number.parse().ok().map(Self::Attempt),
+            Some(("stage", number)) => number.parse().ok().map(Self::Stage),
+            _ => [Self::Before, Self::Finish, Self::After, Self::Latest]
+                .into_iter()
+                .find(|it| it.to_string() == name),
+        }
+    }
+}
+
 impl fmt::Display for Moment {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

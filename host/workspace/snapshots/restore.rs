@@ -126,7 +126,7 @@ impl TaskSnapshots {
             .collect()
     }
 
-    fn apply(&self, due: &Differences, target: &Snapshot) -> Result<()> {
+    pub(super) fn apply(&self, due: &Differences, target: &Snapshot) -> Result<()> {
         let root = self.root();
         let (deleted, written): (Vec<_>, Vec<_>) =
             due.keys().partition(|file| due[*file].status == FileStatus::Deleted);

@@ -1,6 +1,8 @@
 //! A private world for each test: a home, a project, and a model or a fake agent.
 
+mod fleet;
 pub mod guest;
+pub mod postgres;
 mod process;
 mod registry;
 pub mod script;
@@ -13,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+pub use fleet::Fleet;
 pub use process::{Done, Running, is_alive, wait_until};
 pub use registry::{Registry, digest, free_address};
 use serde_json::{Value, json};

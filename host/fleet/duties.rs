@@ -1,0 +1,127 @@
+//! What a serving host does for its fleet beside running tasks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::plugins::Sharing;
+use super::{door, fleet_of};
+use crate::config::ConfigSource;
+use crate::store::{Errand, Member, Store};
+use crate::tasks::Tasks;
+use crate::util::error::Result;
+
+/// They go on until this is dropped.
+pub struct Duties {
+    store: Arc<dyn Store>,
+    running: JoinSet<()>,
+}
+
+impl Duties {
+    /// Joins the fleet, and returns once this host has its memory and its plugins.
+    pub async fn take_up(
+        store: Arc<dyn Store>,
+        tasks: Arc<Tasks>,
+        config: ConfigSource,
+        member: Member,
+    ) -> Result<Self> {
+        let (fleet, mut running) = (fleet_of(&*store)?, JoinSet::new());
+        fleet.join(member).await?;
+        running.spawn(door::open(&config.home, fleet.url().into())?);
+        beat(&*store, &config).await?;
+        let (own, source) = (store.clone(), config.clone());
+        running.spawn(async move {
+            let mut log = ProblemLog::of("the fleet does not hear from this host");
+            loop {
+                tokio::time::sleep(BEAT_EVERY).await;
+                log.note(beat(&*own, &source).await);
+            }
+        });
+        tasks.catch_up().await?;
+
+        let mut sharing = Sharing::open(&config.home, fleet).await?;
+        let mut log = ProblemLog::of("plugins are not shared with the fleet");
+        log.note(sharing.round(fleet).await);
+        let own = store.clone();
+        running.spawn(async move {
+            while let Some(fleet) = own.fleet() {
+                tokio::time::sleep(SHARE_EVERY).await;
+                log.note(sharing.round(fleet).await);
+            }
+        });
+
+        let own = store.clone();
+        running.spawn(async move {
+            while let Some(fleet) = own.fleet() {
+                tokio::time::sleep(TIDY_EVERY).await;
+                // The next time will do.
+                _ = fleet.tidy().await;
+            }
+        });
+        running.spawn(run_errands(store.clone(), tasks));
+        Ok(Self { store, running })
+    }
+
+    /// So that no host waits for this one.
+    pub async fn lay_down(mut self) {
+        self.running.shutdown().await;
+        if let Some(fleet) = self.store.fleet() {
+            _ = tokio::time::timeout(BEAT_EVERY, fleet.leave()).await;
+        }
+    }
+}
+
+async fn beat(store: &dyn Store, config: &ConfigSource) -> Result<()> {
+    // The scheduler warns of a broken config.
+    let settings = config.load().ok().map(|config| {
+        let outlines =
+            config.schedules.iter().map(|(name, it)| (name.clone(), it.outline().into()));
+        (config.daily_budget_usd, toml::Table::from_iter(outlines).to_string())
+    });
+    fleet_of(store)?.beat(settings).await
+}
+
+async fn run_errands(store: Arc<dyn Store>, tasks: Arc<Tasks>) {
+    let Some(fleet) = store.fleet() else { return };
+    let mut changes = fleet.errand_changes();
+    loop {
+        for Errand { id, request } in fleet.take_errands().await.unwrap_or_default() {
+            let (store, tasks) = (store.clone(), tasks.clone());
+            tokio::spawn(async move {
+                let reply = tasks.run_errand(&request).await;
+                while let Some(fleet) = store.fleet()
+                    && fleet.reply(id, &reply).await.is_err()
+                {
+                    tokio::time::sleep(BEAT_EVERY).await;
+                }
+            });
+        }
+        changes.wait().await;
+    }
+}
+
+/// Warns once for each spell of failure.
+struct ProblemLog {
+    effect: &'static str,
+    is_failing: bool,
+}
+
+impl ProblemLog {
+    fn of(effect: &'static str) -> Self {
+        Self { effect, is_failing: false }
+    }
+
+    fn note(&mut self, result: Result<()>) {
+        let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
+        if let Err(error) = result
+            && !was_failing
+        {
+            tracing::warn!("{}: {error}", self.effect);
+        }
+    }
+}
+
+const BEAT_EVERY: Duration = Duration::from_secs(1);
+const SHARE_EVERY: Duration = Duration::from_millis(400);
+const TIDY_EVERY: Duration = Duration::from_secs(60);

@@ -1,0 +1,90 @@
+//! `fleet import`: copies into the fleet what a home has from working alone. The home keeps it all.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::fleet_of;
+use super::plugins::Shelf;
+use crate::config::Home;
+use crate::memory::FileMemory;
+use crate::model::state::{Phase, TaskState};
+use crate::plugin::digest;
+use crate::store::{Counts, Fleet, Store};
+use crate::tasks::Tasks;
+use crate::util::error::{Error, Result};
+use crate::workspace::Moment;
+
+/// A home's store and memory, alone or in the fleet.
+pub struct Side<'a> {
+    pub store: &'a dyn Store,
+    pub tasks: &'a Tasks,
+    pub memory: &'a FileMemory,
+}
+
+/// All counts are of what the fleet did not have yet.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Moved {
+    pub events: usize,
+    /// Those that came with their logs and diffs.
+    pub tasks: usize,
+    pub plugins: usize,
+    pub grants: usize,
+    /// The files of which the fleet has another version, which it keeps.
+    pub left_out: Vec<String>,
+}
+
+pub async fn import(home: &Home, alone: Side<'_>, shared: Side<'_>) -> Result<Moved> {
+    let fleet = fleet_of(shared.store)?;
+    alone.tasks.recover().await?;
+    if alone.store.counts().await? != Counts::default() {
+        return Err(Error::Usage(
+            "this home has tasks of its own that have not ended. Let `serve` finish them without \
+             --database, or cancel them, and import again"
+                .into(),
+        ));
+    }
+    let mut moved = Moved::default();
+    if alone.memory.path().exists() {
+        moved.events = shared.tasks.import(&alone.memory.path()).await?.imported;
+    }
+    let all = alone.store.idle_since(SystemTime::now() + Duration::from_hours(24)).await?;
+    for id in shared.store.unknown(all).await? {
+        // The fleet's memory lacks a task that has been forgotten there.
+        let Some(record) = shared.memory.task(&id).await?.filter(|it| !it.is_open()) else {
+            continue;
+        };
+        let state = alone.store.task(&id).await?.unwrap_or_else(|| TaskState::from_memory(record));
+        let (state, log) =
+            (TaskState { phase: Phase::Ended, ..state }, alone.store.whole_log(&id).await?);
+        if fleet.adopt_with_log(state.clone(), &log).await? {
+            if let Some(name) = state.worktree_name() {
+                fleet.become_keeper(name).await?;
+            }
+            let present = if state.record.is_undone { Moment::Before } else { Moment::After };
+            shared.tasks.send_parcel(&state, present).await?;
+            moved.tasks += 1;
+        }
+    }
+    import_plugins(home, fleet, &mut moved).await?;
+    Ok(moved)
+}
+
+async fn import_plugins(home: &Home, fleet: &Fleet, moved: &mut Moved) -> Result<()> {
+    let (shelf, theirs) = (Shelf::new(home), fleet.files().await?);
+    for path in shelf.digests().await?.into_keys() {
+        let Some(bytes) = shelf.read(&path)? else { continue };
+        let own = digest(&bytes);
+        if theirs.get(&path) == Some(&own) {
+            continue;
+        }
+        if fleet.swap_file(&path, None, Some((&own, &bytes))).await? {
+            moved.plugins += usize::from(path.starts_with("plugins/"));
+            moved.grants += usize::from(path.starts_with("grants/"));
+        } else if !path.starts_with("installs/") {
+            moved.left_out.push(path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! What a worker does before and after an attempt because it is one of a fleet.
+
+use std::time::Duration;
+
+use super::outage::patiently;
+use super::{Control, Worker};
+use crate::launch::Deadline;
+use crate::model::state::{Source, Step, TaskState};
+use crate::util::error::Result;
+use crate::workspace::Moment;
+
+impl Worker {
+    /// Waits for what other hosts have learned, and for a pattern that was installed a moment ago.
+    pub(super) async fn await_the_fleet(&self, state: &TaskState, control: &Control) -> Result<()> {
+        if self.store.fleet().is_none() {
+            return Ok(());
+        }
+        self.tasks.flush().await;
+        let named = state.task.pattern.as_ref().filter(|_| state.source == Source::Queue);
+        let Some(name) = named else { return Ok(()) };
+        for _ in 0..PATTERN_TIME.div_duration_f64(PAUSE) as u32 {
+            let is_here =
+                self.intake.routing.registry.find(name, &self.config.load()?).await.is_ok();
+            if is_here || tokio::time::timeout(PAUSE, control.stopped()).await.is_ok() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The changes are in the database before the step that lets another host ask for them.
+    pub(super) async fn share_changes(
+        &self,
+        state: &TaskState,
+        step: &Step,
+        deadline: Option<&Deadline>,
+    ) {
+        let present = match step {
+            Step::End(_) => Moment::After,
+            Step::Stage(_) => Moment::Latest,
+            _ => return,
+        };
+        // After a lost lease, the salvage sends them.
+        if deadline.is_some_and(|it| !it.has_passed()) {
+            _ = patiently(deadline, || self.tasks.send_parcel(state, present)).await;
+        }
+    }
+}
+
+const PATTERN_TIME: Duration = Duration::from_secs(15);
+const PAUSE: Duration = Duration::from_millis(250);

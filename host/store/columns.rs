@@ -1,0 +1,63 @@
+//! What every store derives from a task, to find it by.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::model::history::TaskStatus;
+use crate::model::state::{Lease, Phase, TaskState};
+use crate::model::task::Task;
+
+pub struct Columns {
+    pub phase: String,
+    /// In milliseconds since 1970.
+    pub ended_at: Option<i64>,
+    /// `None` unless it has ended as a paid attempt.
+    pub completed: Option<bool>,
+    pub question: Option<String>,
+}
+
+impl Columns {
+    pub fn of(state: &TaskState) -> Self {
+        let (record, has_ended) = (&state.record, state.phase == Phase::Ended);
+        let ended_at = record.occurred_at.parse().ok().map(Timestamp::as_millisecond);
+        let completed = record.is_recallable().then_some(record.status == TaskStatus::Completed);
+        Self {
+            phase: phase_name(state.phase),
+            ended_at: ended_at.filter(|_| has_ended),
+            completed: completed.filter(|_| has_ended),
+            question: state.open_question().map(|question| json!(question).to_string()),
+        }
+    }
+}
+
+pub fn phase_name(phase: Phase) -> String {
+    json!(phase).as_str().unwrap_or_default().into()
+}
+
+pub fn phase_named(name: &str) -> Phase {
+    Phase::deserialize(json!(name)).unwrap_or(Phase::Ended)
+}
+
+/// A row that cannot be read becomes a task that fails, so that it holds up no other.
+pub fn decode(task_id: &str, phase: &str, lease: Option<&str>, json: &[u8]) -> TaskState {
+    serde_json::from_slice(json).unwrap_or_else(|error| TaskState {
+        phase: phase_named(phase),
+        lease: lease.map(|id| Lease::new(id, "", Timestamp::now())),
+        ..TaskState::unreadable(task_id, &error.to_string())
+    })
+}
+
+/// Of only the options that are set, so that an option added in a later release does not change it.
+pub fn request_digest(task: &Task) -> String {
+    // The repository may have moved on between two submissions, and each host has its own mirror.
+    let dir = if task.repo.is_some() { Default::default() } else { task.dir.clone() };
+    let task = Task { start: None, base_branch: None, dir, ..task.clone().without_sender() };
+    let (task, unset) = (json!(task), json!(Task::new("", "")));
+    let fields = task.as_object().into_iter().flatten();
+    let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();
+    hex::encode(Sha256::digest(json!(set).to_string()))
+}

@@ -1,0 +1,185 @@
+//! Keeps each task's changes in a fleet's database, and makes its worktree again from them.
+
+use super::elsewhere::out_of_reach;
+use super::{Refusal, Tasks};
+use crate::launch::Launcher;
+use crate::model::changes::Findings;
+use crate::model::event::Progress;
+use crate::model::state::TaskState;
+use crate::store::Parcel;
+use crate::util::blocking::blocking;
+use crate::util::error::{AtPath, Result};
+use crate::util::text::short_id;
+use crate::workspace::{
+    CheckoutRequest, Luggage, Mirror, Moment, Repository, Snapshots, TaskSnapshots, Worktree,
+    off_thread,
+};
+
+impl Tasks {
+    /// `present` is the snapshot that shows the task's folder as it is, or `Latest` for a new one.
+    /// Only an outage of the database is an error.
+    pub async fn send_parcel(&self, state: &TaskState, present: Moment) -> Result<()> {
+        let Some(fleet) = self.store.fleet() else { return Ok(()) };
+        let Some(snapshots) = Snapshots::new(&self.config.home).of(&state.id) else {
+            return Ok(());
+        };
+        let can_move = state.task.repo.is_some() && !state.record.is_discarded;
+        let landed = state.record.landed.as_ref().map(|it| it.commit.clone());
+        let problem = match off_thread(move || wrap(&snapshots, present, can_move, landed)).await {
+            Ok(parcel) => match fleet.send_parcel(&state.id, Some(&parcel)).await {
+                Ok(()) => return Ok(()),
+                // If a database that answers refuses it again, the parcel itself is the trouble.
+                Err(_) => {
+                    self.store.check().await?;
+                    let Err(error) = fleet.send_parcel(&state.id, Some(&parcel)).await else {
+                        return Ok(());
+                    };
+                    error.to_string()
+                }
+            },
+            Err(error) => format!("{error:#}"),
+        };
+        fleet.send_parcel(&state.id, None).await?;
+        let id = short_id(&state.id);
+        (self.observer)(Progress::Warning(&format!(
+            "the changes of task {id} stay on this host alone: {problem}"
+        )));
+        Ok(())
+    }
+
+    /// Once its branch is deleted on the remote, no other host could find a landed commit.
+    pub(super) async fn share_landing(&self, id: &str) -> Result<(), Refusal> {
+        if self.store.fleet().is_some() {
+            let state = self.ended(id, "landed").await?;
+            if state.task.repo.is_some() && !state.record.is_discarded {
+                self.send_parcel(&state, Moment::Latest).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what this host's lost runs have left, once their processes are gone.
+    pub async fn salvage(&self) -> Result<()> {
+        let Some(fleet) = self.store.fleet() else { return Ok(()) };
+        for id in fleet.unsalvaged().await? {
+            let Some(state) = self.store.task(&id).await? else { continue };
+            self.clear_up_after(&state).await;
+            self.send_parcel(&state, Moment::After).await?;
+            fleet.note_salvaged(&id).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes a lost run's temporary folder, and takes its last snapshot.
+    pub(super) async fn clear_up_after(&self, state: &TaskState) -> Option<Findings> {
+        if let Some(scratch) = state.scratch.clone() {
+            _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
+        }
+        Some(Snapshots::new(&self.config.home).of(&state.id)?.conclude().await)
+    }
+
+    /// Makes the task's worktree here if another host has it, and says whether that was so. What git
+    /// ignores does not come along.
+    pub async fn take_over(&self, state: TaskState) -> Result<bool, Refusal> {
+        let state = self.localised(state)?;
+        let (Some(fleet), Some(url), Some(name)) =
+            (self.store.fleet(), &state.task.repo, state.worktree_name())
+        else {
+            return Ok(false);
+        };
+        if fleet.other_keeper(name).await?.is_none() {
+            return Ok(false);
+        }
+        let one_at_a_time = self.store.lock(&format!("worktree {name}")).await?;
+        let Some(keeper) = fleet.other_keeper(name).await? else { return Ok(true) };
+        let (tasks, luggage) = (fleet.tasks_in(name).await?, fleet.luggage(name).await?);
+        let is_at_work = |task: &TaskState| task.lease.is_some() && task.id != state.id;
+        let is_left_behind = |task: &TaskState| {
+            task.record.has_spawned && luggage.iter().all(|(id, _)| *id != task.id)
+        };
+        if luggage.is_empty() || tasks.iter().any(|task| is_at_work(task) || is_left_behind(task)) {
+            return Err(out_of_reach(fleet, &keeper).await);
+        }
+        let mirror = Mirror { url: url.clone(), dir: state.task.dir.clone() };
+        self.rebuild(mirror, name, tasks, luggage).await.map_err(|error| {
+            Refusal::Conflict(format!("cannot make the task's worktree on this host: {error:#}"))
+        })?;
+        one_at_a_time.confirm().await?;
+        fleet.become_keeper(name).await?;
+        Ok(true)
+    }
+
+    async fn rebuild(
+        &self,
+        mirror: Mirror,
+        name: &str,
+        tasks: Vec<TaskState>,
+        luggage: Vec<(String, Luggage)>,
+    ) -> anyhow::Result<()> {
+        let (home, config) = (self.config.home.clone(), self.config.load()?);
+        let worktree = Worktree::for_task(&home, &config, name)?;
+        let (start, tip) = luggage[luggage.len() - 1].1.commits()?;
+        mirror.fetch(&home, Some(&start), &worktree).await?;
+        let dir = mirror.dir.clone();
+        let (repository, luggage) = off_thread(move || {
+            let repository = Repository::find(&dir)?;
+            luggage.iter().try_for_each(|(_, it)| it.unload_into(&repository))?;
+            Ok((repository, luggage))
+        })
+        .await?;
+        let request = CheckoutRequest {
+            repository: repository.clone(),
+            start: tip,
+            copy: Vec::new(),
+            is_trusted: false,
+        };
+        worktree.create(&home, &Launcher::default(), request).await?;
+
+        off_thread(move || {
+            let (all, mut last) = (Snapshots::new(&home), None);
+            for (id, luggage) in &luggage {
+                last = Some((
+                    all.unpack(id, (&mirror.dir, &worktree), config.snapshots, luggage)?,
+                    luggage,
+                ));
+            }
+            if let Some((snapshots, luggage)) = last {
+                snapshots.put_back(luggage)?;
+            }
+            // From an earlier time here, a landed branch may be behind what has been landed since.
+            for branch in tasks.iter().filter_map(|task| Some(&task.record.landed.as_ref()?.branch))
+            {
+                if let Some(tip) = repository.commit(&format!("refs/heads/{branch}")) {
+                    repository.delete_branch(branch, &tip)?;
+                }
+            }
+            if tasks.iter().any(|task| task.record.is_discarded) {
+                worktree.remove(Some(&repository))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn wrap(
+    snapshots: &TaskSnapshots,
+    present: Moment,
+    can_move: bool,
+    landed: Option<String>,
+) -> anyhow::Result<Parcel> {
+    let now = match present == Moment::Latest || !snapshots.has(present) {
+        true => snapshots.take(Moment::Latest)?,
+        false => snapshots.get(present)?,
+    };
+    let before = snapshots.get(Moment::Before)?;
+    let after = snapshots.get(Moment::After).unwrap_or_else(|_| now.clone());
+    let files: Vec<_> = snapshots.differences(&before, &after)?.into_values().collect();
+    let patch = if files.is_empty() { Vec::new() } else { snapshots.patch(&before, &after)? };
+    let luggage = can_move.then(|| snapshots.pack(now, landed)).transpose()?;
+    let size = patch.len() + luggage.as_ref().map_or(0, |it| it.pack.len());
+    anyhow::ensure!(size <= LARGEST_PARCEL, "they take more than {} MB", LARGEST_PARCEL >> 20);
+    Ok(Parcel { files, patch, luggage })
+}
+
+const LARGEST_PARCEL: usize = 64 << 20;

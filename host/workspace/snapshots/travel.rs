@@ -1,0 +1,144 @@
+//! Takes a task's snapshots to another host, which has the same repository and none of its work.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{AREA, Area, Moment, Snapshot, Snapshots, TaskSnapshots, vault};
+use crate::config::SnapshotLimits;
+use crate::util::files::{make_private_dir, write_atomically};
+use crate::workspace::git::Git;
+use crate::workspace::repository::Repository;
+use crate::workspace::worktree::Worktree;
+
+pub struct Luggage {
+    /// The [`Contents`], as JSON.
+    pub snapshots: String,
+    /// The objects that the worktree's first commit lacks.
+    pub pack: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    /// The worktree's first commit.
+    start: String,
+    /// By the names of their moments.
+    moments: BTreeMap<String, Snapshot>,
+    /// The worktree as it was when this was packed.
+    present: Snapshot,
+}
+
+impl Luggage {
+    /// The worktree's first commit, and the one that it had checked out when this was packed.
+    pub fn commits(&self) -> Result<(String, String)> {
+        let Contents { start, present, .. } = self.contents()?;
+        Ok((start.clone(), present.commit().map_or(start, String::from)))
+    }
+
+    pub fn unload_into(&self, mirror: &Repository) -> Result<()> {
+        mirror.reader().feed(&["index-pack", "--stdin"], &self.pack).map(drop)
+    }
+
+    fn contents(&self) -> Result<Contents> {
+        Ok(serde_json::from_str(&self.snapshots)?)
+    }
+}
+
+impl TaskSnapshots {
+    /// For a task in a worktree of a mirror. `landed` is a commit to take along.
+    pub fn pack(&self, present: Snapshot, landed: Option<String>) -> Result<Luggage> {
+        let mirror = self.repository().context("its worktree is no repository")?;
+        let worktree = Worktree::at(self.root()).context("it has no worktree")?;
+        let start = mirror.commit(&worktree.start_ref()).context("its first commit is gone")?;
+        let mut moments = BTreeMap::new();
+        for moment in self.lasting_moments()? {
+            moments.insert(moment.to_string(), self.get(moment)?);
+        }
+        let mut wanted = format!("^{start}\n^{start}^{{tree}}\n");
+        wanted.extend(landed.and_then(|it| mirror.commit(&it)).map(|commit| commit + "\n"));
+        for snapshot in moments.values().chain([&present]) {
+            for object in [snapshot.tree.as_str()].into_iter().chain(snapshot.commit()) {
+                wanted += &format!("{object}\n");
+            }
+        }
+        let pack = self
+            .git_with(mirror)
+            .feed(&["pack-objects", "-q", "--revs", "--stdout"], wanted.as_bytes())?;
+        Ok(Luggage {
+            snapshots: serde_json::to_string(&Contents { start, moments, present })?,
+            pack,
+        })
+    }
+
+    /// Gives a new worktree the files that the luggage's had.
+    pub fn put_back(&self, luggage: &Luggage) -> Result<()> {
+        let (now, target) = (self.take(Moment::Latest)?, luggage.contents()?.present);
+        self.apply(&self.differences(&now, &target)?, &target)
+    }
+
+    fn lasting_moments(&self) -> Result<Vec<Moment>> {
+        let files = fs::read_dir(&self.folder)?.flatten();
+        let names = files.filter_map(|file| file.file_name().into_string().ok());
+        let moments = names.filter_map(|name| Moment::named(name.strip_suffix(".json")?));
+        Ok(moments.filter(|moment| *moment != Moment::Latest).collect())
+    }
+
+    /// The vault's git, which for once also sees the mirror's objects.
+    fn git_with(&self, mirror: &Repository) -> Git {
+        let objects = mirror
+            .common_dir
+            .join("objects")
+            .to_string_lossy()
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"");
+        self.vault.git().with("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{objects}\""))
+    }
+}
+
+impl Snapshots {
+    /// Makes a task's snapshots this host's own. The mirror must have the luggage's objects.
+    pub fn unpack(
+        &self,
+        task_id: &str,
+        (mirror, worktree): (&Path, &Worktree),
+        limits: SnapshotLimits,
+        luggage: &Luggage,
+    ) -> Result<TaskSnapshots> {
+        let repository = Repository::find(&worktree.root)?;
+        let area = Area {
+            root: worktree.root.clone(),
+            prefix: Default::default(),
+            repository: Some(repository.clone()),
+            vault: vault::key(mirror),
+            limits,
+        };
+        let (task, Contents { moments, present, .. }) =
+            (self.with_area(task_id, area), luggage.contents()?);
+        let _lock = task.vault.lock()?;
+        _ = fs::remove_dir_all(&task.folder);
+        make_private_dir(&task.folder)?;
+        write_atomically(&task.folder.join(AREA), &serde_json::to_vec(&task.area)?)?;
+        task.keep_settings()?;
+
+        let trees: String =
+            moments.values().chain([&present]).map(|it| format!("{}\n", it.tree)).collect();
+        make_private_dir(&task.vault.path().join("objects/pack"))?;
+        let copy = ["pack-objects", "-q", "--revs", "objects/pack/pack"];
+        task.git_with(&repository).feed(&copy, trees.as_bytes())?;
+        for (name, snapshot) in &moments {
+            let moment = Moment::named(name).context("a later release has packed it")?;
+            // What was staged stays behind, so the index is that of the commit.
+            if let Some(commit) = snapshot.commit() {
+                let git = repository.git()?.with("GIT_INDEX_FILE", task.file(moment, "index"));
+                git.run(&["read-tree", commit])?;
+            }
+            task.vault.keep(task_id, moment, &snapshot.tree)?;
+            write_atomically(&task.file(moment, "json"), &serde_json::to_vec(snapshot)?)?;
+        }
+        ensure!(task.has(Moment::Before), "its first snapshot is missing");
+        Ok(task)
+    }
+}
