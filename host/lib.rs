@@ -49,6 +49,8 @@ pub use async_trait::async_trait;
 #[doc(hidden)]
 pub use self::cli::main as binary_main;
 pub use self::config::Steer;
+#[doc(hidden)]
+pub use self::launch::sandbox::run_if_asked as sandbox_main;
 pub use self::model::adapter::{Channel, Memory};
 pub use self::model::agent::{AgentCommand, AgentEvent, ToolCall};
 pub use self::model::approver::{Answer, Approver, Question};

@@ -164,9 +164,17 @@ fn quiet_builder(global: &Global) -> Builder {
         builder = builder.plugins(plugins);
     }
     match own_binary() {
-        Some(binary) => builder.sandbox_helper(&binary).compiler(Compiler::Process(binary)),
+        Some(binary) => builder
+            .sandbox_helper(small_helper().unwrap_or(binary.clone()))
+            .compiler(Compiler::Process(binary)),
         None => builder,
     }
+}
+
+/// `cargo install` puts it beside this program.
+fn small_helper() -> Option<std::path::PathBuf> {
+    Some(std::env::current_exe().ok()?.with_file_name("hermes-host-sandbox"))
+        .filter(|it| it.is_file())
 }
 
 fn own_binary() -> Option<std::path::PathBuf> {

@@ -18,7 +18,7 @@ fn a_module_imports_only_those_listed_after_it() {
     for entry in fs::read_dir(repository("host")).unwrap() {
         let path = entry.unwrap().path();
         let module = path.file_stem().unwrap().to_str().unwrap();
-        if ["lib", "main"].contains(&module) {
+        if ["lib", "main", "sandbox_main"].contains(&module) {
             continue;
         }
         assert!(place(module).is_some(), "the page does not list {module}");
