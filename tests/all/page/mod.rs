@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::script::*;
 use crate::support::{
-    BINARY, Running, Served, StandIn, World, built, holds, probe, repository, rig, stager,
+    BINARY, Fleet, Running, Served, StandIn, World, built, holds, probe, repository, rig, stager,
     wait_until,
 };
 
@@ -182,4 +182,13 @@ fn the_past_can_be_found_and_its_figures_are_true() {
     );
     let served = Served::start(&world, &[]);
     passes(browse(&world, &served, "history", json!({ "long": long })));
+}
+
+#[test]
+fn a_fleets_hosts_are_listed_and_one_is_drained() {
+    let fleet = Fleet::new(World::new(), "");
+    let (staying, leaving) = (fleet.serve("a", &["--label", "gpu"]), fleet.serve("b", &[]));
+    leaving.process.signal(rustix::process::Signal::TERM);
+    leaving.process.finish().exits(0);
+    passes(browse(&fleet.world, &staying, "fleet", json!({})));
 }

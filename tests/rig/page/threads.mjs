@@ -3,9 +3,7 @@
 import assert from "node:assert/strict";
 import { existsSync, writeFileSync } from "node:fs";
 import {
-  button,
   checkScreen,
-  confirm,
   facts,
   finish,
   follow,
@@ -39,27 +37,7 @@ await checkScreen(page, "attempts");
 
 await follow(page, "Host");
 await sees(page, "0 3 1 1 *");
-// A fleet needs a database, so here its reply is a stand-in.
-const member = {
-  id: "a/1",
-  name: "north",
-  labels: ["gpu"],
-  concurrency: 4,
-  running: 1,
-  isDraining: false,
-  isAlive: true,
-  lastHeartbeat: new Date().toISOString(),
-  version: "1.1.0",
-};
-const hosts = [member, { ...member, id: "b", name: "south", isAlive: false }];
-await page.route("**/v1/fleet", (route) => route.fulfill({ json: { isFleet: true, hosts } }));
-await page.route("**/v1/fleet/hosts/a%2F1/drain", (route) => {
-  member.isDraining = true;
-  return route.fulfill({ json: {} });
-});
-await sees(page, "Fleet: 1 of 2 alive");
-await confirm(page, page, "Drain");
-await button(page, "Resume").waitFor();
+await sees(page, "This host works alone.");
 await checkScreen(page, "host");
 
 // The notice of a paused or dead host is in view wherever the page is scrolled to.
