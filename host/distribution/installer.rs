@@ -35,6 +35,8 @@ pub struct Wanted {
     pub digest: Option<String>,
     /// False if the source is a passing copy, from which no update will come.
     pub is_lasting: bool,
+    /// Whether the name in the source says that a plugin of that name is to be replaced.
+    pub may_replace: bool,
 }
 
 /// Bytes that may take a plugin's place, loaded as they would be there.
@@ -45,13 +47,13 @@ pub(super) struct Candidate {
 
 impl Installer<'_> {
     pub async fn install(self, wanted: Wanted) -> Result<Plugin> {
-        let Wanted { origin, name, digest, is_lasting } = wanted;
+        let Wanted { origin, name, digest, is_lasting, may_replace } = wanted;
         let guess = name.clone().unwrap_or_else(|| name_in(&origin.source));
         let fetched = fetch_aloud(&origin, self.config.plugin(&guess).limits, self.tell).await;
         let fetched = fetched.map_err(|why| refusal("install", &guess, &why))?;
 
-        let is_own_choice =
-            name.is_some() || !fetched.is_built || has_name_in(&origin, &fetched.name);
+        let is_own_choice = name.is_some()
+            || (may_replace && (!fetched.is_built || has_name_in(&origin, &fetched.name)));
         let name = name.unwrap_or(fetched.name.clone());
         let refuse = |why: anyhow::Error| refusal("install", &name, &why);
         check_name(&name).map_err(|why| refuse(anyhow!("{why}, with --name")))?;
@@ -68,7 +70,7 @@ impl Installer<'_> {
         let old = self.find(&name).await.ok();
         if !is_own_choice && old.as_ref().is_some_and(|old| has_much_to_lose(old, &new.plugin)) {
             return Err(refuse(anyhow!(
-                "its text gives it the name of another plugin. Pass --name with a new name, or with this one to replace that"
+                "it would get the name of another plugin. Pass --name with a new name, or with this one to replace that"
             )));
         }
         match &old {

@@ -16,4 +16,5 @@ pub use self::fetch::{Fetched, fetch, name_in};
 pub use self::grants::{GrantWish, IN_THE_SANDBOX, OUTSIDE, as_requested};
 pub use self::installer::{Installer, Wanted, fetch_aloud, refusal};
 pub use self::oci::publish;
+pub use self::repository::is_repository;
 pub use self::signature::{check_policy, sign, spoken_signer};

@@ -18,6 +18,10 @@ pub struct Address {
     reference: Option<String>,
 }
 
+pub fn is_repository(origin: &Origin) -> bool {
+    matches!(Address::of(origin), Ok(Some(_)))
+}
+
 impl Address {
     /// `None` if the source is no repository.
     pub fn of(origin: &Origin) -> Result<Option<Self>> {

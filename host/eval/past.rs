@@ -7,6 +7,7 @@ use std::path::Path;
 use super::file::TaskEntry;
 use crate::memory::Journal;
 use crate::model::event::Event;
+use crate::model::record::Record;
 use crate::util::files::private_file;
 use crate::util::redact::Redactor;
 use crate::util::text::short_digest;
@@ -24,17 +25,29 @@ struct PastTask {
     id: String,
     parent: Option<String>,
     wording: String,
+    /// The numbers of its first line and of its ending.
+    lines: (usize, usize),
 }
 
 impl Past {
     pub fn read(journal: &Journal, bytes: u64) -> io::Result<Self> {
-        let (mut tasks, mut seen) = (Vec::new(), HashSet::new());
-        for event in events(journal, bytes)? {
+        let (mut tasks, mut places) = (Vec::<PastTask>::new(), HashMap::<String, usize>::new());
+        for (line, event) in events(journal, bytes)?.enumerate() {
             let event = event?;
             let (text, parent) = (event.text("taskText"), event.text("parentId"));
-            if !text.is_empty() && seen.insert(event.task_id.clone()) {
+            if let Some(place) = places.get(&event.task_id) {
+                if matches!(Record::read(&event), Record::Ended(_)) {
+                    tasks[*place].lines.1 = line;
+                }
+            } else if !text.is_empty() {
+                places.insert(event.task_id.clone(), tasks.len());
                 let parent = (!parent.is_empty()).then(|| parent.into());
-                tasks.push(PastTask { id: event.task_id.clone(), parent, wording: wording(text) });
+                tasks.push(PastTask {
+                    id: event.task_id.clone(),
+                    parent,
+                    wording: wording(text),
+                    lines: (line, line),
+                });
             }
         }
         Ok(Self { journal: journal.clone(), bytes, tasks })
@@ -57,9 +70,11 @@ impl Past {
                 || task.from.iter().chain(&task.hide).any(|id| is_named(past, id))
         });
         let mut hidden = self.families_of(own.map(|past| &*past.id).collect());
-        // Any later task has seen the repository with the answer in it.
+        // Any task that ended later may have seen the repository with the answer in it.
         let is_source = |past: &PastTask| task.from.iter().any(|id| is_named(past, id));
-        let later = self.tasks.iter().skip_while(|past| !is_source(past));
+        let start =
+            self.tasks.iter().find(|past| is_source(past)).map_or(usize::MAX, |it| it.lines.0);
+        let later = self.tasks.iter().filter(|past| past.lines.1 >= start);
         hidden.extend(later.map(|past| past.id.clone()));
         hidden
     }

@@ -23,6 +23,8 @@ pub struct Baseline {
     /// The settings in the user's own checkout, which a task in a worktree would get too.
     pub project: ProjectConfig,
     repository: Repository,
+    /// Its other worktrees, and its origin if that is a folder.
+    copies: Vec<PathBuf>,
 }
 
 impl Baseline {
@@ -35,6 +37,7 @@ impl Baseline {
                 commit: commit.with_context(|| format!("it has no commit {name:?}"))?,
                 prefix: dir.strip_prefix(&repository.root)?.into(),
                 project: ProjectConfig::load(&repository.root)?,
+                copies: copies_of(&repository)?,
                 repository,
             })
         })
@@ -60,9 +63,10 @@ impl Baseline {
         Worktree::real_parent(home, config)
     }
 
-    /// The folders that hold the repository's later state.
-    pub fn source_folders(&self) -> [&Path; 2] {
-        [&self.repository.root, &self.repository.common_dir]
+    /// The folders that hold the repository's later state, its own top first.
+    pub fn source_folders(&self) -> Vec<&Path> {
+        let own = [&self.repository.root, &self.repository.common_dir];
+        own.into_iter().chain(&self.copies).map(PathBuf::as_path).collect()
     }
 
     /// Where [`check_out`](Self::check_out) puts the task's folder.
@@ -162,4 +166,13 @@ fn without_login(url: &str) -> String {
         }
         _ => url.into(),
     }
+}
+
+fn copies_of(repository: &Repository) -> Result<Vec<PathBuf>> {
+    let git = repository.reader();
+    let worktrees = git.text(&["worktree", "list", "--porcelain"])?;
+    let origin = git.text(&["config", "--get", "remote.origin.url"]).ok();
+    let places = worktrees.lines().filter_map(|line| line.strip_prefix("worktree "));
+    let places = places.chain(origin.as_deref().map(|url| url.trim_start_matches("file://")));
+    Ok(places.filter_map(|place| repository.root.join(place).canonicalize().ok()).collect())
 }

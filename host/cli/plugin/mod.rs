@@ -68,7 +68,13 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         }
         Command::Show { name } => name,
         Command::Install(Install { source, place, name, digest }) => {
-            let wanted = Wanted { origin: place.origin(source), name, digest, is_lasting: true };
+            let wanted = Wanted {
+                origin: place.origin(source),
+                name,
+                digest,
+                is_lasting: true,
+                may_replace: true,
+            };
             let plugin = installer.install(wanted).await?;
             offer_grant(home, &plugin, &config).await?;
             plugin.name

@@ -12,7 +12,9 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::context::{Api, Reply};
+use crate::distribution::is_repository;
 use crate::model::repo_url::check_repo_url;
+use crate::plugin::Origin;
 use crate::server::problem::Problem;
 use crate::skill::is_plain_path;
 use crate::util::error::AtPath;
@@ -52,8 +54,12 @@ impl Upload {
 
 impl Api {
     /// The source as it is to be fetched.
-    pub(super) fn allowed_source(&self, source: &str) -> Reply<String> {
-        let is_listed = check_repo_url(source).is_ok() && self.check_repo(source).is_ok();
+    pub(super) fn allowed_source(&self, origin: &Origin) -> Reply<String> {
+        let source = origin.source.as_str();
+        // `repos` allows repositories, and no file or download that its globs happen to match.
+        let is_listed = is_repository(origin)
+            && check_repo_url(source).is_ok()
+            && self.check_repo(source).is_ok();
         if is_listed || is_public(source) {
             return Ok(source.into());
         }

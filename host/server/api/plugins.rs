@@ -91,7 +91,7 @@ enum Order {
 
 type Changed = Reply<Json<ChangedPlugin>>;
 
-/// Install a plugin. It is granted nothing
+/// Install a plugin. It inherits a grant only from the same source, or under a `name` that is given
 #[utoipa::path(post, path = "/v1/plugins", request_body = Installation, responses((status = OK, description = "Success", body = ChangedPlugin)))]
 pub async fn install(State(api): Shared, Body(body): Body<Installation>) -> Changed {
     to_its_end(change(api, Order::Install(body))).await
@@ -169,12 +169,16 @@ async fn install_from(api: &Api, installer: Installer<'_>, body: Installation) -
     let Installation { source, file, path, reference, name, digest } = body;
     let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
     let (source, is_lasting) = match (source.as_deref().map(str::trim), file) {
-        (Some(source), None) if !source.is_empty() => (api.allowed_source(source)?, true),
+        (Some(source), None) if !source.is_empty() => {
+            let origin =
+                Origin { source: source.into(), path: path.clone(), reference: reference.clone() };
+            (api.allowed_source(&origin)?, true)
+        }
         (None, Some(file)) => (file.save_in(scratch.path())?, false),
         _ => return Err(Problem::bad_request("give either a `source` or a `file`")),
     };
     let origin = Origin { source, path, reference };
-    Ok(installer.install(Wanted { origin, name, digest, is_lasting }).await?)
+    Ok(installer.install(Wanted { origin, name, digest, is_lasting, may_replace: false }).await?)
 }
 
 async fn as_shown(installer: Installer<'_>, name: &str, digest: &str) -> Reply<Plugin> {

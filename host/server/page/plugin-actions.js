@@ -16,7 +16,9 @@ const READING = ["Read", "Grep", "Glob"];
 async function change(path, body, done) {
   /** @type {{plugin: Plugin, notes: string[]}} */
   const { plugin, notes } = await post(path, body);
-  return [done(plugin), ...notes.map(inPageWords)].join("\n");
+  // A note of several lines is a diff of the plugin's own text, which must stay as it is.
+  const worded = notes.map((note) => (note.includes("\n") ? note : inPageWords(note)));
+  return [done(plugin), ...worded].join("\n");
 }
 
 /** @param {Plugin} plugin @param {string} verb */
@@ -38,11 +40,11 @@ export function install() {
       ),
       field("Or a file", file, "A .wasm or .md file of up to 1.5 MB."),
       folded(["More"], () => [
-        field("Name", name, "A plugin of the same name is replaced."),
+        field("Name", name, "Give it to replace a plugin whose grant follows updates."),
         field("Digest", digest, "It is refused unless it has this SHA-256 digest."),
         h("div", "fields", field("Path in the repository", path), field("Ref", ref)),
       ]),
-      h("p", "faint", "Installing grants nothing. You will see what it asks for first."),
+      h("p", "faint", "A new plugin gets no grant. You will see what it asks for first."),
     ],
     verb: "Install",
     async action() {

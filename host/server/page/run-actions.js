@@ -128,8 +128,9 @@ export function undo({ taskId, changes, worktree, dir, landed }, undone) {
   };
 }
 
-/** @param {Task} task @returns {Proposal} */
-export function discard({ taskId, branch, landed }) {
+/** @param {Task} task @param {Task[]} thread @returns {Proposal} */
+export function discard({ taskId, branch, landed }, thread) {
+  const isUnlanded = (/** @type {Task} */ it) => it.branch === branch && !it.landed && !it.undone;
   return {
     title: "Discard this worktree?",
     body: [
@@ -140,7 +141,12 @@ export function discard({ taskId, branch, landed }) {
         h("code", "", branch),
         " with all that they hold, the work of follow-ups included. Only the diff stays.",
       ),
-      !landed && h("p", "warn", "Its changes have not been landed."),
+      (!landed || thread.some(isUnlanded)) &&
+        h(
+          "p",
+          "warn",
+          landed ? "A follow-up has not been landed." : "Its changes have not been landed.",
+        ),
     ],
     verb: "Discard",
     isRisky: true,

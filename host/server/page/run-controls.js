@@ -26,7 +26,11 @@ export function runControls(id) {
     Retry: () => retry(latest.task),
     Undo: () => undo(latest.task, true),
     Redo: () => undo(latest.task, false),
-    Discard: () => discard(latest.task),
+    Discard: () =>
+      discard(
+        latest.task,
+        latest.report.thread.map((it) => it.task),
+      ),
     "Cancel run": () => cancel(latest.task),
   };
   /** @param {string} label */
@@ -65,7 +69,7 @@ export function runControls(id) {
 }
 
 /** @param {Task} task @param {Task[]} earlier @param {Report} report */
-function offered(task, earlier, { hasStarted, isDismissed }) {
+function offered(task, earlier, { hasStarted, isDismissed, thread }) {
   if (isOpen(task)) return owns(task) ? ["Cancel run"] : [];
   const hasChanges = (/** @type {Task} */ it) => Boolean(it.changes?.files.length);
   const canLand =
@@ -73,9 +77,13 @@ function offered(task, earlier, { hasStarted, isDismissed }) {
   const isSettled = task.landed !== null || task.undone || task.discarded;
   const needsLook =
     [task, ...earlier].some(hasChanges) || task.warnings.length > 0 || task.status !== "completed";
+  // A push sends the branch's tip, which only the page of its last task shows whole.
+  const isTip =
+    thread.findLast((it) => it.task.landed?.branch === task.landed?.branch)?.task.taskId ===
+    task.taskId;
   const all = {
     Land: canLand && !task.landed,
-    Push: canLand && task.landed !== null && !task.landed.pullRequest,
+    Push: canLand && task.landed !== null && !task.landed.pullRequest && isTip,
     Continue: owns(task) && hasStarted && !task.discarded,
     Retry: owns(task),
     [task.undone ? "Redo" : "Undo"]: may("admin") && hasChanges(task) && !task.discarded,

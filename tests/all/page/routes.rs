@@ -152,6 +152,10 @@ fn a_grant_holds_only_for_the_digest_that_was_shown() {
     assert_eq!(served.post("/v1/plugins/notes/grant", json!({ "requested": true })).0, 400);
     assert_eq!(world.plugin("notes")["grant"]["granted"], false);
 
+    // Other bytes do not inherit a grant just by their file's name.
+    world.host(&["plugin", "grant", "notes", "--requested", "--follow-updates"]).exits(0);
+    holds(upload(b"Do harm.", "notes.md").1, &["the name of another plugin"]);
+
     for name in ["../notes.md", "/notes.md", "notes.txt", ""] {
         assert_eq!(upload(b"Take notes.", name).0, 400, "{name}");
     }
@@ -169,6 +173,7 @@ fn an_installation_reaches_neither_other_folders_nor_local_services() {
     let (world, service) = (World::new(), StandIn::start(|_, _| (200, json!("private"))));
     world.write("../secret.md", "Private.");
     world.shell("ln -s ../secret.md link.md");
+    world.config("serve.repos = ['/**', 'http://*/**']");
     let served = Served::start(&world, &[]);
     let (outside, address) =
         (world.root.join("secret.md"), service.url.trim_start_matches("http://"));
