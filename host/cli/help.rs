@@ -130,6 +130,8 @@ const EXAMPLES: &[&str] = &[
     "plugin grant notes --tools Read,Grep,Glob --max-cost 1",
     "plugin grant notes --tools Bash,Read,Edit --sandbox --hosts docs.example.org",
     "plugin revoke notes",
+    "plugin disable notes",
+    "plugin enable notes",
     "plugin ping telegram",
     "plugin remove notes",
 ];

@@ -49,7 +49,7 @@ impl Worker {
         let is_used =
             || Error::Usage("this Control has had its task. Make a new one for each".into());
         let claim = self.store.begin(state).await?.ok_or_else(is_used)?;
-        let state = self.work(claim, control).await?;
+        let state = Box::pin(self.work(claim, control)).await?;
         Ok(state.outcome().expect("a task that is in no queue always gets an ending"))
     }
 
@@ -112,7 +112,7 @@ impl Worker {
         if let Some(ended) =
             stored.filter(|it| it.phase == Phase::Ended && it.claims == state.claims)
         {
-            state.record.landed = self.tasks.land_as_wished(&ended).await;
+            state.record.landed = Box::pin(self.tasks.land_as_wished(&ended)).await;
         }
         result.map(|()| state)
     }
@@ -136,7 +136,8 @@ impl Worker {
             let resume = config.serve.resume;
             let attempt =
                 Attempt::new(&self.for_attempts, state, config, recorder.clone(), launcher.clone());
-            let step = attempt.run(control).await?;
+            // These futures are large. Nested on the stack, they overflow an embedder's debug build.
+            let step = Box::pin(attempt.run(control)).await?;
             self.share_changes(state, &step, launcher.deadline.as_ref()).await;
             match step {
                 Step::End(ending) if control.is_interruption(&ending) => {

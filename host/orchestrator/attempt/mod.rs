@@ -150,10 +150,10 @@ impl<'a> Attempt<'a> {
         let cleared = tokio::select! {
             biased;
             ending = control.stopped() => Err(NoStart::Ending(ending)),
-            cleared = self.clear() => cleared,
+            cleared = Box::pin(self.clear()) => cleared,
         };
         let step = match cleared {
-            Ok(cleared) => Ok(self.work(cleared, control).await),
+            Ok(cleared) => Ok(Box::pin(self.work(cleared, control)).await),
             Err(NoStart::Ending(ending)) => Ok(match self.unanswered.take() {
                 Some(question) if ending.status == Status::AwaitingConfirm => {
                     Step::Await(question, ending)

@@ -32,6 +32,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         ("runner", json!("opencode")),
         ("model", json!("opus")),
         ("land", json!("push")),
+        ("priority", json!(5)),
     ];
     for (field, value) in &barred {
         for text in [FIX, "hum"] {
@@ -47,6 +48,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         "base": "main", "worktree": true, "land": "push", "costCapUsd": 2, "timeLimit": "1h",
         "stuckTimeout": "60s", "verifyTimeout": "1m", "maxInterventions": 1, "park": false,
         "strict": true, "sandbox": true, "noSandbox": false, "trustFolder": false, "dryRun": false,
+        "labels": ["gpu"],
     });
     ci.submit(allowed.clone());
     ci.submit(json!({ "text": FIX, "dir": "." }));
