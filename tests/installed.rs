@@ -11,11 +11,13 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use self::support::{FIX, Running, World, built, client, holds, repository};
+use self::support::postgres::Postgres;
+use self::support::{FIX, Running, World, built, client, holds, repository, wait_until};
 
 #[test]
 fn every_command_of_the_readme_works_from_the_archive() {
-    let world = user_with(Path::new("../cargo/bin"));
+    let mut world = user_with(Path::new("../cargo/bin"));
+    let _database = local_postgres(&mut world);
     let source = unpacked_archive(&world);
     let readme = fs::read_to_string(source.join("README.md")).unwrap();
     assert!(!readme.contains("```"), "only indented commands are found");
@@ -26,6 +28,14 @@ fn every_command_of_the_readme_works_from_the_archive() {
             ["cargo", ..] => cargo(&world, &source, &in_debug(command)),
             ["hermes-host", "serve", ..] => page_of(&world, command),
             ["hermes-host", ..] => shell(&world, command).finish().exits(0).stdout,
+            ["createdb", ..] => shell(&world, command).finish().exits(0).stdout,
+            // There is no network here, and this version is installed already.
+            ["pipx", "run", "absurdctl==0.5.1", ref rest @ ..] => {
+                let script =
+                    format!("{} {}", built("tools/python/bin/absurdctl").display(), rest.join(" "));
+                shell(&world, &script).finish().exits(0).stdout
+            }
+            ["for", ..] => fleet_of(&world, command),
             // This very test is part of it.
             ["scripts/test"] => {
                 holds(fs::read_to_string(repository(".ci/run")).unwrap(), &[command]);
@@ -36,7 +46,14 @@ fn every_command_of_the_readme_works_from_the_archive() {
     }
     holds(
         printed,
-        &["Fixed double in calc.sh", "Fixed: add() subtracted.", "check passed", "$0.024", "<html"],
+        &[
+            "Fixed double in calc.sh",
+            "Fixed: add() subtracted.",
+            "check passed",
+            "$0.024",
+            "<html",
+            ":7463",
+        ],
     );
 
     fs::remove_dir_all(source).unwrap();
@@ -123,6 +140,30 @@ fn page_of(world: &World, command: &str) -> String {
     host.signal(Signal::TERM);
     host.finish().exits(0);
     page
+}
+
+/// A server that the user reaches by its socket, with no password.
+fn local_postgres(world: &mut World) -> Postgres {
+    let mut database = Postgres::bare();
+    let folder = database.folder.path().to_str().unwrap().to_owned();
+    database.settings.push(format!("unix_socket_directories={folder}"));
+    database.crash();
+    database.start();
+    world.set("PGHOST", &folder);
+    world.set("PGPORT", &database.port.to_string());
+    world.set("PGUSER", "owner");
+    database
+}
+
+fn fleet_of(world: &World, command: &str) -> String {
+    let hosts =
+        shell(world, &format!("trap 'kill $(jobs -p); wait; exit 0' TERM\n{command}\nwait"));
+    let status = || shell(world, "hermes-host --home ~/fleet/1 fleet status").finish().stdout;
+    wait_until("three hosts", || status().matches("ready").count() == 3);
+    let listed = status();
+    hosts.signal(Signal::TERM);
+    hosts.finish().exits(0);
+    listed
 }
 
 fn shell(world: &World, script: &str) -> Running {

@@ -44,9 +44,7 @@ impl Address {
             redactor.hide(String::from_utf8_lossy(password).into());
         }
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            for folder in SOCKET_FOLDERS {
-                config.host_path(folder);
-            }
+            find_local_server(&mut config);
         }
         config.application_name("hermes-host").keepalives_idle(Duration::from_secs(10));
 
@@ -66,6 +64,22 @@ impl Address {
         let tls =
             tls(mode, authority.as_deref()).map_err(|error| refusal(&format!("{error:#}")))?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
+    }
+}
+
+/// For a URL with no host, such as `postgresql:///hermes`. It looks where `createdb` and `psql` do.
+fn find_local_server(config: &mut Config) {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    for host in variable("PGHOST").map_or(SOCKET_FOLDERS.map(String::from).into(), |it| vec![it]) {
+        config.host(host);
+    }
+    if let Some(port) = variable("PGPORT").and_then(|it| it.parse().ok())
+        && config.get_ports().is_empty()
+    {
+        config.port(port);
+    }
+    if let Some(user) = variable("PGUSER").filter(|_| config.get_user().is_none()) {
+        config.user(user);
     }
 }
 

@@ -12,7 +12,7 @@ pub struct Postgres {
     /// For its next start, each as `name=value`.
     pub settings: Vec<String>,
     pub folder: tempfile::TempDir,
-    port: u16,
+    pub port: u16,
     server: Option<Child>,
 }
 
