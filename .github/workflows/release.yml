@@ -1,0 +1,50 @@
+# A tag such as v1.1.0 becomes a release, with the archive that scripts/package makes.
+name: Release
+
+on:
+  push:
+    tags: ["v[0-9]+.[0-9]+.[0-9]+"]
+
+permissions:
+  contents: read
+
+jobs:
+  package:
+    runs-on: ubuntu-latest
+    # A binary needs the C library that it was built with, or a later one. Debian 12's is older than the runner's.
+    container: rust:1-bookworm
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Check that the tag names this version
+        shell: bash
+        run: |
+          package=$(cargo pkgid --locked)
+          version=${package##*[#@]}
+          if [[ $GITHUB_REF_NAME != "v$version" ]]; then
+            echo "::error::The tag is $GITHUB_REF_NAME, but Cargo.toml says $version. Change one of them."
+            exit 1
+          fi
+      - run: scripts/package
+      - uses: actions/upload-artifact@v4
+        with:
+          name: archive
+          path: target/release/dist/
+          if-no-files-found: error
+
+  # A job of its own, so that no dependency's build script runs where the token may write.
+  publish:
+    needs: package
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: archive
+      - run: sha256sum --check ./*.sha256
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes ./*.tar.gz ./*.sha256
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
