@@ -127,6 +127,13 @@ pub enum Command {
         /// The shell that will load it
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each command
+    #[command(hide = true)]
+    ManPages {
+        /// The folder to write them into
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Look into what the host remembers
     #[command(subcommand)]
     Memory(Memory),

@@ -1,9 +1,14 @@
-//! The examples at the end of `--help`, and shell completions.
+//! What the command line says of itself: the examples in `--help`, completions and man pages.
+
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use clap::{Command, CommandFactory, ValueHint};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use super::args::Cli;
+use crate::util::error::{AtPath, Result};
 
 pub fn command() -> Command {
     let first = list(EXAMPLES.iter().take(3));
@@ -12,9 +17,33 @@ pub fn command() -> Command {
 
 pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut with_hints(Cli::command()), "hermes-host", &mut script);
+    let mut offered = with_hints(without_hidden(&Cli::command()));
+    clap_complete::generate(shell, &mut offered, "hermes-host", &mut script);
     // For bash, clap_complete spells the program's hyphen in two ways, and so finds no subcommand.
     String::from_utf8_lossy(&script).replace("hermes__subcmd__host", "hermes__host")
+}
+
+/// Writes a page for the program and for each of its commands, and returns their paths.
+pub fn write_man_pages(folder: &Path) -> Result<Vec<PathBuf>> {
+    fs::create_dir_all(folder).at(folder)?;
+    let mut program = command().disable_help_subcommand(true);
+    program.build();
+
+    let (mut pages, mut unwritten) = (Vec::new(), vec![&program]);
+    while let Some(command) = unwritten.pop() {
+        let page = Man::new(command.clone()).source(SOURCE_OF_PAGES);
+        pages.push(page.generate_to(folder).at(folder)?);
+        unwritten.extend(command.get_subcommands().filter(|it| !it.is_hide_set()));
+    }
+    Ok(pages)
+}
+
+/// clap_complete would offer hidden commands too.
+fn without_hidden(program: &Command) -> Command {
+    Command::new("hermes-host")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(program.get_arguments().cloned())
+        .subcommands(program.get_subcommands().filter(|it| !it.is_hide_set()).cloned())
 }
 
 /// Keeps shells from offering any file where a folder, or no path at all, belongs.
@@ -43,6 +72,8 @@ fn with_examples(command: Command, path: &str) -> Command {
 fn list<'a>(examples: impl Iterator<Item = &'a &'a str>) -> String {
     examples.fold("Examples:".into(), |text, example| format!("{text}\n  hermes-host {example}"))
 }
+
+const SOURCE_OF_PAGES: &str = concat!("hermes-host ", env!("CARGO_PKG_VERSION"));
 
 const EXIT_CODES: &str =
     "Exit codes: 0 completed, 1 failed, 2 usage or configuration, 3 aborted, 4 awaiting-confirm";
@@ -103,6 +134,7 @@ const EXAMPLES: &[&str] = &[
     "completions bash >> ~/.bash_completion",
     "completions zsh > \"${fpath[1]}/_hermes-host\"",
     "completions fish > ~/.config/fish/completions/hermes-host.fish",
+    "man-pages ~/.local/share/man/man1",
     "memory search 'login test' --pattern hermes-bug-fix",
     "memory stats",
     "memory stats --since 30d --by repository",

@@ -135,6 +135,13 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             output.print(&script, || script.clone());
             Ok(0)
         }
+        Command::ManPages { folder } => {
+            let pages = help::write_man_pages(&folder)?;
+            output.print(&pages, || {
+                format!("Wrote {} to {}", output::count(pages.len(), "page"), folder.display())
+            });
+            Ok(0)
+        }
         Command::Memory(command) => memory::memory(services()?, command, output).await,
         Command::Plugin(command) => {
             // An author wants to see what a trap left behind.
