@@ -48,6 +48,7 @@ mod strained;
 mod support;
 mod telegram;
 mod tls;
+mod tutorial;
 mod typed_input;
 mod verify;
 mod waiting;
