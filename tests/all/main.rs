@@ -26,6 +26,7 @@ mod learning;
 mod lessons;
 mod library;
 mod logins;
+mod manual;
 mod meaning;
 mod memory;
 mod migration;
