@@ -1,6 +1,11 @@
 //! The two promises: what was built against a release, or stored by it, works in this build.
 //! `tests/fixtures/releases/README.md` says what is kept of each.
 
+mod changes;
+mod fleet;
+mod formats;
+mod plugins;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,10 +17,15 @@ use crate::support::script::*;
 use crate::support::{FIX, Served, StandIn, World, holds, repository, wait_until};
 use crate::telegram::{Bot, OWNER};
 
-#[path = "../fixtures/releases/1.0.0/api.rs"]
+#[path = "../../fixtures/releases/1.0.0/api.rs"]
 #[allow(warnings, reason = "it is frozen, and only has to compile")]
 #[rustfmt::skip]
 mod api_1_0_0;
+
+#[path = "../../fixtures/releases/1.1.0/api.rs"]
+#[allow(warnings, reason = "it is frozen, and only has to compile")]
+#[rustfmt::skip]
+mod api_1_1_0;
 
 #[test]
 fn every_released_world_fits_todays_contract() {
@@ -109,10 +119,8 @@ fn a_released_watcher_and_approver_still_step_in() {
             bash("true"),
             says("Checked.")
         ]));
-        for (frozen, name) in [("approving-channel", "telegram"), ("watching-pattern", "old")] {
-            let file = |home: &Path, name| home.join(format!("plugins/{name}.wasm"));
-            fs::copy(file(&release.join("home"), frozen), file(&world.home, name)).unwrap();
-        }
+        add_plugin(&world, &release, "approving-", "telegram");
+        add_plugin(&world, &release, "watching-pattern", "old");
         let bot = Bot::start(&mut world, "gate.rules = [{ path = '*.lock', tier = 'confirm' }]");
         world.host(&["plugin", "grant", "old", "--requested"]).exits(0);
         let run = world.start(&["run", FIX, "--pattern", "old"]);
@@ -145,7 +153,7 @@ fn released_commands_flags_and_routes_are_still_there() {
             let (flags, command): (Vec<_>, Vec<_>) =
                 words.into_iter().partition(|word| word.starts_with('-'));
             let help = world.plain(&[&command[..], &["--help"]].concat()).exits(0).stdout;
-            let listed: Vec<_> = help.split([' ', ',', '\n']).collect();
+            let listed: Vec<_> = help.split([' ', ',', '[', '\n']).collect();
             assert!(flags.iter().all(|flag| listed.contains(flag)), "{line}: {help}");
             holds(help, &["Examples:"]);
         }
@@ -159,6 +167,34 @@ fn releases() -> Vec<PathBuf> {
     folders.sort();
     assert!(!folders.is_empty());
     folders
+}
+
+/// Release 1.0.0 had no snapshots, stages, inboxes, Markdown patterns, named tokens or fleets.
+fn releases_since_1_1() -> Vec<PathBuf> {
+    let later = releases().split_off(1);
+    assert!(!later.is_empty());
+    later
+}
+
+/// Gives the world, under this name, the release's plugin whose file name has this start.
+fn add_plugin(world: &World, release: &Path, start: &str, name: &str) {
+    let mut files = fs::read_dir(release.join("home/plugins")).unwrap().map(Result::unwrap);
+    let file = files.find(|it| it.file_name().to_string_lossy().starts_with(start)).unwrap();
+    fs::copy(file.path(), world.home.join(format!("plugins/{name}.wasm"))).unwrap();
+}
+
+/// What a release stored names folders in `/srv`. This unpacks them beside the project, and
+/// shows them to the host there.
+fn restore_folders(world: &mut World, release: &Path) {
+    world.set("RELEASE", release.to_str().unwrap());
+    world.shell(
+        r#"mkdir ../srv; tar --extract --no-same-owner --file "$RELEASE/folders.tar.gz" --directory ../srv
+           git config --global user.name Test; git config --global user.email test@example.com"#,
+    );
+    let folders = world.root.join("srv");
+    let bwrap = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--bind"];
+    world.wrapper =
+        bwrap.into_iter().chain([folders.to_str().unwrap(), "/srv"]).map(String::from).collect();
 }
 
 fn with_home_of(release: &Path, launches: Value) -> World {
