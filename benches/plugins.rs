@@ -7,26 +7,39 @@ use wasmtime::component::{Component, ComponentType, Lift, Linker, Lower};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store};
 
 use crate::measure::{Row, by_turns, median, process};
-use crate::support::{FIX, World, repository};
+use crate::support::{FIX, Running, World, built, repository};
 
 /// The bundled pattern with the most cues.
 const PATTERN: &str = "plugins/hermes-bug-fix.wasm";
+const TASK: &str = "add a dark mode to the settings screen";
 
 pub fn sandbox() -> Vec<Row> {
     let (world, file) = (World::new(), repository(PATTERN));
-    let [ours, floor] = by_turns(7, |side| match side {
+    let [ours, floor, extism] = by_turns(7, |side| match side {
         0 => world.host(&["plugin", "check", file.to_str().unwrap()]).json()["classifyMicros"]
             .as_f64()
             .unwrap(),
-        _ => bare_wasmtime().unwrap(),
+        1 => bare_wasmtime().unwrap(),
+        _ => extism(&world),
     });
-    vec![Row {
-        work: "A fresh sandbox and `classify`, Rust guest",
-        result: format!("{ours:.0} µs; {:.2} × bare pooled wasmtime's {floor:.0} µs", ours / floor),
-        // The 30 µs were set beside a floor of 14 µs.
-        target: "30 µs, or 2.1 × the floor",
-        is_met: ours <= 30.0 || ours <= 2.1 * floor,
-    }]
+    vec![
+        Row {
+            work: "A fresh sandbox and `classify`, Rust guest",
+            result: format!(
+                "{ours:.0} µs; {:.2} × bare pooled wasmtime's {floor:.0} µs",
+                ours / floor
+            ),
+            // The 30 µs were set beside a floor of 14 µs.
+            target: "30 µs, or 2.1 × the floor",
+            is_met: ours <= 30.0 || ours <= 2.1 * floor,
+        },
+        Row {
+            work: "The same, against a fresh Extism instance and one call",
+            result: format!("{:.3} × Extism's {extism:.0} µs", ours / extism),
+            target: "0.1 ×",
+            is_met: ours <= 0.1 * extism,
+        },
+    ]
 }
 
 pub fn route() -> Vec<Row> {
@@ -73,6 +86,17 @@ pub fn version_of_pattern(number: u8) -> Vec<u8> {
     [&fs::read(repository(PATTERN)).unwrap()[..], b"\0\x03\x01v", &[number]].concat()
 }
 
+/// Extism's median microseconds from compiled code, with a guest that does less than ours.
+fn extism(world: &World) -> f64 {
+    let guest = world.root.join("extism_guest.wasm");
+    fs::write(&guest, wat::parse_str(include_str!("extism_guest.wat")).unwrap()).unwrap();
+    let python = built("tools").join("extism/bin/python");
+    assert!(python.exists(), "Extism is missing. Run scripts/benchmark, which installs it");
+    let mut command = world.program(python);
+    command.arg(repository("benches/extism_calls.py")).arg(guest).args([TASK, "null"]);
+    Running::start(&mut command).finish().exits(0).stdout.trim().parse().unwrap()
+}
+
 /// The same guest's median microseconds with no WASI, no limits and no async.
 fn bare_wasmtime() -> wasmtime::Result<f64> {
     let mut pool = PoolingAllocationConfig::new();
@@ -87,11 +111,7 @@ fn bare_wasmtime() -> wasmtime::Result<f64> {
     let interface = component.get_export_index(None, "hermes:plugin/pattern@1.1.0");
     let classify = component.get_export_index(interface.as_ref(), "classify").unwrap();
 
-    let task = Task {
-        id: "bare".into(),
-        text: "add a dark mode to the settings screen".into(),
-        context: Vec::new(),
-    };
+    let task = Task { id: "bare".into(), text: TASK.into(), context: Vec::new() };
     let call = |_| {
         let (started, mut store) = (Instant::now(), Store::new(&engine, ()));
         let instance = linked.instantiate(&mut store)?;
