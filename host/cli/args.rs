@@ -6,13 +6,12 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
-use super::amount::dollars;
+use super::host::{AgentArgs, Global};
 use super::plugin::args::Plugin;
 use super::target::Place;
+use super::task_options::{TaskArgs, TaskOptions, label};
 use super::token::TokenCommand;
-use crate::config::Steer;
 use crate::memory::Grouping;
-use crate::model::changes::Reach;
 use crate::util::clock::parse_duration;
 
 /// Runs coding agents unattended: routes a task to a pattern, supervises the agent, and remembers.
@@ -23,26 +22,6 @@ pub struct Cli {
     pub global: Global,
     #[command(subcommand)]
     pub command: Command,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Global {
-    /// The host's folder [default: $HERMES_HOST_HOME, else ~/.hermes-host]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub home: Option<PathBuf>,
-    /// A second folder of plugins
-    #[arg(long, global = true, value_name = "DIR")]
-    pub plugins: Option<PathBuf>,
-    /// The postgresql:// URL of a fleet's database [default: $HERMES_HOST_DATABASE]
-    #[arg(long, global = true, value_name = "URL")]
-    pub database: Option<String>,
-    /// Print the result as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Also show tool results and plugins' logs
-    #[arg(long, short, global = true)]
-    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -180,90 +159,6 @@ pub struct Launch {
 }
 
 #[derive(Args)]
-pub struct TaskArgs {
-    /// What to do, in plain words; - reads it from stdin
-    pub text: String,
-    #[command(flatten)]
-    pub options: TaskOptions,
-}
-
-#[derive(Args)]
-pub struct TaskOptions {
-    /// The folder to work in [default: this one]
-    #[arg(long)]
-    pub dir: Option<PathBuf>,
-    /// Work on this repository, in a checkout of the task's own
-    #[arg(long, value_name = "URL", conflicts_with = "dir", value_parser = repo_url)]
-    pub repo: Option<String>,
-    /// Land it if it completes with its check passed and no warning
-    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "commit")]
-    pub land: Option<Reach>,
-    /// Use this pattern instead of routing
-    #[arg(long, value_name = "NAME")]
-    pub pattern: Option<String>,
-    /// The runner [default: claude]
-    #[arg(long, value_name = "NAME", env = "HERMES_HOST_RUNNER")]
-    pub runner: Option<String>,
-    /// The model [default: the config's, else the agent's own]
-    #[arg(long, value_name = "NAME")]
-    pub model: Option<String>,
-    /// Give the agent a log or a picture; repeat it for more
-    #[arg(long, value_name = "FILE")]
-    pub attach: Vec<PathBuf>,
-    /// A value for one of the pattern's parameters; repeat it for more
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
-    pub param: Vec<(String, String)>,
-    /// Stop the run at this cost [default: the pattern's]
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
-    pub cost_cap: Option<f64>,
-    /// A shell command that must succeed for the task to count as done
-    #[arg(long, value_name = "CMD")]
-    pub verify: Option<String>,
-    /// How long that command may take [default: 10m]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub verify_timeout: Option<Duration>,
-    /// How long the agent may be silent; 0 disables [default: 60s]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, env = "HERMES_HOST_STUCK_TIMEOUT")]
-    pub stuck_timeout: Option<Duration>,
-    /// How long the run may take; 0 disables [default: 4h]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, env = "HERMES_HOST_TIME_LIMIT")]
-    pub time_limit: Option<Duration>,
-    /// How many nudges the agent gets before it is stopped [default: 3]
-    #[arg(long, value_name = "N", env = "HERMES_HOST_MAX_INTERVENTIONS")]
-    pub max_interventions: Option<u32>,
-    /// Fail at a usage limit instead of waiting for it to reset
-    #[arg(long)]
-    pub no_park: bool,
-    /// Let the folder's own hooks and MCP commands run
-    #[arg(long)]
-    pub trust_folder: bool,
-    /// Work in a new git worktree, on a new branch
-    #[arg(long)]
-    pub worktree: bool,
-    /// Start the worktree from this branch, tag or commit; implies --worktree [default: HEAD]
-    #[arg(long, value_name = "REF")]
-    pub base: Option<String>,
-    /// While the check fails, undo and start afresh, for this many attempts in all [default: 1]
-    #[arg(long, value_name = "N")]
-    pub attempts: Option<u32>,
-    /// Fail a run that changed nothing, or that weakened the tests
-    #[arg(long)]
-    pub strict: bool,
-    /// Run every process of the task in the sandbox
-    #[arg(long, conflicts_with = "no_sandbox")]
-    pub sandbox: bool,
-    /// Run it outside the sandbox, whatever config.toml says
-    #[arg(long)]
-    pub no_sandbox: bool,
-    /// In a queue, a task with a higher one starts first [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub priority: Option<i32>,
-    /// In a fleet, run it on a host with this label; repeat it for more
-    #[arg(long, value_name = "NAME", value_parser = label)]
-    pub label: Vec<String>,
-}
-
-#[derive(Args)]
 pub struct InSandbox {
     /// A folder; or a task's id, or the start of it, for that task's folder and hosts
     #[arg(value_name = "TASK-OR-FOLDER")]
@@ -364,16 +259,6 @@ pub struct Connection {
     pub url: Option<String>,
 }
 
-#[derive(Args, Clone)]
-pub struct AgentArgs {
-    /// The claude CLI to start [default: claude]
-    #[arg(long, value_name = "PATH", env = "HERMES_HOST_CLAUDE_BIN")]
-    pub claude_bin: Option<PathBuf>,
-    /// How a nudge reaches a working agent [default: interrupt]
-    #[arg(long, value_name = "HOW", value_parser = steer(), env = "HERMES_HOST_STEER")]
-    pub steer: Option<Steer>,
-}
-
 #[derive(Subcommand)]
 pub enum Memory {
     /// Show the past tasks that a run would be given
@@ -440,29 +325,6 @@ pub enum Memory {
 fn grouping() -> impl TypedValueParser<Value = Grouping> {
     PossibleValuesParser::new(["pattern", "repository", "model", "token"])
         .try_map(|name| serde_json::from_value(name.into()))
-}
-
-fn steer() -> impl TypedValueParser<Value = Steer> {
-    PossibleValuesParser::new(["interrupt", "resume"])
-        .map(|name| if name == "resume" { Steer::Resume } else { Steer::Interrupt })
-}
-
-/// A relative path counts from here. Anything else is checked with the rest of the task.
-fn repo_url(text: &str) -> std::io::Result<String> {
-    let path = crate::util::files::expand_tilde(text.as_ref());
-    match !text.starts_with('/') && path.is_dir() {
-        true => Ok(path.canonicalize()?.to_string_lossy().into()),
-        false => Ok(text.into()),
-    }
-}
-
-fn label(text: &str) -> Result<String, String> {
-    crate::model::parameters::check_label("label", text).map(|()| text.into())
-}
-
-fn parameter(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as base=main")?;
-    Ok((key.trim().into(), value.into()))
 }
 
 fn idempotency_key(text: &str) -> Result<String, String> {

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use super::args::Global;
+use super::exit_code;
+use super::host::{Global, builder};
 use super::output::{Output, Style, log, log_styled};
 use super::run::{describe, run_until_signal};
 use super::scripted::Scripted;
-use super::{builder, exit_code};
 use crate::model::task::{Status, Task};
 use crate::orchestrator::Services;
 use crate::util::error::{AtPath, Result};

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::FAILED;
+use super::host::own_binary;
 use super::output::{Output, table};
 use crate::launch::sandbox::probe;
 use crate::memory::Index;
@@ -68,7 +69,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
         );
     }
 
-    let (tried, is_on) = (probe(super::own_binary()).await, config.uses_sandbox());
+    let (tried, is_on) = (probe(own_binary()).await, config.uses_sandbox());
     let sandbox = json!({ "works": tried.is_ok(), "on": config.sandbox });
     let sandbox_line = match (&tried, config.sandbox) {
         (Err(_), _) => "cannot run here",

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::host::own_binary;
 use super::output::{Output, log};
 use crate::config::{Config, Home, PROJECT_FILE, add_missing_keys};
 use crate::launch::sandbox::probe;
@@ -18,7 +19,7 @@ pub async fn init(home: &Home, output: Output) -> Result<u8> {
         ("strict", true.into()),
         ("serve.resume", true.into()),
     ];
-    match probe(super::own_binary()).await {
+    match probe(own_binary()).await {
         Ok(()) => keys.push(("sandbox", true.into())),
         Err(why) => log(&format!("note: the sandbox is not turned on. {why}")),
     }

@@ -10,6 +10,7 @@ mod fleet;
 mod follow;
 mod help;
 mod history;
+mod host;
 mod init;
 mod lessons;
 mod live;
@@ -27,7 +28,9 @@ mod sandbox;
 mod schedule;
 mod scripted;
 mod serve;
+mod signal;
 mod target;
+mod task_options;
 mod terminal;
 mod token;
 
@@ -35,15 +38,14 @@ use std::process::ExitCode;
 
 use clap::FromArgMatches;
 
-use self::args::{Cli, Command, Global};
-use self::live::LiveView;
+use self::args::{Cli, Command};
+use self::host::{Global, builder, quiet_builder};
 use self::output::Output;
 use self::target::Target;
 use crate::config::DATABASE_VARIABLE;
-use crate::fleet::Membership;
 use crate::model::task::Status;
-use crate::orchestrator::{Builder, Services};
-use crate::plugin::{Compiler, compile_if_asked};
+use crate::orchestrator::Services;
+use crate::plugin::compile_if_asked;
 use crate::util::error::{Error, Result};
 
 const FAILED: u8 = 1;
@@ -154,40 +156,6 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             .await
         }
     }
-}
-
-fn builder(global: &Global) -> Builder {
-    let view = LiveView::new(global.verbose);
-    quiet_builder(global).observer(move |progress| view.show(progress))
-}
-
-fn quiet_builder(global: &Global) -> Builder {
-    let fleet = global.database.clone().map_or(Membership::AsServed, Membership::At);
-    let mut builder = Builder::default().fleet(fleet);
-    if let Some(home) = &global.home {
-        builder = builder.home(home);
-    }
-    if let Some(plugins) = &global.plugins {
-        builder = builder.plugins(plugins);
-    }
-    match own_binary() {
-        Some(binary) => builder
-            .sandbox_helper(small_helper().unwrap_or(binary.clone()))
-            .compiler(Compiler::Process(binary)),
-        None => builder,
-    }
-}
-
-/// `cargo install` puts it beside this program.
-fn small_helper() -> Option<std::path::PathBuf> {
-    Some(std::env::current_exe().ok()?.with_file_name("hermes-host-sandbox"))
-        .filter(|it| it.is_file())
-}
-
-fn own_binary() -> Option<std::path::PathBuf> {
-    // On Linux this name still works after an upgrade has replaced the file.
-    let itself = Some("/proc/self/exe".into()).filter(|path: &std::path::PathBuf| path.exists());
-    itself.or(std::env::current_exe().ok())
 }
 
 fn exit_code(status: Status) -> u8 {

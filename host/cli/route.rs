@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::output::{Output, stream};
 use super::remote::Remote;
-use super::run::task_text;
 use super::target::Target;
+use super::task_options::task_text;
 use crate::model::pattern::Brief;
 use crate::model::task::{LONGEST_TASK, UNKNOWN, check_text, too_long};
 use crate::routing::{Route, Router};

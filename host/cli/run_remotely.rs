@@ -5,11 +5,14 @@ use std::pin::pin;
 
 use serde_json::{Value, json};
 
-use super::args::{AgentArgs, Continue, Launch, Retry, Run, TaskOptions};
+use super::args::{Continue, Launch, Retry, Run};
 use super::follow;
+use super::host::AgentArgs;
 use super::output::{Output, log};
 use super::remote::{Remote, submission, task_path};
-use super::run::{report, report_preview, stop_signal, task_text};
+use super::run::{report, report_preview};
+use super::signal::stop_signal;
+use super::task_options::{TaskOptions, task_text};
 use crate::config::Home;
 use crate::model::task::Task;
 use crate::util::error::{Error, Result};

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::args::InSandbox;
+use super::host::own_binary;
 use super::output::log;
-use super::run::stop_signal;
+use super::signal::stop_signal;
 use crate::config::Config;
 use crate::launch::Launcher;
 use crate::launch::sandbox::{News, Overseer, Policy, Sandbox};
@@ -29,7 +30,7 @@ pub async fn sandbox(services: Services, arguments: InSandbox) -> Result<u8> {
     let config = services.config.load()?;
     let Place { dir, project, hosts } = find_place(&services, &config, &arguments.place).await?;
     let policy = Policy {
-        helper: super::own_binary(),
+        helper: own_binary(),
         host_home: services.config.home.root().into(),
         dir: dir.clone(),
         project,

@@ -6,9 +6,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::args::{Global, Serve};
+use super::args::Serve;
+use super::host::Global;
 use super::output::Output;
-use super::run::stop_signal;
+use super::signal::stop_signal;
 use crate::config::ServeConfig;
 use crate::fleet::Membership;
 use crate::orchestrator::Builder;

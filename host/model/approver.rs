@@ -6,6 +6,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// Who has answered, when a grant has settled the question. Unlike a person's yes, this one allows
+/// nothing by itself.
+pub(crate) const BY_GRANT: &str = "plugin grant";
+
 /// Somebody who can answer the host's questions.
 #[async_trait]
 pub trait Approver: Send + Sync {

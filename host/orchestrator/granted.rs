@@ -4,12 +4,9 @@ use std::collections::HashMap;
 
 use super::Worker;
 use crate::config::Config;
-use crate::model::approver::{Answer, Question};
+use crate::model::approver::{Answer, BY_GRANT, Question};
 use crate::model::state::Subject;
 use crate::util::error::Result;
-
-/// Who has answered. Unlike a person's yes, this one allows nothing by itself.
-pub const BY_GRANT: &str = "plugin grant";
 
 /// What each waiting task's question is about, by the question's id.
 #[derive(Default)]

@@ -5,17 +5,14 @@ use std::hash::{Hash, Hasher};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::compile::{CompileError, Compiler};
 use super::runtime::Runtime;
-use crate::skill::SHARED_CODE;
 use crate::util::clock::spoken;
 use crate::util::files::{make_private_dir, write_atomically};
 
@@ -109,16 +106,6 @@ impl Cache {
     fn entries(&self) -> impl Iterator<Item = fs::DirEntry> {
         fs::read_dir(&self.dir).into_iter().flatten().flatten()
     }
-}
-
-pub fn digest(wasm: &[u8]) -> String {
-    // Most of a Markdown pattern's file is the same in all of them, and is hashed once.
-    static SHARED: LazyLock<Sha256> = LazyLock::new(|| Sha256::new_with_prefix(SHARED_CODE));
-    let hash = match wasm.strip_prefix(SHARED_CODE) {
-        Some(rest) => SHARED.clone().chain_update(rest).finalize(),
-        None => Sha256::digest(wasm),
-    };
-    format!("sha256:{}", hex::encode(hash))
 }
 
 fn key(engine: &Engine, digest: &str) -> String {

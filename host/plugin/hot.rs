@@ -11,8 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::entry::{Plugin, Source};
 use super::registry::{DISABLED, Found, Registry};
-use crate::config::Home;
-use crate::config::{Config, SandboxLimits};
+use crate::config::{Config, Home, SandboxLimits};
 use crate::model::event::Progress;
 use crate::util::error::{Error, is_shortage};
 

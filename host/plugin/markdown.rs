@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::cache::digest;
 use super::entry::{Plugin, Source};
+use super::file::{digest, read_bytes};
 use super::guest::Guest;
 use crate::model::plan::Plan;
 use crate::skill::{Package, SHARED_CODE, Skill};
@@ -35,7 +35,7 @@ impl Plugin {
     /// Its text and files. They may be large, so they are read only when they are needed.
     pub fn skill(&self) -> Result<Option<Skill>, String> {
         let (Some(_), Source::File(path)) = (self.card(), &self.source) else { return Ok(None) };
-        let wasm = super::read_bytes(path, &self.config.limits)?;
+        let wasm = read_bytes(path, &self.config.limits)?;
         if digest(&wasm) != self.digest {
             return Err("its file has been replaced since it was loaded".into());
         }

@@ -3,9 +3,11 @@
 //! Read [`Registry`] first. It yields [`Plugin`]s, whose patterns return only validated values.
 
 mod adapter;
+mod bundled;
 mod cache;
 mod compile;
 mod entry;
+mod file;
 pub mod grant;
 mod guard;
 mod guest;
@@ -20,12 +22,12 @@ mod sandbox;
 mod view;
 mod workspace;
 
-pub use self::cache::digest;
 pub use self::compile::{Compiler, compile_if_asked};
 pub use self::entry::{Plugin, PluginStatus, Source, check_name};
+pub use self::file::{digest, read_bytes, read_file, stem};
 pub use self::guard::Guarded;
 pub use self::receipt::{Origin, Receipt};
-pub use self::registry::{Registry, read_bytes, read_file, stem};
+pub use self::registry::Registry;
 pub use self::view::{View, powers};
 
 mod bindings {

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -11,39 +9,23 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cache::{Cache, digest};
+use super::bundled::{BUNDLED_ADAPTERS, BUNDLED_PATTERNS};
+use super::cache::Cache;
 use super::compile::Compiler;
 use super::entry::{Plugin, Source, Usable, check_name};
+use super::file::{check_header, digest, plugin_files, read_file, stem};
 use super::guard::{Guarded, valid_manifest};
 use super::guest::Guest;
 use super::markdown::SharedCode;
 use super::receipt::Receipt;
 use super::runtime::Runtime;
 use super::sandbox::Environment;
-use crate::config::Home;
-use crate::config::{Config, PluginConfig, SandboxLimits};
+use crate::config::{Config, Home, PluginConfig, SandboxLimits};
 use crate::model::event::Observer;
 use crate::model::pattern::{Manifest, Pattern};
 use crate::skill::Package;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::text::one_line;
-
-const BUNDLED_ADAPTERS: [(&str, &[u8]); 2] = [
-    ("bonfire-memory", include_bytes!("../../plugins/bonfire-memory.wasm")),
-    ("telegram", include_bytes!("../../plugins/telegram.wasm")),
-];
-const BUNDLED_PATTERNS: [(&str, &[u8]); 10] = [
-    ("code-change", include_bytes!("../../plugins/code-change.wasm")),
-    ("code-question", include_bytes!("../../plugins/code-question.wasm")),
-    ("code-review", include_bytes!("../../plugins/code-review.wasm")),
-    ("dependency-upgrade", include_bytes!("../../plugins/dependency-upgrade.wasm")),
-    ("general-task", include_bytes!("../../plugins/general-task.wasm")),
-    ("hermes-bug-fix", include_bytes!("../../plugins/hermes-bug-fix.wasm")),
-    ("meeting-capture", include_bytes!("../../plugins/meeting-capture.wasm")),
-    ("research-doc", include_bytes!("../../plugins/research-doc.wasm")),
-    ("reviewed-change", include_bytes!("../../plugins/reviewed-change.wasm")),
-    ("write-tests", include_bytes!("../../plugins/write-tests.wasm")),
-];
 
 pub struct Registry {
     /// A later folder's file replaces an earlier one's of the same name.
@@ -286,7 +268,7 @@ impl Registry {
             }
             Some(Package { code, card, document, .. }) => {
                 let link = async || {
-                    let digest = super::cache::digest(code);
+                    let digest = super::file::digest(code);
                     let component = self.cache.component(runtime, code, &digest, limit).await?;
                     Guest::link(runtime, &component, environment.clone())
                 };
@@ -305,59 +287,11 @@ impl Registry {
     }
 }
 
-fn plugin_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        // Hidden files are editors' and file systems' companions, such as `._a.wasm`.
-        if path.extension().is_some_and(|end| end == "wasm") && !stem(&path).starts_with('.') {
-            paths.push(path);
-        }
-    }
-    Ok(paths)
-}
-
 fn unknown(name: &str, all: &BTreeMap<String, Found>) -> Error {
     let names = || all.keys().map(String::as_str);
     let (guess, names) =
         (crate::util::text::suggestion(name, names()), names().collect::<Vec<_>>().join(", "));
     Error::Usage(format!("no plugin is named {name:?}.{guess} There are: {names}"))
-}
-
-pub fn stem(path: &Path) -> String {
-    one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), 100)
-}
-
-pub fn read_file(path: &Path, name: &str, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
-    check_name(name)?;
-    read_bytes(path, limits)
-}
-
-pub fn read_bytes(path: &Path, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
-    let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
-    // Opening a pipe would wait for ever, so look first.
-    let metadata = fs::metadata(path).map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err("it is not a regular file".into());
-    }
-    let (size, limit) = (metadata.len(), limits.file_bytes);
-    if size > limit {
-        return Err(format!("it is {size} bytes, more than {limit} (limits.file-bytes)"));
-    }
-    let mut wasm = Vec::with_capacity(size as usize);
-    let file = fs::File::open(path).map_err(unreadable)?;
-    file.take(limit).read_to_end(&mut wasm).map_err(unreadable)?;
-    Ok(wasm)
-}
-
-fn check_header(wasm: &[u8]) -> Result<(), &'static str> {
-    match wasm {
-        [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
-            Err("it is a core module, not a component. Build it for wasm32-wasip2")
-        }
-        [0, b'a', b's', b'm', ..] => Ok(()),
-        _ => Err("it is not a WebAssembly file"),
-    }
 }
 
 pub(super) const DISABLED: &str = "it is disabled in config.toml";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::elsewhere::Work;
-use super::review::cannot;
+use super::refusal::cannot;
 use super::{Refusal, Tasks};
 use crate::model::changes::{Landed, Reach};
 use crate::model::history::{TaskRecord, TaskStatus};

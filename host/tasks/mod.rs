@@ -4,6 +4,7 @@ mod account;
 mod answers;
 mod briefing;
 mod chat;
+mod diff;
 mod elsewhere;
 mod feed;
 mod forget;
@@ -19,18 +20,20 @@ mod refusal;
 mod review;
 mod schedules;
 mod situation;
+mod successors;
 
 use std::sync::Arc;
 
 pub use self::account::{Account, AgentStep};
 pub use self::briefing::Briefing;
 pub use self::chat::Chat;
+pub use self::diff::Diff;
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::Intake;
 use self::outbox::Outbox;
 pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;
-pub use self::review::{Diff, Discarded, Undone};
+pub use self::review::{Discarded, Undone};
 pub use self::schedules::ScheduleView;
 pub use self::situation::{Situation, Turn};
 use crate::config::ConfigSource;
@@ -41,7 +44,6 @@ use crate::model::state::{Input, Rejection, Source, TaskState};
 use crate::model::task::{Ending, Status, Task, new_task_id};
 use crate::store::{Accepted, Applied, Store};
 use crate::util::error::Result;
-use crate::util::redact::MARK;
 
 pub struct Tasks {
     store: Arc<dyn Store>,
@@ -121,17 +123,6 @@ impl Tasks {
             Applied::Rejected(rejection) => rejection,
         };
         Err(Refusal::of(rejection, id, "nudged"))
-    }
-
-    /// An ended task's request, for a new task that does it again.
-    pub async fn retry_of(&self, id: &str) -> Result<Task, Refusal> {
-        let state = self.ended(id, "retried").await?;
-        if state.task.text.is_empty() || (state.is_from_memory && state.task.text.contains(MARK)) {
-            return Err(Refusal::Conflict(
-                "the task's text is not known whole any more. Submit it again yourself".into(),
-            ));
-        }
-        Ok(Task { parent_id: Some(state.id), ..state.task.without_sender() })
     }
 
     /// The state of a task that must have ended for `action` to be done to it.

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::refusal::cannot;
 use super::{Refusal, Tasks};
 use crate::model::history::TaskRecord;
 use crate::model::state::Phase;
@@ -186,9 +187,7 @@ impl Tasks {
             }
             Ok(deleted)
         };
-        Ok(off_thread(delete)
-            .await
-            .map_err(|error| super::review::cannot("delete a landed branch", &error))?)
+        Ok(off_thread(delete).await.map_err(|error| cannot("delete a landed branch", &error))?)
     }
 }
 

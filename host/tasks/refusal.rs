@@ -53,3 +53,7 @@ impl From<Refusal> for Error {
         }
     }
 }
+
+pub(super) fn cannot(what: &str, error: &anyhow::Error) -> Refusal {
+    Refusal::Conflict(format!("cannot {what}: {error:#}"))
+}

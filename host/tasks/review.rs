@@ -1,4 +1,4 @@
-//! What the operator does with an ended task's changes: look, undo, continue or discard.
+//! What the operator does with an ended task's changes: undo them, or discard their worktree.
 
 use std::path::Path;
 
@@ -6,25 +6,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::elsewhere::Work;
+use super::refusal::cannot;
 use super::{Refusal, Tasks};
 use crate::model::changes::FileChange;
 use crate::model::history::TaskRecord;
 use crate::model::record::Record;
 use crate::model::state::{Input, Phase, TaskState};
-use crate::model::task::{Continuation, Task};
 use crate::store::{Selection, overlap};
 use crate::util::error::Result;
-use crate::util::text::{clip, short_id};
+use crate::util::text::short_id;
 use crate::workspace::{Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread};
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Diff {
-    pub files: Vec<FileChange>,
-    /// As `git apply` takes it, but for bytes that are not UTF-8.
-    pub patch: String,
-    #[serde(skip)]
-    pub exact_patch: Vec<u8>,
-}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -46,37 +37,7 @@ pub struct Discarded {
     pub commit: Option<String>,
 }
 
-impl Diff {
-    pub(super) fn new(files: Vec<FileChange>, exact_patch: Vec<u8>) -> Self {
-        Self { files, patch: String::from_utf8_lossy(&exact_patch).into(), exact_patch }
-    }
-}
-
 impl Tasks {
-    /// Of one failed attempt, or else of the task. For a running task, it is the diff so far.
-    pub async fn diff(&self, id: &str, attempt: Option<u32>) -> Result<Diff, Refusal> {
-        _ = self.settle_lapsed().await;
-        if let Some(diff) = self.diff_from_elsewhere(id, attempt).await? {
-            return Ok(diff);
-        }
-        let is_running = self.view(id).await?.status.ending().is_none();
-        let snapshots = self.snapshots(id)?;
-        let compare = move || {
-            let end = match attempt.map(Moment::Attempt) {
-                Some(moment) if snapshots.has(moment) => snapshots.get(moment)?,
-                Some(_) => anyhow::bail!(
-                    "no such attempt has failed. Leave the number out for the last one"
-                ),
-                None if is_running => snapshots.take(Moment::Latest)?,
-                None => snapshots.get(Moment::After)?,
-            };
-            let start = snapshots.get(Moment::Before)?;
-            let files = snapshots.differences(&start, &end)?.into_values().collect();
-            Ok(Diff::new(files, snapshots.patch(&start, &end)?))
-        };
-        off_thread(compare).await.map_err(|error| cannot("show the changes", &error))
-    }
-
     /// Puts back all that the task changed. For a task that is undone, it brings the changes back.
     pub async fn undo(&self, id: &str) -> Result<Undone, Refusal> {
         if let Some(undone) = self.delegate(id, Work::Undo).await? {
@@ -124,55 +85,6 @@ impl Tasks {
             task_id: id.into(),
             branch: worktree.branch(),
             worktree: worktree.root.to_string_lossy().into(),
-        })
-    }
-
-    /// The request for a follow-up in the same folder and the same session.
-    pub async fn follow_up(&self, id: &str, text: String) -> Result<Task, Refusal> {
-        let state = self.ended(id, "continued").await?;
-        let TaskState { record, task, .. } = &state;
-        let has_worktree = match self.other_keeper(&state).await? {
-            Some(_) => !record.is_discarded,
-            None => record.worktree.as_ref().is_some_and(|root| Path::new(root).is_dir()),
-        };
-        if task.worktree && record.has_spawned && !has_worktree {
-            return Err(Refusal::Conflict(
-                "the task's worktree has been removed. `retry` starts it again".into(),
-            ));
-        }
-        if !record.has_spawned {
-            return Err(Refusal::Conflict(
-                "the task's agent never started. `retry` starts it again".into(),
-            ));
-        }
-        let changes = record
-            .changes
-            .as_ref()
-            .map_or_else(|| "(not known)".into(), |it| it.lines(100).join("\n"));
-        let earlier =
-            task.continuation.as_ref().map(|it| format!("{}\n\nThen it was asked: ", it.briefing));
-        let briefing = format!(
-            "{}{}\n\nIt ended as {}, and said:\n{}\n\nIt changed:\n{changes}",
-            earlier.as_deref().unwrap_or("An earlier session in this folder had this task: "),
-            task.text,
-            record.status,
-            clip(&record.summary, 10_000),
-        );
-        let continuation = Continuation {
-            task_id: state.id.clone(),
-            pattern: record.pattern.clone(),
-            runner: record.runner.clone(),
-            session: state.run.session.clone(),
-            worktree: record.worktree.clone(),
-            was_undone: record.is_undone,
-            briefing,
-        };
-        Ok(Task {
-            text,
-            parent_id: Some(state.id),
-            continuation: Some(continuation),
-            attachments: Vec::new(),
-            ..state.task.without_sender()
         })
     }
 
@@ -255,8 +167,4 @@ impl Tasks {
         self.apply(&id, Input::Review(Box::new(record))).await?;
         Ok(())
     }
-}
-
-pub(super) fn cannot(what: &str, error: &anyhow::Error) -> Refusal {
-    Refusal::Conflict(format!("cannot {what}: {error:#}"))
 }

@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::args::EvalArgs;
 use self::progress::ProgressView;
-use super::args::{AgentArgs, Global};
+use super::host::{AgentArgs, Global, builder, quiet_builder};
 use super::output::{Output, count, log};
-use super::run::stop_signal;
-use super::{FAILED, builder, exit_code, quiet_builder};
+use super::signal::stop_signal;
+use super::{FAILED, exit_code};
 use crate::eval::{Design, EvalFile, Place, Report, Session, draft};
 use crate::model::task::Status;
 use crate::orchestrator::Services;

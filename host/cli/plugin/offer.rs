@@ -1,5 +1,6 @@
 //! The questions that follow the installation of a plugin.
 
+use crate::cli::host::own_binary;
 use crate::cli::output::log;
 use crate::cli::terminal::Terminal;
 use crate::config::{Config, GrantRecord, Home, write_grant, write_sandboxed_grant};
@@ -53,7 +54,7 @@ async fn ask_for_grant(
     let mut question = format!("{name} asks for {}. Grant it?", powers(manifest));
     if has_shell(&manifest.tools) {
         let is_sandboxed = config.sandboxes(name);
-        match probe(crate::cli::own_binary()).await {
+        match probe(own_binary()).await {
             Err(why) if !is_sandboxed => log(&format!("note: {why}")),
             _ => {
                 log(IN_THE_SANDBOX);

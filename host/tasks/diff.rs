@@ -1,0 +1,51 @@
+//! What a task has changed, as a patch.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::refusal::cannot;
+use super::{Refusal, Tasks};
+use crate::model::changes::FileChange;
+use crate::util::error::Result;
+use crate::workspace::{Moment, off_thread};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Diff {
+    pub files: Vec<FileChange>,
+    /// As `git apply` takes it, but for bytes that are not UTF-8.
+    pub patch: String,
+    #[serde(skip)]
+    pub exact_patch: Vec<u8>,
+}
+
+impl Diff {
+    pub(super) fn new(files: Vec<FileChange>, exact_patch: Vec<u8>) -> Self {
+        Self { files, patch: String::from_utf8_lossy(&exact_patch).into(), exact_patch }
+    }
+}
+
+impl Tasks {
+    /// Of one failed attempt, or else of the task. For a running task, it is the diff so far.
+    pub async fn diff(&self, id: &str, attempt: Option<u32>) -> Result<Diff, Refusal> {
+        _ = self.settle_lapsed().await;
+        if let Some(diff) = self.diff_from_elsewhere(id, attempt).await? {
+            return Ok(diff);
+        }
+        let is_running = self.view(id).await?.status.ending().is_none();
+        let snapshots = self.snapshots(id)?;
+        let compare = move || {
+            let end = match attempt.map(Moment::Attempt) {
+                Some(moment) if snapshots.has(moment) => snapshots.get(moment)?,
+                Some(_) => anyhow::bail!(
+                    "no such attempt has failed. Leave the number out for the last one"
+                ),
+                None if is_running => snapshots.take(Moment::Latest)?,
+                None => snapshots.get(Moment::After)?,
+            };
+            let start = snapshots.get(Moment::Before)?;
+            let files = snapshots.differences(&start, &end)?.into_values().collect();
+            Ok(Diff::new(files, snapshots.patch(&start, &end)?))
+        };
+        off_thread(compare).await.map_err(|error| cannot("show the changes", &error))
+    }
+}
