@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
+use super::project::{JsBackend, Language, Project};
 use super::toolchain::{printed, run};
-use super::{JsBackend, Language, Project};
 use crate::util::files::write_atomically;
 
 /// Returns the component's path. The toolchain's own output goes to stderr.

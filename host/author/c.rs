@@ -12,7 +12,7 @@ use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::Resolve;
 use wit_component::ComponentEncoder;
 
-use super::Project;
+use super::project::Project;
 use super::toolchain::run;
 
 const CURE: &str = "C needs clang, lld and wasi-libc. On Debian: apt install clang lld wasi-libc \

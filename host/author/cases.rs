@@ -7,10 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::checks::{Checks, Failure};
+use super::project::{Project, read_toml};
 use super::stage_cases::{StageCase, try_stages};
-use super::{Project, read_toml};
-use crate::config::Config;
-use crate::config::Home;
+use crate::config::{Config, Home};
 use crate::model::agent::ToolCall;
 use crate::model::event::Event;
 use crate::model::pattern::{Brief, MemoryHit};

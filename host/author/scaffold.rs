@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Kind, Language};
+use super::project::{Kind, Language};
 use crate::plugin::check_name;
 use crate::util::error::{AtPath, Error, Result};
 

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
 
-use super::Project;
+use super::project::Project;
 
 /// `cure` says what to install if the program is missing.
 pub fn run(command: &mut Command, project: &Project, cure: &str) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Config, GrantRecord, Home, config_error, read_text};
+use super::problem::{config_error, read_text};
+use super::{Config, GrantRecord, Home};
 use crate::util::error::{AtPath, Result};
 use crate::util::files::write_atomically;
 

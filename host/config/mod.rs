@@ -1,16 +1,22 @@
 //! `config.toml`: its keys, their defaults, and the checks on their values.
 
+mod agent_needs;
 mod claude;
 mod edit;
 mod embeddings;
 mod gate;
+mod grant;
 mod home;
+mod host_rule;
+mod limits;
 mod plugin;
+mod problem;
 mod project;
 mod publishers;
 mod runner;
 mod sandbox;
 mod schedule;
+mod serve;
 mod shared;
 mod source;
 mod template;
@@ -28,22 +34,26 @@ pub use self::edit::{
 };
 pub use self::embeddings::Embeddings;
 pub use self::gate::{GateConfig, Rule, Tier};
+pub use self::grant::{GrantRecord, origin};
 pub use self::home::Home;
-pub use self::plugin::{DEFAULT_INBOX, GrantRecord, PluginConfig, SandboxLimits, origin};
+pub use self::host_rule::{Host, HostRule};
+pub use self::limits::SandboxLimits;
+pub use self::plugin::{DEFAULT_INBOX, PluginConfig};
+use self::problem::{config_error, read_text};
+pub use self::problem::{explain, in_key};
 pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
 pub use self::publishers::Publishers;
 pub use self::runner::Profile;
-pub use self::sandbox::{Host, HostRule, SandboxAccess};
+pub use self::sandbox::SandboxAccess;
 pub use self::schedule::Schedule;
+pub use self::serve::ServeConfig;
 pub use self::shared::SharedKeys;
 pub use self::source::ConfigSource;
-use crate::model::parameters::check_label;
-use crate::model::repo_url;
 use crate::model::task::{Task, is_amount};
 use crate::util::clock::deserialize_duration;
-use crate::util::error::{Error, Result};
-use crate::util::files::{expand_tilde, read_or_empty};
-use crate::util::text::{suggestion, without_bom};
+use crate::util::error::Result;
+use crate::util::files::expand_tilde;
+use crate::util::text::without_bom;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -214,12 +224,7 @@ impl Config {
     }
 
     fn check(&self) -> Result<(), String> {
-        if !(2..=3600).contains(&self.serve.lease.as_secs()) {
-            return Err("[serve]: lease must be from 2s to 1h".into());
-        }
-        for label in &self.serve.labels {
-            check_label("label", label).map_err(|why| format!("[serve]: `labels`: {why}"))?;
-        }
+        self.serve.check()?;
         if self.loop_threshold < 2 {
             return Err("loop-threshold must be 2 or more".into());
         }
@@ -242,9 +247,7 @@ impl Config {
         for (name, schedule) in &self.schedules {
             schedule.check(name)?;
         }
-        for glob in &self.serve.repos {
-            repo_url::is_match(glob, "").map_err(|error| format!("[serve]: `repos`: {error}"))?;
-        }
+        self.serve.check_repos()?;
         if let Some(embeddings) = &self.embeddings {
             embeddings.check().map_err(|problem| format!("[embeddings]: {problem}"))?;
         }
@@ -259,54 +262,6 @@ pub const TOKEN_VARIABLE: &str = "HERMES_HOST_TOKEN";
 pub const DATABASE_VARIABLE: &str = "HERMES_HOST_DATABASE";
 /// Holds `user:password` for an OCI registry.
 pub const REGISTRY_LOGIN_VARIABLE: &str = "HERMES_HOST_REGISTRY_LOGIN";
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct ServeConfig {
-    pub listen: String,
-    pub concurrency: u32,
-    pub roots: Vec<PathBuf>,
-    /// Globs for the URLs that a submitted task may name.
-    pub repos: Vec<String>,
-    pub allowed_hosts: Vec<String>,
-    pub max_queue: u32,
-    /// How many runs may give up their places while they wait for a person.
-    pub max_waiting: u32,
-    /// Whether a run that a restart cut off goes on.
-    pub resume: bool,
-    #[serde(deserialize_with = "deserialize_duration")]
-    pub drain: Duration,
-    /// In a fleet, what tasks can ask of a host.
-    pub labels: Vec<String>,
-    /// In a fleet, for how long a run goes on without the database.
-    #[serde(deserialize_with = "deserialize_duration")]
-    pub lease: Duration,
-}
-
-impl ServeConfig {
-    pub fn allows_repo(&self, url: &str) -> bool {
-        self.repos.iter().any(|glob| repo_url::is_match(glob, url).unwrap_or(false))
-    }
-}
-
-impl Default for ServeConfig {
-    fn default() -> Self {
-        let (listen, drain) = ("127.0.0.1:7465".into(), Duration::from_secs(20));
-        Self {
-            listen,
-            concurrency: 1,
-            roots: Vec::new(),
-            repos: Vec::new(),
-            allowed_hosts: Vec::new(),
-            max_queue: 10_000,
-            max_waiting: 4,
-            resume: false,
-            drain,
-            labels: Vec::new(),
-            lease: Duration::from_secs(30),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -344,41 +299,4 @@ pub struct McpServer {
     pub env: BTreeMap<String, String>,
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read_or_empty(path)?)
-        .map_err(|_| config_error(path, "it is not UTF-8 text. Save it again as UTF-8"))
-}
-
-fn config_error(path: &Path, problem: &str) -> Error {
-    Error::Config(format!("{}: {problem}", path.display()))
-}
-
-/// The parser's message, with a guess at what a mistyped key or value was meant to be.
-pub fn explain(error: &toml::de::Error) -> String {
-    // These messages quote the unknown word first, and then all that would have been accepted.
-    let mut quoted = error.message().split('`').skip(1).step_by(2);
-    let guess = match quoted.next() {
-        Some(typed) if error.message().starts_with("unknown") => suggestion(typed, quoted),
-        _ if let Some(pasted) =
-            error.to_string().chars().find(|it| "“”‘’\u{a0}\u{feff}".contains(*it))
-            && !error.message().starts_with("invalid type") =>
-        {
-            format!(
-                "The line has U+{:04X}, as pasted text does. Use plain quotes and spaces.",
-                u32::from(pasted)
-            )
-        }
-        _ if error.message().starts_with("invalid type: string") => {
-            "Write a number, true or false without quotes, and a list in [brackets].".into()
-        }
-        _ => String::new(),
-    };
-    format!("{error}{}", guess.trim_start()).trim_end().into()
-}
-
-/// An error in what a key names.
-pub fn in_key(key: &str, error: &dyn std::fmt::Display) -> Error {
-    Error::Config(format!("config.toml: `{key}`: {error}"))
 }

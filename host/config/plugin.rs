@@ -1,14 +1,12 @@
 //! One `[plugins.NAME]` table.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use super::grant::GrantRecord;
+use super::limits::SandboxLimits;
 use super::template::TaskTemplate;
-use crate::model::task::is_amount;
-use crate::model::tools::valid_tool;
-use crate::util::clock::{deserialize_duration, deserialize_optional_duration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -128,104 +126,6 @@ impl PluginConfig {
             template.check().map_err(|problem| format!("inboxes.{name}: {problem}"))?;
         }
         Ok(())
-    }
-}
-
-/// The keys that `plugin grant` writes and `plugin revoke` removes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct GrantRecord {
-    pub tools: Option<Vec<String>>,
-    pub max_cost_usd: Option<f64>,
-    pub models: Option<Vec<String>>,
-    pub runners: Option<Vec<String>>,
-    pub origins: Option<Vec<String>>,
-    /// What a pattern's runs may reach from the OS sandbox, beyond the hosts that all may.
-    pub hosts: Option<Vec<String>>,
-    /// The bytes that it holds for. Without one, it follows updates.
-    pub digest: Option<String>,
-    /// The fingerprint of the only key whose bytes it holds for.
-    pub signer: Option<String>,
-}
-
-impl GrantRecord {
-    pub fn check(&self) -> Result<(), String> {
-        for typed in self.tools.iter().flatten() {
-            valid_tool(typed)?;
-            if let Some(tool) =
-                USUAL_TOOLS.iter().find(|it| *it != typed && it.eq_ignore_ascii_case(typed))
-            {
-                return Err(format!("no tool is named {typed:?}. Did you mean {tool:?}?"));
-            }
-        }
-        if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
-            return Err("the highest cost must be above 0, such as 2.50".into());
-        }
-        for host in self.hosts.iter().flatten() {
-            host.parse::<super::HostRule>()?;
-        }
-        self.origins.iter().flatten().try_for_each(|text| origin(text).map(drop))
-    }
-}
-
-const USUAL_TOOLS: [&str; 9] =
-    ["Agent", "Bash", "Edit", "Glob", "Grep", "Read", "WebFetch", "WebSearch", "Write"];
-
-/// An HTTP origin in its one spelling.
-pub fn origin(text: &str) -> Result<String, String> {
-    let is_bare = |url: &reqwest::Url| {
-        url.as_str().trim_end_matches('/') == url.origin().ascii_serialization()
-    };
-    let url = text.parse().ok().filter(is_bare).filter(|url| url.scheme().starts_with("http"));
-    let refusal = || {
-        format!(
-            "\"{}\" is not an origin. Write it like https://api.example.org, with no path",
-            crate::util::text::one_line(text, 100)
-        )
-    };
-    Ok(url.ok_or_else(refusal)?.origin().ascii_serialization())
-}
-
-/// What one plugin may use. All but the last three hold for each call.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct SandboxLimits {
-    #[serde(deserialize_with = "deserialize_optional_duration")]
-    call_timeout: Option<Duration>,
-    pub memory_bytes: usize,
-    pub handles: usize,
-    pub return_bytes: usize,
-    pub log_bytes: usize,
-    pub http_bytes: usize,
-    pub workspace_bytes: usize,
-    pub workspace_calls: usize,
-    pub storage_bytes: usize,
-    pub file_bytes: u64,
-    #[serde(deserialize_with = "deserialize_duration")]
-    pub compile_timeout: Duration,
-}
-
-impl SandboxLimits {
-    /// An adapter waits for a service, so it has longer.
-    pub fn call_timeout(&self, is_pattern: bool) -> Duration {
-        self.call_timeout.unwrap_or(Duration::from_secs(if is_pattern { 2 } else { 20 }))
-    }
-}
-
-impl Default for SandboxLimits {
-    fn default() -> Self {
-        Self {
-            call_timeout: None,
-            http_bytes: 4 << 20,
-            workspace_bytes: 4 << 20,
-            workspace_calls: 1000,
-            storage_bytes: 16 << 20,
-            memory_bytes: 64 << 20,
-            handles: 256,
-            return_bytes: 2 << 20,
-            log_bytes: 64 << 10,
-            file_bytes: 64 << 20,
-            compile_timeout: Duration::from_mins(5),
-        }
     }
 }
 

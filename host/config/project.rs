@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Deserializer};
 
-use super::{config_error, explain};
+use super::problem::{config_error, explain};
 use crate::util::error::Result;
 use crate::util::text::without_bom;
 

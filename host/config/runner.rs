@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::sandbox::AgentNeeds;
+use super::agent_needs::AgentNeeds;
 use crate::util::clock::deserialize_duration;
 use crate::util::json::merge;
 

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Config, GrantRecord, Home, Rule, Tier, config_error, read_text};
+use super::problem::{config_error, read_text};
+use super::{Config, GrantRecord, Home, Rule, Tier};
 use crate::util::error::Result;
 use crate::util::text::without_bom;
 

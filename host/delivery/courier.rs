@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::backoff::Backoff;
+use super::context::AdapterContext;
 use super::status::status_line;
-use super::{AdapterContext, Backoff};
 use crate::memory::{Cursor, Journal};
 use crate::model::event::Event;
 use crate::store::PluginData;

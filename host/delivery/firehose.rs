@@ -7,7 +7,8 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
-use super::{AdapterContext, Backoff};
+use super::backoff::Backoff;
+use super::context::AdapterContext;
 use crate::model::event::Event;
 use crate::util::text::clip;
 

@@ -7,8 +7,10 @@ use anyhow::Context;
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Delivery;
+use super::backoff::Backoff;
+use super::context::AdapterContext;
 use super::questions::{POLL_PAUSE, poller_lock};
-use super::{AdapterContext, Backoff, Delivery};
 use crate::model::adapter::Inbox;
 use crate::model::event::Progress;
 use crate::model::inbox::{Message, Receipt};

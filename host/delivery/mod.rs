@@ -1,13 +1,15 @@
 //! Gets events and questions to memory and channel plugins, and messages from them, off the
 //! path of any run.
 
+mod backoff;
+mod context;
 mod courier;
 mod firehose;
 mod inbox;
 mod questions;
 mod status;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,32 +18,20 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::context::AdapterContext;
+use self::context::LAST_ERROR;
 use self::courier::{Courier, Role};
 use self::firehose::Firehose;
 pub use self::inbox::Recipient;
 use self::questions::ChannelApprover;
 pub use self::status::describe;
-use crate::config::{Config, ConfigSource};
-use crate::memory::FileMemory;
+use crate::config::Config;
 use crate::model::adapter::Adapter;
 use crate::model::approver::Approver;
-use crate::model::event::{Event, Observer, Progress};
+use crate::model::event::{Event, Progress};
 use crate::model::pattern::{Brief, MemoryHit};
-use crate::plugin::Registry;
-use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::text::{clip, one_line, printable};
-
-/// All that it takes to reach an adapter by its name.
-pub struct AdapterContext {
-    pub config: ConfigSource,
-    pub registry: Arc<Registry>,
-    pub memory: FileMemory,
-    pub store: Arc<dyn Store>,
-    pub observer: Observer,
-    /// An embedder's own adapters. They are always in use.
-    pub native: BTreeMap<String, Adapter>,
-}
 
 pub struct Delivery {
     context: Arc<AdapterContext>,
@@ -244,56 +234,5 @@ impl Delivery {
     }
 }
 
-impl AdapterContext {
-    /// The adapter as its file and its grant are now.
-    async fn open(&self, name: &str) -> Result<Adapter, String> {
-        if let Some(adapter) = self.native.get(name) {
-            return Ok(adapter.clone());
-        }
-        let config = self.config.load().map_err(|error| error.to_string())?;
-        self.registry
-            .find(name, &config)
-            .await
-            .map_err(|error| error.to_string())?
-            .adapter(&*self.store)
-    }
-
-    /// Where in this channel a task came from, if it did.
-    async fn reply_to(&self, channel: &str, task_id: &str) -> Option<String> {
-        let sender = self.store.task(task_id).await.ok()??.task.sender?;
-        sender.reply_to.filter(|_| sender.channel == channel)
-    }
-
-    /// Keeps a problem for `plugin show`, and returns it fit to print.
-    async fn failed(&self, name: &str, problem: &str) -> String {
-        let problem = one_line(&self.config.redactor.text(&clip(problem, 2000)), 500);
-        let mark = format!("{}: {problem}", crate::model::event::now_rfc3339());
-        _ = self.store.plugin_data(name).set_mark(LAST_ERROR, mark).await;
-        problem
-    }
-}
-
-/// Waits longer after each failure in a row, and warns only of the first.
-#[derive(Default)]
-struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    async fn after(&mut self, context: &AdapterContext, name: &str, result: Result<(), String>) {
-        let Err(problem) = result else { return self.failures = 0 };
-        let problem = context.failed(name, &problem).await;
-        if self.failures == 0 {
-            (context.observer)(Progress::Warning(&format!(
-                "plugin {name} will be tried again: {problem}"
-            )));
-        }
-        self.failures += 1;
-        tokio::time::sleep(FIRST_PAUSE * (1 << (self.failures - 1).min(6))).await;
-    }
-}
-
-const LAST_ERROR: &str = "last-error";
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const RECALL_TIME: Duration = Duration::from_secs(5);
 const LONGEST_HIT: usize = 2000;

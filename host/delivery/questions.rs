@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Context;
 use async_trait::async_trait;
 
-use super::{AdapterContext, Backoff};
+use super::backoff::Backoff;
+use super::context::AdapterContext;
 use crate::model::approver::{Answer, Approver, Question};
 use crate::store::Asked;
 

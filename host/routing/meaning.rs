@@ -3,7 +3,7 @@
 //! Some models put unrelated texts at a cosine of 0, and some at 0.8. So each cosine is measured from
 //! the task's usual one with texts that do not fit it.
 
-use super::Route;
+use super::route::Route;
 use crate::memory::Meaning;
 use crate::plugin::Plugin;
 use crate::util::text::one_line;

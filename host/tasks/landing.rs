@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::elsewhere::Work;
+use super::landing_text::{TRAILER, branch_name, commit_message, pull_request_body, subject};
 use super::refusal::cannot;
 use super::{Refusal, Tasks};
 use crate::model::changes::{Landed, Reach};
-use crate::model::history::{TaskRecord, TaskStatus};
+use crate::model::history::TaskStatus;
 use crate::model::record::Record;
 use crate::model::state::TaskState;
 use crate::store::Selection;
-use crate::util::text::{dollars, one_line, printable, short_id};
+use crate::util::text::short_id;
 use crate::workspace::{
     Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, named, off_thread,
 };
@@ -222,55 +223,3 @@ fn publish(
     }
     Ok(())
 }
-
-/// Such as `hermes/fix-the-bug-in-calc-py-3f2a9c1d`.
-fn branch_name(task: &TaskRecord) -> String {
-    let (text, mut name) = (subject(task).to_lowercase(), String::from("hermes/"));
-    for word in text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())
-    {
-        if name.chars().count() + word.chars().count() > 48 {
-            break;
-        }
-        name += &format!("{word}-");
-    }
-    name + &short_id(&task.task_id)
-}
-
-fn subject(task: &TaskRecord) -> String {
-    one_line(task.task_text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default(), 72)
-}
-
-/// From the record, and so redacted.
-fn commit_message(task: &TaskRecord) -> String {
-    format!(
-        "{}\n\n{}\n\n{TRAILER}: {}\n",
-        subject(task),
-        printable(task.summary.trim()),
-        task.task_id
-    )
-}
-
-fn pull_request_body(thread: &[TaskState]) -> String {
-    let mut body = String::new();
-    for task in thread.iter().map(|state| &state.record).filter(|task| !task.is_undone) {
-        let check = match task.verified {
-            Some(true) => "passed",
-            Some(false) => "failed",
-            None => "none ran",
-        };
-        let summary = crate::util::text::clip(task.summary.trim(), 10_000);
-        body += &format!("### {}\n\n{}\n\n", subject(task), printable(&summary));
-        body += &format!(
-            "- Status: {}\n- Check: {check}\n- Cost: {}\n",
-            task.status,
-            dollars(task.known_cost())
-        );
-        for warning in &task.warnings {
-            body += &format!("- Warning ({}): {}\n", warning.kind, one_line(&warning.detail, 500));
-        }
-        body += &format!("- Task: {}\n\n", task.task_id);
-    }
-    body
-}
-
-const TRAILER: &str = "Hermes-Task";

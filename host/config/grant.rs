@@ -1,0 +1,61 @@
+//! The keys of a `[plugins.NAME]` table that make up its grant.
+
+use serde::{Deserialize, Serialize};
+
+use super::host_rule::HostRule;
+use crate::model::task::is_amount;
+use crate::model::tools::valid_tool;
+
+/// The keys that `plugin grant` writes and `plugin revoke` removes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GrantRecord {
+    pub tools: Option<Vec<String>>,
+    pub max_cost_usd: Option<f64>,
+    pub models: Option<Vec<String>>,
+    pub runners: Option<Vec<String>>,
+    pub origins: Option<Vec<String>>,
+    /// What a pattern's runs may reach from the OS sandbox, beyond the hosts that all may.
+    pub hosts: Option<Vec<String>>,
+    /// The bytes that it holds for. Without one, it follows updates.
+    pub digest: Option<String>,
+    /// The fingerprint of the only key whose bytes it holds for.
+    pub signer: Option<String>,
+}
+
+impl GrantRecord {
+    pub fn check(&self) -> Result<(), String> {
+        for typed in self.tools.iter().flatten() {
+            valid_tool(typed)?;
+            if let Some(tool) =
+                USUAL_TOOLS.iter().find(|it| *it != typed && it.eq_ignore_ascii_case(typed))
+            {
+                return Err(format!("no tool is named {typed:?}. Did you mean {tool:?}?"));
+            }
+        }
+        if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
+            return Err("the highest cost must be above 0, such as 2.50".into());
+        }
+        for host in self.hosts.iter().flatten() {
+            host.parse::<HostRule>()?;
+        }
+        self.origins.iter().flatten().try_for_each(|text| origin(text).map(drop))
+    }
+}
+
+const USUAL_TOOLS: [&str; 9] =
+    ["Agent", "Bash", "Edit", "Glob", "Grep", "Read", "WebFetch", "WebSearch", "Write"];
+
+/// An HTTP origin in its one spelling.
+pub fn origin(text: &str) -> Result<String, String> {
+    let is_bare = |url: &reqwest::Url| {
+        url.as_str().trim_end_matches('/') == url.origin().ascii_serialization()
+    };
+    let url = text.parse().ok().filter(is_bare).filter(|url| url.scheme().starts_with("http"));
+    let refusal = || {
+        format!(
+            "\"{}\" is not an origin. Write it like https://api.example.org, with no path",
+            crate::util::text::one_line(text, 100)
+        )
+    };
+    Ok(url.ok_or_else(refusal)?.origin().ascii_serialization())
+}

@@ -1,0 +1,55 @@
+//! Reaches an adapter by its name, and keeps its last failure.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::config::ConfigSource;
+use crate::memory::FileMemory;
+use crate::model::adapter::Adapter;
+use crate::model::event::Observer;
+use crate::plugin::Registry;
+use crate::store::Store;
+use crate::util::error::Result;
+use crate::util::text::{clip, one_line};
+
+/// All that it takes to reach an adapter by its name.
+pub struct AdapterContext {
+    pub config: ConfigSource,
+    pub registry: Arc<Registry>,
+    pub memory: FileMemory,
+    pub store: Arc<dyn Store>,
+    pub observer: Observer,
+    /// An embedder's own adapters. They are always in use.
+    pub native: BTreeMap<String, Adapter>,
+}
+
+impl AdapterContext {
+    /// The adapter as its file and its grant are now.
+    pub(super) async fn open(&self, name: &str) -> Result<Adapter, String> {
+        if let Some(adapter) = self.native.get(name) {
+            return Ok(adapter.clone());
+        }
+        let config = self.config.load().map_err(|error| error.to_string())?;
+        self.registry
+            .find(name, &config)
+            .await
+            .map_err(|error| error.to_string())?
+            .adapter(&*self.store)
+    }
+
+    /// Where in this channel a task came from, if it did.
+    pub(super) async fn reply_to(&self, channel: &str, task_id: &str) -> Option<String> {
+        let sender = self.store.task(task_id).await.ok()??.task.sender?;
+        sender.reply_to.filter(|_| sender.channel == channel)
+    }
+
+    /// Keeps a problem for `plugin show`, and returns it fit to print.
+    pub(super) async fn failed(&self, name: &str, problem: &str) -> String {
+        let problem = one_line(&self.config.redactor.text(&clip(problem, 2000)), 500);
+        let mark = format!("{}: {problem}", crate::model::event::now_rfc3339());
+        _ = self.store.plugin_data(name).set_mark(LAST_ERROR, mark).await;
+        problem
+    }
+}
+
+pub const LAST_ERROR: &str = "last-error";
