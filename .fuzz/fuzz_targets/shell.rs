@@ -11,6 +11,7 @@ mod gate {
 }
 #[path = "../../host/util"]
 mod util {
+    pub mod path;
     pub mod text;
 }
 

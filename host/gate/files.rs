@@ -7,10 +7,11 @@ use super::changes::{self, Change};
 use super::lasting::Lasting;
 use super::options::Options;
 use super::paths::Access;
-use super::resolve::{LONGEST_PATH, meanings, tidy};
+use super::resolve::{LONGEST_PATH, meanings};
 use super::shell::{Context, Simple};
 use super::wildcards::Pattern;
 use super::{Gate, Verdict};
+use crate::util::path::without_dots;
 
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
@@ -96,7 +97,7 @@ impl Files<'_> {
         if !is_path || !self.budget.has_time() {
             return Verdict::AUTO;
         }
-        let path = tidy(&cwd.join(word));
+        let path = without_dots(&cwd.join(word));
         let home = self.home_matching(&path);
         let mut paths = meanings(cwd, word.as_ref());
         paths.extend(home.into_iter().chain([path]));

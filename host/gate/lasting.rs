@@ -10,9 +10,10 @@ use super::Verdict;
 use super::budget::Budget;
 use super::changes::Change;
 use super::paths::{Places, is_cache_name};
-use super::resolve::{entry, real, tidy};
+use super::resolve::{entry, real};
 use super::shell::UNKNOWN;
 use super::wildcards;
+use crate::util::path::without_dots;
 use crate::util::text::one_line;
 
 pub struct Lasting {
@@ -41,7 +42,7 @@ impl Lasting {
 
     /// The existing files that a change to a path reaches. The path may hold wildcards.
     pub fn reached(&self, path: &Path, change: Change, budget: &Budget) -> Vec<PathBuf> {
-        if change == Change::Touch || is_stream(&tidy(path)) {
+        if change == Change::Touch || is_stream(&without_dots(path)) {
             return Vec::new();
         }
         let fixed: PathBuf = path.iter().take_while(|part| !wildcards::has_any(part)).collect();
@@ -85,7 +86,7 @@ impl Lasting {
 
     /// Another machine's files cannot be looked at, so only their names speak for them.
     pub fn judge_remote(path: &Path, change: Change) -> Verdict {
-        let path = tidy(path);
+        let path = without_dots(path);
         let is_passing = TEMPORARY.iter().chain(&SYSTEM_CACHES).any(|it| path.starts_with(it));
         match change == Change::Touch || is_passing || is_stream(&path) || has_cache_name(&path) {
             true => Verdict::AUTO,

@@ -25,6 +25,7 @@ use self::rules::Rules;
 use crate::config::{GateConfig, Home, PROJECT_FILE, PathGlobs, Tier};
 use crate::model::agent::{ToolCall, mcp_server_of};
 use crate::model::tools::{CommandScope, SHELL, command_scopes, tool_names};
+use crate::util::path::without_dots;
 use crate::util::text::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -230,7 +231,7 @@ impl Gate {
             }
         };
         let written = self.places.expand_tilde(written.trim());
-        let by_name = self.path(&resolve::tidy(&cwd.join(&written)), access, Verdict::AUTO);
+        let by_name = self.path(&without_dots(&cwd.join(&written)), access, Verdict::AUTO);
         resolve::meanings(cwd, &written).iter().map(judge).fold(by_name, Verdict::and)
     }
 

@@ -4,26 +4,16 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+use crate::util::path::without_dots;
+
 /// Some programs resolve `..` before they follow links and some after, so a path has two meanings.
 pub fn meanings(cwd: &Path, written: &Path) -> Vec<PathBuf> {
     let path = cwd.join(written);
     let steps_up = path.components().any(|part| part == Component::ParentDir);
     let mut both = vec![real(&path)];
-    both.extend(steps_up.then(|| real(&tidy(&path))));
+    both.extend(steps_up.then(|| real(&without_dots(&path))));
     both.dedup();
     both
-}
-
-/// Without `.` and `..`, by its text alone.
-pub fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(tidied.pop()),
-            part => tidied.push(part),
-        }
-    }
-    tidied
 }
 
 /// Follows every link in an absolute path, even where the end of it does not exist yet.

@@ -7,6 +7,7 @@ pub mod error;
 pub mod faults;
 pub mod files;
 pub mod json;
+pub mod path;
 pub mod redact;
 pub mod share;
 pub mod text;

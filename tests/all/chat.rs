@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{FIX, Served, World, holds, repository, wait_until};
+use crate::support::{FIX, Served, World, holds, id, repository, wait_until};
 use crate::telegram::{BOT_ID, Bot, OWNER};
 
 const STRANGER: i64 = 666;
@@ -43,10 +43,6 @@ fn replying(mut message: Value, author: i64, line: &str) -> Value {
 /// Oldest first.
 fn tasks(served: &Served) -> Vec<Value> {
     served.get("/v1/tasks")["tasks"].as_array().unwrap().iter().rev().cloned().collect()
-}
-
-fn id(task: &Value) -> &str {
-    task["taskId"].as_str().unwrap()
 }
 
 #[test]

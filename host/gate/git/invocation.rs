@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::settings::Edit;
-use crate::gate::resolve::tidy;
 use crate::gate::shell::Context;
+use crate::util::path::without_dots;
 
 pub struct Invocation<'a> {
     pub cwd: PathBuf,
@@ -45,9 +45,9 @@ impl<'a> Invocation<'a> {
         };
         let arguments = rest.as_slice();
         Some(Self {
-            git_dir: git_dir.map(|path| tidy(&cwd.join(path))),
-            work_tree: work_tree.map(|path| tidy(&cwd.join(path))),
-            cwd: tidy(&cwd),
+            git_dir: git_dir.map(|path| without_dots(&cwd.join(path))),
+            work_tree: work_tree.map(|path| without_dots(&cwd.join(path))),
+            cwd: without_dots(&cwd),
             edits,
             leading: &words[..words.len() - arguments.len() - 1],
             subcommand,

@@ -21,9 +21,10 @@ use super::budget::Budget;
 use super::changes::Change;
 use super::files::Files;
 use super::options::{Options, after_options};
-use super::resolve::{LONGEST_PATH, real, tidy};
+use super::resolve::{LONGEST_PATH, real};
 use super::shell::{Context, Simple, UNKNOWN};
 use super::{Gate, Verdict};
+use crate::util::path::without_dots;
 use crate::util::text::base_name;
 
 pub enum Effect {
@@ -275,7 +276,7 @@ impl<'a> Git<'a> {
             ("worktree", ["add", folder, branch]) => (*folder, Some(*branch)),
             _ => return Verdict::AUTO,
         };
-        let folder = real(&tidy(&call.cwd.join(folder)));
+        let folder = real(&without_dots(&call.cwd.join(folder)));
         if !folder.join(".git").exists() {
             let branch = options.value("-b -B --branch --initial-branch").or(checked_out);
             self.changes

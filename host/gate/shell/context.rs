@@ -5,7 +5,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::gate::budget::Budget;
-use crate::gate::resolve::{LONGEST_PATH, tidy};
+use crate::gate::resolve::LONGEST_PATH;
+use crate::util::path::without_dots;
 
 /// Stands in a word for a part whose value is not known.
 pub const UNKNOWN: char = '\u{1}';
@@ -62,7 +63,7 @@ impl Context {
     }
 
     pub fn enter(&mut self, folder: &str, budget: &Budget) {
-        let cwd = tidy(&self.cwd.join(folder));
+        let cwd = without_dots(&self.cwd.join(folder));
         let length = cwd.as_os_str().len();
         if budget.require(length <= LONGEST_PATH) && budget.take_text(length) {
             self.set("OLDPWD", &self.expand("PWD"), budget);

@@ -5,7 +5,7 @@ use std::path::Path;
 use tree_sitter::Node;
 
 use super::{UNKNOWN, Walk, children};
-use crate::gate::resolve::tidy;
+use crate::util::path::without_dots;
 
 impl Walk<'_> {
     /// An unquoted variable, or a list in braces, may make several words.
@@ -108,7 +108,7 @@ impl Walk<'_> {
                 return mark;
             }
             ["pwd"] | ["git", "rev-parse", "--show-toplevel"] => cwd.to_path_buf(),
-            ["realpath", path] | ["readlink", "-f", path] => tidy(&cwd.join(path)),
+            ["realpath", path] | ["readlink", "-f", path] => without_dots(&cwd.join(path)),
             ["dirname", path] if path.contains('/') => {
                 Path::new(path).parent().unwrap_or(Path::new("/")).into()
             }

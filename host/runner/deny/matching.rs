@@ -1,7 +1,7 @@
 //! Whether a rule covers a call, for agents that do not know Claude Code's rules themselves.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use regex::bytes::RegexBuilder;
@@ -9,6 +9,7 @@ use regex::bytes::RegexBuilder;
 use super::{DenyRules, from_folder, literal, parts, takes_path};
 use crate::model::agent::{ToolCall, canonical_tool};
 use crate::util::files::expand_tilde;
+use crate::util::path::without_dots;
 use crate::util::text::base_name;
 
 #[derive(Debug)]
@@ -256,13 +257,6 @@ fn without_wrappers(words: &[String]) -> &[String] {
             || word.starts_with(|letter: char| letter == '-' || letter.is_ascii_digit())
     };
     &words[words.iter().take_while(|word| is_wrapping(word)).count()..]
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |so_far, part| match part {
-        Component::ParentDir => so_far.parent().unwrap_or(&so_far).into(),
-        part => so_far.join(part),
-    })
 }
 
 /// With its links followed, as far as it exists.

@@ -6,15 +6,14 @@ mod remote;
 mod tokens;
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::script::*;
-use crate::support::{Served, World};
+use crate::support::{Served, World, id};
 
 /// A world whose fake agent runs these commands, one at each launch.
 fn working(commands: &[&str]) -> World {
-    let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
-    World::faked(commands.iter().map(launch).collect())
+    World::faked(running(commands))
 }
 
 /// Returns the secret.
@@ -22,10 +21,6 @@ fn create_token(world: &World, name: &str, role: &str) -> String {
     let created = world.host(&["token", "create", name, "--role", role]).exits(0).json();
     assert_eq!(created["name"], name);
     created["token"].as_str().unwrap().into()
-}
-
-fn id(task: &Value) -> &str {
-    task["taskId"].as_str().unwrap()
 }
 
 /// A client of the API with a named token.

@@ -1,18 +1,13 @@
 //! `--repo` and `--land`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{publish, remote_branches};
 use crate::support::script::*;
-use crate::support::{FIX, Served, World, holds};
+use crate::support::{FIX, Served, World, holds, id};
 
 fn working(commands: &[&str]) -> World {
-    let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
-    World::faked(commands.iter().map(launch).collect())
-}
-
-fn id(outcome: &Value) -> &str {
-    outcome["taskId"].as_str().unwrap()
+    World::faked(running(commands))
 }
 
 #[test]

@@ -6,21 +6,16 @@ mod project;
 mod truth;
 mod undo;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::World;
-use crate::support::script::{init, success};
+use crate::support::script::running;
+use crate::support::{World, id};
 
 /// A repository whose agent, at each launch, runs the next of these commands and finishes.
 fn working(commands: &[&str]) -> World {
-    let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
-    let world = World::faked(commands.iter().map(launch).collect());
+    let world = World::faked(running(commands));
     world.commit_all();
     world
-}
-
-fn id(outcome: &Value) -> &str {
-    outcome["taskId"].as_str().unwrap()
 }
 
 fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {

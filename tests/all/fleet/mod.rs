@@ -17,8 +17,7 @@ const NO_TASKS: [&str; 2] = ["--concurrency", "0"];
 
 /// Each launch of the fake agent runs one of these commands, and succeeds.
 fn working(commands: &[&str]) -> Fleet {
-    let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
-    Fleet::new(World::faked(commands.iter().map(launch).collect()), UNSANDBOXED)
+    Fleet::new(World::faked(running(commands)), UNSANDBOXED)
 }
 
 /// Puts the project on a bare remote, and returns a request for a task on that.

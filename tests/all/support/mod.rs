@@ -259,6 +259,11 @@ pub fn rig(path: &str) -> PathBuf {
     repository("tests/rig").join(path)
 }
 
+/// The task's id in an outcome, or in a reply of the API.
+pub fn id(task: &Value) -> &str {
+    task["taskId"].as_str().unwrap()
+}
+
 pub fn probe() -> PathBuf {
     built("wasm32-wasip2/plugin/probe.wasm")
 }

@@ -62,6 +62,12 @@ pub fn quick(launches: usize) -> Value {
     json!(vec![json!([{ "hear": "user" }, init(), success(0.1)]); launches])
 }
 
+/// Launches that each run one shell command in the task's folder, and then finish.
+pub fn running(commands: &[&str]) -> Value {
+    let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
+    commands.iter().map(launch).collect()
+}
+
 /// Launches that each add a line to `started`, and wait for the file `go`.
 pub fn held(launches: usize) -> Value {
     let wait = json!({ "shell": "echo >> started; until [ -e go ]; do sleep 0.1; done" });
