@@ -7,6 +7,8 @@
 mod array;
 #[path = "../../host/config"]
 mod config {
+    pub mod agent_needs;
+    pub mod host_rule;
     pub mod runner;
     pub use runner::Profile;
 }
