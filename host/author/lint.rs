@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::model::parameters::Parameter;
-use crate::model::pattern::Brief;
+use crate::model::pattern::{Brief, Manifest};
+use crate::model::plan::Plan;
 use crate::model::tools::is_covered;
-use crate::plugin::Plugin;
+use crate::plugin::{DECLINED, Plugin};
 use crate::util::clock::spoken;
 
 /// No honest pattern is right for most of these.
@@ -42,30 +43,14 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
         let plan = match pattern.prepare(&task, &[]).await {
             Ok(plan) => plan,
             // Declining a task that is not its own is no fault.
-            Err(problem) if problem.starts_with("it says: ") => continue,
+            Err(problem) if problem.starts_with(DECLINED) => continue,
             Err(problem) => {
                 warnings.insert(format!("it fails to plan {text:?}: {problem}"));
                 break;
             }
         };
         longest_plan = longest_plan.max(plan.prompt.len() + plan.system_prompt.len());
-        for tool in plan.allowed_tools.iter().filter(|tool| !is_covered(tool, &manifest.tools)) {
-            warnings.insert(format!("it plans the tool {tool}, which is beyond its manifest"));
-        }
-        for (_, model) in plan
-            .hints
-            .iter()
-            .filter(|(key, name)| key == "model" && !manifest.models.contains(name))
-        {
-            warnings
-                .insert(format!("it hints the model {model:?}, which its manifest does not list"));
-        }
-        if let Some(cost) =
-            plan.max_cost_usd.filter(|cost| manifest.max_cost_usd.is_none_or(|most| *cost > most))
-        {
-            warnings
-                .insert(format!("it plans a cost cap of ${cost:.2}, which is beyond its manifest"));
-        }
+        warnings.extend(beyond_manifest(&plan, manifest));
     }
     if claims * 10 >= UNRELATED_TASKS.len() * 7 {
         warnings.insert(format!(
@@ -73,11 +58,33 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
             UNRELATED_TASKS.len()
         ));
     }
+    warnings.extend(near_limits(plugin, longest_plan));
+    warnings.into_iter().collect()
+}
 
-    let (limits, usage) = (
-        plugin.config.limits,
-        usable.guest.as_ref().map(|guest| guest.usage()).unwrap_or_default(),
-    );
+fn beyond_manifest(plan: &Plan, manifest: &Manifest) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for tool in plan.allowed_tools.iter().filter(|tool| !is_covered(tool, &manifest.tools)) {
+        warnings.push(format!("it plans the tool {tool}, which is beyond its manifest"));
+    }
+    for (key, name) in &plan.hints {
+        if key == "model" && !manifest.models.contains(name) {
+            warnings.push(format!("it hints the model {name:?}, which its manifest does not list"));
+        }
+    }
+    if let Some(cost) = plan.max_cost_usd
+        && manifest.max_cost_usd.is_none_or(|most| cost > most)
+    {
+        warnings.push(format!("it plans a cost cap of ${cost:.2}, which is beyond its manifest"));
+    }
+    warnings
+}
+
+/// The limits of which its calls so far have used more than half.
+fn near_limits(plugin: &Plugin, longest_plan: usize) -> Vec<String> {
+    let guest = plugin.loaded.as_ref().ok().and_then(|usable| usable.guest.as_ref());
+    let usage = guest.map(|guest| guest.usage()).unwrap_or_default();
+    let (limits, mut warnings) = (plugin.config.limits, Vec::new());
     let sizes = [
         ("memory-bytes", usage.memory_bytes as u64, limits.memory_bytes as u64),
         ("log-bytes", usage.log_bytes as u64, limits.log_bytes as u64),
@@ -85,16 +92,16 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
         ("file-bytes", plugin.size, limits.file_bytes),
     ];
     for (name, used, limit) in sizes.into_iter().filter(|(_, used, limit)| *used > limit / 2) {
-        warnings.insert(format!("it comes near a limit: {used} of {limit} (limits.{name})"));
+        warnings.push(format!("it comes near a limit: {used} of {limit} (limits.{name})"));
     }
     if usage.time > limits.call_timeout(true) / 2 {
-        warnings.insert(format!(
+        warnings.push(format!(
             "it comes near a limit: {} of {} (limits.call-timeout)",
             spoken(usage.time),
             spoken(limits.call_timeout(true))
         ));
     }
-    warnings.into_iter().collect()
+    warnings
 }
 
 /// The median time of a fresh sandbox and one `classify`, which every routed task pays.

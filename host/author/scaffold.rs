@@ -56,53 +56,13 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
     let refuse =
         |why: &str| Error::Usage(format!("cannot make a plugin in {}: {why}", dir.display()));
     check_name(&name).map_err(|why| refuse(&format!("it is named after the folder, and {why}")))?;
-    if dir.is_file()
-        || fs::read_dir(dir)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .any(|entry| entry.file_name() != ".git")
-    {
+    let mut entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    if dir.is_file() || entries.any(|entry| entry.file_name() != ".git") {
         return Err(refuse("it is not an empty folder. Name a new one"));
     }
-    // The first file is the one to edit.
-    let own: Files = match (language, kind) {
-        (Language::Rust, Kind::Pattern) => {
-            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "pattern.rs")
-        }
-        (Language::Rust, Kind::Memory) => {
-            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "memory.rs")
-        }
-        (Language::Rust, Kind::Channel) => {
-            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "channel.rs")
-        }
-        (_, Kind::Memory | Kind::Channel) => {
-            return Err(refuse("memory and channel templates are in Rust. Pass --lang rust"));
-        }
-        (Language::Js, _) => files!("../../plugins/templates/js/";
-            "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
-        (Language::Python, _) => files!("../../plugins/templates/python/";
-            "app.py" <= "app.py", "requirements.txt" <= "requirements.txt", "pyproject.toml" <= "pyproject.toml.in"),
-        (Language::Markdown, _) => MARKDOWN,
-        (Language::C, _) => files!("../../plugins/templates/c/"; "plugin.c" <= "plugin.c"),
-    };
-    let (world, about, cases) = match kind {
-        Kind::Pattern => (
-            "pattern",
-            "Drafts a changelog entry",
-            include_str!("../../plugins/templates/pattern.toml"),
-        ),
-        Kind::Memory => (
-            "memory",
-            "Remembers the latest summaries",
-            include_str!("../../plugins/templates/memory.toml"),
-        ),
-        Kind::Channel => (
-            "channel",
-            "Posts status lines to a URL",
-            include_str!("../../plugins/templates/channel.toml"),
-        ),
-    };
+    let own = own_files(language, kind)
+        .ok_or_else(|| refuse("memory and channel templates are in Rust. Pass --lang rust"))?;
+    let Example { world, about, cases } = Example::of(kind);
     let project = format!(
         "name = \"{name}\"\nlang = {}\nworld = \"{world}-plugin\"\n",
         serde_json::json!(language)
@@ -130,4 +90,55 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
             .at(&path)?;
     }
     Ok(name)
+}
+
+/// The first file is the one to edit. `None` if there is no such template.
+fn own_files(language: Language, kind: Kind) -> Option<Files> {
+    Some(match (language, kind) {
+        (Language::Rust, Kind::Pattern) => {
+            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "pattern.rs")
+        }
+        (Language::Rust, Kind::Memory) => {
+            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "memory.rs")
+        }
+        (Language::Rust, Kind::Channel) => {
+            files!("../../plugins/templates/rust/"; "src/lib.rs" <= "channel.rs")
+        }
+        (_, Kind::Memory | Kind::Channel) => return None,
+        (Language::Js, _) => files!("../../plugins/templates/js/";
+            "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
+        (Language::Python, _) => files!("../../plugins/templates/python/";
+            "app.py" <= "app.py", "requirements.txt" <= "requirements.txt", "pyproject.toml" <= "pyproject.toml.in"),
+        (Language::Markdown, _) => MARKDOWN,
+        (Language::C, _) => files!("../../plugins/templates/c/"; "plugin.c" <= "plugin.c"),
+    })
+}
+
+/// What the template for one kind of plugin is, in any language.
+struct Example {
+    world: &'static str,
+    about: &'static str,
+    cases: &'static str,
+}
+
+impl Example {
+    fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Pattern => Self {
+                world: "pattern",
+                about: "Drafts a changelog entry",
+                cases: include_str!("../../plugins/templates/pattern.toml"),
+            },
+            Kind::Memory => Self {
+                world: "memory",
+                about: "Remembers the latest summaries",
+                cases: include_str!("../../plugins/templates/memory.toml"),
+            },
+            Kind::Channel => Self {
+                world: "channel",
+                about: "Posts status lines to a URL",
+                cases: include_str!("../../plugins/templates/channel.toml"),
+            },
+        }
+    }
 }

@@ -10,7 +10,7 @@ use super::output::{Output, log};
 use super::remote::{Remote, task_path};
 use crate::config::Home;
 use crate::model::approver::Answer;
-use crate::model::task::UNKNOWN;
+use crate::model::task::{Task, UNKNOWN};
 use crate::tasks::Tasks;
 use crate::util::error::Result;
 use crate::workspace::{Repository, off_thread};
@@ -33,26 +33,7 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
                 (Remote::new(home, connection.url)?, task.options.dir.clone());
             let task = task.into_task()?;
             let id = remote.submit(&task, typed_dir.as_deref(), key).await?;
-            let has_worktree = task.repo.is_none() && (task.worktree || task.base.is_some());
-            let dir = task.dir.canonicalize().ok().filter(|_| remote.is_own && has_worktree);
-            if let Some(dir) = dir
-                && off_thread(move || Repository::find(&dir)?.has_uncommitted_edits())
-                    .await
-                    .unwrap_or(false)
-            {
-                log(
-                    "note: the worktree starts from a commit, so your uncommitted edits are left behind",
-                );
-            }
-            if task.pattern.is_none()
-                && remote.route(&task.text).await.is_ok_and(|route| route.pattern == UNKNOWN)
-            {
-                let (command, url) = (home.command(), remote.option());
-                log(&format!(
-                    "warning: no pattern claims this task, so it may wait for `{command} approve {id}{url}`. \
-                     `{command} init` gives every later task a pattern."
-                ));
-            }
+            warn_of_surprises(&remote, home, &task, &id).await;
             if follow {
                 return follow::remote(&remote, home, &id, output).await;
             }
@@ -85,6 +66,28 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
     output
         .print(&reply, || format!("{name}: sent to task {}\n{}", text("taskId"), text("question")));
     Ok(0)
+}
+
+/// Says what the sender of a queued task would otherwise find out too late.
+async fn warn_of_surprises(remote: &Remote, home: &Home, task: &Task, id: &str) {
+    let has_worktree = task.repo.is_none() && (task.worktree || task.base.is_some());
+    if let Some(dir) = task.dir.canonicalize().ok().filter(|_| remote.is_own && has_worktree) {
+        let has_edits = off_thread(move || Repository::find(&dir)?.has_uncommitted_edits()).await;
+        if has_edits.unwrap_or(false) {
+            log(
+                "note: the worktree starts from a commit, so your uncommitted edits are left behind",
+            );
+        }
+    }
+    if task.pattern.is_none()
+        && remote.route(&task.text).await.is_ok_and(|route| route.pattern == UNKNOWN)
+    {
+        let (command, url) = (home.command(), remote.option());
+        log(&format!(
+            "warning: no pattern claims this task, so it may wait for `{command} approve {id}{url}`. \
+             `{command} init` gives every later task a pattern."
+        ));
+    }
 }
 
 impl Action {

@@ -3,82 +3,175 @@
 use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::join_all;
+use serde::Serialize;
 use serde_json::json;
 
 use super::FAILED;
 use super::host::own_binary;
 use super::output::{Output, table};
+use super::target::warn_of_malformed;
+use crate::config::Config;
 use crate::launch::sandbox::probe;
 use crate::memory::Index;
 use crate::orchestrator::Services;
 use crate::plugin::{PluginStatus, View};
+use crate::runner::{Abilities, Login};
 use crate::util::error::Result;
 use crate::util::text::shell_path;
 
 pub async fn doctor(services: Services, output: Output) -> Result<u8> {
-    let Services { config: source, store, memory, registry, delivery, intake, .. } = services;
-    let (mut problems, mut notes) = (Vec::new(), Vec::new());
-    let (home, command) = (source.home.root(), source.home.command());
-    let config =
-        source.load().inspect_err(|error| problems.push(error.to_string())).unwrap_or_default();
+    let mut findings = Findings::default();
+    let config = check_home(&services, &mut findings).await;
+    let runners = check_runners(&services, &config, &mut findings).await?;
+    let sandbox_works = check_sandbox(&config, &mut findings).await;
+    let plugins = check_plugins(&services, &config, &mut findings).await?;
+
+    let home = services.config.home.root();
+    let report = json!({
+        "home": home.to_string_lossy(),
+        "sandbox": { "works": sandbox_works, "on": config.sandbox },
+        "runners": runners,
+        "plugins": plugins,
+        "problems": findings.problems,
+        "notes": findings.notes,
+    });
+    output.print(&report, || {
+        let sandbox = match (sandbox_works, config.sandbox) {
+            (false, _) => "cannot run here",
+            (true, true) => "works, and is on",
+            (true, false) => {
+                "works. To turn it on for all tasks, set sandbox = true in config.toml"
+            }
+        };
+        let logins: String = runners.iter().filter_map(RunnerReport::login_line).collect();
+        let runners = table(
+            &["RUNNER", "VETO", "COST", "RESUME", "VERSION"],
+            runners.iter().map(RunnerReport::row),
+        );
+        let plugins =
+            table(&["PLUGIN", "KIND", "VERSION", "STATUS", ""], plugins.iter().map(View::row));
+        format!(
+            "home: {}\nsandbox: {sandbox}\n\n{runners}{logins}\n{plugins}\n{}",
+            home.display(),
+            findings.describe(),
+        )
+    });
+    Ok(if findings.problems.is_empty() { 0 } else { FAILED })
+}
+
+#[derive(Default)]
+struct Findings {
+    /// Any of these fails the command.
+    problems: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Findings {
+    /// What is not in use need not work.
+    fn add_failure(&mut self, why: String, is_in_use: bool) {
+        match is_in_use {
+            true => self.problems.push(why),
+            false => self.notes.push(why),
+        }
+    }
+
+    fn describe(&self) -> String {
+        let notes = self.notes.iter().map(|note| format!("note: {note}\n"));
+        notes.chain(self.problems.iter().map(|problem| format!("PROBLEM: {problem}\n"))).collect()
+    }
+}
+
+#[derive(Serialize)]
+struct RunnerReport {
+    name: String,
+    /// `None` if it cannot be started.
+    version: Option<String>,
+    enforces: Abilities,
+    login: Option<Login>,
+}
+
+impl RunnerReport {
+    fn row(&self) -> Vec<String> {
+        let yes = |can| if can { "yes" } else { "no" };
+        let cost = match self.enforces {
+            Abilities { live_cost: true, .. } => "live",
+            Abilities { cost: true, .. } => "after a turn",
+            _ => "unknown",
+        };
+        let version = self.version.as_deref().unwrap_or("(unusable)");
+        let Abilities { veto, resume, .. } = self.enforces;
+        [&self.name, yes(veto), cost, yes(resume), version].map(String::from).into()
+    }
+
+    fn login_line(&self) -> Option<String> {
+        Some(format!("{} logs in with {}\n", self.name, self.login.as_ref()?))
+    }
+}
+
+/// Returns the config, or the defaults if it is broken.
+async fn check_home(services: &Services, findings: &mut Findings) -> Config {
+    let (home, problems) = (services.config.home.root(), &mut findings.problems);
+    let config = services.config.load().unwrap_or_else(|error| {
+        problems.push(error.to_string());
+        Config::default()
+    });
     if home.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0) {
         problems
             .push(format!("Others can use the home folder. Run: chmod 700 {}", shell_path(home)));
     }
     let checks = [
-        store.check().await,
-        memory.ask(Index::stats).await.map(drop),
-        intake.check_config(&config).await,
+        services.store.check().await,
+        services.memory.ask(Index::stats).await.map(drop),
+        services.intake.check_config(&config).await,
     ];
     problems.extend(checks.into_iter().filter_map(Result::err).map(|error| error.to_string()));
-    _ = super::target::warn_of_malformed(&memory).await;
+    _ = warn_of_malformed(&services.memory).await;
+    config
+}
 
+async fn check_runners(
+    services: &Services,
+    config: &Config,
+    findings: &mut Findings,
+) -> Result<Vec<RunnerReport>> {
     let names: Vec<&str> =
         ["claude"].into_iter().chain(config.runners.keys().map(String::as_str)).collect();
-    let runners =
-        names.iter().map(|name| intake.runners.find(name, &config)).collect::<Result<Vec<_>>>()?;
+    let runners = names.iter().map(|name| services.intake.runners.find(name, config));
+    let runners = runners.collect::<Result<Vec<_>>>()?;
     let versions = join_all(runners.iter().map(|runner| runner.version())).await;
-    let (mut rows, mut reports, mut logins) = (Vec::new(), Vec::new(), String::new());
-    for ((name, runner), version) in names.iter().zip(&runners).zip(versions) {
-        // An agent that is not in use need not be installed.
-        if config.runners_in_use().any(|it| it == name) { &mut problems } else { &mut notes }
-            .extend(version.clone().err());
-        let login = runner.login().inspect_err(|why| problems.push(why.clone())).ok().flatten();
-        logins.extend(login.as_ref().map(|login| format!("{name} logs in with {login}\n")));
-        let (can, yes) = (runner.abilities(), |it| if it { "yes" } else { "no" });
-        let cost = if can.live_cost {
-            "live"
-        } else if can.cost {
-            "after a turn"
-        } else {
-            "unknown"
-        };
-        rows.push(
-            [
-                name,
-                yes(can.veto),
-                cost,
-                yes(can.resume),
-                version.as_deref().unwrap_or("(unusable)"),
-            ]
-            .map(String::from)
-            .into(),
-        );
-        reports.push(
-            json!({ "name": name, "version": version.ok(), "enforces": can, "login": login }),
-        );
+    let mut reports = Vec::new();
+    for ((name, runner), version) in names.into_iter().zip(&runners).zip(versions) {
+        if let Err(why) = &version {
+            findings.add_failure(why.clone(), config.runners_in_use().any(|it| it == name));
+        }
+        let login = runner.login().unwrap_or_else(|why| {
+            findings.problems.push(why);
+            None
+        });
+        reports.push(RunnerReport {
+            name: name.into(),
+            version: version.ok(),
+            enforces: runner.abilities(),
+            login,
+        });
     }
+    Ok(reports)
+}
 
-    let (tried, is_on) = (probe(own_binary()).await, config.uses_sandbox());
-    let sandbox = json!({ "works": tried.is_ok(), "on": config.sandbox });
-    let sandbox_line = match (&tried, config.sandbox) {
-        (Err(_), _) => "cannot run here",
-        (Ok(()), true) => "works, and is on",
-        (Ok(()), false) => "works. To turn it on for all tasks, set sandbox = true in config.toml",
-    };
-    if is_on { &mut problems } else { &mut notes }.extend(tried.err());
+/// Returns whether it works.
+async fn check_sandbox(config: &Config, findings: &mut Findings) -> bool {
+    let Err(why) = probe(own_binary()).await else { return true };
+    findings.add_failure(why, config.uses_sandbox());
+    false
+}
 
-    let plugins = registry.scan(&config).await?;
+async fn check_plugins(
+    services: &Services,
+    config: &Config,
+    Findings { problems, notes }: &mut Findings,
+) -> Result<Vec<View>> {
+    let command = services.config.home.command();
+    let plugins = services.registry.scan(config).await?;
     for name in config.plugin_names().filter(|name| plugins.iter().all(|it| it.name != **name)) {
         notes.push(format!(
             "[plugins.{name}] in config.toml names no plugin. Correct it, or remove it"
@@ -95,33 +188,12 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
             )),
             _ => {}
         }
-        if let Ok(Some(health)) = delivery.health(&config, name).await {
+        if let Ok(Some(health)) = services.delivery.health(config, name).await {
             let stuck = health.last_error.filter(|_| health.backlog > 0);
-            problems.extend(
-                plugin
-                    .adapter(&*store)
-                    .err()
-                    .or(stuck)
-                    .map(|why| format!("{name}: {why}. Try: {command} plugin ping {name}")),
-            );
+            if let Some(why) = plugin.adapter(&*services.store).err().or(stuck) {
+                problems.push(format!("{name}: {why}. Try: {command} plugin ping {name}"));
+            }
         }
     }
-
-    let views: Vec<View> = plugins.iter().map(View::new).collect();
-    let report = json!({ "home": home.to_string_lossy(), "sandbox": sandbox, "runners": reports, "plugins": views, "problems": problems, "notes": notes });
-    output.print(&report, || {
-        let list = |label: &str, all: &[String]| {
-            all.iter().map(|it| format!("{label}: {it}\n")).collect::<String>()
-        };
-        let runners = table(&["RUNNER", "VETO", "COST", "RESUME", "VERSION"], rows);
-        let plugins =
-            table(&["PLUGIN", "KIND", "VERSION", "STATUS", ""], views.iter().map(View::row));
-        format!(
-            "home: {}\nsandbox: {sandbox_line}\n\n{runners}{logins}\n{plugins}\n{}{}",
-            home.display(),
-            list("note", &notes),
-            list("PROBLEM", &problems)
-        )
-    });
-    Ok(if problems.is_empty() { 0 } else { FAILED })
+    Ok(plugins.iter().map(View::new).collect())
 }

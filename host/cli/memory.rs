@@ -1,13 +1,16 @@
 //! `memory`.
 
+use std::path::Path;
+
 use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::args::Memory;
 use super::output::{Output, count, table};
-use super::target::Target;
+use super::target::{Statistics, Target};
 use super::{FLUSH_TIME, history, lessons};
 use crate::memory::{GroupStats, PatternStats, Period, Query, Verdicts};
+use crate::model::pattern::MemoryHit;
 use crate::model::verdict::Verdict;
 use crate::orchestrator::Services;
 use crate::util::error::{Error, Result};
@@ -24,38 +27,13 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
             output.print(&hits, || match hits.is_empty() {
                 true if pattern.is_some() => history::NONE_OF_THAT_PATTERN.into(),
                 true => "Nothing is remembered yet.".into(),
-                false => hits
-                    .iter()
-                    .map(|hit| {
-                        let why = match hit.score > 0.0 {
-                            true => format!("score {:.2}", hit.score),
-                            false => "recent, not ranked".into(),
-                        };
-                        format!("{} ({why})\n{}\n\n", hit.task_id, hit.body)
-                    })
-                    .collect(),
+                false => hits.iter().map(describe_hit).collect(),
             });
         }
         Memory::Stats { since, until, by, place } => {
             let period = Period::parse(since.as_deref(), until.as_deref())?;
             let stats = Target::new(services, &place)?.stats(period, by).await?;
-            match &stats.groups {
-                Some(groups) => output.print(groups, || {
-                    table(
-                        &["NAME", "RUNS", "SUCCESS", "COST", "VERDICTS"],
-                        groups.iter().map(group_row),
-                    )
-                }),
-                None => output.print(&stats.patterns, || {
-                    table(
-                        &[
-                            "PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED",
-                            "VERDICTS",
-                        ],
-                        stats.patterns.iter().map(row),
-                    )
-                }),
-            }
+            print_stats(&stats, output);
         }
         Memory::Lessons { dir, limit, place } => {
             lessons::list(&Target::new(services, &place)?, dir, limit, output).await?
@@ -64,26 +42,7 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
             lessons::unlearn(&Target::new(services, &place)?, &lesson, output).await?
         }
         Memory::Embed => embed(&services, output).await?,
-        Memory::Import { file } => {
-            let Services { config, tasks, delivery, .. } = services;
-            let config = config.load()?;
-            let counts = tasks.import(&file).await?;
-            if counts.imported + counts.known == 0 {
-                return Err(Error::Usage(format!(
-                    "{} holds no event. Pass a memory.jsonl: one JSON event on each line, in UTF-8",
-                    file.display()
-                )));
-            }
-            let (known, malformed) = (counts.known, count(counts.malformed, "malformed line"));
-            output.print(&counts, || {
-                format!(
-                    "Imported {}; {known} were here already; skipped {malformed}.",
-                    count(counts.imported, "event")
-                )
-            });
-            delivery.follow(&config).await?;
-            delivery.flush(FLUSH_TIME).await;
-        }
+        Memory::Import { file } => import(&services, &file, output).await?,
         Memory::Forget { task, place } => {
             let id = Target::new(services, &place)?.forget(&task).await?;
             output.print(&json!({ "taskId": id, "forgotten": true }), || format!("Forgot {id}."));
@@ -92,19 +51,26 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
     Ok(0)
 }
 
-fn runs(all: u32, not_started: u32) -> String {
-    match not_started {
-        0 => all.to_string(),
-        _ => format!("{} + {not_started} not started", all - not_started),
+async fn import(services: &Services, file: &Path, output: Output) -> Result<()> {
+    let Services { config, tasks, delivery, .. } = services;
+    let config = config.load()?;
+    let counts = tasks.import(file).await?;
+    if counts.imported + counts.known == 0 {
+        return Err(Error::Usage(format!(
+            "{} holds no event. Pass a memory.jsonl: one JSON event on each line, in UTF-8",
+            file.display()
+        )));
     }
-}
-
-fn cost(known_usd: f64, unknown: u32, runs: u32) -> String {
-    match unknown {
-        0 => format!("${known_usd:.2}"),
-        _ if unknown == runs => "unknown".into(),
-        _ => format!("${known_usd:.2} + {unknown} unknown"),
-    }
+    let (known, malformed) = (counts.known, count(counts.malformed, "malformed line"));
+    output.print(&counts, || {
+        format!(
+            "Imported {}; {known} were here already; skipped {malformed}.",
+            count(counts.imported, "event")
+        )
+    });
+    delivery.follow(&config).await?;
+    delivery.flush(FLUSH_TIME).await;
+    Ok(())
 }
 
 async fn embed(Services { config, memory, tasks, .. }: &Services, output: Output) -> Result<()> {
@@ -126,6 +92,43 @@ async fn embed(Services { config, memory, tasks, .. }: &Services, output: Output
         format!("Made {}. Every task has one now.", count(made, "vector"))
     });
     Ok(())
+}
+
+fn describe_hit(hit: &MemoryHit) -> String {
+    let why = match hit.score > 0.0 {
+        true => format!("score {:.2}", hit.score),
+        false => "recent, not ranked".into(),
+    };
+    format!("{} ({why})\n{}\n\n", hit.task_id, hit.body)
+}
+
+fn print_stats(stats: &Statistics, output: Output) {
+    match &stats.groups {
+        Some(groups) => output.print(groups, || {
+            table(&["NAME", "RUNS", "SUCCESS", "COST", "VERDICTS"], groups.iter().map(group_row))
+        }),
+        None => output.print(&stats.patterns, || {
+            table(
+                &["PATTERN", "RUNS", "SUCCESS", "COST", "INTERVENTIONS", "RECOVERED", "VERDICTS"],
+                stats.patterns.iter().map(row),
+            )
+        }),
+    }
+}
+
+fn runs(all: u32, not_started: u32) -> String {
+    match not_started {
+        0 => all.to_string(),
+        _ => format!("{} + {not_started} not started", all - not_started),
+    }
+}
+
+fn cost(known_usd: f64, unknown: u32, runs: u32) -> String {
+    match unknown {
+        0 => format!("${known_usd:.2}"),
+        _ if unknown == runs => "unknown".into(),
+        _ => format!("${known_usd:.2} + {unknown} unknown"),
+    }
 }
 
 fn group_row(it: &GroupStats) -> Vec<String> {

@@ -24,65 +24,55 @@ pub struct GrantWish {
     pub follow_updates: bool,
 }
 
+impl GrantWish {
+    fn names_powers(&self) -> bool {
+        let lists = [&self.tools, &self.origins, &self.hosts, &self.models, &self.runners];
+        self.requested || self.max_cost_usd.is_some() || lists.iter().any(|list| list.is_some())
+    }
+}
+
 impl Installer<'_> {
     /// What is not mentioned stays as it was, unless it was granted to other bytes.
     pub fn grant(self, plugin: &Plugin, wish: GrantWish) -> Result<()> {
-        let GrantWish {
-            requested,
-            tools,
-            max_cost_usd,
-            origins,
-            hosts,
-            models,
-            runners,
-            sandbox,
-            follow_updates,
-        } = wish;
         let name = &plugin.name;
         let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
         plugin.loaded.as_ref().map_err(|why| refuse(why))?;
-        if origins.is_some() && plugin.kind() == "pattern" {
+        if wish.origins.is_some() && plugin.kind() == "pattern" {
             return Err(refuse(
                 "a pattern gets no network of its own. --origin is for memory and channel plugins, and --hosts is for a pattern's runs",
             ));
         }
-        if (hosts.is_some() || sandbox) && plugin.kind() != "pattern" {
+        if (wish.hosts.is_some() || wish.sandbox) && plugin.kind() != "pattern" {
             return Err(refuse("--hosts and --sandbox are for patterns. Use --origin"));
         }
         let current = plugin.current_record();
-        let says_what = requested
-            || origins.is_some()
-            || hosts.is_some()
-            || tools.is_some()
-            || max_cost_usd.is_some()
-            || models.is_some()
-            || runners.is_some();
-        if !says_what && (current.is_none() || !(follow_updates || sandbox)) {
+        let amends_grant = current.is_some() && (wish.follow_updates || wish.sandbox);
+        if !wish.names_powers() && !amends_grant {
             return Err(refuse(
                 "say what it gets, with --requested, or with --tools A,B and --max-cost USD",
             ));
         }
-        let base = if requested { as_requested(plugin) } else { current.unwrap_or_default() };
+        let base = if wish.requested { as_requested(plugin) } else { current.unwrap_or_default() };
         let names = |tools: Vec<String>| {
             tools.iter().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect()
         };
         let record = GrantRecord {
-            tools: tools.map(names).or(base.tools),
-            max_cost_usd: max_cost_usd.or(base.max_cost_usd),
-            models: models.or(base.models),
-            runners: runners.or(base.runners),
-            origins: origins.or(base.origins),
-            hosts: hosts.map(names).or(base.hosts),
-            digest: (!follow_updates).then(|| plugin.pin()),
-            signer: plugin.receipt.signer.clone().filter(|_| follow_updates),
+            tools: wish.tools.map(names).or(base.tools),
+            max_cost_usd: wish.max_cost_usd.or(base.max_cost_usd),
+            models: wish.models.or(base.models),
+            runners: wish.runners.or(base.runners),
+            origins: wish.origins.or(base.origins),
+            hosts: wish.hosts.map(names).or(base.hosts),
+            digest: (!wish.follow_updates).then(|| plugin.pin()),
+            signer: plugin.receipt.signer.clone().filter(|_| wish.follow_updates),
         };
         record.check().map_err(|why| refuse(&why))?;
-        match sandbox {
+        match wish.sandbox {
             true => write_sandboxed_grant(self.home, name, &record)?,
             false => write_grant(self.home, name, &record)?,
         }
         if record.tools.as_deref().is_some_and(has_shell) {
-            (self.tell)(&bash_note(sandbox || self.config.sandboxes(name)));
+            (self.tell)(&bash_note(wish.sandbox || self.config.sandboxes(name)));
         }
         Ok(())
     }

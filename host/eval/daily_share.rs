@@ -20,8 +20,13 @@ pub struct DailyShare<'a> {
     steps: u64,
 }
 
+pub enum Reservation<'a> {
+    Made(DailyShare<'a>),
+    Refused(OverLimit),
+}
+
 impl<'a> DailyShare<'a> {
-    pub async fn reserve(services: &'a Services, usd: f64) -> Result<Result<Self, OverLimit>> {
+    pub async fn reserve(services: &'a Services, usd: f64) -> Result<Reservation<'a>> {
         let limits = services.tasks.daily_limits(&services.config.load()?).await?;
         let limits = DailyLimits { attempts: 0, ..limits };
         let remembered = match limits.budget_usd {
@@ -42,13 +47,13 @@ impl<'a> DailyShare<'a> {
             share.step(Step::Reserve(reserve)).await?
         {
             share.settle(0.0).await?;
-            return Ok(Err(limit));
+            return Ok(Reservation::Refused(limit));
         }
         let record = Spawned { cost_cap: Some(usd), ..Spawned::default() };
         let (session, project, workflow, scratch) = Default::default();
         let spawn = Spawn { record, has_live_cost: false, session, project, workflow, scratch };
         share.step(Step::Spawn(spawn)).await?;
-        Ok(Ok(share))
+        Ok(Reservation::Made(share))
     }
 
     /// Gives back what the trial has not spent.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::daily_share::DailyShare;
+use super::daily_share::{DailyShare, Reservation};
 use super::design::{Design, Slot};
 use super::ledger::{Entry, Ledger, Start, TrialResult};
 use super::past::Past;
@@ -39,6 +39,12 @@ pub struct Recollection {
     past: Arc<Past>,
     /// Whether real memory has grown since the first of their trials.
     pub is_behind: bool,
+}
+
+/// What came of trying to run one trial.
+enum Tried {
+    Ran(Verdict),
+    Halted(Halt),
 }
 
 impl<'a> Session<'a> {
@@ -126,10 +132,10 @@ impl<'a> Session<'a> {
             }
             let past = recollection.filter(|_| self.design.arms[slot.arm].entry.memory);
             match self.try_one(slot, past.map(|it| it.past.clone()), spectator, stop).await? {
-                Err(halt) => return Ok(Some(halt)),
-                Ok(Verdict::Passed | Verdict::Failed) => {}
-                Ok(_) if stop.is_cancelled() => return Ok(Some(Halt::Operator)),
-                Ok(_) => _ = blocked.insert((slot.task, slot.arm)),
+                Tried::Halted(halt) => return Ok(Some(halt)),
+                Tried::Ran(Verdict::Passed | Verdict::Failed) => {}
+                Tried::Ran(_) if stop.is_cancelled() => return Ok(Some(Halt::Operator)),
+                Tried::Ran(_) => _ = blocked.insert((slot.task, slot.arm)),
             }
         }
         Ok(None)
@@ -145,16 +151,18 @@ impl<'a> Session<'a> {
         past: Option<Arc<Past>>,
         spectator: &dyn Spectator,
         stop: &CancellationToken,
-    ) -> Result<Result<Verdict, Halt>> {
+    ) -> Result<Tried> {
         let (design, id) = (self.design, new_task_id());
         let (task, pair) = (&design.tasks[slot.task], design.pair(slot));
         let wanted_usd = pair.cost_cap_usd + self.ledger.largest_overrun_usd();
         if self.spent_usd() + wanted_usd > design.budget_usd + 1e-9 {
-            return Ok(Err(Halt::Budget { wanted_usd }));
+            return Ok(Tried::Halted(Halt::Budget { wanted_usd }));
         }
         let share = match DailyShare::reserve(self.services, wanted_usd).await? {
-            Ok(share) => share,
-            Err(limit) => return Ok(Err(Halt::DailyBudget { wanted_usd, left_usd: left(&limit) })),
+            Reservation::Made(share) => share,
+            Reservation::Refused(limit) => {
+                return Ok(Tried::Halted(Halt::DailyBudget { wanted_usd, left_usd: left(&limit) }));
+            }
         };
         let start = Start {
             dir: task.baseline.folder_in(&self.bench.checkout_for(task, &id)),
@@ -171,7 +179,7 @@ impl<'a> Session<'a> {
         share.settle(result.cost_usd).await?;
         spectator.ended(slot, &result, self.spent_usd());
         self.bench.clear_away(&start).await?;
-        Ok(Ok(result.verdict))
+        Ok(Tried::Ran(result.verdict))
     }
 
     /// Each slot with its last trial.

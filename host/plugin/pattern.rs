@@ -11,6 +11,9 @@ use crate::model::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Step, Watc
 use crate::model::plan::Plan;
 use crate::model::workflow::{Conclusion, Sequel, Stage, StageReport};
 
+/// How the error starts when a component has chosen to make no plan.
+pub const DECLINED: &str = "it says: ";
+
 #[async_trait]
 impl Pattern for Guest {
     async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
@@ -22,7 +25,7 @@ impl Pattern for Guest {
         let past: Vec<_> = past.iter().map(Into::into).collect();
         let plan = call!(self, reach(task), pattern.call_prepare(&task.into(), &past))?;
         let pattern::Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints } =
-            plan.map_err(|reason| format!("it says: {reason}"))?;
+            plan.map_err(|reason| format!("{DECLINED}{reason}"))?;
         Ok(Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints })
     }
 

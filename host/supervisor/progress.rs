@@ -89,6 +89,10 @@ enum Novelty {
 }
 
 impl Novelty {
+    fn is_poll(self) -> bool {
+        matches!(self, Self::Poll | Self::FailedPoll)
+    }
+
     /// How many in a row are a loop, at the default threshold.
     fn patience(self) -> f32 {
         match self {
@@ -115,7 +119,11 @@ impl Lane {
         if progressed && times >= threshold.max(USUAL_THRESHOLD) {
             streak.same_texts = 1;
         }
-        (times >= threshold && !progressed).then(|| self.start_afresh()).map(|()| times)
+        if times < threshold || progressed {
+            return None;
+        }
+        self.start_afresh();
+        Some(times)
     }
 
     pub fn forget_words(&mut self) {
@@ -155,13 +163,16 @@ impl Lane {
             }
             _ => 1.0,
         };
+        let same_steps = self.record(call, result, novelty, weight, context);
+        let found = self.sighting(call, result, novelty, same_steps, context.threshold);
+        if found.is_some() {
+            self.start_afresh();
+        }
         let is_new_change = novelty == Novelty::New || novelty == Novelty::Variation;
         Judgement {
             is_progress: novelty == Novelty::New,
             changed_something: call.writes && !result.failed && is_new_change,
-            found: self
-                .record(call, result, novelty, weight, context)
-                .inspect(|_| self.start_afresh()),
+            found,
         }
     }
 
@@ -230,7 +241,7 @@ impl Lane {
         self.seen.iter().rfind(|seen| is_like(seen))
     }
 
-    /// Notes a step, and describes the loop if this step makes one.
+    /// Notes a step. Returns how often it has come with this result since the last report.
     fn record(
         &mut self,
         call: &CallPrint,
@@ -238,11 +249,11 @@ impl Lane {
         novelty: Novelty,
         weight: f32,
         context: &StepContext,
-    ) -> Option<Sighting> {
+    ) -> usize {
         let is_same =
             |seen: &Seen| seen.fresh && seen.call == call.exact && seen.result == result.exact;
-        let times = 1 + self.seen.iter().filter(|seen| is_same(seen)).count();
-        let is_poll = matches!(novelty, Novelty::Poll | Novelty::FailedPoll);
+        let same_steps = 1 + self.seen.iter().filter(|seen| is_same(seen)).count();
+        let is_poll = novelty.is_poll();
         let streak = &mut self.streak;
         streak.identical = if !is_poll && self.seen.back().is_some_and(is_same) {
             streak.identical + 1
@@ -270,9 +281,21 @@ impl Lane {
             changes: context.changes,
             fresh: true,
         });
+        same_steps
+    }
 
+    /// The loop that the step just noted completes, if there is one.
+    fn sighting(
+        &self,
+        call: &CallPrint,
+        result: &ResultPrint,
+        novelty: Novelty,
+        same_steps: usize,
+        threshold: u32,
+    ) -> Option<Sighting> {
+        let streak = &self.streak;
         // A lowered threshold is only for the same failing call.
-        let usual = context.threshold.max(USUAL_THRESHOLD);
+        let usual = threshold.max(USUAL_THRESHOLD);
         let scale = usual as f32 / USUAL_THRESHOLD as f32;
         let (identical, stale_steps, wasted) =
             (streak.identical, streak.stale_steps, streak.wasted.count_ones());
@@ -281,12 +304,12 @@ impl Lane {
             true => write!(text, "`{}`", call.headline.subject()),
             false => write!(text, "{}", call.headline),
         });
-        let is_early = result.failed && identical >= context.threshold && identical < usual;
-        let (reason, advice) = if result.failed && identical >= context.threshold {
+        let is_early = result.failed && identical >= threshold && identical < usual;
+        let (reason, advice) = if result.failed && identical >= threshold {
             (format!("{call} failed {identical} times in a row"), CHANGE_COURSE)
         } else if identical >= usual {
             (format!("{call} gave the same result {identical} times in a row"), CHANGE_COURSE)
-        } else if is_stale && is_poll {
+        } else if is_stale && novelty.is_poll() {
             (
                 format!(
                     "{stale_steps} calls of waiting and polling showed no progress, the last being {call}"
@@ -307,9 +330,12 @@ impl Lane {
             )
         } else if novelty == Novelty::Recheck
             && result.failed
-            && times as f32 >= SAME_FAILURES * scale
+            && same_steps as f32 >= SAME_FAILURES * scale
         {
-            (format!("{call} failed {times} times in the same way, whatever was changed"), RETHINK)
+            (
+                format!("{call} failed {same_steps} times in the same way, whatever was changed"),
+                RETHINK,
+            )
         } else {
             return None;
         };

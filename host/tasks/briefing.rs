@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 use super::{Refusal, Tasks};
 use crate::memory::{Listing, Spend};
 use crate::model::changes::Warning;
-use crate::model::history::{TaskStatus, TaskView};
+use crate::model::history::{TaskRecord, TaskStatus, TaskView};
+use crate::model::state::TaskState;
 use crate::store::{PluginData, Selection};
 use crate::util::error::Result;
 use crate::util::text::{clip, one_line};
@@ -88,22 +89,7 @@ impl Tasks {
             self.dismissals().keys(String::new()).await?.into_iter().collect();
         let parents: HashSet<_> = records.iter().filter_map(|it| it.parent_id.as_ref()).collect();
 
-        // The follow-up under which a task is listed. Follow-ups are newer, so they come first.
-        let mut heads = HashMap::<&str, &str>::new();
-        let mut threads = HashMap::<&str, Vec<TaskView>>::new();
-        for record in &records {
-            let (id, state) = (record.task_id.as_str(), states.get(&record.task_id));
-            let head = heads.get(id).copied().unwrap_or(id);
-            let task = state.map_or_else(|| record.view(), |state| state.view());
-            if let Some(earlier) = state.and_then(|state| state.task.continuation.as_ref())
-                && (head != id || (record.has_spawned && !is_settled(&task)))
-            {
-                heads.entry(&earlier.task_id).or_insert(head);
-            }
-            if head == id || (awaits_review(&task) && !dismissed.contains(id)) {
-                threads.entry(head).or_default().push(task);
-            }
-        }
+        let threads = threads(&records, &states, &dismissed);
         for thread in records.iter().filter_map(|record| threads.get(record.task_id.as_str())) {
             let (task, is_dismissed) = (&thread[0], dismissed.contains(&thread[0].task_id));
             let ended = task.occurred_at.parse().map_or(0, Timestamp::as_millisecond);
@@ -162,6 +148,31 @@ impl Tasks {
     fn dismissals(&self) -> Arc<dyn PluginData> {
         self.store.plugin_data("dismissed tasks")
     }
+}
+
+/// By the id of each task that is listed: that task, and then the unreviewed ones that it continues.
+fn threads<'a>(
+    records: &'a [TaskRecord],
+    states: &'a HashMap<String, TaskState>,
+    dismissed: &HashSet<String>,
+) -> HashMap<&'a str, Vec<TaskView>> {
+    // The follow-up under which a task is listed. Follow-ups are newer, so they come first.
+    let mut heads = HashMap::<&str, &str>::new();
+    let mut threads = HashMap::<&str, Vec<TaskView>>::new();
+    for record in records {
+        let (id, state) = (record.task_id.as_str(), states.get(&record.task_id));
+        let head = heads.get(id).copied().unwrap_or(id);
+        let task = state.map_or_else(|| record.view(), |state| state.view());
+        if let Some(earlier) = state.and_then(|state| state.task.continuation.as_ref())
+            && (head != id || (record.has_spawned && !is_settled(&task)))
+        {
+            heads.entry(&earlier.task_id).or_insert(head);
+        }
+        if head == id || (awaits_review(&task) && !dismissed.contains(id)) {
+            threads.entry(head).or_default().push(task);
+        }
+    }
+    threads
 }
 
 fn is_settled(task: &TaskView) -> bool {

@@ -58,6 +58,12 @@ struct Standing {
     is_new: bool,
 }
 
+/// What came of a time that was due.
+enum Firing {
+    Started { task_id: String },
+    Skipped { why: String },
+}
+
 impl Tasks {
     /// Only serving hosts call this. However many firings were missed, each schedule fires once.
     pub async fn fire_schedules(&self, intake: &Intake, config: &Config) -> Result<()> {
@@ -75,7 +81,9 @@ impl Tasks {
                 // A host that dies before the mark below finds the same time due, and so the same task.
                 let key = format!("schedule {name} {due}");
                 let fired = match self.open_task_of(&firings).await? {
-                    Some(id) => Err(format!("its task {} had not ended", short_id(&id))),
+                    Some(id) => {
+                        Firing::Skipped { why: format!("its task {} had not ended", short_id(&id)) }
+                    }
                     None => self.fire(name, schedule, key, intake, config).await?,
                 };
                 self.note_firing(name, &mut firings, fired, now);
@@ -118,7 +126,7 @@ impl Tasks {
         Ok(views)
     }
 
-    /// The new task's id, or why there is none. After an error, the firing is still due.
+    /// After an error, the firing is still due.
     async fn fire(
         &self,
         name: &str,
@@ -126,7 +134,7 @@ impl Tasks {
         key: String,
         intake: &Intake,
         config: &Config,
-    ) -> Result<Result<String, String>> {
+    ) -> Result<Firing> {
         let submit = async {
             let task = Task {
                 origin: Some(format!("schedule {name}")),
@@ -136,25 +144,21 @@ impl Tasks {
                 .await
         };
         match submit.await {
-            Ok(id) => Ok(Ok(id)),
+            Ok(task_id) => Ok(Firing::Started { task_id }),
             Err(Refusal::Failed(error)) if error.may_pass() => Err(error),
-            Err(refusal) => Ok(Err(refusal.to_string())),
+            Err(refusal) => Ok(Firing::Skipped { why: refusal.to_string() }),
         }
     }
 
-    fn note_firing(
-        &self,
-        name: &str,
-        firings: &mut Firings,
-        fired: Result<String, String>,
-        now: Timestamp,
-    ) {
+    fn note_firing(&self, name: &str, firings: &mut Firings, fired: Firing, now: Timestamp) {
         firings.handled_until = now;
         match fired {
-            Ok(id) => {
-                (firings.last, firings.last_task_id, firings.problem) = (Some(now), Some(id), None)
+            Firing::Started { task_id } => {
+                firings.last = Some(now);
+                firings.last_task_id = Some(task_id);
+                firings.problem = None;
             }
-            Err(why) => {
+            Firing::Skipped { why } => {
                 let problem = format!("a firing was skipped: {why}");
                 if firings.problem.as_ref() != Some(&problem) {
                     (self.observer)(Progress::Warning(&format!("schedule {name}: {problem}")));

@@ -79,47 +79,76 @@ fn tree_with_changes(
     };
     let result = with_index("result")?;
     let committed = entries(&result)?;
-    let is_in_submodule = |file: &&PathBuf| {
-        file.ancestors()
-            .any(|path| committed.get(path).is_some_and(|lines| lines[0].starts_with(SUBMODULE)))
-    };
-    let inner: Vec<_> = changes.keys().filter(is_in_submodule).cloned().collect();
-    ensure!(
-        inner.is_empty(),
-        "it changed files of a submodule: {}. Commit the changes by hand",
-        named(&inner)
-    );
+    refuse_submodules(&committed, changes.keys())?;
     refuse_filtered(&result, snapshots, &path_list(changes.keys()))?;
     let old = as_committed("before", &before, FileStatus::Added)?;
     let new = as_committed("after", &after, FileStatus::Deleted)?;
 
-    let (mut updates, mut entangled) = (Entries::new(), Vec::new());
-    for file in changes.keys() {
-        match (committed.get(file), old.get(file), new.get(file)) {
-            (committed, old, new) if new == committed || new == old => {}
-            (committed, old, new) if old == committed => {
-                drop(updates.insert(file.clone(), new.cloned().unwrap_or_default()))
-            }
-            (Some(committed), Some(old), Some(new)) => {
-                match merge(git, scratch.path(), [committed, old, new]) {
-                    Ok(merged) => drop(updates.insert(file.clone(), vec![merged])),
-                    Err(_) => entangled.push(file.clone()),
-                }
-            }
-            _ => entangled.push(file.clone()),
-        }
-    }
-    ensure!(
-        entangled.is_empty(),
-        "its changes to {} build on edits that were uncommitted, or made after the first task, and \
-         cannot be taken alone. Commit both by hand",
-        named(&entangled)
-    );
+    let versions = Versions { committed, old, new };
+    let updates = versions.updates(git, scratch.path(), changes.keys())?;
     if updates.is_empty() {
         return Ok(None);
     }
     set_entries(&result, updates.iter().map(|(file, lines)| (file, lines.as_slice())))?;
     Ok(Some(result.text(&["write-tree"])?))
+}
+
+/// The index entries of the base, and of the base with the task's files before and after it.
+struct Versions {
+    committed: Entries,
+    old: Entries,
+    new: Entries,
+}
+
+impl Versions {
+    /// The entries that give the base the task's changes to these files, and no other edits.
+    fn updates<'a>(
+        &self,
+        git: &Git,
+        scratch: &Path,
+        files: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<Entries> {
+        let (mut updates, mut entangled) = (Entries::new(), Vec::new());
+        for file in files {
+            match (self.committed.get(file), self.old.get(file), self.new.get(file)) {
+                (committed, old, new) if new == committed || new == old => {}
+                (committed, old, new) if old == committed => {
+                    drop(updates.insert(file.clone(), new.cloned().unwrap_or_default()))
+                }
+                (Some(committed), Some(old), Some(new)) => {
+                    match merge(git, scratch, [committed, old, new]) {
+                        Ok(merged) => drop(updates.insert(file.clone(), vec![merged])),
+                        Err(_) => entangled.push(file.clone()),
+                    }
+                }
+                _ => entangled.push(file.clone()),
+            }
+        }
+        ensure!(
+            entangled.is_empty(),
+            "its changes to {} build on edits that were uncommitted, or made after the first task, and \
+         cannot be taken alone. Commit both by hand",
+            named(&entangled)
+        );
+        Ok(updates)
+    }
+}
+
+fn refuse_submodules<'a>(
+    committed: &Entries,
+    files: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let is_in_submodule = |file: &&PathBuf| {
+        file.ancestors()
+            .any(|path| committed.get(path).is_some_and(|lines| lines[0].starts_with(SUBMODULE)))
+    };
+    let inner: Vec<_> = files.filter(is_in_submodule).cloned().collect();
+    ensure!(
+        inner.is_empty(),
+        "it changed files of a submodule: {}. Commit the changes by hand",
+        named(&inner)
+    );
+    Ok(())
 }
 
 /// The repository's own filters do not run here. Without one, a file might be committed unencrypted.

@@ -15,31 +15,11 @@ pub fn guess(root: &Path) -> Commands {
     let commands = |setup, verify| Commands { setup, verify: Some(verify) };
     let has_rule =
         |name: &str| read("Makefile").lines().any(|line| line.starts_with(&format!("{name}:")));
-    let files =
-        [root.into(), root.join("tests")].into_iter().flat_map(fs::read_dir).flatten().flatten();
-    let python_tests: Vec<String> = files
-        .filter(|file| {
-            file.file_name()
-                .to_str()
-                .is_some_and(|it| it.starts_with("test") && it.ends_with(".py"))
-        })
-        .filter_map(|file| fs::read_to_string(file.path()).ok())
-        .collect();
+    let python_tests = python_tests(root);
     // unittest would find no test in a file that is written for pytest, and pass.
     let needs_pytest = python_tests.iter().any(|text| !text.contains("unittest"));
     if has("package.json") {
-        let (setup, verify) = match () {
-            () if has("pnpm-lock.yaml") => ("pnpm install --frozen-lockfile", "pnpm test"),
-            () if has("yarn.lock") => ("yarn install --frozen-lockfile", "yarn test"),
-            () if has("package-lock.json") => ("npm ci", "npm test"),
-            () => ("npm install --no-package-lock", "npm test"),
-        };
-        let manifest: serde_json::Value = read("package.json").parse().unwrap_or_default();
-        // `npm init` writes a test script that only fails.
-        let has_tests = manifest["scripts"]["test"]
-            .as_str()
-            .is_some_and(|it| !it.contains("no test specified"));
-        Commands { setup: Some(setup), verify: has_tests.then_some(verify) }
+        for_node(root)
     } else if has("Cargo.toml") {
         commands(Some("cargo fetch"), "cargo test")
     } else if has("go.mod") {
@@ -69,6 +49,34 @@ pub fn guess(root: &Path) -> Commands {
     } else {
         Commands::default()
     }
+}
+
+fn for_node(root: &Path) -> Commands {
+    let has = |name: &str| root.join(name).exists();
+    let (setup, verify) = if has("pnpm-lock.yaml") {
+        ("pnpm install --frozen-lockfile", "pnpm test")
+    } else if has("yarn.lock") {
+        ("yarn install --frozen-lockfile", "yarn test")
+    } else if has("package-lock.json") {
+        ("npm ci", "npm test")
+    } else {
+        ("npm install --no-package-lock", "npm test")
+    };
+    let manifest = fs::read_to_string(root.join("package.json")).unwrap_or_default();
+    let manifest: serde_json::Value = manifest.parse().unwrap_or_default();
+    // `npm init` writes a test script that only fails.
+    let has_tests =
+        manifest["scripts"]["test"].as_str().is_some_and(|it| !it.contains("no test specified"));
+    Commands { setup: Some(setup), verify: has_tests.then_some(verify) }
+}
+
+/// The text of each `test*.py` at the top and in `tests/`.
+fn python_tests(root: &Path) -> Vec<String> {
+    let is_test = |name: &str| name.starts_with("test") && name.ends_with(".py");
+    let folders = [root.into(), root.join("tests")];
+    let files = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let tests = files.filter(|file| file.file_name().to_str().is_some_and(is_test));
+    tests.filter_map(|file| fs::read_to_string(file.path()).ok()).collect()
 }
 
 const VENV_PYTEST: &str = ".venv/bin/python -m pytest";

@@ -7,22 +7,22 @@ mod offer;
 mod provenance;
 mod publish;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::args::{Install, Plugin as Command};
 use self::offer::offer_grant;
 use super::FAILED;
 use super::output::{Output, count, log, table};
+use crate::delivery::Delivery;
 use crate::distribution::{Installer, Wanted};
 use crate::orchestrator::Services;
 use crate::plugin::View;
 use crate::util::error::Result;
 
 pub async fn plugin(services: Services, command: Command, output: Output) -> Result<u8> {
-    let Services { config: source, registry, store, delivery, routing, .. } = services;
+    let Services { config: source, registry, store, delivery, routing, .. } = &services;
     let (home, config) = (&source.home, source.load()?);
-    let installer =
-        Installer { home, registry: &registry, store: &*store, config: &config, tell: &log };
+    let installer = Installer { home, registry, store: &**store, config: &config, tell: &log };
     // What `update` or `rollback` has done.
     let mut change = None;
     let name = match command {
@@ -35,18 +35,18 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         }
         Command::New { dir, lang, kind } => return author::new(&dir, lang, kind, output),
         Command::Build { dir, backend } => {
-            return author::build(&registry, &config, &dir, backend, output).await;
+            return author::build(registry, &config, &dir, backend, output).await;
         }
-        Command::Test { dir } => return author::test(&registry, &dir, output).await,
+        Command::Test { dir } => return author::test(registry, &dir, output).await,
         Command::Check { source, place } => {
-            return author::check(&registry, &config, &place.origin(source), output).await;
+            return author::check(registry, &config, &place.origin(source), output).await;
         }
         Command::Publish { file, target, sign } => {
-            return publish::publish(&registry, &config, &file, &target, sign.as_deref(), output)
+            return publish::publish(registry, &config, &file, &target, sign.as_deref(), output)
                 .await;
         }
         Command::Compare { file, name, limit } => {
-            return author::compare(&routing, &*store, &file, name, limit, output).await;
+            return author::compare(routing, &**store, &file, name, limit, output).await;
         }
         Command::Remove { name, purge } => {
             installer.remove(&name, purge).await?;
@@ -57,14 +57,7 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         }
         Command::Ping { name } => {
             registry.find(&name, &config).await?;
-            let error = delivery.ping(&name).await.err();
-            output.print(&json!({ "name": name, "ok": error.is_none(), "error": error }), || {
-                match &error {
-                    None => format!("{name} works."),
-                    Some(error) => format!("{name} does not work: {error}"),
-                }
-            });
-            return Ok(error.map_or(0, |_| FAILED));
+            return Ok(ping(delivery, &name, output).await);
         }
         Command::Show { name } => name,
         Command::Install(Install { source, place, name, digest }) => {
@@ -100,15 +93,41 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         Command::Disable { name } => installer.set_disabled(&name, true).await.map(|()| name)?,
         Command::Enable { name } => installer.set_disabled(&name, false).await.map(|()| name)?,
     };
-    let plugin = registry.find(&name, &source.load()?).await?;
+    show(&services, installer, &name, change, output).await?;
+    Ok(0)
+}
+
+async fn ping(delivery: &Delivery, name: &str, output: Output) -> u8 {
+    let error = delivery.ping(name).await.err();
+    output.print(
+        &json!({ "name": name, "ok": error.is_none(), "error": error }),
+        || match &error {
+            None => format!("{name} works."),
+            Some(error) => format!("{name} does not work: {error}"),
+        },
+    );
+    error.map_or(0, |_| FAILED)
+}
+
+/// The plugin as it is now, after whatever the command has done to it.
+async fn show(
+    services: &Services,
+    installer: Installer<'_>,
+    name: &str,
+    change: Option<Value>,
+    output: Output,
+) -> Result<()> {
+    let Services { config: source, registry, delivery, .. } = services;
+    let Installer { home, config, .. } = installer;
+    let plugin = registry.find(name, &source.load()?).await?;
     let view = View::new(&plugin);
-    let (health, mut all) = (delivery.health(&config, &name).await?, json!(view));
+    let (health, mut all) = (delivery.health(config, name).await?, json!(view));
     let mut text = view.describe();
     if let Some(origin) = installer.installed_from(&plugin).await? {
         text += &format!("from:     {origin}\n");
         all["installedFrom"] = origin.into();
     }
-    provenance::show_signer(&plugin, &config, &mut all, &mut text);
+    provenance::show_signer(&plugin, config, &mut all, &mut text);
     if let Some(change) = change {
         all["change"] = change;
     }
@@ -121,5 +140,5 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         (all["backlog"], all["lastError"]) = (json!(health.backlog), json!(health.last_error));
     }
     output.print(&all, || text + &view.advice(&home.command()));
-    Ok(0)
+    Ok(())
 }
