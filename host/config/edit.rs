@@ -58,9 +58,7 @@ pub fn add_missing_keys(home: &Home, keys: Vec<(&str, Value)>) -> Result<Vec<Str
             }
         }
         edited += &document.to_string();
-        if text.contains("\r\n") {
-            edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
-        }
+        let edited = with_line_endings_of(text, edited);
         Config::parse(&edited)?;
         Ok(if added.is_empty() { text.into() } else { edited })
     })?;
@@ -137,12 +135,17 @@ pub(super) fn with_keys(
     if !loose_comments.is_empty() && !loose_comments.ends_with('\n') {
         loose_comments.push('\n');
     }
-    let mut edited = format!("{loose_comments}{document}");
-    if text.contains("\r\n") {
-        edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
+    let edited = format!("{loose_comments}{document}");
+    let edited = with_line_endings_of(text, edited);
     Config::parse(&edited)?;
     Ok(edited)
+}
+
+fn with_line_endings_of(original: &str, edited: String) -> String {
+    match original.contains("\r\n") {
+        true => edited.replace("\r\n", "\n").replace('\n', "\r\n"),
+        false => edited,
+    }
 }
 
 /// Sets or removes a key. Returns the comments that have lost their place, a line each.
