@@ -1,4 +1,5 @@
-//! The binary as people get it: from the package's archive by the README's commands, and from git.
+//! The binary as people get it: from the package's archive by the README's commands, from git, and
+//! from the release archive.
 //! Installing replaces the debug binary, so this is a test program of its own.
 
 #[path = "all/support/mod.rs"]
@@ -9,10 +10,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
+use serde_json::json;
 
 use self::support::postgres::Postgres;
+use self::support::script::{bash, says};
 use self::support::{FIX, Running, World, built, client, holds, repository, wait_until};
+
+/// Cargo lets go of the target folder before the binary that it has built there is run or copied.
+static TARGET_FOLDER: Mutex<()> = Mutex::new(());
 
 #[test]
 fn every_command_of_the_readme_works_from_the_archive() {
@@ -27,13 +34,13 @@ fn every_command_of_the_readme_works_from_the_archive() {
         printed += &match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["cargo", ..] => cargo(&world, &source, &in_debug(command)),
             ["hermes-host", "serve", ..] => page_of(&world, command),
-            ["hermes-host", ..] => shell(&world, command).finish().exits(0).stdout,
-            ["createdb", ..] => shell(&world, command).finish().exits(0).stdout,
+            ["hermes-host", ..] => output_of(&world, command),
+            ["createdb", ..] => output_of(&world, command),
             // There is no network here, and this version is installed already.
             ["pipx", "run", "absurdctl==0.5.1", ref rest @ ..] => {
                 let script =
                     format!("{} {}", built("tools/python/bin/absurdctl").display(), rest.join(" "));
-                shell(&world, &script).finish().exits(0).stdout
+                output_of(&world, &script)
             }
             ["for", ..] => fleet_of(&world, command),
             // This very test is part of it.
@@ -57,21 +64,136 @@ fn every_command_of_the_readme_works_from_the_archive() {
     );
 
     fs::remove_dir_all(source).unwrap();
-    works_with_no_checkout(&user_with(&world.root.join("cargo/bin")));
+    works_with_no_checkout(&world.root.join("cargo/bin"));
 }
 
 #[test]
 fn the_binary_from_a_git_url_works() {
-    works_with_no_checkout(&user_with(&built("installed-from-git/bin")));
+    works_with_no_checkout(&built("installed-from-git/bin"));
 }
 
-fn works_with_no_checkout(world: &World) {
-    let script = format!("hermes-host demo; hermes-host run '{FIX}'; hermes-host plugin new notes");
-    holds(
-        shell(world, &script).finish().exits(0).stdout,
-        &["Fixed double", "Fixed: add()", "Made notes"],
+#[test]
+fn the_release_archive_is_whole_and_works() {
+    let world = World::new();
+    let archive = PathBuf::from(cargo(&world, &repository(""), "scripts/package --debug").trim());
+    let (file, dist) = (archive.file_name().unwrap().to_str().unwrap(), archive.parent().unwrap());
+    let unpack = format!(
+        "cp '{}'/* . && sha256sum --check {file}.sha256 && tar --extract --file {file}",
+        dist.display()
     );
-    assert!(world.read("calc.py").contains("a + b"));
+    holds(output_of(&world, &unpack), &[&format!("{file}: OK")]);
+    let folder = world.dir.join(file.strip_suffix(".tar.gz").unwrap());
+
+    let download = format!("REPO/releases/download/v{}/{file}", env!("CARGO_PKG_VERSION"));
+    assert_eq!(binstall(&world, "pkg-url", ""), download);
+    for binary in ["hermes-host", "hermes-host-sandbox"] {
+        assert_eq!(
+            world.dir.join(binstall(&world, "bin-dir", binary)),
+            folder.join("bin").join(binary)
+        );
+    }
+    for file in ["README.md", "docs/installing.md", "LICENSE-APACHE", "LICENSE-MIT"] {
+        assert_eq!(fs::read(folder.join(file)).unwrap(), fs::read(repository(file)).unwrap());
+    }
+    let notices = fs::read_to_string(folder.join("LICENSE-THIRD-PARTY")).unwrap();
+    holds(notices, &["===== wasmtime v", "LLVM Exceptions"]);
+
+    has_man_pages(&folder.join("share/man/man1"));
+    has_completions(&world, &folder.join("share"));
+    works_with_no_checkout(&folder.join("bin"));
+}
+
+/// One of cargo-binstall's templates in `Cargo.toml`, filled in as it would be for this machine.
+fn binstall(world: &World, key: &str, binary: &str) -> String {
+    let manifest: toml::Table =
+        fs::read_to_string(repository("Cargo.toml")).unwrap().parse().unwrap();
+    let template = manifest["package"]["metadata"]["binstall"][key].as_str().unwrap();
+    template
+        .replace("{ repo }", "REPO")
+        .replace("{ name }", env!("CARGO_PKG_NAME"))
+        .replace("{ version }", env!("CARGO_PKG_VERSION"))
+        .replace("{ target }", cargo(world, &repository(""), "rustc --print host-tuple").trim())
+        .replace("{ bin }", binary)
+        .replace("{ binary-ext }", "")
+}
+
+fn has_man_pages(folder: &Path) {
+    let page = |name: &str| fs::read_to_string(folder.join(name)).unwrap().replace("\\-", "-");
+    let program = page("hermes-host.1");
+    holds(&program, &[".TH hermes-host 1", env!("CARGO_PKG_VERSION"), "Exit codes"]);
+    assert!(!program.contains("man-pages"), "{program}");
+    holds(page("hermes-host-run.1"), &["--verify", "--home", "Examples:"]);
+    holds(page("hermes-host-plugin-grant.1"), &["--requested"]);
+    let commands: Vec<_> = program.lines().filter_map(|line| line.strip_suffix("(1)")).collect();
+    assert!(commands.contains(&"hermes-host-undo"), "{program}");
+    for command in commands {
+        holds(page(&format!("{command}.1")), &[&format!(".TH {command} 1")]);
+    }
+}
+
+fn has_completions(world: &World, share: &Path) {
+    let complete = format!(
+        r#"source '{}/bash-completion/completions/hermes-host'
+           COMP_WORDS=(hermes-host m) COMP_CWORD=1
+           $(complete -p hermes-host | grep -o '_hermes\S*') hermes-host m hermes-host
+           echo "${{COMPREPLY[@]}}""#,
+        share.display()
+    );
+    assert_eq!(output_of(world, &complete), "memory\n");
+    for (file, start) in [
+        ("zsh/site-functions/_hermes-host", "#compdef hermes-host"),
+        ("fish/vendor_completions.d/hermes-host.fish", "complete -c hermes-host"),
+    ] {
+        holds(fs::read_to_string(share.join(file)).unwrap(), &[start, "cost-cap"]);
+    }
+}
+
+fn works_with_no_checkout(binaries: &Path) {
+    assert!(binaries.join("hermes-host-sandbox").is_file());
+    let mut world = user_with(binaries);
+    holds(output_of(&world, "hermes-host demo"), &["Fixed double"]);
+    runs_in_the_sandbox_and_undoes(&mut world);
+    installs_a_markdown_pattern(&world);
+    starts_a_plugin_project(&world);
+}
+
+fn runs_in_the_sandbox_and_undoes(world: &mut World) {
+    let fix = "sed -i 's/a - b/a + b/' calc.py; uname -n > ran-on";
+    world.script(json!([bash(fix), says("Fixed: add() subtracted.")]));
+    world.unset("HERMES_HOST_CLAUDE_BIN");
+    world.commit_all();
+    holds(output_of(world, "hermes-host init"), &["sandbox = true", ".hermes-host.toml"]);
+
+    let run = format!("hermes-host --json run '{FIX}' --verify 'python3 -B -m unittest'");
+    let outcome = shell(world, &run).finish().ends("completed");
+    assert_eq!(outcome["verified"], true);
+    assert_eq!(world.read("ran-on"), "sandbox\n");
+
+    let task = outcome["taskId"].as_str().unwrap();
+    let diff = output_of(world, &format!("hermes-host diff {task}"));
+    holds(diff, &["-    return a - b", "+    return a + b"]);
+    output_of(world, &format!("hermes-host undo {task}"));
+    assert_eq!(output_of(world, "git status --porcelain"), "?? .hermes-host.toml\n");
+}
+
+fn installs_a_markdown_pattern(world: &World) {
+    let skill = "---\nname: tally\ndescription: Counts lines\nallowed-tools: Read\n---\nCount in furlongs.\n";
+    world.write("../tally/SKILL.md", skill);
+    output_of(
+        world,
+        "hermes-host plugin install ../tally; hermes-host plugin grant tally --requested",
+    );
+    let preview =
+        shell(world, "hermes-host --json run --dry-run '/tally calc.py'").finish().exits(0).json();
+    assert_eq!(
+        (&preview["pattern"], &preview["allowedTools"]),
+        (&json!("tally"), &json!(["Read"]))
+    );
+    holds(preview, &["Count in furlongs."]);
+}
+
+fn starts_a_plugin_project(world: &World) {
+    holds(output_of(world, "hermes-host plugin new notes"), &["Made notes"]);
     for (copy, original) in [
         ("wit/plugin.wit", "wit/plugin.wit"),
         ("vendor/sdk/src/words.rs", "plugins/sdk/src/words.rs"),
@@ -129,6 +251,7 @@ fn cargo(world: &World, dir: &Path, script: &str) -> String {
     command.env("CARGO_NET_OFFLINE", "true").env("CARGO_TARGET_DIR", built(""));
     command.env("CARGO_INSTALL_ROOT", world.root.join("cargo"));
     command.env("RUSTC_WRAPPER", world.root.join("no-wasm")).env("WORLD", &world.root);
+    let _alone = TARGET_FOLDER.lock();
     let output = command.output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into_owned()
@@ -164,6 +287,12 @@ fn fleet_of(world: &World, command: &str) -> String {
     hosts.signal(Signal::TERM);
     hosts.finish().exits(0);
     listed
+}
+
+/// What a script prints, which must succeed.
+#[track_caller]
+fn output_of(world: &World, script: &str) -> String {
+    shell(world, script).finish().exits(0).stdout
 }
 
 fn shell(world: &World, script: &str) -> Running {
