@@ -13,6 +13,7 @@ mod terms;
 mod unlearning;
 
 use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,8 +45,14 @@ pub struct FileMemory {
     observer: Observer,
     appended: Arc<watch::Sender<()>>,
     /// Only one thread of this process works on the index, so a rebuild ties up no more.
-    turn: Arc<Mutex<()>>,
+    turn: Arc<Mutex<Option<OpenIndex>>>,
     outage: meaning::Outage,
+}
+
+/// It stays open between questions, which spares each of them the parsing of its schema and queries.
+struct OpenIndex {
+    index: Index,
+    inode: u64,
 }
 
 /// What is done with the index, once it is up to date. It is tried again on a new index if it fails.
@@ -162,16 +169,14 @@ impl FileMemory {
     ) -> Result<T> {
         let (work, mut waited) = (Arc::new(work), Duration::ZERO);
         while waited < patience {
-            let (turn, memory, work) =
+            let (mut turn, memory, work) =
                 (self.turn.clone().lock_owned().await, self.clone(), work.clone());
-            let unless_locked = move || {
-                let _turn = turn;
-                match memory.home.lock_file("index").map(|file| (file.try_lock(), file)) {
+            let unless_locked =
+                move || match memory.home.lock_file("index").map(|file| (file.try_lock(), file)) {
                     Ok((Err(TryLockError::WouldBlock), _)) => Ok(None),
-                    Ok((Ok(()), lock)) => memory.use_index(Some(lock), &*work).map(Some),
-                    _ => memory.use_index(None, &*work).map(Some),
-                }
-            };
+                    Ok((Ok(()), lock)) => memory.use_index(&mut turn, Some(lock), &*work).map(Some),
+                    _ => memory.use_index(&mut turn, None, &*work).map(Some),
+                };
             if let Some(answer) = blocking(unless_locked).await? {
                 return Ok(answer);
             }
@@ -184,27 +189,40 @@ impl FileMemory {
         Err(Error::Busy("another process is busy with the index of memory. Try again soon".into()))
     }
 
-    fn use_index<T>(&self, lock: Option<File>, work: &impl IndexWork<T>) -> Result<T> {
-        let attempt = |db: rusqlite::Result<Connection>| {
-            let index = Index { db: db? };
+    fn use_index<T>(
+        &self,
+        kept: &mut Option<OpenIndex>,
+        lock: Option<File>,
+        work: &impl IndexWork<T>,
+    ) -> Result<T> {
+        let attempt = |index: &Index| {
             index.catch_up(&self.journal, &self.observer)?;
-            work(&index, &self.journal)
+            work(index, &self.journal)
         };
         let path = self.home.index();
         // The second try is on a new file.
         for _ in 0..if lock.is_some() { 2 } else { 0 } {
-            if private_file().append(true).open(&path).is_err() {
-                break;
-            }
-            match attempt(Connection::open(&path)) {
-                Ok(answer) => return Ok(answer),
+            let file = private_file().append(true).open(&path);
+            let Ok(inode) = file.and_then(|file| file.metadata()).map(|it| it.ino()) else { break };
+            // Another process may have built the index again.
+            let index = match kept.take().filter(|open| open.inode == inode) {
+                Some(open) => Ok(open.index),
+                None => Connection::open(&path).map(Index::new).map_err(anyhow::Error::from),
+            };
+            match index.and_then(|index| Ok((attempt(&index)?, index))) {
+                Ok((answer, index)) => {
+                    _ = index.db.execute_batch("PRAGMA shrink_memory");
+                    *kept = Some(OpenIndex { index, inode });
+                    return Ok(answer);
+                }
                 Err(error) if error.is::<std::io::Error>() => break,
                 Err(_) => _ = std::fs::remove_file(&path),
             }
         }
         // A full or read-only disk makes this slow, but not wrong.
         let as_io = |error: anyhow::Error| error.downcast().unwrap_or_else(std::io::Error::other);
-        attempt(Connection::open_in_memory()).map_err(as_io).at(&self.home.memory())
+        let index = Connection::open_in_memory().map(Index::new).map_err(anyhow::Error::from);
+        index.and_then(|index| attempt(&index)).map_err(as_io).at(&self.home.memory())
     }
 }
 

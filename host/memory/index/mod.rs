@@ -35,6 +35,11 @@ pub struct Listing {
 }
 
 impl Index {
+    pub(super) fn new(db: Connection) -> Self {
+        db.set_prepared_statement_cache_capacity(64);
+        Self { db }
+    }
+
     pub fn task(&self, id: &str) -> Result<Option<TaskRecord>> {
         Ok(self.select("WHERE task_id = ?", [id])?.pop())
     }
