@@ -5,11 +5,13 @@ mod deadline;
 mod group;
 #[cfg(target_os = "linux")]
 mod keeper;
+mod lookup;
 pub mod sandbox;
+mod vetted;
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +25,7 @@ use self::group::Leash;
 #[cfg(target_os = "linux")]
 use self::keeper::Leash;
 use self::sandbox::{Sandbox, Tether};
+pub use self::vetted::Vetting;
 use crate::util::clock::within;
 use crate::util::error::is_shortage;
 
@@ -39,6 +42,8 @@ pub struct Launcher {
     pub patience: Duration,
     /// The sandbox that every process goes into.
     pub sandbox: Option<Sandbox>,
+    /// Where a [`Vetting`] is kept. Without it, a program is asked for its version each time.
+    pub cache: Option<PathBuf>,
 }
 
 impl Launcher {

@@ -9,12 +9,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
 
 use crate::delivery::Delivery;
 use crate::model::budget::Ledger;
 use crate::model::event::{Event, Observer, Progress};
-use crate::model::state::{Facts, Input, Rejection, Source, Step, TaskState, advance};
-use crate::store::{Applied, Line, Store};
+use crate::model::state::{Facts, Input, Phase, Rejection, Source, Step, TaskState, advance};
+use crate::store::{Applied, Entry, Line, Store};
 use crate::tasks::Tasks;
 use crate::util::error::Error;
 use crate::util::redact::Redactor;
@@ -55,6 +56,8 @@ pub struct Writer {
     queue: mpsc::UnboundedReceiver<Work>,
     lease: String,
     steps: u64,
+    /// Steps that will be stored together. The unwritten lines come after them.
+    gathered: Vec<Entry>,
     unwritten: Vec<Line>,
     is_log_failing: bool,
     /// For how long the store has been failing.
@@ -78,6 +81,7 @@ pub fn open(parts: Parts) -> (Recorder, Writer) {
         recorder: recorder.clone(),
         queue,
         steps: 0,
+        gathered: Vec::new(),
         unwritten: Vec::new(),
         is_log_failing: false,
         outage: Duration::ZERO,
@@ -127,12 +131,11 @@ impl Recorder {
 impl Writer {
     /// It never returns.
     pub async fn run<T>(&mut self) -> T {
-        let mut batch = Vec::new();
         loop {
-            self.queue.recv_many(&mut batch, usize::MAX).await;
+            let batch = self.next_batch().await;
             let is_progress = |work: &Work| matches!(work, Work::Step(Step::Progress(_), None));
             let mut progress_left = batch.iter().filter(|work| is_progress(work)).count();
-            for work in batch.drain(..) {
+            for work in batch {
                 progress_left -= usize::from(is_progress(&work));
                 match work {
                     Work::Log(line) => self.unwritten.push(line),
@@ -141,14 +144,14 @@ impl Writer {
                         if progress_left > 0
                             && checkpoint.settled == self.parts.state.run.settled => {}
                     Work::Step(step, waiter) => {
-                        self.write_log().await;
-                        let taken = self.take(step).await;
+                        self.gather(step).await;
                         if let Some(waiter) = waiter {
-                            _ = waiter.send(taken);
+                            _ = waiter.send(self.store_gathered().await);
                         }
                     }
                 }
             }
+            _ = self.store_gathered().await;
             self.write_log().await;
         }
     }
@@ -158,38 +161,90 @@ impl Writer {
         self.parts.state
     }
 
-    async fn take(&mut self, step: Step) -> Result<(), NotTaken> {
+    /// A write costs much the same however much it holds, so work on which nothing waits stays a
+    /// moment for more.
+    async fn next_batch(&mut self) -> Vec<Work> {
+        let mut batch = Vec::new();
+        self.queue.recv_many(&mut batch, usize::MAX).await;
+        let stay = match (self.parts.store.fleet(), self.parts.state.phase) {
+            (None, Phase::Running) => STAY_ALONE,
+            (None, _) => Duration::ZERO,
+            (Some(_), Phase::Running) => STAY_IN_FLEET,
+            (Some(_), _) => STAY_IN_FLEET_BEFORE_RUN,
+        };
+        let end = Instant::now() + stay;
+        let is_awaited = |work: &Work| matches!(work, Work::Step(_, Some(_)));
+        while !batch.iter().any(is_awaited) && Instant::now() < end {
+            _ = timeout_at(end, self.queue.recv_many(&mut batch, usize::MAX)).await;
+        }
+        batch
+    }
+
+    async fn gather(&mut self, step: Step) {
+        let lines = if self.parts.store.fleet().is_some() {
+            std::mem::take(&mut self.unwritten)
+        } else {
+            // A log that cannot be written must not hold the step up.
+            _ = self.store_gathered().await;
+            self.write_log().await;
+            Vec::new()
+        };
         self.steps += 1;
         let input =
             Input::Step { lease: self.lease.clone(), number: self.steps, step: Box::new(step) };
-        let not_taken = match self.apply_patiently(&input).await {
-            Ok(Applied::Done(transition)) => {
-                if let Some(observer) = &self.parts.own_observer {
-                    for event in &transition.events {
-                        observer(Progress::Recorded(event));
-                    }
-                }
-                self.parts.state = transition.state;
-                return Ok(());
+        self.gathered.push(Entry { lines, input });
+    }
+
+    /// Says what became of the last step.
+    async fn store_gathered(&mut self) -> Result<(), NotTaken> {
+        let entries = std::mem::take(&mut self.gathered);
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let all = match self.apply_patiently(&entries).await {
+            Ok(all) => all,
+            Err(error) => {
+                entries.iter().for_each(|entry| self.keep_unstored(&entry.input));
+                return Err(NotTaken::Failed(error));
             }
-            Ok(Applied::Rejected(rejection)) => NotTaken::Rejected(rejection),
-            Err(error) => NotTaken::Failed(error),
         };
+        let mut last = Ok(());
+        for (entry, applied) in entries.iter().zip(all) {
+            last = match applied {
+                Applied::Done(transition) => {
+                    if let Some(observer) = &self.parts.own_observer {
+                        for event in &transition.events {
+                            observer(Progress::Recorded(event));
+                        }
+                    }
+                    self.parts.state = transition.state;
+                    Ok(())
+                }
+                Applied::Rejected(rejection) => {
+                    self.keep_unstored(&entry.input);
+                    Err(NotTaken::Rejected(rejection))
+                }
+            };
+        }
+        last
+    }
+
+    /// The outcome still has to say what the run did.
+    fn keep_unstored(&mut self, input: &Input) {
         if let Some(Step::Progress(_) | Step::Found(_) | Step::End(_) | Step::Release { .. }) =
             input.step()
         {
             let (now, redactor) = (Timestamp::now(), &Redactor::new());
             let facts = Facts { now, redactor, ledger: Ledger::default() };
-            if let Ok(transition) = advance(self.parts.state.clone(), &input, facts) {
+            if let Ok(transition) = advance(self.parts.state.clone(), input, facts) {
                 self.parts.state = transition.state;
             }
         }
-        Err(not_taken)
     }
 
-    async fn apply_patiently(&mut self, input: &Input) -> Result<Applied, Error> {
+    async fn apply_patiently(&mut self, entries: &[Entry]) -> Result<Vec<Applied>, Error> {
         loop {
-            let error = match self.parts.tasks.apply(&self.recorder.task_id, input.clone()).await {
+            let error = match self.parts.tasks.apply_all(&self.recorder.task_id, entries).await {
                 Ok(applied) => {
                     self.outage = Duration::ZERO;
                     return Ok(applied);
@@ -238,6 +293,9 @@ impl Writer {
     }
 }
 
+const STAY_ALONE: Duration = Duration::from_millis(5);
+const STAY_IN_FLEET: Duration = Duration::from_millis(50);
+const STAY_IN_FLEET_BEFORE_RUN: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 const MOST_UNWRITTEN: usize = 1000;

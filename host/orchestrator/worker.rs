@@ -66,6 +66,7 @@ impl Worker {
             } else {
                 SHORT_PATIENCE
             },
+            cache: Some(self.for_attempts.home.cache()),
             ..Launcher::default()
         };
         let (recorder, mut writer) = recorder::open(recorder::Parts {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Runner;
 use super::acp::Acp;
 use super::claude::Claude;
+use super::{RunSpec, Runner};
 use crate::config::{Config, Steer};
 use crate::util::error::{Error, Result};
 use crate::util::files::expand_tilde;
@@ -27,8 +27,7 @@ impl Runners {
             return Ok(runner.clone());
         }
         if name == "claude" {
-            let binary = expand_tilde(self.claude_bin.as_ref().unwrap_or(&config.claude_bin));
-            return Ok(Arc::new(Claude { binary, steer: self.steer.unwrap_or(config.steer) }));
+            return Ok(Arc::new(self.claude(config)));
         }
         if let Some(profile) = config.runners.get(name) {
             return Ok(Arc::new(Acp { name: name.into(), profile: profile.clone() }));
@@ -37,5 +36,23 @@ impl Runners {
         let known: Vec<&str> = names.chain(["claude"]).collect();
         let (guess, known) = (suggestion(name, known.clone()), known.join(", "));
         Err(Error::Usage(format!("no runner is named {name:?}.{guess} There are: {known}")))
+    }
+
+    /// The runner for this one run, with its agent already loading. `None` if it cannot do that.
+    pub async fn with_head_start(
+        &self,
+        name: &str,
+        config: &Config,
+        spec: &RunSpec,
+    ) -> Option<Arc<dyn Runner>> {
+        if name != "claude" || self.native.contains_key(name) {
+            return None;
+        }
+        Some(Arc::new(self.claude(config).with_head_start(spec).await))
+    }
+
+    fn claude(&self, config: &Config) -> Claude {
+        let binary = expand_tilde(self.claude_bin.as_ref().unwrap_or(&config.claude_bin));
+        Claude::new(binary, self.steer.unwrap_or(config.steer))
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 mod rig;
 
 use super::{
-    Accepted, Applied, Asked, Claim, Counts, Fleet, Lapsed, Line, Selection, Sqlite, Store,
+    Accepted, Applied, Asked, Claim, Counts, Entry, Fleet, Lapsed, Line, Selection, Sqlite, Store,
 };
 use crate::config::Home;
 use crate::model::approver::Answer;
@@ -36,6 +36,7 @@ macro_rules! contract {
             a_dropped_lease_lapses_and_its_holder_is_refused,
             questions_and_answers_reach_the_other_host,
             a_log_is_read_on_from_any_place,
+            steps_and_lines_that_come_together_keep_their_order,
             a_forgotten_task_leaves_nothing,
             ended_tasks_are_adopted_once_and_found_by_age,
             a_token_holds_on_every_host_until_it_is_revoked,
@@ -278,6 +279,32 @@ async fn a_log_is_read_on_from_any_place(here: Handle, there: Handle) {
         matches!(rest.lines[..], [(place, Line::Entry { at_ms: 5, .. })] if place == rest.next)
     );
     assert_eq!(there.read_log("a", rest.next).await.unwrap().unwrap().next, rest.next);
+}
+
+async fn steps_and_lines_that_come_together_keep_their_order(here: Handle, there: Handle) {
+    queue(&here, &[("a", "/x")]).await;
+    let claim = claim(&here).await;
+    let entry = |number: u64, step| Entry {
+        lines: vec![Line::Entry { at_ms: number, input: crate::supervisor::Input::Tick }],
+        input: Input::Step { lease: claim.lease.id().into(), number, step: Box::new(step) },
+    };
+    let taken = async |entries: &[Entry]| {
+        let applied = here.apply_all("a", entries).await.unwrap();
+        Vec::from_iter(applied.iter().map(|it| matches!(it, Applied::Done(_))))
+    };
+    assert_eq!(taken(&[entry(1, reserve(2.0, Some(1.0)))]).await, [false]);
+    let rest = [entry(2, spawn()), entry(3, spawn()), entry(4, done())];
+    assert_eq!(taken(&rest).await, [true, false, true]);
+
+    let name = |line| match line {
+        Line::Entry { at_ms, .. } => Some(at_ms.to_string()),
+        Line::Event { event } => Some(event.kind),
+        _ => None,
+    };
+    let log = Vec::from_iter(there.whole_log("a").await.unwrap().into_iter().filter_map(name));
+    assert_eq!(log, ["queued", "1", "2", "spawned", "3", "4", "completed"]);
+    assert_eq!(outbox(&there).await, ["queued", "spawned", "completed"]);
+    assert_eq!(there.task("a").await.unwrap().unwrap().phase, Phase::Ended);
 }
 
 async fn a_forgotten_task_leaves_nothing(here: Handle, there: Handle) {

@@ -63,6 +63,19 @@ pub trait Store: Send + Sync {
     /// Stores the next state and puts its events in the outbox, in one transaction.
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied>;
 
+    /// The same for several steps under one lease, of which only the last may be a reservation. It
+    /// says what became of each. Only a fleet does all of it in one transaction.
+    async fn apply_all(&self, task_id: &str, entries: &[Entry]) -> Result<Vec<Applied>> {
+        let mut applied = Vec::new();
+        for Entry { lines, input } in entries.iter().cloned() {
+            if !lines.is_empty() {
+                self.append_log(task_id, lines).await?;
+            }
+            applied.push(self.apply(task_id, input).await?);
+        }
+        Ok(applied)
+    }
+
     /// The leases whose holders have gone, with all their processes.
     async fn lapsed(&self) -> Result<Vec<Lapsed>>;
 
@@ -198,6 +211,13 @@ pub enum Accepted {
     /// The key has been used for another request.
     Conflict,
     Full,
+}
+
+/// An input, and the lines that come before its events in the task's log.
+#[derive(Clone)]
+pub struct Entry {
+    pub lines: Vec<Line>,
+    pub input: Input,
 }
 
 #[derive(Debug)]

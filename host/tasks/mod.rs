@@ -44,7 +44,7 @@ use crate::memory::FileMemory;
 use crate::model::event::{Event, Observer, Progress};
 use crate::model::state::{Input, Rejection, Source, TaskState};
 use crate::model::task::{Ending, Status, Task, new_task_id};
-use crate::store::{Accepted, Applied, Store};
+use crate::store::{Accepted, Applied, Entry, Store};
 use crate::util::error::Result;
 
 pub struct Tasks {
@@ -150,6 +150,17 @@ impl Tasks {
             self.publish(&transition.events).await;
         }
         Ok(applied)
+    }
+
+    /// The same for several steps of a run.
+    pub async fn apply_all(&self, id: &str, entries: &[Entry]) -> Result<Vec<Applied>> {
+        let all = self.store.apply_all(id, entries).await?;
+        for applied in &all {
+            if let Applied::Done(transition) = applied {
+                self.publish(&transition.events).await;
+            }
+        }
+        Ok(all)
     }
 
     /// Appends to memory what it still lacks. If that fails, the store keeps it for the next time.

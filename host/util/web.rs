@@ -9,6 +9,18 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Url};
 
+/// A remote's address may hold a token.
+pub fn without_login(value: &str) -> String {
+    match Url::parse(value) {
+        Ok(mut url) if url.scheme().starts_with("http") => {
+            _ = url.set_username("");
+            _ = url.set_password(None);
+            url.into()
+        }
+        _ => value.into(),
+    }
+}
+
 /// A client for this URL that follows no redirect.
 pub fn client(url: &Url) -> Result<Client, String> {
     static LOCAL: OnceLock<Result<Client, String>> = OnceLock::new();

@@ -14,6 +14,7 @@ use super::repository::{Repository, entries};
 use super::worktree::Worktree;
 use crate::config::{Config, Home, PROJECT_FILE, ProjectConfig};
 use crate::util::files::make_private_dir;
+use crate::util::web::without_login;
 
 #[derive(Clone)]
 pub struct Baseline {
@@ -156,16 +157,6 @@ fn cut_submodules(root: &Path) -> Result<()> {
         cut_submodules(&folder)?;
     }
     Ok(())
-}
-
-fn without_login(url: &str) -> String {
-    match reqwest::Url::parse(url) {
-        Ok(mut parsed) if parsed.scheme().starts_with("http") => {
-            _ = (parsed.set_username(""), parsed.set_password(None));
-            parsed.into()
-        }
-        _ => url.into(),
-    }
 }
 
 fn copies_of(repository: &Repository) -> Result<Vec<PathBuf>> {

@@ -7,8 +7,8 @@ use std::path::Path;
 use super::Policy;
 use super::agent::AgentAccess;
 use super::layout::{AGENT_HOME, AGENT_RUNTIME, CACHE, PROXY_PORT, SHELL, WRAPPERS};
-use super::lookup::{joined, search_path};
 use super::mounts::Mounts;
+use crate::launch::lookup::{joined, search_path};
 
 pub type Variables = BTreeMap<String, OsString>;
 

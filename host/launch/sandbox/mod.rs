@@ -14,14 +14,12 @@ mod git;
 mod inside;
 mod interior;
 mod layout;
-mod lookup;
 mod mounts;
 mod probe;
 mod proxy;
 mod scratch;
 mod start;
 mod toolchains;
-mod vetted;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -40,7 +38,6 @@ use self::interior::Interior;
 pub use self::layout::{
     AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, PATH_SCRIPT, SHELL, SHELL_PREFIX,
 };
-use self::lookup::without_dots;
 use self::mounts::Mounts;
 use self::probe::Programs;
 pub use self::probe::probe;
@@ -49,6 +46,7 @@ use self::scratch::Scratch;
 pub(super) use self::start::Tether;
 use crate::config::SandboxAccess;
 use crate::util::files::{expand_tilde, make_private_dir};
+use crate::util::path::without_dots;
 use crate::util::text::short_digest;
 use crate::util::tree::{copy_tree, remove_tree};
 

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use parking_lot::Mutex;
 
 use super::layout::{HELPER, PROBE_ARGUMENT};
-use super::lookup::find_program;
 use super::mounts::Mounts;
+use crate::launch::lookup::find_program;
 use crate::util::text::one_line;
 
 /// An error names the cause and the cure.
@@ -29,8 +29,8 @@ impl Programs {
                 .into());
         }
         let helper = helper.ok_or(
-            "The sandbox needs the hermes-host binary, which runs inside it. Install that with \
-             `cargo install hermes-host`, and give its path to `Builder::sandbox_helper`.",
+            "The sandbox needs the hermes-host binary, which runs inside it. Install the same \
+             version of it, and give its path to `Builder::sandbox_helper`.",
         )?;
         let helper = helper.canonicalize().map_err(|error| {
             format!(

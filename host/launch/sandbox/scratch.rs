@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::layout::{HELPER, SHELL, WRAPPED};
-use super::lookup::{find_program, joined, search_path};
+use crate::launch::lookup::{find_program, joined, search_path};
 use crate::util::files::make_private_dir;
 use crate::util::text::shell_word;
 use crate::util::tree::remove_tree;

@@ -20,10 +20,10 @@ use super::layout::{
     AGENT_HOME, AGENT_ONLY, AGENT_RUNTIME, AGENT_SCRATCH, HELPER, INIT_ARGUMENT, ORDERS_VARIABLE,
     Orders, TETHER_VARIABLE,
 };
-use super::lookup::find_program;
 use super::mounts::{Mount, Mounts};
 use super::proxy::Entrance;
 use super::toolchains::share_program;
+use crate::launch::lookup::find_program;
 
 /// The host's hold on a sandboxed process. Dropping it ends the process and its network.
 pub struct Tether {

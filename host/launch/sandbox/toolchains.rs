@@ -4,9 +4,10 @@ use std::fs;
 
 use std::path::{Path, PathBuf};
 
-use super::lookup::{find_program, search_path, without_dots};
 use super::mounts::{Mount, Mounts};
+use crate::launch::lookup::{find_program, search_path};
 use crate::util::files::expand_tilde;
+use crate::util::path::without_dots;
 
 pub fn share_those_on_path(mounts: &mut Mounts) {
     for folder in search_path() {

@@ -232,7 +232,13 @@ impl<'a> Attempt<'a> {
                 Session::Resume { message, .. } => *message += &told,
             }
         }
-        site.snapshots = self.first_snapshot(&site).await;
+        let (loading, snapshots) = tokio::join!(
+            biased;
+            self.services.runners.with_head_start(&self.runner, &self.config, &spec),
+            self.first_snapshot(&site),
+        );
+        let runner = loading.unwrap_or(runner);
+        site.snapshots = snapshots;
         let start = match &mut run.workflow {
             Some(workflow) => self.begin_stage(workflow, &site, &spec).await,
             None => Moment::Before,

@@ -38,7 +38,7 @@ impl Attempt<'_> {
         }
         let (Route { pattern, confidence, reasoning }, runner) = (route, self.runner.clone());
         let route = state::Route { pattern, runner, confidence, reasoning, by, routing_usd };
-        self.recorder.step(Step::Route(route)).await?;
+        self.recorder.report(Step::Route(route));
         plugin.ok_or_else(|| {
             let summary = match self.approve_command() {
                 Some(approve) => format!(

@@ -1,17 +1,17 @@
 //! How the CLI is started.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
 use super::settings::Settings;
 use crate::config::{ClaudeSettings, McpServer};
-use crate::launch::Launcher;
+use crate::launch::{Launcher, Vetting};
 use crate::model::agent::mcp_server_of;
 use crate::runner::RunSpec;
 use crate::runner::pipes::{self, Process};
-use crate::util::files::write_atomically;
+use crate::util::files;
 
 /// Earlier versions run a tool when its hook fails, whatever they are told.
 const OLDEST_VERSION: [u64; 3] = [2, 1, 317];
@@ -72,19 +72,22 @@ pub async fn installed_version(
     check_version(&version).map(|()| version)
 }
 
-/// The same for a run. In the sandbox, a binary is asked only once.
+/// The same for a run. A program that has passed is not asked again.
 pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String> {
-    let demand = format!("{OLDEST_VERSION:?}");
-    let vetting =
-        spec.launcher.sandbox.as_ref().and_then(|sandbox| sandbox.vetting(binary, &demand));
-    if vetting.as_ref().is_some_and(|vetting| vetting.has_passed()) {
+    let vetting = vetting(binary, spec);
+    if vetting.as_ref().is_some_and(Vetting::has_passed) {
         return Ok(());
     }
     let version = installed_version(binary, &spec.dir, &spec.launcher).await?;
-    if let Some(vetting) = vetting.filter(|_| !version.is_empty()) {
+    // A binary that has given no version may only have been slow.
+    if let Some(vetting) = vetting.filter(|it| it.is_script() || !version.is_empty()) {
         vetting.pass();
     }
     Ok(())
+}
+
+pub fn vetting(binary: &Path, spec: &RunSpec) -> Option<Vetting> {
+    Vetting::of(binary, &format!("{OLDEST_VERSION:?}"), spec.launcher.cache.as_ref()?)
 }
 
 pub fn check_version(text: &str) -> Result<(), String> {
@@ -130,7 +133,8 @@ fn arguments(spec: &RunSpec, start: Start, budget_usd: f64) -> Vec<String> {
 /// Settings may hold keys, and a command line is public.
 fn private_file(spec: &RunSpec, name: &str, contents: &Value) -> Result<PathBuf, String> {
     let path = spec.scratch.join(name);
-    write_atomically(&path, contents.to_string().as_bytes())
+    let file = files::private_file().write(true).truncate(true).open(&path);
+    file.and_then(|mut file| file.write_all(contents.to_string().as_bytes()))
         .map_err(|error| pipes::cannot_write(&path, &error))?;
     Ok(spec.scratch_for_agent().join(name))
 }

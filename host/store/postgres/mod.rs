@@ -42,7 +42,7 @@ use self::plugin_data::FleetPluginData;
 use self::tokens::FleetTokens;
 use super::columns::phase_named;
 use super::{
-    Accepted, Applied, Changes, Claim, Counts, HeldLock, Lapsed, Line, LogPage, PluginData,
+    Accepted, Applied, Changes, Claim, Counts, Entry, HeldLock, Lapsed, Line, LogPage, PluginData,
     Selection, Store, Tokens,
 };
 use crate::config::Home;
@@ -144,7 +144,11 @@ impl Store for Fleet {
     }
 
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied> {
-        self.transition(task_id, &input).await
+        Ok(self.transitions(task_id, &[Entry { lines: Vec::new(), input }]).await?.remove(0))
+    }
+
+    async fn apply_all(&self, task_id: &str, entries: &[Entry]) -> Result<Vec<Applied>> {
+        self.transitions(task_id, entries).await
     }
 
     async fn lapsed(&self) -> Result<Vec<Lapsed>> {

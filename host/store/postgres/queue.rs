@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::connection::{Connection, Statement, sql};
+use super::news::Topic;
 use super::{Fleet, engine, folders, rows, transition};
 use crate::model::budget::Ledger;
 use crate::model::state::{Input, TaskState};
@@ -58,9 +59,11 @@ impl Fleet {
         let queued =
             queued.map_err(|why| Error::Damaged(format!("cannot queue a task: {why:?}")))?;
         let mut writes = vec![rows::insert(&queued.state, &self.folders)];
-        writes.extend(transition::post(&queued));
+        let lines: Vec<_> = transition::as_lines(&queued.events).collect();
+        writes.push(transition::post(&queued.state.id, &queued.events, &lines));
         db.commit(writes).await?;
-        self.announce(&Input::Submit, &queued);
+        self.grapevine.tell(Topic::Task, &queued.state.id);
+        self.grapevine.tell(Topic::Log, &queued.state.id);
         Ok(Accepted::New(Box::new(queued)))
     }
 

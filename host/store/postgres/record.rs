@@ -17,7 +17,6 @@ use crate::util::error::{AtPath, Result};
 use crate::util::files::{private_file, read_or_empty, write_atomically};
 
 pub fn post(events: &[Event], is_imported: bool) -> Statement<'_> {
-    let line = |event| format!("{}\n", to_json(event)).into_bytes();
     sql!(
         "INSERT INTO hermes.outbox (task_id, line, is_imported)
          SELECT task_id, line, $3 FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY events (task_id, line, number)
@@ -26,6 +25,11 @@ pub fn post(events: &[Event], is_imported: bool) -> Statement<'_> {
         events.iter().map(line).collect::<Vec<_>>(),
         is_imported
     )
+}
+
+/// An event as it stands in `memory.jsonl`.
+pub fn line(event: &Event) -> Vec<u8> {
+    format!("{}\n", to_json(event)).into_bytes()
 }
 
 /// Moves the outbox's events to the record. One host does so at a time, which gives them one order.

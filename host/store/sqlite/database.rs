@@ -156,7 +156,7 @@ fn damaged(path: &Path, finding: &str) -> Error {
     let (from, to) = (shell_path(path), shell_path(&path.with_extension("db.damaged")));
     Error::Damaged(format!(
         "{} is damaged ({}). Restore a backup of it, or move it away with `mv {from} {to}`. The \
-         history then stays, queued tasks end as failed, and plugins lose their storage",
+         history then stays, queued tasks end as failed, and named tokens and plugins' storage are lost",
         path.display(),
         crate::util::text::one_line(finding, 200)
     ))

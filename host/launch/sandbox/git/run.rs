@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde::{Deserialize, Serialize};
 
 use super::Repository;
-use crate::launch::sandbox::lookup::find_program;
+use crate::launch::lookup::find_program;
 use crate::launch::sandbox::mounts::Mounts;
 use crate::launch::sandbox::probe::Programs;
 use crate::launch::sandbox::toolchains::share_program;

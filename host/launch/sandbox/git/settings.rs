@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::run::records;
 use crate::util::files::expand_tilde;
+use crate::util::web::without_login;
 
 #[derive(Default)]
 pub struct Settings {
@@ -69,18 +70,6 @@ impl Settings {
         let subsection = subsection.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
         self.text +=
             &format!("[{section}{subsection}]\n\t{name} = {}\n", quoted(&without_login(value)));
-    }
-}
-
-/// A remote's address may hold a token.
-fn without_login(value: &str) -> String {
-    match reqwest::Url::parse(value) {
-        Ok(mut url) if url.scheme().starts_with("http") => {
-            _ = url.set_username("");
-            _ = url.set_password(None);
-            url.into()
-        }
-        _ => value.into(),
     }
 }
 

@@ -24,10 +24,13 @@ impl Session<'_> {
             self.link.report(AgentEvent::OutOfBudget).await;
             return Ok(false);
         }
-        let start = if resume { Start::Resume(&self.id) } else { Start::New(&self.id) };
-        let starting = launch::start(&self.runner.binary, self.spec, &self.settings, start, budget);
-        let Some(started) = self.link.during(starting).await else { return Ok(false) };
-        self.process = Some(started?);
+        if self.process.is_none() {
+            let start = if resume { Start::Resume(&self.id) } else { Start::New(&self.id) };
+            let starting =
+                launch::start(&self.runner.binary, self.spec, &self.settings, start, budget);
+            let Some(started) = self.link.during(starting).await else { return Ok(false) };
+            self.process = Some(started?);
+        }
         self.ask(Purpose::Initialize);
         if resume {
             (self.state.is_on_trial, self.state.awaits_baseline) = (true, true);

@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use crate::util::path::without_dots;
 
 /// The absolute folders of the host's PATH.
 pub fn search_path() -> Vec<PathBuf> {
@@ -24,15 +26,4 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
         return std::path::absolute(name).ok().map(|path| without_dots(&path));
     }
     search_path().into_iter().map(|folder| folder.join(name)).find(is_program)
-}
-
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

@@ -1,0 +1,91 @@
+//! A dry run: it routes and plans, and starts nothing.
+
+use serde::{Deserialize, Serialize};
+
+use super::Planner;
+use crate::launch::Launcher;
+use crate::model::pattern::Brief;
+use crate::model::task::Task;
+use crate::orchestrator::folder_view::FolderView;
+use crate::routing::{Routing, may_pass_over};
+use crate::runner::scratch_folder;
+use crate::util::error::{Error, Result};
+
+/// What a run would start with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Preview {
+    /// The pattern that would take the task, or `unknown`.
+    pub pattern: String,
+    /// The agent's first message.
+    pub prompt: String,
+    /// What is added to the agent's system prompt.
+    pub system_prompt: String,
+    /// The tools that are both requested and granted.
+    pub allowed_tools: Vec<String>,
+    /// The cost cap.
+    pub max_cost_usd: f64,
+    /// How many identical steps in a row are a loop.
+    pub loop_threshold: u32,
+    /// Why nothing would start without the operator, and the command that cures it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaiting: Option<String>,
+}
+
+impl Planner {
+    pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
+        let (mut task, mut config) = (task.checked()?, self.config.load()?);
+        // Nothing is fetched for a preview, so such a task is planned for an empty folder.
+        let empty =
+            task.repo.as_ref().map(|_| scratch_folder()).transpose().map_err(Error::Usage)?;
+        if let Some(empty) = &empty {
+            task.dir = empty.path().into();
+        }
+        let task = &task;
+        let runner = task.runner.clone().unwrap_or(config.runner.clone());
+        self.runners.find(&runner, &config)?;
+        let brief = Brief::for_runner("dry-run", &task.text, &runner).with_parameters(&task.params);
+        let (plugin, prepared) = loop {
+            let (route, plugin) = routing.choose(task, &brief, &config).await?;
+            let Some(plugin) = plugin else {
+                let (awaiting, loop_threshold) =
+                    (Some(self.unclaimed(task)), config.loop_threshold);
+                return Ok(Preview {
+                    pattern: route.pattern,
+                    awaiting,
+                    loop_threshold,
+                    ..Preview::default()
+                });
+            };
+            let values = plugin.parameters(&task.params).map_err(Error::Usage)?;
+            let mut brief = brief.clone().with_parameters(&values);
+            let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
+            brief.workspace = view.map(FolderView::shared);
+            match self.prepare(&plugin, &brief, task, &config).await {
+                Ok(prepared) => break (plugin, prepared),
+                Err(why) if empty.is_some() => {
+                    return Err(Error::Usage(format!(
+                        "--dry-run fetches nothing, so the folder was empty. {why}"
+                    )));
+                }
+                Err(_) if may_pass_over(task, &plugin, &config) => config.disable(&plugin.name),
+                Err(why) => return Err(Error::Usage(why)),
+            }
+        };
+        let grant = plugin.grant();
+        let missing = grant.missing(&prepared.plan.allowed_tools);
+        let (spec, _) = self
+            .spec(task, &config, &plugin.name, &grant, &prepared.plan, Launcher::default())
+            .map_err(Error::Usage)?;
+        Ok(Preview {
+            pattern: plugin.name.clone(),
+            prompt: spec.prompt,
+            system_prompt: spec.system_prompt,
+            allowed_tools: spec.scoped_tools,
+            max_cost_usd: spec.cost_cap_usd,
+            loop_threshold: prepared.loop_threshold,
+            awaiting: (!missing.is_empty()).then(|| self.needs_grant(&plugin, &missing)),
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! How a runner and the host talk while the agent runs.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use crate::model::agent::{AgentCommand, AgentEvent};
+
+/// A runner's line to the host.
+#[derive(Debug)]
+pub struct Link {
+    events: mpsc::Sender<AgentEvent>,
+    commands: mpsc::UnboundedReceiver<AgentCommand>,
+    /// Commands that came while the runner listened only for the end.
+    early: VecDeque<AgentCommand>,
+}
+
+impl Link {
+    /// The link, and the host's ends of it.
+    pub(crate) fn new() -> (Self, mpsc::UnboundedSender<AgentCommand>, mpsc::Receiver<AgentEvent>) {
+        let (events, event_receiver) = mpsc::channel(64);
+        let (command_sender, commands) = mpsc::unbounded_channel();
+        (Self { events, commands, early: VecDeque::new() }, command_sender, event_receiver)
+    }
+
+    /// Reports an event. The cost is still wanted after the host has asked for the end.
+    pub async fn report(&self, event: AgentEvent) {
+        _ = self.events.send(event).await;
+    }
+
+    /// The host's next command, or `None` when the run must end. It is safe to cancel.
+    pub async fn command(&mut self) -> Option<AgentCommand> {
+        match self.early.pop_front() {
+            Some(command) => Some(command),
+            None => self.commands.recv().await,
+        }
+    }
+
+    /// Waits until the run must end, for a runner whose agent is still starting. Commands are kept
+    /// for [`command`](Self::command). It is safe to cancel.
+    pub async fn ended(&mut self) {
+        while let Some(command) = self.commands.recv().await {
+            self.early.push_back(command);
+        }
+    }
+
+    /// Waits for a part of the agent's start, which is no silence of the agent's. `None` if the run
+    /// must end first.
+    pub(crate) async fn during<T>(&mut self, start: impl Future<Output = T>) -> Option<T> {
+        let mut start = std::pin::pin!(start);
+        loop {
+            tokio::select! {
+                biased;
+                started = &mut start => return Some(started),
+                () = self.ended() => return None,
+                () = tokio::time::sleep(SIGN_OF_LIFE_EVERY) => self.report(AgentEvent::Alive).await,
+            }
+        }
+    }
+}
+
+const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(500);
