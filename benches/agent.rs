@@ -10,28 +10,37 @@ pub fn run() -> Vec<Row> {
     // A version manager's slow `python3` would pad both sides, and flatter the ratio.
     world.set("PATH", "/usr/bin:/bin");
     let buggy = world.read("calc.py");
-    let [hosted, bare, trimmed] = by_turns(41, |side| {
+    let [hosted, sandboxed, bare, trimmed] = by_turns(41, |side| {
         world.play("bug-fix");
         world.write("calc.py", &buggy);
         let mut command = match side {
             0 => world.command(&["run", FIX]),
-            1 => bare_cli(&world),
+            1 => world.command(&["run", FIX, "--sandbox"]),
+            2 => bare_cli(&world),
             _ => trimmed_cli(&world),
         };
         let used = process(&mut command);
         assert!(world.read("calc.py").contains("a + b"));
         used.ms
     });
-    vec![Row {
-        work: "`run` of the scripted bug fix",
-        result: format!(
-            "{hosted:.0} ms: {:.2} × the bare CLI's {bare:.0} ms, and {:.2} × the trimmed CLI's {trimmed:.0} ms",
-            hosted / bare,
-            hosted / trimmed
-        ),
-        target: "1.10 × the bare `claude` CLI",
-        is_met: hosted <= 1.10 * bare,
-    }]
+    vec![
+        Row {
+            work: "`run` of the scripted bug fix",
+            result: format!(
+                "{hosted:.0} ms: {:.2} × the trimmed CLI's {trimmed:.0} ms, and {:.2} × the bare CLI's {bare:.0} ms",
+                hosted / trimmed,
+                hosted / bare
+            ),
+            target: "1.05 × the trimmed CLI, and 1.10 × the bare one",
+            is_met: hosted <= 1.05 * trimmed && hosted <= 1.10 * bare,
+        },
+        Row {
+            work: "The same in the sandbox",
+            result: format!("{sandboxed:.0} ms: {:.2} × the trimmed CLI", sandboxed / trimmed),
+            target: "1.15 × the trimmed CLI",
+            is_met: sandboxed <= 1.15 * trimmed,
+        },
+    ]
 }
 
 /// As one would run it by hand, with just enough approved for the script.

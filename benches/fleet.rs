@@ -18,8 +18,7 @@ const TASKS: usize = 10_000;
 const FOLDERS: usize = 16;
 const NO_SNAPSHOTS: &str = "snapshots.max-files = 0";
 /// It notes which task it was started for.
-const QUICK: &str =
-    "read -r task; task=${task#*fix bug }; echo ${task%%.*} >> $HOME/started; echo $$ > work";
+const QUICK: &str = "read -r task || exit; task=${task#*fix bug }; echo ${task%%.*} >> $HOME/started; echo $$ > work";
 
 pub fn throughput() -> Vec<Row> {
     let [(bare, database_ms), (full, _)] =
