@@ -244,6 +244,9 @@ pub enum Client {
     Deny {
         /// The task's id, or the start of it
         task: String,
+        /// Deny only if this is still the open question
+        #[arg(long, value_name = "ID")]
+        question: Option<String>,
         /// Why, for the agent
         #[arg(long)]
         reason: Option<String>,

@@ -51,11 +51,9 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
         Command::Approve { task, question, pattern, connection } => {
             (connection, task, Action::Answer { approved: true, question, pattern, reason: None })
         }
-        Command::Deny { task, reason, connection } => (
-            connection,
-            task,
-            Action::Answer { approved: false, question: None, pattern: None, reason },
-        ),
+        Command::Deny { task, question, reason, connection } => {
+            (connection, task, Action::Answer { approved: false, question, pattern: None, reason })
+        }
     };
     let name = action.name();
     let reply = match connection.url {

@@ -35,7 +35,14 @@ pub fn explain(error: &toml::de::Error) -> String {
         }
         _ => String::new(),
     };
-    format!("{error}{}", guess.trim_start()).trim_end().into()
+    let mut said = error.to_string();
+    // A good guess would be lost behind a list of dozens of keys.
+    if let Some((unknown, _)) =
+        error.message().split_once(", expected one of").filter(|_| !guess.is_empty())
+    {
+        said = said.replace(error.message(), unknown);
+    }
+    format!("{said}{}", guess.trim_start()).trim_end().into()
 }
 
 /// An error in what a key names.

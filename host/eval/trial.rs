@@ -15,7 +15,7 @@ use super::place::Place;
 use super::verdict::{STOPPED, Verdict, judge};
 use crate::config::{Config, ConfigSource};
 use crate::launch::sandbox::{remove_caches, remove_sessions};
-use crate::model::state::{Phase, TaskState};
+use crate::model::state::{Phase, TaskState, is_lapse};
 use crate::model::task::{Ending, Status, Task};
 use crate::orchestrator::{Builder, Control, Services, TrialHost};
 use crate::plugin::Plugin;
@@ -217,7 +217,6 @@ fn request(design: &Design, slot: Slot, start: &Start) -> Task {
 
 /// An ending that an earlier salvage has given it is none.
 fn was_ended_by_host(state: &TaskState) -> bool {
-    let is_lapse = |ending: &Ending| ending.summary.starts_with("The host was killed");
     state.phase == Phase::Ended && !state.ending.as_ref().is_some_and(is_lapse)
 }
 

@@ -17,7 +17,7 @@ pub enum Plugin {
         /// The plugin, as `plugin list` names it
         name: String,
     },
-    /// Try a plugin in the sandbox without installing it
+    /// Try a plugin without installing it
     Check {
         /// Whatever `plugin install` takes
         #[arg(value_hint = ValueHint::AnyPath)]
@@ -70,7 +70,7 @@ pub enum Plugin {
         #[arg(long)]
         backend: Option<JsBackend>,
     },
-    /// Run a plugin's cases.toml in the sandbox, building it first if need be
+    /// Run a plugin's cases.toml, building it first if need be
     Test {
         /// A folder that `plugin new` made
         #[arg(default_value = ".")]

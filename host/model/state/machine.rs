@@ -298,6 +298,11 @@ impl Machine<'_> {
     }
 }
 
+/// Whether a task got this ending because its lease had lapsed.
+pub fn is_lapse(ending: &Ending) -> bool {
+    [KILLED_IN_RUN, KILLED_BEFORE_RUN].iter().any(|text| ending.summary.starts_with(text))
+}
+
 const MOST_NUDGES: usize = 16;
 const MOST_RESUMES: u32 = 2;
 const KILLED_IN_RUN: &str = "The host was killed during the run, which was not started again. The \
