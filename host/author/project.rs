@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::util::error::{Error, Result};
-use crate::util::text::without_bom;
+use crate::util::text::as_unix_text;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -84,6 +84,8 @@ impl Project {
 
 pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path, cure: &str) -> Result<T> {
     let refuse = |why: String| Error::Usage(format!("{}: {why}", path.display()));
-    let text = std::fs::read_to_string(path).map_err(|error| refuse(format!("{error}. {cure}")))?;
-    toml::from_str(without_bom(&text)).map_err(|error| refuse(crate::config::explain(&error)))
+    let bytes = std::fs::read(path).map_err(|error| refuse(format!("{error}. {cure}")))?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8".into()))?;
+    toml::from_str(&as_unix_text(&text)).map_err(|error| refuse(crate::config::explain(&error)))
 }

@@ -19,7 +19,7 @@ use crate::tasks::{FeedEvent, Refusal};
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 use crate::util::json::merge;
-use crate::util::text::{one_line, shell_word};
+use crate::util::text::{one_line, shell_word, without_bom};
 use crate::util::web;
 
 pub struct Remote {
@@ -81,7 +81,7 @@ impl Remote {
         let token = std::env::var(TOKEN_VARIABLE).ok().or_else(|| read(home.token()));
         let token = token
             .ok_or_else(|| Error::Usage(format!("there is no token. Set {TOKEN_VARIABLE}")))?;
-        Ok(Self { url, token: token.trim().into(), is_own })
+        Ok(Self { url, token: without_bom(&token).trim().into(), is_own })
     }
 
     /// What a command needs to reach this host, with a space before it.

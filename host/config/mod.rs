@@ -53,7 +53,7 @@ use crate::model::task::{Task, is_amount};
 use crate::util::clock::deserialize_duration;
 use crate::util::error::Result;
 use crate::util::files::expand_tilde;
-use crate::util::text::without_bom;
+use crate::util::text::{as_unix_text, without_bom};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -165,7 +165,7 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        let config: Self = toml::from_str(without_bom(text)).map_err(|error| explain(&error))?;
+        let config: Self = toml::from_str(&as_unix_text(text)).map_err(|error| explain(&error))?;
         config.check()?;
         Ok(config)
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::problem::{config_error, explain};
 use crate::util::error::Result;
-use crate::util::text::without_bom;
+use crate::util::text::as_unix_text;
 
 pub const PROJECT_FILE: &str = ".hermes-host.toml";
 
@@ -70,7 +70,7 @@ impl ProjectConfig {
         let text = String::from_utf8(bytes)
             .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8"))?;
         let config: Self =
-            toml::from_str(without_bom(&text)).map_err(|error| refuse(&explain(&error)))?;
+            toml::from_str(&as_unix_text(&text)).map_err(|error| refuse(&explain(&error)))?;
         match config
             .copy
             .iter()
@@ -129,7 +129,7 @@ fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Err
             commands.iter().map(|it| format!("( {it} )")).collect::<Vec<_>>().join(" && ")
         }
     };
-    Ok((!command.trim().is_empty()).then(|| command.replace("\r\n", "\n")))
+    Ok((!command.trim().is_empty()).then_some(command))
 }
 
 const LONGEST: u64 = 100_000;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::problem::{config_error, read_text};
 use super::{Config, GrantRecord, Home, Rule, Tier};
 use crate::util::error::Result;
-use crate::util::text::without_bom;
+use crate::util::text::as_unix_text;
 
 impl Config {
     /// No adapter hears of a trial, and whoever starts it answers for its money and its folder.
@@ -41,7 +41,7 @@ impl Config {
     /// The part of the file that bears on how any trial goes, without its comments and layout.
     pub fn text_for_trials(home: &Home) -> Result<String> {
         let path = home.config();
-        let table = without_bom(&read_text(&path)?).parse::<toml::Table>();
+        let table = as_unix_text(&read_text(&path)?).parse::<toml::Table>();
         let mut table = table.map_err(|error| config_error(&path, &error.to_string()))?;
         table.retain(|key, _| !BESIDE_THE_POINT.split_whitespace().any(|known| known == key));
         table.retain(|_, value| value.as_table().is_none_or(|table| !table.is_empty()));

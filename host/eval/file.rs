@@ -12,7 +12,7 @@ use crate::config::explain;
 use crate::model::task::{LONGEST_TASK, is_amount};
 use crate::util::clock::deserialize_optional_duration;
 use crate::util::error::{Error, Result};
-use crate::util::text::{one_line, without_bom};
+use crate::util::text::{as_unix_text, one_line};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -90,9 +90,8 @@ impl EvalFile {
         }
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or("it is not UTF-8 text. Save it again as UTF-8")?;
-        // A carriage return would otherwise stay in a check of several lines.
-        let text = without_bom(&text).replace("\r\n", "\n");
-        let mut file: Self = toml::from_str(&text).map_err(|error| explain(&error))?;
+        let mut file: Self =
+            toml::from_str(&as_unix_text(&text)).map_err(|error| explain(&error))?;
         for (number, task) in (1..).zip(&mut file.tasks) {
             if task.name.is_empty() {
                 task.name = format!("task-{number}");

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::error::Error;
 use crate::util::files::expand_tilde;
-use crate::util::text::{one_line, without_bom};
+use crate::util::text::{as_unix_text, one_line};
 
 /// A file that the agent gets with its first message.
 ///
@@ -65,7 +65,7 @@ impl Attachment {
                 let cure = "Attach the part that matters, or put the file in the task's folder";
                 return Err(too_large("text", Self::LARGEST_TEXT, cure));
             }
-            (Some(text), _) => Content::Text(without_bom(text).replace("\r\n", "\n").into()),
+            (Some(text), _) => Content::Text(as_unix_text(text).into()),
             (None, Some(_)) if bytes.len() > Self::LARGEST_PICTURE => {
                 return Err(too_large("a picture", Self::LARGEST_PICTURE, "Crop or shrink it"));
             }

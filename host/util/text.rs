@@ -115,6 +115,12 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
+/// Text as Unix would have saved it. The TOML parser keeps a carriage return in a string of several
+/// lines, where a shell would take it for a part of the command.
+pub fn as_unix_text(text: &str) -> String {
+    without_bom(text).replace("\r\n", "\n")
+}
+
 /// Keeps both ends. The digest keeps outputs apart that differ only in the middle.
 pub fn bounded(text: &str) -> String {
     if text.len() <= 2 * KEPT_END_BYTES {

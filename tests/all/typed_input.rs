@@ -65,6 +65,89 @@ fn tasks_and_streams_read_the_same_with_any_line_ending() {
     world.plain(&["route", FIX]).refuses(&["Did you mean \"Read\"?"]);
 }
 
+/// As Notepad saves "UTF-8 with BOM".
+fn from_windows(text: &str) -> String {
+    format!("\u{feff}{}", text.replace('\n', "\r\n"))
+}
+
+fn in_utf16(text: &str) -> Vec<u8> {
+    from_windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn settings_of_several_lines_keep_no_carriage_return() {
+    let world = World::faked(quick(1));
+    world.config(&from_windows(
+        "[schedules.nightly]\ncron = '0 3 * * *'\ndir = '~'\ntext = \'\'\'\nfix it\ntest it\'\'\'\n",
+    ));
+    assert_eq!(world.host(&["schedule", "list"]).json()[0]["text"], "fix it\ntest it");
+
+    let project = "setup = \'\'\'\necho ready > ../log\ntrue\n\'\'\'\n";
+    world.write(".hermes-host.toml", &from_windows(project));
+    world.commit_all();
+    world.run(&["--trust-folder"]).ends("completed");
+    assert_eq!(world.read("../log"), "ready\n");
+}
+
+#[test]
+fn a_plugins_cases_are_read_from_windows_and_refused_in_utf16() {
+    let world = World::new();
+    world.plain(&["plugin", "new", "notes", "--lang", "markdown"]).exits(0);
+    let cases = "[[case]]\nname = 'two lines'\ntask = \"Draft the changelog\\nfor this release\"\n\
+                 prompt-has = [\'\'\'changelog\nfor this\'\'\']\n";
+    world.write("notes/cases.toml", &from_windows(cases));
+    holds(world.plain(&["plugin", "test", "notes"]).exits(0).stdout, &["1 passed"]);
+
+    fs::write(world.dir.join("notes/cases.toml"), in_utf16(cases)).unwrap();
+    world.plain(&["plugin", "test", "notes"]).refuses(&["cases.toml", "Save it again as UTF-8"]);
+}
+
+#[test]
+fn a_projects_instructions_are_not_garbled_without_a_warning() {
+    let world = World::new();
+    let plan_with = |bytes: &[u8]| {
+        fs::write(world.dir.join("CLAUDE.md"), bytes).unwrap();
+        let done = world.run(&["--dry-run"]).exits(0);
+        (done.json()["systemPrompt"].as_str().unwrap().to_owned(), done.stderr)
+    };
+    let text = "Use tabs.\nSay café.\n";
+    let clean = plan_with(text.as_bytes());
+    assert!(clean.0.contains(text));
+    assert_eq!(plan_with(from_windows(text).as_bytes()), clean);
+
+    let (prompt, warnings) = plan_with(&in_utf16(text));
+    assert!(!prompt.contains("CLAUDE.md"));
+    holds(warnings, &["CLAUDE.md is left out", "as UTF-8"]);
+
+    let (prompt, warnings) = plan_with(b"Use tabs.\nSay caf\xe9.\n");
+    assert!(prompt.contains("Use tabs."));
+    holds(warnings, &["some characters of CLAUDE.md", "as UTF-8"]);
+}
+
+#[test]
+fn init_finds_the_check_in_files_from_windows() {
+    let manifest = from_windows(r#"{"scripts": {"test": "node test.js"}}"#);
+    for (file, bytes, check) in [
+        ("package.json", manifest.as_bytes(), "npm test"),
+        ("Makefile", "\u{feff}test:\n\ttrue\n".as_bytes(), "make test"),
+        ("Makefile", b"# Ren\xe9\ntest:\n\ttrue\n", "make test"),
+    ] {
+        let world = World::new();
+        fs::write(world.dir.join(file), bytes).unwrap();
+        world.commit_all();
+        world.host(&["init"]).exits(0);
+        holds(world.read(".hermes-host.toml"), &[&format!("\nverify = \"{check}\"")]);
+    }
+}
+
+#[test]
+fn a_token_saved_on_windows_serves_the_host_and_its_commands() {
+    let world = World::new();
+    world.write("../host home/token", &from_windows("a-token-of-my-own\n"));
+    let _host = Served::start(&world, &[]);
+    assert_eq!(world.host(&["token", "whoami"]).exits(0).json()["role"], "admin");
+}
+
 #[test]
 fn memory_takes_numbers_as_scripts_write_them_and_says_what_it_skips() {
     let world = World::new();

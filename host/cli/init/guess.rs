@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use crate::util::text::as_unix_text;
+
 #[derive(Clone, Copy, Default)]
 pub struct Commands {
     pub setup: Option<&'static str>,
@@ -11,10 +13,9 @@ pub struct Commands {
 
 pub fn guess(root: &Path) -> Commands {
     let has = |name: &str| root.join(name).exists();
-    let read = |name: &str| fs::read_to_string(root.join(name)).unwrap_or_default();
+    let makefile = read(&root.join("Makefile"));
     let commands = |setup, verify| Commands { setup, verify: Some(verify) };
-    let has_rule =
-        |name: &str| read("Makefile").lines().any(|line| line.starts_with(&format!("{name}:")));
+    let has_rule = |name: &str| makefile.lines().any(|line| line.starts_with(&format!("{name}:")));
     let python_tests = python_tests(root);
     // unittest would find no test in a file that is written for pytest, and pass.
     let needs_pytest = python_tests.iter().any(|text| !text.contains("unittest"));
@@ -62,8 +63,7 @@ fn for_node(root: &Path) -> Commands {
     } else {
         ("npm install --no-package-lock", "npm test")
     };
-    let manifest = fs::read_to_string(root.join("package.json")).unwrap_or_default();
-    let manifest: serde_json::Value = manifest.parse().unwrap_or_default();
+    let manifest: serde_json::Value = read(&root.join("package.json")).parse().unwrap_or_default();
     // `npm init` writes a test script that only fails.
     let has_tests =
         manifest["scripts"]["test"].as_str().is_some_and(|it| !it.contains("no test specified"));
@@ -77,6 +77,11 @@ fn python_tests(root: &Path) -> Vec<String> {
     let files = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
     let tests = files.filter(|file| file.file_name().to_str().is_some_and(is_test));
     tests.filter_map(|file| fs::read_to_string(file.path()).ok()).collect()
+}
+
+/// Only words in ASCII are looked for, so a comment in another encoding does no harm.
+fn read(path: &Path) -> String {
+    as_unix_text(&String::from_utf8_lossy(&fs::read(path).unwrap_or_default()))
 }
 
 const VENV_PYTEST: &str = ".venv/bin/python -m pytest";

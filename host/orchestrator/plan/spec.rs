@@ -14,7 +14,7 @@ use crate::model::task::Task;
 use crate::model::tools::{command_scopes, spoken_scopes, tool_names};
 use crate::plugin::grant::Grant;
 use crate::runner::{RunSpec, Session};
-use crate::util::text::{shell_word, without_bom};
+use crate::util::text::{as_unix_text, shell_word};
 
 impl Planner {
     /// What the agent is started with, and the runner that the pattern may ask for.
@@ -98,15 +98,23 @@ impl Planner {
             {
                 Err(error) => warn(format!("{name} is left out: {error}")),
                 Ok(_) if read.contains(&path) => {}
+                Ok(_) if bytes.contains(&0) => warn(format!(
+                    "{name} is left out: it is not UTF-8 text. Save it again as UTF-8"
+                )),
                 Ok(length) => {
                     if length as u64 == LONGEST_INSTRUCTIONS {
                         warn(format!(
                             "the agent gets only the first {LONGEST_INSTRUCTIONS} bytes of {name}"
                         ));
                     }
-                    let text = String::from_utf8_lossy(&bytes);
-                    instructions +=
-                        &format!("\n\nThe project's {name} says:\n\n{}", without_bom(&text));
+                    // A character that the limit cut in two is no fault of the file's.
+                    if str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) {
+                        warn(format!(
+                            "the agent cannot read some characters of {name}. Save it again as UTF-8"
+                        ));
+                    }
+                    let text = as_unix_text(&String::from_utf8_lossy(&bytes));
+                    instructions += &format!("\n\nThe project's {name} says:\n\n{text}");
                 }
             }
             read.push(path);

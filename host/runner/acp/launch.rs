@@ -9,7 +9,7 @@ use crate::config::Profile;
 use crate::runner::{RunSpec, pipes};
 use crate::util::files::{expand_tilde, write_atomically};
 use crate::util::json::merge;
-use crate::util::text::without_bom;
+use crate::util::text::as_unix_text;
 
 /// The profile, with the run's MCP tools among its `tools` under each name that agents give them.
 pub fn with_mcp_tools(profile: &Profile, spec: &RunSpec) -> Profile {
@@ -78,7 +78,7 @@ fn defaults(profile: &Profile, spec: &RunSpec) -> Result<BTreeMap<String, String
             format!("Cannot read {}: {error}. Correct the file, or remove it.", file.display())
         })?;
         // Agents skip a line that they cannot read, too.
-        let text = without_bom(&text).replace("\r\n", "\n");
+        let text = as_unix_text(&text);
         variables.extend(dotenvy::from_read_iter(text.as_bytes()).flatten());
     }
     variables.retain(|name, _| {
