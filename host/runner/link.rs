@@ -52,8 +52,8 @@ impl Link {
         loop {
             tokio::select! {
                 biased;
-                started = &mut start => return Some(started),
                 () = self.ended() => return None,
+                started = &mut start => return Some(started),
                 () = tokio::time::sleep(SIGN_OF_LIFE_EVERY) => self.report(AgentEvent::Alive).await,
             }
         }

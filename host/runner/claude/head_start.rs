@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::launch::{self, Start};
-use super::settings::Settings;
+use super::settings::{MANAGED_SETTINGS, Settings};
 use crate::launch::Launcher;
 use crate::runner::pipes::Process;
 use crate::runner::{RunSpec, Session};
@@ -25,15 +25,20 @@ impl HeadStart {
             return None;
         }
         let mut settings = Settings::load(spec).ok()?;
+        // These may be keys, and until the spawn is stored nobody would remove their file after a crash.
+        if !settings.user.connection_variables().is_empty() {
+            return None;
+        }
         let spec = settings.fit_to_sandbox(spec).ok()?;
         let process = launch::start(binary, &spec, &settings, Start::New(id), budget).await.ok()?;
         Some(Self { process, settings, launcher: spec.launcher })
     }
 }
 
-/// A wrapper script, a folder's hooks and MCP servers could all change files as soon as they start.
+/// A wrapper, hooks and MCP servers could all change files as soon as they start.
 fn waits_for_its_prompt(binary: &Path, spec: &RunSpec) -> bool {
-    let is_known_binary =
-        launch::vetting(binary, spec).is_some_and(|it| !it.is_script() && it.has_passed());
-    is_known_binary && !spec.trust_folder && spec.mcp_servers.is_empty()
+    let is_known =
+        launch::vetting(binary, spec).is_some_and(|it| !it.is_wrapper() && it.has_passed());
+    let may_have_hooks = spec.trust_folder || Path::new(MANAGED_SETTINGS).exists();
+    is_known && !may_have_hooks && spec.mcp_servers.is_empty()
 }

@@ -72,7 +72,7 @@ pub async fn installed_version(
     check_version(&version).map(|()| version)
 }
 
-/// The same for a run. A program that has passed is not asked again.
+/// The same for a run. It is skipped while an earlier answer holds.
 pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String> {
     let vetting = vetting(binary, spec);
     if vetting.as_ref().is_some_and(Vetting::has_passed) {
@@ -80,7 +80,7 @@ pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String
     }
     let version = installed_version(binary, &spec.dir, &spec.launcher).await?;
     // A binary that has given no version may only have been slow.
-    if let Some(vetting) = vetting.filter(|it| it.is_script() || !version.is_empty()) {
+    if let Some(vetting) = vetting.filter(|it| it.is_wrapper() || !version.is_empty()) {
         vetting.pass();
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::settings::{PROVIDERS, Settings, in_folder};
+use super::settings::{MANAGED_SETTINGS, PROVIDERS, Settings, in_folder};
 use crate::config::{ClaudeSettings, is_connection_variable};
 use crate::launch::sandbox::{
     AGENT_HOME, AgentAccess, ModelRoute, PATH_SCRIPT, SHELL, SHELL_PREFIX,
@@ -44,7 +44,7 @@ fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String)
     variables.extend(user.connection_variables());
     let mut access = AgentAccess {
         variables,
-        system_settings: vec!["/etc/claude-code".into()],
+        system_settings: vec![MANAGED_SETTINGS.into()],
         // Long results are saved there.
         shared_folders: vec![".claude/projects".into()],
         shell_folder: Some(".claude/shell-snapshots".into()),

@@ -147,6 +147,8 @@ fn anthropic_login(user: &ClaudeSettings) -> String {
         })
 }
 
+/// The administrator's folder, which the CLI reads whatever it is told.
+pub const MANAGED_SETTINGS: &str = "/etc/claude-code";
 /// The switch, the name, and the variable with the address.
 pub const PROVIDERS: [(&str, &str, &str); 5] = [
     ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", "ANTHROPIC_BEDROCK_BASE_URL"),
