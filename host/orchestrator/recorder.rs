@@ -254,8 +254,10 @@ impl Writer {
             if self.outage.is_zero() {
                 self.warn(&format!("the task cannot be stored, and will be tried again: {error}"));
             }
-            // A command has to end at some time, but a server can wait.
-            if self.parts.state.source == Source::Direct && self.outage >= LONGEST_OUTAGE {
+            // A command has to end at some time. A server can wait, and a fleet's lease sets a limit.
+            let can_wait =
+                self.parts.state.source == Source::Queue || self.parts.store.fleet().is_some();
+            if !can_wait && self.outage >= LONGEST_OUTAGE {
                 return Err(error);
             }
             tokio::time::sleep(RETRY_PAUSE).await;

@@ -307,6 +307,21 @@ async fn steps_and_lines_that_come_together_keep_their_order(here: Handle, there
     assert_eq!(there.task("a").await.unwrap().unwrap().phase, Phase::Ended);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fleet_stores_the_lines_of_a_step_that_is_sent_twice_once() {
+    let (store, _, _alive) = open_postgres().await;
+    queue(&store, &[("a", "/x")]).await;
+    let claim = claim(&store).await;
+    let entries = [Entry {
+        lines: vec![Line::Entry { at_ms: 1, input: crate::supervisor::Input::Tick }],
+        input: Input::Step { lease: claim.lease.id().into(), number: 1, step: Box::new(spawn()) },
+    }];
+    for _ in 0..2 {
+        assert!(matches!(store.apply_all("a", &entries).await.unwrap()[..], [Applied::Done(_)]));
+        assert_eq!(store.whole_log("a").await.unwrap().len(), 3);
+    }
+}
+
 async fn a_forgotten_task_leaves_nothing(here: Handle, there: Handle) {
     queue(&here, &[("abc", "/x"), ("abd", "/x")]).await;
     let record = Record::Forgotten(Forgotten { cost_usd: 0.0, ended_at: String::new() });

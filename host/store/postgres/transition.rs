@@ -98,7 +98,9 @@ impl Fleet {
         let (applied, taken, events, lines) = Default::default();
         let mut batch = Batch { applied, taken, state, events, lines };
         for Entry { lines, input } in entries {
-            batch.lines.extend_from_slice(lines);
+            if !is_sent_again(input, &batch.state) {
+                batch.lines.extend_from_slice(lines);
+            }
             match self.advance(batch.state.clone(), input, ledger.clone()) {
                 Ok(transition) => {
                     batch.taken.push(input);
@@ -177,6 +179,14 @@ fn is_routine(input: &Input) -> bool {
             Step::Route(_) | Step::Gate(_) | Step::Reserve(_) | Step::Progress(_) | Step::Found(_)
         )
     )
+}
+
+/// The answer to an earlier try was lost, though the database had stored it.
+fn is_sent_again(input: &Input, state: &TaskState) -> bool {
+    let (Input::Step { lease, number, .. }, Some(held)) = (input, &state.lease) else {
+        return false;
+    };
+    held.id == *lease && *number <= held.last_step
 }
 
 fn question_id(state: &TaskState) -> Option<String> {
