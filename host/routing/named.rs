@@ -1,11 +1,24 @@
 //! A task that names its pattern, as a slash command does.
 
 use crate::plugin::Plugin;
+use crate::util::text::{one_line, suggestion};
 
-/// The working pattern whose name follows the task's opening slash. A path is no name.
+/// The working pattern whose name follows the task's opening slash.
 pub fn named_in<'a>(text: &str, plugins: &'a [Plugin]) -> Option<&'a Plugin> {
-    let name = text.split_whitespace().next()?.strip_prefix('/')?;
+    let name = opening_name(text)?;
     let mut patterns = plugins.iter().filter(|plugin| plugin.pattern().is_ok());
     let exact = patterns.clone().find(|plugin| plugin.name == name);
     exact.or_else(|| patterns.find(|plugin| plugin.name.eq_ignore_ascii_case(name)))
+}
+
+/// What to say of an opening name that is nearly a pattern's. A path is no name.
+pub fn misspelling(text: &str, plugins: &[Plugin]) -> Option<String> {
+    let typed = opening_name(text).filter(|name| !name.contains(['/', '.']))?;
+    let patterns = plugins.iter().filter(|plugin| plugin.pattern().is_ok());
+    let guess = suggestion(typed, patterns.map(|plugin| plugin.name.as_str()));
+    (!guess.is_empty()).then(|| format!("no pattern is named {:?}.{guess}", one_line(typed, 100)))
+}
+
+fn opening_name(text: &str) -> Option<&str> {
+    text.split_whitespace().next()?.strip_prefix('/')
 }

@@ -44,6 +44,11 @@ impl Router {
         if let Some(plugin) = named::named_in(&task.text, &self.plugins) {
             return Route::new(&plugin.name, 1.0, "the task starts with its name");
         }
+        // The vote or the fallback could give it to a pattern with far more rights than the one meant.
+        if let Some(problem) = named::misspelling(&task.text, &self.plugins) {
+            (self.observer)(Progress::Warning(&problem));
+            return Route::new(UNKNOWN, 0.0, problem);
+        }
         let bids = join_all(self.plugins.iter().map(|plugin| self.bid(plugin, task))).await;
         let mut bids: Vec<Bid> = bids.into_iter().flatten().collect();
         bids.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.name.cmp(b.name)));

@@ -114,6 +114,10 @@ fn a_skill_claims_modestly_and_a_slash_names_any_pattern() {
         assert!(!["pdf", "quiet"].contains(&route(task)["pattern"].as_str().unwrap()), "{task}");
     }
     assert_eq!(route(&format!("/quiet {FIX}"))["pattern"], "quiet");
+    let misspelt = route(&format!("/quiett {FIX}"));
+    assert_eq!(misspelt["pattern"], "unknown");
+    assert_eq!(misspelt["reasoning"], r#"no pattern is named "quiett". Did you mean "quiet"?"#);
+    assert_eq!(route(&format!("/quiet.py: {FIX}"))["pattern"], "hermes-bug-fix");
     assert_eq!(route("/research-doc fill the PDF forms")["pattern"], "research-doc");
     assert_eq!(world.manage(&["check", "../pdf.md"])["warnings"], json!([]));
 }
