@@ -61,8 +61,12 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
         url => Remote::new(home, url)?.post(&task_path(&id, name)?, &action.body()).await?,
     };
     let text = |key: &str| reply[key].as_str().unwrap_or_default();
-    output
-        .print(&reply, || format!("{name}: sent to task {}\n{}", text("taskId"), text("question")));
+    output.print(&reply, || match text("question") {
+        "" => format!("{name}: sent to task {}", text("taskId")),
+        question => {
+            format!("{name}: sent to task {}, which had asked:\n{question}", text("taskId"))
+        }
+    });
     Ok(0)
 }
 

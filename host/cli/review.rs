@@ -102,7 +102,11 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
             });
         }
         Review::Land { task, push, pr, place } => {
-            let Landing { landed, remarks } = at(place)?.land(&task, push, pr).await?;
+            let target = at(place)?;
+            let Landing { landed, remarks } = target.land(&task, push, pr).await?;
+            if target.account(&task).await.is_ok_and(|it| it.task.worktree.is_none()) {
+                log(STILL_IN_FOLDER);
+            }
             for remark in remarks {
                 log(&format!("warning: {remark}"));
             }
@@ -154,3 +158,6 @@ fn describe(pruned: &Pruned) -> String {
     lines.extend(pruned.kept.iter().map(|kept| format!("Kept {}: {}", kept.worktree, kept.reason)));
     if lines.is_empty() { "Nothing to prune.".into() } else { lines.join("\n") }
 }
+
+const STILL_IN_FOLDER: &str = "note: the change is also still in the task's folder, so git will not \
+    merge the branch there. To keep it on your own branch, commit those files";

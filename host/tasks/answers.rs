@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::{Refusal, Tasks};
 use crate::model::approver::{Answer, Approver, Question};
+use crate::model::history::{TaskStatus, TaskView};
 use crate::model::state::{Input, Rejection};
 use crate::store::Applied;
 use crate::util::error::Result;
@@ -22,7 +23,10 @@ impl Tasks {
     ) -> Result<Question, Refusal> {
         _ = self.settle_lapsed().await;
         let refuse = |rejection| Refusal::of(rejection, id, "answered");
-        let open = self.view(id).await?.question;
+        let TaskView { question: open, status, .. } = self.view(id).await?;
+        if open.is_none() && status == TaskStatus::AwaitingConfirm {
+            return Err(Refusal::Conflict(ENDED_UNANSWERED.into()));
+        }
         let question = open.filter(|open| question_id.as_ref().is_none_or(|id| *id == open.id));
         let question = question.ok_or_else(|| refuse(Rejection::NoSuchQuestion))?;
         let input = Input::Answer { question_id: question.id.clone(), answer };
@@ -77,4 +81,6 @@ async fn expiry(question: &Question) {
     }
 }
 
+const ENDED_UNANSWERED: &str = "the task has no open question, because it ended without an answer. \
+    Do what its summary says, and then `retry` it";
 const TOO_LATE: &str = "the operator did not answer in time";

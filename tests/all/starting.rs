@@ -67,3 +67,33 @@ fn serve_warns_at_its_start_when_no_agent_can_be_started() {
     let serve = world.start(&["serve", "--listen", "127.0.0.1:0"]);
     wait_until("the warning", || serve.stderr().contains("no agent can be started"));
 }
+
+#[test]
+fn a_dead_end_says_the_way_out() {
+    let world = World::new();
+    let unclaimed = world.host(&["run", "water the plants"]).ends("awaiting-confirm");
+    let id = unclaimed["taskId"].as_str().unwrap();
+    world.host(&["approve", id]).refuses(&["ended without an answer", "`retry`"]);
+
+    let advice = world.plain(&["init"]).exits(0).stdout;
+    holds(&advice, &["in no git repository", "Next: hermes-host --home"]);
+    assert!(!advice.contains("--worktree"), "{advice}");
+
+    world.write(".hermes-host.toml", "verfy = 'true'");
+    world.host(&["run", FIX, "--dry-run"]).refuses(&[".hermes-host.toml", "Did you mean"]);
+    world.config("sandbx = true");
+    let refusal = world.host(&["route", FIX]).exits(2).stderr;
+    holds(&refusal, &[r#"Did you mean "sandbox"?"#]);
+    assert!(!refusal.contains("expected one of"), "{refusal}");
+}
+
+#[test]
+fn land_says_when_the_change_is_still_in_the_folder() {
+    for (options, is_told) in [(&["--worktree"][..], false), (&[], true)] {
+        let world = World::scenario("bug-fix");
+        world.commit_all();
+        let outcome = world.run(options).ends("completed");
+        let said = world.plain(&["land", outcome["taskId"].as_str().unwrap()]).exits(0).stderr;
+        assert_eq!(said.contains("still in the task's folder"), is_told, "{said}");
+    }
+}

@@ -49,9 +49,14 @@ pub async fn init(home: &Home, output: Output) -> Result<u8> {
         wrote.push(path);
     }
     let wrote: Vec<_> = wrote.iter().map(|path| path.to_string_lossy()).collect();
-    output.print(&json!({ "wrote": wrote }), || {
-        text + "\nNext: hermes-host run \"fix the bug in …\" --worktree"
-    });
+    let run = format!("{} run \"fix the bug in …\"", home.command());
+    text += &match top_of(&here) {
+        Some(_) => format!("\nNext: {run} --worktree"),
+        None => format!(
+            "\nThis folder is in no git repository, so it gets no {PROJECT_FILE}.\nNext: {run}"
+        ),
+    };
+    output.print(&json!({ "wrote": wrote }), || text);
     Ok(0)
 }
 

@@ -151,6 +151,9 @@ impl From<tokio_postgres::Error> for Failure {
                  do without TLS by sslmode=disable",
                 web::cause(&error)
             )),
+            None if web::cause(&error).contains("password missing") => Self::Other(
+                "it wants a password, which has to be in the URL, as PGPASSWORD is not read".into(),
+            ),
             None => Self::Other(web::cause(&error)),
         }
     }
