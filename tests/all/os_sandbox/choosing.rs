@@ -5,7 +5,7 @@ use serde_json::json;
 use super::network::Upstream;
 use crate::support::guest::{self, SAME_WIT};
 use crate::support::script::*;
-use crate::support::{FIX, Served, Terminal, World, holds, wait_until};
+use crate::support::{FIX, Running, Served, Terminal, World, holds, wait_until};
 
 #[test]
 fn the_flag_beats_the_patterns_table_which_beats_the_default() {
@@ -130,4 +130,25 @@ async fn an_embedder_without_the_binary_is_told_the_cure() {
     let outcome = host.unwrap().run(task).await.unwrap();
     assert_eq!(outcome.status, hermes_host::Status::Failed);
     holds(outcome.summary, &["Builder::sandbox_helper"]);
+}
+
+#[test]
+fn an_upgrade_during_a_run_leaves_its_commands_working_and_confined() {
+    let wait = bash("touch waiting; until [ -e go ]; do sleep 0.1; done");
+    let world = World::scripted(json!([
+        wait,
+        bash("cat ../canary > seen; echo ran >> seen"),
+        says("Done.")
+    ]));
+    world.write("../canary", "secret");
+    world.shell("mkdir ../bin; cp $(command -v hermes-host hermes-host-sandbox) ../bin");
+    let mut host = world.program(world.root.join("bin/hermes-host"));
+    let run =
+        Running::start(host.args(["--json", "run", FIX, "--pattern", "general-task", "--sandbox"]));
+    wait_until("the first command", || world.has("waiting"));
+    world.shell(
+        "for program in ../bin/*; do cp --remove-destination /bin/false $program; done; touch go",
+    );
+    run.finish().ends("completed");
+    assert_eq!(world.read("seen"), "ran\n");
 }
