@@ -12,7 +12,9 @@ use super::layout::{HELPER, INIT_ARGUMENT, Orders, PROBE_ARGUMENT, WRAPPED};
 
 /// `None` unless this process was started for one of those jobs.
 pub fn run_if_asked() -> Option<ExitCode> {
-    if std::env::current_exe().ok()? != Path::new(HELPER) {
+    // The kernel adds this word once an upgrade has replaced the file outside.
+    let own_path = std::env::current_exe().ok()?;
+    if own_path.to_str()?.trim_end_matches(" (deleted)") != HELPER {
         return None;
     }
     let arguments: Vec<OsString> = std::env::args_os().collect();
