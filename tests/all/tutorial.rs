@@ -44,7 +44,11 @@ fn newcomer() -> World {
         json!({ "file_path": "stats.py", "old_string": "/ 2", "new_string": "/ len(numbers)" });
     let summary = says("average() divided by 2. It now divides by the count of numbers.");
     let fix = [reads("stats.py"), calls("Edit", edit), bash("python3 -m unittest"), summary];
-    let world = World::scripted(json!([fix.clone(), fix].concat()));
+    let mut world = World::scripted(json!([fix.clone(), fix].concat()));
+    let usual_home = world.root.join("user/.hermes-host");
+    fs::rename(&world.home, &usual_home).unwrap();
+    world.home = usual_home;
+    world.unset("HERMES_HOST_HOME");
     world.shell(
         "rm calc.py; git config --global user.name You; git config --global user.email you@example.com",
     );
