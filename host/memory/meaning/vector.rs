@@ -1,6 +1,8 @@
 //! A text's vector, at one byte for each dimension. That moves a cosine by about a thousandth, and
 //! makes a search read a quarter as much.
 
+use wide::{i8x16, i16x16, i32x8};
+
 use crate::memory::terms::text_key;
 
 #[derive(Clone, PartialEq)]
@@ -61,14 +63,17 @@ impl Model {
     }
 }
 
-/// In blocks of a fixed size, for which the compiler makes code that is four times as fast.
+/// Sixteen products at a time. The compiler does not do that by itself when it optimises for size.
 fn dot(own: &[i8], stored: &[u8]) -> i32 {
-    let sum = |own: &[i8], stored: &[u8]| -> i32 {
-        own.iter().zip(stored).map(|(a, b)| i32::from(*a) * i32::from(b.cast_signed())).sum()
-    };
-    let ((own, own_rest), (stored, stored_rest)) =
-        (own.as_chunks::<32>(), stored.as_chunks::<32>());
-    own.iter().zip(stored).map(|(a, b)| sum(a, b)).sum::<i32>() + sum(own_rest, stored_rest)
+    let widen = |block: &[i8; 16]| i16x16::from(i8x16::from_array(*block));
+    let (own, own_rest) = own.as_chunks();
+    let (stored, stored_rest) = wide::bytemuck::cast_slice(stored).as_chunks();
+    let mut sums = i32x8::ZERO;
+    for (a, b) in own.iter().zip(stored) {
+        sums += widen(a).dot(widen(b));
+    }
+    let rest = own_rest.iter().zip(stored_rest).map(|(a, b)| i32::from(*a) * i32::from(*b));
+    sums.reduce_add() + rest.sum::<i32>()
 }
 
 #[cfg(test)]
@@ -78,12 +83,12 @@ mod tests {
     #[test]
     fn a_byte_for_each_dimension_keeps_the_cosine() {
         let mut chance = fastrand::Rng::with_seed(1);
-        let a: Vec<f32> = (0..400).map(|_| chance.f32() - 0.5).collect();
+        let a: Vec<f32> = (0..405).map(|_| chance.f32() - 0.5).collect();
         let b: Vec<f32> = a.iter().map(|it| 40.0 * (it + chance.f32() - 0.5)).collect();
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
         let exact = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
         assert!((Vector::new(&a).cosine(&Vector::new(&b)) - exact).abs() < 0.001);
-        assert_eq!(Vector::new(&a).cosine(&Vector::new(&[0.0; 400])), 0.0);
+        assert_eq!(Vector::new(&a).cosine(&Vector::new(&[0.0; 405])), 0.0);
         assert_eq!(Vector::new(&a).cosine_with_bytes(&[1; 9]), None);
     }
 }
