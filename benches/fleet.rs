@@ -17,8 +17,8 @@ const HOSTS: usize = 8;
 const TASKS: usize = 10_000;
 const FOLDERS: usize = 16;
 const NO_SNAPSHOTS: &str = "snapshots.max-files = 0";
-/// It notes which task it was started for.
-const QUICK: &str = "read -r task || exit; task=${task#*fix bug }; echo ${task%%.*} >> $HOME/started; echo $$ > work";
+/// It notes which task it was started for. That is in the host's second line; the first has past tasks.
+const QUICK: &str = "read -r _; read -r t || exit; t=${t#*fix bug }; echo ${t%%.*} >> $HOME/started; echo $$ > work";
 
 pub fn throughput() -> Vec<Row> {
     let [(bare, database_ms), (full, _)] =
