@@ -29,6 +29,10 @@ pub struct LogPage {
     pub next: u64,
 }
 
+pub fn lines_of(events: &[Event]) -> Vec<Line> {
+    events.iter().cloned().map(|event| Line::Event { event }).collect()
+}
+
 /// What the agent did in these lines, each with the milliseconds since its start.
 pub fn agent_events(page: LogPage) -> impl Iterator<Item = (u64, AgentEvent)> {
     page.lines.into_iter().filter_map(|(_, line)| match line {

@@ -1,5 +1,6 @@
 //! What is checked before a task is stored, so that a mistake is refused and leaves no record.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::{Config, ProjectConfig, in_key};
@@ -36,8 +37,7 @@ impl Intake {
             (None, false) if task.host.is_some() => task.start = task.base.clone(),
             (None, true) if task.host.is_some() => {}
             (None, is_follow_up) => {
-                ProjectConfig::load(top_of(&task.dir).unwrap_or(&task.dir))
-                    .map_err(|error| Error::Usage(error.to_string()))?;
+                check_project_file(&task.dir)?;
                 if task.worktree && !is_follow_up {
                     fix_start(&mut task).await?;
                 }
@@ -93,6 +93,12 @@ impl Intake {
         }
         self.delivery.check(config).await
     }
+}
+
+/// Refuses a folder whose `.hermes-host.toml` cannot be read.
+pub fn check_project_file(dir: &Path) -> Result<()> {
+    let loaded = ProjectConfig::load(top_of(dir).unwrap_or(dir));
+    loaded.map(drop).map_err(|error| Error::Usage(error.to_string()))
 }
 
 /// Whatever the user checks out or commits from now on is no part of the task.

@@ -31,7 +31,7 @@ pub use self::briefing::Briefing;
 pub use self::chat::Chat;
 pub use self::diff::Diff;
 pub use self::feed::{Feed, FeedEvent};
-pub use self::intake::Intake;
+pub use self::intake::{Intake, check_project_file};
 use self::outbox::Outbox;
 pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;

@@ -3,15 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::Planner;
-use crate::config::ProjectConfig;
 use crate::launch::Launcher;
 use crate::model::pattern::Brief;
 use crate::model::task::Task;
 use crate::orchestrator::folder_view::FolderView;
 use crate::routing::{Routing, may_pass_over};
 use crate::runner::scratch_folder;
+use crate::tasks::check_project_file;
 use crate::util::error::{Error, Result};
-use crate::workspace::top_of;
 
 /// What a run would start with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
@@ -44,8 +43,7 @@ impl Planner {
         if let Some(empty) = &empty {
             task.dir = empty.path().into();
         }
-        ProjectConfig::load(top_of(&task.dir).unwrap_or(&task.dir))
-            .map_err(|error| Error::Usage(error.to_string()))?;
+        check_project_file(&task.dir)?;
         let task = &task;
         let runner = task.runner.clone().unwrap_or(config.runner.clone());
         self.runners.find(&runner, &config)?;

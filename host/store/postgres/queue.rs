@@ -9,6 +9,7 @@ use crate::model::budget::Ledger;
 use crate::model::state::{Input, TaskState};
 use crate::store::columns::request_digest;
 use crate::store::folders::TakenFolders;
+use crate::store::run_log::lines_of;
 use crate::store::{Accepted, Claim, overlap};
 use crate::util::error::{Error, Result};
 
@@ -59,7 +60,7 @@ impl Fleet {
         let queued =
             queued.map_err(|why| Error::Damaged(format!("cannot queue a task: {why:?}")))?;
         let mut writes = vec![rows::insert(&queued.state, &self.folders)];
-        let lines: Vec<_> = transition::as_lines(&queued.events).collect();
+        let lines = lines_of(&queued.events);
         writes.push(transition::post(&queued.state.id, &queued.events, &lines));
         db.commit(writes).await?;
         self.grapevine.tell(Topic::Task, &queued.state.id);

@@ -9,6 +9,7 @@ use super::{Fleet, engine, folders, parcels, record, rows};
 use crate::model::budget::Ledger;
 use crate::model::event::Event;
 use crate::model::state::{Facts, Input, Phase, Rejection, Step, TaskState, Transition, advance};
+use crate::store::run_log::lines_of;
 use crate::store::{Applied, Entry, Line};
 use crate::util::error::Result;
 
@@ -106,7 +107,7 @@ impl Fleet {
                     batch.taken.push(input);
                     batch.state.clone_from(&transition.state);
                     batch.events.extend_from_slice(&transition.events);
-                    batch.lines.extend(as_lines(&transition.events));
+                    batch.lines.extend(lines_of(&transition.events));
                     batch.applied.push(Applied::Done(Box::new(transition)));
                 }
                 Err(rejection) => batch.applied.push(Applied::Rejected(rejection)),
@@ -165,10 +166,6 @@ pub fn post<'a>(task_id: &'a str, events: &[Event], lines: &[Line]) -> Statement
         events.iter().map(record::line).collect::<Vec<_>>(),
         lines.iter().map(to_json).collect::<Vec<_>>()
     )
-}
-
-pub fn as_lines(events: &[Event]) -> impl Iterator<Item = Line> {
-    events.iter().cloned().map(|event| Line::Event { event })
 }
 
 /// Most of a run's steps concern nobody who waits, and each word makes its hearers read the row.

@@ -22,7 +22,7 @@ use self::leases::FileLease;
 use self::plugin_data::SqlitePluginData;
 use self::tokens::SqliteTokens;
 use super::changes::{Changes, News};
-use super::run_log::{Line, LogPage};
+use super::run_log::{Line, LogPage, lines_of};
 use super::{
     Accepted, Applied, Claim, Counts, HeldLease, HeldLock, Lapsed, PluginData, Selection, Store,
     Tokens,
@@ -61,9 +61,8 @@ impl Sqlite {
         let (news, log_news) = (self.news.clone(), self.log_news.clone());
         let announce = move |result: &T| {
             let Some(Transition { state, events }) = transition_in(result) else { return };
-            let lines: Vec<_> = events.iter().cloned().map(|event| Line::Event { event }).collect();
             // A reader takes from memory what the log lacks.
-            _ = logs::append(&home, &state.id, &lines);
+            _ = logs::append(&home, &state.id, &lines_of(events));
             news.tell(&state.id);
             log_news.tell(&state.id);
         };
