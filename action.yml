@@ -30,8 +30,11 @@ inputs:
   land:
     description: "`commit`, `push` or `pr`: how far to land a task that passes its check with no warning."
   sandbox:
-    description: "`true` runs the task in the sandbox."
-    default: "false"
+    description: "`false` runs the task outside the sandbox. On the runner, the sandbox needs Linux and bubblewrap."
+  strict:
+    description: "`false` only warns of a task that changed nothing or weakened the tests."
+  in-place:
+    description: "`true` makes a serving host work in `dir` itself, and not in a worktree."
   binary:
     description: The hermes-host to use. By default it is the one on the PATH, or else is built from this action's sources.
 
@@ -83,4 +86,6 @@ runs:
         INPUT_TIME_LIMIT: ${{ inputs.time-limit }}
         INPUT_LAND: ${{ inputs.land }}
         INPUT_SANDBOX: ${{ inputs.sandbox }}
+        INPUT_STRICT: ${{ inputs.strict }}
+        INPUT_IN_PLACE: ${{ inputs.in-place }}
         INPUT_BINARY: ${{ inputs.binary }}

@@ -22,10 +22,20 @@ Outcome = dict[str, Any]
 
 # Each of these inputs becomes the option of the same name.
 OPTIONS = "url dir repo base pattern model verify cost-cap time-limit land".split()
+# The options for each value of these inputs. One that is left out has the host's default.
+SWITCHES = {
+    "sandbox": {"true": ["--sandbox"], "false": ["--no-sandbox"]},
+    "strict": {"true": ["--strict"], "false": ["--no-strict"]},
+    "in-place": {"true": ["--in-place"], "false": []},
+}
 USAGE_ERROR = 2
 # In characters. GitHub takes 1 MiB of summary from a step.
 LONGEST_TEXT = 50_000
 MOST_FILES = 100
+NO_BUBBLEWRAP = (
+    "This runner has no bubblewrap, which the sandbox needs. Install it in an earlier step, "
+    "or set the input `sandbox: false`."
+)
 
 
 class NoOutcome(Exception):
@@ -58,14 +68,19 @@ def options() -> list[str]:
     # With `=`, a value that starts with a dash is still a value.
     words = [f"--{name}={given(name)}" for name in OPTIONS if given(name)]
     words += [f"--param={line.strip()}" for line in given("params").split("\n") if line.strip()]
-    sandbox = given("sandbox").lower()
-    if sandbox not in ("true", "false", ""):
-        raise NoOutcome("`sandbox` must be true or false")
-    if sandbox == "true":
-        words.append("--sandbox")
+    for name, flags in SWITCHES.items():
+        if value := given(name).lower():
+            if value not in flags:
+                raise NoOutcome(f"`{name}` must be true or false")
+            words += flags[value]
     if bool(given("url")) != bool(given("token")):
         raise NoOutcome("`url` and `token` go together. Check that the secret is set for this job")
     return words
+
+
+def lacks_bubblewrap() -> bool:
+    is_sandboxed_here = not given("url") and given("sandbox").lower() != "false"
+    return is_sandboxed_here and not shutil.which("bwrap")
 
 
 def environment() -> dict[str, str]:
@@ -193,6 +208,8 @@ def main() -> int:
         except NoOutcome as error:
             outcome, code = {"status": "error", "summary": str(error)}, USAGE_ERROR
         print(f"{outcome['status']}: {outcome['summary']}")
+        if outcome["status"] == "failed" and lacks_bubblewrap():
+            print(NO_BUBBLEWRAP)
     write_outputs(outcome, path)
     write_summary(outcome)
     return code

@@ -14,7 +14,7 @@ pub fn run() -> Vec<Row> {
         world.play("bug-fix");
         world.write("calc.py", &buggy);
         let mut command = match side {
-            0 => world.command(&["run", FIX]),
+            0 => world.command(&["run", FIX, "--no-sandbox"]),
             1 => world.command(&["run", FIX, "--sandbox"]),
             2 => bare_cli(&world),
             _ => trimmed_cli(&world),
@@ -25,7 +25,7 @@ pub fn run() -> Vec<Row> {
     });
     vec![
         Row {
-            work: "`run` of the scripted bug fix",
+            work: "`run --no-sandbox` of the scripted bug fix",
             result: format!(
                 "{hosted:.0} ms: {:.2} × the trimmed CLI's {trimmed:.0} ms, and {:.2} × the bare CLI's {bare:.0} ms",
                 hosted / trimmed,

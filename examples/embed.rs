@@ -1,6 +1,8 @@
 //! Embeds the host with a pattern of its own, and runs one task in the current folder:
 //!
 //!     cargo run --example embed -- "explain calc.py"
+//!
+//! The task runs in the sandbox, which needs bubblewrap, and `hermes-host` of this version on PATH.
 
 use hermes_host::{
     Brief, Claim, Error, Manifest, MemoryHit, Orchestrator, Pattern, Plan, Progress, Task,

@@ -15,6 +15,11 @@
 //! # }
 //! ```
 //!
+//! The defaults are those of the command line, so a task runs in the OS sandbox. That needs Linux,
+//! bubblewrap, and the `hermes-host` binary of this version, on `PATH` or given to
+//! [`Builder::sandbox_helper`]. The sandbox cannot hold a [`Runner`] of your own: set
+//! [`Task::sandbox`] to `Some(false)` for one.
+//!
 //! Implement [`Pattern`], [`Runner`], [`Memory`], [`Channel`] or [`Approver`] to bring your own, and hand it to the
 //! [`Builder`]. Everything needs a Tokio runtime.
 

@@ -92,7 +92,8 @@ fn the_release_archive_is_whole_and_works() {
             folder.join("bin").join(binary)
         );
     }
-    for file in ["README.md", "docs/installing.md", "LICENSE-APACHE", "LICENSE-MIT"] {
+    for file in ["README.md", "CHANGELOG.md", "docs/installing.md", "LICENSE-APACHE", "LICENSE-MIT"]
+    {
         assert_eq!(fs::read(folder.join(file)).unwrap(), fs::read(repository(file)).unwrap());
     }
     let notices = fs::read_to_string(folder.join("LICENSE-THIRD-PARTY")).unwrap();
@@ -162,7 +163,7 @@ fn runs_in_the_sandbox_and_undoes(world: &mut World) {
     world.script(json!([bash(fix), says("Fixed: add() subtracted.")]));
     world.unset("HERMES_HOST_CLAUDE_BIN");
     world.commit_all();
-    holds(output_of(world, "hermes-host init"), &["sandbox = true", ".hermes-host.toml"]);
+    holds(output_of(world, "hermes-host init"), &["sandbox works, and is on", ".hermes-host.toml"]);
 
     let run = format!("hermes-host --json run '{FIX}' --verify 'python3 -B -m unittest'");
     let outcome = shell(world, &run).finish().ends("completed");
@@ -207,7 +208,7 @@ fn starts_a_plugin_project(world: &World) {
 
 /// Somebody with a project, no host's home yet, and this folder and the real `claude` on PATH.
 fn user_with(binaries: &Path) -> World {
-    let mut world = World::scenario("bug-fix");
+    let mut world = World::scenario("bug-fix").bare();
     world.unset("HERMES_HOST_HOME");
     world.unset("HERMES_HOST_CLAUDE_BIN");
     let (own, claude) = (world.dir.join(binaries), built("tools/claude"));

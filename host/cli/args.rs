@@ -26,7 +26,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Set the home up for unattended work, and give this repository its settings
+    /// Check that the sandbox works, and give this repository its settings
     Init,
     /// Run a task under supervision
     Run(Box<Run>),

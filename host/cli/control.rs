@@ -1,5 +1,6 @@
 //! The commands that act on a task: through the home's store, or with `--url` through a host's API.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -8,10 +9,10 @@ use super::args::{Client as Command, Connection};
 use super::follow;
 use super::output::{Output, log};
 use super::remote::{Remote, task_path};
-use crate::config::Home;
+use crate::config::{Config, Home};
 use crate::model::approver::Answer;
 use crate::model::task::{Task, UNKNOWN};
-use crate::tasks::Tasks;
+use crate::tasks::{Tasks, Unsuited, leaves_place_open, why_no_worktree};
 use crate::util::error::Result;
 use crate::workspace::{Repository, off_thread};
 
@@ -72,13 +73,13 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
 
 /// Says what the sender of a queued task would otherwise find out too late.
 async fn warn_of_surprises(remote: &Remote, home: &Home, task: &Task, id: &str) {
-    let has_worktree = task.repo.is_none() && (task.worktree || task.base.is_some());
-    if let Some(dir) = task.dir.canonicalize().ok().filter(|_| remote.is_own && has_worktree) {
-        let has_edits = off_thread(move || Repository::find(&dir)?.has_uncommitted_edits()).await;
-        if has_edits.unwrap_or(false) {
-            log(
-                "note: the worktree starts from a commit, so your uncommitted edits are left behind",
-            );
+    if task.repo.is_none() {
+        let note = match remote.is_own {
+            true => note_on_worktree(home, task).await,
+            false => note_on_remote_folder(remote, task, id).await,
+        };
+        if let Some(note) = note {
+            log(&format!("note: {note}"));
         }
     }
     if task.pattern.is_none()
@@ -87,10 +88,41 @@ async fn warn_of_surprises(remote: &Remote, home: &Home, task: &Task, id: &str) 
         let (command, url) = (home.command(), remote.option());
         log(&format!(
             "warning: no pattern claims this task, so it may wait for `{command} approve {id}{url}`. \
-             `{command} init` gives every later task a pattern."
+             `fallback-pattern` in config.toml gives every later task a pattern."
         ));
     }
 }
+
+async fn note_on_worktree(home: &Home, task: &Task) -> Option<String> {
+    let (dir, config) = (task.dir.canonicalize().ok()?, Config::load(home).unwrap_or_default());
+    if leaves_place_open(task) && config.serve.worktree {
+        match why_no_worktree(home, &config, &dir).await.ok()? {
+            None => {}
+            Some(Unsuited::NoRepository) => return None,
+            Some(why) => {
+                return Some(format!("the task works in the folder itself, because {why}"));
+            }
+        }
+    } else if !task.worktree && task.base.is_none() {
+        return None;
+    }
+    let has_edits = off_thread(move || Repository::find(&dir)?.has_uncommitted_edits()).await;
+    has_edits.ok()?.then(|| LEFT_BEHIND.into())
+}
+
+/// The host completes a relative path, and its sender may have another project in mind.
+async fn note_on_remote_folder(remote: &Remote, task: &Task, id: &str) -> Option<String> {
+    if task.dir.is_absolute() {
+        return None;
+    }
+    let queued = remote.task(id).await.ok()?;
+    let dir = Path::new(queued["dir"].as_str()?);
+    let is_as_meant = task.dir.canonicalize().is_ok_and(|here| here == dir);
+    (!is_as_meant).then(|| format!("the task's folder is {} on that host", dir.display()))
+}
+
+const LEFT_BEHIND: &str = "the worktree starts from a commit, so your uncommitted edits are left \
+    behind. A task with --in-place works on them";
 
 impl Action {
     fn name(&self) -> &'static str {

@@ -41,6 +41,9 @@ pub async fn demo(global: &Global, output: Output) -> Result<u8> {
         let task = Task {
             runner: Some("scripted".into()),
             verify: Some(check.into()),
+            // The script is harmless, and the demo must need neither bubblewrap nor git.
+            sandbox: Some(false),
+            strict: Some(false),
             ..Task::new(text, &dir)
         };
         let outcome = outcomes.push_mut(run_until_signal(&worker, task).await?);

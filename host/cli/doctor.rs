@@ -7,11 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::FAILED;
-use super::host::own_binary;
 use super::output::{Output, table};
 use super::target::warn_of_malformed;
 use crate::config::Config;
-use crate::launch::sandbox::probe;
 use crate::memory::Index;
 use crate::orchestrator::Services;
 use crate::plugin::{PluginStatus, View};
@@ -23,7 +21,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
     let mut findings = Findings::default();
     let config = check_home(&services, &mut findings).await;
     let runners = check_runners(&services, &config, &mut findings).await?;
-    let sandbox_works = check_sandbox(&config, &mut findings).await;
+    let sandbox_works = check_sandbox(&services, &config, &mut findings).await;
     let plugins = check_plugins(&services, &config, &mut findings).await?;
 
     let home = services.config.home.root();
@@ -37,10 +35,11 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
     });
     output.print(&report, || {
         let sandbox = match (sandbox_works, config.sandbox) {
-            (false, _) => "cannot run here",
+            (false, true) => "cannot run here, so no task starts",
+            (false, false) => "cannot run here, and is off",
             (true, true) => "works, and is on",
             (true, false) => {
-                "works. To turn it on for all tasks, set sandbox = true in config.toml"
+                "works, but is off. To turn it on, remove sandbox = false from config.toml"
             }
         };
         let logins: String = runners.iter().filter_map(RunnerReport::login_line).collect();
@@ -159,9 +158,13 @@ async fn check_runners(
 }
 
 /// Returns whether it works.
-async fn check_sandbox(config: &Config, findings: &mut Findings) -> bool {
-    let Err(why) = probe(own_binary()).await else { return true };
-    findings.add_failure(why, config.uses_sandbox());
+async fn check_sandbox(services: &Services, config: &Config, findings: &mut Findings) -> bool {
+    let check = services.worker.sandbox_check();
+    let Err(why) = check.trial().await else { return true };
+    match check.problem(config).await {
+        Some(problem) => findings.problems.push(problem),
+        None => findings.notes.push(why),
+    }
     false
 }
 

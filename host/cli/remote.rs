@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,11 +13,11 @@ use sse_stream::SseByteStream;
 
 use crate::config::{Home, TOKEN_VARIABLE};
 use crate::model::history::TaskView;
-use crate::model::task::{NO_SUCH_FOLDER, Task};
+use crate::model::task::{Placement, Task};
 use crate::routing::Route;
 use crate::tasks::{FeedEvent, Refusal};
 use crate::util::clock::written;
-use crate::util::error::{Error, Result};
+use crate::util::error::{AtPath, Error, Result};
 use crate::util::json::merge;
 use crate::util::text::{one_line, shell_word, without_bom};
 use crate::util::web;
@@ -42,11 +42,12 @@ pub fn submission(task: Task, dir: Option<&Path>) -> Value {
         "verifyTimeout": task.verify_timeout.map(written),
         "stuckTimeout": task.stuck_timeout.map(written),
         "timeLimit": task.time_limit.map(written),
+        "inPlace": (task.placement == Placement::InPlace).then_some(true),
     });
-    let (mut body, unset) =
-        (json!(Task { dir: Default::default(), ..task }), json!(Task::new("", "")));
+    let task = Task { dir: Default::default(), placement: Placement::AsAsked, ..task };
+    let (mut body, unset) = (json!(task), json!(Task::new("", "")));
     merge(&mut body, &as_typed);
-    // An older host refuses the names of options that it does not have, even if they are not set.
+    // An option that is sent would replace the host's default or, in a retry, the earlier task's.
     if let Value::Object(fields) = &mut body {
         fields.retain(|name, value| name == "text" || *value != unset[name]);
     }
@@ -96,36 +97,24 @@ impl Remote {
         format!("{}/#token={}", self.url.as_str().trim_end_matches('/'), self.token)
     }
 
-    /// Returns the new task's id. `submit` has always meant this machine's folder, and still does
-    /// wherever the host takes that. Otherwise the host reads `typed_dir` as one of its own.
+    /// Returns the new task's id. A host on this machine gets the folder that the user sees. Any
+    /// other reads `typed_dir` as one of its own.
     pub async fn submit(
         &self,
         task: &Task,
         typed_dir: Option<&Path>,
         key: Option<String>,
     ) -> Result<String> {
-        let offer = async |dir: Option<&Path>| {
-            let body = submission(task.clone(), dir);
-            let mut request = self.request(Method::POST, &["tasks"])?.json(&body);
-            if let Some(key) = &key {
-                request = request.header("idempotency-key", key.as_bytes());
-            }
-            self.send(request.timeout(WORK_TIME)).await
-        };
-        let here = std::path::absolute(&task.dir).unwrap_or_default();
-        let response = offer(Some(&here)).await?;
-        let (status, reply) = (response.status(), self.body::<Value>(response).await);
-        let may_mean_another = match (status, &reply) {
-            // Any other mistake would only move the task into another project.
-            (StatusCode::BAD_REQUEST, Err(error)) => error.to_string().contains(NO_SUCH_FOLDER),
-            // The host has this very folder outside its roots. Its first root is no substitute.
-            (StatusCode::FORBIDDEN, _) => typed_dir.is_some(),
-            _ => false,
-        };
-        let reply = match may_mean_another && !self.is_own && typed_dir != Some(&here) {
-            true => self.body(offer(typed_dir).await?).await?,
-            false => reply?,
-        };
+        let here = std::path::absolute(&task.dir).at(&task.dir)?;
+        let is_loopback = self.url.host_str().is_some_and(web::is_loopback);
+        let is_local = self.is_own || (is_loopback && here.is_dir());
+        let dir = if is_local { Some(&*here) } else { typed_dir };
+        let body = submission(task.clone(), dir);
+        let mut request = self.request(Method::POST, &["tasks"])?.json(&body);
+        if let Some(key) = key {
+            request = request.header("idempotency-key", key.as_bytes());
+        }
+        let reply: Value = self.body(self.send(request.timeout(WORK_TIME)).await?).await?;
         self.read(reply["taskId"].clone())
     }
 

@@ -23,6 +23,7 @@ pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8
     let services = serve.agent.apply(builder.fleet(fleet)).services()?;
     let config = services.config.load()?;
     let runner = services.intake.runners.find(&config.runner, &config);
+    let sandbox_problem = services.worker.sandbox_check().problem(&config).await;
     let file = config.serve;
     let options = ServeConfig {
         listen: serve.listen.unwrap_or(file.listen),
@@ -50,6 +51,9 @@ pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8
         tracing::warn!(
             "this address is open to the network, without TLS. Whoever has the token can run commands as you."
         );
+    }
+    if let Some(problem) = sandbox_problem {
+        tracing::warn!("{problem}");
     }
     if let Ok(runner) = runner {
         tokio::spawn(async move {

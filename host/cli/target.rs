@@ -19,7 +19,7 @@ use crate::tasks::{Account, Diff, Discarded, PruneOptions, Pruned, ScheduleView,
 use crate::util::clock::written;
 use crate::util::error::Result;
 
-// It reads no variable: `HERMES_HOST_URL` must not send a command that was always local elsewhere.
+// It reads no variable: `HERMES_HOST_URL` must not send local work elsewhere.
 #[derive(Args, Clone)]
 pub struct Place {
     /// A serving host, to use in place of this home; its token is $HERMES_HOST_TOKEN
@@ -43,9 +43,6 @@ pub struct Landing {
 
 #[derive(Deserialize)]
 pub struct Statistics {
-    /// An older host gives none, and so its figures for all time are not taken for the period's.
-    #[serde(rename = "period")]
-    _period: Period,
     pub patterns: Vec<PatternStats>,
     pub groups: Option<Vec<GroupStats>>,
 }
@@ -161,7 +158,7 @@ impl Target {
                 warn_of_malformed(&home.memory).await?;
                 let question = home.memory.ask(move |index| {
                     let groups = by.map(|by| index.grouped_stats(by, period)).transpose()?;
-                    Ok(Statistics { _period: period, patterns: index.stats_in(period)?, groups })
+                    Ok(Statistics { patterns: index.stats_in(period)?, groups })
                 });
                 question.await
             }

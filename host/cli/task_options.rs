@@ -74,22 +74,28 @@ pub struct TaskOptions {
     /// Let the folder's own hooks and MCP commands run
     #[arg(long)]
     pub trust_folder: bool,
-    /// Work in a new git worktree, on a new branch
+    /// Work in a new git worktree, on a new branch, as a queued task does by default
     #[arg(long)]
     pub worktree: bool,
+    /// Work in the folder itself, even as a queued task
+    #[arg(long, conflicts_with_all = ["worktree", "base", "repo"])]
+    pub in_place: bool,
     /// Start the worktree from this branch, tag or commit; implies --worktree [default: HEAD]
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
     /// While the check fails, undo and start afresh, for this many attempts in all [default: 1]
     #[arg(long, value_name = "N")]
     pub attempts: Option<u32>,
-    /// Fail a run that changed nothing, or that weakened the tests
-    #[arg(long)]
+    /// Fail a run that changed nothing, or that weakened the tests, whatever config.toml says
+    #[arg(long, conflicts_with = "no_strict")]
     pub strict: bool,
-    /// Run every process of the task in the sandbox
+    /// Only warn of a run that changed nothing, or that weakened the tests
+    #[arg(long)]
+    pub no_strict: bool,
+    /// Run every process of the task in the sandbox, whatever config.toml says
     #[arg(long, conflicts_with = "no_sandbox")]
     pub sandbox: bool,
-    /// Run it outside the sandbox, whatever config.toml says
+    /// Run it outside the sandbox, with all your rights
     #[arg(long)]
     pub no_sandbox: bool,
     /// In a queue, a task with a higher one starts first [default: 0]
@@ -120,7 +126,7 @@ impl TaskOptions {
         }
         let attachments =
             self.attach.iter().map(|path| Attachment::read(path)).collect::<Result<Vec<_>>>()?;
-        Ok(Task {
+        let task = Task {
             params: task.params_with(self.pattern.as_ref(), self.param),
             model: self.model.or(task.model),
             attachments: if attachments.is_empty() { task.attachments } else { attachments },
@@ -140,14 +146,29 @@ impl TaskOptions {
             time_limit: self.time_limit.or(task.time_limit),
             max_interventions: self.max_interventions.or(task.max_interventions),
             park: self.no_park.then_some(false).or(task.park),
-            sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox).or(task.sandbox),
+            sandbox: switch(self.sandbox, self.no_sandbox).or(task.sandbox),
             trust_folder: self.trust_folder || task.trust_folder,
-            worktree: self.worktree || task.worktree,
             base: self.base.or(task.base),
             attempts: self.attempts.or(task.attempts),
-            strict: self.strict.then_some(true).or(task.strict),
+            strict: switch(self.strict, self.no_strict).or(task.strict),
             ..task
-        })
+        };
+        match (self.in_place, &task.repo) {
+            (false, _) => Ok(task.with_worktree(self.worktree.then_some(true))),
+            (true, None) => Ok(task.in_place()),
+            (true, Some(url)) => Err(Error::Usage(format!(
+                "a task on {url} has no folder to work in. Leave out --in-place"
+            ))),
+        }
+    }
+}
+
+/// What a pair of flags such as `--strict` and `--no-strict` says, if either is given.
+fn switch(on: bool, off: bool) -> Option<bool> {
+    match (on, off) {
+        (true, _) => Some(true),
+        (_, true) => Some(false),
+        _ => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Changes grants and adds keys in `config.toml`, and leaves the rest as the operator wrote it.
+//! Changes grants and switches in `config.toml`, and leaves the rest as the operator wrote it.
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
@@ -32,9 +32,8 @@ pub fn write_disabled(home: &Home, name: &str, is_disabled: bool) -> Result<()> 
     rewrite(home, |text| with_keys(text, name, |table| set(table, "disabled", value)))
 }
 
-/// Sets those of the keys that are not set, and returns them as lines. A key may name one table.
-pub fn add_missing_keys(home: &Home, keys: Vec<(&str, Value)>) -> Result<Vec<String>> {
-    let mut added = Vec::new();
+/// Turns the OS sandbox off for all patterns that have no such key of their own.
+pub fn write_sandbox_off(home: &Home) -> Result<()> {
     rewrite(home, |text| {
         Config::parse(text)?;
         let mut document: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
@@ -44,25 +43,12 @@ pub fn add_missing_keys(home: &Home, keys: Vec<(&str, Value)>) -> Result<Vec<Str
             edited = text.lines().map(|line| format!("{line}\n")).collect();
             document = DocumentMut::new();
         }
-        for (name, value) in keys {
-            let (table, key): (&mut dyn TableLike, _) = match name.split_once('.') {
-                Some((table, key)) => {
-                    let table = document.entry(table).or_insert(Item::Table(Table::new()));
-                    (table.as_table_like_mut().ok_or("a table was expected")?, key)
-                }
-                None => (document.as_table_mut(), name),
-            };
-            if !table.contains_key(key) {
-                added.push(format!("{name} = {value}"));
-                table.insert(key, Item::Value(value));
-            }
-        }
+        set(document.as_table_mut(), "sandbox", Some(false.into()));
         edited += &document.to_string();
         let edited = with_line_endings_of(text, edited);
         Config::parse(&edited)?;
-        Ok(if added.is_empty() { text.into() } else { edited })
-    })?;
-    Ok(added)
+        Ok(edited)
+    })
 }
 
 pub(super) fn rewrite(

@@ -26,11 +26,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
 pub use self::edit::{
-    add_missing_keys, remove_grant, write_disabled, write_grant, write_sandboxed_grant,
+    remove_grant, write_disabled, write_grant, write_sandbox_off, write_sandboxed_grant,
 };
 pub use self::embeddings::Embeddings;
 pub use self::gate::{GateConfig, Rule, Tier};
@@ -53,7 +53,7 @@ use crate::model::task::{Task, is_amount};
 use crate::util::clock::deserialize_duration;
 use crate::util::error::Result;
 use crate::util::files::expand_tilde;
-use crate::util::text::{as_unix_text, without_bom};
+use crate::util::text::as_unix_text;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -67,6 +67,7 @@ pub struct Config {
     pub serve: ServeConfig,
     #[serde(deserialize_with = "runner::over_built_in")]
     pub runners: BTreeMap<String, Profile>,
+    #[serde(deserialize_with = "name_or_none")]
     pub fallback_pattern: Option<String>,
     pub runner: String,
     pub claude_bin: PathBuf,
@@ -117,7 +118,7 @@ impl Default for Config {
             worktree_dir: None,
             serve: ServeConfig::default(),
             runners: runner::built_in(),
-            fallback_pattern: None,
+            fallback_pattern: Some("general-task".into()),
             runner: "claude".into(),
             claude_bin: "claude".into(),
             steer: Steer::Interrupt,
@@ -138,8 +139,8 @@ impl Default for Config {
             daily_attempts: 10,
             trusted_folders: Vec::new(),
             gate: GateConfig::default(),
-            sandbox: false,
-            strict: false,
+            sandbox: true,
+            strict: true,
             snapshots: SnapshotLimits::default(),
             sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
@@ -154,14 +155,7 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config();
-        let text = read_text(&path)?;
-        let mut config = Self::parse(&text).map_err(|problem| config_error(&path, &problem))?;
-        // Outside the sandbox, an agent could find the database's URL.
-        if home.is_in_fleet() {
-            let keys: toml::Table = toml::from_str(without_bom(&text)).unwrap_or_default();
-            config.sandbox |= !keys.contains_key("sandbox");
-        }
-        Ok(config)
+        Self::parse(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -199,8 +193,9 @@ impl Config {
         self.plugins.get(pattern).and_then(|plugin| plugin.sandbox).unwrap_or(self.sandbox)
     }
 
-    pub fn uses_sandbox(&self) -> bool {
-        self.sandbox || self.plugins.values().any(|plugin| plugin.sandbox == Some(true))
+    /// Whether a pattern's own table decides that, in place of the key at the top.
+    pub fn has_own_sandbox_key(&self, pattern: &str) -> bool {
+        self.plugins.get(pattern).is_some_and(|plugin| plugin.sandbox.is_some())
     }
 
     pub fn plugin_names(&self) -> impl Iterator<Item = &String> {
@@ -254,6 +249,11 @@ impl Config {
         self.sandbox_access.check()?;
         self.gate.check()
     }
+}
+
+/// TOML has no null, so an empty name stands for none.
+fn name_or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(String::deserialize(deserializer)?).filter(|name| !name.is_empty()))
 }
 
 /// Where the clients of `serve` look for its token first.

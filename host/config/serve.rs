@@ -23,6 +23,8 @@ pub struct ServeConfig {
     pub max_waiting: u32,
     /// Whether a run that a restart cut off goes on.
     pub resume: bool,
+    /// Whether a queued task in a git repository gets a worktree, unless it says otherwise.
+    pub worktree: bool,
     #[serde(deserialize_with = "deserialize_duration")]
     pub drain: Duration,
     /// In a fleet, what tasks can ask of a host.
@@ -66,7 +68,8 @@ impl Default for ServeConfig {
             allowed_hosts: Vec::new(),
             max_queue: 10_000,
             max_waiting: 4,
-            resume: false,
+            resume: true,
+            worktree: true,
             drain,
             labels: Vec::new(),
             lease: Duration::from_secs(30),

@@ -39,7 +39,8 @@ pub struct TaskTemplate {
     max_interventions: Option<u32>,
     park: Option<bool>,
     trust_folder: bool,
-    worktree: bool,
+    worktree: Option<bool>,
+    in_place: bool,
     sandbox: Option<bool>,
     attempts: Option<u32>,
     strict: Option<bool>,
@@ -53,7 +54,7 @@ impl TaskTemplate {
     /// It reads the attachments as they are now.
     pub fn task(&self, text: &str) -> Result<Task> {
         let own = self.clone();
-        Ok(Task {
+        let task = Task {
             repo: own.repo,
             base: own.base,
             pattern: own.pattern,
@@ -73,7 +74,6 @@ impl TaskTemplate {
             max_interventions: own.max_interventions,
             park: own.park,
             trust_folder: own.trust_folder,
-            worktree: own.worktree,
             sandbox: own.sandbox,
             attempts: own.attempts,
             strict: own.strict,
@@ -81,7 +81,8 @@ impl TaskTemplate {
             priority: own.priority,
             labels: own.labels,
             ..Task::new(text, expand_tilde(&own.dir.unwrap_or_default()))
-        })
+        };
+        Ok(task.with_worktree(if own.in_place { Some(false) } else { own.worktree }))
     }
 
     /// What can be told without a look at the disk.
@@ -90,6 +91,11 @@ impl TaskTemplate {
             (None, Some(url)) => check_repo_url(url).map_err(|why| format!("`repo`: {why}"))?,
             (Some(_), None) => {}
             _ => return Err("it needs either `dir` or `repo`".into()),
+        }
+        if self.in_place
+            && (self.worktree == Some(true) || self.base.is_some() || self.repo.is_some())
+        {
+            return Err("`in-place` does not go with `worktree`, `base` or `repo`".into());
         }
         if let Some(path) =
             self.dir.iter().chain(&self.attach).find(|it| expand_tilde(it).is_relative())

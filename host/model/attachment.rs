@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::Engine;
@@ -23,6 +23,8 @@ use crate::util::text::{as_unix_text, one_line};
 pub struct Attachment {
     name: String,
     content: Content,
+    /// The file that this process read it from. It is neither stored nor sent.
+    path: Option<PathBuf>,
 }
 
 /// It is shared, because tasks are often cloned.
@@ -44,7 +46,19 @@ impl Attachment {
                 path.display()
             ))
         })?;
-        Self::new(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)
+        let attachment =
+            Self::new(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)?;
+        Ok(Self { path: std::path::absolute(expand_tilde(path)).ok(), ..attachment })
+    }
+
+    /// Whether [`path_or_name`](Self::path_or_name) gives a path.
+    pub(crate) fn has_path(&self) -> bool {
+        self.path.is_some()
+    }
+
+    /// What to pass to `--attach` for it.
+    pub(crate) fn path_or_name(&self) -> String {
+        self.path.as_ref().map_or_else(|| self.name.clone(), |path| path.to_string_lossy().into())
     }
 
     /// The most bytes of text. More would leave the model little room to work.
@@ -77,7 +91,7 @@ impl Attachment {
                 ));
             }
         };
-        Ok(Self { name, content })
+        Ok(Self { name, content, path: None })
     }
 
     /// What the agent is told that the file is called.

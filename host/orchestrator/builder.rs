@@ -11,6 +11,7 @@ use super::worker::Worker;
 use crate::config::{Config, ConfigSource, Home, Steer};
 use crate::delivery::{AdapterContext, Delivery};
 use crate::fleet::Membership;
+use crate::launch::sandbox::installed_helper;
 use crate::memory::FileMemory;
 use crate::model::adapter::{Adapter, Channel, Memory};
 use crate::model::approver::Approver;
@@ -117,7 +118,7 @@ impl Builder {
     }
 
     /// The `hermes-host` binary of this version. The OS sandbox runs it inside, so without it a
-    /// sandboxed task fails.
+    /// sandboxed task fails. By default it is looked for on `PATH`.
     pub fn sandbox_helper(self, path: impl Into<PathBuf>) -> Self {
         Self { sandbox_helper: Some(path.into()), ..self }
     }
@@ -209,7 +210,7 @@ impl Builder {
                 runners,
                 delivery: delivery.clone(),
                 approvers: self.approvers,
-                sandbox_helper: self.sandbox_helper,
+                sandbox_helper: self.sandbox_helper.or_else(installed_helper),
             },
         });
         Ok(Services {

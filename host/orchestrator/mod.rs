@@ -17,6 +17,7 @@ mod outage;
 mod pick;
 mod plan;
 mod recorder;
+mod sandbox_check;
 mod scheduler;
 #[cfg(test)]
 mod simulation;
@@ -31,5 +32,6 @@ pub use self::facade::Orchestrator;
 pub(crate) use self::folder_view::{ChangesSoFar, FolderView};
 pub(crate) use self::plan::Planner;
 pub use self::plan::Preview;
+pub(crate) use self::sandbox_check::{SandboxCheck, way_out_of_sandbox};
 pub(crate) use self::scheduler::{Roots, Scheduler};
 pub(crate) use self::worker::Worker;

@@ -9,6 +9,7 @@ use super::attempt::{Attempt, AttemptServices};
 use super::control::Control;
 use super::outage::patiently;
 use super::recorder::{self, NotTaken, Recorder};
+use super::sandbox_check::SandboxCheck;
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::launch::sandbox::probe;
@@ -51,6 +52,11 @@ impl Worker {
         let claim = self.store.begin(state).await?.ok_or_else(is_used)?;
         let state = Box::pin(self.work(claim, control)).await?;
         Ok(state.outcome().expect("a task that is in no queue always gets an ending"))
+    }
+
+    pub fn sandbox_check(&self) -> SandboxCheck {
+        let AttemptServices { home, sandbox_helper, .. } = &self.for_attempts;
+        SandboxCheck { home: home.clone(), helper: sandbox_helper.clone() }
     }
 
     /// The state in which the task was left. After an error it has ended as failed, or is queued again.

@@ -115,6 +115,7 @@ impl Server {
             turn: Default::default(),
             config: source,
             roots: roots.clone(),
+            sandbox_check: worker.sandbox_check(),
             longest_queue: options.max_queue,
             closing: closing.clone(),
         };

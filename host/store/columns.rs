@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::history::TaskStatus;
 use crate::model::state::{Lease, Phase, TaskState};
-use crate::model::task::Task;
+use crate::model::task::{Placement, Task};
 
 pub struct Columns {
     pub phase: String,
@@ -55,7 +55,11 @@ pub fn decode(task_id: &str, phase: &str, lease: Option<&str>, json: &[u8]) -> T
 pub fn request_digest(task: &Task) -> String {
     // The repository may have moved on between two submissions, and each host has its own mirror.
     let dir = if task.repo.is_some() { Default::default() } else { task.dir.clone() };
-    let task = Task { start: None, base_branch: None, dir, ..task.clone().without_sender() };
+    // A worktree that the queue gave it is no part of the request.
+    let worktree = task.worktree && task.placement != Placement::WorktreeByDefault;
+    let placement = Placement::AsAsked;
+    let request = task.clone().without_sender();
+    let task = Task { start: None, base_branch: None, dir, worktree, placement, ..request };
     let (task, unset) = (json!(task), json!(Task::new("", "")));
     let fields = task.as_object().into_iter().flatten();
     let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();

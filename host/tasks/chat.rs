@@ -130,7 +130,10 @@ impl Chat {
             inbox,
             reply_to: message.value("reply-to").map(String::from),
         };
-        let task = self.intake.accept(Task { sender: Some(sender), ..task }, Some(config)).await?;
+        let task = self
+            .intake
+            .accept_for_queue(Task { sender: Some(sender), ..task }, Some(config))
+            .await?;
         // No header holds a line break, so no client of the API can use up a message's key.
         let key = format!("chat\n{channel}\n{}", message.id);
         match self.tasks.submit(task, Some(key), self.longest_queue).await {

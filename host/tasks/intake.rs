@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::default_worktree::{leaves_place_open, why_no_worktree};
 use crate::config::{Config, ProjectConfig, in_key};
 use crate::delivery::Delivery;
 use crate::model::pattern::Brief;
-use crate::model::task::Task;
+use crate::model::task::{Placement, Task};
 use crate::plugin::Plugin;
 use crate::routing::{Routing, check_fallback};
 use crate::runner::Runners;
@@ -21,9 +22,22 @@ pub struct Intake {
 }
 
 impl Intake {
+    /// As [`accept`](Self::accept), but the task gets a worktree unless it or the config objects.
+    /// Nobody watches a queued task start, so it keeps out of the folder that the user works in.
+    pub async fn accept_for_queue(&self, mut task: Task, config: Option<&Config>) -> Result<Task> {
+        if leaves_place_open(&task) && config.is_none_or(|config| config.serve.worktree) {
+            task.placement = Placement::WorktreeByDefault;
+        }
+        self.accept(task, config).await
+    }
+
     /// The task as it is stored. Without a config, what it names is checked only when it starts.
     pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task> {
         let mut task = task.checked()?;
+        // This holds for a retry too, which may have been given another folder.
+        if task.placement == Placement::WorktreeByDefault && leaves_place_open(&task) {
+            task = self.with_worktree_if_suited(task, config).await?;
+        }
         match (&task.repo, task.continuation.is_some()) {
             (Some(_), true) => {}
             // It is fetched when the task starts, so that no submission waits for a clone.
@@ -50,6 +64,18 @@ impl Intake {
             self.check_pattern(&task, config).await?;
         }
         Ok(task)
+    }
+
+    async fn with_worktree_if_suited(&self, task: Task, config: Option<&Config>) -> Result<Task> {
+        let (home, config) = (&self.routing.config.home, config.cloned().unwrap_or_default());
+        match why_no_worktree(home, &config, &task.dir).await {
+            Ok(None) => Ok(Task { worktree: true, ..task }),
+            Ok(Some(_)) => Ok(Task { placement: Placement::AsAsked, ..task.in_place() }),
+            Err(error) => Err(Error::Usage(format!(
+                "cannot start a worktree in {}: {error:#}. To work in that folder itself, pass --in-place",
+                task.dir.display()
+            ))),
+        }
     }
 
     /// A named pattern must work, and the task's pattern must get its parameters and no others.

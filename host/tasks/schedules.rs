@@ -140,8 +140,8 @@ impl Tasks {
                 origin: Some(format!("schedule {name}")),
                 ..schedule.options.task(&schedule.text)?
             };
-            self.submit(intake.accept(task, Some(config)).await?, Some(key), config.serve.max_queue)
-                .await
+            let task = intake.accept_for_queue(task, Some(config)).await?;
+            self.submit(task, Some(key), config.serve.max_queue).await
         };
         match submit.await {
             Ok(task_id) => Ok(Firing::Started { task_id }),

@@ -86,6 +86,17 @@ impl Repository {
         self.reader().text(&["rev-parse", "--quiet", "--verify", "--end-of-options", &name]).ok()
     }
 
+    /// Whether a commit has a folder of the work tree, which is given by its real path.
+    pub fn has_folder(&self, commit: &str, dir: &Path) -> Result<bool> {
+        let inner = dir.strip_prefix(&self.root)?;
+        if inner.as_os_str().is_empty() {
+            return Ok(true);
+        }
+        let git = self.reader().with("GIT_LITERAL_PATHSPECS", "1");
+        let listing = ["ls-tree", "-d", "--full-tree", commit, "--"].map(Path::new);
+        Ok(!git.run(&[&listing[..], &[inner]].concat())?.is_empty())
+    }
+
     /// The short name of the local or remote branch that a name stands for, if it does.
     pub fn branch_of(&self, name: &str) -> Option<String> {
         let full = self

@@ -17,7 +17,9 @@ jobs:
           params: base=main
           model: sonnet
           verify: npm test
-          sandbox: true
+          sandbox: false
+          strict: false
+          in-place: true
           binary: ./hermes-host
       - id: there
         uses: ./

@@ -34,15 +34,12 @@ fn more_tools_need_a_grant_and_the_outcome_gives_the_command() {
     assert_eq!(preview(&world)["allowedTools"], json!(["Read"]));
 
     world.shell(outcome["summary"].as_str().unwrap().lines().last().unwrap());
-    holds(
-        world.read("../host home/config.toml"),
-        &["# my note", "# another", "digest = \"sha256:"],
-    );
+    holds(world.own_config(), &["# my note", "# another", "digest = \"sha256:"]);
     world.run(&["--pattern", "probe"]).ends("completed");
     assert!(world.has("ran"));
 
     assert_eq!(world.host(&["plugin", "revoke", "probe"]).exits(0).json()["status"], "needs-grant");
-    assert_eq!(world.read("../host home/config.toml"), GREEDY);
+    assert_eq!(world.own_config(), GREEDY);
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn a_backup_of_a_serving_host_is_restored_into_a_new_home() {
     holds(world.shell(&commands("Restore")), &[&ended[..8]]);
 
     assert_eq!(kept(&world), before);
-    assert_eq!(world.read("../new home/config.toml"), "daily-attempts = 7");
+    holds(world.read("../new home/config.toml"), &["daily-attempts = 7"]);
     let served = Served { token, ..Served::start(&world, &[]) };
     holds(&served.reaches(&running, "failed")["summary"], &["killed"]);
     served.reaches(&queued, "completed");

@@ -98,15 +98,21 @@ async fn an_embedder_runs_follows_nudges_and_stops_tasks() {
 
 #[test]
 fn the_embedding_example_runs_its_own_pattern_on_the_real_agent() {
-    let mut world = World::scripted(json!([reads("calc.py"), says("It subtracts.")]));
+    let mut world = World::scripted(json!([reads("calc.py"), says("It subtracts.")])).bare();
     world.set(
         "PATH",
-        &format!("{}:{}", built("tools/claude").display(), std::env::var("PATH").unwrap()),
+        &format!(
+            "{}:{}:{}",
+            built("tools/claude").display(),
+            built("debug").display(),
+            std::env::var("PATH").unwrap()
+        ),
     );
     let mut example = world.program(built("debug/examples/embed"));
     let done = Running::start(example.arg("explain calc.py")).finish().exits(0);
     assert_eq!(done.stdout, "completed by explain: \"It subtracts.\"\n");
     assert!(world.model_saw("five sentences") && world.model_saw("a - b"));
+    assert_eq!(world.events("spawned")[0]["sandboxed"], true);
 }
 
 /// Finishes with no change, and then takes no message in one of three ways.

@@ -15,6 +15,7 @@ mod confinement;
 mod conformance;
 mod control;
 mod crashes;
+mod defaults;
 mod eval;
 mod fleet;
 mod gate;

@@ -75,7 +75,8 @@ fn the_whole_plugin_is_what_plugin_new_writes() {
 #[test]
 fn every_link_and_anchor_of_the_manual_resolves() {
     let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| is_markdown(path)).chain([repository("README.md")]);
+    let pages =
+        docs.filter(|path| is_markdown(path)).chain(["README.md", "CHANGELOG.md"].map(repository));
     let broken: BTreeMap<PathBuf, Vec<String>> = pages
         .map(|page| (page.clone(), broken_links(&page)))
         .filter(|(_, links)| !links.is_empty())

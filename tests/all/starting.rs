@@ -3,23 +3,36 @@
 use serde_json::json;
 
 use crate::support::script::*;
-use crate::support::{FIX, Served, World, holds, wait_until};
+use crate::support::{FIX, Served, Terminal, World, holds, wait_until};
 
 #[test]
-fn after_init_every_task_has_a_pattern_and_the_users_settings_stand() {
-    let world = World::new();
-    let _served = Served::start(&world, &[]);
-    holds(world.host(&["submit", "water the plants"]).exits(0).stderr, &["no pattern claims"]);
-    world.config("# mine\nstrict = false\n\n[serve]\nconcurrency = 1\n");
-    world.host(&["init"]).exits(0);
-    let written = world.read("../host home/config.toml");
-    holds(
-        &written,
-        &["# mine\nstrict = false", "concurrency = 1", "resume = true", "sandbox = true"],
-    );
-    assert!(!world.host(&["submit", "water the plants"]).exits(0).stderr.contains("no pattern"));
-    world.host(&["init"]).exits(0);
-    assert_eq!(world.read("../host home/config.toml"), written);
+fn init_leaves_the_settings_alone_where_the_sandbox_works() {
+    let world = World::new().bare();
+    holds(world.plain(&["init"]).exits(0).stdout, &["The sandbox works, and is on"]);
+    assert!(!world.has("../host home/config.toml"));
+    world.config("# mine\nsandbox = false\n");
+    holds(world.plain(&["init"]).exits(0).stdout, &["The sandbox is off"]);
+    assert_eq!(world.own_config(), "# mine\nsandbox = false\n");
+}
+
+#[test]
+fn where_the_sandbox_cannot_start_only_a_yes_at_a_terminal_switches_it_off() {
+    let mut world = World::new().bare();
+    world.set("PATH", "/absent");
+    let unattended = world.host(&["init"]).exits(0);
+    holds(&unattended.stderr, &["apt install bubblewrap", "sandbox = false"]);
+    assert_eq!(unattended.json()["wrote"], json!([]));
+    for (before, answer, after) in [
+        ("# mine\n", "n", "# mine\n"),
+        ("# mine\n", "y", "# mine\nsandbox = false\n"),
+        ("sandbox = true # mine\n", "y", "sandbox = false # mine\n"),
+        ("[serve]\nconcurrency = 2\n", "y", "sandbox = false\n[serve]\nconcurrency = 2\n"),
+    ] {
+        world.config(before);
+        let terminal = Terminal::start(world.command(&["init"]));
+        terminal.answer("Switch the sandbox off?", answer).finish().exits(0);
+        assert_eq!(world.own_config(), after);
+    }
 }
 
 #[test]

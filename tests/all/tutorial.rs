@@ -44,7 +44,7 @@ fn newcomer() -> World {
         json!({ "file_path": "stats.py", "old_string": "/ 2", "new_string": "/ len(numbers)" });
     let summary = says("average() divided by 2. It now divides by the count of numbers.");
     let fix = [reads("stats.py"), calls("Edit", edit), bash("python3 -m unittest"), summary];
-    let mut world = World::scripted(json!([fix.clone(), fix].concat()));
+    let mut world = World::scripted(json!([fix.clone(), fix].concat())).bare();
     let usual_home = world.root.join("user/.hermes-host");
     fs::rename(&world.home, &usual_home).unwrap();
     world.home = usual_home;

@@ -1,4 +1,4 @@
-//! `init`: sets a home up for unattended work, and gives a repository its own settings.
+//! `init`: sees that a home can run tasks, and gives a repository its own settings.
 
 mod guess;
 
@@ -10,28 +10,25 @@ use serde_json::json;
 use self::guess::{Commands, guess};
 use super::host::own_binary;
 use super::output::{Output, log};
-use crate::config::{Config, Home, PROJECT_FILE, add_missing_keys};
+use super::terminal::Terminal;
+use crate::config::{Config, Home, PROJECT_FILE, write_sandbox_off};
 use crate::launch::sandbox::probe;
+use crate::orchestrator::way_out_of_sandbox;
 use crate::util::error::{AtPath, Result};
 use crate::workspace::top_of;
 
 pub async fn init(home: &Home, output: Output) -> Result<u8> {
-    let mut keys = vec![
-        ("fallback-pattern", "general-task".into()),
-        ("strict", true.into()),
-        ("serve.resume", true.into()),
-    ];
-    match probe(own_binary()).await {
-        Ok(()) => keys.push(("sandbox", true.into())),
-        Err(why) => log(&format!("note: the sandbox is not turned on. {why}")),
-    }
-    let added = add_missing_keys(home, keys)?;
-    let (mut wrote, mut text) =
-        (Vec::new(), format!("{} has all its settings already.", home.config().display()));
-    if !added.is_empty() {
-        text = format!("Added to {}:\n  {}", home.config().display(), added.join("\n  "));
-        wrote.push(home.config());
-    }
+    let mut wrote = Vec::new();
+    let state = settle_sandbox(home).await?;
+    let mut text = match state {
+        SandboxState::On => "The sandbox works, and is on.".into(),
+        SandboxState::Off => format!("The sandbox is off, as {} says.", home.config().display()),
+        SandboxState::JustSwitchedOff => {
+            wrote.push(home.config());
+            format!("Set sandbox = false in {}.", home.config().display())
+        }
+        SandboxState::CannotStart => "No task starts until the sandbox works or is off.".into(),
+    };
 
     let here = std::env::current_dir().at(".".as_ref())?;
     if let Some(root) =
@@ -44,7 +41,7 @@ pub async fn init(home: &Home, output: Output) -> Result<u8> {
         text += &format!("\nWrote {}. Check its commands, which are guesses.", path.display());
         let config = Config::load(home)?;
         if commands.verify.is_some() && !config.sandbox && !config.trusts(root) {
-            text += " They run only with --sandbox or --trust-folder.";
+            text += " Without the sandbox, they run only with --trust-folder.";
         }
         wrote.push(path);
     }
@@ -58,6 +55,31 @@ pub async fn init(home: &Home, output: Output) -> Result<u8> {
     };
     output.print(&json!({ "wrote": wrote }), || text);
     Ok(0)
+}
+
+enum SandboxState {
+    On,
+    Off,
+    JustSwitchedOff,
+    CannotStart,
+}
+
+/// Only a person can choose to do without a sandbox that cannot start.
+async fn settle_sandbox(home: &Home) -> Result<SandboxState> {
+    if !Config::load(home)?.sandbox {
+        return Ok(SandboxState::Off);
+    }
+    let Err(why) = probe(own_binary()).await else { return Ok(SandboxState::On) };
+    log(&format!("warning: {why}"));
+    let question = "Switch the sandbox off? An agent with Bash could then do all that you can.";
+    if let Some(terminal) = Terminal::open()
+        && terminal.confirm(question).await
+    {
+        write_sandbox_off(home)?;
+        return Ok(SandboxState::JustSwitchedOff);
+    }
+    log(&way_out_of_sandbox(home, None));
+    Ok(SandboxState::CannotStart)
 }
 
 fn project_file(Commands { setup, verify }: Commands) -> String {

@@ -56,7 +56,10 @@ async fn ask_for_grant(
         let is_sandboxed = config.sandboxes(name);
         match probe(own_binary()).await {
             Err(why) if !is_sandboxed => log(&format!("note: {why}")),
-            _ => {
+            trial => {
+                if let Err(why) = trial {
+                    log(&format!("warning: {why}"));
+                }
                 log(IN_THE_SANDBOX);
                 let offer =
                     format!("{name} asks for {}. Grant it, in the sandbox?", powers(manifest));

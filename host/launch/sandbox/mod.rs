@@ -40,7 +40,7 @@ pub use self::layout::{
 };
 use self::mounts::Mounts;
 use self::probe::Programs;
-pub use self::probe::probe;
+pub use self::probe::{installed_helper, probe};
 use self::proxy::Proxy;
 use self::scratch::Scratch;
 pub(super) use self::start::Tether;

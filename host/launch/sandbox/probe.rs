@@ -16,6 +16,11 @@ pub async fn probe(helper: Option<PathBuf>) -> Result<(), String> {
     tokio::task::spawn_blocking(trial).await.map_err(|error| error.to_string())?
 }
 
+/// The helper on `PATH`, for a program that embeds the host. The trial checks its version.
+pub fn installed_helper() -> Option<PathBuf> {
+    ["hermes-host-sandbox", "hermes-host"].iter().find_map(|name| find_program(name.as_ref()))
+}
+
 pub struct Programs {
     pub bubblewrap: PathBuf,
     pub helper: PathBuf,
@@ -25,12 +30,12 @@ impl Programs {
     pub fn find(helper: Option<&Path>) -> Result<Self, String> {
         if !cfg!(target_os = "linux") {
             return Err("There is no sandbox for this system yet: it needs Linux. Run the host \
-                        in a Linux virtual machine, or pass --no-sandbox."
+                        in a Linux virtual machine."
                 .into());
         }
         let helper = helper.ok_or(
             "The sandbox needs the hermes-host binary, which runs inside it. Install the same \
-             version of it, and give its path to `Builder::sandbox_helper`.",
+             version of it on PATH, or give its path to `Builder::sandbox_helper`.",
         )?;
         let helper = helper.canonicalize().map_err(|error| {
             format!(

@@ -7,7 +7,7 @@ pub(crate) use self::outcome::Ending;
 pub use self::outcome::{Intervention, Outcome, StageOutcome, Status};
 pub use self::request::Task;
 pub(crate) use self::request::{
-    Continuation, LONGEST_TASK, NO_SUCH_FOLDER, check_text, is_amount, new_task_id, too_long,
+    Continuation, LONGEST_TASK, Placement, check_text, is_amount, new_task_id, too_long,
 };
 
 /// The pattern's name in a route or an outcome when there is no pattern.

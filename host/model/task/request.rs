@@ -18,9 +18,6 @@ use crate::util::error::{Error, Result};
 /// The longest task, in bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
 
-/// How the refusal of a folder starts, in every release. A client goes by it.
-pub(crate) const NO_SUCH_FOLDER: &str = "cannot work in";
-
 const MOST_ATTEMPTS: u32 = 20;
 const MOST_ATTACHMENTS: usize = 8;
 
@@ -70,7 +67,10 @@ pub struct Task {
     pub trust_folder: bool,
     /// Work in a new git worktree, on a new branch.
     pub worktree: bool,
-    /// Whether every process of the task runs in the OS sandbox.
+    #[serde(default)]
+    pub(crate) placement: Placement,
+    /// Whether every process of the task runs in the OS sandbox, as it does by default. A task for
+    /// a [`Runner`](crate::Runner) of your own needs `Some(false)`.
     pub sandbox: Option<bool>,
     /// The task that this one retries or continues.
     pub(crate) parent_id: Option<String>,
@@ -80,7 +80,7 @@ pub struct Task {
     pub base: Option<String>,
     /// How many fresh sessions may try to pass the check. They share one cost cap.
     pub attempts: Option<u32>,
-    /// Whether `no-change` and `tests-weakened` fail the task.
+    /// Whether `no-change` and `tests-weakened` fail the task, as they do by default.
     pub strict: Option<bool>,
     /// In a queue, a task with a higher one starts first. The default is 0.
     pub priority: Option<i32>,
@@ -98,6 +98,19 @@ pub struct Task {
     /// A `submit` token sent it, so its cost cap and time limit can only lower the usual ones.
     #[serde(default)]
     pub(crate) is_narrow: bool,
+}
+
+/// How a task came to have a worktree, or to lack one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Placement {
+    /// It has one if it asked for one. A queue may still give it one.
+    #[default]
+    AsAsked,
+    /// It asked to work in its folder itself.
+    InPlace,
+    /// It asked for neither, and a queue gave it one.
+    WorktreeByDefault,
 }
 
 /// What a follow-up takes over from the task that it continues.
@@ -137,6 +150,7 @@ impl Task {
             park: None,
             trust_folder: false,
             worktree: false,
+            placement: Placement::AsAsked,
             sandbox: None,
             parent_id: None,
             sender: None,
@@ -157,6 +171,29 @@ impl Task {
     /// The same request, for whoever makes it anew.
     pub(crate) fn without_sender(self) -> Self {
         Self { token: None, is_narrow: false, sender: None, ..self }
+    }
+
+    /// With its sender's wish for a worktree or for none, if there is one. `base` and `repo` still
+    /// imply a worktree.
+    pub(crate) fn with_worktree(self, wish: Option<bool>) -> Self {
+        match wish {
+            None => self,
+            Some(true) => Self { worktree: true, placement: Placement::AsAsked, ..self },
+            Some(false) if self.base.is_some() || self.repo.is_some() => self,
+            Some(false) => self.in_place(),
+        }
+    }
+
+    /// To work in its folder itself, even if it is the retry of a task that had a worktree.
+    pub(crate) fn in_place(self) -> Self {
+        Self {
+            worktree: false,
+            placement: Placement::InPlace,
+            base: None,
+            start: None,
+            base_branch: None,
+            ..self
+        }
     }
 
     /// Its own time limit, or else the usual one. Zero means none.
@@ -182,22 +219,29 @@ impl Task {
             ("stuck-timeout", self.stuck_timeout.map(written)),
             ("time-limit", self.time_limit.map(written)),
             ("max-interventions", self.max_interventions.map(|most| most.to_string())),
+            ("priority", self.priority.map(|priority| priority.to_string())),
         ];
         let switches = [
             ("no-park", self.park == Some(false)),
             ("trust-folder", self.trust_folder),
             ("strict", self.strict == Some(true)),
+            ("no-strict", self.strict == Some(false)),
             ("worktree", self.worktree),
+            ("in-place", self.placement == Placement::InPlace),
             ("sandbox", self.sandbox == Some(true)),
             ("no-sandbox", self.sandbox == Some(false)),
         ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, None));
         let params =
             self.params.iter().map(|(key, value)| ("param", Some(format!("{key}={value}"))));
+        let attachments = self.attachments.iter().map(|it| ("attach", Some(it.path_or_name())));
+        let labels = self.labels.iter().map(|label| ("label", Some(label.clone())));
         valued
             .into_iter()
             .filter(|(_, value)| value.is_some())
             .chain(params)
+            .chain(attachments)
+            .chain(labels)
             .chain(switches)
             .collect()
     }
@@ -217,9 +261,7 @@ impl Task {
     pub(crate) fn check_dir(&self) -> Result<PathBuf> {
         let refuse = |cause: &dyn fmt::Display| {
             let dir = self.dir.display();
-            Error::Usage(format!(
-                "{NO_SUCH_FOLDER} {dir}: {cause}. Pass an existing folder to --dir"
-            ))
+            Error::Usage(format!("cannot work in {dir}: {cause}. Pass an existing folder to --dir"))
         };
         let dir = self.dir.canonicalize().map_err(|error| refuse(&error))?;
         if !dir.is_dir() {
@@ -255,14 +297,17 @@ impl Task {
         {
             return Err(Error::Usage("--model needs a name, such as sonnet".into()));
         }
-        self.worktree |= self.base.is_some() || self.repo.is_some();
+        if self.base.is_some() || self.repo.is_some() {
+            self = self.with_worktree(Some(true));
+        }
         if self
             .continuation
             .as_ref()
             .is_some_and(|earlier| earlier.worktree.is_some() != self.worktree)
         {
             return Err(Error::Usage(
-                "a follow-up works where its task did. Leave out --worktree and --base".into(),
+                "a follow-up works where its task did. Leave out --worktree, --in-place and --base"
+                    .into(),
             ));
         }
         if self.attempts.is_some_and(|most| !(1..=MOST_ATTEMPTS).contains(&most)) {

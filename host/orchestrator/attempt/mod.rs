@@ -205,6 +205,7 @@ impl<'a> Attempt<'a> {
         let abilities = runner.abilities();
         let opening = self.choose_session(&mut spec, run.workflow.as_ref(), abilities.resume);
 
+        self.check_sandbox(&plugin).await?;
         self.admit(&plugin.name, &spec, &grant, abilities).await?;
         self.wait_for_folder().await?;
         let mut site = match early_site {

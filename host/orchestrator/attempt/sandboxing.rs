@@ -5,11 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Attempt, NoStart};
-use crate::launch::sandbox::{News, Overseer, Policy, Sandbox};
+use crate::launch::sandbox::{News, Overseer, Policy, Sandbox, probe};
 use crate::model::event::Progress;
 use crate::model::state::Subject;
 use crate::model::tools::has_shell;
 use crate::orchestrator::operator::Operator;
+use crate::orchestrator::way_out_of_sandbox;
 use crate::plugin::Plugin;
 use crate::runner::{RunSpec, Session};
 
@@ -19,25 +20,52 @@ impl Attempt<'_> {
         self.state.task.sandbox.unwrap_or(self.config.sandboxes(&plugin.name))
     }
 
+    fn is_runner_built_in(&self) -> bool {
+        !self.services.runners.native.contains_key(&self.runner)
+    }
+
+    /// Refuses a task that cannot have its sandbox, before anybody is asked or anything is made for it.
+    pub(super) async fn check_sandbox(&self, plugin: &Plugin) -> Result<(), NoStart> {
+        if !self.wants_sandbox(plugin) {
+            return Ok(());
+        }
+        if !self.is_runner_built_in() {
+            return Err(NoStart::failed(format!(
+                "The runner {} starts its own processes, so the sandbox cannot hold them. Use a \
+                 built-in runner, or set the task's `sandbox` to `Some(false)`, or set \
+                 sandbox = false in config.toml.",
+                self.runner
+            )));
+        }
+        let trial = probe(self.services.sandbox_helper.clone()).await;
+        trial.map_err(|why| self.without_sandbox(plugin, &why))
+    }
+
+    fn without_sandbox(&self, plugin: &Plugin, why: &str) -> NoStart {
+        let way_out = match self.state.task.sandbox {
+            Some(_) => {
+                "The task itself asks for the sandbox. To run without it, pass --no-sandbox.".into()
+            }
+            None => {
+                let own_table =
+                    self.config.has_own_sandbox_key(&plugin.name).then_some(&*plugin.name);
+                way_out_of_sandbox(&self.services.home, own_table)
+            }
+        };
+        NoStart::failed(format!("{why}\n{way_out}"))
+    }
+
     /// From here on, every process that `spec`'s launcher starts is in the sandbox.
     pub(super) async fn enter_sandbox(
         &mut self,
         plugin: &Plugin,
         spec: &mut RunSpec,
     ) -> Result<(), NoStart> {
-        let is_built_in = !self.services.runners.native.contains_key(&self.runner);
         if !self.wants_sandbox(plugin) {
-            if is_built_in && has_shell(&spec.tools) {
+            if self.is_runner_built_in() && has_shell(&spec.tools) {
                 self.recorder.show(Progress::Note(UNSANDBOXED));
             }
             return Ok(());
-        }
-        if !is_built_in {
-            return Err(NoStart::failed(format!(
-                "The runner {} starts its own processes, so the sandbox cannot hold them. Use a \
-                 built-in runner, or turn the sandbox off for this task.",
-                self.runner
-            )));
         }
         let is_continued = matches!(spec.session, Session::Resume { .. });
         let mut access = self.config.sandbox_access.with_hosts(&plugin.grant().hosts);
@@ -59,7 +87,8 @@ impl Attempt<'_> {
             hidden_variables: self.config.secret_variables(),
             overseer: Arc::new(self.operator.clone()),
         };
-        let sandbox = Sandbox::open(policy).await.map_err(NoStart::failed)?;
+        let sandbox =
+            Sandbox::open(policy).await.map_err(|why| self.without_sandbox(plugin, &why))?;
         if spec.launcher.sandbox.replace(self.sandbox.insert(sandbox).clone()).is_none() {
             spec.system_prompt += ABOUT_THE_SANDBOX;
         }

@@ -94,7 +94,7 @@ impl Night {
             "[{ pattern = 'guarded', tier = 'confirm' }, { tool = 'Publish', tier = 'confirm' }]";
         let gate = format!("gate = {{ protected-branches = [], rules = {rules} }}");
         format!(
-            "runner = 'agent'\nsnapshots.max-files = 0\nserve.resume = {}\n{gate}\n{budget}",
+            "runner = 'agent'\nsandbox = false\nfallback-pattern = ''\nsnapshots.max-files = 0\nserve.resume = {}\n{gate}\n{budget}",
             self.resume
         )
     }

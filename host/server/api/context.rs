@@ -12,7 +12,7 @@ use super::once::RecentKeys;
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
 use crate::memory::FileMemory;
-use crate::orchestrator::{Planner, Roots};
+use crate::orchestrator::{Planner, Roots, SandboxCheck};
 use crate::routing::Routing;
 use crate::server::problem::Problem;
 use crate::store::{Store, Tokens};
@@ -33,6 +33,7 @@ pub struct Api {
     pub turn: tokio::sync::Mutex<()>,
     pub config: ConfigSource,
     pub roots: Roots,
+    pub sandbox_check: SandboxCheck,
     pub longest_queue: u32,
     pub closing: CancellationToken,
 }

@@ -23,6 +23,8 @@ pub struct Host {
     roots: Vec<String>,
     /// Globs for the repositories that a task may name.
     repos: Vec<String>,
+    /// Whether a task in a git repository gets a worktree, unless it says otherwise.
+    worktree: bool,
     problems: Vec<String>,
 }
 
@@ -46,7 +48,11 @@ pub async fn about(State(api): Shared) -> Json<Host> {
     let folders = api.routing.registry.unreadable_folders().into_iter();
     problems
         .extend(folders.map(|error| format!("The plugins of a folder are out of use: {error}")));
+    if let Ok(config) = &config {
+        problems.extend(api.sandbox_check.problem(config).await);
+    }
     Json(Host {
+        worktree: config.as_ref().map_or(true, |config| config.serve.worktree),
         version: env!("CARGO_PKG_VERSION"),
         roots: api.roots.0.iter().map(|root| root.to_string_lossy().into()).collect(),
         repos: config

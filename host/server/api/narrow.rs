@@ -12,19 +12,21 @@ use crate::util::clock::written;
 
 /// Fields of a submission or a task that may have any value. One that is not listed is refused.
 const FREE: &[&str] = &[
-    "text", "dir", "repo", "base", "worktree", "pattern", "param", "params", "attach",
+    "text", "dir", "repo", "base", "worktree", "inPlace", "pattern", "param", "params", "attach",
     "attachments", "dryRun", "label", "labels",
 ];
 
 /// Those whose values [`check_limits`] and [`Api::check_cap`] judge.
 const BOUNDED: &[&str] = &[
     "costCapUsd", "timeLimit", "stuckTimeout", "verifyTimeout", "maxInterventions", "park",
-    "strict", "sandbox", "noSandbox", "trustFolder", "land",
+    "strict", "noStrict", "sandbox", "noSandbox", "trustFolder", "land",
 ];
 
 /// The host's own notes on a task, which no submission can set.
-const INTERNAL: &[&str] =
-    &["parentId", "continuation", "start", "baseBranch", "origin", "token", "isNarrow", "host"];
+const INTERNAL: &[&str] = &[
+    "parentId", "continuation", "start", "baseBranch", "origin", "token", "isNarrow", "host",
+    "placement",
+];
 
 /// `fields` is a submission, or a task.
 pub fn check_fields(caller: &Caller, fields: &Value) -> Reply<()> {

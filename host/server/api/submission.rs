@@ -56,11 +56,16 @@ pub struct Submission {
     /// Whether it runs in the OS sandbox. `noSandbox: true` is the same as `false` here.
     sandbox: Option<bool>,
     no_sandbox: Option<bool>,
+    /// Whether it works in a new worktree, as a task in a git repository does by default.
     worktree: Option<bool>,
+    /// Work in the folder itself. It does not go with `worktree: true`, `base` or `repo`.
+    in_place: Option<bool>,
     /// What the worktree starts from. It implies one.
     base: Option<String>,
     attempts: Option<u32>,
+    /// Whether `no-change` and `tests-weakened` fail it. `noStrict: true` is the same as `false` here.
     strict: Option<bool>,
+    no_strict: Option<bool>,
     /// A task with a higher one starts first. The default is 0.
     priority: Option<i32>,
     /// In a fleet, only a host with all of these runs it. It needs `repo`.
@@ -134,22 +139,30 @@ pub async fn follow_up(
 
 impl Submission {
     fn over(self, task: Task, api: &Api) -> Reply<Task> {
+        let is_in_place = self.in_place == Some(true);
         let moves = self.dir.is_some()
             || self.repo.is_some()
             || self.base.is_some()
-            || self.worktree.is_some_and(|it| it != task.worktree);
+            || self.worktree.is_some_and(|it| it != task.worktree)
+            || (is_in_place && task.worktree);
         if moves && task.continuation.is_some() {
             return Err(Problem::bad_request(
-                "a follow-up works where its task did. Leave out `dir`, `repo`, `base` and `worktree`",
+                "a follow-up works where its task did. Leave out `dir`, `repo`, `base`, `worktree` and `inPlace`",
             ));
         }
         if self.dir.is_some() && self.repo.is_some() {
             return Err(Problem::bad_request("a task has either `dir` or `repo`. Leave one out"));
         }
+        let has_repo = self.repo.is_some() || (task.repo.is_some() && self.dir.is_none());
+        if is_in_place && (self.worktree == Some(true) || self.base.is_some() || has_repo) {
+            return Err(Problem::bad_request(
+                "`inPlace` does not go with `worktree`, `base` or `repo`, which give the task a worktree",
+            ));
+        }
         let time = |text: Option<String>| {
             text.as_deref().map(parse_duration).transpose().map_err(Problem::bad_request)
         };
-        Ok(Task {
+        let task = Task {
             params: task.params_with(self.pattern.as_ref(), self.param.unwrap_or_default()),
             text: self.text.unwrap_or(task.text),
             host: task.host.filter(|_| self.dir.is_none() && self.repo.is_none()),
@@ -170,18 +183,20 @@ impl Submission {
             time_limit: time(self.time_limit)?.or(task.time_limit),
             max_interventions: self.max_interventions.or(task.max_interventions),
             park: self.park.or(task.park),
-            sandbox: self
-                .sandbox
-                .or(self.no_sandbox.filter(|is_set| *is_set).map(|_| false))
-                .or(task.sandbox),
+            sandbox: self.sandbox.or(off_if_set(self.no_sandbox)).or(task.sandbox),
             trust_folder: self.trust_folder.unwrap_or(task.trust_folder),
-            worktree: self.worktree.unwrap_or(task.worktree),
             base: self.base.or(task.base),
             attempts: self.attempts.or(task.attempts),
-            strict: self.strict.or(task.strict),
+            strict: self.strict.or(off_if_set(self.no_strict)).or(task.strict),
             ..task
-        })
+        };
+        Ok(if is_in_place { task.in_place() } else { task.with_worktree(self.worktree) })
     }
+}
+
+/// What a field such as `noSandbox` says about `sandbox`.
+fn off_if_set(negation: Option<bool>) -> Option<bool> {
+    (negation == Some(true)).then_some(false)
 }
 
 impl Api {
@@ -214,7 +229,7 @@ impl Api {
             return Ok(Json(self.planner.preview(&self.routing, task).await?).into_response());
         }
         // With a broken config the task still waits in the queue.
-        let task = self.intake.accept(task, self.config.load().ok().as_ref()).await?;
+        let task = self.intake.accept_for_queue(task, self.config.load().ok().as_ref()).await?;
         if self.closing.is_cancelled() {
             let text = "the host is shutting down. Submit again later";
             return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, text.into()));

@@ -20,6 +20,8 @@ const WORDINGS = [
   [/Name another with --pattern/, "Choose another pattern"],
   [/(; --worktree avoids that|, or use --worktree)/, ". A worktree avoids that"],
   [/ ?--sandbox keeps it to its folder/, ""],
+  [/pass --no-sandbox, or set/, "set"],
+  [/pass --in-place/, "untick the worktree"],
   [/Grant it with --sandbox/, "Grant it in the sandbox"],
   [/(, with --name|Pass --name with a new name)/, ". Fill in a name"],
   [/(Check|to|with|and) --(path|ref)\b/, "$1 the $2 field"],

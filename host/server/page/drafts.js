@@ -22,6 +22,8 @@ export function draft(name) {
       });
       return control;
     },
+    /** @param {string} key */
+    has: (key) => Object.hasOwn(values, key),
     clear() {
       values = {};
       sessionStorage.removeItem(place);

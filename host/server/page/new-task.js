@@ -137,10 +137,11 @@ function placeFields(typed, signal) {
   );
   const dir = typed.keep("dir", h("input", { spellcheck: false }));
   const repo = typed.keep("repo", h("input", { spellcheck: false, placeholder: "https://…" }));
-  const worktree = typed.keep("worktree", h("input", { type: "checkbox" }));
+  const worktree = typed.keep("worktree", h("input", { type: "checkbox", checked: true }));
+  let usual = true;
   const [roots, repos] = [h("span"), h("span")];
   const [dirField, repoField] = [field("Folder", dir, roots), field("Repository", repo, repos)];
-  const apart = choice(worktree, "In a worktree, which leaves the folder as it is");
+  const apart = choice(worktree, "In a worktree, which leaves a repository's folder as it is");
   const isRepo = () => kind.value === "repo";
   function update() {
     dirField.hidden = apart.hidden = repo.required = isRepo();
@@ -150,6 +151,8 @@ function placeFields(typed, signal) {
   update();
   untilLoaded("host", signal, (/** @type {Host} */ host) => {
     dir.placeholder = host.roots[0];
+    usual = host.worktree;
+    if (!typed.has("worktree")) worktree.checked = usual;
     fill(roots, `Inside ${host.roots.join(" or ")}.`);
     fill(
       repos,
@@ -158,12 +161,14 @@ function placeFields(typed, signal) {
         : "This host allows none yet: config.toml has no repos under [serve].",
     );
   });
+  // Left to the host, a folder that can have no worktree is worked in as it is.
+  const wish = () => (worktree.checked && usual ? undefined : worktree.checked);
   return {
     element: h("div", "", h("div", "fields", field("Works in", kind), dirField, repoField), apart),
     values: () =>
       isRepo()
         ? { repo: repo.value.trim() }
-        : { dir: dir.value.trim() || undefined, worktree: worktree.checked },
+        : { dir: dir.value.trim() || undefined, worktree: wish() },
   };
 }
 

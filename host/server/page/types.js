@@ -2,7 +2,7 @@
 
 /** @typedef {"read" | "submit" | "admin"} Role */
 /** @typedef {{name: string, role: Role}} Caller */
-/** @typedef {{version: string, roots: string[], repos: string[], problems: string[]}} Host */
+/** @typedef {{version: string, roots: string[], repos: string[], worktree: boolean, problems: string[]}} Host */
 /** @typedef {{kind: string, detail: string}} Warning */
 /** @typedef {{path: string, status: string, added: number, removed: number}} FileChange */
 /** @typedef {{files: FileChange[], omitted?: number}} Changes */

@@ -175,7 +175,7 @@ fn a_remote_folder_is_the_hosts_and_may_be_one_of_its_worktrees() {
     let outside = elsewhere.ends("completed")["worktree"].clone();
     client.host(&["run", FIX, "--dir", outside.as_str().unwrap()]).refuses(&["outside the roots"]);
 
-    // As in 1.0.0, `submit` means the folder that it is run in.
+    // For a host on this machine, `submit` means the folder that it is run in.
     world.write("typo/.git/HEAD", "");
     world.write("typo/.hermes-host.toml", "verfy = 'true'");
     client.world.dir = world.dir.join("typo");

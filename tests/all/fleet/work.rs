@@ -17,7 +17,7 @@ fn one_host_takes_a_task_another_runs_it_and_a_third_follows_and_approves() {
     ]));
     let request = with(by_url(&world), "labels", json!(["gpu"]));
     let config = "serve.repos = ['file:///**']\nserve.lease = '10s'\ngate.rules = [{ command = 'sed *', tier = 'confirm' }]";
-    let fleet = Fleet::new(world, config);
+    let fleet = Fleet::new(world.bare(), config);
     let [taker, runner, watcher] = [
         ("a", fleet.launch("a", &[])),
         ("b", fleet.launch("b", &["--label", "gpu", "--label", "large"])),

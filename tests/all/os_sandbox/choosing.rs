@@ -9,19 +9,19 @@ use crate::support::{FIX, Running, Served, Terminal, World, holds, wait_until};
 
 #[test]
 fn the_flag_beats_the_patterns_table_which_beats_the_default() {
-    let mut world = World::new();
+    let mut world = World::new().bare();
     let table = |value| format!("plugins.hermes-bug-fix.sandbox = {value}");
     for (config, flags, is_sandboxed) in [
-        (String::new(), &[][..], false),
-        ("sandbox = true".into(), &[], true),
-        (table(true), &[], true),
-        (format!("sandbox = true\n{}", table(false)), &[], false),
+        (String::new(), &[][..], true),
+        ("sandbox = false".into(), &[], false),
+        (format!("sandbox = false\n{}", table(true)), &[], true),
+        (table(false), &[], false),
         (table(false), &["--sandbox"], true),
         (table(true), &["--no-sandbox"], false),
     ] {
         world.script(json!([says("Done.")]));
         world.config(&config);
-        world.run(flags).ends("completed");
+        world.run(&[flags, &["--no-strict"]].concat()).ends("completed");
         assert_eq!(world.events("spawned").last().unwrap()["sandboxed"], is_sandboxed, "{config}");
         assert_eq!(world.model_saw("You work in a sandbox"), is_sandboxed);
     }

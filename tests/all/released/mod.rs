@@ -201,6 +201,8 @@ fn with_home_of(release: &Path, launches: Value) -> World {
     let mut world = World::faked(launches);
     world.set("RELEASE", release.to_str().unwrap());
     world.shell(r#"cp -R "$RELEASE"/home/. "$HERMES_HOST_HOME""#);
+    // These are CHANGELOG.md's ways back to the defaults of 1.0.0 and 1.1.0.
+    world.config(&world.own_config());
     world
 }
 

@@ -30,14 +30,14 @@ impl Fleet {
                     .unwrap()
                     .success()
             );
-            fs::write(home.join("config.toml"), &self.config).unwrap();
+            fs::write(home.join("config.toml"), self.world.config_text(&self.config)).unwrap();
         }
         home
     }
 
     pub fn configure(&self, host: &str, first_lines: &str) {
         let text = format!("{first_lines}\n{}", self.config);
-        fs::write(self.home(host).join("config.toml"), text).unwrap();
+        fs::write(self.home(host).join("config.toml"), self.world.config_text(&text)).unwrap();
     }
 
     pub fn serve(&self, host: &str, options: &[&str]) -> Served {

@@ -5,6 +5,7 @@ pub mod guest;
 pub mod postgres;
 mod process;
 mod registry;
+mod relaxed;
 pub mod script;
 mod served;
 mod stand_in;
@@ -36,10 +37,13 @@ pub struct World {
     pub wrapper: Vec<String>,
     /// What every [`run`](Self::run) gets.
     pub run_options: Vec<&'static str>,
+    /// Whether `config.toml` holds only what the test writes.
+    is_bare: bool,
     _scratch: tempfile::TempDir,
 }
 
 impl World {
+    /// Its config turns the safe defaults off. [`bare`](Self::bare) leaves them on.
     pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
@@ -53,6 +57,7 @@ impl World {
             variables,
             wrapper,
             run_options,
+            is_bare: false,
             _scratch: scratch,
         };
         for folder in ["user", "tmp", "host home/plugins"] {
@@ -71,7 +76,15 @@ impl World {
         }
         world.set("HERMES_HOST_CLAUDE_BIN", "no-agent-in-this-test");
         world.share_compiled_code();
+        world.config("");
         world
+    }
+
+    /// With no `config.toml`, and so with the defaults that a new user has.
+    pub fn bare(mut self) -> Self {
+        fs::remove_file(self.home.join("config.toml")).unwrap();
+        self.is_bare = true;
+        self
     }
 
     /// With the real CLI, on one of the scripts in `tests/rig/scripts`.
@@ -179,8 +192,18 @@ impl World {
         );
     }
 
+    /// Unless the world is bare, each safe default that the text does not mention is turned off.
     pub fn config(&self, text: &str) {
-        fs::write(self.home.join("config.toml"), text).unwrap();
+        fs::write(self.home.join("config.toml"), self.config_text(text)).unwrap();
+    }
+
+    /// `config.toml` as the test and the host have written it.
+    pub fn own_config(&self) -> String {
+        relaxed::without_relaxing(&self.read("../host home/config.toml"))
+    }
+
+    fn config_text(&self, text: &str) -> String {
+        if self.is_bare { text.into() } else { relaxed::relaxed(text) }
     }
 
     /// Adds the pattern of `tests/probe` under this name.
