@@ -26,7 +26,6 @@ pub use self::inbox::Recipient;
 use self::questions::ChannelApprover;
 pub use self::status::describe;
 use crate::config::Config;
-use crate::model::adapter::Adapter;
 use crate::model::approver::Approver;
 use crate::model::event::{Event, Progress};
 use crate::model::pattern::{Brief, MemoryHit};
@@ -218,10 +217,11 @@ impl Delivery {
     }
 
     fn in_use(&self, config: &Config) -> Vec<(String, Role)> {
-        let role =
-            |adapter: &Adapter| if adapter.memory.is_some() { Role::Memory } else { Role::Channel };
-        let native =
-            self.context.native.iter().map(|(name, adapter)| (name.clone(), role(adapter)));
+        let native = self.context.native.iter().flat_map(|(name, adapter)| {
+            let as_memory = adapter.memory.is_some().then_some(Role::Memory);
+            let as_channel = adapter.channel.is_some().then_some(Role::Channel);
+            as_memory.into_iter().chain(as_channel).map(|role| (name.clone(), role))
+        });
         let memory = (config.memory != "file").then(|| (config.memory.clone(), Role::Memory));
         native
             .chain(memory)

@@ -92,17 +92,14 @@ impl Builder {
 
     /// Uses a native memory. Its place in `memory.jsonl` is kept under this name.
     pub fn memory(mut self, name: impl Into<String>, memory: impl Memory + 'static) -> Self {
-        self.adapters
-            .insert(name.into(), Adapter { memory: Some(Arc::new(memory)), ..Adapter::default() });
+        self.adapters.entry(name.into()).or_default().memory = Some(Arc::new(memory));
         self
     }
 
-    /// Adds a native channel. Its place in `memory.jsonl` is kept under this name.
+    /// Adds a native channel. Its place in `memory.jsonl` is kept under this name, which the memory
+    /// may have too.
     pub fn channel(mut self, name: impl Into<String>, channel: impl Channel + 'static) -> Self {
-        self.adapters.insert(
-            name.into(),
-            Adapter { channel: Some(Arc::new(channel)), ..Adapter::default() },
-        );
+        self.adapters.entry(name.into()).or_default().channel = Some(Arc::new(channel));
         self
     }
 

@@ -147,3 +147,50 @@ async fn a_finish_stands_if_the_agent_cannot_be_sent_back() {
         );
     }
 }
+
+/// Notes the kind of each event that it gets.
+#[derive(Clone, Default)]
+struct Listener(Arc<Mutex<Vec<String>>>);
+
+#[async_trait]
+impl Memory for Listener {
+    async fn remember(&self, event: &Event) -> Result<(), String> {
+        self.status(event, "").await
+    }
+
+    async fn retrieve(&self, _: &str, _: &Brief, _: u32) -> Result<Vec<MemoryHit>, String> {
+        Ok(Vec::new())
+    }
+}
+
+#[async_trait]
+impl Channel for Listener {
+    async fn status(&self, event: &Event, _: &str) -> Result<(), String> {
+        self.0.lock().unwrap().push(event.kind.clone());
+        Ok(())
+    }
+
+    async fn firehose(&self, _: &[Event]) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_memory_and_a_channel_may_have_one_name() {
+    for is_memory_first in [true, false] {
+        let (world, memory, channel) = (World::new(), Listener::default(), Listener::default());
+        let host = Orchestrator::builder().home(&world.home).runner("claude", Deaf("returns"));
+        let host = match is_memory_first {
+            true => host.memory("x", memory.clone()).channel("x", channel.clone()),
+            false => host.channel("x", channel.clone()).memory("x", memory.clone()),
+        };
+        let mut task = Task::new("what does calc.py do?", &world.dir);
+        task.sandbox = Some(false);
+        let host = host.build().unwrap();
+        host.run(task).await.unwrap();
+        host.flush(std::time::Duration::from_secs(60)).await;
+        for listener in [memory, channel] {
+            holds(&*listener.0.lock().unwrap(), &["completed"]);
+        }
+    }
+}
