@@ -122,6 +122,7 @@ async fn check_home(services: &Services, findings: &mut Findings) -> Config {
         services.store.check().await,
         services.memory.ask(Index::stats).await.map(drop),
         services.intake.check_config(&config).await,
+        services.routing.check_fallback(&config).await,
     ];
     problems.extend(checks.into_iter().filter_map(Result::err).map(|error| error.to_string()));
     _ = warn_of_malformed(&services.memory).await;

@@ -169,11 +169,6 @@ impl Config {
         self.plugins.get(name).cloned().unwrap_or_default()
     }
 
-    /// Only in this copy of the config.
-    pub fn disable(&mut self, plugin: &str) {
-        self.plugins.entry(plugin.into()).or_default().disabled = true;
-    }
-
     /// The variables that hold secrets, which the agent must not inherit.
     pub fn secret_variables(&self) -> Vec<String> {
         self.plugins

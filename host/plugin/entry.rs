@@ -84,12 +84,6 @@ impl Plugin {
         self.source != Source::Bundled || self.loaded.as_ref().is_ok_and(|it| it.guest.is_none())
     }
 
-    /// Whether it came with the host after release 1.0.0, when added patterns already had their tasks.
-    pub fn is_newly_bundled(&self) -> bool {
-        let first = ["general-task", "hermes-bug-fix", "meeting-capture", "research-doc"];
-        !self.is_added() && !first.contains(&self.name.as_str())
-    }
-
     pub fn kind(&self) -> &'static str {
         match self.loaded.as_ref().map(|usable| usable.guest.as_deref()) {
             Err(_) => "unknown",

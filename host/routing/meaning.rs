@@ -9,7 +9,7 @@ use crate::plugin::Plugin;
 use crate::util::text::one_line;
 
 /// `described` are the patterns that may get the task for their descriptions, and `all` those that
-/// the operator may have taught.
+/// the operator may have taught. The reasoning goes on from "no pattern claims it".
 pub async fn route(
     meaning: &Meaning,
     text: &str,
@@ -31,7 +31,7 @@ pub async fn route(
         && all.iter().any(|plugin| plugin.name == pattern && plugin.pattern().is_ok())
     {
         let reasoning = format!(
-            "no pattern claims it, but the operator chose this one for \"{}\", which means much the same",
+            ", but the operator chose this one for \"{}\", which means much the same",
             one_line(&example, 100)
         );
         return Some(Route::new(&pattern, nearness(cosine).min(1.0) / 2.0, reasoning));
@@ -42,7 +42,7 @@ pub async fn route(
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (best, plugin) = ranked.first()?;
     let next = ranked.get(1).map_or(0.0, |(score, _)| *score);
-    let reasoning = "no pattern claims it, but this one's description is nearest in meaning";
+    let reasoning = ", but this one's description is nearest in meaning";
     (*best >= NEAR_A_DESCRIPTION && best - next >= LEAD)
         .then(|| Route::new(&plugin.name, best.min(1.0) / 2.0, reasoning))
 }

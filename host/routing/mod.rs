@@ -8,7 +8,7 @@ mod vote;
 use std::sync::Arc;
 
 pub use self::route::Route;
-pub(crate) use self::vote::Router;
+pub(crate) use self::vote::{Basis, Router};
 use crate::config::{Config, ConfigSource, in_key};
 use crate::memory::FileMemory;
 use crate::model::event::{Observer, Progress};
@@ -26,10 +26,18 @@ pub(crate) struct Routing {
     pub observer: Observer,
 }
 
+/// A task's route, and its pattern unless it has none.
+pub(crate) struct Choice {
+    pub route: Route,
+    pub basis: Basis,
+    pub plugin: Option<Plugin>,
+    /// Why the fallback can take no task, if one is set.
+    pub fallback_problem: Option<String>,
+}
+
 impl Routing {
     pub async fn router(&self, config: &Config) -> Result<Router> {
         let plugins = self.registry.patterns(config).await?;
-        check_fallback(&self.registry, config).await?;
         for plugin in plugins.iter().filter(|plugin| !plugin.config.disabled) {
             if let Err(reason) = &plugin.loaded {
                 (self.observer)(Progress::Warning(&format!(
@@ -43,6 +51,7 @@ impl Routing {
         Ok(Router {
             plugins,
             fallback: config.fallback_pattern.clone(),
+            asks_agent: config.route_with_agent,
             unvetoed_runners: unvetoed.map(|(name, _)| name.clone()).collect(),
             memory: self.memory.clone(),
             meaning: self.memory.meaning(config, &self.config.redactor),
@@ -61,44 +70,59 @@ impl Routing {
             .await)
     }
 
-    /// The route of a task, and its pattern unless none claims it.
+    /// `withdrawn` names the patterns that have won this task before, and made no plan for it.
     pub async fn choose(
         &self,
         task: &Task,
         brief: &Brief,
         config: &Config,
-    ) -> Result<(Route, Option<Plugin>)> {
-        if let Some(name) = &task.pattern {
-            let plugin = self.registry.usable(name, config).await?;
-            return Ok((Route::new(name, 1.0, "named by the operator"), Some(plugin)));
+        withdrawn: &[String],
+    ) -> Result<Choice> {
+        let named = match (&task.pattern, &task.continuation) {
+            (Some(name), _) => Some((name, "named by the operator")),
+            (None, Some(earlier)) => {
+                Some((&earlier.pattern, "it continues a task of this pattern"))
+            }
+            (None, None) => None,
+        };
+        if let Some((name, reasoning)) = named {
+            let plugin = Some(self.registry.usable(name, config).await?);
+            let route = Route::new(name, 1.0, reasoning);
+            return Ok(Choice { route, basis: Basis::Name, plugin, fallback_problem: None });
         }
-        if let Some(earlier) = &task.continuation {
-            let plugin = self.registry.usable(&earlier.pattern, config).await?;
-            return Ok((
-                Route::new(&earlier.pattern, 1.0, "it continues a task of this pattern"),
-                Some(plugin),
-            ));
+        let mut router = self.router(config).await?;
+        for plugin in router.plugins.iter_mut().filter(|it| withdrawn.contains(&it.name)) {
+            plugin.loaded = Err("it has made no plan for this task".into());
         }
-        let router = self.router(config).await?;
-        let route = router.route(brief).await;
-        let plugin = router.plugins.into_iter().find(|plugin| plugin.name == route.pattern);
-        Ok((route, plugin))
+        let (mut route, basis) = router.decide(brief).await;
+        for name in withdrawn {
+            route.reasoning += &format!(". {name} was left out because it made no plan");
+        }
+        let fallback_problem = router.fallback_problem();
+        let is_chosen = |plugin: &Plugin| plugin.name == route.pattern && plugin.loaded.is_ok();
+        let plugin = router.plugins.into_iter().find(is_chosen);
+        Ok(Choice { route, basis, plugin, fallback_problem })
+    }
+
+    /// The patterns among which an agent or the operator may choose for a task that none claims. The
+    /// first is the one to suggest.
+    pub async fn on_offer(&self, config: &Config) -> Result<Vec<Plugin>> {
+        let mut offered = self.registry.patterns(config).await?;
+        offered.retain(|plugin| plugin.loaded.is_ok() && plugin.grant().granted);
+        offered.sort_by_key(|plugin| plugin.name != "general-task");
+        Ok(offered)
+    }
+
+    /// Refuses a `fallback-pattern` that cannot take the tasks which no pattern claims.
+    pub async fn check_fallback(&self, config: &Config) -> Result<()> {
+        let Some(name) = &config.fallback_pattern else { return Ok(()) };
+        let found = self.registry.usable(name, config).await;
+        found.map(drop).map_err(|error| in_key("fallback-pattern", &error))
     }
 }
 
-/// Whether a task goes back to the vote if this pattern makes no plan. One that is newly bundled
-/// must not fail a task that another would have taken.
-pub(crate) fn may_pass_over(task: &Task, plugin: &Plugin, config: &Config) -> bool {
-    let was_named = task.pattern.is_some()
-        || task.continuation.is_some()
-        || task.text.trim_start().starts_with('/')
-        || config.fallback_pattern.as_ref() == Some(&plugin.name);
-    plugin.is_newly_bundled() && !was_named
-}
-
-pub(crate) async fn check_fallback(registry: &Arc<Registry>, config: &Config) -> Result<()> {
-    if let Some(name) = &config.fallback_pattern {
-        registry.usable(name, config).await.map_err(|error| in_key("fallback-pattern", &error))?;
-    }
-    Ok(())
+/// Whether a task goes back to the vote if this pattern makes no plan. A pattern that reads the
+/// workspace has had to vote without seeing it, and so learns only now that the task is not for it.
+pub(crate) fn may_withdraw(plugin: &Plugin, basis: Basis) -> bool {
+    basis == Basis::Fit && plugin.pattern().is_ok_and(|pattern| pattern.reads_workspace())
 }

@@ -15,7 +15,10 @@ use crate::util::text::one_line;
 /// The vote among one set of patterns.
 pub(crate) struct Router {
     pub plugins: Vec<Plugin>,
+    /// The name in `fallback-pattern`, which may be that of no working pattern.
     pub(super) fallback: Option<String>,
+    /// Whether a run asks an agent to pick a pattern before it takes the fallback.
+    pub(super) asks_agent: bool,
     /// Those that take only a pattern with all of Bash.
     pub(super) unvetoed_runners: Vec<String>,
     pub(super) memory: FileMemory,
@@ -25,113 +28,65 @@ pub(crate) struct Router {
     pub(super) observer: Observer,
 }
 
+/// What has decided a task's route.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Basis {
+    /// The task names its pattern, or continues a task that had it.
+    Name,
+    /// The pattern has claimed the task, or has been found to fit it.
+    Fit,
+    /// Nothing fits, so the task has the fallback or no pattern at all.
+    Unclaimed,
+}
+
 struct Bid<'a> {
     plugin: &'a Plugin,
-    name: &'a str,
-    granted: bool,
+    is_granted: bool,
     score: f32,
     reasoning: String,
 }
 
-/// Of bids from the highest down: the first with a grant, or else the first.
-fn winner<'a, 'b>(mut bids: impl Iterator<Item = &'a Bid<'b>> + Clone) -> Option<&'a Bid<'b>> {
-    bids.clone().find(|bid| bid.granted).or(bids.next())
-}
-
 impl Router {
-    /// Asks all patterns at once, so that slow ones cost one deadline between them.
     pub async fn route(&self, task: &Brief) -> Route {
+        self.decide(task).await.0
+    }
+
+    pub(super) async fn decide(&self, task: &Brief) -> (Route, Basis) {
         if let Some(plugin) = named::named_in(&task.text, &self.plugins) {
-            return Route::new(&plugin.name, 1.0, "the task starts with its name");
+            return (Route::new(&plugin.name, 1.0, "the task starts with its name"), Basis::Name);
         }
         // The vote or the fallback could give it to a pattern with far more rights than the one meant.
         if let Some(problem) = named::misspelling(&task.text, &self.plugins) {
             (self.observer)(Progress::Warning(&problem));
-            return Route::new(UNKNOWN, 0.0, problem);
+            return (Route::new(UNKNOWN, 0.0, problem), Basis::Unclaimed);
         }
+        let bids = self.bids(task).await;
+        let mut able = bids.iter().filter(|bid| self.refusing_runner(bid.plugin, task).is_none());
+        let winner = able.clone().find(|bid| bid.is_granted).or(able.next());
+        let (mut route, basis) = match winner {
+            Some(Bid { plugin, score, reasoning, .. }) => {
+                (Route::new(&plugin.name, score.min(1.0), reasoning), Basis::Fit)
+            }
+            None => self.without_winner(task, !bids.is_empty()).await,
+        };
+        let is_stronger = |bid: &&Bid| winner.is_none_or(|won| won.plugin.name != bid.plugin.name);
+        for bid in bids.iter().take_while(is_stronger) {
+            route.reasoning += &format!(". {}", self.why_passed_over(bid, task));
+        }
+        (route, basis)
+    }
+
+    /// All claims on a task, the strongest first. All patterns are asked at once, so that slow ones
+    /// cost one deadline between them.
+    async fn bids(&self, task: &Brief) -> Vec<Bid<'_>> {
         let bids = join_all(self.plugins.iter().map(|plugin| self.bid(plugin, task))).await;
         let mut bids: Vec<Bid> = bids.into_iter().flatten().collect();
-        bids.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.name.cmp(b.name)));
-
-        // A newly bundled pattern never takes a task from one that the operator has added or taught.
-        let is_older = |bid: &Bid| !bid.plugin.is_newly_bundled();
-        match winner(bids.iter().filter(|bid| is_older(bid))) {
-            Some(bid) if bid.plugin.is_added() => bids.retain(is_older),
-            Some(_) => {}
-            None => match self.taught(task.text.clone()).await {
-                Some(route) => return route,
-                None if self.has_added_fallback() => bids.clear(),
-                None => {}
-            },
-        }
-        let Some(bid) = winner(bids.iter()) else {
-            if let Some(route) = self.by_meaning(task).await {
-                return route;
-            }
-            return match &self.fallback {
-                Some(name) => Route::new(name, 0.0, "no pattern claims it; this is the fallback"),
-                None => Route::new(UNKNOWN, 0.0, "no pattern claims it"),
-            };
-        };
-        let mut reasoning = bid.reasoning.clone();
-        for Bid { name, score, .. } in bids.iter().filter(|other| bid.granted && !other.granted) {
-            reasoning += &format!(
-                ". {name} ({score:.2}) was passed over because it has no grant; to grant it: {} \
-                 plugin grant {name} --requested",
-                self.command
-            );
-        }
-        Route::new(bid.name, bid.score.min(1.0), reasoning)
-    }
-
-    async fn by_meaning(&self, task: &Brief) -> Option<Route> {
-        let meaning = self.meaning.as_ref()?;
-        let stands_back = |plugin: &Plugin| {
-            plugin.is_newly_bundled()
-                && (self.has_added_fallback() || self.would_refuse(plugin, task))
-        };
-        // A guess must not lead to a question about a grant, so it is only among those that have one.
-        let may_take = |plugin: &&Plugin| {
-            plugin.pattern().is_ok_and(|pattern| !pattern.is_set_aside())
-                && plugin.grant().granted
-                && meaning::takes_unnamed_tasks(plugin)
-                && !stands_back(plugin)
-        };
-        let described: Vec<&Plugin> = self.plugins.iter().filter(may_take).collect();
-        meaning::route(meaning, &task.text, &described, &self.plugins).await
-    }
-
-    fn would_refuse(&self, plugin: &Plugin, task: &Brief) -> bool {
-        let is_unvetoed = |(key, name): &(String, String)| {
-            key == "runner" && self.unvetoed_runners.contains(name)
-        };
-        task.context.iter().any(is_unvetoed)
-            && !plugin.grant().tools.iter().any(|tool| tool == SHELL)
-    }
-
-    fn has_added_fallback(&self) -> bool {
-        let is_fallback = |plugin: &Plugin| self.fallback.as_ref() == Some(&plugin.name);
-        self.plugins.iter().any(|plugin| is_fallback(plugin) && plugin.is_added())
-    }
-
-    /// Where the operator sent a closely similar task.
-    async fn taught(&self, text: String) -> Option<Route> {
-        let (task, likeness) =
-            self.memory.try_ask(move |index| taught_route(index, &text)).await.ok()??;
-        self.plugins.iter().find(|plugin| plugin.name == task.pattern)?.pattern().ok()?;
-        let example = one_line(&task.task_text, 100);
-        let reasoning = format!(
-            "no pattern claims it, but the operator chose this one for the similar task \"{example}\""
-        );
-        Some(Route::new(&task.pattern, likeness / 2.0, reasoning))
+        bids.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.plugin.name.cmp(&b.plugin.name)));
+        bids
     }
 
     async fn bid<'a>(&self, plugin: &'a Plugin, task: &Brief) -> Option<Bid<'a>> {
-        let pattern = plugin.pattern().ok()?;
-        if pattern.is_set_aside() || (plugin.is_newly_bundled() && self.would_refuse(plugin, task))
-        {
-            return None;
-        }
+        let pattern = plugin.pattern().ok().filter(|pattern| !pattern.is_set_aside())?;
         // On a task of its own, a pattern that hogs its thread does not use up the others' time.
         let task = task.clone();
         let claim = tokio::spawn(async move { pattern.classify(&task).await }).await;
@@ -144,7 +99,102 @@ impl Router {
             }
         };
         let score = claim.confidence * plugin.config.weight.unwrap_or(1.0);
-        let (name, granted) = (&*plugin.name, plugin.grant().granted);
-        (score > 0.0).then_some(Bid { plugin, name, granted, score, reasoning: claim.reasoning })
+        let is_granted = plugin.grant().granted;
+        (score > 0.0).then_some(Bid { plugin, is_granted, score, reasoning: claim.reasoning })
+    }
+
+    /// The task's runner, if it could never start this pattern because it cannot hold back commands.
+    fn refusing_runner<'a>(&self, plugin: &Plugin, task: &'a Brief) -> Option<&'a str> {
+        let (_, runner) = task.context.iter().find(|(key, _)| key == "runner")?;
+        if !self.unvetoed_runners.contains(runner) {
+            return None;
+        }
+        let (grant, asked) = (plugin.grant(), &plugin.loaded.as_ref().ok()?.manifest.tools);
+        let may_get_shell = grant.tools.iter().chain(asked).any(|tool| tool == SHELL);
+        let may_use_another = plugin.config.runner.is_some() || !grant.runners.is_empty();
+        (!may_get_shell && !may_use_another).then_some(runner)
+    }
+
+    fn why_passed_over(&self, Bid { plugin, score, .. }: &Bid, task: &Brief) -> String {
+        let name = &plugin.name;
+        let reason = match self.refusing_runner(plugin, task) {
+            Some(runner) => format!("the runner {runner} cannot keep it to its tools"),
+            None => format!(
+                "it has no grant; to grant it: {} plugin grant {name} --requested",
+                self.command
+            ),
+        };
+        format!("{name} ({score:.2}) was passed over because {reason}")
+    }
+
+    async fn without_winner(&self, task: &Brief, has_bids: bool) -> (Route, Basis) {
+        let guess = match self.taught(task.text.clone()).await {
+            Some(route) => Some(route),
+            None => self.by_meaning(task).await,
+        };
+        let (mut route, basis) = match guess {
+            Some(route) => (route, Basis::Fit),
+            None => (self.to_fallback(), Basis::Unclaimed),
+        };
+        let opening =
+            if has_bids { "no pattern that can run claims it" } else { "no pattern claims it" };
+        route.reasoning.insert_str(0, opening);
+        (route, basis)
+    }
+
+    /// Where the operator sent a closely similar task. Like the next two, it gives the end of the
+    /// sentence that `without_winner` opens.
+    async fn taught(&self, text: String) -> Option<Route> {
+        let (task, likeness) =
+            self.memory.try_ask(move |index| taught_route(index, &text)).await.ok()??;
+        self.working(&task.pattern).ok()?;
+        let example = one_line(&task.task_text, 100);
+        let reasoning =
+            format!(", but the operator chose this one for the similar task \"{example}\"");
+        Some(Route::new(&task.pattern, likeness / 2.0, reasoning))
+    }
+
+    async fn by_meaning(&self, task: &Brief) -> Option<Route> {
+        let meaning = self.meaning.as_ref()?;
+        // A guess must not lead to a question about a grant, so it is only among those that have one.
+        let may_take = |plugin: &&Plugin| {
+            plugin.pattern().is_ok_and(|pattern| !pattern.is_set_aside())
+                && plugin.grant().granted
+                && meaning::takes_unnamed_tasks(plugin)
+                && self.refusing_runner(plugin, task).is_none()
+        };
+        let described: Vec<&Plugin> = self.plugins.iter().filter(may_take).collect();
+        meaning::route(meaning, &task.text, &described, &self.plugins).await
+    }
+
+    /// A fallback that does not work counts as none, so that it holds up only the tasks that need it.
+    fn to_fallback(&self) -> Route {
+        if let Some(problem) = self.fallback_problem() {
+            (self.observer)(Progress::Warning(&problem));
+            return Route::new(UNKNOWN, 0.0, format!(", and {problem}"));
+        }
+        match &self.fallback {
+            Some(name) if self.asks_agent => {
+                Route::new(name, 0.0, "; this is the fallback, if no agent picks another")
+            }
+            Some(name) => Route::new(name, 0.0, "; this is the fallback"),
+            None => Route::new(UNKNOWN, 0.0, ""),
+        }
+    }
+
+    pub(super) fn fallback_problem(&self) -> Option<String> {
+        let name = self.fallback.as_ref()?;
+        let why = self.working(name).err()?;
+        Some(format!(
+            "the fallback {} cannot be used: {why}. Mend that, or change `fallback-pattern` in \
+             config.toml",
+            one_line(name, 100)
+        ))
+    }
+
+    /// Fails with the reason if no pattern of this name can take a task.
+    fn working(&self, name: &str) -> Result<(), String> {
+        let plugin = self.plugins.iter().find(|plugin| plugin.name == name);
+        plugin.ok_or("no pattern has that name")?.pattern().map(drop)
     }
 }

@@ -9,7 +9,7 @@ use crate::delivery::Delivery;
 use crate::model::pattern::Brief;
 use crate::model::task::{Placement, Task};
 use crate::plugin::Plugin;
-use crate::routing::{Routing, check_fallback};
+use crate::routing::Routing;
 use crate::runner::Runners;
 use crate::util::error::{Error, Result};
 use crate::workspace::{Mirror, Repository, off_thread, top_of};
@@ -99,21 +99,17 @@ impl Intake {
         let brief = Brief::for_runner("route", &task.text, runner).with_parameters(&task.params);
         // The run routes it again, and warns then.
         let quiet = Routing { observer: Arc::new(|_| {}), ..self.routing.clone() };
-        Ok(quiet.choose(task, &brief, config).await?.1)
+        Ok(quiet.choose(task, &brief, config, &[]).await?.plugin)
     }
 
     /// Refuses a config that this one task cannot run under.
     pub async fn check_config_for(&self, task: &Task, config: &Config) -> Result<()> {
         self.runners.find(task.runner.as_ref().unwrap_or(&config.runner), config)?;
-        if task.pattern.is_none() {
-            check_fallback(&self.routing.registry, config).await?;
-        }
         self.delivery.check(config).await
     }
 
-    /// Refuses a config that names a plugin or runner which cannot be used.
+    /// Refuses a config that names an adapter or runner which cannot be used.
     pub async fn check_config(&self, config: &Config) -> Result<()> {
-        check_fallback(&self.routing.registry, config).await?;
         for name in config.runners_in_use() {
             self.runners.find(name, config).map_err(|error| in_key("runner", &error))?;
         }

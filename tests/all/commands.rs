@@ -81,8 +81,6 @@ fn bad_input_is_refused_with_its_cause_and_cure() {
     holds(world.shell("yes | hermes-host run - 2>&1 || true"), &["longer than 1000000 bytes"]);
     world.config("stuck-timout = '5s'");
     world.run(&[]).refuses(&["config.toml", "line 1", "Did you mean \"stuck-timeout\"?"]);
-    world.config("fallback-pattern = 'generic'");
-    world.run(&[]).refuses(&["fallback-pattern", "There are: "]);
     assert!(!world.home.join("memory.jsonl").exists());
 }
 

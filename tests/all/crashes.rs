@@ -161,7 +161,7 @@ fn a_damaged_store_is_named_and_a_lost_one_leaves_no_task_open() {
 #[test]
 fn a_task_that_cannot_be_read_fails_and_holds_up_no_other() {
     let world = World::faked(quick(1));
-    world.config("fallback-pattern = 'holds-the-queue'");
+    world.config("runner = 'holds-the-queue'");
     let served = Served::start(&world, &[]);
     let [spoiled, sound] = [FIX; 2].map(|text| served.submit(text));
     let store = rusqlite::Connection::open(world.home.join("store.db")).unwrap();

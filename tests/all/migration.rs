@@ -81,7 +81,7 @@ fn a_kill_during_the_migration_loses_nothing() {
     migrating.finish();
     drop(store);
 
-    world.config("fallback-pattern = 'holds-the-queue'");
+    world.config("runner = 'holds-the-queue'");
     let served = Served::start(&world, &[]);
     let metrics = served.request(reqwest::Method::GET, "/metrics").send().unwrap().text().unwrap();
     holds(metrics, &["{state=\"queued\"} 3001", "{state=\"waiting\"} 1"]);

@@ -247,7 +247,7 @@ fn the_operator_denies_approves_nudges_and_cancels_a_live_run() {
 fn a_typo_in_the_config_holds_the_queue_and_new_roots_apply_to_it() {
     let world = World::faked(quick(1));
     world.write("inner/file", "");
-    world.config("fallback-pattern = 'general-tsak'");
+    world.config("runner = 'cluade'");
     let served = Served::start(&world, &[]);
     let [outer, inner] =
         [".", "inner"].map(|dir| served.submit(json!({ "text": FIX, "dir": dir })));

@@ -92,7 +92,7 @@ fn idle_and_half_sent_connections_are_closed_and_fail_no_task() {
     let world = World::faked(quick(1));
     let mut limited = world.program("sh");
     limited.args(["-c", "ulimit -n 128; exec \"$0\" serve --listen 127.0.0.1:0", BINARY]);
-    world.config("fallback-pattern = 'holds-the-queue'");
+    world.config("runner = 'holds-the-queue'");
     let served = Served::from(&world, Running::start(&mut limited));
     let id = served.submit(FIX);
     let connect = |_| TcpStream::connect(served.url.trim_start_matches("http://")).unwrap();
@@ -112,7 +112,7 @@ fn idle_and_half_sent_connections_are_closed_and_fail_no_task() {
 #[test]
 fn a_host_without_descriptors_holds_its_tasks_back() {
     let world = World::faked(quick(1));
-    world.config("fallback-pattern = 'holds-the-queue'");
+    world.config("runner = 'holds-the-queue'");
     let served = Served::start(&world, &[]);
     let id = served.submit(FIX);
     let host = Pid::from_child(&served.process.child);

@@ -36,7 +36,7 @@ use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject,
 use crate::model::task::{Ending, Status, Task};
 use crate::model::workflow::WorkflowMemory;
 use crate::plugin::Plugin;
-use crate::routing::{Routing, may_pass_over};
+use crate::routing::{Routing, may_withdraw};
 use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::store::Store;
 use crate::tasks::Tasks;
@@ -278,19 +278,16 @@ impl<'a> Attempt<'a> {
     }
 
     async fn route_and_plan(&mut self) -> Result<(Plugin, Option<Site>, Prepared), NoStart> {
-        let brief = self.brief.clone();
+        let (brief, mut withdrawn) = (self.brief.clone(), Vec::new());
         loop {
-            let plugin = self.classify().await?;
+            let (plugin, basis) = self.classify(&withdrawn).await?;
             let early_site = self.brief_pattern(&plugin).await?;
             match self.plan(&plugin).await {
-                Err(NoStart::Ending(Ending { summary, .. }))
-                    if !self.is_resuming()
-                        && may_pass_over(&self.state.task, &plugin, &self.config) =>
-                {
+                Err(NoStart::Ending(Ending { summary, .. })) if may_withdraw(&plugin, basis) => {
                     self.recorder.show(Progress::Note(&format!(
                         "{summary}. The vote is taken again without it"
                     )));
-                    self.config.disable(&plugin.name);
+                    withdrawn.push(plugin.name);
                     (self.brief, self.view) = (brief.clone(), None);
                 }
                 planned => return Ok((plugin, early_site, planned?)),

@@ -1,53 +1,57 @@
-//! Settles the task's pattern: by the vote, else by an agent's pick, else by asking the operator.
+//! Settles the task's pattern: by the vote, else by an agent's pick, else by the fallback, else by
+//! asking the operator.
 
 use super::{Attempt, NoStart};
 use crate::model::event::Progress;
 use crate::model::state::{self, Rejection, RoutedBy, Step, Subject};
-use crate::model::task::{Ending, Status, UNKNOWN};
+use crate::model::task::{Ending, Status};
 use crate::orchestrator::pick::{self, Pick};
 use crate::orchestrator::recorder::NotTaken;
 use crate::plugin::Plugin;
-use crate::routing::Route;
+use crate::routing::{Basis, Choice, Route};
 use crate::util::text::one_line;
 
 impl Attempt<'_> {
-    pub(super) async fn classify(&mut self) -> Result<Plugin, NoStart> {
+    /// `withdrawn` names the patterns that have won the task before, and made no plan for it.
+    pub(super) async fn classify(
+        &mut self,
+        withdrawn: &[String],
+    ) -> Result<(Plugin, Basis), NoStart> {
         let (routing, task) = (&self.services.routing, &self.state.task);
         if self.is_resuming() {
-            return Ok(routing.registry.usable(self.state.pattern(), &self.config).await?);
+            let plugin = routing.registry.usable(self.state.pattern(), &self.config).await?;
+            return Ok((plugin, Basis::Name));
         }
-        let (mut route, mut plugin) = routing.choose(task, &self.brief, &self.config).await?;
+        let Choice { mut route, basis, mut plugin, fallback_problem } =
+            routing.choose(task, &self.brief, &self.config, withdrawn).await?;
         // Only the operator's choice teaches the router, and neither a `submit` token nor a chat is that.
         let is_operators = task.pattern.is_some() && !task.is_narrow && task.sender.is_none();
         let mut by = if is_operators { RoutedBy::Operator } else { RoutedBy::Vote };
-        let mut routing_usd = None;
-        if plugin.is_none() {
-            let mut offered = routing.registry.patterns(&self.config).await?;
-            offered.retain(|plugin| plugin.loaded.is_ok() && plugin.grant().granted);
-            offered.sort_by_key(|plugin| plugin.name != "general-task");
+        let (mut offered, mut routing_usd) = (Vec::new(), None);
+        if basis == Basis::Unclaimed {
+            offered = routing.on_offer(&self.config).await?;
+            offered.retain(|plugin| !withdrawn.contains(&plugin.name));
             let pick = self.ask_agent(&offered).await?;
             routing_usd = pick.cost_usd;
-            if let Some(picked) = pick.route {
-                (route, by) = (picked, RoutedBy::Agent);
-            } else if let Some(chosen) = self.ask_operator(&offered).await {
-                (route, by) = (chosen, RoutedBy::Operator);
-            }
-            if route.pattern != UNKNOWN {
+            let chosen = match pick.route {
+                Some(picked) => Some((picked, RoutedBy::Agent)),
+                None if plugin.is_some() => None,
+                None => self.ask_operator(&offered).await.map(|it| (it, RoutedBy::Operator)),
+            };
+            if let Some(chosen) = chosen {
+                (route, by) = chosen;
                 plugin = Some(routing.registry.usable(&route.pattern, &self.config).await?);
             }
         }
         let (Route { pattern, confidence, reasoning }, runner) = (route, self.runner.clone());
         let route = state::Route { pattern, runner, confidence, reasoning, by, routing_usd };
         self.recorder.report(Step::Route(route));
-        plugin.ok_or_else(|| {
-            let summary = match self.approve_command() {
-                Some(approve) => format!(
-                    "No pattern claims this task. To run it anyway:\n{approve} --pattern general-task"
-                ),
-                None => self.services.planner.unclaimed(task),
-            };
-            NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary))
-        })
+        let Some(plugin) = plugin else {
+            let (planner, approve) = (&self.services.planner, self.approve_command());
+            let summary = planner.unclaimed(task, fallback_problem, &offered, approve);
+            return Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)));
+        };
+        Ok((plugin, basis))
     }
 
     async fn ask_agent(&self, offered: &[Plugin]) -> Result<Pick, NoStart> {

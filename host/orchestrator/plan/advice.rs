@@ -7,17 +7,47 @@ use crate::plugin::Plugin;
 use crate::util::text::{shell_path, shell_word};
 
 impl Planner {
-    pub fn unclaimed(&self, task: &Task) -> String {
+    /// `problem` is why the fallback has not taken the task. `approve` is the command that starts it,
+    /// if it is in a queue.
+    pub fn unclaimed(
+        &self,
+        task: &Task,
+        problem: Option<String>,
+        offered: &[Plugin],
+        approve: Option<String>,
+    ) -> String {
+        let why = match problem {
+            Some(problem) => format!("No pattern claims this task, and {problem}."),
+            None => "No pattern claims this task.".into(),
+        };
+        let Some(Plugin { name, .. }) = offered.first() else {
+            return format!("{why} No pattern is both enabled and granted. See `plugin list`.");
+        };
+        if let Some(approve) = approve {
+            return format!("{why} To run it anyway:\n{approve} --pattern {name}");
+        }
         // A retry has its attachments from the store, and not from any file that could be named.
         let is_stored = task.attachments.iter().any(|attachment| !attachment.has_path());
-        let retried = task.parent_id.as_ref().filter(|_| is_stored);
+        let retried = task.parent_id.as_deref().filter(|_| is_stored);
+        let command = self.run_command(task, name, retried);
+        if retried.is_some() {
+            return format!("{why} To run it anyway:\n{command}");
+        }
+        match task.text.len() > LONGEST_QUOTED_TASK {
+            true => format!("{why} To run it anyway, pipe it into:\n{command} -"),
+            false => format!("{why} To run it anyway:\n{command} -- {}", shell_word(&task.text)),
+        }
+    }
+
+    /// The command that runs a task with this pattern, up to the task's text.
+    fn run_command(&self, task: &Task, pattern: &str, retried: Option<&str>) -> String {
+        let verb = retried.map_or("run".into(), |id| format!("retry {id}"));
         let place = match &task.repo {
             Some(url) => format!("--repo {}", shell_word(url)),
             None => format!("--dir {}", shell_path(&task.dir)),
         };
-        let verb = retried.map_or("run".into(), |id| format!("retry {id}"));
         let mut command =
-            format!("{} {verb} --pattern general-task {place}", self.config.home.command());
+            format!("{} {verb} --pattern {pattern} {place}", self.config.home.command());
         for (flag, value) in task.flags() {
             if flag == "attach" && retried.is_some() {
                 continue;
@@ -31,18 +61,7 @@ impl Planner {
                 .iter()
                 .map(|path| format!(" --claude-bin {}", shell_path(path))),
         );
-        if retried.is_some() {
-            return format!("No pattern claims this task. To run it anyway:\n{command}");
-        }
-        match task.text.len() > LONGEST_QUOTED_TASK {
-            true => {
-                format!("No pattern claims this task. To run it anyway, pipe it into:\n{command} -")
-            }
-            false => format!(
-                "No pattern claims this task. To run it anyway:\n{command} -- {}",
-                shell_word(&task.text)
-            ),
-        }
+        command
     }
 
     pub fn needs_grant(&self, plugin: &Plugin, missing: &[String]) -> String {

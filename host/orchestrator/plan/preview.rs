@@ -7,7 +7,7 @@ use crate::launch::Launcher;
 use crate::model::pattern::Brief;
 use crate::model::task::Task;
 use crate::orchestrator::folder_view::FolderView;
-use crate::routing::{Routing, may_pass_over};
+use crate::routing::{Choice, Routing, may_withdraw};
 use crate::runner::scratch_folder;
 use crate::tasks::check_project_file;
 use crate::util::error::{Error, Result};
@@ -36,7 +36,7 @@ pub struct Preview {
 
 impl Planner {
     pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
-        let (mut task, mut config) = (task.checked()?, self.config.load()?);
+        let (mut task, config) = (task.checked()?, self.config.load()?);
         // Nothing is fetched for a preview, so such a task is planned for an empty folder.
         let empty =
             task.repo.as_ref().map(|_| scratch_folder()).transpose().map_err(Error::Usage)?;
@@ -48,15 +48,17 @@ impl Planner {
         let runner = task.runner.clone().unwrap_or(config.runner.clone());
         self.runners.find(&runner, &config)?;
         let brief = Brief::for_runner("dry-run", &task.text, &runner).with_parameters(&task.params);
+        let mut withdrawn = Vec::new();
         let (plugin, prepared) = loop {
-            let (route, plugin) = routing.choose(task, &brief, &config).await?;
+            let Choice { route, basis, plugin, fallback_problem } =
+                routing.choose(task, &brief, &config, &withdrawn).await?;
             let Some(plugin) = plugin else {
-                let (awaiting, loop_threshold) =
-                    (Some(self.unclaimed(task)), config.loop_threshold);
+                let offered = routing.on_offer(&config).await?;
+                let awaiting = Some(self.unclaimed(task, fallback_problem, &offered, None));
                 return Ok(Preview {
                     pattern: route.pattern,
                     awaiting,
-                    loop_threshold,
+                    loop_threshold: config.loop_threshold,
                     ..Preview::default()
                 });
             };
@@ -71,7 +73,7 @@ impl Planner {
                         "--dry-run fetches nothing, so the folder was empty. {why}"
                     )));
                 }
-                Err(_) if may_pass_over(task, &plugin, &config) => config.disable(&plugin.name),
+                Err(_) if may_withdraw(&plugin, basis) => withdrawn.push(plugin.name),
                 Err(why) => return Err(Error::Usage(why)),
             }
         };

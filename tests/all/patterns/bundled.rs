@@ -126,7 +126,7 @@ fn an_upgrade_gets_only_its_own_projects_commands() {
 }
 
 #[test]
-fn a_newly_bundled_pattern_leaves_a_task_that_it_cannot_run_to_another() {
+fn a_pattern_leaves_a_task_that_it_cannot_run_to_another() {
     let (world, upgrade) = (World::faked(quick(1)), "upgrade the dependencies");
     assert_eq!(world.host(&["route", upgrade]).json()["pattern"], "dependency-upgrade");
     assert_eq!(
@@ -155,24 +155,5 @@ fn everyday_prompts_get_a_pattern_and_other_talk_gets_none() {
         ("what is a good recipe for lentils?", "unknown"),
     ] {
         assert_eq!(world.host(&["route", text]).json()["pattern"], pattern, "{text}");
-    }
-}
-
-#[test]
-fn a_newly_bundled_pattern_never_takes_an_added_patterns_task() {
-    let (world, task) = (World::new(), "refactor the parser module");
-    world.add_probe("probe");
-    for (config, pattern) in [
-        ("plugins.probe.settings.claims = 'other'", "code-change"),
-        ("plugins.probe.settings.confidence = 0.1", "probe"),
-        ("plugins.probe = { tools = [], settings.confidence = 0.1 }", "probe"),
-        ("fallback-pattern = 'probe'\nplugins.probe.settings.claims = 'other'", "probe"),
-        (
-            "fallback-pattern = 'general-task'\nplugins.probe.settings.claims = 'other'",
-            "code-change",
-        ),
-    ] {
-        world.config(config);
-        assert_eq!(world.host(&["route", task]).json()["pattern"], pattern, "{config}");
     }
 }

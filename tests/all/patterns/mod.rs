@@ -2,6 +2,7 @@
 
 mod bundled;
 mod results;
+mod routing;
 mod scopes;
 mod stages;
 mod workspace;
