@@ -55,6 +55,11 @@ impl PluginConfig {
         (record != GrantRecord::default()).then_some(record)
     }
 
+    /// Whether it holds a grant that is not tied to one file's bytes.
+    pub fn follows_updates(&self) -> bool {
+        self.digest.is_none() && self.grant().is_some()
+    }
+
     /// The settings as a plugin gets them: strings as they are, anything else as JSON.
     pub fn settings(&self) -> BTreeMap<String, String> {
         let as_text = |value: &toml::Value| match value {

@@ -71,6 +71,10 @@ impl Installer<'_> {
             true => write_sandboxed_grant(self.home, name, &record)?,
             false => write_grant(self.home, name, &record)?,
         }
+        match wish.follow_updates && plugin.source != Source::Bundled {
+            true => self.grantee(name).appoint(plugin)?,
+            false => self.grantee(name).forget()?,
+        }
         if record.tools.as_deref().is_some_and(has_shell) {
             (self.tell)(&bash_note(wish.sandbox || self.config.sandboxes(name)));
         }
@@ -101,6 +105,7 @@ impl Installer<'_> {
             }
             Source::File(_) => {
                 remove_grant(self.home, name)?;
+                self.grantee(name).forget()?;
                 Shelf::open(self.home, name).await?.forget_grant(&plugin)?;
             }
         }

@@ -10,7 +10,7 @@ use super::fetch::{Fetched, fetch, name_in};
 use super::shelf::Shelf;
 use super::signature::{check_policy, spoken_signer};
 use crate::config::{Config, GrantRecord, Home, SandboxLimits, remove_grant, write_grant};
-use crate::plugin::{Origin, Plugin, Receipt, Registry, Source, check_name};
+use crate::plugin::{Grantee, Origin, Plugin, Receipt, Registry, Source, check_name};
 use crate::skill::{Package, Skill};
 use crate::store::Store;
 use crate::util::error::{AtPath, Error, Result};
@@ -65,9 +65,18 @@ impl Installer<'_> {
         }
         let shelf = Shelf::open(self.home, &name).await?;
         let receipt = if is_lasting { fetched.receipt } else { Receipt::default() };
-        let new = self.candidate(&name, &shelf, receipt, fetched.wasm).await.map_err(refuse)?;
+        let mut new = self.candidate(&name, &shelf, receipt, fetched.wasm).await.map_err(refuse)?;
 
         let old = self.find(&name).await.ok();
+        let is_grant_left_over = match &old {
+            Some(old) if old.source != Source::Bundled => old.is_namesake,
+            // The operator may have written a grant for a plugin that is yet to be installed.
+            Some(_) => shelf.has_been_used(),
+            None => shelf.has_been_used() || !is_own_choice,
+        };
+        new.plugin.is_namesake = is_grant_left_over
+            && new.plugin.config.follows_updates()
+            && !self.grantee(&name).had(&new.plugin.digest);
         if !is_own_choice && old.as_ref().is_some_and(|old| has_much_to_lose(old, &new.plugin)) {
             return Err(refuse(anyhow!(
                 "it would get the name of another plugin. Pass --name with a new name, or with this one to replace that"
@@ -87,9 +96,32 @@ impl Installer<'_> {
             }
             None => {}
         }
-        shelf.put(&new.wasm, new.plugin.receipt.clone(), old.as_ref())?;
-        self.tie_grant_to_signer(&new.plugin)?;
+        self.put(&shelf, &new, old.as_ref()).await?;
         Ok(new.plugin)
+    }
+
+    /// Puts a new version in place. It gets the grant under its name, unless that is another's.
+    pub(super) async fn put(self, shelf: &Shelf, new: &Candidate, old: Option<&Plugin>) -> Result<()> {
+        let Candidate { plugin, wasm } = new;
+        if plugin.is_namesake {
+            self.retire_grant(&plugin.name).await?;
+            (self.tell)("note: the grant of an earlier plugin of this name has been removed.");
+        }
+        shelf.put(wasm, plugin.receipt.clone(), old)?;
+        if plugin.config.follows_updates() && !plugin.is_namesake {
+            self.grantee(&plugin.name).appoint(plugin)?;
+            self.tie_grant_to_signer(plugin)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the grant of a plugin that is gone, or about to go.
+    async fn retire_grant(self, name: &str) -> Result<()> {
+        remove_grant(self.home, name)
+    }
+
+    pub(super) fn grantee(self, name: &str) -> Grantee {
+        Grantee::of(&self.home.installs(), name)
     }
 
     /// Where these very bytes were installed from.
@@ -121,7 +153,7 @@ impl Installer<'_> {
         };
         let shelf = Shelf::open(self.home, name).await?;
         // A grant left behind would pass to the next file of this name.
-        remove_grant(self.home, name)?;
+        self.retire_grant(name).await?;
         std::fs::remove_file(&path).at(&path)?;
         shelf.clear()?;
         if purge {
@@ -152,7 +184,7 @@ impl Installer<'_> {
     }
 
     /// From a plugin's first signed version on, a grant that follows updates follows only that key.
-    pub(super) fn tie_grant_to_signer(self, new: &Plugin) -> Result<()> {
+    fn tie_grant_to_signer(self, new: &Plugin) -> Result<()> {
         let open = new.config.grant().filter(|it| it.digest.is_none() && it.signer.is_none());
         match open.zip(new.receipt.signer.clone()) {
             Some((grant, signer)) => {

@@ -58,6 +58,11 @@ impl Shelf {
         Ok(())
     }
 
+    /// Whether a plugin has been here and has not been removed, whether or not its file still is.
+    pub fn has_been_used(&self) -> bool {
+        fs::read_dir(&self.folder).is_ok_and(|mut entries| entries.next().is_some())
+    }
+
     /// The version that `current` replaced, if it is still whole.
     pub fn previous(&self, current: &Plugin) -> Option<(Vec<u8>, Receipt)> {
         let wanted = current.receipt.previous.as_ref()?;

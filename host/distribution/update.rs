@@ -35,8 +35,9 @@ impl Installer<'_> {
             return Ok(None);
         }
 
-        let new =
+        let mut new =
             self.candidate(name, &shelf, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
+        new.plugin.is_namesake = old.is_namesake;
         self.check_same_signer(&old, &new.plugin).map_err(|why| {
             refuse(anyhow!("{why}. If its publisher has changed keys, use `plugin install`"))
         })?;
@@ -45,8 +46,7 @@ impl Installer<'_> {
             (self.tell)(&format!("Nothing has been changed. That is what {pinned} holds."));
             return Ok(Some((change, new.plugin)));
         }
-        shelf.put(&new.wasm, new.plugin.receipt.clone(), Some(&old))?;
-        self.tie_grant_to_signer(&new.plugin)?;
+        self.put(&shelf, &new, Some(&old)).await?;
         Ok(Some((change, new.plugin)))
     }
 

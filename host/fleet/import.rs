@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::fleet_of;
-use super::plugins::Shelf;
+use super::plugins::{Shelf, belongs_to_a_namesake};
 use crate::config::Home;
 use crate::memory::FileMemory;
 use crate::model::state::{Phase, TaskState};
@@ -73,13 +73,15 @@ pub async fn import(home: &Home, alone: Side<'_>, shared: Side<'_>) -> Result<Mo
 
 async fn import_plugins(home: &Home, fleet: &Fleet, moved: &mut Moved) -> Result<()> {
     let (shelf, theirs) = (Shelf::new(home), fleet.files().await?);
-    for path in shelf.digests().await?.into_keys() {
+    let ours = shelf.digests().await?;
+    for path in ours.keys().cloned() {
         let Some(bytes) = shelf.read(&path)? else { continue };
         let own = digest(&bytes);
         if theirs.get(&path) == Some(&own) {
             continue;
         }
-        if fleet.swap_file(&path, None, Some((&own, &bytes))).await? {
+        let fits = !belongs_to_a_namesake(&path, &ours, &theirs, &Default::default());
+        if fits && fleet.swap_file(&path, None, Some((&own, &bytes))).await? {
             moved.plugins += usize::from(path.starts_with("plugins/"));
             moved.grants += usize::from(path.starts_with("grants/"));
         } else if !path.starts_with("installs/") {

@@ -29,6 +29,8 @@ pub struct Plugin {
     pub warning: Option<String>,
     /// Empty unless `plugin install` has put these bytes here.
     pub receipt: Receipt,
+    /// Whether the grant under its name follows the updates of another plugin, which had that name.
+    pub is_namesake: bool,
 }
 
 #[derive(Clone)]
@@ -65,6 +67,26 @@ impl std::fmt::Display for PluginStatus {
 }
 
 impl Plugin {
+    /// One of which nothing more is known, as of a native pattern.
+    pub(super) fn new(
+        name: String,
+        source: Source,
+        config: PluginConfig,
+        loaded: Result<Usable, String>,
+    ) -> Self {
+        Self {
+            name,
+            source,
+            digest: String::new(),
+            size: 0,
+            config,
+            loaded,
+            warning: None,
+            receipt: Receipt::default(),
+            is_namesake: false,
+        }
+    }
+
     /// Its pattern, or why it has none.
     pub fn pattern(&self) -> Result<Arc<Guarded>, String> {
         self.loaded
@@ -117,7 +139,7 @@ impl Plugin {
         Some(rules.map(String::from).collect::<Vec<_>>()).filter(|hosts| !hosts.is_empty())
     }
 
-    /// The operator's grant, unless it was made for other bytes.
+    /// The operator's grant, unless it was made for other bytes or for another plugin.
     pub fn current_record(&self) -> Option<GrantRecord> {
         let fits = |record: &GrantRecord| {
             record
@@ -125,7 +147,7 @@ impl Plugin {
                 .as_ref()
                 .is_none_or(|digest| [&self.digest, &self.pin()].contains(&digest))
         };
-        self.config.grant().filter(fits).filter(|_| !self.has_other_signer())
+        self.config.grant().filter(fits).filter(|_| !self.has_other_signer() && !self.is_namesake)
     }
 
     fn has_other_signer(&self) -> bool {
@@ -167,7 +189,9 @@ impl Plugin {
             None if grant.origins.is_empty() => usable.manifest.origins.clone(),
             None => Vec::new(),
         };
-        let reason = if self.has_other_signer() {
+        let reason = if self.is_namesake {
+            "the grant under its name was made for another plugin".into()
+        } else if self.has_other_signer() {
             "it is not signed by the key that its grant follows".into()
         } else if self.has_changed() {
             "its file has changed since it was granted".into()

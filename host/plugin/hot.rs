@@ -24,6 +24,7 @@ struct Stamp {
     limits: SandboxLimits,
     settings: BTreeMap<String, String>,
     disabled: bool,
+    follows_updates: bool,
 }
 
 impl Registry {
@@ -72,7 +73,8 @@ impl Registry {
         let granted_now = |plugin: &Plugin| {
             let config = config.plugin(&plugin.name);
             let loaded = if config.disabled { Err(DISABLED.into()) } else { plugin.loaded.clone() };
-            Plugin { config, loaded, ..plugin.clone() }
+            let plugin = Plugin { config, loaded, ..plugin.clone() };
+            Plugin { is_namesake: self.is_namesake(&plugin), ..plugin }
         };
         let current = self.current();
         let plugins =
@@ -118,6 +120,7 @@ impl Registry {
                 limits: config.limits,
                 settings: config.settings(),
                 disabled: config.disabled,
+                follows_updates: config.follows_updates(),
             };
             if loads.get(&name).is_none_or(|(known, _)| *known != stamp) {
                 let (registry, key) = (self.clone(), name.clone());

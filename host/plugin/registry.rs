@@ -14,6 +14,7 @@ use super::cache::Cache;
 use super::compile::Compiler;
 use super::entry::{Plugin, Source, Usable, check_name};
 use super::file::{check_header, digest, plugin_files, read_file, stem};
+use super::grantee::Grantee;
 use super::guard::{Guarded, valid_manifest};
 use super::guest::Guest;
 use super::markdown::SharedCode;
@@ -21,7 +22,7 @@ use super::receipt::Receipt;
 use super::runtime::Runtime;
 use super::sandbox::Environment;
 use crate::config::{Config, Home, PluginConfig, SandboxLimits};
-use crate::model::event::Observer;
+use crate::model::event::{Observer, Progress};
 use crate::model::pattern::{Manifest, Pattern};
 use crate::skill::Package;
 use crate::util::error::{AtPath, Error, Result};
@@ -195,16 +196,46 @@ impl Registry {
                 Err(error) => errors.push(error),
             }
         }
+        self.notice_deletions(&all);
         (all, errors)
+    }
+
+    fn notice_deletions(&self, all: &BTreeMap<String, Found>) {
+        for entry in std::fs::read_dir(&self.installs).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !matches!(all.get(&name), Some(Found::File(_))) {
+                // Every look at the folders tries it again.
+                _ = Grantee::of(&self.installs, &name).notice_deletion();
+            }
+        }
+    }
+
+    /// Whether a file in one of the folders has the name of a plugin whose grant is not its own.
+    pub(super) fn is_namesake(&self, plugin: &Plugin) -> bool {
+        let Source::File(path) = &plugin.source else { return false };
+        plugin.config.follows_updates()
+            && self.folders.iter().any(|folder| path.parent() == Some(folder))
+            && Grantee::of(&self.installs, &plugin.name).is_other_than(plugin)
+    }
+
+    /// Notes which file has a grant that follows updates, so that no later plugin inherits it.
+    fn follow_grantee(&self, plugin: &Plugin) {
+        let has_grant = plugin.config.follows_updates() && !plugin.is_namesake;
+        if has_grant
+            && check_name(&plugin.name).is_ok()
+            && let Err(error) = Grantee::of(&self.installs, &plugin.name).follow(plugin)
+            && !error.is_read_only()
+        {
+            let warning = format!("plugin {}: its grant is not tied to it: {error}", plugin.name);
+            (self.observer)(Progress::Warning(&warning));
+        }
     }
 
     pub(super) async fn open(&self, name: String, found: Found, config: PluginConfig) -> Plugin {
         let (source, wasm) = match found {
             Found::Native(usable) => {
                 let loaded = if config.disabled { Err(DISABLED.into()) } else { Ok(*usable) };
-                let (source, (digest, size, warning, receipt)) =
-                    (Source::Bundled, Default::default());
-                return Plugin { name, source, digest, size, config, loaded, warning, receipt };
+                return Plugin::new(name, Source::Bundled, config, loaded);
             }
             Found::Embedded(wasm) => (Source::Bundled, Ok(Cow::from(wasm))),
             Found::File(path) => {
@@ -215,6 +246,8 @@ impl Registry {
         let mut plugin = self.open_wasm(name, source, wasm.as_deref(), config).await;
         if plugin.source != Source::Bundled {
             plugin.receipt = Receipt::read(&self.installs.join(&plugin.name), &plugin.digest);
+            plugin.is_namesake = self.is_namesake(&plugin);
+            self.follow_grantee(&plugin);
         }
         plugin
     }
@@ -234,8 +267,7 @@ impl Registry {
         };
         let loaded = loaded.map_err(|reason| one_line(&reason, 600));
         let size = wasm.map_or(0, |wasm| wasm.len() as u64);
-        let receipt = Receipt::default();
-        Plugin { name, source, digest, size, config, loaded, warning: None, receipt }
+        Plugin { digest, size, ..Plugin::new(name, source, config, loaded) }
     }
 
     async fn load(

@@ -31,6 +31,7 @@ mod manual;
 mod meaning;
 mod memory;
 mod migration;
+mod namesakes;
 mod os_sandbox;
 mod page;
 mod patterns;

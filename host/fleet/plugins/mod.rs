@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use self::shelf::GRANTS;
 pub use self::shelf::Shelf;
 use crate::config::Home;
 use crate::plugin::digest;
@@ -19,6 +20,15 @@ use crate::util::files::{read_or_empty, write_atomically};
 
 /// By path.
 type Digests = BTreeMap<String, String>;
+
+/// Whether a home's grant is for a plugin that has only its name in common with one of the fleet's.
+/// The fleet's is about to take its place, and must not get that grant.
+pub fn belongs_to_a_namesake(path: &str, ours: &Digests, theirs: &Digests, agreed: &Digests) -> bool {
+    let Some(name) = path.strip_prefix(GRANTS) else { return false };
+    let file = format!("plugins/{name}.wasm");
+    let versions = ours.get(&file).zip(theirs.get(&file));
+    versions.is_some_and(|(own, shared)| own != shared) && !agreed.contains_key(&file)
+}
 
 pub struct Sharing {
     shelf: Shelf,
@@ -44,7 +54,9 @@ impl Sharing {
             let (own, shared, agreed) = (ours.get(path), theirs.get(path), before.get(path));
             let now_agreed = if own == shared {
                 Ok(own.cloned())
-            } else if shared != agreed {
+            } else if shared != agreed
+                || (agreed.is_none() && belongs_to_a_namesake(path, &ours, &theirs, &before))
+            {
                 self.fetch(fleet, path, shared, own != agreed).await
             } else if own == seen.get(path) {
                 self.send(fleet, path, agreed).await

@@ -138,6 +138,6 @@ fn write_with_folder(file: &Path, bytes: &[u8]) -> Result<()> {
     make_private_dir(folder).and_then(|()| write_atomically(file, bytes)).at(file)
 }
 
-const GRANTS: &str = "grants/";
+pub(super) const GRANTS: &str = "grants/";
 /// No host would load a larger one.
 const LARGEST: u64 = 64 << 20;
