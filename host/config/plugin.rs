@@ -83,7 +83,7 @@ impl PluginConfig {
     }
 
     /// In place of the table's own grant.
-    pub(super) fn set_grant(&mut self, grant: GrantRecord) {
+    pub fn set_grant(&mut self, grant: GrantRecord) {
         (self.tools, self.max_cost_usd) = (grant.tools, grant.max_cost_usd);
         (self.models, self.runners) = (grant.models, grant.runners);
         (self.origins, self.hosts) = (grant.origins, grant.hosts);

@@ -7,7 +7,7 @@ use crate::config::{
 };
 use crate::model::tools::{has_shell, unique};
 use crate::plugin::grant::Grant;
-use crate::plugin::{Plugin, Source};
+use crate::plugin::{KeptVersions, Plugin, Source};
 use crate::util::error::{Error, Result};
 
 /// What the operator has said that a plugin is to have.
@@ -81,8 +81,18 @@ impl Installer<'_> {
         Ok(())
     }
 
-    pub async fn revoke(self, name: &str) -> Result<()> {
-        let plugin = self.find(name).await?;
+    /// Returns whether the plugin is still there. One that is gone may have left a grant behind, in
+    /// `config.toml` or with the tasks that have begun with it.
+    pub async fn revoke(self, name: &str) -> Result<bool> {
+        let is_kept = KeptVersions::new(self.store).revoke(name).await?;
+        let plugin = match self.find(name).await {
+            Ok(plugin) => plugin,
+            Err(_) if is_kept || self.config.plugin(name).grant().is_some() => {
+                remove_grant(self.home, name)?;
+                return Ok(false);
+            }
+            Err(unknown) => return Err(unknown),
+        };
         match plugin.source {
             // With no record, a bundled pattern would have all that it asks for.
             Source::Bundled => {
@@ -109,7 +119,7 @@ impl Installer<'_> {
                 Shelf::open(self.home, name).await?.forget_grant(&plugin)?;
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     pub async fn set_disabled(self, name: &str, is_disabled: bool) -> Result<()> {

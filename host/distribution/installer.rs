@@ -10,7 +10,7 @@ use super::fetch::{Fetched, fetch, name_in};
 use super::shelf::Shelf;
 use super::signature::{check_policy, spoken_signer};
 use crate::config::{Config, GrantRecord, Home, SandboxLimits, remove_grant, write_grant};
-use crate::plugin::{Grantee, Origin, Plugin, Receipt, Registry, Source, check_name};
+use crate::plugin::{Grantee, KeptVersions, Origin, Plugin, Receipt, Registry, Source, check_name};
 use crate::skill::{Package, Skill};
 use crate::store::Store;
 use crate::util::error::{AtPath, Error, Result};
@@ -117,6 +117,12 @@ impl Installer<'_> {
 
     /// Removes the grant of a plugin that is gone, or about to go.
     async fn retire_grant(self, name: &str) -> Result<()> {
+        for task_id in KeptVersions::new(self.store).outlast_removal(name, self.config).await? {
+            (self.tell)(&format!(
+                "note: the task {task_id} has begun with {name}, and keeps it to the end. To stop \
+                 that, use `cancel` or `plugin revoke`."
+            ));
+        }
         remove_grant(self.home, name)
     }
 

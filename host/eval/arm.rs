@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::file::ArmEntry;
 use crate::author::predecessor;
-use crate::config::{Config, GrantRecord};
+use crate::config::Config;
 use crate::distribution::{Fetched, check_policy, fetch, name_in};
 use crate::orchestrator::Services;
 use crate::plugin::grant::Grant;
@@ -105,7 +105,7 @@ impl Arm {
         let replaced = installed.iter().find(|plugin| plugin.name == name).map(Plugin::grant);
         let lendable = replaced.filter(|grant| grant.granted);
         if let Some(grant) = lendable.clone().filter(|_| common.lends_grants) {
-            self.config.set_grant(&name, as_record(grant));
+            self.config.set_grant(&name, grant.into_record());
         }
         let candidate = load(&name, &self.config).await;
         candidate.pattern().map_err(|why| anyhow::anyhow!(why))?;
@@ -133,17 +133,4 @@ fn check_tools(candidate: &Plugin, can_borrow: bool) -> anyhow::Result<()> {
             .into(),
     };
     anyhow::bail!("it asks for {}, which it has not been granted. {cure}", missing.join(", "))
-}
-
-fn as_record(grant: Grant) -> GrantRecord {
-    GrantRecord {
-        tools: Some(grant.tools),
-        max_cost_usd: Some(grant.max_cost_usd),
-        models: Some(grant.models),
-        runners: Some(grant.runners),
-        origins: Some(grant.origins),
-        hosts: Some(grant.hosts),
-        digest: None,
-        signer: None,
-    }
 }

@@ -6,11 +6,18 @@ use super::Worker;
 use crate::config::Config;
 use crate::model::approver::{Answer, BY_GRANT, Question};
 use crate::model::state::Subject;
+use crate::plugin::KeptVersions;
 use crate::util::error::Result;
 
 /// What each waiting task's question is about, by the question's id.
 #[derive(Default)]
-pub struct AwaitedGrants(HashMap<String, Subject>);
+pub struct AwaitedGrants(HashMap<String, Awaited>);
+
+struct Awaited {
+    subject: Subject,
+    /// Whether the task is between two stages, and so has its own version of the pattern.
+    is_staged: bool,
+}
 
 impl AwaitedGrants {
     pub async fn release(
@@ -20,27 +27,43 @@ impl AwaitedGrants {
         config: &Config,
     ) -> Result<()> {
         let (mut known, mut grants) = (std::mem::take(&mut self.0), HashMap::new());
+        let (registry, kept) =
+            (&worker.for_attempts.routing.registry, KeptVersions::new(&*worker.store));
         for Question { id, task_id, .. } in waiting {
-            let subject = match known.remove(id) {
-                Some(subject) => subject,
-                None => match worker.store.task(task_id).await?.and_then(|state| state.question) {
-                    Some(open) if open.question.id == *id => open.subject,
-                    _ => continue,
+            let awaited = match known.remove(id) {
+                Some(awaited) => awaited,
+                None => match Awaited::read(worker, task_id, id).await? {
+                    Some(awaited) => awaited,
+                    None => continue,
                 },
             };
-            if let Subject::Grant { pattern, tools } = &subject {
-                if !grants.contains_key(pattern) {
-                    let plugin = worker.for_attempts.routing.registry.usable(pattern, config).await;
-                    grants.insert(pattern.clone(), plugin.ok().map(|plugin| plugin.grant()));
+            if let Subject::Grant { pattern, tools } = &awaited.subject {
+                let key = (pattern.clone(), awaited.is_staged.then_some(task_id));
+                if !grants.contains_key(&key) {
+                    let grant = match awaited.is_staged {
+                        true => kept.grant_of(task_id, pattern, registry, config).await,
+                        false => registry.usable(pattern, config).await.map(|it| it.grant()),
+                    };
+                    grants.insert(key.clone(), grant.ok());
                 }
-                if grants[pattern].as_ref().is_some_and(|grant| grant.missing(tools).is_empty()) {
+                if grants[&key].as_ref().is_some_and(|grant| grant.missing(tools).is_empty()) {
                     // If it is not stored, the next round tries again.
                     let answer = Answer::new(true, BY_GRANT);
                     _ = worker.tasks.answer(task_id, Some(id.clone()), answer).await;
                 }
             }
-            self.0.insert(id.clone(), subject);
+            self.0.insert(id.clone(), awaited);
         }
         Ok(())
+    }
+}
+
+impl Awaited {
+    /// `None` if the task no longer has this question.
+    async fn read(worker: &Worker, task_id: &str, question_id: &str) -> Result<Option<Self>> {
+        let Some(state) = worker.store.task(task_id).await? else { return Ok(None) };
+        let is_staged = state.run.workflow.is_some();
+        let open = state.question.filter(|open| open.question.id == question_id);
+        Ok(open.map(|open| Self { subject: open.subject, is_staged }))
     }
 }

@@ -16,7 +16,9 @@ impl Worker {
             return Ok(());
         }
         self.tasks.flush().await;
-        let named = state.task.pattern.as_ref().filter(|_| state.source == Source::Queue);
+        // A task that is between two stages has its own version of the pattern.
+        let may_wait = state.source == Source::Queue && state.run.workflow.is_none();
+        let named = state.task.pattern.as_ref().filter(|_| may_wait);
         let Some(name) = named else { return Ok(()) };
         for _ in 0..PATTERN_TIME.div_duration_f64(PAUSE) as u32 {
             let is_here =

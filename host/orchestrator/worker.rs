@@ -17,6 +17,7 @@ use crate::launch::{Deadline, Launcher};
 use crate::model::event::{Observer, Progress};
 use crate::model::state::{Phase, Source, Step, TaskState};
 use crate::model::task::{Ending, Outcome, Status, Task};
+use crate::plugin::KeptVersions;
 use crate::store::{Claim, Store};
 use crate::tasks::{Intake, Tasks};
 use crate::util::error::{Error, Result};
@@ -120,6 +121,10 @@ impl Worker {
             stored.filter(|it| it.phase == Phase::Ended && it.claims == state.claims)
         {
             state.record.landed = Box::pin(self.tasks.land_as_wished(&ended)).await;
+            if !ended.run.stages.is_empty() {
+                // What this leaves is cleared by the next recovery.
+                _ = KeptVersions::new(&*self.store).clear_unneeded().await;
+            }
         }
         result.map(|()| state)
     }

@@ -42,6 +42,8 @@ pub struct Usable {
     pub guest: Option<Arc<Guest>>,
     /// `None` unless it is a Markdown pattern.
     pub card: Option<Arc<Card>>,
+    /// The bytes of a component with stages, which its tasks keep even if the file has changed since.
+    pub code: Option<Arc<[u8]>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

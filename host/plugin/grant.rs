@@ -67,6 +67,36 @@ impl Grant {
         })
     }
 
+    /// The record that gives exactly this, for any bytes.
+    pub fn into_record(self) -> GrantRecord {
+        GrantRecord {
+            tools: Some(self.tools),
+            max_cost_usd: Some(self.max_cost_usd),
+            models: Some(self.models),
+            runners: Some(self.runners),
+            origins: Some(self.origins),
+            hosts: Some(self.hosts),
+            digest: None,
+            signer: None,
+        }
+    }
+
+    /// The part of this grant that the other gives too.
+    pub(super) fn within(self, other: &Self) -> Self {
+        let common = |own: Vec<String>, others: &[String]| {
+            own.into_iter().filter(|item| others.contains(item)).collect()
+        };
+        Self {
+            granted: self.granted && other.granted,
+            tools: unique(self.tools.iter().flat_map(|tool| shared_part(tool, &other.tools))),
+            max_cost_usd: self.max_cost_usd.min(other.max_cost_usd),
+            models: common(self.models, &other.models),
+            runners: common(self.runners, &other.runners),
+            origins: common(self.origins, &other.origins),
+            hosts: common(self.hosts, &other.hosts),
+        }
+    }
+
     /// Those of `tools` of which no part is granted.
     pub fn missing(&self, tools: &[String]) -> Vec<String> {
         tools.iter().filter(|tool| shared_part(tool, &self.tools).is_empty()).cloned().collect()

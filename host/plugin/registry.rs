@@ -84,6 +84,7 @@ impl Registry {
                 pattern: Some(Arc::new(Guarded::new(pattern))),
                 guest: None,
                 card: None,
+                code: None,
             },
         );
         Ok(())
@@ -130,11 +131,30 @@ impl Registry {
 
     /// A pattern that works.
     pub async fn usable(self: &Arc<Self>, name: &str, config: &Config) -> Result<Plugin> {
-        let plugin = self.find(name, config).await?;
-        if let Err(reason) = plugin.pattern() {
-            return Err(Error::Usage(format!("the pattern {name} cannot be used: {reason}")));
-        }
-        Ok(plugin)
+        as_pattern(self.find(name, config).await?)
+    }
+
+    /// A pattern in a version that may no longer be installed. A native one has no `code`.
+    pub(super) async fn reopen(
+        &self,
+        name: &str,
+        is_bundled: bool,
+        code: Option<&[u8]>,
+        config: &Config,
+    ) -> Result<Plugin> {
+        let source = match is_bundled {
+            true => Source::Bundled,
+            false => Source::File(self.folders[0].join(format!("{name}.wasm"))),
+        };
+        let (name, config) = (name.to_owned(), config.plugin(name));
+        as_pattern(match (code, self.native.get(&name).filter(|_| is_bundled)) {
+            (Some(code), _) => self.open_wasm(name, source, Ok(code), config).await,
+            (None, Some(native)) => self.open(name, Found::Native(native.clone().into()), config).await,
+            (None, None) => {
+                let reason = "this host lacks the version that the task began with. Retry the task";
+                Plugin::new(name, source, config, Err(reason.into()))
+            }
+        })
     }
 
     /// Bytes from anywhere as they would be if installed under this name.
@@ -313,10 +333,18 @@ impl Registry {
         let guest = Arc::new(guest);
         let manifest = valid_manifest(guest.describe().await?)?;
         let pattern = guest.pattern.is_some().then(|| Arc::new(Guarded::new(guest.clone())));
-        let usable = Usable { manifest, pattern, guest: Some(guest), card };
+        let code = guest.workflow.is_some().then(|| wasm.into());
+        let usable = Usable { manifest, pattern, guest: Some(guest), card, code };
         loaded().insert(name.into(), (version, usable.clone()));
         Ok(usable)
     }
+}
+
+fn as_pattern(plugin: Plugin) -> Result<Plugin> {
+    if let Err(reason) = plugin.pattern() {
+        return Err(Error::Usage(format!("the pattern {} cannot be used: {reason}", plugin.name)));
+    }
+    Ok(plugin)
 }
 
 fn unknown(name: &str, all: &BTreeMap<String, Found>) -> Error {

@@ -6,6 +6,7 @@ use crate::model::event::Progress;
 use crate::model::history::TaskRecord;
 use crate::model::state::{Input, Phase, TaskState};
 use crate::model::task::{Ending, Status};
+use crate::plugin::KeptVersions;
 use crate::store::Lapsed;
 use crate::util::error::Result;
 
@@ -34,6 +35,8 @@ impl Tasks {
             }
         }
         drop(no_import);
+        // Nothing depends on this, and the next recovery tries it again.
+        _ = KeptVersions::new(&*self.store).clear_unneeded().await;
         self.finish_forgetting().await
     }
 

@@ -89,7 +89,15 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             installer.grant(&plugin, arguments.into())?;
             plugin.name
         }
-        Command::Revoke { name } => installer.revoke(&name).await.map(|()| name)?,
+        Command::Revoke { name } => {
+            if !installer.revoke(&name).await? {
+                output.print(&json!({ "name": name, "removed": true }), || {
+                    format!("{name} is gone, and now its grant is too.")
+                });
+                return Ok(0);
+            }
+            name
+        }
         Command::Disable { name } => installer.set_disabled(&name, true).await.map(|()| name)?,
         Command::Enable { name } => installer.set_disabled(&name, false).await.map(|()| name)?,
     };

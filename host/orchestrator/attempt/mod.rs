@@ -35,7 +35,7 @@ use crate::model::record::Spawned;
 use crate::model::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject, TaskState};
 use crate::model::task::{Ending, Status, Task};
 use crate::model::workflow::WorkflowMemory;
-use crate::plugin::Plugin;
+use crate::plugin::{KeptVersions, Plugin};
 use crate::routing::{Routing, may_withdraw};
 use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::store::Store;
@@ -173,6 +173,7 @@ impl<'a> Attempt<'a> {
         let (plugin, early_site, prepared) = self.route_and_plan().await?;
         let mut run = self.state.run.clone();
         if run.workflow.is_none() && plugin.pattern().is_ok_and(|pattern| pattern.has_stages()) {
+            KeptVersions::new(&*self.services.store).keep(&self.state.id, &plugin).await?;
             run.workflow = Some(WorkflowMemory::first(&prepared.plan, prepared.loop_threshold));
         }
         if let Some(workflow) = &run.workflow {

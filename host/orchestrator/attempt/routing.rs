@@ -7,7 +7,7 @@ use crate::model::state::{self, Rejection, RoutedBy, Step, Subject};
 use crate::model::task::{Ending, Status};
 use crate::orchestrator::pick::{self, Pick};
 use crate::orchestrator::recorder::NotTaken;
-use crate::plugin::Plugin;
+use crate::plugin::{KeptVersions, Plugin};
 use crate::routing::{Basis, Choice, Route};
 use crate::util::text::one_line;
 
@@ -19,7 +19,15 @@ impl Attempt<'_> {
     ) -> Result<(Plugin, Basis), NoStart> {
         let (routing, task) = (&self.services.routing, &self.state.task);
         if self.is_resuming() {
-            let plugin = routing.registry.usable(self.state.pattern(), &self.config).await?;
+            let (id, name) = (&self.state.id, self.state.pattern());
+            let (registry, config) = (&routing.registry, &self.config);
+            let plugin = match self.state.run.workflow {
+                Some(_) => {
+                    let kept = KeptVersions::new(&*self.services.store);
+                    kept.pattern_of(id, name, registry, config).await?
+                }
+                None => registry.usable(name, config).await?,
+            };
             return Ok((plugin, Basis::Name));
         }
         let Choice { mut route, basis, mut plugin, fallback_problem } =

@@ -153,7 +153,12 @@ async fn carry_out(api: &Api, installer: Installer<'_>, order: Order) -> Reply<S
             installer.grant(&plugin, body.into())?;
             Ok(name)
         }
-        Order::Revoke(name) => Ok(installer.revoke(&name).await.map(|()| name)?),
+        Order::Revoke(name) => {
+            // The reply shows the plugin, so one that is gone is refused before anything changes.
+            installer.find(&name).await?;
+            installer.revoke(&name).await?;
+            Ok(name)
+        }
         Order::Disable(name) => Ok(installer.set_disabled(&name, true).await.map(|()| name)?),
         Order::Enable(name) => Ok(installer.set_disabled(&name, false).await.map(|()| name)?),
         Order::Rollback(name, body) => {

@@ -5,6 +5,7 @@ mod results;
 mod routing;
 mod scopes;
 mod stages;
+mod versions;
 mod workspace;
 
 use serde_json::{Value, json};
