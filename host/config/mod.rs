@@ -105,6 +105,9 @@ pub struct Config {
     pub publishers: Publishers,
     pub require_signed: bool,
     plugins: BTreeMap<String, PluginConfig>,
+    /// See [`ConfigSource`].
+    #[serde(skip)]
+    password_variable: Option<&'static str>,
 }
 
 impl Default for Config {
@@ -147,6 +150,7 @@ impl Default for Config {
             schedules: BTreeMap::new(),
             publishers: Publishers::default(),
             require_signed: false,
+            password_variable: None,
             plugins: BTreeMap::new(),
         }
     }
@@ -175,6 +179,7 @@ impl Config {
             .values()
             .flat_map(PluginConfig::secret_variables)
             .chain(self.embeddings.iter().filter_map(Embeddings::key_variable))
+            .chain(self.password_variable.map(String::from))
             .chain([TOKEN_VARIABLE.into(), REGISTRY_LOGIN_VARIABLE.into()])
             .collect()
     }

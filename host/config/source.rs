@@ -12,12 +12,16 @@ pub struct ConfigSource {
     pub redactor: Redactor,
     /// It takes the file's place, so that all trials of an `eval` have the same settings.
     pub fixed: Option<Arc<Config>>,
+    /// The variable from which the password of a fleet's database has come, if it has.
+    pub password_variable: Option<&'static str>,
 }
 
 impl ConfigSource {
     /// From now on, the secrets that the config names are redacted.
     pub fn load(&self) -> Result<Config> {
-        let config = self.fixed.as_deref().cloned().map_or_else(|| Config::load(&self.home), Ok)?;
+        let mut config =
+            self.fixed.as_deref().cloned().map_or_else(|| Config::load(&self.home), Ok)?;
+        config.password_variable = self.password_variable;
         for value in config.secret_variables().iter().filter_map(|name| std::env::var(name).ok()) {
             self.redactor.hide(value.trim().into());
         }

@@ -101,7 +101,12 @@ impl Installer<'_> {
     }
 
     /// Puts a new version in place. It gets the grant under its name, unless that is another's.
-    pub(super) async fn put(self, shelf: &Shelf, new: &Candidate, old: Option<&Plugin>) -> Result<()> {
+    pub(super) async fn put(
+        self,
+        shelf: &Shelf,
+        new: &Candidate,
+        old: Option<&Plugin>,
+    ) -> Result<()> {
         let Candidate { plugin, wasm } = new;
         if plugin.is_namesake {
             self.retire_grant(&plugin.name).await?;

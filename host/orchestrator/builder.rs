@@ -153,7 +153,8 @@ impl Builder {
         let (registry, runners) = (Arc::new(registry), Arc::new(self.runners));
         let redactor = Redactor::new();
         let (home, store) = self.fleet.open_store(home, &redactor)?;
-        let config = ConfigSource { home: home.clone(), redactor, fixed };
+        let password_variable = store.fleet().and_then(|fleet| fleet.password_variable());
+        let config = ConfigSource { home: home.clone(), redactor, fixed, password_variable };
         let memory = FileMemory::new(&home, observer.clone());
         memory.check_encoding()?;
         let delivery = Arc::new(Delivery::new(AdapterContext {

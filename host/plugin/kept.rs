@@ -77,7 +77,8 @@ impl<'a> KeptVersions<'a> {
                 Box::pin(registry.reopen(name, hold.is_bundled, code.as_deref(), config)).await?
             }
         };
-        let for_these_bytes = |grant| GrantRecord { digest: Some(hold.pin()), signer: None, ..grant };
+        let for_these_bytes =
+            |grant| GrantRecord { digest: Some(hold.pin()), signer: None, ..grant };
         plugin.config.set_grant(hold.grant_under(config).map(for_these_bytes).unwrap_or_default());
         Ok(Plugin { is_namesake: false, ..plugin })
     }
@@ -92,7 +93,9 @@ impl<'a> KeptVersions<'a> {
     ) -> Result<Grant> {
         let installed = registry.usable(name, config).await;
         match self.read(task_id).await? {
-            Some(hold) if !hold.is_bundled && !installed.as_ref().is_ok_and(|it| hold.is_on(it)) => {
+            Some(hold)
+                if !hold.is_bundled && !installed.as_ref().is_ok_and(|it| hold.is_on(it)) =>
+            {
                 Ok(hold.grant_under(config).map_or_else(Grant::none, Grant::recorded))
             }
             _ => Ok(self.pattern_of(task_id, name, registry, config).await?.grant()),

@@ -149,7 +149,9 @@ impl Registry {
         let (name, config) = (name.to_owned(), config.plugin(name));
         as_pattern(match (code, self.native.get(&name).filter(|_| is_bundled)) {
             (Some(code), _) => self.open_wasm(name, source, Ok(code), config).await,
-            (None, Some(native)) => self.open(name, Found::Native(native.clone().into()), config).await,
+            (None, Some(native)) => {
+                self.open(name, Found::Native(native.clone().into()), config).await
+            }
             (None, None) => {
                 let reason = "this host lacks the version that the task began with. Retry the task";
                 Plugin::new(name, source, config, Err(reason.into()))

@@ -23,7 +23,12 @@ type Digests = BTreeMap<String, String>;
 
 /// Whether a home's grant is for a plugin that has only its name in common with one of the fleet's.
 /// The fleet's is about to take its place, and must not get that grant.
-pub fn belongs_to_a_namesake(path: &str, ours: &Digests, theirs: &Digests, agreed: &Digests) -> bool {
+pub fn belongs_to_a_namesake(
+    path: &str,
+    ours: &Digests,
+    theirs: &Digests,
+    agreed: &Digests,
+) -> bool {
     let Some(name) = path.strip_prefix(GRANTS) else { return false };
     let file = format!("plugins/{name}.wasm");
     let versions = ours.get(&file).zip(theirs.get(&file));

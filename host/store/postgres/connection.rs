@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Object, PoolError};
+use deadpool::managed::{self, Manager, Metrics, PoolError, RecycleError, RecycleResult};
+use deadpool_postgres::ClientWrapper;
 use futures_util::future::try_join_all;
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
@@ -36,7 +37,7 @@ pub enum Failure {
 
 #[derive(Clone)]
 pub struct Pool {
-    connections: deadpool_postgres::Pool,
+    connections: managed::Pool<Address>,
     patience: Duration,
 }
 
@@ -47,14 +48,30 @@ pub struct Connection {
     is_in_transaction: bool,
 }
 
+type Object = managed::Object<Address>;
+
+impl Manager for Address {
+    type Type = ClientWrapper;
+    type Error = Failure;
+
+    async fn create(&self) -> Result<ClientWrapper, Failure> {
+        // Unboxed, this large future would be a part of every call to the database.
+        let (client, wire) = Box::pin(self.connect()).await.map_err(Failure::Other)?;
+        // The client's next call says why the connection has ended.
+        let client = ClientWrapper::new(client, tokio::spawn(async { _ = wire.await }));
+        client.batch_execute(SETTINGS).await?;
+        Ok(client)
+    }
+
+    async fn recycle(&self, client: &mut ClientWrapper, _: &Metrics) -> RecycleResult<Failure> {
+        if client.is_closed() { Err(RecycleError::message("it is closed")) } else { Ok(()) }
+    }
+}
+
 impl Pool {
     /// It connects only when it is first used. `patience` is for each answer of the database's.
     pub fn new(address: &Address, size: usize, patience: Duration) -> Self {
-        let manager = Manager::new(address.config.clone(), address.tls.clone());
-        let set_up = Hook::async_fn(|client: &mut deadpool_postgres::ClientWrapper, _| {
-            Box::pin(async { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) })
-        });
-        let builder = deadpool_postgres::Pool::builder(manager).max_size(size).post_create(set_up);
+        let builder = managed::Pool::builder(address.clone()).max_size(size);
         Self { connections: builder.build().expect("it has no timeouts to refuse"), patience }
     }
 
@@ -62,8 +79,8 @@ impl Pool {
         let client = tokio::time::timeout(self.patience.min(CONNECT_TIME), self.connections.get());
         let client =
             client.await.map_err(|_| Failure::silence())?.map_err(|error| match error {
-                PoolError::Backend(error) => error.into(),
-                other => Failure::Other(other.to_string()),
+                PoolError::Backend(failure) => failure,
+                _ => Failure::Other("its pool of connections is closed".into()),
             })?;
         Ok(Connection { client: Some(client), patience: self.patience, is_in_transaction: false })
     }
@@ -146,14 +163,6 @@ impl From<tokio_postgres::Error> for Failure {
         match error.as_db_error() {
             Some(said) if ["AB001", "AB002"].contains(&said.code().code()) => Self::Fenced,
             Some(said) => Self::Other(said.message().into()),
-            None if error.to_string().contains("TLS") => Self::Other(format!(
-                "TLS has failed ({}). Name its authority's file with sslrootcert= in the URL, or \
-                 do without TLS by sslmode=disable",
-                web::cause(&error)
-            )),
-            None if web::cause(&error).contains("password missing") => Self::Other(
-                "it wants a password, which has to be in the URL, as PGPASSWORD is not read".into(),
-            ),
             None => Self::Other(web::cause(&error)),
         }
     }

@@ -78,7 +78,7 @@ impl Fleet {
         let database = Database::new(address.clone());
         Ok(Self {
             home: home.clone(),
-            url: url.into(),
+            url: address.whole_url(),
             host_id: host_id(home)?,
             member: OnceLock::new(),
             folders: Folders::on(&machine),
@@ -97,9 +97,14 @@ impl Fleet {
         &self.host_id
     }
 
-    /// It is a secret.
+    /// It holds all that the environment has added, so it serves any process. It is a secret.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The variable that has supplied the database's password, if one has.
+    pub fn password_variable(&self) -> Option<&'static str> {
+        self.database.address.password_variable()
     }
 
     /// It tells one fleet from another.

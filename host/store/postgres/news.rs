@@ -91,8 +91,10 @@ impl Shared {
     }
 
     async fn listen_while_connected(&self) -> Result<(), tokio_postgres::Error> {
-        let address = &self.database.address;
-        let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
+        // The pools report it if the database cannot be reached.
+        let Ok((client, mut connection)) = self.database.address.connect().await else {
+            return Ok(());
+        };
         let subscribe = async {
             client.batch_execute("LISTEN hermes").await?;
             self.news.iter().for_each(News::tell_all);

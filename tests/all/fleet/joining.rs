@@ -39,8 +39,8 @@ fn a_missing_or_other_schema_is_refused_with_the_command_that_cures_it() {
 }
 
 #[test]
-fn a_bad_url_is_refused_without_being_repeated_and_tls_is_verified() {
-    let mut fleet = working(&[]);
+fn a_bad_url_is_refused_without_being_repeated() {
+    let fleet = working(&[]);
     let url = fleet.database.url.clone();
     for (bad, cause) in [
         ("mysql://me:the-password@host/fleet".into(), "no PostgreSQL URL"),
@@ -52,21 +52,6 @@ fn a_bad_url_is_refused_without_being_repeated_and_tls_is_verified() {
     ] {
         refusal(&fleet, &bad, &[cause]);
     }
-
-    let folder = fleet.database.folder.path().display().to_string();
-    fleet.world.shell(&format!(
-        "cd {folder}; openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout data/server.key \
-         -out data/server.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-    ));
-    fleet.database.settings.push("ssl=on".into());
-    fleet.database.crash();
-    fleet.database.start();
-    refusal(&fleet, &format!("{url}?sslmode=verify-full"), &["TLS has failed", "sslrootcert="]);
-    let secured = format!("{url}?sslmode=verify-full&sslrootcert={folder}/data/server.crt");
-    assert_eq!(
-        fleet.on("a", &["fleet", "status", "--database", &secured]).exits(0).json()["isFleet"],
-        true
-    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Several hosts on one real PostgreSQL, with Absurd as `absurdctl` installs it.
 
+mod connecting;
 mod faults;
 mod joining;
 mod queue;

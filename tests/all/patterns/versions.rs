@@ -95,12 +95,14 @@ fn a_revoked_or_narrowed_grant_holds_for_the_kept_version() {
 
 #[test]
 fn a_grant_that_is_given_again_lets_the_task_go_on_and_disabling_ends_it() {
-    let Paused { served, world, id } = &Paused::new().goes_on_after("hermes-host plugin revoke stager");
+    let Paused { served, world, id } =
+        &Paused::new().goes_on_after("hermes-host plugin revoke stager");
     asks(served, id, "beyond its grant");
     world.host(&GRANT).exits(0);
     served.reaches(id, "completed");
 
-    let Paused { served, id, .. } = &Paused::new().goes_on_after("hermes-host plugin disable stager");
+    let Paused { served, id, .. } =
+        &Paused::new().goes_on_after("hermes-host plugin disable stager");
     holds(&served.reaches(id, "failed")["summary"], &["disabled"]);
 }
 
@@ -126,7 +128,8 @@ fn a_host_of_a_fleet_that_never_had_the_plugin_finishes_the_task() {
     world.commit_all();
     world.shell("git clone -q --bare . ../shop.git");
     let repo = format!("file://{}/shop.git", world.root.display());
-    let fleet = Fleet::new(world, &format!("sandbox = false\nserve.repos = ['file:///**']\n{STAGES}"));
+    let fleet =
+        Fleet::new(world, &format!("sandbox = false\nserve.repos = ['file:///**']\n{STAGES}"));
     fs::copy(stager(), fleet.home("a").join("plugins/stager.wasm")).unwrap();
     fleet.on("a", &GRANT).exits(0);
     let a = fleet.serve("a", &[]);
