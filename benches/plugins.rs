@@ -46,8 +46,9 @@ pub fn route() -> Vec<Row> {
     let world = World::new();
     let warm = || median((0..31).map(|_| process(&mut world.command(&["route", FIX])).ms));
     let bundled = warm();
+    // Ties go by name, so each of these would win if it had a grant.
     for number in 0..100 {
-        fs::write(world.home.join(format!("plugins/p{number}.wasm")), version_of_pattern(number))
+        fs::write(world.home.join(format!("plugins/a{number}.wasm")), version_of_pattern(number))
             .unwrap();
     }
     let hundred = warm();

@@ -105,7 +105,8 @@ fn a_skill_claims_modestly_and_a_slash_names_any_pattern() {
     world.manage(&["grant", "quiet", "--requested"]);
     let route = |task: &str| world.host(&["route", task]).exits(0).json();
 
-    let claimed = route("please extract the table from report.pdf");
+    assert_eq!(route("please extract the table from report.pdf")["pattern"], "code-change");
+    let claimed = route("the text and tables of these PDF forms, please");
     assert_eq!(claimed["pattern"], "pdf");
     assert!(claimed["confidence"].as_f64().unwrap() <= 0.7, "{claimed}");
     for task in
