@@ -47,6 +47,7 @@ pub async fn show(target: &Target, id: &str, output: Output) -> Result<u8> {
 fn status_for_people(task: &TaskView) -> String {
     match task.status {
         TaskStatus::Running if task.question.is_some() => "waiting".into(),
+        TaskStatus::Queued if task.awaited_budget_usd.is_some() => "queued (budget)".into(),
         status => match task.verdict {
             Some(verdict) => format!("{status} ({verdict})"),
             None => status.to_string(),
@@ -90,6 +91,12 @@ fn describe(Account { task, events, stream, notes }: &Account) -> String {
             (true, None) => "acted",
         };
         text += &format!("\nintervention {} ({effect}): {}", it.step, it.reason);
+    }
+    if let Some(usd) = task.awaited_budget_usd {
+        return format!(
+            "{}\n\nIt starts by itself once the daily budget has ${usd:.2} free.",
+            text.trim_end()
+        );
     }
     let last_words = task
         .question

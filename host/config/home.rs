@@ -116,6 +116,11 @@ impl Home {
         self.state.join("snapshots")
     }
 
+    /// It has an empty file for each open task whose session holds the text of a forgotten one.
+    pub fn sessions_to_erase(&self) -> PathBuf {
+        self.state.join("sandbox/to-erase")
+    }
+
     pub fn evals(&self) -> PathBuf {
         self.root.join("evals")
     }

@@ -202,7 +202,7 @@ impl Recollection {
 
 fn left(limit: &OverLimit) -> f64 {
     match limit {
-        OverLimit::Budget { budget, spent, reserved, .. } => (budget - spent - reserved).max(0.0),
+        OverLimit::Budget { balance, .. } => balance.room().max(0.0),
         OverLimit::Attempts(_) => 0.0,
     }
 }

@@ -27,7 +27,7 @@ pub struct Side<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Moved {
     pub events: usize,
-    /// Those that came with their logs and diffs.
+    /// Those that came with their requests, and with their logs and diffs unless those were pruned.
     pub tasks: usize,
     pub plugins: usize,
     pub grants: usize,
@@ -49,7 +49,8 @@ pub async fn import(home: &Home, alone: Side<'_>, shared: Side<'_>) -> Result<Mo
     if alone.memory.path().exists() {
         moved.events = shared.tasks.import(&alone.memory.path()).await?.imported;
     }
-    let all = alone.store.idle_since(SystemTime::now() + Duration::from_hours(24)).await?;
+    let unpruned = alone.store.idle_since(SystemTime::now() + Duration::from_hours(24)).await?;
+    let all = [unpruned, alone.store.pruned().await?].concat();
     for id in shared.store.unknown(all).await? {
         // The fleet's memory lacks a task that has been forgotten there.
         let Some(record) = shared.memory.task(&id).await?.filter(|it| !it.is_open()) else {

@@ -10,9 +10,11 @@ mod meaning;
 mod period;
 mod recall;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod unlearning;
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +25,7 @@ use tokio::sync::{Mutex, watch};
 
 pub use self::briefing::Briefing;
 pub use self::identity::Identity;
+use self::index::Fault;
 pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend, Verdicts};
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{loop_threshold, taught_route};
@@ -150,7 +153,14 @@ impl FileMemory {
     /// Overwrites the lines of tasks that [`Index::unerased`] has listed.
     pub async fn erase(&self, task_ids: Vec<String>) -> Result<()> {
         self.erase_stray_vectors().await?;
-        let erase = move |index: &Index, journal: &Journal| index.erase(journal, &task_ids);
+        let path = self.home.index();
+        let erase = move |index: &Index, journal: &Journal| {
+            // This one stands in for a file that cannot be changed, and so would keep the text.
+            if index.db.path().is_none_or(str::is_empty) && path.is_file() {
+                fs::remove_file(&path)?;
+            }
+            index.erase(journal, &task_ids)
+        };
         self.with_index(Duration::MAX, erase).await
     }
 
@@ -195,34 +205,49 @@ impl FileMemory {
         lock: Option<File>,
         work: &impl IndexWork<T>,
     ) -> Result<T> {
-        let attempt = |index: &Index| {
-            index.catch_up(&self.journal, &self.observer)?;
-            work(index, &self.journal)
-        };
-        let path = self.home.index();
-        // The second try is on a new file.
-        for _ in 0..if lock.is_some() { 2 } else { 0 } {
-            let file = private_file().append(true).open(&path);
-            let Ok(inode) = file.and_then(|file| file.metadata()).map(|it| it.ino()) else { break };
-            // Another process may have built the index again.
-            let index = match kept.take().filter(|open| open.inode == inode) {
-                Some(open) => Ok(open.index),
-                None => Connection::open(&path).map(Index::new).map_err(anyhow::Error::from),
-            };
-            match index.and_then(|index| Ok((attempt(&index)?, index))) {
-                Ok((answer, index)) => {
-                    _ = index.db.execute_batch("PRAGMA shrink_memory");
-                    *kept = Some(OpenIndex { index, inode });
-                    return Ok(answer);
-                }
-                Err(error) if error.is::<std::io::Error>() => break,
-                Err(_) => _ = std::fs::remove_file(&path),
+        let mut fault = Fault::Machine;
+        if lock.is_some() {
+            let mut answer = self.work_on_disk(kept, work);
+            if answer.as_ref().is_err_and(|error| Fault::of(error) == Fault::Index) {
+                _ = fs::remove_file(self.home.index());
+                answer = self.work_on_disk(kept, work);
+            }
+            match answer {
+                Ok(answer) => return Ok(answer),
+                Err(error) => fault = Fault::of(&error),
             }
         }
         // A full or read-only disk makes this slow, but not wrong.
         let as_io = |error: anyhow::Error| error.downcast().unwrap_or_else(std::io::Error::other);
         let index = Connection::open_in_memory().map(Index::new).map_err(anyhow::Error::from);
-        index.and_then(|index| attempt(&index)).map_err(as_io).at(&self.home.memory())
+        let answer = index.and_then(|index| self.work_on(&index, work));
+        if answer.is_ok() && fault == Fault::Unclear {
+            _ = fs::remove_file(self.home.index());
+        }
+        answer.map_err(as_io).at(&self.home.memory())
+    }
+
+    fn work_on_disk<T>(
+        &self,
+        kept: &mut Option<OpenIndex>,
+        work: &impl IndexWork<T>,
+    ) -> anyhow::Result<T> {
+        let path = self.home.index();
+        let inode = private_file().append(true).open(&path)?.metadata()?.ino();
+        // Another process may have built the index again.
+        let index = match kept.take().filter(|open| open.inode == inode) {
+            Some(open) => open.index,
+            None => Index::new(Connection::open(&path)?),
+        };
+        let answer = self.work_on(&index, work)?;
+        _ = index.db.execute_batch("PRAGMA shrink_memory");
+        *kept = Some(OpenIndex { index, inode });
+        Ok(answer)
+    }
+
+    fn work_on<T>(&self, index: &Index, work: &impl IndexWork<T>) -> anyhow::Result<T> {
+        index.catch_up(&self.journal, &self.observer)?;
+        work(index, &self.journal)
     }
 }
 

@@ -38,8 +38,41 @@ pub struct PaidAttempt {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum OverLimit {
-    Budget { budget: f64, wanted: f64, spent: f64, reserved: f64 },
+    Budget { balance: Balance, wanted: f64 },
     Attempts(u32),
+}
+
+/// Where the day's budget stands, in dollars.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Balance {
+    pub budget: f64,
+    pub spent: f64,
+    /// By tasks that have not ended.
+    pub reserved: f64,
+}
+
+impl Balance {
+    /// A task counts once, by the first of its charges.
+    pub fn of<'a>(budget: f64, charges: impl IntoIterator<Item = &'a Charge>) -> Self {
+        let mut counted = HashSet::new();
+        let (mut spent, mut reserved) = (0.0, 0.0);
+        for charge in charges {
+            if charge.task_id.as_deref().is_none_or(|id| counted.insert(id)) {
+                *(if charge.is_open { &mut reserved } else { &mut spent }) += charge.usd;
+            }
+        }
+        Self { budget, spent, reserved }
+    }
+
+    /// The largest cap that fits. It allows for the rounding of the sums.
+    pub fn room(&self) -> f64 {
+        self.budget - self.spent - self.reserved + 1e-9
+    }
+
+    /// The room as people are told it: in whole cents, and never below zero.
+    pub fn left(&self) -> f64 {
+        (self.room().max(0.0) * 100.0).floor() / 100.0
+    }
 }
 
 impl DailyLimits {
@@ -53,15 +86,11 @@ impl DailyLimits {
         remembered: &Ledger,
     ) -> Result<(), OverLimit> {
         if let Some(budget) = self.budget_usd {
-            let mut counted = HashSet::from([task_id]);
-            let (mut spent, mut reserved) = (0.0, 0.0);
-            for charge in stored.charges.iter().chain(&remembered.charges) {
-                if charge.task_id.as_deref().is_none_or(|id| counted.insert(id)) {
-                    *(if charge.is_open { &mut reserved } else { &mut spent }) += charge.usd;
-                }
-            }
-            if wanted > budget - spent - reserved + 1e-9 {
-                return Err(OverLimit::Budget { budget, wanted, spent, reserved });
+            let all = stored.charges.iter().chain(&remembered.charges);
+            let others = all.filter(|charge| charge.task_id.as_deref() != Some(task_id));
+            let balance = Balance::of(budget, others);
+            if wanted > balance.room() {
+                return Err(OverLimit::Budget { balance, wanted });
             }
         }
 
@@ -80,8 +109,8 @@ impl DailyLimits {
 impl fmt::Display for OverLimit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Budget { budget, wanted, spent, reserved } => {
-                let room = ((budget - spent - reserved) * 100.0 + 1e-6).floor() / 100.0;
+            Self::Budget { balance, wanted } => {
+                let (Balance { budget, spent, reserved }, room) = (balance, balance.left());
                 let lower =
                     if room > 0.0 { format!("pass --cost-cap {room:.2}, ") } else { String::new() };
                 write!(

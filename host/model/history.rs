@@ -131,6 +131,8 @@ pub struct TaskView {
     pub verdict: Option<Verdict>,
     /// What it is waiting for an answer to.
     pub question: Option<Question>,
+    /// While it is queued for lack of room in the daily budget: the room that it needs.
+    pub awaited_budget_usd: Option<f64>,
 }
 
 impl TaskRecord {
@@ -175,6 +177,7 @@ impl TaskRecord {
             undone: own.is_undone,
             discarded: own.is_discarded,
             question: None,
+            awaited_budget_usd: None,
         }
     }
 

@@ -17,7 +17,7 @@ use crate::model::state::Phase;
 use crate::model::task::{Ending, Status, Task};
 use crate::store::Claim;
 use crate::util::clock::{spoken, within};
-use crate::util::error::{AtPath, Result};
+use crate::util::error::{AtPath, Error, Result};
 use crate::workspace::Worktree;
 
 /// The real paths of the folders in which served tasks may work.
@@ -134,12 +134,28 @@ impl Scheduler {
         let config = self.worker.config.load()?;
         self.worker.intake.check_config(&config).await?;
         self.worker.delivery.follow(&config).await?;
+        let mut room_usd = self.room_usd(&config).await?;
         while self.has_place() {
             check_descriptors()?;
-            let Some(claim) = store.claim().await? else { break };
+            let Some(claim) = store.claim(room_usd).await? else { break };
+            // Only a task that has waited for the budget takes its share as it is claimed.
+            if !claim.state.record.has_spawned {
+                room_usd -= claim.state.reserved_usd;
+            }
             self.start(claim, &config);
         }
         Ok(())
+    }
+
+    /// What the day's budget has for the tasks that wait for it.
+    async fn room_usd(&self, config: &Config) -> Result<f64> {
+        match self.worker.tasks.balance(config).await {
+            Ok(Some(balance)) => Ok(balance.room()),
+            Ok(None) => Ok(f64::INFINITY),
+            // The index of memory is being built. They wait for that, and the others need not.
+            Err(Error::Busy(_)) => Ok(0.0),
+            Err(error) => Err(error),
+        }
     }
 
     /// A run that gets its answer goes on at once, even with every place taken, since a yes is about

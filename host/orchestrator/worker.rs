@@ -144,7 +144,9 @@ impl Worker {
         let mut later = None;
         loop {
             let config = self.config.load()?;
-            let state = &self.tasks.localised(later.take().unwrap_or_else(|| state.clone()))?;
+            let state = self.tasks.localised(later.take().unwrap_or_else(|| state.clone()))?;
+            let briefed = || self.tasks.briefed(state.clone());
+            let state = &Box::pin(patiently(launcher.deadline.as_ref(), briefed)).await?;
             let resume = config.serve.resume;
             let attempt =
                 Attempt::new(&self.for_attempts, state, config, recorder.clone(), launcher.clone());

@@ -51,6 +51,11 @@ pub fn decode(task_id: &str, phase: &str, lease: Option<&str>, json: &[u8]) -> T
     })
 }
 
+/// Each id as a state's JSON has it, quotes included.
+pub fn as_written_in_states(task_ids: &[String]) -> Vec<String> {
+    task_ids.iter().map(|id| json!(id).to_string()).collect()
+}
+
 /// Of only the options that are set, so that an option added in a later release does not change it.
 pub fn request_digest(task: &Task) -> String {
     // The repository may have moved on between two submissions, and each host has its own mirror.

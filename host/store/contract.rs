@@ -14,7 +14,7 @@ use super::{
 };
 use crate::config::Home;
 use crate::model::approver::Answer;
-use crate::model::budget::OverLimit;
+use crate::model::budget::{Balance, OverLimit};
 use crate::model::record::{Forgotten, Record};
 use crate::model::state::tests::{done, question, reserve, spawn};
 use crate::model::state::{Input, Phase, Rejection, Source, Step, Subject, TaskState};
@@ -31,6 +31,7 @@ macro_rules! contract {
             a_higher_priority_goes_first,
             hosts_at_once_never_claim_one_task_or_pass_the_budget,
             a_waiting_task_is_claimed_again_or_cancelled,
+            a_task_that_waits_for_the_budget_is_passed_over_until_it_fits,
             a_lock_has_one_holder,
             a_transition_is_stored_with_its_events_or_not_at_all,
             a_dropped_lease_lapses_and_its_holder_is_refused,
@@ -38,6 +39,9 @@ macro_rules! contract {
             a_log_is_read_on_from_any_place,
             steps_and_lines_that_come_together_keep_their_order,
             a_forgotten_task_leaves_nothing,
+            a_pruned_task_keeps_its_request_and_is_listed_no_more,
+            a_key_goes_with_its_task_or_once_that_is_pruned_and_old,
+            tasks_are_found_by_the_ids_that_they_mention,
             ended_tasks_are_adopted_once_and_found_by_age,
             a_token_holds_on_every_host_until_it_is_revoked,
             each_plugin_has_its_own_data
@@ -76,6 +80,8 @@ async fn open_postgres() -> (Handle, Handle, rig::Postgres) {
 /// Long enough for a loaded machine, and a test has to wait for it once.
 const LEASE: Duration = Duration::from_secs(8);
 
+const ANY_ROOM: f64 = f64::INFINITY;
+
 type Handle = Arc<dyn Store>;
 
 fn task(id: &str, dir: &str) -> TaskState {
@@ -90,7 +96,7 @@ async fn queue(store: &Handle, tasks: &[(&str, &str)]) {
 }
 
 async fn claim(store: &Handle) -> Claim {
-    store.claim().await.unwrap().unwrap()
+    store.claim(ANY_ROOM).await.unwrap().unwrap()
 }
 
 async fn step(store: &Handle, claim: &Claim, number: u64, step: Step) -> Option<Rejection> {
@@ -128,7 +134,7 @@ async fn claims_go_in_order_and_keep_folders_apart(here: Handle, there: Handle) 
     .await;
     let mut claims = vec![claim(&here).await, claim(&there).await, claim(&here).await];
     assert!(claims.iter().map(|it| &it.state.id).eq(["first", "apart", "own"]));
-    assert!(there.claim().await.unwrap().is_none());
+    assert!(there.claim(ANY_ROOM).await.unwrap().is_none());
     let holders = there.folder_holders().await.unwrap();
     assert_eq!(holders, [("first".into(), "/x/1".into()), ("apart".into(), "/x-1".into())]);
 
@@ -165,12 +171,44 @@ async fn a_waiting_task_is_claimed_again_or_cancelled(here: Handle, there: Handl
         question_id
     };
     let question_id = wait(&here).await;
-    assert!(there.claim().await.unwrap().is_none() && there.lapsed().await.unwrap().is_empty());
+    assert!(
+        there.claim(ANY_ROOM).await.unwrap().is_none() && there.lapsed().await.unwrap().is_empty()
+    );
     there.apply("a", Input::Answer { question_id, answer: Answer::new(true, "x") }).await.unwrap();
     wait(&there).await;
     assert_eq!(here.counts().await.unwrap(), Counts { waiting: 1, ..Counts::default() });
     here.apply("a", Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
     assert_eq!(there.task("a").await.unwrap().unwrap().phase, Phase::Ended);
+}
+
+async fn a_task_that_waits_for_the_budget_is_passed_over_until_it_fits(
+    here: Handle,
+    there: Handle,
+) {
+    queue(&here, &[("dear", "/x"), ("cancelled", "/x"), ("cheap", "/x"), ("late", "/x")]).await;
+    for (id, usd) in [("dear", 5.0), ("cancelled", 2.0)] {
+        let claim = here.claim(1.0).await.unwrap().unwrap();
+        assert_eq!(claim.state.id, id);
+        assert_eq!(step(&here, &claim, 1, Step::Defer { usd }).await, None);
+        claim.lease.give_back();
+    }
+    assert_eq!(there.counts().await.unwrap(), Counts { queued: 4, ..Counts::default() });
+    assert!(there.folder_holders().await.unwrap().is_empty());
+    assert!(there.charges(0).await.unwrap().is_empty() && there.lapsed().await.unwrap().is_empty());
+    there.apply("cancelled", Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
+
+    let cheap = there.claim(4.9).await.unwrap().unwrap();
+    assert_eq!(cheap.state.id, "cheap");
+    assert!(here.claim(5.0).await.unwrap().is_none(), "its folder is taken");
+    step(&there, &cheap, 1, done()).await;
+
+    // It has kept its place in the queue, and its claim takes the room.
+    let dear = there.claim(5.0).await.unwrap().unwrap();
+    assert_eq!((dear.state.id.as_str(), dear.state.awaited_usd), ("dear", None));
+    assert_eq!(Balance::of(5.0, &here.charges(0).await.unwrap()).reserved, 5.0);
+    assert_eq!(step(&there, &dear, 1, reserve(5.0, Some(5.0))).await, None);
+    step(&there, &dear, 2, done()).await;
+    assert_eq!(here.claim(-1.0).await.unwrap().unwrap().state.id, "late");
 }
 
 async fn a_lock_has_one_holder(here: Handle, there: Handle) {
@@ -188,7 +226,7 @@ async fn hosts_at_once_never_claim_one_task_or_pass_the_budget(here: Handle, the
         tokio::spawn(async move {
             // A store may find that others were quicker, and leave the rest to its next look.
             let claim = loop {
-                if let Some(claim) = store.claim().await.unwrap() {
+                if let Some(claim) = store.claim(ANY_ROOM).await.unwrap() {
                     break claim;
                 }
             };
@@ -197,7 +235,8 @@ async fn hosts_at_once_never_claim_one_task_or_pass_the_budget(here: Handle, the
     });
     let results = futures_util::future::try_join_all(hosts).await.unwrap();
     assert!(ids.iter().all(|id| results.iter().any(|(_, claim)| claim.state.id == *id)));
-    let refusal = OverLimit::Budget { budget: 3.5, wanted: 1.0, spent: 0.0, reserved: 3.0 };
+    let balance = Balance { budget: 3.5, spent: 0.0, reserved: 3.0 };
+    let refusal = OverLimit::Budget { balance, wanted: 1.0 };
     let refused =
         results.iter().filter(|(it, _)| *it == Some(Rejection::OverLimit(refusal.clone())));
     assert_eq!(refused.count(), 9);
@@ -322,6 +361,27 @@ async fn a_fleet_stores_the_lines_of_a_step_that_is_sent_twice_once() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fleet_drops_the_briefings_and_keys_that_its_first_version_stored() {
+    let (store, later, database) = open_postgres().await;
+    let mut state = task("a", "/x");
+    state.task.params.insert("briefing".into(), "stays".into());
+    let earlier =
+        serde_json::json!({ "taskId": "b", "pattern": "", "runner": "", "wasUndone": false });
+    state.task.continuation = serde_json::from_value(earlier).unwrap();
+    store.submit(state, Some("kept".into()), 100).await.unwrap();
+    database.ask(
+        r#"UPDATE hermes.tasks SET state = replace(state, '"wasUndone":false', '"wasUndone":false,"briefing":"a \"zebra\" \u0000 \\"');
+           INSERT INTO hermes.submissions VALUES ('stray', 'gone', '');
+           ALTER TABLE hermes.tasks DROP COLUMN awaited_usd, DROP COLUMN is_pruned;
+           UPDATE hermes.fleet SET version = 1"#,
+    );
+    let task = later.task("a").await.unwrap().unwrap().task;
+    assert!(task.continuation.is_some() && task.params["briefing"] == "stays");
+    assert!(!database.ask("SELECT state FROM hermes.tasks").contains("zebra"));
+    assert_eq!(database.ask("SELECT task_id FROM hermes.submissions"), "a");
+}
+
 async fn a_forgotten_task_leaves_nothing(here: Handle, there: Handle) {
     queue(&here, &[("abc", "/x"), ("abd", "/x")]).await;
     let record = Record::Forgotten(Forgotten { cost_usd: 0.0, ended_at: String::new() });
@@ -334,6 +394,58 @@ async fn a_forgotten_task_leaves_nothing(here: Handle, there: Handle) {
     assert!(here.read_log("abc", 0).await.unwrap().is_none());
     let left = here.tasks(Selection::StartingWith("ab".into())).await.unwrap();
     assert!(left.iter().map(|task| &task.id).eq(["abd"]));
+}
+
+async fn a_pruned_task_keeps_its_request_and_is_listed_no_more(here: Handle, there: Handle) {
+    let mut checked = task("a", "/x");
+    checked.task.verify = Some("make test".into());
+    here.submit(checked, None, 100).await.unwrap();
+    step(&here, &claim(&here).await, 1, done()).await;
+    there.prune(vec!["a".into()], Timestamp::now()).await.unwrap();
+    assert_eq!(here.task("a").await.unwrap().unwrap().task.verify.unwrap(), "make test");
+    assert!(here.read_log("a", 0).await.unwrap().is_none());
+    let soon = SystemTime::now() + Duration::from_secs(60);
+    assert!(here.idle_since(soon).await.unwrap().is_empty());
+    assert_eq!(here.pruned().await.unwrap(), ["a"]);
+
+    // What is done with it afterwards starts a log again, which the next pruning has to find.
+    here.apply("a", Input::Review(Box::new(Record::Discarded))).await.unwrap();
+    assert_eq!(there.idle_since(soon).await.unwrap(), ["a"]);
+}
+
+async fn a_key_goes_with_its_task_or_once_that_is_pruned_and_old(here: Handle, there: Handle) {
+    let ids = ["old", "unpruned", "pruned", "forgotten", "erased"];
+    for id in ids {
+        here.submit(task(id, "/x"), Some(id.into()), 100).await.unwrap();
+        here.apply(id, Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
+        // Times are stored in milliseconds.
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    let keys_before = here.task("pruned").await.unwrap().unwrap().record.occurred_at;
+    let record = Record::Forgotten(Forgotten { cost_usd: 0.0, ended_at: String::new() });
+    assert!(there.forget(record.to_event("forgotten", Timestamp::now())).await.unwrap());
+    there.erase(vec!["erased".into()]).await.unwrap();
+    there.prune(vec!["old".into(), "pruned".into()], keys_before.parse().unwrap()).await.unwrap();
+
+    let mut still_held = Vec::new();
+    for id in ids {
+        let again = TaskState { id: format!("{id} again"), ..task(id, "/x") };
+        if let Accepted::Again(first) = here.submit(again, Some(id.into()), 100).await.unwrap() {
+            still_held.push(first);
+        }
+    }
+    assert_eq!(still_held, ["unpruned", "pruned"]);
+}
+
+async fn tasks_are_found_by_the_ids_that_they_mention(here: Handle, there: Handle) {
+    for (id, recalled) in [("a", "x\"\0"), ("b", "xy"), ("c", "z")] {
+        let mut state = TaskState { phase: Phase::Ended, ..task(id, "/x") };
+        state.record.recalled.push(recalled.into());
+        here.adopt(state).await.unwrap();
+    }
+    let wanted = ["x", "x\"\0", "z"].map(String::from);
+    let found = there.tasks(Selection::Mentioning(wanted.into())).await.unwrap();
+    assert!(found.iter().map(|task| &task.id).eq(["a", "c"]));
 }
 
 async fn ended_tasks_are_adopted_once_and_found_by_age(here: Handle, there: Handle) {

@@ -19,17 +19,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 pub use self::changes::Changes;
 pub use self::folders::overlap;
-pub use self::postgres::{Errand, Fleet, FleetHost, Member, Parcel};
+pub use self::postgres::{Errand, Fleet, FleetHost, LARGEST_PATCH, Member, Parcel};
 pub use self::run_log::{Line, LogPage, RUN_LOG_VERSION};
 pub use self::sqlite::Sqlite;
 pub use self::tokens::Tokens;
 use crate::launch::Deadline;
 use crate::model::agent::AgentEvent;
 use crate::model::approver::{Answer, Question};
-use crate::model::budget::DailyLimits;
+use crate::model::budget::{Charge, DailyLimits};
 use crate::model::event::Event;
 use crate::model::state::{Input, Phase, Rejection, TaskState, Transition};
 use crate::util::error::Result;
@@ -37,7 +38,8 @@ use crate::util::error::Result;
 /// After an error a write has either happened whole or not at all, and the caller cannot tell which.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Queues a new task. With a key, the same request is accepted only once.
+    /// Queues a new task. With a key, the same request is accepted only once, for as long as the
+    /// key is kept: see [`prune`](Self::prune) and [`erase`](Self::erase).
     async fn submit(&self, task: TaskState, key: Option<String>, most: u32) -> Result<Accepted>;
 
     /// Stores a new task, already claimed by the caller. `None` if its id is taken.
@@ -47,8 +49,9 @@ pub trait Store: Send + Sync {
     async fn adopt(&self, task: TaskState) -> Result<()>;
 
     /// Claims the most urgent queued task whose folder is free. One that waits for its folder keeps later
-    /// ones out of that folder, but not out of others.
-    async fn claim(&self) -> Result<Option<Claim>>;
+    /// ones out of that folder, but not out of others. One that waits for more of the day's budget than
+    /// `room_usd` is passed over, and keeps nobody out.
+    async fn claim(&self, room_usd: f64) -> Result<Option<Claim>>;
 
     /// A quick look at whether a claim is worth trying.
     async fn has_queued(&self) -> Result<bool> {
@@ -59,6 +62,9 @@ pub trait Store: Send + Sync {
     async fn daily_limits(&self, own: DailyLimits) -> Result<DailyLimits> {
         Ok(own)
     }
+
+    /// What the tasks that have ended since this time have cost, and what the open ones have reserved.
+    async fn charges(&self, since: i64) -> Result<Vec<Charge>>;
 
     /// Stores the next state and puts its events in the outbox, in one transaction.
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied>;
@@ -87,8 +93,12 @@ pub trait Store: Send + Sync {
     /// Those of these ids that name no task here.
     async fn unknown(&self, task_ids: Vec<String>) -> Result<Vec<String>>;
 
-    /// The ids of the tasks that ended before this time, and of the logs that nobody has written since.
+    /// The ids of the tasks that ended before this time and have not been pruned, and of the logs
+    /// that nobody has written since.
     async fn idle_since(&self, time: SystemTime) -> Result<Vec<String>>;
+
+    /// The ids of the tasks that have been pruned.
+    async fn pruned(&self) -> Result<Vec<String>>;
 
     async fn counts(&self) -> Result<Counts>;
 
@@ -107,8 +117,8 @@ pub trait Store: Send + Sync {
     /// Drops the outbox's events up to this number.
     async fn clear_outbox(&self, last: i64) -> Result<()>;
 
-    /// Puts an event in the outbox, in place of the state and the events of its task. False, with no change,
-    /// if the task has not ended.
+    /// Puts an event in the outbox, in place of the state, the key and the events of its task. False, with
+    /// no change, if the task has not ended.
     async fn forget(&self, event: Event) -> Result<bool>;
 
     /// Adds lines to a task's log. A transition's events get there by themselves.
@@ -120,7 +130,11 @@ pub trait Store: Send + Sync {
     /// Tells when a task's log may have grown.
     fn log_changes(&self, task_id: &str) -> Changes;
 
-    /// Leaves no trace of these ended tasks, their logs included.
+    /// Drops the logs and the shared changes of these ended tasks, and keeps their states. It also drops
+    /// the key of every pruned task that ended before `keys_before`.
+    async fn prune(&self, task_ids: Vec<String>, keys_before: Timestamp) -> Result<()>;
+
+    /// Leaves no trace of these ended tasks, their logs and keys included.
     async fn erase(&self, task_ids: Vec<String>) -> Result<()>;
 
     /// Waits for a lock that one of all the store's users has at a time. Once it is had, memory
@@ -269,6 +283,8 @@ pub enum Selection {
     OpenIn(PathBuf),
     /// Those of which memory may not know all: a host has them, or the outbox has their events.
     AheadOfMemory,
+    /// Those whose states hold any of these ids, for whatever reason. It reads every row.
+    Mentioning(Vec<String>),
 }
 
 /// The tasks that have not ended.

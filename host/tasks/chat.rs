@@ -101,7 +101,7 @@ impl Chat {
         let id = self.tasks.whole_id(start).await?;
         let Some(state) = self.tasks.store.task(&id).await? else {
             return Err(Refusal::Conflict(
-                "the task has been pruned, or was imported. Send a new one".into(),
+                "the task's request is not stored: it was imported, or an earlier release did not keep it. Send a new one".into(),
             ));
         };
         let plugin = config.plugin(channel);

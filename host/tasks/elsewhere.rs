@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Diff, Refusal, Tasks};
 use crate::model::changes::Reach;
 use crate::model::state::TaskState;
-use crate::store::{Fleet, Parcel};
+use crate::store::{Fleet, LARGEST_PATCH, Parcel};
 use crate::util::error::{Error, Result};
 use crate::util::text::short_id;
 use crate::workspace::{Mirror, Worktree};
@@ -91,12 +91,20 @@ impl Tasks {
         id: &str,
         attempt: Option<u32>,
     ) -> Result<Option<Diff>, Refusal> {
-        let Some((fleet, state, _)) = self.kept_elsewhere(id).await? else { return Ok(None) };
-        if state.lease.is_none()
-            && attempt.is_none()
-            && let Some(Parcel { files, patch, .. }) = fleet.parcel(id).await?
-        {
-            return Ok(Some(Diff::new(files, patch)));
+        let Some((fleet, state, keeper)) = self.kept_elsewhere(id).await? else { return Ok(None) };
+        if state.lease.is_none() && attempt.is_none() {
+            if let Some(Parcel { files, patch, .. }) = fleet.parcel(id).await? {
+                return Ok(Some(Diff::new(files, patch)));
+            }
+            let is_up = fleet.hosts().await?.iter().any(|host| host.id == keeper && host.is_alive);
+            if state.record.has_spawned && !is_up {
+                return Err(Refusal::Conflict(format!(
+                    "the database lacks this diff, because it is over {} MB, its host was lost \
+                     during the run, or it has been pruned. So {}",
+                    LARGEST_PATCH >> 20,
+                    out_of_reach(fleet, &keeper).await
+                )));
+            }
         }
         let reply: Option<(_, String)> = self.delegate(id, Work::Diff { attempt }).await?;
         Ok(reply.map(|(files, patch)| {

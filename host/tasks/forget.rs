@@ -1,12 +1,13 @@
 //! Forgetting a task or a lesson. The intention is stored first, so whoever comes next finishes the
 //! erasing.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Refusal, Tasks};
 use crate::launch::sandbox::remove_sessions;
 use crate::memory::{Index, Lesson};
 use crate::model::record::{Forgotten, Record};
+use crate::store::Selection;
 use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Result};
 use crate::workspace::Snapshots;
@@ -49,26 +50,40 @@ impl Tasks {
     pub(super) async fn finish_forgetting(&self) -> Result<()> {
         let ids = self.memory.ask(Index::unerased).await?;
         if !ids.is_empty() {
-            self.erase_files(ids.clone()).await?;
+            self.erase_sessions_told_of(&ids).await?;
+            self.delete_files(ids.clone()).await?;
+            self.store.erase(ids.clone()).await?;
             self.memory.erase(ids).await?;
+        }
+        self.erase_postponed_sessions().await
+    }
+
+    /// Drops all that is kept of these ended tasks but their states and their lines in memory.
+    pub(super) async fn prune_tasks(&self, ids: Vec<String>) -> Result<()> {
+        self.delete_files(ids.clone()).await?;
+        self.store.prune(ids.clone(), Timestamp::now() - SHORTEST_KEY_LIFE).await?;
+        // Nobody can retry or forget a trial's share of the budget, so its state goes now.
+        let mut shares = self.store.tasks(Selection::Ids(ids)).await?;
+        shares.retain(|state| state.is_off_record);
+        if !shares.is_empty() {
+            self.store.erase(shares.into_iter().map(|state| state.id).collect()).await?;
         }
         Ok(())
     }
 
-    /// All that is kept of these tasks beside their lines in memory.
-    pub(super) async fn erase_files(&self, ids: Vec<String>) -> Result<()> {
-        let (home, own) = (self.config.home.clone(), ids.clone());
+    /// Deletes these tasks' sandboxed sessions and snapshots.
+    async fn delete_files(&self, ids: Vec<String>) -> Result<()> {
+        let home = self.config.home.clone();
         blocking(move || {
-            for id in &own {
+            for id in &ids {
                 remove_sessions(home.root(), id).at(home.root())?;
             }
-            let deleted = Snapshots::new(&home).delete(&own);
+            let deleted = Snapshots::new(&home).delete(&ids);
             deleted
                 .map_err(|error| std::io::Error::other(format!("{error:#}")))
                 .at(&home.snapshots())
         })
-        .await?;
-        self.store.erase(ids).await
+        .await
     }
 
     async fn forgotten_id(&self, start: String) -> Result<String, Refusal> {
@@ -79,3 +94,6 @@ impl Tasks {
         }
     }
 }
+
+/// A client may send its request again long after the first time, however soon the operator prunes.
+const SHORTEST_KEY_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);

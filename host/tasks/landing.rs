@@ -61,11 +61,15 @@ impl Tasks {
         Ok(now)
     }
 
-    /// The tasks that this one continues, oldest first, and then itself.
+    /// The tasks that this one continues, oldest first, and then itself. If one of them has been
+    /// forgotten, the thread starts after that one.
     pub(super) async fn thread(&self, id: &str) -> Result<Vec<TaskState>, Refusal> {
         let mut thread = vec![self.ended(id, "landed").await?];
         while let Some(earlier) = &thread[0].task.continuation {
-            thread.insert(0, self.ended(&earlier.task_id, "landed").await?);
+            match self.ended(&earlier.task_id, "landed").await {
+                Err(Refusal::NoSuchTask(_)) => break,
+                earlier => thread.insert(0, earlier?),
+            }
         }
         Ok(thread)
     }
@@ -155,6 +159,10 @@ impl Tasks {
             return Ok(remarks);
         }
         let (thread, mut remarks) = (self.thread(id).await?, Vec::new());
+        if thread[0].task.continuation.is_some() {
+            remarks
+                .push("it continues a forgotten task, whose changes are not landed with it".into());
+        }
         for task in thread.iter().map(|state| &state.record).filter(|task| !task.is_undone) {
             let id = short_id(&task.task_id);
             if task.status != TaskStatus::Completed {

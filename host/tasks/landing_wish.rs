@@ -43,7 +43,14 @@ impl Tasks {
         let is_doubtful = |task: &TaskRecord| {
             !task.warnings.is_empty() && task.landed.is_none() && !task.is_undone
         };
-        match self.thread(id).await?.iter().find(|task| is_doubtful(&task.record)) {
+        let thread = self.thread(id).await?;
+        if thread[0].task.continuation.is_some() {
+            return Err(Refusal::Conflict(
+                "it continues a forgotten task, and has not been checked without that one's changes"
+                    .into(),
+            ));
+        }
+        match thread.iter().find(|task| is_doubtful(&task.record)) {
             Some(task) => Err(Refusal::Conflict(format!(
                 "task {}, which it continues, has a warning",
                 short_id(&task.id)

@@ -24,6 +24,7 @@ mod review;
 mod schedules;
 mod situation;
 mod successors;
+mod told_sessions;
 
 use std::sync::Arc;
 

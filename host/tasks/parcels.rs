@@ -6,7 +6,7 @@ use crate::launch::Launcher;
 use crate::model::changes::Findings;
 use crate::model::event::Progress;
 use crate::model::state::TaskState;
-use crate::store::Parcel;
+use crate::store::{Fleet, LARGEST_PATCH, Parcel};
 use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Result};
 use crate::util::text::short_id;
@@ -25,26 +25,37 @@ impl Tasks {
         };
         let can_move = state.task.repo.is_some() && !state.record.is_discarded;
         let landed = state.record.landed.as_ref().map(|it| it.commit.clone());
+        let id = short_id(&state.id);
         let problem = match off_thread(move || wrap(&snapshots, present, can_move, landed)).await {
-            Ok(parcel) => match fleet.send_parcel(&state.id, Some(&parcel)).await {
-                Ok(()) => return Ok(()),
-                // If a database that answers refuses it again, the parcel itself is the trouble.
-                Err(_) => {
-                    self.store.check().await?;
-                    let Err(error) = fleet.send_parcel(&state.id, Some(&parcel)).await else {
-                        return Ok(());
-                    };
-                    error.to_string()
+            Ok(parcel) => match self.store_parcel(fleet, &state.id, &parcel).await? {
+                Ok(()) if can_move && parcel.luggage.is_none() => {
+                    (self.observer)(Progress::Warning(&format!(
+                        "the worktree of task {id} stays on this host: its changes take more than \
+                         {} MB when packed. Their diff is in the database",
+                        LARGEST_LUGGAGE >> 20
+                    )));
+                    return Ok(());
                 }
+                Ok(()) => return Ok(()),
+                Err(refusal) => refusal.to_string(),
             },
             Err(error) => format!("{error:#}"),
         };
         fleet.send_parcel(&state.id, None).await?;
-        let id = short_id(&state.id);
         (self.observer)(Progress::Warning(&format!(
             "the changes of task {id} stay on this host alone: {problem}"
         )));
         Ok(())
+    }
+
+    /// The outer error is an outage. If a database that answers refuses the parcel a second time, the
+    /// parcel itself is the trouble, and that is the inner error.
+    async fn store_parcel(&self, fleet: &Fleet, id: &str, parcel: &Parcel) -> Result<Result<()>> {
+        if fleet.send_parcel(id, Some(parcel)).await.is_ok() {
+            return Ok(Ok(()));
+        }
+        self.store.check().await?;
+        Ok(fleet.send_parcel(id, Some(parcel)).await)
     }
 
     /// Once its branch is deleted on the remote, no other host could find a landed commit.
@@ -176,10 +187,9 @@ fn wrap(
     let after = snapshots.get(Moment::After).unwrap_or_else(|_| now.clone());
     let files: Vec<_> = snapshots.differences(&before, &after)?.into_values().collect();
     let patch = if files.is_empty() { Vec::new() } else { snapshots.patch(&before, &after)? };
+    anyhow::ensure!(patch.len() <= LARGEST_PATCH, "their diff is over {} MB", LARGEST_PATCH >> 20);
     let luggage = can_move.then(|| snapshots.pack(now, landed)).transpose()?;
-    let size = patch.len() + luggage.as_ref().map_or(0, |it| it.pack.len());
-    anyhow::ensure!(size <= LARGEST_PARCEL, "they take more than {} MB", LARGEST_PARCEL >> 20);
-    Ok(Parcel { files, patch, luggage })
+    Ok(Parcel { files, patch, luggage: luggage.filter(|it| it.pack.len() <= LARGEST_LUGGAGE) })
 }
 
-const LARGEST_PARCEL: usize = 64 << 20;
+const LARGEST_LUGGAGE: usize = 64 << 20;

@@ -68,20 +68,21 @@ impl Tasks {
         let cutoff =
             SystemTime::now().checked_sub(options.older_than).unwrap_or(SystemTime::UNIX_EPOCH);
         let mut old = BTreeSet::from_iter(self.store.idle_since(cutoff).await?);
-        let snapshots = Snapshots::new(&self.config.home).older_than(cutoff);
-        old.extend(self.store.unknown(snapshots).await?);
+        // In a fleet, another host may have pruned the task of which this one has the snapshots.
+        old.extend(Snapshots::new(&self.config.home).older_than(cutoff));
         for state in self.store.tasks(Selection::Ids(old.iter().cloned().collect())).await? {
             // Memory has no record of what a trial cost, so the day's budget needs its row.
             let is_recent = |ended: Timestamp| ended > Timestamp::now() - Duration::from_hours(25);
-            let is_counted =
-                state.is_off_record && state.record.occurred_at.parse().is_ok_and(is_recent);
-            if state.phase != Phase::Ended || is_counted {
+            let ended = state.record.occurred_at.parse().ok();
+            let is_counted = state.is_off_record && ended.is_some_and(is_recent);
+            let is_too_new = ended.and_then(|it| SystemTime::try_from(it).ok()) > Some(cutoff);
+            if state.phase != Phase::Ended || is_counted || is_too_new {
                 still_needed.insert(state.id);
             }
         }
         pruned.tasks = old.difference(&still_needed).cloned().collect();
         if !options.dry_run && !pruned.tasks.is_empty() {
-            self.erase_files(pruned.tasks.clone()).await?;
+            self.prune_tasks(pruned.tasks.clone()).await?;
         }
         Ok(pruned)
     }

@@ -7,7 +7,7 @@ use jiff::ZonedDateTime;
 use super::{Refusal, Tasks};
 use crate::config::Config;
 use crate::memory::{Listing, hit};
-use crate::model::budget::DailyLimits;
+use crate::model::budget::{Balance, DailyLimits};
 use crate::model::history::{TaskRecord, TaskView};
 use crate::model::state::TaskState;
 use crate::store::{Counts, Selection};
@@ -97,6 +97,15 @@ impl Tasks {
             attempts: config.daily_attempts,
         };
         self.store.daily_limits(own).await
+    }
+
+    /// Where today's budget stands, if there is one. It does not wait long for a busy index.
+    pub async fn balance(&self, config: &Config) -> Result<Option<Balance>> {
+        let limits = self.daily_limits(config).await?;
+        let Some(budget) = limits.budget_usd else { return Ok(None) };
+        let stored = self.store.charges(limits.since).await?;
+        let remembered = self.memory.try_ask(move |index| index.ledger(&limits, &[])).await?;
+        Ok(Some(Balance::of(budget, stored.iter().chain(&remembered.charges))))
     }
 
     pub async fn counts(&self) -> Result<Counts> {

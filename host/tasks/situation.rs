@@ -27,6 +27,13 @@ pub enum Obstacle {
     Config {
         problem: String,
     },
+    /// The daily budget has too little room for it.
+    #[serde(rename_all = "camelCase")]
+    Budget {
+        needed_usd: f64,
+        left_usd: f64,
+        budget_usd: f64,
+    },
     /// Another task works in its folder.
     Folder {
         holder: String,
@@ -94,8 +101,16 @@ impl Tasks {
     }
 
     async fn obstacle(&self, state: &TaskState) -> Result<Obstacle> {
-        if let Err(error) = self.config.load() {
-            return Ok(Obstacle::Config { problem: error.to_string() });
+        let config = match self.config.load() {
+            Ok(config) => config,
+            Err(error) => return Ok(Obstacle::Config { problem: error.to_string() }),
+        };
+        if let Some(needed_usd) = state.awaited_usd
+            && let Some(balance) = self.balance(&config).await?
+            && needed_usd > balance.room()
+        {
+            let (left_usd, budget_usd) = (balance.left(), balance.budget);
+            return Ok(Obstacle::Budget { needed_usd, left_usd, budget_usd });
         }
         for (holder, held) in self.store.folder_holders().await? {
             if holder != state.id && state.folder().is_some_and(|own| overlap(&held, own)) {

@@ -18,6 +18,7 @@ mod crashes;
 mod defaults;
 mod eval;
 mod fleet;
+mod forgetting;
 mod gate;
 mod grants;
 mod hosting;

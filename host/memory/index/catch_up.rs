@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Result, Row, params};
 
+use super::fault::Outdated;
 use super::rows::{SCHEMA, VERSION};
 use super::totals::TotalsChange;
 use super::{Index, lessons};
@@ -27,7 +28,7 @@ impl Index {
                 lessons::SCHEMA
             ))?,
             VERSION => {}
-            other => anyhow::bail!("the index has format {other}"),
+            _ => return Err(Outdated::Format.into()),
         }
         let (length, changed) = journal.stamp()?;
         let read = |row: &Row| <(i64, String, i64, i64)>::try_from(row);
@@ -37,7 +38,7 @@ impl Index {
         let is_same_file = fingerprint == journal.fingerprint(offset)?;
         if !is_same_file || (length as i64, changed) != (old_length, old_changed) {
             let has_only_grown = is_same_file && length as i64 > old_length;
-            anyhow::ensure!(offset == 0 || has_only_grown, "the file was replaced, edited or cut");
+            anyhow::ensure!(offset == 0 || has_only_grown, Outdated::Journal);
             let (mut batch, mut next_note) = (Batch::default(), Instant::now() + FIRST_NOTE_AFTER);
             for line in journal.lines(offset)? {
                 let line = line?;

@@ -1,8 +1,9 @@
 //! `memory.index`: a SQLite file with a row and the search terms of each task. It holds nothing that
-//! is not in `memory.jsonl`, so whatever is wrong with it, the cure is to build it again.
+//! is not in `memory.jsonl`, so the cure for a corrupt one is to build it again.
 
 mod candidates;
 mod catch_up;
+mod fault;
 mod finding;
 mod lessons;
 mod rows;
@@ -11,6 +12,7 @@ mod totals;
 use rusqlite::{Connection, Params, Result, Row, params};
 
 pub(super) use self::candidates::{Among, Candidate};
+pub(super) use self::fault::Fault;
 pub use self::finding::Spend;
 pub(super) use self::lessons::Told;
 pub(super) use self::rows::weight;

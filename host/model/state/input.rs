@@ -55,6 +55,10 @@ pub enum Step {
     Route(Route),
     Gate(Gated),
     Reserve(Reserve),
+    /// Goes back to the queue, with no worktree, until the day's budget has this much room.
+    Defer {
+        usd: f64,
+    },
     /// Opens a question. An answer from an earlier claim closes it at once.
     Ask(OpenQuestion),
     /// Takes the answer to the open question, or withdraws the question.

@@ -64,6 +64,10 @@ impl Machine<'_> {
         state.phase = Phase::Preparing;
         state.claims += 1;
         state.lease = Some(Lease::new(lease, owner, now));
+        // It holds the room that it was claimed for, so that no other waiting task is woken for the same.
+        if let Some(usd) = state.awaited_usd.take() {
+            state.reserved_usd = usd + state.routing_usd.unwrap_or(0.0);
+        }
         // A `run` lines up for its folder only once it has been admitted.
         state.holds_folder = state.source == Source::Queue && state.folder().is_some();
         if state.record.task_text.is_empty() {
@@ -159,7 +163,7 @@ impl Machine<'_> {
         self.enqueue();
     }
 
-    fn enqueue(&mut self) {
+    pub(super) fn enqueue(&mut self) {
         self.let_go(Phase::Queued);
         // A run that is to be resumed keeps its share of the budget.
         if !self.state.record.has_spawned {
@@ -188,7 +192,7 @@ impl Machine<'_> {
         self.close_question();
         self.settle_interventions(usize::MAX);
         self.let_go(phase);
-        self.state.reserved_usd = 0.0;
+        (self.state.reserved_usd, self.state.awaited_usd) = (0.0, None);
         let state = &self.state;
         self.emit(Record::Ended(Box::new(Ended {
             runner: state.record.runner.clone(),

@@ -2,7 +2,7 @@
 
 use super::input::{Rejection, Reserve, Route, Spawn, Step};
 use super::machine::Machine;
-use super::types::{OpenQuestion, Phase, RoutedBy, Subject};
+use super::types::{OpenQuestion, Phase, RoutedBy, Source, Subject};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::history::TaskStatus;
 use crate::model::record::{Classified, Record, Resumed};
@@ -19,6 +19,7 @@ impl Machine<'_> {
             Step::Route(route) => self.route(route),
             Step::Gate(gated) => self.emit(Record::Gated(gated.clone())),
             Step::Reserve(reserve) => self.reserve(reserve)?,
+            Step::Defer { usd } => self.defer(*usd)?,
             Step::Ask(question) => self.ask(question)?,
             Step::CloseQuestion => self.close_question(),
             Step::Await(_, ending) if self.state.stop.is_some() => self.end(ending.clone()),
@@ -88,6 +89,21 @@ impl Machine<'_> {
             state.routing_usd = Some(reserve.usd);
         } else {
             state.holds_folder = state.folder().is_some();
+        }
+        Ok(())
+    }
+
+    fn defer(&mut self, usd: f64) -> Result<(), Rejection> {
+        if self.state.source != Source::Queue || self.state.record.has_spawned {
+            return Err(self.not_now());
+        }
+        (self.state.record.worktree, self.state.record.branch) = (None, None);
+        match self.state.stop.clone() {
+            Some(ending) => self.end(ending),
+            None => {
+                self.enqueue();
+                self.state.awaited_usd = Some(usd);
+            }
         }
         Ok(())
     }

@@ -30,6 +30,9 @@ pub struct TaskState {
     pub claims: u32,
     /// Its share of the day's budget.
     pub reserved_usd: f64,
+    /// Set only while it is queued: the room in the day's budget that it needs in order to start.
+    #[serde(default)]
+    pub awaited_usd: Option<f64>,
     /// Whether it keeps other tasks out of its folder.
     pub holds_folder: bool,
     pub question: Option<OpenQuestion>,
@@ -157,6 +160,7 @@ impl TaskState {
             lease: None,
             claims: 0,
             reserved_usd: 0.0,
+            awaited_usd: None,
             holds_folder: false,
             question: None,
             answers: Vec::new(),
@@ -257,6 +261,7 @@ impl TaskState {
         let mut view = self.record.view();
         (view.status, view.landing) = (self.status(), self.is_landing_now());
         view.model = self.run.model.clone().or(view.model);
+        view.awaited_budget_usd = self.awaited_usd;
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
             view.cost_usd = self.cost_usd().filter(|usd| *usd > 0.0);

@@ -123,7 +123,9 @@ pub(crate) struct Continuation {
     pub session: Option<String>,
     pub worktree: Option<String>,
     pub was_undone: bool,
-    /// For a fresh session, where the earlier one is gone.
+    /// For a fresh session, where the earlier one is gone. It is made when the follow-up starts and
+    /// never stored, so that forgetting a task leaves no copy of its text.
+    #[serde(skip)]
     pub briefing: String,
 }
 

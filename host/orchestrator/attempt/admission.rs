@@ -3,14 +3,11 @@
 use super::{Attempt, NoStart};
 use crate::config::Tier;
 use crate::gate::{Gate, Scope};
-use crate::memory::Index;
 use crate::model::event::Progress;
-use crate::model::history::job_digest;
 use crate::model::record::Gated;
-use crate::model::state::{Rejection, Reserve, Source, Step, Subject};
+use crate::model::state::{Source, Step, Subject};
 use crate::model::task::{Ending, Status};
 use crate::orchestrator::outage::patiently;
-use crate::orchestrator::recorder::NotTaken;
 use crate::plugin::Plugin;
 use crate::plugin::grant::Grant;
 use crate::runner::{Abilities, RunSpec};
@@ -59,7 +56,7 @@ impl Attempt<'_> {
     pub(super) async fn admit(
         &mut self,
         pattern: &str,
-        spec: &RunSpec,
+        spec: &mut RunSpec,
         grant: &Grant,
         abilities: Abilities,
     ) -> Result<(), NoStart> {
@@ -81,12 +78,7 @@ impl Attempt<'_> {
             Tier::Confirm => self.confirm_spawn(pattern, &verdict.reason).await?,
             Tier::Refuse => return Err(self.refuse(&verdict.reason)),
         };
-        match self.reserve(spec.cost_cap_usd, false).await {
-            Err(NotTaken::Rejected(Rejection::OverLimit(limit))) => {
-                return Err(self.refuse(&limit.to_string()));
-            }
-            reserved => reserved?,
-        }
+        spec.cost_cap_usd = self.reserve_cap(spec.cost_cap_usd).await?;
         if !self.is_resuming() {
             self.recorder.report(Step::Gate(gated));
         }
@@ -110,24 +102,9 @@ impl Attempt<'_> {
         Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)))
     }
 
-    fn refuse(&self, reason: &str) -> NoStart {
+    pub(super) fn refuse(&self, reason: &str) -> NoStart {
         self.recorder.report(Step::Gate(Gated::unasked(SPAWN, Tier::Refuse, reason)));
         NoStart::Ending(Ending::new(Status::Aborted, format!("Refused by the gate: {reason}.")))
-    }
-
-    pub(super) async fn reserve(&self, usd: f64, is_for_routing: bool) -> Result<(), NotTaken> {
-        let limits = || self.services.tasks.daily_limits(&self.config);
-        let limits =
-            patiently(self.launcher.deadline.as_ref(), limits).await.map_err(NotTaken::Failed)?;
-        let (memory, record) = (&self.services.memory, &self.state.record);
-        let job = job_digest(&record.task_text, &record.dir);
-        let question = move |index: &Index| index.ledger(&limits, &job);
-        // Money waits for the whole account. The count of attempts can do with the store's own.
-        let remembered = match limits.budget_usd {
-            Some(_) => memory.ask(question).await.map_err(NotTaken::Failed)?,
-            None => memory.try_ask(question).await.unwrap_or_default(),
-        };
-        self.recorder.step(Step::Reserve(Reserve { usd, is_for_routing, limits, remembered })).await
     }
 
     /// A queued task is claimed only when its folder is free, but a `run` has to line up.

@@ -2,6 +2,7 @@
 //! goes this way anew, from what is stored, so a restart between two stages is nothing special.
 
 mod admission;
+mod budget;
 mod cleared;
 mod conclusion;
 mod routing;
@@ -86,6 +87,10 @@ pub struct Attempt<'a> {
 enum NoStart {
     Error(Error),
     Ending(Ending),
+    /// A queued task has to wait until the day's budget has this much room.
+    OverBudget {
+        needed_usd: f64,
+    },
 }
 
 impl NoStart {
@@ -159,6 +164,7 @@ impl<'a> Attempt<'a> {
                 }
                 _ => Step::End(ending),
             }),
+            Err(NoStart::OverBudget { needed_usd }) => Ok(self.defer(needed_usd).await),
             Err(NoStart::Error(error)) => Err(error),
         };
         self.leave_sandbox().await;
@@ -207,7 +213,7 @@ impl<'a> Attempt<'a> {
         let opening = self.choose_session(&mut spec, run.workflow.as_ref(), abilities.resume);
 
         self.check_sandbox(&plugin).await?;
-        self.admit(&plugin.name, &spec, &grant, abilities).await?;
+        self.admit(&plugin.name, &mut spec, &grant, abilities).await?;
         self.wait_for_folder().await?;
         let mut site = match early_site {
             Some(site) => site,

@@ -57,6 +57,16 @@ function obstacle(waitsFor, { labels }) {
   switch (waitsFor.kind) {
     case "config":
       return h("p", "bad", `It waits for config.toml to be mended. ${waitsFor.problem}`);
+    case "budget": {
+      const { neededUsd, leftUsd, budgetUsd } = waitsFor;
+      const [needed, left, budget] = [neededUsd, leftUsd, budgetUsd].map(dollars);
+      if (neededUsd > budgetUsd) {
+        const cure = "Raise daily-budget-usd in config.toml, or stop it and retry with a lower cap.";
+        return h("p", "bad", `It needs ${needed}, and the whole daily budget is ${budget}. ${cure}`);
+      }
+      const wait = `It waits for ${needed} of the daily budget, which has ${left} of ${budget} left.`;
+      return h("p", "", `${wait} It starts by itself when there is room.`);
+    }
     case "folder": {
       const holder = h("a", { href: runLink(waitsFor.holder) }, `run ${shortId(waitsFor.holder)}`);
       return h("p", "", "It waits for ", holder, ", which works in the same folder.");

@@ -27,7 +27,10 @@ export function statusBadge(status, isWaiting = false, warnings = []) {
 }
 
 /** @param {Task} task */
-export const taskBadge = (task) => statusBadge(task.status, task.question !== null, task.warnings);
+export const taskBadge = (task) =>
+  task.awaitedBudgetUsd
+    ? badge("warn", "waiting for budget")
+    : statusBadge(task.status, task.question !== null, task.warnings);
 
 /** @param {boolean | null} verified */
 export function checkBadge(verified) {

@@ -38,6 +38,7 @@
  * @property {number} durationMs
  * @property {number | null} costUsd
  * @property {number | null} costCapUsd
+ * @property {number | null} awaitedBudgetUsd
  * @property {string} summary
  * @property {unknown} result
  * @property {Stage[]} stages
@@ -60,6 +61,7 @@
 
 /**
  * @typedef {{kind: "config", problem: string}
+ *   | {kind: "budget", neededUsd: number, leftUsd: number, budgetUsd: number}
  *   | {kind: "folder", holder: string}
  *   | {kind: "place", running: number, queued: number}} Obstacle
  */

@@ -37,7 +37,7 @@ pub use self::hosts::{FleetHost, Member};
 use self::leases::{Leases, Terms};
 use self::locks::FleetLock;
 use self::news::{Grapevine, Topic};
-pub use self::parcels::Parcel;
+pub use self::parcels::{LARGEST_PATCH, Parcel};
 use self::plugin_data::FleetPluginData;
 use self::tokens::FleetTokens;
 use super::columns::phase_named;
@@ -47,7 +47,7 @@ use super::{
 };
 use crate::config::Home;
 use crate::model::approver::Question;
-use crate::model::budget::DailyLimits;
+use crate::model::budget::{Charge, DailyLimits};
 use crate::model::event::Event;
 use crate::model::state::{Input, Phase, TaskState};
 use crate::util::error::{AtPath, Result};
@@ -136,8 +136,8 @@ impl Store for Fleet {
         self.adopt_with_log(task, &[]).await.map(drop)
     }
 
-    async fn claim(&self) -> Result<Option<Claim>> {
-        self.claim_next().await
+    async fn claim(&self, room_usd: f64) -> Result<Option<Claim>> {
+        self.claim_next(room_usd).await
     }
 
     async fn has_queued(&self) -> Result<bool> {
@@ -146,6 +146,10 @@ impl Store for Fleet {
 
     async fn daily_limits(&self, own: DailyLimits) -> Result<DailyLimits> {
         self.common_limits(own).await
+    }
+
+    async fn charges(&self, since: i64) -> Result<Vec<Charge>> {
+        Ok(self.database.rows(rows::read_charges(since)).await?.iter().map(rows::charge).collect())
     }
 
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied> {
@@ -180,9 +184,12 @@ impl Store for Fleet {
 
     async fn idle_since(&self, time: SystemTime) -> Result<Vec<String>> {
         let time = Timestamp::try_from(time).unwrap_or_default().as_millisecond();
-        self.database
-            .column(sql!("SELECT task_id FROM hermes.tasks WHERE ended_at < $1", time))
-            .await
+        let select = "SELECT task_id FROM hermes.tasks WHERE ended_at < $1 AND NOT is_pruned";
+        self.database.column(sql!(select, time)).await
+    }
+
+    async fn pruned(&self) -> Result<Vec<String>> {
+        self.database.column(sql!("SELECT task_id FROM hermes.tasks WHERE is_pruned")).await
     }
 
     async fn counts(&self) -> Result<Counts> {
@@ -235,6 +242,7 @@ impl Store for Fleet {
         let mut writes = record::seal(0);
         writes.push(sql!("DELETE FROM hermes.outbox WHERE task_id = $1", id.as_bytes()));
         writes.push(sql!("DELETE FROM hermes.tasks WHERE task_id = $1", without_nul(id)));
+        writes.push(sql!("DELETE FROM hermes.submissions WHERE task_id = $1", without_nul(id)));
         db.step(writes).await?;
         record::erase(&mut db, id).await?;
         db.commit(vec![record::post(std::slice::from_ref(&event), false)]).await?;
@@ -260,16 +268,36 @@ impl Store for Fleet {
         self.grapevine.follow(Topic::Log, Some(task_id))
     }
 
+    async fn prune(&self, task_ids: Vec<String>, keys_before: Timestamp) -> Result<()> {
+        let ids: Vec<_> = task_ids.iter().map(|id| without_nul(id)).collect();
+        let writes = vec![
+            sql!(
+                "UPDATE hermes.tasks SET is_pruned = true WHERE task_id = ANY($1) AND phase = 'ended'",
+                &ids
+            ),
+            sql!("DELETE FROM hermes.logs WHERE task_id = ANY($1)", &ids),
+            sql!("DELETE FROM hermes.parcels WHERE task_id = ANY($1)", &ids),
+            sql!(DROP_UNUSED_WORKTREES, &ids),
+            sql!(
+                "DELETE FROM hermes.submissions USING hermes.tasks
+                 WHERE tasks.task_id = submissions.task_id AND is_pruned AND ended_at < $1",
+                keys_before.as_millisecond()
+            ),
+        ];
+        self.database.commit(writes).await.map(drop)
+    }
+
     async fn erase(&self, task_ids: Vec<String>) -> Result<()> {
         let ids: Vec<_> = task_ids.iter().map(|id| without_nul(id)).collect();
         let deletes = vec![
             sql!("DELETE FROM hermes.tasks WHERE task_id = ANY($1) AND phase = 'ended'", &ids),
             sql!("DELETE FROM hermes.logs WHERE task_id = ANY($1)", &ids),
             sql!(
-                "DELETE FROM hermes.worktrees WHERE name = ANY($1)
-                 AND NOT EXISTS (SELECT FROM hermes.tasks WHERE worktree = name)",
+                "DELETE FROM hermes.submissions own WHERE task_id = ANY($1)
+                 AND NOT EXISTS (SELECT FROM hermes.tasks WHERE task_id = own.task_id)",
                 &ids
             ),
+            sql!(DROP_UNUSED_WORKTREES, &ids),
         ];
         self.database.commit(deletes).await.map(drop)
     }
@@ -317,3 +345,6 @@ fn machine_name() -> String {
 }
 
 const MOST_LOCKS: usize = 32;
+/// A worktree has the name of the task that made it.
+const DROP_UNUSED_WORKTREES: &str = "DELETE FROM hermes.worktrees WHERE name = ANY($1)
+    AND NOT EXISTS (SELECT FROM hermes.tasks WHERE worktree = name AND NOT is_pruned)";

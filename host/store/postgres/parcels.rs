@@ -11,6 +11,9 @@ use crate::model::state::TaskState;
 use crate::util::error::Result;
 use crate::workspace::Luggage;
 
+/// A patch travels in one statement, which has to be answered within the connection's patience.
+pub const LARGEST_PATCH: usize = 256 << 20;
+
 pub struct Parcel {
     pub files: Vec<FileChange>,
     pub patch: Vec<u8>,

@@ -85,22 +85,23 @@ impl Fleet {
     }
 
     pub(super) async fn has_candidate(&self) -> Result<bool> {
-        Ok(!self.database.rows(self.candidates(&[], 1)).await?.is_empty())
+        Ok(!self.database.rows(self.candidates(&[], f64::INFINITY, 1)).await?.is_empty())
     }
 
-    pub(super) async fn claim_next(&self) -> Result<Option<Claim>> {
+    pub(super) async fn claim_next(&self, room_usd: f64) -> Result<Option<Claim>> {
         // Another host may be quicker, for a task or for its folder.
         for _ in 0..TRIES {
             let mut db = self.database.connection().await?;
-            let free = self.free_tasks(&mut db).await?;
+            let free = self.free_tasks(&mut db, room_usd).await?;
             if free.is_empty() {
                 break;
             }
             let first = sql!(
                 "SELECT task_id, phase, lease, state, folder FROM hermes.tasks
-                 WHERE task_id = ANY($1) AND phase = 'queued' ORDER BY priority DESC, position
-                 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED",
-                free
+                 WHERE task_id = ANY($1) AND phase = 'queued' AND (awaited_usd IS NULL OR awaited_usd <= $2)
+                 ORDER BY priority DESC, position LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED",
+                free,
+                room_usd
             );
             let Some(row) = db.step(vec![first]).await?.remove(0).pop() else { continue };
             let task = rows::decode(&row);
@@ -133,10 +134,10 @@ impl Fleet {
     }
 
     /// Some of the first tasks whose folders are free. One that waits for its folder keeps later ones out of it.
-    async fn free_tasks(&self, db: &mut Connection) -> Result<Vec<String>> {
+    async fn free_tasks(&self, db: &mut Connection, room_usd: f64) -> Result<Vec<String>> {
         let (mut taken, mut passed_over) = (None, Vec::new());
         loop {
-            let page = db.rows(self.candidates(&passed_over, PAGE)).await?;
+            let page = db.rows(self.candidates(&passed_over, room_usd, PAGE)).await?;
             let page: Vec<_> = page.iter().map(Candidate::from).collect();
             if taken.is_none() && page.iter().any(|it| it.folder.is_some()) {
                 let folders = taken.insert(TakenFolders::default());
@@ -160,11 +161,17 @@ impl Fleet {
 
     /// A follow-up leaves the first half minute to the host that has its worktree and its session,
     /// and waits for that host if the worktree cannot move.
-    fn candidates<'a>(&'a self, but_for: &'a [Vec<u8>], limit: i64) -> Statement<'a> {
+    fn candidates<'a>(
+        &'a self,
+        but_for: &'a [Vec<u8>],
+        room_usd: f64,
+        limit: i64,
+    ) -> Statement<'a> {
         sql!(
             "SELECT task_id, folder, ticket IS NOT NULL FROM unnest(ARRAY[$1, '']) wanted, LATERAL (
                  SELECT * FROM hermes.tasks task
                  WHERE phase = 'queued' AND lane = wanted AND (lane = $1 OR labels <@ $2)
+                     AND (awaited_usd IS NULL OR awaited_usd <= $6)
                      AND (folder IS NULL OR ticket IS NOT NULL OR folder <> ALL($3))
                      AND (worktree IS NULL OR NOT EXISTS (
                          SELECT FROM hermes.worktrees kept LEFT JOIN hermes.hosts keeper ON keeper.id = kept.host
@@ -180,6 +187,7 @@ impl Fleet {
             but_for,
             limit,
             super::schema::VERSION,
+            room_usd,
         )
     }
 

@@ -14,9 +14,9 @@ use crate::store::columns::{self, Columns};
 pub fn insert<'a>(state: &'a TaskState, folders: &Folders) -> Statement<'a> {
     let mut statement = with_changing_columns(
         "INSERT INTO hermes.tasks (task_id, phase, lease, ticket, charge_usd, ended_at, completed,
-             question, worktree, state, lane, labels, priority, folder, job)
+             question, worktree, state, awaited_usd, lane, labels, priority, folder, job)
          VALUES ($1, $2, $3, CASE WHEN $4 THEN nextval('hermes.tickets') END, $5, $6, $7, $8, $9, $10,
-             $11, $12, $13, $14, $15)
+             $11, $12, $13, $14, $15, $16)
          ON CONFLICT DO NOTHING RETURNING true",
         state,
     );
@@ -33,7 +33,7 @@ pub fn update(state: &TaskState) -> Statement<'_> {
         "UPDATE hermes.tasks SET phase = $2, lease = $3,
              ticket = CASE WHEN $4 THEN coalesce(ticket, nextval('hermes.tickets')) END,
              charge_usd = $5, ended_at = $6, completed = $7, question = $8, worktree = $9, state = $10,
-             changed_at = now()
+             awaited_usd = $11, is_pruned = false, changed_at = now()
          WHERE task_id = $1",
         state,
     )
@@ -54,6 +54,7 @@ fn with_changing_columns<'a>(text: &'static str, state: &'a TaskState) -> Statem
         question,
         state.worktree_name(),
         to_json(state),
+        state.awaited_usd,
     )
 }
 
@@ -91,6 +92,11 @@ pub fn select(selection: &Selection, folders: &Folders) -> Statement<'static> {
                  UNION SELECT encode(task_id, 'escape') FROM hermes.outbox))
              ORDER BY position"
         ),
+        Selection::Mentioning(ids) => sql!(
+            "SELECT task_id, phase, lease, state FROM hermes.tasks
+             WHERE EXISTS (SELECT FROM unnest($1::text[]) id WHERE strpos(state, id) > 0) ORDER BY position",
+            columns::as_written_in_states(ids)
+        ),
     }
 }
 
@@ -109,13 +115,22 @@ pub fn read_ledger(task: &TaskState, limits: &DailyLimits) -> Vec<Statement<'sta
     )];
     if limits.budget_usd.is_some() {
         statements.push(sql!("SELECT pg_advisory_xact_lock(hashtext('hermes budget'))"));
-        statements.push(sql!(
-            "SELECT task_id, charge_usd, ended_at IS NULL FROM hermes.tasks
-             WHERE charge_usd > 0 AND (ended_at IS NULL OR ended_at >= $1)",
-            limits.since
-        ));
+        statements.push(read_charges(limits.since));
     }
     statements
+}
+
+/// The statement whose rows [`charge`] takes.
+pub fn read_charges(since: i64) -> Statement<'static> {
+    sql!(
+        "SELECT task_id, charge_usd, ended_at IS NULL FROM hermes.tasks
+         WHERE charge_usd > 0 AND (ended_at IS NULL OR ended_at >= $1)",
+        since
+    )
+}
+
+pub fn charge(row: &Row) -> Charge {
+    Charge { task_id: row.get(0), usd: row.get(1), is_open: row.get(2) }
 }
 
 pub fn ledger(results: &[Vec<Row>]) -> Ledger {
@@ -124,7 +139,6 @@ pub fn ledger(results: &[Vec<Row>]) -> Ledger {
         ended_at: row.get(1),
         completed: row.get(2),
     };
-    let charge = |row: &Row| Charge { task_id: row.get(0), usd: row.get(1), is_open: row.get(2) };
     Ledger {
         attempts: results[0].iter().map(attempt).collect(),
         charges: results.get(2).into_iter().flatten().map(charge).collect(),

@@ -89,4 +89,4 @@ async fn check_engine(db: &mut Connection) -> Result<()> {
 const ENGINE_VERSION: &str = "0.5.1";
 pub const VERSION: i32 = STEPS.len() as i32;
 // A released step never changes. Add another.
-const STEPS: [&str; 1] = [include_str!("version_1.sql")];
+const STEPS: [&str; 2] = [include_str!("version_1.sql"), include_str!("version_2.sql")];

@@ -72,8 +72,7 @@ impl Database {
             let value = work(&transaction)?;
             transaction.commit()?;
             if durability == Durability::Erasure {
-                db.execute_batch("VACUUM")?;
-                db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+                scrub(db)?;
             }
             then(&value);
             Ok(value)
@@ -110,6 +109,19 @@ impl Database {
         })
         .await
     }
+}
+
+/// Leaves what has been deleted neither in a free page nor in the write-ahead log.
+fn scrub(db: &Connection) -> anyhow::Result<()> {
+    db.execute_batch("VACUUM")?;
+    // A reader that outlasts the busy timeout is reported in the row, and not as an error.
+    let is_held_up: bool = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    if is_held_up {
+        let text = "another process is reading store.db, so store.db-wal may still hold what was \
+                    deleted. End that process, and try again";
+        return Err(Error::Busy(text.into()).into());
+    }
+    Ok(())
 }
 
 fn open(home: &Home) -> anyhow::Result<Open> {

@@ -26,19 +26,23 @@ pub fn migrate(db: &mut Connection, home: &Home) -> anyhow::Result<()> {
     if version < 3 {
         transaction.execute_batch(VERSION_3)?;
     }
-    transaction.execute_batch(VERSION_4)?;
-    // This writes today's rows, so it comes last.
+    if version < 4 {
+        transaction.execute_batch(VERSION_4)?;
+    }
+    transaction.execute_batch(VERSION_5)?;
+    // This writes today's rows, so it comes after the last step.
     if version < 2 {
         release_1_0::adopt_tasks(&transaction, home)?;
         transaction.execute_batch("DROP TABLE queue")?;
     }
+    transaction.execute_batch(DROP_KEYS_OF_NO_TASK)?;
     transaction.pragma_update(None, "user_version", VERSION)?;
     transaction.commit()?;
     _ = std::fs::remove_dir_all(home.active());
     Ok(())
 }
 
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 // A released step never changes. Add another.
 const VERSION_1: &str = "
@@ -91,3 +95,19 @@ const VERSION_4: &str = "
     CREATE INDEX tasks_queued ON tasks (folder, priority DESC, position) WHERE phase = 'queued';
     CREATE INDEX queue_heads_in_turn ON queue_heads (priority DESC, position);
 ";
+
+const VERSION_5: &str = "
+    ALTER TABLE tasks ADD COLUMN awaited_usd REAL;  -- null unless it waits for room in the day's budget
+    ALTER TABLE tasks ADD COLUMN is_pruned INTEGER NOT NULL DEFAULT 0;
+    -- A task that waits for the budget is never the head of its folder's queue.
+    DROP INDEX tasks_queued;
+    CREATE INDEX tasks_queued ON tasks (folder, awaited_usd, priority DESC, position) WHERE phase = 'queued';
+    CREATE INDEX tasks_deferred ON tasks (priority DESC, position, awaited_usd) WHERE awaited_usd IS NOT NULL;
+    -- A follow-up's briefing is made when it starts, so that only one row has a task's text.
+    UPDATE tasks SET state = json_remove(state, '$.task.continuation.briefing')
+        WHERE instr(state, 'briefing') AND json_valid(state);
+";
+
+/// Earlier releases kept a key after its task had gone.
+const DROP_KEYS_OF_NO_TASK: &str =
+    "DELETE FROM submissions WHERE task_id NOT IN (SELECT task_id FROM tasks)";

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use rusqlite::Connection;
 
 use self::database::{Database, Durability};
@@ -29,6 +30,7 @@ use super::{
 };
 use crate::config::Home;
 use crate::model::approver::Question;
+use crate::model::budget::Charge;
 use crate::model::event::Event;
 use crate::model::state::{Input, Phase, Step, TaskState, Transition};
 use crate::util::blocking::blocking;
@@ -101,12 +103,16 @@ impl Store for Sqlite {
         self.database.write(Durability::Kill, work).await
     }
 
-    async fn claim(&self) -> Result<Option<Claim>> {
+    async fn claim(&self, room_usd: f64) -> Result<Option<Claim>> {
         let home = self.home.clone();
         let work = move |db: &Connection, redactor: &Redactor| {
-            queue::next(db)?.map(|task| claim(db, redactor, &home, task)).transpose()
+            queue::next(db, room_usd)?.map(|task| claim(db, redactor, &home, task)).transpose()
         };
         self.change(Durability::Kill, work, |_| None).await
+    }
+
+    async fn charges(&self, since: i64) -> Result<Vec<Charge>> {
+        self.database.read(move |db| rows::charges(db, since)).await
     }
 
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied> {
@@ -147,9 +153,14 @@ impl Store for Sqlite {
     async fn idle_since(&self, time: SystemTime) -> Result<Vec<String>> {
         let home = self.home.clone();
         let read = move |db: &Connection| {
-            Ok([rows::ended_before(db, time.try_into()?)?, logs::older_than(&home, time)].concat())
+            Ok([rows::unpruned_before(db, time.try_into()?)?, logs::older_than(&home, time)]
+                .concat())
         };
         self.database.read(read).await
+    }
+
+    async fn pruned(&self) -> Result<Vec<String>> {
+        self.database.read(rows::pruned).await
     }
 
     async fn counts(&self) -> Result<Counts> {
@@ -200,6 +211,15 @@ impl Store for Sqlite {
         self.log_news.follow(Some(task_id))
     }
 
+    async fn prune(&self, task_ids: Vec<String>, keys_before: Timestamp) -> Result<()> {
+        // The logs go first, which makes room for the write on a full disk.
+        let (home, ids) = (self.home.clone(), task_ids.clone());
+        blocking(move || ids.iter().try_for_each(|id| logs::delete(&home, id))).await?;
+        self.database
+            .write(Durability::Kill, move |db| rows::mark_pruned(db, &task_ids, keys_before))
+            .await
+    }
+
     async fn erase(&self, task_ids: Vec<String>) -> Result<()> {
         let home = self.home.clone();
         let erase = move |db: &Connection| {
@@ -207,7 +227,7 @@ impl Store for Sqlite {
                 rows::delete_if_ended(db, id)?;
                 logs::delete(&home, id)?;
             }
-            Ok(())
+            rows::delete_keys(db, &task_ids)
         };
         self.database.write(Durability::Erasure, erase).await
     }

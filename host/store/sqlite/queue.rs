@@ -43,8 +43,8 @@ pub fn submit(
     }
 }
 
-/// The most urgent queued task whose folder is free.
-pub fn next(db: &Connection) -> Result<Option<TaskState>> {
+/// The most urgent queued task whose folder is free, and that waits for no more than `room_usd`.
+pub fn next(db: &Connection, room_usd: f64) -> Result<Option<TaskState>> {
     // A task that has kept its folder between two stages waits for nobody.
     let keeper = "SELECT task_id FROM tasks WHERE ticket IS NOT NULL AND +phase = 'queued' ORDER BY ticket LIMIT 1";
     if let Some(task_id) =
@@ -57,10 +57,12 @@ pub fn next(db: &Connection) -> Result<Option<TaskState>> {
         taken.take(folder);
     }
     let mut select = db.prepare_cached(
-        "SELECT task_id, queue_heads.folder FROM queue_heads CROSS JOIN tasks USING (position)
-         ORDER BY queue_heads.priority DESC, queue_heads.position",
+        "SELECT task_id, queue_heads.folder, queue_heads.priority, queue_heads.position
+             FROM queue_heads CROSS JOIN tasks USING (position)
+         UNION ALL SELECT task_id, folder, priority, position FROM tasks WHERE awaited_usd <= ?
+         ORDER BY 3 DESC, 4",
     )?;
-    for head in select.query_map([], task_and_folder)? {
+    for head in select.query_map([room_usd], task_and_folder)? {
         let (task_id, folder) = head?;
         if folder.as_os_str().is_empty() || taken.take(folder) {
             return rows::load(db, &task_id);

@@ -51,10 +51,11 @@ pub fn save(db: &Connection, state: &TaskState) -> Result<()> {
     let mut upsert = db.prepare_cached(
         "INSERT INTO tasks VALUES (NULL, :id, :phase, :owner, :lease, :folder,
              iif(:holds, (SELECT coalesce(max(ticket), 0) + 1 FROM tasks WHERE ticket IS NOT NULL), NULL),
-             :charge, :job, :ended_at, :completed, :question, :state, :priority)
+             :charge, :job, :ended_at, :completed, :question, :state, :priority, :awaited, 0)
          ON CONFLICT (task_id) DO UPDATE SET phase = :phase, owner = :owner, lease = :lease,
              ticket = iif(:holds, coalesce(ticket, excluded.ticket), NULL), charge_usd = :charge,
-             ended_at = :ended_at, completed = :completed, question = :question, state = :state",
+             ended_at = :ended_at, completed = :completed, question = :question, state = :state,
+             awaited_usd = :awaited",
     )?;
     upsert.execute(named_params! {
         ":id": state.id,
@@ -65,6 +66,7 @@ pub fn save(db: &Connection, state: &TaskState) -> Result<()> {
         ":priority": state.task.priority.unwrap_or(0),
         ":holds": state.holds_folder,
         ":charge": state.charge_usd(),
+        ":awaited": state.awaited_usd,
         ":job": state.job(),
         ":ended_at": columns.ended_at,
         ":completed": columns.completed,
@@ -91,11 +93,12 @@ fn count(db: &Connection, phase: Phase, change: i32) -> Result<()> {
     Ok(())
 }
 
-/// Of the folder of this task.
+/// Notes which queued task comes first in the folder of this one.
 fn find_queue_head(db: &Connection, task_id: &str) -> Result<()> {
     for statement in [
         "DELETE FROM queue_heads WHERE folder = (SELECT folder FROM tasks WHERE task_id = ?)",
-        "INSERT INTO queue_heads SELECT folder, position, priority FROM tasks WHERE phase = 'queued'
+        "INSERT INTO queue_heads SELECT folder, position, priority FROM tasks
+         WHERE phase = 'queued' AND awaited_usd IS NULL
          AND folder = (SELECT folder FROM tasks WHERE task_id = ?) ORDER BY priority DESC, position LIMIT 1",
     ] {
         db.prepare_cached(statement)?.execute([task_id])?;
@@ -114,6 +117,7 @@ pub fn forget(db: &Connection, event: &Event) -> Result<bool> {
     if phase_of(db, &event.task_id)?.is_some() {
         return Ok(false);
     }
+    delete_keys(db, std::slice::from_ref(&event.task_id))?;
     db.execute("DELETE FROM outbox WHERE task_id = ?", [&event.task_id])?;
     post(db, event)?;
     Ok(true)
@@ -125,10 +129,31 @@ pub fn delete_if_ended(db: &Connection, task_id: &str) -> Result<()> {
     count(db, Phase::Ended, -(deleted as i32))
 }
 
-pub fn ended_before(db: &Connection, time: Timestamp) -> Result<Vec<String>> {
-    all(db, "SELECT task_id FROM tasks WHERE ended_at < ?", [time.as_millisecond()], |row| {
-        row.get(0)
-    })
+/// Deletes the keys of those of these tasks that are no longer here.
+pub fn delete_keys(db: &Connection, task_ids: &[String]) -> Result<()> {
+    let delete = "DELETE FROM submissions WHERE task_id IN (SELECT value FROM json_each(?))
+                  AND task_id NOT IN (SELECT task_id FROM tasks)";
+    db.execute(delete, [json!(task_ids).to_string()])?;
+    Ok(())
+}
+
+pub fn mark_pruned(db: &Connection, task_ids: &[String], keys_before: Timestamp) -> Result<()> {
+    let mark = "UPDATE tasks SET is_pruned = 1
+                WHERE task_id IN (SELECT value FROM json_each(?)) AND phase = 'ended'";
+    db.execute(mark, [json!(task_ids).to_string()])?;
+    let expire = "DELETE FROM submissions WHERE EXISTS
+                  (SELECT 1 FROM tasks WHERE task_id = submissions.task_id AND is_pruned AND ended_at < ?)";
+    db.execute(expire, [keys_before.as_millisecond()])?;
+    Ok(())
+}
+
+pub fn pruned(db: &Connection) -> Result<Vec<String>> {
+    all(db, "SELECT task_id FROM tasks WHERE is_pruned", [], |row| row.get(0))
+}
+
+pub fn unpruned_before(db: &Connection, time: Timestamp) -> Result<Vec<String>> {
+    let select = "SELECT task_id FROM tasks WHERE ended_at < ? AND NOT is_pruned";
+    all(db, select, [time.as_millisecond()], |row| row.get(0))
 }
 
 pub fn unknown(db: &Connection, task_ids: &[String]) -> Result<Vec<String>> {
@@ -136,16 +161,20 @@ pub fn unknown(db: &Connection, task_ids: &[String]) -> Result<Vec<String>> {
     all(db, select, [json!(task_ids).to_string()], |row| row.get(0))
 }
 
+pub fn charges(db: &Connection, since: i64) -> Result<Vec<Charge>> {
+    all(
+        db,
+        "SELECT task_id, charge_usd, 0 FROM tasks WHERE charge_usd > 0 AND ended_at >= ?
+         UNION ALL SELECT task_id, charge_usd, 1 FROM tasks WHERE charge_usd > 0 AND ended_at IS NULL",
+        [since],
+        |row| Ok(Charge { task_id: row.get(0)?, usd: row.get(1)?, is_open: row.get(2)? }),
+    )
+}
+
 fn ledger(db: &Connection, task: &TaskState, limits: &DailyLimits) -> Result<Ledger> {
     let mut ledger = Ledger::default();
     if limits.budget_usd.is_some() {
-        ledger.charges = all(
-            db,
-            "SELECT task_id, charge_usd, 0 FROM tasks WHERE charge_usd > 0 AND ended_at >= ?
-             UNION ALL SELECT task_id, charge_usd, 1 FROM tasks WHERE charge_usd > 0 AND ended_at IS NULL",
-            [limits.since],
-            |row| Ok(Charge { task_id: row.get(0)?, usd: row.get(1)?, is_open: row.get(2)? }),
-        )?;
+        ledger.charges = charges(db, limits.since)?;
     }
     ledger.attempts = all(
         db,
@@ -194,6 +223,13 @@ pub fn select(db: &Connection, selection: &Selection) -> Result<Vec<TaskState>> 
              (SELECT task_id FROM tasks WHERE lease IS NOT NULL UNION SELECT task_id FROM outbox)
              ORDER BY position",
             [],
+            decode,
+        ),
+        Selection::Mentioning(ids) => all(
+            db,
+            "SELECT task_id, phase, lease, state FROM tasks
+             WHERE EXISTS (SELECT 1 FROM json_each(?) WHERE instr(state, value)) ORDER BY position",
+            [json!(columns::as_written_in_states(ids)).to_string()],
             decode,
         ),
     }

@@ -70,7 +70,11 @@ fn a_task_that_awaits_an_answer_sleeps_in_absurd_until_any_host_hears_one() {
 
 #[test]
 fn the_lowest_budget_holds_for_all_hosts_in_the_fleets_own_day() {
-    let fleet = working(&["echo > ../started; until [ -e ../go ]; do sleep 0.1; done; touch x"]);
+    let fleet = working(&[
+        "echo > ../started; until [ -e ../go ]; do sleep 0.1; done; touch x",
+        "touch y",
+        "touch z",
+    ]);
     fleet.configure("a", "daily-budget-usd = 1.5");
     let (a, b) = (fleet.serve("a", &[]), fleet.serve("b", &[]));
     let capped = |usd: f64| json!({ "text": FIX, "costCapUsd": usd, "dir": "other" });
@@ -78,13 +82,14 @@ fn the_lowest_budget_holds_for_all_hosts_in_the_fleets_own_day() {
     fleet.world.write("own/file", "");
     let first = a.submit(with(capped(1.0), "dir", json!("own")));
     wait_for_file(&fleet.world, "started");
-    holds(
-        &b.reaches(&b.submit(capped(1.0)), "aborted")["summary"],
-        &["$1.50", "$1.00 is reserved"],
-    );
+    let [dear, cheap] = [1.45, 1.0].map(|usd| b.submit(capped(usd)));
+    let waits_for = |id: &str| b.get(&format!("/v1/tasks/{id}/report"))["waitsFor"].take();
+    wait_until("the wait", || waits_for(&cheap)["kind"] == "budget");
+    assert_eq!([&waits_for(&cheap)["budgetUsd"], &waits_for(&cheap)["leftUsd"]], [1.5, 0.5]);
     fleet.world.write("go", "");
     b.reaches(&first, "completed");
-    holds(&b.reaches(&b.submit(capped(1.45)), "aborted")["summary"], &["$0.10 is spent"]);
+    b.reaches(&cheap, "completed");
+    assert_eq!(waits_for(&dear)["leftUsd"], 1.3);
 
     fleet.on("b", &["fleet", "time-zone", "Mars"]).refuses(&["Europe/Berlin"]);
     fleet.on("b", &["fleet", "time-zone", "Pacific/Kiritimati"]).exits(0);
@@ -93,6 +98,8 @@ fn the_lowest_budget_holds_for_all_hosts_in_the_fleets_own_day() {
         (&roster["timeZone"], &roster["dailyBudgetUsd"]),
         (&json!("Pacific/Kiritimati"), &json!(1.5))
     );
+    fleet.configure("a", "daily-budget-usd = 2");
+    b.reaches(&dear, "completed");
 }
 
 #[test]

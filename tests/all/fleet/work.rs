@@ -142,3 +142,36 @@ fn a_worktree_that_moves_keeps_its_commits_its_set_up_and_its_undo() {
     assert!(!fleet.world.has(&old));
     assert_eq!(b.post(&format!("/v1/tasks/{next}/continue"), json!({ "text": "more" })).0, 409);
 }
+
+#[test]
+fn a_change_too_large_to_move_still_has_its_diff_once_its_host_is_lost() {
+    let fleet = working(&["head -c 65M /dev/urandom > noise; echo small > note"]);
+    let request = by_url(&fleet.world);
+    let (a, b) = (fleet.serve("a", &[]), fleet.serve("b", &NO_TASKS));
+    let id = a.submit(request);
+    a.reaches(&id, "completed");
+    a.process.signal(rustix::process::Signal::TERM);
+    holds(a.process.finish().exits(0).stderr, &["stays on this host", "64 MB"]);
+
+    fleet.world.shell(&format!("hermes-host --home ../b diff {id} > ../patch; git apply ../patch"));
+    assert_eq!(fleet.world.shell("wc -c < noise; cat note"), format!("{}\nsmall\n", 65 << 20));
+    holds(b.post(&format!("/v1/tasks/{id}/land"), json!({})).1, &["only on the host"]);
+
+    fleet.database.ask("DELETE FROM hermes.parcels");
+    fleet.on("b", &["diff", &id]).refuses(&["over 256 MB", "Start `serve` there"]);
+}
+
+#[test]
+fn a_task_that_any_host_has_pruned_keeps_its_request_and_is_pruned_once_on_each() {
+    let fleet = working(&["touch one", "touch two"]);
+    let (a, b) = (fleet.serve("a", &[]), fleet.serve("b", &NO_TASKS));
+    let id = a.submit(json!({ "text": FIX, "costCapUsd": 0.3, "verify": "true" }));
+    a.reaches(&id, "completed");
+    let prune = |host| fleet.on(host, &["prune", "--older-than", "0s"]).exits(0).json();
+    // The first empties the database of it, and the second has its snapshots.
+    let counts = ["b", "a", "b", "a"].map(|host| prune(host)["tasks"].as_array().unwrap().len());
+    assert_eq!(counts, [1, 1, 0, 0]);
+    let again = act(&b, &id, "retry", json!({}));
+    let again = b.reaches(again["taskId"].as_str().unwrap(), "completed");
+    assert_eq!((&again["costCapUsd"], &again["verified"]), (&json!(0.3), &json!(true)));
+}

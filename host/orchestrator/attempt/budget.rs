@@ -1,0 +1,110 @@
+//! A task's share of the day's budget. Where it does not fit, `run` is refused and a queued task waits.
+
+use super::{Attempt, NoStart};
+use crate::memory::Index;
+use crate::model::budget::{Balance, OverLimit};
+use crate::model::event::Progress;
+use crate::model::history::job_digest;
+use crate::model::state::{Rejection, Reserve, Source, Step};
+use crate::orchestrator::outage::patiently;
+use crate::orchestrator::recorder::NotTaken;
+use crate::util::error::Result;
+use crate::workspace::{Repository, Worktree, off_thread};
+
+impl Attempt<'_> {
+    /// Reserves the run's cost cap, and returns the cap that it is to have.
+    pub(super) async fn reserve_cap(&self, cap: f64) -> Result<f64, NoStart> {
+        let Some(balance) = self.try_to_reserve(cap).await? else { return Ok(cap) };
+        // A pattern's cap that is above the whole budget would never fit, and nobody chose it for
+        // this task. The task makes do with what is left, unless that is too little to be of use.
+        let makes_do = cap > balance.budget && self.state.task.cost_cap_usd.is_none();
+        let needed = if makes_do { balance.budget * LEAST_SHARE } else { cap };
+        let room = balance.room() - self.state.routing_usd.unwrap_or(0.0);
+        if makes_do && needed <= room {
+            let lowered = needed.max((room * 100.0).floor() / 100.0);
+            if self.try_to_reserve(lowered).await?.is_none() {
+                self.recorder.show(Progress::Note(&format!(
+                    "the cost cap is ${lowered:.2}, which is what is left of the daily budget of \
+                     ${:.2}. The pattern's ${cap:.2} would never fit",
+                    balance.budget
+                )));
+                return Ok(lowered);
+            }
+        }
+        self.announce_wait(needed, balance);
+        Err(NoStart::OverBudget { needed_usd: needed })
+    }
+
+    /// For a queued task that does not fit, it returns where the budget stands.
+    async fn try_to_reserve(&self, cap: f64) -> Result<Option<Balance>, NoStart> {
+        match self.reserve(cap, false).await {
+            Ok(()) => Ok(None),
+            Err(NotTaken::Rejected(Rejection::OverLimit(limit))) => match limit {
+                OverLimit::Budget { balance, .. } if self.state.source == Source::Queue => {
+                    Ok(Some(balance))
+                }
+                limit => Err(self.refuse(&limit.to_string())),
+            },
+            Err(not_taken) => Err(not_taken.into()),
+        }
+    }
+
+    pub(super) async fn reserve(&self, usd: f64, is_for_routing: bool) -> Result<(), NotTaken> {
+        let limits = || self.services.tasks.daily_limits(&self.config);
+        let limits =
+            patiently(self.launcher.deadline.as_ref(), limits).await.map_err(NotTaken::Failed)?;
+        let (memory, record) = (&self.services.memory, &self.state.record);
+        let job = job_digest(&record.task_text, &record.dir);
+        let question = move |index: &Index| index.ledger(&limits, &job);
+        // Money waits for the whole account. The count of attempts can do with the store's own.
+        let remembered = match limits.budget_usd {
+            Some(_) => memory.ask(question).await.map_err(NotTaken::Failed)?,
+            None => memory.try_ask(question).await.unwrap_or_default(),
+        };
+        self.recorder.step(Step::Reserve(Reserve { usd, is_for_routing, limits, remembered })).await
+    }
+
+    fn announce_wait(&self, needed: f64, balance: Balance) {
+        let Balance { budget, spent, reserved } = balance;
+        let text = if needed > budget {
+            format!(
+                "the task's cap of ${needed:.2} is more than the whole daily budget of ${budget:.2}, \
+                 so it waits until you raise daily-budget-usd in config.toml. Or cancel it, and \
+                 retry it with a lower --cost-cap"
+            )
+        } else {
+            format!(
+                "the task waits for ${needed:.2} of the daily budget of ${budget:.2}: ${spent:.2} is \
+                 spent and ${reserved:.2} is reserved by running tasks"
+            )
+        };
+        self.recorder.show(Progress::Note(&text));
+    }
+
+    /// The step back to the queue. A worktree that was made for the pattern to read goes first.
+    pub(super) async fn defer(&self, needed_usd: f64) -> Step {
+        let task = &self.state.task;
+        if task.worktree
+            && task.continuation.is_none()
+            && let Err(error) = self.remove_unused_worktree().await
+        {
+            let warning = format!("the waiting task's worktree stays: {error:#}");
+            self.recorder.show(Progress::Warning(&warning));
+        }
+        Step::Defer { usd: needed_usd }
+    }
+
+    async fn remove_unused_worktree(&self) -> anyhow::Result<()> {
+        let (home, project) = (&self.services.home, self.state.task.dir.clone());
+        let worktree = Worktree::for_task(home, &self.config, &self.state.id)?;
+        if !worktree.root.exists() {
+            return Ok(());
+        }
+        // Git trips over a worktree that is half made or half gone.
+        let _one_at_a_time = home.wait_for_lock("worktrees").await?;
+        off_thread(move || worktree.remove(Repository::find(&project).ok().as_ref())).await
+    }
+}
+
+/// The part of the whole budget that must be free for a task that makes do with what is left.
+const LEAST_SHARE: f64 = 0.5;
