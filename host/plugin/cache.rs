@@ -81,6 +81,24 @@ impl Cache {
         unsafe { Component::deserialize(engine, code) }.map_err(unfit)
     }
 
+    /// Keeps other bytes than code, with the same care. The key is the name of their file.
+    pub fn keep(&self, key: &str, bytes: &[u8]) {
+        if self.make_private() {
+            self.prune();
+            _ = write_atomically(&self.dir.join(key), &with_checksum(key, bytes));
+        }
+    }
+
+    pub fn kept(&self, key: &str) -> Option<Vec<u8>> {
+        let entry = self.dir.join(key);
+        if !self.make_private() || is_whole(&entry, key) != Some(true) {
+            return None;
+        }
+        let mut bytes = fs::read(entry).ok()?;
+        bytes.truncate(bytes.len().checked_sub(size_of::<u32>())?);
+        Some(bytes)
+    }
+
     /// Whether the folder is ours alone. Entries that others could have written are dropped.
     fn make_private(&self) -> bool {
         let folder = make_private_dir(&self.dir).and_then(|()| fs::symlink_metadata(&self.dir));

@@ -2,6 +2,7 @@
 //!
 //! Read [`Registry`] first. It yields [`Plugin`]s, whose patterns return only validated values.
 
+mod abridged;
 mod adapter;
 mod bundled;
 mod cache;

@@ -1,6 +1,5 @@
 //! Finds plugins and keeps them loaded. Each scan looks afresh, so a running host sees changes.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -9,11 +8,12 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::abridged::Abridged;
 use super::bundled::{BUNDLED_ADAPTERS, BUNDLED_PATTERNS};
 use super::cache::Cache;
 use super::compile::Compiler;
 use super::entry::{Plugin, Source, Usable, check_name};
-use super::file::{check_header, digest, plugin_files, read_file, stem};
+use super::file::{check_header, plugin_files, stem};
 use super::grantee::Grantee;
 use super::guard::{Guarded, valid_manifest};
 use super::guest::Guest;
@@ -148,7 +148,9 @@ impl Registry {
         };
         let (name, config) = (name.to_owned(), config.plugin(name));
         as_pattern(match (code, self.native.get(&name).filter(|_| is_bundled)) {
-            (Some(code), _) => self.open_wasm(name, source, Ok(code), config).await,
+            (Some(code), _) => {
+                self.open_wasm(name, source, Ok(Abridged::whole(code)), config).await
+            }
             (None, Some(native)) => {
                 self.open(name, Found::Native(native.clone().into()), config).await
             }
@@ -169,7 +171,8 @@ impl Registry {
     ) -> Plugin {
         let mut config = config.plugin(name);
         config.disabled = false;
-        self.open_wasm(name.into(), Source::File(origin.into()), wasm, config).await
+        let file = wasm.map(Abridged::whole).map_err(String::clone);
+        self.open_wasm(name.into(), Source::File(origin.into()), file, config).await
     }
 
     /// `wanted` gets a name, and whether it is a file's.
@@ -254,18 +257,18 @@ impl Registry {
     }
 
     pub(super) async fn open(&self, name: String, found: Found, config: PluginConfig) -> Plugin {
-        let (source, wasm) = match found {
+        let (source, file) = match found {
             Found::Native(usable) => {
                 let loaded = if config.disabled { Err(DISABLED.into()) } else { Ok(*usable) };
                 return Plugin::new(name, Source::Bundled, config, loaded);
             }
-            Found::Embedded(wasm) => (Source::Bundled, Ok(Cow::from(wasm))),
+            Found::Embedded(wasm) => (Source::Bundled, Ok(Abridged::whole(wasm))),
             Found::File(path) => {
-                let wasm = read_file(&path, &name, &config.limits).map(Cow::from);
-                (Source::File(path), wasm)
+                let file = Abridged::read(&path, &name, &config.limits, &self.cache);
+                (Source::File(path), file)
             }
         };
-        let mut plugin = self.open_wasm(name, source, wasm.as_deref(), config).await;
+        let mut plugin = self.open_wasm(name, source, file, config).await;
         if plugin.source != Source::Bundled {
             plugin.receipt = Receipt::read(&self.installs.join(&plugin.name), &plugin.digest);
             plugin.is_namesake = self.is_namesake(&plugin);
@@ -278,17 +281,16 @@ impl Registry {
         &self,
         name: String,
         source: Source,
-        wasm: Result<&[u8], &String>,
+        file: Result<Abridged<'_>, String>,
         config: PluginConfig,
     ) -> Plugin {
-        let digest = wasm.map(digest).unwrap_or_default();
-        let loaded = match wasm {
+        let loaded = match &file {
             _ if config.disabled => Err(DISABLED.into()),
-            Ok(wasm) => self.load(&name, wasm, &digest, &config).await,
+            Ok(file) => self.load(&name, &file.wasm, &file.digest, &config).await,
             Err(reason) => Err(reason.clone()),
         };
         let loaded = loaded.map_err(|reason| one_line(&reason, 600));
-        let size = wasm.map_or(0, |wasm| wasm.len() as u64);
+        let (digest, size) = file.map(|file| (file.digest, file.size)).unwrap_or_default();
         Plugin { digest, size, ..Plugin::new(name, source, config, loaded) }
     }
 

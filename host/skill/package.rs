@@ -18,17 +18,27 @@ const PROGRAM: &str = "hermes:skill/program/";
 impl Skill {
     /// The same skill gives the same bytes, wherever and whenever it was read.
     pub fn component(&self) -> Vec<u8> {
-        let mut wasm = SHARED_CODE.to_vec();
-        let mut append = |name: &str, data: &[u8]| {
-            CustomSection { name: name.into(), data: data.into() }.append_to_component(&mut wasm);
-        };
-        append(CARD, serde_json::json!(self.card).to_string().as_bytes());
-        append(DOCUMENT, self.document.as_bytes());
+        let mut wasm = with_text(SHARED_CODE, &self.card, &self.document);
         for File { path, is_program, bytes } in &self.files {
-            append(&format!("{}{path}", if *is_program { PROGRAM } else { FILE }), bytes);
+            append(
+                &mut wasm,
+                &format!("{}{path}", if *is_program { PROGRAM } else { FILE }),
+                bytes,
+            );
         }
         wasm
     }
+}
+
+fn with_text(code: &[u8], card: &Card, document: &str) -> Vec<u8> {
+    let mut wasm = code.to_vec();
+    append(&mut wasm, CARD, serde_json::json!(card).to_string().as_bytes());
+    append(&mut wasm, DOCUMENT, document.as_bytes());
+    wasm
+}
+
+fn append(wasm: &mut Vec<u8>, name: &str, data: &[u8]) {
+    CustomSection { name: name.into(), data: data.into() }.append_to_component(wasm);
 }
 
 /// The parts of a component that holds a skill.
@@ -78,6 +88,11 @@ impl<'a> Package<'a> {
             document: document.ok_or_else(|| damaged("its text cannot be read"))?,
             files,
         }))
+    }
+
+    /// A component that loads as this one does, and has none of the skill's files.
+    pub fn without_files(&self) -> Vec<u8> {
+        with_text(self.code, &self.card, self.document)
     }
 
     pub fn into_skill(self) -> Skill {

@@ -77,3 +77,27 @@ fn opencode_reads_and_runs_the_files_too() {
         assert_eq!(rig.world.read("tally.txt"), "2 lines\n");
     }
 }
+
+#[test]
+fn a_large_skill_is_loaded_without_its_files_until_it_changes() {
+    let mut read = reads("{found}/references/units.md");
+    read["find"] = r"run (/\S+)/scripts/tally".into();
+    let world = World::scripted(json!([read, says("Done.")]));
+    let install = |version, rule| {
+        world.write_tally(version, "Read", rule);
+        world.shell("truncate -s 3M ../tally/data");
+        world.manage(&["install", TALLY]);
+    };
+    install("1", "Count up.");
+    let listed = world.plugin("tally");
+    let entries = "find \"$HERMES_HOST_HOME/cache\" -name '*.skill' -size -1024k";
+    assert_eq!(world.shell(entries).lines().count(), 1);
+    assert_eq!(world.plugin("tally"), listed);
+    world.host(&["run", "/tally calc.py"]).ends("completed");
+    assert!(world.model_saw("given in furlongs"));
+
+    world.shell(&format!("{entries} -exec sed -i 's/Count up/Count on/' {{}} +"));
+    holds(world.preview("/tally calc.py"), &["Count up."]);
+    world.shell("sed -i 's/Count up/Count me/' \"$HERMES_HOST_HOME/plugins/tally.wasm\"");
+    holds(world.preview("/tally calc.py"), &["Count me."]);
+}
