@@ -10,7 +10,7 @@ use crate::model::pattern::Brief;
 use crate::model::task::UNKNOWN;
 use crate::model::tools::SHELL;
 use crate::plugin::Plugin;
-use crate::util::text::one_line;
+use crate::util::text::{one_line, short_id};
 
 /// The vote among one set of patterns.
 pub(crate) struct Router {
@@ -148,9 +148,9 @@ impl Router {
         let (task, likeness) =
             self.memory.try_ask(move |index| taught_route(index, &text)).await.ok()??;
         self.working(&task.pattern).ok()?;
-        let example = one_line(&task.task_text, 100);
-        let reasoning =
-            format!(", but the operator chose this one for the similar task \"{example}\"");
+        // The reasoning is recorded, so a quotation would outlast the forgetting of that task.
+        let example = short_id(&task.task_id);
+        let reasoning = format!(", but the operator chose this one for the similar task {example}");
         Some(Route::new(&task.pattern, likeness / 2.0, reasoning))
     }
 
