@@ -61,8 +61,13 @@ function obstacle(waitsFor, { labels }) {
       const { neededUsd, leftUsd, budgetUsd } = waitsFor;
       const [needed, left, budget] = [neededUsd, leftUsd, budgetUsd].map(dollars);
       if (neededUsd > budgetUsd) {
-        const cure = "Raise daily-budget-usd in config.toml, or stop it and retry with a lower cap.";
-        return h("p", "bad", `It needs ${needed}, and the whole daily budget is ${budget}. ${cure}`);
+        const cure =
+          "Raise daily-budget-usd in config.toml, or stop it and retry with a lower cap.";
+        return h(
+          "p",
+          "bad",
+          `It needs ${needed}, and the whole daily budget is ${budget}. ${cure}`,
+        );
       }
       const wait = `It waits for ${needed} of the daily budget, which has ${left} of ${budget} left.`;
       return h("p", "", `${wait} It starts by itself when there is room.`);
