@@ -166,8 +166,8 @@ fn a_javascript_pattern_reads_the_workspace_and_runs_two_stages() {
     desk.write("shop/package.json", r#"{"name": "the-shop"}"#);
     let agent = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rig/fake_agent.py");
     std::os::unix::fs::symlink(agent, desk.0.path().join("agent")).unwrap();
-    let printed =
-        desk.host(0, "run work --pattern my-notes --dir shop --claude-bin ./agent --json");
+    let printed = desk
+        .host(0, "run work --pattern my-notes --dir shop --claude-bin ./agent --no-sandbox --json");
     let outcome: Value = printed.lines().next().unwrap().parse().unwrap();
     assert_eq!(outcome["result"], json!({ "project": "the-shop", "changed": ["cart.js"] }));
     let heard = fs::read_to_string(desk.0.path().join("fake/log.jsonl")).unwrap();

@@ -70,6 +70,18 @@ fn a_message_starts_a_task_and_a_reply_continues_it() {
 }
 
 #[test]
+fn by_default_a_message_works_in_a_worktree_and_in_the_sandbox() {
+    let mut world = World::scripted(json!([bash("echo x > fixed"), says("Mended.")])).bare();
+    world.commit_all();
+    let bot = start_bot(&mut world, "", "");
+    let _served = Served::start(&world, &[]);
+    bot.gets(private(OWNER, FIX));
+    holds(bot.hears(OWNER, "Mended."), &["completed", "added fixed"]);
+    let spawned = &world.events("spawned")[0];
+    assert!(spawned["sandboxed"] == true && spawned["worktree"].is_string() && !world.has("fixed"));
+}
+
+#[test]
 fn in_a_topic_a_task_is_approved_nudged_and_cancelled() {
     let sleeps = bash("touch asleep; python3 -c 'import time; time.sleep(1000)'");
     let mut world = World::scripted(json!([bash("touch one.lock"), sleeps, sleeps]));

@@ -28,6 +28,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         ("maxInterventions", json!(4)),
         ("attempts", json!(2)),
         ("strict", json!(false)),
+        ("noStrict", json!(true)),
         ("park", json!(true)),
         ("runner", json!("opencode")),
         ("model", json!("opus")),
@@ -48,7 +49,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         "base": "main", "worktree": true, "land": "push", "costCapUsd": 2, "timeLimit": "1h",
         "stuckTimeout": "60s", "verifyTimeout": "1m", "maxInterventions": 1, "park": false,
         "strict": true, "sandbox": true, "noSandbox": false, "trustFolder": false, "dryRun": false,
-        "labels": ["gpu"],
+        "labels": ["gpu"], "inPlace": false,
     });
     ci.submit(allowed.clone());
     ci.submit(json!({ "text": FIX, "dir": "." }));

@@ -73,15 +73,39 @@ fn a_patterns_hosts_are_its_own() {
     }
 }
 
-#[test]
-fn the_grant_prompt_offers_the_sandbox_first_and_grants_the_hosts_that_are_asked_for() {
-    // The manifest's list of tools, its list of origins, their entries, and the texts.
-    let manifest = r#"(data (i32.const 24) "\64\00\00\00\01") (data (i32.const 48) "\6c\00\00\00\01")
+fn wants_bash_and_a_host() -> Vec<u8> {
+    // The manifest's version, its list of tools, its list of origins, their entries, and the texts.
+    // Its plan is read from the same bytes, with the version as its prompt.
+    let manifest = r#"(data (i32.const 8) "\c8\00\00\00\04")
+        (data (i32.const 24) "\64\00\00\00\01") (data (i32.const 48) "\6c\00\00\00\01")
         (data (i32.const 100) "\c8\00\00\00\04\00\00\00\cc\00\00\00\11")
         (data (i32.const 200) "Bashhttps://docs.test")"#;
+    guest::pattern(manifest, SAME_WIT)
+}
+
+#[test]
+fn each_printed_grant_command_gives_the_sandbox_and_the_hosts_that_are_asked_for() {
+    let last_line = |text: &str| text.lines().last().unwrap().replace("To grant it: ", "");
+    for follows_run in [false, true] {
+        let world = World::scripted(json!([says("Done.")])).bare();
+        std::fs::write(world.dir.join("probe.wasm"), wants_bash_and_a_host()).unwrap();
+        let mut advice = world.plain(&["plugin", "install", "probe.wasm"]).exits(0).stdout;
+        if follows_run {
+            let waiting = world.run(&["--pattern", "probe"]).ends("awaiting-confirm");
+            advice = waiting["summary"].as_str().unwrap().into();
+        }
+        world.shell(&last_line(&advice));
+        assert_eq!(world.plugin("probe")["grant"]["hosts"], json!(["docs.test"]));
+        world.run(&["--pattern", "probe"]).ends("completed");
+        assert_eq!(world.events("spawned")[0]["sandboxed"], true);
+    }
+}
+
+#[test]
+fn the_grant_prompt_offers_the_sandbox_first_and_grants_the_hosts_that_are_asked_for() {
     for answers in [&["y"][..], &["n", "y"], &["n", "n"]] {
         let world = World::new();
-        std::fs::write(world.dir.join("probe.wasm"), guest::pattern(manifest, SAME_WIT)).unwrap();
+        std::fs::write(world.dir.join("probe.wasm"), wants_bash_and_a_host()).unwrap();
         let install = world.command(&["plugin", "install", "probe.wasm"]);
         let mut terminal = Terminal::start(install)
             .answer("https://docs.test. Grant it, in the sandbox?", answers[0]);

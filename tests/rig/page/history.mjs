@@ -89,6 +89,14 @@ await sees(page, "Task 198 about");
 await page.getByRole("link", { name: "New", exact: true }).click();
 assert.equal(await page.getByLabel("Task", { exact: true }).inputValue(), "half a thou");
 
+// The form offers a worktree as the host's settings do.
+for (const worktree of [false, true]) {
+  writeFileSync(`${facts.home}/config.toml`, `serve.worktree = ${worktree}`);
+  await page.reload();
+  await sees(page, "Inside /");
+  assert.equal(await page.getByLabel("In a worktree").isChecked(), worktree);
+}
+
 await go(page, "runs/nothing%");
 await sees(page, "No such run");
 await checkScreen(page, "no-run");
