@@ -16,6 +16,7 @@ use crate::plugin::{PluginStatus, View};
 use crate::runner::{Abilities, Login};
 use crate::util::error::Result;
 use crate::util::text::shell_path;
+use crate::workspace::check_git;
 
 pub async fn doctor(services: Services, output: Output) -> Result<u8> {
     let mut findings = Findings::default();
@@ -125,6 +126,7 @@ async fn check_home(services: &Services, findings: &mut Findings) -> Config {
         services.routing.check_fallback(&config).await,
     ];
     problems.extend(checks.into_iter().filter_map(Result::err).map(|error| error.to_string()));
+    problems.extend(check_git().await.err().map(|error| error.to_string()));
     _ = warn_of_malformed(&services.memory).await;
     config
 }

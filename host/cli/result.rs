@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::changes::{Changes, Landed, Warning};
 use crate::model::task::StageOutcome;
+use crate::util::text::one_line;
 
 /// The fields that an outcome and a task's view share.
 #[derive(Default, Deserialize)]
@@ -31,10 +32,15 @@ pub fn describe_result(task: &impl Serialize) -> String {
     lines.extend(
         traces.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
     );
-    match traces.changes {
-        Some(changes) if changes.files.is_empty() => lines.push("no file changed".into()),
-        Some(changes) => lines.extend(changes.lines(20)),
-        None => {}
+    if let Some(changes) = traces.changes {
+        lines.extend(changes.lines(20));
+        lines.extend(changes.ignored.iter().take(20).map(|file| {
+            let path = one_line(&file.path, 200);
+            format!("{} {path}, which git ignores; `undo` restores it", file.status)
+        }));
+        if changes.files.is_empty() && changes.ignored.is_empty() {
+            lines.push("no file changed".into());
+        }
     }
     if let (Some(branch), Some(path)) = (traces.branch, traces.worktree) {
         let gone = if traces.discarded { ", both removed" } else { "" };

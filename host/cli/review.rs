@@ -74,6 +74,9 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
     match command {
         Review::Diff { task, attempt, place } => {
             let diff = at(place)?.diff(&task, attempt).await?;
+            for remark in &diff.remarks {
+                log(&format!("warning: {remark}"));
+            }
             if diff.patch.is_empty() && !output.json {
                 log(if diff.files.is_empty() {
                     "The task changed nothing."
@@ -88,6 +91,9 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
         }
         Review::Undo { task, place } => {
             let undo = at(place)?.undo(&task).await?;
+            for remark in &undo.remarks {
+                log(&format!("note: {remark}"));
+            }
             output.print(&undo, || {
                 let (id, files) = (
                     short_id(&undo.task_id),
@@ -154,6 +160,9 @@ fn describe(pruned: &Pruned) -> String {
             "{verb} the logs and snapshots of {}",
             count(pruned.tasks.len(), "old task")
         ));
+    }
+    if pruned.caches > 0 {
+        lines.push(format!("{verb} the sandbox's caches of {}", count(pruned.caches, "project")));
     }
     lines.extend(pruned.kept.iter().map(|kept| format!("Kept {}: {}", kept.worktree, kept.reason)));
     if lines.is_empty() { "Nothing to prune.".into() } else { lines.join("\n") }

@@ -272,11 +272,20 @@ pub struct SnapshotLimits {
     pub max_file_bytes: u64,
     /// What one snapshot may have to read.
     pub max_bytes: u64,
+    /// How many of the files that git ignores are recorded, and how much they may hold together.
+    pub max_ignored_files: u64,
+    pub max_ignored_bytes: u64,
 }
 
 impl Default for SnapshotLimits {
     fn default() -> Self {
-        Self { max_files: 200_000, max_file_bytes: 100 << 20, max_bytes: 2 << 30 }
+        Self {
+            max_files: 200_000,
+            max_file_bytes: 100 << 20,
+            max_bytes: 2 << 30,
+            max_ignored_files: 10_000,
+            max_ignored_bytes: 256 << 20,
+        }
     }
 }
 

@@ -56,7 +56,9 @@ impl Files<'_> {
     /// Whether it destroys what no snapshot holds.
     pub fn losses(&self, name: &str, arguments: &[String], whole: &Simple) -> Verdict {
         if name == "rm" && whole.piped_from.as_deref().is_some_and(lists_ignored_files) {
-            return Verdict::confirm("it deletes ignored files, which no snapshot holds");
+            return Verdict::confirm(
+                "it deletes ignored files, and a snapshot holds only some of those",
+            );
         }
         let changes = changes::by_program(name, arguments, &whole.context.cwd, self.budget);
         let verdicts =

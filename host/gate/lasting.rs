@@ -1,5 +1,5 @@
-//! Harm that no snapshot of the task's folder could undo: the loss of what lies outside it, and was
-//! there before the run.
+//! Harm that no snapshot of the task's folder could undo: the loss of what was there before the run,
+//! and lies outside that folder or could not be recorded.
 
 use std::fs::Metadata;
 use std::os::unix::fs::FileTypeExt;
@@ -21,6 +21,8 @@ pub struct Lasting {
     started: SystemTime,
     caches: Vec<PathBuf>,
     temporary: Vec<PathBuf>,
+    /// Files and folders in the task's folder that no snapshot holds.
+    pub irreplaceable: Vec<PathBuf>,
 }
 
 impl Lasting {
@@ -37,6 +39,7 @@ impl Lasting {
             started: SystemTime::now(),
             caches: caches.map(|it| real(&it)).filter(|it| !places.dir.starts_with(it)).collect(),
             temporary: temporary.map(|it| real(&it)).collect(),
+            irreplaceable: Vec::new(),
         }
     }
 
@@ -47,7 +50,11 @@ impl Lasting {
         }
         let fixed: PathBuf = path.iter().take_while(|part| !wildcards::has_any(part)).collect();
         // Below the task's folder, or in a cache, wildcards need not be tried, but for `.git`.
-        let is_safe = |fixed: &Path| fixed.starts_with(&self.dir) || self.is_cache(fixed);
+        let is_safe = |fixed: &Path| {
+            let overlaps = |it: &PathBuf| it.starts_with(fixed) || fixed.starts_with(it);
+            (fixed.starts_with(&self.dir) && !self.unrecorded().any(overlaps))
+                || self.is_cache(fixed)
+        };
         let steps_up = path.iter().skip(fixed.iter().count()).any(|part| part == "..");
         let names_hidden = path
             .strip_prefix(&self.dir)
@@ -74,6 +81,18 @@ impl Lasting {
         if change == Change::Remove && is_history && self.was_there(&history) {
             return Verdict::confirm("it deletes the repository's history");
         }
+        if let Some(lost) = self.unrecorded().find(|it| self.would_lose(it, path, change)) {
+            let shown =
+                one_line(&lost.strip_prefix(&self.dir).unwrap_or(lost).to_string_lossy(), 200);
+            return Verdict::confirm(match lost.ends_with(".git") {
+                true => {
+                    format!("it deletes or moves the history in {shown}, which no snapshot holds")
+                }
+                false => format!(
+                    "it deletes or overwrites {shown}, or a part of it, which is too large for a snapshot"
+                ),
+            });
+        }
         if !self.is_at_stake(path) {
             return Verdict::AUTO;
         }
@@ -82,6 +101,24 @@ impl Lasting {
             if change == Change::Remove { "removes" } else { "changes" },
             one_line(&path.to_string_lossy(), 200)
         ))
+    }
+
+    /// The task's own repository has rules of its own.
+    fn unrecorded(&self) -> impl Iterator<Item = &PathBuf> {
+        let own_history = self.dir.join(".git");
+        self.irreplaceable.iter().filter(move |it| **it != own_history)
+    }
+
+    fn would_lose(&self, unrecorded: &Path, path: &Path, change: Change) -> bool {
+        let removes_all = change == Change::Remove && unrecorded.starts_with(path);
+        let reaches = match unrecorded.ends_with(".git") {
+            true => {
+                removes_all
+                    || (change == Change::Remove && path.starts_with(unrecorded.join("objects")))
+            }
+            false => removes_all || (path.starts_with(unrecorded) && self.was_there(path)),
+        };
+        reaches && unrecorded.symlink_metadata().is_ok()
     }
 
     /// Another machine's files cannot be looked at, so only their names speak for them.

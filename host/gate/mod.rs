@@ -19,8 +19,10 @@ mod wildcards;
 
 use std::path::{Path, PathBuf};
 
+use self::changes::Change;
 use self::lasting::Lasting;
 use self::paths::{Access, Places};
+pub use self::resolve::real as real_path;
 use self::rules::Rules;
 use crate::config::{GateConfig, Home, PROJECT_FILE, PathGlobs, Tier};
 use crate::model::agent::{ToolCall, mcp_server_of};
@@ -114,6 +116,12 @@ impl Gate {
 
     pub fn protecting(self, root: &Path, globs: PathGlobs) -> Self {
         Self { protected: (root.into(), globs), ..self }
+    }
+
+    /// It asks before these are deleted or overwritten, because no snapshot holds them.
+    pub fn minding(mut self, irreplaceable: Vec<PathBuf>) -> Self {
+        self.lasting.irreplaceable = irreplaceable;
+        self
     }
 
     /// File tools may read there, even with no grant, and may change nothing there.
@@ -219,7 +227,8 @@ impl Gate {
                 true if is_skills && access != Access::Read => {
                     Verdict::refuse("the pattern's own files are only for reading")
                 }
-                true => self.path(path, access, Verdict::AUTO),
+                true if access == Access::Read => self.path(path, access, Verdict::AUTO),
+                true => self.path(path, access, self.lasting.judge(path, Change::Rewrite)),
                 false if !self.granted => {
                     Verdict::refuse(outside() + ", and this pattern has no grant")
                 }

@@ -7,6 +7,7 @@ mod group;
 mod keeper;
 mod lookup;
 pub mod sandbox;
+mod strays;
 mod vetted;
 
 use std::fs::File;
@@ -25,6 +26,7 @@ use self::group::Leash;
 #[cfg(target_os = "linux")]
 use self::keeper::Leash;
 use self::sandbox::{Sandbox, Tether};
+pub use self::strays::Keepers;
 pub use self::vetted::Vetting;
 use crate::util::clock::within;
 use crate::util::error::is_shortage;
@@ -44,6 +46,7 @@ pub struct Launcher {
     pub sandbox: Option<Sandbox>,
     /// Where a [`Vetting`] is kept. Without it, a program is asked for its version each time.
     pub cache: Option<PathBuf>,
+    pub keepers: Keepers,
 }
 
 impl Launcher {
@@ -73,7 +76,8 @@ impl Launcher {
             let tether = self.sandbox.as_ref().map(|it| it.tether(&mut command)).transpose()?;
             let (child, leash) =
                 Leash::spawn(command, self.presence.clone(), self.deadline.clone())?;
-            Ok(Tree { child, leash: Some(leash), tether })
+            let _entry = self.keepers.enter(child.id());
+            Ok(Tree { child, leash: Some(leash), tether, _entry })
         };
         let patiently = async {
             loop {
@@ -101,6 +105,8 @@ pub struct Tree {
     pub child: Child,
     leash: Option<Leash>,
     tether: Option<Tether>,
+    /// Its keeper counts among the launcher's for as long as this lives.
+    _entry: Arc<Option<u32>>,
 }
 
 impl Tree {

@@ -212,7 +212,7 @@ pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
     }
 }
 
-fn changed_files(Changes { files, omitted }: &Changes) -> String {
+fn changed_files(Changes { files, omitted, .. }: &Changes) -> String {
     let names: Vec<_> = files.iter().take(MOST_FILES).map(|it| one_line(&it.path, 120)).collect();
     match (names.len(), files.len() + omitted - names.len()) {
         (0, _) => String::new(),

@@ -1,6 +1,7 @@
 //! What a task did to its folder, what is doubtful about that, and what became of it.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -17,6 +18,10 @@ pub struct Changes {
     /// How many more there are.
     #[serde(skip_serializing_if = "is_zero")]
     pub omitted: usize,
+    /// Files that git ignores, which were there before and which the task has changed or deleted.
+    /// No patch or commit has them, and `undo` restores them. At most 2,000 are listed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<FileChange>,
 }
 
 /// One changed file.
@@ -71,6 +76,14 @@ pub enum WarningKind {
     CheckFailedBefore,
     /// The folder, or a part of it, could not be recorded.
     NoSnapshot,
+    /// A check that should have had its say was skipped, or could not judge the change.
+    Unchecked,
+    /// Somebody else has changed the same files as the task, or it cannot be told who has.
+    SharedEdits,
+    /// A file holds the content of an ignored one, so it is left out of the diff and the commit.
+    Withheld,
+    /// Something that could not be recorded has been deleted or overwritten.
+    Lost,
 }
 
 /// What the host has found out about a run.
@@ -150,7 +163,12 @@ impl LandingWish {
 impl Changes {
     pub(crate) fn new(files: impl IntoIterator<Item = FileChange>) -> Self {
         let mut all = files.into_iter();
-        Self { files: all.by_ref().take(MOST_FILES).collect(), omitted: all.count() }
+        let files = all.by_ref().take(MOST_FILES).collect();
+        Self { files, omitted: all.count(), ignored: Vec::new() }
+    }
+
+    pub(crate) fn with_ignored(self, ignored: impl IntoIterator<Item = FileChange>) -> Self {
+        Self { ignored: ignored.into_iter().take(MOST_FILES).collect(), ..self }
     }
 
     /// A line for each of the first few files.
@@ -161,6 +179,13 @@ impl Changes {
             more => lines.push(format!("and {more} more")),
         }
         lines
+    }
+}
+
+impl FileChange {
+    /// With no lines counted.
+    pub(crate) fn new(path: &Path, status: FileStatus) -> Self {
+        Self { path: path.to_string_lossy().into(), status, added: 0, removed: 0 }
     }
 }
 

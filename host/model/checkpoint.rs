@@ -52,6 +52,8 @@ pub struct FinishNotes {
     /// The names of the changed tests without which the check fails.
     pub weakened_tests: Option<String>,
     pub was_asked_about_tests: bool,
+    /// Why it is not known whether the tests were weakened.
+    pub untried_tests: Option<String>,
     /// The check's last result in this stage.
     pub checked: Option<bool>,
     /// The last answer, if it fits its schema.
@@ -78,12 +80,19 @@ impl FinishNotes {
         before.is_like(now).then(|| Warning::new(WarningKind::CheckFailedBefore, detail))
     }
 
+    pub fn tests_unchecked(&self) -> Option<Warning> {
+        let why = self.untried_tests.as_ref()?;
+        let detail = format!("the check could not be tried with the tests as they were: {why}");
+        Some(Warning::new(WarningKind::Unchecked, detail))
+    }
+
     /// What is known of the check still holds in the next stage, and each reminder is due afresh.
     pub fn for_next_stage(&self) -> Self {
         Self {
             failed_before: self.failed_before.clone(),
             last_failure: self.last_failure.clone(),
             weakened_tests: self.weakened_tests.clone(),
+            untried_tests: self.untried_tests.clone(),
             lacks_changes: self.lacks_changes,
             ..Self::default()
         }

@@ -120,6 +120,7 @@ impl Worker {
         if let Some(ended) =
             stored.filter(|it| it.phase == Phase::Ended && it.claims == state.claims)
         {
+            self.tasks.close_snapshots(&ended).await;
             state.record.landed = Box::pin(self.tasks.land_as_wished(&ended)).await;
             if !ended.run.stages.is_empty() {
                 // What this leaves is cleared by the next recovery.

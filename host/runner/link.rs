@@ -1,6 +1,8 @@
 //! How a runner and the host talk while the agent runs.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -14,6 +16,8 @@ pub struct Link {
     commands: mpsc::UnboundedReceiver<AgentCommand>,
     /// Commands that came while the runner listened only for the end.
     early: VecDeque<AgentCommand>,
+    /// Set once the agent has confirmed that the host hears of each of its calls.
+    pub(crate) reports_calls: Arc<AtomicBool>,
 }
 
 impl Link {
@@ -21,12 +25,17 @@ impl Link {
     pub(crate) fn new() -> (Self, mpsc::UnboundedSender<AgentCommand>, mpsc::Receiver<AgentEvent>) {
         let (events, event_receiver) = mpsc::channel(64);
         let (command_sender, commands) = mpsc::unbounded_channel();
-        (Self { events, commands, early: VecDeque::new() }, command_sender, event_receiver)
+        let link = Self { events, commands, early: VecDeque::new(), reports_calls: Arc::default() };
+        (link, command_sender, event_receiver)
     }
 
     /// Reports an event. The cost is still wanted after the host has asked for the end.
     pub async fn report(&self, event: AgentEvent) {
         _ = self.events.send(event).await;
+    }
+
+    pub(crate) fn confirm_reporting(&self) {
+        self.reports_calls.store(true, Ordering::Relaxed);
     }
 
     /// The host's next command, or `None` when the run must end. It is safe to cancel.

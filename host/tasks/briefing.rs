@@ -180,7 +180,8 @@ fn is_settled(task: &TaskView) -> bool {
 }
 
 fn awaits_review(task: &TaskView) -> bool {
-    let has_changes = task.changes.as_ref().is_some_and(|it| !it.files.is_empty());
+    let has_changes =
+        task.changes.as_ref().is_some_and(|it| !it.files.is_empty() || !it.ignored.is_empty());
     let is_doubtful = task.status == TaskStatus::Completed && !task.warnings.is_empty();
     (has_changes || is_doubtful) && !is_settled(task)
 }

@@ -14,13 +14,17 @@ pub struct Diff {
     pub files: Vec<FileChange>,
     /// As `git apply` takes it, but for bytes that are not UTF-8.
     pub patch: String,
+    /// What the patch lacks of the task's work, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
     #[serde(skip)]
     pub exact_patch: Vec<u8>,
 }
 
 impl Diff {
     pub(super) fn new(files: Vec<FileChange>, exact_patch: Vec<u8>) -> Self {
-        Self { files, patch: String::from_utf8_lossy(&exact_patch).into(), exact_patch }
+        let patch = String::from_utf8_lossy(&exact_patch).into();
+        Self { files, patch, remarks: Vec::new(), exact_patch }
     }
 }
 
@@ -44,7 +48,8 @@ impl Tasks {
             };
             let start = snapshots.get(Moment::Before)?;
             let files = snapshots.differences(&start, &end)?.into_values().collect();
-            Ok(Diff::new(files, snapshots.patch(&start, &end)?))
+            let remarks = end.gaps().into_iter().map(|warning| warning.detail).collect();
+            Ok(Diff { remarks, ..Diff::new(files, snapshots.patch(&start, &end)?) })
         };
         off_thread(compare).await.map_err(|error| cannot("show the changes", &error))
     }

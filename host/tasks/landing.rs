@@ -32,11 +32,16 @@ impl Tasks {
             ));
         }
         let (origin, project) = (self.snapshots(&first.id)?, first.task.dir.clone());
+        if origin.repository().is_none() {
+            return Err(Refusal::Conflict(
+                "the task's folder is in no git repository. `diff` gives its changes as a patch"
+                    .into(),
+            ));
+        }
         // A worktree's own files are the agent's, and it may be gone.
         let repository = off_thread(move || Repository::find(&project)).await;
-        let repository = repository.ok().filter(|_| origin.repository().is_some()).ok_or_else(|| {
-            Refusal::Conflict("the task's folder is in no git repository. `diff` gives its changes as a patch".into())
-        })?;
+        let repository =
+            repository.map_err(|error| cannot("open the task's repository", &error))?;
         let mut landed = self.commit(&thread, &repository, &origin).await?;
         self.share_landing(id).await?;
 
@@ -203,10 +208,10 @@ fn changed_beside(tasks: &[TaskSnapshots]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = BTreeSet::new();
     for (index, task) in tasks.iter().enumerate() {
         let later = match tasks.get(index + 1) {
-            Some(next) => next.get(Moment::Before)?,
-            None => task.take(Moment::Latest)?,
+            Some(next) => next.get(Moment::Before)?.tree,
+            None => task.look()?.tree,
         };
-        files.extend(task.differences(&task.get(Moment::After)?, &later)?.into_keys());
+        files.extend(task.differing_files(&task.get(Moment::After)?.tree, &later)?);
     }
     Ok(files.into_iter().collect())
 }

@@ -23,6 +23,7 @@ mod refusal;
 mod review;
 mod schedules;
 mod situation;
+mod spent;
 mod successors;
 mod told_sessions;
 

@@ -77,6 +77,7 @@ impl Tasks {
             self.clear_up_after(&state).await;
             self.send_parcel(&state, Moment::After).await?;
             fleet.note_salvaged(&id).await?;
+            self.close_snapshots(&state).await;
         }
         Ok(())
     }
@@ -86,7 +87,7 @@ impl Tasks {
         if let Some(scratch) = state.scratch.clone() {
             _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
         }
-        Some(Snapshots::new(&self.config.home).of(&state.id)?.conclude().await)
+        Some(Snapshots::new(&self.config.home).of(&state.id)?.salvage().await)
     }
 
     /// Makes the task's worktree here if another host has it, and says whether that was so. What git
@@ -180,7 +181,7 @@ fn wrap(
     landed: Option<String>,
 ) -> anyhow::Result<Parcel> {
     let now = match present == Moment::Latest || !snapshots.has(present) {
-        true => snapshots.take(Moment::Latest)?,
+        true => snapshots.look()?.into_snapshot(),
         false => snapshots.get(present)?,
     };
     let before = snapshots.get(Moment::Before)?;

@@ -1,4 +1,5 @@
-//! `prune`: clears worktrees whose work is safe or nil, and the logs and snapshots of old tasks.
+//! `prune`: clears worktrees whose work is safe or nil, the logs and snapshots of old tasks, and
+//! the sandbox's unused caches.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,12 +9,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::refusal::cannot;
-use super::{Refusal, Tasks};
+use super::{Refusal, Tasks, spent};
+use crate::launch::sandbox::prune_caches;
 use crate::model::history::TaskRecord;
 use crate::model::state::Phase;
 use crate::store::Selection;
-use crate::util::error::Result;
-use crate::workspace::{Moment, Repository, Snapshot, Snapshots, Worktree, off_thread};
+use crate::util::blocking::blocking;
+use crate::util::error::{AtPath, Result};
+use crate::util::tree::empty_trash;
+use crate::workspace::{Repository, Snapshots, Worktree, off_thread};
 
 #[derive(Clone, Copy)]
 pub struct PruneOptions {
@@ -32,6 +36,9 @@ pub struct Pruned {
     pub branches: Vec<String>,
     /// The tasks whose logs and snapshots go.
     pub tasks: Vec<String>,
+    /// How many projects' package caches go.
+    #[serde(default)]
+    pub caches: usize,
     pub kept: Vec<Kept>,
 }
 
@@ -43,9 +50,14 @@ pub struct Kept {
 
 impl Tasks {
     pub async fn prune(&self, options: PruneOptions) -> Result<Pruned, Refusal> {
+        Snapshots::new(&self.config.home).release_room();
         self.recover().await?;
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let mut pruned = Pruned { dry_run: options.dry_run, ..Pruned::default() };
+        let cutoff =
+            SystemTime::now().checked_sub(options.older_than).unwrap_or(SystemTime::UNIX_EPOCH);
+        // This needs no room on the disk, and may make some for the rest.
+        pruned.caches = self.prune_leftovers(cutoff, options.dry_run).await?;
         let mut still_needed = BTreeSet::new();
         for worktree in self.worktrees().await? {
             let root = worktree.root.to_string_lossy().into_owned();
@@ -65,8 +77,6 @@ impl Tasks {
         }
         pruned.branches = self.prune_pushed_branches(options.dry_run).await?;
 
-        let cutoff =
-            SystemTime::now().checked_sub(options.older_than).unwrap_or(SystemTime::UNIX_EPOCH);
         let mut old = BTreeSet::from_iter(self.store.idle_since(cutoff).await?);
         // In a fleet, another host may have pruned the task of which this one has the snapshots.
         old.extend(Snapshots::new(&self.config.home).older_than(cutoff));
@@ -85,6 +95,19 @@ impl Tasks {
             self.prune_tasks(pruned.tasks.clone()).await?;
         }
         Ok(pruned)
+    }
+
+    /// Clears what a killed `prune` has left of worktrees, and counts the caches that it clears.
+    async fn prune_leftovers(&self, cutoff: SystemTime, dry_run: bool) -> Result<usize> {
+        let home = self.config.home.clone();
+        let worktrees = Worktree::parent_folder(&home, &self.config.load()?);
+        blocking(move || {
+            if !dry_run {
+                empty_trash(&worktrees).at(&worktrees)?;
+            }
+            prune_caches(home.root(), cutoff, dry_run).at(home.root())
+        })
+        .await
     }
 
     /// Those that memory knows, and those of tasks that it has forgotten.
@@ -127,11 +150,12 @@ impl Tasks {
         if let Some(task) = tasks.first().filter(|task| task.repo.is_some() && !options.dry_run) {
             let (copy, mirror) = (worktree.clone(), PathBuf::from(&task.dir));
             let (snapshots, tasks) = (Snapshots::new(&self.config.home), tasks.to_vec());
-            let remove =
-                move || match options.unlanded || is_as_recorded(&snapshots, &copy, &tasks)? {
-                    true => copy.remove(Repository::find(&mirror).ok().as_ref()),
-                    false => Ok(()),
-                };
+            let remove = move || match options.unlanded
+                || spent::is_as_recorded(&snapshots, &copy, &tasks)?
+            {
+                true => copy.remove(Repository::find(&mirror).ok().as_ref()),
+                false => Ok(()),
+            };
             _ = off_thread(remove).await;
         }
         Ok(true)
@@ -146,12 +170,11 @@ impl Tasks {
         self.refuse_if_in_use(&worktree.root).await?;
         let (snapshots, own, own_tasks) =
             (Snapshots::new(&self.config.home), worktree.clone(), tasks.to_vec());
-        let is_spent =
-            off_thread(move || holds_nothing_unlanded(&snapshots, &own, &own_tasks)).await;
-        if !options.unlanded && !is_spent.unwrap_or(false) {
-            return Err(Refusal::Conflict(
-                "it may hold work that is not landed. `land` or `discard` its task".into(),
-            ));
+        if !options.unlanded {
+            let judged = off_thread(move || spent::why_keep(&snapshots, &own, &own_tasks)).await;
+            if let Some(reason) = judged.unwrap_or(Some(spent::UNLANDED.into())) {
+                return Err(Refusal::Conflict(reason));
+            }
         }
         let (root, known) =
             (worktree.root.clone(), tasks.first().map(|task| PathBuf::from(&task.dir)));
@@ -190,50 +213,4 @@ impl Tasks {
         };
         Ok(off_thread(delete).await.map_err(|error| cannot("delete a landed branch", &error))?)
     }
-}
-
-/// Whether the worktree is as one of its tasks found it or left it.
-fn is_as_recorded(
-    snapshots: &Snapshots,
-    worktree: &Worktree,
-    tasks: &[TaskRecord],
-) -> anyhow::Result<bool> {
-    let own: Vec<_> = tasks.iter().filter_map(|task| snapshots.of(&task.task_id)).collect();
-    let Some(first) = own.first() else { return worktree.is_untouched() };
-    let now = first.take(Moment::Latest)?;
-    let mut recorded = own
-        .iter()
-        .flat_map(|task| [Moment::Before, Moment::After].map(|it| task.get(it)))
-        .flatten();
-    Ok(now.left_out.is_empty() && recorded.any(|it| it.has_same_files(&now)))
-}
-
-/// Whether the worktree is as it was at its start, or as a landed task left it.
-fn holds_nothing_unlanded(
-    snapshots: &Snapshots,
-    worktree: &Worktree,
-    tasks: &[TaskRecord],
-) -> anyhow::Result<bool> {
-    let Some(first) = tasks.first().and_then(|task| snapshots.of(&task.task_id)) else {
-        return worktree.is_untouched();
-    };
-    let is_same = |one: &Snapshot, other: &Snapshot| {
-        one.has_same_files(other) && one.position == other.position
-    };
-    let mut safe = vec![first.get(Moment::Before)?];
-    let landed = tasks.iter().filter(|task| task.landed.is_some());
-    for own in landed.filter_map(|task| snapshots.of(&task.task_id)) {
-        // Only a task's own changes are landed, and not what lay there when it started.
-        let before = own.get(Moment::Before)?;
-        if safe.iter().any(|it| is_same(it, &before)) {
-            safe.push(own.get(Moment::After)?);
-        }
-    }
-    if !worktree.root.exists() {
-        let repository = Repository::find(tasks[0].dir.as_ref())?;
-        let tip = repository.commit(&format!("refs/heads/{}", worktree.branch()));
-        return Ok(tip.is_none() || safe.iter().any(|it| it.commit() == tip.as_deref()));
-    }
-    let now = first.take(Moment::Latest)?;
-    Ok(now.left_out.is_empty() && safe.iter().any(|it| is_same(it, &now)))
 }

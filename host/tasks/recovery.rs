@@ -7,8 +7,9 @@ use crate::model::history::TaskRecord;
 use crate::model::state::{Input, Phase, TaskState};
 use crate::model::task::{Ending, Status};
 use crate::plugin::KeptVersions;
-use crate::store::Lapsed;
+use crate::store::{Applied, Lapsed};
 use crate::util::error::Result;
+use crate::workspace::{Snapshots, off_thread};
 
 impl Tasks {
     /// For a command that only reads: it goes on, whatever is wrong with the store.
@@ -54,9 +55,23 @@ impl Tasks {
             } else if let Some(findings) = self.clear_up_after(&state).await {
                 self.apply(&task_id, Input::Salvage { lease: lease.clone(), findings }).await?;
             }
-            self.apply(&task_id, Input::Lapse { lease, resume }).await?;
+            if let Applied::Done(lapse) =
+                self.apply(&task_id, Input::Lapse { lease, resume }).await?
+                && self.store.fleet().is_none()
+            {
+                self.close_snapshots(&lapse.state).await;
+            }
         }
         Ok(())
+    }
+
+    /// Once a task has ended, its folder need not be followed any more.
+    pub async fn close_snapshots(&self, state: &TaskState) {
+        let snapshots = Snapshots::new(&self.config.home).of(&state.id);
+        if let Some(snapshots) = snapshots.filter(|_| state.phase == Phase::Ended) {
+            // What stays goes with the snapshots themselves.
+            _ = off_thread(move || snapshots.close()).await;
+        }
     }
 
     /// Gives an ending to a task that memory has and the store has not. It is never run, because

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -25,6 +26,9 @@ pub struct Undone {
     pub undone: bool,
     /// What has just been done to the folder.
     pub files: Vec<FileChange>,
+    /// What could not be put back, and where it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -56,11 +60,19 @@ impl Tasks {
         let undone = !state.record.is_undone;
         let (from, to) =
             if undone { (Moment::After, Moment::Before) } else { (Moment::Before, Moment::After) };
-        let files = off_thread(move || snapshots.restore(from, to)).await;
-        let files = files.map_err(|error| cannot("undo the task", &error))?;
+        let restore = move || {
+            let restoration = snapshots.restoration(from, to)?;
+            let remarks = restoration.remarks();
+            let files = restoration
+                .carry_out()
+                .context("it is not finished. Mend the cause, and run `undo` again")?;
+            Ok((files, remarks))
+        };
+        let (files, remarks) =
+            off_thread(restore).await.map_err(|error| cannot("undo the task", &error))?;
         self.note(state.clone(), if undone { Record::Undone } else { Record::Redone }).await?;
         self.send_parcel(&state, Moment::Latest).await?;
-        Ok(Undone { task_id: id.into(), undone, files })
+        Ok(Undone { task_id: id.into(), undone, files, remarks })
     }
 
     /// Removes the task's worktree and its branch. Its diff stays.

@@ -28,6 +28,13 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
+/// Replaces a file whole, without waiting for the disk. After a power cut it may be empty.
+pub fn replace_quickly(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
 /// Appends values as whole lines of JSON, or nothing at all. Hold the file's lock meanwhile.
 pub fn append_lines(file: &mut File, values: impl IntoIterator<Item: Serialize>) -> io::Result<()> {
     // A line that a crash cut short must not take the next one with it.

@@ -53,3 +53,33 @@ pub mod any_path {
         })
     }
 }
+
+/// For `#[serde(with)]`: a map as a list of pairs, because a key in JSON cannot hold every path.
+pub mod by_path {
+    use std::collections::BTreeMap;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::any_path;
+
+    #[derive(Serialize)]
+    struct Lent<'a, T>(#[serde(with = "any_path")] &'a Path, &'a T);
+
+    #[derive(Deserialize)]
+    struct Owned<T>(#[serde(with = "any_path")] PathBuf, T);
+
+    pub fn serialize<S: Serializer, T: Serialize>(
+        map: &BTreeMap<PathBuf, T>,
+        output: S,
+    ) -> Result<S::Ok, S::Error> {
+        output.collect_seq(map.iter().map(|(path, value)| Lent(path, value)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+        input: D,
+    ) -> Result<BTreeMap<PathBuf, T>, D::Error> {
+        let entries = Vec::<Owned<T>>::deserialize(input)?;
+        Ok(entries.into_iter().map(|Owned(path, value)| (path, value)).collect())
+    }
+}

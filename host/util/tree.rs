@@ -36,6 +36,28 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Removes a folder so that a kill never leaves half of it in its place. What a kill leaves has the
+/// extension [`TRASH`], and goes when this is called again.
+pub fn remove_whole(path: &Path) -> io::Result<()> {
+    let trash = path.with_extension(TRASH);
+    remove_tree(&trash)?;
+    match fs::rename(path, &trash) {
+        Ok(()) => remove_tree(&trash),
+        // It is gone already, or the disk has no room even for a name.
+        Err(_) => remove_tree(path),
+    }
+}
+
+/// Finishes what kills have left of [`remove_whole`] in a folder.
+pub fn empty_trash(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.path().extension().is_some_and(|it| it == TRASH) {
+            remove_tree(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
 fn open_up(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     for entry in fs::read_dir(folder)? {
@@ -46,3 +68,5 @@ fn open_up(folder: &Path) -> io::Result<()> {
     }
     Ok(())
 }
+
+const TRASH: &str = "hermes-trash";

@@ -11,6 +11,7 @@ use futures_util::future::try_join_all;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
 
 use crate::util::blocking::blocking;
 use crate::util::clock::{spoken, within};
@@ -115,11 +116,38 @@ async fn printed(command: Command, input: &[u8]) -> Result<Vec<u8>> {
     printed_within(TIME_LIMIT, command, input).await
 }
 
-pub async fn printed_within(
-    limit: Duration,
-    mut command: Command,
-    input: &[u8],
-) -> Result<Vec<u8>> {
+pub async fn printed_within(limit: Duration, command: Command, input: &[u8]) -> Result<Vec<u8>> {
+    check_version().await?;
+    execute(limit, command, input).await
+}
+
+/// Refuses a git that would ignore the settings by which the host keeps hooks from running.
+/// A git that is missing is no danger, and fails where it is needed.
+pub async fn check_version() -> Result<()> {
+    static NEW_ENOUGH: OnceCell<()> = OnceCell::const_new();
+    let mut command = Command::new("git");
+    command.arg("version").current_dir("/");
+    let ask = async || match execute(TIME_LIMIT, command, &[]).await {
+        Ok(printed) if is_new_enough(&line(&printed)) => Ok(()),
+        Ok(printed) => Err(Some(one_line(&line(&printed), 60))),
+        Err(_) => Err(None),
+    };
+    if let Err(Some(found)) = NEW_ENOUGH.get_or_try_init(ask).await {
+        let (major, minor) = OLDEST_VERSION;
+        bail!(
+            "the git on PATH is too old ({found}), and would run a repository's hooks outside the \
+             sandbox. Install git {major}.{minor} or later"
+        );
+    }
+    Ok(())
+}
+
+fn is_new_enough(printed: &str) -> bool {
+    let mut numbers = printed.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+    numbers.next().zip(numbers.next()).is_some_and(|version| version >= OLDEST_VERSION)
+}
+
+async fn execute(limit: Duration, mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
     let own = command.as_std();
     let words = [own.get_program()].into_iter().chain(own.get_args().take(1));
     let name = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
@@ -171,3 +199,5 @@ pub fn named(paths: &[PathBuf]) -> String {
 }
 
 const TIME_LIMIT: Duration = Duration::from_mins(5);
+/// The first that takes both `GIT_CONFIG_COUNT` and `GIT_CONFIG_GLOBAL`.
+const OLDEST_VERSION: (u32, u32) = (2, 32);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::git::{Git, fields, line, named, path, path_list};
 use super::repository::{Entries, Repository, entries, set_entries};
-use super::snapshots::{Moment, Snapshot, TaskSnapshots};
+use super::snapshots::{LARGEST_TEXT, Moment, Snapshot, TaskSnapshots};
 use crate::model::changes::FileStatus;
 
 /// One task's changes, and the message for their commit.
@@ -46,12 +46,19 @@ pub fn land(
 }
 
 /// The base's tree with one task's changes, or `None` if they make no difference to it.
-fn tree_with_changes(
+pub(super) fn tree_with_changes(
     git: &Git,
     base: Option<&str>,
     snapshots: &TaskSnapshots,
 ) -> Result<Option<String>> {
     let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(Moment::After)?);
+    let disputed = after.change.as_ref().map(|it| it.disputed_files()).unwrap_or_default();
+    ensure!(
+        disputed.is_empty(),
+        "both the task and somebody else have changed {}, or it cannot be told who has. Commit the \
+         changes by hand",
+        named(&disputed)
+    );
     let changes = snapshots.differences(&before, &after)?;
     let scratch = tempfile::tempdir()?;
     let with_index = |name: &str| -> Result<Git> {
@@ -183,6 +190,8 @@ fn merge(git: &Git, scratch: &Path, versions: [&Vec<String>; 3]) -> Result<Strin
     let [committed, old, new] = versions.map(|lines| lines[0].split(' ').collect::<Vec<_>>());
     let files = ["committed", "old", "new"].map(|name| scratch.join(format!("{name}.version")));
     for (file, version) in files.iter().zip([&committed, &old, &new]) {
+        let size: u64 = git.text(&["cat-file", "-s", version[1]])?.parse()?;
+        ensure!(size <= LARGEST_TEXT, "it is too large to merge");
         fs::write(file, git.run(&["cat-file", "blob", version[1]])?)?;
     }
     let merged = git.run(&[

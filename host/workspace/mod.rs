@@ -8,9 +8,11 @@ mod checkout;
 mod foreign;
 mod git;
 mod land;
+mod leftovers;
 mod mirror;
 mod position;
 mod publish;
+mod rebuildable;
 mod repository;
 mod snapshots;
 mod unfinished;
@@ -19,10 +21,14 @@ mod worktree;
 pub use self::baseline::Baseline;
 pub use self::checkout::Request as CheckoutRequest;
 pub use self::foreign::Foreign;
-pub use self::git::{named, off_thread};
+pub use self::git::{check_version as check_git, named, off_thread};
 pub use self::land::{Commit, land};
+pub use self::leftovers::Leftovers;
 pub use self::mirror::Mirror;
 pub use self::publish::{PullRequest, Remote};
 pub use self::repository::{Repository, top_of};
-pub use self::snapshots::{Luggage, Moment, Snapshot, Snapshots, TaskSnapshots};
+pub use self::snapshots::{
+    Alarm, Author, BEAT, Luggage, Moment, Place, Replica, Scan, Scope, Snapshot, Snapshots, Span,
+    TaskSnapshots,
+};
 pub use self::worktree::Worktree;

@@ -1,11 +1,9 @@
 //! Where a repository stands beside its files: HEAD, one branch, and what is staged.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::repository::{Repository, entries, set_entries};
+use super::repository::Repository;
 use super::unfinished::Unfinished;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,12 +15,6 @@ pub struct Position {
     pub tip: Option<String>,
     #[serde(default)]
     unfinished: Unfinished,
-}
-
-/// One end of a move: a position, and a copy of the index as it was then.
-pub struct Stand<'a> {
-    pub position: &'a Position,
-    pub index: &'a Path,
 }
 
 impl Position {
@@ -52,6 +44,24 @@ impl Position {
         self.branch.as_deref()?.strip_prefix("refs/heads/")
     }
 
+    /// The commit whose files are checked out, as far as it can still be found.
+    pub fn checked_out(&self, repository: &Repository) -> Option<String> {
+        match self.branch.as_ref() == Some(&self.head) {
+            true => self.tip.clone(),
+            false => repository.commit(&self.head),
+        }
+    }
+
+    /// Whether HEAD or the task's branch differs.
+    pub fn is_elsewhere_than(&self, other: &Self) -> bool {
+        self.head != other.head || self.tip != other.tip
+    }
+
+    /// Takes over the stashes and the merge under way, and keeps its own commits.
+    pub fn take_unfinished_of(&mut self, other: &Self) {
+        self.unfinished = other.unfinished.clone();
+    }
+
     /// Refuses a move that would drop commits which were made after it.
     pub fn check_move(&self, repository: &Repository, from: &Self, to: &Self) -> Result<()> {
         let lock = repository.git_dir.join("index.lock");
@@ -71,10 +81,16 @@ impl Position {
     }
 
     /// Changes what differs between the two ends, and still is as at the first. No file is touched.
-    pub fn carry_out_move(&self, repository: &Repository, from: Stand, to: Stand) -> Result<()> {
-        let (git, target) = (repository.git()?, to.position);
+    /// Returns whether the index belongs to one of the two ends.
+    pub fn carry_out_move(
+        &self,
+        repository: &Repository,
+        from: &Self,
+        target: &Self,
+    ) -> Result<bool> {
+        let git = repository.git()?;
         if let Some(branch) = &self.branch
-            && from.position.tip != target.tip
+            && from.tip != target.tip
             && self.tip != target.tip
         {
             let now = self.tip.as_deref().unwrap_or_default();
@@ -85,15 +101,11 @@ impl Position {
                 None => git.run(&["update-ref", "--no-deref", "-d", branch, now])?,
             };
         }
-        if self.head != from.position.head && self.head != target.head {
+        if self.head != from.head && self.head != target.head {
             // The user has gone elsewhere since, and the index belongs to that place.
-            return Ok(());
+            return Ok(false);
         }
-        self.unfinished.carry_out_move(
-            repository,
-            &from.position.unfinished,
-            &target.unfinished,
-        )?;
+        self.unfinished.carry_out_move(repository, &from.unfinished, &target.unfinished)?;
         if self.head != target.head {
             match target.head.starts_with("refs/") {
                 true => git.run(&["symbolic-ref", "-m", REFLOG_NOTE, "HEAD", &target.head])?,
@@ -102,18 +114,7 @@ impl Position {
                 }
             };
         }
-        let read = |index| entries(&git.clone().with("GIT_INDEX_FILE", index));
-        let (old, new, present) = (read(from.index)?, read(to.index)?, entries(&git)?);
-        let paths = old.keys().chain(new.keys().filter(|path| !old.contains_key(*path)));
-        let due = paths.filter(|path| {
-            old.get(*path) != new.get(*path) && present.get(*path) == old.get(*path)
-        });
-        let changes: Vec<_> =
-            due.map(|path| (path, new.get(path).map_or(&[][..], Vec::as_slice))).collect();
-        if !changes.is_empty() {
-            set_entries(&git, changes)?;
-        }
-        Ok(())
+        Ok(true)
     }
 }
 

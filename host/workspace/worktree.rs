@@ -6,13 +6,14 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 
-use super::checkout;
-use super::git::{Git, off_thread};
+use super::git::{Git, fields, off_thread, path};
 use super::repository::{Repository, top_of};
+use super::{checkout, rebuildable};
 use crate::config::{Config, Home};
 use crate::launch::{Launcher, read_tail};
 use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::{one_line, short_digest};
+use crate::util::tree::remove_whole;
 
 /// Its folder is named after the task that made it, and so is its branch.
 #[derive(Clone, Debug)]
@@ -129,7 +130,8 @@ impl Worktree {
         off_thread(move || checkout::complete(&request, &root)).await
     }
 
-    /// Whether it has no edits, and no commit that only its branch holds. For one with no snapshots.
+    /// Whether it has no edits, no ignored file that cannot be rebuilt, and no commit that only its
+    /// branch holds. For one with no snapshots.
     pub fn is_untouched(&self) -> Result<bool> {
         let own = Repository::find(&self.root)?;
         ensure!(own.root == self.root, "it is no worktree any more");
@@ -145,7 +147,19 @@ impl Worktree {
             "--remotes",
             "--tags",
         ];
-        Ok(!own.has_uncommitted_edits()? && own.reader().run(&arguments)?.is_empty())
+        let ignored = own.git()?.run(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--ignored=matching",
+            "--untracked-files=normal",
+            "--ignore-submodules=dirty",
+        ])?;
+        let can_go = |entry: &[u8]| {
+            let file = entry.strip_prefix(b"!! ").map(|file| self.root.join(path(file)));
+            file.is_some_and(|file| rebuildable::ignored_entry(&file).is_some())
+        };
+        Ok(fields(&ignored).all(can_go) && own.reader().run(&arguments)?.is_empty())
     }
 
     /// Removes the folder and the branch from the user's repository, whatever they hold.
@@ -165,10 +179,8 @@ impl Worktree {
     }
 
     fn remove_folder(&self, repository: Option<&Repository>) -> Result<()> {
-        if self.root.exists() {
-            fs::remove_dir_all(&self.root)
-                .with_context(|| format!("cannot remove {}", self.root.display()))?;
-        }
+        remove_whole(&self.root)
+            .with_context(|| format!("cannot remove {}", self.root.display()))?;
         let Some(repository) = repository else { return Ok(()) };
         // It may not be registered any more.
         _ = Git::new(&repository.common_dir).run(&[

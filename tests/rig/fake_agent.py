@@ -3,14 +3,16 @@
 
 FAKE_AGENT names a folder. Its script.json is {"version": TEXT, "launches": [[STEP, ...], ...]}:
 each start of this program takes the next list of steps, and then waits for the end of stdin.
-It answers no control request by itself. Its arguments and input go to log.jsonl there.
-A launch with no shell step changes a file, so that it is not sent back for having done nothing.
+It answers no control request unless told. Its arguments and input go to log.jsonl there.
+A launch with no shell step or call changes a file, so that it is not sent back for having done nothing.
 
   {"type": ...}       print this line
   {"raw": TEXT}       print this, with no newline; "times" repeats it
   {"hear": TYPE}      read input up to a line of this type
   {"sleep": SECONDS}
   {"shell": COMMAND}  run this and wait for it
+  {"confirm": true}   answer the host's first request, as an agent that reports its calls does
+  {"tool": NAME}      ask for this call with its "input", and run "does" as its effect if it is allowed
   {"stubborn": true}  ignore SIGTERM from here on
   {"exit": CODE}      with "say" on stderr
 """
@@ -22,6 +24,7 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +36,34 @@ def note(entry: Any) -> None:
         print(json.dumps(entry), file=log)
 
 
-def hear(kind: str | None) -> None:
+def hear(kind: str | None) -> Any:
     while line := sys.stdin.readline():
         message = json.loads(line)
         note(message)
         if message["type"] == kind:
-            return
+            return message
+    return None
+
+
+def confirm() -> None:
+    answer = {"claude_code_version": "2.1.358", "hook_on_failure_supported": True}
+    request_id = hear("control_request")["request_id"]
+    response = {"subtype": "success", "request_id": request_id, "response": answer}
+    perform({"type": "control_response", "response": response})
+
+
+def call(step: dict[str, Any]) -> None:
+    name, arguments, call_id = step["tool"], step["input"], str(uuid.uuid4())
+    use = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+    perform({"type": "assistant", "message": {"content": [use]}})
+    hooked = {"tool_name": name, "tool_input": arguments, "tool_use_id": call_id}
+    request = {"subtype": "hook_callback", "callback_id": "gate", "input": hooked}
+    perform({"type": "control_request", "request_id": call_id, "request": request})
+    is_allowed = '"allow"' in json.dumps(hear("control_response"))
+    if is_allowed:
+        perform({"shell": step["does"]})
+    result = {"type": "tool_result", "tool_use_id": call_id, "content": call_id}
+    perform({"type": "user", "message": {"content": [{**result, "is_error": not is_allowed}]}})
 
 
 def perform(step: dict[str, Any]) -> None:
@@ -52,6 +77,10 @@ def perform(step: dict[str, Any]) -> None:
         time.sleep(step["sleep"])
     elif "shell" in step:
         subprocess.run(step["shell"], shell=True, stdin=subprocess.DEVNULL, check=True)
+    elif "confirm" in step:
+        confirm()
+    elif "tool" in step:
+        call(step)
     elif "stubborn" in step:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     else:
@@ -75,7 +104,7 @@ def main() -> None:
     launch = next(number for number in itertools.count() if claim(number))
     note({"type": "launch", "arguments": sys.argv[1:]})
     steps = script["launches"][launch]
-    if not any("shell" in step for step in steps):
+    if not any("shell" in step or "tool" in step for step in steps):
         Path("fake-work").write_text(f"{launch}\n")
     for step in steps:
         perform(step)

@@ -1,4 +1,4 @@
-//! Ignored files are in no snapshot, and often hold secrets.
+//! Ignored files often hold secrets, and only some of them are in a snapshot.
 
 use super::repository::Repository;
 use crate::gate::Verdict;
@@ -28,5 +28,5 @@ pub fn force_add(repository: &Repository, options: &Options) -> Verdict {
 }
 
 pub fn deletion() -> Verdict {
-    Verdict::confirm("it deletes ignored files, which no snapshot holds")
+    Verdict::confirm("it deletes ignored files, and a snapshot holds only some of those")
 }

@@ -27,11 +27,21 @@ pub fn judge(files: Files, call: &Invocation, options: &Options, context: &Conte
         ("worktree", ["remove", paths @ ..]) if options.has("-f --force") => paths,
         _ => &[],
     };
+    // Forced twice, `git clean` also deletes the repositories that it comes upon.
+    let forces = call.arguments.iter().map(|word| match word.strip_prefix('-') {
+        Some("-force") => 1,
+        Some(letters) if !letters.starts_with('-') => letters.matches('f').count(),
+        _ => 0,
+    });
+    let takes_repositories = call.subcommand == "clean" && forces.sum::<usize>() > 1;
     let mut verdict = Verdict::AUTO;
     for path in paths.iter().map(|path| tree.join(path)) {
         let path = path.to_string_lossy();
         if !tree.to_string_lossy().contains(UNKNOWN) || context.is_remote {
             verdict = verdict.and(files.loss(&path, Change::Rewrite, context));
+            if takes_repositories {
+                verdict = verdict.and(files.loss(&format!("{path}/*"), Change::Remove, context));
+            }
         }
     }
     verdict

@@ -8,6 +8,7 @@
 //! Nothing that a sandboxed process can write is trusted afterwards, nor used as a mount's source.
 
 mod agent;
+mod caches;
 mod environment;
 mod git;
 #[cfg(target_os = "linux")]
@@ -30,6 +31,8 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 pub use self::agent::{AgentAccess, ModelRoute};
+use self::caches::Cache;
+pub use self::caches::{prune_caches, remove_caches};
 use self::environment::Environment;
 use self::git::Repositories;
 #[cfg(target_os = "linux")]
@@ -112,6 +115,8 @@ pub struct Sandbox {
     shared: Arc<Shared>,
     /// What the agent gets, if this handle starts the agent.
     agent: Option<Arc<AgentAccess>>,
+    /// A further folder that this handle's commands may write to.
+    copy: Option<PathBuf>,
 }
 
 struct Shared {
@@ -120,6 +125,8 @@ struct Shared {
     mounts: Mounts,
     environment: Environment,
     proxy: Arc<Proxy>,
+    /// While it is held, `prune` leaves it alone.
+    _cache: Cache,
     /// One task for each process that has not ended.
     running: TaskTracker,
     /// Taken when the sandbox closes.
@@ -133,7 +140,7 @@ impl Sandbox {
     pub async fn open(policy: Policy) -> Result<Self, String> {
         let opened = tokio::task::spawn_blocking(|| Shared::open(policy)).await;
         let shared = opened.map_err(|error| error.to_string())??;
-        Ok(Self { shared: Arc::new(shared), agent: None })
+        Ok(Self { shared: Arc::new(shared), agent: None, copy: None })
     }
 
     /// Waits for the last process to end, and carries what git did inside over to the repository.
@@ -164,7 +171,17 @@ impl Sandbox {
         {
             make_private_dir(&folder).map_err(|error| cannot_make(&folder, &error))?;
         }
-        Ok(Self { shared: self.shared.clone(), agent: Some(Arc::new(access)) })
+        Ok(Self { shared: self.shared.clone(), agent: Some(Arc::new(access)), copy: None })
+    }
+
+    /// A handle whose commands may also write to a folder that no sandboxed process has had so far.
+    pub fn with_copy(&self, folder: &Path) -> Self {
+        Self { copy: Some(folder.into()), ..self.clone() }
+    }
+
+    /// Whether closing it will change the repository.
+    pub fn has_used_git(&self) -> bool {
+        self.shared.leftovers.lock().as_ref().is_some_and(|(_, all)| all.have_changed())
     }
 
     /// Whether a file tool that opens or searches `path` would come upon what only the agent itself
@@ -193,15 +210,6 @@ pub fn remove_sessions(host_home: &Path, task_id: &str) -> std::io::Result<()> {
     remove_tree(&sessions_of(host_home, task_id))
 }
 
-/// Deletes the package caches of a project that will not be worked on again.
-pub fn remove_caches(host_home: &Path, project: &Path) -> std::io::Result<()> {
-    remove_tree(&caches_of(host_home, project))
-}
-
-fn caches_of(host_home: &Path, project: &Path) -> PathBuf {
-    host_home.join("sandbox/caches").join(short_digest(&project.to_string_lossy()))
-}
-
 fn sessions_of(host_home: &Path, task_id: &str) -> PathBuf {
     // An imported task's id may be any text.
     host_home.join("sandbox/sessions").join(short_digest(task_id))
@@ -222,10 +230,12 @@ impl Shared {
         if policy.dir.starts_with(&policy.host_home) {
             return Err("A sandbox cannot have a folder in the host's home. Give another.".into());
         }
+        let cache = Cache::open(&policy.host_home, &policy.project)
+            .map_err(|error| cannot_make(&policy.host_home.join("sandbox"), &error))?;
         // The trial run and the preparations each take some milliseconds.
         let (tried, prepared) = std::thread::scope(|scope| {
             let trial = scope.spawn(|| programs.try_once());
-            let prepared = prepare(&policy, &programs, &home);
+            let prepared = prepare(&policy, &programs, &home, &cache.path);
             (trial.join().unwrap_or_else(|_| Err("The sandbox's trial crashed.".into())), prepared)
         });
         let (scratch, repositories, mounts) = prepared?;
@@ -239,6 +249,7 @@ impl Shared {
             leftovers: Mutex::new(Some((scratch, repositories))),
             agent_interiors: Mutex::default(),
             running: TaskTracker::new(),
+            _cache: cache,
             policy,
             programs,
             mounts,
@@ -254,6 +265,7 @@ fn prepare(
     policy: &Policy,
     programs: &Programs,
     home: &Path,
+    cache: &Path,
 ) -> Result<(Scratch, Repositories, Mounts), String> {
     let root = policy.host_home.join("sandbox");
     for abandoned in Scratch::abandoned(&root) {
@@ -266,11 +278,9 @@ fn prepare(
         copy_tree(&earlier, &sessions).map_err(|error| cannot_make(&sessions, &error))?;
     }
     let scratch = Scratch::new(&root, home).map_err(|error| cannot_make(&root, &error))?;
-    let cache = caches_of(&policy.host_home, &policy.project);
-    make_private_dir(&cache).map_err(|error| cannot_make(&cache, &error))?;
 
     let mut mounts = Mounts::system(&programs.helper, policy.access.max_temp_mib);
-    mounts.add_run(&scratch, home, &cache, policy);
+    mounts.add_run(&scratch, home, cache, policy);
     for path in &policy.access.write {
         mounts.share_writable(&expand_tilde(path));
     }

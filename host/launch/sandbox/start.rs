@@ -38,6 +38,9 @@ impl Sandbox {
     pub(in crate::launch) fn command(&self, binary: &Path, dir: &Path) -> Command {
         let shared = &self.shared;
         let mut mounts = shared.mounts.clone();
+        if let Some(copy) = &self.copy {
+            mounts.set(copy, Mount::Writable(copy.clone()));
+        }
         let found = find_program(binary);
         let variables = match &self.agent {
             Some(access) => {

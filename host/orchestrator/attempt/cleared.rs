@@ -9,6 +9,7 @@ use crate::gate::Gate;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::plan::Plan;
 use crate::model::task::Ending;
+use crate::orchestrator::drive::Tracker;
 use crate::plugin::Plugin;
 use crate::runner::{RunSpec, Runner};
 use crate::workspace::Moment;
@@ -20,6 +21,7 @@ pub struct Cleared {
     pub spec: RunSpec,
     pub site: Site,
     pub gate: Arc<Gate>,
+    pub tracker: Tracker,
     pub run: Checkpoint,
     pub loop_threshold: u32,
     pub plan: Plan,

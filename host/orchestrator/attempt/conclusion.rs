@@ -4,13 +4,14 @@
 use super::Attempt;
 use super::cleared::Cleared;
 use super::site::Site;
-use crate::model::changes::Findings;
+use crate::model::changes::{Findings, Warning, WarningKind};
+use crate::model::event::Progress;
 use crate::model::plan::CheckMode;
 use crate::model::state::Step;
 use crate::model::task::{Ending, Status};
 use crate::orchestrator::control::Control;
 use crate::orchestrator::drive::Evidence;
-use crate::workspace::{Moment, off_thread};
+use crate::workspace::{Moment, named, off_thread};
 
 impl Attempt<'_> {
     /// A plan can spare its agent the check, but it cannot make a task count as done without it.
@@ -20,7 +21,13 @@ impl Attempt<'_> {
         ending: Ending,
         control: &Control,
     ) -> Ending {
-        if ending.status != Status::Completed || !self.is_check_due(cleared).await {
+        if ending.status != Status::Completed {
+            return ending;
+        }
+        if cleared.run.verified == Some(true) && has_changed_since_check(cleared).await {
+            cleared.run.verified = None;
+        }
+        if !self.is_check_due(cleared).await {
             return ending;
         }
         if cleared.run.verified.is_none() {
@@ -41,7 +48,7 @@ impl Attempt<'_> {
                 stopped = control.stopped() => Err(stopped),
                 (_, verified) = evidence.judge() => Ok(verified),
             };
-            self.leave_sandbox().await;
+            self.leave_watched_sandbox(cleared).await;
             match judged {
                 Ok(verified) => {
                     (cleared.run.verified, cleared.run.finish) =
@@ -79,7 +86,7 @@ impl Attempt<'_> {
         else {
             return true;
         };
-        let changes = off_thread(move || snapshots.changes_until(Moment::Finish)).await;
+        let changes = off_thread(move || snapshots.changes_until(Moment::Latest)).await;
         !changes.is_ok_and(|(changes, _)| changes.files.is_empty())
     }
 
@@ -97,21 +104,34 @@ impl Attempt<'_> {
 
     /// Takes the last snapshot, and lets the evidence have its say on the ending.
     pub(super) async fn conclude(
-        &self,
-        Cleared { site, run, .. }: &Cleared,
+        &mut self,
+        cleared: &mut Cleared,
         ending: Ending,
+        control: &Control,
     ) -> Ending {
+        let Cleared { site, run, .. } = &*cleared;
         let mut findings = self.last_snapshot(site).await;
         // One stage may have had nothing to add to the work of the others.
         let has_other_work = run.workflow.is_some()
             && findings.changes.as_ref().is_some_and(|it| !it.files.is_empty());
-        let doubts = match ending.status {
-            Status::Completed => run.finish.doubts(run.finish.lacks_changes && !has_other_work),
-            _ => Vec::new(),
-        };
+        let mut doubts = Vec::new();
+        if ending.status == Status::Completed {
+            doubts = run.finish.doubts(run.finish.lacks_changes && !has_other_work);
+            if findings.changes.is_none() {
+                // The last snapshot has failed, so nothing shows that the change is sound.
+                doubts.append(&mut findings.warnings);
+            }
+            findings.warnings.extend(run.finish.tests_unchecked());
+            if findings.changes.as_ref().is_none_or(|it| !it.files.is_empty()) {
+                let skipped = site.skipped_check.as_ref();
+                findings
+                    .warnings
+                    .extend(skipped.map(|why| Warning::new(WarningKind::Unchecked, why)));
+            }
+        }
         findings.warnings.extend(run.finish.failed_as_before());
         let ending = match doubts.first() {
-            Some(doubt) if self.state.task.strict.unwrap_or(self.config.strict) => Ending::new(
+            Some(doubt) if self.is_strict() => Ending::new(
                 Status::Failed,
                 format!(
                     "Not accepted under `strict`: {}. The agent said:\n{}",
@@ -121,7 +141,31 @@ impl Attempt<'_> {
             _ => ending,
         };
         findings.warnings.extend(doubts);
+        self.name_others_files(site).await;
+        if ending.status == Status::Completed && findings.warnings.is_empty() {
+            findings.warnings.extend(self.check_landing(cleared, control).await);
+        }
         self.recorder.report(Step::Found(findings));
         ending
     }
+
+    async fn name_others_files(&self, site: &Site) {
+        let Some(snapshots) = site.snapshots.clone() else { return };
+        let files = off_thread(move || Ok(snapshots.others_files())).await.unwrap_or_default();
+        if !files.is_empty() {
+            let note = format!("changed meanwhile, and not by the task: {}", named(&files));
+            self.recorder.show(Progress::Note(&note));
+        }
+    }
+}
+
+/// A command in the background may go on writing after the check has passed.
+async fn has_changed_since_check(Cleared { site, tracker, .. }: &Cleared) -> bool {
+    let Some(snapshots) = site.snapshots.clone().filter(|_| tracker.has_worked_since_check())
+    else {
+        return false;
+    };
+    let compare =
+        move || Ok(snapshots.get(Moment::Finish)?.tree != snapshots.take(Moment::Latest)?.tree);
+    off_thread(compare).await.unwrap_or(false)
 }

@@ -5,6 +5,7 @@ mod admission;
 mod budget;
 mod cleared;
 mod conclusion;
+mod landing_check;
 mod routing;
 mod sandboxing;
 mod session;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use self::cleared::Cleared;
 use self::site::Site;
 use super::control::Control;
+use super::drive::Tracker;
 use super::folder_view::FolderView;
 use super::operator::Operator;
 use super::plan::{Planner, Prepared};
@@ -42,7 +44,7 @@ use crate::runner::{RunSpec, Runners, Session, scratch_folder};
 use crate::store::Store;
 use crate::tasks::Tasks;
 use crate::util::error::{Error, Result};
-use crate::workspace::{Moment, Worktree};
+use crate::workspace::{Moment, TaskSnapshots, Worktree};
 
 /// What every attempt works with.
 pub struct AttemptServices {
@@ -240,19 +242,23 @@ impl<'a> Attempt<'a> {
                 Session::Resume { message, .. } => *message += &told,
             }
         }
+        let is_judged =
+            prepared.plan.expects_changes() || self.check(&site, &plugin, &spec).is_some();
         let (loading, snapshots) = tokio::join!(
             biased;
             self.services.runners.with_head_start(&self.runner, &self.config, &spec),
-            self.first_snapshot(&site),
+            self.first_snapshot(&site, is_judged),
         );
         let runner = loading.unwrap_or(runner);
-        site.snapshots = snapshots;
+        site.snapshots = snapshots?;
+        let tracker = Tracker::new(site.snapshots.clone(), &spec);
         let start = match &mut run.workflow {
             Some(workflow) => self.begin_stage(workflow, &site, &spec).await,
             None => Moment::Before,
         };
-        let gate =
-            Arc::new(self.gate(&spec)?.protecting(&site.root, site.project.protected.clone()));
+        let irreplaceable = site.snapshots.iter().flat_map(TaskSnapshots::irreplaceable).collect();
+        let gate = self.gate(&spec)?.protecting(&site.root, site.project.protected.clone());
+        let gate = Arc::new(gate.minding(irreplaceable));
 
         if let Some(note) = &prepared.adaptation {
             self.recorder.show(Progress::Note(note));
@@ -275,6 +281,7 @@ impl<'a> Attempt<'a> {
             spec,
             site,
             gate,
+            tracker,
             run,
             loop_threshold,
             plan,

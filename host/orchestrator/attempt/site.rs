@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Attempt, NoStart};
 use crate::config::{PROJECT_FILE, ProjectConfig};
+use crate::gate::real_path;
 use crate::model::changes::{Findings, WarningKind};
 use crate::model::checkpoint::CheckFailure;
 use crate::model::event::Progress;
@@ -14,8 +15,8 @@ use crate::runner::RunSpec;
 use crate::util::error::Error;
 use crate::util::text::{shell_path, short_id};
 use crate::workspace::{
-    CheckoutRequest, Mirror, Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread,
-    top_of,
+    CheckoutRequest, Mirror, Moment, Place, Repository, Snapshots, TaskSnapshots, Worktree,
+    check_git, off_thread, top_of,
 };
 
 pub struct Site {
@@ -25,12 +26,17 @@ pub struct Site {
     pub worktree: Option<Worktree>,
     pub project: ProjectConfig,
     pub snapshots: Option<TaskSnapshots>,
+    /// Why the repository's check does not run, if it has one that does not.
+    pub skipped_check: Option<String>,
     /// The worktree has come from another host, without what its set-up made.
     has_moved: bool,
 }
 
 impl Attempt<'_> {
     pub(super) async fn open_site(&self) -> Result<Site, NoStart> {
+        check_git()
+            .await
+            .map_err(|error| NoStart::failed(format!("No agent was started: {error}.")))?;
         let dir = &self.state.task.dir;
         let own_root = top_of(dir).filter(|_| self.state.task.repo.is_none()).unwrap_or(dir);
         // It comes from the user's own checkout, as that was before the task's first agent.
@@ -45,6 +51,7 @@ impl Attempt<'_> {
             worktree: None,
             project,
             snapshots: None,
+            skipped_check: None,
             has_moved: false,
         };
         if self.state.task.worktree {
@@ -143,20 +150,21 @@ impl Attempt<'_> {
             && !spec.is_sandboxed()
             && (project.setup.is_some() || project.verify.is_some())
         {
-            (project.setup, project.verify) = (None, None);
-            if self.is_resuming() {
-                return Ok(None);
-            }
             let root = shell_path(top_of(&task.dir).unwrap_or(&task.dir));
             let for_good = task
                 .repo
                 .is_none()
                 .then(|| format!(", or add {root} to trusted-folders in config.toml"));
-            self.recorder.show(Progress::Note(&format!(
+            let why = format!(
                 "the commands in {PROJECT_FILE} are skipped, because the folder is not trusted. To allow \
                  them, pass --sandbox or --trust-folder{}",
                 for_good.unwrap_or_default()
-            )));
+            );
+            if !self.is_resuming() {
+                self.recorder.show(Progress::Note(&why));
+            }
+            project.setup = None;
+            site.skipped_check = project.verify.take().map(|_| why);
         }
         let root = self.commands_folder(site, spec);
         let is_fresh = site.has_moved || (task.continuation.is_none() && !self.is_resuming());
@@ -207,31 +215,56 @@ impl Attempt<'_> {
         spec: &RunSpec,
     ) -> Verify {
         let limit = self.state.task.verify_timeout.unwrap_or(self.config.verify_timeout);
-        Verify { purpose, command, dir: dir.into(), limit, launcher: spec.launcher.clone() }
+        let launcher = spec.launcher.clone();
+        Verify { purpose, command, dir: dir.into(), limit, launcher, variables: Vec::new() }
     }
 
-    /// Without snapshots the run goes on, with a warning.
-    pub(super) async fn first_snapshot(&self, site: &Site) -> Option<TaskSnapshots> {
-        let (store, limits, id) =
-            (Snapshots::new(&self.services.home), self.config.snapshots, self.state.id.clone());
-        let (project, is_resuming) = (self.state.task.dir.clone(), self.is_resuming());
-        let dir = if site.worktree.is_some() { &site.root } else { &site.dir }.clone();
+    /// Without snapshots the run goes on with a warning, unless `strict` would have to judge its change.
+    pub(super) async fn first_snapshot(
+        &self,
+        site: &Site,
+        is_judged: bool,
+    ) -> Result<Option<TaskSnapshots>, NoStart> {
+        let (home, limits, id) =
+            (&self.services.home, self.config.snapshots, self.state.id.clone());
+        let (store, is_resuming) = (Snapshots::new(home), self.is_resuming());
+        let worktrees = Worktree::parent_folder(home, &self.config);
+        let place = Place {
+            project: self.state.task.dir.clone(),
+            dir: if site.worktree.is_some() { &site.root } else { &site.dir }.clone(),
+            is_worktree: site.worktree.is_some(),
+            hidden: vec![home.root().into(), real_path(&worktrees)],
+        };
         let take = move || match is_resuming {
             true => Ok(store.of(&id)),
-            false => store.start(&id, &project, &dir, limits).map(Some),
+            false => store.start(&id, &place, limits).map(Some),
         };
         let taken = match limits.max_files {
             0 => Err(anyhow::anyhow!("snapshots.max-files is 0")),
             _ => off_thread(take).await,
         };
-        taken.unwrap_or_else(|error| {
-            let detail = format!(
-                "the folder was not recorded, so this task has no diff and no undo: {error:#}"
-            );
-            self.recorder.show(Progress::Warning(&detail));
-            self.recorder.report(Step::Found(Findings::warning(WarningKind::NoSnapshot, detail)));
-            None
-        })
+        match taken {
+            Ok(snapshots) => Ok(snapshots),
+            Err(error) if is_judged && self.is_strict() && limits.max_files > 0 => {
+                Err(NoStart::failed(format!(
+                    "No agent was started, because the folder cannot be recorded: {error:#}. Its change \
+                     could be neither judged nor undone. To go on all the same, pass --no-strict."
+                )))
+            }
+            Err(error) => {
+                let detail = format!(
+                    "the folder was not recorded, so this task has no diff and no undo: {error:#}"
+                );
+                self.recorder.show(Progress::Warning(&detail));
+                self.recorder
+                    .report(Step::Found(Findings::warning(WarningKind::NoSnapshot, detail)));
+                Ok(None)
+            }
+        }
+    }
+
+    pub(super) fn is_strict(&self) -> bool {
+        self.state.task.strict.unwrap_or(self.config.strict)
     }
 }
 

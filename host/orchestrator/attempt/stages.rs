@@ -161,8 +161,10 @@ impl Attempt<'_> {
 /// While a task has changed nothing, others may work in its folder, and their work is none of its own.
 fn take_start(snapshots: &TaskSnapshots, start: Moment) -> anyhow::Result<()> {
     let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(Moment::After)?);
-    if before.has_same_files(&after) && before.position == after.position {
-        snapshots.take(Moment::Before)?;
+    if after.change.as_ref().is_some_and(|change| change.is_empty())
+        && before.position == after.position
+    {
+        snapshots.start_afresh()?;
         snapshots.take(Moment::After)?;
     }
     snapshots.take(start).map(drop)

@@ -6,6 +6,7 @@ use super::Attempt;
 use super::cleared::{Cleared, SessionEnd};
 use super::site::describe_changes;
 use super::stages::AfterStage;
+use crate::launch::sandbox::Sandbox;
 use crate::model::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
 use crate::model::commands::note_try;
 use crate::model::event::Progress;
@@ -42,7 +43,7 @@ impl Attempt<'_> {
         {
             self.recorder.report(Step::Progress(Box::new(run.clone())));
         }
-        Step::End(self.conclude(&cleared, ending).await)
+        Step::End(self.conclude(&mut cleared, ending, control).await)
     }
 
     /// A check that has passed is a command that works. Returns whether there is one.
@@ -69,7 +70,7 @@ impl Attempt<'_> {
                 gave_up_on_check: own.is_some_and(|it| it.stopped && it.is_verify()),
             };
             cleared.run = run;
-            self.leave_sandbox().await;
+            self.leave_watched_sandbox(cleared).await;
             let Some(failure) =
                 self.room_for_another_attempt(cleared).filter(|_| end.gave_up_on_check)
             else {
@@ -80,6 +81,14 @@ impl Attempt<'_> {
                     .show(Progress::Warning(&format!("no further attempt is made: {error:#}")));
                 return end;
             }
+        }
+    }
+
+    /// The commits that come out of a closing sandbox are the task's.
+    pub(super) async fn leave_watched_sandbox(&mut self, cleared: &Cleared) {
+        match self.sandbox.as_ref().is_some_and(Sandbox::has_used_git) {
+            true => cleared.tracker.while_changing(Vec::new(), self.leave_sandbox()).await,
+            false => self.leave_sandbox().await,
         }
     }
 
@@ -103,13 +112,13 @@ impl Attempt<'_> {
         let snapshots = snapshots
             .ok_or_else(|| anyhow::anyhow!("without a snapshot, the folder cannot be put back"))?;
         let (number, start) = (cleared.run.failed_attempts + 1, cleared.start);
-        let changes = off_thread(move || {
-            snapshots.swap_back()?;
+        let (changes, restoration) = off_thread(move || {
             let (changes, _) = snapshots.changes_until(Moment::Attempt(number))?;
-            snapshots.restore(Moment::Attempt(number), start)?;
-            Ok(changes)
+            Ok((changes, snapshots.restoration(Moment::Attempt(number), start)?))
         })
         .await?;
+        let paths = restoration.paths();
+        cleared.tracker.while_changing(paths, off_thread(move || restoration.carry_out())).await?;
         self.recorder.show(Progress::Note(&format!(
             "attempt {number} has failed, and is undone: {}. `diff --attempt {number}` shows it. Starting afresh",
             changes.lines(5).join(", ")
@@ -153,11 +162,13 @@ impl Attempt<'_> {
 
     pub(super) fn evidence(
         &self,
-        Cleared { plugin, spec, site, run, plan, start, .. }: &Cleared,
+        Cleared { plugin, spec, site, run, plan, start, tracker, .. }: &Cleared,
     ) -> Evidence {
         Evidence {
             verify: self.check(site, plugin, spec).filter(|_| plan.check_mode() != CheckMode::None),
             snapshots: site.snapshots.clone(),
+            tracker: tracker.clone(),
+            scratch: spec.scratch.clone(),
             start: *start,
             expects_changes: plan.expects_changes(),
             check_mode: plan.check_mode(),

@@ -7,19 +7,25 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::test_files::{TestChanges, TestFiles};
+use super::tracker::Tracker;
+use super::trial::Trial;
 use super::verify::{Ran, Verify};
 use crate::config::PathGlobs;
+use crate::model::changes::FileStatus;
 use crate::model::checkpoint::FinishNotes;
 use crate::model::event::Progress;
 use crate::model::plan::CheckMode;
 use crate::model::schema::ResultSchema;
 use crate::orchestrator::recorder::Recorder;
 use crate::supervisor::Check;
-use crate::workspace::{Moment, Snapshot, TaskSnapshots, named, off_thread};
+use crate::workspace::{Moment, Replica, Snapshot, TaskSnapshots, named, off_thread};
 
 pub struct Evidence {
     pub verify: Option<Verify>,
     pub snapshots: Option<TaskSnapshots>,
+    pub tracker: Tracker,
+    /// Where copies of the folder are made.
+    pub scratch: PathBuf,
     /// The snapshot from which this stage started.
     pub start: Moment,
     pub expects_changes: bool,
@@ -30,16 +36,6 @@ pub struct Evidence {
     pub notes: Mutex<FinishNotes>,
     pub recorder: Recorder,
 }
-
-/// The folder before the task, before this stage, and now.
-struct Trees {
-    before: Snapshot,
-    start: Snapshot,
-    now: Snapshot,
-}
-
-/// Gives the agent its own tests back if the check is dropped while the originals are in place.
-struct Swapped(Option<TaskSnapshots>);
 
 impl Evidence {
     /// What to tell the supervisor, and the result of the check if it ran.
@@ -75,8 +71,8 @@ impl Evidence {
     }
 
     async fn judge_work(&self) -> (Check, Option<bool>) {
-        let trees = self.snapshot_now().await;
-        let is_unchanged = trees.as_deref().is_some_and(|Trees { start, now, .. }| {
+        let finish = self.snapshot_now().await;
+        let is_unchanged = finish.as_ref().is_some_and(|(start, now)| {
             start.has_same_files(now) && start.commit() == now.commit()
         });
         if self.expects_changes {
@@ -90,7 +86,9 @@ impl Evidence {
         }
         let Some(verify) = &self.verify else { return (Check::Passed, None) };
         self.recorder.show(Progress::Note(&format!("checking: {}", verify.command)));
-        if let Ran::Failed(failure) = verify.run().await {
+        let last_look = finish.map(|(_, now)| now.taken_at);
+        if let Ran::Failed(failure) = self.tracker.during_check(last_look, verify.run()).await {
+            self.tracker.look().await;
             self.notes.lock().last_failure = Some(failure.clone());
             let (reason, output) = (failure.reason, failure.output);
             let check = if self.check_mode == CheckMode::Once {
@@ -102,13 +100,10 @@ impl Evidence {
             };
             return (check, Some(false));
         }
-        let weakened = self.weakened_tests(verify, trees).await.unwrap_or_else(|error| {
-            self.recorder.show(Progress::Warning(&format!(
-                "the earlier tests could not be tried: {error:#}"
-            )));
-            None
-        });
+        let tried = self.weakened_tests(verify).await;
         let mut notes = self.notes.lock();
+        notes.untried_tests = tried.as_ref().err().map(|error| format!("{error:#}"));
+        let weakened = tried.unwrap_or_default();
         (notes.last_failure, notes.weakened_tests) = (None, weakened.clone());
         match weakened {
             Some(files) if !std::mem::replace(&mut notes.was_asked_about_tests, true) => (
@@ -121,75 +116,59 @@ impl Evidence {
         }
     }
 
-    /// Only if anything depends on them.
-    async fn snapshot_now(&self) -> Option<Arc<Trees>> {
+    /// The folder before this stage and now, if anything depends on them.
+    async fn snapshot_now(&self) -> Option<(Snapshot, Snapshot)> {
         let start = self.start;
         let snapshots =
             self.snapshots.clone().filter(|_| self.expects_changes || self.verify.is_some())?;
-        let take = move || {
-            snapshots.swap_back()?;
-            let (before, start) = (snapshots.get(Moment::Before)?, snapshots.get(start)?);
-            Ok(Arc::new(Trees { before, start, now: snapshots.take(Moment::Finish)? }))
-        };
         // What stops this stops the last snapshot too, and that one warns.
-        off_thread(take).await.ok()
+        off_thread(move || Ok((snapshots.get(start)?, snapshots.take(Moment::Latest)?))).await.ok()
     }
 
     /// The names of the changed tests, if the check fails with those as they were.
-    async fn weakened_tests(
-        &self,
-        verify: &Verify,
-        trees: Option<Arc<Trees>>,
-    ) -> anyhow::Result<Option<String>> {
-        let (Some(snapshots), Some(trees)) = (self.snapshots.clone(), trees) else {
-            return Ok(None);
-        };
-        let (files, own) = (
-            TestFiles { globs: self.test_globs.clone(), check: verify.command.clone() },
-            snapshots.clone(),
-        );
-        let TestChanges { altered, added } =
-            off_thread(move || files.changed(&own, &trees.before, &trees.now)).await?;
+    async fn weakened_tests(&self, verify: &Verify) -> anyhow::Result<Option<String>> {
+        let Some(snapshots) = self.snapshots.clone() else { return Ok(None) };
+        let files = TestFiles { globs: self.test_globs.clone(), check: verify.command.clone() };
+        let own = snapshots.clone();
+        // The check itself may have changed files, as a formatter does.
+        let list =
+            move || files.changed(&own, &own.get(Moment::Before)?, &own.take(Moment::Finish)?);
+        let TestChanges { altered, added } = off_thread(list).await?;
         if altered.is_empty() {
             return Ok(None);
         }
         let names = named(&altered);
-        self.recorder
-            .show(Progress::Note(&format!("checking again, with {names} as before the task")));
+        self.recorder.show(Progress::Note(&format!(
+            "checking again in a copy, with {names} as before the task"
+        )));
+        let trial = Trial { verify, snapshots: &snapshots, scratch: &self.scratch };
         // New tests may need a changed helper, or the check may name them. Neither is a weakening.
-        let has_passed = passes_with_originals(verify, &snapshots, [&altered[..], &added].concat())
-            .await?
-            || (!added.is_empty() && passes_with_originals(verify, &snapshots, altered).await?);
-        Ok((!has_passed).then_some(names))
-    }
-}
-
-/// The check runs in the task's own folder, because it may need ignored files such as dependencies.
-async fn passes_with_originals(
-    verify: &Verify,
-    snapshots: &TaskSnapshots,
-    files: Vec<PathBuf>,
-) -> anyhow::Result<bool> {
-    let (going, coming) = (snapshots.clone(), snapshots.clone());
-    let mut swapped = off_thread(move || {
-        let swapped = Swapped(Some(going.clone()));
-        going.swap_in_originals(&files).map(|()| swapped)
-    })
-    .await?;
-    let has_passed = matches!(verify.run().await, Ran::Passed);
-    swapped.0 = None;
-    off_thread(move || coming.swap_back()).await?;
-    Ok(has_passed)
-}
-
-impl Drop for Swapped {
-    fn drop(&mut self) {
-        if let (Some(snapshots), Ok(runtime)) =
-            (self.0.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn_blocking(move || snapshots.swap_back());
+        let has_passed = passes_with_originals(&trial, [&altered[..], &added].concat()).await?
+            || (!added.is_empty() && passes_with_originals(&trial, altered).await?);
+        if has_passed {
+            return Ok(None);
+        }
+        match trial.run(|_, _| Ok(())).await? {
+            Ran::Passed => Ok(Some(names)),
+            Ran::Failed(failure) => anyhow::bail!(
+                "in a copy of the folder, {} even with the task's own {names}",
+                failure.reason
+            ),
         }
     }
+}
+
+async fn passes_with_originals(trial: &Trial<'_>, files: Vec<PathBuf>) -> anyhow::Result<bool> {
+    let put_back = move |snapshots: &TaskSnapshots, replica: &Replica| {
+        let before = snapshots.get(Moment::Before)?;
+        let changes = snapshots.differences(&before, &snapshots.get(Moment::Finish)?)?;
+        let is_new =
+            |file: &&PathBuf| changes.get(*file).is_some_and(|it| it.status == FileStatus::Added);
+        let (new, old): (Vec<_>, Vec<_>) = files.iter().partition(is_new);
+        new.into_iter().try_for_each(|file| replica.remove_file(file))?;
+        snapshots.write_files(&before, &old, &replica.root)
+    };
+    Ok(matches!(trial.run(put_back).await?, Ran::Passed))
 }
 
 const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \

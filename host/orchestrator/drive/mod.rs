@@ -7,12 +7,15 @@ mod supervisor_log;
 mod test_files;
 #[cfg(test)]
 mod tests;
+mod tracker;
+mod trial;
 mod tries;
 mod verify;
 mod watch;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -23,6 +26,8 @@ use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, M
 pub use self::evidence::Evidence;
 pub use self::review::Reviewer;
 use self::supervisor_log::SupervisorLog;
+pub use self::tracker::Tracker;
+pub use self::trial::Trial;
 use self::tries::Tries;
 pub use self::tries::passed_check;
 pub use self::verify::{Ran, Verify};
@@ -93,6 +98,9 @@ impl<'a> Drive<'a> {
     pub async fn run(mut self, control: &Control) -> (Ending, Checkpoint) {
         let (mut link, to_agent, mut events) = Link::new();
         self.to_agent = Some(to_agent);
+        let (tracker, reports_calls) =
+            (self.reviewer.evidence.tracker.clone(), link.reports_calls.clone());
+        tracker.session_began();
         let mut agent = pin!(self.runner.run(self.spec, &mut link));
         let mut returned: Option<Result<(), String>> = None;
         // A runner may return as soon as its agent has finished, and the check must still be made.
@@ -133,8 +141,12 @@ impl<'a> Drive<'a> {
                     continue;
                 }
             };
+            if reports_calls.load(Ordering::Relaxed) {
+                tracker.trust_reports();
+            }
             self.handle(happening);
         }
+        tracker.session_ended().await;
         let failure = returned.and_then(Result::err).unwrap_or_else(|| RETURNED_EARLY.into());
         let now = self.now();
         let (ending, commands) = self.conductor.close(now, failure);
@@ -158,6 +170,7 @@ impl<'a> Drive<'a> {
     fn handle(&mut self, happening: Happening) {
         if let Happening::Agent(event) = &happening {
             self.has_begun |= event.shows_work();
+            self.reviewer.evidence.tracker.hear(event, self.runner.abilities());
             self.reviewer.recorder.show(Progress::Agent(event));
             if let AgentEvent::Result { id, output, failed } = event {
                 self.tries.finished(id, output, *failed);

@@ -31,6 +31,14 @@ pub struct Reviewer {
 
 impl Reviewer {
     pub async fn call(&self, call: &ToolCall) -> Decision {
+        let decision = self.judge_call(call).await;
+        if matches!(decision, Decision::Allow) {
+            self.evidence.tracker.before_call(call).await;
+        }
+        decision
+    }
+
+    async fn judge_call(&self, call: &ToolCall) -> Decision {
         let (gate, judged) = (self.gate.clone(), call.clone());
         let verdict =
             AssertUnwindSafe(blocking(move || Ok(gate.judge(&judged)))).catch_unwind().await;
@@ -83,13 +91,14 @@ impl Reviewer {
             state::Subject::Call(short_digest(&format!("{} {:?} {effect}", call.tool, call.cwd)));
         let answer =
             self.operator.confirm(subject, question, call.headline(), reason.clone()).await;
-        match answer.approved {
-            true => Decision::Allow,
-            false => Decision::Deny(format!(
+        if !answer.approved {
+            return Decision::Deny(format!(
                 "this call needs approval ({reason}), and {}",
                 answer.refusal()
-            )),
+            ));
         }
+        self.evidence.tracker.before_call(call).await;
+        Decision::Allow
     }
 
     pub async fn finish(&self, step: FinishStep) -> FinishDecision {

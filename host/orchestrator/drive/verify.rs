@@ -2,17 +2,20 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use regex::Captures;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::launch::{Launcher, read_tail};
 use crate::model::checkpoint::CheckFailure;
 use crate::util::clock::{spoken, within};
-use crate::util::text::{one_line, printable};
+use crate::util::text::{one_line, printable, regex};
+use crate::workspace::Replica;
 
+#[derive(Clone)]
 pub struct Verify {
     /// `check` or `set-up`.
     pub purpose: &'static str,
@@ -20,6 +23,7 @@ pub struct Verify {
     pub dir: PathBuf,
     pub limit: Duration,
     pub launcher: Launcher,
+    pub variables: Vec<(&'static str, PathBuf)>,
 }
 
 pub enum Ran {
@@ -28,6 +32,26 @@ pub enum Ran {
 }
 
 impl Verify {
+    /// The same command, in a copy of the folder `root`.
+    pub fn in_copy(&self, root: &Path, replica: &Replica) -> Self {
+        let mut moved = self.clone();
+        moved.dir = replica.root.join(self.dir.strip_prefix(root).unwrap_or(Path::new("")));
+        // A command may name the folder, and a sibling's name may start like it.
+        let original =
+            regex(&format!(r#"{}([/\s"';&|)]|$)"#, regex::escape(&root.to_string_lossy())));
+        let copy = |found: &Captures| format!("{}{}", replica.root.display(), &found[1]);
+        moved.command = original.replace_all(&self.command, copy).into();
+        match &self.launcher.sandbox {
+            Some(sandbox) => moved.launcher.sandbox = Some(sandbox.with_copy(replica.place())),
+            // Cargo would take what it has built for the copy to be the original's too.
+            None if std::env::var_os(CARGO_OUTPUT).is_some() => {
+                moved.variables.push((CARGO_OUTPUT, replica.root.join("target")));
+            }
+            None => {}
+        }
+        moved
+    }
+
     pub async fn run(&self) -> Ran {
         let mut tail = Vec::new();
         let (how, cannot_start) = match self.execute(&mut tail).await {
@@ -54,7 +78,7 @@ impl Verify {
             let (reader, writer) = io::pipe()?;
             printed = Some(Receiver::from_owned_fd(OwnedFd::from(reader))?);
             let mut command = self.launcher.command("sh".as_ref(), &self.dir);
-            command.arg("-c").arg(&self.command);
+            command.arg("-c").arg(&self.command).envs(self.variables.clone());
             command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
             Ok(command)
         };
@@ -69,3 +93,4 @@ impl Verify {
 }
 
 const KEPT_BYTES: usize = 4000;
+const CARGO_OUTPUT: &str = "CARGO_TARGET_DIR";

@@ -90,6 +90,8 @@ impl Acp {
             return Ok(());
         };
         let mut process = started.map_err(|error| self.cannot_start(&error))?;
+        // The protocol has an agent announce each call, even one that it runs without asking.
+        run.link.confirm_reporting();
         let ended = wire::connect(&mut process, |wire| converse(run, wire)).await;
 
         // Closing stdin is the one way in which every agent ends cleanly.

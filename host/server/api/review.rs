@@ -90,7 +90,7 @@ pub async fn undo(
         let _one_at_a_time = api.turn.lock().await;
         match goal.undone {
             Some(undone) if api.tasks.view(&id).await?.undone == undone => {
-                Ok(Undone { task_id: id, undone, files: Vec::new() })
+                Ok(Undone { task_id: id, undone, files: Vec::new(), remarks: Vec::new() })
             }
             _ => api.tasks.undo(&id).await,
         }

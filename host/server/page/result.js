@@ -33,6 +33,7 @@ export function result({ turn, earlier, later, waitsFor }) {
       task.landing && badge("busy", "landing"),
     ),
     warningList([...task.warnings, ...inherited]),
+    ignoredFiles(task),
     waitsFor && obstacle(waitsFor, task),
     hasEnded && summary(turn),
     task.result !== null &&
@@ -46,6 +47,14 @@ export function result({ turn, earlier, later, waitsFor }) {
         h("a", { href: runLink(later.task.taskId) }, headline(later.task.taskText, 80)),
       ),
   ];
+}
+
+/** No diff shows these. @param {Task} task */
+function ignoredFiles({ changes }) {
+  const files = changes?.ignored ?? [];
+  const named = files.slice(0, 20).map(({ status, path }) => `${status} ${visible(path)}`);
+  const what = `${count(files.length, "file")} that git ignores, which Undo restores`;
+  return files.length > 0 && h("p", "warn", `It also changed ${what}: ${named.join(", ")}.`);
 }
 
 /** A completed task's summary is the agent's, and any other may be the host's. @param {Turn} turn */

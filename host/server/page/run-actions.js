@@ -107,7 +107,8 @@ export function retry({ taskId, changes, worktree, undone }) {
 
 /** @param {Task} task @param {boolean} undone @returns {Proposal} */
 export function undo({ taskId, changes, worktree, dir, landed }, undone) {
-  const files = count((changes?.files.length ?? 0) + (changes?.omitted ?? 0), "file");
+  const unlisted = (changes?.omitted ?? 0) + (changes?.ignored?.length ?? 0);
+  const files = count((changes?.files.length ?? 0) + unlisted, "file");
   const where = worktree ? "its worktree" : visible(dir);
   return {
     title: undone ? "Undo this run?" : "Bring its changes back?",

@@ -74,6 +74,7 @@ function offered(task, earlier, { hasStarted, isDismissed, thread }) {
   const hasChanges = (/** @type {Task} */ it) => Boolean(it.changes?.files.length);
   const canLand =
     may("admin") && [task, ...earlier].some(hasChanges) && !task.undone && !task.landing;
+  const canUndo = hasChanges(task) || Boolean(task.changes?.ignored?.length);
   const isSettled = task.landed !== null || task.undone || task.discarded;
   const needsLook =
     [task, ...earlier].some(hasChanges) || task.warnings.length > 0 || task.status !== "completed";
@@ -86,7 +87,7 @@ function offered(task, earlier, { hasStarted, isDismissed, thread }) {
     Push: canLand && task.landed !== null && !task.landed.pullRequest && isTip,
     Continue: owns(task) && hasStarted && !task.discarded,
     Retry: owns(task),
-    [task.undone ? "Redo" : "Undo"]: may("admin") && hasChanges(task) && !task.discarded,
+    [task.undone ? "Redo" : "Undo"]: may("admin") && canUndo && !task.discarded,
     Discard: may("admin") && task.worktree !== null && !task.discarded,
     [isDismissed ? "Put back in review" : "Dismiss"]: may("admin") && needsLook && !isSettled,
   };

@@ -16,6 +16,10 @@ const WARNINGS = {
   denied: "A call was denied",
   "check-failed-before": "The check failed before too",
   "no-snapshot": "Changes were not recorded",
+  unchecked: "The check had no say",
+  "shared-edits": "Somebody else changed the same files",
+  withheld: "A copy of an ignored file is left out",
+  lost: "Something is lost",
 };
 
 /** A completed task with a warning is not green. @param {string} status @param {Warning[]} warnings */

@@ -5,7 +5,7 @@
 /** @typedef {{version: string, roots: string[], repos: string[], worktree: boolean, problems: string[]}} Host */
 /** @typedef {{kind: string, detail: string}} Warning */
 /** @typedef {{path: string, status: string, added: number, removed: number}} FileChange */
-/** @typedef {{files: FileChange[], omitted?: number}} Changes */
+/** @typedef {{files: FileChange[], omitted?: number, ignored?: FileChange[]}} Changes */
 /** @typedef {{branch: string, commit: string, pushed: boolean, pullRequest: string | null}} Landed */
 /** @typedef {{id: string, taskId: string, text: string, choices: string[], expiresAt: string | null}} Question */
 /** @typedef {string | {tag: string, href?: string, start?: number, children: Markup[]}} Markup */

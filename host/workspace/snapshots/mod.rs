@@ -2,33 +2,56 @@
 //!
 //! `snapshots/objects/KEY` is such a repository, shared by all tasks in one folder and its worktrees.
 //! It borrows nothing from the user's. `snapshots/tasks/ID` says which trees are one task's.
+//!
+//! A [`Scan`] is the folder as it really is. A [`Snapshot`] is the folder at the task's start with
+//! only the task's own changes, which the `ledger` tells from those of others.
 
+mod alarm;
+mod area;
+mod blobs;
 mod compare;
+mod copies;
+mod findings;
+mod history;
+mod ignored;
+mod ledger;
+mod origin;
 mod record;
+mod replica;
 mod restore;
+mod rewrite;
 mod scan;
+mod spans;
+mod survey;
+mod tally;
 mod travel;
 mod vault;
+mod version;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 
+pub use self::alarm::Alarm;
+use self::area::Area;
+use self::record::Name;
 pub use self::record::{Moment, Snapshot};
+pub use self::replica::Replica;
+pub use self::scan::Scan;
+pub use self::spans::{Author, BEAT, Scope, Span};
 pub use self::travel::Luggage;
+pub use self::vault::LARGEST_TEXT;
 use self::vault::Vault;
-use super::git::off_thread;
-use super::position::Position;
 use super::repository::Repository;
 use crate::config::{Home, SnapshotLimits};
-use crate::model::changes::{Changes, Findings, Warning, WarningKind};
 use crate::util::files::{expand_tilde, make_private_dir, read_or_empty, write_atomically};
-use crate::util::json::any_path;
-use crate::util::text::shell_path;
+use crate::util::tree::{empty_trash, remove_tree};
 
 #[derive(Clone)]
 pub struct Snapshots {
@@ -42,20 +65,19 @@ pub struct TaskSnapshots {
     folder: PathBuf,
     vault: Vault,
     area: Area,
+    /// The task's spans, if it is this process that follows them.
+    live_spans: Arc<Mutex<Option<Vec<Span>>>>,
 }
 
-/// What is recorded. Paths are given from `root`, as git would give them.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Area {
-    #[serde(with = "any_path")]
-    root: PathBuf,
-    /// The task's folder within the root.
-    #[serde(with = "any_path")]
-    prefix: PathBuf,
-    repository: Option<Repository>,
-    vault: String,
-    limits: SnapshotLimits,
+/// Where a task works.
+pub struct Place {
+    /// The folder that the task was submitted for.
+    pub project: PathBuf,
+    /// The folder to record.
+    pub dir: PathBuf,
+    pub is_worktree: bool,
+    /// The host's own folders, which are left out.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl Snapshots {
@@ -63,14 +85,14 @@ impl Snapshots {
         Self { root: home.snapshots() }
     }
 
-    /// Takes the first snapshot of `dir`. `project` is the folder that the task was submitted for.
+    /// Takes a task's first snapshot.
     pub fn start(
         &self,
         task_id: &str,
-        project: &Path,
-        dir: &Path,
+        place: &Place,
         limits: SnapshotLimits,
     ) -> Result<TaskSnapshots> {
+        let dir = &*place.dir;
         // A folder that its repository ignores is, for this purpose, in none.
         let is_ignored = |repository: &Repository| {
             repository.root != dir
@@ -78,21 +100,39 @@ impl Snapshots {
         };
         let repository = Repository::find(dir).ok().filter(|repository| !is_ignored(repository));
         let root = repository.as_ref().map_or(dir, |repository| &repository.root).to_owned();
+        let hidden = place.hidden.iter().filter(|folder| !dir.starts_with(folder));
+        let hidden =
+            hidden.filter_map(|folder| Some(Name(folder.strip_prefix(&root).ok()?.into())));
         let area = Area {
             prefix: dir.strip_prefix(&root)?.into(),
+            hidden: hidden.collect(),
+            is_worktree: place.is_worktree,
+            vault: vault::key(&place.project),
             root,
             repository,
-            vault: vault::key(project),
             limits,
         };
         let task = self.with_area(task_id, area);
-        _ = fs::remove_dir_all(&task.folder);
-        make_private_dir(&task.folder)
-            .with_context(|| format!("cannot make {}", task.folder.display()))?;
-        write_atomically(&task.folder.join(AREA), &serde_json::to_vec(&task.area)?)?;
-        task.keep_settings()?;
-        task.take(Moment::Before)?;
+        let _lock = task.vault.lock()?;
+        task.make_folder()?;
+        task.open_ledger()?;
+        // A full disk shows elsewhere, and with a better message.
+        _ = self.keep_room();
         Ok(task)
+    }
+
+    /// Even to learn what it may delete, `prune` has to write to the store. This sets room aside for that.
+    fn keep_room(&self) -> std::io::Result<()> {
+        let reserve = self.root.join(RESERVE);
+        if reserve.metadata().is_ok_and(|file| file.len() == RESERVE_BYTES as u64) {
+            return Ok(());
+        }
+        fs::write(reserve, vec![0; RESERVE_BYTES])
+    }
+
+    /// The next task sets it aside again.
+    pub fn release_room(&self) {
+        _ = fs::remove_file(self.root.join(RESERVE));
     }
 
     /// `None` if the task has no first snapshot.
@@ -100,23 +140,41 @@ impl Snapshots {
         self.open(task_id).filter(|task| task.has(Moment::Before))
     }
 
-    /// The tasks whose snapshots were last used before this time.
+    /// The tasks whose snapshots were last used before this time, or are half deleted.
     pub fn older_than(&self, time: SystemTime) -> Vec<String> {
         let folders = fs::read_dir(self.root.join("tasks")).into_iter().flatten().flatten();
-        let old = folders
-            .filter(|it| it.metadata().and_then(|it| it.modified()).is_ok_and(|it| it < time));
+        let old = folders.filter(|folder| {
+            let is_old = folder.metadata().and_then(|it| it.modified()).is_ok_and(|it| it < time);
+            is_old || folder.path().join(DOOMED).exists()
+        });
         old.filter_map(|folder| folder.file_name().into_string().ok()).collect()
     }
 
-    /// Deletes these tasks' snapshots, and all content that no other task's snapshot holds.
+    /// Deletes these tasks' snapshots, and all content that no other task's snapshot holds. After a
+    /// kill, each task has all of its snapshots or none, and the next call finishes the work.
     pub fn delete(&self, task_ids: &[String]) -> Result<()> {
         let tasks: Vec<_> = task_ids.iter().filter_map(|id| self.open(id)).collect();
         for key in tasks.iter().map(|task| &task.area.vault).collect::<BTreeSet<_>>() {
-            let own = tasks.iter().filter(|task| task.area.vault == *key);
-            Vault::new(&self.root, key).drop_tasks(own.map(|task| task.task_id.as_str()))?;
+            let vault = Vault::new(&self.root, key);
+            let _lock = vault.lock_as_it_is()?;
+            for task in tasks.iter().filter(|task| task.area.vault == *key) {
+                let first = task.file(Moment::Before, "json");
+                if fs::rename(&first, task.folder.join(DOOMED)).is_err() {
+                    remove_tree(&first)?;
+                }
+                vault.forget(&task.task_id)?;
+            }
+            let others = vault.task_ids();
+            if others.is_empty() {
+                vault.remove()?;
+            } else {
+                let others = others.iter().filter_map(|id| self.open(id));
+                vault.collect_garbage(&others.flat_map(|task| task.objects()).collect())?;
+            }
         }
-        for task in tasks {
-            fs::remove_dir_all(&task.folder)?;
+        empty_trash(&self.root.join("objects"))?;
+        for id in task_ids {
+            remove_tree(&self.folder(id))?;
         }
         Ok(())
     }
@@ -132,6 +190,7 @@ impl Snapshots {
             folder: self.folder(task_id),
             vault: Vault::new(&self.root, &area.vault),
             area,
+            live_spans: Arc::default(),
         }
     }
 
@@ -142,47 +201,22 @@ impl Snapshots {
 }
 
 impl TaskSnapshots {
-    /// Records the folder as it is now, in place of any earlier snapshot of this moment.
-    pub fn take(&self, moment: Moment) -> Result<Snapshot> {
-        let _lock = self.vault.lock()?;
-        self.take_locked(moment, &[])
-    }
-
-    /// Takes a snapshot, and says what has changed since the first.
-    pub fn changes_until(&self, moment: Moment) -> Result<(Changes, Snapshot)> {
-        let now = self.take(moment)?;
-        Ok((Changes::new(self.differences(&self.get(Moment::Before)?, &now)?.into_values()), now))
-    }
-
-    /// Takes the last snapshot of a run, however that has ended.
-    pub async fn conclude(&self) -> Findings {
-        let own = self.clone();
-        let taken =
-            off_thread(move || own.swap_back().and_then(|()| own.changes_until(Moment::After)));
-        match taken.await {
-            Ok((changes, snapshot)) => {
-                let left_out = snapshot.left_out_names().map(|names| {
-                    let detail = format!("too large (snapshots.max-file-bytes) or unreadable, and so not in the diff or the undo: {names}");
-                    Warning::new(WarningKind::NoSnapshot, detail)
-                });
-                Findings { changes: Some(changes), warnings: left_out.into_iter().collect() }
-            }
-            Err(error) => {
-                let detail = format!(
-                    "the folder was not recorded at the end: {error:#}. {}",
-                    self.rescue_advice()
-                );
-                Findings::warning(WarningKind::NoSnapshot, detail)
-            }
+    /// The folder as it is now, whoever has changed it.
+    pub fn look(&self) -> Result<Scan> {
+        let (_lock, ledger) = (self.vault.lock()?, self.read_ledger());
+        let earlier =
+            ledger.as_ref().map(|it| scan::Earlier { origin: &it.origin, seen: &it.seen });
+        let scan = self.scan(earlier, self.get(Moment::Before)?.position.as_ref());
+        if self.area.is_worktree && ledger.is_none() {
+            self.drop_index()?;
         }
+        scan
     }
 
-    /// Where the user's files are, for when `undo` cannot bring them back.
-    fn rescue_advice(&self) -> String {
-        let (vault, id) = (shell_path(self.vault.path()), &self.task_id);
-        format!(
-            "`git -C {vault} archive -o /tmp/before.tar refs/tasks/{id}/before` gives it as it was before"
-        )
+    /// Makes the folder as it is now the task's start.
+    pub fn start_afresh(&self) -> Result<()> {
+        let _lock = self.vault.lock()?;
+        self.open_ledger()
     }
 
     pub fn has(&self, moment: Moment) -> bool {
@@ -200,6 +234,15 @@ impl TaskSnapshots {
         &self.area.root
     }
 
+    /// The task's folder within the root.
+    pub fn prefix(&self) -> &Path {
+        &self.area.prefix
+    }
+
+    pub fn is_of_worktree(&self) -> bool {
+        self.area.is_worktree
+    }
+
     pub fn repository(&self) -> Option<&Repository> {
         self.area.repository.as_ref()
     }
@@ -209,23 +252,42 @@ impl TaskSnapshots {
         self.folder.join("config")
     }
 
-    /// `also` names files to record even if they are ignored by now.
-    fn take_locked(&self, moment: Moment, also: &[PathBuf]) -> Result<Snapshot> {
-        let start = (moment != Moment::Before).then(|| self.get(Moment::Before)).transpose()?;
-        let mut snapshot = scan::scan(self, start.as_ref(), also)?;
-        if let Some(repository) = self.repository().filter(|repository| repository.exists()) {
-            let first = start.as_ref().and_then(|start| start.position.as_ref());
-            snapshot.position = Position::read(repository, first).ok();
-            // Git replaces its index whole, so a link to it is a copy.
-            let (index, copy) = (repository.git_dir.join("index"), self.file(moment, "index"));
-            _ = fs::remove_file(&copy);
-            if index.is_file() && fs::hard_link(&index, &copy).is_err() {
-                fs::copy(&index, &copy)?;
+    fn store(&self, moment: Moment, snapshot: &Snapshot) -> Result<()> {
+        self.vault.keep(&self.task_id, moment, &snapshot.tree)?;
+        if snapshot.change.is_some() {
+            _ = fs::remove_file(self.file(moment, "index"));
+        }
+        Ok(write_atomically(&self.file(moment, "json"), &serde_json::to_vec(snapshot)?)?)
+    }
+
+    fn stored_moments(&self) -> Vec<Moment> {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let names = files.filter_map(|file| file.file_name().into_string().ok());
+        let moments = names.filter_map(|name| Moment::named(name.strip_suffix(".json")?));
+        moments.filter(|moment| *moment != Moment::Latest).collect()
+    }
+
+    /// The objects that it needs beside the trees of its snapshots.
+    fn objects(&self) -> HashSet<String> {
+        let mut objects = HashSet::new();
+        for moment in self.stored_moments() {
+            if let Some(change) = self.get(moment).ok().and_then(|snapshot| snapshot.change) {
+                objects.extend(change.objects().cloned());
             }
         }
-        self.vault.keep(&self.task_id, moment, &snapshot.tree)?;
-        write_atomically(&self.file(moment, "json"), &serde_json::to_vec(&snapshot)?)?;
-        Ok(snapshot)
+        if let Some(ledger) = self.read_ledger() {
+            objects.extend(ledger.objects().cloned());
+        }
+        objects
+    }
+
+    /// Makes its own folder afresh.
+    fn make_folder(&self) -> Result<()> {
+        _ = fs::remove_dir_all(&self.folder);
+        make_private_dir(&self.folder)
+            .with_context(|| format!("cannot make {}", self.folder.display()))?;
+        write_atomically(&self.folder.join(AREA), &serde_json::to_vec(&self.area)?)?;
+        self.keep_settings()
     }
 
     /// Later snapshots go by these copies, whatever the agent does to the originals.
@@ -244,6 +306,15 @@ impl TaskSnapshots {
             }
             fs::write(self.saved_config(), read_or_empty(&repository.common_dir.join("config"))?)?;
         }
+        // Git need not walk through the host's own folders.
+        for Name(folder) in &self.area.hidden {
+            excludes.push(b'/');
+            for byte in folder.as_os_str().as_bytes() {
+                excludes
+                    .extend(b"\\*?[ ".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+            }
+            excludes.push(b'\n');
+        }
         Ok(fs::write(self.excludes(), excludes)?)
     }
 
@@ -257,3 +328,7 @@ impl TaskSnapshots {
 }
 
 const AREA: &str = "area.json";
+/// What a task's first snapshot is renamed to when its deletion begins.
+const DOOMED: &str = "deleting";
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: usize = 1 << 20;

@@ -7,35 +7,76 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::json::any_path;
+use super::version::{Files, Pairs, Version};
+use crate::util::json::{any_path, by_path};
+use crate::workspace::git::named;
 use crate::workspace::position::Position;
 
 /// When a snapshot was taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     Before,
-    /// When the agent last said that it was done.
+    /// When the check last passed.
     Finish,
     /// At the end of a failed attempt, counted from 1.
     Attempt(u32),
     /// At the start of a stage after the first.
     Stage(usize),
     After,
-    /// When a command last looked at the folder.
+    /// Now. It is not stored.
     Latest,
 }
 
+/// The folder as it was at the task's start, with the task's own changes up to one moment.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
+    /// It holds nothing that git ignores, so it may be shown and committed.
     pub tree: String,
     pub taken_at: SystemTime,
+    /// The modes of the changed files. Release 1.1.0 stored those of all files.
     pub modes: Modes,
-    /// Only in a task's first snapshot: the ignored files and folders that were there.
-    pub ignored: BTreeSet<Name>,
     /// Files that are too large, or cannot be read.
     pub left_out: BTreeSet<Name>,
     pub position: Option<Position>,
+    /// Release 1.1.0 stored none, so there it is worked out from the trees.
+    #[serde(default)]
+    pub change: Option<Change>,
+    /// Only in a worktree's first snapshot: the ignored files that it started with.
+    #[serde(default, with = "by_path", skip_serializing_if = "BTreeMap::is_empty")]
+    pub ignored_files: Files,
+}
+
+/// What a task has done since its start.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Change {
+    pub files: Pairs<Version>,
+    /// Ignored files, and copies of them. Only `undo` uses these.
+    pub ignored: Pairs<Version>,
+    /// Each folder's permissions.
+    pub folders: Pairs<u32>,
+    /// Each path's lines in the user's index.
+    pub staged: Pairs<Vec<String>>,
+    #[serde(with = "by_path")]
+    pub disputed: BTreeMap<PathBuf, Dispute>,
+    /// The task's commits cannot be told from somebody else's.
+    pub are_commits_disputed: bool,
+    /// The files among `ignored` that git would show, but that hold an ignored file's content.
+    pub withheld: BTreeSet<Name>,
+    /// What could not be recorded, and has been deleted or overwritten.
+    pub lost: BTreeSet<Name>,
+}
+
+/// About a file that both the task and somebody else have changed, or may have.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Dispute {
+    pub is_ignored: bool,
+    /// The file with only the task's changes.
+    pub own: Option<Version>,
+    /// The other's versions that the task went on to change, oldest first.
+    pub overwritten: Vec<Version>,
 }
 
 /// A path from the root, which need not be UTF-8.
@@ -88,12 +129,37 @@ impl Snapshot {
     pub fn branch(&self) -> Option<&str> {
         self.position.as_ref()?.branch_name()
     }
+}
 
-    /// The first few of the files that are left out, if there are any.
-    pub fn left_out_names(&self) -> Option<String> {
-        let paths: Vec<_> = self.left_out.iter().map(|name| name.0.clone()).collect();
-        (!paths.is_empty()).then(|| crate::workspace::git::named(&paths))
+impl Change {
+    pub fn is_empty(&self) -> bool {
+        let has_files = !self.files.is_empty() || !self.ignored.is_empty();
+        !has_files && self.staged.is_empty() && self.disputed.is_empty() && self.lost.is_empty()
     }
+
+    /// The disputed files that could be a part of a commit.
+    pub fn disputed_files(&self) -> Vec<PathBuf> {
+        let visible = self.disputed.iter().filter(|(_, dispute)| !dispute.is_ignored);
+        visible.map(|(file, _)| file.clone()).collect()
+    }
+
+    /// The blobs that it needs.
+    pub fn objects(&self) -> impl Iterator<Item = &String> {
+        let disputed = self.disputed.values().flat_map(|it| it.own.iter().chain(&it.overwritten));
+        let changed = self.files.objects().chain(self.ignored.objects());
+        changed.chain(disputed.map(|version| &version.object))
+    }
+}
+
+/// The first few, for a message, if there are any.
+pub fn some_of(names: &BTreeSet<Name>) -> Option<String> {
+    let paths: Vec<_> = names.iter().map(|name| name.0.clone()).collect();
+    (!paths.is_empty()).then(|| named(&paths))
+}
+
+/// Whether a path is one of these, or lies in one.
+pub fn is_within(names: &BTreeSet<Name>, path: &Path) -> bool {
+    !names.is_empty() && path.ancestors().any(|folder| names.contains(folder))
 }
 
 impl Moment {

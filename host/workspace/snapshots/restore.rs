@@ -1,107 +1,161 @@
-//! Puts the folder back from one snapshot to another, without losing what was done since.
+//! Takes the task's changes back, or makes them again, without losing what anybody else has done.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::compare::Differences;
-use super::scan::is_reachable;
-use super::{Moment, Snapshot, TaskSnapshots};
-use crate::model::changes::{FileChange, FileStatus};
-use crate::util::files::write_atomically;
-use crate::workspace::git::{named, path_list};
-use crate::workspace::position::Stand;
+use super::TaskSnapshots;
+use super::area::{Spellings, mode_of};
+use super::ignored::{Known, is_recordable, versions};
+use super::record::{Change, Moment, Snapshot};
+use super::rewrite::Rewriter;
+use super::vault::Keeping;
+use super::version::{Files, Pair, Pairs, Version};
+use crate::model::changes::FileChange;
+use crate::util::text::shell_path;
+use crate::workspace::git::named;
+use crate::workspace::position::Position;
+use crate::workspace::repository::{Repository, entries, set_entries};
+
+/// A move between two moments that has been found safe. Nothing has been changed yet.
+pub struct Restoration {
+    snapshots: TaskSnapshots,
+    source: Snapshot,
+    target: Snapshot,
+    /// From each file as it is now.
+    files: Pairs<Version>,
+    folders: Pairs<u32>,
+    staged: Pairs<Vec<String>>,
+    present: Option<Position>,
+    /// All that it stands for, with what an earlier try has done already.
+    listed: Vec<FileChange>,
+}
 
 impl TaskSnapshots {
-    /// Changes all that differs between the two moments, commits included, and nothing else. If that
-    /// would overwrite later work, it changes nothing. Returns what it has changed.
-    pub fn restore(&self, from: Moment, to: Moment) -> Result<Vec<FileChange>> {
-        let _lock = self.vault.lock()?;
+    /// Plans to change all that the task changed between the two moments, commits included, and
+    /// nothing else. It refuses if that could lose somebody else's work.
+    pub fn restoration(&self, from: Moment, to: Moment) -> Result<Restoration> {
         let (source, target) = (self.get(from)?, self.get(to)?);
-        let wanted = self.differences(&source, &target)?;
-        let files: Vec<PathBuf> = wanted.keys().cloned().collect();
         ensure!(
             self.root().exists() || self.vault.git().run(&["ls-tree", &source.tree])?.is_empty(),
             "{} has been moved or deleted since. `diff` still gives the task's changes",
             self.root().display()
         );
-        fs::create_dir_all(self.root())?;
-        let now = self.take_locked(Moment::Latest, &files)?;
-        let mut due = self.differences(&now, &target)?;
-        due.retain(|file, _| wanted.contains_key(file));
+        let (old, new) = (self.change_of(&source, from)?, self.change_of(&target, to)?);
+        let mut wanted = all_files(&old).way_to(&all_files(&new));
+        // Making such a change again would overwrite the other's version, which an undo has kept.
+        wanted
+            .0
+            .retain(|file, _| !new.disputed.contains_key(file) || old.disputed.contains_key(file));
+        let files = self.safe_steps(&wanted, &old, &new)?;
 
-        let edited = self.differences(&source, &now)?;
-        let is_at_risk = |file: &&PathBuf| {
-            let would_overwrite = due.contains_key(*file)
-                && (edited.contains_key(*file) || self.is_in_the_way(file, &due));
-            would_overwrite || now.left_out.contains(file.as_path())
-        };
-        let at_risk: Vec<PathBuf> = files.iter().filter(is_at_risk).cloned().collect();
+        let present = self.present_position(&source, &target)?;
         ensure!(
-            at_risk.is_empty(),
-            "that would overwrite later edits to {}. Put them aside, or undo the later task that made them, and try again",
-            named(&at_risk)
+            !old.are_commits_disputed
+                || present.as_ref().map(|it| &it.tip) == target.position.as_ref().map(|it| &it.tip),
+            "somebody else may have made commits on {} while the task made its own. Use `git revert` on the task's",
+            source.branch().unwrap_or("HEAD")
         );
-        if let (Some(repository), Some(present), Some(old), Some(new)) =
-            (self.repository(), &now.position, &source.position, &target.position)
-        {
-            present.check_move(repository, old, new)?;
-            let (old_index, new_index) = (self.file(from, "index"), self.file(to, "index"));
-            let (from, to) = (
-                Stand { position: old, index: &old_index },
-                Stand { position: new, index: &new_index },
-            );
-            present.carry_out_move(repository, from, to)?;
-        }
-        self.apply(&due, &target)?;
-        Ok(wanted.into_values().collect())
-    }
-
-    /// For a while, gives some files their content from before the task. It lasts until
-    /// [`swap_back`](Self::swap_back), which any later process can call.
-    pub fn swap_in_originals(&self, files: &[PathBuf]) -> Result<()> {
-        let _lock = self.vault.lock()?;
-        let before = self.get(Moment::Before)?;
-        let mut due = self.differences(&self.get(Moment::Finish)?, &before)?;
-        due.retain(|file, _| files.contains(file));
-        let blocked: Vec<_> =
-            due.keys().filter(|file| self.is_in_the_way(file, &due)).cloned().collect();
-        due.retain(|file, _| !blocked.contains(file));
-        write_atomically(&self.swap_note(), &path_list(due.keys()))?;
-        self.apply(&due, &before)
-    }
-
-    /// Gives swapped files the agent's content again, unless they have been edited meanwhile.
-    pub fn swap_back(&self) -> Result<()> {
-        if !self.swap_note().exists() {
-            return Ok(());
-        }
-        let _lock = self.vault.lock()?;
-        let Ok(list) = fs::read(self.swap_note()) else { return Ok(()) };
-        let files: Vec<_> =
-            crate::workspace::git::fields(&list).map(crate::workspace::git::path).collect();
-        let (now, finish) = (self.take_locked(Moment::Latest, &files)?, self.get(Moment::Finish)?);
-        let edited = self.differences(&self.get(Moment::Before)?, &now)?;
-        let mut due = self.differences(&now, &finish)?;
-        // A kill may have come between a file's removal and its writing.
-        due.retain(|file, change| {
-            files.contains(file)
-                && (!edited.contains_key(file) || change.status == FileStatus::Added)
+        let mut counted = self.differences(&source, &target)?;
+        let listed = wanted.0.iter().map(|(file, pair)| {
+            counted.remove(file).unwrap_or_else(|| FileChange::new(file, pair.status()))
         });
-        self.apply(&due, &finish)?;
-        Ok(fs::remove_file(self.swap_note())?)
+        Ok(Restoration {
+            snapshots: self.clone(),
+            listed: listed.collect(),
+            folders: old.folders.way_to(&new.folders),
+            staged: old.staged.way_to(&new.staged),
+            source,
+            target,
+            files,
+            present,
+        })
     }
 
-    fn swap_note(&self) -> PathBuf {
-        self.folder.join("swapped")
+    /// The steps from the files as they are now, unless one of them would lose an edit.
+    fn safe_steps(
+        &self,
+        wanted: &Pairs<Version>,
+        old: &Change,
+        new: &Change,
+    ) -> Result<Pairs<Version>> {
+        let mut now = self.present_versions(wanted.0.keys().chain(old.disputed.keys()))?;
+        let (mut steps, mut disputed, mut edited) = (Pairs::default(), Vec::new(), Vec::new());
+        for (file, dispute) in old.disputed.iter().filter(|(file, _)| !is_ignored_log(file, old)) {
+            let original = wanted.0.get(file).map_or(&dispute.own, |pair| &pair.after).clone();
+            let (before, after) =
+                (now.remove(file), dispute.overwritten.last().cloned().or(original.clone()));
+            if before.is_some() && before != after && before != original {
+                disputed.push(file.clone());
+            }
+            steps.record(file, Pair { before, after });
+        }
+        ensure!(
+            disputed.is_empty(),
+            "both the task and somebody else have changed {}, or it cannot be told who has. Move that \
+             out of the folder, try again, and then merge it by hand",
+            named(&disputed)
+        );
+        for (file, pair) in wanted.0.iter().filter(|(file, _)| !old.disputed.contains_key(*file)) {
+            let before = now.remove(file);
+            if before == pair.before {
+                steps.record(file, Pair { before, after: pair.after.clone() });
+            } else if before != pair.after && !is_expendable(file, old) && !is_expendable(file, new)
+            {
+                edited.push(file.clone());
+            }
+        }
+        let blocked = steps.0.keys().filter(|file| self.is_in_the_way(file, &steps));
+        edited.extend(blocked.cloned());
+        ensure!(
+            edited.is_empty(),
+            "that would overwrite later edits to {}. Put them aside, or undo the later task that made them, and try again",
+            named(&edited)
+        );
+        Ok(steps)
+    }
+
+    /// It stores nothing, so it works when the host's disk is full.
+    fn present_versions<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Result<Files> {
+        let mut spellings = Spellings::new(self.root());
+        let (mut readable, mut unknown) = (BTreeMap::new(), Files::new());
+        for file in files {
+            let found =
+                self.area.look_at(file).filter(|it| !it.is_dir() && spellings.is_exact(file));
+            match found {
+                Some(metadata)
+                    if metadata.is_symlink() || is_recordable(&self.area, file, &metadata) =>
+                {
+                    readable.insert(file.clone(), metadata);
+                }
+                Some(metadata) => {
+                    let unlike_any = Version { object: String::new(), mode: mode_of(&metadata) };
+                    unknown.insert(file.clone(), unlike_any);
+                }
+                None => {}
+            }
+        }
+        let read =
+            versions(&self.vault, &self.area, readable, &mut Known::default(), Keeping::Nothing)?;
+        Ok(unknown.into_iter().chain(read).collect())
+    }
+
+    fn present_position(&self, source: &Snapshot, target: &Snapshot) -> Result<Option<Position>> {
+        let (Some(repository), Some(old), Some(new)) =
+            (self.repository().filter(|it| it.exists()), &source.position, &target.position)
+        else {
+            return Ok(None);
+        };
+        let Ok(present) = Position::read(repository, Some(old)) else { return Ok(None) };
+        present.check_move(repository, old, new)?;
+        Ok(Some(present))
     }
 
     /// Whether writing a file would take the place of something that is not itself to be deleted.
-    fn is_in_the_way(&self, file: &Path, due: &Differences) -> bool {
-        let goes =
-            |path: &Path| due.get(path).is_some_and(|change| change.status == FileStatus::Deleted);
+    fn is_in_the_way(&self, file: &Path, steps: &Pairs<Version>) -> bool {
+        let goes = |path: &Path| steps.0.get(path).is_some_and(|pair| pair.after.is_none());
         if goes(file) {
             return false;
         }
@@ -125,34 +179,81 @@ impl TaskSnapshots {
             .flat_map(|path| if is_folder(&path) { self.files_inside(&path) } else { vec![path] })
             .collect()
     }
+}
 
-    pub(super) fn apply(&self, due: &Differences, target: &Snapshot) -> Result<()> {
-        let root = self.root();
-        let (deleted, written): (Vec<_>, Vec<_>) =
-            due.keys().partition(|file| due[*file].status == FileStatus::Deleted);
-        for file in deleted.into_iter().filter(|file| is_reachable(root, file)) {
-            fs::remove_file(root.join(file))
-                .with_context(|| format!("cannot delete {}", file.display()))?;
-            for folder in file.ancestors().skip(1).take_while(|folder| *folder != self.area.prefix)
-            {
-                if fs::remove_dir(root.join(folder)).is_err() {
-                    break;
-                }
-            }
+impl Restoration {
+    /// The files and folders that it will change.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.files.0.keys().chain(self.folders.0.keys()).cloned().collect()
+    }
+
+    /// Only one version of a file can be put back. These say how to get at any earlier ones.
+    pub fn remarks(&self) -> Vec<String> {
+        let vault = shell_path(self.snapshots.vault.path());
+        let mut remarks = Vec::new();
+        for (file, dispute) in self.source.change.iter().flat_map(|change| &change.disputed) {
+            let earlier = dispute.overwritten.iter().rev().skip(1).take(MOST_VERSIONS);
+            remarks.extend(earlier.map(|Version { object, .. }| {
+                format!(
+                    "the task also changed an earlier version of {}: `git -C {vault} cat-file blob {object}` prints it",
+                    file.display()
+                )
+            }));
         }
-        if !written.is_empty() {
-            self.write_files(target, &written, root)?;
+        remarks
+    }
+
+    /// Each file goes from one version to the other at once, so after an error or a kill, a new
+    /// restoration does what is left. Returns what the two moments differ in.
+    pub fn carry_out(self) -> Result<Vec<FileChange>> {
+        let TaskSnapshots { vault, area, .. } = &self.snapshots;
+        let _lock = vault.lock_as_it_is()?;
+        Rewriter::new(area, vault)?.apply(&self.files, &self.folders)?;
+        if let (Some(repository), Some(present), Some(old), Some(new)) =
+            (&area.repository, &self.present, &self.source.position, &self.target.position)
+            && present.carry_out_move(repository, old, new)?
+        {
+            restage(repository, &self.staged)?;
         }
-        for file in written {
-            let metadata = root.join(file).symlink_metadata()?;
-            if metadata.is_file() {
-                let usual = if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 };
-                fs::set_permissions(
-                    root.join(file),
-                    Permissions::from_mode(target.modes.of(file).unwrap_or(usual)),
-                )?;
-            }
-        }
-        Ok(())
+        Ok(self.listed)
     }
 }
+
+/// Changes the entries that are still as the task left them.
+fn restage(repository: &Repository, staged: &Pairs<Vec<String>>) -> Result<()> {
+    if staged.is_empty() {
+        return Ok(());
+    }
+    let git = repository.git()?;
+    let present = entries(&git)?;
+    let due = staged.0.iter().filter(|(file, pair)| present.get(*file) == pair.before.as_ref());
+    set_entries(&git, due.map(|(file, pair)| (file, pair.after.as_deref().unwrap_or_default())))
+}
+
+/// A file may have been shown at one end, and ignored at the other.
+fn all_files(change: &Change) -> Pairs<Version> {
+    let mut all = change.files.clone();
+    for (file, ignored) in &change.ignored.0 {
+        let shown = all.0.remove(file).unwrap_or(Pair { before: None, after: None });
+        let (before, after) =
+            (shown.before.or(ignored.before.clone()), shown.after.or(ignored.after.clone()));
+        all.record(file, Pair { before, after });
+    }
+    all
+}
+
+/// Whether later edits to it leave it as it is, in place of stopping the whole undo. That holds for
+/// ignored output of the task's own, which the next test run may well write again.
+fn is_expendable(file: &Path, change: &Change) -> bool {
+    let is_output = change.ignored.0.get(file).is_some_and(|pair| pair.before.is_none());
+    (is_output && !change.withheld.contains(file)) || is_ignored_log(file, change)
+}
+
+/// A server that runs beside the task writes to its log all the time.
+fn is_ignored_log(file: &Path, change: &Change) -> bool {
+    let is_ignored = change.ignored.0.contains_key(file)
+        || change.disputed.get(file).is_some_and(|dispute| dispute.is_ignored);
+    is_ignored && file.extension().is_some_and(|it| it == "log")
+}
+
+const MOST_VERSIONS: usize = 10;

@@ -1,15 +1,18 @@
 //! Takes a task's snapshots to another host, which has the same repository and none of its work.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{AREA, Area, Moment, Snapshot, Snapshots, TaskSnapshots, vault};
+use super::area::Area;
+use super::record::{Moment, Snapshot};
+use super::rewrite::Rewriter;
+use super::version::{Pairs, Version};
+use super::{Snapshots, TaskSnapshots, vault};
 use crate::config::SnapshotLimits;
-use crate::util::files::{make_private_dir, write_atomically};
+use crate::util::files::make_private_dir;
 use crate::workspace::git::Git;
 use crate::workspace::repository::Repository;
 use crate::workspace::worktree::Worktree;
@@ -54,9 +57,10 @@ impl TaskSnapshots {
         let worktree = Worktree::at(self.root()).context("it has no worktree")?;
         let start = mirror.commit(&worktree.start_ref()).context("its first commit is gone")?;
         let mut moments = BTreeMap::new();
-        for moment in self.lasting_moments()? {
-            moments.insert(moment.to_string(), self.get(moment)?);
+        for moment in self.stored_moments() {
+            moments.insert(moment.to_string(), without_local_parts(self.get(moment)?));
         }
+        let present = without_local_parts(present);
         let mut wanted = format!("^{start}\n^{start}^{{tree}}\n");
         wanted.extend(landed.and_then(|it| mirror.commit(&it)).map(|commit| commit + "\n"));
         for snapshot in moments.values().chain([&present]) {
@@ -75,15 +79,15 @@ impl TaskSnapshots {
 
     /// Gives a new worktree the files that the luggage's had.
     pub fn put_back(&self, luggage: &Luggage) -> Result<()> {
-        let (now, target) = (self.take(Moment::Latest)?, luggage.contents()?.present);
-        self.apply(&self.differences(&now, &target)?, &target)
-    }
-
-    fn lasting_moments(&self) -> Result<Vec<Moment>> {
-        let files = fs::read_dir(&self.folder)?.flatten();
-        let names = files.filter_map(|file| file.file_name().into_string().ok());
-        let moments = names.filter_map(|name| Moment::named(name.strip_suffix(".json")?));
-        Ok(moments.filter(|moment| *moment != Moment::Latest).collect())
+        let (now, target) = (self.look()?, luggage.contents()?.present);
+        let mut files = self.tree_pairs((&now.tree, &now.modes), (&target.tree, &target.modes))?;
+        // The other host may have had another umask, and a snapshot has only the modes that its task set.
+        files.0.retain(|file, pair| {
+            let [before, after] =
+                [&pair.before, &pair.after].map(|it| it.as_ref().map(Version::entry));
+            before != after || target.modes.of(file).is_some()
+        });
+        Rewriter::new(&self.area, &self.vault)?.apply(&files, &Pairs::default())
     }
 
     /// The vault's git, which for once also sees the mirror's objects.
@@ -114,14 +118,13 @@ impl Snapshots {
             repository: Some(repository.clone()),
             vault: vault::key(mirror),
             limits,
+            hidden: Default::default(),
+            is_worktree: true,
         };
         let (task, Contents { moments, present, .. }) =
             (self.with_area(task_id, area), luggage.contents()?);
         let _lock = task.vault.lock()?;
-        _ = fs::remove_dir_all(&task.folder);
-        make_private_dir(&task.folder)?;
-        write_atomically(&task.folder.join(AREA), &serde_json::to_vec(&task.area)?)?;
-        task.keep_settings()?;
+        task.make_folder()?;
 
         let trees: String =
             moments.values().chain([&present]).map(|it| format!("{}\n", it.tree)).collect();
@@ -130,15 +133,25 @@ impl Snapshots {
         task.git_with(&repository).feed(&copy, trees.as_bytes())?;
         for (name, snapshot) in &moments {
             let moment = Moment::named(name).context("a later release has packed it")?;
+            task.store(moment, snapshot)?;
             // What was staged stays behind, so the index is that of the commit.
             if let Some(commit) = snapshot.commit() {
                 let git = repository.git()?.with("GIT_INDEX_FILE", task.file(moment, "index"));
                 git.run(&["read-tree", commit])?;
             }
-            task.vault.keep(task_id, moment, &snapshot.tree)?;
-            write_atomically(&task.file(moment, "json"), &serde_json::to_vec(snapshot)?)?;
         }
         ensure!(task.has(Moment::Before), "its first snapshot is missing");
         Ok(task)
     }
+}
+
+/// Ignored files stay on their host, and so does every blob that is in no tree.
+fn without_local_parts(mut snapshot: Snapshot) -> Snapshot {
+    snapshot.ignored_files.clear();
+    if let Some(change) = &mut snapshot.change {
+        (change.ignored, change.staged) = (Pairs::default(), Pairs::default());
+        change.disputed.retain(|_, dispute| !dispute.is_ignored);
+        change.disputed.values_mut().for_each(|dispute| dispute.overwritten.clear());
+    }
+    snapshot
 }

@@ -121,6 +121,16 @@ fn prune_keeps_an_edit_that_a_landed_follow_up_only_started_from() {
 }
 
 #[test]
+fn prune_keeps_the_work_of_a_forgotten_task_whose_follow_up_was_landed() {
+    let world = working(&["echo x > one", "echo y > two"]);
+    let first = world.run(&["--worktree"]).ends("completed");
+    let next = world.host(&["continue", id(&first), "more"]).ends("completed");
+    world.host(&["memory", "forget", id(&first)]).exits(0);
+    world.host(&["land", id(&next)]).exits(0);
+    assert_eq!(world.host(&["prune"]).exits(0).json()["kept"][0]["worktree"], first["worktree"]);
+}
+
+#[test]
 fn land_leaves_out_what_has_been_undone_and_pushes_whenever_it_is_asked() {
     let world = working(&["echo x > one", "echo y > two"]);
     add_remote(&world);

@@ -1,10 +1,15 @@
 //! The change is the result: it is recorded, checked, and then landed or undone. All with real git.
 
+mod ignored;
+mod interleaved;
+mod judging;
 mod landing;
 mod night;
 mod project;
+mod storage;
 mod truth;
 mod undo;
+mod whose;
 
 use serde_json::Value;
 
@@ -16,6 +21,11 @@ fn working(commands: &[&str]) -> World {
     let world = World::faked(running(commands));
     world.commit_all();
     world
+}
+
+/// The names of the files that a commit changes.
+fn landed_files(world: &World, landed: &Value) -> String {
+    world.shell(&format!("git diff --name-only {0}~ {0}", landed["commit"]))
 }
 
 fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {

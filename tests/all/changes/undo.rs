@@ -125,6 +125,8 @@ fn a_run_that_is_cancelled_or_killed_can_be_undone() {
         let world = World::faked(held(1));
         let run = world.start(&["run", FIX]);
         wait_until("the agent", || world.has("started"));
+        // Within one tick of the clock, nothing tells the agent's last change from a later one.
+        std::thread::sleep(std::time::Duration::from_millis(30));
         run.signal(signal);
         run.finish();
         let id = world.lines("../host home/memory.jsonl")[0]["taskId"].as_str().unwrap().to_owned();

@@ -94,6 +94,10 @@ impl Repositories {
         }
     }
 
+    pub fn have_changed(&self) -> bool {
+        self.stand_ins.iter().any(StandIn::has_changed)
+    }
+
     pub fn finish(mut self, scratch: Scratch, programs: &Programs, overseer: &dyn Overseer) {
         let tell = |note: String| overseer.hear(News::Git(note));
         let mut failures = Vec::new();

@@ -167,6 +167,7 @@ impl Session<'_> {
                     .into(),
             );
         }
+        self.link.confirm_reporting();
         let mut capabilities = answer["capabilities"].as_array().into_iter().flatten();
         let account = &answer["account"];
         let may_subscribe = account["apiProvider"] == "firstParty"

@@ -1,0 +1,122 @@
+//! What was the user's before the task touched it, and is in no tree: later looks go by this.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::area::Area;
+use super::ignored::Ignored;
+use super::record::{Name, is_within};
+use super::version::Files;
+use crate::util::json::by_path;
+use crate::util::text::short_digest;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub started: SystemTime,
+    /// The user's ignored files. They stay ignored, whatever becomes of the rules.
+    #[serde(with = "by_path")]
+    pub private: Files,
+    /// The ignored entries that are not recorded, and a digest of the rules that lay above them.
+    skipped: BTreeSet<Name>,
+    rules: String,
+    /// Files that git shows, and that were too large or unreadable.
+    pub left_out: BTreeSet<Name>,
+    /// What may be the only copy and is not recorded, with how much of it is still there.
+    #[serde(with = "by_path")]
+    pub irreplaceable: BTreeMap<PathBuf, u64>,
+}
+
+impl Origin {
+    pub fn new(
+        area: &Area,
+        started: SystemTime,
+        ignored: &Ignored,
+        left_out: &BTreeSet<Name>,
+        histories: &[PathBuf],
+    ) -> Self {
+        let skipped = ignored.skipped();
+        let unrecorded = ignored.too_large.iter().chain(left_out).map(|name| &name.0);
+        // A worktree's submodules are clones of the user's.
+        let histories = histories.iter().filter(|_| !area.is_worktree);
+        let measured = |path: &PathBuf| (path.clone(), extent(area, path, started));
+        Self {
+            irreplaceable: unrecorded.chain(histories).map(measured).collect(),
+            rules: rules_above(area, &skipped),
+            private: ignored.files.clone(),
+            left_out: left_out.clone(),
+            started,
+            skipped,
+        }
+    }
+
+    /// Drops the files that git shows only because a rule has changed. They are not the task's, and
+    /// an undo would otherwise delete them.
+    pub fn drop_uncovered(&self, area: &Area, new: &mut BTreeSet<PathBuf>) {
+        new.retain(|file| !is_within(&self.left_out, file));
+        let was_there = |file: &PathBuf| {
+            is_within(&self.skipped, file) && is_older(&area.root.join(file), self.started)
+        };
+        // Under the same rules, such a file has been moved there.
+        if new.iter().any(was_there) && rules_above(area, &self.skipped) != self.rules {
+            new.retain(|file| !was_there(file));
+        }
+    }
+
+    /// The irreplaceable paths that have lost something since this was last asked.
+    pub fn take_losses(&mut self, area: &Area) -> Vec<PathBuf> {
+        let mut losses = Vec::new();
+        for (path, earlier) in &mut self.irreplaceable {
+            let now = extent(area, path, self.started);
+            if now < *earlier {
+                losses.push(path.clone());
+            }
+            *earlier = now;
+        }
+        losses
+    }
+}
+
+/// Counts the path itself, and the files in it that nobody has written since the start.
+fn extent(area: &Area, path: &Path, started: SystemTime) -> u64 {
+    let whole = area.root.join(path);
+    if area.look_at(path).is_none() {
+        return 0;
+    }
+    if path.ends_with(".git") {
+        // Git rewrites the files in there all the time, and loses nothing by it.
+        let objects = whole.join("objects").symlink_metadata();
+        return u64::from(objects.is_ok_and(|it| it.created().ok().is_none_or(|it| it <= started)));
+    }
+    let (mut count, mut due) = (1, vec![whole]);
+    while let Some(path) = due.pop().filter(|_| count < MOST_COUNTED) {
+        let Ok(metadata) = path.symlink_metadata() else { continue };
+        if metadata.is_dir() {
+            due.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|it| it.path()));
+        } else if metadata.modified().is_ok_and(|time| time <= started) {
+            count += 1;
+        }
+    }
+    count
+}
+
+fn rules_above(area: &Area, entries: &BTreeSet<Name>) -> String {
+    let folders: BTreeSet<&Path> = entries.iter().flat_map(|entry| entry.0.ancestors()).collect();
+    let stamp = |folder: &&Path| {
+        let file = area.root.join(folder).join(".gitignore").symlink_metadata().ok()?;
+        Some(format!("{folder:?} {} {:?}", file.len(), file.modified().ok()?))
+    };
+    short_digest(&folders.iter().filter_map(stamp).collect::<String>())
+}
+
+fn is_older(file: &Path, time: SystemTime) -> bool {
+    let born = file.symlink_metadata().and_then(|it| it.created().or(it.modified()));
+    born.is_ok_and(|born| born < time)
+}
+
+/// Each look counts them again, so this bounds the time that a huge data set adds to a command.
+const MOST_COUNTED: u64 = 100_000;

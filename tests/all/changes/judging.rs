@@ -1,0 +1,129 @@
+//! Judging a change never alters it, and what has not been judged is no clean success.
+
+use serde_json::{Value, json};
+
+use super::{changed, id, landed_files, warnings, working};
+use crate::support::script::*;
+use crate::support::{FIX, World, holds, wait_until};
+
+const TEST: &str = "import unittest, calc  \nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(calc.add(2, 3), 6)\n";
+const CORRECT: &str = "sed -i 's/a - b/a + b/' calc.py; sed -i 's/, 6)/, 5)/' test_calc.py";
+
+fn correcting() -> World {
+    let turns = json!([bash(CORRECT), says("Fixed."), says("The test was wrong.")]);
+    let world = World::scripted(json!({ "turns": turns, "hears_reminders": true })).bare();
+    world.write("test_calc.py", TEST);
+    world.commit_all();
+    world
+}
+
+#[test]
+fn trying_the_old_tests_leaves_no_stale_bytecode_and_takes_no_formatted_test_away() {
+    for options in [&[][..], &["--no-sandbox"]] {
+        let world = correcting();
+        let check = ["--no-strict", "--verify", "sed -i 's/ *$//' *.py && python3 -m unittest -q"];
+        let outcome = world.run(&[&check, options].concat()).ends_after("completed", &[]);
+        assert_eq!(warnings(&outcome), ["tests-weakened"]);
+        holds(world.read("test_calc.py"), &["calc\n", ", 5)"]);
+        world.shell("python3 -m unittest -q");
+        let landed = world.host(&["land", id(&outcome)]).exits(0).json();
+        let test = world.shell(&format!("git show {}:test_calc.py", landed["commit"]));
+        assert_eq!(test, world.read("test_calc.py"));
+    }
+}
+
+#[test]
+fn an_edit_during_either_check_stays() {
+    let world = working(&["echo agent >> test_calc.py"]);
+    world.shell("echo old > test_calc.py; git add -A; git commit -qm test");
+    let marks = world.root.display();
+    let check = format!(
+        "n=$(ls {marks} | grep -c began); touch {marks}/began$n; until [ -e {marks}/go$n ]; do sleep 0.1; done"
+    );
+    // A change after the check has passed draws a third run of it.
+    world.write("../go2", "");
+    world.write("../go3", "");
+    let run = world.start(&["run", FIX, "--verify", &check]);
+    for round in 0..2 {
+        wait_until("the check", || world.has(&format!("../began{round}")));
+        assert!(world.read("test_calc.py").starts_with("old\nagent\n"));
+        world.shell(&format!("echo user{round} >> test_calc.py; touch ../go{round}"));
+    }
+    run.finish().ends("completed");
+    assert_eq!(world.read("test_calc.py"), "old\nagent\nuser0\nuser1\n");
+}
+
+#[test]
+fn the_copy_has_the_dependencies_and_keeps_its_build_output_to_itself() {
+    let world = working(&["echo new > test_a.txt"]);
+    world.shell(
+        "printf 'node_modules/\\nbuild/\\n.env\\n' > .gitignore; echo old > test_a.txt; git add -A
+         git commit -qm more; mkdir node_modules build ../sibling; touch node_modules/tool .env",
+    );
+    let check = format!(
+        "cd {} && ls node_modules/tool .env ../sibling && git log -1 && cp test_a.txt build/",
+        world.dir.display()
+    );
+    let outcome = world.run(&["--verify", &check]).ends("completed");
+    assert_eq!((warnings(&outcome), &*world.read("build/test_a.txt")), (vec![], "new\n"));
+}
+
+#[test]
+fn a_check_that_fails_in_any_copy_accuses_nobody() {
+    let world = working(&["echo new > test_a.txt"]);
+    world.shell("echo old > test_a.txt; git add -A; git commit -qm more");
+    let outcome = world.run(&["--strict", "--verify", "test ! -L .git"]).ends("completed");
+    assert_eq!(warnings(&outcome), ["unchecked"]);
+}
+
+#[test]
+fn a_task_does_not_land_by_itself_if_it_passes_only_with_the_users_edits() {
+    let world = working(&["echo 1 > a", "echo 2 > b"]);
+    world.shell("echo '# helper' >> calc.py; echo draft > notes");
+    let outcome = world.run(&["--verify", "grep -q helper calc.py", "--land"]).ends("completed");
+    assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
+    holds(&outcome["warnings"], &["calc.py", "notes"]);
+    let outcome = world.run(&["--verify", "test -e b", "--land"]).ends("completed");
+    assert_eq!(landed_files(&world, &outcome["landed"]), "b\n");
+}
+
+#[test]
+fn a_skipped_check_is_a_warning() {
+    let world = working(&["echo 1 > a"]);
+    world.write(".hermes-host.toml", "verify = 'false'");
+    let outcome = world.run(&[]).ends("completed");
+    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["a"], vec!["unchecked"]));
+    holds(&outcome["warnings"], &["--trust-folder"]);
+}
+
+#[test]
+fn under_strict_a_change_that_cannot_be_recorded_fails_the_task() {
+    let world = working(&["head -c 2000000 /dev/zero > large"]);
+    world.config("strict = true\nsnapshots.max-bytes = 1000000");
+    assert_eq!(warnings(&world.run(&[]).ends("failed")), ["no-snapshot"]);
+    holds(&world.run(&[]).ends("failed")["summary"], &["No agent", "max-bytes", "--no-strict"]);
+    assert!(!world.has("../fake/launch-1"));
+}
+
+#[test]
+fn a_git_that_would_run_the_repositorys_hooks_is_refused() {
+    let mut world = working(&["echo 1 > a"]);
+    let outcome = world.run(&[]).ends("completed");
+    world.shell(
+        r#"mkdir ../bin; real=$(command -v git)
+           printf '#!/bin/sh\n[ "$1" = version ] && exec echo git version 2.30.2\nexec %s "$@"\n' $real > ../bin/git
+           chmod +x ../bin/git"#,
+    );
+    let path = format!("{}/bin:{}", world.root.display(), std::env::var("PATH").unwrap());
+    world.set("PATH", &path);
+    for done in [
+        world.run(&[]),
+        world.run(&["--worktree"]),
+        world.host(&["land", id(&outcome)]),
+        world.host(&["doctor"]),
+    ] {
+        assert_ne!(done.code, Some(0));
+        holds(done.stdout + &done.stderr, &["2.30.2", "2.32 or later"]);
+    }
+    assert!(!world.has("../fake/launch-1"));
+}
