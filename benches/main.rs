@@ -22,7 +22,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 19] = [
+const PARTS: [Part; 20] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -35,6 +35,7 @@ const PARTS: [Part; 19] = [
     ("search", search::search),
     ("meaning", search::by_meaning),
     ("snapshot", snapshot::snapshot),
+    ("large-change", snapshot::large_change),
     ("submits", scale::submits),
     ("stats", scale::stats),
     ("serve", serve::serve),
