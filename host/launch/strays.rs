@@ -25,7 +25,7 @@ impl Keepers {
         // of them has started one child, so any other is a stray.
         let depth = if is_sandboxed { 3 } else { 1 };
         let mut parents: Vec<u32> = self.0.lock().iter().filter_map(|it| *it.upgrade()?).collect();
-        let living = living_processes();
+        let living = if parents.is_empty() { Vec::new() } else { living_processes() };
         for _ in 0..depth {
             let children = living.iter().filter(|it| parents.contains(&it.parent));
             let children: Vec<u32> = children.map(|it| it.id).collect();

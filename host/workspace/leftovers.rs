@@ -1,9 +1,8 @@
 //! What a folder holds beside the tree that its tasks would land, such as the user's own edits.
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::git::{Git, fields, path, path_list};
@@ -43,11 +42,7 @@ impl Leftovers {
         git.run(&["read-tree", "--reset", "-i", &tree.context("there is nothing to land")?])?;
         git.run(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
         let list = |arguments: &[&str]| -> Result<Vec<PathBuf>> {
-            let mut arguments: Vec<&OsStr> = arguments.iter().map(OsStr::new).collect();
-            if !task.prefix().as_os_str().is_empty() {
-                arguments.extend(["--".as_ref(), task.prefix().as_os_str()]);
-            }
-            let printed = git.run(&arguments)?;
+            let printed = git.run(arguments)?;
             // The host's own settings have no say in the check's result.
             Ok(fields(&printed).map(path).filter(|file| file != PROJECT_FILE).collect())
         };
@@ -66,7 +61,14 @@ impl Leftovers {
     }
 
     /// Gives a copy of the folder the files that would be landed, and no others.
-    pub fn clear_from(&self, replica: &Replica) -> Result<()> {
+    pub fn clear_from(&self, task: &TaskSnapshots, replica: &Replica) -> Result<()> {
+        // The copy only links to the rest of the repository.
+        let is_inside =
+            |file: &PathBuf| file.starts_with(task.prefix()) || file.iter().count() == 1;
+        ensure!(
+            self.files().iter().all(is_inside),
+            "it cannot be tried: some lie outside the task's folder"
+        );
         self.untracked.iter().try_for_each(|file| replica.remove_file(file))?;
         let git = self.git.clone().in_tree(&replica.root);
         git.feed(&["checkout-index", "--force", "-z", "--stdin"], &path_list(&self.edited))?;

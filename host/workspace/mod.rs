@@ -28,7 +28,7 @@ pub use self::mirror::Mirror;
 pub use self::publish::{PullRequest, Remote};
 pub use self::repository::{Repository, top_of};
 pub use self::snapshots::{
-    Alarm, Author, BEAT, Luggage, Moment, Place, Replica, Scan, Scope, Snapshot, Snapshots, Span,
-    TaskSnapshots,
+    Alarm, Author, BEAT, Luggage, Moment, Place, Pulse, Replica, Scan, Scope, Snapshot, Snapshots,
+    Span, TaskSnapshots,
 };
 pub use self::worktree::Worktree;

@@ -48,7 +48,7 @@ fn is_listed(list: &str, name: &str) -> bool {
 
 const CACHES: &str = "__pycache__ .cache .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox \
     .gradle .turbo .parcel-cache .nyc_output .eslintcache .sass-cache .coverage htmlcov .DS_Store \
-    .ccls-cache .zig-cache .rumdl_cache .ipynb_checkpoints";
+    .ccls-cache .zig-cache .ipynb_checkpoints coverage.xml lcov.info junit.xml .phpunit.result.cache";
 const CACHE_ENDS: &str = "pyc pyo tsbuildinfo swp swo";
 const DEPENDENCIES: &str =
     "node_modules bower_components .venv .pnpm-store .yarn .eggs .terraform .direnv .pixi Pods";

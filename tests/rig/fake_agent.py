@@ -4,7 +4,7 @@
 FAKE_AGENT names a folder. Its script.json is {"version": TEXT, "launches": [[STEP, ...], ...]}:
 each start of this program takes the next list of steps, and then waits for the end of stdin.
 It answers no control request unless told. Its arguments and input go to log.jsonl there.
-A launch with no shell step or call changes a file, so that it is not sent back for having done nothing.
+A launch with no shell step or call changes a file, so that it is not sent back as idle.
 
   {"type": ...}       print this line
   {"raw": TEXT}       print this, with no newline; "times" repeats it
@@ -12,7 +12,7 @@ A launch with no shell step or call changes a file, so that it is not sent back 
   {"sleep": SECONDS}
   {"shell": COMMAND}  run this and wait for it
   {"confirm": true}   answer the host's first request, as an agent that reports its calls does
-  {"tool": NAME}      ask for this call with its "input", and run "does" as its effect if it is allowed
+  {"tool": NAME}      ask for this call with its "input", and run "does" if it is allowed
   {"stubborn": true}  ignore SIGTERM from here on
   {"exit": CODE}      with "say" on stderr
 """

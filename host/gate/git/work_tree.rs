@@ -35,6 +35,15 @@ pub fn judge(files: Files, call: &Invocation, options: &Options, context: &Conte
     });
     let takes_repositories = call.subcommand == "clean" && forces.sum::<usize>() > 1;
     let mut verdict = Verdict::AUTO;
+    if let ("mv", [sources @ .., _]) = (call.subcommand, &options.operands[..]) {
+        for source in sources {
+            verdict = verdict.and(files.loss(
+                &tree.join(source).to_string_lossy(),
+                Change::Remove,
+                context,
+            ));
+        }
+    }
     for path in paths.iter().map(|path| tree.join(path)) {
         let path = path.to_string_lossy();
         if !tree.to_string_lossy().contains(UNKNOWN) || context.is_remote {

@@ -115,7 +115,7 @@ pub struct Sandbox {
     shared: Arc<Shared>,
     /// What the agent gets, if this handle starts the agent.
     agent: Option<Arc<AgentAccess>>,
-    /// A further folder that this handle's commands may write to.
+    /// The folder that this handle's commands write to, in place of the task's.
     copy: Option<PathBuf>,
 }
 
@@ -174,7 +174,8 @@ impl Sandbox {
         Ok(Self { shared: self.shared.clone(), agent: Some(Arc::new(access)), copy: None })
     }
 
-    /// A handle whose commands may also write to a folder that no sandboxed process has had so far.
+    /// A handle whose commands write to a copy, which no sandboxed process has had so far, and can
+    /// only read the task's folder.
     pub fn with_copy(&self, folder: &Path) -> Self {
         Self { copy: Some(folder.into()), ..self.clone() }
     }

@@ -83,6 +83,17 @@ impl Mounts {
         self.places.insert(place.into(), mount);
     }
 
+    /// For a folder, and all mounts of what is in it.
+    pub fn make_read_only(&mut self, folder: &Path) {
+        for mount in self.places.values_mut() {
+            if let Mount::Writable(source) = mount
+                && source.starts_with(folder)
+            {
+                *mount = Mount::ReadOnly(source.clone());
+            }
+        }
+    }
+
     /// Lets a path that the operator listed be read.
     pub fn share(&mut self, path: &Path) {
         self.share_as(path, Mount::ReadOnly);

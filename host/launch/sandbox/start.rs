@@ -39,6 +39,7 @@ impl Sandbox {
         let shared = &self.shared;
         let mut mounts = shared.mounts.clone();
         if let Some(copy) = &self.copy {
+            mounts.make_read_only(&shared.policy.dir);
             mounts.set(copy, Mount::Writable(copy.clone()));
         }
         let found = find_program(binary);

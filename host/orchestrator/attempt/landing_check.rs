@@ -55,7 +55,7 @@ impl Attempt<'_> {
         }
         let Some(verify) = self.check(site, plugin, spec) else { bail!("there is no check") };
         let trial = Trial { verify: &verify, snapshots, scratch: &spec.scratch };
-        match trial.run(move |_, replica| leftovers.clear_from(replica)).await? {
+        match trial.run(move |task, replica| leftovers.clear_from(task, replica)).await? {
             Ran::Passed => Ok(()),
             Ran::Failed(failure) => bail!(failure.reason),
         }

@@ -233,6 +233,7 @@ impl Attempt<'_> {
             project: self.state.task.dir.clone(),
             dir: if site.worktree.is_some() { &site.root } else { &site.dir }.clone(),
             is_worktree: site.worktree.is_some(),
+            earlier: self.state.task.continuation.as_ref().map(|it| it.task_id.clone()),
             hidden: vec![home.root().into(), real_path(&worktrees)],
         };
         let take = move || match is_resuming {

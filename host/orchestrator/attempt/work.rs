@@ -113,7 +113,9 @@ impl Attempt<'_> {
             .ok_or_else(|| anyhow::anyhow!("without a snapshot, the folder cannot be put back"))?;
         let (number, start) = (cleared.run.failed_attempts + 1, cleared.start);
         let (changes, restoration) = off_thread(move || {
-            let (changes, _) = snapshots.changes_until(Moment::Attempt(number))?;
+            let (changes, attempt) = snapshots.changes_until(Moment::Attempt(number))?;
+            let has_lost = attempt.change.is_some_and(|change| !change.lost.is_empty());
+            anyhow::ensure!(!has_lost, "this one has moved or destroyed what no snapshot holds");
             Ok((changes, snapshots.restoration(Moment::Attempt(number), start)?))
         })
         .await?;

@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
@@ -87,7 +88,7 @@ impl Evidence {
         let Some(verify) = &self.verify else { return (Check::Passed, None) };
         self.recorder.show(Progress::Note(&format!("checking: {}", verify.command)));
         let last_look = finish.map(|(_, now)| now.taken_at);
-        if let Ran::Failed(failure) = self.tracker.during_check(last_look, verify.run()).await {
+        if let Ran::Failed(failure) = self.run_check(verify, last_look).await {
             self.tracker.look().await;
             self.notes.lock().last_failure = Some(failure.clone());
             let (reason, output) = (failure.reason, failure.output);
@@ -114,6 +115,21 @@ impl Evidence {
             ),
             _ => (Check::Passed, Some(true)),
         }
+    }
+
+    /// In the user's own folder, only what the check is shown to change counts as the task's.
+    async fn run_check(&self, verify: &Verify, last_look: Option<SystemTime>) -> Ran {
+        let began = Instant::now();
+        let ran = self.tracker.during_check(last_look, verify.run()).await;
+        if let Some(snapshots) = self.snapshots.as_ref().filter(|it| !it.is_of_worktree()) {
+            // In the copy, it may wait for something that never comes.
+            let limit = verify.limit.min(3 * began.elapsed() + TIME_TO_WARM_UP);
+            let verify = &Verify { limit, ..verify.clone() };
+            let trial = Trial { verify, snapshots, scratch: &self.scratch };
+            self.tracker
+                .clear_check_of(&trial.others_changes(&self.recorder).await.unwrap_or_default());
+        }
+        ran
     }
 
     /// The folder before this stage and now, if anything depends on them.
@@ -171,6 +187,8 @@ async fn passes_with_originals(trial: &Trial<'_>, files: Vec<PathBuf>) -> anyhow
     Ok(matches!(trial.run(put_back).await?, Ran::Passed))
 }
 
+/// A copy has no caches.
+const TIME_TO_WARM_UP: Duration = Duration::from_secs(15);
 const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \
     question, so make the change that seems right. If none is needed, say why, and finish again.";
 const ANSWER_AGAIN: &str = "Give the whole answer again, in a ```json block, and do nothing else.";

@@ -1,22 +1,19 @@
 //! Notes when the task is at work, and has the folder looked at before and after. Whatever changes
 //! at any other time is not the task's.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use tokio::process::{Child, Command};
 use tokio_util::task::TaskTracker;
 
 use crate::gate::real_path;
 use crate::launch::Keepers;
 use crate::model::agent::{AgentEvent, ToolCall};
 use crate::runner::{Abilities, RunSpec};
-use crate::util::files::{expand_tilde, private_file};
-use crate::workspace::{Alarm, Author, BEAT, Scope, Span, TaskSnapshots, off_thread};
+use crate::util::files::expand_tilde;
+use crate::workspace::{Alarm, Author, BEAT, Pulse, Scope, Span, TaskSnapshots, off_thread};
 
 /// It does nothing for a task that has no snapshots.
 #[derive(Clone)]
@@ -46,7 +43,7 @@ impl Tracker {
         let spans = snapshots.abandoned_spans();
         snapshots.note_spans(&spans);
         let following = Arc::new(Following {
-            pulse: Pulse::start(&snapshots.pulse()),
+            pulse: snapshots.start_pulse(),
             keepers: spec.launcher.keepers.clone(),
             is_sandboxed: spec.is_sandboxed(),
             dir: spec.dir.clone(),
@@ -133,6 +130,16 @@ impl Tracker {
         result
     }
 
+    /// The last check has been shown not to change these.
+    pub fn clear_check_of(&self, files: &[PathBuf]) {
+        if let Some(own) = self.0.as_ref().filter(|_| !files.is_empty()) {
+            own.edit(|spans| {
+                let checks = spans.iter_mut().filter(|span| span.id == CHECK);
+                checks.for_each(|span| span.scope.leave_out(files));
+            });
+        }
+    }
+
     /// For work of the host's own on the task's behalf, which changes these paths and may move git.
     pub async fn while_changing<T>(&self, paths: Vec<PathBuf>, work: impl Future<Output = T>) -> T {
         let Some(own) = &self.0 else { return work.await };
@@ -208,8 +215,7 @@ impl Following {
     }
 
     fn open(&self, id: &str, scope: Scope, from: SystemTime) {
-        let span = Span { id: id.into(), scope, from, until: None, was_cut_off: false };
-        self.edit(|spans| spans.push(span));
+        self.edit(|spans| spans.push(Span::open(id, scope, from)));
         self.state.lock().has_worked_since_check |= id != HOST;
     }
 
@@ -271,30 +277,12 @@ impl Drop for Open<'_> {
     }
 }
 
-/// Lets a later host tell when this one died, because what changes after that is not the task's.
-struct Pulse {
-    file: File,
-    /// It writes a byte to the file when its input closes, which only the host's death does.
-    _mourner: Option<Child>,
-}
-
-impl Pulse {
-    fn start(path: &Path) -> Option<Self> {
-        _ = std::fs::remove_file(path);
-        let file = private_file().append(true).open(path).ok()?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", "read nothing; echo"]).env_clear().current_dir("/");
-        command.stdin(Stdio::piped()).stdout(file.try_clone().ok()?).stderr(Stdio::null());
-        Some(Self { file, _mourner: command.process_group(0).kill_on_drop(true).spawn().ok() })
-    }
-}
-
 async fn keep_time(following: Weak<Following>) {
     loop {
         tokio::time::sleep(BEAT).await;
         let Some(own) = following.upgrade() else { return };
         if let Some(pulse) = &own.pulse {
-            _ = pulse.file.set_modified(SystemTime::now());
+            pulse.beat();
         }
         if own.is_open(STRAYS) && !own.has_strays().await {
             own.end(|id| id == STRAYS);

@@ -1,5 +1,6 @@
 //! Runs a check, or a repository's set-up.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ pub struct Verify {
     pub dir: PathBuf,
     pub limit: Duration,
     pub launcher: Launcher,
-    pub variables: Vec<(&'static str, PathBuf)>,
+    pub variables: Vec<(&'static str, OsString)>,
 }
 
 pub enum Ran {
@@ -41,11 +42,23 @@ impl Verify {
             regex(&format!(r#"{}([/\s"';&|)]|$)"#, regex::escape(&root.to_string_lossy())));
         let copy = |found: &Captures| format!("{}{}", replica.root.display(), &found[1]);
         moved.command = original.replace_all(&self.command, copy).into();
+        if PYTHON_PROJECT.iter().any(|file| moved.dir.join(file).exists()) {
+            // An editable install leads to the original, and uv would make it lead to the copy for good.
+            let sources = Some(moved.dir.join("src")).filter(|it| it.is_dir());
+            let mut search = OsString::from(sources.unwrap_or(moved.dir.clone()));
+            if let Some(own) = std::env::var_os("PYTHONPATH") {
+                search.extend([":".as_ref(), &*own]);
+            }
+            moved.variables.extend([("PYTHONPATH", search), ("UV_NO_SYNC", "1".into())]);
+        }
+        if self.command.contains("pip install") {
+            moved.variables.push(("PIP_DRY_RUN", "1".into()));
+        }
         match &self.launcher.sandbox {
             Some(sandbox) => moved.launcher.sandbox = Some(sandbox.with_copy(replica.place())),
             // Cargo would take what it has built for the copy to be the original's too.
             None if std::env::var_os(CARGO_OUTPUT).is_some() => {
-                moved.variables.push((CARGO_OUTPUT, replica.root.join("target")));
+                moved.variables.push((CARGO_OUTPUT, replica.root.join("target").into()));
             }
             None => {}
         }
@@ -94,3 +107,4 @@ impl Verify {
 
 const KEPT_BYTES: usize = 4000;
 const CARGO_OUTPUT: &str = "CARGO_TARGET_DIR";
+const PYTHON_PROJECT: [&str; 2] = ["pyproject.toml", "setup.py"];

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::area::Area;
-use super::scan::Scan;
+use super::look::Scan;
 use super::spans::has_own_clock;
 
 #[derive(Default)]

@@ -30,6 +30,9 @@ pub struct Area {
     /// The host's own folders, where they lie within the root.
     #[serde(default)]
     pub hidden: BTreeSet<Name>,
+    /// The copies of ignored files that the tasks before this one have left. They count as ignored.
+    #[serde(default)]
+    pub withheld: BTreeSet<Name>,
     /// Whether the host has made it for the task, so that its files are copies of the user's.
     #[serde(default)]
     pub is_worktree: bool,

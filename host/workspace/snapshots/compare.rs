@@ -22,6 +22,8 @@ impl TaskSnapshots {
     pub fn differences(&self, from: &Snapshot, to: &Snapshot) -> Result<Differences> {
         let pairs = match (&from.change, &to.change) {
             (Some(from), Some(to)) => from.files.way_to(&to.files),
+            // Release 1.1.0 has begun the task, and only the later snapshot knows its own modes.
+            (None, Some(_)) => self.tree_pairs((&from.tree, &to.modes), (&to.tree, &to.modes))?,
             _ => self.tree_pairs((&from.tree, &from.modes), (&to.tree, &to.modes))?,
         };
         let listed = |(file, pair): (PathBuf, Pair<Version>)| {

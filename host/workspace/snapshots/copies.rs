@@ -1,15 +1,17 @@
 //! Finds the user's ignored files under other names, and keeps them out of the task's tree.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::TaskSnapshots;
 use super::blobs::{Blobs, sizes};
+use super::ignored::is_recordable;
 use super::origin::Origin;
 use super::record::{Change, Name};
-use super::version::Version;
+use super::vault::Keeping;
+use super::version::{Pair, Version};
 use crate::workspace::git::fields;
 
 /// The lines of the user's small ignored files.
@@ -24,60 +26,93 @@ struct PrivateLines {
 impl TaskSnapshots {
     /// Moves each file that holds an ignored file's content to the ignored part of a change.
     /// What the task's first tree has already is no secret.
-    pub(super) fn withhold_copies(
-        &self,
-        change: &mut Change,
-        origin: &Origin,
-        first_tree: &str,
-    ) -> Result<()> {
+    pub(super) fn withhold_copies(&self, change: &mut Change, origin: &Origin) -> Result<()> {
         let written =
             change.files.0.iter().filter_map(|(file, pair)| Some((file, pair.after.as_ref()?)));
         let written: BTreeMap<&PathBuf, &Version> = written.collect();
-        if written.is_empty() || (origin.private.is_empty() && change.lost.is_empty()) {
-            return Ok(());
+        let mut copies = BTreeSet::new();
+        if !written.is_empty() && origin.has_secrets() {
+            copies = self.whole_copies(&written, change, origin)?;
+            copies.extend(self.partial_copies(&written, origin)?);
         }
-        let private: HashSet<&String> = origin.private.values().map(|it| &it.object).collect();
-        // What was too large to record has no blob to compare, but a move keeps a file's time.
-        let is_moved_here = |file: &PathBuf| {
-            let time = self.area.look_at(file).and_then(|it| it.modified().ok());
-            !change.lost.is_empty() && time.is_some_and(|time| time < origin.started)
-        };
-        let mut whole = written.clone();
-        whole.retain(|file, version| {
-            version.object != EMPTY && (private.contains(&version.object) || is_moved_here(file))
-        });
-        if !whole.is_empty() {
-            let listed = self.vault.git().run(&["ls-tree", "-r", "-z", first_tree])?;
-            let public: HashSet<&[u8]> =
-                fields(&listed).filter_map(|it| it.get(OBJECT_IN_LISTING)).collect();
-            whole.retain(|_, version| !public.contains(version.object.as_bytes()));
-        }
-        let mut copies: BTreeSet<PathBuf> = whole.into_keys().cloned().collect();
-        copies.extend(self.partial_copies(&written, private, first_tree)?);
         for file in copies {
             if let Some(pair) = change.files.0.remove(&file) {
                 change.ignored.record(&file, pair);
                 change.withheld.insert(Name(file));
             }
         }
+        // Where such a file came from cannot be restored, so an undo must leave it where it is.
+        let is_only_copy = |file: &Path, pair: &Pair<Version>| {
+            let is_recorded =
+                pair.after.as_ref().is_some_and(|it| origin.secrets.contains(&it.object));
+            !is_recorded && !change.lost.is_empty() && self.has_old_time(file, origin)
+        };
+        change.ignored.0.retain(|file, pair| !is_only_copy(file, pair));
         Ok(())
+    }
+
+    fn whole_copies(
+        &self,
+        written: &BTreeMap<&PathBuf, &Version>,
+        change: &Change,
+        origin: &Origin,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let lengths = sizes(&self.vault, written.values().map(|version| &version.object))?;
+        let unrecorded = self.unrecorded_of_length(&lengths.iter().copied().collect(), origin)?;
+        let removed = change.ignored.0.values().filter(|pair| pair.after.is_none());
+        let removed: HashSet<&String> =
+            removed.filter_map(|it| Some(&it.before.as_ref()?.object)).collect();
+        let mut suspects = BTreeMap::new();
+        for ((file, Version { object, .. }), length) in written.iter().zip(lengths) {
+            let is_known = origin.secrets.contains(object) || unrecorded.contains(object);
+            let is_moved = removed.contains(object)
+                || (!change.lost.is_empty() && self.has_old_time(file, origin));
+            if (is_known && length >= SHORTEST_COPY) || (is_moved && length > 0) {
+                suspects.insert(*file, object);
+            }
+        }
+        if !suspects.is_empty() {
+            let listed = self.vault.git().run(&["ls-tree", "-r", "-z", &origin.first_tree])?;
+            let public: HashSet<&[u8]> =
+                fields(&listed).filter_map(|it| it.get(OBJECT_IN_LISTING)).collect();
+            suspects.retain(|_, object| !public.contains(object.as_bytes()));
+        }
+        Ok(suspects.into_keys().cloned().collect())
+    }
+
+    /// The ids that such files would have as blobs.
+    fn unrecorded_of_length(
+        &self,
+        lengths: &HashSet<u64>,
+        origin: &Origin,
+    ) -> Result<HashSet<String>> {
+        let alike = origin.unrecorded_secrets(&self.area).filter(|(file, metadata)| {
+            lengths.contains(&metadata.len()) && is_recordable(&self.area, file, metadata)
+        });
+        let files: Vec<PathBuf> = alike.map(|(file, _)| file).collect();
+        Ok(self.vault.identify(&files, Keeping::Nothing)?.into_iter().collect())
+    }
+
+    /// What was too large to record has no blob to compare once it is gone, but a move keeps its time.
+    fn has_old_time(&self, file: &Path, origin: &Origin) -> bool {
+        let time = self.area.look_at(file).and_then(|it| it.modified().ok());
+        time.is_some_and(|time| time < origin.started)
     }
 
     /// The files that hold at least half of a small ignored file's lines.
     fn partial_copies(
         &self,
         written: &BTreeMap<&PathBuf, &Version>,
-        private: HashSet<&String>,
-        first_tree: &str,
+        origin: &Origin,
     ) -> Result<Vec<PathBuf>> {
         let (mut blobs, mut known) = (Blobs::open(&self.vault)?, PrivateLines::default());
-        for object in self.smallest(private.into_iter().collect(), PRIVATE)? {
+        for object in self.smallest(origin.secrets.iter().collect(), PRIVATE)? {
             known.add(&blobs.read(object)?);
         }
         let mut telling = HashSet::new();
         for object in self.smallest(written.values().map(|it| &it.object).collect(), WRITTEN)? {
             let content = blobs.read(object)?;
-            if self.has_news(&known.copied_in(&content), first_tree)? {
+            if self.has_news(&known.copied_in(&content), &origin.first_tree)? {
                 telling.insert(object);
             }
         }
@@ -130,7 +165,9 @@ impl PrivateLines {
             }
         }
         shared.retain(|holder, lines| {
-            2 * lines.iter().map(|line| line.len()).sum::<usize>() >= self.lengths[*holder]
+            let is_most =
+                2 * lines.iter().map(|line| line.len()).sum::<usize>() >= self.lengths[*holder];
+            is_most && (lines.len() > 2 || lines.iter().any(|line| could_be_secret(line)))
         });
         shared.into_values().flatten().collect()
     }
@@ -140,6 +177,11 @@ impl PrivateLines {
 fn lines_of(content: &[u8]) -> BTreeSet<&[u8]> {
     let lines = content.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
     lines.filter(|line| line.len() >= SHORTEST_LINE).collect()
+}
+
+/// A setting or a bare key is. A command, such as `source .venv/bin/activate`, is also in many a README.
+fn could_be_secret(line: &[u8]) -> bool {
+    line.contains(&b'=') || line.contains(&b':') || !line.contains(&b' ')
 }
 
 /// How many bytes are compared line by line.
@@ -152,6 +194,7 @@ struct Reading {
 const PRIVATE: Reading = Reading { each: 64 << 10, together: 4 << 20 };
 const WRITTEN: Reading = Reading { each: 4 << 20, together: 64 << 20 };
 const SHORTEST_LINE: usize = 12;
-const EMPTY: &str = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
+/// Two files may well both hold just `{}`.
+const SHORTEST_COPY: u64 = 6;
 /// As in `100644 blob ID`.
 const OBJECT_IN_LISTING: std::ops::Range<usize> = 12..52;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::TaskSnapshots;
 use super::record::{Change, Moment, Snapshot, some_of};
-use crate::model::changes::{Changes, FileChange, Findings, Warning, WarningKind};
+use crate::model::changes::{Changes, FileChange, FileStatus, Findings, Warning, WarningKind};
 use crate::util::text::shell_path;
 use crate::workspace::git::{named, off_thread};
 
@@ -18,6 +18,12 @@ impl TaskSnapshots {
             were_there.filter(|(file, _)| !change.withheld.contains(file.as_path()))
         });
         let ignored = ignored.map(|(file, pair)| FileChange::new(file, pair.status()));
+        let disputed = now.change.iter().flat_map(|change| {
+            let ignored = change.disputed.iter().filter(|(_, dispute)| dispute.is_ignored);
+            ignored.filter(|(file, _)| !change.ignored.0.contains_key(*file))
+        });
+        let ignored =
+            ignored.chain(disputed.map(|(file, _)| FileChange::new(file, FileStatus::Modified)));
         let changes = Changes::new(files.into_values()).with_ignored(ignored);
         Ok((changes, now))
     }
@@ -79,9 +85,9 @@ fn warning(kind: WarningKind, words: &str, names: Option<String>) -> Option<Warn
 const LEFT_OUT: &str =
     "too large (snapshots.max-file-bytes) or unreadable, and so not in the diff or the undo";
 const LOST: &str = "deleted, moved or overwritten, wholly or in part, and in no snapshot, so `undo` cannot bring it back";
-const WITHHELD: &str =
-    "left out of the diff and of any commit, for holding the content of a file that git ignores";
+const WITHHELD: &str = "left out of the diff and of what `land` commits, though not of the agent's own commits, for \
+    holding the content of a file that git ignored at the start";
 const DISPUTED: &str = "changed by both the task and somebody else, or it cannot be told by whom, so \
-    the diff may lack a part of the task's edits, and `undo` and `land` refuse";
+    the diff may lack a part of the task's edits, `land` refuses, and `undo` overwrites nothing of it";
 const DISPUTED_COMMITS: &str =
     "the task's commits cannot be told from somebody else's, so `undo` refuses to move the branch";

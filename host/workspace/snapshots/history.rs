@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::spans::{Author, Witness};
-use super::version::Pairs;
+use super::version::{Pair, Pairs, Version};
 use crate::util::text::short_digest;
 use crate::workspace::git::{fields, path};
 use crate::workspace::position::Position;
@@ -28,7 +28,7 @@ pub struct History {
     index: Option<String>,
 }
 
-/// The files that differ between two commits which the task has not surely made.
+/// The files that differ between two commits which the task has not surely made, while it was at work.
 #[derive(Default)]
 pub struct ForeignCommits {
     files: BTreeSet<PathBuf>,
@@ -36,10 +36,12 @@ pub struct ForeignCommits {
 }
 
 impl ForeignCommits {
-    /// A file that somebody else has committed or checked out is not the task's, whenever that was.
-    pub fn limit(&self, file: &Path, author: Author) -> Author {
+    /// `author` is whose the change is by its time. A new file that somebody else has committed is
+    /// theirs, but `git commit -a` also takes along whatever the task has just edited.
+    pub fn limit(&self, file: &Path, step: &Pair<Version>, author: Author) -> Author {
         match self.author.filter(|_| self.files.contains(file)) {
-            Some(committer) => author.min(committer),
+            Some(Author::Other) if step.before.is_none() => Author::Other,
+            Some(_) => author.min(Author::Unclear),
             None => author,
         }
     }
@@ -75,7 +77,8 @@ impl History {
         let marks = [repository.git_dir.join("logs/HEAD"), repository.git_dir.join("HEAD")];
         let [logged, switched] =
             marks.map(|file| file.metadata().and_then(|it| it.modified()).ok());
-        let committer = witness.committer_at(logged.map(|time| time.max(switched.unwrap_or(time))));
+        let time = logged.map(|time| time.max(switched.unwrap_or(time)));
+        let committer = witness.committer_at(time);
         if committer == Author::Other {
             self.have_others_moved = true;
         } else {
@@ -84,6 +87,8 @@ impl History {
         }
         match committer {
             Author::Task => ForeignCommits::default(),
+            // The files' own times then say whose they are.
+            _ if !witness.was_at_work(time) => ForeignCommits::default(),
             other => {
                 ForeignCommits { files: files_between(repository, old, new), author: Some(other) }
             }

@@ -51,7 +51,7 @@ pub struct Recorder<'a> {
     pub vault: &'a Vault,
     /// The last look of this task. What that has recorded stays recorded, and the reverse.
     pub previous: Option<&'a Ignored>,
-    /// Files that have been recorded as ignored, and that git shows by now.
+    /// Files that go into the tree, as one does that the user tracks in an ignored folder.
     pub shown: &'a BTreeSet<PathBuf>,
 }
 
@@ -122,6 +122,7 @@ impl Recorder<'_> {
         while let Some(path) = due.pop() {
             let whole = self.area.root.join(&path);
             let is_settled = chosen.contains_key(&path)
+                || self.shown.contains(&path)
                 || is_within(&ignored.rebuildable, &path)
                 || self.area.hides(&path)
                 || path.ends_with(".git");

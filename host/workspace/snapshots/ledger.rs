@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskSnapshots;
 use super::alarm::Alarm;
-use super::history::{ForeignCommits, History};
+use super::history::History;
+use super::look::Scan;
 use super::origin::Origin;
-use super::record::{Change, Modes, Moment, Name, Snapshot, is_within};
-use super::scan::{Earlier, Scan};
-use super::spans::{Author, Span, Witness, cut_off, has_died};
+use super::record::{Change, Modes, Moment, Name, Snapshot};
+use super::scan::Earlier;
+use super::spans::{Author, Span, Witness, cut_off};
 use super::tally::Tally;
 use super::version::Pairs;
 use crate::util::files::replace_quickly;
@@ -29,21 +30,28 @@ pub struct Ledger {
     /// The last look.
     pub seen: Scan,
     pub files: Tally,
-    ignored: Tally,
-    folders: Pairs<u32>,
-    history: History,
-    lost: BTreeSet<Name>,
+    pub ignored: Tally,
+    pub folders: Pairs<u32>,
+    pub history: History,
+    pub lost: BTreeSet<Name>,
 }
 
 impl Ledger {
     /// The trees and blobs that it needs.
     pub fn objects(&self) -> impl Iterator<Item = &String> {
-        let versions = self.seen.ignored.files.values().chain(self.origin.private.values());
+        let versions = self.seen.ignored.files.values().map(|version| &version.object);
         let tallied = self.files.objects().chain(self.ignored.objects());
-        tallied.chain(versions.map(|version| &version.object)).chain([&self.seen.tree])
+        tallied
+            .chain(versions)
+            .chain(&self.origin.secrets)
+            .chain([&self.seen.tree, &self.origin.first_tree])
     }
 
     fn change(&self) -> Change {
+        // The task may have meant to commit a file that was ignored at its start.
+        let is_touched = |name: &&Name| {
+            self.ignored.own.0.contains_key(&name.0) || self.history.staged.0.contains_key(&name.0)
+        };
         Change {
             files: self.files.own.clone(),
             ignored: self.ignored.own.clone(),
@@ -52,7 +60,7 @@ impl Ledger {
             are_commits_disputed: self.history.is_disputed,
             lost: self.lost.clone(),
             disputed: self.ignored.disputes(true).chain(self.files.disputes(false)).collect(),
-            withheld: BTreeSet::new(),
+            withheld: self.seen.uncovered.iter().filter(is_touched).cloned().collect(),
         }
     }
 }
@@ -89,7 +97,7 @@ impl TaskSnapshots {
         let _lock = self.vault.lock()?;
         let (ledger, before) = (self.observe_locked()?, self.get(Moment::Before)?);
         let mut change = ledger.change();
-        self.withhold_copies(&mut change, &ledger.origin, &before.tree)?;
+        self.withhold_copies(&mut change, &ledger.origin)?;
         let tree = match ledger.files.is_undisturbed() && change.withheld.is_empty() {
             true => ledger.seen.tree,
             false => self.graft(&before.tree, &change.files)?,
@@ -136,21 +144,17 @@ impl TaskSnapshots {
     /// The spans that no host is in any more. Those that a dead one left open end with its life.
     pub fn abandoned_spans(&self) -> Vec<Span> {
         let mut spans = self.stored_spans();
-        cut_off(&mut spans, &self.pulse());
+        cut_off(&mut spans, &self.death());
         spans
-    }
-
-    /// The file whose time shows that the task's host is alive.
-    pub fn pulse(&self) -> PathBuf {
-        self.folder.join("pulse")
     }
 
     /// Frees all that only a living task needs.
     pub fn close(&self) -> Result<()> {
         let _lock = self.vault.lock_as_it_is()?;
-        for file in [self.folder.join(LEDGER), self.folder.join(SPANS), self.pulse()] {
+        for file in [self.folder.join(LEDGER), self.folder.join(SPANS)] {
             _ = fs::remove_file(file);
         }
+        self.clear_pulse();
         History::default().tidy(&self.folder);
         if self.area.is_worktree {
             self.drop_index()?;
@@ -168,10 +172,10 @@ impl TaskSnapshots {
         Ok(())
     }
 
-    fn spans(&self) -> Vec<Span> {
+    pub(super) fn spans(&self) -> Vec<Span> {
         match self.live_spans.lock().clone() {
             Some(spans) => spans,
-            None if has_died(&self.pulse()) => self.abandoned_spans(),
+            None if self.has_host_died() => self.abandoned_spans(),
             None => self.stored_spans(),
         }
     }
@@ -197,14 +201,13 @@ impl TaskSnapshots {
     }
 
     fn new_ledger(&self, seen: Scan) -> Result<Ledger> {
-        let Scan { taken_at, ignored, left_out, histories, .. } = &seen;
         let mut history = History::new(seen.position.clone(), Pairs::default());
         if let Some(repository) = self.repository() {
-            let nobody = Witness::new(&self.area, Vec::new(), *taken_at);
+            let nobody = Witness::new(&self.area, Vec::new(), seen.taken_at);
             history.note_index(repository, &self.folder, &nobody)?;
         }
         Ok(Ledger {
-            origin: Origin::new(&self.area, *taken_at, ignored, left_out, histories),
+            origin: Origin::new(&self.area, &seen),
             files: Tally::default(),
             ignored: Tally::default(),
             folders: Pairs::default(),
@@ -217,6 +220,7 @@ impl TaskSnapshots {
     /// For a task that has come from another host or release, or whose ledger a power cut has taken.
     fn reopen_ledger(&self, before: &Snapshot) -> Result<Ledger> {
         let mut ledger = self.new_ledger(self.scan(None, before.position.as_ref())?)?;
+        ledger.origin.first_tree.clone_from(&before.tree);
         // With no last snapshot, nothing shows who has changed the folder.
         let (last, author) = match self.has(Moment::After) {
             true => (self.get(Moment::After)?, Author::Other),
@@ -233,56 +237,6 @@ impl TaskSnapshots {
             ledger.files.note(&file, step, author, |_, _| None);
         }
         Ok(ledger)
-    }
-
-    /// Enters all that differs between the last look and this one.
-    fn enter(&self, ledger: &mut Ledger, now: Scan) -> Result<()> {
-        let seen = std::mem::replace(&mut ledger.seen, now.clone());
-        let witness = Witness::new(&self.area, self.spans(), seen.taken_at);
-        let mut foreign = ForeignCommits::default();
-        if let Some(repository) = self.repository() {
-            foreign =
-                ledger.history.note_move(repository, (&seen.position, &now.position), &witness);
-            ledger.history.note_index(repository, &self.folder, &witness)?;
-        }
-        for (file, step) in self.tree_pairs((&seen.tree, &seen.modes), (&now.tree, &now.modes))?.0 {
-            let author = foreign.limit(&file, witness.author_of(&file));
-            ledger.files.note(&file, step, author, |own, step| self.merge(own, step).ok());
-        }
-        for (folder, step) in Pairs::between(&seen.folders, &now.folders).0 {
-            let is_unrecorded = |scan: &Scan| is_within(&scan.ignored.too_large, &folder);
-            if witness.author_of(&folder) >= Author::Likely
-                && !is_unrecorded(&now)
-                && !is_unrecorded(&seen)
-            {
-                ledger.folders.record(&folder, step);
-            }
-        }
-        self.enter_ignored(ledger, &seen, &witness);
-        Ok(())
-    }
-
-    fn enter_ignored(&self, ledger: &mut Ledger, seen: &Scan, witness: &Witness) {
-        let now = &ledger.seen.ignored;
-        let has_outgrown = |file: &Path| now.too_large.contains(file);
-        for (file, step) in Pairs::between(&seen.ignored.files, &now.files).0 {
-            // An old file may come into view, as when a rule has changed or room has become free.
-            let is_found = step.before.is_none() && witness.is_old(&file);
-            let author = match witness.author_of(&file) {
-                _ if is_found => Author::Other,
-                Author::Task if has_outgrown(&file) => Author::Likely,
-                author => author,
-            };
-            if let Some(version) = step.after.as_ref().filter(|_| author == Author::Other) {
-                ledger.origin.private.insert(file.clone(), version.clone());
-            }
-            ledger.ignored.note(&file, step, author, |_, _| None);
-        }
-        for path in ledger.origin.take_losses(&self.area) {
-            if witness.could_have_changed(&path) {
-                ledger.lost.insert(Name(path));
-            }
-        }
     }
 }
 

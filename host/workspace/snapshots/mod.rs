@@ -8,6 +8,7 @@
 
 mod alarm;
 mod area;
+mod attribution;
 mod blobs;
 mod compare;
 mod copies;
@@ -15,7 +16,9 @@ mod findings;
 mod history;
 mod ignored;
 mod ledger;
+mod look;
 mod origin;
+mod pulse;
 mod record;
 mod replica;
 mod restore;
@@ -25,6 +28,7 @@ mod spans;
 mod survey;
 mod tally;
 mod travel;
+mod unentered;
 mod vault;
 mod version;
 
@@ -40,11 +44,12 @@ use parking_lot::Mutex;
 
 pub use self::alarm::Alarm;
 use self::area::Area;
+pub use self::look::Scan;
+pub use self::pulse::{BEAT, Pulse};
 use self::record::Name;
 pub use self::record::{Moment, Snapshot};
 pub use self::replica::Replica;
-pub use self::scan::Scan;
-pub use self::spans::{Author, BEAT, Scope, Span};
+pub use self::spans::{Author, Scope, Span};
 pub use self::travel::Luggage;
 pub use self::vault::LARGEST_TEXT;
 use self::vault::Vault;
@@ -76,6 +81,8 @@ pub struct Place {
     /// The folder to record.
     pub dir: PathBuf,
     pub is_worktree: bool,
+    /// The task that this one continues.
+    pub earlier: Option<String>,
     /// The host's own folders, which are left out.
     pub hidden: Vec<PathBuf>,
 }
@@ -106,6 +113,7 @@ impl Snapshots {
         let area = Area {
             prefix: dir.strip_prefix(&root)?.into(),
             hidden: hidden.collect(),
+            withheld: place.earlier.as_ref().map(|id| self.withheld_by(id)).unwrap_or_default(),
             is_worktree: place.is_worktree,
             vault: vault::key(&place.project),
             root,
@@ -119,6 +127,20 @@ impl Snapshots {
         // A full disk shows elsewhere, and with a better message.
         _ = self.keep_room();
         Ok(task)
+    }
+
+    fn withheld_by(&self, task_id: &str) -> BTreeSet<Name> {
+        let Some(task) = self.of(task_id) else { return BTreeSet::new() };
+        let change = task.get(Moment::After).ok().and_then(|it| it.change).unwrap_or_default();
+        // An undo has given a file that git tracks its own content back.
+        let is_still_there = |name: &Name| match change.ignored.0.get(&name.0) {
+            Some(pair) => task
+                .present_versions([&name.0].into_iter())
+                .is_ok_and(|now| now.get(&name.0) != pair.before.as_ref()),
+            None => true,
+        };
+        let own = change.withheld.iter().filter(|name| is_still_there(name));
+        own.chain(&task.area.withheld).cloned().collect()
     }
 
     /// Even to learn what it may delete, `prune` has to write to the store. This sets room aside for that.

@@ -1,16 +1,15 @@
 //! What was the user's before the task touched it, and is in no tree: later looks go by this.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::area::Area;
-use super::ignored::Ignored;
+use super::look::Scan;
 use super::record::{Name, is_within};
-use super::version::Files;
 use crate::util::json::by_path;
 use crate::util::text::short_digest;
 
@@ -18,9 +17,11 @@ use crate::util::text::short_digest;
 #[serde(rename_all = "camelCase")]
 pub struct Origin {
     pub started: SystemTime,
+    pub first_tree: String,
     /// The user's ignored files. They stay ignored, whatever becomes of the rules.
-    #[serde(with = "by_path")]
-    pub private: Files,
+    pub private: BTreeSet<Name>,
+    /// Their blobs, which no other file may copy.
+    pub secrets: BTreeSet<String>,
     /// The ignored entries that are not recorded, and a digest of the rules that lay above them.
     skipped: BTreeSet<Name>,
     rules: String,
@@ -32,23 +33,26 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(
-        area: &Area,
-        started: SystemTime,
-        ignored: &Ignored,
-        left_out: &BTreeSet<Name>,
-        histories: &[PathBuf],
-    ) -> Self {
+    pub fn new(area: &Area, first: &Scan) -> Self {
+        let Scan { taken_at: started, ignored, left_out, histories, .. } = first;
+        let started = *started;
         let skipped = ignored.skipped();
-        let unrecorded = ignored.too_large.iter().chain(left_out).map(|name| &name.0);
+        let unrecorded = ignored
+            .too_large
+            .iter()
+            .chain(left_out)
+            .map(|name| &name.0)
+            .filter(|path| !is_log(path));
         // A worktree's submodules are clones of the user's.
         let histories = histories.iter().filter(|_| !area.is_worktree);
         let measured = |path: &PathBuf| (path.clone(), extent(area, path, started));
         Self {
             irreplaceable: unrecorded.chain(histories).map(measured).collect(),
             rules: rules_above(area, &skipped),
-            private: ignored.files.clone(),
+            private: ignored.files.keys().cloned().map(Name).collect(),
+            secrets: ignored.files.values().map(|version| version.object.clone()).collect(),
             left_out: left_out.clone(),
+            first_tree: first.tree.clone(),
             started,
             skipped,
         }
@@ -58,13 +62,29 @@ impl Origin {
     /// an undo would otherwise delete them.
     pub fn drop_uncovered(&self, area: &Area, new: &mut BTreeSet<PathBuf>) {
         new.retain(|file| !is_within(&self.left_out, file));
-        let was_there = |file: &PathBuf| {
-            is_within(&self.skipped, file) && is_older(&area.root.join(file), self.started)
-        };
+        let was_there = |file: &PathBuf| self.was_skipped(area, file);
         // Under the same rules, such a file has been moved there.
         if new.iter().any(was_there) && rules_above(area, &self.skipped) != self.rules {
             new.retain(|file| !was_there(file));
         }
+    }
+
+    /// Whether it is older than the task, and lies where nothing was recorded.
+    pub fn was_skipped(&self, area: &Area, file: &Path) -> bool {
+        is_within(&self.skipped, file) && is_older(&area.root.join(file), self.started)
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !self.secrets.is_empty() || self.irreplaceable.keys().any(|path| !path.ends_with(".git"))
+    }
+
+    /// The ignored files that were too large to record, by absolute paths, as far as they are still there.
+    pub fn unrecorded_secrets(&self, area: &Area) -> impl Iterator<Item = (PathBuf, Metadata)> {
+        let ignored =
+            self.irreplaceable.keys().filter(|path| self.skipped.contains(path.as_path()));
+        ignored
+            .filter(|path| area.reaches(path))
+            .flat_map(|path| old_files(area.root.join(path), self.started))
     }
 
     /// The irreplaceable paths that have lost something since this was last asked.
@@ -92,16 +112,26 @@ fn extent(area: &Area, path: &Path, started: SystemTime) -> u64 {
         let objects = whole.join("objects").symlink_metadata();
         return u64::from(objects.is_ok_and(|it| it.created().ok().is_none_or(|it| it <= started)));
     }
-    let (mut count, mut due) = (1, vec![whole]);
-    while let Some(path) = due.pop().filter(|_| count < MOST_COUNTED) {
+    1 + old_files(whole, started).len() as u64
+}
+
+/// The files at or below a path that nobody has written since the start.
+fn old_files(whole: PathBuf, started: SystemTime) -> Vec<(PathBuf, Metadata)> {
+    let (mut found, mut due) = (Vec::new(), vec![whole]);
+    while let Some(path) = due.pop().filter(|_| found.len() < MOST_COUNTED) {
         let Ok(metadata) = path.symlink_metadata() else { continue };
         if metadata.is_dir() {
             due.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|it| it.path()));
-        } else if metadata.modified().is_ok_and(|time| time <= started) {
-            count += 1;
+        } else if metadata.modified().is_ok_and(|time| time <= started) && !is_log(&path) {
+            found.push((path, metadata));
         }
     }
-    count
+    found
+}
+
+/// A log grows all the time, and loses nothing by it.
+pub fn is_log(file: &Path) -> bool {
+    file.extension().is_some_and(|it| it == "log")
 }
 
 fn rules_above(area: &Area, entries: &BTreeSet<Name>) -> String {
@@ -119,4 +149,4 @@ fn is_older(file: &Path, time: SystemTime) -> bool {
 }
 
 /// Each look counts them again, so this bounds the time that a huge data set adds to a command.
-const MOST_COUNTED: u64 = 100_000;
+const MOST_COUNTED: usize = 100_000;

@@ -14,7 +14,7 @@ use rustix::fs::{Dir, Mode, OFlags, openat, readlinkat};
 use super::TaskSnapshots;
 use super::ignored::Ignored;
 use super::record::Name;
-use crate::util::tree::remove_tree;
+use crate::util::tree::{copy_tree, remove_tree};
 use crate::workspace::rebuildable::{self, Rebuildable};
 
 /// Dropping it removes it.
@@ -49,8 +49,24 @@ impl TaskSnapshots {
             room_for_output: MOST_BUILD_OUTPUT,
         };
         copier.copy_folder(&File::open(root)?, Path::new(""))?;
+        if let Some(repository) = self.repository().filter(|it| it.git_dir == root.join(".git")) {
+            borrow_history(&repository.git_dir, &replica.root.join(".git"))?;
+        }
         Ok(replica)
     }
+}
+
+/// Gives the copy an index of its own, as a linked worktree has, so that a check's `git add` stays there.
+fn borrow_history(original: &Path, copy: &Path) -> io::Result<()> {
+    remove_tree(copy)?;
+    fs::create_dir(copy)?;
+    for entry in fs::read_dir(original).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        if name == "HEAD" || name == "index" || name.as_bytes().starts_with(b"sharedindex.") {
+            copy_tree(&entry.path(), &copy.join(name))?;
+        }
+    }
+    fs::write(copy.join("commondir"), original.as_os_str().as_bytes())
 }
 
 impl Replica {
@@ -114,6 +130,7 @@ impl Copier<'_> {
             Some(Rebuildable::Cache) => Ok(()),
             // The check writes there, so a link would leave the old tests' output in the original.
             Some(Rebuildable::BuildOutput) if !self.has_room_for(&source) => Ok(()),
+            _ if name == "node_modules" && found.is_dir() => link_packages(&source, &target),
             Some(Rebuildable::Dependencies) => symlink(source, target),
             _ if is_shared => symlink(source, target),
             _ if found.is_symlink() => {
@@ -152,6 +169,25 @@ impl Copier<'_> {
         self.room_for_output = left.unwrap_or(self.room_for_output);
         left.is_some()
     }
+}
+
+/// Links each package by itself. Those of a workspace are links already, and must lead to the copy.
+fn link_packages(source: &Path, target: &Path) -> io::Result<()> {
+    fs::create_dir(target)?;
+    for entry in fs::read_dir(source)? {
+        let entry = entry?;
+        let (name, package) = (entry.file_name(), entry.path());
+        match package.read_link() {
+            Ok(place) => symlink(place, target.join(name))?,
+            Err(_) if name.as_bytes().starts_with(b"@") => {
+                link_packages(&package, &target.join(name))?
+            }
+            // The check writes to these.
+            Err(_) if name == ".cache" || name.as_bytes().starts_with(b".vite") => {}
+            Err(_) => symlink(package, target.join(name))?,
+        }
+    }
+    Ok(())
 }
 
 /// More than this is built again, if the check needs it.

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use super::TaskSnapshots;
 use super::area::{Spellings, mode_of};
 use super::ignored::{Known, is_recordable, versions};
+use super::origin::is_log;
 use super::record::{Change, Moment, Snapshot};
 use super::rewrite::Rewriter;
 use super::vault::Keeping;
@@ -59,7 +60,8 @@ impl TaskSnapshots {
             source.branch().unwrap_or("HEAD")
         );
         let mut counted = self.differences(&source, &target)?;
-        let listed = wanted.0.iter().map(|(file, pair)| {
+        let rescued = files.0.iter().filter(|(file, _)| !wanted.0.contains_key(*file));
+        let listed = wanted.0.iter().chain(rescued).map(|(file, pair)| {
             counted.remove(file).unwrap_or_else(|| FileChange::new(file, pair.status()))
         });
         Ok(Restoration {
@@ -100,7 +102,9 @@ impl TaskSnapshots {
         );
         for (file, pair) in wanted.0.iter().filter(|(file, _)| !old.disputed.contains_key(*file)) {
             let before = now.remove(file);
-            if before == pair.before {
+            // Nothing but moving it aside can make room for an ignored file's earlier version.
+            let is_set_aside = before.is_none() && old.ignored.0.contains_key(file);
+            if before == pair.before || is_set_aside {
                 steps.record(file, Pair { before, after: pair.after.clone() });
             } else if before != pair.after && !is_expendable(file, old) && !is_expendable(file, new)
             {
@@ -118,7 +122,10 @@ impl TaskSnapshots {
     }
 
     /// It stores nothing, so it works when the host's disk is full.
-    fn present_versions<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Result<Files> {
+    pub(super) fn present_versions<'a>(
+        &self,
+        files: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<Files> {
         let mut spellings = Spellings::new(self.root());
         let (mut readable, mut unknown) = (BTreeMap::new(), Files::new());
         for file in files {
@@ -253,7 +260,7 @@ fn is_expendable(file: &Path, change: &Change) -> bool {
 fn is_ignored_log(file: &Path, change: &Change) -> bool {
     let is_ignored = change.ignored.0.contains_key(file)
         || change.disputed.get(file).is_some_and(|dispute| dispute.is_ignored);
-    is_ignored && file.extension().is_some_and(|it| it == "log")
+    is_ignored && is_log(file)
 }
 
 const MOST_VERSIONS: usize = 10;

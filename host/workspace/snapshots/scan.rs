@@ -1,8 +1,8 @@
 //! Looks at the folder as it is: brings the host's own index of it up to date, and writes a tree.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -10,31 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskSnapshots;
 use super::area::{changed_at, mode_of};
-use super::ignored::{Ignored, Known, Recorder, is_recordable};
+use super::ignored::{Known, Recorder, is_recordable};
+use super::look::Scan;
 use super::origin::Origin;
-use super::record::{Modes, Name, Snapshot};
+use super::record::{Modes, Name};
 use super::survey::{Survey, Surveyor};
-use crate::util::json::by_path;
 use crate::workspace::git::{Git, path_list};
 use crate::workspace::position::Position;
-
-/// The folder as it really was at one time, whoever had changed it.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Scan {
-    pub tree: String,
-    /// When the look began.
-    pub taken_at: SystemTime,
-    pub modes: Modes,
-    /// Files that git shows, and that are too large or cannot be read.
-    pub left_out: BTreeSet<Name>,
-    pub ignored: Ignored,
-    #[serde(with = "by_path")]
-    pub folders: BTreeMap<PathBuf, u32>,
-    #[serde(skip)]
-    pub histories: Vec<PathBuf>,
-    pub position: Option<Position>,
-}
 
 /// What a task's earlier looks have found.
 #[derive(Clone, Copy)]
@@ -98,6 +80,13 @@ impl TaskSnapshots {
         ensure!(notes.files <= most, "the folder has more than {most} files (snapshots.max-files)");
         let present = self.look_at_files(&mut survey, &mut notes, earlier.is_none())?;
 
+        _ = fs::remove_file(&notes_file);
+        if notes.tree.is_empty() || !survey.gone.is_empty() || !present.is_empty() {
+            notes.tree = update(&git, &survey.gone, &present)?;
+        }
+        if !survey.newly_ignored.is_empty() {
+            survey.ignored.extend(surveyor.list_ignored()?);
+        }
         let recorder = Recorder {
             area,
             vault: &self.vault,
@@ -105,10 +94,6 @@ impl TaskSnapshots {
             shown: &survey.new,
         };
         let ignored = recorder.record(&survey.ignored, &mut notes.ignored)?;
-        _ = fs::remove_file(&notes_file);
-        if notes.tree.is_empty() || !survey.gone.is_empty() || !present.is_empty() {
-            notes.tree = update(&git, &survey.gone, &present)?;
-        }
         fs::write(&notes_file, serde_json::to_vec(&notes)?)?;
         let folders = area.folders(&ignored.skipped());
         Ok(Scan {
@@ -117,6 +102,7 @@ impl TaskSnapshots {
             modes: notes.modes,
             left_out: survey.left_out,
             ignored,
+            uncovered: survey.uncovered,
             folders: folders.modes,
             histories: folders.histories,
             position: None,
@@ -184,41 +170,4 @@ fn update(git: &Git, gone: &BTreeSet<PathBuf>, present: &[PathBuf]) -> Result<St
         git.feed(&add, &path_list(present))?;
     }
     git.text(&["write-tree"])
-}
-
-impl Scan {
-    fn empty(tree: String, taken_at: SystemTime) -> Self {
-        Self {
-            tree,
-            taken_at,
-            modes: Modes::default(),
-            left_out: BTreeSet::new(),
-            ignored: Ignored::default(),
-            folders: BTreeMap::new(),
-            histories: Vec::new(),
-            position: None,
-        }
-    }
-
-    /// The ignored files that would be lost with this folder, if `first` is how it began.
-    pub fn ignored_work_since(&self, first: &Snapshot) -> Vec<PathBuf> {
-        let content = |file: &Path| first.ignored_files.get(file).map(|it| &it.object);
-        let changed =
-            self.ignored.files.iter().filter(|(file, it)| content(file) != Some(&it.object));
-        let unrecorded = self.ignored.too_large.iter().map(|name| &name.0);
-        changed.map(|(file, _)| file).chain(unrecorded).cloned().collect()
-    }
-
-    /// With no ignored file, and no word on who has changed what.
-    pub fn into_snapshot(self) -> Snapshot {
-        Snapshot {
-            tree: self.tree,
-            taken_at: self.taken_at,
-            modes: self.modes,
-            left_out: self.left_out,
-            position: self.position,
-            change: None,
-            ignored_files: BTreeMap::new(),
-        }
-    }
 }

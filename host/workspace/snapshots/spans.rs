@@ -1,5 +1,6 @@
 //! When a task was at work, which is the only evidence that a change is the task's.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -19,7 +20,23 @@ pub struct Span {
     /// `None` while it lasts.
     pub until: Option<SystemTime>,
     /// Its host died, so the folder went unwatched for long after its end.
-    pub was_cut_off: bool,
+    was_cut_off: bool,
+    /// The recorded files that had been deleted when its host died, if that is known.
+    gone_at_end: Option<BTreeSet<Name>>,
+}
+
+impl Span {
+    pub fn open(id: &str, scope: Scope, from: SystemTime) -> Self {
+        Self { id: id.into(), scope, from, until: None, was_cut_off: false, gone_at_end: None }
+    }
+}
+
+/// What is known of a host's end.
+pub struct Death {
+    pub not_before: Option<SystemTime>,
+    /// How much later it may have come.
+    pub doubt: Duration,
+    pub gone: Option<BTreeSet<Name>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,7 +44,9 @@ pub struct Span {
 pub struct Scope {
     /// From the root, and sorted. `None` stands for all files.
     files: Option<Vec<Name>>,
-    /// Whose a change to one of those is.
+    /// The files that it has been shown not to change.
+    except: BTreeSet<Name>,
+    /// Whose a change to one of the others is.
     author: Author,
     /// Whose a new commit is.
     committer: Author,
@@ -48,24 +67,28 @@ pub enum Author {
 
 impl Scope {
     pub fn command(committer: Author) -> Self {
-        Self { files: None, author: Author::Task, committer }
+        Self { files: None, except: BTreeSet::new(), author: Author::Task, committer }
     }
 
     /// It changes only these files, which are given from the root.
     pub fn files(files: impl IntoIterator<Item = PathBuf>, committer: Author) -> Self {
         let mut files: Vec<Name> = files.into_iter().map(Name).collect();
         files.sort();
-        Self { files: Some(files), author: Author::Task, committer }
+        Self { files: Some(files), ..Self::command(committer) }
     }
 
     /// Something of the task's is alive, but it may well be idle.
     pub fn unclear() -> Self {
-        Self { files: None, author: Author::Unclear, committer: Author::Other }
+        Self { author: Author::Unclear, ..Self::command(Author::Other) }
+    }
+
+    pub fn leave_out(&mut self, files: &[PathBuf]) {
+        self.except.extend(files.iter().cloned().map(Name));
     }
 
     /// The folders on the way to a file are covered too.
     fn covers(&self, path: &Path) -> bool {
-        let Some(files) = &self.files else { return true };
+        let Some(files) = &self.files else { return !self.except.contains(path) };
         let is_listed = files.binary_search_by(|file| file.0.as_path().cmp(path)).is_ok();
         is_listed || files.iter().any(|file| Path::new(&folded(&file.0)).starts_with(folded(path)))
     }
@@ -108,6 +131,16 @@ impl<'a> Witness<'a> {
         covering.iter().map(verdict).max().unwrap_or(Author::Other)
     }
 
+    /// For a file that git shows. A dead host may have left word of which it had lost by then.
+    pub fn author_of_deletion(&self, file: &Path) -> Author {
+        let covering = || self.spans.iter().filter(|span| span.scope.covers(file));
+        let by_word = |span: &Span| {
+            let was_gone = span.gone_at_end.as_ref()?.contains(file);
+            Some(if was_gone { span.scope.author } else { Author::Other })
+        };
+        covering().filter_map(by_word).max().unwrap_or_else(|| self.author_of(file))
+    }
+
     /// For a folder whose own time says nothing of what has happened deep inside it.
     pub fn could_have_changed(&self, path: &Path) -> bool {
         let names_part =
@@ -119,6 +152,10 @@ impl<'a> Witness<'a> {
     pub fn committer_at(&self, time: Option<SystemTime>) -> Author {
         let during = self.spans.iter().filter(|span| self.timing(span, time) == Timing::During);
         during.map(|span| span.scope.committer).max().unwrap_or(Author::Other)
+    }
+
+    pub fn was_at_work(&self, time: Option<SystemTime>) -> bool {
+        self.spans.iter().any(|span| self.timing(span, time) == Timing::During)
     }
 
     /// Whether the file has been there, unchanged, since before the earlier look.
@@ -143,31 +180,30 @@ enum Timing {
     After,
 }
 
-/// Ends the spans that a dead host has left open, at the time of its death. The time of the pulse
-/// file is the host's last sign of life or, if the file holds a byte, that of its death.
-pub fn cut_off(spans: &mut Vec<Span>, pulse: &Path) {
-    let last_beat = pulse.metadata().and_then(|file| file.modified()).ok();
-    let doubt = if has_died(pulse) { Duration::ZERO } else { 2 * BEAT };
+/// Ends the spans that a dead host has left open, at the time of its death.
+pub fn cut_off(spans: &mut Vec<Span>, death: &Death) {
     let mut doubtful = Vec::new();
     for span in spans.iter_mut() {
         span.was_cut_off = true;
         if span.until.is_none() {
-            let end = last_beat.map_or(span.from, |time| time.max(span.from));
+            let end = death.not_before.map_or(span.from, |time| time.max(span.from));
             // A change within the same tick of the clock may have come on either side.
             span.until = Some(end - Duration::from_nanos(1));
+            span.gone_at_end.clone_from(&death.gone);
             let scope = Scope {
-                files: span.scope.files.clone(),
                 author: Author::Unclear,
                 committer: span.scope.committer.min(Author::Unclear),
+                ..span.scope.clone()
             };
-            doubtful.push(Span { scope, from: end, until: Some(end + doubt), ..span.clone() });
+            doubtful.push(Span {
+                scope,
+                from: end,
+                until: Some(end + death.doubt),
+                ..span.clone()
+            });
         }
     }
     spans.extend(doubtful);
-}
-
-pub fn has_died(pulse: &Path) -> bool {
-    pulse.metadata().is_ok_and(|file| file.len() > 0)
 }
 
 /// A server or a virtual machine's host may stamp the files, with a clock that differs from ours.
@@ -178,7 +214,5 @@ pub fn has_own_clock(root: &Path) -> bool {
     kind.is_ok_and(|kind| NFS_SMB_CIFS_SMB2_FUSE_9P_CEPH.contains(&kind))
 }
 
-/// How often a host shows that it is alive.
-pub const BEAT: Duration = Duration::from_secs(1);
 /// How far the clock that stamps files may lag behind.
 const TICK: Duration = Duration::from_millis(20);

@@ -13,7 +13,7 @@ use super::area::{Area, Spellings, folded};
 use super::origin::Origin;
 use super::record::Name;
 use crate::util::text::short_digest;
-use crate::workspace::git::{Git, fields, path, run_all};
+use crate::workspace::git::{Git, fields, path, run, run_all};
 
 /// The files that need a look.
 #[derive(Default)]
@@ -23,6 +23,10 @@ pub struct Survey {
     pub gone: BTreeSet<PathBuf>,
     /// Files and whole folders.
     pub ignored: BTreeSet<PathBuf>,
+    /// Those among `gone` that are still there, and ignored by now.
+    pub newly_ignored: BTreeSet<PathBuf>,
+    /// The user's ignored files that git shows by now.
+    pub uncovered: BTreeSet<Name>,
     pub left_out: BTreeSet<Name>,
 }
 
@@ -31,6 +35,16 @@ pub struct Surveyor<'a> {
     /// It uses the host's index.
     git: Git,
     excludes: PathBuf,
+}
+
+impl Survey {
+    fn start_ignoring<'a>(&mut self, files: impl Iterator<Item = &'a PathBuf>) {
+        for file in files {
+            self.changed.remove(file);
+            self.gone.insert(file.clone());
+            self.newly_ignored.insert(file.clone());
+        }
+    }
 }
 
 impl<'a> Surveyor<'a> {
@@ -55,21 +69,40 @@ impl<'a> Surveyor<'a> {
             }
             None => {}
             Some(origin) => {
-                if present_rules != *rules && self.area.repository.is_some() {
+                if present_rules != *rules {
                     // The agent may have left the user's index unreadable.
-                    _ = self.take_in_forced(&mut survey);
+                    _ = self.follow_new_rules(&mut survey, origin);
                 }
                 origin.drop_uncovered(self.area, &mut survey.new);
                 survey.left_out.extend(origin.left_out.iter().cloned());
             }
         }
-        let is_private = |file: &PathBuf| {
-            is_refused_by_git(file) || origin.is_some_and(|it| it.private.contains_key(file))
-        };
-        survey.ignored.extend(survey.new.extract_if(.., is_private));
+        if origin.is_none() {
+            for Name(file) in
+                self.area.withheld.iter().filter(|it| self.area.look_at(&it.0).is_some())
+            {
+                if !survey.new.remove(file) {
+                    survey.start_ignoring([file].into_iter());
+                }
+                survey.ignored.insert(file.clone());
+            }
+        }
+        let is_private =
+            |file: &PathBuf| origin.is_some_and(|it| it.private.contains(file.as_path()));
+        survey.ignored.extend(survey.new.extract_if(.., |file| is_refused_by_git(file)));
+        for file in survey.new.extract_if(.., is_private) {
+            survey.ignored.insert(file.clone());
+            survey.uncovered.insert(Name(file));
+        }
         survey.new.retain(|file| !self.area.hides(file));
         self.drop_old_spellings(&mut survey)?;
         Ok(survey)
+    }
+
+    /// Git names a whole folder only if the index has nothing in it, so this follows the index's update.
+    pub fn list_ignored(&self) -> Result<BTreeSet<PathBuf>> {
+        let listed = run(self.in_folder(&self.git, &LIST_IGNORED), &[])?;
+        Ok(fields(&listed).map(tidy).collect())
     }
 
     fn list(&self) -> Result<Survey> {
@@ -78,7 +111,6 @@ impl<'a> Surveyor<'a> {
             Some(self.in_folder(&self.git, &["ls-files", "-z", "--others", "--exclude-standard"])),
             Some(self.in_folder(&self.git, &LIST_IGNORED)),
         ])?;
-        let tidy = |listed: &[u8]| path(listed).components().collect::<PathBuf>();
         let mut survey =
             Survey { ignored: fields(&ignored).map(tidy).collect(), ..Survey::default() };
         for [status, file] in fields(&differing).collect::<Vec<_>>().as_chunks().0 {
@@ -105,19 +137,28 @@ impl<'a> Surveyor<'a> {
     /// Takes in the ignored files that the user tracks, and drops those that have become ignored.
     fn follow_rules(&self, survey: &mut Survey) -> Result<()> {
         let [held, tracked] = self.ignored_entries()?;
-        for file in held.difference(&tracked) {
-            survey.changed.remove(file);
-            survey.gone.insert(file.clone());
-            survey.ignored.insert(file.clone());
-        }
+        survey.start_ignoring(held.difference(&tracked));
         self.take_in(survey, tracked.difference(&held));
         Ok(())
     }
 
-    /// Takes in the ignored files that the agent has added with `git add --force`.
-    fn take_in_forced(&self, survey: &mut Survey) -> Result<()> {
+    /// The same for the files that are new since the task's start. An agent may add one with
+    /// `git add --force`, or write `.gitignore` only after it has made what is to be ignored.
+    fn follow_new_rules(&self, survey: &mut Survey, origin: &Origin) -> Result<()> {
         let [held, tracked] = self.ignored_entries()?;
-        self.take_in(survey, tracked.difference(&held));
+        let mut ignored_by_now: BTreeSet<&PathBuf> = held.difference(&tracked).collect();
+        if !ignored_by_now.is_empty() {
+            let first =
+                self.git.run(&["ls-tree", "-r", "-z", "--name-only", &origin.first_tree])?;
+            for file in fields(&first) {
+                ignored_by_now.remove(&path(file));
+            }
+        }
+        survey.start_ignoring(ignored_by_now.into_iter());
+        let (old, new): (Vec<_>, Vec<_>) =
+            tracked.difference(&held).partition(|file| origin.was_skipped(self.area, file));
+        survey.uncovered.extend(old.into_iter().cloned().map(Name));
+        self.take_in(survey, new.into_iter());
         Ok(())
     }
 
@@ -177,6 +218,11 @@ impl<'a> Surveyor<'a> {
         }
         git.command(&arguments)
     }
+}
+
+/// Without the slash by which git marks a folder.
+fn tidy(listed: &[u8]) -> PathBuf {
+    path(listed).components().collect()
 }
 
 /// What a repository within the folder shows, and what it ignores.

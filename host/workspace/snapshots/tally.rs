@@ -52,6 +52,10 @@ impl Tally {
             }
             (Author::Task | Author::Likely, Some(other)) => {
                 other.is_entangled = true;
+                // The other's version has come back, as after `git stash pop`.
+                if step.after.as_ref().is_some_and(|it| other.overwritten.last() == Some(it)) {
+                    return;
+                }
                 if std::mem::take(&mut other.is_latest) {
                     if other.overwritten.is_empty() {
                         // The task may have changed the first version too, before the other came.
@@ -78,6 +82,12 @@ impl Tally {
         if is_taken_back && (!other.is_entangled || step.after.is_none()) {
             self.others.remove(file);
         }
+    }
+
+    /// For a file that has passed to another tally. Returns whether it was the task's alone.
+    pub fn hand_over(&mut self, file: &Path) -> bool {
+        let is_others = self.others.remove(file).is_some();
+        self.own.0.remove(file).is_some() && !is_others
     }
 
     /// Whether the folder holds nothing but the task's changes.

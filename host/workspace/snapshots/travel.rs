@@ -119,6 +119,7 @@ impl Snapshots {
             vault: vault::key(mirror),
             limits,
             hidden: Default::default(),
+            withheld: Default::default(),
             is_worktree: true,
         };
         let (task, Contents { moments, present, .. }) =

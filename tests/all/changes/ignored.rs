@@ -8,7 +8,7 @@ use crate::support::{World, holds};
 
 const PRIVATE: &str = "printf '.env\\n*.db\\ndata/\\nout/\\nnode_modules/\\n*.log\\n' > .gitignore
     git add -A; git commit -qm ignore
-    printf 'API_KEY=canary-0123456789\\nPORT=3000\\n' > .env; chmod 600 .env; printf '\\0rows' > dev.db
+    printf 'API_KEY=canary-0123456789\\nPORT=3000\\n' > .env; chmod 600 .env; printf '\\0many rows' > dev.db
     mkdir -p data/raw node_modules/left-pad; chmod 700 data; echo 1,2 > data/raw/a.csv; ln -s raw data/latest
     echo module-code > node_modules/left-pad/index.js";
 
@@ -72,6 +72,23 @@ fn their_content_is_published_under_no_other_name() {
 }
 
 #[test]
+fn a_follow_up_publishes_nothing_that_was_withheld() {
+    let world = working(&[
+        "mv .env env.txt; echo 1 > a",
+        "echo 2 > b",
+        "mv env.txt settings.txt; echo 3 > c",
+    ]);
+    world.shell(PRIVATE);
+    let mut task = world.run(&[]).ends("completed");
+    for _ in 0..2 {
+        task = world.host(&["continue", id(&task), "more"]).ends("completed");
+    }
+    assert_eq!((changed(&task), warnings(&task)), (vec!["c"], vec!["withheld"]));
+    let landed = world.host(&["land", id(&task)]).exits(0).json();
+    assert!(!world.shell(&format!("git log -p {}", landed["commit"])).contains("canary"));
+}
+
+#[test]
 fn content_that_the_repository_has_anyway_is_no_secret() {
     let world = working(&[
         "cp .env.example .env.test; git mv calc.py sums.py; touch empty; echo PORT=3000 > port",
@@ -84,6 +101,18 @@ fn content_that_the_repository_has_anyway_is_no_secret() {
     let outcome = world.run(&[]).ends("completed");
     let expected = vec![".env.test", "calc.py", "empty", "port", "sums.py"];
     assert_eq!((changed(&outcome), warnings(&outcome)), (expected, vec![]));
+}
+
+#[test]
+fn a_tracked_file_in_an_ignored_folder_is_a_file_like_any_other() {
+    let world = working(&[
+        "echo more >> data/README; (echo Run; echo 'source .venv/bin/activate') > setup.md",
+    ]);
+    world.shell(PRIVATE);
+    world.shell("echo about > data/README; git add -f data/README; git commit -qm about; echo 'source .venv/bin/activate' > out.log");
+    let outcome = world.run(&[]).ends("completed");
+    assert_eq!(changed(&outcome), ["data/README", "setup.md"]);
+    assert_eq!((warnings(&outcome), &outcome["changes"]["ignored"]), (vec![], &Value::Null));
 }
 
 #[test]
@@ -106,9 +135,9 @@ fn later_writes_to_a_log_or_to_the_tasks_own_output_stop_no_undo() {
     world.shell(PRIVATE);
     world.write("server.log", "started\n");
     let outcome = world.run(&[]).ends("completed");
-    world.shell("echo b >> server.log; echo b > out/report; cp dev.db ../kept; echo b >> dev.db");
+    world.shell("echo b >> server.log; echo b > out/report; echo b >> dev.db");
     world.host(&["undo", id(&outcome)]).refuses(&["later edits to dev.db."]);
-    world.shell("cp ../kept dev.db");
+    world.shell("mv dev.db ..");
     world.host(&["undo", id(&outcome)]).exits(0);
     assert_eq!(world.read("server.log") + &world.read("out/report"), "started\na\nb\nb\n");
 }
@@ -130,14 +159,14 @@ fn with_unrecorded(turns: Value) -> World {
 fn the_gate_asks_before_what_no_snapshot_holds_is_destroyed() {
     let destructive = [
         "rm dev.db", "echo > dev.db", "rm -rf data", "rm data/raw/*.csv", "rm -rf *", "rm -rf lib",
-        "git clean -ffd",
+        "git clean -ffd", "git mv data moved",
     ];
     let harmless =
         "cat dev.db; echo x > data/new.csv; rm lib/code .env; rm -rf node_modules; echo x > new";
     let turns = destructive.map(bash).into_iter().flat_map(|turn| [turn, reads("calc.py")]);
     let world = with_unrecorded(turns.chain([bash(harmless), says("Done.")]).collect());
     let outcome = world.run(&["--max-interventions", "20"]).ends("completed");
-    assert_eq!(warnings(&outcome), ["denied"; 7], "{outcome}");
+    assert_eq!(warnings(&outcome), ["denied"; 8], "{outcome}");
     holds(&outcome["warnings"], &["dev.db", "too large", "lib/.git"]);
     assert_eq!(changed(&outcome), ["lib/code", "new"]);
     world.shell("test -s dev.db; test -s data/raw/9.csv; git -C lib log");
@@ -150,6 +179,49 @@ fn what_a_script_destroys_all_the_same_is_named() {
     let outcome = world.run(&["--no-sandbox"]).ends("completed");
     holds(&outcome["warnings"], &["lost", "data, dev.db, lib/.git", "withheld", "kept.csv"]);
     assert_eq!(changed(&outcome), ["lib/code"]);
+    world.host(&["undo", id(&outcome)]).exits(0);
+    assert_eq!(world.read("kept.csv"), "row 3\n");
+}
+
+#[test]
+fn what_is_too_large_to_record_is_neither_published_nor_deleted() {
+    let script =
+        "git add -f data/raw/1.csv; cp data/raw/2.csv copy.csv; echo x > new; echo more >> big.log";
+    let world = with_unrecorded(json!([bash("sh ./tidy.sh"), says("Done.")]));
+    world.write("tidy.sh", script);
+    world.shell("seq 1000 > big.log");
+    let outcome = world.run(&[]).ends("completed");
+    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["new"], vec!["withheld"]));
+    holds(&outcome["warnings"], &["copy.csv, data/raw/1.csv"]);
+    world.host(&["undo", id(&outcome)]).exits(0);
+    assert_eq!((&*world.read("data/raw/1.csv"), world.has("copy.csv")), ("row 1\n", false));
+}
+
+#[test]
+fn the_rules_at_the_end_say_which_of_the_tasks_own_files_are_ignored() {
+    let world = World::scripted(json!([
+        bash("echo KEY=made-up-by-the-agent > .env; mkdir -p node_modules/x; echo x > node_modules/x/i.js"),
+        bash("echo x > made.gen; echo x > forced.gen"),
+        bash("printf '.env\\nnode_modules\\n*.gen\\n' > .gitignore"),
+        bash("git add -f forced.gen; git commit -qm forced"),
+        says("Done."),
+    ]))
+    .bare();
+    world.config("gate.rules = [{ command = 'git add', tier = 'auto' }]");
+    world.commit_all();
+    let outcome = world.run(&[]).ends("completed");
+    assert_eq!((changed(&outcome), warnings(&outcome)), (vec![".gitignore", "forced.gen"], vec![]));
+    world.host(&["undo", id(&outcome)]).exits(0);
+    assert_eq!(world.shell("ls -A"), ".git\ncalc.py\nnode_modules\n");
+}
+
+#[test]
+fn a_file_that_the_task_stops_ignoring_and_edits_is_not_left_out_in_silence() {
+    let world = working(&["sed -i /data/d .gitignore; echo 3,4 >> data/raw/a.csv"]);
+    world.shell(PRIVATE);
+    let outcome = world.run(&[]).ends("completed");
+    assert_eq!(changed(&outcome), [".gitignore"]);
+    holds(&outcome["warnings"], &["withheld", "data/raw/a.csv"]);
 }
 
 #[test]

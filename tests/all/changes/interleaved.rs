@@ -163,9 +163,8 @@ impl Story {
         if kind == "killed" || kind == "resumed" {
             wait_until("the fatal command", || world.has("../kill-now"));
             drop(host);
-            wait_until("the death's record", || {
-                !world.shell("cat ../host\\ home/snapshots/tasks/*/pulse").is_empty()
-            });
+            let record = "ls ../host\\ home/snapshots/tasks/*/gone 2>/dev/null || true";
+            wait_until("the death's record", || !world.shell(record).is_empty());
             let steps = [self.users_step(), self.users_step()].join("\n");
             self.world.shell(&format!("sleep 0.05; {steps}"));
         } else {

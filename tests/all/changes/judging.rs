@@ -40,9 +40,10 @@ fn an_edit_during_either_check_stays() {
     let check = format!(
         "n=$(ls {marks} | grep -c began); touch {marks}/began$n; until [ -e {marks}/go$n ]; do sleep 0.1; done"
     );
-    // A change after the check has passed draws a third run of it.
-    world.write("../go2", "");
-    world.write("../go3", "");
+    // The edits draw further runs of it.
+    for round in 2..8 {
+        world.write(&format!("../go{round}"), "");
+    }
     let run = world.start(&["run", FIX, "--verify", &check]);
     for round in 0..2 {
         wait_until("the check", || world.has(&format!("../began{round}")));
@@ -61,18 +62,20 @@ fn the_copy_has_the_dependencies_and_keeps_its_build_output_to_itself() {
          git commit -qm more; mkdir node_modules build ../sibling; touch node_modules/tool .env",
     );
     let check = format!(
-        "cd {} && ls node_modules/tool .env ../sibling && git log -1 && cp test_a.txt build/",
+        "cd {} && ls node_modules/tool .env ../sibling && git log -1 && git add -u && cp test_a.txt build/",
         world.dir.display()
     );
     let outcome = world.run(&["--verify", &check]).ends("completed");
     assert_eq!((warnings(&outcome), &*world.read("build/test_a.txt")), (vec![], "new\n"));
+    assert_eq!(world.shell("git show :test_a.txt"), "new\n");
 }
 
 #[test]
 fn a_check_that_fails_in_any_copy_accuses_nobody() {
     let world = working(&["echo new > test_a.txt"]);
     world.shell("echo old > test_a.txt; git add -A; git commit -qm more");
-    let outcome = world.run(&["--strict", "--verify", "test ! -L .git"]).ends("completed");
+    let outcome =
+        world.run(&["--strict", "--verify", "test ! -e .git/commondir"]).ends("completed");
     assert_eq!(warnings(&outcome), ["unchecked"]);
 }
 
@@ -85,6 +88,20 @@ fn a_task_does_not_land_by_itself_if_it_passes_only_with_the_users_edits() {
     holds(&outcome["warnings"], &["calc.py", "notes"]);
     let outcome = world.run(&["--verify", "test -e b", "--land"]).ends("completed");
     assert_eq!(landed_files(&world, &outcome["landed"]), "b\n");
+}
+
+#[test]
+fn the_users_edits_reach_the_copy_neither_through_a_workspace_nor_from_another_folder() {
+    let world = working(&["echo 1 > a", "echo 2 > b"]);
+    world.shell(
+        "mkdir lib app node_modules; echo old > lib/code; touch app/main; echo node_modules > .gitignore
+         git add -A; git commit -qm more; ln -s ../lib node_modules/lib; echo mine > lib/code",
+    );
+    for (dir, check) in [(".", "grep mine node_modules/lib/code"), ("app", "grep mine ../lib/code")]
+    {
+        let outcome = world.run(&["--dir", dir, "--verify", check, "--land"]).ends("completed");
+        assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
+    }
 }
 
 #[test]

@@ -149,21 +149,55 @@ fn a_background_command_is_the_tasks_and_a_stray_process_casts_doubt() {
 }
 
 #[test]
+fn of_what_changes_during_the_check_only_its_own_work_is_the_tasks() {
+    let mut world = project();
+    world.script(json!([bash(REPAIR), says("Fixed.")]));
+    let check = format!("echo made > generated; {WAIT}");
+    let run = world.start(&["run", FIX, "--verify", &check, "--land"]);
+    wait_until("the check", || world.has("begun"));
+    world.shell("echo dear > diary; echo mine >> notes.md; touch go");
+    let outcome = run.finish().ends("completed");
+    assert_eq!(landed_files(&world, &outcome["landed"]), "calc.py\ngenerated\n");
+    world.host(&["undo", id(&outcome)]).exits(0);
+    assert_eq!(world.shell("git status --porcelain"), " M notes.md\n?? diary\n");
+}
+
+#[test]
+fn a_commit_of_everything_does_not_take_the_agents_edit_away_in_silence() {
+    let mut world = project();
+    world.script(json!([bash(&format!("{REPAIR}; echo x > made; {WAIT}")), says("Fixed.")]));
+    let run = world.start(&["run", FIX]);
+    wait_until("the command", || world.has("begun"));
+    world.shell("git commit -qam wip; touch go");
+    holds(&run.finish().ends("completed")["warnings"], &["shared-edits", "calc.py"]);
+}
+
+#[test]
+fn what_the_users_watcher_builds_from_the_tasks_file_is_no_secret() {
+    let mut world = project();
+    let source = bash("echo 'export const answer = 42;' > new.ts");
+    world.script(json!([source, after_user(&world, "cp new.ts go", says("Done."))]));
+    let outcome = world.run(&["--pattern", "general-task"]).ends("completed");
+    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["new.ts"], vec![]));
+}
+
+#[test]
 fn all_that_changes_after_a_kill_is_the_users() {
     let mut world = project();
-    world.script(json!([bash(&format!("{REPAIR}; sleep 0.1; {WAIT}"))]));
+    world.shell("echo old > old; git add old; git commit -q --amend -m first");
+    world.script(json!([bash(&format!("{REPAIR}; rm old; sleep 0.1; {WAIT}"))]));
     let run = world.start(&["run", FIX]);
     wait_until("the command", || world.has("begun"));
     run.signal(Signal::KILL);
     run.finish();
-    world.shell("sleep 0.5; echo a > b; git add b; git commit -qm mine; echo words > thesis.txt");
+    world.shell("sleep 0.5; echo a > b; git add b; git commit -qm mine; echo words > thesis.txt; rm notes.md");
     let task = || world.host(&["history"]).json()[0].clone();
     wait_until("the ending", || task()["status"] == "failed");
-    assert_eq!(changed(&task()), ["calc.py"]);
+    assert_eq!((changed(&task()), warnings(&task())), (vec!["calc.py", "old"], vec![]));
     world.host(&["undo", id(&task())]).exits(0);
     assert_eq!(
         world.shell("git status --porcelain; git log --format=%s"),
-        "?? thesis.txt\nmine\nfirst\n"
+        " D notes.md\n?? thesis.txt\nmine\nfirst\n"
     );
 }
 

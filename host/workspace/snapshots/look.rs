@@ -1,0 +1,70 @@
+//! What one look at a folder finds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::ignored::Ignored;
+use super::record::{Modes, Name, Snapshot};
+use crate::util::json::by_path;
+use crate::workspace::position::Position;
+
+/// The folder as it really was at one time, whoever had changed it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scan {
+    pub tree: String,
+    /// When the look began.
+    pub taken_at: SystemTime,
+    pub modes: Modes,
+    /// Files that git shows, and that are too large or cannot be read.
+    pub left_out: BTreeSet<Name>,
+    pub ignored: Ignored,
+    /// The files among the ignored ones that git shows by now.
+    pub uncovered: BTreeSet<Name>,
+    #[serde(with = "by_path")]
+    pub folders: BTreeMap<PathBuf, u32>,
+    #[serde(skip)]
+    pub histories: Vec<PathBuf>,
+    pub position: Option<Position>,
+}
+
+impl Scan {
+    pub(super) fn empty(tree: String, taken_at: SystemTime) -> Self {
+        Self {
+            tree,
+            taken_at,
+            modes: Modes::default(),
+            left_out: BTreeSet::new(),
+            ignored: Ignored::default(),
+            uncovered: BTreeSet::new(),
+            folders: BTreeMap::new(),
+            histories: Vec::new(),
+            position: None,
+        }
+    }
+
+    /// The ignored files that would be lost with this folder, if `first` is how it began.
+    pub fn ignored_work_since(&self, first: &Snapshot) -> Vec<PathBuf> {
+        let content = |file: &Path| first.ignored_files.get(file).map(|it| &it.object);
+        let changed =
+            self.ignored.files.iter().filter(|(file, it)| content(file) != Some(&it.object));
+        let unrecorded = self.ignored.too_large.iter().map(|name| &name.0);
+        changed.map(|(file, _)| file).chain(unrecorded).cloned().collect()
+    }
+
+    /// With no ignored file, and no word on who has changed what.
+    pub fn into_snapshot(self) -> Snapshot {
+        Snapshot {
+            tree: self.tree,
+            taken_at: self.taken_at,
+            modes: self.modes,
+            left_out: self.left_out,
+            position: self.position,
+            change: None,
+            ignored_files: BTreeMap::new(),
+        }
+    }
+}
