@@ -17,9 +17,10 @@ impl Attempt<'_> {
         let Some(balance) = self.try_to_reserve(cap).await? else { return Ok(cap) };
         // A pattern's cap that is above the whole budget would never fit, and nobody chose it for
         // this task. The task makes do with what is left, unless that is too little to be of use.
-        let makes_do = cap > balance.budget && self.state.task.cost_cap_usd.is_none();
+        let routing = self.state.routing_usd.unwrap_or(0.0);
+        let makes_do = cap + routing > balance.budget && self.state.task.cost_cap_usd.is_none();
         let needed = if makes_do { balance.budget * LEAST_SHARE } else { cap };
-        let room = balance.room() - self.state.routing_usd.unwrap_or(0.0);
+        let room = balance.room() - routing;
         if makes_do && needed <= room {
             let lowered = needed.max((room * 100.0).floor() / 100.0);
             if self.try_to_reserve(lowered).await?.is_none() {
@@ -66,9 +67,11 @@ impl Attempt<'_> {
 
     fn announce_wait(&self, needed: f64, balance: Balance) {
         let Balance { budget, spent, reserved } = balance;
-        let text = if needed > budget {
+        let routing = self.state.routing_usd.unwrap_or(0.0);
+        let text = if needed + routing > budget {
+            let beside = if routing > 0.0 { ", with what its routing has cost," } else { "" };
             format!(
-                "the task's cap of ${needed:.2} is more than the whole daily budget of ${budget:.2}, \
+                "the task's cap of ${needed:.2}{beside} is more than the whole daily budget of ${budget:.2}, \
                  so it waits until you raise daily-budget-usd in config.toml. Or cancel it, and \
                  retry it with a lower --cost-cap"
             )
