@@ -1,6 +1,6 @@
 //! Whether a worktree holds anything that its removal would lose.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::model::history::TaskRecord;
 use crate::workspace::{Moment, Repository, Scan, Snapshot, Snapshots, Worktree, named};
@@ -19,7 +19,7 @@ pub fn is_as_recorded(
         .flat_map(|task| [Moment::Before, Moment::After].map(|it| task.get(it)))
         .flatten();
     Ok(now.left_out.is_empty()
-        && now.ignored_work_since(&first.get(Moment::Before)?).is_empty()
+        && now.ignored_work_since(&first_here(snapshots, tasks)?).is_empty()
         && recorded.any(|it| it.tree == now.tree))
 }
 
@@ -55,7 +55,7 @@ pub fn why_keep(
     if !now.left_out.is_empty() || !safe.iter().any(|it| is_same(it, &now)) {
         return Ok(unless(false));
     }
-    let ignored = now.ignored_work_since(&safe[0]);
+    let ignored = now.ignored_work_since(&first_here(snapshots, tasks)?);
     Ok((!ignored.is_empty()).then(|| {
         format!(
             "it has new or edited files that git ignores, and that no landing holds: {}. `discard` its \
@@ -63,6 +63,13 @@ pub fn why_keep(
             named(&ignored)
         )
     }))
+}
+
+/// The first snapshot that this host has taken of the worktree, which has what its set-up made.
+fn first_here(snapshots: &Snapshots, tasks: &[TaskRecord]) -> Result<Snapshot> {
+    let all: Vec<_> = tasks.iter().filter_map(|task| snapshots.of(&task.task_id)).collect();
+    let first = all.iter().find(|task| !task.have_travelled()).or(all.first());
+    first.context("its tasks have no snapshots")?.get(Moment::Before)
 }
 
 fn is_same(snapshot: &Snapshot, now: &Scan) -> bool {

@@ -36,6 +36,9 @@ pub struct Area {
     /// Whether the host has made it for the task, so that its files are copies of the user's.
     #[serde(default)]
     pub is_worktree: bool,
+    /// Whether the snapshots have come from another host, and so lack the ignored files.
+    #[serde(default)]
+    pub has_travelled: bool,
 }
 
 /// The folders in an area.

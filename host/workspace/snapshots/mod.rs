@@ -115,6 +115,7 @@ impl Snapshots {
             hidden: hidden.collect(),
             withheld: place.earlier.as_ref().map(|id| self.withheld_by(id)).unwrap_or_default(),
             is_worktree: place.is_worktree,
+            has_travelled: false,
             vault: vault::key(&place.project),
             root,
             repository,
@@ -259,6 +260,10 @@ impl TaskSnapshots {
     /// The task's folder within the root.
     pub fn prefix(&self) -> &Path {
         &self.area.prefix
+    }
+
+    pub fn have_travelled(&self) -> bool {
+        self.area.has_travelled
     }
 
     pub fn is_of_worktree(&self) -> bool {

@@ -121,6 +121,7 @@ impl Snapshots {
             hidden: Default::default(),
             withheld: Default::default(),
             is_worktree: true,
+            has_travelled: true,
         };
         let (task, Contents { moments, present, .. }) =
             (self.with_area(task_id, area), luggage.contents()?);
