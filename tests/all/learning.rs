@@ -49,7 +49,7 @@ fn naming_a_pattern_teaches_the_router() {
         .ends("completed");
     let route = world.host(&["route", "rotate the production certificates"]).json();
     assert_eq!(route["pattern"], "general-task");
-    holds(&route["reasoning"], &["operator chose", "staging certificates"]);
+    holds(&route["reasoning"], &["operator chose", "the similar task"]);
     assert_eq!(world.host(&["route", "rotate the holiday photos"]).json()["pattern"], "unknown");
 }
 
