@@ -39,10 +39,10 @@ fn outside_the_sandbox_a_script_from_windows_runs_and_the_next_task_recalls_this
     world.shell("sed -i 's/$/\\r/' ../tally/scripts/tally.sh");
     world.manage(&["install", TALLY]);
     world.manage(&["grant", "tally", "--requested"]);
-    world.host(&["run", "count the lines in the source of calc.py"]).ends("completed");
+    world.host(&["run", "/tally count the lines in the source of calc.py"]).ends("completed");
     assert_eq!(world.read("tally.txt"), "2 lines\n");
     assert!(world.model_saw("the pattern's own files are only for reading"));
-    let next = world.preview("count the source lines of calc.py again");
+    let next = world.preview("/tally count the source lines of calc.py again");
     holds(&next["systemPrompt"], &["Past similar tasks", "It has two lines."]);
 }
 
