@@ -34,9 +34,10 @@ pub struct Site {
 
 impl Attempt<'_> {
     pub(super) async fn open_site(&self) -> Result<Site, NoStart> {
-        check_git()
-            .await
-            .map_err(|error| NoStart::failed(format!("No agent was started: {error}.")))?;
+        if self.config.snapshots.max_files > 0 || self.state.task.worktree {
+            let refusal = |error| NoStart::failed(format!("No agent was started: {error}."));
+            check_git().await.map_err(refusal)?;
+        }
         let dir = &self.state.task.dir;
         let own_root = top_of(dir).filter(|_| self.state.task.repo.is_none()).unwrap_or(dir);
         // It comes from the user's own checkout, as that was before the task's first agent.

@@ -8,6 +8,7 @@ use super::verdict;
 use crate::model::approver::Answer;
 use crate::model::state::Phase;
 use crate::orchestrator::{Builder, Roots, Scheduler, Services};
+use crate::store::Selection;
 use crate::util::faults::{self, Fault};
 use crate::{Manifest, Task};
 
@@ -134,8 +135,10 @@ impl Night {
     async fn operate(&self, services: &Services, root: &Path, receipts: &mut [Receipts]) {
         loop {
             let mut is_over = true;
+            let ids: Vec<_> = receipts.iter().filter_map(|it| it.task_id.clone()).collect();
             for (job, receipts) in self.jobs.iter().zip(&mut *receipts) {
-                is_over &= attend(services, root, job, receipts).await == Some(Phase::Ended);
+                is_over &= attend(services, root, job, receipts, (self.budget_usd, &ids)).await
+                    == Some(Phase::Ended);
             }
             if is_over && services.store.outbox().await.is_ok_and(|events| events.is_empty()) {
                 return;
@@ -155,6 +158,7 @@ async fn attend(
     root: &Path,
     job: &Job,
     receipts: &mut Receipts,
+    (budget_usd, others): (Option<f64>, &[String]),
 ) -> Option<Phase> {
     let Services { tasks, store, .. } = services;
     if receipts.task_id.is_none() {
@@ -166,7 +170,15 @@ async fn attend(
     }
     let id = receipts.task_id.as_ref()?;
     let state = store.task(id).await.ok()?.expect("an accepted task is in the store");
-    if job.cancels_in == Some(state.phase) && !receipts.cancelled {
+    // A task that would fit must start by itself. Any other would wait for the next day.
+    let mut waits_in_vain = false;
+    if let Some((needed, budget)) = state.awaited_usd.zip(budget_usd) {
+        let others = store.tasks(Selection::Ids(others.into())).await.ok()?;
+        let ended = others.iter().filter(|other| other.phase == Phase::Ended);
+        let spent: f64 = ended.filter_map(|other| other.cost_usd()).sum();
+        waits_in_vain = spent + needed > budget;
+    }
+    if (waits_in_vain || job.cancels_in == Some(state.phase)) && !receipts.cancelled {
         receipts.cancelled = tasks.cancel(id).await.is_ok();
     } else if let Some(question) = state.open_question() {
         let answer =
