@@ -69,7 +69,7 @@ pub fn large_change() -> Vec<Row> {
     let world = World::new();
     world.commit_all();
     let mut peaks = [0.0_f64; 3];
-    // The second task changes every line of the file that the first one makes.
+    // The second task changes most lines of the file that the first one makes.
     for numbers in ["seq 12345680", "seq 12345680 | tr 1 2"] {
         write_agent(&world, &format!("{numbers} > ids.csv"));
         let run = process(&mut world.command(&RUN));
