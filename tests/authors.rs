@@ -75,6 +75,9 @@ impl Desk {
             self.host(0, "plugin check my-notes/my-notes.wasm --json").contains(r#""warnings":[]"#)
         );
         self.host(0, "plugin install my-notes/my-notes.wasm");
+        let passed_over = self.host(0, "route changelog");
+        assert!(passed_over.contains("plugin grant my-notes"), "{passed_over}");
+        self.host(0, "plugin grant my-notes --requested");
         assert!(self.host(0, "route changelog").starts_with("my-notes (0.80)"));
     }
 }

@@ -23,7 +23,10 @@ pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result
         _ => shell_path(&dir.join(format!("{name}.wasm"))),
     };
     output.print(&json!({ "name": name, "dir": dir.to_string_lossy() }), || {
-        format!("Made {name}. Next:\n  hermes-host plugin test {folder}\n  hermes-host plugin install {component}")
+        format!(
+            "Made {name}. Next:\n  hermes-host plugin test {folder}\n  hermes-host plugin install {component}\n  \
+             hermes-host plugin grant {name} --requested"
+        )
     });
     Ok(0)
 }

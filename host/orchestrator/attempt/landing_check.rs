@@ -22,12 +22,20 @@ impl Attempt<'_> {
         let snapshots = cleared.site.snapshots.clone().filter(|_| is_due)?;
         let (own, earlier) = (snapshots.clone(), self.earlier_snapshots().await);
         let find = move || {
+            // Beside the task's files, such a worktree holds only what `setup` makes in any clone.
             let is_alone =
                 own.is_of_worktree() && earlier.is_empty() && own.others_files().is_empty();
             (!is_alone).then(|| Leftovers::of(&own, &earlier)).transpose()
         };
-        // What stops this stops the landing too, and that says why.
-        let leftovers = off_thread(find).await.ok()?.filter(|it| !it.files().is_empty())?;
+        let leftovers = match off_thread(find).await {
+            Ok(found) => found.filter(|it| !it.files().is_empty())?,
+            Err(error) => {
+                let detail = format!(
+                    "the files that would be landed cannot be compared with those that were checked: {error:#}"
+                );
+                return Some(Warning::new(WarningKind::Unchecked, detail));
+            }
+        };
         let names = named(&leftovers.files());
         let note = format!("checking what would be landed, in a copy without the edits to {names}");
         self.recorder.show(Progress::Note(&note));

@@ -91,6 +91,19 @@ fn a_task_does_not_land_by_itself_if_it_passes_only_with_the_users_edits() {
 }
 
 #[test]
+fn a_task_does_not_land_by_itself_if_its_tree_cannot_be_compared_with_the_checked_one() {
+    let mut world = working(&["echo 1 > a"]);
+    // Only the comparison refreshes a copy of the index.
+    let git = "#!/bin/sh\ncase \"$*\" in *' --refresh') exit 1;; esac\nexec /usr/bin/git \"$@\"\n";
+    world.write("../bin/git", git);
+    world.shell("chmod +x ../bin/git");
+    world.set("PATH", &format!("{}/bin:/usr/bin:/bin", world.root.display()));
+    let outcome = world.run(&["--verify", "true", "--land"]).ends("completed");
+    assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
+    holds(&outcome["warnings"], &["cannot be compared"]);
+}
+
+#[test]
 fn the_users_edits_reach_the_copy_neither_through_a_workspace_nor_from_another_folder() {
     let world = working(&["echo 1 > a", "echo 2 > b"]);
     world.shell(
