@@ -12,7 +12,6 @@ use super::recorder::{self, NotTaken, Recorder};
 use super::sandbox_check::SandboxCheck;
 use crate::config::ConfigSource;
 use crate::delivery::Delivery;
-use crate::launch::sandbox::probe;
 use crate::launch::{Deadline, Launcher};
 use crate::model::event::{Observer, Progress};
 use crate::model::state::{Phase, Source, Step, TaskState};
@@ -36,10 +35,6 @@ impl Worker {
     /// For `run` and the library: the task never enters the queue.
     pub async fn run_directly(&self, task: Task, control: &Control) -> Result<Outcome> {
         let config = self.config.load()?;
-        if task.sandbox.unwrap_or(config.sandbox) {
-            // The sandbox's trial can run while the task is routed. A failure shows when it is opened.
-            tokio::spawn(probe(self.for_attempts.sandbox_helper.clone()));
-        }
         if task.host.is_some() {
             return Err(Error::Usage(ON_ANOTHER_HOST.into()));
         }

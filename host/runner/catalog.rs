@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::acp::Acp;
 use super::claude::Claude;
-use super::{RunSpec, Runner};
+use super::Runner;
 use crate::config::{Config, Steer};
 use crate::util::error::{Error, Result};
 use crate::util::files::expand_tilde;
@@ -36,19 +36,6 @@ impl Runners {
         let known: Vec<&str> = names.chain(["claude"]).collect();
         let (guess, known) = (suggestion(name, known.clone()), known.join(", "));
         Err(Error::Usage(format!("no runner is named {name:?}.{guess} There are: {known}")))
-    }
-
-    /// The runner for this one run, with its agent already loading. `None` if it cannot do that.
-    pub async fn with_head_start(
-        &self,
-        name: &str,
-        config: &Config,
-        spec: &RunSpec,
-    ) -> Option<Arc<dyn Runner>> {
-        if name != "claude" || self.native.contains_key(name) {
-            return None;
-        }
-        Some(Arc::new(self.claude(config).with_head_start(spec).await))
     }
 
     fn claude(&self, config: &Config) -> Claude {

@@ -244,13 +244,7 @@ impl<'a> Attempt<'a> {
         }
         let is_judged =
             prepared.plan.expects_changes() || self.check(&site, &plugin, &spec).is_some();
-        let (loading, snapshots) = tokio::join!(
-            biased;
-            self.services.runners.with_head_start(&self.runner, &self.config, &spec),
-            self.first_snapshot(&site, is_judged),
-        );
-        let runner = loading.unwrap_or(runner);
-        site.snapshots = snapshots?;
+        site.snapshots = self.first_snapshot(&site, is_judged).await?;
         let tracker = Tracker::new(site.snapshots.clone(), &spec);
         let start = match &mut run.workflow {
             Some(workflow) => self.begin_stage(workflow, &site, &spec).await,

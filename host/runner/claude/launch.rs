@@ -74,7 +74,8 @@ pub async fn installed_version(
 
 /// The same for a run. It is skipped while an earlier answer holds.
 pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String> {
-    let vetting = vetting(binary, spec);
+    let (demand, cache) = (format!("{OLDEST_VERSION:?}"), spec.launcher.cache.as_ref());
+    let vetting = cache.and_then(|cache| Vetting::of(binary, &demand, cache));
     if vetting.as_ref().is_some_and(Vetting::has_passed) {
         return Ok(());
     }
@@ -84,10 +85,6 @@ pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String
         vetting.pass();
     }
     Ok(())
-}
-
-pub fn vetting(binary: &Path, spec: &RunSpec) -> Option<Vetting> {
-    Vetting::of(binary, &format!("{OLDEST_VERSION:?}"), spec.launcher.cache.as_ref()?)
 }
 
 pub fn check_version(text: &str) -> Result<(), String> {

@@ -3,7 +3,6 @@
 mod decode;
 mod encode;
 mod failure;
-mod head_start;
 mod launch;
 mod sandboxed;
 mod session;
@@ -14,10 +13,8 @@ mod tests;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 
 pub use self::decode::{Message, decode};
-use self::head_start::HeadStart;
 use self::session::Session;
 use self::settings::Settings;
 use super::{Link, Login, RunSpec, Runner};
@@ -27,34 +24,20 @@ use crate::launch::Launcher;
 pub struct Claude {
     binary: PathBuf,
     steer: Steer,
-    head_start: Mutex<Option<HeadStart>>,
 }
 
 impl Claude {
     pub fn new(binary: PathBuf, steer: Steer) -> Self {
-        Self { binary, steer, head_start: Mutex::default() }
-    }
-
-    /// Its next run must be this one.
-    pub async fn with_head_start(self, spec: &RunSpec) -> Self {
-        Self { head_start: HeadStart::take(&self.binary, spec).await.into(), ..self }
+        Self { binary, steer }
     }
 }
 
 #[async_trait]
 impl Runner for Claude {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
-        let head_start = self.head_start.lock().take();
-        let (spec, settings, loading) = match head_start {
-            Some(HeadStart { process, settings, launcher }) => {
-                (RunSpec { launcher, ..spec.clone() }, settings, Some(process))
-            }
-            None => {
-                let mut settings = Settings::load(spec)?;
-                (settings.fit_to_sandbox(spec)?, settings, None)
-            }
-        };
-        let mut session = Session::new(self, &spec, settings, link, loading);
+        let mut settings = Settings::load(spec)?;
+        let spec = settings.fit_to_sandbox(spec)?;
+        let mut session = Session::new(self, &spec, settings, link);
         let result = session.drive().await;
         session.end_process().await;
         result

@@ -89,13 +89,11 @@ struct Retry {
 }
 
 impl<'a> Session<'a> {
-    /// `loading` is the first process, if it has had a head start.
     pub fn new(
         runner: &'a Claude,
         spec: &'a RunSpec,
         settings: Settings,
         link: &'a mut Link,
-        loading: Option<Process>,
     ) -> Self {
         Self {
             runner,
@@ -103,7 +101,7 @@ impl<'a> Session<'a> {
             settings,
             link,
             id: spec.session.id().into(),
-            process: loading,
+            process: None,
             state: ProcessState::default(),
             cost: CostMeter::starting_at(spec.spent_usd),
             recovery: Recovery::new(&spec.recovery_waits),
