@@ -15,7 +15,7 @@ use crate::model::event::Event;
 use crate::model::pattern::{Brief, MemoryHit};
 use crate::orchestrator::{FolderView, Subject, Watch};
 use crate::plugin::{Plugin, Registry};
-use crate::store::Sqlite;
+use crate::store::{Sqlite, Store};
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::redact::Redactor;
 
@@ -257,7 +257,8 @@ impl Case {
         }
         let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
         let home = Home::open(Some(scratch.path().into())).map_err(|error| error.to_string())?;
-        let adapter = plugin.adapter(&Sqlite::new(&home, Redactor::new()))?;
+        let adapter =
+            plugin.adapter(Sqlite::new(&home, Redactor::new()).plugin_data(&plugin.name))?;
         for Happening { kind, payload } in &self.events {
             let event = Event::new("earlier", kind, payload.clone());
             if let Some(memory) = &adapter.memory {

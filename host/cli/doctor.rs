@@ -196,7 +196,9 @@ async fn check_plugins(
         }
         if let Ok(Some(health)) = services.delivery.health(config, name).await {
             let stuck = health.last_error.filter(|_| health.backlog > 0);
-            if let Some(why) = plugin.adapter(&*services.store).err().or(stuck) {
+            if let Some(why) =
+                plugin.adapter(services.store.plugin_data(&plugin.name)).err().or(stuck)
+            {
                 problems.push(format!("{name}: {why}. Try: {command} plugin ping {name}"));
             }
         }

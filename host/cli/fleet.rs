@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
+use super::host::{Global, builder};
 use super::output::{Output, count, log, table};
 use super::remote::Remote;
 use super::target::Place;
-use crate::fleet::{Membership, Roster, Side, drain, find_host, fleet_of, import};
-use crate::orchestrator::{Builder, Services};
-use crate::store::FleetHost;
+use crate::config::Home;
+use crate::fleet::{Roster, drain, find_host, import, require};
+use crate::store::{Fleet, FleetHost};
 use crate::util::clock::spoken;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::{expand_tilde, private_file};
@@ -53,13 +54,9 @@ pub struct Chosen {
     place: Place,
 }
 
-pub async fn fleet(
-    command: FleetCommand,
-    builder: impl Fn() -> Builder,
-    output: Output,
-) -> Result<u8> {
-    let services = builder().services()?;
-    let fleet = || fleet_of(&*services.store);
+pub async fn fleet(command: FleetCommand, global: &Global, output: Output) -> Result<u8> {
+    let (services, joined) = global.membership().open(builder(global))?;
+    let fleet = || require(&joined);
     match command {
         FleetCommand::Status(Place { url }) => {
             let roster: Roster = match url {
@@ -69,14 +66,14 @@ pub async fn fleet(
             output.print(&roster, || describe(&roster));
         }
         FleetCommand::Drain(chosen) => {
-            let host = set_draining(&services, chosen, true).await?;
+            let host = set_draining(&services.config.home, fleet(), chosen, true).await?;
             let running = count(host.running as usize, "task");
             output.print(&host, || {
                 format!("{} starts no more tasks. It still has {running}.", host.name)
             });
         }
         FleetCommand::Resume(chosen) => {
-            let host = set_draining(&services, chosen, false).await?;
+            let host = set_draining(&services.config.home, fleet(), chosen, false).await?;
             output.print(&host, || format!("{} starts tasks again.", host.name));
         }
         FleetCommand::Remove { host } => {
@@ -104,8 +101,8 @@ pub async fn fleet(
             });
         }
         FleetCommand::Import => {
-            let alone = builder().fleet(Membership::Alone).services()?;
-            let moved = import(&alone.config.home, side(&alone), side(&services)).await?;
+            let alone = builder(global).services()?;
+            let moved = import(fleet()?, &alone, &services).await?;
             for path in &moved.left_out {
                 log(&format!("warning: the fleet has another {path}, and keeps it"));
             }
@@ -130,16 +127,17 @@ pub async fn fleet(
     Ok(0)
 }
 
-fn side(services: &Services) -> Side<'_> {
-    Side { store: &*services.store, tasks: &services.tasks, memory: &services.memory }
-}
-
-async fn set_draining(services: &Services, chosen: Chosen, is_draining: bool) -> Result<FleetHost> {
+async fn set_draining(
+    home: &Home,
+    fleet: Result<&Fleet>,
+    chosen: Chosen,
+    is_draining: bool,
+) -> Result<FleetHost> {
     if let url @ Some(_) = chosen.place.url {
         let path = ["fleet", "hosts", &chosen.host, if is_draining { "drain" } else { "resume" }];
-        return Remote::new(&services.config.home, url)?.post(&path, &json!({})).await;
+        return Remote::new(home, url)?.post(&path, &json!({})).await;
     }
-    drain(&*services.store, &chosen.host, is_draining).await
+    drain(fleet?, &chosen.host, is_draining).await
 }
 
 fn export(memory: &Path, file: &Path) -> Result<()> {

@@ -8,8 +8,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::live::LiveView;
 use crate::config::Steer;
 use crate::fleet::Membership;
-use crate::orchestrator::Builder;
+use crate::orchestrator::{Builder, Services};
 use crate::plugin::Compiler;
+use crate::util::error::Result;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
@@ -29,6 +30,17 @@ pub struct Global {
     /// Also show tool results and plugins' logs
     #[arg(long, short, global = true)]
     pub verbose: bool,
+}
+
+impl Global {
+    /// A command joins the fleet that it is given, or else that of the host which serves its home.
+    pub fn membership(&self) -> Membership {
+        self.database.clone().map_or(Membership::AsServed, Membership::At)
+    }
+
+    pub fn open(&self, builder: Builder) -> Result<Services> {
+        Ok(self.membership().open(builder)?.0)
+    }
 }
 
 #[derive(Args, Clone)]
@@ -59,8 +71,7 @@ pub fn builder(global: &Global) -> Builder {
 }
 
 pub fn quiet_builder(global: &Global) -> Builder {
-    let fleet = global.database.clone().map_or(Membership::AsServed, Membership::At);
-    let mut builder = Builder::default().fleet(fleet);
+    let mut builder = Builder::default();
     if let Some(home) = &global.home {
         builder = builder.home(home);
     }

@@ -90,7 +90,7 @@ fn take_database_variable() -> Option<String> {
 }
 
 async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u8> {
-    let services = || builder(global).services();
+    let services = || global.open(builder(global));
     let at = |place| Target::new(services()?, &place);
     let home = || services().map(|services| services.config.home);
     match command {
@@ -103,9 +103,9 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         Command::Continue(follow_up) if follow_up.run.launch.place.url.is_some() => {
             run_remotely::follow_up(*follow_up, &home()?, output).await
         }
-        Command::Run(run) => run::run(*run, builder(global), output).await,
-        Command::Retry(retry) => run::retry(*retry, builder(global), output).await,
-        Command::Continue(follow_up) => run::follow_up(*follow_up, builder(global), output).await,
+        Command::Run(run) => run::run(*run, global, output).await,
+        Command::Retry(retry) => run::retry(*retry, global, output).await,
+        Command::Continue(follow_up) => run::follow_up(*follow_up, global, output).await,
         Command::Review(command) => review::run(services()?, command, output).await,
         Command::Init => init::init(&home()?, output).await,
         Command::Demo => demo::demo(global, output).await,
@@ -127,9 +127,9 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             control::run(&config.home, &tasks, *command, output).await
         }
         Command::Schedule(command) => schedule::schedule(services()?, command, output).await,
-        Command::Fleet(command) => fleet::fleet(command, || builder(global), output).await,
+        Command::Fleet(command) => fleet::fleet(command, global, output).await,
         Command::Doctor(agent) => {
-            doctor::doctor(agent.apply(builder(global)).services()?, output).await
+            doctor::doctor(global.open(agent.apply(builder(global)))?, output).await
         }
         Command::Sandbox(arguments) => sandbox::sandbox(services()?, arguments).await,
         Command::Completions { shell } => {
@@ -149,7 +149,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
             // An author wants to see what a trap left behind.
             let verbose = global.verbose || matches!(command, plugin::args::Plugin::Test { .. });
             plugin::plugin(
-                builder(&Global { verbose, ..global.clone() }).services()?,
+                global.open(builder(&Global { verbose, ..global.clone() }))?,
                 command,
                 output,
             )

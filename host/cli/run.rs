@@ -4,23 +4,24 @@ use std::time::Duration;
 
 use super::args::{Continue, Launch, Retry, Run};
 use super::exit_code;
+use super::host::{Global, builder};
 use super::output::{Output, count, log};
 use super::result::describe_result;
 use super::signal::stop_signal;
 use super::task_options::task_text;
 use super::terminal::Terminal;
 use crate::model::task::{Outcome, Status, Task};
-use crate::orchestrator::{Builder, Control, Preview, Services, Worker};
+use crate::orchestrator::{Control, Preview, Services, Worker};
 use crate::util::clock::spoken;
 use crate::util::error::Result;
 
-pub async fn run(run: Run, builder: Builder, output: Output) -> Result<u8> {
+pub async fn run(run: Run, global: &Global, output: Output) -> Result<u8> {
     let task = run.task.into_task()?;
-    Session::open(run.launch, builder, output)?.run(task).await
+    Session::open(run.launch, global, output)?.run(task).await
 }
 
-pub async fn retry(retry: Retry, builder: Builder, output: Output) -> Result<u8> {
-    let session = Session::open(retry.launch, builder, output)?;
+pub async fn retry(retry: Retry, global: &Global, output: Output) -> Result<u8> {
+    let session = Session::open(retry.launch, global, output)?;
     let tasks = &session.services.tasks;
     tasks.recover().await?;
     let earlier = tasks.retry_of(&tasks.whole_id(&retry.task).await?).await?;
@@ -29,10 +30,10 @@ pub async fn retry(retry: Retry, builder: Builder, output: Output) -> Result<u8>
 
 pub async fn follow_up(
     Continue { task, run }: Continue,
-    builder: Builder,
+    global: &Global,
     output: Output,
 ) -> Result<u8> {
-    let session = Session::open(run.launch, builder, output)?;
+    let session = Session::open(run.launch, global, output)?;
     let tasks = &session.services.tasks;
     let earlier = tasks.follow_up(&tasks.whole_id(&task).await?, task_text(run.task.text)?).await?;
     session.run(run.task.options.over(earlier)?).await
@@ -46,12 +47,12 @@ struct Session {
 }
 
 impl Session {
-    fn open(launch: Launch, builder: Builder, output: Output) -> Result<Self> {
-        let mut builder = launch.agent.apply(builder);
+    fn open(launch: Launch, global: &Global, output: Output) -> Result<Self> {
+        let mut builder = launch.agent.apply(builder(global));
         if let Some(terminal) = Terminal::open() {
             builder = builder.approver(terminal);
         }
-        Ok(Self { services: builder.services()?, dry_run: launch.dry_run, output })
+        Ok(Self { services: global.open(builder)?, dry_run: launch.dry_run, output })
     }
 
     async fn run(&self, task: Task) -> Result<u8> {

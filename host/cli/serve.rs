@@ -19,8 +19,8 @@ use crate::util::error::Result;
 pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8> {
     let stop = stop_signal();
     log_to_stderr(global);
-    let fleet = global.database.clone().map_or(Membership::Alone, Membership::At);
-    let services = serve.agent.apply(builder.fleet(fleet)).services()?;
+    let membership = global.database.clone().map_or(Membership::Alone, Membership::At);
+    let (services, fleet) = membership.open(serve.agent.apply(builder))?;
     let config = services.config.load()?;
     let runner = services.intake.runners.find(&config.runner, &config);
     let sandbox_problem = services.worker.sandbox_check().problem(&config).await;
@@ -39,7 +39,7 @@ pub async fn serve(serve: Serve, builder: Builder, global: &Global) -> Result<u8
     _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, files);
 
     let command = services.config.home.command();
-    let server = Server::open(services, options).await?;
+    let server = Server::open(services, fleet, options).await?;
     Output { json: false }.print(&(), || server.url.clone());
     // A log that is kept or shipped must not hold the token.
     if std::io::stderr().is_terminal() {

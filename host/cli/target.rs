@@ -135,9 +135,7 @@ impl Target {
     pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
         match self {
             Self::Home(home) => {
-                if home.store.fleet().is_some() {
-                    home.tasks.catch_up().await?;
-                }
+                home.tasks.before_reading().await?;
                 let hits = home.planner.search(query).await?;
                 warn_of_malformed(&home.memory).await?;
                 Ok(hits)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::amount::dollars;
 use crate::model::attachment::Attachment;
@@ -33,7 +34,7 @@ pub struct TaskOptions {
     #[arg(long, value_name = "URL", conflicts_with = "dir", value_parser = repo_url)]
     pub repo: Option<String>,
     /// Land it if it completes with its check passed and no warning
-    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "commit")]
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "commit", value_parser = reach())]
     pub land: Option<Reach>,
     /// Use this pattern instead of routing
     #[arg(long, value_name = "NAME")]
@@ -201,6 +202,11 @@ fn repo_url(text: &str) -> std::io::Result<String> {
         true => Ok(path.canonicalize()?.to_string_lossy().into()),
         false => Ok(text.into()),
     }
+}
+
+fn reach() -> impl TypedValueParser<Value = Reach> {
+    PossibleValuesParser::new(["commit", "push", "pr"])
+        .map(|name| Reach::new(name == "push", name == "pr"))
 }
 
 pub fn label(text: &str) -> Result<String, String> {

@@ -34,7 +34,7 @@ impl AdapterContext {
             .find(name, &config)
             .await
             .map_err(|error| error.to_string())?
-            .adapter(&*self.store)
+            .adapter(self.store.plugin_data(name))
     }
 
     /// Where in this channel a task came from, if it did.

@@ -79,11 +79,8 @@ impl Courier {
             let adapter = self.context.open(&self.name).await?;
             for (event, cursor) in batch {
                 only_courier.confirm().await.map_err(as_text)?;
-                let is_stale =
-                    match self.context.store.fleet().filter(|_| self.role == Role::Channel) {
-                        Some(fleet) => fleet.is_past(cursor.offset()).await.map_err(as_text)?,
-                        None => false,
-                    };
+                let is_stale = self.role == Role::Channel
+                    && self.context.store.is_old_news(cursor.offset()).await.map_err(as_text)?;
                 let mut event = self.context.completed(event).await;
                 match (self.role, &adapter.memory, &adapter.channel) {
                     _ if is_stale => {}

@@ -5,94 +5,90 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
+use super::door;
+use super::placement::run_errand;
 use super::plugins::Sharing;
-use super::{door, fleet_of};
 use crate::config::ConfigSource;
-use crate::store::{Errand, Member, Store};
+use crate::store::{Errand, Fleet, Member};
 use crate::tasks::Tasks;
 use crate::util::error::Result;
 
 /// They go on until this is dropped.
 pub struct Duties {
-    store: Arc<dyn Store>,
+    fleet: Arc<Fleet>,
     running: JoinSet<()>,
 }
 
 impl Duties {
     /// Joins the fleet, and returns once this host has its memory and its plugins.
     pub async fn take_up(
-        store: Arc<dyn Store>,
+        fleet: Arc<Fleet>,
         tasks: Arc<Tasks>,
         config: ConfigSource,
         member: Member,
     ) -> Result<Self> {
-        let (fleet, mut running) = (fleet_of(&*store)?, JoinSet::new());
+        let mut running = JoinSet::new();
         fleet.join(member).await?;
         running.spawn(door::open(&config.home, fleet.url().into())?);
-        beat(&*store, &config).await?;
-        let (own, source) = (store.clone(), config.clone());
+        beat(&fleet, &config).await?;
+        let (own, source) = (fleet.clone(), config.clone());
         running.spawn(async move {
             let mut log = ProblemLog::of("the fleet does not hear from this host");
             loop {
                 tokio::time::sleep(BEAT_EVERY).await;
-                log.note(beat(&*own, &source).await);
+                log.note(beat(&own, &source).await);
             }
         });
         tasks.catch_up().await?;
 
-        let mut sharing = Sharing::open(&config.home, fleet).await?;
+        let mut sharing = Sharing::open(&config.home, &fleet).await?;
         let mut log = ProblemLog::of("plugins are not shared with the fleet");
-        log.note(sharing.round(fleet).await);
-        let own = store.clone();
+        log.note(sharing.round(&fleet).await);
+        let own = fleet.clone();
         running.spawn(async move {
-            while let Some(fleet) = own.fleet() {
+            loop {
                 tokio::time::sleep(SHARE_EVERY).await;
-                log.note(sharing.round(fleet).await);
+                log.note(sharing.round(&own).await);
             }
         });
 
-        let own = store.clone();
+        let own = fleet.clone();
         running.spawn(async move {
-            while let Some(fleet) = own.fleet() {
+            loop {
                 tokio::time::sleep(TIDY_EVERY).await;
                 // The next time will do.
-                _ = fleet.tidy().await;
+                _ = own.tidy().await;
             }
         });
-        running.spawn(run_errands(store.clone(), tasks));
-        Ok(Self { store, running })
+        running.spawn(run_errands(fleet.clone(), tasks));
+        Ok(Self { fleet, running })
     }
 
     /// So that no host waits for this one.
     pub async fn lay_down(mut self) {
         self.running.shutdown().await;
-        if let Some(fleet) = self.store.fleet() {
-            _ = tokio::time::timeout(BEAT_EVERY, fleet.leave()).await;
-        }
+        _ = tokio::time::timeout(BEAT_EVERY, self.fleet.leave()).await;
     }
 }
 
-async fn beat(store: &dyn Store, config: &ConfigSource) -> Result<()> {
+async fn beat(fleet: &Fleet, config: &ConfigSource) -> Result<()> {
     // The scheduler warns of a broken config.
     let settings = config.load().ok().map(|config| {
         let outlines =
             config.schedules.iter().map(|(name, it)| (name.clone(), it.outline().into()));
         (config.daily_budget_usd, toml::Table::from_iter(outlines).to_string())
     });
-    fleet_of(store)?.beat(settings).await
+    fleet.beat(settings).await
 }
 
-async fn run_errands(store: Arc<dyn Store>, tasks: Arc<Tasks>) {
-    let Some(fleet) = store.fleet() else { return };
+async fn run_errands(fleet: Arc<Fleet>, tasks: Arc<Tasks>) {
     let mut changes = fleet.errand_changes();
     loop {
         for Errand { id, request } in fleet.take_errands().await.unwrap_or_default() {
-            let (store, tasks) = (store.clone(), tasks.clone());
+            let (fleet, tasks) = (fleet.clone(), tasks.clone());
             tokio::spawn(async move {
-                let reply = tasks.run_errand(&request).await;
-                while let Some(fleet) = store.fleet()
-                    && fleet.reply(id, &reply).await.is_err()
-                {
+                let reply = run_errand(&tasks, &request).await;
+                while fleet.reply(id, &reply).await.is_err() {
                     tokio::time::sleep(BEAT_EVERY).await;
                 }
             });

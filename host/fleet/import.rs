@@ -4,23 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::fleet_of;
 use super::plugins::{Shelf, belongs_to_a_namesake};
 use crate::config::Home;
-use crate::memory::FileMemory;
 use crate::model::state::{Phase, TaskState};
+use crate::orchestrator::Services;
 use crate::plugin::digest;
-use crate::store::{Counts, Fleet, Store};
-use crate::tasks::Tasks;
+use crate::store::{Counts, Fleet};
 use crate::util::error::{Error, Result};
 use crate::workspace::Moment;
-
-/// A home's store and memory, alone or in the fleet.
-pub struct Side<'a> {
-    pub store: &'a dyn Store,
-    pub tasks: &'a Tasks,
-    pub memory: &'a FileMemory,
-}
 
 /// All counts are of what the fleet did not have yet.
 #[derive(Default, Serialize)]
@@ -35,8 +26,8 @@ pub struct Moved {
     pub left_out: Vec<String>,
 }
 
-pub async fn import(home: &Home, alone: Side<'_>, shared: Side<'_>) -> Result<Moved> {
-    let fleet = fleet_of(shared.store)?;
+/// `alone` and `shared` are one home's parts, on its own store and on the fleet's.
+pub async fn import(fleet: &Fleet, alone: &Services, shared: &Services) -> Result<Moved> {
     alone.tasks.recover().await?;
     if alone.store.counts().await? != Counts::default() {
         return Err(Error::Usage(
@@ -64,11 +55,11 @@ pub async fn import(home: &Home, alone: Side<'_>, shared: Side<'_>) -> Result<Mo
                 fleet.become_keeper(name).await?;
             }
             let present = if state.record.is_undone { Moment::Before } else { Moment::After };
-            shared.tasks.send_parcel(&state, present).await?;
+            shared.tasks.placement.share(&state, present).await?;
             moved.tasks += 1;
         }
     }
-    import_plugins(home, fleet, &mut moved).await?;
+    import_plugins(&alone.config.home, fleet, &mut moved).await?;
     Ok(moved)
 }
 

@@ -1,27 +1,25 @@
 //! Being one host of several: joining, the duties of a member, and moving a home's past in.
-//!
-//! The fleet's tables are in `store`, and what it means for a task's files is in `tasks`.
 
 mod door;
 mod duties;
 mod import;
+mod placement;
 mod plugins;
 mod roster;
 
 use std::sync::Arc;
 
 pub use self::duties::Duties;
-pub use self::import::{Side, import};
+pub use self::import::import;
+use self::placement::AmongHosts;
 pub use self::roster::{Roster, drain, find_host};
-use crate::config::{Config, DATABASE_VARIABLE, Home};
-use crate::store::{Fleet, Sqlite, Store};
+use crate::config::{Config, ConfigSource, DATABASE_VARIABLE};
+use crate::orchestrator::{Builder, Services, Storage};
+use crate::store::Fleet;
 use crate::util::error::{Error, Result};
-use crate::util::redact::Redactor;
 
 /// Which store a home works with.
-#[derive(Clone, Default)]
 pub enum Membership {
-    #[default]
     Alone,
     /// The fleet of the host that serves the home now, if that is in one.
     AsServed,
@@ -30,22 +28,36 @@ pub enum Membership {
 }
 
 impl Membership {
-    pub fn open_store(&self, home: Home, redactor: &Redactor) -> Result<(Home, Arc<dyn Store>)> {
-        let url = match self {
-            Self::Alone => None,
-            Self::AsServed => door::knock(&home)?,
-            Self::At(url) => Some(url.clone()),
-        };
-        let Some(url) = url else {
-            return Ok((home.clone(), Arc::new(Sqlite::new(&home, redactor.clone()))));
-        };
-        let (lease, home) = (Config::load(&home).unwrap_or_default().serve.lease, home.in_fleet());
-        Ok((home.clone(), Arc::new(Fleet::new(&home, &url, lease, redactor.clone())?)))
+    /// Builds a host's parts on that store. It also returns the fleet, if there is one.
+    pub fn open(&self, builder: Builder) -> Result<(Services, Option<Arc<Fleet>>)> {
+        let mut joined = None;
+        let services = builder.services_on(|config, observer| {
+            let url = match self {
+                Self::Alone => None,
+                Self::AsServed => door::knock(&config.home)?,
+                Self::At(url) => Some(url.clone()),
+            };
+            let Some(url) = url else { return Ok(Storage::alone(config)) };
+            let lease = Config::load(&config.home).unwrap_or_default().serve.lease;
+            let home = config.home.in_fleet();
+            let fleet = Arc::new(Fleet::new(&home, &url, lease, config.redactor.clone())?);
+            let password_variable = fleet.password_variable();
+            let config = ConfigSource { home, password_variable, ..config };
+            let placement = AmongHosts {
+                fleet: fleet.clone(),
+                config: config.clone(),
+                observer: observer.clone(),
+            };
+            joined = Some(fleet.clone());
+            Ok(Storage { config, store: fleet, placement: Arc::new(placement) })
+        })?;
+        Ok((services, joined))
     }
 }
 
-pub fn fleet_of(store: &dyn Store) -> Result<&Fleet> {
-    store.fleet().ok_or_else(|| {
+/// Refuses a command that needs a fleet on a host that is in none.
+pub fn require(fleet: &Option<Arc<Fleet>>) -> Result<&Fleet> {
+    fleet.as_deref().ok_or_else(|| {
         Error::Usage(format!(
             "this host is in no fleet. Pass the database's URL to --database, or set {DATABASE_VARIABLE}"
         ))

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::fleet_of;
 use crate::store::{Fleet, FleetHost, Store};
 use crate::util::error::{Error, Result};
 use crate::util::text::one_line;
@@ -22,8 +21,7 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub async fn of(store: &dyn Store) -> Result<Self> {
-        let Some(fleet) = store.fleet() else { return Ok(Self::default()) };
+    pub async fn of(fleet: &Fleet) -> Result<Self> {
         let hosts = fleet.hosts().await?;
         Ok(Self {
             is_fleet: true,
@@ -35,8 +33,7 @@ impl Roster {
 }
 
 /// Drains a host, or lets it start tasks again.
-pub async fn drain(store: &dyn Store, typed: &str, is_draining: bool) -> Result<FleetHost> {
-    let fleet = fleet_of(store)?;
+pub async fn drain(fleet: &Fleet, typed: &str, is_draining: bool) -> Result<FleetHost> {
     let host = find_host(fleet, typed).await?;
     fleet.set_draining(&host.id, is_draining).await?;
     Ok(FleetHost { is_draining, ..host })

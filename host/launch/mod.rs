@@ -17,6 +17,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
@@ -30,6 +31,7 @@ pub use self::strays::Keepers;
 pub use self::vetted::Vetting;
 use crate::util::clock::within;
 use crate::util::error::is_shortage;
+use crate::workspace::Starter;
 
 /// Starts every process of one task.
 #[derive(Clone, Debug, Default)]
@@ -97,6 +99,24 @@ impl Launcher {
             sandbox.attach(tether, &mut tree.child).await?;
         }
         Ok(tree)
+    }
+}
+
+#[async_trait]
+impl Starter for Launcher {
+    async fn run_to_end(
+        &self,
+        command: &(dyn Fn() -> Command + Sync),
+    ) -> io::Result<(ExitStatus, Vec<u8>)> {
+        let quiet = || {
+            let mut command = command();
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+            Ok(command)
+        };
+        let (mut tree, mut complaint) = (self.start(quiet).await?, Vec::new());
+        let stderr = tree.child.stderr.take().expect("it has been piped");
+        let (status, ()) = tokio::join!(tree.wait(), read_tail(stderr, &mut complaint, 1000));
+        Ok((status?, complaint))
     }
 }
 

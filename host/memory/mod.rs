@@ -4,6 +4,7 @@ mod briefing;
 mod identity;
 mod index;
 mod journal;
+pub(crate) mod json_column;
 mod learning;
 mod lesson;
 mod meaning;

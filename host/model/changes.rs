@@ -110,25 +110,12 @@ pub struct Landed {
 }
 
 /// How far a landing goes.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    clap::ValueEnum,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Reach {
     Commit,
     Push,
     #[serde(rename = "pr")]
-    #[value(name = "pr")]
     PullRequest,
 }
 

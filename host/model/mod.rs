@@ -16,6 +16,7 @@ pub mod inbox;
 pub mod parameters;
 pub mod pattern;
 pub mod plan;
+pub mod plugin_data;
 pub mod record;
 pub mod repo_url;
 pub mod schema;

@@ -10,7 +10,6 @@ use super::plan::Planner;
 use super::worker::Worker;
 use crate::config::{Config, ConfigSource, Home, Steer};
 use crate::delivery::{AdapterContext, Delivery};
-use crate::fleet::Membership;
 use crate::launch::sandbox::installed_helper;
 use crate::memory::FileMemory;
 use crate::model::adapter::{Adapter, Channel, Memory};
@@ -20,8 +19,8 @@ use crate::model::pattern::{Manifest, Pattern};
 use crate::plugin::{Compiler, Plugin, Registry};
 use crate::routing::Routing;
 use crate::runner::{Runner, Runners};
-use crate::store::Store;
-use crate::tasks::{Intake, Tasks};
+use crate::store::{Sqlite, Store};
+use crate::tasks::{Intake, OnThisHost, Placement, Tasks};
 use crate::util::error::Result;
 use crate::util::redact::Redactor;
 
@@ -38,7 +37,6 @@ pub struct Builder {
     observer: Option<Observer>,
     compiler: Option<Compiler>,
     sandbox_helper: Option<PathBuf>,
-    fleet: Membership,
     trial: Option<TrialHost>,
 }
 
@@ -124,17 +122,20 @@ impl Builder {
         Self { compiler: Some(compiler), ..self }
     }
 
-    /// A trial leaves a fleet alone, as it does the home's own store.
     pub(crate) fn for_trial(self, trial: TrialHost) -> Self {
-        Self { trial: Some(trial), fleet: Membership::Alone, ..self }
+        Self { trial: Some(trial), ..self }
     }
 
-    pub(crate) fn fleet(self, fleet: Membership) -> Self {
-        Self { fleet, ..self }
-    }
-
-    /// Opens the home folder, making it if need be.
+    /// Opens the home folder with its own store, making both if need be.
     pub(crate) fn services(self) -> Result<Services> {
+        self.services_on(|config, _| Ok(Storage::alone(config)))
+    }
+
+    /// Opens the home folder with the store that `open` chooses.
+    pub(crate) fn services_on(
+        self,
+        open: impl FnOnce(ConfigSource, &Observer) -> Result<Storage>,
+    ) -> Result<Services> {
         let mut home = Home::open(self.home)?;
         if let Some(folder) = &self.plugins {
             home = home.with_extra_plugins(folder)?;
@@ -151,10 +152,10 @@ impl Builder {
             registry.hold(patterns);
         }
         let (registry, runners) = (Arc::new(registry), Arc::new(self.runners));
-        let redactor = Redactor::new();
-        let (home, store) = self.fleet.open_store(home, &redactor)?;
-        let password_variable = store.fleet().and_then(|fleet| fleet.password_variable());
-        let config = ConfigSource { home: home.clone(), redactor, fixed, password_variable };
+        let config =
+            ConfigSource { home, redactor: Redactor::new(), fixed, password_variable: None };
+        let Storage { config, store, placement } = open(config, &observer)?;
+        let home = config.home.clone();
         let memory = FileMemory::new(&home, observer.clone());
         memory.check_encoding()?;
         let delivery = Arc::new(Delivery::new(AdapterContext {
@@ -167,6 +168,7 @@ impl Builder {
         }));
         let tasks = Tasks::new(
             store.clone(),
+            placement,
             memory.clone(),
             delivery.clone(),
             config.clone(),
@@ -223,6 +225,20 @@ impl Builder {
             planner,
             worker,
         })
+    }
+}
+
+/// This says where a host keeps its tasks and their files.
+pub(crate) struct Storage {
+    pub config: ConfigSource,
+    pub store: Arc<dyn Store>,
+    pub placement: Arc<dyn Placement>,
+}
+
+impl Storage {
+    pub fn alone(config: ConfigSource) -> Self {
+        let store = Arc::new(Sqlite::new(&config.home, config.redactor.clone()));
+        Self { config, store, placement: Arc::new(OnThisHost) }
     }
 }
 

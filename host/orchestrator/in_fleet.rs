@@ -11,8 +11,13 @@ use crate::workspace::Moment;
 
 impl Worker {
     /// Waits for what other hosts have learned, and for a pattern that was installed a moment ago.
-    pub(super) async fn await_the_fleet(&self, state: &TaskState, control: &Control) -> Result<()> {
-        if self.store.fleet().is_none() {
+    pub(super) async fn await_other_hosts(
+        &self,
+        state: &TaskState,
+        control: &Control,
+    ) -> Result<()> {
+        let delay = self.tasks.placement.sharing_delay();
+        if delay.is_zero() {
             return Ok(());
         }
         self.tasks.flush().await;
@@ -20,7 +25,7 @@ impl Worker {
         let may_wait = state.source == Source::Queue && state.run.workflow.is_none();
         let named = state.task.pattern.as_ref().filter(|_| may_wait);
         let Some(name) = named else { return Ok(()) };
-        for _ in 0..PATTERN_TIME.div_duration_f64(PAUSE) as u32 {
+        for _ in 0..delay.div_duration_f64(PAUSE) as u32 {
             let is_here =
                 self.intake.routing.registry.find(name, &self.config.load()?).await.is_ok();
             if is_here || tokio::time::timeout(PAUSE, control.stopped()).await.is_ok() {
@@ -44,10 +49,9 @@ impl Worker {
         };
         // After a lost lease, the salvage sends them.
         if deadline.is_some_and(|it| !it.has_passed()) {
-            _ = patiently(deadline, || self.tasks.send_parcel(state, present)).await;
+            _ = patiently(deadline, || self.tasks.placement.share(state, present)).await;
         }
     }
 }
 
-const PATTERN_TIME: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(250);

@@ -25,7 +25,7 @@ mod waiting;
 mod worker;
 
 pub use self::builder::Builder;
-pub(crate) use self::builder::{Services, TrialHost};
+pub(crate) use self::builder::{Services, Storage, TrialHost};
 pub use self::control::Control;
 pub(crate) use self::drive::{Subject, Watch};
 pub use self::facade::Orchestrator;

@@ -15,7 +15,7 @@ use crate::delivery::Delivery;
 use crate::model::budget::Ledger;
 use crate::model::event::{Event, Observer, Progress};
 use crate::model::state::{Facts, Input, Phase, Rejection, Source, Step, TaskState, advance};
-use crate::store::{Applied, Entry, Line, Store};
+use crate::store::{Applied, Batching, Entry, Line, Store};
 use crate::tasks::Tasks;
 use crate::util::error::Error;
 use crate::util::redact::Redactor;
@@ -29,6 +29,7 @@ pub struct Parts {
     pub own_observer: Option<Observer>,
     /// As it was claimed.
     pub state: TaskState,
+    pub has_deadline: bool,
 }
 
 #[derive(Clone)]
@@ -161,17 +162,12 @@ impl Writer {
         self.parts.state
     }
 
-    /// A write costs much the same however much it holds, so work on which nothing waits stays a
-    /// moment for more.
+    /// Work on which nothing waits stays a moment for more.
     async fn next_batch(&mut self) -> Vec<Work> {
         let mut batch = Vec::new();
         self.queue.recv_many(&mut batch, usize::MAX).await;
-        let stay = match (self.parts.store.fleet(), self.parts.state.phase) {
-            (None, Phase::Running) => STAY_ALONE,
-            (None, _) => Duration::ZERO,
-            (Some(_), Phase::Running) => STAY_IN_FLEET,
-            (Some(_), _) => STAY_IN_FLEET_BEFORE_RUN,
-        };
+        let Batching { before_run, during_run, .. } = self.parts.store.batching();
+        let stay = if self.parts.state.phase == Phase::Running { during_run } else { before_run };
         let end = Instant::now() + stay;
         let is_awaited = |work: &Work| matches!(work, Work::Step(_, Some(_)));
         while !batch.iter().any(is_awaited) && Instant::now() < end {
@@ -181,10 +177,9 @@ impl Writer {
     }
 
     async fn gather(&mut self, step: Step) {
-        let lines = if self.parts.store.fleet().is_some() {
+        let lines = if self.parts.store.batching().joins_lines_to_steps {
             std::mem::take(&mut self.unwritten)
         } else {
-            // A log that cannot be written must not hold the step up.
             _ = self.store_gathered().await;
             self.write_log().await;
             Vec::new()
@@ -254,9 +249,8 @@ impl Writer {
             if self.outage.is_zero() {
                 self.warn(&format!("the task cannot be stored, and will be tried again: {error}"));
             }
-            // A command has to end at some time. A server can wait, and a fleet's lease sets a limit.
-            let can_wait =
-                self.parts.state.source == Source::Queue || self.parts.store.fleet().is_some();
+            // A command has to end at some time. A server can wait, and a lease's deadline sets a limit.
+            let can_wait = self.parts.state.source == Source::Queue || self.parts.has_deadline;
             if !can_wait && self.outage >= LONGEST_OUTAGE {
                 return Err(error);
             }
@@ -295,9 +289,6 @@ impl Writer {
     }
 }
 
-const STAY_ALONE: Duration = Duration::from_millis(5);
-const STAY_IN_FLEET: Duration = Duration::from_millis(50);
-const STAY_IN_FLEET_BEFORE_RUN: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 const MOST_UNWRITTEN: usize = 1000;

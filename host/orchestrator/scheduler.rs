@@ -117,7 +117,7 @@ impl Scheduler {
     async fn round(&mut self) -> Result<()> {
         self.worker.tasks.flush().await;
         self.worker.tasks.settle_lapsed().await?;
-        self.worker.tasks.salvage().await?;
+        self.worker.tasks.placement.salvage(&self.worker.tasks).await?;
         let config = self.worker.config.load()?;
         self.relay_questions(&config).await?;
         self.worker.intake.check_config(&config).await?;
@@ -180,9 +180,9 @@ impl Scheduler {
     fn objection(&self, task: &Task, config: &Config) -> Option<&'static str> {
         match &task.repo {
             _ if task.origin.is_some() => None,
-            // The host that took it has checked that.
-            Some(_) if self.worker.store.fleet().is_some() => None,
-            Some(url) => (!config.serve.allows_repo(url)).then_some(OUTSIDE_REPOS),
+            Some(url) => {
+                (!self.worker.tasks.placement.allows_repo(url, config)).then_some(OUTSIDE_REPOS)
+            }
             None => {
                 let real = task.dir.canonicalize().unwrap_or_else(|_| task.dir.clone());
                 let is_in_own_worktree = real == task.dir

@@ -78,6 +78,7 @@ impl Worker {
             host_observer: self.observer.clone(),
             own_observer: control.observer.clone(),
             state: state.clone(),
+            has_deadline: deadline.is_some(),
         });
         let work = async {
             let attempted = tokio::select! {
@@ -136,11 +137,12 @@ impl Worker {
         if let Some(ending) = &state.stop {
             return Ok(Step::End(ending.clone()));
         }
-        self.await_the_fleet(state, control).await?;
+        self.await_other_hosts(state, control).await?;
         let mut later = None;
         loop {
             let config = self.config.load()?;
-            let state = self.tasks.localised(later.take().unwrap_or_else(|| state.clone()))?;
+            let state =
+                self.tasks.placement.localised(later.take().unwrap_or_else(|| state.clone()))?;
             let briefed = || self.tasks.briefed(state.clone());
             let state = &Box::pin(patiently(launcher.deadline.as_ref(), briefed)).await?;
             let resume = config.serve.resume;

@@ -15,7 +15,7 @@ use crate::model::approver::{Answer, Question};
 use crate::model::event::Event;
 use crate::model::inbox::{Message, Receipt};
 use crate::model::pattern::{Brief, MemoryHit};
-use crate::store::Store;
+use crate::model::plugin_data::PluginData;
 use crate::util::text::one_line;
 
 struct Component {
@@ -25,7 +25,7 @@ struct Component {
 
 impl Plugin {
     /// The plugin with its storage, origins and secrets, or why it cannot have them.
-    pub fn adapter(&self, store: &dyn Store) -> Result<Adapter, String> {
+    pub fn adapter(&self, storage: Arc<dyn PluginData>) -> Result<Adapter, String> {
         let guest = self.loaded.as_ref()?.guest.clone().filter(|guest| guest.pattern.is_none());
         let guest = guest.ok_or("it is a pattern")?;
         if self.has_changed() {
@@ -41,10 +41,7 @@ impl Plugin {
         let takes_tasks = guest.inbox.is_some() && !self.config.inboxes().is_empty();
         let component = Arc::new(Component {
             guest,
-            reach: Reach::Adapter(Arc::new(AdapterCapabilities {
-                storage: store.plugin_data(&self.name),
-                network,
-            })),
+            reach: Reach::Adapter(Arc::new(AdapterCapabilities { storage, network })),
         });
         Ok(Adapter {
             memory: is_memory.then(|| component.clone() as _),

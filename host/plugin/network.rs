@@ -13,7 +13,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 /// What an adapter has and a pattern never does.
 pub struct AdapterCapabilities {
-    pub storage: Arc<dyn crate::store::PluginData>,
+    pub storage: Arc<dyn crate::model::plugin_data::PluginData>,
     pub network: Network,
 }
 

@@ -16,7 +16,7 @@ use super::workspace::FolderVisit;
 use crate::config::SandboxLimits;
 use crate::model::event::{Observer, Progress};
 use crate::model::folder::Workspace;
-use crate::store::PluginData;
+use crate::model::plugin_data::PluginData;
 use crate::util::text::one_line;
 
 /// What stays the same from one call of a plugin to the next.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Runner;
 use super::acp::Acp;
 use super::claude::Claude;
-use super::Runner;
 use crate::config::{Config, Steer};
 use crate::util::error::{Error, Result};
 use crate::util::files::expand_tilde;

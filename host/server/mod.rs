@@ -30,7 +30,7 @@ use crate::config::{Home, ServeConfig};
 use crate::delivery::Delivery;
 use crate::fleet::Duties;
 use crate::orchestrator::{Roots, Scheduler, Services};
-use crate::store::Member;
+use crate::store::{Fleet, Member};
 use crate::tasks::Chat;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::files::{expand_tilde, write_atomically};
@@ -53,7 +53,11 @@ pub struct Server {
 
 impl Server {
     /// Takes the home folder and the address, and loads the plugins.
-    pub async fn open(services: Services, options: ServeConfig) -> Result<Self> {
+    pub async fn open(
+        services: Services,
+        fleet: Option<Arc<Fleet>>,
+        options: ServeConfig,
+    ) -> Result<Self> {
         let Services {
             config: source,
             registry,
@@ -88,9 +92,9 @@ impl Server {
             labels: options.labels,
             concurrency: options.concurrency,
         };
-        let duties = match store.fleet() {
-            Some(_) => {
-                Some(Duties::take_up(store.clone(), tasks.clone(), source.clone(), member).await?)
+        let duties = match fleet.clone() {
+            Some(fleet) => {
+                Some(Duties::take_up(fleet, tasks.clone(), source.clone(), member).await?)
             }
             None => None,
         };
@@ -110,6 +114,7 @@ impl Server {
             planner,
             tokens: store.tokens(),
             store: store.clone(),
+            fleet,
             delivery: delivery.clone(),
             nudges: Default::default(),
             turn: Default::default(),

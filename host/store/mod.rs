@@ -14,12 +14,13 @@ mod sqlite;
 mod tokens;
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 pub use self::changes::Changes;
 pub use self::folders::overlap;
@@ -28,10 +29,12 @@ pub use self::run_log::{Line, LogPage, RUN_LOG_VERSION};
 pub use self::sqlite::Sqlite;
 pub use self::tokens::Tokens;
 use crate::launch::Deadline;
+use crate::memory::{FileMemory, Imported};
 use crate::model::agent::AgentEvent;
-use crate::model::approver::{Answer, Question};
+use crate::model::approver::Question;
 use crate::model::budget::{Charge, DailyLimits};
 use crate::model::event::Event;
+pub use crate::model::plugin_data::{Asked, PluginData};
 use crate::model::state::{Input, Phase, Rejection, TaskState, Transition};
 use crate::util::error::Result;
 
@@ -148,10 +151,59 @@ pub trait Store: Send + Sync {
 
     fn tokens(&self) -> Arc<dyn Tokens>;
 
-    /// What only the store of several hosts can do.
-    fn fleet(&self) -> Option<&Fleet> {
-        None
+    /// Says how a run should hand over its steps and the lines of its log.
+    fn batching(&self) -> Batching;
+
+    /// Gives memory the events that it lacks, if the occasion calls for that in this store.
+    async fn update_memory(&self, memory: &FileMemory, occasion: Occasion) -> Result<()>;
+
+    /// Adds events that belong to no open task to memory.
+    async fn add_to_memory(&self, memory: &FileMemory, events: Vec<Event>) -> Result<()>;
+
+    /// Adds the events of another memory file that memory does not have yet.
+    async fn import(&self, memory: &FileMemory, file: &Path) -> Result<Imported>;
+
+    /// Says whether the event that ends at this place in memory is too old to be announced.
+    async fn is_old_news(&self, _offset: u64) -> Result<bool> {
+        Ok(false)
     }
+
+    /// Returns the zone in which a schedule fires unless it names its own.
+    async fn time_zone(&self) -> Result<TimeZone> {
+        Ok(TimeZone::system())
+    }
+
+    /// Returns the `[schedules]` tables that the store's hosts have announced, as TOML.
+    async fn announced_schedules(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Returns the place where a schedule's firings are noted.
+    fn schedule_marks(&self, name: &str, timetable: &str) -> Arc<dyn PluginData>;
+}
+
+/// A write costs much the same however much it holds, so work on which nothing waits is gathered.
+#[derive(Clone, Copy)]
+pub struct Batching {
+    /// Steps are gathered for this long before the agent runs.
+    pub before_run: Duration,
+    /// Steps are gathered for this long while it runs.
+    pub during_run: Duration,
+    /// Lines go into the transaction of the step that follows them, and fail with it.
+    pub joins_lines_to_steps: bool,
+}
+
+/// An occasion is a reason to bring memory up to date. Each store knows which ones it can skip.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// This process has just stored events.
+    AfterWriting,
+    /// Memory is about to answer a question.
+    BeforeReading,
+    /// The caller comes by often, and can do with a memory that is a moment behind.
+    Routine,
+    /// Memory must have all that is stored.
+    Required,
 }
 
 impl dyn Store + '_ {
@@ -175,47 +227,8 @@ impl dyn Store + '_ {
     }
 }
 
-/// What is kept for one adapter: its own storage, the host's marks on it, and its questions.
-#[async_trait]
-pub trait PluginData: Send + Sync {
-    async fn get(&self, key: String) -> Result<Option<Vec<u8>>>;
-
-    /// False if it would take the plugin past its quota.
-    async fn set(&self, key: String, value: Vec<u8>, quota: usize) -> Result<bool>;
-
-    async fn delete(&self, key: String) -> Result<()>;
-
-    async fn keys(&self, prefix: String) -> Result<Vec<String>>;
-
-    async fn purge(&self) -> Result<()>;
-
-    /// A cursor or the last error, which the plugin itself cannot reach.
-    async fn mark(&self, name: &'static str) -> Result<Option<String>>;
-
-    async fn set_mark(&self, name: &'static str, value: String) -> Result<()>;
-
-    /// Notes that the plugin has put a question to its people.
-    async fn note_asked(&self, question_id: String) -> Result<()>;
-
-    async fn asked(&self, question_id: String) -> Result<Asked>;
-
-    /// Keeps the first answer to each question that it has put, together with a mark.
-    async fn keep_answers(
-        &self,
-        answers: Vec<(String, Answer)>,
-        mark: &'static str,
-        value: String,
-    ) -> Result<()>;
-}
-
 /// What an entry of a plugin's storage counts for beyond its key and value, so that empty ones are not free.
 const ENTRY_BYTES: usize = 32;
-
-pub enum Asked {
-    NotYet,
-    Unanswered,
-    Answered(Answer),
-}
 
 #[derive(Debug)]
 pub enum Accepted {

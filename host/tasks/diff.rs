@@ -22,7 +22,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub(super) fn new(files: Vec<FileChange>, exact_patch: Vec<u8>) -> Self {
+    pub fn new(files: Vec<FileChange>, exact_patch: Vec<u8>) -> Self {
         let patch = String::from_utf8_lossy(&exact_patch).into();
         Self { files, patch, remarks: Vec::new(), exact_patch }
     }
@@ -32,7 +32,7 @@ impl Tasks {
     /// Of one failed attempt, or else of the task. For a running task, it is the diff so far.
     pub async fn diff(&self, id: &str, attempt: Option<u32>) -> Result<Diff, Refusal> {
         _ = self.settle_lapsed().await;
-        if let Some(diff) = self.diff_from_elsewhere(id, attempt).await? {
+        if let Some(diff) = self.placement.diff_from_elsewhere(id, attempt).await? {
             return Ok(diff);
         }
         let is_running = self.view(id).await?.status.ending().is_none();

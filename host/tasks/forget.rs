@@ -1,10 +1,13 @@
 //! Forgetting a task or a lesson. The intention is stored first, so whoever comes next finishes the
 //! erasing.
 
+use std::path::Path;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Refusal, Tasks};
 use crate::launch::sandbox::remove_sessions;
+use crate::memory::Imported;
 use crate::memory::{Index, Lesson};
 use crate::model::record::{Forgotten, Record};
 use crate::store::Selection;
@@ -30,7 +33,7 @@ impl Tasks {
         if !self.store.forget(Record::Forgotten(spend).to_event(&id, Timestamp::now())).await? {
             return Err(has_not_ended());
         }
-        self.outbox.flush().await?;
+        self.catch_up().await?;
         self.finish_forgetting().await?;
         Ok(id)
     }
@@ -39,11 +42,16 @@ impl Tasks {
     pub async fn unlearn(&self, start: &str) -> Result<Lesson> {
         self.flush().await;
         let (lesson, deletion) = self.memory.unlearning(start).await?;
-        match self.store.fleet() {
-            Some(fleet) => fleet.add_past(&[deletion]).await?,
-            None => self.memory.append_once(vec![deletion]).await?,
-        }
+        self.store.add_to_memory(&self.memory, vec![deletion]).await?;
         Ok(lesson)
+    }
+
+    /// Adds the events of another memory file, and erases the tasks that it says are forgotten.
+    pub async fn import(&self, file: &Path) -> Result<Imported> {
+        self.catch_up().await?;
+        let imported = self.store.import(&self.memory, file).await?;
+        self.finish_forgetting().await?;
+        Ok(imported)
     }
 
     /// The lines in memory go last, since they are what shows that there is more to erase.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::elsewhere::Work;
+use super::Work;
 use super::landing_text::{TRAILER, branch_name, commit_message, pull_request_body, subject};
 use super::refusal::cannot;
 use super::{Refusal, Tasks};
@@ -20,7 +20,7 @@ use crate::workspace::{
 impl Tasks {
     /// A follow-up lands with the tasks that it continues. To land again only does what is still undone.
     pub async fn land(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
-        if let Some(landed) = self.delegate(id, Work::Land(reach)).await? {
+        if let Some(landed) = self.placement.result_from_elsewhere(id, Work::Land(reach)).await? {
             return Ok(landed);
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
@@ -43,7 +43,7 @@ impl Tasks {
         let repository =
             repository.map_err(|error| cannot("open the task's repository", &error))?;
         let mut landed = self.commit(&thread, &repository, &origin).await?;
-        self.share_landing(id).await?;
+        self.placement.share_landing(self, id).await?;
 
         // A branch in the host's own mirror is of no use to anybody.
         if reach == Reach::Commit && first.record.repo.is_none() {
@@ -160,7 +160,9 @@ impl Tasks {
 
     /// What to know about a landing: the doubts about its tasks, and what its worktree has beside them.
     pub async fn landing_remarks(&self, id: &str) -> Result<Vec<String>, Refusal> {
-        if let Some(remarks) = self.delegate(id, Work::LandingRemarks).await? {
+        if let Some(remarks) =
+            self.placement.result_from_elsewhere(id, Work::LandingRemarks).await?
+        {
             return Ok(remarks);
         }
         let (thread, mut remarks) = (self.thread(id).await?, Vec::new());

@@ -6,16 +6,13 @@ mod briefing;
 mod chat;
 mod default_worktree;
 mod diff;
-mod elsewhere;
 mod feed;
 mod forget;
-mod import;
 mod intake;
 mod landing;
 mod landing_text;
 mod landing_wish;
-mod outbox;
-mod parcels;
+mod placement;
 mod prune;
 mod queries;
 mod recovery;
@@ -28,6 +25,7 @@ mod successors;
 mod told_sessions;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use self::account::{Account, AgentStep};
 pub use self::briefing::Briefing;
@@ -36,7 +34,7 @@ pub use self::default_worktree::{Unsuited, leaves_place_open, why_no_worktree};
 pub use self::diff::Diff;
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::{Intake, check_project_file};
-use self::outbox::Outbox;
+pub use self::placement::{Keeping, OnThisHost, Placement, Work};
 pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;
 pub use self::review::{Discarded, Undone};
@@ -48,28 +46,30 @@ use crate::memory::FileMemory;
 use crate::model::event::{Event, Observer, Progress};
 use crate::model::state::{Input, Rejection, Source, TaskState};
 use crate::model::task::{Ending, Status, Task, new_task_id};
-use crate::store::{Accepted, Applied, Entry, Store};
+use crate::store::{Accepted, Applied, Entry, Occasion, Store};
 use crate::util::error::Result;
 
 pub struct Tasks {
     store: Arc<dyn Store>,
     memory: FileMemory,
-    outbox: Outbox,
+    pub placement: Arc<dyn Placement>,
     delivery: Arc<Delivery>,
     config: ConfigSource,
     observer: Observer,
+    is_memory_behind: AtomicBool,
 }
 
 impl Tasks {
     pub fn new(
         store: Arc<dyn Store>,
+        placement: Arc<dyn Placement>,
         memory: FileMemory,
         delivery: Arc<Delivery>,
         config: ConfigSource,
         observer: Observer,
     ) -> Self {
-        let outbox = Outbox::new(&config.home, store.clone(), memory.clone(), observer.clone());
-        Self { store, memory, outbox, delivery, config, observer }
+        let is_memory_behind = AtomicBool::new(false);
+        Self { store, memory, placement, delivery, config, observer, is_memory_behind }
     }
 
     /// Queues a task, and returns its id once it is on disk.
@@ -134,7 +134,7 @@ impl Tasks {
     /// The state of a task that must have ended for `action` to be done to it.
     pub async fn ended(&self, id: &str, action: &str) -> Result<TaskState, Refusal> {
         self.settle_lapsed().await?;
-        let state = self.localised(match self.store.task(id).await? {
+        let state = self.placement.localised(match self.store.task(id).await? {
             Some(state) => state,
             None => TaskState::from_memory(self.record(id).await?),
         })?;
@@ -169,18 +169,34 @@ impl Tasks {
 
     /// Appends to memory what it still lacks. If that fails, the store keeps it for the next time.
     pub async fn flush(&self) {
-        self.outbox.flush_or_warn().await;
+        self.update_memory_or_warn(Occasion::Routine).await;
     }
 
     /// Brings memory up to date with all that any host has stored.
     pub async fn catch_up(&self) -> Result<()> {
-        self.outbox.flush().await
+        self.store.update_memory(&self.memory, Occasion::Required).await
+    }
+
+    /// Gives memory what it needs before it answers a question.
+    pub async fn before_reading(&self) -> Result<()> {
+        self.store.update_memory(&self.memory, Occasion::BeforeReading).await
+    }
+
+    /// Warns once for each spell of failure.
+    async fn update_memory_or_warn(&self, occasion: Occasion) {
+        let updated = self.store.update_memory(&self.memory, occasion).await;
+        let was_behind = self.is_memory_behind.swap(updated.is_err(), Ordering::Relaxed);
+        if let Err(error) = updated
+            && !was_behind
+        {
+            let warning = format!("events wait in the store until memory can take them: {error}");
+            (self.observer)(Progress::Warning(&warning));
+        }
     }
 
     async fn publish(&self, events: &[Event]) {
-        // In a fleet, whoever reads memory catches up first.
-        if !events.is_empty() && self.store.fleet().is_none() {
-            self.flush().await;
+        if !events.is_empty() {
+            self.update_memory_or_warn(Occasion::AfterWriting).await;
         }
         for event in events {
             self.delivery.publish(|| Some(event.clone()));

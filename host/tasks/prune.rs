@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::placement::Keeping;
 use super::refusal::cannot;
 use super::{Refusal, Tasks, spent};
 use crate::launch::sandbox::prune_caches;
@@ -119,10 +120,7 @@ impl Tasks {
         for entry in parent.and_then(std::fs::read_dir).into_iter().flatten().flatten() {
             // Another home may keep its worktrees in the same folder.
             let id = entry.file_name().to_string_lossy().into_owned();
-            let is_shared = match self.store.fleet() {
-                Some(fleet) => !fleet.tasks_in(&id).await?.is_empty(),
-                None => false,
-            };
+            let is_shared = !self.placement.tasks_in(&id).await?.is_empty();
             if is_shared || !self.memory.ask(move |index| index.forgotten(&id)).await?.is_empty() {
                 roots.insert(entry.path());
             }
@@ -138,15 +136,11 @@ impl Tasks {
         tasks: &[TaskRecord],
         options: PruneOptions,
     ) -> Result<bool> {
-        let Some(fleet) = self.store.fleet() else { return Ok(false) };
-        if Worktree::around(&self.config.home, &self.config.load()?, &worktree.root).is_none() {
-            return Ok(true);
-        }
-        let name = worktree.task_id();
-        let _no_takeover = self.store.lock(&format!("worktree {name}")).await?;
-        if fleet.other_keeper(&name).await?.is_none() {
-            return Ok(false);
-        }
+        let _no_takeover = match self.placement.keeping_of(worktree).await? {
+            Keeping::Here => return Ok(false),
+            Keeping::Elsewhere => return Ok(true),
+            Keeping::LeftBehind { no_takeover } => no_takeover,
+        };
         if let Some(task) = tasks.first().filter(|task| task.repo.is_some() && !options.dry_run) {
             let (copy, mirror) = (worktree.clone(), PathBuf::from(&task.dir));
             let (snapshots, tasks) = (Snapshots::new(&self.config.home), tasks.to_vec());

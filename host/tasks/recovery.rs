@@ -2,13 +2,15 @@
 
 use super::Tasks;
 use crate::memory::Index;
+use crate::model::changes::Findings;
 use crate::model::event::Progress;
 use crate::model::history::TaskRecord;
 use crate::model::state::{Input, Phase, TaskState};
 use crate::model::task::{Ending, Status};
 use crate::plugin::KeptVersions;
-use crate::store::{Applied, Lapsed};
-use crate::util::error::Result;
+use crate::store::Lapsed;
+use crate::util::blocking::blocking;
+use crate::util::error::{AtPath, Result};
 use crate::workspace::{Snapshots, off_thread};
 
 impl Tasks {
@@ -23,12 +25,12 @@ impl Tasks {
 
     pub async fn recover(&self) -> Result<()> {
         self.settle_lapsed().await?;
-        self.outbox.flush().await?;
+        self.catch_up().await?;
         let strays = self.store.unknown(self.memory.ask(Index::open_tasks).await?).await?;
-        // An import into a fleet may be between a task's first event and its last.
-        let no_import = match self.store.fleet().filter(|_| !strays.is_empty()) {
-            Some(_) => Some(self.store.lock("import").await?),
-            None => None,
+        // An import may be between a task's first event and its last.
+        let no_import = match strays.is_empty() {
+            true => None,
+            false => Some(self.store.lock("import").await?),
         };
         for id in strays {
             if let Some(record) = self.memory.task(&id).await?.filter(TaskRecord::is_open) {
@@ -46,23 +48,17 @@ impl Tasks {
         for Lapsed { task_id, lease } in self.store.lapsed().await? {
             let Some(state) = self.store.task(&task_id).await? else { continue };
             let resume = self.config.load()?.serve.resume;
-            if self.store.fleet().is_some() {
-                // Its files are with the lost host, which salvages them if it comes back.
-                if state.phase == Phase::Running && state.lease.is_some_and(|it| it.id == lease) {
-                    self.apply(&task_id, Input::Stop(Ending::new(Status::Failed, HOST_LOST)))
-                        .await?;
-                }
-            } else if let Some(findings) = self.clear_up_after(&state).await {
-                self.apply(&task_id, Input::Salvage { lease: lease.clone(), findings }).await?;
-            }
-            if let Applied::Done(lapse) =
-                self.apply(&task_id, Input::Lapse { lease, resume }).await?
-                && self.store.fleet().is_none()
-            {
-                self.close_snapshots(&lapse.state).await;
-            }
+            self.placement.settle_lapse(self, state, lease, resume).await?;
         }
         Ok(())
+    }
+
+    /// Removes a lost run's temporary folder, and takes its last snapshot.
+    pub async fn clear_up_after(&self, state: &TaskState) -> Option<Findings> {
+        if let Some(scratch) = state.scratch.clone() {
+            _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
+        }
+        Some(Snapshots::new(&self.config.home).of(&state.id)?.salvage().await)
     }
 
     /// Once a task has ended, its folder need not be followed any more.
@@ -87,7 +83,5 @@ impl Tasks {
     }
 }
 
-const HOST_LOST: &str = "Its host was killed, or cut off from the database, during the run, which was \
-    not started again. The cost is the last one reported.";
 const NOT_IN_STORE: &str = "No host has this task: store.db was lost, its host was killed, or it was \
     imported unfinished. Submit it again.";

@@ -22,6 +22,10 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    pub fn misfit() -> Self {
+        Self::Conflict("another host's reply does not fit. Run the same release on all".into())
+    }
+
     /// `action` is what was to be done to the task, such as `cancelled`.
     pub(super) fn of(rejection: Rejection, id: &str, action: &str) -> Self {
         match rejection {

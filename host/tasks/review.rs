@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::elsewhere::Work;
+use super::Work;
 use super::refusal::cannot;
 use super::{Refusal, Tasks};
 use crate::model::changes::FileChange;
@@ -44,7 +44,7 @@ pub struct Discarded {
 impl Tasks {
     /// Puts back all that the task changed. For a task that is undone, it brings the changes back.
     pub async fn undo(&self, id: &str) -> Result<Undone, Refusal> {
-        if let Some(undone) = self.delegate(id, Work::Undo).await? {
+        if let Some(undone) = self.placement.result_from_elsewhere(id, Work::Undo).await? {
             return Ok(undone);
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
@@ -71,13 +71,13 @@ impl Tasks {
         let (files, remarks) =
             off_thread(restore).await.map_err(|error| cannot("undo the task", &error))?;
         self.note(state.clone(), if undone { Record::Undone } else { Record::Redone }).await?;
-        self.send_parcel(&state, Moment::Latest).await?;
+        self.placement.share(&state, Moment::Latest).await?;
         Ok(Undone { task_id: id.into(), undone, files, remarks })
     }
 
     /// Removes the task's worktree and its branch. Its diff stays.
     pub async fn discard(&self, id: &str) -> Result<Discarded, Refusal> {
-        if let Some(discarded) = self.delegate(id, Work::Discard).await? {
+        if let Some(discarded) = self.placement.result_from_elsewhere(id, Work::Discard).await? {
             return Ok(discarded);
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
@@ -157,13 +157,11 @@ impl Tasks {
     /// The tasks that have worked there, oldest first.
     pub(super) async fn tasks_in(&self, worktree: &Worktree) -> Result<Vec<TaskRecord>> {
         let mut records = Vec::new();
-        if let Some(fleet) = self.store.fleet() {
-            // Memory knows a worktree by its path, which differs from host to host.
-            for state in fleet.tasks_in(&worktree.task_id()).await? {
-                let TaskState { record, task, .. } = self.localised(state)?;
-                let dir = task.dir.to_string_lossy().into();
-                records.extend(record.worktree.is_some().then_some(TaskRecord { dir, ..record }));
-            }
+        // Memory knows a worktree by its path, which differs from host to host.
+        for state in self.placement.tasks_in(&worktree.task_id()).await? {
+            let TaskState { record, task, .. } = self.placement.localised(state)?;
+            let dir = task.dir.to_string_lossy().into();
+            records.extend(record.worktree.is_some().then_some(TaskRecord { dir, ..record }));
         }
         if !records.is_empty() {
             return Ok(records);

@@ -96,10 +96,8 @@ impl Tasks {
     /// In a fleet, also those that only other hosts have.
     pub async fn schedules(&self) -> Result<Vec<ScheduleView>> {
         let (mut all, mut views) = (BTreeMap::<String, Schedule>::new(), Vec::new());
-        if let Some(fleet) = self.store.fleet() {
-            for outlines in fleet.schedules().await? {
-                all.append(&mut toml::from_str(&outlines).unwrap_or_default());
-            }
+        for outlines in self.store.announced_schedules().await? {
+            all.append(&mut toml::from_str(&outlines).unwrap_or_default());
         }
         all.append(&mut self.config.load()?.schedules);
         for (name, schedule) in all {
@@ -179,17 +177,10 @@ impl Tasks {
     }
 
     async fn standing(&self, name: &str, schedule: &Schedule, now: Timestamp) -> Result<Standing> {
-        let zone = match self.store.fleet() {
-            Some(fleet) => fleet.time_zone().await?,
-            None => TimeZone::system(),
-        };
+        let zone = self.store.time_zone().await?;
         let timetable = schedule.timetable(zone).map_err(Error::Config)?;
         let described = format!("{} {:?}", schedule.cron, timetable.zone.iana_name());
-        // No plugin can have such a name. Hosts that disagree on the times must not reset each other.
-        let marks = self.store.plugin_data(&match self.store.fleet() {
-            Some(_) => format!("schedule {name} {described}"),
-            None => format!("schedule {name}"),
-        });
+        let marks = self.store.schedule_marks(name, &described);
         let stored = marks.mark(FIRINGS).await?;
         let mut firings: Firings =
             stored.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();

@@ -19,7 +19,7 @@ impl Tasks {
     pub async fn follow_up(&self, id: &str, text: String) -> Result<Task, Refusal> {
         let state = self.ended_with_request(id, "continued").await?;
         let TaskState { record, task, .. } = &state;
-        let has_worktree = match self.other_keeper(&state).await? {
+        let has_worktree = match self.placement.other_keeper(&state).await? {
             Some(_) => !record.is_discarded,
             None => record.worktree.as_ref().is_some_and(|root| Path::new(root).is_dir()),
         };

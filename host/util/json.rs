@@ -1,7 +1,5 @@
-//! JSON values: one laid over another, and one read from a database.
+//! Merges JSON values, and keeps any path in one.
 
-use rusqlite::Row;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// Lays `over` on `base`. Objects are merged, a null changes nothing, and all else replaces.
@@ -15,13 +13,6 @@ pub fn merge(base: &mut Value, over: &Value) {
         (_, Value::Null) => {}
         (base, over) => *base = over.clone(),
     }
-}
-
-/// A column that holds JSON.
-pub fn from_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
-    serde_json::from_str(&row.get::<_, String>(column)?).map_err(|error| {
-        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
-    })
 }
 
 /// For `#[serde(with)]`: a path as text or, if it is not UTF-8, as its bytes.

@@ -31,4 +31,5 @@ pub use self::snapshots::{
     Alarm, Author, BEAT, Luggage, Moment, Place, Pulse, Replica, Scan, Scope, Snapshot, Snapshots,
     Span, TaskSnapshots,
 };
+pub use self::worktree::Starter;
 pub use self::worktree::Worktree;

@@ -2,15 +2,16 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use tokio::process::Command;
 
 use super::git::{Git, fields, off_thread, path};
 use super::repository::{Repository, top_of};
 use super::{checkout, rebuildable};
 use crate::config::{Config, Home};
-use crate::launch::{Launcher, read_tail};
 use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::{one_line, short_digest};
 use crate::util::tree::remove_whole;
@@ -19,6 +20,16 @@ use crate::util::tree::remove_whole;
 #[derive(Clone, Debug)]
 pub struct Worktree {
     pub root: PathBuf,
+}
+
+/// A starter runs a checkout so that it ends with its host, and is over before another begins.
+#[async_trait]
+pub trait Starter: Sync {
+    /// Returns how the command has ended, and the end of what it wrote to its standard error.
+    async fn run_to_end(
+        &self,
+        command: &(dyn Fn() -> Command + Sync),
+    ) -> std::io::Result<(ExitStatus, Vec<u8>)>;
 }
 
 impl Worktree {
@@ -93,7 +104,7 @@ impl Worktree {
     pub async fn create(
         &self,
         home: &Home,
-        launcher: &Launcher,
+        starter: &dyn Starter,
         request: checkout::Request,
     ) -> Result<Vec<String>> {
         let own = request.clone();
@@ -107,11 +118,6 @@ impl Worktree {
             "worktree", "add", "--quiet", "--force", "--force", "-B", &branch, &root,
             &request.start,
         ];
-        let command = || {
-            let mut command = git.command(&add);
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-            Ok(command)
-        };
         // Git trips over another worktree that is only half made.
         let lock = home.wait_for_lock("worktrees").await?;
         // An earlier try may have left it, or a part of it, and git would not reuse its branch.
@@ -119,13 +125,10 @@ impl Worktree {
             let (old, repository) = (self.clone(), request.repository.clone());
             off_thread(move || old.remove_folder(Some(&repository))).await?;
         }
-        // Through the launcher, a checkout ends with its host, and is over before another begins.
-        let mut tree = launcher.start(command).await.context("cannot start git")?;
-        let (stderr, mut complaint) =
-            (tree.child.stderr.take().context("git has no output")?, Vec::new());
-        let (status, ()) = tokio::join!(tree.wait(), read_tail(stderr, &mut complaint, 1000));
+        let ended = starter.run_to_end(&|| git.command(&add)).await;
         drop(lock);
-        ensure!(status?.success(), "{}", one_line(&String::from_utf8_lossy(&complaint), 300));
+        let (status, complaint) = ended.context("cannot start git")?;
+        ensure!(status.success(), "{}", one_line(&String::from_utf8_lossy(&complaint), 300));
         let root = self.root.clone();
         off_thread(move || checkout::complete(&request, &root)).await
     }

@@ -28,7 +28,7 @@ pub async fn eval(
     global: &Global,
     output: Output,
 ) -> Result<u8> {
-    let services = agent.clone().apply(builder(global)).services()?;
+    let services = global.open(agent.clone().apply(builder(global)))?;
     let path = expand_tilde(&arguments.file);
     if arguments.draft {
         return write_draft(&services, path, arguments.limit.unwrap_or(20), output).await;

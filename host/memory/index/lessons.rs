@@ -120,7 +120,7 @@ impl Index {
         self.all(&select, params![value, limit(most)], |row| {
             Ok(Lesson {
                 id: row.get(0)?,
-                kind: crate::util::json::from_column(row, 1)?,
+                kind: crate::memory::json_column::from_column(row, 1)?,
                 text: row.get(2)?,
                 folder: row.get(3)?,
                 pattern: pattern_of(&row.get::<_, String>(4)?),

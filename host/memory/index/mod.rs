@@ -17,9 +17,9 @@ pub use self::finding::Spend;
 pub(super) use self::lessons::Told;
 pub(super) use self::rows::weight;
 pub use self::totals::{GroupStats, Grouping, PatternStats, Verdicts};
+use crate::memory::json_column::from_column;
 use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use crate::model::history::TaskRecord;
-use crate::util::json::from_column;
 
 pub struct Index {
     pub(super) db: Connection,

@@ -60,7 +60,8 @@ impl Attempt<'_> {
                 NoStart::failed(format!("Cannot give the task its worktree: {error:#}."))
             };
             if self.is_resuming() || self.state.task.continuation.is_some() {
-                let moved = Box::pin(self.services.tasks.take_over(self.state.clone())).await;
+                let moved =
+                    Box::pin(self.services.tasks.placement.take_over(self.state.clone())).await;
                 site.has_moved = moved.map_err(Error::from)?;
             }
             let worktree = self.worktree(&site.project).await.map_err(cannot)?;

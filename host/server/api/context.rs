@@ -15,7 +15,7 @@ use crate::memory::FileMemory;
 use crate::orchestrator::{Planner, Roots, SandboxCheck};
 use crate::routing::Routing;
 use crate::server::problem::Problem;
-use crate::store::{Store, Tokens};
+use crate::store::{Fleet, Store, Tokens};
 use crate::tasks::{Intake, Tasks};
 use crate::util::clock::within;
 
@@ -27,6 +27,7 @@ pub struct Api {
     pub planner: Planner,
     pub tokens: Arc<dyn Tokens>,
     pub store: Arc<dyn Store>,
+    pub fleet: Option<Arc<Fleet>>,
     pub delivery: Arc<Delivery>,
     pub nudges: RecentKeys,
     /// Held from a look at how things stand to a change that a repetition would reverse.

@@ -17,7 +17,10 @@ use crate::util::clock::within;
 /// The fleet's hosts, with their labels, load and last heartbeat
 #[utoipa::path(get, path = "/v1/fleet", responses((status = OK, description = "Success", body = Roster)))]
 pub async fn roster(State(api): Shared) -> Reply<Json<Roster>> {
-    Ok(Json(Roster::of(&*api.store).await?))
+    Ok(Json(match &api.fleet {
+        Some(fleet) => Roster::of(fleet).await?,
+        None => Roster::default(),
+    }))
 }
 
 /// Let a host finish its tasks and start no more
@@ -27,7 +30,7 @@ pub async fn roster(State(api): Shared) -> Reply<Json<Roster>> {
     responses((status = OK, description = "Success", body = FleetHost)),
 )]
 pub async fn drain(State(api): Shared, Path(id): Path<String>) -> Reply<Json<FleetHost>> {
-    Ok(Json(fleet::drain(&*api.store, &id, true).await?))
+    Ok(Json(fleet::drain(fleet::require(&api.fleet)?, &id, true).await?))
 }
 
 /// Let a drained host start tasks again
@@ -37,13 +40,13 @@ pub async fn drain(State(api): Shared, Path(id): Path<String>) -> Reply<Json<Fle
     responses((status = OK, description = "Success", body = FleetHost)),
 )]
 pub async fn resume(State(api): Shared, Path(id): Path<String>) -> Reply<Json<FleetHost>> {
-    Ok(Json(fleet::drain(&*api.store, &id, false).await?))
+    Ok(Json(fleet::drain(fleet::require(&api.fleet)?, &id, false).await?))
 }
 
 /// A host of a fleet answers with all that the others have stored, or with 503.
 pub async fn require_database(State(api): Shared, request: Request, next: Next) -> Reply<Response> {
     let path = request.uri().path();
-    if api.store.fleet().is_some() && (path.starts_with("/v1/") || path == "/metrics") {
+    if api.fleet.is_some() && (path.starts_with("/v1/") || path == "/metrics") {
         let reads_memory = request.method() == Method::GET || path.starts_with("/v1/memory");
         let ready = async {
             if reads_memory { api.tasks.catch_up().await } else { api.store.check().await }

@@ -120,7 +120,7 @@ impl Fleet {
     }
 
     /// In which the fleet's days begin, and its schedules fire.
-    pub async fn time_zone(&self) -> Result<TimeZone> {
+    pub(super) async fn common_time_zone(&self) -> Result<TimeZone> {
         let names = self.database.column::<String>(sql!("SELECT time_zone FROM hermes.fleet"));
         zone_named(&names.await?[0])
     }

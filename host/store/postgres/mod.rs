@@ -21,12 +21,13 @@ mod schema;
 mod tokens;
 mod transition;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use self::address::Address;
 use self::connection::{Pool, sql};
@@ -42,10 +43,11 @@ use self::plugin_data::FleetPluginData;
 use self::tokens::FleetTokens;
 use super::columns::phase_named;
 use super::{
-    Accepted, Applied, Changes, Claim, Counts, Entry, HeldLock, Lapsed, Line, LogPage, PluginData,
-    Selection, Store, Tokens,
+    Accepted, Applied, Batching, Changes, Claim, Counts, Entry, HeldLock, Lapsed, Line, LogPage,
+    Occasion, PluginData, Selection, Store, Tokens,
 };
 use crate::config::Home;
+use crate::memory::{FileMemory, Imported};
 use crate::model::approver::Question;
 use crate::model::budget::{Charge, DailyLimits};
 use crate::model::event::Event;
@@ -68,13 +70,14 @@ pub struct Fleet {
     grapevine: Grapevine,
     redactor: Redactor,
     copying: tokio::sync::Mutex<()>,
+    last_batch: parking_lot::Mutex<Option<Instant>>,
 }
 
 impl Fleet {
     /// The database is reached, checked and migrated when it is first needed.
     pub fn new(home: &Home, url: &str, lease: Duration, redactor: Redactor) -> Result<Self> {
         let address = Address::parse(url, &redactor)?;
-        let machine = machine_name();
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let database = Database::new(address.clone());
         Ok(Self {
             home: home.clone(),
@@ -89,6 +92,7 @@ impl Fleet {
             database,
             redactor,
             copying: Default::default(),
+            last_batch: Default::default(),
         })
     }
 
@@ -320,8 +324,50 @@ impl Store for Fleet {
         Arc::new(FleetTokens(self.database.clone()))
     }
 
-    fn fleet(&self) -> Option<&Fleet> {
-        Some(self)
+    fn batching(&self) -> Batching {
+        Batching {
+            before_run: Duration::from_millis(250),
+            during_run: Duration::from_millis(50),
+            joins_lines_to_steps: true,
+        }
+    }
+
+    async fn update_memory(&self, memory: &FileMemory, occasion: Occasion) -> Result<()> {
+        let is_due = match occasion {
+            // Whoever reads memory catches up first.
+            Occasion::AfterWriting => false,
+            Occasion::Routine => self.is_batch_due(),
+            Occasion::BeforeReading | Occasion::Required => true,
+        };
+        if is_due && self.catch_up().await? {
+            memory.note_growth();
+        }
+        Ok(())
+    }
+
+    async fn add_to_memory(&self, _: &FileMemory, events: Vec<Event>) -> Result<()> {
+        self.add_past(&events).await
+    }
+
+    async fn import(&self, memory: &FileMemory, file: &Path) -> Result<Imported> {
+        self.import_by_copy(memory, file).await
+    }
+
+    async fn is_old_news(&self, offset: u64) -> Result<bool> {
+        self.is_past(offset).await
+    }
+
+    async fn time_zone(&self) -> Result<TimeZone> {
+        self.common_time_zone().await
+    }
+
+    async fn announced_schedules(&self) -> Result<Vec<String>> {
+        self.schedules().await
+    }
+
+    fn schedule_marks(&self, name: &str, timetable: &str) -> Arc<dyn PluginData> {
+        // No plugin can have such a name. Hosts that disagree on the times must not reset each other.
+        self.plugin_data(&format!("schedule {name} {timetable}"))
     }
 }
 
@@ -335,13 +381,6 @@ fn host_id(home: &Home) -> Result<String> {
             .at(&path)?;
     }
     Ok(id)
-}
-
-fn machine_name() -> String {
-    let mut name = [0_u8; 256];
-    // SAFETY: it writes no more than the length that it is given, which leaves the last NUL.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
 }
 
 const MOST_LOCKS: usize = 32;

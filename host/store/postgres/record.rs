@@ -6,12 +6,15 @@
 use std::fs;
 use std::io::Write;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::Fleet;
 use super::connection::{Connection, Statement, sql};
 use super::database::{from_json, to_json};
+use crate::memory::{FileMemory, Imported, Journal};
 use crate::model::event::Event;
 use crate::model::record::{Record, erased_line};
+use crate::store::{Occasion, Store};
 use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Result};
 use crate::util::files::{private_file, read_or_empty, write_atomically};
@@ -65,6 +68,36 @@ pub async fn erase(db: &mut Connection, task_id: &str) -> Result<()> {
 }
 
 impl Fleet {
+    /// A busy fleet has new events all the time, and they are far cheaper to copy in batches.
+    pub(super) fn is_batch_due(&self) -> bool {
+        let mut last = self.last_batch.lock();
+        let is_due = last.is_none_or(|time| time.elapsed() >= BATCH_TIME);
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
+    }
+
+    /// This host's memory is only a copy. So the import is made on a copy of that, and what it adds
+    /// goes to the fleet.
+    pub(super) async fn import_by_copy(&self, own: &FileMemory, file: &Path) -> Result<Imported> {
+        let only_importer = self.lock("import").await?;
+        let (copy, folder) = (own.path(), self.home.fleet());
+        let trial = tempfile::NamedTempFile::new_in(&folder).at(&folder)?;
+        let known = if copy.exists() { fs::copy(&copy, &trial).at(&folder)? } else { 0 };
+        let mut memory = own.clone();
+        memory.journal = Journal::new(trial.path().into());
+        let imported = memory.import(file, self.redactor.clone()).await?;
+        let mut added = memory.journal.lines(known).at(&folder)?.peekable();
+        while added.peek().is_some() {
+            let lines = added.by_ref().take(BATCH).collect::<Result<Vec<_>, _>>().at(&folder)?;
+            only_importer.confirm().await?;
+            self.add_past(&Vec::from_iter(lines.into_iter().filter_map(|line| line.event))).await?;
+        }
+        self.update_memory(own, Occasion::Required).await?;
+        Ok(imported)
+    }
+
     /// Brings this home's copy up to date with all that any host has stored. True if it has grown.
     pub async fn catch_up(&self) -> Result<bool> {
         let _turn = self.copying.lock().await;
@@ -142,3 +175,4 @@ fn append(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 const BATCH: usize = 2000;
+const BATCH_TIME: Duration = Duration::from_millis(100);

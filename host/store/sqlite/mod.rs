@@ -4,13 +4,14 @@ mod database;
 mod leases;
 mod logs;
 mod migration;
+mod outbox;
 mod plugin_data;
 mod queue;
 mod release_1_0;
 mod rows;
 mod tokens;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -20,15 +21,17 @@ use rusqlite::Connection;
 
 use self::database::{Database, Durability};
 use self::leases::FileLease;
+use self::outbox::Emptying;
 use self::plugin_data::SqlitePluginData;
 use self::tokens::SqliteTokens;
 use super::changes::{Changes, News};
 use super::run_log::{Line, LogPage, lines_of};
 use super::{
-    Accepted, Applied, Claim, Counts, HeldLease, HeldLock, Lapsed, PluginData, Selection, Store,
-    Tokens,
+    Accepted, Applied, Batching, Claim, Counts, HeldLease, HeldLock, Lapsed, Occasion, PluginData,
+    Selection, Store, Tokens,
 };
 use crate::config::Home;
+use crate::memory::{FileMemory, Imported};
 use crate::model::approver::Question;
 use crate::model::budget::Charge;
 use crate::model::event::Event;
@@ -43,13 +46,20 @@ pub struct Sqlite {
     redactor: Redactor,
     news: News,
     log_news: News,
+    emptying: Emptying,
 }
 
 impl Sqlite {
     /// The file is opened, and migrated, when it is first needed.
     pub fn new(home: &Home, redactor: Redactor) -> Self {
-        let (news, log_news) = (News::new(LOOK_EVERY), News::new(LOOK_EVERY));
-        Self { home: home.clone(), database: Database::new(home), redactor, news, log_news }
+        Self {
+            home: home.clone(),
+            database: Database::new(home),
+            redactor,
+            news: News::new(LOOK_EVERY),
+            log_news: News::new(LOOK_EVERY),
+            emptying: Emptying::default(),
+        }
     }
 
     /// Runs a transaction that may make a transition, and then shows that to those who follow.
@@ -242,6 +252,36 @@ impl Store for Sqlite {
 
     fn plugin_data(&self, plugin: &str) -> Arc<dyn PluginData> {
         Arc::new(SqlitePluginData { database: self.database.clone(), plugin: plugin.into() })
+    }
+
+    fn batching(&self) -> Batching {
+        // A log is a file of its own, and one that cannot be written must not hold a step up.
+        Batching {
+            before_run: Duration::ZERO,
+            during_run: Duration::from_millis(5),
+            joins_lines_to_steps: false,
+        }
+    }
+
+    async fn update_memory(&self, memory: &FileMemory, occasion: Occasion) -> Result<()> {
+        match occasion {
+            // Each writer has updated memory already.
+            Occasion::BeforeReading => Ok(()),
+            _ => self.empty_outbox(memory).await,
+        }
+    }
+
+    async fn add_to_memory(&self, memory: &FileMemory, events: Vec<Event>) -> Result<()> {
+        memory.append_once(events).await
+    }
+
+    async fn import(&self, memory: &FileMemory, file: &Path) -> Result<Imported> {
+        memory.import(file, self.redactor.clone()).await
+    }
+
+    fn schedule_marks(&self, name: &str, _timetable: &str) -> Arc<dyn PluginData> {
+        // No plugin can have such a name.
+        self.plugin_data(&format!("schedule {name}"))
     }
 
     fn tokens(&self) -> Arc<dyn Tokens> {

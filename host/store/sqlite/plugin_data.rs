@@ -5,10 +5,10 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::database::{Database, Durability};
 use super::rows;
+use crate::memory::json_column::from_column;
 use crate::model::approver::Answer;
 use crate::store::{Asked, ENTRY_BYTES, PluginData};
 use crate::util::error::Result;
-use crate::util::json::from_column;
 
 pub struct SqlitePluginData {
     pub database: Database,

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row, named_params, params};
 use serde_json::json;
 
+use crate::memory::json_column::from_column;
 use crate::model::approver::Question;
 use crate::model::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use crate::model::event::Event;
 use crate::model::state::{Facts, Input, Phase, Rejection, Step, TaskState, advance};
 use crate::store::columns::{self, Columns, phase_name, phase_named};
 use crate::store::{Applied, Counts, Lapsed, Selection};
-use crate::util::json::from_column;
 use crate::util::redact::Redactor;
 
 pub fn apply(

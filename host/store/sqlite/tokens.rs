@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::database::{Database, Durability};
+use crate::memory::json_column::from_column;
 use crate::model::token::{SecretDigest, Token};
 use crate::store::Tokens;
 use crate::util::error::Result;
-use crate::util::json::from_column;
 
 pub struct SqliteTokens(pub Database);
 

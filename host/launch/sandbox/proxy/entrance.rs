@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::upgrade::OnUpgrade;
@@ -20,6 +20,7 @@ use tokio::task::JoinSet;
 
 use super::target::Target;
 use super::upstream::{self, Connection, Peer, Purpose, drop_hop_headers};
+use super::upstream::{Body, boxed};
 use super::{Failure, Proxy, model};
 use crate::config::Host;
 use crate::launch::sandbox::News;
@@ -165,7 +166,7 @@ async fn forward(
     *request.uri_mut() = uri.parse::<Uri>().map_err(|error| error.to_string())?;
     let mut response = upstream::send(outside.stream, request).await?;
     drop_hop_headers(response.headers_mut());
-    Ok(response.map(Body::new))
+    Ok(response.map(boxed))
 }
 
 /// Clients show no body for a refused CONNECT, but many show its status line.
@@ -174,7 +175,7 @@ fn explain(failure: Failure) -> Response<Body> {
         Failure::Refused(why) => (StatusCode::FORBIDDEN, why),
         Failure::Unreachable(why) => (StatusCode::BAD_GATEWAY, why),
     };
-    let mut response = Response::new(Body::from(format!("{why}\n")));
+    let mut response = Response::new(boxed(Full::from(format!("{why}\n"))));
     *response.status_mut() = status;
     if let Ok(phrase) = ReasonPhrase::try_from(why) {
         response.extensions_mut().insert(phrase);

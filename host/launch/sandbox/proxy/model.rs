@@ -1,12 +1,11 @@
 //! Carries the agent's request to its model, and puts the key in on the way.
 
-use axum::body::Body;
 use http::header::HOST;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
-use super::upstream::drop_hop_headers;
+use super::upstream::{Body, boxed, drop_hop_headers};
 use crate::launch::sandbox::agent::ModelRoute;
 use crate::util::web::{cause, client};
 
@@ -42,7 +41,7 @@ pub async fn call(
         Response::from(reply.map_err(|error| unreachable(cause(&error.without_url())))?);
     drop_hop_headers(response.headers_mut());
     *response.version_mut() = head.version;
-    Ok(response.map(Body::new))
+    Ok(response.map(boxed))
 }
 
 const LARGEST_REQUEST: usize = 128 << 20;

@@ -6,8 +6,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Request, Response, Uri};
+use http_body_util::BodyExt;
 use http_body_util::Empty;
-use hyper::body::{Body, Incoming};
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::Incoming;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -79,7 +81,7 @@ pub async fn send<B>(
     request: Request<B>,
 ) -> Result<Response<Incoming>, String>
 where
-    B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
+    B: hyper::body::Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(text)?;
@@ -117,3 +119,13 @@ fn text(error: impl std::error::Error) -> String {
 }
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// The proxy's replies have this body, wherever they come from.
+pub type Body = UnsyncBoxBody<Bytes, BodyError>;
+type BodyError = Box<dyn std::error::Error + Send + Sync>;
+
+pub fn boxed(
+    body: impl hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static,
+) -> Body {
+    body.map_err(Into::into).boxed_unsync()
+}

@@ -1,25 +1,24 @@
 //! Keeps each task's changes in a fleet's database, and makes its worktree again from them.
 
-use super::elsewhere::out_of_reach;
-use super::{Refusal, Tasks};
+use super::AmongHosts;
+use super::errands::out_of_reach;
 use crate::launch::Launcher;
-use crate::model::changes::Findings;
 use crate::model::event::Progress;
 use crate::model::state::TaskState;
-use crate::store::{Fleet, LARGEST_PATCH, Parcel};
-use crate::util::blocking::blocking;
-use crate::util::error::{AtPath, Result};
+use crate::store::{LARGEST_PATCH, Parcel, Store};
+use crate::tasks::{Placement, Refusal};
+use crate::util::error::Result;
 use crate::util::text::short_id;
 use crate::workspace::{
     CheckoutRequest, Luggage, Mirror, Moment, Repository, Snapshots, TaskSnapshots, Worktree,
     off_thread,
 };
 
-impl Tasks {
+impl AmongHosts {
     /// `present` is the snapshot that shows the task's folder as it is, or `Latest` for a new one.
     /// Only an outage of the database is an error.
-    pub async fn send_parcel(&self, state: &TaskState, present: Moment) -> Result<()> {
-        let Some(fleet) = self.store.fleet() else { return Ok(()) };
+    pub(super) async fn send_parcel(&self, state: &TaskState, present: Moment) -> Result<()> {
+        let fleet = &self.fleet;
         let Some(snapshots) = Snapshots::new(&self.config.home).of(&state.id) else {
             return Ok(());
         };
@@ -27,7 +26,7 @@ impl Tasks {
         let landed = state.record.landed.as_ref().map(|it| it.commit.clone());
         let id = short_id(&state.id);
         let problem = match off_thread(move || wrap(&snapshots, present, can_move, landed)).await {
-            Ok(parcel) => match self.store_parcel(fleet, &state.id, &parcel).await? {
+            Ok(parcel) => match self.store_parcel(&state.id, &parcel).await? {
                 Ok(()) if can_move && parcel.luggage.is_none() => {
                     (self.observer)(Progress::Warning(&format!(
                         "the worktree of task {id} stays on this host: its changes take more than \
@@ -50,59 +49,27 @@ impl Tasks {
 
     /// The outer error is an outage. If a database that answers refuses the parcel a second time, the
     /// parcel itself is the trouble, and that is the inner error.
-    async fn store_parcel(&self, fleet: &Fleet, id: &str, parcel: &Parcel) -> Result<Result<()>> {
+    async fn store_parcel(&self, id: &str, parcel: &Parcel) -> Result<Result<()>> {
+        let fleet = &self.fleet;
         if fleet.send_parcel(id, Some(parcel)).await.is_ok() {
             return Ok(Ok(()));
         }
-        self.store.check().await?;
+        fleet.check().await?;
         Ok(fleet.send_parcel(id, Some(parcel)).await)
-    }
-
-    /// Once its branch is deleted on the remote, no other host could find a landed commit.
-    pub(super) async fn share_landing(&self, id: &str) -> Result<(), Refusal> {
-        if self.store.fleet().is_some() {
-            let state = self.ended(id, "landed").await?;
-            if state.task.repo.is_some() && !state.record.is_discarded {
-                self.send_parcel(&state, Moment::Latest).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Records what this host's lost runs have left, once their processes are gone.
-    pub async fn salvage(&self) -> Result<()> {
-        let Some(fleet) = self.store.fleet() else { return Ok(()) };
-        for id in fleet.unsalvaged().await? {
-            let Some(state) = self.store.task(&id).await? else { continue };
-            self.clear_up_after(&state).await;
-            self.send_parcel(&state, Moment::After).await?;
-            fleet.note_salvaged(&id).await?;
-            self.close_snapshots(&state).await;
-        }
-        Ok(())
-    }
-
-    /// Removes a lost run's temporary folder, and takes its last snapshot.
-    pub(super) async fn clear_up_after(&self, state: &TaskState) -> Option<Findings> {
-        if let Some(scratch) = state.scratch.clone() {
-            _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
-        }
-        Some(Snapshots::new(&self.config.home).of(&state.id)?.salvage().await)
     }
 
     /// Makes the task's worktree here if another host has it, and says whether that was so. What git
     /// ignores does not come along.
-    pub async fn take_over(&self, state: TaskState) -> Result<bool, Refusal> {
+    pub(super) async fn move_here(&self, state: TaskState) -> Result<bool, Refusal> {
         let state = self.localised(state)?;
-        let (Some(fleet), Some(url), Some(name)) =
-            (self.store.fleet(), &state.task.repo, state.worktree_name())
-        else {
+        let fleet = &self.fleet;
+        let (Some(url), Some(name)) = (&state.task.repo, state.worktree_name()) else {
             return Ok(false);
         };
         if fleet.other_keeper(name).await?.is_none() {
             return Ok(false);
         }
-        let one_at_a_time = self.store.lock(&format!("worktree {name}")).await?;
+        let one_at_a_time = fleet.lock(&format!("worktree {name}")).await?;
         let Some(keeper) = fleet.other_keeper(name).await? else { return Ok(true) };
         let (tasks, luggage) = (fleet.tasks_in(name).await?, fleet.luggage(name).await?);
         let is_at_work = |task: &TaskState| task.lease.is_some() && task.id != state.id;
