@@ -1,4 +1,5 @@
-//! The real claude CLI on a scripted model: what the host adds to a run, and how soon a nudge lands.
+//! Measures, with the real claude CLI on a scripted model, what the host adds to a run and how soon
+//! a nudge lands.
 
 use std::process::Command;
 
@@ -43,15 +44,15 @@ pub fn run() -> Vec<Row> {
     ]
 }
 
-/// As one would run it by hand, with just enough approved for the script.
+/// Returns the CLI's command as one would run it by hand, with just enough approved for the script.
 fn bare_cli(world: &World) -> Command {
     let mut command = world.program(built("tools/claude/claude"));
     command.args(["--print", FIX, "--allowedTools", TOOLS]);
     command
 }
 
-/// With only the pattern's tools and no settings, as the host starts it. It starts sooner so, which
-/// shows all that the host and its gate add.
+/// Returns the CLI's command as the host starts it, with only the pattern's tools and no settings.
+/// The CLI starts sooner that way, which shows all that the host and its gate add.
 fn trimmed_cli(world: &World) -> Command {
     let mut command = bare_cli(world);
     command.args([

@@ -1,4 +1,4 @@
-//! Hosts that share a PostgreSQL on this machine. Their agents are shell scripts.
+//! Measures hosts that share a PostgreSQL on this machine. Their agents are shell scripts.
 
 use std::collections::HashSet;
 use std::fs;
@@ -17,7 +17,8 @@ const HOSTS: usize = 8;
 const TASKS: usize = 10_000;
 const FOLDERS: usize = 16;
 const NO_SNAPSHOTS: &str = "snapshots.max-files = 0";
-/// It notes which task it was started for. That is in the host's second line; the first has past tasks.
+/// This agent notes which task it was started for. The task is in the host's second line; the first
+/// has past tasks.
 const QUICK: &str = "read -r _; read -r t || exit; t=${t#*fix bug }; echo ${t%%.*} >> $HOME/started; echo $$ > work";
 
 pub fn throughput() -> Vec<Row> {
@@ -122,7 +123,7 @@ pub fn events() -> Vec<Row> {
     }]
 }
 
-/// What the real CLI's run asks of the database.
+/// Measures what a run of the real CLI asks of the database.
 pub fn load() -> Vec<Row> {
     const CALLS: usize = 60;
     let calls = (0..CALLS)
@@ -161,7 +162,7 @@ pub fn load() -> Vec<Row> {
     }]
 }
 
-/// Each agent runs `work`, and succeeds.
+/// Starts a fleet in which each agent runs `work` and succeeds.
 fn start(work: &str, config: &str) -> (Fleet, Vec<Served>) {
     let world = World::new();
     world.write(
@@ -179,7 +180,8 @@ fn serve(fleet: &Fleet, number: usize) -> Served {
     fleet.serve(&format!("host-{number}"), &["--claude-bin", "./agent", "--concurrency", "4"])
 }
 
-/// Each host has a client, and folders of its own. Returns each task's number and id.
+/// Submits the tasks, and returns each one's number and id. Each host has a client, and folders of
+/// its own.
 fn submit_all(
     fleet: &Fleet,
     hosts: &[Served],
@@ -205,7 +207,7 @@ fn submit_all(
     })
 }
 
-/// `meanwhile` is called for as long as tasks are queued.
+/// Waits for the tasks to end, and calls `meanwhile` for as long as some are queued.
 fn wait_for_endings(fleet: &Fleet, mut meanwhile: impl FnMut()) {
     let has = |phases: &str| {
         fleet.database.ask(&format!("SELECT EXISTS (SELECT FROM hermes.tasks WHERE {phases})"))
@@ -218,7 +220,8 @@ fn wait_for_endings(fleet: &Fleet, mut meanwhile: impl FnMut()) {
     wait_until("the last tasks", || !has("phase <> 'ended'"));
 }
 
-/// The CPU time of all the server's processes that are still there. `psql`'s have ended, and do not count.
+/// Returns the CPU time of all the server's processes that are still there. Those that served
+/// `psql` have ended, and do not count.
 fn database_seconds(fleet: &Fleet) -> f64 {
     let pid_file =
         fs::read_to_string(fleet.database.folder.path().join("data/postmaster.pid")).unwrap();

@@ -1,4 +1,4 @@
-//! How long a runner waits for the host's decision on a call, with the bug fix's watcher.
+//! Measures how long a runner waits for the host's decision on a call, with the bug fix's watcher.
 
 use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
@@ -39,7 +39,7 @@ pub fn bounds() -> Vec<Row> {
     }]
 }
 
-/// Each with whether it must be let through.
+/// Returns the commands that are hardest for the gate, each with whether it must be let through.
 fn worst_commands() -> Vec<(String, bool)> {
     let fill = |unit: &str| unit.repeat(990_000 / unit.len());
     let document = |text: String| (format!("cat > big <<END\n{text}\nEND"), true);
@@ -66,7 +66,7 @@ fn run_with(world: &World, runner: impl Runner + 'static) {
     assert_eq!(outcome.status, Status::Completed, "{outcome:?}");
 }
 
-/// Sends the wait for one decision, and how far the process's memory rose meanwhile.
+/// This runner sends the wait for one decision, and how far the process's memory rose meanwhile.
 struct OneCall {
     command: String,
     is_ordinary: bool,
@@ -77,7 +77,7 @@ struct OneCall {
 impl Runner for OneCall {
     async fn run(&self, _: &RunSpec, link: &mut Link) -> Result<(), String> {
         let call = ToolCall::new("1", "Bash", json!({ "command": self.command }));
-        // This resets the peak.
+        // This write resets the process's peak memory.
         std::fs::write("/proc/self/clear_refs", "5").unwrap();
         let (before, asked) = (peak_megabytes(), Instant::now());
         link.report(AgentEvent::Permission(call)).await;
@@ -96,7 +96,7 @@ fn peak_megabytes() -> f64 {
     peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
 
-/// Sends each call's wait, in milliseconds.
+/// This runner sends each call's wait, in milliseconds.
 struct Caller(Sender<f64>);
 
 #[async_trait]

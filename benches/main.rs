@@ -1,4 +1,5 @@
-//! The speed table of `docs/figures.md`. Run it with `scripts/benchmark`, on an idle Linux machine.
+//! Makes the speed table of `docs/figures.md`. Run it with `scripts/benchmark`, on an idle Linux
+//! machine.
 
 mod agent;
 mod fleet;

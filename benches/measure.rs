@@ -1,4 +1,4 @@
-//! Timing a process, and summing up samples.
+//! Times a process, and sums up samples.
 
 use std::mem::MaybeUninit;
 use std::process::{Command, Stdio};
@@ -14,11 +14,12 @@ pub struct Row {
 #[derive(Clone, Copy)]
 pub struct Used {
     pub ms: f64,
-    /// The peak resident size. Linux counts the benchmark's own if that was larger.
+    /// Memory is measured as the peak resident size. Linux counts the benchmark's own peak if that
+    /// was larger.
     pub megabytes: f64,
 }
 
-/// A whole process, which must succeed.
+/// Measures a whole process, which must succeed.
 #[allow(clippy::zombie_processes, reason = "wait4 reaps it")]
 pub fn process(command: &mut Command) -> Used {
     // This resets the benchmark's own peak, which the child starts from.
@@ -35,7 +36,7 @@ pub fn process(command: &mut Command) -> Used {
     Used { ms: started.elapsed().as_secs_f64() * 1e3, megabytes: usage.ru_maxrss as f64 / 1024.0 }
 }
 
-/// The sample that this share of them does not exceed.
+/// Returns the sample that this share of the samples does not exceed.
 pub fn quantile(share: f64, samples: impl IntoIterator<Item = f64>) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
@@ -46,7 +47,8 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     quantile(0.5, samples)
 }
 
-/// The medians of measurements that take turns, so that the machine's moods hit all alike.
+/// Returns the median of each side's measurements. The sides take turns, so that changes in the
+/// machine's speed hit all alike.
 pub fn by_turns<const SIDES: usize>(
     rounds: usize,
     mut measure: impl FnMut(usize) -> f64,
@@ -55,7 +57,7 @@ pub fn by_turns<const SIDES: usize>(
     std::array::from_fn(|side| median(all.iter().map(|round| round[side])))
 }
 
-/// A word that is unlike any other.
+/// Returns a word that is unlike any other.
 pub fn word(chance: &mut fastrand::Rng) -> String {
     (0..7).map(|_| chance.lowercase()).collect()
 }

@@ -1,4 +1,4 @@
-//! What the OS sandbox adds to a run of the real claude CLI on a scripted model.
+//! Measures what the OS sandbox adds to a run of the real claude CLI on a scripted model.
 
 use crate::measure::{Row, by_turns, process};
 use crate::support::{FIX, World};

@@ -1,4 +1,4 @@
-//! The cost of plugins: one call, loading them, and compiling them.
+//! Measures what it costs to call a plugin once, to load plugins, and to compile them.
 
 use std::fs;
 use std::time::Instant;
@@ -9,7 +9,7 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store};
 use crate::measure::{Row, by_turns, median, process};
 use crate::support::{FIX, Running, World, built, repository};
 
-/// The bundled pattern with the most cues.
+/// This bundled pattern has the most cues.
 const PATTERN: &str = "plugins/hermes-bug-fix.wasm";
 const TASK: &str = "add a dark mode to the settings screen";
 
@@ -29,7 +29,7 @@ pub fn sandbox() -> Vec<Row> {
                 "{ours:.0} µs; {:.2} × bare pooled wasmtime's {floor:.0} µs",
                 ours / floor
             ),
-            // The 30 µs were set beside a floor of 14 µs.
+            // The target of 30 µs assumes a floor of 14 µs.
             target: "30 µs, or 2.1 × the floor",
             is_met: ours <= 30.0 || ours <= 2.1 * floor,
         },
@@ -82,12 +82,12 @@ pub fn route() -> Vec<Row> {
     ]
 }
 
-/// The pattern with a custom section, so that it has a digest and compiled code of its own.
+/// Returns the pattern with a custom section, so that it has a digest and compiled code of its own.
 pub fn version_of_pattern(number: u8) -> Vec<u8> {
     [&fs::read(repository(PATTERN)).unwrap()[..], b"\0\x03\x01v", &[number]].concat()
 }
 
-/// Extism's median microseconds from compiled code, with a guest that does less than ours.
+/// Returns Extism's median microseconds from compiled code, with a guest that does less than ours.
 fn extism(world: &World) -> f64 {
     let guest = world.root.join("extism_guest.wasm");
     fs::write(&guest, wat::parse_str(include_str!("extism_guest.wat")).unwrap()).unwrap();
@@ -98,7 +98,7 @@ fn extism(world: &World) -> f64 {
     Running::start(&mut command).finish().exits(0).stdout.trim().parse().unwrap()
 }
 
-/// The same guest's median microseconds with no WASI, no limits and no async.
+/// Returns the median microseconds of our own guest with no WASI, no limits and no async.
 fn bare_wasmtime() -> wasmtime::Result<f64> {
     let mut pool = PoolingAllocationConfig::new();
     pool.linear_memory_keep_resident(2 << 20)

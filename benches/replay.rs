@@ -1,4 +1,5 @@
-//! `replay` over a long stream, made of the claude CLI's recorded lines and this project's sources.
+//! Measures `replay` over a long stream, made of the claude CLI's recorded lines and this project's
+//! sources.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -17,7 +18,8 @@ pub fn replay() -> Vec<Row> {
         let lines =
             world.shell("wc -l < stream.jsonl; hermes-host replay stream.jsonl | grep -c loop");
         let counts: Vec<usize> = lines.lines().map(|count| count.parse().unwrap()).collect();
-        // A few repeat a text that reads like a running job, and so are no loop.
+        // A few of the planted loops repeat a text that reads like a running job, and so do not
+        // count as loops.
         assert!(counts[1] >= counts[0] / 2 / 55, "loops were missed: {counts:?}");
         used
     });
@@ -33,7 +35,8 @@ pub fn replay() -> Vec<Row> {
     }]
 }
 
-/// Commands that each print up to 60 lines of source. Of every 50, the last three are a loop.
+/// Writes a stream of commands that each print up to 60 lines of source. Of every 50, the last
+/// three are a loop.
 fn write_stream(path: &Path, bytes: usize) {
     let recorded = fs::read_to_string(rig("streams/bug-fix.jsonl")).unwrap();
     let line_with = |text: &str| -> Value {

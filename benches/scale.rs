@@ -1,4 +1,4 @@
-//! A host with a long queue, and one with a long past.
+//! Measures a host with a long queue, and one with a long past.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};

@@ -1,4 +1,4 @@
-//! `memory search` in a large memory.
+//! Measures `memory search` in a large memory.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -59,7 +59,7 @@ fn times(all: &[Used]) -> impl Iterator<Item = f64> {
     all.iter().map(|it| it.ms)
 }
 
-/// The first search, which builds the index, and 31 more.
+/// Measures the first search, which builds the index, and 31 more.
 fn searches(count: usize, task: &mut impl FnMut() -> String) -> (Used, Vec<Used>) {
     let world = remembering(count, task);
     (search_in(&world, &task()), (0..31).map(|_| search_in(&world, &task())).collect())
@@ -85,7 +85,8 @@ fn remembering(count: usize, task: &mut impl FnMut() -> String) -> World {
     world
 }
 
-/// Ten words of 20,000, by Zipf's law, after the words "fix the".
+/// Returns a maker of task texts. Each text is "fix the" and then ten words of 20,000, drawn by
+/// Zipf's law.
 fn tasks() -> impl FnMut() -> String {
     let mut chance = fastrand::Rng::with_seed(1);
     let words: Vec<String> = (0..20_000).map(|_| word(&mut chance)).collect();

@@ -1,4 +1,5 @@
-//! The memory of a long-running host. Its agents are shell scripts, so the figures are its own.
+//! Measures the memory of a long-running host. Its agents are shell scripts, so the figures are the
+//! host's own.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -76,7 +77,7 @@ struct Host {
 }
 
 impl Host {
-    /// Each agent runs `work`, and succeeds.
+    /// Starts a host on which each agent runs `work` and succeeds.
     fn start(concurrency: u32, work: &str) -> Self {
         let world = World::new();
         let script = format!(

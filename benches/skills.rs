@@ -1,4 +1,4 @@
-//! The cost of Markdown patterns: installing one, and a vote among many.
+//! Measures what it costs to install a Markdown pattern, and to hold a vote among many.
 
 use crate::measure::{Row, median, process, word};
 use crate::support::World;
@@ -11,7 +11,7 @@ pub fn skills() -> Vec<Row> {
         |count: usize| (0..count).map(|_| word(&mut chance)).collect::<Vec<_>>().join(" ");
     let (mut installs, mut config, mut task) = (Vec::new(), String::new(), String::new());
     for number in 0..SKILLS {
-        // A text of 8 kB, and 24 kB of files.
+        // Each skill has a text of 8 kB, and 24 kB of files.
         let (name, about) = (format!("skill-{number}"), words(40));
         let text = format!("---\nname: {name}\ndescription: {about}\n---\n{}", words(1000));
         world.write(&format!("{name}/SKILL.md"), &text);

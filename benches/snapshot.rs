@@ -1,4 +1,4 @@
-//! What snapshots cost in a large repository, and for a large change.
+//! Measures what snapshots cost in a large repository, and for a large change.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -19,7 +19,7 @@ pub fn snapshot() -> Vec<Row> {
         world.config(config);
         process(&mut world.command(&RUN)).ms
     };
-    // Git reads a file again for as long as it is as new as the index.
+    // Git reads a file again for as long as the file is as new as the index.
     world.shell("sleep 2; git status; git gc --quiet || true");
     let first = run("");
     let [with, without, status] = by_turns(15, |side| match side {

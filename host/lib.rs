@@ -75,7 +75,7 @@ pub use self::routing::Route;
 pub use self::runner::{Abilities, Link, Login, RunSpec, Runner, Session};
 pub use self::util::error::Error;
 
-/// Property tests try the same cases on every run.
+/// Returns settings under which property tests try the same cases on every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

@@ -1,4 +1,4 @@
-//! The part of `hermes-host` that runs inside the OS sandbox, as a program of its own.
+//! This program is the part of `hermes-host` that runs inside the OS sandbox.
 //!
 //! It is started for each command of a sandboxed agent, and loads far sooner than the whole binary.
 //! Where it is missing, the whole binary does its work.

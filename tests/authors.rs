@@ -1,4 +1,5 @@
-//! From nothing to an installed plugin, with each language's real toolchain, outside the checkout.
+//! These tests go from nothing to an installed plugin, with each language's real toolchain, outside
+//! the checkout.
 
 use std::fs;
 use std::path::Path;
@@ -26,7 +27,7 @@ impl Desk {
     fn host(&self, code: i32, line: &str) -> String {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hermes-host"));
         command.args(["--home", "home"]).args(line.split(' ')).current_dir(self.0.path());
-        // A broken one must not matter to any build.
+        // A broken tool in this `bin` folder, such as `wasm-opt`, must not matter to any build.
         let path =
             format!("{}:{}", self.0.path().join("bin").display(), std::env::var("PATH").unwrap());
         command

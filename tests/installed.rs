@@ -1,6 +1,6 @@
-//! The binary as people get it: from the package's archive by the README's commands, from git, and
-//! from the release archive.
-//! Installing replaces the debug binary, so this is a test program of its own.
+//! These tests cover the binary as people get it: from the package's archive by the README's
+//! commands, from git, and from the release archive. Installing replaces the debug binary, so this
+//! is a test program of its own.
 
 #[path = "all/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the other tests use the rest")]
@@ -43,7 +43,7 @@ fn every_command_of_the_readme_works_from_the_archive() {
                 output_of(&world, &script)
             }
             ["for", ..] => fleet_of(&world, command),
-            // This very test is part of it.
+            // This very test is part of that script.
             ["scripts/test"] => {
                 holds(fs::read_to_string(repository(".ci/run")).unwrap(), &[command]);
                 continue;
@@ -104,7 +104,8 @@ fn the_release_archive_is_whole_and_works() {
     works_with_no_checkout(&folder.join("bin"));
 }
 
-/// One of cargo-binstall's templates in `Cargo.toml`, filled in as it would be for this machine.
+/// Returns one of cargo-binstall's templates in `Cargo.toml`, filled in as it would be for this
+/// machine.
 fn binstall(world: &World, key: &str, binary: &str) -> String {
     let manifest: toml::Table =
         fs::read_to_string(repository("Cargo.toml")).unwrap().parse().unwrap();
@@ -206,7 +207,8 @@ fn starts_a_plugin_project(world: &World) {
     }
 }
 
-/// Somebody with a project, no host's home yet, and this folder and the real `claude` on PATH.
+/// Sets up a user who has a project, no home for the host yet, and this folder and the real
+/// `claude` on PATH.
 fn user_with(binaries: &Path) -> World {
     let mut world = World::scenario("bug-fix").bare();
     world.unset("HERMES_HOST_HOME");
@@ -235,7 +237,7 @@ fn in_debug(command: &str) -> String {
     command.replace(" --release", "").replace("cargo install", "cargo install --debug")
 }
 
-/// With the shared target folder, and a compiler that has no wasm target.
+/// Runs a script with the shared target folder, and a compiler that has no wasm target.
 fn cargo(world: &World, dir: &Path, script: &str) -> String {
     world.write(
         "../no-wasm",
@@ -266,7 +268,7 @@ fn page_of(world: &World, command: &str) -> String {
     page
 }
 
-/// A server that the user reaches by its socket, with no password.
+/// Starts a server that the user reaches by its socket, with no password.
 fn local_postgres(world: &mut World) -> Postgres {
     let mut database = Postgres::bare();
     let folder = database.folder.path().to_str().unwrap().to_owned();
@@ -290,7 +292,7 @@ fn fleet_of(world: &World, command: &str) -> String {
     listed
 }
 
-/// What a script prints, which must succeed.
+/// Runs a script that must succeed, and returns what it prints.
 #[track_caller]
 fn output_of(world: &World, script: &str) -> String {
     shell(world, script).finish().exits(0).stdout

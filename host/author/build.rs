@@ -1,4 +1,5 @@
-//! `plugin build`: each language's toolchain, at versions that the folder pins.
+//! Implements `plugin build`, which runs each language's toolchain at the versions that the folder
+//! pins.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! The C build. The host makes the bindings and the component itself, so only clang is needed.
+//! Builds a plugin that is written in C. The host makes the bindings and the component itself, so
+//! only clang is needed.
 
 use std::fs;
 use std::path::Path;
@@ -61,7 +62,7 @@ fn write_bindings(project: &Project, folder: &Path) -> Result<()> {
     let (mut resolve, mut files) = (Resolve::default(), Files::default());
     let (package, _) = resolve.push_dir(project.dir.join("wit"))?;
     let world = resolve.select_world(&[package], Some(&project.world))?;
-    // The names in the author's code then stay the same in every world.
+    // With the world renamed, the names in the author's code stay the same in every world.
     let options = wit_bindgen_c::Opts { rename_world: Some("plugin".into()), ..Default::default() };
     options.build().generate(&mut resolve, world, &mut files)?;
     files.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?;

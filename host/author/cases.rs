@@ -1,4 +1,4 @@
-//! `plugin test`: an author's `cases.toml`, run in the real sandbox.
+//! Implements `plugin test`, which runs an author's `cases.toml` in the real sandbox.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -35,12 +35,12 @@ struct Cases {
 struct Case {
     name: Option<String>,
     task: String,
-    /// The task's folder, as paths and their text.
+    /// These paths and their texts make up the task's folder.
     files: BTreeMap<String, String>,
     params: BTreeMap<String, String>,
     context: BTreeMap<String, String>,
     claimed: Option<bool>,
-    /// A part of the reason for which it makes no plan.
+    /// The pattern must make no plan, and its reason must contain this text.
     declines_with: Option<String>,
     hints: BTreeMap<String, String>,
     stage: Vec<StageCase>,
@@ -74,7 +74,7 @@ struct Happening {
     payload: Value,
 }
 
-/// Each case's name and failures.
+/// Runs the cases, and returns each one's name and failures.
 pub async fn test(
     registry: &Registry,
     project: &Project,
@@ -245,7 +245,7 @@ impl Case {
         Ok(())
     }
 
-    /// With storage of its own, and no network.
+    /// Tries the case on an adapter, which gets storage of its own and no network.
     async fn try_adapter(
         &self,
         plugin: &Plugin,

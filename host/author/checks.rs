@@ -1,4 +1,4 @@
-//! What a case expected, held against what the plugin did.
+//! Compares what a case expected with what the plugin did.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -28,7 +28,7 @@ impl Checks {
         }
     }
 
-    /// In any order.
+    /// Checks that the tools are the expected ones, in any order.
     pub fn same_tools(&mut self, what: &str, expected: &Option<Vec<String>>, actual: &[String]) {
         let sorted = |mut tools: Vec<String>| {
             tools.sort();

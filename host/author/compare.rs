@@ -1,4 +1,5 @@
-//! `plugin compare`: the recorded tasks and runs, as they would have gone with a candidate.
+//! Implements `plugin compare`, which says how the recorded tasks and runs would have gone with a
+//! candidate.
 
 use serde::Serialize;
 
@@ -18,9 +19,9 @@ use crate::util::text::one_line;
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
-    /// The plugin whose place it would take, if there is one.
+    /// The candidate would take the place of this plugin, if there is one.
     pub replaces: Option<String>,
-    /// How many recorded tasks were tried.
+    /// This many recorded tasks were tried.
     pub tasks: usize,
     pub routes: Vec<Change<RouteChange>>,
     pub plans: Vec<Change<PlanChange>>,
@@ -48,20 +49,20 @@ pub struct PlanChange {
     pub gained_tools: Vec<String>,
     pub cost_from_usd: Option<f64>,
     pub cost_to_usd: Option<f64>,
-    /// Why the candidate made no plan.
+    /// The error says why the candidate made no plan.
     pub error: Option<String>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Objection {
-    /// Counted from 1; `None` at the finish.
+    /// Tool calls are counted from 1. An objection at the finish has `None`.
     pub tool_call: Option<u64>,
     pub advice: &'static str,
     pub message: String,
 }
 
-/// The installed plugin that a candidate is a version of, whatever its file is called.
+/// Returns the installed plugin that a candidate is a version of, whatever its file is called.
 pub fn predecessor<'a>(candidate: &Plugin, installed: &'a [Plugin]) -> Result<Option<&'a Plugin>> {
     let own_name = |plugin: &Plugin| {
         Some(plugin.loaded.as_ref().ok()?.manifest.own_name.clone()).filter(|it| !it.is_empty())

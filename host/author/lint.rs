@@ -1,4 +1,5 @@
-//! `plugin check`: what is wrong with a pattern that works, and how quick it is.
+//! Implements `plugin check`, which says what is wrong with a pattern that works, and how quick it
+//! is.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -80,7 +81,7 @@ fn beyond_manifest(plan: &Plan, manifest: &Manifest) -> Vec<String> {
     warnings
 }
 
-/// The limits of which its calls so far have used more than half.
+/// Warns of each limit of which the plugin's calls so far have used more than half.
 fn near_limits(plugin: &Plugin, longest_plan: usize) -> Vec<String> {
     let guest = plugin.loaded.as_ref().ok().and_then(|usable| usable.guest.as_ref());
     let usage = guest.map(|guest| guest.usage()).unwrap_or_default();
@@ -104,7 +105,7 @@ fn near_limits(plugin: &Plugin, longest_plan: usize) -> Vec<String> {
     warnings
 }
 
-/// The median time of a fresh sandbox and one `classify`, which every routed task pays.
+/// Returns the median time of a fresh sandbox and one `classify`, which every routed task pays.
 pub async fn time_classify(plugin: &Plugin) -> Option<Duration> {
     let (pattern, mut times) = (plugin.pattern().ok()?, Vec::new());
     let (tasks, start) =

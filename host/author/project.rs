@@ -1,4 +1,4 @@
-//! A plugin's folder, and what `plugin.toml` says of it.
+//! Reads a plugin's folder, and what `plugin.toml` says of it.
 
 use std::path::{Path, PathBuf};
 
@@ -32,13 +32,13 @@ pub enum JsBackend {
     Starlingmonkey,
 }
 
-/// A plugin's folder, as its `plugin.toml` describes it.
+/// A project is a plugin's folder, as its `plugin.toml` describes it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Project {
     #[serde(skip)]
     pub(super) dir: PathBuf,
-    /// A Markdown file that is built by itself.
+    /// Only a Markdown file that is built by itself is named here.
     #[serde(skip)]
     pub(super) file: Option<PathBuf>,
     pub(super) name: String,

@@ -1,4 +1,5 @@
-//! `plugin new`: a folder that builds with nothing but its language's own toolchain.
+//! Implements `plugin new`, which makes a folder that builds with nothing but its language's own
+//! toolchain.
 
 use std::fs;
 use std::path::Path;
@@ -26,7 +27,8 @@ const COMMON: Files = files!("../../";
     "wit/deps/random.wit" <= "wit/deps/random.wit",
     "wit/deps/sockets.wit" <= "wit/deps/sockets.wit",
 );
-// `sdk` is a link to the SDK's sources: `cargo package` leaves out their folder, but follows it.
+// `sdk` is a link to the SDK's sources: `cargo package` leaves out their folder, but follows the
+// link.
 const RUST: Files = files!("";
     "Cargo.toml" <= "../../plugins/templates/rust/Cargo.toml.in",
     "vendor/sdk/Cargo.toml" <= "../../plugins/templates/rust/sdk.toml.in",
@@ -92,7 +94,8 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
     Ok(name)
 }
 
-/// The first file is the one to edit. `None` if there is no such template.
+/// Returns a template's files, or `None` if there is no such template. The first file is the one to
+/// edit.
 fn own_files(language: Language, kind: Kind) -> Option<Files> {
     Some(match (language, kind) {
         (Language::Rust, Kind::Pattern) => {
@@ -114,7 +117,7 @@ fn own_files(language: Language, kind: Kind) -> Option<Files> {
     })
 }
 
-/// What the template for one kind of plugin is, in any language.
+/// An example describes the template for one kind of plugin, in any language.
 struct Example {
     world: &'static str,
     about: &'static str,

@@ -1,4 +1,5 @@
-//! The `[[case.stage]]` tables of `cases.toml`: how each stage ends, and what must follow it.
+//! Handles the `[[case.stage]]` tables of `cases.toml`, which say how each stage ends and what must
+//! follow it.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,7 @@ use crate::plugin::Guarded;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct StageCase {
-    // How the stage ends.
+    // These fields say how the stage ends.
     summary: String,
     answer: Option<Value>,
     changes: Vec<String>,
@@ -25,7 +26,7 @@ pub struct StageCase {
     check: Option<bool>,
     check_output: Option<String>,
     warnings: Vec<WarningKind>,
-    // What must follow: a stage's name, `finish` or `fail`.
+    // These fields say what must follow. `then` is a stage's name, `finish` or `fail`.
     then: Option<String>,
     prompt_has: Vec<String>,
     system_prompt_has: Vec<String>,
@@ -119,7 +120,7 @@ impl StageCase {
     }
 }
 
-/// JSON with its keys sorted, since their order means nothing.
+/// Returns the JSON with its keys sorted, since their order means nothing.
 fn in_order(mut value: Value) -> String {
     value.sort_all_objects();
     value.to_string()

@@ -1,4 +1,4 @@
-//! An amount of money on the command line.
+//! Reads an amount of money on the command line.
 
 pub fn dollars(text: &str) -> Result<f64, String> {
     let amount =

@@ -1,4 +1,5 @@
-//! The commands that act on a task: through the home's store, or with `--url` through a host's API.
+//! Implements the commands that act on a task, through the home's store or, with `--url`, through a
+//! host's API.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -110,7 +111,8 @@ async fn note_on_worktree(home: &Home, task: &Task) -> Option<String> {
     has_edits.ok()?.then(|| LEFT_BEHIND.into())
 }
 
-/// The host completes a relative path, and its sender may have another project in mind.
+/// Returns a note on the folder that the host has made of a relative path, since the task's sender
+/// may have another project in mind.
 async fn note_on_remote_folder(remote: &Remote, task: &Task, id: &str) -> Option<String> {
     if task.dir.is_absolute() {
         return None;
@@ -144,7 +146,7 @@ impl Action {
         }
     }
 
-    /// The reply is the one that the API would give.
+    /// Takes the action, and returns the reply that the API would give.
     async fn take(self, tasks: &Tasks, id: &str) -> Result<Value> {
         let mut reply = json!({ "taskId": id });
         match self {

@@ -1,4 +1,5 @@
-//! `demo`: the real plugins, gate, supervisor and memory around a scripted agent.
+//! Implements `demo`, which puts the real plugins, gate, supervisor and memory around a scripted
+//! agent.
 
 use std::fs;
 

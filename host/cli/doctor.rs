@@ -1,4 +1,4 @@
-//! `doctor`: what is installed, what it can enforce, and what is wrong.
+//! Implements `doctor`, which says what is installed, what that can enforce, and what is wrong.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -67,7 +67,7 @@ struct Findings {
 }
 
 impl Findings {
-    /// What is not in use need not work.
+    /// Adds a failure as a problem, or only as a note if the thing that failed is not in use.
     fn add_failure(&mut self, why: String, is_in_use: bool) {
         match is_in_use {
             true => self.problems.push(why),
@@ -84,7 +84,7 @@ impl Findings {
 #[derive(Serialize)]
 struct RunnerReport {
     name: String,
-    /// `None` if it cannot be started.
+    /// A runner that cannot be started has no version.
     version: Option<String>,
     enforces: Abilities,
     login: Option<Login>,
@@ -160,7 +160,7 @@ async fn check_runners(
     Ok(reports)
 }
 
-/// Returns whether it works.
+/// Returns whether the sandbox works.
 async fn check_sandbox(services: &Services, config: &Config, findings: &mut Findings) -> bool {
     let check = services.worker.sandbox_check();
     let Err(why) = check.trial().await else { return true };

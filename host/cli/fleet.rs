@@ -1,4 +1,4 @@
-//! `fleet`.
+//! Implements `fleet`.
 
 use std::path::{Path, PathBuf};
 
@@ -118,7 +118,7 @@ pub async fn fleet(command: FleetCommand, global: &Global, output: Output) -> Re
         }
         FleetCommand::Export { file } => {
             fleet()?;
-            // This also erases what other hosts have forgotten.
+            // Recovery also erases what other hosts have forgotten.
             services.tasks.recover().await?;
             export(&services.memory.path(), &expand_tilde(&file))?;
             output.print(&json!({ "wrote": [file] }), || format!("Wrote {}.", file.display()));

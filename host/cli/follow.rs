@@ -1,4 +1,5 @@
-//! `follow`: a task's progress until it has ended, or awaits an answer before its start.
+//! Implements `follow`, which shows a task's progress until it has ended, or awaits an answer
+//! before its start.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -85,7 +86,8 @@ impl Follower {
         }
     }
 
-    /// An ended task's feed no longer sets the pace.
+    /// Pauses while the task awaits its landing, because the feed of an ended task does not set the
+    /// pace.
     async fn pause_after_ending(&self) {
         if self.awaits_landing {
             tokio::time::sleep(QUIET).await;

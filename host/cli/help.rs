@@ -1,4 +1,4 @@
-//! What the command line says of itself: the examples in `--help`, completions and man pages.
+//! Makes what the command line says of itself: the examples in `--help`, completions and man pages.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ pub fn write_man_pages(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(pages)
 }
 
-/// clap_complete would offer hidden commands too.
+/// Returns the program without its hidden commands, which clap_complete would offer too.
 fn without_hidden(program: &Command) -> Command {
     Command::new("hermes-host")
         .version(env!("CARGO_PKG_VERSION"))
@@ -78,7 +78,7 @@ const SOURCE_OF_PAGES: &str = concat!("hermes-host ", env!("CARGO_PKG_VERSION"))
 const EXIT_CODES: &str =
     "Exit codes: 0 completed, 1 failed, 2 usage or configuration, 3 aborted, 4 awaiting-confirm";
 
-/// The first three introduce the program.
+/// The first three examples introduce the program.
 const EXAMPLES: &[&str] = &[
     "demo",
     "run 'fix the bug in calc.py' --verify 'python3 -m unittest'",

@@ -1,4 +1,4 @@
-//! `history` and `show`.
+//! Implements `history` and `show`.
 
 use std::time::Duration;
 
@@ -43,7 +43,8 @@ pub async fn show(target: &Target, id: &str, output: Output) -> Result<u8> {
     Ok(0)
 }
 
-/// In JSON it stays `running`, as programs expect.
+/// Returns a task's status as people see it. In JSON a waiting task stays `running`, as programs
+/// expect.
 fn status_for_people(task: &TaskView) -> String {
     match task.status {
         TaskStatus::Running if task.question.is_some() => "waiting".into(),

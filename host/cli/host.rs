@@ -1,4 +1,4 @@
-//! The options that shape a host, and the builder that they give.
+//! Defines the options that shape a host, and makes a builder from them.
 
 use std::path::PathBuf;
 
@@ -86,7 +86,7 @@ pub fn quiet_builder(global: &Global) -> Builder {
     }
 }
 
-/// `cargo install` puts it beside this program.
+/// Finds the sandbox's small helper, which `cargo install` puts beside this program.
 fn small_helper() -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.with_file_name("hermes-host-sandbox"))
         .filter(|it| it.is_file())

@@ -1,4 +1,4 @@
-//! `memory lessons` and `memory unlearn`.
+//! Implements `memory lessons` and `memory unlearn`.
 
 use std::path::{Path, PathBuf};
 

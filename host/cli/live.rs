@@ -1,4 +1,4 @@
-//! The view of a run on stderr: a line for each thing that happens.
+//! Shows a run on stderr, with a line for each thing that happens.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,7 +11,7 @@ use crate::util::text::one_line;
 
 pub struct LiveView {
     verbose: bool,
-    /// The bits of the cost so far.
+    /// The cost so far is kept as the bits of a float.
     cost: AtomicU64,
 }
 
@@ -69,7 +69,7 @@ impl LiveView {
     }
 }
 
-/// A line for something that the agent did, if it is worth one.
+/// Returns a line for something that the agent did, if it is worth one.
 fn describe(event: &AgentEvent, with_results: bool) -> Option<(Style, String)> {
     let whose = |subagent: &Option<String>| if subagent.is_some() { "subagent: " } else { "" };
     Some(match event {

@@ -1,4 +1,4 @@
-//! `memory`.
+//! Implements `memory`.
 
 use std::path::Path;
 
@@ -153,7 +153,7 @@ fn row(it: &PatternStats) -> Vec<String> {
     ]
 }
 
-/// Such as `3 landed, 1 undone`.
+/// Returns a text such as `3 landed, 1 undone`.
 fn verdicts(it: &Verdicts) -> String {
     let all = [
         (it.landed, Verdict::Landed),

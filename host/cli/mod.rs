@@ -1,4 +1,4 @@
-//! The `hermes-host` binary. Results go to stdout, progress and errors to stderr.
+//! This module is the `hermes-host` binary. Results go to stdout, progress and errors to stderr.
 
 mod amount;
 mod args;
@@ -50,10 +50,10 @@ use crate::util::error::{Error, Result};
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
-/// How long a command that has printed its result stays for memory and channel plugins.
+/// A command that has printed its result stays up to this long for memory and channel plugins.
 const FLUSH_TIME: std::time::Duration = std::time::Duration::from_secs(3);
 
-/// The binary's `main`. It is not part of the library's interface.
+/// Serves as the binary's `main`. It is not part of the library's interface.
 pub fn main() -> ExitCode {
     if let Some(code) = crate::launch::sandbox::run_if_asked() {
         return code;
@@ -81,7 +81,8 @@ fn run_command() -> Result<u8> {
     result
 }
 
-/// Once it is out of the environment, no child and no plugin's secret can get it.
+/// Takes the database's URL out of the environment, so that no child and no plugin's secret can get
+/// it.
 fn take_database_variable() -> Option<String> {
     let url = std::env::var(DATABASE_VARIABLE).ok().filter(|url| !url.trim().is_empty());
     // SAFETY: no other thread has started yet.

@@ -34,7 +34,7 @@ pub fn stream(part: &str) {
     }
 }
 
-/// Writes them as they are, which is for a pipe or a file. Returns whether anybody still reads.
+/// Writes the bytes as they are, which suits a pipe or a file. Returns whether anybody still reads.
 pub fn write_bytes(bytes: &[u8]) -> bool {
     let mut stdout = std::io::stdout();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
@@ -56,7 +56,7 @@ pub enum Style {
     Attention = 33,
 }
 
-/// A line on stderr. A run goes on if nobody reads it.
+/// Writes a line to stderr. A run goes on if nobody reads the line.
 pub fn log(text: &str) {
     log_styled(Style::Plain, text);
 }
@@ -71,7 +71,7 @@ pub fn log_styled(style: Style, text: &str) {
     _ = stderr.write_all(line.as_bytes());
 }
 
-/// Rows in columns. The last column is not padded.
+/// Lays rows out in columns. The last column is not padded.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let header = header.iter().map(|name| name.to_string()).collect();
     let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
@@ -85,7 +85,7 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
     rows.iter().map(line).collect()
 }
 
-/// Such as `1 intervention` or `2 interventions`.
+/// Returns a text such as `1 intervention` or `2 interventions`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,4 +1,4 @@
-//! A client of a serving host's API.
+//! This module is a client of a serving host's API.
 
 use std::path::Path;
 use std::pin::pin;
@@ -25,7 +25,7 @@ use crate::util::web;
 pub struct Remote {
     url: Url,
     token: String,
-    /// Whether it was found through the home, and so has this machine's folders.
+    /// This says whether the host was found through the home, and so has this machine's folders.
     pub is_own: bool,
 }
 
@@ -35,7 +35,7 @@ struct Page {
     next: Option<String>,
 }
 
-/// The task's text and the options that it sets, with `dir` in place of its folder.
+/// Returns the task's text and the options that it sets, with `dir` in place of its folder.
 pub fn submission(task: Task, dir: Option<&Path>) -> Value {
     let as_typed = json!({
         "dir": dir.filter(|_| task.repo.is_none()).map(Path::to_string_lossy),
@@ -54,9 +54,9 @@ pub fn submission(task: Task, dir: Option<&Path>) -> Value {
     body
 }
 
-/// The path of something that is done to a task.
+/// Returns the API's path for an action on a task.
 pub fn task_path<'a>(id: &'a str, action: &'a str) -> Result<[&'a str; 3]> {
-    // In a URL these would be steps to another route.
+    // In a URL these ids would be steps to another route.
     if ["", ".", ".."].contains(&id) {
         return Err(Refusal::NoSuchTask(id.into()).into());
     }
@@ -64,7 +64,7 @@ pub fn task_path<'a>(id: &'a str, action: &'a str) -> Result<[&'a str; 3]> {
 }
 
 impl Remote {
-    /// Without a URL, it is the host that serves this home.
+    /// Makes a client of the host at the URL or, without one, of the host that serves this home.
     pub fn new(home: &Home, url: Option<String>) -> Result<Self> {
         let read = |path| std::fs::read_to_string(path).ok();
         let not_serving = || {
@@ -85,7 +85,7 @@ impl Remote {
         Ok(Self { url, token: without_bom(&token).trim().into(), is_own })
     }
 
-    /// What a command needs to reach this host, with a space before it.
+    /// Returns the option that a command needs to reach this host, with a space before it.
     pub fn option(&self) -> String {
         match self.is_own {
             true => String::new(),
@@ -126,7 +126,7 @@ impl Remote {
         self.get(&task_path(id, "")?[..2], &()).await
     }
 
-    /// Newest first, over as many pages as it takes.
+    /// Lists tasks newest first, over as many pages as it takes.
     pub async fn history(&self, pattern: Option<String>, limit: usize) -> Result<Vec<TaskView>> {
         let (mut tasks, mut cursor) = (Vec::new(), None);
         while tasks.len() < limit {
@@ -160,7 +160,7 @@ impl Remote {
         self.body(self.send(request.timeout(WORK_TIME)).await?).await
     }
 
-    /// A reply, or a part of one, as the type that it should be.
+    /// Reads a reply, or a part of one, as the type that it should be.
     pub fn read<T: DeserializeOwned>(&self, reply: Value) -> Result<T> {
         serde_json::from_value(reply).map_err(|error| {
             Error::Usage(format!(

@@ -1,4 +1,4 @@
-//! `replay`.
+//! Implements `replay`.
 
 use std::path::{Path, PathBuf};
 
@@ -58,7 +58,7 @@ async fn replay_one(target: &Target, file: &Path, output: Output) -> Result<Repl
     }
 }
 
-/// Each is printed as it is found, since a long stream can hold any number of them.
+/// Prints each finding as it is found, since a long stream can hold any number of them.
 fn print_findings(
     name: &str,
     output: Output,

@@ -1,4 +1,4 @@
-//! What an ended task has left, as `run`, `follow` and `show` print it.
+//! Describes what an ended task has left, as `run`, `follow` and `show` print it.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +6,7 @@ use crate::model::changes::{Changes, Landed, Warning};
 use crate::model::task::StageOutcome;
 use crate::util::text::one_line;
 
-/// The fields that an outcome and a task's view share.
+/// An outcome and a task's view share these fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Traces {

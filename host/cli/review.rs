@@ -1,4 +1,4 @@
-//! `diff`, `undo`, `land`, `discard` and `prune`.
+//! Implements `diff`, `undo`, `land`, `discard` and `prune`.
 
 use std::io::IsTerminal;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! `route`.
+//! Implements `route`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -14,7 +14,7 @@ use crate::routing::{Route, Router};
 use crate::util::error::{Error, Result};
 use crate::util::text::without_bom;
 
-/// Routes many tasks, and looks the patterns up only once.
+/// A voter routes many tasks, and looks the patterns up only once.
 enum Voter<'a> {
     Home { router: Box<Router>, runner: String },
     Host(&'a Remote),

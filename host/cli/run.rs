@@ -1,4 +1,4 @@
-//! `run`, `retry` and `continue`.
+//! Implements `run`, `retry` and `continue`.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub async fn follow_up(
     session.run(run.task.options.over(earlier)?).await
 }
 
-/// A host for one task, with the terminal as its operator.
+/// A session is a host for one task, with the terminal as its operator.
 struct Session {
     services: Services,
     dry_run: bool,

@@ -1,4 +1,5 @@
-//! `run`, `retry` and `continue` with `--url`: the host queues the task, and this follows it.
+//! Implements `run`, `retry` and `continue` with `--url`. The host queues the task, and the command
+//! follows it.
 
 use std::ffi::OsStr;
 use std::pin::pin;
@@ -37,7 +38,7 @@ pub async fn follow_up(
     start(&task_path(&task, "continue")?, body, run.launch, home, output).await
 }
 
-/// Only the options that were given, with the folder as it was typed.
+/// Returns a request with only the options that were given, and with the folder as it was typed.
 fn request(text: String, mut options: TaskOptions) -> Result<Value> {
     let dir = options.dir.take();
     Ok(submission(options.over(Task::new(text, ""))?, dir.as_deref()))
@@ -67,7 +68,7 @@ async fn start(
         task = &mut ending => task?,
         () = signalled => {
             log("stopping the agent");
-            // It may have ended meanwhile.
+            // The task may have ended meanwhile.
             if let Err(error) = remote.post::<Value>(&task_path(&id, "cancel")?, &json!({})).await {
                 log(&format!("warning: the task was not cancelled: {error}"));
             }
@@ -78,7 +79,8 @@ async fn start(
     Ok(report(&remote.read(task)?, output))
 }
 
-/// What comes from the environment is meant for local runs, and is passed over.
+/// Refuses agent options that were typed. Those from the environment are meant for local runs, and
+/// are passed over.
 fn refuse_agent_options(agent: &AgentArgs) -> Result<()> {
     let from_environment = std::env::var_os("HERMES_HOST_CLAUDE_BIN");
     let binary = agent.claude_bin.as_ref().map(OsStr::new);

@@ -1,4 +1,4 @@
-//! `sandbox`: runs a command under the rules that a sandboxed task has.
+//! Implements `sandbox`, which runs a command under the rules that a sandboxed task has.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -21,7 +21,7 @@ use crate::util::files::expand_tilde;
 struct Place {
     dir: PathBuf,
     project: PathBuf,
-    /// Those that the task's pattern has been granted.
+    /// The task's pattern has been granted these hosts.
     hosts: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! `schedule list`.
+//! Implements `schedule list`.
 
 use clap::Subcommand;
 

@@ -1,4 +1,5 @@
-//! The demo's agent. No model is behind it, but its calls pass the gate and really run.
+//! This module is the demo's agent. No model is behind it, but its calls pass the gate and really
+//! run.
 
 use std::fs;
 
@@ -26,7 +27,7 @@ struct Agent<'a> {
 }
 
 impl Agent<'_> {
-    /// `None` if the host stops it first.
+    /// Plays the script. Returns `None` if the host stops the agent first.
     async fn work(&mut self) -> Option<()> {
         self.link.report(AgentEvent::TurnStarted).await;
         let system_prompt = &self.spec.system_prompt;

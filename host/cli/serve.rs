@@ -1,4 +1,4 @@
-//! `serve`.
+//! Implements `serve`.
 
 use std::io::IsTerminal;
 

@@ -1,4 +1,4 @@
-//! The signals that ask a command to stop.
+//! Listens for the signals that ask a command to stop.
 
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};

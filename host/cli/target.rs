@@ -1,5 +1,5 @@
-//! What a command works on: this home, or with `--url` a serving host. Both give the same types, so
-//! one piece of code prints them. Every id here may be the start of one.
+//! Reaches what a command works on, which is this home or, with `--url`, a serving host. Both give
+//! the same types, so one piece of code prints them. Every id here may be the start of one.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -19,7 +19,7 @@ use crate::tasks::{Account, Diff, Discarded, PruneOptions, Pruned, ScheduleView,
 use crate::util::clock::written;
 use crate::util::error::Result;
 
-// It reads no variable: `HERMES_HOST_URL` must not send local work elsewhere.
+// This option reads no variable, because `HERMES_HOST_URL` must not send local work elsewhere.
 #[derive(Args, Clone)]
 pub struct Place {
     /// A serving host, to use in place of this home; its token is $HERMES_HOST_TOKEN
@@ -32,7 +32,7 @@ pub enum Target {
     Host(Remote),
 }
 
-/// A landing, and what to know about it.
+/// A landing comes with remarks on what to know about it.
 #[derive(Deserialize)]
 pub struct Landing {
     #[serde(flatten)]
@@ -192,7 +192,8 @@ impl Target {
     }
 }
 
-/// Runs pass over such lines in silence, but whoever looks at memory should know what is missing.
+/// Warns of malformed lines. Runs pass over them in silence, but whoever looks at memory should
+/// know what is missing.
 pub async fn warn_of_malformed(memory: &FileMemory) -> Result<()> {
     if let Some((lines, first)) = memory.malformed().await? {
         log(&format!(

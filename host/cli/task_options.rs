@@ -1,4 +1,4 @@
-//! A task's text and options on the command line, and the task that they make.
+//! Reads a task's text and options from the command line, and makes the task.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -114,7 +114,7 @@ impl TaskArgs {
 }
 
 impl TaskOptions {
-    /// The task, with these options in place of its own.
+    /// Returns the task with these options in place of its own.
     pub fn over(self, task: Task) -> Result<Task> {
         let is_elsewhere =
             |dir: &PathBuf| expand_tilde(dir).canonicalize().ok().as_ref() != Some(&task.dir);
@@ -164,7 +164,7 @@ impl TaskOptions {
     }
 }
 
-/// What a pair of flags such as `--strict` and `--no-strict` says, if either is given.
+/// Returns what a pair of flags such as `--strict` and `--no-strict` says, if either is given.
 fn switch(on: bool, off: bool) -> Option<bool> {
     match (on, off) {
         (true, _) => Some(true),
@@ -173,7 +173,7 @@ fn switch(on: bool, off: bool) -> Option<bool> {
     }
 }
 
-/// The argument itself or, for `-`, all of stdin.
+/// Returns the argument itself or, for `-`, all of stdin.
 pub fn task_text(argument: String) -> Result<String> {
     if argument != "-" {
         return Ok(argument);
@@ -195,7 +195,8 @@ pub fn task_text(argument: String) -> Result<String> {
     }
 }
 
-/// A relative path counts from here. Anything else is checked with the rest of the task.
+/// Resolves a relative path from the current folder. Anything else is checked with the rest of the
+/// task.
 fn repo_url(text: &str) -> std::io::Result<String> {
     let path = expand_tilde(text.as_ref());
     match !text.starts_with('/') && path.is_dir() {

@@ -10,12 +10,12 @@ use super::output::{Style, log_styled};
 use crate::model::approver::{Answer, Approver, Question};
 
 pub struct Terminal {
-    /// Typed lines, read from the first question on. Holding the lock keeps questions apart.
+    /// Typed lines are read from the first question on. Holding the lock keeps questions apart.
     lines: Mutex<Option<mpsc::UnboundedReceiver<String>>>,
 }
 
 impl Terminal {
-    /// `None` unless somebody can both see a question and type an answer.
+    /// Returns `None` unless somebody can both see a question and type an answer.
     pub fn open() -> Option<Self> {
         let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         is_attended.then(|| Self { lines: Mutex::default() })

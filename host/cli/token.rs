@@ -1,4 +1,4 @@
-//! `token` and `page`.
+//! Implements `token` and `page`.
 
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};

@@ -1,4 +1,5 @@
-//! `[runners.NAME.sandbox]`: what an ACP agent gets in the sandbox, and its commands do not.
+//! Defines `[runners.NAME.sandbox]`, which says what an ACP agent gets in the sandbox and its
+//! commands do not.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,26 +11,27 @@ use super::host_rule::HostRule;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct AgentNeeds {
-    /// The variables that it inherits. A `*` at the end matches any rest.
+    /// The agent inherits these variables. A `*` at the end matches any rest.
     pub env: Vec<String>,
-    /// Goes over the profile's `env`.
+    /// These values override the profile's `env`.
     pub set: BTreeMap<String, String>,
-    /// Paths in the user's home: those that it may read, and those that it may also write.
+    /// These paths lie in the user's home. The agent may read those in `read`, and may also write
+    /// those in `logins`.
     pub read: Vec<PathBuf>,
     pub logins: Vec<PathBuf>,
-    /// Folders in its own home that its commands and file tools may read too.
+    /// The agent's commands and file tools may also read these folders in the agent's own home.
     pub shared: Vec<PathBuf>,
     pub hosts: Vec<HostRule>,
-    /// By the variable that holds it: each API key that stays outside.
+    /// These API keys stay outside the sandbox. Each is listed under the variable that holds it.
     pub keys: BTreeMap<String, KeyedApi>,
-    /// Goes over the profile's `settings`.
+    /// These settings override the profile's `settings`.
     pub settings: serde_json::Value,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct KeyedApi {
-    /// The variable that gives the agent the API's address, and the address if that is not set.
+    /// This variable gives the agent the API's address. If it is not set, the address is `url`.
     pub url_env: String,
     pub url: String,
 }

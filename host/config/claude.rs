@@ -1,4 +1,5 @@
-//! Claude Code's own settings files, as far as they say how to reach the model or what is denied.
+//! Reads Claude Code's own settings files, as far as they say how to reach the model or what is
+//! denied.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,16 +10,16 @@ use serde_json::{Map, Value};
 
 use crate::util::text::without_bom;
 
-/// What one settings file says.
+/// This holds what one settings file says.
 #[derive(Clone, Default)]
 pub struct ClaudeSettings(Map<String, Value>);
 
-/// The settings that are commands which fetch a credential.
+/// Each of these settings is a command that fetches a credential.
 pub const CREDENTIAL_HELPERS: [&str; 5] =
     ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper"];
 
 impl ClaudeSettings {
-    /// The folder with the user's settings, login and sessions.
+    /// Returns the folder with the user's settings, login and sessions.
     pub fn user_folder() -> Option<PathBuf> {
         match std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) => std::path::absolute(folder).ok(),
@@ -33,7 +34,7 @@ impl ClaudeSettings {
         }
     }
 
-    /// The shared and the personal settings file of a project.
+    /// Returns the shared and the personal settings file of a project.
     pub fn files_of(project: &Path) -> [PathBuf; 2] {
         ["settings.json", "settings.local.json"].map(|name| project.join(".claude").join(name))
     }
@@ -70,12 +71,13 @@ impl ClaudeSettings {
         self.0.get(key)
     }
 
-    /// The command of one of the [`CREDENTIAL_HELPERS`].
+    /// Returns the command of one of the [`CREDENTIAL_HELPERS`].
     pub fn helper(&self, key: &str) -> Option<&str> {
         self.get(key)?.as_str().filter(|command| !command.trim().is_empty())
     }
 
-    /// The variables of the `env` block that say how to reach the model, or that a helper names.
+    /// Returns the variables of the `env` block that say how to reach the model, or that a helper
+    /// names.
     pub fn connection_variables(&self) -> BTreeMap<String, String> {
         let helpers = CREDENTIAL_HELPERS.iter().filter_map(|key| self.helper(key));
         let named: Vec<&str> = helpers
@@ -92,20 +94,22 @@ impl ClaudeSettings {
             .collect()
     }
 
-    /// A connection variable as the CLI would see it: the settings count over the environment.
+    /// Returns a connection variable as the CLI would see it: the settings override the
+    /// environment.
     pub fn variable(&self, name: &str) -> Option<String> {
         let value = self.connection_variables().remove(name).or_else(|| std::env::var(name).ok());
         value.filter(|value| !value.is_empty())
     }
 
-    /// The rules of `permissions.deny`, as they are written.
+    /// Returns the rules of `permissions.deny`, as they are written.
     pub fn deny_rules(&self) -> impl Iterator<Item = &str> {
         let rules = self.get("permissions").and_then(|it| it["deny"].as_array());
         rules.into_iter().flatten().filter_map(Value::as_str)
     }
 }
 
-/// Whether it names a provider, gateway, proxy, certificate or credential, or suits requests to one.
+/// Says whether a variable names a provider, gateway, proxy, certificate or credential, or adapts
+/// requests to one.
 pub fn is_connection_variable(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let starts = |prefixes: &str| prefixes.split_whitespace().any(|it| name.starts_with(it));

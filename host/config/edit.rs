@@ -19,7 +19,8 @@ pub fn write_grant(home: &Home, name: &str, record: &GrantRecord) -> Result<()> 
     rewrite(home, |text| with_grant(text, name, record))
 }
 
-/// Likewise, and turns the OS sandbox on for it in the same write.
+/// Makes the plugin's grant exactly `record`, and turns the OS sandbox on for the plugin in the
+/// same write.
 pub fn write_sandboxed_grant(home: &Home, name: &str, record: &GrantRecord) -> Result<()> {
     rewrite(home, |text| {
         let granted = with_grant(text, name, record)?;

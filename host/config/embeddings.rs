@@ -1,4 +1,4 @@
-//! `[embeddings]`: the endpoint that turns texts into vectors.
+//! Defines `[embeddings]`, which names the endpoint that turns texts into vectors.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ struct Secret {
 }
 
 impl Embeddings {
-    /// Where requests go. People write the URL with its last part or without.
+    /// Returns the URL to which requests go. People write it with its last part or without.
     pub fn endpoint(&self) -> Result<Url, String> {
         let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
         let mut url = (self.url.trim().parse().ok().filter(is_web))
@@ -41,7 +41,7 @@ impl Embeddings {
         self.api_key.as_ref().map(|secret| secret.env.clone())
     }
 
-    /// How long a search or a run waits for the endpoint.
+    /// Returns how long a search or a run waits for the endpoint.
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(3))
     }

@@ -1,4 +1,4 @@
-//! `[gate]`: the operator's own rules.
+//! Defines `[gate]`, which holds the operator's own rules.
 
 use serde::Deserialize;
 
@@ -44,7 +44,7 @@ impl GateConfig {
     }
 }
 
-/// An operator's rule. It has exactly one of the four subjects.
+/// An operator's rule has exactly one of the four subjects.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {

@@ -1,4 +1,4 @@
-//! The keys of a `[plugins.NAME]` table that make up its grant.
+//! Defines the keys of a `[plugins.NAME]` table that make up its grant.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +6,7 @@ use super::host_rule::HostRule;
 use crate::model::task::is_amount;
 use crate::model::tools::valid_tool;
 
-/// The keys that `plugin grant` writes and `plugin revoke` removes.
+/// `plugin grant` writes these keys, and `plugin revoke` removes them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GrantRecord {
     pub tools: Option<Vec<String>>,
@@ -14,11 +14,11 @@ pub struct GrantRecord {
     pub models: Option<Vec<String>>,
     pub runners: Option<Vec<String>>,
     pub origins: Option<Vec<String>>,
-    /// What a pattern's runs may reach from the OS sandbox, beyond the hosts that all may.
+    /// A pattern's runs may reach these hosts from the OS sandbox, beyond those that all runs may.
     pub hosts: Option<Vec<String>>,
-    /// The bytes that it holds for. Without one, it follows updates.
+    /// The grant holds for the bytes with this digest. Without a digest, it follows updates.
     pub digest: Option<String>,
-    /// The fingerprint of the only key whose bytes it holds for.
+    /// The grant holds only for bytes that are signed by the key with this fingerprint.
     pub signer: Option<String>,
 }
 
@@ -45,7 +45,7 @@ impl GrantRecord {
 const USUAL_TOOLS: [&str; 9] =
     ["Agent", "Bash", "Edit", "Glob", "Grep", "Read", "WebFetch", "WebSearch", "Write"];
 
-/// An HTTP origin in its one spelling.
+/// Returns an HTTP origin in its one spelling.
 pub fn origin(text: &str) -> Result<String, String> {
     let is_bare = |url: &reqwest::Url| {
         url.as_str().trim_end_matches('/') == url.origin().ascii_serialization()

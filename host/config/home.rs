@@ -1,4 +1,4 @@
-//! The home folder, and where each thing lies in it.
+//! Opens the home folder, and says where each thing lies in it.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::util::text::shell_path;
 #[derive(Clone, Debug)]
 pub struct Home {
     root: PathBuf,
-    /// Where tasks leave their traces. It is `root`, except for a trial of `eval`.
+    /// Tasks leave their traces in this folder. It is `root`, except for a trial of `eval`.
     state: PathBuf,
     extra_plugins: Option<PathBuf>,
     is_in_fleet: bool,
@@ -41,7 +41,8 @@ impl Home {
         Ok(Self { state: root.clone(), root, extra_plugins: None, is_in_fleet: false })
     }
 
-    /// The same settings and plugins, with a memory, a store, logs, snapshots and a cache of their own.
+    /// Returns a home with the same settings and plugins, but with a memory, a store, logs,
+    /// snapshots and a cache of its own.
     pub fn with_state_in(self, state: PathBuf) -> Self {
         Self { state, ..self }
     }
@@ -54,7 +55,8 @@ impl Home {
         Ok(Self { extra_plugins: Some(real.ok_or_else(refusal)?), ..self })
     }
 
-    /// Its memory is then a copy of the fleet's. What it has from working alone stays as it is.
+    /// Marks the home as part of a fleet, so that its memory is a copy of the fleet's. What it has
+    /// from working alone stays as it is.
     pub fn in_fleet(self) -> Self {
         Self { is_in_fleet: true, ..self }
     }
@@ -63,7 +65,7 @@ impl Home {
         self.is_in_fleet
     }
 
-    /// What it keeps as a host of a fleet.
+    /// Returns the folder for what the home keeps as a host of a fleet.
     pub fn fleet(&self) -> PathBuf {
         self.root.join("fleet")
     }
@@ -72,7 +74,7 @@ impl Home {
         self.extra_plugins.as_deref()
     }
 
-    /// The folder's real path, with no symbolic link in it.
+    /// Returns the folder's real path, with no symbolic link in it.
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -85,7 +87,8 @@ impl Home {
         self.root.join("plugins")
     }
 
-    /// For each installed plugin, where it came from, and the version before it.
+    /// Returns the folder that keeps where each installed plugin came from, and the version before
+    /// it.
     pub fn installs(&self) -> PathBuf {
         self.root.join("installs")
     }
@@ -107,7 +110,7 @@ impl Home {
         self.runs().join(format!("{}.jsonl", task_id.replace('/', "_")))
     }
 
-    /// Where release 1.0.0 kept the reservations of running tasks.
+    /// Returns the folder where release 1.0.0 kept the reservations of running tasks.
     pub fn active(&self) -> PathBuf {
         self.state.join("active")
     }
@@ -116,7 +119,8 @@ impl Home {
         self.state.join("snapshots")
     }
 
-    /// It has an empty file for each open task whose session holds the text of a forgotten one.
+    /// Returns the folder that has an empty file for each open task whose session holds the text of
+    /// a forgotten task.
     pub fn sessions_to_erase(&self) -> PathBuf {
         self.state.join("sandbox/to-erase")
     }
@@ -141,7 +145,7 @@ impl Home {
         self.root.join("token")
     }
 
-    /// Where `serve` leaves its address for the commands that are its clients.
+    /// Returns the file where `serve` leaves its address for the commands that are its clients.
     pub fn url(&self) -> PathBuf {
         self.root.join("serve.url")
     }
@@ -153,7 +157,7 @@ impl Home {
         Ok(file)
     }
 
-    /// For a lock that may be held for long.
+    /// Waits for a lock that may be held for long.
     pub async fn wait_for_lock(&self, name: &str) -> Result<File> {
         let file = self.lock_file(name)?;
         while let Err(error) = file.try_lock() {
@@ -167,7 +171,7 @@ impl Home {
         Ok(file)
     }
 
-    /// The file that stands for a lock, not yet locked.
+    /// Opens the file that stands for a lock, without locking it.
     pub fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.lock_path(name);
         let open = || private_file().append(true).open(&path);
@@ -180,7 +184,7 @@ impl Home {
         self.state.join("locks").join(name.replace('/', "_"))
     }
 
-    /// The start of a command that reaches this home folder and its plugins.
+    /// Returns the start of a command that reaches this home folder and its plugins.
     pub fn command(&self) -> String {
         let mut command = String::from("hermes-host");
         let is_default = default_root().and_then(|root| root.canonicalize().ok()).as_deref()

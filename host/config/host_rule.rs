@@ -1,4 +1,4 @@
-//! A list of hosts: how an entry is written, and what it covers.
+//! Says how an entry in a list of hosts is written, and what it covers.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::text::one_line;
 
-/// One entry of a list of hosts: `example.com`, `*.example.com`, `10.0.0.5:5432` or `*`.
+/// A rule is one entry of a list of hosts: `example.com`, `*.example.com`, `10.0.0.5:5432` or `*`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct HostRule {
     names: Names,
-    /// Without one, the rule covers ports 80 and 443.
+    /// Without a port, the rule covers ports 80 and 443.
     port: Option<u16>,
 }
 
@@ -24,7 +24,7 @@ enum Names {
     One(Host),
 }
 
-/// A host in its one spelling: a name in lower-case ASCII, or an address.
+/// A host has one spelling, which is a name in lower-case ASCII or an address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Host {
     Name(String),
@@ -44,7 +44,7 @@ impl HostRule {
         covers_host && self.port.map_or(matches!(port, 80 | 443), |listed| listed == port)
     }
 
-    /// The host, if the rule names only one.
+    /// Returns the host, if the rule names only one.
     pub fn host(&self) -> Option<&Host> {
         match &self.names {
             Names::One(host) => Some(host),
@@ -57,7 +57,8 @@ impl HostRule {
     }
 }
 
-/// It also takes an origin, such as `https://example.com`, which is how a manifest names a host.
+/// Parsing also takes an origin, such as `https://example.com`, which is how a manifest names a
+/// host.
 impl FromStr for HostRule {
     type Err = String;
 

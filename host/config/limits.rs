@@ -1,4 +1,4 @@
-//! `[plugins.NAME.limits]`: the bounds of a plugin's sandbox.
+//! Defines `[plugins.NAME.limits]`, which holds the bounds of a plugin's sandbox.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::util::clock::{deserialize_duration, deserialize_optional_duration};
 
-/// What one plugin may use. All but the last three hold for each call.
+/// These limits say what one plugin may use. All but the last three hold for each call.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SandboxLimits {

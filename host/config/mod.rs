@@ -1,4 +1,4 @@
-//! `config.toml`: its keys, their defaults, and the checks on their values.
+//! Defines the keys of `config.toml`, their defaults, and the checks on their values.
 
 mod agent_needs;
 mod claude;
@@ -168,12 +168,12 @@ impl Config {
         Ok(config)
     }
 
-    /// The operator's table for a plugin, or the defaults.
+    /// Returns the operator's table for a plugin, or the defaults.
     pub fn plugin(&self, name: &str) -> PluginConfig {
         self.plugins.get(name).cloned().unwrap_or_default()
     }
 
-    /// The variables that hold secrets, which the agent must not inherit.
+    /// Returns the variables that hold secrets, which the agent must not inherit.
     pub fn secret_variables(&self) -> Vec<String> {
         self.plugins
             .values()
@@ -188,12 +188,13 @@ impl Config {
         [&self.runner].into_iter().chain(self.plugins.values().flat_map(|plugin| &plugin.runner))
     }
 
-    /// Whether a pattern's tasks are sandboxed, unless they say otherwise.
+    /// Says whether a pattern's tasks are sandboxed, unless they say otherwise.
     pub fn sandboxes(&self, pattern: &str) -> bool {
         self.plugins.get(pattern).and_then(|plugin| plugin.sandbox).unwrap_or(self.sandbox)
     }
 
-    /// Whether a pattern's own table decides that, in place of the key at the top.
+    /// Says whether a pattern's own table has a `sandbox` key, which counts in place of the one at
+    /// the top.
     pub fn has_own_sandbox_key(&self, pattern: &str) -> bool {
         self.plugins.get(pattern).is_some_and(|plugin| plugin.sandbox.is_some())
     }
@@ -202,18 +203,19 @@ impl Config {
         self.plugins.keys()
     }
 
-    /// Whether a pattern with no Bash grant may use a runner that cannot veto every call.
+    /// Says whether a pattern with no Bash grant may use a runner that cannot veto every call.
     pub fn accepts_unvetoed(&self, runner: &str) -> bool {
         self.runners.get(runner).is_some_and(|runner| runner.accept_unvetoed)
     }
 
-    /// Whether the operator lets this folder's own hooks and MCP commands run.
+    /// Says whether the operator lets this folder's own hooks and MCP commands run.
     pub fn trusts(&self, dir: &Path) -> bool {
         let real = |folder: &PathBuf| expand_tilde(folder).canonicalize().ok();
         self.trusted_folders.iter().filter_map(real).any(|folder| dir.starts_with(folder))
     }
 
-    /// A repository by URL is not trusted for the place where its checkout happens to lie.
+    /// Says whether a task's folder is trusted. A repository that is given by URL gains no trust
+    /// from the place where its checkout happens to lie.
     pub fn trusts_task(&self, task: &Task) -> bool {
         task.trust_folder || (task.repo.is_none() && self.trusts(&task.dir))
     }
@@ -256,11 +258,11 @@ fn name_or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Str
     Ok(Some(String::deserialize(deserializer)?).filter(|name| !name.is_empty()))
 }
 
-/// Where the clients of `serve` look for its token first.
+/// The clients of `serve` look for its token in this variable first.
 pub const TOKEN_VARIABLE: &str = "HERMES_HOST_TOKEN";
-/// Holds the URL of a fleet's database.
+/// This variable holds the URL of a fleet's database.
 pub const DATABASE_VARIABLE: &str = "HERMES_HOST_DATABASE";
-/// Holds `user:password` for an OCI registry.
+/// This variable holds `user:password` for an OCI registry.
 pub const REGISTRY_LOGIN_VARIABLE: &str = "HERMES_HOST_REGISTRY_LOGIN";
 
 #[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
@@ -270,9 +272,10 @@ pub struct SnapshotLimits {
     pub max_files: u64,
     /// A larger file is left out.
     pub max_file_bytes: u64,
-    /// What one snapshot may have to read.
+    /// One snapshot may have to read at most this many bytes.
     pub max_bytes: u64,
-    /// How many of the files that git ignores are recorded, and how much they may hold together.
+    /// These two limits say how many of the files that git ignores are recorded, and how much they
+    /// may hold together.
     pub max_ignored_files: u64,
     pub max_ignored_bytes: u64,
 }
@@ -289,14 +292,15 @@ impl Default for SnapshotLimits {
     }
 }
 
-/// How the `claude` runner gets a nudge to a working agent.
+/// This setting says how the `claude` runner gets a nudge to a working agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Steer {
-    /// Interrupt it and send the nudge; resume if the interrupt goes unanswered.
+    /// The runner interrupts the agent and sends the nudge. It resumes the session if the interrupt
+    /// goes unanswered.
     Interrupt,
-    /// End its process and resume the session with the nudge.
+    /// The runner ends the agent's process and resumes the session with the nudge.
     Resume,
 }
 

@@ -1,4 +1,4 @@
-//! One `[plugins.NAME]` table.
+//! Defines one `[plugins.NAME]` table.
 
 use std::collections::BTreeMap;
 
@@ -27,20 +27,21 @@ pub struct PluginConfig {
     pub limits: SandboxLimits,
     settings: BTreeMap<String, toml::Value>,
     secrets: BTreeMap<String, Secret>,
-    /// Whether a channel's answers count.
+    /// A channel's answers count only if this is set.
     pub approves: bool,
-    /// Where a channel's tasks work, and with which options. With neither of these, it starts none.
+    /// `inbox` and `inboxes` say where a channel's tasks work, and with which options. With
+    /// neither, the channel starts no task.
     inbox: Option<TaskTemplate>,
     inboxes: BTreeMap<String, TaskTemplate>,
-    /// Whether a channel's messages may also reach the tasks that it did not start.
+    /// If this is set, a channel's messages may also reach the tasks that it did not start.
     pub steers_all: bool,
 }
 
-/// The name that `inbox` has among `inboxes`.
+/// `inbox` has this name among `inboxes`.
 pub const DEFAULT_INBOX: &str = "default";
 
 impl PluginConfig {
-    /// What the table grants, if it holds any key of a grant.
+    /// Returns what the table grants, if it holds any key of a grant.
     pub fn grant(&self) -> Option<GrantRecord> {
         let record = GrantRecord {
             tools: self.tools.clone(),
@@ -55,12 +56,12 @@ impl PluginConfig {
         (record != GrantRecord::default()).then_some(record)
     }
 
-    /// Whether it holds a grant that is not tied to one file's bytes.
+    /// Says whether the table holds a grant that is not tied to one file's bytes.
     pub fn follows_updates(&self) -> bool {
         self.digest.is_none() && self.grant().is_some()
     }
 
-    /// The settings as a plugin gets them: strings as they are, anything else as JSON.
+    /// Returns the settings as a plugin gets them: strings as they are, anything else as JSON.
     pub fn settings(&self) -> BTreeMap<String, String> {
         let as_text = |value: &toml::Value| match value {
             toml::Value::String(text) => text.clone(),
@@ -70,19 +71,19 @@ impl PluginConfig {
         self.settings.iter().map(|(key, value)| (key.clone(), as_text(value))).collect()
     }
 
-    /// All of a channel's inboxes, by name.
+    /// Returns all of a channel's inboxes, by name.
     pub fn inboxes(&self) -> BTreeMap<String, TaskTemplate> {
         let default = self.inbox.clone().map(|template| (DEFAULT_INBOX.into(), template));
         self.inboxes.clone().into_iter().chain(default).collect()
     }
 
-    /// For trying out a pattern as it would route with a grant.
+    /// Treats a pattern as granted, to try out how it would route with a grant.
     pub fn assume_granted(&mut self) {
         (self.digest, self.signer) = (None, None);
         self.tools.get_or_insert_default();
     }
 
-    /// In place of the table's own grant.
+    /// Puts a grant in place of the table's own.
     pub fn set_grant(&mut self, grant: GrantRecord) {
         (self.tools, self.max_cost_usd) = (grant.tools, grant.max_cost_usd);
         (self.models, self.runners) = (grant.models, grant.runners);
@@ -90,7 +91,7 @@ impl PluginConfig {
         (self.digest, self.signer) = (grant.digest, grant.signer);
     }
 
-    /// Each secret's name and value.
+    /// Returns each secret's name and value.
     pub fn secrets(&self) -> Result<Vec<(String, String)>, String> {
         let read = |(name, Secret { env }): (&String, &Secret)| match std::env::var(env) {
             Ok(value) if !value.trim().is_empty() => Ok((name.clone(), value.trim().into())),

@@ -15,7 +15,7 @@ pub fn config_error(path: &Path, problem: &str) -> Error {
     Error::Config(format!("{}: {problem}", path.display()))
 }
 
-/// The parser's message, with a guess at what a mistyped key or value was meant to be.
+/// Returns the parser's message, with a guess at what a mistyped key or value was meant to be.
 pub fn explain(error: &toml::de::Error) -> String {
     // These messages quote the unknown word first, and then all that would have been accepted.
     let mut quoted = error.message().split('`').skip(1).step_by(2);
@@ -45,7 +45,7 @@ pub fn explain(error: &toml::de::Error) -> String {
     format!("{said}{}", guess.trim_start()).trim_end().into()
 }
 
-/// An error in what a key names.
+/// Returns an error about the thing that a key names.
 pub fn in_key(key: &str, error: &dyn std::fmt::Display) -> Error {
     Error::Config(format!("config.toml: `{key}`: {error}"))
 }

@@ -1,4 +1,5 @@
-//! `.hermes-host.toml`: a repository's own settings. None of them widens a grant or the sandbox.
+//! Reads `.hermes-host.toml`, which holds a repository's own settings. None of them widens a grant
+//! or the sandbox.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -20,29 +21,29 @@ pub struct ProjectConfig {
     pub setup: Option<String>,
     #[serde(deserialize_with = "command")]
     pub verify: Option<String>,
-    /// Ignored files that a worktree needs.
+    /// A worktree needs these ignored files.
     pub copy: Vec<String>,
-    /// Files that count as tests, beside the usual ones.
+    /// These files count as tests, beside the usual ones.
     pub tests: PathGlobs,
-    /// Files that an agent must ask to change.
+    /// An agent must ask before it changes these files.
     pub protected: PathGlobs,
-    /// The file as it was read.
+    /// The file's text is kept as it was read.
     #[serde(skip)]
     pub text: String,
 }
 
-/// Globs from the top of a repository. As in `.gitignore`, one with no slash matches at any depth,
-/// and one that matches a folder matches all that is in it.
+/// These globs start at the top of a repository. As in `.gitignore`, one with no slash matches at
+/// any depth, and one that matches a folder matches all that is in it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Vec<String>")]
 pub struct PathGlobs {
     set: GlobSet,
-    /// The folders that the globs with a slash lie in, as far as they are spelled out.
+    /// The globs with a slash lie in these folders, as far as the globs spell them out.
     stems: Vec<PathBuf>,
 }
 
 impl ProjectConfig {
-    /// The defaults, if the folder has no such file.
+    /// Reads the folder's settings, or returns the defaults if it has no such file.
     pub fn load(root: &Path) -> Result<Self> {
         let path = root.join(PROJECT_FILE);
         let refuse = |problem: &str| config_error(&path, problem);
@@ -89,7 +90,7 @@ impl PathGlobs {
         path.ancestors().any(|path| !path.as_os_str().is_empty() && self.set.is_match(path))
     }
 
-    /// Whether matching files may lie inside this folder.
+    /// Says whether matching files may lie inside this folder.
     pub fn reach_into(&self, folder: &Path) -> bool {
         self.stems.iter().any(|stem| stem.starts_with(folder))
     }
@@ -113,7 +114,7 @@ impl TryFrom<Vec<String>> for PathGlobs {
     }
 }
 
-/// One command, or a list of them that must all succeed.
+/// Reads one command, or a list of commands that must all succeed.
 fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "a command in quotes, or a list of commands")]

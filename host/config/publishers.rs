@@ -1,4 +1,4 @@
-//! `[publishers]`: the keys whose signatures the operator trusts, by name.
+//! Defines `[publishers]`, which names the keys whose signatures the operator trusts.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ impl Publishers {
     }
 }
 
-/// Written as a public key or as its fingerprint, and kept as the latter.
+/// A key is written as a public key or as its fingerprint, and is kept as the fingerprint.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 struct Key(String);

@@ -1,4 +1,4 @@
-//! `[runners.NAME]`: how to start an ACP agent, and what it can be trusted to do.
+//! Defines `[runners.NAME]`, which says how to start an ACP agent and what it can be trusted to do.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,45 +20,48 @@ pub struct Profile {
     pub args: Vec<String>,
     pub install: String,
     pub env: BTreeMap<String, String>,
-    /// Variables that get a random value for each run.
+    /// These variables get a random value for each run.
     pub random_env: Vec<String>,
     /// The first of these that exists gives values to variables that have none.
     pub env_files: Vec<PathBuf>,
-    /// Variables that are set to nothing if they have no value, so that no folder supplies one.
+    /// These variables are set to nothing if they have no value, so that no folder supplies one.
     pub pinned_env: Vec<String>,
-    /// Files for the run's temporary folder, which `args` and `env` name as `{scratch}`.
+    /// These files go into the run's temporary folder, which `args` and `env` name as `{scratch}`.
     pub files: BTreeMap<String, String>,
     pub veto: bool,
     pub cost: bool,
     pub live_cost: bool,
     pub resume: bool,
     pub no_mcp: bool,
-    /// It drops a prompt that got no reply, so that has to be sent again.
+    /// Such an agent drops a prompt that got no reply, so the prompt has to be sent again.
     pub forgets_unanswered: bool,
     pub accept_unvetoed: bool,
-    /// The agent's names of tools, and of their inputs, and the host's for each.
+    /// These two maps turn the agent's names of tools, and of their inputs, into the host's.
     pub tools: BTreeMap<String, String>,
     pub keys: BTreeMap<String, String>,
     /// A call's id starts with the tool's name, up to this text.
     pub name_ends_at: Option<String>,
-    /// By the host's name of a tool: the inputs that a call has only in its title, or its content.
+    /// These patterns find the inputs that a call has only in its title, or in its content. They
+    /// are listed by the host's name of the tool.
     pub title_inputs: BTreeMap<String, InputPattern>,
     pub content_inputs: BTreeMap<String, InputPattern>,
-    /// A JSON pointer into the reply to a prompt, to the model that answered.
+    /// This JSON pointer leads to the model that answered, in the reply to a prompt.
     pub model_at: Option<String>,
     pub failed_turn: Option<Sign>,
-    /// JSON pointers into a call: to its exit code, and to the error that stands for bad input.
+    /// These two JSON pointers lead to a call's exit code, and to the error that stands for bad
+    /// input.
     pub exit_code_at: Option<String>,
     pub rejection_at: Option<String>,
-    /// A variable with the agent's settings as JSON. `settings` goes over what it already holds.
+    /// This variable holds the agent's settings as JSON. `settings` overrides what it already
+    /// holds.
     pub settings_env: Option<String>,
     pub settings: Value,
-    /// The key of those settings under which each of `tools` is set to `ask` or `deny`.
+    /// Under this key of the agent's settings, each of `tools` is set to `ask` or `deny`.
     pub permissions_key: Option<String>,
     pub sandbox: AgentNeeds,
 }
 
-/// An update that has this value at this JSON pointer.
+/// A sign matches an update that has the value `is` at the JSON pointer `at`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sign {
@@ -66,13 +69,14 @@ pub struct Sign {
     pub is: Value,
 }
 
-/// A regular expression whose groups are named after inputs.
+/// An input pattern is a regular expression whose groups are named after inputs.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct InputPattern(String);
 
 impl InputPattern {
-    /// It is compiled only now, because every command reads the profiles and few use one.
+    /// Returns the inputs that the pattern finds in a text. The pattern is compiled only here,
+    /// because every command reads the profiles and few use one.
     pub fn inputs(&self, text: &str) -> Vec<(String, String)> {
         let Ok(pattern) = Regex::new(&self.0) else { return Vec::new() };
         let Some(found) = pattern.captures(text) else { return Vec::new() };
@@ -92,7 +96,7 @@ impl TryFrom<String> for InputPattern {
     }
 }
 
-/// The default of `recovery-waits`. Agents retry by themselves before each of them.
+/// `recovery-waits` defaults to these waits. Agents retry by themselves before each of them.
 pub const RECOVERY_WAITS: [Duration; 5] = [
     Duration::from_secs(2),
     Duration::from_secs(5),

@@ -1,4 +1,5 @@
-//! `[sandbox-access]`: what a process in the OS sandbox may reach, and how much it may use.
+//! Defines `[sandbox-access]`, which says what a process in the OS sandbox may reach, and how much
+//! it may use.
 
 use std::path::PathBuf;
 
@@ -11,7 +12,8 @@ use crate::util::files::expand_tilde;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SandboxAccess {
     pub hosts: Vec<HostRule>,
-    /// Added to `hosts`, so that one more host does not mean spelling out the default list.
+    /// These are added to `hosts`, so that one more host does not mean spelling out the default
+    /// list.
     pub more_hosts: Vec<HostRule>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
@@ -37,7 +39,8 @@ impl Default for SandboxAccess {
 }
 
 impl SandboxAccess {
-    /// With the hosts of a pattern's grant too. Those were checked when the config was read.
+    /// Returns a copy that also has the hosts of a pattern's grant. Those hosts were checked when
+    /// the config was read.
     pub fn with_hosts(&self, hosts: &[String]) -> Self {
         let mut access = self.clone();
         access.more_hosts.extend(hosts.iter().filter_map(|host| host.parse().ok()));
@@ -67,7 +70,7 @@ impl SandboxAccess {
     }
 }
 
-/// Where the usual package managers download from.
+/// The usual package managers download from these hosts.
 const REGISTRIES: &str = "pypi.org files.pythonhosted.org registry.npmjs.org registry.yarnpkg.com \
     index.crates.io static.crates.io proxy.golang.org sum.golang.org rubygems.org \
     index.rubygems.org repo.maven.apache.org repo1.maven.org plugins.gradle.org api.nuget.org";

@@ -1,4 +1,4 @@
-//! One `[schedules.NAME]` table.
+//! Defines one `[schedules.NAME]` table.
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
@@ -14,20 +14,21 @@ use crate::model::task::check_text;
 #[serde(try_from = "toml::Table")]
 pub struct Schedule {
     pub cron: String,
-    /// The machine's own or the fleet's, unless it is named.
+    /// Unless a zone is named here, the schedule uses the machine's own or the fleet's.
     timezone: Option<String>,
     pub text: String,
     pub options: TaskTemplate,
 }
 
-/// When a schedule fires.
+/// A timetable says when a schedule fires.
 pub struct Timetable {
     cron: Cron,
     pub zone: TimeZone,
 }
 
 impl Schedule {
-    /// What other hosts of a fleet need in order to list it. It reads back as a schedule.
+    /// Returns what other hosts of a fleet need in order to list the schedule. The table reads back
+    /// as a schedule.
     pub fn outline(&self) -> toml::Table {
         let keys = [
             ("cron", Some(&self.cron)),
@@ -67,7 +68,7 @@ impl Schedule {
 }
 
 impl Timetable {
-    /// `None` if no such time will come, as for the 30th of February.
+    /// Returns the next firing, or `None` if no such time will come, as for the 30th of February.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         let whole =
             Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone());

@@ -1,4 +1,4 @@
-//! `[serve]`: how a serving host listens, and what it takes on.
+//! Defines `[serve]`, which says how a serving host listens and what it takes on.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,21 +15,22 @@ pub struct ServeConfig {
     pub listen: String,
     pub concurrency: u32,
     pub roots: Vec<PathBuf>,
-    /// Globs for the URLs that a submitted task may name.
+    /// A submitted task may name the URLs that match these globs.
     pub repos: Vec<String>,
     pub allowed_hosts: Vec<String>,
     pub max_queue: u32,
-    /// How many runs may give up their places while they wait for a person.
+    /// Up to this many runs may give up their places while they wait for a person.
     pub max_waiting: u32,
-    /// Whether a run that a restart cut off goes on.
+    /// If this is set, a run that a restart cut off goes on.
     pub resume: bool,
-    /// Whether a queued task in a git repository gets a worktree, unless it says otherwise.
+    /// If this is set, a queued task in a git repository gets a worktree, unless the task says
+    /// otherwise.
     pub worktree: bool,
     #[serde(deserialize_with = "deserialize_duration")]
     pub drain: Duration,
-    /// In a fleet, what tasks can ask of a host.
+    /// In a fleet, tasks can ask for a host by these labels.
     pub labels: Vec<String>,
-    /// In a fleet, for how long a run goes on without the database.
+    /// In a fleet, a run goes on for this long without the database.
     #[serde(deserialize_with = "deserialize_duration")]
     pub lease: Duration,
 }

@@ -1,4 +1,4 @@
-//! The keys of a `[plugins.NAME]` table that all hosts of a fleet have in common.
+//! Handles the keys of a `[plugins.NAME]` table that all hosts of a fleet have in common.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ pub struct SharedKeys {
 }
 
 impl SharedKeys {
-    /// `None` if the plugin's table sets none of them.
+    /// Returns a plugin's shared keys, or `None` if its table sets none of them.
     pub fn of(config: &Config, name: &str) -> Option<Self> {
         let table = config.plugin(name);
         let grant = table.grant().unwrap_or_default();

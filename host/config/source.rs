@@ -10,14 +10,15 @@ use crate::util::redact::Redactor;
 pub struct ConfigSource {
     pub home: Home,
     pub redactor: Redactor,
-    /// It takes the file's place, so that all trials of an `eval` have the same settings.
+    /// A fixed config takes the file's place, so that all trials of an `eval` have the same
+    /// settings.
     pub fixed: Option<Arc<Config>>,
-    /// The variable from which the password of a fleet's database has come, if it has.
+    /// If the password of a fleet's database has come from a variable, this names the variable.
     pub password_variable: Option<&'static str>,
 }
 
 impl ConfigSource {
-    /// From now on, the secrets that the config names are redacted.
+    /// Loads the config. From then on, the secrets that it names are redacted.
     pub fn load(&self) -> Result<Config> {
         let mut config =
             self.fixed.as_deref().cloned().map_or_else(|| Config::load(&self.home), Ok)?;

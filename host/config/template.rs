@@ -1,4 +1,4 @@
-//! The options of a task, as a table of `config.toml` gives them.
+//! Defines the options of a task, as a table of `config.toml` gives them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -51,7 +51,7 @@ pub struct TaskTemplate {
 }
 
 impl TaskTemplate {
-    /// It reads the attachments as they are now.
+    /// Makes a task with this text, and reads its attachments as they are at this moment.
     pub fn task(&self, text: &str) -> Result<Task> {
         let own = self.clone();
         let task = Task {
@@ -85,7 +85,7 @@ impl TaskTemplate {
         Ok(task.with_worktree(if own.in_place { Some(false) } else { own.worktree }))
     }
 
-    /// What can be told without a look at the disk.
+    /// Checks what can be told without a look at the disk.
     pub fn check(&self) -> Result<(), String> {
         match (&self.dir, &self.repo) {
             (None, Some(url)) => check_repo_url(url).map_err(|why| format!("`repo`: {why}"))?,

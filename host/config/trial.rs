@@ -1,4 +1,4 @@
-//! The operator's settings as a trial of `eval` gets them.
+//! Adapts the operator's settings for a trial of `eval`.
 
 use std::path::Path;
 
@@ -8,7 +8,8 @@ use crate::util::error::Result;
 use crate::util::text::as_unix_text;
 
 impl Config {
-    /// No adapter hears of a trial, and whoever starts it answers for its money and its folder.
+    /// Returns the config for trials. No adapter hears of a trial, and whoever starts one answers
+    /// for its money and its folder.
     pub fn for_trials(self) -> Self {
         Self {
             memory: Self::default().memory,
@@ -21,7 +22,7 @@ impl Config {
         }
     }
 
-    /// Only in this copy of the config.
+    /// Sets a plugin's grant, only in this copy of the config.
     pub fn set_grant(&mut self, plugin: &str, grant: GrantRecord) {
         self.plugins.entry(plugin.into()).or_default().set_grant(grant);
     }
@@ -38,7 +39,8 @@ impl Config {
         });
     }
 
-    /// The part of the file that bears on how any trial goes, without its comments and layout.
+    /// Returns the part of the file that bears on how any trial goes, without its comments and
+    /// layout.
     pub fn text_for_trials(home: &Home) -> Result<String> {
         let path = home.config();
         let table = as_unix_text(&read_text(&path)?).parse::<toml::Table>();

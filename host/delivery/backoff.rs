@@ -1,4 +1,4 @@
-//! The pause after an adapter has failed.
+//! Pauses after an adapter has failed.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::context::AdapterContext;
 use crate::model::event::Progress;
 use crate::util::error::Result;
 
-/// Waits longer after each failure in a row, and warns only of the first.
+/// A backoff waits longer after each failure in a row, and warns only of the first.
 #[derive(Default)]
 pub struct Backoff {
     pub failures: u32,

@@ -12,19 +12,19 @@ use crate::store::Store;
 use crate::util::error::Result;
 use crate::util::text::{clip, one_line};
 
-/// All that it takes to reach an adapter by its name.
+/// The context holds all that it takes to reach an adapter by its name.
 pub struct AdapterContext {
     pub config: ConfigSource,
     pub registry: Arc<Registry>,
     pub memory: FileMemory,
     pub store: Arc<dyn Store>,
     pub observer: Observer,
-    /// An embedder's own adapters. They are always in use.
+    /// An embedder's own adapters are always in use.
     pub native: BTreeMap<String, Adapter>,
 }
 
 impl AdapterContext {
-    /// The adapter as its file and its grant are now.
+    /// Opens the adapter with its current file and grant.
     pub(super) async fn open(&self, name: &str) -> Result<Adapter, String> {
         if let Some(adapter) = self.native.get(name) {
             return Ok(adapter.clone());
@@ -37,7 +37,7 @@ impl AdapterContext {
             .adapter(self.store.plugin_data(name))
     }
 
-    /// Where in this channel a task came from, if it did.
+    /// Returns where in this channel a task came from, if it came from this channel.
     pub(super) async fn reply_to(&self, channel: &str, task_id: &str) -> Option<String> {
         let sender = self.store.task(task_id).await.ok()??.task.sender?;
         sender.reply_to.filter(|_| sender.channel == channel)

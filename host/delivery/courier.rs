@@ -31,12 +31,13 @@ pub struct Courier {
     data: Arc<dyn PluginData>,
     pub name: String,
     role: Role,
-    /// Keeps a flush and the worker from delivering at once.
+    /// This lock keeps a flush and the worker from delivering at once.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Courier {
-    /// A new memory starts with the whole past; a new channel starts now.
+    /// Makes a courier. A new memory starts with the whole past, and a new channel starts at the
+    /// present.
     pub async fn new(context: Arc<AdapterContext>, name: String, role: Role) -> Result<Self> {
         let data = context.store.plugin_data(&name);
         if role == Role::Channel && data.mark(role.config_key()).await?.is_none() {
@@ -119,7 +120,7 @@ impl Courier {
 }
 
 impl AdapterContext {
-    /// The event as a plugin gets it: with its id and its task's facts, and with no secret.
+    /// Returns the event as a plugin gets it: with its id and its task's facts, and with no secret.
     async fn completed(&self, mut event: Event) -> Event {
         if !event.payload.contains_key("eventId") {
             let id = hex::encode(&Sha256::digest(json!(event).to_string())[..16]);

@@ -1,4 +1,5 @@
-//! Everything that happens, for one channel, in batches. It is not durable, and drops under pressure.
+//! Sends everything that happens to one channel, in batches. The firehose is not durable, and drops
+//! events under pressure.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ pub struct Firehose {
     context: Arc<AdapterContext>,
     name: String,
     queue: Mutex<Queue>,
-    /// The batch that is being delivered, until it has been.
+    /// A batch stays here until it has been delivered.
     batch: tokio::sync::Mutex<Vec<Event>>,
 }
 
@@ -32,7 +33,8 @@ impl Firehose {
     }
 
     pub fn push(&self, mut event: Event) {
-        // Before the cut, which could leave half a key that no longer looks like one.
+        // Secrets are redacted before the cut, which could leave half a key that does not look like
+        // one.
         self.context.config.redactor.payload(&mut event.payload);
         event.payload.values_mut().for_each(shorten);
         let mut queue = self.queue();
@@ -55,7 +57,7 @@ impl Firehose {
         while self.send().await == Ok(true) {}
     }
 
-    /// Whether there was anything to send.
+    /// Sends one batch, and returns whether there was anything to send.
     async fn send(&self) -> Result<bool, String> {
         let mut batch = self.batch.lock().await;
         if batch.is_empty() {

@@ -16,14 +16,14 @@ use crate::model::event::Progress;
 use crate::model::inbox::{Message, Receipt};
 use crate::util::text::one_line;
 
-/// Whoever acts on messages. After a restart, it may get the last ones again.
+/// A recipient acts on messages. After a restart, it may get the last ones again.
 #[async_trait]
 pub trait Recipient: Send + Sync {
     async fn receive(&self, channel: &str, message: &Message) -> Receipt;
 }
 
 impl Delivery {
-    /// Follows the config as it changes, until it is dropped.
+    /// Reads the inboxes and follows the config as it changes, until the future is dropped.
     pub async fn read_inboxes(&self, recipient: Arc<dyn Recipient>) {
         let mut readers = HashMap::new();
         loop {
@@ -68,7 +68,7 @@ impl Reader {
         // In a fleet, a second reader would get the same messages before the cursor has moved.
         let only_reader = self.context.store.lock(&format!("{}.{CURSOR}", self.name)).await?;
         let cursor = data.mark(CURSOR).await?.unwrap_or_default();
-        // This is when a question gets its turn to poll.
+        // During this pause a question gets its turn to poll.
         tokio::time::sleep(POLL_PAUSE).await;
         let only_poller = self.context.store.lock(&poller_lock(&self.name)).await?;
         let (messages, next) = inbox.messages(&cursor).await.map_err(anyhow::Error::msg)?;
@@ -79,7 +79,8 @@ impl Reader {
         for message in &messages {
             receipts.push(self.receive(message).await);
         }
-        // Before the receipts, so that a chat which takes none cannot make a nudge come twice.
+        // The cursor moves before the receipts go out, so that a chat which takes no receipts
+        // cannot make a nudge come twice.
         if next != cursor {
             data.set_mark(CURSOR, next).await?;
         }

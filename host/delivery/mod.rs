@@ -35,7 +35,7 @@ use crate::util::text::{clip, one_line, printable};
 pub struct Delivery {
     context: Arc<AdapterContext>,
     workers: Mutex<HashMap<(String, Role), Worker>>,
-    /// Held while workers are started, so that a new channel gets one starting point.
+    /// This lock is held while workers are started, so that a new channel gets one starting point.
     following: tokio::sync::Mutex<()>,
 }
 
@@ -48,7 +48,7 @@ struct Worker {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
-    /// The events that it has still to get.
+    /// The adapter has still to get this many events.
     pub backlog: usize,
     pub last_error: Option<String>,
 }
@@ -128,7 +128,8 @@ impl Delivery {
         _ = tokio::time::timeout(limit, join_all(all)).await;
     }
 
-    /// The memory plugin's hits, made safe; none if there is no such plugin or it fails.
+    /// Returns the memory plugin's hits, made safe. There are none if there is no such plugin or it
+    /// fails.
     pub async fn retrieve(
         &self,
         config: &Config,
@@ -183,7 +184,7 @@ impl Delivery {
             .collect()
     }
 
-    /// `None` for a plugin that is not in use.
+    /// Returns an adapter's health, or `None` for a plugin that is not in use.
     pub async fn health(&self, config: &Config, name: &str) -> Result<Option<Health>> {
         let Some((_, role)) = self.in_use(config).into_iter().find(|(known, _)| known == name)
         else {
@@ -197,7 +198,7 @@ impl Delivery {
         }))
     }
 
-    /// One real call, to prove the settings.
+    /// Makes one real call, to prove the settings.
     pub async fn ping(&self, name: &str) -> Result<(), String> {
         let (adapter, line) =
             (self.context.open(name).await?, "hermes-host can reach this channel.");

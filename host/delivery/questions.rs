@@ -1,4 +1,4 @@
-//! A channel as somebody to ask. What was asked and answered is in the store, so it outlasts the
+//! Puts questions to a channel. What was asked and answered is in the store, so it outlasts the
 //! host, and whichever process polls collects the answers for all.
 
 use std::sync::Arc;

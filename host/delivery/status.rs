@@ -1,16 +1,16 @@
-//! The line that describes an event to an operator.
+//! Writes the line that describes an event to an operator.
 
 use crate::model::event::Event;
 use crate::model::record::{Ended, Record, Tier};
 use crate::util::text::{dollars, one_line, short_id};
 
-/// One line on an event that an operator would want to hear of; `None` for any other.
+/// Returns one line on an event that an operator would want to hear of, and `None` for any other.
 pub fn status_line(event: &Event) -> Option<String> {
     let id = short_id(&event.task_id);
     Some(one_line(&format!("[{id}] {}", describe(event)?), 1000))
 }
 
-/// The same, without the task's id.
+/// Describes an event as [`status_line`] does, but without the task's id.
 pub fn describe(event: &Event) -> Option<String> {
     let line = match Record::read(event) {
         Record::Spawned(spawned) => {
@@ -35,7 +35,7 @@ pub fn describe(event: &Event) -> Option<String> {
     Some(line.trim_end_matches([':', ' ']).into())
 }
 
-/// They come before the summary, which may be cut.
+/// Returns the facts of an ending. They come before the summary, which may be cut.
 fn facts(ended: &Ended) -> Vec<String> {
     let mut facts = Vec::new();
     facts.extend(

@@ -1,4 +1,4 @@
-//! How one version of a plugin differs from the one that it replaces.
+//! Says how one version of a plugin differs from the one that it replaces.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ pub struct Change {
     from: String,
     to: String,
     newly_asks_for: Manifest,
-    /// Of a Markdown pattern's text and files, in the unified form.
+    /// The diff covers a Markdown pattern's text and files, in the unified form.
     pub diff: Option<String>,
 }
 
@@ -70,7 +70,7 @@ fn direction(from: &str, to: &str) -> Direction {
     }
 }
 
-/// It also takes `v2`, `1.10` and `2026.01.05`.
+/// Parses a version, and also takes `v2`, `1.10` and `2026.01.05`.
 fn version(text: &str) -> Option<Version> {
     let text = text.trim_start_matches(['v', 'V']);
     let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
@@ -119,7 +119,7 @@ fn contents(skill: &Skill) -> BTreeMap<&str, &[u8]> {
     files.chain([(SKILL_FILE, skill.document.as_bytes())]).collect()
 }
 
-/// After this, the diff of a file is still right, but no longer the shortest.
+/// If a file's diff takes longer than this, it is still right, but may not be the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
 #[cfg(test)]

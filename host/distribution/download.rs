@@ -20,7 +20,7 @@ pub async fn download(source: &str, limit: u64) -> Result<(Vec<u8>, String)> {
         .ok()
         .filter(is_safe)
         .context("give a file, an https:// URL, a git repository or an oci:// reference")?;
-    // A redirect may not leave https, unless all of it stays on this machine.
+    // A redirect may not leave https, unless the whole download stays on this machine.
     let redirects = Policy::custom(move |it| {
         match it.previous().len() < 6
             && is_safe(it.url())

@@ -15,22 +15,23 @@ use crate::workspace::off_thread;
 
 pub struct Fetched {
     pub wasm: Vec<u8>,
-    /// Its name, unless the operator gives another.
+    /// The plugin gets this name, unless the operator gives another.
     pub name: String,
-    /// Where it is from, with no credentials in it, and who signed it.
+    /// The receipt says where the plugin is from, with no credentials in it, and who signed the
+    /// plugin.
     pub receipt: Receipt,
-    /// Whether it was made here, from Markdown.
+    /// This says whether the component was made here, from Markdown.
     pub is_built: bool,
-    /// The Markdown as it was downloaded, which is what its publisher's digest is of.
+    /// The Markdown is kept as it was downloaded, because its publisher's digest is of those bytes.
     pub text: Option<Vec<u8>>,
     pub notes: Vec<String>,
 }
 
-/// The last part of a source, which names a plugin that is no skill.
+/// Returns the last part of a source, which names a plugin that is no skill.
 pub fn name_in(source: &str) -> String {
     let Some((_, source)) = source.split_once("://") else { return stem(source.as_ref()) };
     let path = source.split(['?', '#']).next().unwrap_or(source).trim_end_matches('/');
-    // With no path, all that is left may start with a login.
+    // If the URL has no path, what is left of it may start with a login.
     let last = path.rsplit_once('/').map_or("plugin", |(_, last)| last);
     last.split([':', '@']).next().unwrap_or(last).trim_end_matches(".wasm").into()
 }

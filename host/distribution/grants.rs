@@ -10,9 +10,10 @@ use crate::plugin::grant::Grant;
 use crate::plugin::{KeptVersions, Plugin, Source};
 use crate::util::error::{Error, Result};
 
-/// What the operator has said that a plugin is to have.
+/// A wish holds what the operator has said that a plugin is to have.
 pub struct GrantWish {
-    /// Start from all that it asks for, and not from what it has.
+    /// If this is set, the grant starts from all that the plugin asks for, and not from what it
+    /// has.
     pub requested: bool,
     pub tools: Option<Vec<String>>,
     pub max_cost_usd: Option<f64>,
@@ -32,7 +33,8 @@ impl GrantWish {
 }
 
 impl Installer<'_> {
-    /// What is not mentioned stays as it was, unless it was granted to other bytes.
+    /// Grants what is wished. What the wish does not mention stays as it was, unless it was granted
+    /// to other bytes.
     pub fn grant(self, plugin: &Plugin, wish: GrantWish) -> Result<()> {
         let name = &plugin.name;
         let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
@@ -130,7 +132,8 @@ impl Installer<'_> {
     }
 }
 
-/// The manifest as it is now, spelled out so that an upgrade cannot widen it.
+/// Returns a grant of what the current manifest asks for, spelled out so that an upgrade cannot
+/// widen it.
 pub fn as_requested(plugin: &Plugin) -> GrantRecord {
     let manifest = plugin.loaded.as_ref().ok().map(|usable| &usable.manifest);
     let current = plugin.current_record().unwrap_or_default();
@@ -150,7 +153,7 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
     }
 }
 
-/// What a pattern can do that has just been granted Bash.
+/// Says what a pattern can do once it has been granted Bash.
 fn bash_note(is_sandboxed: bool) -> String {
     match is_sandboxed {
         true => IN_THE_SANDBOX.into(),

@@ -15,10 +15,10 @@ use crate::skill::{Package, Skill};
 use crate::store::Store;
 use crate::util::error::{AtPath, Error, Result};
 
-/// Takes a line for the operator, who should read it before granting anything.
+/// This callback takes a line for the operator, who should read it before granting anything.
 pub type Tell<'a> = &'a (dyn Fn(&str) + Sync);
 
-/// What all changes to a plugin work with.
+/// An installer holds what all changes to a plugin work with.
 #[derive(Clone, Copy)]
 pub struct Installer<'a> {
     pub home: &'a Home,
@@ -28,18 +28,18 @@ pub struct Installer<'a> {
     pub tell: Tell<'a>,
 }
 
-/// What the operator has said of a plugin that is to be installed.
+/// This holds what the operator has said of a plugin that is to be installed.
 pub struct Wanted {
     pub origin: Origin,
     pub name: Option<String>,
     pub digest: Option<String>,
-    /// False if the source is a passing copy, from which no update will come.
+    /// A source is not lasting if it is a passing copy, from which no update will come.
     pub is_lasting: bool,
-    /// Whether the name in the source says that a plugin of that name is to be replaced.
+    /// If this is set, the name in the source says that a plugin of that name is to be replaced.
     pub may_replace: bool,
 }
 
-/// Bytes that may take a plugin's place, loaded as they would be there.
+/// A candidate holds bytes that may take a plugin's place, loaded as they would be there.
 pub(super) struct Candidate {
     pub plugin: Plugin,
     pub wasm: Vec<u8>,
@@ -100,7 +100,8 @@ impl Installer<'_> {
         Ok(new.plugin)
     }
 
-    /// Puts a new version in place. It gets the grant under its name, unless that is another's.
+    /// Puts a new version in place. The version gets the grant under its name, unless that grant is
+    /// another plugin's.
     pub(super) async fn put(
         self,
         shelf: &Shelf,
@@ -135,7 +136,7 @@ impl Installer<'_> {
         Grantee::of(&self.home.installs(), name)
     }
 
-    /// Where these very bytes were installed from.
+    /// Returns where these very bytes were installed from.
     pub async fn installed_from(self, plugin: &Plugin) -> Result<Option<String>> {
         if plugin.receipt.pinned.is_some() {
             return Ok(plugin.receipt.pinned.clone());
@@ -173,7 +174,7 @@ impl Installer<'_> {
         Ok(())
     }
 
-    /// As its file is now, which a serving host may not have loaded yet.
+    /// Finds a plugin as its file is on disk, which a serving host may not have loaded yet.
     pub async fn find(self, name: &str) -> Result<Plugin> {
         self.registry.find_on_disk(name, self.config).await
     }
@@ -224,14 +225,15 @@ impl Installer<'_> {
     }
 }
 
-/// Whether the operator has typed this name as the last part of the source, and so has seen it.
+/// Says whether the operator has typed this name as the last part of the source, and so has seen
+/// it.
 fn has_name_in(origin: &Origin, name: &str) -> bool {
     let place = origin.path.as_ref().unwrap_or(&origin.source).to_lowercase();
     let mut parts = place.rsplit('/').filter(|part| !["", "skill.md"].contains(part));
     parts.next().is_some_and(|last| last.trim_end_matches(".md") == name)
 }
 
-/// Whether something from another source would displace an adapter, or inherit a grant.
+/// Says whether something from another source would displace an adapter, or inherit a grant.
 fn has_much_to_lose(old: &Plugin, new: &Plugin) -> bool {
     let source = |plugin: &Plugin| plugin.receipt.origin.clone().map(|it| (it.source, it.path));
     (source(new).is_none() || source(old) != source(new))

@@ -1,4 +1,4 @@
-//! The operator's login for a registry.
+//! Finds the operator's login for a registry.
 
 use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 use oci_client::secrets::RegistryAuth;
@@ -7,12 +7,13 @@ use crate::config::REGISTRY_LOGIN_VARIABLE as VARIABLE;
 
 pub struct Login {
     pub auth: RegistryAuth,
-    /// What was sent, or why nothing was. It holds no secret.
+    /// The account says what was sent, or why nothing was. It holds no secret.
     account: String,
 }
 
 impl Login {
-    /// From the variable, else from Docker's or Podman's file. It may run a credential helper.
+    /// Takes the login from the variable, else from Docker's or Podman's file. It may run a
+    /// credential helper.
     pub fn find(registry: &str) -> Self {
         let value = std::env::var(VARIABLE).unwrap_or_default();
         if let Some((user, password)) = value.split_once(':') {
@@ -51,7 +52,7 @@ impl Login {
         Self { auth: RegistryAuth::Basic(user, password), account }
     }
 
-    /// For a registry that has refused it.
+    /// Says what to do when a registry has refused the login.
     pub fn cure(&self, registry: &str) -> String {
         format!(
             "{registry} {}. Run `docker login {registry}`, or set {VARIABLE} to user:password",

@@ -1,4 +1,4 @@
-//! How plugins travel: fetching, publishing and signing them, and installing and granting them.
+//! Fetches, publishes, signs, installs and grants plugins.
 
 mod change;
 mod download;

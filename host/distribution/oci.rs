@@ -1,4 +1,5 @@
-//! Plugins in an OCI registry, in the layout for Wasm artifacts: one config and one layer.
+//! Pulls and publishes plugins in an OCI registry, in the layout for Wasm artifacts: one config and
+//! one layer.
 
 use std::collections::BTreeMap;
 
@@ -23,9 +24,9 @@ use crate::util::web;
 
 pub struct Pulled {
     pub wasm: Vec<u8>,
-    /// The reference by its manifest's digest.
+    /// The pinned reference names the plugin by its manifest's digest.
     pub pinned: String,
-    /// Not yet verified.
+    /// The signature has not been verified yet.
     pub signature: Option<String>,
 }
 
@@ -65,7 +66,8 @@ pub async fn publish(
     let mut manifest = OciImageManifest::build(&layers, &config, None);
     manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
     manifest.annotations = Some(annotations(about, signature));
-    // Sent as these very bytes, its digest is known without asking for a tag that may have moved.
+    // The manifest is sent as these very bytes, so its digest is known without asking for a tag
+    // that may have moved.
     let body = serde_json::to_vec(&manifest)?;
     let pinned = registry.pinned(&digest(&body));
 
@@ -138,7 +140,7 @@ impl Registry {
     }
 }
 
-/// The digest of an index's entry that is most likely a component.
+/// Returns the digest of the index's entry that is most likely a component.
 fn wasm_entry(entries: &[ImageIndexEntry]) -> Option<String> {
     let platform = |entry: &ImageIndexEntry| {
         entry.platform.as_ref().map(|it| format!("{}/{}", it.architecture, it.os))
@@ -196,5 +198,5 @@ const HOW_TO_WRITE: &str = "write it like oci://registry.example.org/team/name:1
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
 const OLDER_LAYER_TYPE: &str = "application/vnd.wasm.content.layer.v1+wasm";
-/// The manifest's annotation that holds the signature of the layer.
+/// This annotation of the manifest holds the signature of the layer.
 const SIGNATURE: &str = "hermes-host.signature";

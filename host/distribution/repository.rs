@@ -1,4 +1,4 @@
-//! A source inside a git repository.
+//! Handles a source inside a git repository.
 
 use std::path::{Path, PathBuf};
 
@@ -12,9 +12,9 @@ use crate::workspace::Foreign;
 
 pub struct Address {
     url: String,
-    /// Empty for the top of the repository.
+    /// The path is empty for the top of the repository.
     path: String,
-    /// `None` for its default branch.
+    /// `None` stands for the repository's default branch.
     reference: Option<String>,
 }
 
@@ -23,7 +23,7 @@ pub fn is_repository(origin: &Origin) -> bool {
 }
 
 impl Address {
-    /// `None` if the source is no repository.
+    /// Returns a source's address, or `None` if the source is no repository.
     pub fn of(origin: &Origin) -> Result<Option<Self>> {
         let Origin { source, path, reference } = origin.clone();
         let has_flags = path.is_some() || reference.is_some();
@@ -69,7 +69,7 @@ impl Address {
         Self { url, path: String::new(), reference: None }
     }
 
-    /// What a browser shows for a repository, or for a folder or a file in one.
+    /// Reads the URL that a browser shows for a repository, or for a folder or a file in one.
     fn of_page(page: &Url) -> Option<Self> {
         let host = page.host_str().filter(|host| ["github.com", "gitlab.com"].contains(host))?;
         let parts: Vec<_> = page.path_segments()?.filter(|it| !["", "-"].contains(it)).collect();
@@ -83,7 +83,7 @@ impl Address {
         Some(Self { url, path: path.replace("%20", " "), reference: reference.map(Into::into) })
     }
 
-    /// As it is recorded.
+    /// Returns the address as it is recorded.
     pub fn origin(&self) -> Origin {
         let mut source = self.url.clone();
         if let Some(mut url) = source.parse::<Url>().ok().filter(Url::has_host) {
@@ -106,7 +106,7 @@ impl Address {
         let last = source.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
         let name = Some(last.trim_end_matches(".git")).filter(|name| is_plain_path(name));
         let top = scratch.join("files").join(name.unwrap_or("skill"));
-        // The skill's own limits apply to the copy. These only bound the copying.
+        // The skill's own limits apply to the copy. The limits here only bound the copying.
         foreign.copy(&self.path, &top, 10 * MOST_FILES, most_bytes)?;
         match self.path.as_str() {
             "" => Ok((top, format!("{source}#{}", foreign.commit))),
@@ -123,7 +123,7 @@ fn checked(url: &Url) -> Result<String> {
     }
 }
 
-/// Such as `git@example.org:team/skills`.
+/// Says whether a source has a form such as `git@example.org:team/skills`.
 fn is_ssh_shorthand(source: &str) -> bool {
     let login = source.split_once(':').map(|(login, _)| login);
     login.is_some_and(|it| it.contains('@') && !it.contains('/')) && !Path::new(source).exists()

@@ -1,7 +1,8 @@
-//! One plugin's file, and the version before it.
+//! Keeps one plugin's file, and the version before it.
 //!
-//! Replacing the file is the one step that counts. All that it needs is written before, under the
-//! digests, and what it leaves over is removed after. So a crash leaves one version or the other.
+//! Replacing the file is the one step that counts. All that this step needs is written before it,
+//! under the digests, and what it leaves over is removed after it. So a crash leaves one version or
+//! the other.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -58,19 +59,21 @@ impl Shelf {
         Ok(())
     }
 
-    /// Whether a plugin has been here and has not been removed, whether or not its file still is.
+    /// Says whether a plugin has been here and has not been removed, whether or not its file is
+    /// still here.
     pub fn has_been_used(&self) -> bool {
         fs::read_dir(&self.folder).is_ok_and(|mut entries| entries.next().is_some())
     }
 
-    /// The version that `current` replaced, if it is still whole.
+    /// Returns the version that `current` replaced, if it is still whole.
     pub fn previous(&self, current: &Plugin) -> Option<(Vec<u8>, Receipt)> {
         let wanted = current.receipt.previous.as_ref()?;
         let wasm = fs::read(self.kept_file(wanted)).ok().filter(|wasm| digest(wasm) == *wanted)?;
         Some((wasm, Receipt::read(&self.folder, wanted)))
     }
 
-    /// So that no rollback brings back what the operator has taken away.
+    /// Drops the previous version's grant, so that no rollback brings back what the operator has
+    /// taken away.
     pub fn forget_grant(&self, current: &Plugin) -> Result<()> {
         let Some(previous) = &current.receipt.previous else { return Ok(()) };
         let receipt = Receipt::read(&self.folder, previous);
@@ -81,7 +84,8 @@ impl Shelf {
         remove_tree(&self.folder).at(&self.folder)
     }
 
-    /// Returns its digest, unless the file has changed since it was loaded.
+    /// Keeps a copy of `old` and returns its digest, unless the file has changed since it was
+    /// loaded.
     fn keep(&self, old: &Plugin) -> Result<Option<String>> {
         let wasm = fs::read(&self.file).at(&self.file)?;
         if digest(&wasm) != old.digest {

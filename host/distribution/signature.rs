@@ -1,4 +1,4 @@
-//! SSH signatures over a component's bytes, as `ssh-keygen -Y sign` makes them.
+//! Makes and verifies SSH signatures over a component's bytes, in the form of `ssh-keygen -Y sign`.
 
 use std::io::{Read, Seek, Write};
 use std::path::Path;
@@ -35,7 +35,8 @@ pub fn sign(wasm: &[u8], key_file: &Path) -> Result<(String, String)> {
     Ok((signature, signer))
 }
 
-/// OpenSSH asks for a passphrase or uses its agent, so neither that nor the key passes through here.
+/// Has OpenSSH sign. It asks for a passphrase or uses its agent, so neither the passphrase nor the
+/// key passes through here.
 fn sign_with_openssh(wasm: &[u8], key_file: &Path) -> Result<String> {
     let mut input = tempfile::tempfile()?;
     input.write_all(wasm).and_then(|()| input.rewind())?;
@@ -93,6 +94,7 @@ pub fn spoken_signer(config: &Config, signer: Option<&str>) -> String {
     }
 }
 
-/// Keeps a signature that was made for anything else, such as a commit, from counting here.
+/// The namespace keeps a signature that was made for anything else, such as a commit, from counting
+/// here.
 const NAMESPACE: &str = "hermes-plugin";
 const LONGEST_KEY: u64 = 64 << 10;

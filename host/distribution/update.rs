@@ -11,7 +11,8 @@ use crate::plugin::{Origin, Plugin, Source, digest};
 use crate::util::error::Result;
 
 impl Installer<'_> {
-    /// Returns the change and the new version, unless there is none.
+    /// Updates a plugin, and returns the change and the new version, unless the plugin is up to
+    /// date.
     pub async fn update(self, name: &str, is_dry_run: bool) -> Result<Option<(Change, Plugin)>> {
         let refuse = |why: anyhow::Error| refusal("update", name, &why);
         let (shelf, old) = self.take_down("update", name).await?;
@@ -64,7 +65,8 @@ impl Installer<'_> {
         let receipt = &earlier.plugin.receipt;
         shelf.put(&earlier.wasm, receipt.clone(), Some(&current))?;
         match receipt.grant.clone() {
-            // If it followed updates again, the next one would undo what has been granted since.
+            // If the restored grant followed updates again, the next update would undo what has
+            // been granted since.
             Some(grant)
                 if grant.digest.is_none() && current.config.grant().as_ref() != Some(&grant) =>
             {
@@ -77,7 +79,8 @@ impl Installer<'_> {
         Ok(change)
     }
 
-    /// An installed plugin, which no other command changes while its shelf is held.
+    /// Returns an installed plugin and its shelf. No other command changes the plugin while the
+    /// shelf is held.
     async fn take_down(self, verb: &str, name: &str) -> Result<(Shelf, Plugin)> {
         // Only the name of a plugin that exists may reach a path.
         self.find(name).await?;

@@ -1,4 +1,4 @@
-//! One arm, with its patterns loaded and its settings fixed.
+//! Sets up one arm, with its patterns loaded and its settings fixed.
 
 use std::io::Write;
 use std::path::Path;
@@ -17,23 +17,23 @@ use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::suggestion;
 
 pub struct Arm {
-    /// With a candidate, `pattern` is the name under which that runs.
+    /// If the arm has a candidate, `pattern` is the name under which the candidate runs.
     pub entry: ArmEntry,
     pub(super) config: Config,
     pub(super) patterns: Vec<Plugin>,
-    /// The candidate as it was read, so that an edit half way changes no trial.
+    /// The candidate is kept as it was read, so that an edit half way changes no trial.
     candidate: Option<NamedTempFile>,
 }
 
-/// What all arms start from.
+/// All arms start from what this holds.
 #[derive(Clone, Copy)]
 pub struct Common<'a> {
     pub services: &'a Services,
     pub config: &'a Config,
     pub installed: &'a [Plugin],
-    /// The eval file's folder.
+    /// The eval file lies in this folder.
     pub folder: &'a Path,
-    /// Whether a candidate gets the grant of the pattern whose place it takes.
+    /// If this is set, a candidate gets the grant of the pattern whose place it takes.
     pub lends_grants: bool,
 }
 
@@ -55,7 +55,7 @@ impl Arm {
         Ok(arm)
     }
 
-    /// A pattern that works.
+    /// Returns the pattern of this name, if it works.
     pub fn pattern(&self, name: &str) -> Result<&Plugin, String> {
         let Some(plugin) = self.patterns.iter().find(|plugin| plugin.name == name) else {
             let guess = suggestion(name, self.patterns.iter().map(|plugin| &*plugin.name));
@@ -72,14 +72,15 @@ impl Arm {
         Some(self.pattern(self.entry.pattern.as_ref()?).ok()?.grant())
     }
 
-    /// All about one of its patterns that bears on how a trial goes.
+    /// Returns everything about one of the arm's patterns that bears on how a trial goes.
     pub(super) fn describe(&self, plugin: &Plugin) -> Value {
         let Plugin { name, digest, config, .. } = plugin;
         let table = json!([config.settings(), config.verify, config.runner, config.weight]);
         json!([name, digest, plugin.grant(), table, self.config.sandboxes(name)])
     }
 
-    /// It is loaded as it would be if it were installed, and so has the grant that it would have then.
+    /// Loads the candidate as if it were installed, so that it has the grant that it would have
+    /// then.
     async fn add_candidate(&mut self, path: &Path, common: Common<'_>) -> anyhow::Result<()> {
         let Common { services, config, installed, .. } = common;
         let source = path.to_string_lossy().into_owned();

@@ -1,7 +1,7 @@
-//! A trial's share of the day's budget.
+//! Reserves a trial's share of the day's budget.
 //!
-//! It is a task in the real store that runs nothing and is off the record. So real tasks and trials
-//! are admitted by one rule, and a kill leaves the share counted in full.
+//! The share is a task in the real store that runs nothing and is off the record. So real tasks and
+//! trials are admitted by one rule, and a kill leaves the share counted in full.
 
 use crate::memory::Index;
 use crate::model::budget::{DailyLimits, OverLimit};
@@ -36,7 +36,7 @@ impl<'a> DailyShare<'a> {
         services.tasks.settle_lapsed().await?;
 
         let id = new_task_id();
-        // With a worktree, it keeps no task out of any folder.
+        // With a worktree, this task keeps no other task out of any folder.
         let task = Task { worktree: true, ..Task::new(WHAT_IT_IS, services.config.home.evals()) };
         let state = TaskState { is_off_record: true, ..TaskState::new(&id, task, Source::Direct) };
         let claim = services.store.begin(state).await?;

@@ -1,4 +1,4 @@
-//! An eval file with all that it names found and checked, before any money is spent.
+//! Finds and checks all that an eval file names, before any money is spent.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use crate::workspace::Baseline;
 pub struct Design {
     pub tasks: Vec<EvalTask>,
     pub arms: Vec<Arm>,
-    /// For each task, one for each arm.
+    /// Each task has one pair for each arm.
     pairs: Vec<Vec<Pair>>,
     pub trials: u32,
     pub budget_usd: f64,
@@ -31,30 +31,32 @@ pub struct Design {
 pub struct EvalTask {
     pub entry: TaskEntry,
     pub(super) baseline: Baseline,
-    /// What its checkouts are called, since some builds go by their folder's name.
+    /// The task's checkouts get this name, since some builds go by their folder's name.
     pub(super) folder_name: String,
     pub(super) is_trusted: bool,
     source: String,
 }
 
-/// One task under one arm.
+/// A pair is one task under one arm.
 pub struct Pair {
-    /// A digest of all that bears on its trials. A stored result counts only under the same one.
+    /// The key is a digest of all that bears on the pair's trials. A stored result counts only
+    /// under the same key.
     pub(super) key: String,
-    /// `None` if it is routed.
+    /// A task that is routed has no pattern here.
     pub pattern: Option<String>,
     pub cost_cap_usd: f64,
     pub is_sandboxed: bool,
-    /// Whether its runner tells the cost while the agent works, so that the cap can stop it.
+    /// A pair is metered if its runner tells the cost while the agent works, so that the cap can
+    /// stop the agent.
     pub is_metered: bool,
 }
 
-/// One trial's place in the design.
+/// A slot is one trial's place in the design.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slot {
     pub task: usize,
     pub arm: usize,
-    /// From 1.
+    /// Trials are counted from 1.
     pub number: u32,
 }
 
@@ -112,13 +114,14 @@ impl Design {
         &self.pairs[slot.task][slot.arm]
     }
 
-    /// Whether its repository has a `setup` that may not run.
+    /// Says whether the task's repository has a `setup` that is not allowed to run.
     pub fn skips_set_up(&self, slot: Slot) -> bool {
         let task = &self.tasks[slot.task];
         task.baseline.project.setup.is_some() && !task.is_trusted && !self.pair(slot).is_sandboxed
     }
 
-    /// Whether even an arm that always passes would be within the noise of one that never does.
+    /// Says whether even an arm that always passes would be within the noise of one that never
+    /// does.
     pub fn is_too_small(&self) -> bool {
         // Twenty tasks are always enough.
         let [best, worst] = [self.trials, 0]
@@ -127,8 +130,8 @@ impl Design {
         self.arms.len() > 1 && stats::corrected(p, self.arms.len()) >= stats::ALPHA
     }
 
-    /// In rounds, so that the arms are level wherever it stops. They take turns to go first, because
-    /// a later one finds the model service's cache warm.
+    /// Returns the slots in rounds, so that the arms are level wherever the eval stops. The arms
+    /// take turns to go first, because a later one finds the model service's cache warm.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
         let (tasks, arms) = (self.tasks.len(), self.arms.len());
         (1..=self.trials).flat_map(move |number| {

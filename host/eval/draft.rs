@@ -22,7 +22,7 @@ use crate::workspace::{Moment, Snapshots, top_of};
 #[serde(rename_all = "camelCase")]
 pub struct Drafted {
     pub path: String,
-    /// The ids of the tasks in it.
+    /// These are the ids of the tasks in the drafted file.
     pub tasks: Vec<String>,
     pub left_out: Vec<LeftOut>,
 }
@@ -34,7 +34,7 @@ pub struct LeftOut {
     pub reason: &'static str,
 }
 
-/// It takes the newest tasks, and never replaces a file.
+/// Drafts an eval file from the newest landed tasks, and never replaces a file.
 pub async fn draft(services: &Services, path: &Path, limit: usize) -> Result<Drafted> {
     services.tasks.recover_or_warn().await;
     let (config, snapshots) = (services.config.load()?, Snapshots::new(&services.config.home));
@@ -71,7 +71,7 @@ pub async fn draft(services: &Services, path: &Path, limit: usize) -> Result<Dra
     Ok(drafted)
 }
 
-/// Newest first.
+/// Returns the landed tasks, newest first.
 async fn landed_tasks(services: &Services) -> Result<Vec<TaskRecord>> {
     let (mut landed, mut before) = (Vec::new(), None);
     loop {
@@ -85,7 +85,7 @@ async fn landed_tasks(services: &Services) -> Result<Vec<TaskRecord>> {
     }
 }
 
-/// One of `[[tasks]]`.
+/// A table is one entry of `[[tasks]]`.
 struct Table {
     record: TaskRecord,
     commit: String,
@@ -117,7 +117,8 @@ impl Table {
         })
     }
 
-    /// The file may well be committed. The record is redacted already.
+    /// Redacts the check and the parameters, since the file may well be committed. The record is
+    /// redacted already.
     fn redacted(mut self, redactor: &Redactor) -> Self {
         self.check = redactor.text(&self.check);
         for value in self.params.values_mut() {
@@ -158,7 +159,8 @@ impl Table {
     }
 }
 
-/// That one ran at the top of the repository, and a task's own runs in the task's folder.
+/// Returns the repository's check as a task's own. The repository's ran at its top, whereas a
+/// task's own check runs in the task's folder.
 fn repositorys_check(state: &TaskState) -> Option<String> {
     let project = ProjectConfig::parse(state.run.project.clone()?.into(), PROJECT_FILE.as_ref());
     let check = project.ok()?.verify?;

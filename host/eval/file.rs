@@ -1,4 +1,4 @@
-//! The TOML file, as the user has written it.
+//! This module reads an eval's TOML file as the user has written it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -29,7 +29,7 @@ pub struct EvalFile {
     pub tasks: Vec<TaskEntry>,
     #[serde(default, alias = "arm")]
     pub arms: Vec<ArmEntry>,
-    /// The file's real path. Relative paths in it count from its folder.
+    /// This is the file's real path. Relative paths in the file count from its folder.
     #[serde(skip)]
     pub path: PathBuf,
 }
@@ -45,13 +45,13 @@ pub struct TaskEntry {
     pub text: String,
     #[serde(alias = "verify")]
     pub check: String,
-    /// For the arms that name none.
+    /// This pattern applies to the arms that name none.
     pub pattern: Option<String>,
     #[serde(default, alias = "params")]
     pub param: BTreeMap<String, String>,
-    /// The real task that this one repeats.
+    /// This names the real task that the entry repeats.
     pub from: Option<String>,
-    /// More real tasks that would give its answer away.
+    /// These further real tasks would give the task's answer away.
     #[serde(default)]
     pub hide: Vec<String>,
 }

@@ -1,4 +1,5 @@
-//! `trials.jsonl`: a line before each trial and one after it, each on disk before anything goes on.
+//! This module keeps `trials.jsonl`, which gets a line before each trial and one after it. Each
+//! line is on disk before anything goes on.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -11,13 +12,13 @@ use crate::util::files::{append_lines, make_private_dir, private_file, read_or_e
 
 pub struct Ledger {
     path: PathBuf,
-    /// In the order of their starts.
+    /// Trials come in the order of their starts.
     trials: Vec<Entry>,
 }
 
 pub struct Entry {
     pub start: Start,
-    /// `None` while it runs, and after a kill.
+    /// The result is `None` while the trial runs, and after a kill.
     pub result: Option<TrialResult>,
 }
 
@@ -25,11 +26,11 @@ pub struct Entry {
 #[serde(rename_all = "camelCase")]
 pub struct Start {
     pub id: String,
-    /// The key of its task and arm.
+    /// This key stands for the trial's task and arm.
     pub pair: String,
     pub number: u32,
     pub cost_cap_usd: f64,
-    /// How much of `memory.jsonl` it could draw on. `None` with memory off.
+    /// The trial could draw on this much of `memory.jsonl`. The value is `None` with memory off.
     pub memory_bytes: Option<u64>,
     #[serde(with = "crate::util::json::any_path")]
     pub dir: PathBuf,
@@ -40,13 +41,13 @@ pub struct Start {
 pub struct TrialResult {
     pub id: String,
     pub verdict: Verdict,
-    /// Why it did not pass.
+    /// The reason says why the trial did not pass.
     pub reason: String,
-    /// What it counts for, which is its whole cap if the cost is not known.
+    /// The trial counts for this amount, which is its whole cap if the cost is not known.
     pub cost_usd: f64,
     pub is_cost_known: bool,
     pub duration_ms: u64,
-    /// The kinds of its warnings.
+    /// Warnings are listed by their kinds.
     pub warnings: Vec<String>,
 }
 
@@ -94,17 +95,18 @@ impl Ledger {
         self.trials.last()
     }
 
-    /// For each pair's key and number, its last trial.
+    /// Returns the last trial for each pair's key and number.
     pub fn latest(&self) -> BTreeMap<(&str, u32), &Entry> {
         self.trials.iter().map(|entry| ((&*entry.start.pair, entry.start.number), entry)).collect()
     }
 
-    /// On every trial that has been started, whether or not it still counts.
+    /// Returns the spending on every trial that has been started, whether or not it still counts.
     pub fn spent_usd(&self) -> f64 {
         self.trials.iter().fold(0.0, |sum, entry| sum + entry.charge_usd())
     }
 
-    /// A cap stops an agent only after the reply that has crossed it.
+    /// Returns the most by which a trial has exceeded its cap. A cap stops an agent only after the
+    /// reply that has crossed it.
     pub fn largest_overrun_usd(&self) -> f64 {
         self.trials.iter().map(|it| it.charge_usd() - it.start.cost_cap_usd).fold(0.0, f64::max)
     }
@@ -121,7 +123,7 @@ impl Ledger {
 }
 
 impl Entry {
-    /// Its result, if it has passed or failed.
+    /// Returns the trial's result, if it has passed or failed.
     pub fn counted(&self) -> Option<&TrialResult> {
         self.result.as_ref().filter(|result| result.verdict.counts())
     }
@@ -132,7 +134,7 @@ impl Entry {
 }
 
 impl TrialResult {
-    /// For a trial whose agent was never started.
+    /// Makes the result of a trial whose agent was never started.
     pub(super) fn unpaid(id: &str, verdict: Verdict, reason: String) -> Self {
         let (id, warnings) = (id.into(), Vec::new());
         Self { id, verdict, reason, cost_usd: 0.0, is_cost_known: true, duration_ms: 0, warnings }

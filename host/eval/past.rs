@@ -1,4 +1,4 @@
-//! The part of real memory that a trial may draw on.
+//! This module picks the part of real memory that a trial may draw on.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufWriter, Write};
@@ -12,12 +12,13 @@ use crate::util::files::private_file;
 use crate::util::redact::Redactor;
 use crate::util::text::short_digest;
 
-/// The tasks in `memory.jsonl` up to a place. Its lines never move, so no copy has to be kept for a
-/// later resume, and what is forgotten in the meantime is gone for trials too.
+/// The past holds the tasks in `memory.jsonl` up to a place. The file's lines never move, so no
+/// copy has to be kept for a later resume, and what is forgotten in the meantime is gone for trials
+/// too.
 pub struct Past {
     journal: Journal,
     pub bytes: u64,
-    /// In the order of their first lines.
+    /// Tasks come in the order of their first lines.
     tasks: Vec<PastTask>,
 }
 
@@ -25,7 +26,7 @@ struct PastTask {
     id: String,
     parent: Option<String>,
     wording: String,
-    /// The numbers of its first line and of its ending.
+    /// These are the line numbers of the task's first event and of its ending.
     lines: (usize, usize),
 }
 
@@ -61,7 +62,7 @@ impl Past {
         self.tasks.iter().any(|task| task.id.starts_with(start_of_id.trim()))
     }
 
-    /// The ids of the tasks that could give this one's answer away.
+    /// Returns the ids of the tasks that could give this task's answer away.
     pub fn hidden_from(&self, task: &TaskEntry, redactor: &Redactor) -> HashSet<String> {
         let wordings = [wording(&task.text), wording(&redactor.text(&task.text))];
         let is_named = |past: &PastTask, id: &String| past.id.starts_with(id.trim());
@@ -79,7 +80,7 @@ impl Past {
         hidden
     }
 
-    /// Writes a memory file with all the other tasks.
+    /// Writes a memory file with all the tasks that are not in `hidden`.
     pub fn write_without(&self, hidden: &HashSet<String>, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(private_file().write(true).truncate(true).open(path)?);
         for event in events(&self.journal, self.bytes)? {
@@ -92,7 +93,7 @@ impl Past {
         file.flush()
     }
 
-    /// These tasks, and all that retries and follow-ups link them to, in either direction.
+    /// Returns these tasks, and all that retries and follow-ups link them to, in either direction.
     fn families_of<'a>(&'a self, mut open: Vec<&'a str>) -> HashSet<String> {
         let mut links: HashMap<&str, Vec<&str>> = HashMap::new();
         for task in &self.tasks {
@@ -118,7 +119,7 @@ fn events(journal: &Journal, bytes: u64) -> io::Result<impl Iterator<Item = io::
     Ok(lines.filter_map(|line| line.map(|line| line.event).transpose()))
 }
 
-/// The same for texts that differ only in case, spaces and punctuation.
+/// Returns a digest that is the same for texts that differ only in case, spaces and punctuation.
 fn wording(text: &str) -> String {
     short_digest(&text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), ""))
 }

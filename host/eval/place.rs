@@ -1,4 +1,4 @@
-//! Where the host keeps what belongs to one eval file.
+//! This module says where the host keeps what belongs to one eval file.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use crate::config::Home;
 use crate::util::error::{AtPath, Error, Result};
 use crate::util::text::short_digest;
 
-/// It lies in the host's home, which the gate and the sandbox keep from every agent.
+/// An eval's place lies in the host's home, which the gate and the sandbox keep from every agent.
 pub struct Place {
     pub name: String,
     pub root: PathBuf,
@@ -22,7 +22,8 @@ impl Place {
         Self { root: home.evals().join(&name), name }
     }
 
-    /// Two commands at once would each spend the whole budget. Dropping the file releases it.
+    /// Locks the place, since two commands at once would each spend the whole budget. Dropping the
+    /// file releases the lock.
     pub fn lock(&self, home: &Home) -> Result<File> {
         let file = home.lock_file(&format!("eval-{}", self.name))?;
         match file.try_lock() {
@@ -42,7 +43,7 @@ impl Place {
         self.root.join("logs")
     }
 
-    /// The memory, store and snapshots of the trial that is running.
+    /// Returns the folder with the memory, store and snapshots of the trial that is running.
     pub(super) fn trial_state(&self) -> PathBuf {
         self.root.join("trial")
     }

@@ -1,4 +1,4 @@
-//! What the trials so far add up to.
+//! This module sums up the trials so far.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,17 +16,17 @@ pub struct Report {
     pub arms: Vec<ArmReport>,
     pub comparisons: Vec<Comparison>,
     pub tasks: Vec<TaskReport>,
-    /// The last trial of each slot that has had one.
+    /// The results hold the last trial of each slot that has had one.
     pub results: Vec<TrialReport>,
     pub budget_usd: f64,
-    /// On all trials, whether or not they count.
+    /// This sum covers all trials, whether or not they count.
     pub spent_usd: f64,
-    /// How many trials have no result yet.
+    /// This many trials have no result yet.
     pub left: usize,
     pub stopped: Option<Halt>,
 }
 
-/// Why it has stopped before the last trial.
+/// A halt says why the eval has stopped before its last trial.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "by", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Halt {
@@ -40,34 +40,35 @@ pub enum Halt {
 pub struct ArmReport {
     pub name: String,
     pub passed: u32,
-    /// Those that have passed or failed. The cost and the warnings are theirs.
+    /// This many trials have passed or failed. The cost and the warnings cover only these.
     pub trials: u32,
     pub cost_usd: f64,
-    /// False if some trial counts as its cap.
+    /// This is false if some trial counts as its cap.
     pub is_cost_known: bool,
-    /// The mean over its tasks. `None` without trials.
+    /// The pass rate is the mean over the arm's tasks. It is `None` without trials.
     pub pass_rate: Option<f64>,
     pub interval: Option<[f64; 2]>,
     pub not_run: usize,
-    /// How many trials had each kind.
+    /// Each kind of warning maps to the number of trials that had it.
     pub warnings: BTreeMap<String, usize>,
 }
 
-/// Two arms, on the tasks that both have tried. `ahead` is the earlier one if they are level.
+/// A comparison covers two arms, on the tasks that both have tried. `ahead` is the earlier arm if
+/// they are level.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
     pub ahead: String,
     pub behind: String,
-    /// Between their pass rates.
+    /// This is the difference between the two arms' pass rates.
     pub difference: f64,
     pub tasks: usize,
     pub tasks_won: u32,
     pub tasks_lost: u32,
-    /// Both are corrected for the number of comparisons.
+    /// Both `p` and `p_across_tasks` are corrected for the number of comparisons.
     pub p: f64,
     pub p_across_tasks: f64,
-    /// Whether chance could explain the difference even on these very tasks.
+    /// This says whether chance could explain the difference even on these very tasks.
     pub within_noise: bool,
     pub holds_across_tasks: bool,
 }
@@ -75,7 +76,7 @@ pub struct Comparison {
 #[derive(Serialize)]
 pub struct TaskReport {
     pub name: String,
-    /// In the order of the arms.
+    /// Scores come in the order of the arms.
     pub scores: Vec<Score>,
 }
 

@@ -22,26 +22,26 @@ use crate::util::tree::remove_tree;
 
 pub struct Session<'a> {
     pub design: &'a Design,
-    /// The real host's.
+    /// These services belong to the real host.
     services: &'a Services,
     bench: Bench<'a>,
     ledger: Ledger,
 }
 
-/// Whoever shows the progress.
+/// A spectator shows the progress.
 pub trait Spectator {
     fn started(&self, slot: Slot);
     fn ended(&self, slot: Slot, result: &TrialResult, spent_usd: f64);
 }
 
-/// What the arms with memory get.
+/// A recollection is what the arms with memory get.
 pub struct Recollection {
     past: Arc<Past>,
-    /// Whether real memory has grown since the first of their trials.
+    /// This says whether real memory has grown since the first trial of an arm with memory.
     pub is_behind: bool,
 }
 
-/// What came of trying to run one trial.
+/// This says what came of trying to run one trial.
 enum Tried {
     Ran(Verdict),
     Halted(Halt),
@@ -58,7 +58,7 @@ impl<'a> Session<'a> {
         Ok(Self { design, services, bench, ledger: Ledger::open(place.ledger())? })
     }
 
-    /// Finishes what a killed `eval` has left undone. Hold the place's lock.
+    /// Finishes what a killed `eval` has left undone. The caller must hold the place's lock.
     pub async fn recover(&mut self) -> Result<()> {
         let Some(Entry { start, result }) = self.ledger.last() else { return Ok(()) };
         let start = start.clone();
@@ -76,7 +76,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The slots with no result that counts.
+    /// Returns the slots with no result that counts.
     pub fn pending(&self) -> Vec<Slot> {
         let entries = self.entries().into_iter();
         entries
@@ -85,7 +85,8 @@ impl<'a> Session<'a> {
             .collect()
     }
 
-    /// How many stored results belong to a task, an arm or settings that are no longer the file's.
+    /// Counts the stored results that belong to a task, an arm or settings that the file does not
+    /// have.
     pub fn stale_results(&self) -> usize {
         let keys: HashSet<_> = self.design.slots().map(|it| &*self.design.pair(it).key).collect();
         let latest = self.ledger.latest().into_iter();
@@ -96,8 +97,8 @@ impl<'a> Session<'a> {
         self.ledger.spent_usd()
     }
 
-    /// Memory as it was for the first trial that counts, so that a resume changes nothing. `None` if
-    /// no arm has memory.
+    /// Returns memory as it was for the first trial that counts, so that a resume changes nothing.
+    /// It returns `None` if no arm has memory.
     pub async fn recollection(&self) -> Result<Option<Recollection>> {
         if !self.design.arms.iter().any(|arm| arm.entry.memory) {
             return Ok(None);
@@ -114,7 +115,8 @@ impl<'a> Session<'a> {
         .await
     }
 
-    /// `None` if it has tried all.
+    /// Runs the pending trials. It returns why it has stopped early, or `None` if it has tried them
+    /// all.
     pub async fn run(
         &mut self,
         recollection: Option<&Recollection>,
@@ -182,7 +184,7 @@ impl<'a> Session<'a> {
         Ok(Tried::Ran(result.verdict))
     }
 
-    /// Each slot with its last trial.
+    /// Returns each slot with its last trial.
     fn entries(&self) -> Vec<(Slot, Option<&Entry>)> {
         let latest = self.ledger.latest();
         let entry = |slot| latest.get(&(&*self.design.pair(slot).key, slot.number)).copied();

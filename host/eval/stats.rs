@@ -1,13 +1,13 @@
-//! Pass rates and their differences, from trials that come in groups: those of one task tend to
-//! pass or fail together, so ten of them are not worth ten tasks.
+//! This module works out pass rates and their differences, from trials that come in groups. The
+//! trials of one task tend to pass or fail together, so ten of them are not worth ten tasks.
 
 use serde::Serialize;
 
-/// The chance of a false alarm that is accepted. `Z` belongs to it.
+/// This chance of a false alarm is accepted. `Z` corresponds to it.
 pub const ALPHA: f64 = 0.05;
 const Z: f64 = 1.959_964;
 
-/// One arm's trials of one task.
+/// A score counts one arm's trials of one task.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Score {
     pub passed: u32,
@@ -22,16 +22,16 @@ pub struct Estimate {
 
 #[derive(Debug)]
 pub struct Contrast {
-    /// The first arm's pass rate less the second's.
+    /// The difference is the first arm's pass rate less the second's.
     pub difference: f64,
     pub tasks: usize,
     pub won: u32,
     pub lost: u32,
-    /// Whether the first arm has more than its share of the passes.
+    /// This says whether the first arm has more than its share of the passes.
     pub has_more_passes: bool,
-    /// The chance of so large a difference if the arms are alike on each of these tasks.
+    /// This is the chance of so large a difference if the arms are alike on each of these tasks.
     pub p: f64,
-    /// The chance of so uneven a count of tasks if each arm wins as many tasks as it loses.
+    /// This is the chance of so uneven a count of tasks if each arm wins as many tasks as it loses.
     pub p_across_tasks: f64,
 }
 
@@ -41,8 +41,9 @@ impl Score {
     }
 }
 
-/// The pass rate on tasks like these, with Wilson's interval at the effective number of trials. That
-/// lies between the number of tasks and the number of trials, by how much the tasks differ.
+/// Estimates the pass rate on tasks like these, with Wilson's interval at the effective number of
+/// trials. That number lies between the number of tasks and the number of trials, depending on how
+/// much the tasks differ.
 pub fn estimate(scores: &[Score]) -> Option<Estimate> {
     let rates: Vec<f64> = scores.iter().filter(|it| it.trials > 0).map(|it| it.rate()).collect();
     if rates.is_empty() {
@@ -64,7 +65,7 @@ fn wilson(rate: f64, count: f64) -> [f64; 2] {
     [(centre - reach).clamp(0.0, rate), (centre + reach).clamp(rate, 1.0)]
 }
 
-/// Over the tasks that both arms have tried. `None` if there are none.
+/// Compares two arms over the tasks that both have tried. It returns `None` if there are none.
 pub fn contrast(one: &[Score], other: &[Score]) -> Option<Contrast> {
     let pairs = one.iter().copied().zip(other.iter().copied());
     let pairs: Vec<_> = pairs.filter(|(a, b)| a.trials > 0 && b.trials > 0).collect();
@@ -75,10 +76,10 @@ pub fn contrast(one: &[Score], other: &[Score]) -> Option<Contrast> {
     let won = gaps().filter(|gap| *gap > 0.0).count() as u32;
     let lost = gaps().filter(|gap| *gap < 0.0).count() as u32;
 
-    // Fisher's exact test, with the trials shuffled between the arms only within each task.
+    // This is Fisher's exact test, with the trials shuffled between the arms only within each task.
     let shuffled = pairs.iter().fold(vec![1.0], |sum, (a, b)| add(&sum, &hypergeometric(*a, *b)));
     let (at_most, at_least) = tails(&shuffled, pairs.iter().map(|(a, _)| a.passed).sum());
-    // The sign test.
+    // This is the sign test.
     let tossed = (0..won + lost).fold(vec![1.0], |sum, _| add(&sum, &[0.5, 0.5]));
     let (few_wins, many_wins) = tails(&tossed, won);
     Some(Contrast {
@@ -92,12 +93,13 @@ pub fn contrast(one: &[Score], other: &[Score]) -> Option<Contrast> {
     })
 }
 
-/// Among the comparisons of many arms, one would otherwise stand out by chance.
+/// Corrects `p` for the number of comparisons. Among those of many arms, one would otherwise stand
+/// out by chance.
 pub fn corrected(p: f64, arms: usize) -> f64 {
     (p * (arms * (arms - 1) / 2) as f64).min(1.0)
 }
 
-/// For each number, the chance that the first arm gets so many of a task's passes by lot.
+/// Returns, for each number, the chance that the first arm gets so many of a task's passes by lot.
 fn hypergeometric(one: Score, other: Score) -> Vec<f64> {
     let (passes, trials) = (one.passed + other.passed, one.trials + other.trials);
     let ways = |own: u32| choose(one.trials, own) * choose(other.trials, passes - own);
@@ -111,7 +113,7 @@ fn choose(from: u32, count: u32) -> f64 {
     (0..count).map(|taken| f64::from(from - taken) / f64::from(taken + 1)).product()
 }
 
-/// The distribution of the sum of two independent counts.
+/// Returns the distribution of the sum of two independent counts.
 fn add(one: &[f64], other: &[f64]) -> Vec<f64> {
     let mut sum = vec![0.0; one.len() + other.len() - 1];
     for (first, chance) in one.iter().enumerate() {
@@ -122,7 +124,7 @@ fn add(one: &[f64], other: &[f64]) -> Vec<f64> {
     sum
 }
 
-/// The chances of at most, and of at least, this count.
+/// Returns the chances of at most, and of at least, this count.
 fn tails(chances: &[f64], count: u32) -> (f64, f64) {
     (chances[..=count as usize].iter().sum(), chances[count as usize..].iter().sum())
 }
@@ -145,7 +147,7 @@ mod tests {
         let [low, high] = estimate(&scores(&[1, 1, 1, 1, 1, 1, 1, 1, 0, 0], 1)).unwrap().interval;
         assert_near(low, 0.4902);
         assert_near(high, 0.9433);
-        // The lady tasting tea, and a sign test of 9 against 1.
+        // The cases are the lady tasting tea, and a sign test of 9 against 1.
         assert_near(contrast(&scores(&[3], 4), &scores(&[1], 4)).unwrap().p, 34.0 / 70.0);
         let (one, other) = ([1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 1], [0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
         let found = contrast(&scores(&one, 1), &scores(&other, 1)).unwrap();
@@ -169,7 +171,7 @@ mod tests {
         assert!(contrast(&one, &[Score::default(); 2]).is_none() && estimate(&[]).is_none());
     }
 
-    /// Each task's chance is one of two, and both arms have the same.
+    /// Each task has one of two chances of passing, and that chance is the same for both arms.
     #[test]
     fn the_stated_error_rates_hold_for_tasks_that_differ() {
         const EVALS: u32 = 2000;

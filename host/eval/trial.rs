@@ -1,4 +1,5 @@
-//! One trial: a checkout, a memory and a host of its own, all of which go when it is over.
+//! This module runs one trial with a checkout, a memory and a host of its own, all of which go when
+//! the trial is over.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -26,13 +27,13 @@ use crate::util::text::one_line;
 use crate::util::tree::remove_tree;
 use crate::workspace::{Baseline, off_thread};
 
-/// What all trials of an eval are run with.
+/// The bench holds what all trials of an eval are run with.
 pub struct Bench<'a> {
     pub place: &'a Place,
-    /// The real home's.
+    /// This source belongs to the real home.
     source: &'a ConfigSource,
     new_host: &'a dyn Fn() -> Builder,
-    /// The folder of the host's worktrees.
+    /// This folder holds the host's worktrees.
     worktrees: PathBuf,
 }
 
@@ -86,7 +87,8 @@ impl<'a> Bench<'a> {
         }
     }
 
-    /// The result of a trial whose `eval` was killed. It waits until the trial's processes are gone.
+    /// Returns the result of a trial whose `eval` was killed. It waits until the trial's processes
+    /// are gone.
     pub async fn salvage(&self, start: &Start) -> TrialResult {
         let look = async || {
             let host = self.host(Config::default(), Vec::new())?;
@@ -215,12 +217,14 @@ fn request(design: &Design, slot: Slot, start: &Start) -> Task {
     }
 }
 
-/// An ending that an earlier salvage has given it is none.
+/// Says whether the trial's host has ended the task. An ending from an earlier salvage does not
+/// count.
 fn was_ended_by_host(state: &TaskState) -> bool {
     state.phase == Phase::Ended && !state.ending.as_ref().is_some_and(is_lapse)
 }
 
-/// What it spent after its last report is not known, so it counts as its whole cap.
+/// Makes the result of a trial that was cut off. What it spent after its last report is not known,
+/// so it counts as its whole cap.
 fn cut_off(start: &Start, reported_usd: f64, reason: &str) -> TrialResult {
     TrialResult {
         cost_usd: start.cost_cap_usd.max(reported_usd),

@@ -1,4 +1,4 @@
-//! Whether a trial has passed, has failed, or says nothing about its arm.
+//! This module decides whether a trial has passed, has failed, or says nothing about its arm.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ pub enum Verdict {
     Interrupted,
 }
 
-/// The summary of a trial that `eval` stops.
+/// A trial that `eval` stops gets this summary.
 pub const STOPPED: &str = "The eval was stopped.";
 
 impl Verdict {
@@ -27,7 +27,8 @@ impl Verdict {
     }
 }
 
-/// The verdict, and its reason unless that is a pass. `events` is all that the agent did.
+/// Returns the verdict, with a reason unless the trial has passed. `events` is all that the agent
+/// did.
 pub fn judge(outcome: &Outcome, events: &[AgentEvent]) -> (Verdict, String) {
     let summary = outcome.summary.clone();
     let stop = outcome.interventions.iter().rfind(|intervention| intervention.stopped);
@@ -49,7 +50,7 @@ pub fn judge(outcome: &Outcome, events: &[AgentEvent]) -> (Verdict, String) {
     }
 }
 
-/// As under `strict`, whatever the config says.
+/// Judges a completed task as under `strict`, whatever the config says.
 fn judge_completed(outcome: &Outcome) -> (Verdict, String) {
     let is_doubt = |kind| matches!(kind, WarningKind::NoChange | WarningKind::TestsWeakened);
     match outcome.warnings.iter().find(|warning| is_doubt(warning.kind)) {
@@ -63,7 +64,7 @@ fn is_work(event: &AgentEvent) -> bool {
     matches!(event, AgentEvent::Call(_) | AgentEvent::Finished(_))
 }
 
-/// Whether the agent never finished its last turn.
+/// Says whether the agent never finished its last turn.
 fn broke_off(events: &[AgentEvent]) -> bool {
     let is_turn = |event: &&AgentEvent| {
         is_work(event) || matches!(event, AgentEvent::TurnStarted | AgentEvent::Failed(_))

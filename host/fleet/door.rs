@@ -1,5 +1,5 @@
-//! A serving host tells the commands that are run in its home where the fleet's database is. So they
-//! need no URL of their own, and it is written nowhere. No sandbox holds the home.
+//! A serving host tells the commands that are run in its home where the fleet's database is. So
+//! they need no URL of their own, and the URL is written nowhere. No sandbox holds the home.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -13,7 +13,8 @@ use tokio::net::UnixListener;
 use crate::config::Home;
 use crate::util::error::{AtPath, Error, Result};
 
-/// Only the home's one serving host may call it. Returns the work of answering.
+/// Opens the socket, and returns the work of answering on it. Only the home's one serving host may
+/// call this function.
 pub fn open(home: &Home, url: String) -> Result<impl Future<Output = ()> + use<>> {
     let listener = at_socket(home, |path| {
         _ = std::fs::remove_file(path);
@@ -33,7 +34,7 @@ pub fn open(home: &Home, url: String) -> Result<impl Future<Output = ()> + use<>
     })
 }
 
-/// The database's URL, if a host of a fleet serves this home.
+/// Returns the database's URL, if a host of a fleet serves this home.
 pub fn knock(home: &Home) -> Result<Option<String>> {
     let Ok(mut host) = at_socket(home, |path| std::os::unix::net::UnixStream::connect(path)) else {
         return Ok(None);
@@ -47,7 +48,8 @@ pub fn knock(home: &Home) -> Result<Option<String>> {
     }
 }
 
-/// A socket's path may have only about 100 bytes, so on Linux it goes by way of the open folder.
+/// Calls `act` with the socket's path. Such a path may have only about 100 bytes, so on Linux it
+/// goes by way of the open folder.
 fn at_socket<T>(home: &Home, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(home.fleet())?;
     match cfg!(target_os = "linux") {

@@ -1,4 +1,4 @@
-//! What a serving host does for its fleet beside running tasks.
+//! This module holds what a serving host does for its fleet besides running tasks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::store::{Errand, Fleet, Member};
 use crate::tasks::Tasks;
 use crate::util::error::Result;
 
-/// They go on until this is dropped.
+/// The duties go on until this value is dropped.
 pub struct Duties {
     fleet: Arc<Fleet>,
     running: JoinSet<()>,
@@ -56,7 +56,7 @@ impl Duties {
         running.spawn(async move {
             loop {
                 tokio::time::sleep(TIDY_EVERY).await;
-                // The next time will do.
+                // If tidying fails, the next round will do.
                 _ = own.tidy().await;
             }
         });
@@ -64,7 +64,7 @@ impl Duties {
         Ok(Self { fleet, running })
     }
 
-    /// So that no host waits for this one.
+    /// Ends the duties and leaves the fleet, so that no host waits for this one.
     pub async fn lay_down(mut self) {
         self.running.shutdown().await;
         _ = tokio::time::timeout(BEAT_EVERY, self.fleet.leave()).await;
@@ -97,7 +97,7 @@ async fn run_errands(fleet: Arc<Fleet>, tasks: Arc<Tasks>) {
     }
 }
 
-/// Warns once for each spell of failure.
+/// A problem log warns once for each spell of failure.
 struct ProblemLog {
     effect: &'static str,
     is_failing: bool,

@@ -1,4 +1,5 @@
-//! `fleet import`: copies into the fleet what a home has from working alone. The home keeps it all.
+//! This module implements `fleet import`, which copies into the fleet what a home has from working
+//! alone. The home keeps it all.
 
 use std::time::{Duration, SystemTime};
 
@@ -18,11 +19,12 @@ use crate::workspace::Moment;
 #[serde(rename_all = "camelCase")]
 pub struct Moved {
     pub events: usize,
-    /// Those that came with their requests, and with their logs and diffs unless those were pruned.
+    /// This many tasks came with their requests, and with their logs and diffs unless those were
+    /// pruned.
     pub tasks: usize,
     pub plugins: usize,
     pub grants: usize,
-    /// The files of which the fleet has another version, which it keeps.
+    /// The fleet has another version of these files, and keeps its own.
     pub left_out: Vec<String>,
 }
 

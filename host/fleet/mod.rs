@@ -1,4 +1,5 @@
-//! Being one host of several: joining, the duties of a member, and moving a home's past in.
+//! This module makes a host one of several. It covers joining, the duties of a member, and moving a
+//! home's past in.
 
 mod door;
 mod duties;
@@ -18,12 +19,12 @@ use crate::orchestrator::{Builder, Services, Storage};
 use crate::store::Fleet;
 use crate::util::error::{Error, Result};
 
-/// Which store a home works with.
+/// The membership says which store a home works with.
 pub enum Membership {
     Alone,
-    /// The fleet of the host that serves the home now, if that is in one.
+    /// The home works with the fleet of the host that is serving it, if that host is in one.
     AsServed,
-    /// The fleet whose database has this URL.
+    /// The home works with the fleet whose database has this URL.
     At(String),
 }
 

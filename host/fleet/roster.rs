@@ -1,4 +1,4 @@
-//! The fleet as `fleet status` and the API show it.
+//! This module describes the fleet as `fleet status` and the API show it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,12 +11,12 @@ use crate::util::text::one_line;
 #[serde(rename_all = "camelCase")]
 #[schema(as = Fleet)]
 pub struct Roster {
-    /// False, with no hosts, for a host that works alone.
+    /// This is false for a host that works alone, and no hosts are then listed.
     pub is_fleet: bool,
     pub hosts: Vec<FleetHost>,
-    /// In which its days begin and its schedules fire.
+    /// The fleet's days begin and its schedules fire in this time zone.
     pub time_zone: Option<String>,
-    /// The lowest that any listed host sets.
+    /// The daily budget is the lowest that any listed host sets.
     pub daily_budget_usd: Option<f64>,
 }
 
@@ -39,7 +39,7 @@ pub async fn drain(fleet: &Fleet, typed: &str, is_draining: bool) -> Result<Flee
     Ok(FleetHost { is_draining, ..host })
 }
 
-/// By its name, its id, or the start of its id.
+/// Finds a host by its name, its id, or the start of its id.
 pub async fn find_host(fleet: &Fleet, typed: &str) -> Result<FleetHost> {
     let mut hosts = fleet.hosts().await?;
     hosts.retain(|host| host.name == typed || (!typed.is_empty() && host.id.starts_with(typed)));

@@ -1,10 +1,11 @@
-//! What judging one call may cost. An agent writes the command, so nothing else bounds it.
+//! This module limits what judging one call may cost. An agent writes the command, so nothing else
+//! bounds that cost.
 
 use std::cell::Cell;
 use std::time::Duration;
 
-/// Shared by a command and all the scripts inside it. Once any part is spent, every step stops,
-/// and the command is too involved to judge.
+/// A command and all the scripts inside it share one budget. Once any part of the budget is spent,
+/// every step stops, and the command is too involved to judge.
 pub struct Budget {
     commands: Cell<usize>,
     bytes: Cell<usize>,
@@ -55,7 +56,7 @@ impl Budget {
         self.take(&self.parser_steps, steps, MOST_PARSER_STEPS) && self.has_time()
     }
 
-    /// A number that no earlier command of this call had.
+    /// Returns a number that no earlier command of this call had.
     pub fn command_number(&self) -> usize {
         self.commands.get()
     }
@@ -66,7 +67,7 @@ impl Budget {
     }
 }
 
-/// This thread's own, so that a busy machine changes no verdict.
+/// Returns this thread's own processor time, so that a busy machine changes no verdict.
 fn processor_time() -> Duration {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is a valid place for the result.

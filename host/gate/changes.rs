@@ -1,4 +1,4 @@
-//! Which files the common programs change, going by their arguments.
+//! This module works out which files the common programs change, going by their arguments.
 
 use std::path::Path;
 
@@ -10,13 +10,13 @@ use crate::util::text::base_name;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Change {
-    /// It is made, or only its times or mode change.
+    /// The file is made, or only its times or mode change.
     Touch,
-    /// Its content changes. A link to it is followed.
+    /// The file's content changes. A link to it is followed.
     Rewrite,
-    /// Another file takes its name.
+    /// Another file takes this file's name.
     Replace,
-    /// It goes, with all that it holds.
+    /// The file or folder goes, with all that it holds.
     Remove,
 }
 
@@ -142,7 +142,8 @@ fn transfer(
     changes
 }
 
-/// The last part of a path. A bare `*` is narrowed down, since it would match all in the target.
+/// Returns the names for the last part of a path. A bare `*` is narrowed down, since it would match
+/// everything in the target.
 fn names_matching(path: &Path) -> Vec<String> {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) if name == "*" => names_in(folder),
@@ -151,14 +152,15 @@ fn names_matching(path: &Path) -> Vec<String> {
     }
 }
 
-/// Any name, if the folder is not there yet or holds very many.
+/// Returns the names in a folder. If the folder is not there yet or holds very many, the result
+/// stands for any name.
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = folder.read_dir().into_iter().flatten().flatten().take(MOST_NAMES);
     let names: Vec<String> = entries.map(|it| it.file_name().to_string_lossy().into()).collect();
     if (1..MOST_NAMES).contains(&names.len()) { names } else { vec![UNKNOWN.into()] }
 }
 
-/// Patterns for what `find` would print.
+/// Returns patterns for what `find` would print.
 pub fn found_by(arguments: &[String], cwd: &Path) -> Vec<String> {
     let words = arguments.iter().map(String::as_str);
     let words = words.skip_while(|word| ["-H", "-L", "-P"].contains(word));

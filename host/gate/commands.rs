@@ -78,7 +78,7 @@ impl Judge<'_> {
         inner.and(self.gate.rules.for_command(words).unwrap_or(own))
     }
 
-    /// The verdict on what this program runs, if it runs something else.
+    /// Returns the verdict on what this program runs, if it runs something else.
     fn inner(&mut self, name: &str, arguments: &[String], whole: &Simple) -> Option<Verdict> {
         match name {
             "sh" | "bash" | "zsh" | "dash" | "ksh" | "su" | "fish" => {
@@ -202,8 +202,8 @@ impl Judge<'_> {
 }
 
 const XARGS_VALUED: &str = "-I -n -P -L -d -a -s";
-/// Programs that run their operands, and their options that take a value. A second word is a
-/// subcommand, or `_` for one operand of their own.
+/// These programs run their operands. Each comes with its options that take a value. A second word
+/// is a subcommand, or `_` for one operand of the program's own.
 const WRAPPERS: &[(&str, &str)] = &[
     ("sudo", "-u -g -D -h -p"),
     ("doas", "-u"),

@@ -30,8 +30,8 @@ impl Files<'_> {
         verdict
     }
 
-    /// Whether it touches a special place. Any word may be a path, and for the programs that change
-    /// files, it is known which are.
+    /// Judges whether a command touches a special place. Any word may be a path, but for the
+    /// programs that change files, the gate knows which words are.
     pub fn command(&self, name: &str, words: &[String], whole: &Simple) -> Verdict {
         if name == "echo" || name == "printf" {
             return Verdict::AUTO;
@@ -53,7 +53,7 @@ impl Files<'_> {
         verdict.and(self.mentioned(paths, cwd, Access::Read))
     }
 
-    /// Whether it destroys what no snapshot holds.
+    /// Judges whether a command destroys what no snapshot holds.
     pub fn losses(&self, name: &str, arguments: &[String], whole: &Simple) -> Verdict {
         if name == "rm" && whole.piped_from.as_deref().is_some_and(lists_ignored_files) {
             return Verdict::confirm(
@@ -80,7 +80,7 @@ impl Files<'_> {
         verdicts.fold(Verdict::AUTO, Verdict::and)
     }
 
-    /// For words that may be paths, or options with one as their value.
+    /// Judges words that may be paths, or options with a path as their value.
     pub fn mentioned(&self, words: &[String], cwd: &Path, access: Access) -> Verdict {
         let mut verdict = Verdict::AUTO;
         for word in words {
@@ -108,7 +108,7 @@ impl Files<'_> {
         verdicts.fold(Verdict::AUTO, Verdict::and)
     }
 
-    /// The part of the way to the host's home that a path with wildcards would match.
+    /// Returns the part of the way to the host's home that a path with wildcards would match.
     fn home_matching(&self, path: &Path) -> Option<PathBuf> {
         let is_wild = |text: &std::ffi::OsStr| text.to_string_lossy().contains(['*', '?']);
         if !is_wild(path.as_os_str()) {

@@ -1,5 +1,5 @@
-//! Harm that no snapshot of the task's folder could undo: the loss of what was there before the run,
-//! and lies outside that folder or could not be recorded.
+//! This module judges harm that no snapshot of the task's folder could undo: the loss of what was
+//! there before the run, and lies outside that folder or could not be recorded.
 
 use std::fs::Metadata;
 use std::os::unix::fs::FileTypeExt;
@@ -21,12 +21,12 @@ pub struct Lasting {
     started: SystemTime,
     caches: Vec<PathBuf>,
     temporary: Vec<PathBuf>,
-    /// Files and folders in the task's folder that no snapshot holds.
+    /// No snapshot holds these files and folders of the task's folder.
     pub irreplaceable: Vec<PathBuf>,
 }
 
 impl Lasting {
-    /// The run starts now.
+    /// Takes the moment of this call as the start of the run.
     pub fn new(places: &Places) -> Self {
         let home = places.user_home.iter();
         let caches = home.flat_map(|home| HOME_CACHES.split(' ').map(|name| home.join(name)));
@@ -43,13 +43,14 @@ impl Lasting {
         }
     }
 
-    /// The existing files that a change to a path reaches. The path may hold wildcards.
+    /// Returns the existing files that a change to a path reaches. The path may hold wildcards.
     pub fn reached(&self, path: &Path, change: Change, budget: &Budget) -> Vec<PathBuf> {
         if change == Change::Touch || is_stream(&without_dots(path)) {
             return Vec::new();
         }
         let fixed: PathBuf = path.iter().take_while(|part| !wildcards::has_any(part)).collect();
-        // Below the task's folder, or in a cache, wildcards need not be tried, but for `.git`.
+        // Below the task's folder, or in a cache, wildcards need not be tried unless they could
+        // reach `.git`.
         let is_safe = |fixed: &Path| {
             let overlaps = |it: &PathBuf| it.starts_with(fixed) || fixed.starts_with(it);
             (fixed.starts_with(&self.dir) && !self.unrecorded().any(overlaps))
@@ -73,7 +74,7 @@ impl Lasting {
         matches.take_while(|_| budget.has_time()).map(|path| resolve(&path)).collect()
     }
 
-    /// For a real path.
+    /// Judges a change to a real path.
     pub fn judge(&self, path: &Path, change: Change) -> Verdict {
         let history = self.dir.join(".git");
         let is_history =
@@ -103,7 +104,8 @@ impl Lasting {
         ))
     }
 
-    /// The task's own repository has rules of its own.
+    /// Returns the irreplaceable paths except the task's own repository, which has rules of its
+    /// own.
     fn unrecorded(&self) -> impl Iterator<Item = &PathBuf> {
         let own_history = self.dir.join(".git");
         self.irreplaceable.iter().filter(move |it| **it != own_history)
@@ -138,7 +140,8 @@ impl Lasting {
             && !self.is_left_over(path)
     }
 
-    /// Whether a path is in a cache, or in a temporary file or folder that the run itself makes.
+    /// Says whether a path is in a cache, or in a temporary file or folder that the run itself
+    /// makes.
     pub fn is_scratch(&self, path: &Path) -> bool {
         let is_new = |(root, below): (&Path, &Path)| {
             below.iter().next().is_some_and(|top| !self.was_there(&root.join(top)))
@@ -153,8 +156,8 @@ impl Lasting {
             || has_cache_name(&path.iter().skip(shared).collect::<PathBuf>())
     }
 
-    /// Whether it is an earlier temporary file. People also keep projects in such a folder, so
-    /// a repository is not one, and nor is any folder beside the task's own.
+    /// Says whether a path is an earlier temporary file. People also keep projects in temporary
+    /// folders, so a repository does not count, and nor does any folder beside the task's own.
     fn is_left_over(&self, path: &Path) -> bool {
         let Some((root, below)) = self.in_temporary(path) else { return false };
         let Some(top) = below.iter().next().map(|top| root.join(top)) else { return false };
@@ -162,7 +165,7 @@ impl Lasting {
         !top.is_dir() || !(self.dir.starts_with(root) || folders.any(|it| it.join(".git").exists()))
     }
 
-    /// The innermost temporary folder that holds a path, and the rest of the path.
+    /// Returns the innermost temporary folder that holds a path, and the rest of the path.
     fn in_temporary<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Path)> {
         let holding = self.temporary.iter().filter(|root| path.starts_with(root));
         let root = holding.max_by_key(|root| root.as_os_str().len())?;
@@ -185,7 +188,8 @@ impl Lasting {
     }
 }
 
-/// These lead to the command's own descriptors, which are not the gate's.
+/// Says whether a path names a stream. Such paths lead to the command's own descriptors, which are
+/// not the gate's.
 fn is_stream(path: &Path) -> bool {
     let streams = "/dev/null /dev/stdout /dev/stderr /dev/tty /dev/fd /dev/tcp /dev/udp /proc/self";
     streams.split(' ').any(|stream| path.starts_with(stream))

@@ -1,4 +1,4 @@
-//! The autonomy gate: which tier a run, or one of its tool calls, belongs to.
+//! The autonomy gate decides which tier a run, or one of its tool calls, belongs to.
 
 mod budget;
 mod changes;
@@ -51,19 +51,19 @@ impl Verdict {
         Self { tier: Tier::Refuse, reason: reason.into() }
     }
 
-    /// The stricter of the two.
+    /// Returns the stricter of the two verdicts.
     fn and(self, other: Self) -> Self {
         if other.tier > self.tier { other } else { self }
     }
 }
 
-/// One run's circumstances. All paths are real ones.
+/// A scope holds one run's circumstances. All its paths are real ones.
 pub struct Scope {
     pub dir: PathBuf,
     pub host_home: PathBuf,
     pub extra_plugins: Option<PathBuf>,
     pub user_home: Option<PathBuf>,
-    /// With their scopes.
+    /// Tools are listed with their scopes.
     pub tools: Vec<String>,
     pub granted: bool,
 }
@@ -75,9 +75,9 @@ pub struct Gate {
     tools: Vec<String>,
     scopes: Option<Vec<CommandScope>>,
     granted: bool,
-    /// The top of the repository, and the files in it that an agent must ask to change.
+    /// This holds the top of the repository, and the files in it that an agent must ask to change.
     protected: (PathBuf, PathGlobs),
-    /// The files that the pattern brings.
+    /// This folder holds the files that the pattern brings.
     skill_folder: Option<PathBuf>,
     is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
 }
@@ -118,13 +118,14 @@ impl Gate {
         Self { protected: (root.into(), globs), ..self }
     }
 
-    /// It asks before these are deleted or overwritten, because no snapshot holds them.
+    /// Makes the gate ask before these paths are deleted or overwritten, because no snapshot holds
+    /// them.
     pub fn minding(mut self, irreplaceable: Vec<PathBuf>) -> Self {
         self.lasting.irreplaceable = irreplaceable;
         self
     }
 
-    /// File tools may read there, even with no grant, and may change nothing there.
+    /// Lets file tools read in `skill_folder`, even with no grant. They may change nothing there.
     pub fn sharing(self, skill_folder: Option<PathBuf>) -> Self {
         Self { skill_folder, ..self }
     }
@@ -139,7 +140,8 @@ impl Gate {
         refusal.or_else(|| self.rules.for_pattern(pattern)).unwrap_or(Verdict::AUTO)
     }
 
-    /// Why this pattern may not be let into the task's folder at all.
+    /// Returns the reason, if there is one, why this pattern may not be let into the task's folder
+    /// at all.
     pub fn misplacement(&self, pattern: &str, granted: bool) -> Option<String> {
         let Places { dir, host_home, user_home, .. } = &self.places;
         if dir.starts_with(host_home) {
@@ -156,7 +158,8 @@ impl Gate {
         ))
     }
 
-    /// It looks at the file system and asks git about branches, so it may block for a moment.
+    /// Judges a tool call. It looks at the file system and asks git about branches, so it may block
+    /// for a moment.
     pub fn judge(&self, call: &ToolCall) -> Verdict {
         if !self.tools.contains(&call.tool) {
             return Verdict::refuse(format!("{} is not among this task's tools", call.tool));
@@ -266,7 +269,7 @@ impl Gate {
     }
 }
 
-/// For tools whose input the gate does not look into.
+/// Judges a tool whose input the gate does not look into.
 fn judge_kind(tool: &str) -> Verdict {
     if ORDINARY_TOOLS.split(' ').any(|ordinary| ordinary == tool) {
         return Verdict::AUTO;

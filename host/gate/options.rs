@@ -1,11 +1,11 @@
-//! A program's arguments, split into options and operands as `getopt` does.
+//! This module splits a program's arguments into options and operands, as `getopt` does.
 
 #[derive(Default)]
 pub struct Options<'a> {
-    /// Each with its dashes, as in `-f` or `--force`, and its value.
+    /// Each option comes with its dashes, as in `-f` or `--force`, and with its value.
     given: Vec<(String, Option<&'a str>)>,
     pub operands: Vec<&'a str>,
-    /// How many operands stand before a `--`, if there is one.
+    /// This many operands stand before a `--`, if there is one.
     pub before_separator: Option<usize>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Options<'a> {
         options
     }
 
-    /// Whether one of these options is given, and no later `--no-…` takes it back.
+    /// Says whether one of these options is given, and no later `--no-…` takes it back.
     pub fn has(&self, names: &str) -> bool {
         for (given, _) in self.given.iter().rev() {
             if is_among(given, names) {
@@ -69,7 +69,7 @@ fn is_among(given: &str, names: &str) -> bool {
     names.split(' ').any(|name| name == given || (given.len() > 3 && name.starts_with(given)))
 }
 
-/// The words after the leading options, for a program that runs them.
+/// Returns the words after the leading options, for a program that runs them.
 pub fn after_options<'a>(mut words: &'a [String], valued: &str) -> &'a [String] {
     while let Some(option) = words.first().filter(|word| word.starts_with('-')) {
         let length = 1 + usize::from(valued.split(' ').any(|it| it == option));

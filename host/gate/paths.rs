@@ -1,4 +1,4 @@
-//! Which places are special.
+//! This module says which places are special.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use super::Verdict;
 pub enum Access {
     Read,
     Write,
-    /// Removing or moving, which reaches all that a folder holds.
+    /// The path is removed or moved, which reaches all that a folder holds.
     Remove,
 }
 
@@ -44,7 +44,8 @@ impl Places {
         {
             return Verdict::confirm("it removes your home folder");
         }
-        // A task's folder may itself lie under such a name, as the agent's worktrees do.
+        // A task's folder may itself lie under the name of a settings folder, as the agent's
+        // worktrees do.
         let below = path.strip_prefix(&self.dir).unwrap_or(path);
         let text = format!("/{}/", below.to_string_lossy().to_lowercase());
         let in_home = path.parent() == self.user_home.as_deref();

@@ -1,4 +1,4 @@
-//! The built-in rules for programs other than git.
+//! This module holds the built-in rules for programs other than git.
 
 use std::sync::LazyLock;
 

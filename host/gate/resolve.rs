@@ -1,4 +1,4 @@
-//! Where a path really leads.
+//! This module works out where a path really leads.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -38,7 +38,8 @@ pub fn real(path: &Path) -> PathBuf {
     resolved
 }
 
-/// The entry that a path names: a link at its end is not followed, as when it is removed.
+/// Returns the entry that a path names. A link at the path's end is not followed, just as when it
+/// is removed.
 pub fn entry(path: &Path) -> PathBuf {
     let text = path.as_os_str().as_encoded_bytes();
     match (path.parent(), path.file_name()) {
@@ -47,7 +48,7 @@ pub fn entry(path: &Path) -> PathBuf {
     }
 }
 
-/// The folder below which a glob matches; the root, if its wildcards could lead anywhere.
+/// Returns the folder below which a glob matches, or the root if its wildcards could lead anywhere.
 pub fn glob_root(glob: &str) -> String {
     let Some(wildcard) = glob.find(['*', '?', '[', '{', '\\']) else { return glob.into() };
     let (fixed, wild) = glob.split_at(glob[..wildcard].rfind('/').map_or(0, |slash| slash + 1));

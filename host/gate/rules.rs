@@ -1,4 +1,4 @@
-//! The operator's own rules. Of those that match, the last one wins.
+//! This module applies the operator's own rules. Of those that match, the last one wins.
 
 use std::path::Path;
 

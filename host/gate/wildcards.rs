@@ -1,4 +1,5 @@
-//! What a word with wildcards would match. A part of unknown value may match anything.
+//! This module works out what a word with wildcards would match. A part of unknown value may match
+//! anything.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -12,9 +13,9 @@ pub fn has_any(word: &OsStr) -> bool {
     word.to_string_lossy().contains(['*', '?', '[', UNKNOWN])
 }
 
-/// A pattern for one name.
+/// A pattern applies to a single name.
 pub struct Pattern {
-    /// `None` if it is malformed, and so matches only itself.
+    /// The glob is `None` if the pattern is malformed, and so matches only itself.
     glob: Option<GlobSet>,
     sees_hidden: bool,
 }
@@ -33,7 +34,7 @@ impl Pattern {
     }
 }
 
-/// The paths that an absolute one stands for. They need not exist.
+/// Returns the paths that an absolute path stands for. They need not exist.
 pub fn expand(path: &Path, budget: &Budget) -> Vec<PathBuf> {
     if !has_any(path.as_os_str()) {
         return vec![path.into()];

@@ -1,4 +1,5 @@
-//! A time after which a task's processes must not run, and which can be put off until it has come.
+//! A deadline is a time after which a task's processes must not run. It can be put off until it has
+//! come.
 //!
 //! On Linux it is also a kernel timer that each keeper watches, so it holds while the host is frozen.
 
@@ -34,7 +35,7 @@ impl Deadline {
         Ok(deadline)
     }
 
-    /// On a clock that runs on while the machine sleeps.
+    /// Returns the time on a clock that runs on while the machine sleeps.
     pub fn now() -> Duration {
         #[cfg(target_os = "linux")]
         let clock = ClockId::Boottime;
@@ -43,7 +44,7 @@ impl Deadline {
         clock_gettime(clock).try_into().unwrap_or_default()
     }
 
-    /// It does nothing once the deadline has passed.
+    /// Moves the deadline, unless it has passed.
     pub fn move_to(&self, time: Duration) {
         let mut at = self.0.at.lock();
         if *at > Self::now() {
@@ -57,8 +58,8 @@ impl Deadline {
         *self.0.at.lock() <= Self::now()
     }
 
-    /// It reads the clock whenever it is polled. So after a freeze, it is ready before whatever
-    /// follows it in a biased `select!`.
+    /// Waits until the deadline has passed. The future reads the clock whenever it is polled. So
+    /// after a freeze, it is ready before whatever follows it in a biased `select!`.
     pub async fn passed(&self) {
         let mut ticks = tokio::time::interval(LOOK_EVERY);
         std::future::poll_fn(|context| {
@@ -71,7 +72,7 @@ impl Deadline {
         .await
     }
 
-    /// It becomes readable when the time is up.
+    /// Returns a descriptor that becomes readable when the time is up.
     #[cfg(target_os = "linux")]
     pub(super) fn timer(&self) -> std::os::fd::RawFd {
         std::os::fd::AsRawFd::as_raw_fd(&self.0.timer)

@@ -1,4 +1,5 @@
-//! The portable fallback: a process group. It misses what leaves the group, and a killed host.
+//! The portable fallback is a process group. It misses what leaves the group, and does not notice a
+//! killed host.
 
 use std::fs::File;
 use std::io;

@@ -4,8 +4,8 @@
 //! moved to. It watches a pipe that only the host holds open, so it acts even after the host got
 //! SIGKILL. It signals nothing but its own children, and ends with the program's exit status.
 //!
-//! It is a fork of a threaded process that never calls `exec`, so that embedders need no helper
-//! binary. Its code must therefore not allocate, lock or panic.
+//! The keeper is a fork of a threaded process, and never calls `exec`, so that embedders need no
+//! helper binary. Its code must therefore not allocate, lock or panic.
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
@@ -44,12 +44,12 @@ impl Leash {
 
 /// Returns in the process that will become the program. Its parent stays behind as the keeper.
 fn split(leash: RawFd, presence: Option<RawFd>, timer: Option<RawFd>) -> io::Result<()> {
-    // SAFETY: system calls on local values, in a process that has one thread.
+    // SAFETY: these are system calls on local values, in a process that has one thread.
     unsafe {
         let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
         libc::sigfillset(all.as_mut_ptr());
         libc::sigprocmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        // In a session of its own, the terminal's Ctrl-C reaches only the host.
+        // With the keeper in a session of its own, the terminal's Ctrl-C reaches only the host.
         libc::setsid();
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         match libc::fork() {
@@ -87,9 +87,11 @@ fn close_from(first: c_int) {
     }
 }
 
-/// Waits for the program, and ends it if the host lets go or its time is up. Returns its wait status.
+/// Waits for the program, and ends it if the host lets go or its time is up. It returns the
+/// program's wait status.
 fn watch(program: pid_t) -> c_int {
-    // SAFETY: system calls on local values. `program` is an unreaped child, so its id is ours.
+    // SAFETY: these are system calls on local values. `program` is an unreaped child, so its id is
+    // ours.
     unsafe {
         let mut child_ended = MaybeUninit::zeroed();
         libc::sigaddset(child_ended.as_mut_ptr(), libc::SIGCHLD);
@@ -123,7 +125,8 @@ fn watch(program: pid_t) -> c_int {
     }
 }
 
-/// Ends what is left. A child's death hands its own children to the keeper, so it goes in rounds.
+/// Ends what is left. A child's death hands its own children to the keeper, so the sweep goes in
+/// rounds.
 fn sweep(program: pid_t) {
     for round in 0..SWEEP_ROUNDS {
         // SAFETY: `waitpid` and `kill` take no pointers but a null one.

@@ -33,26 +33,29 @@ use crate::util::clock::within;
 use crate::util::error::is_shortage;
 use crate::workspace::Starter;
 
-/// Starts every process of one task.
+/// A launcher starts every process of one task.
 #[derive(Clone, Debug, Default)]
 pub struct Launcher {
-    /// Variables that no process inherits.
+    /// No process inherits these variables.
     pub hidden_variables: Vec<String>,
-    /// A locked file that stays open until the last process is gone, even if the host dies first.
+    /// This locked file stays open until the last process is gone, even if the host dies first.
     pub presence: Option<Arc<File>>,
-    /// When every process ends, whatever has become of the host.
+    /// Every process ends at this deadline, whatever has become of the host.
     pub deadline: Option<Deadline>,
-    /// How long to go on trying while the system is short of descriptors, processes or memory.
+    /// The launcher goes on trying for this long while the system is short of descriptors,
+    /// processes or memory.
     pub patience: Duration,
-    /// The sandbox that every process goes into.
+    /// Every process goes into this sandbox.
     pub sandbox: Option<Sandbox>,
-    /// Where a [`Vetting`] is kept. Without it, a program is asked for its version each time.
+    /// Each [`Vetting`] is kept in this folder. Without the folder, a program is asked for its
+    /// version each time.
     pub cache: Option<PathBuf>,
     pub keepers: Keepers,
 }
 
 impl Launcher {
-    /// A relative path means the host's folder. The task's folder must not supply the program.
+    /// Makes the command for a program. A relative path counts from the host's folder, since the
+    /// task's folder must not supply the program.
     pub fn command(&self, binary: &Path, dir: &Path) -> Command {
         if let Some(sandbox) = &self.sandbox {
             let mut command = sandbox.command(binary, dir);
@@ -68,7 +71,7 @@ impl Launcher {
         command
     }
 
-    /// Starts what `command` describes. It is called again for each try.
+    /// Starts what `command` describes, and calls `command` again for each try.
     pub async fn start(
         &self,
         mut command: impl FnMut() -> io::Result<Command>,
@@ -120,12 +123,12 @@ impl Starter for Launcher {
     }
 }
 
-/// A program and its descendants. Dropping it ends them all.
+/// A tree is a program and its descendants. Dropping it ends them all.
 pub struct Tree {
     pub child: Child,
     leash: Option<Leash>,
     tether: Option<Tether>,
-    /// Its keeper counts among the launcher's for as long as this lives.
+    /// The tree's keeper counts among the launcher's for as long as this entry lives.
     _entry: Arc<Option<u32>>,
 }
 
@@ -156,5 +159,5 @@ pub async fn read_tail(mut stream: impl AsyncRead + Unpin, tail: &mut Vec<u8>, l
 }
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-/// How long a program has between SIGTERM and SIGKILL.
+/// A program has this long between SIGTERM and SIGKILL.
 const GRACE_MS: u16 = 3000;

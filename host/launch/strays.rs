@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-/// The process ids of the keepers that a launcher has started, and that still run.
+/// This holds the process ids of the keepers that a launcher has started, and that still run.
 #[derive(Clone, Debug, Default)]
 pub struct Keepers(Arc<Mutex<Vec<Weak<Option<u32>>>>>);
 
@@ -19,7 +19,7 @@ impl Keepers {
         entry
     }
 
-    /// Whether a process still runs that a command has left behind, as `server &` does.
+    /// Says whether a process still runs that a command has left behind, as `server &` does.
     pub fn have_strays(&self, is_sandboxed: bool) -> bool {
         // Bubblewrap and the sandbox's first process stand between the keeper and the program. Each
         // of them has started one child, so any other is a stray.

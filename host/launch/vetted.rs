@@ -13,17 +13,17 @@ use crate::util::files::make_private_dir;
 use crate::util::text::short_digest;
 
 pub struct Vetting {
-    /// A file in the cache, whose name stands for one program as it is now.
+    /// The mark is a file in the cache, whose name stands for one program in its current state.
     mark: PathBuf,
     /// A script or a version manager's shim may start anything, so what it has said holds only for a moment.
     is_wrapper: bool,
 }
 
-/// The mark of the wrapper that has passed last, and when that was.
+/// This holds the mark of the wrapper that has passed last, and the time when it passed.
 static LAST_WRAPPER: Mutex<Option<(PathBuf, Instant)>> = Mutex::new(None);
 
 impl Vetting {
-    /// `demand` is what the version is held to. `None` if the program cannot be read.
+    /// Returns `None` if the program cannot be read. `demand` is what the version is held to.
     pub fn of(program: &Path, demand: &str, cache: &Path) -> Option<Self> {
         let path = find_program(program)?.canonicalize().ok().filter(|path| path.is_file())?;
         let is_shim = SHIMS.iter().any(|name| path.ends_with(name));
@@ -47,7 +47,8 @@ impl Vetting {
         last.as_ref().is_some_and(|(mark, time)| *mark == self.mark && time.elapsed() < MOMENT)
     }
 
-    /// If this cannot be written, the program is asked again.
+    /// Records that the program has passed. If the mark cannot be written, the program is asked
+    /// again.
     pub fn pass(self) {
         if self.is_wrapper {
             *LAST_WRAPPER.lock() = Some((self.mark, Instant::now()));

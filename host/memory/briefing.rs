@@ -1,4 +1,4 @@
-//! The lessons that a run is told, as paragraphs of its system prompt.
+//! This module words the lessons that a run is told, as paragraphs of its system prompt.
 
 use std::cmp::Reverse;
 
@@ -13,7 +13,7 @@ use crate::model::tools::is_covered;
 
 #[derive(Default)]
 pub struct Briefing {
-    /// Those that have worked in the most runs come first.
+    /// The commands that have worked in the most runs come first.
     commands: Vec<Told>,
     dead_ends: Vec<String>,
 }
@@ -53,7 +53,7 @@ impl Briefing {
     }
 }
 
-/// Each command once, unless the last word on it is that it failed.
+/// Returns each command once, unless its latest lesson says that it failed.
 fn working(newest_first: Vec<Told>) -> Vec<Told> {
     let mut commands: Vec<(Told, u32)> = Vec::new();
     for told in newest_first {
@@ -76,6 +76,6 @@ fn paragraph(title: &str, items: impl Iterator<Item = String>) -> String {
 
 const MOST_COMMANDS: usize = 5;
 const MOST_DEAD_ENDS: usize = 6;
-/// How many of the latest dead ends have their tasks compared with the new one.
+/// This many of the latest dead ends have their tasks compared with the new task.
 const TRIED: usize = 50;
 const SIMILAR: f32 = 0.3;

@@ -20,23 +20,23 @@ use crate::workspace::{Repository, off_thread, top_of};
 
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
-    /// What a task is recorded under.
+    /// A task is recorded under these marks.
     pub marks: Vec<String>,
-    /// For the tasks that were recorded under their folder alone.
+    /// These marks find the tasks that were recorded under their folder alone.
     places: Vec<String>,
 }
 
-/// What git says of a checkout.
+/// A lineage is what git says of a checkout.
 #[derive(Default, Serialize, Deserialize)]
 struct Lineage {
-    /// Changes when the folder becomes another repository, or gets another origin.
+    /// The stamp changes when the folder becomes another repository, or gets another origin.
     stamp: String,
     first_commits: Vec<String>,
     origin: Option<String>,
 }
 
 impl Identity {
-    /// `url` is for a task that names its repository, whose mirror `dir` then is.
+    /// A task that names its repository has a `url`, and `dir` is then that repository's mirror.
     pub async fn of(home: &Home, dir: &Path, url: Option<&str>) -> Self {
         let top = top_of(dir).filter(|top| url.is_none() || *top == dir);
         let own = match top {
@@ -60,7 +60,7 @@ impl Identity {
         Self { marks, places }
     }
 
-    /// All the marks under which this repository's tasks may have been recorded.
+    /// Returns all the marks under which this repository's tasks may have been recorded.
     pub(super) fn sought(&self) -> Vec<String> {
         let mut sought = [&self.marks[..], &self.places].concat();
         sought.dedup();
@@ -90,7 +90,7 @@ impl Lineage {
         let ask = off_thread(move || {
             let git = Repository::find(&top)?.reader();
             let origin = git.text(&["config", "--local", "--get", "remote.origin.url"]).ok();
-            // A mirror has only the second of these.
+            // A mirror has only `refs/remotes/origin/HEAD` to start from.
             let walk = "rev-list --first-parent --max-parents=0 --ignore-missing HEAD refs/remotes/origin/HEAD --";
             let commits = git.text(&Vec::from_iter(walk.split(' '))).unwrap_or_default();
             let first_commits: Vec<_> = commits.lines().map(String::from).collect();
@@ -112,7 +112,7 @@ fn stamp(top: &Path) -> String {
     files.map(|file| format!("{} {}.{};", file.ino(), file.ctime(), file.ctime_nsec())).collect()
 }
 
-/// An origin without its login, or as a whole path.
+/// Returns an origin without its login, or as a whole path.
 fn plain(url: &str, top: &Path) -> String {
     match url.split_once("://") {
         Some((scheme, rest)) => format!("{scheme}://{}", without_login(rest)),
@@ -131,7 +131,8 @@ fn local_checkout(url: &str) -> Option<PathBuf> {
     (path.is_absolute() && path.join(".git").exists()).then(|| path.into())
 }
 
-/// The same over HTTPS and over SSH. It is a digest, so that a URL's secrets stay out of memory.
+/// Returns a mark that is the same over HTTPS and over SSH. It is a digest, so that a URL's secrets
+/// stay out of memory.
 fn url_mark(url: &str) -> String {
     let address = match url.split_once("://") {
         Some((_, rest)) => without_login(rest).into(),

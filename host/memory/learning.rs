@@ -1,4 +1,4 @@
-//! What earlier runs change about the next one.
+//! This module works out what earlier runs change about the next one.
 
 use rusqlite::Result;
 
@@ -9,7 +9,7 @@ use super::terms::likeness;
 use crate::model::history::TaskRecord;
 use crate::model::task::Intervention;
 
-/// The pattern's loop threshold, and why if it is lower than `usual`.
+/// Returns the pattern's loop threshold, with the reason if it is lower than `usual`.
 pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, Option<String>)> {
     // Nudges that only the lower threshold brought would keep it low for ever.
     let counts = |it: &Intervention| it.is_loop() && (!it.early || it.stopped);
@@ -27,7 +27,7 @@ pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, 
     ))
 }
 
-/// The most similar task whose pattern the operator chose, if it is close enough to follow.
+/// Returns the most similar task whose pattern the operator chose, if it is close enough to follow.
 pub fn taught_route(index: &Index, text: &str) -> Result<Option<(TaskRecord, f32)>> {
     let named = matches(index, text, Among::Named, None, 20)?.into_iter();
     let close = named

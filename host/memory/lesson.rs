@@ -1,4 +1,5 @@
-//! What a task teaches. Lessons are worked out from its events, so they go when it is forgotten.
+//! This module says what a task teaches. Lessons are worked out from the task's events, so they go
+//! when it is forgotten.
 
 use std::fmt;
 
@@ -15,29 +16,30 @@ use crate::util::text::one_line;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LessonKind {
-    /// A build or test command that has worked.
+    /// A build or test command has worked.
     Command,
     DeadEnd,
     /// The operator chose a pattern for this text.
     Route,
 }
 
-/// A lesson as the operator sees it.
+/// This is a lesson as the operator sees it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Lesson {
     pub id: String,
     pub kind: LessonKind,
     pub text: String,
-    /// Where a command ran, from the top of the repository. Empty for the top itself.
+    /// A command ran in this folder, which counts from the top of the repository. It is empty for
+    /// the top itself.
     pub folder: String,
-    /// The pattern that it is for; null if it is for all.
+    /// The lesson is for this pattern, or for all patterns if this is null.
     pub pattern: Option<String>,
-    /// The URL or the folder of the last task that taught it.
+    /// This is the URL or the folder of the last task that taught the lesson.
     pub repository: String,
-    /// That task.
+    /// This is the id of the last task that taught the lesson.
     pub task_id: String,
-    /// How many tasks have taught it.
+    /// This many tasks have taught the lesson.
     pub tasks: u32,
 }
 
@@ -48,18 +50,19 @@ impl Lesson {
     }
 }
 
-/// A lesson as one task has taught it.
+/// A teaching is a lesson as one task has taught it.
 pub(super) struct Teaching {
     pub kind: LessonKind,
     pub text: String,
     pub folder: String,
-    /// Which patterns may hear it. See [`Audience`].
+    /// The owner decides which patterns may hear the lesson, as [`Audience`] describes.
     pub owner: String,
-    /// False for a command that has failed, which withdraws what earlier tasks taught of it.
+    /// This is false for a command that has failed, which withdraws what earlier tasks taught of
+    /// that command.
     pub holds: bool,
 }
 
-/// A pattern that asks for lessons.
+/// An audience is a pattern that asks for lessons.
 #[derive(Clone)]
 pub struct Audience {
     pub pattern: String,
@@ -67,8 +70,8 @@ pub struct Audience {
 }
 
 impl Audience {
-    /// The owners whose lessons it may hear. An added pattern may take a bundled one's name, so the
-    /// name alone does not say whose a lesson is.
+    /// Returns the owners whose lessons this pattern may hear. An added pattern may take a bundled
+    /// one's name, so the name alone does not say whose a lesson is.
     pub(super) fn owners(&self) -> Vec<String> {
         let own = self.is_added.then(|| format!("{ADDED}{}", self.pattern));
         [EVERYONE.into(), self.pattern.clone()].into_iter().chain(own).collect()
@@ -79,13 +82,13 @@ impl Audience {
     }
 }
 
-/// The pattern that an owner stands for.
+/// Returns the pattern that an owner stands for.
 pub(super) fn pattern_of(owner: &str) -> Option<String> {
     (owner != EVERYONE).then(|| owner.trim_start_matches(ADDED).into())
 }
 
 impl Teaching {
-    /// The same for the same lesson, in any repository.
+    /// Returns a key that is the same for the same lesson, in any repository.
     pub fn key(&self) -> String {
         digest(&[&self.kind.to_string(), &self.owner, &self.folder, &self.text])
     }
@@ -135,8 +138,9 @@ pub(super) fn taught_by(task: &TaskRecord) -> Vec<Teaching> {
     taught
 }
 
-/// Whether the agent tried something, and it led nowhere. What was withheld was never tried, a failed
-/// check is no fault of the check's, and a limit or a silent model says nothing of the approach.
+/// Says whether the agent tried something that led nowhere. What was withheld was never tried, a
+/// failed check is no fault of the check's, and a limit or a silent model says nothing of the
+/// approach.
 fn is_dead_end(intervention: &Intervention) -> bool {
     let Intervention { kind, reason, early, stopped, .. } = intervention;
     let only_talked = reason.contains("\" was said ");
@@ -144,7 +148,7 @@ fn is_dead_end(intervention: &Intervention) -> bool {
     is_loop || (kind == "stuck" && reason.contains(" has been stuck for "))
 }
 
-/// Whether the supervisor's reason is about this command.
+/// Says whether the supervisor's reason is about this command.
 pub(super) fn names_command(reason: &str, command: &str) -> bool {
     ["`", " 2>&1", " |"].iter().any(|end| reason.contains(&format!("{command}{end}")))
 }
@@ -156,5 +160,5 @@ impl fmt::Display for LessonKind {
 }
 
 const EVERYONE: &str = "";
-/// No pattern's name holds it.
+/// No pattern's name holds this prefix.
 const ADDED: &str = "/";

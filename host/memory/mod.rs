@@ -1,4 +1,4 @@
-//! `memory.jsonl`, the record of every task, and what is learned from it.
+//! This module keeps `memory.jsonl`, the record of every task, and what is learned from it.
 
 mod briefing;
 mod identity;
@@ -48,18 +48,20 @@ pub struct FileMemory {
     pub journal: Journal,
     observer: Observer,
     appended: Arc<watch::Sender<()>>,
-    /// Only one thread of this process works on the index, so a rebuild ties up no more.
+    /// Only one thread of this process works on the index, so a rebuild ties up no other threads.
     turn: Arc<Mutex<Option<OpenIndex>>>,
     outage: meaning::Outage,
 }
 
-/// It stays open between questions, which spares each of them the parsing of its schema and queries.
+/// The index stays open between questions, which spares each of them the parsing of its schema and
+/// queries.
 struct OpenIndex {
     index: Index,
     inode: u64,
 }
 
-/// What is done with the index, once it is up to date. It is tried again on a new index if it fails.
+/// This work is done with the index once that is up to date. If the work fails, it is tried again
+/// on a new index.
 trait IndexWork<T>: Fn(&Index, &Journal) -> anyhow::Result<T> + Send + Sync + 'static {}
 impl<T, F: Fn(&Index, &Journal) -> anyhow::Result<T> + Send + Sync + 'static> IndexWork<T> for F {}
 
@@ -94,7 +96,7 @@ impl FileMemory {
         self.appended.send_replace(());
     }
 
-    /// Changes when this process appends an event.
+    /// Returns a receiver that sees a change whenever this process appends an event.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.appended.subscribe()
     }
@@ -107,7 +109,8 @@ impl FileMemory {
         self.with_index(Duration::MAX, move |index: &Index, _: &Journal| Ok(question(index)?)).await
     }
 
-    /// The same, for work that can do without the answer: it does not wait long for another process.
+    /// Asks like `ask`, for work that can do without the answer. It does not wait long for another
+    /// process.
     pub async fn try_ask<T: Send + 'static>(
         &self,
         question: impl Fn(&Index) -> rusqlite::Result<T> + Send + Sync + 'static,
@@ -125,7 +128,8 @@ impl FileMemory {
         self.with_journal(move |journal| journal.events_of(&task.task_id, task.span)).await
     }
 
-    /// How many lines hold no event and the number of the first, if there are any.
+    /// Returns how many lines hold no event and the number of the first such line, if there are
+    /// any.
     pub async fn malformed(&self) -> Result<Option<(usize, usize)>> {
         let (lines, first, read_to) = self.ask(Index::malformed).await?;
         self.with_journal(move |journal| {
@@ -156,7 +160,8 @@ impl FileMemory {
         self.erase_stray_vectors().await?;
         let path = self.home.index();
         let erase = move |index: &Index, journal: &Journal| {
-            // This one stands in for a file that cannot be changed, and so would keep the text.
+            // An in-memory index stands in for an index file that cannot be changed, and that file
+            // would keep the text.
             if index.db.path().is_none_or(str::is_empty) && path.is_file() {
                 fs::remove_file(&path)?;
             }
@@ -218,7 +223,8 @@ impl FileMemory {
                 Err(error) => fault = Fault::of(&error),
             }
         }
-        // A full or read-only disk makes this slow, but not wrong.
+        // An in-memory index takes over, so a full or read-only disk makes the work slow, but not
+        // wrong.
         let as_io = |error: anyhow::Error| error.downcast().unwrap_or_else(std::io::Error::other);
         let index = Connection::open_in_memory().map(Index::new).map_err(anyhow::Error::from);
         let answer = index.and_then(|index| self.work_on(&index, work));

@@ -1,4 +1,5 @@
-//! The days that statistics cover. They are whole days in UTC, as the index sums them.
+//! This module defines the days that statistics cover. They are whole days in UTC, as the index
+//! sums them.
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -9,7 +10,7 @@ use utoipa::ToSchema;
 use crate::util::error::{Error, Result};
 use crate::util::text::one_line;
 
-/// Both days count. Null leaves that end open.
+/// A period includes both its first and its last day. Null leaves that end open.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 pub struct Period {
     #[schema(value_type = Option<String>)]
@@ -42,7 +43,7 @@ impl Period {
         Ok(Self { since, until })
     }
 
-    /// Its first and last day, counted from 1970.
+    /// Returns the period's first and last day, counted from 1970.
     pub(super) fn days(self) -> (i64, i64) {
         let number = |day: Date| day.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24;
         (self.since.map_or(i64::MIN, number), self.until.map_or(i64::MAX, number))

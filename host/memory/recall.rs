@@ -20,13 +20,13 @@ use crate::util::text::one_line;
 pub struct Query {
     pub text: String,
     pub pattern: Option<String>,
-    /// The new task's folder.
+    /// The new task works in this folder.
     pub dir: String,
     pub limit: usize,
 }
 
-/// The best matches with their scores and then, with a score of 0, the pattern's latest tasks.
-/// Without `near`, only words count.
+/// Returns the best matches with their scores and then, with a score of 0, the pattern's latest
+/// tasks. Without `near`, only words count.
 pub fn recall(
     index: &Index,
     query: &Query,
@@ -49,7 +49,7 @@ pub fn recall(
     Ok(found)
 }
 
-/// The latest tasks for which a column of the index is true, newest first.
+/// Returns the latest tasks for which a column of the index is true, newest first.
 pub(super) fn latest(
     index: &Index,
     column: &'static str,
@@ -68,7 +68,7 @@ pub(super) fn latest(
     }
 }
 
-/// The newest tasks that match a full-text expression.
+/// Returns the newest tasks that match a full-text expression.
 fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Result<Vec<i64>> {
     let mut select = index.db.prepare_cached(
         "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid
@@ -85,8 +85,8 @@ fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Resul
         .collect()
 }
 
-/// The best tasks by their relevance and their weight, with a fifth more for the newest task and a
-/// tenth for the hundredth newest.
+/// Returns the best tasks by their relevance and their weight, with a fifth more for the newest
+/// task and a tenth more for the hundredth newest.
 pub(super) fn matches(
     index: &Index,
     text: &str,
@@ -124,7 +124,7 @@ impl Scored {
     }
 }
 
-/// Mixes the cosine with BM25, scaled to its best hit. `None` if no task has a vector.
+/// Mixes the cosine with BM25, scaled to its best hit. It returns `None` if no task has a vector.
 fn mix(by_words: &[Scored], near: &[Near]) -> Option<Vec<Scored>> {
     let best_cosine = near.iter().filter_map(|it| it.cosine).reduce(f32::max)?;
     let best = by_words.iter().map(|it| it.score).fold(f32::MIN_POSITIVE, f32::max);
@@ -154,7 +154,8 @@ fn bm25(index: &Index, text: &str, among: Among, count: usize) -> Result<Vec<Sco
     let (mut candidates, mut frequencies) = (BTreeSet::new(), Vec::new());
     for word in &words {
         let ids = holding(word)?;
-        // How far back it took to find them says about how many there are in all.
+        // How far back the search went to find these tasks tells roughly how many hold the word in
+        // all.
         let searched =
             ids.last().filter(|_| ids.len() == share).map_or(newest, |oldest| newest - oldest + 1);
         frequencies.push((ids.len() as i64 * newest / searched.max(1), word.as_str()));
@@ -167,7 +168,7 @@ fn bm25(index: &Index, text: &str, among: Among, count: usize) -> Result<Vec<Sco
         scored.extend((uses == 0 || uses + frequency <= MOST_USES).then_some(word));
         uses += frequency;
     }
-    // This way an old task of common words is still found.
+    // A search for all the words together still finds an old task that has only common words.
     let complete = if uses > share as i64 { holding(&words.join(" "))? } else { Vec::new() };
     candidates.extend(&complete);
     let favoured = if scored.len() < words.len() { complete } else { Vec::new() };
@@ -223,7 +224,7 @@ fn changed_files(Changes { files, omitted, .. }: &Changes) -> String {
 
 const MEANING_SHARE: f32 = 0.7;
 const MOST_FILES: usize = 8;
-/// Small, so that the same folder only decides between near equals.
+/// The factor is small, so that the same folder only decides between near equals.
 const FAVOUR: f32 = 1.03;
 const RESERVE: usize = 30;
 const MOST_WORDS: usize = 32;

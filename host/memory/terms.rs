@@ -1,4 +1,4 @@
-//! The words by which a task is found.
+//! This module extracts the words by which a task is found.
 
 use std::collections::HashSet;
 
@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-/// Stems of its words. An identifier counts whole and in its parts, a path in its parts, and a
-/// script without spaces in overlapping pairs of characters.
+/// Returns the stems of a text's words. An identifier counts whole and in its parts, a path in its
+/// parts, and a script without spaces in overlapping pairs of characters.
 pub fn terms(text: &str) -> Vec<String> {
     let is_accent = |letter: &char| ('\u{300}'..='\u{36f}').contains(letter);
     let text: String =
@@ -40,13 +40,13 @@ pub fn terms(text: &str) -> Vec<String> {
     terms
 }
 
-/// From 0, for no shared word, to 1, for the same words.
+/// Rates two texts from 0, for no shared word, to 1, for the same words.
 pub fn likeness(a: &str, b: &str) -> f32 {
     let [a, b] = [a, b].map(|text| HashSet::<String>::from_iter(terms(text)));
     a.intersection(&b).count() as f32 / ((a.len() * b.len()).max(1) as f32).sqrt()
 }
 
-/// Stands for a whole text, and is never 0.
+/// Returns a key that stands for a whole text, and is never 0.
 pub fn text_key(text: &str) -> i64 {
     i64::from_le_bytes(Sha256::digest(text).as_chunks().0[0]) | 1
 }
@@ -63,7 +63,8 @@ fn camel_case_parts(word: &[char]) -> Vec<&[char]> {
     cuts.windows(2).map(|cut| &word[cut[0]..cut[1]]).collect()
 }
 
-/// Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words carry their particles.
+/// Says whether a letter is Thai, Lao, Myanmar, Khmer, kana, Han, or Hangul, whose words carry
+/// their particles.
 fn is_unspaced(letter: char) -> bool {
     matches!(u32::from(letter), 0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x9fff | 0xac00..=0xd7af | 0x20000..=0x3ffff)
 }

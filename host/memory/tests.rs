@@ -1,4 +1,4 @@
-//! When the index is thrown away, and when it is kept.
+//! These tests check when the index is thrown away, and when it is kept.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -11,11 +11,11 @@ use super::{FileMemory, Index};
 use crate::config::Home;
 use crate::model::event::Event;
 
-/// A memory with one task, which has been indexed.
+/// This memory has one task, which has been indexed.
 struct Indexed {
     memory: FileMemory,
     home: Home,
-    /// Held open, the first index keeps its number from any file that replaces it.
+    /// The first index is held open, so that no file that replaces it gets its inode number.
     first_index: File,
     _scratch: tempfile::TempDir,
 }
@@ -44,7 +44,7 @@ impl Indexed {
 
 #[tokio::test]
 async fn a_full_or_read_only_disk_keeps_the_index() {
-    // With these, SQLite fails as it does on such a disk.
+    // With these pragmas, SQLite fails as it does on a full or read-only disk.
     for pragma in ["PRAGMA max_page_count = 1", "PRAGMA query_only = ON"] {
         let indexed = Indexed::new().await;
         indexed.set(pragma).await;

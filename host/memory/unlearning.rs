@@ -1,4 +1,4 @@
-//! Deleting a lesson. That is an event like any other, so it outlives the index.
+//! This module deletes a lesson. A deletion is an event like any other, so it outlives the index.
 
 use jiff::Timestamp;
 
@@ -27,7 +27,8 @@ impl FileMemory {
         }
         let own = lesson.clone();
         let deletion = self.ask(move |index| index.deletion_of(&own)).await?;
-        // It belongs to no task, so forgetting one does not bring the lesson back from another.
+        // The event belongs to no task, so forgetting one task does not bring the lesson back from
+        // another.
         let event = Record::Unlearned(deletion)
             .to_event(&format!("lesson-{}", lesson.id), Timestamp::now());
         Ok((lesson, event))

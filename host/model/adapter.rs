@@ -1,4 +1,5 @@
-//! The native side of the `memory`, `channel`, `approver` and `inbox` interfaces in `wit/plugin.wit`.
+//! This module is the native side of the `memory`, `channel`, `approver` and `inbox` interfaces in
+//! `wit/plugin.wit`.
 
 use std::sync::Arc;
 
@@ -9,13 +10,13 @@ use crate::model::event::Event;
 use crate::model::inbox::{Message, Receipt};
 use crate::model::pattern::{Brief, MemoryHit};
 
-/// A second home for events, and the source of a run's memory hits.
+/// A memory is a second home for events, and the source of a run's memory hits.
 #[async_trait]
 pub trait Memory: Send + Sync {
     /// Gets each event at least once, in order. An error means "again later", and holds back the rest.
     async fn remember(&self, event: &Event) -> Result<(), String>;
 
-    /// The pattern's earlier tasks that are most like this one, most relevant first.
+    /// Returns the pattern's earlier tasks that are most like this one, most relevant first.
     async fn retrieve(
         &self,
         pattern: &str,
@@ -24,7 +25,7 @@ pub trait Memory: Send + Sync {
     ) -> Result<Vec<MemoryHit>, String>;
 }
 
-/// Where an operator follows runs. Errors mean what they do for [`Memory`].
+/// A channel is where an operator follows runs. Errors mean what they do for [`Memory`].
 #[async_trait]
 pub trait Channel: Send + Sync {
     /// Gets each significant event at least once, in order, with one line that describes it.
@@ -34,32 +35,32 @@ pub trait Channel: Send + Sync {
     async fn firehose(&self, events: &[Event]) -> Result<(), String>;
 }
 
-/// A channel's questions and answers. It has to be polled.
+/// A mailbox carries a channel's questions and answers. It has to be polled.
 #[async_trait]
 pub(crate) trait Mailbox: Send + Sync {
     /// `reply_to` is where in this channel the question's task came from.
     async fn ask(&self, question: &Question, reply_to: Option<String>) -> Result<(), String>;
 
-    /// The answers after a cursor, each with its question's id, and the next cursor.
+    /// Returns the answers after a cursor, each with its question's id, and the next cursor.
     async fn answers(&self, cursor: &str) -> Result<(Vec<(String, Answer)>, String), String>;
 }
 
-/// The work that people send through a channel. It has to be polled.
+/// An inbox holds the work that people send through a channel. It has to be polled.
 #[async_trait]
 pub(crate) trait Inbox: Send + Sync {
-    /// The messages after a cursor, and the next cursor.
+    /// Returns the messages after a cursor, and the next cursor.
     async fn messages(&self, cursor: &str) -> Result<(Vec<Message>, String), String>;
 
     async fn acknowledge(&self, message: &Message, receipt: &Receipt) -> Result<(), String>;
 }
 
-/// What one memory or channel plugin offers.
+/// An adapter holds what one memory or channel plugin offers.
 #[derive(Clone, Default)]
 pub(crate) struct Adapter {
     pub memory: Option<Arc<dyn Memory>>,
     pub channel: Option<Arc<dyn Channel>>,
-    /// Only if the operator lets its answers count.
+    /// A plugin has a mailbox only if the operator lets its answers count.
     pub mailbox: Option<Arc<dyn Mailbox>>,
-    /// Only if the operator has given its tasks a place.
+    /// A plugin has an inbox only if the operator has given its tasks a place.
     pub inbox: Option<Arc<dyn Inbox>>,
 }

@@ -1,4 +1,5 @@
-//! What a runner and the host say to each other, whichever agent the runner drives.
+//! This module defines what a runner and the host say to each other, whichever agent the runner
+//! drives.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,52 +10,54 @@ use serde_json::Value;
 
 use crate::util::text::one_line;
 
-/// One use of a tool.
+/// A call is one use of a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// Unique within the run.
+    /// The id is unique within the run.
     pub id: String,
-    /// The host's name for the tool, such as `Edit`.
+    /// The tool goes by the host's name for it, such as `Edit`.
     pub tool: String,
-    /// A JSON object with the host's keys, such as `file_path`.
+    /// The input is a JSON object with the host's keys, such as `file_path`.
     pub input: Value,
-    /// The subagent that made the call; `None` for the main agent.
+    /// This subagent made the call. It is `None` for the main agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subagent: Option<String>,
-    /// Where a shell command starts, if the agent has left the task's folder.
+    /// A shell command starts in this folder, if the agent has left the task's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    /// The same for calls that the model made in one reply, before it saw any of their results.
+    /// Calls share this value if the model made them in one reply, before it saw any of their
+    /// results.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply: Option<String>,
 }
 
 impl ToolCall {
-    /// A call by the main agent, in the task's folder.
+    /// Makes a call by the main agent, in the task's folder.
     pub fn new(id: impl Into<String>, tool: impl Into<String>, input: Value) -> Self {
         Self { id: id.into(), tool: tool.into(), input, subagent: None, cwd: None, reply: None }
     }
 
-    /// A text field of the input.
+    /// Returns a text field of the input.
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.input.get(key)?.as_str()
     }
 
-    /// The part of the input that says most about the call.
+    /// Returns the part of the input that says most about the call.
     pub(crate) fn subject(&self) -> Cow<'_, str> {
         let keys = ["command", "file_path", "url", "query", "pattern", "description"];
         let known = keys.iter().find_map(|key| self.text(key));
         known.map_or_else(|| self.input.to_string().into(), Cow::from)
     }
 
-    /// The tool and its subject, on one printable line.
+    /// Returns the tool and its subject, on one printable line.
     pub(crate) fn headline(&self) -> String {
         Headline { tool: self.tool.clone(), subject: self.subject().into() }.to_string()
     }
 }
 
-/// A call's headline, not yet put on one line: the supervisor keeps many, and shows few.
+/// A call's headline is put on one line only when it is shown, because the supervisor keeps many
+/// and shows few.
 pub(crate) struct Headline {
     tool: String,
     subject: String,
@@ -82,7 +85,8 @@ impl fmt::Display for Headline {
     }
 }
 
-/// What a runner reports. Every event but a repeated [`Cost`](Self::Cost) is a sign of life.
+/// A runner reports these events. Every event but a repeated [`Cost`](Self::Cost) is a sign of
+/// life.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -93,9 +97,9 @@ pub enum AgentEvent {
     Alive,
     /// The agent said something.
     Text {
-        /// What it said.
+        /// The agent said these words.
         text: String,
-        /// The subagent that spoke; `None` for the main agent.
+        /// This subagent spoke. It is `None` for the main agent.
         subagent: Option<String>,
     },
     /// The agent wants to use a tool, whether or not it has that tool.
@@ -104,36 +108,36 @@ pub enum AgentEvent {
     Permission(ToolCall),
     /// A call is over, whether it ran or not.
     Result {
-        /// The call's id.
+        /// The call has this id.
         id: String,
-        /// What the agent was shown.
+        /// The agent was shown this output.
         output: String,
-        /// Whether the tool reported an error.
+        /// This is true if the tool reported an error.
         failed: bool,
     },
-    /// The run's whole spend so far, in US dollars.
+    /// The whole run has spent this much so far, in US dollars.
     Cost(f64),
     /// The agent will try its service again.
     Retrying {
-        /// How long it waits first.
+        /// The agent waits this long first.
         delay: Duration,
-        /// What the service said.
+        /// The service gave this reason.
         reason: String,
     },
     /// The account's usage limit is reached.
     UsageLimit {
-        /// When it resets, in seconds since 1970.
+        /// The limit resets at this time, in seconds since 1970.
         resets_at: i64,
     },
     /// The agent has begun to compact its conversation.
     Compacting,
     /// Compaction is over, and the agent has forgotten details.
     Compacted,
-    /// What now runs in the background.
+    /// The agent reports what is running in the background.
     Background {
-        /// The number of shell commands.
+        /// This many shell commands are running.
         commands: u32,
-        /// The number of subagents.
+        /// This many subagents are running.
         subagents: u32,
     },
     /// The agent has received the last [`AgentCommand::Tell`].
@@ -144,28 +148,29 @@ pub enum AgentEvent {
     OutOfBudget,
     /// The agent's turn failed. This is the cause, and the cure if one is known.
     Failed(String),
-    /// Something that the operator should know.
+    /// The runner has something to say that the operator should know.
     Notice(String),
     /// The agent's conversation can be resumed under this id.
     Session(String),
     /// The agent's own rules, or the user's, have kept a call from running.
     Denied(ToolCall),
-    /// The model that now answers the main agent.
+    /// This model answers the main agent from here on.
     Model(String),
 }
 
 impl AgentEvent {
-    /// Whether the agent has got far enough to have cost something.
+    /// Says whether the agent has got far enough to have cost something.
     pub(crate) fn shows_work(&self) -> bool {
         !matches!(self, Self::Alive | Self::Notice(_) | Self::Session(_) | Self::Model(_))
     }
 
-    /// The result of a call that its turn or its process did not live to finish.
+    /// Makes the result of a call whose turn or process ended before the call did.
     pub(crate) fn interrupted(id: String) -> Self {
         Self::Result { id, output: "(interrupted)".into(), failed: true }
     }
 
-    /// Its kind and payload as those who follow a task get it, if they do.
+    /// Returns the kind and payload that a task's followers get for this event, if they get it at
+    /// all.
     pub(crate) fn as_event(&self) -> Option<(&'static str, Value)> {
         use serde_json::json;
         Some(match self {
@@ -190,25 +195,27 @@ impl AgentEvent {
     }
 }
 
-/// What the host asks of a runner.
+/// The host gives these commands to a runner.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum AgentCommand {
-    /// Let the call with this id run.
+    /// The call with this id may run.
     Allow(String),
-    /// Do not let a call run.
+    /// A call must not run.
     #[non_exhaustive]
     Deny {
-        /// The call's id.
+        /// The call has this id.
         id: String,
-        /// What to tell the agent.
+        /// The agent is told this reason.
         reason: String,
     },
-    /// Interrupt the agent if it is working, and give it this message in the same session.
+    /// The runner interrupts the agent if it is working, and gives it this message in the same
+    /// session.
     Tell(String),
 }
 
-/// Whether a tool name is safe to hand to an agent: no comma, flag or permission rule.
+/// Says whether a tool name is safe to hand to an agent, which means that it holds no comma, flag
+/// or permission rule.
 pub(crate) fn is_tool_name(name: &str) -> bool {
     name.len() <= 128
         && name.starts_with(|letter: char| letter.is_ascii_alphabetic())
@@ -222,7 +229,7 @@ pub(crate) fn canonical_tool(name: &str) -> &str {
     if name == "Task" { "Agent" } else { name }
 }
 
-/// The server's name, for a tool such as `mcp__docs__search`.
+/// Returns the server's name, for a tool such as `mcp__docs__search`.
 pub(crate) fn mcp_server_of(tool: &str) -> Option<&str> {
     tool.strip_prefix("mcp__")?.split("__").next()
 }

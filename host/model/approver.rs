@@ -1,4 +1,4 @@
-//! Questions for the operator, and those who can answer them.
+//! This module defines questions for the operator, and those who can answer them.
 
 use std::time::Duration;
 
@@ -6,36 +6,36 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Who has answered, when a grant has settled the question. Unlike a person's yes, this one allows
-/// nothing by itself.
+/// An answer bears this name when a grant has settled the question. Unlike a person's yes, such an
+/// answer allows nothing by itself.
 pub(crate) const BY_GRANT: &str = "plugin grant";
 
-/// Somebody who can answer the host's questions.
+/// An approver is somebody who can answer the host's questions.
 #[async_trait]
 pub trait Approver: Send + Sync {
     /// The future is dropped when another approver answers first, or the time runs out.
     async fn answer(&self, question: &Question) -> Answer;
 }
 
-/// A question that can be answered with yes or no.
+/// A question can be answered with yes or no.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Question {
-    /// Used once: 32 ASCII letters and digits.
+    /// The id has 32 ASCII letters and digits, and is used only once.
     pub id: String,
-    /// The task that it is about.
+    /// The question is about this task.
     pub task_id: String,
-    /// The question. It quotes agents and plugins, so escape it for wherever it goes.
+    /// The text quotes agents and plugins, so escape it for wherever it goes.
     pub text: String,
-    /// For an unrouted task, the patterns on offer. A plain yes means the first.
+    /// For an unrouted task, these patterns are on offer. A plain yes means the first.
     pub choices: Vec<String>,
-    /// When it is denied for want of an answer, in RFC 3339.
+    /// The question is denied for want of an answer at this time, which is in RFC 3339.
     pub expires_at: Option<String>,
 }
 
 impl Question {
-    /// A timeout of zero means that it never expires.
+    /// Makes a question. With a timeout of zero, it never expires.
     pub(crate) fn new(
         task_id: &str,
         text: String,
@@ -53,37 +53,37 @@ impl Question {
     }
 }
 
-/// The answer to a [`Question`].
+/// An answer settles a [`Question`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Answer {
-    /// Yes or no.
+    /// This is true for a yes, and false for a no.
     pub approved: bool,
-    /// Who answered. It goes into memory.
+    /// This names who answered. The name goes into memory.
     pub by: String,
-    /// One of the question's choices.
+    /// An answer may pick one of the question's choices.
     pub choice: Option<String>,
-    /// Why not, for the agent.
+    /// The reason tells the agent why the answer is no.
     pub reason: Option<String>,
-    /// The name of the token that it came with.
+    /// The answer came with the token of this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) token: Option<String>,
 }
 
 impl Answer {
-    /// A plain yes or no.
+    /// Makes a plain yes or no.
     pub fn new(approved: bool, by: impl Into<String>) -> Self {
         Self { approved, by: by.into(), choice: None, reason: None, token: None }
     }
 
-    /// An answer from the API or the command line, where a person may give their name.
+    /// Makes an answer from the API or the command line, where a person may give their name.
     pub(crate) fn through_api(approved: bool, name: Option<String>) -> Self {
         let by = name.map(|name| format!("api:{}", crate::util::text::one_line(&name, 100)));
         Self::new(approved, by.unwrap_or_else(|| "api".into()))
     }
 
-    /// Why the answer is no.
+    /// Says why the answer is no.
     pub(crate) fn refusal(&self) -> String {
         let said = self.reason.as_deref().map(|reason| crate::util::text::one_line(reason, 1000));
         match (self.by.is_empty(), said) {

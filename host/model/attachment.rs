@@ -1,4 +1,4 @@
-//! A log or a picture that goes to the agent with a task.
+//! This module holds a log or a picture that goes to the agent with a task.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,7 +13,7 @@ use crate::util::error::Error;
 use crate::util::files::expand_tilde;
 use crate::util::text::{as_unix_text, one_line};
 
-/// A file that the agent gets with its first message.
+/// An attachment is a file that the agent gets with its first message.
 ///
 /// In JSON it is `{"name", "mediaType", "data"}`, with the bytes in base64. Reading it makes the
 /// checks of [`new`](Self::new), and takes the media type from the bytes.
@@ -23,11 +23,11 @@ use crate::util::text::{as_unix_text, one_line};
 pub struct Attachment {
     name: String,
     content: Content,
-    /// The file that this process read it from. It is neither stored nor sent.
+    /// This process read the attachment from this file. The path is neither stored nor sent.
     path: Option<PathBuf>,
 }
 
-/// It is shared, because tasks are often cloned.
+/// The content is shared, because tasks are often cloned.
 #[derive(Clone, Debug, PartialEq)]
 enum Content {
     Text(Arc<str>),
@@ -35,7 +35,7 @@ enum Content {
 }
 
 impl Attachment {
-    /// A file that the operator has named.
+    /// Reads a file that the operator has named.
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
         let (mut bytes, most) = (Vec::new(), Self::LARGEST_PICTURE as u64 + 1);
         let read =
@@ -51,19 +51,20 @@ impl Attachment {
         Ok(Self { path: std::path::absolute(expand_tilde(path)).ok(), ..attachment })
     }
 
-    /// Whether [`path_or_name`](Self::path_or_name) gives a path.
+    /// Says whether [`path_or_name`](Self::path_or_name) gives a path.
     pub(crate) fn has_path(&self) -> bool {
         self.path.is_some()
     }
 
-    /// What to pass to `--attach` for it.
+    /// Returns what to pass to `--attach` for this attachment.
     pub(crate) fn path_or_name(&self) -> String {
         self.path.as_ref().map_or_else(|| self.name.clone(), |path| path.to_string_lossy().into())
     }
 
-    /// The most bytes of text. More would leave the model little room to work.
+    /// A text may have at most this many bytes. More would leave the model little room to work.
     pub const LARGEST_TEXT: usize = 400_000;
-    /// The most bytes of a picture. In base64 that is the 5 MB which model services take.
+    /// A picture may have at most this many bytes. In base64 they make the 5 MB that model services
+    /// take.
     pub const LARGEST_PICTURE: usize = 3_750_000;
 
     /// Takes UTF-8 text, or a PNG, JPEG, GIF or WebP picture. The bytes decide, not the name.
@@ -94,12 +95,12 @@ impl Attachment {
         Ok(Self { name, content, path: None })
     }
 
-    /// What the agent is told that the file is called.
+    /// Returns the name by which the agent knows the file.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// `text/plain`, or a picture's type such as `image/png`.
+    /// Returns `text/plain`, or a picture's type such as `image/png`.
     pub fn media_type(&self) -> &'static str {
         match self.content {
             Content::Text(_) => "text/plain",
@@ -107,7 +108,7 @@ impl Attachment {
         }
     }
 
-    /// The text, unless it is a picture.
+    /// Returns the text, unless the attachment is a picture.
     pub fn text(&self) -> Option<&str> {
         match &self.content {
             Content::Text(text) => Some(text),
@@ -115,7 +116,7 @@ impl Attachment {
         }
     }
 
-    /// The bytes of the text or the picture, in base64.
+    /// Returns the bytes of the text or the picture, in base64.
     pub fn base64(&self) -> String {
         BASE64_STANDARD.encode(match &self.content {
             Content::Text(text) => text.as_bytes(),
@@ -123,7 +124,8 @@ impl Attachment {
         })
     }
 
-    /// The words that go to the model: all of a text, or the name of the picture that follows.
+    /// Returns the words that go to the model, which are all of a text, or the name of the picture
+    /// that follows.
     pub(crate) fn caption(&self) -> String {
         match self.text() {
             Some(text) => format!("The attached file {}:\n\n{text}", self.name),
@@ -142,7 +144,7 @@ fn picture_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// UTF-8 text, or a PNG, JPEG, GIF or WebP picture.
+/// An attachment is UTF-8 text, or a PNG, JPEG, GIF or WebP picture.
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(as = Attachment)]
@@ -150,7 +152,7 @@ pub(crate) struct Encoded {
     name: String,
     #[serde(default)]
     media_type: String,
-    /// The bytes, in base64.
+    /// The bytes are in base64.
     data: String,
 }
 

@@ -1,28 +1,29 @@
-//! The limits that span a day's runs, and whether one more run fits within them.
+//! This module holds the limits that span a day's runs, and says whether one more run fits within
+//! them.
 
 use std::collections::HashSet;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DailyLimits {
-    /// Midnight, in milliseconds since 1970.
+    /// The day starts at this midnight, in milliseconds since 1970.
     pub since: i64,
     pub budget_usd: Option<f64>,
-    /// How often one task may be paid for without completing. Zero is no limit.
+    /// One task may be paid for this often without completing. Zero means no limit.
     pub attempts: u32,
 }
 
-/// What the day has seen. A list is left empty when its limit is off.
+/// A ledger lists the day's charges and attempts. A list is left empty when its limit is off.
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     pub charges: Vec<Charge>,
-    /// The latest paid attempts at the task in question.
+    /// These are the latest paid attempts at the task in question.
     pub attempts: Vec<PaidAttempt>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Charge {
-    /// `None` for a task that has been forgotten.
+    /// A task that has been forgotten has no id.
     pub task_id: Option<String>,
     pub usd: f64,
     /// The task has not ended, so this is its reservation.
@@ -42,12 +43,12 @@ pub enum OverLimit {
     Attempts(u32),
 }
 
-/// Where the day's budget stands, in dollars.
+/// A balance says where the day's budget stands, in dollars.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Balance {
     pub budget: f64,
     pub spent: f64,
-    /// By tasks that have not ended.
+    /// Tasks that have not ended have reserved this much.
     pub reserved: f64,
 }
 
@@ -64,12 +65,12 @@ impl Balance {
         Self { budget, spent, reserved }
     }
 
-    /// The largest cap that fits. It allows for the rounding of the sums.
+    /// Returns the largest cap that fits. It allows for the rounding of the sums.
     pub fn room(&self) -> f64 {
         self.budget - self.spent - self.reserved + 1e-9
     }
 
-    /// The room as people are told it: in whole cents, and never below zero.
+    /// Returns the room as it is shown to people, in whole cents and never below zero.
     pub fn left(&self) -> f64 {
         (self.room().max(0.0) * 100.0).floor() / 100.0
     }

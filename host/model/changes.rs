@@ -1,4 +1,5 @@
-//! What a task did to its folder, what is doubtful about that, and what became of it.
+//! This module describes what a task did to its folder, what is doubtful about those changes, and
+//! what became of them.
 
 use std::fmt;
 use std::path::Path;
@@ -8,60 +9,60 @@ use utoipa::ToSchema;
 
 use crate::util::text::one_line;
 
-/// The files that a task changed, as its snapshots show them.
+/// A task changed these files, as its snapshots show.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Changes {
-    /// By path, and at most 2,000 of them. `diff` gives all.
+    /// At most 2,000 files are listed, in the order of their paths. `diff` gives all.
     pub files: Vec<FileChange>,
-    /// How many more there are.
+    /// This many more files have changed than are listed.
     #[serde(skip_serializing_if = "is_zero")]
     pub omitted: usize,
-    /// Files that git ignores, which were there before and which the task has changed or deleted.
+    /// Git ignores these files, which were there before and which the task has changed or deleted.
     /// No patch or commit has them, and `undo` restores them. At most 2,000 are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<FileChange>,
 }
 
-/// One changed file.
+/// This describes one changed file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct FileChange {
-    /// From the top of the repository, or else from the task's folder.
+    /// The path starts from the top of the repository, or else from the task's folder.
     pub path: String,
-    /// What happened to it. A rename is a deletion and an addition.
+    /// The status says what happened to the file. A rename is a deletion and an addition.
     pub status: FileStatus,
-    /// Lines added; 0 for a binary file.
+    /// This many lines were added. A binary file counts 0.
     pub added: u64,
-    /// Lines removed; 0 for a binary file.
+    /// This many lines were removed. A binary file counts 0.
     pub removed: u64,
 }
 
-/// What happened to a file.
+/// A status says what happened to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum FileStatus {
-    /// It is new.
+    /// The file is new.
     Added,
-    /// Its content, mode or type is different.
+    /// The file's content, mode or type is different.
     Modified,
-    /// It is gone.
+    /// The file is gone.
     Deleted,
 }
 
-/// Something that the operator should know before trusting an outcome.
+/// A warning is something that the operator should know before trusting an outcome.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Warning {
-    /// What it is about.
+    /// The kind says what the warning is about.
     pub kind: WarningKind,
-    /// The particulars, for people.
+    /// The detail gives the particulars, for people.
     pub detail: String,
 }
 
-/// What a warning is about.
+/// A kind says what a warning is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -70,7 +71,7 @@ pub enum WarningKind {
     NoChange,
     /// The check passes only because existing tests, or their configuration, were changed.
     TestsWeakened,
-    /// A call was denied, so a part of the task may be undone.
+    /// A call was denied, so a part of the task may not have been done.
     Denied,
     /// The check failed in the same way before the agent started.
     CheckFailedBefore,
@@ -86,7 +87,7 @@ pub enum WarningKind {
     Lost,
 }
 
-/// What the host has found out about a run.
+/// Findings are what the host has found out about a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Findings {
@@ -94,18 +95,18 @@ pub(crate) struct Findings {
     pub warnings: Vec<Warning>,
 }
 
-/// Where a task's changes have been committed.
+/// This says where a task's changes have been committed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Landed {
-    /// The branch that holds them.
+    /// This branch holds the changes.
     pub branch: String,
-    /// Its last commit.
+    /// The branch ends at this commit.
     pub commit: String,
-    /// Whether the remote has that commit.
+    /// This is true if the remote has that commit.
     pub pushed: bool,
-    /// The pull request's URL.
+    /// The pull request has this URL.
     pub pull_request: Option<String>,
 }
 
@@ -119,7 +120,7 @@ pub(crate) enum Reach {
     PullRequest,
 }
 
-/// A task's `land` as people write it: `true` is the plain `land` command.
+/// People write a task's `land` in this form. `true` stands for the plain `land` command.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "`land` takes true, false, \"push\" or \"pr\"")]
 pub(crate) enum LandingWish {
@@ -158,7 +159,7 @@ impl Changes {
         Self { ignored: ignored.into_iter().take(MOST_FILES).collect(), ..self }
     }
 
-    /// A line for each of the first few files.
+    /// Returns a line for each of the first few files.
     pub(crate) fn lines(&self, most: usize) -> Vec<String> {
         let mut lines: Vec<_> = self.files.iter().take(most).map(FileChange::to_string).collect();
         match self.files.len() + self.omitted - lines.len() {
@@ -170,7 +171,7 @@ impl Changes {
 }
 
 impl FileChange {
-    /// With no lines counted.
+    /// Makes a change with no lines counted.
     pub(crate) fn new(path: &Path, status: FileStatus) -> Self {
         Self { path: path.to_string_lossy().into(), status, added: 0, removed: 0 }
     }

@@ -1,4 +1,5 @@
-//! How far a run has come: all that a later host needs in order to end it, or to go on with it.
+//! This module records how far a run has come. A checkpoint holds all that a later host needs in
+//! order to end the run, or to go on with it.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -18,51 +19,51 @@ use crate::util::text::regex;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Checkpoint {
-    /// The agent's conversation, if its runner can resume one.
+    /// This names the agent's conversation, if its runner can resume one.
     pub session: Option<String>,
     pub model: Option<String>,
     pub tally: Tally,
     /// The agent has worked, and its runner has not said what that cost.
     pub is_cost_unknown: bool,
     pub interventions: Vec<Intervention>,
-    /// How many of them are known to have reached the agent, or not to have.
+    /// For this many of the interventions, it is known whether they reached the agent.
     pub settled: usize,
     pub verified: Option<bool>,
     pub watcher: WatcherMemory,
     pub finish: FinishNotes,
     pub failed_attempts: u32,
-    /// `.hermes-host.toml` as it was before any agent could change it.
+    /// This is `.hermes-host.toml` as it was before any agent could change it.
     pub project: Option<String>,
-    /// Only for a pattern with stages, from the first one's start.
+    /// Only a pattern with stages has a workflow, from the start of its first stage.
     pub workflow: Option<WorkflowMemory>,
     pub stages: Vec<StageOutcome>,
     pub result: Option<Value>,
     pub commands: Vec<TriedCommand>,
 }
 
-/// What the host has found each time that the agent said it was done.
+/// These notes hold what the host has found each time that the agent said it was done.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FinishNotes {
-    /// How the repository's own check failed before the agent started.
+    /// The repository's own check failed in this way before the agent started.
     pub failed_before: Option<CheckFailure>,
     pub last_failure: Option<CheckFailure>,
     pub lacks_changes: bool,
     pub was_asked_for_changes: bool,
-    /// The names of the changed tests without which the check fails.
+    /// This names the changed tests without which the check fails.
     pub weakened_tests: Option<String>,
     pub was_asked_about_tests: bool,
-    /// Why it is not known whether the tests were weakened.
+    /// This says why it is not known whether the tests were weakened.
     pub untried_tests: Option<String>,
-    /// The check's last result in this stage.
+    /// The check last had this result in this stage.
     pub checked: Option<bool>,
-    /// The last answer, if it fits its schema.
+    /// The last answer is kept if it fits its schema.
     pub answer: Option<Value>,
     pub was_asked_for_answer: bool,
 }
 
 impl FinishNotes {
-    /// What speaks against a finish. Under `strict`, any of these fails the task.
+    /// Returns what speaks against a finish. Under `strict`, any of these doubts fails the task.
     pub fn doubts(&self, lacks_changes: bool) -> Vec<Warning> {
         let unchanged =
             Warning::new(WarningKind::NoChange, "the agent finished without changing a file");
@@ -124,7 +125,7 @@ impl CheckFailure {
     }
 }
 
-/// What counts against a run's limits.
+/// A tally holds what counts against a run's limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Tally {
@@ -133,11 +134,11 @@ pub struct Tally {
     pub interventions: u32,
     pub nudges: u32,
     pub withheld: u32,
-    /// The time that counts against the time limit.
+    /// This much time counts against the time limit.
     pub worked: Duration,
 }
 
-/// What passes from one consultation of a watcher to the next.
+/// A watcher's memory passes from one consultation to the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WatcherMemory {
@@ -145,7 +146,7 @@ pub struct WatcherMemory {
     pub unseen: Vec<UnseenStep>,
 }
 
-/// A call that has finished since the watcher was last consulted.
+/// An unseen step is a call that has finished since the watcher was last consulted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UnseenStep {
     pub call: ToolCall,

@@ -1,4 +1,4 @@
-//! The build and test commands of a run, and whether they worked.
+//! This module notes the build and test commands of a run, and whether they worked.
 
 use std::sync::LazyLock;
 
@@ -11,18 +11,19 @@ use crate::util::text::{base_name, one_line, regex};
 #[serde(default)]
 pub struct TriedCommand {
     pub command: String,
-    /// Where it ran, from the top of the repository. Empty for the top itself.
+    /// The command ran in this folder, counted from the top of the repository. It is empty for the
+    /// top itself.
     pub folder: String,
-    /// Whether it succeeded at least once in the run.
+    /// A command has worked if it succeeded at least once in the run.
     pub worked: bool,
 }
 
-/// What can be learned from a line of shell.
+/// A build line holds what can be learned from a line of shell.
 #[derive(Debug, PartialEq)]
 pub struct BuildLine {
-    /// The arguments of the `cd`s with which it starts.
+    /// The line starts with a `cd` to each of these folders.
     pub moves: Vec<String>,
-    /// Its builds and tests, with what sets their environment up.
+    /// The command holds the line's builds and tests, with what sets their environment up.
     pub command: String,
 }
 
@@ -41,8 +42,8 @@ pub fn note_try(tried: &mut Vec<TriedCommand>, new: TriedCommand) {
     tried.push(TriedCommand { worked, ..new });
 }
 
-/// `None` unless the line builds or tests, and its exit status says how that went. After a pipe, a
-/// `;` or an `||`, the status is another command's.
+/// Returns `None` unless the line builds or tests, and its exit status says how that went. After a
+/// pipe, a `;` or an `||`, the status is another command's.
 pub fn build_line(line: &str) -> Option<BuildLine> {
     let line = line.trim().replace(" 2>&1", "");
     if line.len() > LONGEST_LINE || HIDES_STATUS.is_match(&line.replace("&&", " ")) {
@@ -65,7 +66,8 @@ pub fn build_line(line: &str) -> Option<BuildLine> {
     (builds_end > 0).then(|| BuildLine { moves, command: kept[..builds_end].join(" && ") })
 }
 
-/// Whether a check only looks at files. That suits one task, and teaches the next one nothing.
+/// Says whether a check only looks at files. Such a check suits one task, and teaches the next one
+/// nothing.
 pub fn is_mere_look(check: &str) -> bool {
     let mut programs =
         check.split(['&', '|', ';', '!']).filter_map(|part| part.split_whitespace().next());
@@ -92,7 +94,7 @@ fn is_among(word: &str, list: &str) -> bool {
 }
 
 static HIDES_STATUS: LazyLock<Regex> = LazyLock::new(|| regex(r"[|;&<>`#!\n]|\$\("));
-/// What may stand before the program that does the work: variables, wrappers and their options.
+/// Variables, wrappers and their options may stand before the program that does the work.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?x)^( [A-Za-z_][A-Za-z0-9_]*=.* | -[a-z-]+ | [0-9]+[smh]? | (.*/)?python[0-9.]* | (ba|z)?sh | ruby | php | env
@@ -105,9 +107,9 @@ static JOB: LazyLock<Regex> = LazyLock::new(|| {
         (tests?|specs?|build|compile|checks?|typecheck|lint|verify|clippy|nextest|vet|jest|vitest|tsc) ($|[-_:./])",
     )
 });
-/// Programs that do nothing else.
+/// These programs do nothing but build or test.
 const RUNNERS: &str = "pytest unittest tox nox mypy jest vitest mocha ava tsc rspec phpunit ctest";
-/// Programs that build if they are given no target.
+/// These programs build if they are given no target.
 const MAKERS: &str = "make gmake ninja";
 const TOOLS: &str = "ant bazel bun cabal cargo cmake composer dart deno dotnet flutter go gradle just \
     lein meson mix mvn node npm playwright pnpm rails rake ruff sbt stack swift task turbo yarn zig";

@@ -1,4 +1,4 @@
-//! What a plugin says of where it is from. Nobody has checked it.
+//! This module holds what a plugin says about where it is from. Nobody has checked those claims.
 
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ pub struct Credits {
 }
 
 impl Credits {
-    /// From a manifest's `extra`.
+    /// Reads the credits from a manifest's `extra`.
     pub fn declared(extra: &[(String, String)]) -> Self {
         let value = |keys: &[&str]| {
             let (_, value) = extra.iter().find(|(key, _)| keys.contains(&key.as_str()))?;
@@ -25,7 +25,7 @@ impl Credits {
         }
     }
 
-    /// A line for each that is given.
+    /// Returns a line for each credit that is given.
     pub fn describe(&self) -> String {
         let all =
             [("author:", &self.author), ("licence:", &self.license), ("homepage:", &self.homepage)];

@@ -1,4 +1,4 @@
-//! What the host says about a task while it runs.
+//! This module defines what the host says about a task while it runs.
 
 use std::sync::Arc;
 
@@ -8,23 +8,24 @@ use serde_json::{Map, Value};
 use crate::model::agent::AgentEvent;
 use crate::model::task::Intervention;
 
-/// One line of `memory.jsonl`.
+/// An event is one line of `memory.jsonl`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Event {
-    /// The task that it belongs to.
+    /// The event belongs to this task.
     pub task_id: String,
-    /// `classified`, `gated`, `spawned`, `intervened`, `completed`, `failed`, or a kind added later.
+    /// The kind is `classified`, `gated`, `spawned`, `intervened`, `completed`, `failed`, or one
+    /// that a later release adds.
     pub kind: String,
-    /// The details, which depend on the kind.
+    /// The payload holds the details, which depend on the kind.
     pub payload: Map<String, Value>,
-    /// RFC 3339.
+    /// The time is in RFC 3339.
     pub occurred_at: String,
 }
 
 impl Event {
-    /// An event that happens now. `payload` is a JSON object.
+    /// Makes an event that happens now. `payload` is a JSON object.
     pub(crate) fn new(task_id: &str, kind: &str, payload: Value) -> Self {
         let mut payload = match payload {
             Value::Object(fields) => fields,
@@ -34,13 +35,14 @@ impl Event {
         Self { task_id: task_id.into(), kind: kind.into(), payload, occurred_at: now_rfc3339() }
     }
 
-    /// A text field of the payload; empty if there is none.
+    /// Returns a text field of the payload, or an empty string if there is none.
     pub(crate) fn text(&self, key: &str) -> &str {
         self.payload.get(key).and_then(Value::as_str).unwrap_or_default()
     }
 }
 
-/// Something to show a person. Its text is untrusted: escape it for wherever it goes.
+/// Progress is something to show a person. Its text is untrusted, so escape it for wherever it
+/// goes.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Progress<'a> {

@@ -1,32 +1,32 @@
-//! The native side of the `workspace` interface in `wit/plugin.wit`.
+//! This module is the native side of the `workspace` interface in `wit/plugin.wit`.
 
 use std::fmt::Debug;
 
 use super::changes::FileChange;
 
-/// The task's folder, read-only. Its methods block.
+/// A workspace is a read-only view of the task's folder. Its methods block.
 pub trait Workspace: Debug + Send + Sync + std::panic::RefUnwindSafe {
-    /// One folder's entries, by name.
+    /// Returns one folder's entries, in the order of their names.
     fn list_folder(&self, path: &str) -> Result<Vec<FolderEntry>, String>;
 
-    /// A whole file as text, or `None` if it is longer than `most_bytes`.
+    /// Returns a whole file as text, or `None` if it is longer than `most_bytes`.
     fn read_file(&self, path: &str, most_bytes: usize) -> Result<Option<String>, String>;
 
-    /// What the stages that have ended have changed, all together.
+    /// Returns what all the ended stages together have changed.
     fn changes(&self) -> Result<Vec<FileChange>, String>;
 
-    /// The same as a patch.
+    /// Returns what all the ended stages together have changed, as a patch.
     fn diff(&self) -> Result<String, String>;
 }
 
-/// A file or a folder in a [`Workspace`].
+/// An entry is a file or a folder in a [`Workspace`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FolderEntry {
-    /// Its name within its folder.
+    /// The entry has this name within its folder.
     pub name: String,
-    /// Whether it can be listed in its turn.
+    /// An entry that is a folder can be listed in its turn.
     pub is_folder: bool,
-    /// In bytes.
+    /// The size is in bytes.
     pub size: u64,
 }

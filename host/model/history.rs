@@ -25,7 +25,7 @@ pub struct TaskRecord {
     pub repo: Option<String>,
     pub origin: Option<String>,
     pub parent_id: Option<String>,
-    /// The name of the token that submitted it.
+    /// The token of this name submitted the task.
     pub token: Option<String>,
     pub pattern: String,
     pub runner: String,
@@ -46,30 +46,30 @@ pub struct TaskRecord {
     pub landed: Option<Landed>,
     pub is_undone: bool,
     pub is_discarded: bool,
-    /// The marks by which its repository is known in any checkout.
+    /// The task's repository is known by these marks in any checkout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repository: Vec<String>,
     pub has_added_pattern: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<TriedCommand>,
-    /// The ids of the past tasks that its pattern was given.
+    /// The task's pattern was given the past tasks with these ids.
     pub recalled: Vec<String>,
-    /// The time of its last event.
+    /// The task's last event occurred at this time.
     pub occurred_at: String,
     /// Records that hold only an ending still give the number of interventions.
     pub intervention_count: u32,
     pub cost_unknown: bool,
     pub has_spawned: bool,
     pub was_queued: bool,
-    /// Its lines have ids, so a hermes-host wrote them, and not the original system.
+    /// The task's lines have ids, so a hermes-host wrote them, and not the original system.
     pub is_native: bool,
-    /// Whether the operator chose its pattern.
+    /// This is true if the operator chose the task's pattern.
     pub named: bool,
-    /// The part of `memory.jsonl` that holds all its lines.
+    /// This part of `memory.jsonl` holds all the task's lines.
     pub span: Range<u64>,
 }
 
-/// Where a task stands.
+/// A status says where a task stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskStatus {
@@ -82,7 +82,7 @@ pub enum TaskStatus {
     AwaitingConfirm,
 }
 
-/// A task as commands and the API give it: the outcome's fields and a few more.
+/// Commands and the API give a task in this form, which has the outcome's fields and a few more.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Task)]
@@ -90,48 +90,50 @@ pub struct TaskView {
     pub task_id: String,
     pub task_text: String,
     pub dir: String,
-    /// The repository's URL, for a task that named one. `dir` is then the host's mirror.
+    /// This is the repository's URL, for a task that named one. `dir` is then the host's mirror.
     pub repo: Option<String>,
-    /// Such as `schedule nightly`, for a task that came by itself.
+    /// A task that came by itself has an origin, such as `schedule nightly`.
     pub origin: Option<String>,
-    /// The task that this one retries or continues.
+    /// This task retries or continues the one with this id.
     pub parent_id: Option<String>,
-    /// The name of the token that submitted it, if one did.
+    /// The token of this name submitted the task, if any token did.
     pub token: Option<String>,
     pub pattern: String,
     pub runner: String,
     pub model: Option<String>,
     pub status: TaskStatus,
     pub duration_ms: u64,
-    /// Null while it is not known.
+    /// The cost is null while it is not known.
     pub cost_usd: Option<f64>,
     pub cost_cap_usd: Option<f64>,
     pub summary: String,
-    /// The pattern's answer, if it gives one.
+    /// The result is the pattern's answer, if it gives one.
     pub result: Option<Value>,
-    /// Each stage that has ended.
+    /// These stages have ended.
     pub stages: Vec<StageOutcome>,
-    /// The last result of the check, or null if none ran.
+    /// This is the last result of the check, or null if none ran.
     pub verified: Option<bool>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
-    /// The time of its last event.
+    /// The task's last event occurred at this time.
     pub occurred_at: String,
-    /// Null where no snapshot could be taken.
+    /// The changes are null where no snapshot could be taken.
     pub changes: Option<Changes>,
     pub warnings: Vec<Warning>,
     pub landed: Option<Landed>,
-    /// Whether its host is about to land it, as it asked.
+    /// This is true if the host is about to land the task, as the task asked.
     pub landing: bool,
     pub undone: bool,
-    /// Whether its worktree has been removed.
+    /// This is true if the task's worktree has been removed.
     pub discarded: bool,
-    /// What became of its change. With any verdict but `landed`, it is no example for later runs.
+    /// The verdict says what became of the task's change. With any verdict but `landed`, the task
+    /// is no example for later runs.
     pub verdict: Option<Verdict>,
-    /// What it is waiting for an answer to.
+    /// The task is waiting for an answer to this question.
     pub question: Option<Question>,
-    /// While it is queued for lack of room in the daily budget: the room that it needs.
+    /// The task needs this much room in the daily budget. It is set while the task is queued for
+    /// lack of that room.
     pub awaited_budget_usd: Option<f64>,
 }
 
@@ -181,7 +183,8 @@ impl TaskRecord {
         }
     }
 
-    /// Whether a host owes it an ending. A task that `run` left at `awaiting-confirm` has had one.
+    /// Says whether a host owes the task an ending. A task that `run` left at `awaiting-confirm`
+    /// has had one.
     pub fn is_open(&self) -> bool {
         match self.status {
             TaskStatus::Queued | TaskStatus::Running => true,
@@ -214,7 +217,7 @@ impl TaskRecord {
         }
     }
 
-    /// Whether its verdict speaks against it.
+    /// Says whether the task's verdict speaks against it.
     pub fn is_set_aside(&self) -> bool {
         self.verdict().is_some_and(|verdict| verdict != Verdict::Landed)
     }
@@ -306,7 +309,7 @@ impl TaskRecord {
 }
 
 impl TaskStatus {
-    /// `None` while it is queued or running.
+    /// Returns how the task ended, or `None` while it is queued or running.
     pub fn ending(self) -> Option<Status> {
         match self {
             Self::Queued | Self::Running => None,
@@ -335,7 +338,7 @@ impl fmt::Display for TaskStatus {
     }
 }
 
-/// The same for each attempt at one task in one folder.
+/// Returns a digest that is the same for each attempt at one task in one folder.
 pub fn job_digest(text: &str, dir: &str) -> Vec<u8> {
     Sha256::new().chain_update(dir).chain_update([0]).chain_update(text).finalize()[..12].into()
 }

@@ -1,10 +1,10 @@
-//! What people send through a channel, and what they hear back.
+//! This module defines what people send through a channel, and what they hear back.
 
 use serde::{Deserialize, Serialize};
 
 use crate::util::text::{one_line, short_id};
 
-/// As the channel gave it, so none of it is checked yet.
+/// A message is as the channel gave it, so none of it is checked yet.
 #[derive(Clone, Debug)]
 pub struct Message {
     pub id: String,
@@ -21,19 +21,20 @@ impl Message {
     }
 }
 
-/// Where in a channel a task came from.
+/// A sender says where in a channel a task came from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sender {
     pub channel: String,
     pub by: String,
-    /// The inbox that gave the task its place and options. A follow-up to a task from elsewhere has none.
+    /// This inbox gave the task its place and options. A follow-up to a task from elsewhere has
+    /// none.
     pub inbox: Option<String>,
-    /// Only that channel knows what it means.
+    /// Only the sender's channel knows what this address means.
     pub reply_to: Option<String>,
 }
 
-/// What became of a message. All but a refusal name their task.
+/// A receipt says what became of a message. All receipts but a refusal name their task.
 #[derive(Clone, Debug)]
 pub enum Receipt {
     Queued(String),
@@ -59,7 +60,7 @@ impl Receipt {
         }
     }
 
-    /// It names its task as a status line does.
+    /// Returns the receipt as a line, which names its task as a status line does.
     pub fn line(&self) -> String {
         match self {
             Self::Queued(id) | Self::Nudged(id) | Self::Cancelled(id) => {

@@ -1,4 +1,5 @@
-//! The shared types and the pure logic over them. Nothing here does I/O on a task's behalf.
+//! This module holds the shared types and the pure logic over them. Nothing here does I/O on a
+//! task's behalf.
 
 pub mod adapter;
 pub mod agent;

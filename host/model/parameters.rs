@@ -1,4 +1,4 @@
-//! The values that a pattern takes from `--param`.
+//! This module defines the values that a pattern takes from `--param`.
 
 use std::collections::BTreeMap;
 
@@ -6,27 +6,28 @@ use serde::Serialize;
 
 use crate::util::text::{one_line, suggestion};
 
-/// A value that a pattern takes with a task. It finds it in the task's context, as `param.NAME`.
+/// A parameter is a value that a pattern takes with a task. The pattern finds it in the task's
+/// context, as `param.NAME`.
 #[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Parameter {
-    /// ASCII letters, digits, `-` and `_`.
+    /// A name consists of ASCII letters, digits, `-` and `_`.
     pub name: String,
-    /// What it means.
+    /// The description says what the parameter means.
     pub description: String,
-    /// Without one, every task must give a value.
+    /// Without a default, every task must give a value.
     pub default: Option<String>,
 }
 
 pub type Values = BTreeMap<String, String>;
 
 impl Parameter {
-    /// One that every task must give.
+    /// Makes a parameter that every task must give.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self { name: name.into(), description: description.into(), default: None }
     }
 
-    /// Those that a manifest's `extra` declares.
+    /// Returns the parameters that a manifest's `extra` declares.
     pub(crate) fn declared(extra: &[(String, String)]) -> Vec<Self> {
         let mut all = BTreeMap::<&str, Self>::new();
         for (key, value) in extra {
@@ -43,7 +44,7 @@ impl Parameter {
     }
 }
 
-/// The given values and the defaults, or what is missing or unknown.
+/// Returns the given values and the defaults, or says what is missing or unknown.
 pub fn complete(pattern: &str, declared: &[Parameter], given: &Values) -> Result<Values, String> {
     let names = || declared.iter().map(|parameter| parameter.name.as_str());
     if let Some(unknown) = given.keys().find(|key| !names().any(|name| name == *key)) {
@@ -81,7 +82,7 @@ pub fn check_values(values: &Values) -> Result<(), String> {
     values.keys().try_for_each(|name| check_label("parameter", name))
 }
 
-/// The name of a parameter or a stage.
+/// Checks the name of a parameter or a stage.
 pub fn check_label(what: &str, name: &str) -> Result<(), String> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
     match (1..=40).contains(&name.len()) && name.chars().all(is_plain) {

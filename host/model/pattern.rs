@@ -1,4 +1,5 @@
-//! The native side of the `about`, `pattern`, `watcher` and `workflow` interfaces in `wit/plugin.wit`.
+//! This module is the native side of the `about`, `pattern`, `watcher` and `workflow` interfaces in
+//! `wit/plugin.wit`.
 
 use std::sync::Arc;
 
@@ -12,32 +13,35 @@ use super::parameters::{self, Parameter, Values};
 use super::plan::Plan;
 use super::workflow::{Sequel, StageReport};
 
-/// A recipe for one class of task. Whatever it returns is validated, and is only a request.
+/// A pattern is a recipe for one class of task. Whatever it returns is validated, and is only a
+/// request.
 #[async_trait]
 pub trait Pattern: Send + Sync {
-    /// Says how sure it is that the task is its own. An error loses it this vote.
+    /// Says how sure the pattern is that the task is its own. An error makes the pattern lose this
+    /// vote.
     async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String>;
 
-    /// Plans the run. `past` holds its own earlier tasks, most relevant first.
+    /// Plans the run. `past` holds the pattern's own earlier tasks, most relevant first.
     async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String>;
 
-    /// Its own rules for supervising its runs, if it has any.
+    /// Returns the pattern's own rules for supervising its runs, if it has any.
     fn watcher(&self) -> Option<&dyn Watcher> {
         None
     }
 
-    /// Its later stages, if it has any.
+    /// Returns the pattern's later stages, if it has any.
     fn workflow(&self) -> Option<&dyn Workflow> {
         None
     }
 
-    /// Whether it wants [`Brief::workspace`]. A pattern with a workflow gets that in any case.
+    /// Says whether the pattern wants [`Brief::workspace`]. A pattern with a workflow gets it in
+    /// any case.
     fn reads_workspace(&self) -> bool {
         false
     }
 }
 
-/// Advice on a run. It can only hold the agent back.
+/// A watcher gives advice on a run. It can only hold the agent back.
 ///
 /// A run's consultations come one at a time. `steps` holds the calls that finished since the last
 /// one, and `notes` is the string that the last one returned beside its advice.
@@ -62,7 +66,7 @@ pub trait Watcher: Send + Sync {
     ) -> Result<(Advice, String), String>;
 }
 
-/// A pattern's task in several stages. The plan from `prepare` is the first.
+/// A workflow divides a pattern's task into several stages. The plan from `prepare` is the first.
 #[async_trait]
 pub trait Workflow: Send + Sync {
     /// Decides what follows a stage. `notes` is the string that the last call returned.
@@ -74,22 +78,23 @@ pub trait Workflow: Send + Sync {
     ) -> Result<(Sequel, String), String>;
 }
 
-/// A task as a pattern sees it.
+/// A brief is a task as a pattern sees it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Brief {
-    /// The task's id.
+    /// The task has this id.
     pub id: String,
-    /// What to do, in plain words.
+    /// The text says what to do, in plain words.
     pub text: String,
-    /// Facts from the host, such as `runner`, and `param.NAME` for each parameter.
+    /// The context holds facts from the host, such as `runner`, and `param.NAME` for each
+    /// parameter.
     pub context: Vec<(String, String)>,
-    /// The task's folder, once the task is routed to a pattern that reads it.
+    /// The task's folder is given once the task is routed to a pattern that reads it.
     pub workspace: Option<Arc<dyn Workspace>>,
 }
 
 impl Brief {
-    /// A task with no context.
+    /// Makes a brief with no context.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
         Self { id: id.into(), text: text.into(), context: Vec::new(), workspace: None }
     }
@@ -98,7 +103,7 @@ impl Brief {
         Self { context: vec![("runner".into(), runner.into())], ..Self::new(id, text) }
     }
 
-    /// Sets a key of its context.
+    /// Sets a key of the brief's context.
     pub(crate) fn set(&mut self, key: &str, value: &str) {
         self.context.retain(|(known, _)| known != key);
         self.context.push((key.into(), value.into()));
@@ -112,28 +117,28 @@ impl Brief {
     }
 }
 
-/// Who a plugin is, and the most that it will ask for.
+/// A manifest says who a plugin is, and the most that it will ask for.
 #[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Manifest {
-    /// Its own version.
+    /// The plugin gives its own version.
     pub version: String,
-    /// What it is for.
+    /// The description says what the plugin is for.
     pub description: String,
-    /// The tools that its plans may list.
+    /// The plugin's plans may list these tools.
     pub tools: Vec<String>,
-    /// The highest cost cap that its plans may set.
+    /// The plugin's plans may set no higher cost cap than this.
     pub max_cost_usd: Option<f64>,
-    /// The HTTP origins that an adapter calls, or that a pattern's runs need in the OS sandbox.
+    /// An adapter calls these HTTP origins, or a pattern's runs need them in the OS sandbox.
     pub origins: Vec<String>,
-    /// The names of the secrets that an adapter needs.
+    /// An adapter needs the secrets with these names.
     pub secrets: Vec<String>,
-    /// The models that its plans may hint.
+    /// The plugin's plans may hint these models.
     pub models: Vec<String>,
-    /// What it takes with `--param`.
+    /// The plugin takes these parameters with `--param`.
     pub params: Vec<Parameter>,
-    /// What it calls itself. The host goes by the name of its file.
+    /// The plugin calls itself by this name. The host goes by the name of the plugin's file.
     #[serde(skip)]
     pub(crate) own_name: String,
     #[serde(skip)]
@@ -141,49 +146,49 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// A manifest with no version or description.
+    /// Makes a manifest with no version or description.
     pub fn new(tools: &[&str], max_cost_usd: f64) -> Self {
         let tools = tools.iter().map(|&tool| tool.into()).collect();
         Self { tools, max_cost_usd: Some(max_cost_usd), ..Self::default() }
     }
 }
 
-/// A pattern's bid for a task.
+/// A claim is a pattern's bid for a task.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Claim {
-    /// From 0 to 1.
+    /// Confidence ranges from 0 to 1.
     pub confidence: f32,
-    /// Why.
+    /// The reasoning says why the pattern bids.
     pub reasoning: String,
 }
 
 impl Claim {
-    /// A bid with a confidence from 0 to 1.
+    /// Makes a bid with a confidence from 0 to 1.
     pub fn new(confidence: f32, reasoning: impl Into<String>) -> Self {
         Self { confidence, reasoning: reasoning.into() }
     }
 }
 
-/// Something remembered about an earlier task.
+/// A hit is something remembered about an earlier task.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MemoryHit {
-    /// The earlier task's id.
+    /// The earlier task has this id.
     pub task_id: String,
-    /// The task, its outcome and its cost, ready for a prompt.
+    /// The body gives the task, its outcome and its cost, ready for a prompt.
     pub body: String,
-    /// Higher is more relevant. Comparable within one list only.
+    /// A higher score is more relevant. Scores can be compared only within one list.
     pub score: f32,
-    /// The pattern that ran it.
+    /// This pattern ran the earlier task.
     pub pattern: String,
-    /// When it ended, in RFC 3339.
+    /// The earlier task ended at this time, which is in RFC 3339.
     pub occurred_at: String,
 }
 
 impl MemoryHit {
-    /// A hit with no score or time.
+    /// Makes a hit with no score or time.
     pub fn new(
         task_id: impl Into<String>,
         pattern: impl Into<String>,
@@ -199,34 +204,35 @@ impl MemoryHit {
     }
 }
 
-/// A call that ran.
+/// A step is a call that ran.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Step {
-    /// What was asked.
+    /// The agent made this call.
     pub call: ToolCall,
-    /// What came back, cut to a bounded length.
+    /// The call's output is cut to a bounded length.
     pub output: String,
-    /// Whether the tool reported an error.
+    /// This is true if the tool reported an error.
     pub failed: bool,
 }
 
-/// What a watcher wants done.
+/// Advice says what a watcher wants done.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Advice {
-    /// Go on.
+    /// The agent may go on.
     Proceed,
-    /// Withhold the call, or the finish, and tell the agent this.
+    /// The host withholds the call, or the finish, and tells the agent this text.
     Nudge(String),
-    /// Ask the operator this; withhold unless they approve.
+    /// The host asks the operator this question, and withholds the call or the finish unless they
+    /// approve.
     Confirm(String),
-    /// End the run as aborted, for this reason.
+    /// The host ends the run as aborted, for this reason.
     Stop(String),
 }
 
 impl Advice {
-    /// Its name in the WIT, and its text.
+    /// Returns the advice's name in the WIT, and its text.
     pub(crate) fn into_parts(self) -> (&'static str, String) {
         match self {
             Self::Proceed => ("proceed", String::new()),

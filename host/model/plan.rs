@@ -1,28 +1,29 @@
-//! What a pattern asks for one session, and what the hints in that mean.
+//! This module defines what a pattern asks for one session, and what the hints in such a plan mean.
 
 use serde::{Deserialize, Serialize};
 
 use super::schema::ResultSchema;
 
-/// How a pattern wants a task to be run.
+/// A plan says how a pattern wants a task to be run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Plan {
-    /// The agent's first message.
+    /// The agent gets the prompt as its first message.
     pub prompt: String,
-    /// Added to the agent's own system prompt.
+    /// This text is added to the agent's own system prompt.
     pub system_prompt: String,
-    /// The only tools that the agent gets.
+    /// The agent gets only these tools.
     pub allowed_tools: Vec<String>,
-    /// The cost cap, which the grant may lower.
+    /// The grant may lower this cost cap.
     pub max_cost_usd: Option<f64>,
-    /// Wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
+    /// Hints are wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
     /// `result-schema` and `stage` need no grant.
     pub hints: Vec<(String, String)>,
 }
 
-/// What a failing check does to a session. The task's own ending needs a passed check in any case.
+/// The mode says what a failing check does to a session. The task's own ending needs a passed check
+/// in any case.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum CheckMode {
     SendBack,
@@ -47,17 +48,17 @@ impl Plan {
         self.hint("result-schema").map(ResultSchema::new).transpose()
     }
 
-    /// Its name as the first stage of a workflow.
+    /// Returns the plan's name as the first stage of a workflow.
     pub(crate) fn stage_name(&self) -> &str {
         self.hint("stage").unwrap_or("first")
     }
 
-    /// Whether it has the hint that a finish without changes is suspect.
+    /// Says whether the plan has the hint that a finish without changes is suspect.
     pub(crate) fn expects_changes(&self) -> bool {
         self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")
     }
 
-    /// A plan with no system prompt, cost cap or hints.
+    /// Makes a plan with no system prompt, cost cap or hints.
     pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
         let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();
         Self { prompt: prompt.into(), allowed_tools, ..Self::default() }

@@ -1,4 +1,4 @@
-//! The kinds of line in `memory.jsonl`, as types.
+//! This module gives a type to each kind of line in `memory.jsonl`.
 //!
 //! Reading is lenient, because the file may come from the original system, a later release, or a
 //! script. A field of the wrong type counts as absent, and the rest of its line still counts.
@@ -28,18 +28,18 @@ pub enum Record {
     Undone,
     /// An undo has been undone.
     Redone,
-    /// Its worktree has been removed.
+    /// The task's worktree has been removed.
     Discarded,
     Forgotten(Forgotten),
     /// The operator has deleted a lesson.
     Unlearned(Unlearned),
-    /// A line that `memory forget` has overwritten.
+    /// `memory forget` has overwritten the line.
     Erased,
-    /// A kind that this release does not write.
+    /// The line is of a kind that this release does not write.
     Unknown(String),
 }
 
-/// What was asked for.
+/// A request says what was asked for.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -51,7 +51,7 @@ pub struct Request {
     pub origin: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<String>,
-    /// The name of the token that submitted it.
+    /// The token of this name submitted the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
 }
@@ -72,11 +72,11 @@ pub struct Classified {
     pub reasoning: String,
     #[serde(flatten)]
     pub request: Request,
-    /// Whether the operator chose the pattern.
+    /// This is true if the operator chose the pattern.
     pub named: bool,
 }
 
-/// How freely an action may be taken.
+/// A tier says how freely an action may be taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all(serialize = "UPPERCASE", deserialize = "lowercase"))]
 pub enum Tier {
@@ -96,10 +96,10 @@ pub struct Gated {
     pub allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// The name of the token that answered.
+    /// The token of this name answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-    /// The reason that came with the answer.
+    /// This reason came with the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub said: Option<String>,
 }
@@ -113,12 +113,12 @@ pub struct Spawned {
     pub cost_cap: Option<f64>,
     pub tools: Vec<String>,
     pub loop_threshold: u32,
-    /// The ids of the past tasks that the pattern was given.
+    /// The pattern was given the past tasks with these ids.
     pub recalled: Vec<String>,
     pub sandboxed: bool,
-    /// The marks by which its repository is known in any checkout.
+    /// The task's repository is known by these marks in any checkout.
     pub repository: Vec<String>,
-    /// Whether its pattern is one that the operator has added.
+    /// This is true if the task's pattern is one that the operator has added.
     pub added_pattern: bool,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -126,7 +126,7 @@ pub struct Spawned {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Resumed {
-    /// Counts a task's resumptions from 1.
+    /// A task's resumptions are counted from 1.
     pub times: u32,
 }
 
@@ -138,7 +138,7 @@ pub struct Ended {
     pub model: Option<String>,
     pub status: Status,
     pub duration_ms: u64,
-    /// `None` if the runner could not tell.
+    /// The cost is `None` if the runner could not tell.
     pub cost_usd: Option<f64>,
     pub summary: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -146,7 +146,7 @@ pub struct Ended {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageOutcome>,
     pub verified: Option<bool>,
-    /// How many there were. Old lines may not say.
+    /// The run had this many interventions. Old lines may not say.
     pub interventions: Option<u32>,
     pub recovered: Vec<Option<bool>>,
     pub changes: Option<Changes>,
@@ -155,12 +155,12 @@ pub struct Ended {
     pub commands: Vec<TriedCommand>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
-    /// Only where no earlier line has given it.
+    /// An ending holds the request only where no earlier line has given it.
     #[serde(flatten)]
     pub request: Option<Request>,
 }
 
-/// What a forgotten task cost stays, so that forgetting does not refund the day's budget.
+/// A forgotten task's cost stays on record, so that forgetting does not refund the day's budget.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Forgotten {
@@ -168,7 +168,7 @@ pub struct Forgotten {
     pub ended_at: String,
 }
 
-/// It holds only digests, so nothing of a forgotten task stays behind in it.
+/// This record holds only digests, so nothing of a forgotten task stays behind in it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Unlearned {
     pub lesson: String,
@@ -182,7 +182,7 @@ impl std::fmt::Display for Tier {
 }
 
 impl Gated {
-    /// The gate's own decision, with nobody asked.
+    /// Makes the record of the gate's own decision, for which nobody was asked.
     pub fn unasked(action: &str, tier: Tier, reason: &str) -> Self {
         let allowed = tier == Tier::Auto;
         Self {
@@ -269,7 +269,7 @@ impl Record {
         }
     }
 
-    /// Whether it says what was done with a task after its end.
+    /// Says whether the record tells what was done with a task after its end.
     pub fn is_review(&self) -> bool {
         matches!(self, Self::Landed(_) | Self::Undone | Self::Redone | Self::Discarded)
     }
@@ -314,19 +314,19 @@ impl Record {
         let mut event = Event::new(task_id, self.kind(), payload);
         event.occurred_at = format!("{at:.3}");
         if let Self::Intervened(_) = self {
-            // This is known only later, and goes into the ending.
+            // Whether the agent recovered is known only later, and goes into the ending.
             event.payload.remove("recovered");
         }
         event
     }
 }
 
-/// Whether an event is a line that `memory forget` has overwritten. It reads no payload.
+/// Says whether an event is a line that `memory forget` has overwritten. It reads no payload.
 pub fn is_erased(event: &Event) -> bool {
     event.kind == Record::Erased.kind()
 }
 
-/// What takes the place of a forgotten event's line, in as many bytes.
+/// Returns what takes the place of a forgotten event's line, in as many bytes.
 pub fn erased_line(event: Event, length: usize) -> Vec<u8> {
     let stub = Event { kind: Record::Erased.kind().into(), payload: Map::new(), ..event };
     let stub = serde_json::to_vec(&stub).ok().filter(|stub| stub.len() < length);
@@ -384,7 +384,8 @@ impl Fields<'_> {
         }
     }
 
-    /// The original system wrote no status. It marked an unclaimed task and a stop in these ways.
+    /// Works out the status of a failure from the original system, which wrote no status. That
+    /// system marked an unclaimed task and a stop in the ways below.
     fn original_failure(&self) -> Status {
         let text = |key| self.0.get(key).and_then(Value::as_str).unwrap_or_default();
         if text("reason") == "unknown-pattern" {

@@ -1,4 +1,4 @@
-//! The URL of a repository that a task names, and the globs that allow it.
+//! This module handles the URL of a repository that a task names, and the globs that allow it.
 
 use globset::Glob;
 
@@ -54,12 +54,12 @@ pub fn is_match(glob: &str, url: &str) -> Result<bool, globset::Error> {
     }
 }
 
-/// Without the endings that make no difference to a forge.
+/// Returns the URL without the endings that make no difference to a forge.
 pub fn bare(url: &str) -> &str {
     url.trim_end_matches('/').trim_end_matches(".git")
 }
 
-/// The part that names the server, and the path on it.
+/// Returns the part that names the server, and the path on that server.
 fn split(url: &str) -> (&str, &str) {
     let end = match (url.find("://"), url.find(['/', ':'])) {
         (Some(scheme), _) => url[scheme + 3..].find('/').map_or(url.len(), |at| scheme + 3 + at),
@@ -69,7 +69,7 @@ fn split(url: &str) -> (&str, &str) {
     url.split_at(end)
 }
 
-/// As `GIT_ALLOW_PROTOCOL` takes them.
+/// The protocols are written as `GIT_ALLOW_PROTOCOL` takes them.
 pub const PROTOCOLS: &str = "https:http:ssh:git:file";
 const LONGEST_URL: usize = 2000;
 

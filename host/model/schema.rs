@@ -27,7 +27,7 @@ impl ResultSchema {
         Ok(Self { text: schema.to_string(), validator })
     }
 
-    /// What the agent is told before it starts.
+    /// Returns what the agent is told before it starts.
     pub fn instructions(&self) -> String {
         format!(
             "\n\nEnd your last message with your answer as JSON, in a ```json block. A program reads \
@@ -36,7 +36,7 @@ impl ResultSchema {
         )
     }
 
-    /// The answer in the agent's last words, or what is wrong with it.
+    /// Returns the answer in the agent's last words, or what is wrong with it.
     pub fn read(&self, words: &str) -> Result<Value, String> {
         let (answer, length) = last_json(words)?;
         if length > LONGEST_ANSWER {
@@ -54,7 +54,7 @@ impl ResultSchema {
     }
 }
 
-/// JSON that a workflow has given as its answer.
+/// Parses the JSON that a workflow has given as its answer.
 pub fn parse_answer(text: &str) -> Result<Value, String> {
     if text.len() > LONGEST_ANSWER {
         return Err(format!("its answer is longer than {LONGEST_ANSWER} bytes"));
@@ -62,7 +62,8 @@ pub fn parse_answer(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|error| format!("its answer is not JSON: {error}"))
 }
 
-/// The whole text, or else the last block or value among its prose, with its length.
+/// Returns the JSON and its length. The JSON is the whole text, or else the last block or value
+/// among the prose.
 fn last_json(words: &str) -> Result<(Value, usize), String> {
     let first_value = |text: &str| {
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
@@ -125,7 +126,8 @@ fn check_extent(part: &Value, whole: &Value, depth: usize, seen: &mut usize) -> 
     Ok(())
 }
 
-/// Whether this keyword could make a reference mean another part than the one that was counted.
+/// Says whether this keyword could make a reference mean another part than the one that was
+/// counted.
 fn moves_references(key: &str, depth: usize, whole: &Value) -> bool {
     match key {
         "$dynamicRef" | "$recursiveRef" => true,

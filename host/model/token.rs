@@ -1,4 +1,4 @@
-//! The API's named tokens. Only a digest of each secret is ever stored.
+//! This module defines the API's named tokens. Only a digest of each secret is ever stored.
 
 use std::fmt;
 
@@ -9,13 +9,13 @@ use utoipa::ToSchema;
 use super::event::now_rfc3339;
 use super::parameters::check_label;
 
-/// The name that is recorded for the home's `token` file.
+/// This name is recorded for the home's `token` file.
 pub const HOME_TOKEN: &str = "home";
 
-/// By this the redactor, and a scanner for leaks, can tell a named token's secret.
+/// The redactor, and a scanner for leaks, can tell a named token's secret by this prefix.
 pub const SECRET_PREFIX: &str = "hht_";
 
-/// What a token may do. Each role may do all that the ones before it may.
+/// A role says what a token may do. Each role may do all that the ones before it may.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -52,7 +52,7 @@ impl SecretDigest {
     }
 }
 
-/// 64 hexadecimal digits from the system's generator.
+/// Returns 64 hexadecimal digits from the system's generator.
 pub fn random_secret() -> String {
     [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat()
 }

@@ -1,4 +1,5 @@
-//! Tools as plans and grants list them: a plain name, or Bash kept to some commands.
+//! This module handles tools as plans and grants list them. A tool is a plain name, or Bash kept to
+//! some commands.
 
 use std::fmt;
 
@@ -7,11 +8,11 @@ use crate::util::text::one_line;
 
 pub const SHELL: &str = "Bash";
 
-/// What `Bash(git diff:*)` or `Bash(npm test)` allows.
+/// A scope is what `Bash(git diff:*)` or `Bash(npm test)` allows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CommandScope {
     pub words: Vec<String>,
-    /// Whether any further words may follow.
+    /// An open scope lets any further words follow.
     pub is_open: bool,
 }
 
@@ -37,7 +38,7 @@ impl fmt::Display for CommandScope {
     }
 }
 
-/// The tool in its one spelling, or why it is none.
+/// Returns the tool in its one spelling, or says why the text names no tool.
 pub fn valid_tool(written: &str) -> Result<String, String> {
     let shown = one_line(written, 60);
     match (canonical_tool(written), CommandScope::of(written)) {
@@ -53,22 +54,22 @@ pub fn valid_tool(written: &str) -> Result<String, String> {
     }
 }
 
-/// The name by which the agent knows it.
+/// Returns the name by which the agent knows the tool.
 pub fn tool_name(tool: &str) -> &str {
     tool.split('(').next().unwrap_or(tool)
 }
 
-/// Each of their names, once.
+/// Returns each of the tools' names once.
 pub fn tool_names(tools: &[String]) -> Vec<String> {
     unique(tools.iter().map(|tool| tool_name(tool).to_owned()))
 }
 
-/// Whether they can run any command at all.
+/// Says whether these tools can run any command at all.
 pub fn has_shell(tools: &[String]) -> bool {
     tools.iter().any(|tool| tool_name(tool) == SHELL)
 }
 
-/// The commands to which these tools are kept, or `None` if no scope holds.
+/// Returns the commands to which these tools are kept, or `None` if no scope holds.
 pub fn command_scopes(tools: &[String]) -> Option<Vec<CommandScope>> {
     let scopes: Vec<_> = tools.iter().filter_map(|tool| CommandScope::of(tool)).collect();
     (!scopes.is_empty() && !tools.iter().any(|tool| tool == SHELL)).then_some(scopes)
@@ -78,12 +79,12 @@ pub fn spoken_scopes(scopes: &[CommandScope]) -> String {
     scopes.iter().map(CommandScope::to_string).collect::<Vec<_>>().join(", ")
 }
 
-/// Whether one of `tools` allows all that `wanted` does.
+/// Says whether one of `tools` allows all that `wanted` does.
 pub fn is_covered(wanted: &str, tools: &[String]) -> bool {
     tools.iter().any(|tool| covers(tool, wanted))
 }
 
-/// What is both wanted and granted. Of a wide scope and a narrow one, that is the narrow one.
+/// Returns what is both wanted and granted. A wide scope and a narrow one share the narrow one.
 pub fn shared_part(wanted: &str, granted: &[String]) -> Vec<String> {
     match is_covered(wanted, granted) {
         true => vec![wanted.into()],
@@ -91,7 +92,7 @@ pub fn shared_part(wanted: &str, granted: &[String]) -> Vec<String> {
     }
 }
 
-/// In the order in which they first come.
+/// Returns each tool once, in the order in which they first come.
 pub fn unique(tools: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     tools.into_iter().filter(|tool| seen.insert(tool.clone())).collect()

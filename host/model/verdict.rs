@@ -1,4 +1,5 @@
-//! What became of a task's change, which says more of its worth than the agent's own words do.
+//! A verdict tells what became of a task's change, which says more of the change's worth than the
+//! agent's own words do.
 
 use std::fmt;
 
@@ -11,9 +12,9 @@ use utoipa::ToSchema;
 pub enum Verdict {
     Landed,
     Undone,
-    /// Its worktree was removed with changes that had not been landed.
+    /// The task's worktree was removed with changes that had not been landed.
     Discarded,
-    /// Its plan expected changes, and there were none.
+    /// The task's plan expected changes, and there were none.
     Unchanged,
     TestsWeakened,
 }

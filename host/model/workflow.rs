@@ -1,4 +1,5 @@
-//! A workflow's stages: what a pattern says of them, and what the host keeps between them.
+//! This module defines what a pattern says of a workflow's stages, and what the host keeps between
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -7,57 +8,58 @@ use serde::{Deserialize, Serialize};
 use super::changes::{FileChange, Warning};
 use super::plan::Plan;
 
-/// The most stages that one task may have.
+/// One task may have at most this many stages.
 pub(crate) const MOST_STAGES: usize = 12;
 
-/// One session of a workflow.
+/// A stage is one session of a workflow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stage {
-    /// ASCII letters, digits, `-` and `_`. Several stages may have the same.
+    /// A name consists of ASCII letters, digits, `-` and `_`. Several stages may have the same
+    /// name.
     pub name: String,
-    /// Its cost cap counts only in the first stage, where it is the whole task's.
+    /// The plan's cost cap counts only in the first stage, where it is the whole task's.
     pub plan: Plan,
-    /// The name of an earlier stage, whose session this one goes on with.
+    /// This stage goes on with the session of the earlier stage of this name.
     pub continues: Option<String>,
-    /// A question to which the operator must say yes before it starts.
+    /// The operator must say yes to this question before the stage starts.
     pub approval: Option<String>,
 }
 
 impl Stage {
-    /// A fresh session that waits for nobody.
+    /// Makes a stage with a fresh session, which waits for nobody.
     pub fn new(name: impl Into<String>, plan: Plan) -> Self {
         Self { name: name.into(), plan, continues: None, approval: None }
     }
 }
 
-/// A stage that has ended, as its workflow hears of it.
+/// A report tells a workflow about a stage that has ended.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct StageReport {
-    /// The stage's name.
+    /// The stage has this name.
     pub name: String,
-    /// Counted from 1.
+    /// Stages are counted from 1.
     pub number: u32,
-    /// The agent's last words.
+    /// The summary holds the agent's last words.
     pub summary: String,
-    /// Its answer as JSON, if the stage had a schema.
+    /// The agent's answer is given as JSON, if the stage had a schema.
     pub answer: Option<String>,
-    /// What this stage alone has changed.
+    /// This stage alone has made these changes.
     pub changes: Vec<FileChange>,
-    /// Whether the check passed, if it ran in this stage.
+    /// This says whether the check passed, if it ran in this stage.
     pub check: Option<bool>,
-    /// The end of what a failed check printed.
+    /// This is the end of what a failed check printed.
     pub check_output: Option<String>,
-    /// What is doubtful about this stage.
+    /// The warnings say what is doubtful about this stage.
     pub warnings: Vec<Warning>,
 }
 
-/// What follows a stage.
+/// A sequel says what follows a stage.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Sequel {
-    /// Another stage.
+    /// Another stage follows.
     Next(Stage),
     /// The task is completed, if its check passes.
     Finish(Conclusion),
@@ -65,13 +67,13 @@ pub enum Sequel {
     Fail(Conclusion),
 }
 
-/// A workflow's last word.
+/// A conclusion is a workflow's last word.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Conclusion {
-    /// The outcome's summary.
+    /// This text becomes the outcome's summary.
     pub summary: String,
-    /// JSON, for the outcome's `result`.
+    /// This JSON becomes the outcome's `result`.
     pub answer: Option<String>,
 }
 
@@ -82,19 +84,20 @@ impl Conclusion {
     }
 }
 
-/// Where a workflow stands: all that a later host needs in order to go on with it.
+/// This records where a workflow stands. It holds all that a later host needs in order to go on
+/// with the workflow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct WorkflowMemory {
     pub stage: Stage,
     pub number: usize,
-    /// Whether this stage's agent may have started.
+    /// This is true if this stage's agent may have started.
     pub has_begun: bool,
     pub notes: String,
-    /// The session of the latest stage of each name.
+    /// Each name maps to the session of the latest stage of that name.
     pub sessions: BTreeMap<String, Option<String>>,
     pub loop_threshold: u32,
-    /// The task's cost, and the number of its warnings, before this stage.
+    /// These two fields give the task's cost, and the number of its warnings, before this stage.
     pub earlier_cost_usd: f64,
     pub earlier_warnings: usize,
 }

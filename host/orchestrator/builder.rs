@@ -24,7 +24,8 @@ use crate::tasks::{Intake, OnThisHost, Placement, Tasks};
 use crate::util::error::Result;
 use crate::util::redact::Redactor;
 
-/// Sets up an [`Orchestrator`](crate::Orchestrator). What is set here beats `config.toml`.
+/// A builder sets up an [`Orchestrator`](crate::Orchestrator). What is set here beats
+/// `config.toml`.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
@@ -40,32 +41,32 @@ pub struct Builder {
     trial: Option<TrialHost>,
 }
 
-/// What makes a host one for a single trial of `eval`.
+/// These settings make a host serve a single trial of `eval`.
 pub(crate) struct TrialHost {
-    /// The folder of its own memory, store, logs and snapshots.
+    /// The trial keeps its own memory, store, logs and snapshots in this folder.
     pub state: PathBuf,
     pub config: Arc<Config>,
     pub patterns: Vec<Plugin>,
 }
 
 impl Builder {
-    /// The home folder, instead of `HERMES_HOST_HOME` or `~/.hermes-host`.
+    /// Sets the home folder, instead of `HERMES_HOST_HOME` or `~/.hermes-host`.
     pub fn home(self, folder: impl Into<PathBuf>) -> Self {
         Self { home: Some(folder.into()), ..self }
     }
 
-    /// A second plugin folder, under the same rules as the home's.
+    /// Sets a second plugin folder, which is under the same rules as the home's.
     pub fn plugins(self, folder: impl Into<PathBuf>) -> Self {
         Self { plugins: Some(folder.into()), ..self }
     }
 
-    /// The `claude` CLI to start.
+    /// Sets the `claude` CLI to start.
     pub fn claude_bin(mut self, path: impl Into<PathBuf>) -> Self {
         self.runners.claude_bin = Some(path.into());
         self
     }
 
-    /// How the `claude` runner delivers a nudge.
+    /// Sets how the `claude` runner delivers a nudge.
     pub fn steer(mut self, steer: Steer) -> Self {
         self.runners.steer = Some(steer);
         self
@@ -101,19 +102,20 @@ impl Builder {
         self
     }
 
-    /// Adds somebody to ask. With nobody, whatever needs approval is denied.
+    /// Adds somebody to ask. If there is nobody, whatever needs approval is denied.
     pub fn approver(mut self, approver: impl Approver + 'static) -> Self {
         self.approvers.push(Arc::new(approver));
         self
     }
 
-    /// Follows all tasks and plugins. It is called on the run's own task, so it must not block.
+    /// Sets an observer that follows all tasks and plugins. It is called on the run's own task, so
+    /// it must not block.
     pub fn observer(self, observer: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
-    /// The `hermes-host` binary of this version. The OS sandbox runs it inside, so without it a
-    /// sandboxed task fails. By default it is looked for on `PATH`.
+    /// Sets the path of the `hermes-host` binary of this version. That binary runs inside the OS
+    /// sandbox, so without it a sandboxed task fails. By default it is looked for on `PATH`.
     pub fn sandbox_helper(self, path: impl Into<PathBuf>) -> Self {
         Self { sandbox_helper: Some(path.into()), ..self }
     }
@@ -242,7 +244,8 @@ impl Storage {
     }
 }
 
-/// All the parts of a host. Only an entry point holds this, and it hands on the parts that are needed.
+/// The services are all the parts of a host. Only an entry point holds them all, and it hands on
+/// the parts that are needed.
 pub(crate) struct Services {
     pub config: ConfigSource,
     pub store: Arc<dyn Store>,

@@ -1,4 +1,4 @@
-//! Following, nudging and stopping one task from outside.
+//! This module lets a caller follow, nudge and stop one task from outside.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +9,8 @@ use super::waiting::Waiting;
 use crate::model::event::{Observer, Progress};
 use crate::model::task::{Ending, Status, new_task_id};
 
-/// A handle on one task. Clones control the same task; use a new one for each.
+/// A control is a handle on one task. Clones control the same task, so use a new control for each
+/// task.
 #[derive(Clone)]
 pub struct Control {
     task_id: String,
@@ -27,7 +28,7 @@ struct Halt {
 }
 
 impl Control {
-    /// A handle with a new task id.
+    /// Makes a handle with a new task id.
     pub fn new() -> Self {
         Self::for_task(new_task_id())
     }
@@ -47,13 +48,14 @@ impl Control {
         }
     }
 
-    /// Follows this task alone. It is called on the run's own task, so it must not block.
+    /// Sets an observer that follows this task alone. It is called on the run's own task, so it
+    /// must not block.
     #[must_use]
     pub fn observer(self, observer: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
-    /// The id that the task's events and outcome will carry.
+    /// Returns the id that the task's events and outcome will carry.
     pub fn task_id(&self) -> &str {
         &self.task_id
     }
@@ -63,7 +65,8 @@ impl Control {
         self.end(Ending::new(Status::Aborted, "Stopped by the operator."));
     }
 
-    /// Interrupts the agent with a message. False if too many are already waiting.
+    /// Interrupts the agent with a message. It returns false if too many messages are already
+    /// waiting.
     pub fn nudge(&self, message: impl Into<String>) -> bool {
         self.nudges.try_send(message.into()).is_ok()
     }

@@ -1,4 +1,4 @@
-//! The library's face.
+//! This module is the library's public face.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use crate::model::task::{Outcome, Task};
 use crate::routing::{Route, Routing};
 use crate::util::error::Result;
 
-/// Runs tasks, any number at once. It reads `config.toml` and the plugins afresh for each.
+/// An orchestrator runs tasks, any number at once. It reads `config.toml` and the plugins afresh
+/// for each.
 pub struct Orchestrator {
     worker: Arc<Worker>,
     routing: Routing,
@@ -52,7 +53,7 @@ impl Orchestrator {
     }
 
     /// Gives memory and channel adapters up to `limit` to take what is waiting for them. Call it
-    /// before the program ends; what is left is delivered by the next one that runs a task.
+    /// before the program ends. What is left is delivered by the next program that runs a task.
     pub async fn flush(&self, limit: Duration) {
         self.delivery.flush(limit).await;
     }

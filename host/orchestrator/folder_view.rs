@@ -1,4 +1,5 @@
-//! What a pattern can see of its task's folder: no more than an agent's Read without a grant.
+//! This module shows a pattern its task's folder. The pattern sees no more than an agent's Read
+//! does without a grant.
 
 use std::fmt;
 use std::fs::File;
@@ -23,9 +24,9 @@ use crate::workspace::{Moment, TaskSnapshots, off_thread};
 #[derive(Clone)]
 pub struct FolderView {
     dir: PathBuf,
-    /// Or why nothing can be seen.
+    /// The rules decide what can be seen. An error says why nothing can.
     rules: Arc<Result<Rules, String>>,
-    /// Or why they are not known.
+    /// This holds the changes so far, or says why they are not known.
     changes: Result<ChangesSoFar, String>,
 }
 
@@ -41,7 +42,8 @@ pub struct ChangesSoFar {
 }
 
 impl FolderView {
-    /// `None` for a pattern that does not look. `dir` is a real path.
+    /// Opens a view, or returns `None` for a pattern that does not read its workspace. `dir` is a
+    /// real path.
     pub fn open(home: &Home, config: &Config, plugin: &Plugin, dir: &Path) -> Option<Self> {
         plugin.pattern().ok().filter(|pattern| pattern.reads_workspace())?;
         let rules = || {
@@ -67,7 +69,8 @@ impl FolderView {
         Self { changes, ..self }
     }
 
-    /// With what the task's last stage has left. Git is asked now, outside the pattern's time limit.
+    /// Returns the view with the changes that the task's last stage has left. Git is asked at once,
+    /// outside the pattern's time limit.
     pub async fn after_stage(self, snapshots: Option<TaskSnapshots>) -> Self {
         let view = self.clone();
         let look = move || {
@@ -83,7 +86,7 @@ impl FolderView {
         self.with_changes(off_thread(look).await.map_err(|error| format!("{error:#}")))
     }
 
-    /// Those of the changed files that could be read.
+    /// Returns those of the changed files that the pattern may read.
     pub fn visible(
         &self,
         snapshots: &TaskSnapshots,
@@ -100,7 +103,7 @@ impl FolderView {
         let verdict =
             gate.judge(&ToolCall::new("", "Read", json!({ "file_path": path.to_string_lossy() })));
         match deny.against_reading(path) {
-            // The gate's own words would blame a missing grant, and no grant opens this.
+            // The gate's own words would blame a missing grant, and no grant opens this path.
             _ if verdict.tier == Tier::Refuse => {
                 Err("it is outside the task's folder, or a rule refuses it".into())
             }
@@ -110,7 +113,7 @@ impl FolderView {
         }
     }
 
-    /// The real path, and the file there.
+    /// Returns the real path, and the file there.
     fn open_inside(&self, written: &str) -> Result<(PathBuf, File), String> {
         self.admit(Path::new(written))?;
         let real = self.dir.join(written).canonicalize().map_err(|error| error.to_string())?;
@@ -173,7 +176,7 @@ impl Workspace for FolderView {
     }
 }
 
-// Nothing in it changes after it is made, so no panic can leave it half changed.
+// Nothing in a view changes after it is made, so no panic can leave it half changed.
 impl std::panic::RefUnwindSafe for FolderView {}
 
 impl fmt::Debug for FolderView {
@@ -182,8 +185,8 @@ impl fmt::Debug for FolderView {
     }
 }
 
-/// While a watcher reads, the agent could put a link in the place of what has been judged. Nor must
-/// a pipe keep this waiting.
+/// Opens a path without following links, because while a watcher reads, the agent could put a link
+/// in the place of what has been judged. A pipe must not keep this function waiting either.
 fn open_without_links(dir: &Path, inside: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let top = open(dir, flags, Mode::empty())?;

@@ -1,4 +1,4 @@
-//! Lets a task that awaits a grant go on once its pattern has it.
+//! Lets a task that awaits a grant go on once its pattern has that grant.
 
 use std::collections::HashMap;
 
@@ -9,13 +9,13 @@ use crate::model::state::Subject;
 use crate::plugin::KeptVersions;
 use crate::util::error::Result;
 
-/// What each waiting task's question is about, by the question's id.
+/// The host remembers what each waiting task's question is about, by the question's id.
 #[derive(Default)]
 pub struct AwaitedGrants(HashMap<String, Awaited>);
 
 struct Awaited {
     subject: Subject,
-    /// Whether the task is between two stages, and so has its own version of the pattern.
+    /// A task that is between two stages has its own version of the pattern.
     is_staged: bool,
 }
 
@@ -47,7 +47,7 @@ impl AwaitedGrants {
                     grants.insert(key.clone(), grant.ok());
                 }
                 if grants[&key].as_ref().is_some_and(|grant| grant.missing(tools).is_empty()) {
-                    // If it is not stored, the next round tries again.
+                    // If the answer is not stored, the next round tries again.
                     let answer = Answer::new(true, BY_GRANT);
                     _ = worker.tasks.answer(task_id, Some(id.clone()), answer).await;
                 }
@@ -59,7 +59,7 @@ impl AwaitedGrants {
 }
 
 impl Awaited {
-    /// `None` if the task no longer has this question.
+    /// Returns `None` if the task no longer has this question.
     async fn read(worker: &Worker, task_id: &str, question_id: &str) -> Result<Option<Self>> {
         let Some(state) = worker.store.task(task_id).await? else { return Ok(None) };
         let is_staged = state.run.workflow.is_some();

@@ -1,4 +1,4 @@
-//! What a worker does before and after an attempt because it is one of a fleet.
+//! This module holds what a worker in a fleet does before and after an attempt.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ impl Worker {
         Ok(())
     }
 
-    /// The changes are in the database before the step that lets another host ask for them.
+    /// Puts the task's changes in the database before the step that lets another host ask for them.
     pub(super) async fn share_changes(
         &self,
         state: &TaskState,
@@ -47,7 +47,7 @@ impl Worker {
             Step::Stage(_) => Moment::Latest,
             _ => return,
         };
-        // After a lost lease, the salvage sends them.
+        // After a lost lease, the salvage sends the changes.
         if deadline.is_some_and(|it| !it.has_passed()) {
             _ = patiently(deadline, || self.tasks.placement.share(state, present)).await;
         }

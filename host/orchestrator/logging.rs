@@ -1,4 +1,4 @@
-//! All that the host says also goes to `tracing`, in a span with its task's id.
+//! Sends all that the host says to `tracing` too, in a span with the task's id.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub fn with_logging(observer: Option<Observer>) -> Observer {
 }
 
 fn log(progress: Progress<'_>) {
-    // On one line, nobody's text can pass for an entry of its own.
+    // Text that is kept on one line cannot pass for a log entry of its own.
     let line = |text: &str| one_line(text, 2000);
     match progress {
         Progress::Recorded(event) => {

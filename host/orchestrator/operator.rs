@@ -24,7 +24,7 @@ pub struct Operator {
     pub waiting: Waiting,
 }
 
-/// Closes the question if whoever asked it stops waiting.
+/// A withdrawal closes the question if whoever asked it stops waiting.
 struct Withdrawal<'a>(Option<&'a Recorder>);
 
 impl Operator {
@@ -45,7 +45,7 @@ impl Operator {
         self.ask(OpenQuestion { gated: Some((action, reason)), ..question }).await
     }
 
-    /// The first answer wins. With none, the answer is a no by nobody.
+    /// Returns the first answer. If none comes, the answer is a no that nobody gave.
     pub async fn ask(&self, open: OpenQuestion) -> Answer {
         // A served task can always be answered through the API, but nobody watches a bare `run`.
         if self.approvers.is_empty() && self.source == Source::Direct {

@@ -1,4 +1,4 @@
-//! Waiting out a fleet's database, for as long as the task's lease lasts.
+//! Waits out an outage of a fleet's database, for as long as the task's lease lasts.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! One cheap agent call, with no tools, that picks a pattern for a task which none claims.
+//! Picks a pattern for a task that none claims, with one cheap agent call that has no tools.
 
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Pick {
-    /// Only if the agent named exactly one of the patterns.
+    /// There is a route only if the agent named exactly one of the patterns.
     pub route: Option<Route>,
-    /// `None` if no agent was asked.
+    /// The cost is `None` if no agent was asked.
     pub cost_usd: Option<f64>,
     pub problem: Option<String>,
 }

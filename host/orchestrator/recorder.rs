@@ -1,7 +1,8 @@
 //! Gets one task's steps and log lines to the store, in order, and shows them to its followers.
 //!
-//! A run hands them to its [`Recorder`] without waiting. Its [`Writer`] stores them, and tries again
-//! for as long as the disk is full, so that such a spell delays the record but does not change it.
+//! A run hands steps and lines to its [`Recorder`] without waiting. The [`Writer`] stores them, and
+//! tries again for as long as the disk is full, so that a full disk delays the record but does not
+//! change it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,9 +26,9 @@ pub struct Parts {
     pub tasks: Arc<Tasks>,
     pub delivery: Arc<Delivery>,
     pub host_observer: Observer,
-    /// Follows this task alone.
+    /// This observer follows this task alone.
     pub own_observer: Option<Observer>,
-    /// As it was claimed.
+    /// The state starts as it was when the host claimed the task.
     pub state: TaskState,
     pub has_deadline: bool,
 }
@@ -40,7 +41,7 @@ pub struct Recorder {
     queue: mpsc::UnboundedSender<Work>,
 }
 
-/// Why a step was not taken.
+/// This says why a step was not taken.
 pub enum NotTaken {
     Rejected(Rejection),
     Failed(Error),
@@ -57,11 +58,11 @@ pub struct Writer {
     queue: mpsc::UnboundedReceiver<Work>,
     lease: String,
     steps: u64,
-    /// Steps that will be stored together. The unwritten lines come after them.
+    /// These steps will be stored together. The unwritten lines come after them.
     gathered: Vec<Entry>,
     unwritten: Vec<Line>,
     is_log_failing: bool,
-    /// For how long the store has been failing.
+    /// The store has been failing for this long.
     outage: Duration,
 }
 
@@ -116,7 +117,7 @@ impl Recorder {
         _ = self.queue.send(Work::Log(line));
     }
 
-    /// For a step on which nothing waits.
+    /// Hands over a step without waiting for it to be stored.
     pub fn report(&self, step: Step) {
         _ = self.queue.send(Work::Step(step, None));
     }
@@ -130,7 +131,7 @@ impl Recorder {
 }
 
 impl Writer {
-    /// It never returns.
+    /// Stores steps and log lines as they come, and never returns.
     pub async fn run<T>(&mut self) -> T {
         loop {
             let batch = self.next_batch().await;
@@ -157,7 +158,7 @@ impl Writer {
         }
     }
 
-    /// The task's state after the last step, even if the store could not take that.
+    /// Returns the task's state after the last step, even if the store could not take that step.
     pub fn into_state(self) -> TaskState {
         self.parts.state
     }
@@ -224,7 +225,8 @@ impl Writer {
         last
     }
 
-    /// The outcome still has to say what the run did.
+    /// Applies a step that was not stored to the writer's own state, since the outcome still has to
+    /// say what the run did.
     fn keep_unstored(&mut self, input: &Input) {
         if let Some(Step::Progress(_) | Step::Found(_) | Step::End(_) | Step::Release { .. }) =
             input.step()
@@ -267,7 +269,7 @@ impl Writer {
         let written = loop {
             match self.parts.store.append_log(&self.recorder.task_id, self.unwritten.clone()).await
             {
-                // A fleet's database is away. This ends with the lease at the latest.
+                // A fleet's database is out of reach. The retries end with the lease at the latest.
                 Err(Error::Busy(_)) => tokio::time::sleep(RETRY_PAUSE).await,
                 written => break written,
             }

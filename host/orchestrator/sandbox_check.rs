@@ -12,12 +12,12 @@ pub struct SandboxCheck {
 }
 
 impl SandboxCheck {
-    /// An error names the cause and the cure.
+    /// Tries to start the sandbox. An error names the cause and the cure.
     pub async fn trial(&self) -> Result<(), String> {
         probe(self.helper.clone()).await
     }
 
-    /// What will keep tasks from starting under this config, if anything.
+    /// Returns what will keep tasks from starting under this config, if anything will.
     pub async fn problem(&self, config: &Config) -> Option<String> {
         let pattern = match config.sandbox {
             true => None,
@@ -31,7 +31,8 @@ impl SandboxCheck {
     }
 }
 
-/// `pattern` is the one whose own table turns the sandbox on, if that is what does.
+/// Says how to turn the sandbox off. If a pattern's own table is what turns it on, `pattern` names
+/// that pattern.
 pub fn way_out_of_sandbox(home: &Home, pattern: Option<&str>) -> String {
     let place = match pattern {
         Some(name) => format!("under [plugins.{name}] in"),

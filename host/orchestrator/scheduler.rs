@@ -20,7 +20,7 @@ use crate::util::clock::{spoken, within};
 use crate::util::error::{AtPath, Error, Result};
 use crate::workspace::Worktree;
 
-/// The real paths of the folders in which served tasks may work.
+/// The roots are the real paths of the folders in which served tasks may work.
 #[derive(Clone, Debug)]
 pub struct Roots(pub Vec<PathBuf>);
 
@@ -34,11 +34,12 @@ pub struct Scheduler {
     worker: Arc<Worker>,
     roots: Roots,
     concurrency: usize,
-    /// How many runs may give up their places while they wait for a person.
+    /// At most this many runs may give up their places while they wait for a person.
     most_waiting: usize,
     runs: JoinSet<()>,
     controls: HashMap<Id, Control>,
-    /// Puts each waiting task's question to the channels, by the question's id.
+    /// Each relay puts a waiting task's question to the channels, and is filed under the question's
+    /// id.
     relays: HashMap<String, AbortOnDropHandle<()>>,
     awaited_grants: AwaitedGrants,
     problem: String,
@@ -67,7 +68,7 @@ impl Scheduler {
     /// Works until `stop`, and then for as long as the running tasks may drain.
     pub async fn run(mut self, stop: impl Future<Output = ()>, drain: Duration) {
         let tasks = self.worker.tasks.clone();
-        // This may have to wait for the index, so it runs beside the rest.
+        // Recovery may have to wait for the index, so it runs beside the rest.
         let recover = async {
             loop {
                 tasks.recover_or_warn().await;
@@ -147,19 +148,21 @@ impl Scheduler {
         Ok(())
     }
 
-    /// What the day's budget has for the tasks that wait for it.
+    /// Returns the room that the day's budget has for the tasks that wait for it.
     async fn room_usd(&self, config: &Config) -> Result<f64> {
         match self.worker.tasks.balance(config).await {
             Ok(Some(balance)) => Ok(balance.room()),
             Ok(None) => Ok(f64::INFINITY),
-            // The index of memory is being built. They wait for that, and the others need not.
+            // The index of memory is being built. Tasks that wait for the budget wait for the index
+            // too, and the others need not.
             Err(Error::Busy(_)) => Ok(0.0),
             Err(error) => Err(error),
         }
     }
 
-    /// A run that gets its answer goes on at once, even with every place taken, since a yes is about
-    /// things as they are now. It counts again, so nothing new starts until there is room.
+    /// Says whether another task may start. A run that gets its answer goes on at once, even with
+    /// every place taken, since a yes is about things as they are now. That run then takes up a
+    /// place again, so nothing new starts until there is room.
     fn has_place(&self) -> bool {
         let waiting = self.controls.values().filter(|control| control.waiting.is_on()).count();
         self.runs.len() < self.concurrency + waiting.min(self.most_waiting)
@@ -176,7 +179,8 @@ impl Scheduler {
         self.controls.insert(run.id(), control);
     }
 
-    /// Since the task was accepted, what is allowed may have changed, or its folder become a link.
+    /// Returns why the task may not run, if there is a reason. Since the task was accepted, what is
+    /// allowed may have changed, or its folder may have become a link.
     fn objection(&self, task: &Task, config: &Config) -> Option<&'static str> {
         match &task.repo {
             _ if task.origin.is_some() => None,
@@ -226,7 +230,8 @@ impl Scheduler {
     }
 }
 
-/// A task stays in the queue unless there are enough for it to start.
+/// Fails unless there are enough file descriptors for a task to start, so that the task stays in
+/// the queue.
 fn check_descriptors() -> Result<()> {
     let path = Path::new("/dev/null");
     (0..DESCRIPTORS_OF_A_RUN).map(|_| File::open(path)).collect::<Result<Vec<_>, _>>().at(path)?;
@@ -236,7 +241,8 @@ fn check_descriptors() -> Result<()> {
 const DESCRIPTORS_OF_A_RUN: usize = 24;
 const ROUND_EVERY: Duration = Duration::from_millis(500);
 const RECOVER_EVERY: Duration = Duration::from_secs(30);
-/// Enough to end the agents. A store that is still failing after that is left to the next host.
+/// This time is enough to end the agents. A store that is still failing after it is left to the
+/// next host.
 const LAST_WRITES: Duration = Duration::from_secs(30);
 const SHUT_DOWN: &str = "The host was shut down before the task was done. `retry` starts it again.";
 const OUTSIDE_ROOTS: &str = "The task's folder is no longer inside the host's roots. Check --root.";

@@ -1,4 +1,5 @@
-//! Whether a running task waits for a person, so that the scheduler can give its place to another.
+//! Tracks whether a running task waits for a person, so that the scheduler can give its place to
+//! another.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

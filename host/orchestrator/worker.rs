@@ -32,7 +32,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// For `run` and the library: the task never enters the queue.
+    /// Runs a task for `run` or the library, without putting it in the queue.
     pub async fn run_directly(&self, task: Task, control: &Control) -> Result<Outcome> {
         let config = self.config.load()?;
         if task.host.is_some() {
@@ -55,7 +55,8 @@ impl Worker {
         SandboxCheck { home: home.clone(), helper: sandbox_helper.clone() }
     }
 
-    /// The state in which the task was left. After an error it has ended as failed, or is queued again.
+    /// Returns the state in which the task was left. After an error, the task has ended as failed
+    /// or is queued again.
     pub async fn work(&self, claim: Claim, control: &Control) -> Result<TaskState> {
         let Claim { state, lease } = claim;
         let span = tracing::info_span!(parent: None, "task", id = state.id);
@@ -119,14 +120,14 @@ impl Worker {
             self.tasks.close_snapshots(&ended).await;
             state.record.landed = Box::pin(self.tasks.land_as_wished(&ended)).await;
             if !ended.run.stages.is_empty() {
-                // What this leaves is cleared by the next recovery.
+                // The next recovery clears any versions that this call leaves.
                 _ = KeptVersions::new(&*self.store).clear_unneeded().await;
             }
         }
         result.map(|()| state)
     }
 
-    /// The last step of the task under this lease.
+    /// Makes one attempt, and returns the task's last step under this lease.
     async fn attempt(
         &self,
         state: &TaskState,
@@ -171,7 +172,7 @@ impl Worker {
         }
     }
 
-    /// The machine's trouble holds a queued task back. Anything else ends the task.
+    /// Holds a queued task back if the trouble is the machine's. Any other error ends the task.
     async fn after_error(
         &self,
         state: &TaskState,
@@ -215,7 +216,8 @@ impl Worker {
     }
 }
 
-/// With the agent stopped, no call passes the gate. It never returns.
+/// Stops the agent when the lease's deadline passes, so that no more calls pass the gate. It never
+/// returns.
 async fn stop_at<T>(deadline: Option<&Deadline>, control: &Control) -> T {
     if let Some(deadline) = deadline {
         deadline.passed().await;

@@ -1,4 +1,4 @@
-//! A plugin's file, as much of it as loading needs.
+//! Reads as much of a plugin's file as loading needs.
 //!
 //! A skill may bring many megabytes of files, and every command loads every pattern. So the cache keeps
 //! a large skill without its files, beside its digest. A run that unpacks them checks that digest.
@@ -15,9 +15,9 @@ use crate::config::SandboxLimits;
 use crate::skill::Package;
 
 pub struct Abridged<'a> {
-    /// A whole component, which may lack a skill's files.
+    /// The bytes are a whole component, which may lack a skill's files.
     pub wasm: Cow<'a, [u8]>,
-    /// These two are those of the whole file.
+    /// The digest and the size are those of the whole file.
     pub digest: String,
     pub size: u64,
 }
@@ -59,7 +59,7 @@ impl<'a> Abridged<'a> {
     }
 }
 
-/// Stands for one version of a file. No program can set the time of change back.
+/// A stamp stands for one version of a file. No program can set a file's time of change back.
 #[derive(PartialEq)]
 struct Stamp {
     key: String,
@@ -75,5 +75,5 @@ impl Stamp {
     }
 }
 
-/// A smaller file is read about as fast as its entry would be.
+/// A file below this size is read about as fast as its cache entry would be.
 const LARGE: u64 = 1 << 20;

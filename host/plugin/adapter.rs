@@ -1,4 +1,4 @@
-//! A component as a [`Memory`] or a [`Channel`].
+//! Lets a component serve as a [`Memory`] or a [`Channel`].
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ struct Component {
 }
 
 impl Plugin {
-    /// The plugin with its storage, origins and secrets, or why it cannot have them.
+    /// Returns the plugin with its storage, origins and secrets, or why it cannot have them.
     pub fn adapter(&self, storage: Arc<dyn PluginData>) -> Result<Adapter, String> {
         let guest = self.loaded.as_ref()?.guest.clone().filter(|guest| guest.pattern.is_none());
         let guest = guest.ok_or("it is a pattern")?;

@@ -1,4 +1,4 @@
-//! The components that are embedded in the binary.
+//! This module lists the components that are embedded in the binary.
 
 pub const BUNDLED_ADAPTERS: [(&str, &[u8]); 2] = [
     ("bonfire-memory", include_bytes!("../../plugins/bonfire-memory.wasm")),

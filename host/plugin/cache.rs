@@ -1,4 +1,5 @@
-//! Compiled code on disk. Loading it is as good as running it, so only the host's own will do.
+//! Keeps compiled code on disk. Loading such code is as good as running it, so only code that the
+//! host itself compiled will do.
 
 use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
@@ -28,7 +29,7 @@ impl Cache {
         Self { dir, compiler, slots: Semaphore::new(2) }
     }
 
-    /// The compiled form of `wasm`, whose digest is `digest`.
+    /// Returns the compiled form of `wasm`, whose digest is `digest`.
     pub async fn component(
         &self,
         runtime: &Runtime,
@@ -81,7 +82,7 @@ impl Cache {
         unsafe { Component::deserialize(engine, code) }.map_err(unfit)
     }
 
-    /// Keeps other bytes than code, with the same care. The key is the name of their file.
+    /// Keeps bytes other than code, with the same care as code. The key is the name of their file.
     pub fn keep(&self, key: &str, bytes: &[u8]) {
         if self.make_private() {
             self.prune();
@@ -99,7 +100,8 @@ impl Cache {
         Some(bytes)
     }
 
-    /// Whether the folder is ours alone. Entries that others could have written are dropped.
+    /// Makes the folder ours alone, and says whether it is. Entries that others could have written
+    /// are dropped.
     fn make_private(&self) -> bool {
         let folder = make_private_dir(&self.dir).and_then(|()| fs::symlink_metadata(&self.dir));
         match folder {
@@ -132,7 +134,8 @@ fn key(engine: &Engine, digest: &str) -> String {
     format!("{}-{:016x}", digest.trim_start_matches("sha256:"), settings.finish())
 }
 
-/// It covers the key too, so that one plugin's entry cannot stand in for another's.
+/// Starts a checksum that covers the key too, so that one plugin's entry cannot stand in for
+/// another's.
 fn checksum_for(key: &str) -> crc32fast::Hasher {
     crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()))
 }
@@ -144,7 +147,8 @@ fn with_checksum(key: &str, code: &[u8]) -> Vec<u8> {
     [code, &checksum.finalize().to_le_bytes()].concat()
 }
 
-/// `None` if it cannot be read, or others could have written it.
+/// Says whether the entry is whole. Returns `None` if it cannot be read, or if others could have
+/// written it.
 fn is_whole(path: &Path, key: &str) -> Option<bool> {
     let file = File::open(path).ok()?;
     let length = file.metadata().ok().filter(is_private)?.len().checked_sub(4)?;

@@ -12,9 +12,11 @@ use super::runtime::{Layout, Runtime};
 
 #[derive(Clone, Debug)]
 pub enum Compiler {
-    /// In this process. A compilation that runs out of time is abandoned, but runs to its end.
+    /// The compiler runs in this process. A compilation that runs out of time is abandoned, but
+    /// runs to its end.
     Threads,
-    /// In a child that runs this `hermes-host` binary, which can be capped and killed.
+    /// The compiler runs in a child process of this `hermes-host` binary, which can be capped and
+    /// killed.
     Process(PathBuf),
 }
 
@@ -43,7 +45,8 @@ impl Compiler {
     }
 }
 
-/// The child's side of [`Compiler::Process`]. `None` if this process is not such a child.
+/// Does the child's side of [`Compiler::Process`]. Returns `None` if this process is not such a
+/// child.
 pub fn compile_if_asked() -> Option<anyhow::Result<()>> {
     let asked = std::env::args_os().nth(1)?;
     let layout = [Layout::Pooled, Layout::Compact].into_iter().find(|it| asked == argument(*it))?;
@@ -61,7 +64,7 @@ fn compile_stdin_to_stdout(layout: Layout) -> anyhow::Result<()> {
     #[cfg(target_os = "linux")]
     {
         use rustix::process::{Resource, Rlimit, Signal};
-        // Either can fail only where a stricter limit already holds.
+        // Either call can fail only where a stricter limit already holds.
         let cap = Rlimit { current: Some(COMPILER_MEMORY), maximum: Some(COMPILER_MEMORY) };
         _ = rustix::process::setrlimit(Resource::Data, cap);
         _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
@@ -76,7 +79,7 @@ fn compile_stdin_to_stdout(layout: Layout) -> anyhow::Result<()> {
 }
 
 async fn in_threads(engine: Engine, wasm: Vec<u8>) -> anyhow::Result<Vec<u8>> {
-    // A pool of its own, so that an abandoned compilation cannot hold up the next one.
+    // Each compilation has a pool of its own, so that an abandoned one cannot hold up the next.
     let pool = rayon::ThreadPoolBuilder::new().panic_handler(drop).build()?;
     let (sender, receiver) = tokio::sync::oneshot::channel();
     pool.spawn(move || drop(sender.send(engine.precompile_component(&wasm))));

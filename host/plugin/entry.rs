@@ -1,4 +1,4 @@
-//! One plugin as the rest of the host sees it.
+//! Describes one plugin as the rest of the host sees it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,37 +18,39 @@ use crate::skill::Card;
 pub struct Plugin {
     pub name: String,
     pub source: Source,
-    /// Empty for a native pattern, and for a file that was not read.
+    /// The digest is empty for a native pattern, and for a file that was not read.
     pub digest: String,
-    /// Of its file, in bytes.
+    /// Its file has this many bytes.
     pub size: u64,
     pub config: PluginConfig,
-    /// What it offers, or why it is broken. A disabled plugin is never loaded.
+    /// This holds what the plugin offers, or why it is broken. A disabled plugin is never loaded.
     pub loaded: Result<Usable, String>,
-    /// Why the file that replaced it is not in use.
+    /// The warning says why the file that replaced this plugin is not in use.
     pub warning: Option<String>,
-    /// Empty unless `plugin install` has put these bytes here.
+    /// The receipt is empty unless `plugin install` has put these bytes here.
     pub receipt: Receipt,
-    /// Whether the grant under its name follows the updates of another plugin, which had that name.
+    /// A plugin is a namesake if the grant under its name follows the updates of another plugin,
+    /// which had that name.
     pub is_namesake: bool,
 }
 
 #[derive(Clone)]
 pub struct Usable {
     pub manifest: Manifest,
-    /// `None` for an adapter.
+    /// An adapter has no pattern.
     pub pattern: Option<Arc<Guarded>>,
-    /// `None` for a native pattern.
+    /// A native pattern has no guest.
     pub guest: Option<Arc<Guest>>,
-    /// `None` unless it is a Markdown pattern.
+    /// Only a Markdown pattern has a card.
     pub card: Option<Arc<Card>>,
-    /// The bytes of a component with stages, which its tasks keep even if the file has changed since.
+    /// A component with stages has its bytes here, and its tasks keep them even if the file has
+    /// changed since.
     pub code: Option<Arc<[u8]>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
-    /// Embedded in the binary, or linked into it by an embedder.
+    /// The plugin is embedded in the binary, or linked into it by an embedder.
     Bundled,
     File(PathBuf),
 }
@@ -69,7 +71,7 @@ impl std::fmt::Display for PluginStatus {
 }
 
 impl Plugin {
-    /// One of which nothing more is known, as of a native pattern.
+    /// Makes a plugin of which nothing more is known, such as a native pattern.
     pub(super) fn new(
         name: String,
         source: Source,
@@ -89,7 +91,7 @@ impl Plugin {
         }
     }
 
-    /// Its pattern, or why it has none.
+    /// Returns the plugin's pattern, or why it has none.
     pub fn pattern(&self) -> Result<Arc<Guarded>, String> {
         self.loaded
             .as_ref()?
@@ -98,12 +100,13 @@ impl Plugin {
             .ok_or_else(|| format!("it is a {} plugin", self.kind()))
     }
 
-    /// A task's values for its parameters, with the defaults, or what is missing or unknown.
+    /// Returns a task's values for the plugin's parameters, with the defaults, or says what is
+    /// missing or unknown.
     pub fn parameters(&self, given: &Values) -> Result<Values, String> {
         parameters::complete(&self.name, &self.loaded.as_ref()?.manifest.params, given)
     }
 
-    /// Whether the operator has put it here, as a file or through the library.
+    /// Says whether the operator has added the plugin, as a file or through the library.
     pub fn is_added(&self) -> bool {
         self.source != Source::Bundled || self.loaded.as_ref().is_ok_and(|it| it.guest.is_none())
     }
@@ -117,7 +120,7 @@ impl Plugin {
         }
     }
 
-    /// Whether the operator's grant was made for other bytes.
+    /// Says whether the operator's grant was made for other bytes.
     pub fn has_changed(&self) -> bool {
         self.config.grant().is_some() && !self.grant().granted
     }
@@ -141,7 +144,7 @@ impl Plugin {
         Some(rules.map(String::from).collect::<Vec<_>>()).filter(|hosts| !hosts.is_empty())
     }
 
-    /// The operator's grant, unless it was made for other bytes or for another plugin.
+    /// Returns the operator's grant, unless it was made for other bytes or for another plugin.
     pub fn current_record(&self) -> Option<GrantRecord> {
         let fits = |record: &GrantRecord| {
             record
@@ -161,12 +164,14 @@ impl Plugin {
         self.loaded.as_ref().ok()?.card.as_deref()
     }
 
-    /// Whether it is Markdown that names no tools, and so takes those that the operator gives it.
+    /// Says whether the plugin is Markdown that names no tools, and so takes those that the
+    /// operator gives it.
     pub fn leaves_tools_open(&self) -> bool {
         self.card().is_some_and(|card| !card.tools.are_named())
     }
 
-    /// The `digest` that ties a grant to this plugin. A bundled one changes with the host.
+    /// Returns the `digest` that ties a grant to this plugin. A bundled plugin changes with the
+    /// host.
     pub fn pin(&self) -> String {
         match self.source {
             Source::Bundled => BUNDLED_DIGEST.into(),
@@ -174,7 +179,7 @@ impl Plugin {
         }
     }
 
-    /// Its status, and the reason if that is not `ready`.
+    /// Returns the plugin's status, and the reason if that is not `ready`.
     pub fn status(&self) -> (PluginStatus, Option<String>) {
         let usable = match &self.loaded {
             Err(reason) if self.config.disabled => {

@@ -1,4 +1,5 @@
-//! A plugin's file: where it is, what it is called, and its bytes and their digest.
+//! This module handles a plugin's file: where it is, what it is called, and its bytes and their
+//! digest.
 
 use std::fs;
 use std::io::Read;
@@ -36,7 +37,7 @@ pub fn read_file(path: &Path, name: &str, limits: &SandboxLimits) -> Result<Vec<
 
 pub fn read_bytes(path: &Path, limits: &SandboxLimits) -> Result<Vec<u8>, String> {
     let unreadable = |error: std::io::Error| format!("it cannot be read: {error}");
-    // Opening a pipe would wait for ever, so look first.
+    // Opening a pipe would wait for ever, so the kind of file is checked first.
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() {
         return Err("it is not a regular file".into());
@@ -62,7 +63,7 @@ pub fn check_header(wasm: &[u8]) -> Result<(), &'static str> {
 }
 
 pub fn digest(wasm: &[u8]) -> String {
-    // Most of a Markdown pattern's file is the same in all of them, and is hashed once.
+    // Most of the file is the same in all Markdown patterns, and that part is hashed once.
     static SHARED: LazyLock<Sha256> = LazyLock::new(|| Sha256::new_with_prefix(SHARED_CODE));
     let hash = match wasm.strip_prefix(SHARED_CODE) {
         Some(rest) => SHARED.clone().chain_update(rest).finalize(),

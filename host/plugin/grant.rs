@@ -1,4 +1,5 @@
-//! What a pattern may have. Here, and nowhere else, a plan's requests are cut down to its grant.
+//! Decides what a pattern may have. Here, and nowhere else, a plan's requests are cut down to its
+//! grant.
 
 use serde::Serialize;
 
@@ -7,7 +8,7 @@ use crate::model::pattern::Manifest;
 use crate::model::plan::Plan;
 use crate::model::tools::{shared_part, unique, valid_tool};
 
-/// Stands for the digest of whichever version of a plugin the host itself brings.
+/// This word stands for the digest of whichever version of a plugin the host itself brings.
 pub const BUNDLED_DIGEST: &str = "bundled";
 
 const DEFAULT_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
@@ -16,7 +17,7 @@ const DEFAULT_COST_USD: f64 = 0.50;
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
-    /// False if these are only the defaults that any stranger gets.
+    /// This is false if the grant has only the defaults that any unknown plugin gets.
     pub granted: bool,
     pub tools: Vec<String>,
     pub max_cost_usd: f64,
@@ -26,14 +27,14 @@ pub struct Grant {
     pub hosts: Vec<String>,
 }
 
-/// What takes effect: requested and granted.
+/// An allowance is what takes effect, because it is both requested and granted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allowance {
     pub tools: Vec<String>,
     pub cost_cap_usd: f64,
     pub model: Option<String>,
     pub runner: Option<String>,
-    /// The hints that would have needed a grant, each as its key and value.
+    /// These hints would have needed a grant. Each is given as its key and value.
     pub dropped_hints: Vec<(&'static str, String)>,
 }
 
@@ -55,7 +56,8 @@ impl Grant {
         }
     }
 
-    /// What comes with the host has what it asks for, except where the operator says otherwise.
+    /// Returns the grant of a bundled plugin, which has what it asks for except where the operator
+    /// says otherwise.
     pub fn bundled(manifest: &Manifest, record: Option<GrantRecord>) -> Self {
         let record = record.unwrap_or_default();
         Self::recorded(GrantRecord {
@@ -67,7 +69,7 @@ impl Grant {
         })
     }
 
-    /// The record that gives exactly this, for any bytes.
+    /// Returns the record that gives exactly this grant, for any bytes.
     pub fn into_record(self) -> GrantRecord {
         GrantRecord {
             tools: Some(self.tools),
@@ -81,7 +83,7 @@ impl Grant {
         }
     }
 
-    /// The part of this grant that the other gives too.
+    /// Returns the part of this grant that the other gives too.
     pub(super) fn within(self, other: &Self) -> Self {
         let common = |own: Vec<String>, others: &[String]| {
             own.into_iter().filter(|item| others.contains(item)).collect()
@@ -97,12 +99,12 @@ impl Grant {
         }
     }
 
-    /// Those of `tools` of which no part is granted.
+    /// Returns those of `tools` of which no part is granted.
     pub fn missing(&self, tools: &[String]) -> Vec<String> {
         tools.iter().filter(|tool| shared_part(tool, &self.tools).is_empty()).cloned().collect()
     }
 
-    /// What the plan gets. `cost_cap` is the operator's own cap for this one task.
+    /// Returns what the plan gets. `cost_cap` is the operator's own cap for this one task.
     pub fn allow(&self, plan: &Plan, cost_cap: Option<f64>) -> Allowance {
         let cost_cap_usd = match cost_cap {
             Some(cap) if self.granted => cap,

@@ -16,38 +16,40 @@ use super::entry::{Plugin, Source};
 use crate::util::error::{AtPath, Result};
 use crate::util::files::{make_private_dir, write_atomically};
 
-/// What is known of the plugin that has the grant of one name.
+/// A grantee holds what is known of the plugin that has the grant of one name.
 pub struct Grantee {
     folder: PathBuf,
 }
 
-/// The hosts of a fleet share this, so that one which was away still learns of a deletion.
+/// The hosts of a fleet share a plugin's identity, so that a host which was away still learns of a
+/// deletion.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Identity {
-    /// The name in its manifest. It is not known until the plugin has been loaded.
+    /// The name comes from the plugin's manifest, and is not known until the plugin has been
+    /// loaded.
     own_name: Option<String>,
     is_deleted: bool,
 }
 
-/// Its file as this home last saw it.
+/// A sighting describes the plugin's file as this home last saw it.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Sighting {
     path: PathBuf,
-    /// The inode and the time of its creation, which overwriting a file does not change.
+    /// The id is the inode and the time of its creation, which overwriting a file does not change.
     file_id: Option<(u64, SystemTime)>,
     digest: String,
     is_gone: bool,
 }
 
 impl Grantee {
-    /// `installs` is the home's folder of that name.
+    /// Returns the grantee of this name. `installs` is the home's `installs` folder.
     pub fn of(installs: &Path, name: &str) -> Self {
         Self { folder: installs.join(name) }
     }
 
-    /// Whether the grant was made for another plugin than this one.
+    /// Says whether the grant was made for another plugin than this one.
     pub(super) fn is_other_than(&self, plugin: &Plugin) -> bool {
         let Some(identity) = self.read::<Identity>(IDENTITY) else { return false };
         let seen = self.read::<Sighting>(SIGHTING);
@@ -61,7 +63,7 @@ impl Grantee {
         identity.is_deleted || (is_renamed && !is_same_file)
     }
 
-    /// Whether the plugin last had these very bytes.
+    /// Says whether the plugin last had these very bytes.
     pub fn had(&self, digest: &str) -> bool {
         self.read::<Sighting>(SIGHTING).is_some_and(|seen| seen.digest == digest)
     }
@@ -74,7 +76,7 @@ impl Grantee {
             // The fleet may already have sent the identity of a file that has yet to arrive.
             return self.note_sighting(plugin);
         }
-        // Bytes that are broken or disabled have not shown who they are.
+        // Bytes that are broken or disabled have not shown which plugin they are.
         if plugin.loaded.is_err() { Ok(()) } else { self.appoint(plugin) }
     }
 
@@ -86,7 +88,8 @@ impl Grantee {
         self.note_sighting(plugin)
     }
 
-    /// Ends the grant if the plugin's file has gone. A folder that is away has deleted nothing.
+    /// Ends the grant if the plugin's file has gone. If its whole folder is missing, that does not
+    /// count as a deletion.
     pub(super) fn notice_deletion(&self) -> Result<()> {
         let Some(seen) = self.read::<Sighting>(SIGHTING).filter(|seen| !seen.is_gone) else {
             return Ok(());
@@ -103,7 +106,7 @@ impl Grantee {
         self.write(SIGHTING, Sighting { is_gone: true, ..seen })
     }
 
-    /// For a name whose grant no longer follows updates.
+    /// Forgets the grantee of a name whose grant has stopped following updates.
     pub fn forget(&self) -> Result<()> {
         for path in [SIGHTING, IDENTITY].map(|name| self.folder.join(name)) {
             if path.exists() {
@@ -151,5 +154,5 @@ fn file_id(path: &Path) -> Option<(u64, SystemTime)> {
 }
 
 const IDENTITY: &str = "grantee.json";
-/// A fleet shares no hidden file.
+/// This file is hidden, so a fleet does not share it.
 const SIGHTING: &str = ".seen.json";

@@ -30,7 +30,7 @@ impl Guarded {
         Self { pattern, health: Mutex::default() }
     }
 
-    /// Whether it has failed so often of late that it gets no vote.
+    /// Says whether the pattern has failed so often of late that it gets no vote.
     pub fn is_set_aside(&self) -> bool {
         let health = self.health.lock();
         health.set_aside_at.is_some_and(|since| since.elapsed() < SET_ASIDE_FOR)
@@ -64,7 +64,7 @@ impl Guarded {
         plan.map_err(|reason| one_line(&reason, LONGEST_TEXT))
     }
 
-    /// What follows a stage, and the workflow's notes.
+    /// Returns what follows a stage, and the workflow's notes.
     pub async fn after_stage(
         &self,
         task: &Brief,

@@ -1,4 +1,5 @@
-//! A linked component, and the one way of calling it: in a fresh instance, under its limits.
+//! This module holds a linked component, and the one way of calling it: in a fresh instance, under
+//! its limits.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ use crate::model::pattern::Manifest;
 use crate::util::clock::{spoken, within};
 use crate::util::text::one_line;
 
-/// The version of `wit/plugin.wit`.
+/// The host has this version of `wit/plugin.wit`.
 const HOST_VERSION: &str = "1.1.0";
 
 pub struct Guest {
@@ -29,7 +30,8 @@ pub struct Guest {
     environment: Arc<Environment>,
     usage: Mutex<Usage>,
     pool: Arc<Semaphore>,
-    /// Its own part of the pool, so that its slow calls leave room for other plugins.
+    /// Each plugin has its own share of the pool, so that its slow calls leave room for other
+    /// plugins.
     share: Semaphore,
     places: u32,
     about: about::GuestIndices,
@@ -43,7 +45,7 @@ pub struct Guest {
     pub(super) inbox: Option<inbox::GuestIndices>,
 }
 
-/// The most that any one call has used.
+/// Usage records the most that any one call has used.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub time: Duration,
@@ -51,7 +53,8 @@ pub struct Usage {
     pub log_bytes: usize,
 }
 
-/// One call's sandbox. The store comes first, so that it has left the pool when its places are freed.
+/// A visit is one call's sandbox. The store comes first, so that it has left the pool when its
+/// places are freed.
 pub(super) struct Visit<'a> {
     pub store: Store<Sandbox>,
     started: Instant,
@@ -115,7 +118,8 @@ impl Guest {
         link().map_err(|error| misfit(&error, &exports))
     }
 
-    /// The same code as another plugin, with limits and a part of the pool of its own.
+    /// Returns a guest that runs the same code as another plugin, with its own limits and its own
+    /// part of the pool.
     pub fn with_environment(&self, environment: Environment) -> Self {
         Self {
             linked: self.linked.clone(),
@@ -135,7 +139,8 @@ impl Guest {
         }
     }
 
-    /// Also proves that the types of all exports fit, which only an instance shows.
+    /// Returns the manifest, and proves that the types of all exports fit, which only an instance
+    /// shows.
     pub async fn describe(&self) -> Result<Manifest, String> {
         let mut visit = self.enter(Reach::Nothing).await?;
         let store = &mut visit.store;
@@ -183,7 +188,8 @@ impl Guest {
         self.environment.limits.call_timeout(self.pattern.is_some())
     }
 
-    /// Waiting behind its own calls is the plugin's fault, and has a limit. Waiting for the pool is not.
+    /// Waits for places, and starts a visit. Waiting behind its own calls is the plugin's fault,
+    /// and has a limit. Waiting for the pool is not its fault, and has none.
     pub(super) async fn enter(&self, reach: Reach) -> Result<Visit<'_>, String> {
         let own = tokio::time::timeout(self.time_limit(), self.share.acquire_many(self.places));
         let _places = [
@@ -244,7 +250,7 @@ impl Guest {
     }
 }
 
-/// The interface and version of each export from our package.
+/// Returns the interface and version of each export from our package.
 fn our_exports(engine: &Engine, component: &Component) -> Vec<(String, String)> {
     let split = |name: &str| {
         let name = name.strip_prefix("hermes:plugin/")?;
@@ -280,7 +286,7 @@ fn misfit(error: &wasmtime::Error, exports: &[(String, String)]) -> String {
     )
 }
 
-/// The cause of a failed call, naming the limit that the operator could raise.
+/// Returns the cause of a failed call, and names the limit that the operator could raise.
 fn explain(error: &wasmtime::Error, limits: &SandboxLimits, printed: &str) -> String {
     let cause = error.root_cause().to_string();
     if printed.len() >= limits.log_bytes {

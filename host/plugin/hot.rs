@@ -17,7 +17,7 @@ use crate::util::error::{Error, is_shortage};
 
 type Loads = HashMap<String, (Stamp, AbortOnDropHandle<()>)>;
 
-/// All that, when it changes, means loading a plugin again.
+/// A stamp holds everything whose change means that a plugin must be loaded again.
 #[derive(PartialEq)]
 struct Stamp {
     file: Option<(PathBuf, [i64; 4])>,
@@ -58,7 +58,7 @@ impl Registry {
         })
     }
 
-    /// From now on these are the plugins, whatever the folders hold.
+    /// Makes these the registry's plugins from now on, whatever the folders hold.
     pub fn hold(&self, plugins: Vec<Plugin>) {
         *self.current() =
             Some(plugins.into_iter().map(|plugin| (plugin.name.clone(), plugin)).collect());
@@ -82,7 +82,7 @@ impl Registry {
         Some(plugins.map(granted_now).collect())
     }
 
-    /// Returns once the plugin that serves under its name is this very one.
+    /// Returns once this very plugin is the one that serves under its name.
     pub async fn until_serving(&self, plugin: &Plugin) {
         let is_same = |it: &Plugin| {
             (&it.digest, it.config.disabled) == (&plugin.digest, plugin.config.disabled)

@@ -21,17 +21,17 @@ pub struct KeptVersions<'a> {
     data: Arc<dyn PluginData>,
 }
 
-/// One task's hold on a version.
+/// A hold keeps a version for one task.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Hold {
     name: String,
-    /// Empty for a native pattern, which has no bytes to keep.
+    /// The digest is empty for a native pattern, which has no bytes to keep.
     digest: String,
     is_bundled: bool,
-    /// What the version had when the task last saw it in place.
+    /// The version had this grant when the task last saw it in place.
     grant: Option<GrantRecord>,
-    /// Whether the plugin has been removed, which takes its grant out of `config.toml`.
+    /// This says whether the plugin has been removed, which takes its grant out of `config.toml`.
     is_removed: bool,
 }
 
@@ -51,7 +51,8 @@ impl<'a> KeptVersions<'a> {
         self.write(task_id, &Hold::on(plugin)).await
     }
 
-    /// The pattern of this name as the task is to have it: its kept version, if it has one.
+    /// Returns the pattern of this name as the task is to have it, which is the task's kept version
+    /// if there is one.
     pub async fn pattern_of(
         &self,
         task_id: &str,
@@ -65,7 +66,7 @@ impl<'a> KeptVersions<'a> {
         let installed = registry.usable(name, config).await.ok();
         let mut plugin = match installed.filter(|plugin| hold.is_on(plugin)) {
             Some(plugin) if plugin.current_record().is_some() => {
-                // The operator may have granted it more since the last stage.
+                // The operator may have granted the plugin more since the last stage.
                 if Hold::on(&plugin) != hold {
                     self.write(task_id, &Hold::on(&plugin)).await?;
                 }
@@ -83,7 +84,8 @@ impl<'a> KeptVersions<'a> {
         Ok(Plugin { is_namesake: false, ..plugin })
     }
 
-    /// The grant of that same pattern. It does not load a file's kept version, which is costly.
+    /// Returns the grant of the pattern that `pattern_of` gives. It does not load a file's kept
+    /// version, since loading is costly.
     pub async fn grant_of(
         &self,
         task_id: &str,
@@ -114,7 +116,7 @@ impl<'a> KeptVersions<'a> {
         Ok(tasks)
     }
 
-    /// Takes the grant from every kept version of a plugin. Returns whether there is one.
+    /// Takes the grant from every kept version of a plugin. Returns whether any version is kept.
     pub async fn revoke(&self, name: &str) -> Result<bool> {
         let holds = self.holds_on_file(name).await?;
         let has_any = !holds.is_empty();
@@ -153,7 +155,7 @@ impl<'a> KeptVersions<'a> {
         Ok(holds)
     }
 
-    /// The holds of the tasks that have not ended, each with its task's id.
+    /// Returns the holds of the tasks that have not ended, each with its task's id.
     async fn open_holds(&self) -> Result<Vec<(String, Hold)>> {
         let keys = self.data.keys(task_key("")).await?;
         let ids = keys.iter().filter_map(|key| key.strip_prefix(&task_key("")).map(String::from));
@@ -211,7 +213,7 @@ impl Hold {
         match &present.digest {
             Some(digest) if *digest == self.pin() => Some(present),
             None if self.is_bundled => Some(present),
-            // That is the grant of a file which has taken the bundled plugin's name.
+            // The present grant belongs to a file that has taken the bundled plugin's name.
             Some(_) if self.is_bundled => self.grant.clone(),
             _ => {
                 let own = Grant::recorded(self.grant.clone()?);

@@ -1,4 +1,5 @@
-//! What the host does for a Markdown pattern beyond what it does for any component.
+//! This module holds what the host does for a Markdown pattern beyond what it does for any
+//! component.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,13 +13,14 @@ use super::guest::Guest;
 use crate::model::plan::Plan;
 use crate::skill::{Package, SHARED_CODE, Skill};
 
-/// The code of Markdown patterns, compiled and linked once for all that have the same.
+/// The code of Markdown patterns is compiled and linked once for all that have the same code.
 #[derive(Default)]
 pub(super) struct SharedCode(Mutex<HashMap<String, Arc<OnceCell<Guest>>>>);
 
 impl SharedCode {
     pub fn place_of(&self, code: &[u8]) -> Arc<OnceCell<Guest>> {
-        // Nearly all have this release's code, and comparing is quicker than hashing.
+        // Nearly all Markdown patterns have this release's code, and comparing is quicker than
+        // hashing.
         let key = if code == SHARED_CODE { String::new() } else { digest(code) };
         self.0.lock().entry(key).or_default().clone()
     }
@@ -32,7 +34,8 @@ impl Plugin {
         }
     }
 
-    /// Its text and files. They may be large, so they are read only when they are needed.
+    /// Returns a Markdown pattern's text and files. They may be large, so they are read only when
+    /// they are needed.
     pub fn skill(&self) -> Result<Option<Skill>, String> {
         let (Some(_), Source::File(path)) = (self.card(), &self.source) else { return Ok(None) };
         let wasm = read_bytes(path, &self.config.limits)?;

@@ -1,4 +1,4 @@
-//! WebAssembly plugins: finding them, compiling them, and calling them inside a sandbox.
+//! Finds WebAssembly plugins, compiles them, and calls them inside a sandbox.
 //!
 //! Read [`Registry`] first. It yields [`Plugin`]s, whose patterns return only validated values.
 

@@ -1,5 +1,5 @@
-//! An adapter's HTTP: to granted origins only, with secrets put in on the way out and taken out on
-//! the way back.
+//! Sends an adapter's HTTP requests, to granted origins only. Secrets are put in on the way out,
+//! and taken out on the way back.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use regex::bytes::{NoExpand, Regex};
 use reqwest::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-/// What an adapter has and a pattern never does.
+/// An adapter has these capabilities, and a pattern never does.
 pub struct AdapterCapabilities {
     pub storage: Arc<dyn crate::model::plugin_data::PluginData>,
     pub network: Network,
@@ -33,7 +33,8 @@ struct Secret {
 
 impl Network {
     pub fn new(origins: &[String], secrets: Vec<(String, String)>, body_bytes: usize) -> Self {
-        // Random, so that no text from elsewhere can be made to turn into a secret.
+        // The placeholder is random, so that no text from elsewhere can be made to turn into a
+        // secret.
         let secret = |(name, value)| Secret {
             name,
             value,
@@ -103,7 +104,8 @@ impl Network {
         Ok(Response::from_parts(head, body.map_err(|never| match never {}).boxed_unsync()))
     }
 
-    /// Servers quote a bad key or the requested path: as it is, or escaped for a URL or for JSON.
+    /// Hides the secrets in a reply. Servers quote a bad key or the requested path, either as it is
+    /// or escaped for a URL or for JSON.
     fn conceal(&self, bytes: &[u8]) -> Vec<u8> {
         let forms = |byte: u8| match byte.is_ascii_alphanumeric() {
             true => char::from(byte).to_string(),
@@ -135,7 +137,7 @@ fn failure(error: reqwest::Error) -> Error {
     }
 }
 
-/// One call's use of `wasi:http`.
+/// The hooks govern one call's use of `wasi:http`.
 pub struct Hooks {
     pub capabilities: Option<Arc<AdapterCapabilities>>,
     /// Bodies are held outside the guest's memory budget, so their number is bounded.

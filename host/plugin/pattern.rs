@@ -1,4 +1,4 @@
-//! A component as a [`Pattern`], a [`Watcher`] and a [`Workflow`].
+//! Lets a component serve as a [`Pattern`], a [`Watcher`] and a [`Workflow`].
 
 use async_trait::async_trait;
 
@@ -11,7 +11,7 @@ use crate::model::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Step, Watc
 use crate::model::plan::Plan;
 use crate::model::workflow::{Conclusion, Sequel, Stage, StageReport};
 
-/// How the error starts when a component has chosen to make no plan.
+/// The error starts with this text when a component has chosen to make no plan.
 pub const DECLINED: &str = "it says: ";
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! What `plugin install` knows of the bytes that it has put in place.
+//! Records what `plugin install` knows of the bytes that it has put in place.
 
 use std::path::{Path, PathBuf};
 
@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::GrantRecord;
 
-/// A source, as `plugin install` takes it.
+/// An origin is a source, as `plugin install` takes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub source: String,
-    /// Inside a git repository.
+    /// The path lies inside a git repository.
     pub path: Option<String>,
     pub reference: Option<String>,
 }
@@ -21,21 +21,22 @@ impl Origin {
     }
 }
 
-/// It is filed under the digest, so it says nothing of a file that was put there in another way.
+/// A receipt is filed under the digest, so it says nothing of a file that was put in place in
+/// another way.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Receipt {
-    /// Where `plugin update` looks.
+    /// `plugin update` looks here.
     pub origin: Option<Origin>,
     /// The URL had a query, which may hold a secret and so is not in `origin`.
     pub had_query: bool,
-    /// Where these very bytes were, such as at a commit or a digest.
+    /// This says where these very bytes were, such as at a commit or a digest.
     pub pinned: Option<String>,
-    /// The fingerprint of the key whose signature was verified.
+    /// The key whose signature was verified has this fingerprint.
     pub signer: Option<String>,
-    /// The digest of the version that they replaced.
+    /// These bytes replaced the version that has this digest.
     pub previous: Option<String>,
-    /// The grant that they had when they were replaced.
+    /// These bytes had this grant when they were replaced.
     pub grant: Option<GrantRecord>,
 }
 
@@ -45,7 +46,7 @@ impl Receipt {
         folder.join(format!("{}.json", digest.replace([':', '/'], "-")))
     }
 
-    /// One that cannot be read vouches for nothing.
+    /// Reads a receipt. One that cannot be read vouches for nothing.
     pub fn read(folder: &Path, digest: &str) -> Self {
         let bytes = std::fs::read(Self::path(folder, digest)).ok();
         bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()

@@ -42,7 +42,7 @@ pub struct Registry {
     pub(super) loaded: Mutex<HashMap<String, (Version, Usable)>>,
 }
 
-/// All that a loaded pattern depends on.
+/// A version holds all that a loaded pattern depends on.
 pub(super) type Version = (String, SandboxLimits, BTreeMap<String, String>);
 
 pub(super) enum Found {
@@ -90,12 +90,13 @@ impl Registry {
         Ok(())
     }
 
-    /// Every plugin, by name.
+    /// Returns every plugin, in the order of their names.
     pub async fn scan(self: &Arc<Self>, config: &Config) -> Result<Vec<Plugin>> {
         self.select(config, |_, _| true).await
     }
 
-    /// All that may be patterns. It spares a run the compiling of the bundled adapters.
+    /// Returns all plugins that may be patterns. It spares a run the compiling of the bundled
+    /// adapters.
     pub async fn patterns(self: &Arc<Self>, config: &Config) -> Result<Vec<Plugin>> {
         let is_adapter = |name: &str| BUNDLED_ADAPTERS.iter().any(|(known, _)| *known == name);
         let mut plugins = self.select(config, |name, is_file| is_file || !is_adapter(name)).await?;
@@ -103,7 +104,7 @@ impl Registry {
         Ok(plugins)
     }
 
-    /// One plugin, without loading the others.
+    /// Returns one plugin, without loading the others.
     pub async fn find(self: &Arc<Self>, name: &str, config: &Config) -> Result<Plugin> {
         if let Some(plugin) = self.select(config, |known, _| known == name).await?.pop() {
             return Ok(plugin);
@@ -117,24 +118,25 @@ impl Registry {
         Err(unknown(name, &all))
     }
 
-    /// One plugin as its file is now, even if a serving host still has an earlier version.
+    /// Returns one plugin as its file is now, even if a serving host still has an earlier version.
     pub async fn find_on_disk(&self, name: &str, config: &Config) -> Result<Plugin> {
         let (mut all, _) = self.discover_readable();
         let found = all.remove(name).ok_or_else(|| unknown(name, &all))?;
         Ok(self.open(name.into(), found, config.plugin(name)).await)
     }
 
-    /// Why some of the plugins' folders cannot be read.
+    /// Returns an error for each of the plugins' folders that cannot be read.
     pub fn unreadable_folders(&self) -> Vec<Error> {
         self.discover_readable().1
     }
 
-    /// A pattern that works.
+    /// Returns the pattern of this name, if it works.
     pub async fn usable(self: &Arc<Self>, name: &str, config: &Config) -> Result<Plugin> {
         as_pattern(self.find(name, config).await?)
     }
 
-    /// A pattern in a version that may no longer be installed. A native one has no `code`.
+    /// Opens a pattern in a version that may no longer be installed. A native pattern has no
+    /// `code`.
     pub(super) async fn reopen(
         &self,
         name: &str,
@@ -161,7 +163,7 @@ impl Registry {
         })
     }
 
-    /// Bytes from anywhere as they would be if installed under this name.
+    /// Loads bytes from anywhere as they would be if installed under this name.
     pub async fn inspect(
         &self,
         name: &str,
@@ -175,7 +177,8 @@ impl Registry {
         self.open_wasm(name.into(), Source::File(origin.into()), file, config).await
     }
 
-    /// `wanted` gets a name, and whether it is a file's.
+    /// Returns the plugins that `wanted` accepts. `wanted` gets each plugin's name, and whether the
+    /// plugin is a file.
     async fn select(
         self: &Arc<Self>,
         config: &Config,
@@ -188,7 +191,7 @@ impl Registry {
             .discover()?
             .into_iter()
             .filter(|(name, found)| wanted(name, matches!(found, Found::File(_))));
-        // Each on a task of its own, so that all cores check and link.
+        // Each plugin opens on a tokio task of its own, so that all cores check and link.
         let open = |(name, found): (String, Found)| {
             let (registry, config) = (self.clone(), config.plugin(&name));
             AbortOnDropHandle::new(tokio::spawn(
@@ -229,13 +232,14 @@ impl Registry {
         for entry in std::fs::read_dir(&self.installs).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if !matches!(all.get(&name), Some(Found::File(_))) {
-                // Every look at the folders tries it again.
+                // If this fails, the next look at the folders tries again.
                 _ = Grantee::of(&self.installs, &name).notice_deletion();
             }
         }
     }
 
-    /// Whether a file in one of the folders has the name of a plugin whose grant is not its own.
+    /// Says whether a file in one of the folders has the name of another plugin, for which the
+    /// grant was made.
     pub(super) fn is_namesake(&self, plugin: &Plugin) -> bool {
         let Source::File(path) = &plugin.source else { return false };
         plugin.config.follows_updates()

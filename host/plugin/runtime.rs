@@ -1,4 +1,4 @@
-//! The engine, the linker and the pool of instances that all plugins share.
+//! This module holds the engine, the linker and the pool of instances that all plugins share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,17 +14,19 @@ pub struct Runtime {
     pub engine: Engine,
     pub layout: Layout,
     pub linker: Linker<Sandbox>,
-    /// The pool's free places. A call waits for its share, where the pool itself would fail it.
+    /// The semaphore counts the pool's free places. A call waits here for its share, since a full
+    /// pool would fail it.
     pub places: Arc<Semaphore>,
 }
 
-/// Where guests' memories lie. Compiled code fits only one of the two.
+/// The layout says where guests' memories lie. Compiled code fits only one of the two layouts.
 #[derive(Clone, Copy, Debug)]
 pub enum Layout {
-    /// In a pool that is reserved once: a terabyte of address space, and no memory until it is used.
+    /// Memories lie in a pool that is reserved once. It takes a terabyte of address space, and no
+    /// memory until it is used.
     Pooled,
-    /// Each mapped as it is needed, with bounds checks in place of guard regions. It is slower, but
-    /// works under `ulimit -v`.
+    /// Each memory is mapped as it is needed, with bounds checks in place of guard regions. This
+    /// layout is slower, but works under `ulimit -v`.
     Compact,
 }
 
@@ -56,7 +58,7 @@ impl Runtime {
 }
 
 impl Layout {
-    /// All the settings that compiled code depends on.
+    /// Returns all the settings that compiled code depends on.
     pub fn config(self) -> Config {
         let mut config = Config::new();
         config.epoch_interruption(true);
@@ -70,7 +72,8 @@ impl Layout {
     }
 }
 
-/// How many of the pool's places one call of a component takes. A place is a memory and a table.
+/// Returns how many of the pool's places one call of a component takes. A place is a memory and a
+/// table.
 pub fn places_for(component: &Component) -> u32 {
     let needed = component.resources_required().map(|it| it.num_memories.max(it.num_tables));
     needed.unwrap_or(TABLES).clamp(PLACES / CALLS, SHARE)
@@ -95,10 +98,10 @@ fn pool() -> PoolingAllocationConfig {
     pool
 }
 
-/// The most calls at once, over all plugins.
+/// At most this many calls run at once, over all plugins.
 const CALLS: u32 = 128;
 const PLACES: u32 = 256;
-/// The most places that one plugin holds.
+/// One plugin holds at most this many places.
 pub const SHARE: u32 = PLACES / 4;
-/// How long a guest computes before it must let timers and other guests run.
+/// A guest computes for this long before it must let timers and other guests run.
 const TICK: Duration = Duration::from_millis(10);

@@ -1,4 +1,5 @@
-//! The state of one call into a plugin: what it can reach, and how much it may use.
+//! This module holds the state of one call into a plugin: what it can reach, and how much it may
+//! use.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::model::folder::Workspace;
 use crate::model::plugin_data::PluginData;
 use crate::util::text::one_line;
 
-/// What stays the same from one call of a plugin to the next.
+/// The environment stays the same from one call of a plugin to the next.
 #[derive(Clone)]
 pub struct Environment {
     pub name: String,
@@ -28,7 +29,7 @@ pub struct Environment {
     pub observer: Observer,
 }
 
-/// What one call can reach, beside the log and the settings.
+/// A call's reach is what it can use beside the log and the settings.
 #[derive(Clone)]
 pub enum Reach {
     Nothing,
@@ -54,7 +55,7 @@ impl Sandbox {
         Some(self.hooks.capabilities.as_ref()?.storage.clone())
     }
 
-    /// A store with no files, environment or sockets, and with every limit in force.
+    /// Makes a store with no files, environment or sockets, and with every limit in force.
     pub fn store(engine: &Engine, environment: Arc<Environment>, reach: Reach) -> Store<Self> {
         let (capabilities, workspace) = match reach {
             Reach::Nothing => (None, None),
@@ -98,7 +99,7 @@ impl Sandbox {
         store
     }
 
-    /// What the guest wrote to stdout and stderr, which often says why it trapped.
+    /// Returns what the guest wrote to stdout and stderr, which often says why it trapped.
     pub fn printed(&self) -> String {
         String::from_utf8_lossy(&self.printed.contents()).into_owned()
     }
@@ -113,7 +114,8 @@ impl Sandbox {
     }
 }
 
-/// One budget for all memories and tables; wasmtime's own limits hold for each separately.
+/// All memories and tables share one budget, whereas wasmtime's own limits hold for each
+/// separately.
 impl ResourceLimiter for Sandbox {
     fn memory_growing(
         &mut self,
@@ -190,7 +192,8 @@ impl secrets::Host for Sandbox {
     }
 }
 
-/// A fault of the disk fails the whole call: to the plugin it would look like a missing key.
+/// A fault of the disk fails the whole call, since the plugin would otherwise take it for a missing
+/// key.
 impl storage::Host for Sandbox {
     async fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
         let Some(storage) = self.storage() else { return Ok(None) };
@@ -219,7 +222,7 @@ impl storage::Host for Sandbox {
     }
 }
 
-/// What the plugin itself is told, as against a fault that ends its call.
+/// The plugin itself is told this result, unlike a fault, which ends its call.
 type GuestResult = Result<(), String>;
 
 const RANDOM_BYTES: u64 = 64 << 10;

@@ -1,4 +1,4 @@
-//! A plugin as the operator sees it.
+//! Shows a plugin as the operator sees it.
 
 use serde::Serialize;
 
@@ -108,7 +108,7 @@ impl View {
         text
     }
 
-    /// The next step, if there is one. `command` starts a `hermes-host` command.
+    /// Returns the next step, if there is one. `command` starts a `hermes-host` command.
     pub fn advice(&self, command: &str) -> String {
         match self.status {
             PluginStatus::NeedsGrant => {
@@ -119,7 +119,7 @@ impl View {
     }
 }
 
-/// What a manifest asks for, in words.
+/// Puts into words what a manifest asks for.
 pub fn powers(manifest: &Manifest) -> String {
     let secrets = manifest.secrets.iter().map(|name| format!("the secret {name}"));
     let models = manifest.models.iter().map(|name| format!("the model {name}"));

@@ -1,4 +1,5 @@
-//! The `workspace` import: one call's use of the task's folder, within its limits.
+//! Provides the `workspace` import, through which one call uses the task's folder within its
+//! limits.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ pub struct FolderVisit {
     bytes: usize,
 }
 
-/// What the plugin is told, inside a fault that would end its call.
+/// The plugin is told the inner result. The outer error is a fault that ends its call.
 type Reply<T> = wasmtime::Result<Result<T, String>>;
 
 impl FolderVisit {
@@ -23,7 +24,8 @@ impl FolderVisit {
         Self { workspace, limits, calls: 0, bytes: 0 }
     }
 
-    /// `work` gives `None` for what has more bytes than are left, which it is told.
+    /// Runs `work` within the limits. `work` is told how many bytes are left, and gives `None` if
+    /// its result has more.
     async fn ask<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&dyn Workspace, usize) -> Result<Option<T>, String> + Send + 'static,

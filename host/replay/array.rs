@@ -1,6 +1,6 @@
 //! Reads a JSON array as lines, one element at a time, so that it is never held whole.
 
-/// Whether a file is an array of objects. `None` if its opening does not tell yet.
+/// Says whether a file is an array of objects. Returns `None` if its opening does not tell yet.
 pub fn opens_array(opening: &[u8]) -> Option<bool> {
     let is_blank = |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
     let mut marks = opening.iter().filter(|byte| !is_blank(byte));

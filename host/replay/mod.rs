@@ -23,7 +23,7 @@ pub struct Found {
     pub reason: String,
 }
 
-/// A whole replay, as the API gives it.
+/// A report holds a whole replay, as the API gives it.
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ReplayReport {
     pub findings: Vec<Found>,
@@ -34,8 +34,8 @@ pub struct ReplayReport {
 /// Reports each finding as it is made.
 pub fn replay(path: &Path, loop_threshold: u32, mut report: impl FnMut(Found)) -> Result<Replayed> {
     let ((sender, batches), (spent, returned)) = (sync_channel::<Vec<Step>>(4), channel());
-    // Parsing is about half of the work, so it has a thread of its own. The batches go back to it,
-    // since memory is freed much sooner by the thread that allocated it.
+    // Parsing is about half of the work, so it has a thread of its own. The batches go back to that
+    // thread, since memory is freed much sooner by the thread that allocated it.
     std::thread::scope(|scope| {
         let reading = scope.spawn(move || {
             read(path, loop_threshold, |steps| {

@@ -19,7 +19,7 @@ use crate::util::error::{Error, Result};
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Replayed {
     pub calls: usize,
-    /// The number of lines, or elements of an array, that could not be read.
+    /// This many lines, or elements of an array, could not be read.
     pub skipped: usize,
 }
 
@@ -72,7 +72,8 @@ pub fn read(path: &Path, loop_threshold: u32, pass_on: impl Fn(Vec<Step>)) -> Re
     }
 }
 
-/// Enough of a file to tell an array from lines. It may be a pipe, which cannot be read twice.
+/// Reads enough of a file to tell an array from lines. The file may be a pipe, which cannot be read
+/// twice.
 fn read_opening(file: &mut File) -> std::io::Result<Vec<u8>> {
     let mut opening = Vec::new();
     while opens_array(&opening).is_none() && opening.len() < LONGEST_OPENING {
@@ -119,7 +120,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Another's stream has no clock and may hold many turns, so nothing in it ends the run.
+    /// Takes a message from a stream that the host did not record. Such a stream has no clock and
+    /// may hold many turns, so nothing in it ends the run.
     fn foreign(&mut self, message: Message, message_id: &str, loop_threshold: u32) {
         use AgentEvent::{Call, Compacted, Result, Text};
         let (tools, event) = match message {

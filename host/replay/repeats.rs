@@ -7,7 +7,7 @@ use foldhash::quality::FixedState;
 
 use crate::model::agent::AgentEvent;
 
-/// Remembers at least the last `GENERATION` events, in a fixed amount of memory.
+/// This remembers at least the last `GENERATION` events, in a fixed amount of memory.
 #[derive(Default)]
 pub struct Repeats {
     newer: HashSet<u64, FixedState>,
@@ -15,7 +15,8 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    /// `message_id` is that of the message which holds the event.
+    /// Says whether the event has come before. `message_id` is the id of the message that holds the
+    /// event.
     pub fn is_repeat(&mut self, event: &AgentEvent, message_id: &str) -> bool {
         match event {
             AgentEvent::Call(call) => self.has_seen(&call.id, "call"),

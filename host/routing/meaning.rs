@@ -1,15 +1,16 @@
 //! Routes by meaning a task that no pattern claims.
 //!
-//! Some models put unrelated texts at a cosine of 0, and some at 0.8. So each cosine is measured from
-//! the task's usual one with texts that do not fit it.
+//! Some models put unrelated texts at a cosine of 0, and some at 0.8. So each cosine is measured
+//! from the usual cosine between the task and texts that do not fit it.
 
 use super::route::Route;
 use crate::memory::Meaning;
 use crate::plugin::Plugin;
 use crate::util::text::one_line;
 
-/// `described` are the patterns that may get the task for their descriptions, and `all` those that
-/// the operator may have taught. The reasoning goes on from "no pattern claims it".
+/// Routes a task by its meaning. The patterns in `described` may get the task for their
+/// descriptions, and those in `all` may get it for what the operator has taught. The reasoning goes
+/// on from "no pattern claims it".
 pub async fn route(
     meaning: &Meaning,
     text: &str,
@@ -47,7 +48,7 @@ pub async fn route(
         .then(|| Route::new(&plugin.name, best.min(1.0) / 2.0, reasoning))
 }
 
-/// Whether a pattern is meant to get tasks that do not name it.
+/// Says whether a pattern is meant to get tasks that do not name it.
 pub fn takes_unnamed_tasks(plugin: &Plugin) -> bool {
     match plugin.card() {
         Some(card) => !card.is_named_only,
@@ -69,5 +70,6 @@ fn median(mut numbers: Vec<f32>) -> f32 {
 const NEAR_A_TASK: f32 = 0.4;
 /// A description is worded less like a task than another task is.
 const NEAR_A_DESCRIPTION: f32 = 0.25;
-/// Between two that fit alike, the operator is the one to choose.
+/// The best pattern must lead by this much. Between two that fit alike, the operator is the one to
+/// choose.
 const LEAD: f32 = 0.05;

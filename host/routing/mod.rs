@@ -17,7 +17,7 @@ use crate::model::task::{Task, check_text};
 use crate::plugin::{Plugin, Registry};
 use crate::util::error::Result;
 
-/// Makes a [`Router`] from the plugins as they are now.
+/// Routing makes a [`Router`] from the plugins as they are now.
 #[derive(Clone)]
 pub(crate) struct Routing {
     pub registry: Arc<Registry>,
@@ -26,12 +26,12 @@ pub(crate) struct Routing {
     pub observer: Observer,
 }
 
-/// A task's route, and its pattern unless it has none.
+/// A choice holds a task's route, and its pattern if it has one.
 pub(crate) struct Choice {
     pub route: Route,
     pub basis: Basis,
     pub plugin: Option<Plugin>,
-    /// Why the fallback can take no task, if one is set.
+    /// If a fallback is set but can take no task, this says why.
     pub fallback_problem: Option<String>,
 }
 
@@ -104,8 +104,8 @@ impl Routing {
         Ok(Choice { route, basis, plugin, fallback_problem })
     }
 
-    /// The patterns among which an agent or the operator may choose for a task that none claims. The
-    /// first is the one to suggest.
+    /// Returns the patterns among which an agent or the operator may choose for a task that none
+    /// claims. The first is the one to suggest.
     pub async fn on_offer(&self, config: &Config) -> Result<Vec<Plugin>> {
         let mut offered = self.registry.patterns(config).await?;
         offered.retain(|plugin| plugin.loaded.is_ok() && plugin.grant().granted);
@@ -121,8 +121,9 @@ impl Routing {
     }
 }
 
-/// Whether a task goes back to the vote if this pattern makes no plan. A pattern that reads the
-/// workspace has had to vote without seeing it, and so learns only now that the task is not for it.
+/// Says whether a task goes back to the vote if this pattern makes no plan. A pattern that reads
+/// the workspace has had to vote without seeing it, and so learns only while planning that the task
+/// is not for it.
 pub(crate) fn may_withdraw(plugin: &Plugin, basis: Basis) -> bool {
     basis == Basis::Fit && plugin.pattern().is_ok_and(|pattern| pattern.reads_workspace())
 }

@@ -1,9 +1,9 @@
-//! A task that names its pattern, as a slash command does.
+//! Handles a task that names its pattern, as a slash command does.
 
 use crate::plugin::Plugin;
 use crate::util::text::{one_line, suggestion};
 
-/// The working pattern whose name follows the task's opening slash.
+/// Returns the working pattern whose name follows the task's opening slash.
 pub fn named_in<'a>(text: &str, plugins: &'a [Plugin]) -> Option<&'a Plugin> {
     let name = opening_name(text)?;
     let mut patterns = plugins.iter().filter(|plugin| plugin.pattern().is_ok());
@@ -11,7 +11,8 @@ pub fn named_in<'a>(text: &str, plugins: &'a [Plugin]) -> Option<&'a Plugin> {
     exact.or_else(|| patterns.find(|plugin| plugin.name.eq_ignore_ascii_case(name)))
 }
 
-/// What to say of an opening name that is nearly a pattern's. A path is no name.
+/// Returns what to say of an opening name that is nearly a pattern's. A path does not count as a
+/// name.
 pub fn misspelling(text: &str, plugins: &[Plugin]) -> Option<String> {
     let typed = opening_name(text).filter(|name| !name.contains(['/', '.']))?;
     let patterns = plugins.iter().filter(|plugin| plugin.pattern().is_ok());

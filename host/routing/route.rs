@@ -1,16 +1,16 @@
-//! The result of routing.
+//! This module defines the result of routing.
 
 use serde::{Deserialize, Serialize};
 
-/// Which pattern a task goes to, and why.
+/// A route says which pattern a task goes to, and why.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Route {
-    /// The pattern's name, or `unknown`.
+    /// This names the pattern, or is `unknown`.
     pub pattern: String,
-    /// From 0 to 1, after the operator's weight.
+    /// The confidence runs from 0 to 1, after the operator's weight is applied.
     pub confidence: f32,
-    /// Why, including any pattern that was passed over.
+    /// The reasoning explains the choice, and names any pattern that was passed over.
     pub reasoning: String,
 }
 

@@ -1,4 +1,4 @@
-//! The vote among patterns, and what decides when none of them bids.
+//! Runs the vote among patterns, and decides the route when none of them bids.
 
 use futures_util::future::join_all;
 
@@ -12,23 +12,23 @@ use crate::model::tools::SHELL;
 use crate::plugin::Plugin;
 use crate::util::text::{one_line, short_id};
 
-/// The vote among one set of patterns.
+/// A router runs the vote among one set of patterns.
 pub(crate) struct Router {
     pub plugins: Vec<Plugin>,
-    /// The name in `fallback-pattern`, which may be that of no working pattern.
+    /// The name comes from `fallback-pattern`, and may not belong to any working pattern.
     pub(super) fallback: Option<String>,
-    /// Whether a run asks an agent to pick a pattern before it takes the fallback.
+    /// This says whether a run asks an agent to pick a pattern before it takes the fallback.
     pub(super) asks_agent: bool,
-    /// Those that take only a pattern with all of Bash.
+    /// These runners take only a pattern that has all of Bash.
     pub(super) unvetoed_runners: Vec<String>,
     pub(super) memory: FileMemory,
     pub(super) meaning: Option<Meaning>,
-    /// The start of a `hermes-host` command, for the advice in the reasoning.
+    /// The advice in the reasoning starts each `hermes-host` command with this text.
     pub(super) command: String,
     pub(super) observer: Observer,
 }
 
-/// What has decided a task's route.
+/// The basis is what has decided a task's route.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Basis {
     /// The task names its pattern, or continues a task that had it.
@@ -55,7 +55,8 @@ impl Router {
         if let Some(plugin) = named::named_in(&task.text, &self.plugins) {
             return (Route::new(&plugin.name, 1.0, "the task starts with its name"), Basis::Name);
         }
-        // The vote or the fallback could give it to a pattern with far more rights than the one meant.
+        // The vote or the fallback could give the task to a pattern with far more rights than the
+        // one meant.
         if let Some(problem) = named::misspelling(&task.text, &self.plugins) {
             (self.observer)(Progress::Warning(&problem));
             return (Route::new(UNKNOWN, 0.0, problem), Basis::Unclaimed);
@@ -76,8 +77,8 @@ impl Router {
         (route, basis)
     }
 
-    /// All claims on a task, the strongest first. All patterns are asked at once, so that slow ones
-    /// cost one deadline between them.
+    /// Returns all claims on a task, the strongest first. All patterns are asked at once, so that
+    /// slow ones cost one deadline between them.
     async fn bids(&self, task: &Brief) -> Vec<Bid<'_>> {
         let bids = join_all(self.plugins.iter().map(|plugin| self.bid(plugin, task))).await;
         let mut bids: Vec<Bid> = bids.into_iter().flatten().collect();
@@ -87,7 +88,8 @@ impl Router {
 
     async fn bid<'a>(&self, plugin: &'a Plugin, task: &Brief) -> Option<Bid<'a>> {
         let pattern = plugin.pattern().ok().filter(|pattern| !pattern.is_set_aside())?;
-        // On a task of its own, a pattern that hogs its thread does not use up the others' time.
+        // On a tokio task of its own, a pattern that hogs its thread does not use up the others'
+        // time.
         let task = task.clone();
         let claim = tokio::spawn(async move { pattern.classify(&task).await }).await;
         let claim = match claim.unwrap_or_else(|_| Err("it panicked".into())) {
@@ -103,7 +105,8 @@ impl Router {
         (score > 0.0).then_some(Bid { plugin, is_granted, score, reasoning: claim.reasoning })
     }
 
-    /// The task's runner, if it could never start this pattern because it cannot hold back commands.
+    /// Returns the task's runner, if that runner could never start this pattern because it cannot
+    /// hold back commands.
     fn refusing_runner<'a>(&self, plugin: &Plugin, task: &'a Brief) -> Option<&'a str> {
         let (_, runner) = task.context.iter().find(|(key, _)| key == "runner")?;
         if !self.unvetoed_runners.contains(runner) {
@@ -142,8 +145,8 @@ impl Router {
         (route, basis)
     }
 
-    /// Where the operator sent a closely similar task. Like the next two, it gives the end of the
-    /// sentence that `without_winner` opens.
+    /// Returns the route on which the operator sent a closely similar task. Like the next two
+    /// functions, it gives the end of the sentence that `without_winner` opens.
     async fn taught(&self, text: String) -> Option<Route> {
         let (task, likeness) =
             self.memory.try_ask(move |index| taught_route(index, &text)).await.ok()??;
@@ -156,7 +159,8 @@ impl Router {
 
     async fn by_meaning(&self, task: &Brief) -> Option<Route> {
         let meaning = self.meaning.as_ref()?;
-        // A guess must not lead to a question about a grant, so it is only among those that have one.
+        // A guess must not lead to a question about a grant, so only patterns that have one take
+        // part.
         let may_take = |plugin: &&Plugin| {
             plugin.pattern().is_ok_and(|pattern| !pattern.is_set_aside())
                 && plugin.grant().granted

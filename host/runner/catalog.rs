@@ -1,4 +1,4 @@
-//! The runners that a task can name.
+//! This module lists the runners that a task can name.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use crate::util::text::suggestion;
 /// What is set here beats `config.toml`.
 #[derive(Default)]
 pub struct Runners {
-    /// An embedder's own.
+    /// These runners are an embedder's own.
     pub native: BTreeMap<String, Arc<dyn Runner>>,
     pub claude_bin: Option<PathBuf>,
     pub steer: Option<Steer>,

@@ -1,8 +1,10 @@
-//! One rising total, from the totals of processes that may or may not remember each other's spend.
+//! Makes one rising total from the totals of processes that may or may not remember each other's
+//! spend.
 
 pub struct CostMeter {
     known_usd: f64,
-    /// What to add to the current process's total. It is negative if the session has had other runs.
+    /// The offset is added to the current process's total. It is negative if the session has had
+    /// other runs.
     offset_usd: f64,
 }
 
@@ -15,7 +17,7 @@ impl CostMeter {
         self.known_usd
     }
 
-    /// A new process says what it counts as spent before it has done anything.
+    /// Takes what a new process counts as spent before it has done anything.
     pub fn baseline(&mut self, usd: f64) {
         self.offset_usd = self.known_usd - usd;
     }

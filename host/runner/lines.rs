@@ -25,7 +25,8 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// The lines that these bytes complete. Take them all before feeding more.
+    /// Returns the lines that these bytes complete. The caller must take them all before feeding
+    /// more.
     pub fn feed(&mut self, mut bytes: &[u8]) -> impl Iterator<Item = Result<String, BadLine>> {
         std::iter::from_fn(move || {
             while !bytes.is_empty() {
@@ -47,7 +48,7 @@ impl Lines {
         })
     }
 
-    /// The last line, if the stream ended without a newline.
+    /// Returns the last line, if the stream ended without a newline.
     pub fn finish(&mut self) -> Option<String> {
         self.skipping = false;
         let text = String::from_utf8(std::mem::take(&mut self.partial));
@@ -56,13 +57,15 @@ impl Lines {
     }
 }
 
-/// It borrows from the line: most of a line's fields are never looked at.
+/// Parses a line as a JSON object. The value borrows from the line, since most of a line's fields
+/// are never looked at.
 pub fn object(line: &str) -> Result<Value<'_>, BadLine> {
     let parsed = serde_json::from_str(without_bom(line)).ok().filter(Value::is_object);
     parsed.ok_or_else(|| BadLine::Junk(one_line(line, 120)))
 }
 
-/// JavaScript cuts strings between the halves of a surrogate pair, which strict JSON forbids.
+/// Replaces each lone half of a surrogate pair. JavaScript cuts strings between the halves, which
+/// strict JSON forbids.
 fn mended(json: String) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         regex(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")

@@ -1,4 +1,4 @@
-//! How a runner and the host talk while the agent runs.
+//! This module lets a runner and the host talk while the agent runs.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,19 +9,19 @@ use tokio::sync::mpsc;
 
 use crate::model::agent::{AgentCommand, AgentEvent};
 
-/// A runner's line to the host.
+/// A link is a runner's line to the host.
 #[derive(Debug)]
 pub struct Link {
     events: mpsc::Sender<AgentEvent>,
     commands: mpsc::UnboundedReceiver<AgentCommand>,
-    /// Commands that came while the runner listened only for the end.
+    /// These commands came while the runner listened only for the end.
     early: VecDeque<AgentCommand>,
-    /// Set once the agent has confirmed that the host hears of each of its calls.
+    /// The flag is set once the agent has confirmed that the host hears of each of its calls.
     pub(crate) reports_calls: Arc<AtomicBool>,
 }
 
 impl Link {
-    /// The link, and the host's ends of it.
+    /// Returns the link, and the host's ends of it.
     pub(crate) fn new() -> (Self, mpsc::UnboundedSender<AgentCommand>, mpsc::Receiver<AgentEvent>) {
         let (events, event_receiver) = mpsc::channel(64);
         let (command_sender, commands) = mpsc::unbounded_channel();
@@ -38,7 +38,7 @@ impl Link {
         self.reports_calls.store(true, Ordering::Relaxed);
     }
 
-    /// The host's next command, or `None` when the run must end. It is safe to cancel.
+    /// Returns the host's next command, or `None` when the run must end. It is safe to cancel.
     pub async fn command(&mut self) -> Option<AgentCommand> {
         match self.early.pop_front() {
             Some(command) => Some(command),
@@ -54,8 +54,8 @@ impl Link {
         }
     }
 
-    /// Waits for a part of the agent's start, which is no silence of the agent's. `None` if the run
-    /// must end first.
+    /// Waits for a part of the agent's start, during which the agent does not count as silent.
+    /// Returns `None` if the run must end first.
     pub(crate) async fn during<T>(&mut self, start: impl Future<Output = T>) -> Option<T> {
         let mut start = std::pin::pin!(start);
         loop {

@@ -23,7 +23,7 @@ pub(crate) use self::setback::blames_the_model;
 pub(crate) use self::spec::scratch_folder;
 pub use self::spec::{RunSpec, Session};
 
-/// Drives one kind of agent.
+/// A runner drives one kind of agent.
 #[async_trait]
 pub trait Runner: Send + Sync {
     /// Runs the agent until [`Link::command`] yields `None`, then ends it and all that it started.
@@ -32,31 +32,33 @@ pub trait Runner: Send + Sync {
     /// the task, and should name the cause and the cure.
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String>;
 
-    /// What it can enforce. The host makes up for what it cannot, or refuses the task.
+    /// Returns what the runner can enforce. The host makes up for what the runner cannot, or
+    /// refuses the task.
     fn abilities(&self) -> Abilities {
         Abilities::default()
     }
 
-    /// The agent's version, or why it cannot be started and what to do about that.
+    /// Returns the agent's version, or why it cannot be started and what to do about that.
     async fn version(&self) -> Result<String, String> {
         Ok(String::new())
     }
 
-    /// Which login and endpoint a run would use, if the runner knows. An error would fail a run too.
+    /// Returns the login and endpoint that a run would use, if the runner knows. An error here
+    /// would fail a run too.
     fn login(&self) -> Result<Option<Login>, String> {
         Ok(None)
     }
 }
 
-/// How an agent reaches its model. It holds no secret.
+/// A login says how an agent reaches its model. It holds no secret.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Login {
-    /// The kind of credential, and where it comes from.
+    /// The method names the kind of credential, and where it comes from.
     pub method: String,
-    /// The origin of the model service, or the name of its provider.
+    /// The endpoint is the origin of the model service, or the name of its provider.
     pub endpoint: Option<String>,
-    /// The origin of the proxy that is set.
+    /// If a proxy is set, this is its origin.
     pub proxy: Option<String>,
 }
 
@@ -72,18 +74,18 @@ impl fmt::Display for Login {
     }
 }
 
-/// What a runner can enforce. The default is everything.
+/// Abilities say what a runner can enforce. The default is everything.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Abilities {
     /// Every call waits for the host's decision.
     pub veto: bool,
-    /// It reports what a run costs.
+    /// The runner reports what a run costs.
     pub cost: bool,
-    /// It does so after each reply, not only when the agent has finished.
+    /// The runner reports the cost after each reply, not only when the agent has finished.
     pub live_cost: bool,
-    /// It can carry a session on in a new process.
+    /// The runner can carry a session on in a new process.
     pub resume: bool,
 }
 

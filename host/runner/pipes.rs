@@ -1,4 +1,4 @@
-//! An agent's process that speaks JSON, a line at a time.
+//! Runs an agent's process that speaks JSON, a line at a time.
 
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
@@ -23,7 +23,7 @@ use crate::util::text::{one_line, regex};
 
 pub struct Process {
     tree: Tree,
-    /// A task does the writing, so that a CLI that does not read cannot block the host.
+    /// A tokio task does the writing, so that a CLI that does not read cannot block the host.
     stdin: Option<mpsc::UnboundedSender<Value>>,
     stdout: ChildStdout,
     stderr: JoinHandle<Vec<u8>>,
@@ -33,7 +33,7 @@ pub struct Process {
     last_stray: Option<String>,
 }
 
-/// How a process ended.
+/// An exit says how a process ended.
 pub struct Exit {
     pub was_killed: bool,
     description: String,
@@ -45,7 +45,8 @@ impl fmt::Display for Exit {
     }
 }
 
-/// The agent's TMPDIR, so that what it and its commands leave there goes with the run.
+/// Returns the agent's TMPDIR, so that what the agent and its commands leave there goes with the
+/// run.
 pub fn temporary_folder(spec: &RunSpec) -> Result<PathBuf, String> {
     if spec.is_sandboxed() {
         return Ok("/tmp".into());
@@ -59,7 +60,7 @@ pub fn cannot_write(path: &Path, error: &io::Error) -> String {
     format!("Cannot write {}: {error}. Check TMPDIR and the free space.", path.display())
 }
 
-/// What a program prints for `--version`, without what a wrapper prints before it.
+/// Returns what a program prints for `--version`, without what a wrapper prints before it.
 pub async fn version(launcher: &Launcher, binary: &Path, dir: &Path) -> io::Result<String> {
     let command = || {
         let mut command = launcher.command(binary, dir);
@@ -77,7 +78,8 @@ pub async fn version(launcher: &Launcher, binary: &Path, dir: &Path) -> io::Resu
     Ok(one_line(line.unwrap_or(&printed), 100))
 }
 
-/// `install` is the command that installs it, and `setting` is where its path can be given.
+/// Explains why a program cannot start. `install` is the command that installs the program, and
+/// `setting` is where its path can be given.
 pub fn cannot_start(binary: &Path, error: &io::Error, install: &str, setting: &str) -> String {
     if is_shortage(error) {
         return format!("Cannot start `{}`: {error}. {SHORTAGE_CURE}.", binary.display());
@@ -153,7 +155,7 @@ impl Process {
         self.tree.terminate();
     }
 
-    /// The next line, or `None` at the end. It is safe to cancel.
+    /// Returns the next line, or `None` at the end. It is safe to cancel.
     pub async fn line(&mut self) -> Option<Result<String, BadLine>> {
         let mut chunk = [0; 8 << 10];
         while self.ready.is_empty() {
@@ -191,13 +193,13 @@ impl Process {
         Ok(())
     }
 
-    /// Waits until it and its descendants are gone, and says how it went.
+    /// Waits until the process and its descendants are gone, and says how it ended.
     pub async fn reap(mut self) -> Exit {
         self.close_stdin();
         _ = timeout(LAST_WORDS, self.tree.wait()).await;
         self.terminate();
         let status = self.tree.wait().await;
-        // A shell or a sandbox around it reports a signal as an exit code.
+        // A shell or a sandbox around the process reports a signal as an exit code.
         let was_killed = status.as_ref().is_ok_and(|status| {
             status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL)
         });

@@ -1,4 +1,4 @@
-//! What to do when an agent gives up or dies. It decides, and the runners act.
+//! Decides what to do when an agent gives up or dies. The runners carry the decision out.
 
 use std::time::Duration;
 
@@ -22,18 +22,19 @@ impl Setback {
 
 #[derive(Debug, PartialEq)]
 pub enum Remedy {
-    /// Say this in the same session after the delay, in a new process if the old one is gone.
+    /// The runner is to say this message in the same session after the delay, in a new process if
+    /// the old one is gone.
     GoOn {
         delay: Duration,
         message: &'static str,
     },
     StartAfresh,
-    /// End the run with this message.
+    /// The runner is to end the run with this message.
     GiveUp(String),
 }
 
 impl Remedy {
-    /// What the host is told of it.
+    /// Returns what the host is told of this remedy.
     pub fn announcement(&self, setback: &Setback) -> AgentEvent {
         let notice =
             |action| AgentEvent::Notice(format!("{}; {action}", one_line(&setback.cause, 800)));
@@ -48,11 +49,12 @@ impl Remedy {
     }
 }
 
-/// Counts the remedies of one run.
+/// A recovery counts the remedies of one run.
 pub struct Recovery {
     waits: Vec<Duration>,
     tried: Vec<Cure>,
-    /// The causes since the model last answered, and how many of them were waited out.
+    /// These fields hold the causes since the model last answered, and how many of them were waited
+    /// out.
     causes: Vec<String>,
     waits_in_a_row: usize,
 }
@@ -103,7 +105,8 @@ impl Recovery {
     }
 }
 
-/// What a session that replaces another is told: the task, what has changed, and the last message.
+/// Returns what a session that replaces another is told: the task, what has changed, and the last
+/// message.
 pub async fn fresh_prompt(spec: &RunSpec, last_message: Option<&str>) -> String {
     let mut prompt = format!("{}\n\n{FRESH_START}", spec.prompt);
     if let Some(changes) = &spec.describe_changes {
@@ -123,7 +126,7 @@ pub async fn fresh_prompt(spec: &RunSpec, last_message: Option<&str>) -> String 
     prompt
 }
 
-/// Over all of a run's outages.
+/// A run waits at most this many times, over all of its outages.
 const MOST_WAITS: usize = 30;
 const MOST_NUDGES: usize = 2;
 const MOST_NEW_PROCESSES: usize = 3;

@@ -1,4 +1,4 @@
-//! What every runner does alike for a run in the OS sandbox.
+//! This module holds what every runner does alike for a run in the OS sandbox.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,8 @@ use crate::config::HostRule;
 use crate::launch::sandbox::{AGENT_SCRATCH, AgentAccess, CONFINE, KEEP_VARIABLE};
 
 impl RunSpec {
-    /// The same run, with a launcher that starts the agent, and its MCP servers as commands.
+    /// Returns the same run with a launcher that starts the agent. Its MCP servers are confined as
+    /// commands are.
     pub(super) fn for_agent(&self, mut access: AgentAccess) -> Result<Self, String> {
         let mut spec = self.clone();
         let Some(sandbox) = &self.launcher.sandbox else { return Ok(spec) };
@@ -26,7 +27,8 @@ impl RunSpec {
         Ok(spec)
     }
 
-    /// Where the agent finds the files that its runner has written to [`scratch`](Self::scratch).
+    /// Returns where the agent finds the files that its runner has written to
+    /// [`scratch`](Self::scratch).
     pub(super) fn scratch_for_agent(&self) -> &Path {
         if self.is_sandboxed() { AGENT_SCRATCH.as_ref() } else { &self.scratch }
     }
@@ -36,14 +38,14 @@ impl RunSpec {
     }
 }
 
-/// The rule for just this URL's host and port.
+/// Returns the rule for just this URL's host and port.
 pub(super) fn host_of(url: &str) -> Option<HostRule> {
     let url = reqwest::Url::parse(url.trim()).ok()?;
     let host = url.host_str().map(|host| if host == "localhost" { "127.0.0.1" } else { host })?;
     format!("{host}:{}", url.port_or_known_default()?).parse().ok()
 }
 
-/// A file in the user's home, and the same place in the agent's.
+/// Returns the path of a file in the user's home, and the same place in the agent's home.
 pub(super) fn from_home(path: impl AsRef<Path>) -> Option<(PathBuf, PathBuf)> {
     Some((std::env::home_dir()?.join(&path), path.as_ref().into()))
 }

@@ -1,12 +1,12 @@
-//! Why an agent has stopped short, and which kind of remedy could help.
+//! Describes why an agent has stopped short, and which kind of remedy could help.
 
-/// Why an agent has stopped short.
+/// A setback says why an agent has stopped short.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setback {
-    /// A sentence with no full stop.
+    /// The cause is a sentence with no full stop.
     pub cause: String,
     pub cure: Cure,
-    /// What the operator can do if the cure fails.
+    /// The advice says what the operator can do if the cure fails.
     pub advice: &'static str,
 }
 
@@ -32,7 +32,7 @@ impl Setback {
         }
     }
 
-    /// For the HTTP status with which the model service refused a request.
+    /// Makes the setback for the HTTP status with which the model service refused a request.
     pub fn refused(cause: String, status: u64, log_in: &'static str) -> Self {
         let (cure, advice) = match status {
             401 | 403 => (Cure::Nothing, log_in),
@@ -55,7 +55,7 @@ impl Setback {
     }
 }
 
-/// Whether a runner's last words put the blame on how the model took the task, and not on the
+/// Says whether a runner's last words put the blame on how the model took the task, and not on the
 /// service, the login or the machine.
 pub fn blames_the_model(words: &str) -> bool {
     words.ends_with(MAKE_SMALLER) || words.ends_with(REWORD)

@@ -1,4 +1,4 @@
-//! What a runner is asked to run.
+//! Describes what a runner is asked to run.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,41 +14,41 @@ use crate::config::McpServer;
 use crate::launch::Launcher;
 use crate::model::attachment::Attachment;
 
-/// What to run: a plan, cut down to its grant.
+/// A spec says what to run. It is a plan, cut down to its grant.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RunSpec {
-    /// The real path of the folder to work in.
+    /// The agent works in the folder that has this real path.
     pub dir: PathBuf,
-    /// The first message. It must reach the model as plain text.
+    /// The prompt is the first message. It must reach the model as plain text.
     pub prompt: String,
-    /// Added to the agent's own system prompt.
+    /// This text is added to the agent's own system prompt.
     pub system_prompt: String,
-    /// The only tools that the agent may have.
+    /// The agent may have only these tools.
     pub tools: Vec<String>,
-    /// The most that the whole run may cost, in US dollars.
+    /// The whole run may cost at most this much, in US dollars.
     pub cost_cap_usd: f64,
-    /// The model, if not the agent's default.
+    /// The agent uses this model, or its default if there is none.
     pub model: Option<String>,
     /// The pattern has no grant, so nothing from outside the folder may reach the model.
     pub confined: bool,
-    /// Whether the folder's own hooks and MCP commands may run.
+    /// This says whether the folder's own hooks and MCP commands may run.
     pub trust_folder: bool,
-    /// Variables that the agent must not inherit.
+    /// The agent must not inherit these variables.
     pub hidden_variables: Vec<String>,
-    /// The agent's conversation: a new one, or one to go on with.
+    /// The session is the agent's conversation: a new one, or one to go on with.
     pub session: Session,
-    /// What earlier processes of this run have spent. Costs are reported with it included.
+    /// Earlier processes of this run have spent this much. Reported costs include it.
     pub spent_usd: f64,
-    /// Files that go with the first message.
+    /// These files go with the first message.
     pub attachments: Vec<Attachment>,
-    /// The same tools with their scopes, such as `Bash(npm:*)`, which the gate enforces.
+    /// These are the same tools with their scopes, such as `Bash(npm:*)`, which the gate enforces.
     pub(crate) scoped_tools: Vec<String>,
-    /// A private folder for the run's temporary files. The host removes it after the run.
+    /// The run's temporary files go in this private folder. The host removes it after the run.
     pub(crate) scratch: PathBuf,
-    /// For a fresh session that takes over from one that cannot go on.
+    /// This describes the changes to a fresh session that takes over from one that cannot go on.
     pub(crate) describe_changes: Option<Arc<dyn DescribeChanges>>,
-    /// How long to wait each time that the model service fails in a row.
+    /// The runner waits for these times in turn while the model service fails again and again.
     pub(crate) recovery_waits: Vec<Duration>,
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
     pub(crate) launcher: Launcher,
@@ -59,14 +59,16 @@ impl RunSpec {
         self.scratch.join("skill")
     }
 
-    /// The real path of the files that its pattern brings, if it brings any. They are for reading.
+    /// Returns the real path of the files that the run's pattern brings, if it brings any. They are
+    /// for reading.
     pub(crate) fn skill_folder(&self) -> Option<PathBuf> {
         // Until the run has a scratch folder, the path would be a relative one.
         Some(self.place_for_skill()).filter(|place| place.is_absolute())?.canonicalize().ok()
     }
 }
 
-/// Says what the run has changed so far. Any closure that returns a boxed future is one.
+/// This trait says what the run has changed so far. Any closure that returns a boxed future
+/// implements it.
 pub(crate) trait DescribeChanges: Send + Sync {
     fn describe(&self) -> BoxFuture<'static, String>;
 }
@@ -83,25 +85,29 @@ impl fmt::Debug for dyn DescribeChanges {
     }
 }
 
-/// A folder for [`RunSpec::scratch`], which is removed when it is dropped.
+/// Makes a folder for [`RunSpec::scratch`], which is removed when it is dropped.
 pub(crate) fn scratch_folder() -> Result<TempDir, String> {
     let private = std::fs::Permissions::from_mode(0o700);
     let made = tempfile::Builder::new().prefix("hermes-").permissions(private).tempdir();
     made.map_err(|error| format!("Cannot make a temporary folder: {error}. Check TMPDIR."))
 }
 
-/// An agent's conversation. A runner that names it otherwise reports [`AgentEvent::Session`](crate::AgentEvent::Session).
+/// A session is an agent's conversation. A runner that gives it another id reports
+/// [`AgentEvent::Session`](crate::AgentEvent::Session).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Session {
-    /// Start one with the prompt, under this id if the agent lets its caller choose.
+    /// The runner starts a session with the prompt, under this id if the agent lets its caller
+    /// choose.
     New(String),
-    /// Go on with an earlier one. Only a runner with [`Abilities::resume`](super::Abilities::resume) gets this.
+    /// The runner goes on with an earlier session. Only a runner with
+    /// [`Abilities::resume`](super::Abilities::resume) gets this.
     #[non_exhaustive]
     Resume {
-        /// The session's id.
+        /// The earlier session has this id.
         id: String,
-        /// What to say in place of the prompt. If the session is gone, a new one gets both.
+        /// The agent gets this message in place of the prompt. If the session is gone, a new one
+        /// gets both.
         message: String,
     },
 }

@@ -1,4 +1,4 @@
-//! Who has sent a request.
+//! This module describes who has sent a request.
 
 use std::time::Duration;
 
@@ -12,12 +12,12 @@ use super::problem::Problem;
 use crate::model::token::{HOME_TOKEN, Role, SecretDigest, Token};
 use crate::store::Tokens;
 
-/// The token that a request came with.
+/// A caller is known by the token that its request came with.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Caller {
     pub name: String,
     pub role: Role,
-    /// `None` for the home's own token, which the store does not have.
+    /// The digest is `None` for the home's own token, which the store does not have.
     #[serde(skip)]
     digest: Option<SecretDigest>,
 }
@@ -52,7 +52,7 @@ impl Caller {
         }
     }
 
-    /// Returns once the token is revoked, or the store can no longer say that it holds.
+    /// Returns once the token is revoked, or the store cannot confirm that it is still valid.
     pub async fn revocation(&self, tokens: &dyn Tokens) {
         let Some(digest) = &self.digest else { return std::future::pending().await };
         loop {

@@ -18,7 +18,7 @@ use tokio_io_timeout::TimeoutWriter;
 
 use super::problem::ProblemBody;
 
-/// It never returns.
+/// Serves connections, and never returns.
 pub async fn serve(listener: TcpListener, app: Router) {
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let places = Arc::new(Semaphore::new((descriptors / 3).clamp(1, MOST_CONNECTIONS) as usize));
@@ -43,13 +43,13 @@ pub async fn serve(listener: TcpListener, app: Router) {
 }
 
 /// Hyper itself refuses a request that it cannot parse, with no body and no hook to give one. This
-/// adds the API's own body on the way out.
+/// wrapper adds the API's own body on the way out.
 struct ExplainedRefusals<S> {
     stream: Pin<Box<S>>,
     unsent: Vec<u8>,
 }
 
-/// No other refusal of this server's has an empty body.
+/// Adds a body to a refusal of Hyper's. No other refusal of this server's has an empty body.
 fn explained(written: &[u8]) -> Option<String> {
     let head =
         str::from_utf8(written.strip_prefix(b"HTTP/1.1 4")?.strip_suffix(b"\r\n\r\n")?).ok()?;
@@ -106,7 +106,8 @@ impl<S: AsyncWrite> AsyncWrite for ExplainedRefusals<S> {
 }
 
 const MOST_CONNECTIONS: u64 = 4096;
-/// From a connection's start, or its last response, to the end of the next request's headers.
+/// A client has this long from a connection's start, or its last response, to the end of the next
+/// request's headers.
 const HEADER_TIME: Duration = Duration::from_secs(10);
-/// How long a client may go without reading.
+/// A client may go this long without reading.
 const WRITE_TIME: Duration = Duration::from_secs(60);

@@ -1,6 +1,7 @@
-//! `serve`: the queue's scheduler, its HTTP API and the operator's page.
+//! This module implements `serve`: the queue's scheduler, its HTTP API and the operator's page.
 //!
-//! `api` has the routes, `guard` decides by `roles` who may use them, and `connections` carries them.
+//! `api` has the routes, `guard` decides by `roles` who may use them, and `connections` carries the
+//! requests.
 
 mod api;
 mod caller;

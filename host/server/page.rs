@@ -1,17 +1,17 @@
-//! The operator's page. Its files hold no data, so they need no token.
+//! This module serves the operator's page. The page's files hold no data, so they need no token.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-/// Each file's path and text.
+/// Lists each file's path and text.
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
         &[("/", include_str!("page/index.html")), $((concat!("/", $name), include_str!(concat!("page/", $name)))),*]
     };
 }
 
-/// `types.js` is only for the type checker.
+/// The list leaves out `types.js`, which is only for the type checker.
 const ASSETS: &[(&str, &str)] = files![
     "icon.svg", "style.css", "views.css", "actions.js", "address.js", "advice.js", "api.js",
     "diff.js", "dom.js", "drafts.js", "format.js", "host.js", "learning.js", "main.js",

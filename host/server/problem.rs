@@ -1,4 +1,4 @@
-//! How the API refuses.
+//! This module defines how the API refuses a request.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -14,7 +14,7 @@ pub struct Problem(pub StatusCode, pub String);
 #[derive(Serialize, ToSchema)]
 #[schema(as = Problem)]
 pub struct ProblemBody {
-    /// The cause and the cure.
+    /// The text gives the cause and the cure.
     pub error: String,
 }
 

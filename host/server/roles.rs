@@ -1,4 +1,4 @@
-//! The least role that each route of the API takes.
+//! This module lists the least role that each route of the API takes.
 
 use crate::model::token::Role::{self, Admin, Read, Submit};
 

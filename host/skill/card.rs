@@ -1,4 +1,4 @@
-//! What a skill says about itself.
+//! This module reads what a skill says about itself.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::front_matter::{FrontMatter, text_of};
 use super::tools::Tools;
 use crate::util::text::{clip, one_line};
 
-/// It is stored in built files, so it may only gain fields.
+/// A card is stored in built files, so it may only gain fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Card {
@@ -22,11 +22,11 @@ pub struct Card {
     license: Option<String>,
     author: Option<String>,
     model: Option<String>,
-    /// It claims no task.
+    /// If this is true, the skill claims no task.
     pub is_named_only: bool,
-    /// The names of its arguments, if it is known to take any.
+    /// The skill's arguments have these names, if it is known to take any.
     arguments: Option<Vec<String>>,
-    /// Where the text after the front matter starts.
+    /// The text after the front matter starts at this offset.
     body_start: usize,
 }
 
@@ -78,7 +78,7 @@ impl Card {
         })
     }
 
-    /// What the shared code reads. Files built by any release need these keys.
+    /// Returns the settings that the shared code reads. Files built by any release need these keys.
     pub fn settings(&self, document: &str, installed_as: &str) -> BTreeMap<String, String> {
         let body = document.get(self.body_start..).unwrap_or_default();
         let or_empty = |text: &Option<String>| text.clone().unwrap_or_default();
@@ -136,5 +136,5 @@ fn argument_names(value: &Yaml) -> Vec<String> {
     }
 }
 
-/// Twice what the specification allows. Every task is compared with it.
+/// This limit is twice what the specification allows. Every task is compared with the description.
 const LONGEST_DESCRIPTION: usize = 2048;

@@ -1,4 +1,4 @@
-//! The files that a skill brings, and how a run gets them.
+//! This module describes the files that a skill brings, and how a run gets them.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -9,19 +9,19 @@ use super::{SKILL_FILE, Skill};
 use crate::util::files::make_private_dir;
 
 pub const MOST_FILES: usize = 2000;
-/// For all of a skill's files together.
+/// This limit holds for all of a skill's files together.
 pub const MOST_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
-    /// From the skill's folder.
+    /// The path is relative to the skill's folder.
     pub path: String,
     pub is_program: bool,
     pub bytes: Vec<u8>,
 }
 
 impl File {
-    /// A script runs even if its way here has cost it its mode, or given it Windows line ends.
+    /// A script runs even if it has lost its mode, or gained Windows line ends, on its way here.
     pub(super) fn new(path: String, is_executable: bool, bytes: Vec<u8>) -> Self {
         let text = std::str::from_utf8(&bytes).map(crate::util::text::without_bom);
         match text.ok().filter(|text| text.starts_with("#!") || path.ends_with(".sh")) {
@@ -34,7 +34,7 @@ impl File {
 }
 
 impl Skill {
-    /// Writes its text and its files, read-only, into a new folder.
+    /// Writes the skill's text and files, read-only, into a new folder.
     pub fn unpack(&self, folder: &Path) -> io::Result<()> {
         let write = |path: &str, is_program: bool, bytes: &[u8]| {
             let path = folder.join(path);
@@ -47,7 +47,7 @@ impl Skill {
     }
 }
 
-/// Whether a path stays inside whichever folder it is joined to.
+/// Says whether a path stays inside whichever folder it is joined to.
 pub fn is_plain_path(path: &str) -> bool {
     !path.contains('\0') && path.split('/').all(|part| !["", ".", ".."].contains(&part))
 }

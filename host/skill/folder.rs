@@ -15,7 +15,7 @@ use crate::util::text::without_bom;
 
 pub struct Reading {
     pub skill: Skill,
-    /// What was left out, or not taken as it is written.
+    /// The notes say what was left out, or not taken as it is written.
     pub notes: Vec<String>,
 }
 
@@ -24,7 +24,7 @@ pub fn is_markdown(path: &Path) -> bool {
     extension.eq_ignore_ascii_case("md") || extension.eq_ignore_ascii_case("markdown")
 }
 
-/// Whether it is a Markdown file, or a folder with a `SKILL.md`.
+/// Says whether the path is a Markdown file, or a folder with a `SKILL.md`.
 pub fn is_skill(path: &Path) -> bool {
     if path.is_dir() { text_in(path).is_some() } else { is_markdown(path) }
 }
@@ -59,7 +59,7 @@ pub fn read(path: &Path) -> Result<Reading> {
     assemble(&document, &name, files, walk.notes)
 }
 
-/// `name` is for a text that gives none.
+/// `name` is used if the text gives no name of its own.
 pub fn from_text(text: &[u8], name: &str) -> Result<Reading> {
     assemble(text, name, Vec::new(), Vec::new())
 }
@@ -77,7 +77,7 @@ fn assemble(text: &[u8], name: &str, files: Vec<File>, mut notes: Vec<String>) -
     Ok(Reading { skill: Skill { card: card.map_err(|why| anyhow!(why))?, document, files }, notes })
 }
 
-/// Lists a skill's files before any is read, so that too large a folder is refused at once.
+/// A walk lists a skill's files before any is read, so that too large a folder is refused at once.
 struct Walk<'a> {
     root: &'a Path,
     text: &'a Path,
@@ -89,7 +89,7 @@ struct Walk<'a> {
 }
 
 struct Found {
-    /// From the skill's folder.
+    /// The path is relative to the skill's folder.
     path: String,
     real: PathBuf,
     is_executable: bool,
@@ -164,7 +164,7 @@ impl Walk<'_> {
     }
 }
 
-/// Reads one byte past the limit, so that the caller can tell.
+/// Reads one byte past the limit, so that the caller can tell if the file is too long.
 fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     // Opening a pipe would wait for ever, so look first.
     if !path.metadata().with_context(|| cannot_read(path))?.is_file() {
@@ -215,7 +215,7 @@ fn is_secret(name: &str) -> bool {
         || (name.starts_with(".env.") && !is_sample)
 }
 
-/// A text that only speaks of keys is none.
+/// Says whether the bytes are a private key. A text that only speaks of keys does not count.
 fn is_private_key(bytes: &[u8]) -> bool {
     let first_line =
         bytes.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -224,7 +224,7 @@ fn is_private_key(bytes: &[u8]) -> bool {
 }
 
 const LONGEST_TEXT: u64 = 512 << 10;
-/// Left out at any depth.
+/// These names are left out at any depth.
 const CLUTTER: [&str; 5] = [".git", ".DS_Store", ".venv", "__pycache__", "node_modules"];
-/// Left out at the top.
+/// These names are left out at the top of the skill's folder.
 const FOR_ITS_AUTHOR: [&str; 4] = [".build", ".gitignore", "cases.toml", "plugin.toml"];

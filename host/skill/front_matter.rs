@@ -1,20 +1,20 @@
-//! Front matter as people write it. Each key is read by itself, so that one which is not quite
-//! YAML, such as a description with a colon in it, spoils no other.
+//! This module reads front matter as people write it. Each key is read by itself, so that one which
+//! is not quite YAML, such as a description with a colon in it, spoils no other.
 
 use yaml_rust2::parser::Parser;
 use yaml_rust2::{Event, Yaml, YamlLoader};
 
 #[derive(Default)]
 pub struct FrontMatter {
-    /// Each key in lower case, and all that follows its colon.
+    /// Each entry has a key in lower case, and all that follows its colon.
     entries: Vec<(String, String)>,
-    /// Where the rest of the document starts.
+    /// The rest of the document starts at this offset.
     pub end: usize,
 }
 
 impl FrontMatter {
     pub fn read(document: &str) -> Result<Self, String> {
-        // A licence may stand above it.
+        // A licence may stand above the front matter.
         let comment =
             document.trim_start().strip_prefix("<!--").and_then(|it| it.split_once("-->"));
         let start = comment.map_or(document, |(_, rest)| rest).trim_start();
@@ -53,18 +53,19 @@ impl FrontMatter {
         self.raw(key).is_some()
     }
 
-    /// What YAML makes of it, or else its text.
+    /// Returns what YAML makes of the key's value, or else the value's text.
     pub fn value(&self, key: &str) -> Yaml {
         let Some(raw) = self.raw(key) else { return Yaml::Null };
         parse(raw).unwrap_or_else(|| Yaml::String(as_written(raw)))
     }
 
-    /// A key's text, from the top or from under `metadata`.
+    /// Returns a key's text, from the top or from under `metadata`.
     pub fn text(&self, key: &str) -> Option<String> {
         text_of(&self.value(key)).or_else(|| text_of(&self.value("metadata")[key]))
     }
 
-    /// For sentences, in which a `#` starts no comment, and brackets no list.
+    /// Reads a key's value as sentences, in which a `#` starts no comment, and brackets start no
+    /// list.
     pub fn prose(&self, key: &str) -> Option<String> {
         let raw = self.raw(key)?;
         let is_marked = raw.trim_start().starts_with(['"', '\'', '|', '>']);
@@ -82,7 +83,7 @@ pub fn text_of(value: &Yaml) -> Option<String> {
         Yaml::String(text) | Yaml::Real(text) => text.trim().to_owned(),
         Yaml::Integer(number) => number.to_string(),
         Yaml::Boolean(truth) => truth.to_string(),
-        // As in `author: { name: …, url: … }`.
+        // An example is `author: { name: …, url: … }`.
         Yaml::Hash(_) => return text_of(&value["name"]),
         _ => return None,
     };
@@ -111,7 +112,8 @@ fn parse(raw: &str) -> Option<Yaml> {
     Some(value).filter(|value| !value.is_badvalue())
 }
 
-/// The loader copies what an alias names, and recurses into what is nested, both without a limit.
+/// Says whether the YAML is small enough to load. The loader copies what an alias names, and
+/// recurses into what is nested, both without a limit.
 fn is_small(yaml: &str) -> bool {
     let (mut parser, mut depth) = (Parser::new_from_str(yaml), 0);
     loop {

@@ -1,4 +1,4 @@
-//! Markdown as a pattern: Agent Skills, slash commands and subagent files.
+//! This module makes a pattern of Markdown: Agent Skills, slash commands and subagent files.
 //!
 //! [`read`] makes a [`Skill`] of a folder or a file. [`Skill::component`] puts it in a `.wasm`, and
 //! [`Package`] finds it there again.
@@ -15,16 +15,16 @@ pub use self::files::{File, MOST_FILES, is_plain_path};
 pub use self::folder::{Reading, from_text, is_markdown, is_skill, read};
 pub use self::package::{Package, SHARED_CODE};
 
-/// The text of a skill's folder.
+/// This file holds the text of a skill that is a folder.
 pub const SKILL_FILE: &str = "SKILL.md";
-/// Stands for the folder of a skill's files, in its text and in its plans.
+/// This variable stands for the folder of a skill's files, in the skill's text and in its plans.
 pub const FOLDER_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skill {
     pub card: Card,
-    /// The Markdown with its front matter, with no BOM and with plain line ends.
+    /// The document is the Markdown with its front matter, with no BOM and with plain line ends.
     pub document: String,
-    /// All that it brings besides, by path.
+    /// The skill brings these files besides its document, in the order of their paths.
     pub files: Vec<File>,
 }

@@ -1,4 +1,5 @@
-//! A skill as a component: the shared code, and then the skill in custom sections.
+//! This module packs a skill into a component, which holds the shared code and then the skill in
+//! custom sections.
 
 use wasm_encoder::{ComponentSection, CustomSection};
 
@@ -11,7 +12,7 @@ pub const SHARED_CODE: &[u8] = include_bytes!("../../plugins/markdown-pattern.wa
 
 const CARD: &str = "hermes:skill/card";
 const DOCUMENT: &str = "hermes:skill/document";
-/// The file's path follows either of these.
+/// In a section's name, the file's path follows either of these prefixes.
 const FILE: &str = "hermes:skill/file/";
 const PROGRAM: &str = "hermes:skill/program/";
 
@@ -41,9 +42,9 @@ fn append(wasm: &mut Vec<u8>, name: &str, data: &[u8]) {
     CustomSection { name: name.into(), data: data.into() }.append_to_component(wasm);
 }
 
-/// The parts of a component that holds a skill.
+/// A package gives the parts of a component that holds a skill.
 pub struct Package<'a> {
-    /// A whole component by itself, and all that there is to compile.
+    /// The code is a whole component by itself, and is all that there is to compile.
     pub code: &'a [u8],
     pub card: Card,
     pub document: &'a str,
@@ -57,7 +58,8 @@ struct PackedFile<'a> {
 }
 
 impl<'a> Package<'a> {
-    /// `None` for any other file. Anybody may have made these bytes, so their paths are checked.
+    /// Returns `None` for a file that holds no skill. Anybody may have made these bytes, so the
+    /// paths in them are checked.
     pub fn open(wasm: &'a [u8]) -> Result<Option<Self>, String> {
         let sections = sections(wasm).unwrap_or_default();
         let Some(first) = sections.iter().position(|it| matches!(it.custom(), Some((CARD, _))))
@@ -90,7 +92,7 @@ impl<'a> Package<'a> {
         }))
     }
 
-    /// A component that loads as this one does, and has none of the skill's files.
+    /// Returns a component that loads as this one does, and has none of the skill's files.
     pub fn without_files(&self) -> Vec<u8> {
         with_text(self.code, &self.card, self.document)
     }

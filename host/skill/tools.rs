@@ -1,4 +1,4 @@
-//! The tools that a front matter names, in the host's spelling.
+//! This module reads the tools that a front matter names, and gives them the host's spelling.
 
 use serde::{Deserialize, Serialize};
 use yaml_rust2::Yaml;
@@ -13,9 +13,10 @@ use crate::util::text::one_line;
 pub struct Tools {
     /// `None` leaves the choice to the operator.
     named: Option<Vec<String>>,
-    /// Tools of MCP servers, which this host may not have. It gets them if they are granted.
+    /// These tools belong to MCP servers, which this host may not have. The skill gets them if they
+    /// are granted.
     optional: Vec<String>,
-    /// Those that it says it must not have.
+    /// The skill says that it must not have these tools.
     withheld: Vec<String>,
 }
 
@@ -79,12 +80,12 @@ impl Tools {
         self.named.is_some()
     }
 
-    /// What its manifest asks for.
+    /// Returns the tools that the skill's manifest asks for.
     pub fn requested(&self) -> Vec<String> {
         self.less_withheld(self.named.clone().unwrap_or_else(|| USUAL.map(String::from).into()))
     }
 
-    /// What its plan asks for, under a grant of these tools.
+    /// Returns the tools that the skill's plan asks for, under a grant of these tools.
     pub fn planned(&self, granted: &[String]) -> Vec<String> {
         let Some(named) = &self.named else { return self.less_withheld(granted.into()) };
         let optional = self.optional.iter().filter(|tool| granted.contains(tool));
@@ -97,13 +98,14 @@ impl Tools {
     }
 }
 
-/// From a list, or from text with commas or spaces between the entries.
+/// Reads the entries from a list, or from text with commas or spaces between them.
 fn entries(value: &Yaml) -> Vec<String> {
     let text = match value {
         // YAML cuts `[Bash(a, b)]` at the comma, and this mends it.
         Yaml::Array(items) => items.iter().filter_map(text_of).collect::<Vec<_>>().join(","),
         Yaml::String(text) => text.clone(),
-        // opencode's `tools: { read: true }`. Beside a `false`, the others stay on.
+        // opencode's files say `tools: { read: true }`. If any switch is `false`, the other tools
+        // stay on.
         Yaml::Hash(switches) if switched_off(value).is_empty() => {
             switches.keys().filter_map(text_of).collect::<Vec<_>>().join(",")
         }
@@ -137,14 +139,14 @@ fn known(name: &str) -> Option<String> {
     KNOWN.split(' ').find(|tool| tool.eq_ignore_ascii_case(name)).map(String::from)
 }
 
-/// `None` if a grant has no way to say it.
+/// Returns `None` if a grant has no way to express these scopes.
 fn scoped(tool: &str, scopes: &str, has_files: bool) -> Option<Vec<String>> {
     // The skill's own scripts are at another path in each run.
     let names_own_file = scopes.contains('$') || (has_files && scopes.contains('/'));
     if tool != "Bash" || names_own_file {
         return None;
     }
-    // Of `npm run test*`, the whole word is the part that a scope can say.
+    // A scope cannot express `npm run test*`, so it covers only the whole word `test`.
     let tool = |scope: &str| valid_tool(&format!("Bash({scope})")).ok();
     let nearest =
         |scope: &str| tool(scope).or_else(|| tool(&format!("{}:*", scope.strip_suffix('*')?)));
@@ -158,8 +160,8 @@ fn without_repeats(tools: &[String]) -> Vec<String> {
     needed.filter(|tool| seen.insert(*tool)).cloned().collect()
 }
 
-/// What `--requested` grants to a skill that names no tools.
+/// `--requested` grants these tools to a skill that names none.
 const USUAL: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Grep", "Glob"];
-/// Those that are of use with nobody at the keyboard.
+/// These tools are of use with nobody at the keyboard.
 const KNOWN: &str =
     "Agent Bash Edit Glob Grep NotebookEdit Read TodoWrite WebFetch WebSearch Write";

@@ -1,10 +1,10 @@
-//! Waiting for a task to change, whichever process changes it.
+//! This module waits for a task to change, whichever process changes it.
 
 use std::time::Duration;
 
 use tokio::sync::broadcast::{Receiver, Sender, channel};
 
-/// A store's side: it names each task that is known to have changed.
+/// A store uses this to name each task that is known to have changed.
 #[derive(Clone)]
 pub struct News {
     sender: Sender<String>,
@@ -18,7 +18,7 @@ pub struct Changes {
 }
 
 impl News {
-    /// Without a word, followers still look this often.
+    /// Followers look every `look_every`, even when they get no word of a change.
     pub fn new(look_every: Duration) -> Self {
         Self { sender: channel(256).0, look_every }
     }
@@ -27,7 +27,7 @@ impl News {
         _ = self.sender.send(task_id.into());
     }
 
-    /// For when words may have been missed.
+    /// Wakes every follower, for when word of some changes may have been missed.
     pub fn tell_all(&self) {
         self.tell("");
     }

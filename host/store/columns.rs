@@ -1,4 +1,4 @@
-//! What every store derives from a task, to find it by.
+//! This module holds the columns that every store derives from a task, to find the task by.
 
 use std::collections::BTreeMap;
 
@@ -13,9 +13,9 @@ use crate::model::task::{Placement, Task};
 
 pub struct Columns {
     pub phase: String,
-    /// In milliseconds since 1970.
+    /// The time is in milliseconds since 1970.
     pub ended_at: Option<i64>,
-    /// `None` unless it has ended as a paid attempt.
+    /// This is `None` unless the task has ended as a paid attempt.
     pub completed: Option<bool>,
     pub question: Option<String>,
 }
@@ -51,16 +51,17 @@ pub fn decode(task_id: &str, phase: &str, lease: Option<&str>, json: &[u8]) -> T
     })
 }
 
-/// Each id as a state's JSON has it, quotes included.
+/// Returns each id as a state's JSON has it, quotes included.
 pub fn as_written_in_states(task_ids: &[String]) -> Vec<String> {
     task_ids.iter().map(|id| json!(id).to_string()).collect()
 }
 
-/// Of only the options that are set, so that an option added in a later release does not change it.
+/// Returns a digest of only the options that are set, so that an option added in a later release
+/// does not change the digest.
 pub fn request_digest(task: &Task) -> String {
     // The repository may have moved on between two submissions, and each host has its own mirror.
     let dir = if task.repo.is_some() { Default::default() } else { task.dir.clone() };
-    // A worktree that the queue gave it is no part of the request.
+    // A worktree that the queue gave the task is no part of the request.
     let worktree = task.worktree && task.placement != Placement::WorktreeByDefault;
     let placement = Placement::AsAsked;
     let request = task.clone().without_sender();

@@ -1,4 +1,4 @@
-//! What every store must do. A store joins with one `contract!` line.
+//! These tests say what every store must do. A store joins with one `contract!` line.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -22,7 +22,8 @@ use crate::model::task::{Ending, Status, Task};
 use crate::model::token::{Role, SecretDigest, Token};
 use crate::util::redact::Redactor;
 
-/// `$open` gives two handles on one new store, as two hosts would have, and what keeps it alive.
+/// `$open` gives two handles on one new store, as two hosts would have, and a value that keeps the
+/// store alive.
 macro_rules! contract {
     ($store:ident, $open:expr) => {
         contract!($store, $open, [
@@ -77,7 +78,7 @@ async fn open_postgres() -> (Handle, Handle, rig::Postgres) {
     (open(), open(), database)
 }
 
-/// Long enough for a loaded machine, and a test has to wait for it once.
+/// The lease is long enough for a loaded machine, and a test has to wait for it once.
 const LEASE: Duration = Duration::from_secs(8);
 
 const ANY_ROOM: f64 = f64::INFINITY;
@@ -202,7 +203,7 @@ async fn a_task_that_waits_for_the_budget_is_passed_over_until_it_fits(
     assert!(here.claim(5.0).await.unwrap().is_none(), "its folder is taken");
     step(&there, &cheap, 1, done()).await;
 
-    // It has kept its place in the queue, and its claim takes the room.
+    // The dear task has kept its place in the queue, and its claim takes the room.
     let dear = there.claim(5.0).await.unwrap().unwrap();
     assert_eq!((dear.state.id.as_str(), dear.state.awaited_usd), ("dear", None));
     assert_eq!(Balance::of(5.0, &here.charges(0).await.unwrap()).reserved, 5.0);
@@ -408,7 +409,8 @@ async fn a_pruned_task_keeps_its_request_and_is_listed_no_more(here: Handle, the
     assert!(here.idle_since(soon).await.unwrap().is_empty());
     assert_eq!(here.pruned().await.unwrap(), ["a"]);
 
-    // What is done with it afterwards starts a log again, which the next pruning has to find.
+    // Anything done with the task afterwards starts a log again, which the next pruning has to
+    // find.
     here.apply("a", Input::Review(Box::new(Record::Discarded))).await.unwrap();
     assert_eq!(there.idle_since(soon).await.unwrap(), ["a"]);
 }

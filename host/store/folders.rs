@@ -1,14 +1,14 @@
-//! Which folders get in each other's way.
+//! This module decides which folders get in each other's way.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// Whether work in one folder could touch the other.
+/// Says whether work in one folder could touch the other.
 pub fn overlap(a: &Path, b: &Path) -> bool {
     a.starts_with(b) || b.starts_with(a)
 }
 
-/// Folders that are taken, for a test that stays quick among thousands.
+/// This set holds the folders that are taken, and checking one stays quick among thousands.
 #[derive(Default)]
 pub struct TakenFolders(BTreeSet<PathBuf>);
 

@@ -1,4 +1,5 @@
-//! The one seam between the host and what it keeps: tasks, their events and logs, and plugins' data.
+//! This module is the one seam between the host and what it keeps: tasks, their events and logs,
+//! and plugins' data.
 //!
 //! [`Store`] is the seam, and `contract` is the test suite that every store must pass. A store
 //! decides nothing about a task. It runs [`advance`](crate::model::state::advance) in a transaction.
@@ -45,7 +46,7 @@ pub trait Store: Send + Sync {
     /// key is kept: see [`prune`](Self::prune) and [`erase`](Self::erase).
     async fn submit(&self, task: TaskState, key: Option<String>, most: u32) -> Result<Accepted>;
 
-    /// Stores a new task, already claimed by the caller. `None` if its id is taken.
+    /// Stores a new task, already claimed by the caller. Returns `None` if its id is taken.
     async fn begin(&self, task: TaskState) -> Result<Option<Claim>>;
 
     /// Stores an ended task that only memory had. It does nothing if the id is taken.
@@ -56,24 +57,25 @@ pub trait Store: Send + Sync {
     /// `room_usd` is passed over, and keeps nobody out.
     async fn claim(&self, room_usd: f64) -> Result<Option<Claim>>;
 
-    /// A quick look at whether a claim is worth trying.
+    /// Says, after a quick look, whether a claim is worth trying.
     async fn has_queued(&self) -> Result<bool> {
         Ok(self.counts().await?.queued > 0)
     }
 
-    /// The limits that hold for a host whose own are these.
+    /// Returns the limits that hold for a host whose own limits are `own`.
     async fn daily_limits(&self, own: DailyLimits) -> Result<DailyLimits> {
         Ok(own)
     }
 
-    /// What the tasks that have ended since this time have cost, and what the open ones have reserved.
+    /// Returns what the tasks that have ended since this time have cost, and what the open ones
+    /// have reserved.
     async fn charges(&self, since: i64) -> Result<Vec<Charge>>;
 
     /// Stores the next state and puts its events in the outbox, in one transaction.
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied>;
 
-    /// The same for several steps under one lease, of which only the last may be a reservation. It
-    /// says what became of each. Only a fleet does all of it in one transaction.
+    /// Does what `apply` does for several steps under one lease, of which only the last may be a
+    /// reservation. It says what became of each. Only a fleet applies them all in one transaction.
     async fn apply_all(&self, task_id: &str, entries: &[Entry]) -> Result<Vec<Applied>> {
         let mut applied = Vec::new();
         for Entry { lines, input } in entries.iter().cloned() {
@@ -85,49 +87,49 @@ pub trait Store: Send + Sync {
         Ok(applied)
     }
 
-    /// The leases whose holders have gone, with all their processes.
+    /// Returns the leases whose holders have gone, with all their processes.
     async fn lapsed(&self) -> Result<Vec<Lapsed>>;
 
     async fn task(&self, task_id: &str) -> Result<Option<TaskState>>;
 
-    /// In the order of their arrival.
+    /// Returns the selected tasks in the order of their arrival.
     async fn tasks(&self, selection: Selection) -> Result<Vec<TaskState>>;
 
-    /// Those of these ids that name no task here.
+    /// Returns those of these ids that name no task here.
     async fn unknown(&self, task_ids: Vec<String>) -> Result<Vec<String>>;
 
-    /// The ids of the tasks that ended before this time and have not been pruned, and of the logs
-    /// that nobody has written since.
+    /// Returns the ids of the tasks that ended before this time and have not been pruned, and of
+    /// the logs that nobody has written since.
     async fn idle_since(&self, time: SystemTime) -> Result<Vec<String>>;
 
-    /// The ids of the tasks that have been pruned.
+    /// Returns the ids of the tasks that have been pruned.
     async fn pruned(&self) -> Result<Vec<String>>;
 
     async fn counts(&self) -> Result<Counts>;
 
-    /// The questions that can be answered, each with its task's phase.
+    /// Returns the questions that can be answered, each with its task's phase.
     async fn questions(&self) -> Result<Vec<(Phase, Question)>>;
 
-    /// The tasks that hold a folder or have lined up for one, first come first.
+    /// Returns the tasks that hold a folder or have lined up for one, the earliest first.
     async fn folder_holders(&self) -> Result<Vec<(String, PathBuf)>>;
 
     /// Tells when a task, or with `None` any task, may have changed.
     fn changes(&self, task_id: Option<&str>) -> Changes;
 
-    /// The events that memory may not have yet, in order and numbered.
+    /// Returns the events that memory may not have yet, in order and numbered.
     async fn outbox(&self) -> Result<Vec<(i64, Event)>>;
 
     /// Drops the outbox's events up to this number.
     async fn clear_outbox(&self, last: i64) -> Result<()>;
 
-    /// Puts an event in the outbox, in place of the state, the key and the events of its task. False, with
-    /// no change, if the task has not ended.
+    /// Puts an event in the outbox, in place of the state, the key and the events of its task.
+    /// Returns false, and changes nothing, if the task has not ended.
     async fn forget(&self, event: Event) -> Result<bool>;
 
     /// Adds lines to a task's log. A transition's events get there by themselves.
     async fn append_log(&self, task_id: &str, lines: Vec<Line>) -> Result<()>;
 
-    /// Some of the lines after a place in a task's log. `None` if the task has no log.
+    /// Returns some of the lines after a place in a task's log, or `None` if the task has no log.
     async fn read_log(&self, task_id: &str, after: u64) -> Result<Option<LogPage>>;
 
     /// Tells when a task's log may have grown.
@@ -140,8 +142,8 @@ pub trait Store: Send + Sync {
     /// Leaves no trace of these ended tasks, their logs and keys included.
     async fn erase(&self, task_ids: Vec<String>) -> Result<()>;
 
-    /// Waits for a lock that one of all the store's users has at a time. Once it is had, memory
-    /// holds all that the last holder's did.
+    /// Waits for a lock that only one of the store's users holds at a time. Once the caller has the
+    /// lock, its memory holds all that the previous holder's memory did.
     async fn lock(&self, name: &str) -> Result<Box<dyn HeldLock>>;
 
     /// Looks for damage.
@@ -216,7 +218,8 @@ impl dyn Store + '_ {
         Ok(lines)
     }
 
-    /// What the agent did in a stored run, each with the milliseconds since its start.
+    /// Returns what the agent did in a stored run, each event with the milliseconds since the run's
+    /// start.
     pub async fn agent_events(&self, task_id: &str) -> Result<Vec<(u64, AgentEvent)>> {
         let (mut events, mut place) = (Vec::new(), 0);
         while let Some(page) = self.read_log(task_id, place).await?.filter(|it| it.next > place) {
@@ -227,7 +230,8 @@ impl dyn Store + '_ {
     }
 }
 
-/// What an entry of a plugin's storage counts for beyond its key and value, so that empty ones are not free.
+/// An entry of a plugin's storage counts for this many bytes beyond its key and value, so that
+/// empty entries are not free.
 const ENTRY_BYTES: usize = 32;
 
 #[derive(Debug)]
@@ -240,7 +244,7 @@ pub enum Accepted {
     Full,
 }
 
-/// An input, and the lines that come before its events in the task's log.
+/// An entry holds an input, and the lines that come before the input's events in the task's log.
 #[derive(Clone)]
 pub struct Entry {
     pub lines: Vec<Line>,
@@ -253,29 +257,32 @@ pub enum Applied {
     Rejected(Rejection),
 }
 
-/// A task, and the right to work on it.
+/// A claim holds a task, and the right to work on it.
 pub struct Claim {
     pub state: TaskState,
     pub lease: Box<dyn HeldLease>,
 }
 
-/// It holds for as long as this value and its process live. Dropping it lets it lapse.
+/// A lease holds for as long as this value and its process live. Dropping the value lets the lease
+/// lapse.
 pub trait HeldLease: Send + Sync {
     fn id(&self) -> &str;
 
-    /// A file for the task's processes to hold open. The lease does not lapse while one does.
+    /// Returns a file for the task's processes to hold open. The lease does not lapse while one of
+    /// them does.
     fn presence(&self) -> Option<Arc<File>>;
 
-    /// For a lease that has to be renewed: when work under it must stop, unless it has been.
+    /// For a lease that has to be renewed, returns the time at which work under it must stop unless
+    /// it has been renewed.
     fn deadline(&self) -> Option<Deadline> {
         None
     }
 
-    /// Call it once the task's state no longer names this lease.
+    /// Gives the lease back. Call this once the task's state no longer names the lease.
     fn give_back(self: Box<Self>);
 }
 
-/// Dropping it lets the next one in.
+/// Dropping a held lock lets the next holder in.
 #[async_trait]
 pub trait HeldLock: Send + Sync {
     /// Fails if the lock has been taken away, as it is from a frozen host.
@@ -290,17 +297,19 @@ pub struct Lapsed {
 
 pub enum Selection {
     Ids(Vec<String>),
-    /// Up to two of the tasks whose ids start like this.
+    /// This selects up to two of the tasks whose ids start with this text.
     StartingWith(String),
-    /// Those that have not ended, and need this very folder.
+    /// This selects the tasks that have not ended, and need this very folder.
     OpenIn(PathBuf),
-    /// Those of which memory may not know all: a host has them, or the outbox has their events.
+    /// This selects the tasks of which memory may not know all: a host has them, or the outbox has
+    /// their events.
     AheadOfMemory,
-    /// Those whose states hold any of these ids, for whatever reason. It reads every row.
+    /// This selects the tasks whose states hold any of these ids, for whatever reason. It reads
+    /// every row.
     Mentioning(Vec<String>),
 }
 
-/// The tasks that have not ended.
+/// These counts cover the tasks that have not ended.
 #[derive(Debug, Default, PartialEq)]
 pub struct Counts {
     pub queued: u32,

@@ -12,35 +12,36 @@ use serde_json::Value;
 use crate::model::agent::{Headline, ToolCall};
 use crate::util::text::clip;
 
-/// A call, as it is kept until its result comes.
+/// A call is kept in this form until its result comes.
 pub struct CallPrint {
     pub headline: Headline,
     pub exact: u64,
-    /// The same for calls that differ only in numbers and ids.
+    /// The shape is the same for calls that differ only in numbers and ids.
     pub shape: u64,
     pub is_shell: bool,
-    /// For a shell command, this is a guess from its words.
+    /// For a shell command, whether it writes is a guess from its words.
     pub writes: bool,
     pub searches: bool,
     pub waits: bool,
-    /// The start of the input, whose words a result may merely echo.
+    /// The start of the input is kept, since a result may merely echo its words.
     opening: String,
 }
 
 pub struct ResultPrint<'a> {
-    /// The same for results that differ only in times and random ids.
+    /// This hash is the same for results that differ only in times and random ids.
     pub exact: u64,
-    /// The same for results that differ only in numbers, or in words taken from the input.
+    /// The shape is the same for results that differ only in numbers, or in words taken from the
+    /// input.
     pub shape: u64,
     pub failed: bool,
     pub empty: bool,
-    /// Stands for its counts of work done, such as `40%` or `3/10`.
+    /// The meter stands for the result's counts of work done, such as `40%` or `3/10`.
     pub meter: u64,
-    /// It holds no number that the input did not.
+    /// The result holds no number that the input did not.
     pub echoes: bool,
-    /// It says that a job is still going.
+    /// The result says that a job is still going.
     pub pending: bool,
-    /// The part to quote.
+    /// The excerpt is the part of the result to quote.
     pub excerpt: &'a str,
 }
 
@@ -124,7 +125,8 @@ pub fn hash(value: impl Hash) -> u64 {
     HASHING.hash_one(value)
 }
 
-/// The input's values. A `description` beside others is the agent's comment on the call.
+/// Appends the input's values to the text. A `description` beside other fields is left out, since
+/// it is the agent's comment on the call.
 fn flatten(value: &Value, text: &mut String) {
     match value {
         Value::Object(fields) => {
@@ -138,8 +140,8 @@ fn flatten(value: &Value, text: &mut String) {
     }
 }
 
-/// Enough of a long listing to tell it from another: its first and last lines, and how many lie
-/// between them.
+/// Returns enough of a long listing to tell it from another: its first and last lines, and how many
+/// lie between them.
 fn ends(text: &str) -> (Cow<'_, str>, usize) {
     let breaks = |text| memchr::memchr_iter(b'\n', str::as_bytes(text));
     match (breaks(text).nth(END_LINES - 1), breaks(text).nth_back(END_LINES - 1)) {
@@ -158,7 +160,7 @@ fn regex(source: &str) -> Regex {
     crate::util::text::regex(&format!("(?ix-u){source}"))
 }
 
-/// What changes from one run of a command to the next by itself.
+/// This pattern matches what changes by itself from one run of a command to the next.
 const NOISE_SOURCE: &str = r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b0x[0-9a-f]{6,}\b
         | \b\d{4}-\d\d-\d\d[T\ ][\d:.,]+Z? | \b\d\d?:\d\d:\d\d([.,]\d+)? | \b1\d{9}(\d{3})*(\.\d+)?\b
         | \b(\d+[hm]\ ?)*\d+(\.\d+)?\ ?(ns|us|ms|s|secs?|seconds?)\b | \bpid[\ =:]+\d+ | /tmp[\w-]{6,}";
@@ -188,7 +190,8 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NO_FAILURE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"\b(0|no|without)\ (errors?|fail\w*)|(errors?|fail\w*)[:=]\ ?0\b"));
-/// A numbered or quoted line of a file, which may mention errors without being one.
+/// This pattern matches a numbered or quoted line of a file, which may mention errors without being
+/// one.
 static LISTING: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*\d+[:\t-]|^[\w./-]+:\d+:\s\s|^\s"));
 static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"\b(no|0|any)\ (new\ )?(output|match|result|file|hit)|nothing\ found|^(\[\]|\{\}|null)$")
@@ -200,7 +203,7 @@ static PENDING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Fixed, so that a replay finds the same each time.
+/// The seed is fixed, so that a replay finds the same each time.
 static HASHING: FixedState = FixedState::with_seed(0);
 const EXAMINED_CHARS: usize = 2000;
 const END_LINES: usize = 5;

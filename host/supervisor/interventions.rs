@@ -29,7 +29,7 @@ impl Supervisor {
         }
     }
 
-    /// Whether the run goes on.
+    /// Counts a withheld action, and says whether the run goes on.
     pub(super) fn count_withheld(&mut self, reason: &str) -> bool {
         let most = self.settings.max_withheld;
         if self.withheld >= most {

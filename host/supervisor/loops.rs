@@ -11,9 +11,10 @@ use crate::util::text::one_line;
 pub struct Loops {
     threshold: u32,
     pending: VecDeque<Pending>,
-    /// The most recently used comes last.
+    /// The most recently used lane comes last.
     lanes: VecDeque<(u64, Lane)>,
-    /// Counts everyone's changes, since one subagent's edit is a reason for another to look again.
+    /// This count covers everyone's changes, since one subagent's edit is a reason for another to
+    /// look again.
     changes: u64,
 }
 
@@ -23,7 +24,7 @@ struct Pending {
     number: u64,
     since: Duration,
     reply: Option<u64>,
-    /// How many steps its lane had seen when it was made.
+    /// The call's lane had seen this many steps when the call was made.
     steps_before: u64,
     print: CallPrint,
 }
@@ -80,7 +81,7 @@ impl Loops {
         })
     }
 
-    /// Whether the result was progress, and the loop that it completes.
+    /// Returns whether the result was progress, and the loop that it completes, if any.
     pub fn result(
         &mut self,
         now: Duration,

@@ -29,22 +29,24 @@ pub struct Supervisor {
     phase: Phase,
     activity: Activity,
     loops: Loops,
-    /// The highest spend reported, which goes on rising after the ending.
+    /// This is the highest spend reported, which goes on rising after the ending.
     cost_usd: f64,
     calls: u64,
     steps: u32,
     nudges: u32,
     withheld: u32,
-    /// Interventions whose effect is not known yet: at most one of each kind.
+    /// The effect of these interventions is not known yet. There is at most one of each kind.
     open: Vec<OpenIntervention>,
-    /// The agent's closing words, kept while it is asked about its background commands.
+    /// The agent's closing words are kept while it is asked about its background commands.
     closing_words: Option<String>,
     questions: u32,
-    /// The words of a finish that has drawn a reminder, until that has reached the agent.
+    /// The words of a finish that has drawn a reminder are kept until the reminder has reached the
+    /// agent.
     reminded_finish: Option<String>,
     knows_check_cannot_start: bool,
     parks_in_a_row: u32,
-    /// Time spent waiting for a usage limit or a person, which the time limit leaves out.
+    /// The run has waited this long for a usage limit or a person, and the time limit leaves that
+    /// out.
     waited: Duration,
     held_since: Option<Duration>,
     actions: Vec<Action>,
@@ -52,7 +54,8 @@ pub struct Supervisor {
 
 enum Phase {
     Working,
-    /// A message is on its way. What the agent does until it arrives is not held against it.
+    /// A message is on its way. What the agent does until the message arrives is not held against
+    /// the agent.
     Steering {
         since: Duration,
     },
@@ -96,7 +99,7 @@ impl Supervisor {
         }
     }
 
-    /// What a later supervisor of this run starts from.
+    /// Returns what a later supervisor of this run starts from.
     pub fn tally(&self, now: Duration) -> Tally {
         let waiting_since = match self.phase {
             Phase::Parked { since, .. } => Some(since),
@@ -113,12 +116,12 @@ impl Supervisor {
         }
     }
 
-    /// Whether the last [`Action::Check`] still wants its answer.
+    /// Says whether the last [`Action::Check`] still wants its answer.
     pub fn is_checking(&self) -> bool {
         matches!(self.phase, Phase::Checking { .. })
     }
 
-    /// Whether a reminder has yet to reach the agent.
+    /// Says whether a reminder has yet to reach the agent.
     pub fn is_reminding(&self) -> bool {
         self.reminded_finish.is_some()
     }

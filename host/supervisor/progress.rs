@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 
 use super::fingerprint::{CallPrint, ResultPrint};
 
-/// A loop that has been seen.
+/// A sighting describes a loop that has been seen.
 pub struct Sighting {
-    /// The number of the call that showed it.
+    /// The call with this number showed the loop.
     pub call: Option<u64>,
     pub reason: String,
     pub advice: &'static str,
-    /// The usual threshold would have let it pass.
+    /// A sighting is early if the usual threshold would have let the loop pass.
     pub early: bool,
 }
 
@@ -20,16 +20,18 @@ pub struct Lane {
     pub steps: u64,
     seen: VecDeque<Seen>,
     streak: Streak,
-    /// The distinct calls since the last wait, while they can still count as looks at a job.
+    /// The distinct calls since the last wait are kept while they can still count as looks at a
+    /// job.
     looks: Option<Vec<u64>>,
-    /// The model's reply that made the last call, and how many it has made.
+    /// The batch names the model's reply that made the last call, and counts the calls that this
+    /// reply has made.
     batch: (Option<u64>, u32),
     progressed_since_text: bool,
 }
 
-/// The circumstances of one step.
+/// A context gives the circumstances of one step.
 pub struct StepContext {
-    /// How many changes anyone has made so far.
+    /// This counts the changes that anyone has made so far.
     pub changes: u64,
     pub threshold: u32,
     pub took_long: bool,
@@ -43,14 +45,14 @@ pub struct Judgement {
     pub found: Option<Sighting>,
 }
 
-/// All that starts afresh once a loop has been reported.
+/// A streak holds all that starts afresh once a loop has been reported.
 #[derive(Default)]
 struct Streak {
     identical: u32,
-    /// How much of the lane's patience the steps since the last new one have used.
+    /// The steps since the last new one have used this much of the lane's patience.
     staleness: f32,
     stale_steps: u32,
-    /// A bit for each of the latest steps, set if it was a repeat or a known error.
+    /// Each of the latest steps has a bit, which is set if the step was a repeat or a known error.
     wasted: u16,
     last_text: u64,
     same_texts: u32,
@@ -63,28 +65,28 @@ struct Seen {
     result_shape: u64,
     meter: u64,
     changes: u64,
-    /// Whether it counts towards the next report.
+    /// A fresh step counts towards the next report.
     fresh: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Novelty {
     New,
-    /// The same call with the same result, and no change in between.
+    /// The same call has brought the same result, with no change in between.
     Repeat,
-    /// An error that other input has already brought.
+    /// The result is an error that other input has already brought.
     SameError,
-    /// Nothing, or a result that other input has already brought.
+    /// The result is empty, or other input has already brought it.
     SameResult,
-    /// The same again, after a change that might have helped.
+    /// The result is the same again, after a change that might have helped.
     Recheck,
     /// Only numbers differ, as they did in the input.
     Variation,
-    /// The same call, and only numbers in its result have moved.
+    /// The call is the same, and only numbers in its result have moved.
     Drift,
-    /// A look at a job, after time has passed.
+    /// The call looks at a job after time has passed.
     Poll,
-    /// Such a look that fails, as at a server that is still starting.
+    /// A poll has failed, as it does at a server that is still starting.
     FailedPoll,
 }
 
@@ -93,7 +95,7 @@ impl Novelty {
         matches!(self, Self::Poll | Self::FailedPoll)
     }
 
-    /// How many in a row are a loop, at the default threshold.
+    /// Returns how many such steps in a row are a loop, at the default threshold.
     fn patience(self) -> f32 {
         match self {
             Self::New => f32::INFINITY,
@@ -108,14 +110,14 @@ impl Novelty {
 }
 
 impl Lane {
-    /// How often this has been said in a row, if that makes a loop.
+    /// Returns how often this text has been said in a row, if that makes a loop.
     pub fn say(&mut self, text: u64, threshold: u32) -> Option<u32> {
         let streak = &mut self.streak;
         streak.same_texts = if streak.last_text == text { streak.same_texts + 1 } else { 1 };
         streak.last_text = text;
         let (times, progressed) =
             (streak.same_texts, std::mem::take(&mut self.progressed_since_text));
-        // The same words over real work are a habit.
+        // The same words with real work between them are only a habit.
         if progressed && times >= threshold.max(USUAL_THRESHOLD) {
             streak.same_texts = 1;
         }
@@ -176,7 +178,8 @@ impl Lane {
         }
     }
 
-    /// For a wait, 0; for each distinct call soon after one, its number.
+    /// Returns 0 for a wait. For each distinct call soon after a wait, it returns that call's
+    /// number.
     fn look(&mut self, call: &CallPrint) -> Option<usize> {
         self.looks = match self.looks.take() {
             _ if call.waits => Some(Vec::new()),
@@ -209,7 +212,7 @@ impl Lane {
         let alike = self.latest(|seen| seen.result_shape == result.shape);
         if let Some(seen) = alike.filter(|_| result.failed) {
             return match changed_since(seen) {
-                // Fewer failing tests, say.
+                // A different result after a change may show fewer failing tests, for example.
                 true if seen.result != result.exact => Novelty::New,
                 true => Novelty::Recheck,
                 false if seen.meter != result.meter => Novelty::Variation,
@@ -284,7 +287,7 @@ impl Lane {
         same_steps
     }
 
-    /// The loop that the step just noted completes, if there is one.
+    /// Returns the loop that the step just noted completes, if there is one.
     fn sighting(
         &self,
         call: &CallPrint,

@@ -1,4 +1,5 @@
-//! What goes into the supervisor and what comes out. Settings and inputs are stored in `runs/`.
+//! This module defines what goes into the supervisor and what comes out. Settings and inputs are
+//! stored in `runs/`.
 
 use std::time::Duration;
 
@@ -12,21 +13,21 @@ use crate::model::task::Ending;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
-    /// `None` if the whitelist is not known.
+    /// The list of tools is `None` if the whitelist is not known.
     pub tools: Option<Vec<String>>,
     pub cost_cap_usd: f64,
     pub loop_threshold: u32,
     pub max_interventions: u32,
     pub max_withheld: u32,
-    /// Stands in for the cost cap where the cost is not known live.
+    /// A limit on calls stands in for the cost cap where the cost is not known live.
     pub max_calls: Option<u64>,
     pub stuck_timeout: Duration,
     pub tool_timeout: Duration,
     pub time_limit: Duration,
     pub park: bool,
-    /// In seconds since 1970.
+    /// The start time is given in seconds since 1970.
     pub started_at: i64,
-    /// Where the run stood when an earlier host was cut off.
+    /// This tally says where the run stood when an earlier host was cut off.
     #[serde(default)]
     pub earlier: Tally,
 }
@@ -63,7 +64,7 @@ pub enum Input {
     Tick,
     /// A nudge or a prompt has been handed to the runner.
     Steering,
-    /// Whether the agent is waiting for the host's decision on a call.
+    /// The value says whether the agent is waiting for the host's decision on a call.
     Held(bool),
     /// The host has been frozen or asleep for this long. The clock has left that time out.
     Slept(Duration),
@@ -78,7 +79,7 @@ pub enum Input {
         reason: String,
         message: String,
     },
-    /// The answer to [`Action::Check`].
+    /// This input answers [`Action::Check`].
     Checked(Check),
     /// The runner has returned, so the reminder that is on its way will never arrive.
     Unheard,
@@ -118,18 +119,20 @@ pub enum Check {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Intervene(Finding),
-    /// Tell the agent this. It has done nothing wrong, so it is no intervention.
+    /// The host is to tell the agent this text. The agent has done nothing wrong, so a prompt is no
+    /// intervention.
     Prompt(String),
-    /// The agent says that it is done, in these words. Answer with [`Input::Checked`].
+    /// The agent says that it is done, in these words. The host must answer with
+    /// [`Input::Checked`].
     Check(String),
-    /// Whether the agent made progress after an earlier intervention.
+    /// A recovery says whether the agent made progress after an earlier intervention.
     Recovery {
         step: u32,
         recovered: bool,
     },
-    /// The run waits for a usage limit to reset. This says until when.
+    /// The run waits for a usage limit to reset. The text says until when.
     Parked(String),
-    /// The last action of every run.
+    /// Every run has this as its last action.
     End(Ending),
 }
 
@@ -138,11 +141,11 @@ pub struct Finding {
     pub step: u32,
     pub kind: Kind,
     pub effect: Effect,
-    /// Counted from 1; 0 before the first call.
+    /// Calls are counted from 1, so the number is 0 before the first call.
     pub tool_call: u64,
     pub reason: String,
     pub message: String,
-    /// Only a loop threshold below the usual one brought it about.
+    /// A finding is early if only a loop threshold below the usual one brought it about.
     pub early: bool,
 }
 
@@ -168,9 +171,9 @@ impl std::fmt::Display for Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
-    /// Interrupt the agent with the message.
+    /// The host interrupts the agent with the message.
     Nudge,
-    /// Deny the call under review, with the message as the reason.
+    /// The host denies the call under review, with the message as the reason.
     Withhold,
     Stop,
 }

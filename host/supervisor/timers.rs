@@ -1,4 +1,4 @@
-//! How long the agent may be silent, which depends on what it is doing.
+//! Works out how long the agent may be silent, which depends on what it is doing.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,14 +10,14 @@ use crate::util::text::clip;
 
 #[derive(Default)]
 pub struct Activity {
-    /// Shell commands in the background.
+    /// This many shell commands run in the background.
     pub commands: u32,
-    /// Subagents in the background.
+    /// This many subagents run in the background.
     pub subagents: u32,
     /// A background job has ended since the model was last called, so another turn will follow.
     pub has_unread_news: bool,
     started: bool,
-    /// The last sign of life, or the end of an announced wait.
+    /// The agent counts as alive at its last sign of life, or until the end of an announced wait.
     alive_at: Duration,
     running: VecDeque<Running>,
     compacting: bool,
@@ -27,7 +27,7 @@ pub struct Activity {
 struct Running {
     id: String,
     subagent: Option<String>,
-    /// `None` for a subagent, which shows its own signs of life.
+    /// A subagent has no headline, because it shows its own signs of life.
     headline: Option<Headline>,
     since: Duration,
 }
@@ -40,7 +40,7 @@ pub struct Stall<'a> {
 
 impl Activity {
     pub fn observe(&mut self, now: Duration, event: &AgentEvent) {
-        // These are the host's own doing, so they say nothing about the agent.
+        // These events are the host's own doing, so they say nothing about the agent.
         if matches!(event, AgentEvent::Cost(_) | AgentEvent::Notice(_) | AgentEvent::Session(_)) {
             return;
         }
@@ -92,7 +92,7 @@ impl Activity {
         }
     }
 
-    /// When the agent will count as stuck if nothing more happens.
+    /// Returns when the agent will count as stuck if nothing more happens.
     pub fn stall(&self, settings: &Settings) -> Option<Stall<'_>> {
         if self.held || settings.stuck_timeout.is_zero() {
             return None;

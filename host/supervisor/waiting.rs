@@ -1,4 +1,4 @@
-//! How long each phase may last, and what happens when its time is up.
+//! This module says how long each phase may last, and what happens when its time is up.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::model::task::Status;
 use crate::util::clock::spoken;
 
 impl Supervisor {
-    /// When the next [`Input::Tick`] is due.
+    /// Returns when the next [`Input::Tick`] is due.
     pub fn deadline(&self) -> Option<Duration> {
         self.phase_deadline().into_iter().chain(self.time_limit()).min()
     }
@@ -105,7 +105,8 @@ impl Supervisor {
         self.actions.push(Action::Prompt(format!("Supervisor: {message}")));
     }
 
-    /// A usage limit resets by the wall clock, which has gone on.
+    /// Accounts for time that the host has slept. A usage limit resets by the wall clock, which has
+    /// kept running.
     pub(super) fn slept(&mut self, time: Duration) {
         self.settings.started_at = self.settings.started_at.saturating_add_unsigned(time.as_secs());
         if let Phase::Parked { until, .. } = &mut self.phase {
@@ -136,7 +137,7 @@ impl Supervisor {
     }
 }
 
-/// Enough for a runner to give up on an interrupt and resume the session.
+/// This time is enough for a runner to give up on an interrupt and resume the session.
 const DELIVERY_TIME: Duration = Duration::from_secs(20);
 /// The end of a background job starts a turn of its own, a moment later.
 const NEXT_TURN_TIME: Duration = Duration::from_secs(5);

@@ -1,4 +1,4 @@
-//! All that is known of one task, as `show` gives it.
+//! Gathers all that is known of one task, as `show` gives it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,19 +14,20 @@ use crate::util::error::Result;
 pub struct Account {
     #[serde(flatten)]
     pub task: TaskView,
-    /// Its lines in memory.
+    /// The events are the task's lines in memory.
     #[schema(value_type = Vec<FeedEvent>)]
     pub events: Vec<Event>,
-    /// What its agent did.
+    /// The stream shows what the task's agent did.
     pub stream: Vec<AgentStep>,
-    /// What the host itself has put in the run's log, such as the hosts that a sandbox reached.
+    /// The notes are what the host itself has put in the run's log, such as the hosts that a
+    /// sandbox reached.
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentStep {
-    /// The time since the agent's start.
+    /// The time is counted from the agent's start.
     pub at_ms: u64,
     pub kind: String,
     #[schema(value_type = Object)]

@@ -1,4 +1,5 @@
-//! Answers to a task's questions. The first one that the store takes is the answer.
+//! This module handles answers to a task's questions. The first answer that the store takes is the
+//! one that counts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use crate::store::Applied;
 use crate::util::error::Result;
 
 impl Tasks {
-    /// Returns the question that has been answered. Without an id, that is whichever is open.
+    /// Answers a question and returns it. Without a question's id, the answer goes to whichever
+    /// question is open.
     pub async fn answer(
         &self,
         id: &str,
@@ -36,7 +38,7 @@ impl Tasks {
         }
     }
 
-    /// The open questions, the most urgent first.
+    /// Returns the open questions, the most urgent first.
     pub async fn questions(&self) -> Result<Vec<Question>> {
         let all = self.store.questions().await?.into_iter();
         let mut questions: Vec<_> = all.map(|(_, question)| question).collect();
@@ -44,8 +46,8 @@ impl Tasks {
         Ok(questions)
     }
 
-    /// Puts an open question to the approvers, and stores their first answer, or a no by nobody
-    /// when the time runs out. Drop it if the question is answered in another way.
+    /// Puts an open question to the approvers and stores their first answer. If the time runs out,
+    /// it stores a no in nobody's name. Drop the future if the question is answered in another way.
     pub async fn relay_answer(&self, question: &Question, approvers: &[Arc<dyn Approver>]) {
         let first = async {
             if approvers.is_empty() {
@@ -73,7 +75,8 @@ impl Tasks {
     }
 }
 
-/// The operator has been told a time of day, so this goes by the wall clock.
+/// Waits until the question expires. The operator has been told a time of day, so the wait goes by
+/// the wall clock.
 async fn expiry(question: &Question) {
     let Some(time) = question.expiry() else { return std::future::pending().await };
     while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {

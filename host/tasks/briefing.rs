@@ -1,4 +1,4 @@
-//! What needs a person: open questions, changes that await review, and failures.
+//! Lists what needs a person: open questions, changes that await review, and failures.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,46 +16,47 @@ use crate::store::{PluginData, Selection};
 use crate::util::error::Result;
 use crate::util::text::{clip, one_line};
 
-/// Each list has the newest first, but for `review`, where those with warnings lead.
+/// Each list has the newest task first, except `review`, where tasks with warnings lead.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Briefing {
-    /// Changes that have not been landed, undone, discarded or dismissed, and runs with a warning.
+    /// This list has the changes that have not been landed, undone, discarded or dismissed, and the
+    /// runs with a warning.
     review: Vec<Entry>,
-    /// The period's failures that have not been retried, continued or dismissed.
+    /// This list has the period's failures that have not been retried, continued or dismissed.
     failures: Vec<Entry>,
-    /// The period's other completed tasks, such as answers and what has been landed.
+    /// This list has the period's other completed tasks, such as answers and what has been landed.
     others: Vec<Entry>,
     running: Vec<Entry>,
     queued: u32,
     spend: Spend,
-    /// Whether there were more tasks than one briefing looks at.
+    /// A briefing is cut if there were more tasks than one briefing looks at.
     is_cut: bool,
 }
 
-/// A task in a few words, together with the unreviewed tasks that it continues.
+/// An entry describes a task in a few words, together with the unreviewed tasks that it continues.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = BriefingEntry)]
 pub struct Entry {
     task_id: String,
     task_text: String,
-    /// Its repository's URL, or else its folder.
+    /// The place is the URL of the task's repository, or else the task's folder.
     place: String,
     pattern: String,
     status: TaskStatus,
     is_waiting: bool,
     occurred_at: String,
     cost_usd: Option<f64>,
-    /// The start of its summary, unless it has completed.
+    /// The cause is the start of the task's summary. A completed task has none.
     cause: Option<String>,
     verified: Option<bool>,
     warnings: Vec<Warning>,
-    /// Null where no snapshot could be taken.
+    /// The number of files is null where no snapshot could be taken.
     files: Option<usize>,
     added: u64,
     removed: u64,
-    /// How many earlier tasks it stands for.
+    /// The entry stands for this many earlier tasks.
     earlier: usize,
     is_landed: bool,
     is_undone: bool,
@@ -80,7 +81,8 @@ impl Tasks {
             spend,
             is_cut: records.len() == MOST_TASKS,
         };
-        // Only the store knows an open task's present state, and a follow-up from a retry.
+        // Only the store knows an open task's present state, and only it can tell a follow-up from
+        // a retry.
         let needed = records.iter().filter(|it| it.is_open() || it.parent_id.is_some());
         let needed = Selection::Ids(needed.map(|it| it.task_id.clone()).collect());
         let states = self.store.tasks(needed).await?.into_iter();
@@ -111,7 +113,8 @@ impl Tasks {
         Ok(briefing)
     }
 
-    /// Those of a listing that have an open question, whether or not they have started.
+    /// Returns those tasks of a listing that have an open question, whether or not they have
+    /// started.
     pub async fn list_waiting(&self, listing: Listing) -> Result<Vec<TaskView>> {
         let asking: HashSet<_> = self.questions().await?.into_iter().map(|it| it.task_id).collect();
         let mut tasks = Vec::new();
@@ -144,19 +147,22 @@ impl Tasks {
         Ok(self.dismissals().get(id.into()).await?.is_some())
     }
 
-    /// No plugin can have a name with a space.
+    /// Returns the record of dismissed tasks. It is kept as plugin data under a name with a space,
+    /// which no plugin can have.
     fn dismissals(&self) -> Arc<dyn PluginData> {
         self.store.plugin_data("dismissed tasks")
     }
 }
 
-/// By the id of each task that is listed: that task, and then the unreviewed ones that it continues.
+/// Maps the id of each listed task to that task, followed by the unreviewed tasks that it
+/// continues.
 fn threads<'a>(
     records: &'a [TaskRecord],
     states: &'a HashMap<String, TaskState>,
     dismissed: &HashSet<String>,
 ) -> HashMap<&'a str, Vec<TaskView>> {
-    // The follow-up under which a task is listed. Follow-ups are newer, so they come first.
+    // `heads` maps a task to the follow-up under which it is listed. Follow-ups are newer, so they
+    // come first.
     let mut heads = HashMap::<&str, &str>::new();
     let mut threads = HashMap::<&str, Vec<TaskView>>::new();
     for record in records {
@@ -218,6 +224,7 @@ impl Entry {
     }
 }
 
-/// For how long a change in the user's own folder is listed. One in a worktree stays until it goes.
+/// A change in the user's own folder is listed for this long. A change in a worktree is listed
+/// until the worktree goes.
 const REVIEW_TIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 const MOST_TASKS: usize = 2000;

@@ -1,5 +1,5 @@
-//! What a channel's messages may do. A message gives only words: a task's place and options come
-//! from `config.toml`.
+//! Decides what a channel's messages may do. A message gives only words: a task's place and options
+//! come from `config.toml`.
 
 use std::sync::Arc;
 
@@ -27,14 +27,14 @@ impl Recipient for Chat {
     }
 }
 
-/// One message, under the config that holds for it.
+/// A request is one message together with the config that holds for it.
 struct Request<'a> {
     channel: &'a str,
     message: &'a Message,
     config: Config,
 }
 
-/// The task that a message is about.
+/// A target is the task that a message is about.
 struct Target {
     id: String,
     has_ended: bool,
@@ -93,7 +93,8 @@ impl Chat {
         Ok(Receipt::Nudged(id))
     }
 
-    /// Another's task may have a folder or options that this channel was never given.
+    /// Finds the task that the message names, if this channel may reach it. A task from elsewhere
+    /// may have a folder or options that this channel was never given.
     async fn target(&self, request: &Request<'_>) -> Result<Target, Refusal> {
         let Request { channel, message, config } = request;
         let start = message.task_id.as_deref().filter(|start| !start.is_empty());
@@ -137,7 +138,8 @@ impl Chat {
         // No header holds a line break, so no client of the API can use up a message's key.
         let key = format!("chat\n{channel}\n{}", message.id);
         match self.tasks.submit(task, Some(key), self.longest_queue).await {
-            // It has come again, and its inbox's options have changed since.
+            // The message has come again, and its inbox's options have changed since the first
+            // time.
             Err(Refusal::Conflict(_)) => {
                 Err(Refusal::Conflict("this message has already started a task".into()))
             }

@@ -1,4 +1,4 @@
-//! Whether a queued task that says nothing on the matter gets a worktree.
+//! Decides whether a queued task that says nothing on the matter gets a worktree.
 
 use std::fmt;
 use std::path::Path;
@@ -9,14 +9,14 @@ use crate::config::{Config, Home};
 use crate::model::task::{Placement, Task};
 use crate::workspace::{Repository, Worktree, off_thread, top_of};
 
-/// Why a worktree would not have the files that the task is about.
+/// Each variant is a reason why a worktree would not have the files that the task is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unsuited {
     NoRepository,
     NoCommit,
     /// The folder is ignored, or has not been committed.
     NotInCommit,
-    /// Another task's change lies there, uncommitted.
+    /// Another task's change lies uncommitted in the folder.
     InWorktree,
 }
 
@@ -31,7 +31,7 @@ impl fmt::Display for Unsuited {
     }
 }
 
-/// Whether it is for the queue to say where the task works.
+/// Says whether the task leaves it to the queue to decide where it works.
 pub fn leaves_place_open(task: &Task) -> bool {
     let has_asked = match task.placement {
         Placement::AsAsked => task.worktree,
@@ -43,7 +43,8 @@ pub fn leaves_place_open(task: &Task) -> bool {
     !has_asked && !has_place && task.host.is_none()
 }
 
-/// `None` if a worktree would have this folder, which is given by its real path.
+/// Says why a worktree would not have this folder, or returns `None` if it would. The folder is
+/// given by its real path.
 pub async fn why_no_worktree(home: &Home, config: &Config, dir: &Path) -> Result<Option<Unsuited>> {
     if top_of(dir).is_none() {
         return Ok(Some(Unsuited::NoRepository));

@@ -1,4 +1,4 @@
-//! What a task has changed, as a patch.
+//! Gives what a task has changed as a patch.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,9 +12,9 @@ use crate::workspace::{Moment, off_thread};
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Diff {
     pub files: Vec<FileChange>,
-    /// As `git apply` takes it, but for bytes that are not UTF-8.
+    /// The patch is as `git apply` takes it, except for bytes that are not UTF-8.
     pub patch: String,
-    /// What the patch lacks of the task's work, and why.
+    /// The remarks say what the patch lacks of the task's work, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
     #[serde(skip)]
@@ -29,7 +29,8 @@ impl Diff {
 }
 
 impl Tasks {
-    /// Of one failed attempt, or else of the task. For a running task, it is the diff so far.
+    /// Returns the diff of one failed attempt, or else of the task. For a running task, that is the
+    /// diff so far.
     pub async fn diff(&self, id: &str, attempt: Option<u32>) -> Result<Diff, Refusal> {
         _ = self.settle_lapsed().await;
         if let Some(diff) = self.placement.diff_from_elsewhere(id, attempt).await? {

@@ -1,4 +1,5 @@
-//! A task's events for one follower. They are read from its log, so a slow reader slows only itself.
+//! Feeds a task's events to one follower. They are read from the task's log, so a slow reader slows
+//! only itself.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use crate::store::{Changes, Line};
 use crate::supervisor::Input;
 use crate::util::error::Result;
 
-/// An event of memory's, or one that only followers get, such as `call` or `text`.
+/// A feed event is either an event from memory or one that only followers get, such as `call` or
+/// `text`.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Event)]
@@ -25,10 +27,11 @@ pub struct FeedEvent {
     pub kind: String,
     #[schema(value_type = Object)]
     pub payload: Map<String, Value>,
-    /// The agent's events have `atMs` in their payload instead: the time since its start.
+    /// The agent's events lack this time. They have `atMs` in their payload instead, which is the
+    /// time since the agent's start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub occurred_at: Option<String>,
-    /// Where a later feed can go on from.
+    /// A later feed can go on from this place.
     #[serde(skip)]
     pub place: Option<u64>,
 }
@@ -39,13 +42,13 @@ pub struct Feed {
     changes: Changes,
     place: u64,
     ready: VecDeque<FeedEvent>,
-    /// Whether the follower has yet to get an ending, as far as this feed can tell.
+    /// The feed owes an ending if, as far as it can tell, the follower has yet to get one.
     owes_ending: bool,
     is_over: bool,
 }
 
 impl Tasks {
-    /// From a place in the task's log, where 0 is its start.
+    /// Opens a feed from a place in the task's log, where 0 is the start.
     pub async fn feed(self: &Arc<Self>, id: &str, place: u64) -> Result<Feed, Refusal> {
         self.view(id).await?;
         Ok(Feed {
@@ -61,14 +64,15 @@ impl Tasks {
 }
 
 impl Feed {
-    /// `None` once the task has ended. It is safe to cancel.
+    /// Returns the next event, or `None` once the task has ended. The call is safe to cancel.
     pub async fn next(&mut self) -> Result<Option<FeedEvent>> {
         while self.ready.is_empty() && !self.is_over {
             if self.read().await? {
                 continue;
             }
             let is_open = self.is_open().await?;
-            // This gathers a burst of lines, and lets another process write a task's last ones.
+            // The pause gathers a burst of lines, and lets another process write a task's last
+            // lines.
             tokio::time::sleep(Duration::from_millis(30)).await;
             if is_open {
                 self.changes.wait().await;
@@ -79,7 +83,7 @@ impl Feed {
         Ok(self.ready.pop_front())
     }
 
-    /// The next events that are there already, with no waiting, and the place after them.
+    /// Returns the next events that are there already, with no waiting, and the place after them.
     pub async fn page(mut self, enough: usize) -> Result<(Vec<FeedEvent>, u64)> {
         while self.ready.len() < enough && self.read().await? {}
         if self.place == 0 && !self.is_open().await? {
@@ -88,7 +92,7 @@ impl Feed {
         Ok((self.ready.into(), self.place))
     }
 
-    /// False at the end of the log.
+    /// Reads the next page of the log, and returns false at the log's end.
     async fn read(&mut self) -> Result<bool> {
         let Some(page) = self.tasks.store.read_log(&self.task_id, self.place).await? else {
             return Ok(false);
@@ -131,7 +135,8 @@ impl Feed {
         })
     }
 
-    /// An imported task has no log, and a full disk may have kept the ending out of one.
+    /// Ends the feed, and takes from memory what the log lacks. An imported task has no log, and a
+    /// full disk may have kept the ending out of a log.
     async fn finish(&mut self) -> Result<()> {
         if self.owes_ending {
             let events = self.tasks.memory.events_of(&self.task_id).await?;

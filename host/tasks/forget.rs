@@ -1,4 +1,4 @@
-//! Forgetting a task or a lesson. The intention is stored first, so whoever comes next finishes the
+//! Forgets a task or a lesson. The intention is stored first, so whoever comes next finishes the
 //! erasing.
 
 use std::path::Path;
@@ -38,7 +38,7 @@ impl Tasks {
         Ok(id)
     }
 
-    /// Deletes the lesson with this id or start of one, and returns it.
+    /// Deletes the lesson whose id is or starts with `start`, and returns it.
     pub async fn unlearn(&self, start: &str) -> Result<Lesson> {
         self.flush().await;
         let (lesson, deletion) = self.memory.unlearning(start).await?;
@@ -66,7 +66,7 @@ impl Tasks {
         self.erase_postponed_sessions().await
     }
 
-    /// Drops all that is kept of these ended tasks but their states and their lines in memory.
+    /// Drops all that is kept of these ended tasks, except their states and their lines in memory.
     pub(super) async fn prune_tasks(&self, ids: Vec<String>) -> Result<()> {
         self.delete_files(ids.clone()).await?;
         self.store.prune(ids.clone(), Timestamp::now() - SHORTEST_KEY_LIFE).await?;

@@ -1,4 +1,4 @@
-//! What is checked before a task is stored, so that a mistake is refused and leaves no record.
+//! Checks a task before it is stored, so that a mistake is refused and leaves no record.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,8 +22,9 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// As [`accept`](Self::accept), but the task gets a worktree unless it or the config objects.
-    /// Nobody watches a queued task start, so it keeps out of the folder that the user works in.
+    /// Works like [`accept`](Self::accept), but gives the task a worktree unless the task or the
+    /// config objects. Nobody watches a queued task start, so it keeps out of the folder that the
+    /// user works in.
     pub async fn accept_for_queue(&self, mut task: Task, config: Option<&Config>) -> Result<Task> {
         if leaves_place_open(&task) && config.is_none_or(|config| config.serve.worktree) {
             task.placement = Placement::WorktreeByDefault;
@@ -31,23 +32,25 @@ impl Intake {
         self.accept(task, config).await
     }
 
-    /// The task as it is stored. Without a config, what it names is checked only when it starts.
+    /// Returns the task as it is to be stored. Without a config, what the task names is checked
+    /// only when it starts.
     pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task> {
         let mut task = task.checked()?;
-        // This holds for a retry too, which may have been given another folder.
+        // The folder is examined for a retry too, which may have been given another one.
         if task.placement == Placement::WorktreeByDefault && leaves_place_open(&task) {
             task = self.with_worktree_if_suited(task, config).await?;
         }
         match (&task.repo, task.continuation.is_some()) {
             (Some(_), true) => {}
-            // It is fetched when the task starts, so that no submission waits for a clone.
+            // The repository is fetched when the task starts, so that no submission waits for a
+            // clone.
             (Some(url), false) => {
                 let source = &self.routing.config;
                 let mirror = Mirror::place(&source.home, &source.load()?, url);
                 task.dir = mirror.map_err(|error| Error::Usage(format!("{error:#}")))?;
                 (task.start, task.base_branch) = (None, task.base.clone());
             }
-            // The host that has its folder checks that when the task starts.
+            // The host that has the task's folder checks it when the task starts.
             (None, false) if task.host.is_some() => task.start = task.base.clone(),
             (None, true) if task.host.is_some() => {}
             (None, is_follow_up) => {
@@ -93,11 +96,11 @@ impl Intake {
         Ok(())
     }
 
-    /// The pattern that would take the task now.
+    /// Returns the pattern that would take the task now.
     pub async fn likely_pattern(&self, task: &Task, config: &Config) -> Result<Option<Plugin>> {
         let runner = task.runner.as_ref().unwrap_or(&config.runner);
         let brief = Brief::for_runner("route", &task.text, runner).with_parameters(&task.params);
-        // The run routes it again, and warns then.
+        // The run routes the task again, and gives any warnings then.
         let quiet = Routing { observer: Arc::new(|_| {}), ..self.routing.clone() };
         Ok(quiet.choose(task, &brief, config, &[]).await?.plugin)
     }
@@ -123,7 +126,8 @@ pub fn check_project_file(dir: &Path) -> Result<()> {
     loaded.map(drop).map_err(|error| Error::Usage(error.to_string()))
 }
 
-/// Whatever the user checks out or commits from now on is no part of the task.
+/// Fixes the commit that the task starts from. Whatever the user checks out or commits afterwards
+/// is no part of the task.
 async fn fix_start(task: &mut Task) -> Result<()> {
     let (dir, base) = (task.dir.clone(), task.base.clone());
     let find = move || {

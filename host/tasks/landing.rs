@@ -1,4 +1,5 @@
-//! `land`: a task's changes become a commit on a branch, and perhaps a push and a pull request.
+//! This module implements `land`, by which a task's changes become a commit on a branch, and
+//! perhaps a push and a pull request.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -18,7 +19,8 @@ use crate::workspace::{
 };
 
 impl Tasks {
-    /// A follow-up lands with the tasks that it continues. To land again only does what is still undone.
+    /// Lands a task together with the tasks that it continues. Landing it again does only the steps
+    /// that are still missing.
     pub async fn land(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
         if let Some(landed) = self.placement.result_from_elsewhere(id, Work::Land(reach)).await? {
             return Ok(landed);
@@ -38,7 +40,8 @@ impl Tasks {
                     .into(),
             ));
         }
-        // A worktree's own files are the agent's, and it may be gone.
+        // The repository is found from the project, because a worktree's own files are the agent's
+        // and the worktree may be gone.
         let repository = off_thread(move || Repository::find(&project)).await;
         let repository =
             repository.map_err(|error| cannot("open the task's repository", &error))?;
@@ -66,8 +69,8 @@ impl Tasks {
         Ok(now)
     }
 
-    /// The tasks that this one continues, oldest first, and then itself. If one of them has been
-    /// forgotten, the thread starts after that one.
+    /// Returns the tasks that this one continues, oldest first, and then the task itself. If one of
+    /// them has been forgotten, the thread starts after that one.
     pub(super) async fn thread(&self, id: &str) -> Result<Vec<TaskState>, Refusal> {
         let mut thread = vec![self.ended(id, "landed").await?];
         while let Some(earlier) = &thread[0].task.continuation {
@@ -138,7 +141,8 @@ impl Tasks {
         Ok(landed)
     }
 
-    /// Each commit names its task, which may also be a follow-up to the one that is being landed.
+    /// Says whether a landed branch holds a task that has been undone. Each commit names its task,
+    /// which may also be a follow-up to the one that is being landed.
     async fn holds_undone(
         &self,
         repository: &Repository,
@@ -158,7 +162,8 @@ impl Tasks {
         ))
     }
 
-    /// What to know about a landing: the doubts about its tasks, and what its worktree has beside them.
+    /// Returns what the operator should know about a landing: the doubts about its tasks, and what
+    /// its worktree holds beside their changes.
     pub async fn landing_remarks(&self, id: &str) -> Result<Vec<String>, Refusal> {
         if let Some(remarks) =
             self.placement.result_from_elsewhere(id, Work::LandingRemarks).await?
@@ -205,7 +210,7 @@ impl Tasks {
     }
 }
 
-/// The files that have changed between these tasks, or since the last of them.
+/// Returns the files that have changed between these tasks, or since the last of them.
 fn changed_beside(tasks: &[TaskSnapshots]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = BTreeSet::new();
     for (index, task) in tasks.iter().enumerate() {
@@ -218,7 +223,8 @@ fn changed_beside(tasks: &[TaskSnapshots]) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files.into_iter().collect())
 }
 
-/// Notes in `landed` how far it got.
+/// Pushes the branch, opens a pull request if `reach` asks for one, and notes in `landed` how far
+/// it got.
 fn publish(
     repository: &Repository,
     origin: &TaskSnapshots,

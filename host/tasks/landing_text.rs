@@ -1,10 +1,10 @@
-//! The words of a landing: its branch's name, its commits' messages and its pull request.
+//! Writes the words of a landing: its branch's name, its commits' messages and its pull request.
 
 use crate::model::history::TaskRecord;
 use crate::model::state::TaskState;
 use crate::util::text::{clip, dollars, one_line, printable, short_id};
 
-/// Such as `hermes/fix-the-bug-in-calc-py-3f2a9c1d`.
+/// Returns a name such as `hermes/fix-the-bug-in-calc-py-3f2a9c1d`.
 pub fn branch_name(task: &TaskRecord) -> String {
     let (text, mut name) = (subject(task).to_lowercase(), String::from("hermes/"));
     for word in text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())
@@ -21,7 +21,7 @@ pub fn subject(task: &TaskRecord) -> String {
     one_line(task.task_text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default(), 72)
 }
 
-/// From the record, and so redacted.
+/// Builds the message from the task's record, so the message is redacted.
 pub fn commit_message(task: &TaskRecord) -> String {
     format!(
         "{}\n\n{}\n\n{TRAILER}: {}\n",

@@ -1,4 +1,4 @@
-//! Lands a task that has asked for that, if it has earned it.
+//! Lands a task that has asked to be landed, if it has earned that.
 
 use serde_json::json;
 
@@ -11,7 +11,8 @@ use crate::store::Line;
 use crate::util::text::short_id;
 
 impl Tasks {
-    /// For a task that has just ended. Whatever happens is said in its log, and changes no status.
+    /// Lands a task that has just ended, if it asked for that. Whatever happens is said in the
+    /// task's log, and changes no status.
     pub async fn land_as_wished(&self, state: &TaskState) -> Option<Landed> {
         let reach = state.task.land?;
         let tried = match state.bar_to_landing() {

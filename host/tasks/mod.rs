@@ -1,4 +1,5 @@
-//! The service that the command line, the server and runs all call to read or change a task.
+//! This module is the service that the command line, the server and runs all call to read or change
+//! a task.
 
 mod account;
 mod answers;
@@ -101,7 +102,7 @@ impl Tasks {
         match self.apply(id, Input::Stop(ending.clone())).await? {
             Applied::Done(transition) if transition.state.lease.is_none() => Ok(()),
             Applied::Done(_) => {
-                // If its host has died, nobody else may be there to end it.
+                // If the task's host has died, nobody else may be there to end the task.
                 _ = self.settle_lapsed().await;
                 Ok(())
             }
@@ -131,7 +132,7 @@ impl Tasks {
         Err(Refusal::of(rejection, id, "nudged"))
     }
 
-    /// The state of a task that must have ended for `action` to be done to it.
+    /// Returns the state of a task that must have ended for `action` to be done to it.
     pub async fn ended(&self, id: &str, action: &str) -> Result<TaskState, Refusal> {
         self.settle_lapsed().await?;
         let state = self.placement.localised(match self.store.task(id).await? {
@@ -156,7 +157,8 @@ impl Tasks {
         Ok(applied)
     }
 
-    /// The same for several steps of a run.
+    /// Makes the transitions for several steps of a run, and gets their events to memory and to all
+    /// who follow.
     pub async fn apply_all(&self, id: &str, entries: &[Entry]) -> Result<Vec<Applied>> {
         let all = self.store.apply_all(id, entries).await?;
         for applied in &all {
@@ -167,7 +169,8 @@ impl Tasks {
         Ok(all)
     }
 
-    /// Appends to memory what it still lacks. If that fails, the store keeps it for the next time.
+    /// Appends to memory the events that it still lacks. If that fails, the store keeps them for
+    /// the next time.
     pub async fn flush(&self) {
         self.update_memory_or_warn(Occasion::Routine).await;
     }
@@ -182,7 +185,7 @@ impl Tasks {
         self.store.update_memory(&self.memory, Occasion::BeforeReading).await
     }
 
-    /// Warns once for each spell of failure.
+    /// Flushes the outbox, and warns once for each spell of failure.
     async fn update_memory_or_warn(&self, occasion: Occasion) {
         let updated = self.store.update_memory(&self.memory, occasion).await;
         let was_behind = self.is_memory_behind.swap(updated.is_err(), Ordering::Relaxed);

@@ -1,5 +1,5 @@
-//! `prune`: clears worktrees whose work is safe or nil, the logs and snapshots of old tasks, and
-//! the sandbox's unused caches.
+//! This module implements `prune`, which clears worktrees whose work is safe or nil, the logs and
+//! snapshots of old tasks, and the sandbox's unused caches.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ use crate::workspace::{Repository, Snapshots, Worktree, off_thread};
 #[derive(Clone, Copy)]
 pub struct PruneOptions {
     pub dry_run: bool,
-    /// Also remove worktrees that hold work which has not been landed.
+    /// If this is set, worktrees that hold work which has not been landed are removed too.
     pub unlanded: bool,
     pub older_than: Duration,
 }
@@ -33,11 +33,11 @@ pub struct PruneOptions {
 pub struct Pruned {
     pub dry_run: bool,
     pub worktrees: Vec<String>,
-    /// Landed branches that the remote has.
+    /// These landed branches go, because the remote has them.
     pub branches: Vec<String>,
-    /// The tasks whose logs and snapshots go.
+    /// The logs and snapshots of these tasks go.
     pub tasks: Vec<String>,
-    /// How many projects' package caches go.
+    /// The package caches of this many projects go.
     #[serde(default)]
     pub caches: usize,
     pub kept: Vec<Kept>,
@@ -57,7 +57,7 @@ impl Tasks {
         let mut pruned = Pruned { dry_run: options.dry_run, ..Pruned::default() };
         let cutoff =
             SystemTime::now().checked_sub(options.older_than).unwrap_or(SystemTime::UNIX_EPOCH);
-        // This needs no room on the disk, and may make some for the rest.
+        // This step needs no room on the disk, and may make some for the other steps.
         pruned.caches = self.prune_leftovers(cutoff, options.dry_run).await?;
         let mut still_needed = BTreeSet::new();
         for worktree in self.worktrees().await? {
@@ -79,10 +79,10 @@ impl Tasks {
         pruned.branches = self.prune_pushed_branches(options.dry_run).await?;
 
         let mut old = BTreeSet::from_iter(self.store.idle_since(cutoff).await?);
-        // In a fleet, another host may have pruned the task of which this one has the snapshots.
+        // In a fleet, another host may have pruned a task whose snapshots are on this host.
         old.extend(Snapshots::new(&self.config.home).older_than(cutoff));
         for state in self.store.tasks(Selection::Ids(old.iter().cloned().collect())).await? {
-            // Memory has no record of what a trial cost, so the day's budget needs its row.
+            // Memory has no record of what a trial cost, so the day's budget needs the trial's row.
             let is_recent = |ended: Timestamp| ended > Timestamp::now() - Duration::from_hours(25);
             let ended = state.record.occurred_at.parse().ok();
             let is_counted = state.is_off_record && ended.is_some_and(is_recent);
@@ -111,7 +111,7 @@ impl Tasks {
         .await
     }
 
-    /// Those that memory knows, and those of tasks that it has forgotten.
+    /// Returns the worktrees that memory knows, and those of tasks that it has forgotten.
     async fn worktrees(&self) -> Result<Vec<Worktree>> {
         let remembered = self.memory.ask(|index| index.worktrees()).await?;
         let mut roots: BTreeSet<PathBuf> = remembered.into_iter().map(PathBuf::from).collect();
@@ -128,8 +128,8 @@ impl Tasks {
         Ok(roots.into_iter().filter_map(Worktree::at).collect())
     }
 
-    /// Whether it is another host's. A copy that was left here when that host took it over goes,
-    /// unless somebody has edited it.
+    /// Says whether the worktree is another host's. A copy that was left here when that host took
+    /// the worktree over is removed, unless somebody has edited it.
     async fn leave_to_its_keeper(
         &self,
         worktree: &Worktree,

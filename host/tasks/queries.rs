@@ -1,4 +1,4 @@
-//! Reading tasks. The store answers for those that it has, and memory for all the others.
+//! Reads tasks. The store answers for the tasks that it has, and memory answers for all the others.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,8 @@ use crate::store::{Counts, Selection};
 use crate::util::error::Result;
 
 impl Tasks {
-    /// The id itself, or that of the only task whose id starts like it.
+    /// Returns `start` if it is a whole id, or else the id of the only task whose id starts with
+    /// it.
     pub async fn whole_id(&self, start: &str) -> Result<String, Refusal> {
         let stored = self.stored(Selection::StartingWith(start.into())).await;
         let mut ids: Vec<String> = stored.into_iter().map(|state| state.id).collect();
@@ -47,7 +48,7 @@ impl Tasks {
         }
     }
 
-    /// Newest first.
+    /// Lists tasks, the newest first.
     pub async fn list(&self, listing: Listing) -> Result<Vec<TaskView>> {
         let is_first_page = listing.before.is_none() && listing.text.is_none();
         let ahead = match is_first_page {
@@ -76,8 +77,8 @@ impl Tasks {
         Ok(unrecorded.chain(records.iter().map(view)).take(listing.limit).collect())
     }
 
-    /// The past tasks that its pattern was given, each with its text as memory has it now. So a
-    /// forgotten task is gone from here too.
+    /// Returns the past tasks that this task's pattern was given, each with its text as memory has
+    /// it now. So a forgotten task's text is gone from here too.
     pub async fn recalled(&self, id: &str) -> Result<Vec<(String, Option<String>)>, Refusal> {
         self.view(id).await?;
         let mut hits = Vec::new();
@@ -88,7 +89,7 @@ impl Tasks {
         Ok(hits)
     }
 
-    /// Those that hold today: this config's, or the fleet's.
+    /// Returns the limits that hold today, which are this config's or the fleet's.
     pub async fn daily_limits(&self, config: &Config) -> Result<DailyLimits> {
         let midnight = ZonedDateTime::now().start_of_day();
         let own = DailyLimits {
@@ -99,7 +100,8 @@ impl Tasks {
         self.store.daily_limits(own).await
     }
 
-    /// Where today's budget stands, if there is one. It does not wait long for a busy index.
+    /// Returns where today's budget stands, if there is one. It does not wait long for a busy
+    /// index.
     pub async fn balance(&self, config: &Config) -> Result<Option<Balance>> {
         let limits = self.daily_limits(config).await?;
         let Some(budget) = limits.budget_usd else { return Ok(None) };
@@ -116,7 +118,8 @@ impl Tasks {
         self.memory.task(id).await?.ok_or_else(|| Refusal::NoSuchTask(id.into()))
     }
 
-    /// The history stays readable while the store is not. Recovery is what warns of that.
+    /// Returns no tasks if the store cannot be read, so that the history stays readable. Recovery
+    /// warns of such a store.
     async fn stored(&self, selection: Selection) -> Vec<TaskState> {
         self.store.tasks(selection).await.unwrap_or_default()
     }

@@ -14,7 +14,8 @@ use crate::util::error::{AtPath, Result};
 use crate::workspace::{Snapshots, off_thread};
 
 impl Tasks {
-    /// For a command that only reads: it goes on, whatever is wrong with the store.
+    /// Recovers for a command that only reads. Such a command goes on, whatever is wrong with the
+    /// store.
     pub async fn recover_or_warn(&self) {
         if let Err(error) = self.recover().await
             && !error.is_read_only()
@@ -38,7 +39,7 @@ impl Tasks {
             }
         }
         drop(no_import);
-        // Nothing depends on this, and the next recovery tries it again.
+        // Nothing depends on this clearing, and the next recovery tries it again.
         _ = KeptVersions::new(&*self.store).clear_unneeded().await;
         self.finish_forgetting().await
     }
@@ -65,7 +66,7 @@ impl Tasks {
     pub async fn close_snapshots(&self, state: &TaskState) {
         let snapshots = Snapshots::new(&self.config.home).of(&state.id);
         if let Some(snapshots) = snapshots.filter(|_| state.phase == Phase::Ended) {
-            // What stays goes with the snapshots themselves.
+            // Whatever a failure leaves here is deleted with the snapshots themselves.
             _ = off_thread(move || snapshots.close()).await;
         }
     }

@@ -1,4 +1,4 @@
-//! Why the service does not do what it was asked.
+//! This module says why the service does not do what it was asked.
 
 use crate::model::state::Rejection;
 use crate::util::error::Error;

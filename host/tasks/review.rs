@@ -1,4 +1,4 @@
-//! What the operator does with an ended task's changes: undo them, or discard their worktree.
+//! This module lets the operator undo an ended task's changes, or discard their worktree.
 
 use std::path::Path;
 
@@ -22,11 +22,11 @@ use crate::workspace::{Moment, Repository, Snapshots, TaskSnapshots, Worktree, o
 #[serde(rename_all = "camelCase")]
 pub struct Undone {
     pub task_id: String,
-    /// False if this has undone an earlier undo.
+    /// The value is false if the request has undone an earlier undo.
     pub undone: bool,
-    /// What has just been done to the folder.
+    /// These changes have just been made to the folder.
     pub files: Vec<FileChange>,
-    /// What could not be put back, and where it is.
+    /// The remarks say what could not be put back, and where it is.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
 }
@@ -37,7 +37,7 @@ pub struct Discarded {
     pub task_id: String,
     pub branch: String,
     pub worktree: String,
-    /// Where the branch was. Git keeps such a commit for some weeks.
+    /// The branch was at this commit. Git keeps such a commit for some weeks.
     pub commit: Option<String>,
 }
 
@@ -154,7 +154,7 @@ impl Tasks {
         Ok(())
     }
 
-    /// The tasks that have worked there, oldest first.
+    /// Returns the tasks that have worked in a worktree, oldest first.
     pub(super) async fn tasks_in(&self, worktree: &Worktree) -> Result<Vec<TaskRecord>> {
         let mut records = Vec::new();
         // Memory knows a worktree by its path, which differs from host to host.

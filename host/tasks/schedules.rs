@@ -27,20 +27,21 @@ pub struct ScheduleView {
     pub cron: String,
     pub timezone: String,
     pub text: String,
-    /// RFC 3339, like `last`. A time that has passed is a firing which awaits a serving host.
+    /// This time is in RFC 3339, like `last`. A time that has passed is a firing which awaits a
+    /// serving host.
     pub next: Option<String>,
     pub last: Option<String>,
     pub last_task_id: Option<String>,
     pub last_status: Option<TaskStatus>,
-    /// Why the latest firing started no task.
+    /// The problem says why the latest firing started no task.
     pub problem: Option<String>,
 }
 
-/// What is stored of one schedule.
+/// This record is stored for each schedule.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Firings {
-    /// The expression and the zone that `handled_until` holds for.
+    /// The timetable names the expression and the zone that `handled_until` holds for.
     timetable: String,
     handled_until: Timestamp,
     last: Option<Timestamp>,
@@ -48,17 +49,17 @@ struct Firings {
     problem: Option<String>,
 }
 
-/// A schedule with what is stored of it.
+/// A standing combines a schedule with what is stored of it.
 struct Standing {
     firings: Firings,
     marks: Arc<dyn PluginData>,
     zone: TimeZone,
     due: Option<Timestamp>,
-    /// It is new or has other times now, so it counts from this moment.
+    /// The schedule is new or its times have changed, so it counts from this moment.
     is_new: bool,
 }
 
-/// What came of a time that was due.
+/// A firing says what came of a time that was due.
 enum Firing {
     Started { task_id: String },
     Skipped { why: String },
@@ -73,12 +74,13 @@ impl Tasks {
             if !is_new && due.is_none_or(|due| due > now) {
                 continue;
             }
-            // Another host may have seen to it meanwhile.
+            // Another host may have fired the schedule meanwhile.
             let _one_host = self.store.lock("schedules").await?;
             let Standing { mut firings, due, marks, .. } =
                 self.standing(name, schedule, now).await?;
             if let Some(due) = due.filter(|due| *due <= now) {
-                // A host that dies before the mark below finds the same time due, and so the same task.
+                // A host that dies before it stores the mark below finds the same time due again,
+                // and so gets the same task.
                 let key = format!("schedule {name} {due}");
                 let fired = match self.open_task_of(&firings).await? {
                     Some(id) => {
@@ -93,7 +95,7 @@ impl Tasks {
         Ok(())
     }
 
-    /// In a fleet, also those that only other hosts have.
+    /// Returns the schedules. In a fleet, they include those that only other hosts have.
     pub async fn schedules(&self) -> Result<Vec<ScheduleView>> {
         let (mut all, mut views) = (BTreeMap::<String, Schedule>::new(), Vec::new());
         for outlines in self.store.announced_schedules().await? {

@@ -1,4 +1,5 @@
-//! What a reviewer needs to know around one task: its thread, and what can be done with it now.
+//! Gathers what a reviewer needs to know around one task: its thread, and what can be done with it
+//! now.
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -12,11 +13,11 @@ use crate::util::error::Result;
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Situation {
-    /// Whether a host has it, so that a nudge is taken.
+    /// A nudge is taken only while a host has the task.
     can_nudge: bool,
     has_started: bool,
     is_dismissed: bool,
-    /// Only while it is queued.
+    /// Only a queued task has an obstacle.
     waits_for: Option<Obstacle>,
 }
 
@@ -27,14 +28,14 @@ pub enum Obstacle {
     Config {
         problem: String,
     },
-    /// The daily budget has too little room for it.
+    /// The daily budget has too little room for the task.
     #[serde(rename_all = "camelCase")]
     Budget {
         needed_usd: f64,
         left_usd: f64,
         budget_usd: f64,
     },
-    /// Another task works in its folder.
+    /// Another task works in this task's folder.
     Folder {
         holder: String,
     },
@@ -44,10 +45,10 @@ pub enum Obstacle {
     },
 }
 
-/// A task of a thread.
+/// A turn is one task of a thread.
 pub struct Turn {
     pub task: TaskView,
-    /// Whether it continues an earlier one. Otherwise it is the first, or a retry.
+    /// A follow-up continues an earlier task. Any other turn is the first one, or a retry.
     pub is_follow_up: bool,
 }
 
@@ -70,11 +71,11 @@ impl Tasks {
         })
     }
 
-    /// The tasks that led to this one, itself, and all that came of it.
+    /// Returns the tasks that led to this one, the task itself, and all that came of it.
     pub async fn turns(&self, id: &str) -> Result<Vec<Turn>, Refusal> {
         let mut tasks = vec![self.view(id).await?];
         while let Some(parent) = tasks[0].parent_id.as_ref().filter(|_| tasks.len() < MOST_TURNS) {
-            // It may have been forgotten.
+            // The parent may have been forgotten.
             let Ok(parent) = self.view(parent).await else { break };
             tasks.insert(0, parent);
         }

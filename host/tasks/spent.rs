@@ -1,11 +1,11 @@
-//! Whether a worktree holds anything that its removal would lose.
+//! Decides whether a worktree holds anything that its removal would lose.
 
 use anyhow::{Context, Result};
 
 use crate::model::history::TaskRecord;
 use crate::workspace::{Moment, Repository, Scan, Snapshot, Snapshots, Worktree, named};
 
-/// Whether the worktree is as one of its tasks found it or left it.
+/// Says whether the worktree is as one of its tasks found it or left it.
 pub fn is_as_recorded(
     snapshots: &Snapshots,
     worktree: &Worktree,
@@ -23,7 +23,8 @@ pub fn is_as_recorded(
         && recorded.any(|it| it.tree == now.tree))
 }
 
-/// `None` if the worktree is as it was at its start, or as a landed task left it.
+/// Says why a worktree must stay. Returns `None` if it is as it was at its start, or as a landed
+/// task left it.
 pub fn why_keep(
     snapshots: &Snapshots,
     worktree: &Worktree,
@@ -34,7 +35,8 @@ pub fn why_keep(
         return Ok(unless(worktree.is_untouched()?));
     };
     if tasks[0].task_id != worktree.task_id() && worktree.root.exists() {
-        // Its first task has been forgotten, so nothing says what it held at its start.
+        // The worktree's first task has been forgotten, so nothing says what the worktree held at
+        // its start.
         return Ok(unless(worktree.is_untouched()?));
     }
     let mut safe = vec![first.get(Moment::Before)?];
@@ -65,7 +67,8 @@ pub fn why_keep(
     }))
 }
 
-/// The first snapshot that this host has taken of the worktree, which has what its set-up made.
+/// Returns the first snapshot that this host has taken of the worktree, which holds what the
+/// worktree's set-up made.
 fn first_here(snapshots: &Snapshots, tasks: &[TaskRecord]) -> Result<Snapshot> {
     let all: Vec<_> = tasks.iter().filter_map(|task| snapshots.of(&task.task_id)).collect();
     let first = all.iter().find(|task| !task.have_travelled()).or(all.first());

@@ -1,4 +1,4 @@
-//! The requests that come of an ended task: a retry, and a follow-up.
+//! Builds the requests that come of an ended task: a retry, and a follow-up.
 
 use std::path::Path;
 
@@ -9,13 +9,13 @@ use crate::util::error::Result;
 use crate::util::text::{clip, short_id};
 
 impl Tasks {
-    /// An ended task's request, for a new task that does it again.
+    /// Returns an ended task's request, for a new task that does it again.
     pub async fn retry_of(&self, id: &str) -> Result<Task, Refusal> {
         let state = self.ended_with_request(id, "retried").await?;
         Ok(Task { parent_id: Some(state.id), ..state.task.without_sender() })
     }
 
-    /// The request for a follow-up in the same folder and the same session.
+    /// Returns the request for a follow-up in the same folder and the same session.
     pub async fn follow_up(&self, id: &str, text: String) -> Result<Task, Refusal> {
         let state = self.ended_with_request(id, "continued").await?;
         let TaskState { record, task, .. } = &state;
@@ -56,7 +56,7 @@ impl Tasks {
         let earlier = self.continued_by(&state).await?;
         let Some(continuation) = &mut state.task.continuation else { return Ok(state) };
         if earlier.is_empty() {
-            // That session would still know the forgotten task.
+            // The earlier session would still know the forgotten task.
             continuation.session = None;
             continuation.briefing = AFTER_A_FORGOTTEN_TASK.into();
         } else {
@@ -69,7 +69,8 @@ impl Tasks {
         Ok(state)
     }
 
-    /// The tasks that this one continues, oldest first, back to the last that has been forgotten.
+    /// Returns the tasks that this one continues, oldest first. The list starts after the last one
+    /// that has been forgotten.
     async fn continued_by(&self, follow_up: &TaskState) -> Result<Vec<TaskState>> {
         let mut earlier = Vec::new();
         while let Some(link) = &earlier.first().unwrap_or(follow_up).task.continuation {

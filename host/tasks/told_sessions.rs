@@ -1,7 +1,8 @@
-//! The sessions of other tasks that hold a forgotten task's text.
+//! Erases the sessions of other tasks that hold a forgotten task's text.
 //!
-//! A session keeps all that its agent was told. That includes the tasks that it continues, and those
-//! that it was given as examples. Its format is the agent's own, so it is deleted whole.
+//! A session keeps all that its agent was told. That includes the tasks that its task continues,
+//! and those that the agent was given as examples. A session's format is the agent's own, so the
+//! session is deleted whole.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -38,7 +39,8 @@ impl Tasks {
                 continue;
             }
             self.erase_sessions(state.into_iter().collect()).await?;
-            // Until its end, the task's state held the prompt of its stage. This scrubs that away.
+            // Until the task ended, its state held the prompt of its stage. This call scrubs that
+            // prompt away.
             self.store.erase(Vec::new()).await?;
             _ = fs::remove_file(folder.join(id));
         }
@@ -58,7 +60,8 @@ impl Tasks {
                         _ if state.lease.is_some() || state.record.has_spawned => {
                             postpone(&home.sessions_to_erase(), &state.id)
                         }
-                        // It has not started, and will be told only of what is left by then.
+                        // The task has not started, and will be told only of what is left when it
+                        // does.
                         _ => Ok(()),
                     }
                     .at(home.root())?;

@@ -1,4 +1,4 @@
-//! Work that waits on the disk, kept off the runtime's workers.
+//! Keeps work that waits on the disk off the runtime's workers.
 
 use tokio::sync::oneshot;
 
@@ -17,7 +17,8 @@ pub async fn blocking<T: Send + 'static>(
     receiver.await.expect("work that has ended without a panic has sent its result")
 }
 
-/// It is not generic, so that tokio's large code for a task is compiled once, not for each caller.
+/// This function is not generic, so that tokio's large code for a task is compiled once, not for
+/// each caller.
 async fn run_on_pool(work: Box<dyn FnOnce() + Send>) {
     match tokio::task::spawn_blocking(work).await {
         Ok(()) => {}

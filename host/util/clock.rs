@@ -1,4 +1,4 @@
-//! Durations as people type and read them, and limits that zero turns off.
+//! This module handles durations as people type and read them, and limits that zero turns off.
 
 use std::time::Duration;
 
@@ -31,12 +31,12 @@ pub fn deserialize_optional_duration<'de, D: Deserializer<'de>>(
     deserialize_duration(input).map(Some)
 }
 
-/// A duration as [`parse_duration`] reads it back.
+/// Writes a duration so that [`parse_duration`] reads it back.
 pub fn written(duration: Duration) -> String {
     humantime::format_duration(duration).to_string()
 }
 
-/// A duration in its largest sensible units.
+/// Writes a duration in its largest sensible units.
 pub fn spoken(duration: Duration) -> String {
     let rounded = match duration.as_secs() {
         0..10 => Duration::from_millis(duration.as_millis() as u64),
@@ -45,8 +45,9 @@ pub fn spoken(duration: Duration) -> String {
     written(rounded)
 }
 
-/// Measures the time for which the host has been able to work. A freeze, such as SIGSTOP or a
-/// suspended machine, counts as a moment. Read it, or [`wait`](Self::wait) on it, all the time.
+/// This clock measures the time for which the host has been able to work. A freeze, such as SIGSTOP
+/// or a suspended machine, counts as a moment. Read the clock, or [`wait`](Self::wait) on it, all
+/// the time.
 pub struct AwakeClock {
     elapsed: Duration,
     last_read: Instant,
@@ -64,7 +65,8 @@ impl AwakeClock {
         self.elapsed
     }
 
-    /// Returns once the clock reads `deadline`, and never without one. It is safe to cancel.
+    /// Returns once the clock reads `deadline`, and never returns without a deadline. The call is
+    /// safe to cancel.
     pub async fn wait(&mut self, deadline: Option<Duration>) {
         loop {
             let left = deadline.unwrap_or(Duration::MAX).saturating_sub(self.now());
@@ -76,7 +78,7 @@ impl AwakeClock {
     }
 }
 
-/// The future's output, unless the host is awake for `limit` first. Zero is no limit.
+/// Returns the future's output, unless the host is awake for `limit` first. Zero is no limit.
 pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
     if limit.is_zero() {
         return Some(future.await);
@@ -97,7 +99,7 @@ pub async fn until(deadline: Option<Instant>) {
     }
 }
 
-/// The future's output, or never if there is no future.
+/// Returns the future's output, or waits for ever if there is no future.
 pub async fn output<F: Future + Unpin>(future: &mut Option<F>) -> F::Output {
     match future {
         Some(future) => future.await,

@@ -1,9 +1,10 @@
-//! The one error type.
+//! This module defines the one error type.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a task could not be attempted. An attempt that goes wrong is an [`Outcome`](crate::Outcome).
+/// An error says why a task could not be attempted. An attempt that goes wrong is an
+/// [`Outcome`](crate::Outcome).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -23,21 +24,21 @@ pub enum Error {
     #[error("cannot use {}: {cause}. {}", path.display(), cure(cause))]
     #[non_exhaustive]
     Io {
-        /// The file or folder.
+        /// The path names the file or folder.
         path: PathBuf,
-        /// What the system said.
+        /// The cause is what the system said.
         cause: io::Error,
     },
 }
 
 impl Error {
-    /// Whether the home cannot be written at all, as on a read-only disk.
+    /// Says whether the home cannot be written at all, as on a read-only disk.
     pub(crate) fn is_read_only(&self) -> bool {
         use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
         matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem))
     }
 
-    /// Whether it is the machine's trouble, and may pass.
+    /// Says whether the error is the machine's trouble, and may pass.
     pub(crate) fn may_pass(&self) -> bool {
         matches!(self, Self::Io { .. } | Self::Busy(_))
     }
@@ -45,7 +46,7 @@ impl Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Whether the system has run out of descriptors, processes or memory, which waiting may cure.
+/// Says whether the system has run out of descriptors, processes or memory, which waiting may cure.
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
 }
@@ -61,7 +62,7 @@ fn cure(cause: &io::Error) -> &'static str {
     }
 }
 
-/// Names the path in an I/O error.
+/// This trait names the path in an I/O error.
 pub(crate) trait AtPath<T> {
     fn at(self, path: &Path) -> Result<T>;
 }

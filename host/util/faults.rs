@@ -1,5 +1,6 @@
-//! For simulations: every operation on the store or on memory passes through `blocking`, which on
-//! this thread runs it in place, counts it, and lets one of them go wrong.
+//! This module makes faults for simulations. Every operation on the store or on memory passes
+//! through `blocking`. On a thread that simulates, `blocking` runs each operation in place, counts
+//! it, and lets one of them go wrong.
 
 use std::cell::Cell;
 
@@ -44,7 +45,7 @@ pub fn has_crashed() -> bool {
 }
 
 pub async fn perform<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    // Others get their turn, as they would while a real operation waits.
+    // Other tasks get their turn, as they would while a real operation waits.
     tokio::task::yield_now().await;
     let Plan { count, fault } = PLAN.get().unwrap_or_default();
     PLAN.set(Some(Plan { count: count + 1, fault }));

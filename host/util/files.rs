@@ -1,4 +1,4 @@
-//! Files that only their owner can read, and that a crash does not leave half written.
+//! Makes files that only their owner can read, and that a crash does not leave half written.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ pub fn make_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Options that create a file, if need be, that only its owner can read.
+/// Returns options that create a file, if need be, that only its owner can read.
 pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.create(true).mode(0o600);
@@ -50,7 +50,7 @@ pub fn append_lines(file: &mut File, values: impl IntoIterator<Item: Serialize>)
     file.write_all(&bytes).inspect_err(|_| _ = file.set_len(length))
 }
 
-/// A file's bytes, or none at all if it does not exist yet.
+/// Returns a file's bytes, or none at all if it does not exist yet.
 pub fn read_or_empty(path: &Path) -> Result<Vec<u8>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
@@ -58,7 +58,7 @@ pub fn read_or_empty(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-/// A shell leaves `~` as it is in `--home=~/x`, in quotes and in files.
+/// Expands a leading `~`, which a shell leaves as it is in `--home=~/x`, in quotes and in files.
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

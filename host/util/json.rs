@@ -15,7 +15,7 @@ pub fn merge(base: &mut Value, over: &Value) {
     }
 }
 
-/// For `#[serde(with)]`: a path as text or, if it is not UTF-8, as its bytes.
+/// With `#[serde(with)]`, this module stores a path as text or, if it is not UTF-8, as its bytes.
 pub mod any_path {
     use std::ffi::OsString;
     use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -45,7 +45,8 @@ pub mod any_path {
     }
 }
 
-/// For `#[serde(with)]`: a map as a list of pairs, because a key in JSON cannot hold every path.
+/// With `#[serde(with)]`, this module stores a map as a list of pairs, because a key in JSON cannot
+/// hold every path.
 pub mod by_path {
     use std::collections::BTreeMap;
     use std::path::{Path, PathBuf};

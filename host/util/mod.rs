@@ -1,4 +1,4 @@
-//! Small helpers that know nothing of tasks.
+//! This module holds small helpers that know nothing of tasks.
 
 pub mod blocking;
 pub mod clock;

@@ -1,8 +1,8 @@
-//! Paths by their text alone, with no look at the disk.
+//! Handles paths by their text alone, with no look at the disk.
 
 use std::path::{Component, Path, PathBuf};
 
-/// Without `.` and `..`. No link is followed.
+/// Returns the path without `.` and `..`. No link is followed.
 pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {

@@ -10,12 +10,12 @@ use crate::util::text::regex;
 
 #[derive(Clone)]
 pub struct Redactor {
-    /// The longest first, so that one that holds another goes whole.
+    /// The longest values come first, so that a value that holds another is taken out whole.
     values: Arc<RwLock<Vec<String>>>,
 }
 
 impl Redactor {
-    /// It knows the values of the variables whose names suggest a secret.
+    /// Makes a redactor that knows the values of the variables whose names suggest a secret.
     pub fn new() -> Self {
         let redactor = Self { values: Arc::default() };
         let is_secret =
@@ -55,7 +55,8 @@ impl Redactor {
             .into_owned()
     }
 
-    /// An event's payload. Names and paths stay whole, because the host finds things by them.
+    /// Redacts an event's payload. Names and paths stay whole, because the host finds things by
+    /// them.
     pub fn payload(&self, payload: &mut Map<String, Value>) {
         for (key, value) in payload {
             if !IDENTIFYING_KEYS.contains(&key.as_str()) {

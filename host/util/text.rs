@@ -19,7 +19,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// Printable text on one line, of at most `limit` characters.
+/// Returns printable text on one line, of at most `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
     let (mut line, mut length) = (String::with_capacity(text.len().min(limit)), 0);
     for letter in text.trim().chars() {
@@ -41,7 +41,7 @@ pub fn one_line(text: &str, limit: usize) -> String {
     if line.len() <= limit { line } else { clip(&line, limit).into_owned() }
 }
 
-/// The first `limit` characters, the last of them an ellipsis if there were more.
+/// Returns the first `limit` characters. The last of them is an ellipsis if there were more.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit || text.chars().nth(limit).is_none() {
         return text.into();
@@ -50,7 +50,8 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     [&text[..end], "…"].concat().into()
 }
 
-/// JSON that is safe to print: serde_json leaves C1 controls and direction overrides unescaped.
+/// Makes JSON safe to print, because serde_json leaves C1 controls and direction overrides
+/// unescaped.
 pub fn printable_json(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
     for letter in json.chars() {
@@ -63,7 +64,7 @@ pub fn printable_json(json: &str) -> String {
     safe
 }
 
-/// One word of a shell command that the operator can paste.
+/// Quotes one word of a shell command so that the operator can paste it.
 pub fn shell_word(word: &str) -> String {
     if word.chars().any(|letter| is_unsafe(letter) && letter != '\n') {
         let escape = |byte: u8| match byte {
@@ -84,12 +85,13 @@ pub fn shell_path(path: &Path) -> String {
     shell_word(&path.to_string_lossy())
 }
 
-/// A program's name without its folder.
+/// Returns a program's name without its folder.
 pub fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 
-/// ` Did you mean "x"?` if one of `known` is close to `typed`; otherwise nothing.
+/// Returns ` Did you mean "x"?` if one of `known` is close to `typed`, and otherwise an empty
+/// string.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     known
         .into_iter()
@@ -100,28 +102,29 @@ pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> 
         .unwrap_or_default()
 }
 
-/// Enough of a task's id to name it in a command.
+/// Returns enough of a task's id to name it in a command.
 pub fn short_id(task_id: &str) -> String {
     task_id.chars().take(8).collect()
 }
 
-/// An amount that may not be known.
+/// Writes an amount that may not be known.
 pub fn dollars(usd: Option<f64>) -> String {
     usd.map_or_else(|| "cost unknown".into(), |usd| format!("${usd:.3}"))
 }
 
-/// Text without the byte-order mark that Windows editors put first.
+/// Returns the text without the byte-order mark that Windows editors put first.
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
-/// Text as Unix would have saved it. The TOML parser keeps a carriage return in a string of several
-/// lines, where a shell would take it for a part of the command.
+/// Returns the text as Unix would have saved it. The TOML parser keeps a carriage return in a
+/// string of several lines, where a shell would take it for a part of the command.
 pub fn as_unix_text(text: &str) -> String {
     without_bom(text).replace("\r\n", "\n")
 }
 
-/// Keeps both ends. The digest keeps outputs apart that differ only in the middle.
+/// Keeps both ends of a long text. A digest of the middle keeps apart outputs that differ only
+/// there.
 pub fn bounded(text: &str) -> String {
     if text.len() <= 2 * KEPT_END_BYTES {
         return text.into();
@@ -132,12 +135,12 @@ pub fn bounded(text: &str) -> String {
     [&text[..head], &mark, &text[tail..]].concat()
 }
 
-/// In letters, so that it does not pass for a number that changes by itself.
+/// Returns a digest in letters, so that it does not pass for a number that changes by itself.
 pub fn short_digest(text: &str) -> String {
     Sha256::digest(text).iter().take(12).map(|byte| char::from(b'g' + byte % 20)).collect()
 }
 
-/// For an expression in the sources, where a mistake fails any test.
+/// Compiles an expression that is written in the sources, where a mistake fails any test.
 pub fn regex(source: &str) -> Regex {
     Regex::new(source).expect("a valid expression")
 }

@@ -37,13 +37,13 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 }
 
 /// Removes a folder so that a kill never leaves half of it in its place. What a kill leaves has the
-/// extension [`TRASH`], and goes when this is called again.
+/// extension [`TRASH`], and goes when this function is called again.
 pub fn remove_whole(path: &Path) -> io::Result<()> {
     let trash = path.with_extension(TRASH);
     remove_tree(&trash)?;
     match fs::rename(path, &trash) {
         Ok(()) => remove_tree(&trash),
-        // It is gone already, or the disk has no room even for a name.
+        // The folder is gone already, or the disk has no room even for a name.
         Err(_) => remove_tree(path),
     }
 }

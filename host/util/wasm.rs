@@ -1,10 +1,10 @@
-//! The top-level sections of a component, found without parsing what is in them.
+//! Finds the top-level sections of a component without parsing what is in them.
 
 use wasmparser::BinaryReader;
 
 pub struct Section<'a> {
     pub id: u8,
-    /// Where its id is in the file.
+    /// The section's id is at this offset in the file.
     pub start: usize,
     pub contents: &'a [u8],
 }
@@ -14,7 +14,7 @@ impl<'a> Section<'a> {
         BinaryReader::new(self.contents, 0)
     }
 
-    /// The name and data of a custom section.
+    /// Returns the name and data of a custom section.
     pub fn custom(&self) -> Option<(&'a str, &'a [u8])> {
         let mut reader = Some(self.reader()).filter(|_| self.id == 0)?;
         let name = reader.read_string().ok()?;
@@ -22,7 +22,7 @@ impl<'a> Section<'a> {
     }
 }
 
-/// `None` unless the bytes are a component whose sections are all whole.
+/// Returns the sections, or `None` unless the bytes are a component whose sections are all whole.
 pub fn sections(wasm: &[u8]) -> Option<Vec<Section<'_>>> {
     let mut reader = BinaryReader::new(wasm, 0);
     reader.read_bytes(8).ok().filter(|header| wasmparser::Parser::is_component(header))?;

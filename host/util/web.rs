@@ -1,4 +1,4 @@
-//! The HTTP client that adapters, downloads and the API's commands share.
+//! This module holds the HTTP client that adapters, downloads and the API's commands share.
 
 use std::error::Error;
 use std::io;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Url};
 
-/// A remote's address may hold a token.
+/// Takes the login out of an address, because a remote's address may hold a token.
 pub fn without_login(value: &str) -> String {
     match Url::parse(value) {
         Ok(mut url) if url.scheme().starts_with("http") => {
@@ -21,7 +21,7 @@ pub fn without_login(value: &str) -> String {
     }
 }
 
-/// A client for this URL that follows no redirect.
+/// Returns a client for this URL that follows no redirect.
 pub fn client(url: &Url) -> Result<Client, String> {
     static LOCAL: OnceLock<Result<Client, String>> = OnceLock::new();
     static REMOTE: OnceLock<Result<Client, String>> = OnceLock::new();
@@ -41,7 +41,7 @@ pub fn builder() -> ClientBuilder {
     Client::builder().user_agent(agent).connect_timeout(Duration::from_secs(10))
 }
 
-/// It leaves an embedder's own choice in place.
+/// Installs the default TLS provider, but leaves an embedder's own choice in place.
 pub fn install_tls() {
     _ = Arc::unwrap_or_clone(tls_provider()).install_default();
 }
@@ -65,7 +65,7 @@ pub fn is_refused(error: &reqwest::Error) -> bool {
     causes.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
 }
 
-/// The innermost error, which says what really happened.
+/// Returns the message of the innermost error, which says what really happened.
 pub fn cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }

@@ -1,4 +1,5 @@
-//! A commit that trials start from, and checkouts of it that hold nothing of what came later.
+//! This module finds a commit that trials start from, and makes checkouts of it that hold nothing
+//! of what came later.
 //!
 //! A worktree would not do: it shares the objects, branches and reflogs of its repository.
 
@@ -19,12 +20,12 @@ use crate::util::web::without_login;
 #[derive(Clone)]
 pub struct Baseline {
     pub commit: String,
-    /// The task's folder within the repository.
+    /// The prefix is the task's folder within the repository.
     pub prefix: PathBuf,
-    /// The settings in the user's own checkout, which a task in a worktree would get too.
+    /// These settings come from the user's own checkout. A task in a worktree would get them too.
     pub project: ProjectConfig,
     repository: Repository,
-    /// Its other worktrees, and its origin if that is a folder.
+    /// The copies are the repository's other worktrees, and its origin if that is a folder.
     copies: Vec<PathBuf>,
 }
 
@@ -45,7 +46,8 @@ impl Baseline {
         .await
     }
 
-    /// It brings the host's mirror up to date, unless that has this very commit.
+    /// Finds the commit in the host's mirror. The mirror is first brought up to date, unless it has
+    /// this very commit.
     pub async fn at_url(home: &Home, config: &Config, url: &str, name: &str) -> Result<Self> {
         let mirror = Mirror { dir: Mirror::place(home, config, url)?, url: url.into() };
         let known = Self::in_folder(mirror.dir.clone(), name.into()).await.ok();
@@ -53,24 +55,25 @@ impl Baseline {
         if let Some(known) = known.filter(is_final) {
             return Ok(known);
         }
-        // A fetch keeps the commit under a worktree's name. This one is never made.
+        // A fetch keeps the commit under a worktree's name. This worktree is never made.
         let keeper = Worktree::for_task(home, config, "eval")?;
         let commit = mirror.fetch(home, Some(name), &keeper).await?;
         Self::in_folder(mirror.dir, commit).await
     }
 
-    /// The real path of the folder in which the host keeps worktrees and mirrors.
+    /// Returns the real path of the folder in which the host keeps worktrees and mirrors.
     pub fn parent_folder(home: &Home, config: &Config) -> Result<PathBuf> {
         Worktree::real_parent(home, config)
     }
 
-    /// The folders that hold the repository's later state, its own top first.
+    /// Returns the folders that hold the repository's later state, with the repository's own top
+    /// first.
     pub fn source_folders(&self) -> Vec<&Path> {
         let own = [&self.repository.root, &self.repository.common_dir];
         own.into_iter().chain(&self.copies).map(PathBuf::as_path).collect()
     }
 
-    /// Where [`check_out`](Self::check_out) puts the task's folder.
+    /// Returns where [`check_out`](Self::check_out) puts the task's folder.
     pub fn folder_in(&self, root: &Path) -> PathBuf {
         root.join(&self.prefix).components().collect()
     }
@@ -119,13 +122,14 @@ impl Baseline {
         fetch.run(&[&options.map(Path::new)[..], &operands].concat())?;
         git.run(&["reset", "--quiet", "--hard", "--no-recurse-submodules"])?;
         if let Ok(url) = source.text(&["config", "--get", "remote.origin.url"]) {
-            // Submodules are found from there, and memory knows the repository by it.
+            // Submodules are found from the origin's URL, and memory knows the repository by it.
             git.run(&["config", "--", "remote.origin.url", &without_login(&url)])?;
         }
         Ok(())
     }
 
-    /// A file that was never committed is left out of the trial's changes.
+    /// Adds the project file if the checkout lacks it. Such a file was never committed, so it is
+    /// left out of the trial's changes.
     fn add_project_file(&self, root: &Path) -> Result<()> {
         let file = root.join(PROJECT_FILE);
         if file.symlink_metadata().is_err() && !self.project.text.is_empty() {

@@ -11,12 +11,12 @@ use super::repository::{Repository, entries};
 
 #[derive(Clone)]
 pub struct Request {
-    /// The user's own checkout.
+    /// The repository is the user's own checkout.
     pub repository: Repository,
     pub start: String,
-    /// Untracked files to bring along, as lines of a `.gitignore`.
+    /// The untracked files that match these lines of a `.gitignore` are brought along.
     pub copy: Vec<String>,
-    /// Whether the repository's own filters may run.
+    /// The repository's own filters may run only if it is trusted.
     pub is_trusted: bool,
 }
 
@@ -28,7 +28,8 @@ pub fn complete(request: &Request, worktree: &Path) -> Result<Vec<String>> {
     Ok(remarks)
 }
 
-/// Each comes from the user's own copy if there is one, which needs no network and no login.
+/// Each submodule comes from the user's own copy if there is one, which needs no network and no
+/// login.
 fn add_submodules(source: &Path, target: &Path, remarks: &mut Vec<String>) -> Result<()> {
     if !target.join(".gitmodules").exists() {
         return Ok(());

@@ -1,4 +1,5 @@
-//! Files from somebody else's repository. Nothing is checked out, so no filter or hook runs.
+//! Fetches files from somebody else's repository. Nothing is checked out, so no filter or hook
+//! runs.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::git::{Git, fields, path};
 use crate::util::files::make_private_dir;
 
-/// One commit, in a bare repository of its own.
+/// A foreign commit is kept in a bare repository of its own.
 pub struct Foreign {
     git: Git,
     pub commit: String,
@@ -23,7 +24,8 @@ struct Entry {
 }
 
 impl Foreign {
-    /// `reference` is a branch, a tag or a commit. `dir` is a new folder to keep it in.
+    /// Fetches `reference`, which is a branch, a tag or a commit. `dir` is a new folder to keep the
+    /// commit in.
     pub fn fetch(url: &str, reference: &str, dir: &Path) -> Result<Self> {
         ensure!(
             reference.starts_with(char::is_alphanumeric) && !reference.contains([':', '*', ' ']),
@@ -56,7 +58,8 @@ impl Foreign {
         Ok(Self { git, commit })
     }
 
-    /// Writes a file or a folder of it, or all of it for an empty `part`, at the same path in `top`.
+    /// Writes one file or folder of the commit to the same path in `top`. An empty `part` stands
+    /// for the whole commit.
     pub fn copy(&self, part: &str, top: &Path, most_files: usize, most_bytes: u64) -> Result<()> {
         let entries = self.entries(part)?;
         ensure!(!entries.is_empty(), "commit {} has no {part:?}. Check --path", self.commit);
@@ -72,7 +75,7 @@ impl Foreign {
 
         let (mut rest, mut links) = (&printed[..], Vec::new());
         for entry in &entries {
-            // Each is a line about it, its bytes, and a newline.
+            // For each entry, git prints a line about it, its bytes, and a newline.
             let start = memchr::memchr(b'\n', rest).map_or(0, |end| end + 1);
             let bytes = rest.get(start..start + entry.size).context("git cut a file short")?;
             rest = rest.get(start + entry.size + 1..).unwrap_or_default();

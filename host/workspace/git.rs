@@ -24,7 +24,7 @@ pub async fn off_thread<T: Send + 'static>(
     blocking(move || Ok(work())).await?
 }
 
-/// Where git runs, and with which variables and settings.
+/// A `Git` says where git runs, and with which variables and settings.
 #[derive(Clone)]
 pub struct Git {
     dir: PathBuf,
@@ -33,7 +33,7 @@ pub struct Git {
 }
 
 impl Git {
-    /// With no hooks and no file monitor.
+    /// Sets git up with no hooks and no file monitor.
     pub fn new(dir: &Path) -> Self {
         let git = Self { dir: dir.into(), variables: Vec::new(), settings: Vec::new() };
         git.set("core.hooksPath", "/dev/null")
@@ -51,7 +51,7 @@ impl Git {
         self
     }
 
-    /// With another folder as its work tree.
+    /// Makes another folder the work tree.
     pub fn in_tree(self, dir: &Path) -> Self {
         Self { dir: dir.into(), ..self.with("GIT_WORK_TREE", dir) }
     }
@@ -71,7 +71,7 @@ impl Git {
             ("GIT_NO_REPLACE_OBJECTS", "1"),
         ];
         command.envs(always).envs(self.variables.iter().cloned());
-        // Unlike `-c`, these variables take any key. The user's own come first.
+        // Unlike `-c`, these variables take any key. The user's own settings come first.
         let own: usize =
             std::env::var("GIT_CONFIG_COUNT").ok().and_then(|it| it.parse().ok()).unwrap_or(0);
         for (number, (key, value)) in (own..).zip(&self.settings) {
@@ -83,7 +83,7 @@ impl Git {
         command
     }
 
-    /// What it printed.
+    /// Runs git, and returns what it printed.
     pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         self.feed(arguments, &[])
     }
@@ -92,7 +92,7 @@ impl Git {
         run(self.command(arguments), input)
     }
 
-    /// What it printed, as text without its last newline.
+    /// Runs git, and returns what it printed as text without its last newline.
     pub fn text(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
         Ok(line(&self.run(arguments)?))
     }
@@ -102,7 +102,7 @@ pub fn run(command: Command, input: &[u8]) -> Result<Vec<u8>> {
     Handle::current().block_on(printed(command, input))
 }
 
-/// What each of them printed. They run side by side.
+/// Runs the commands side by side, and returns what each of them printed.
 pub fn run_all<const COUNT: usize>(commands: [Option<Command>; COUNT]) -> Result<[Vec<u8>; COUNT]> {
     let each = commands.map(async |command| match command {
         Some(command) => printed(command, &[]).await,
@@ -170,7 +170,7 @@ pub fn line(printed: &[u8]) -> String {
     String::from_utf8_lossy(printed).trim_end_matches('\n').into()
 }
 
-/// The fields of output that was asked for with `-z`.
+/// Returns the fields of output that was asked for with `-z`.
 pub fn fields(printed: &[u8]) -> impl Iterator<Item = &[u8]> {
     printed.split(|byte| *byte == 0).filter(|field| !field.is_empty())
 }
@@ -179,7 +179,7 @@ pub fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-/// Paths as input for `-z --stdin`.
+/// Writes paths as input for `-z --stdin`.
 pub fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
     let mut list = Vec::new();
     for path in paths {
@@ -189,7 +189,7 @@ pub fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
     list
 }
 
-/// The first few paths, for a message.
+/// Names the first few paths for a message.
 pub fn named(paths: &[PathBuf]) -> String {
     let first: Vec<_> = paths.iter().take(20).map(|path| path.to_string_lossy()).collect();
     match paths.len() - first.len() {
@@ -199,5 +199,5 @@ pub fn named(paths: &[PathBuf]) -> String {
 }
 
 const TIME_LIMIT: Duration = Duration::from_mins(5);
-/// The first that takes both `GIT_CONFIG_COUNT` and `GIT_CONFIG_GLOBAL`.
+/// This version of git is the first that takes both `GIT_CONFIG_COUNT` and `GIT_CONFIG_GLOBAL`.
 const OLDEST_VERSION: (u32, u32) = (2, 32);

@@ -10,7 +10,7 @@ use super::repository::{Entries, Repository, entries, set_entries};
 use super::snapshots::{LARGEST_TEXT, Moment, Snapshot, TaskSnapshots};
 use crate::model::changes::FileStatus;
 
-/// One task's changes, and the message for their commit.
+/// A commit is made from one task's changes and a message.
 pub struct Commit {
     pub snapshots: TaskSnapshots,
     pub message: String,
@@ -37,7 +37,8 @@ pub fn land(
         arguments.extend(tip.iter().flat_map(|parent| ["-p", parent]));
         tip = Some(line(&git.feed(&arguments, message.as_bytes())?));
     }
-    // The branch may hold them already, if an earlier try was cut off before it was recorded.
+    // The branch may hold the changes already, if an earlier try was cut off before it was
+    // recorded.
     let tip =
         tip.filter(|tip| has_landed_before || existing.is_some() || Some(tip) != first.as_ref());
     let tip = tip.context("the task has changed nothing that could be committed")?;
@@ -45,7 +46,7 @@ pub fn land(
     Ok(tip)
 }
 
-/// The base's tree with one task's changes, or `None` if they make no difference to it.
+/// Returns the base's tree with one task's changes, or `None` if they make no difference to it.
 pub(super) fn tree_with_changes(
     git: &Git,
     base: Option<&str>,
@@ -100,7 +101,8 @@ pub(super) fn tree_with_changes(
     Ok(Some(result.text(&["write-tree"])?))
 }
 
-/// The index entries of the base, and of the base with the task's files before and after it.
+/// The versions are the index entries of the base, and of the base with the task's files as they
+/// were before and after the task.
 struct Versions {
     committed: Entries,
     old: Entries,
@@ -108,7 +110,8 @@ struct Versions {
 }
 
 impl Versions {
-    /// The entries that give the base the task's changes to these files, and no other edits.
+    /// Returns the entries that give the base the task's changes to these files, and no other
+    /// edits.
     fn updates<'a>(
         &self,
         git: &Git,
@@ -158,7 +161,8 @@ fn refuse_submodules<'a>(
     Ok(())
 }
 
-/// The repository's own filters do not run here. Without one, a file might be committed unencrypted.
+/// Refuses files that need one of the repository's own filters, which do not run here. Without its
+/// filter, a file might be committed unencrypted.
 fn refuse_filtered(git: &Git, snapshots: &TaskSnapshots, files: &[u8]) -> Result<()> {
     let config = snapshots.saved_config();
     let own_settings =

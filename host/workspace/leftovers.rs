@@ -1,4 +1,5 @@
-//! What a folder holds beside the tree that its tasks would land, such as the user's own edits.
+//! Finds what a folder holds beside the tree that its tasks would land, such as the user's own
+//! edits.
 
 use std::path::PathBuf;
 
@@ -12,9 +13,10 @@ use crate::config::PROJECT_FILE;
 use crate::util::tree::copy_tree;
 
 pub struct Leftovers {
-    /// Its index holds the tree that would be landed.
+    /// This git's index holds the tree that would be landed.
     git: Git,
-    /// Files of that tree which the folder has in another version, or lacks.
+    /// The folder lacks these files of the tree that would be landed, or has them in another
+    /// version.
     edited: Vec<PathBuf>,
     untracked: Vec<PathBuf>,
     _index: TempDir,

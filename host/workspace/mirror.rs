@@ -1,7 +1,7 @@
-//! The host's own copy of a repository that tasks name by its URL.
+//! This module keeps the host's own copy of a repository that tasks name by its URL.
 //!
-//! It is an ordinary repository with no files checked out, so a task's worktree, snapshots and
-//! landing work as they do in a user's own.
+//! The copy is an ordinary repository with no files checked out, so a task's worktree, snapshots
+//! and landing work as they do in a user's own repository.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// The real path of the folder for a URL's mirror, which is made if need be.
+    /// Returns the real path of the folder for a URL's mirror, and makes that folder if need be.
     pub fn place(home: &Home, config: &Config, url: &str) -> Result<PathBuf> {
         let name = bare(url).rsplit(['/', ':']).next().unwrap_or_default();
         let name: String = name
@@ -39,7 +39,7 @@ impl Mirror {
         Ok(dir)
     }
 
-    /// Brings it up to date, and returns the commit from which this worktree starts.
+    /// Brings the mirror up to date, and returns the commit from which this worktree starts.
     pub async fn fetch(
         &self,
         home: &Home,
@@ -55,7 +55,7 @@ impl Mirror {
         )
         .await?;
 
-        // An agent looks there for the default branch, even if its task starts elsewhere.
+        // An agent looks at this ref for the default branch, even if its task starts elsewhere.
         let default = self.download(&[], &[&format!("+HEAD:{DEFAULT_BRANCH}")]).await;
         let (own, pin) = (repository.clone(), worktree.start_ref());
         let known = match base.map(String::from) {
@@ -67,7 +67,7 @@ impl Mirror {
             }
         };
         if let Some(base) = base.filter(|_| known.is_none()) {
-            // It may be a ref of the forge's own, such as a pull request's.
+            // The base may be a ref of the forge's own, such as a pull request's.
             let fetched = self.download(&[], &[&format!("+{base}:{pin}")]).await;
             fetched.with_context(|| {
                 format!("it has no branch, tag or commit {base:?}. Pass another to --base")
@@ -82,7 +82,8 @@ impl Mirror {
         .await
     }
 
-    /// The repository's own settings as they were at a worktree's start, where no agent has written.
+    /// Returns the repository's own settings from a worktree's starting commit, where no agent has
+    /// written.
     pub fn project(&self, worktree: &Worktree) -> Result<ProjectConfig> {
         let (git, start) = (Repository::find(&self.dir)?.reader(), worktree.start_ref());
         if git.text(&["ls-tree", &start, "--", PROJECT_FILE])?.is_empty() {
@@ -92,8 +93,8 @@ impl Mirror {
         Ok(ProjectConfig::parse(bytes, Path::new(PROJECT_FILE))?)
     }
 
-    /// Its settings are written afresh each time. An agent outside the sandbox could have changed
-    /// them, and a fetch has the host's credentials.
+    /// Writes the mirror's settings afresh each time. An agent outside the sandbox could have
+    /// changed them, and a fetch has the host's credentials.
     fn set_up(&self) -> Result<Repository> {
         make_private_dir(&self.dir)?;
         let (git, git_dir) = (Git::new(&self.dir), self.dir.join(".git"));
@@ -132,7 +133,8 @@ impl Mirror {
     }
 }
 
-/// The commit that `--base` names among what has been fetched. Tasks' own branches do not count.
+/// Returns the commit that `--base` names among what has been fetched. Tasks' own branches do not
+/// count.
 fn find(repository: &Repository, base: &str) -> Result<Option<String>> {
     if repository.reader().run(&["check-ref-format", &format!("refs/heads/{base}")]).is_err() {
         bail!("{base:?} cannot name a branch, tag or commit. Pass another to --base");

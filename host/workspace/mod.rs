@@ -1,7 +1,9 @@
-//! All git that the host runs on a task's behalf: worktrees, snapshots, undoing and landing.
+//! This module holds all git that the host runs on a task's behalf: worktrees, snapshots, undoing
+//! and landing.
 //!
-//! Most of it blocks, so callers go through [`off_thread`]. An agent may have written anything in a
-//! folder, so [`Repository`] runs none of a repository's own hooks or programs.
+//! Most of the module's work blocks, so callers go through [`off_thread`]. An agent may have
+//! written anything in a folder, so [`Repository`] runs none of a repository's own hooks or
+//! programs.
 
 mod baseline;
 mod checkout;

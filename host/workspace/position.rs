@@ -1,4 +1,4 @@
-//! Where a repository stands beside its files: HEAD, one branch, and what is staged.
+//! Records where a repository stands apart from its files: HEAD, one branch, and what is staged.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -8,9 +8,9 @@ use super::unfinished::Unfinished;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Position {
-    /// The full name of the branch that is checked out, or a commit.
+    /// The head is the full name of the branch that is checked out, or a commit.
     head: String,
-    /// The branch that was checked out when the task started, and its commit if it has one.
+    /// This branch was checked out when the task started. `tip` is its commit, if it has one.
     branch: Option<String>,
     pub tip: Option<String>,
     #[serde(default)]
@@ -18,7 +18,8 @@ pub struct Position {
 }
 
 impl Position {
-    /// `start` is the task's first position, unless this is it.
+    /// Reads the present position. `start` is the task's first position, or `None` if this call
+    /// reads the first one.
     pub fn read(repository: &Repository, start: Option<&Self>) -> Result<Self> {
         let git = repository.reader();
         let (head, commit) = match git.text(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])
@@ -44,7 +45,7 @@ impl Position {
         self.branch.as_deref()?.strip_prefix("refs/heads/")
     }
 
-    /// The commit whose files are checked out, as far as it can still be found.
+    /// Returns the commit whose files are checked out, as far as it can still be found.
     pub fn checked_out(&self, repository: &Repository) -> Option<String> {
         match self.branch.as_ref() == Some(&self.head) {
             true => self.tip.clone(),
@@ -52,17 +53,18 @@ impl Position {
         }
     }
 
-    /// Whether HEAD or the task's branch differs.
+    /// Says whether HEAD or the task's branch differs between the two positions.
     pub fn is_elsewhere_than(&self, other: &Self) -> bool {
         self.head != other.head || self.tip != other.tip
     }
 
-    /// Takes over the stashes and the merge under way, and keeps its own commits.
+    /// Takes over the other position's stashes and merge under way, and keeps this position's own
+    /// commits.
     pub fn take_unfinished_of(&mut self, other: &Self) {
         self.unfinished = other.unfinished.clone();
     }
 
-    /// Refuses a move that would drop commits which were made after it.
+    /// Refuses a move that would drop commits which were made after the task.
     pub fn check_move(&self, repository: &Repository, from: &Self, to: &Self) -> Result<()> {
         let lock = repository.git_dir.join("index.lock");
         ensure!(!lock.exists(), "git is at work there. If it is not, delete {}", lock.display());
@@ -80,8 +82,8 @@ impl Position {
         Ok(())
     }
 
-    /// Changes what differs between the two ends, and still is as at the first. No file is touched.
-    /// Returns whether the index belongs to one of the two ends.
+    /// Changes whatever differs between `from` and `target` and is still as it was at `from`. No
+    /// file is touched. Returns whether the index belongs to one of those two positions.
     pub fn carry_out_move(
         &self,
         repository: &Repository,

@@ -10,8 +10,9 @@ use tokio::process::Command;
 use super::git::{self, Git};
 use super::repository::Repository;
 
-/// A remote as it was set up before the agent started. Git runs in a stand-in repository that has the
-/// objects and those settings, so nothing that the agent wrote decides where a push goes or what it runs.
+/// A remote has the settings that it had before the agent started. Git runs in a stand-in
+/// repository that has the objects and those settings, so nothing that the agent wrote decides
+/// where a push goes or what it runs.
 pub struct Remote {
     git: Git,
     name: String,
@@ -20,7 +21,7 @@ pub struct Remote {
 
 pub struct PullRequest<'a> {
     pub branch: &'a str,
-    /// The branch that the task started from.
+    /// The base is the branch that the task started from.
     pub base: Option<&'a str>,
     pub title: &'a str,
     pub body: &'a str,
@@ -84,7 +85,7 @@ impl Remote {
         Ok(())
     }
 
-    /// Returns its URL.
+    /// Opens the pull request, and returns its URL.
     pub fn open_pull_request(&self, request: &PullRequest) -> Result<String> {
         let url = self.git.text(&["config", &format!("remote.{}.url", self.name)])?;
         let mut gh = Command::new("gh");

@@ -1,5 +1,5 @@
-//! The ignored files that a tool can make again. Only their names and marks speak for them, so a
-//! name is listed only if hardly anybody keeps an only copy under it.
+//! Recognises the ignored files that a tool can make again. Only their names and marks speak for
+//! them, so a name is listed only if hardly anybody keeps an only copy under it.
 
 use std::path::Path;
 
@@ -7,11 +7,12 @@ use std::path::Path;
 pub enum Rebuildable {
     Dependencies,
     BuildOutput,
-    /// It is quick to make again, or is bound to the place where it was made.
+    /// A cache is quick to make again, or is bound to the place where it was made.
     Cache,
 }
 
-/// For a path that an ignore rule names. In a build folder, a data set may use the same plain words.
+/// Classifies a path that an ignore rule names. Plain names count only for such a path, because a
+/// data set in a build folder may use the same plain words.
 pub fn ignored_entry(path: &Path) -> Option<Rebuildable> {
     let name = path.file_name()?.to_string_lossy();
     let by_plain_name = match path.is_dir() {
@@ -22,7 +23,7 @@ pub fn ignored_entry(path: &Path) -> Option<Rebuildable> {
     anywhere(path, path.is_dir()).or(by_plain_name)
 }
 
-/// For any path in an ignored folder.
+/// Classifies any path in an ignored folder.
 pub fn anywhere(path: &Path, is_folder: bool) -> Option<Rebuildable> {
     let name = path.file_name()?.to_string_lossy();
     let extension = path.extension().unwrap_or_default().to_string_lossy();

@@ -1,4 +1,5 @@
-//! A user's repository, and git for it that runs none of the programs which its own settings name.
+//! This module finds a user's repository, and runs git in it with none of the programs that the
+//! repository's own settings name.
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +14,8 @@ use super::git::{Git, fields, path};
 use crate::util::json::any_path;
 use crate::util::text::regex;
 
-/// The three places are fixed when it is found, so nothing that an agent writes can move them.
+/// A repository's three places are fixed when it is found, so nothing that an agent writes can move
+/// them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Repository {
@@ -21,21 +23,21 @@ pub struct Repository {
     pub root: PathBuf,
     #[serde(with = "any_path")]
     pub git_dir: PathBuf,
-    /// What a linked worktree shares with the main one.
+    /// The common folder holds what a linked worktree shares with the main one.
     #[serde(with = "any_path")]
     pub common_dir: PathBuf,
 }
 
-/// For each path, its lines in an index: mode, object and stage.
+/// The entries map each path to its lines in an index, which give the mode, object and stage.
 pub type Entries = BTreeMap<PathBuf, Vec<String>>;
 
-/// The top of the repository that holds a folder, found without git.
+/// Finds the top of the repository that holds a folder, without running git.
 pub fn top_of(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 impl Repository {
-    /// The one that holds a folder, which is given by its real path.
+    /// Finds the repository that holds a folder, which is given by its real path.
     pub fn find(dir: &Path) -> Result<Self> {
         let root = top_of(dir).context("it is in no git repository")?;
         let git = Git::new(root);
@@ -52,14 +54,14 @@ impl Repository {
         self.git_dir.join("HEAD").exists()
     }
 
-    /// For commands that only read refs, settings or the index.
+    /// Returns a git for commands that only read refs, settings or the index.
     pub fn reader(&self) -> Git {
         let git = Git::new(&self.common_dir).with("GIT_DIR", &self.git_dir);
         let git = git.with("GIT_COMMON_DIR", &self.common_dir).with("GIT_NO_LAZY_FETCH", "1");
         if self.root.exists() { git.in_tree(&self.root) } else { git }
     }
 
-    /// For all other commands.
+    /// Returns a git for commands that do more than read refs, settings or the index.
     pub fn git(&self) -> Result<Git> {
         self.disarm(self.reader())
     }
@@ -80,13 +82,13 @@ impl Repository {
         Ok(git)
     }
 
-    /// The commit that a name stands for.
+    /// Returns the commit that a name stands for.
     pub fn commit(&self, name: &str) -> Option<String> {
         let name = format!("{name}^{{commit}}");
         self.reader().text(&["rev-parse", "--quiet", "--verify", "--end-of-options", &name]).ok()
     }
 
-    /// Whether a commit has a folder of the work tree, which is given by its real path.
+    /// Says whether a commit has a folder of the work tree, which is given by its real path.
     pub fn has_folder(&self, commit: &str, dir: &Path) -> Result<bool> {
         let inner = dir.strip_prefix(&self.root)?;
         if inner.as_os_str().is_empty() {
@@ -97,7 +99,8 @@ impl Repository {
         Ok(!git.run(&[&listing[..], &[inner]].concat())?.is_empty())
     }
 
-    /// The short name of the local or remote branch that a name stands for, if it does.
+    /// Returns the short name of the local or remote branch that a name stands for, if it stands
+    /// for one.
     pub fn branch_of(&self, name: &str) -> Option<String> {
         let full = self
             .reader()
@@ -111,13 +114,13 @@ impl Repository {
         Ok(!self.git()?.run(&["status", "--porcelain", "--ignore-submodules=dirty"])?.is_empty())
     }
 
-    /// Whether a worktree has this branch checked out.
+    /// Says whether a worktree has this branch checked out.
     pub fn is_checked_out(&self, branch: &str) -> Result<bool> {
         let worktrees = self.reader().text(&["worktree", "list", "--porcelain"])?;
         Ok(worktrees.lines().any(|line| line.strip_prefix("branch refs/heads/") == Some(branch)))
     }
 
-    /// Only if it is still at this commit.
+    /// Deletes the branch only if it is still at this commit.
     pub fn delete_branch(&self, branch: &str, commit: &str) -> Result<()> {
         self.git()?.run(&[
             "update-ref",
@@ -130,7 +133,7 @@ impl Repository {
     }
 }
 
-/// What the index that this git uses holds.
+/// Returns the entries of the index that this git uses.
 pub fn entries(git: &Git) -> Result<Entries> {
     let mut entries = Entries::new();
     for field in fields(&git.run(&["ls-files", "--stage", "-z"])?) {
@@ -143,7 +146,7 @@ pub fn entries(git: &Git) -> Result<Entries> {
     Ok(entries)
 }
 
-/// Gives these paths these lines in the index that this git uses. No line removes a path.
+/// Gives these paths these lines in the index that this git uses. A path with no lines is removed.
 pub fn set_entries<'a>(
     git: &Git,
     changes: impl IntoIterator<Item = (&'a PathBuf, &'a [String])>,

@@ -1,4 +1,5 @@
-//! Work that git keeps beside the files and branches: stashes, and a merge or rebase under way.
+//! Records the work that git keeps beside the files and branches: stashes, and a merge or rebase
+//! under way.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,9 +13,9 @@ use crate::util::files::write_atomically;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unfinished {
-    /// Oldest first.
+    /// The oldest stash comes first.
     stashes: Vec<Stash>,
-    /// The files that say what is being merged, picked or reverted.
+    /// The marks are the files that say what is being merged, picked or reverted.
     marks: BTreeMap<String, String>,
     is_rebasing: bool,
 }
@@ -58,7 +59,8 @@ impl Unfinished {
         )
     }
 
-    /// Brings back the stashes that were dropped between the two ends. It drops none itself.
+    /// Brings back the stashes that `to` has and that have been dropped in `from`. It drops none
+    /// itself.
     pub fn carry_out_move(&self, repository: &Repository, from: &Self, to: &Self) -> Result<()> {
         let is_lost =
             |stash: &&Stash| !from.stashes.contains(stash) && !self.stashes.contains(stash);
@@ -82,7 +84,8 @@ impl Unfinished {
     }
 }
 
-/// An agent may have put a link, a pipe or something huge in its place.
+/// Reads a file only if it is plain and small. An agent may have put a link, a pipe or something
+/// huge in its place.
 fn small_file(path: &Path) -> Option<String> {
     path.symlink_metadata().ok().filter(|it| it.is_file() && it.len() < 1_000_000)?;
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into())

@@ -1,4 +1,4 @@
-//! A task's own git worktree and branch.
+//! Makes and removes a task's own git worktree and branch.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::util::files::{expand_tilde, make_private_dir};
 use crate::util::text::{one_line, short_digest};
 use crate::util::tree::remove_whole;
 
-/// Its folder is named after the task that made it, and so is its branch.
+/// A worktree's folder and branch are named after the task that made it.
 #[derive(Clone, Debug)]
 pub struct Worktree {
     pub root: PathBuf,
@@ -33,7 +33,8 @@ pub trait Starter: Sync {
 }
 
 impl Worktree {
-    /// Where all worktrees lie: beside the host's home, because the gate refuses edits inside that.
+    /// Returns the folder in which all worktrees lie. By default it is beside the host's home,
+    /// because the gate refuses edits inside the home.
     pub fn parent_folder(home: &Home, config: &Config) -> PathBuf {
         let mut beside_home = home.root().as_os_str().to_owned();
         beside_home.push("-worktrees");
@@ -51,7 +52,7 @@ impl Worktree {
         Ok(Self { root: Self::real_parent(home, config)?.join(task_id) })
     }
 
-    /// It is made if need be.
+    /// Returns the real path of the worktrees' folder, which is made if need be.
     pub(super) fn real_parent(home: &Home, config: &Config) -> Result<PathBuf> {
         let parent = Self::parent_folder(home, config);
         let cure = || format!("cannot use {}. Set worktree-dir in config.toml", parent.display());
@@ -61,13 +62,15 @@ impl Worktree {
         Ok(real)
     }
 
-    /// `None` for a folder that the host cannot have made. A path may come from an edited memory file.
+    /// Returns `None` for a folder that the host cannot have made. A path may come from an edited
+    /// memory file.
     pub fn at(root: impl Into<PathBuf>) -> Option<Self> {
         let worktree = Self { root: root.into() };
         uuid::Uuid::try_parse(&worktree.task_id()).is_ok().then_some(worktree)
     }
 
-    /// The worktree in the host's folder for them that holds this real path.
+    /// Returns the worktree that holds this real path, if the path is in the host's folder for
+    /// worktrees.
     pub fn around(home: &Home, config: &Config, real_dir: &Path) -> Option<Self> {
         let parent = Self::parent_folder(home, config).canonicalize().ok()?;
         let name = real_dir.strip_prefix(&parent).ok()?.iter().next()?;
@@ -82,12 +85,12 @@ impl Worktree {
         format!("hermes/{}", self.task_id())
     }
 
-    /// In a mirror, the ref that keeps the commit from which it started.
+    /// Returns the ref that keeps this worktree's starting commit in a mirror.
     pub(super) fn start_ref(&self) -> String {
         format!("refs/hermes/start/{}", self.task_id())
     }
 
-    /// A folder of the user's own checkout, as it is in this worktree.
+    /// Returns the folder in this worktree that matches a folder of the user's own checkout.
     pub fn twin_of(&self, dir: &Path) -> Result<PathBuf> {
         ensure!(self.root.is_dir(), "the worktree {} is gone", self.root.display());
         let top = top_of(dir).context("the task's folder is in no repository any more")?;
@@ -120,7 +123,8 @@ impl Worktree {
         ];
         // Git trips over another worktree that is only half made.
         let lock = home.wait_for_lock("worktrees").await?;
-        // An earlier try may have left it, or a part of it, and git would not reuse its branch.
+        // An earlier try may have left the worktree, or a part of it, and git would not reuse its
+        // branch.
         if self.root.exists() {
             let (old, repository) = (self.clone(), request.repository.clone());
             off_thread(move || old.remove_folder(Some(&repository))).await?;
@@ -133,8 +137,8 @@ impl Worktree {
         off_thread(move || checkout::complete(&request, &root)).await
     }
 
-    /// Whether it has no edits, no ignored file that cannot be rebuilt, and no commit that only its
-    /// branch holds. For one with no snapshots.
+    /// Says whether a worktree with no snapshots is untouched. It must have no edits, no ignored
+    /// file that cannot be rebuilt, and no commit that only its branch holds.
     pub fn is_untouched(&self) -> Result<bool> {
         let own = Repository::find(&self.root)?;
         ensure!(own.root == self.root, "it is no worktree any more");
@@ -185,7 +189,7 @@ impl Worktree {
         remove_whole(&self.root)
             .with_context(|| format!("cannot remove {}", self.root.display()))?;
         let Some(repository) = repository else { return Ok(()) };
-        // It may not be registered any more.
+        // The worktree may not be registered any more.
         _ = Git::new(&repository.common_dir).run(&[
             Path::new("worktree"),
             "remove".as_ref(),

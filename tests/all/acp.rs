@@ -1,4 +1,4 @@
-//! What only ACP agents need, each with the real agent on a scripted model.
+//! These tests cover what only ACP agents need, each with the real agent on a scripted model.
 
 use serde_json::{Value, json};
 

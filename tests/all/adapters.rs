@@ -1,4 +1,5 @@
-//! Memory as a plugin: the bundled Bonfires adapter against a stand-in, and an adapter's limits.
+//! These tests cover memory as a plugin: the bundled Bonfires adapter against a stand-in, and an
+//! adapter's limits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
@@ -22,7 +23,7 @@ fn bonfire_world(service: &StandIn, more: &str) -> World {
     world
 }
 
-/// Gives back every episode that it has taken, and one by another writer.
+/// Gives back every episode that the stand-in has taken, and one by another writer.
 fn graph(request: &Heard, before: &[Heard]) -> (u16, Value) {
     let episode = |it: &Heard| json!({ "name": it.body["name"], "content": json!({ "content": it.body["episode_body"] }).to_string(), "source_description": it.body["source_description"] });
     let episodes =
@@ -39,7 +40,8 @@ fn graph(request: &Heard, before: &[Heard]) -> (u16, Value) {
     )
 }
 
-/// A command stays only briefly for its plugins, and an import with nothing new is the cheapest.
+/// Runs commands until the backlog is delivered. A command stays only briefly for its plugins, and
+/// an import with nothing new is the cheapest command.
 fn deliver_all(world: &World) {
     crate::support::wait_until("the backlog", || {
         world.host(&["memory", "import", "../host home/memory.jsonl"]).exits(0);

@@ -1,4 +1,4 @@
-//! Faults of the agent's process that the real CLI will not produce on demand.
+//! These tests cover faults of the agent's process that the real CLI will not produce on demand.
 
 use serde_json::{Value, json};
 

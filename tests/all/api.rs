@@ -1,4 +1,4 @@
-//! The API's replies, against its own description.
+//! These tests hold the API's replies to its own description.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::script::*;
 use crate::support::{FIX, Fleet, Served, World, holds, wait_until};
 
-/// Sends requests, and holds each one and its reply to the document.
+/// This client sends requests, and holds each one and its reply to the document.
 pub struct Checked<'a> {
     served: &'a Served,
     document: Value,

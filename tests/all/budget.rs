@@ -1,4 +1,4 @@
-//! Limits that span runs.
+//! These tests cover limits that span runs.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Tasks from Telegram messages, against the stand-in for the Bot API.
+//! These tests cover tasks from Telegram messages, against the stand-in for the Bot API.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ const STRANGER: i64 = 666;
 const GROUP: i64 = -100;
 const TOPIC: i64 = 9;
 
-/// A bot whose default inbox is the project, with these further lines in the inbox's table.
+/// Starts a bot whose default inbox is the project, with these further lines in the inbox's table.
 fn start_bot(world: &mut World, top: &str, inbox: &str) -> Bot {
     let bot = Bot::start(world, top);
     edit_config(world, "approvers =", &format!("users = [{OWNER}], approvers ="));
@@ -40,7 +40,7 @@ fn replying(mut message: Value, author: i64, line: &str) -> Value {
     message
 }
 
-/// Oldest first.
+/// Returns the tasks, oldest first.
 fn tasks(served: &Served) -> Vec<Value> {
     served.get("/v1/tasks")["tasks"].as_array().unwrap().iter().rev().cloned().collect()
 }

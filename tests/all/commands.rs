@@ -1,4 +1,4 @@
-//! The commands that need no model.
+//! These tests cover the commands that need no model.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

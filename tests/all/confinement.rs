@@ -1,4 +1,5 @@
-//! With the real CLI: an ungranted pattern runs no command and gets no outside file to the model.
+//! These tests show with the real CLI that an ungranted pattern runs no command and gets no outside
+//! file to the model.
 
 use serde_json::json;
 

@@ -1,5 +1,5 @@
-//! One suite for every runner, each with its real agent on a scripted model: outside the OS sandbox,
-//! and inside it as root and as an ordinary user.
+//! This one suite tests every runner, each with its real agent on a scripted model. It runs outside
+//! the OS sandbox, and inside it as root and as an ordinary user.
 
 use std::path::Path;
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! `cancel`, `nudge`, `approve` and `retry` on tasks that `run` started, with no server.
+//! These tests cover `cancel`, `nudge`, `approve` and `retry` on tasks that `run` started, with no
+//! server.
 
 use rustix::process::Signal;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Kills of the real binary, and files of the home that go missing or bad.
+//! These tests cover kills of the real binary, and files of the home that go missing or bad.
 
 use std::fs;
 use std::time::Duration;
@@ -128,7 +128,7 @@ fn a_forgetting_that_was_cut_off_is_finished_by_the_next_command() {
                 &world.home.join("memory.index").metadata().unwrap(),
             )
         };
-        // Held open, the file keeps its number from any file that might replace it.
+        // While the file is held open, no file that might replace it can get its inode number.
         let (before, _open) = (index(), fs::File::open(world.home.join("memory.index")).unwrap());
         world.host(&[next, &[&id[..8]][..next.len() - 1]].concat()).exits(0);
         assert_eq!(world.shell("grep -rl zebra \"$HERMES_HOST_HOME\" || true"), "");

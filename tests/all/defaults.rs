@@ -1,4 +1,5 @@
-//! What a new user gets, with no `init` and no `config.toml`, and each way back from it.
+//! These tests cover what a new user gets with no `init` and no `config.toml`, and each way back
+//! from those defaults.
 
 use reqwest::Method;
 use rustix::process::Signal;
@@ -9,7 +10,8 @@ use crate::support::{FIX, Served, World, holds, id, wait_until};
 
 const UNCLAIMED: &str = "water the plants";
 
-/// A repository whose fake agent notes each launch in `seen`, wherever it works. All else is as by default.
+/// Makes a repository whose fake agent notes each launch in `seen`, wherever it works. All else is
+/// as by default.
 fn repository_with(config: &str) -> World {
     let world = World::faked(running(&["echo ran >> seen"; 12])).bare();
     world.config(&format!("sandbox = false\n{config}"));
@@ -19,7 +21,7 @@ fn repository_with(config: &str) -> World {
     world
 }
 
-/// Whether the task that a request makes completes in a worktree.
+/// Says whether the task that a request makes completes in a worktree.
 #[track_caller]
 fn gets_worktree(served: &Served, path: &str, request: Value) -> bool {
     let (status, reply) = served.post(path, request);
@@ -120,7 +122,7 @@ fn the_command_for_an_unclaimed_task_keeps_its_attachments_and_options() {
 fn where_the_sandbox_cannot_start_nothing_is_made_and_each_way_out_is_named() {
     let mut world = World::faked(quick(1)).bare();
     world.commit_all();
-    // A bubblewrap that the system does not let work.
+    // This script acts as a bubblewrap that the system does not let work.
     world.write("../bin/bwrap", "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1\n");
     world.shell("chmod +x ../bin/bwrap");
     let path = format!("{}:{}", world.root.join("bin").display(), std::env::var("PATH").unwrap());

@@ -1,4 +1,4 @@
-//! What `prune` keeps of a task, and what `memory forget` leaves of it.
+//! These tests cover what `prune` keeps of a task, and what `memory forget` leaves of it.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use crate::support::{FIX, Served, World, holds, id, wait_until};
 
 const WITH_CANARY: &str = "fix the bug in calc.py for zebracanary";
 
-/// The home's files that hold the canary.
+/// Lists the home's files that hold the canary.
 fn copies(world: &World) -> String {
     world.shell(r#"grep -rli zebracanary "$HERMES_HOST_HOME" || true"#)
 }
@@ -54,7 +54,7 @@ fn a_forgotten_text_is_in_no_session_and_its_follow_ups_go_on_without_it() {
     let third = next("third", &["continue", id(&second), "add the third file"]);
     next("other", &["run", FIX, "--sandbox"]);
     assert!(world.model_saw("zebracanary"), "the last task was given the first as an example");
-    // It keeps the store's write-ahead log from being removed.
+    // The server keeps the store's write-ahead log from being removed.
     let _served = Served::start(&world, &[]);
 
     world.host(&["memory", "forget", id(&first)]).exits(0);

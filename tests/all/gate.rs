@@ -1,11 +1,12 @@
-//! The gate in front of the real CLI. Its rules have their own tests, beside their code.
+//! These tests cover the gate in front of the real CLI. The gate's rules have their own tests,
+//! beside their code.
 
 use serde_json::json;
 
 use crate::support::script::*;
 use crate::support::{FIX, Terminal, World, holds, rig};
 
-/// A project with a remote that has no commit yet.
+/// Makes a project with a remote that has no commit yet.
 fn with_remote(script: serde_json::Value) -> World {
     let world = World::scripted(script);
     world.shell(

@@ -20,7 +20,7 @@ fn preview(world: &World) -> Value {
     world.run(&["--dry-run", "--pattern", "probe"]).json()
 }
 
-/// The same component in other bytes: a custom section is added.
+/// Gives the same component other bytes, by adding a custom section.
 fn upgrade(world: &World) {
     let path = world.home.join("plugins/probe.wasm");
     fs::write(&path, [&fs::read(&path).unwrap()[..], b"\0\x02\x01v"].concat()).unwrap();

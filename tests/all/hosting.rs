@@ -1,4 +1,4 @@
-//! The units and the commands of `docs/hosting.md`.
+//! These tests cover the units and the commands of `docs/hosting.md`.
 
 use std::fs;
 
@@ -22,7 +22,7 @@ fn arguments_of(name: &str) -> Vec<String> {
     line.split(' ').map(String::from).collect()
 }
 
-/// The first `sh` block after a heading.
+/// Returns the first `sh` block after a heading.
 fn commands(heading: &str) -> String {
     let page = fs::read_to_string(repository("docs/hosting.md")).unwrap();
     let section = page.split_once(&format!("## {heading}\n")).unwrap().1;
@@ -32,7 +32,7 @@ fn commands(heading: &str) -> String {
 #[test]
 fn systemd_finds_no_fault_in_the_units() {
     let world = World::new();
-    // It only warns of most faults, so any word about these units counts.
+    // `systemd-analyze` only warns of most faults, so any word about these units counts.
     let complaints = || {
         let mut command = world.program("systemd-analyze");
         command.arg("verify").args(UNITS.map(|name| world.root.join(name)));
@@ -53,7 +53,7 @@ fn the_units_commands_serve_in_the_sandbox_prune_and_drain() {
     let mut world =
         World::scripted(json!([bash("touch started; until [ -e go ]; do sleep 0.1; done")]));
     world.config("sandbox = true\nserve.listen = '127.0.0.1:0'");
-    // As NoNewPrivileges does.
+    // This wrapper does what NoNewPrivileges does.
     world.wrapper = vec!["setpriv".into(), "--no-new-privs".into()];
     let start = |name| Running::start(world.command(&[]).args(arguments_of(name)));
     let served = Served::from(&world, start(UNITS[0]));

@@ -1,4 +1,4 @@
-//! Plugins that come, change and go while the host serves.
+//! These tests cover plugins that come, change and go while the host serves.
 
 use std::fs;
 
@@ -29,7 +29,7 @@ fn a_plugin_is_added_granted_broken_and_removed_with_no_restart() {
     wait_until("other bytes", || served.plugin("probe")["status"] == "needs-grant");
     fs::remove_file(&file).unwrap();
     wait_until("its removal", || served.plugin("probe").is_null());
-    // Its watcher is still there to be asked about the finish.
+    // The removed plugin's watcher is still there to be asked about the finish.
     world.write("go", "");
     assert_eq!(served.reaches(&id, "completed")["pattern"], "probe");
 }

@@ -64,11 +64,11 @@ fn no_scripts_of_the_page_import_each_other_in_a_circle() {
     assert_eq!(in_circles(graph), Graph::new());
 }
 
-/// A path from the crate's root, such as `["cli", "run"]`.
+/// An item's path starts at the crate's root, as `["cli", "run"]` does.
 type ItemPath = Vec<String>;
-/// Each module's source text.
+/// This map holds each module's source text.
 type Modules = BTreeMap<ItemPath, String>;
-/// What each name imports.
+/// A graph says what each name imports.
 type Graph = BTreeMap<String, BTreeSet<String>>;
 
 /// An import counts between the two siblings at which its paths part. So a module and its own parts
@@ -105,7 +105,7 @@ fn sibling_imports(modules: &Modules) -> Graph {
     graph
 }
 
-/// What is left once all that imports nothing, or that nothing imports, has gone.
+/// Returns what is left once all that imports nothing, or that nothing imports, has gone.
 fn in_circles(mut graph: Graph) -> Graph {
     loop {
         let before = graph.clone();
@@ -119,7 +119,8 @@ fn in_circles(mut graph: Graph) -> Graph {
     }
 }
 
-/// Each path in the code that starts with `crate`, `super` or `self`, with groups spelled out.
+/// Returns each path in the code that starts with `crate`, `super` or `self`, with groups spelled
+/// out.
 fn paths_in(text: &str) -> Vec<String> {
     static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^\s*//.*").unwrap());
     static PATH: LazyLock<Regex> = LazyLock::new(|| {
@@ -159,13 +160,13 @@ fn absolute(module: &ItemPath, path: &str) -> Option<ItemPath> {
     Some(whole)
 }
 
-/// The longest start of a path that names a module.
+/// Returns the longest start of a path that names a module.
 fn module_of<'a>(path: &'a [String], modules: &Modules) -> &'a [String] {
     let length = (1..=path.len()).take_while(|end| modules.contains_key(&path[..*end])).count();
     &path[..length]
 }
 
-/// All but the roots of the library and the binaries.
+/// Returns all modules but the roots of the library and the binaries.
 fn host_modules() -> Modules {
     let (host, mut modules) = (repository("host"), Modules::new());
     for file in files(&host) {
@@ -184,7 +185,8 @@ fn parts(path: &str) -> ItemPath {
     path.split("::").map(String::from).collect()
 }
 
-/// The link to the SDK's sources is another crate's.
+/// Lists the files under a path. It skips links, because the link to the SDK's sources leads to
+/// another crate.
 fn files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         _ if path.is_symlink() => Vec::new(),

@@ -1,4 +1,4 @@
-//! What earlier runs change about the next.
+//! These tests cover what earlier runs change about the next.
 
 use serde_json::{Value, json};
 

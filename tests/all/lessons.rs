@@ -1,4 +1,5 @@
-//! What a repository's runs teach, who hears it, and what the operator's verdicts change.
+//! These tests cover what a repository's runs teach, who hears it, and what the operator's verdicts
+//! change.
 
 use std::fs;
 
@@ -25,7 +26,7 @@ fn id_of(outcome: Value) -> String {
     outcome["taskId"].as_str().unwrap().into()
 }
 
-/// A repository with a check that passes, and a fake agent that changes a file.
+/// Makes a repository with a check that passes, and a fake agent that changes a file.
 fn checked(launches: usize) -> World {
     let world = World::faked(quick(launches));
     world.write("ci.sh", "true\n");

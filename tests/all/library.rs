@@ -1,4 +1,4 @@
-//! The same job as a library call, with a native pattern and runner.
+//! These tests do the host's job through library calls, with a native pattern and runner.
 
 use std::sync::{Arc, Mutex};
 
@@ -21,7 +21,7 @@ impl Pattern for Greeter {
     }
 }
 
-/// Asks for one call, waits for a message, and finishes with all that it was told.
+/// This runner asks for one call, waits for a message, and finishes with all that it was told.
 struct Echo;
 
 #[async_trait]
@@ -115,7 +115,7 @@ fn the_embedding_example_runs_its_own_pattern_on_the_real_agent() {
     assert_eq!(world.events("spawned")[0]["sandboxed"], true);
 }
 
-/// Finishes with no change, and then takes no message in one of three ways.
+/// This runner finishes with no change, and then takes no message in one of three ways.
 struct Deaf(&'static str);
 
 #[async_trait]
@@ -148,7 +148,7 @@ async fn a_finish_stands_if_the_agent_cannot_be_sent_back() {
     }
 }
 
-/// Notes the kind of each event that it gets.
+/// A listener notes the kind of each event that it gets.
 #[derive(Clone, Default)]
 struct Listener(Arc<Mutex<Vec<String>>>);
 

@@ -1,4 +1,5 @@
-//! With the real CLI: what the user's Claude settings carry over, and what a folder's never do.
+//! These tests show with the real CLI what the user's Claude settings carry over, and what a
+//! folder's settings never do.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,5 @@
-//! End-to-end tests: the real binary, real components and the real agent CLI on a scripted model.
-//! `scripts/test` installs what they need.
+//! These end-to-end tests run the real binary, real components and the real agent CLI on a scripted
+//! model. `scripts/test` installs what they need.
 
 mod access;
 mod acp;

@@ -94,7 +94,7 @@ fn a_missing_file_or_heading_is_a_broken_link() {
     assert_eq!(broken_links(&page), ["page.md#gone", "gone.png"]);
 }
 
-/// The `sh` blocks of `docs/serving.md`, each known by its heading.
+/// The examples are the `sh` blocks of `docs/serving.md`, each known by its heading.
 struct CurlExamples {
     page: Page,
     untried: Vec<String>,
@@ -156,7 +156,7 @@ fn broken_links(path: &Path) -> Vec<String> {
     links.filter(|link| !link.contains("://") && !resolves(link)).collect()
 }
 
-/// As GitHub makes it.
+/// Makes a heading's anchor as GitHub does.
 fn anchor_of(heading: &str) -> String {
     let is_kept = |letter: &char| letter.is_alphanumeric() || "-_".contains(*letter);
     heading.to_lowercase().replace(' ', "-").chars().filter(is_kept).collect()
@@ -174,9 +174,9 @@ struct Page {
 }
 
 struct CodeBlock {
-    /// The nearest one above it.
+    /// This heading is the nearest one above the block.
     heading: String,
-    /// Empty for an indented block.
+    /// The language is empty for an indented block.
     language: String,
     text: String,
 }
@@ -211,7 +211,7 @@ impl Page {
         page
     }
 
-    /// The first block in this language under this heading.
+    /// Returns the first block in this language under this heading.
     fn block(&self, heading: &str, language: &str) -> Option<&str> {
         let is_it = |block: &&CodeBlock| block.heading == heading && block.language == language;
         self.blocks.iter().find(is_it).map(|block| block.text.as_str())

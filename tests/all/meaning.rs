@@ -1,4 +1,5 @@
-//! Search and routing by meaning: with a real model, and with endpoints that misbehave.
+//! These tests cover search and routing by meaning, with a real model and with endpoints that
+//! misbehave.
 
 use std::fs;
 use std::net::TcpListener;
@@ -13,7 +14,7 @@ use crate::support::{Done, Heard, Running, Served, StandIn, World, built, holds,
 
 const FILE: &str = "../host home/memory.jsonl";
 
-/// all-MiniLM-L6-v2, until this is dropped.
+/// Serves all-MiniLM-L6-v2 until the result is dropped.
 fn real_model(world: &World) -> Running {
     let mut command = Command::new(built("tools/embedding/bin/python"));
     let mut server =
@@ -47,7 +48,8 @@ fn best(done: &Done) -> String {
     done.stdout.parse::<Value>().unwrap()[0]["taskId"].as_str().unwrap().into()
 }
 
-/// A model that knows pets from vehicles. It answers in reverse, which the indexes allow.
+/// Acts as a model that knows pets from vehicles. It answers in reverse order, which the indexes
+/// allow.
 fn two_topics(request: &Heard, is_swapped: bool) -> (u16, Value) {
     let item = |(index, text): (usize, &Value)| {
         let has =
@@ -222,7 +224,7 @@ fn a_task_with_no_vector_yet_is_found_by_its_words() {
     configure(&world, &endpoint.url, "m");
     assert_eq!(world.host(&["memory", "embed"]).json(), json!({ "embedded": 3 }));
     remember(&world, &[("new", "feed the puppy")]);
-    // As when another process is at work on them.
+    // The test holds the lock, as another process does while it works on the vectors.
     let turn = fs::File::open(world.home.join("locks/vectors")).unwrap();
     turn.lock().unwrap();
     let done = search(&world, "feed a puppy");

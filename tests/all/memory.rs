@@ -1,4 +1,4 @@
-//! The memory file, its index and its commands.
+//! These tests cover the memory file, its index and its commands.
 
 use std::fs;
 

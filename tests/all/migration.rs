@@ -1,4 +1,5 @@
-//! What release 1.0.0 left half done in a home. `released` covers a home that it left in order.
+//! These tests cover what release 1.0.0 left half done in a home. `released` covers a home that it
+//! left in order.
 
 use std::fs;
 

@@ -11,12 +11,12 @@ use crate::support::{Fleet, Served, World, holds, probe, stager, wait_until};
 
 const FOLLOW: [&str; 6] = ["plugin", "grant", "notes", "--tools", "Read,Bash", "--follow-updates"];
 
-/// The probe in other bytes: a custom section is added.
+/// Returns the probe in other bytes, by adding a custom section.
 fn version(number: u8) -> Vec<u8> {
     [&fs::read(probe()).unwrap()[..], b"\0\x02\x01", &[b'0' + number]].concat()
 }
 
-/// A world whose plugin `notes` has a grant that follows updates, and that plugin's file.
+/// Returns a world whose plugin `notes` has a grant that follows updates, and that plugin's file.
 fn granted() -> (World, PathBuf) {
     let world = World::new();
     world.add_probe("notes");
@@ -156,7 +156,7 @@ fn no_host_of_a_fleet_passes_a_grant_to_a_namesake() {
     fleet.on("b", &FOLLOW).exits(0);
     wait_until("its own grant", || has_bash(&away.plugin("notes")));
 
-    // A home that joins does not give its own plugin's grant to the fleet's of that name.
+    // A home that joins does not give its own plugin's grant to the fleet's plugin of that name.
     fleet.on("b", &["plugin", "revoke", "notes"]).exits(0);
     wait_until("the revocation", || !has_bash(&a.plugin("notes")));
     fs::write(file("late"), version(4)).unwrap();

@@ -77,7 +77,8 @@ fn a_killed_host_takes_its_agent_along_and_its_spend_is_recorded() {
     assert!(task["costUsd"].as_f64().unwrap() >= 0.006, "{task}");
 }
 
-/// A home's second run, held in its first snapshot, and the id of the CLI that is loading meanwhile.
+/// Returns a home's second run, held in its first snapshot, and the id of the CLI that is loading
+/// meanwhile.
 fn run_with_head_start(option: &str) -> (World, Running, String) {
     let mut world = World::scenario("bug-fix");
     let buggy = world.read("calc.py");

@@ -1,4 +1,5 @@
-//! With the real CLI: when it gives up, the run goes on if anything can cure the cause.
+//! These tests show that when the real CLI gives up, the run goes on if anything can cure the
+//! cause.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `replay` over files that other programs wrote.
+//! These tests run `replay` over files that other programs wrote.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Runs that a restart cut off, with `[serve] resume = true`.
+//! These tests cover runs that a restart cut off, with `[serve] resume = true`.
 
 use rustix::process::Signal;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Each limit of the sandbox, with a real component on both sides of it.
+//! These tests try each limit of the sandbox, with a real component on both sides of the limit.
 
 use std::fs;
 use std::net::TcpListener;
@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::support::guest::{self, SAME_WIT};
 use crate::support::{FIX, World, holds, probe};
 
-/// The route of a bug-fix task, and the warnings, beside a granted probe with these settings.
+/// Returns the route of a bug-fix task, and the warnings, beside a granted probe with these
+/// settings.
 fn vote(world: &World, settings: &str) -> (Value, String) {
     world.add_probe("probe");
     world.config(&format!("[plugins.probe]\ntools = ['Read']\nweight = 2\n{settings}"));
@@ -107,7 +108,8 @@ fn under_an_address_space_limit_plugins_work_within_the_same_limits() {
     assert!(limited("allocate 50000000", "route fix").starts_with("probe"));
     holds(limited("allocate 70000000", "route fix"), &["limits.memory-bytes", "hermes-bug-fix"]);
     holds(limited("nothing", "demo"), &["Fixed double"]);
-    // The code that was compiled for those runs is not taken for the pool's.
+    // The code that was compiled for the limited runs is not mistaken for code that was compiled
+    // for the pool.
     assert_eq!(world.host(&["route", "fix"]).exits(0).json()["pattern"], "probe");
 }
 

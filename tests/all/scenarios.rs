@@ -1,4 +1,5 @@
-//! The real CLI through each scenario of `tests/rig/scripts`, and the runner's other promises.
+//! These tests take the real CLI through each scenario of `tests/rig/scripts`, and check the
+//! runner's other promises.
 
 use std::fs::File;
 

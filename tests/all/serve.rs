@@ -1,4 +1,4 @@
-//! The queue and its API.
+//! These tests cover the queue and its API.
 
 use reqwest::Method;
 use rustix::process::Signal;
@@ -180,7 +180,7 @@ fn a_task_that_is_killed_between_its_reservation_and_its_spawn_is_queued_again()
     world.shell(
         "git init -q; git add .; git -c user.name=t -c user.email=t@example.org commit -qm t",
     );
-    // Holding this keeps the task from making its worktree.
+    // Holding this lock keeps the task from making its worktree.
     world.write("../host home/locks/worktrees", "");
     let lock = std::fs::File::open(world.home.join("locks/worktrees")).unwrap();
     lock.lock().unwrap();

@@ -1,4 +1,4 @@
-//! Weighing up a plugin, and installing it from elsewhere.
+//! These tests cover weighing up a plugin, and installing it from elsewhere.
 
 use std::fs;
 

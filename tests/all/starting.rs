@@ -1,4 +1,5 @@
-//! What a newcomer meets first: `init`, `--model`, `--attach`, and the warnings that come at once.
+//! These tests cover what a newcomer meets first: `init`, `--model`, `--attach`, and the warnings
+//! that come at once.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Statistics over a period, and by pattern, repository, model or token.
+//! These tests cover statistics over a period, and by pattern, repository, model or token.
 
 use std::fs;
 
@@ -32,7 +32,7 @@ fn spent() -> World {
     world
 }
 
-/// Such as `p 7, q 8`.
+/// Returns each row's name and cost, such as `p 7, q 8`.
 fn costs(rows: &Value) -> String {
     let cost = |row: &Value| {
         let name = row.get("pattern").unwrap_or(&row["name"]).as_str().unwrap_or("null");

@@ -1,4 +1,4 @@
-//! A host on a machine that is full, frozen, read-only or short of descriptors.
+//! These tests run a host on a machine that is full, frozen, read-only or short of descriptors.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -76,7 +76,7 @@ fn serve_works_on_while_another_process_has_the_index() {
     lock.lock().unwrap();
     let served = Served::start(&world, &[]);
     std::thread::scope(|scope| {
-        // More of them than the runtime has workers.
+        // There are more requests than the runtime has workers.
         for _ in 0..16 {
             scope.spawn(|| served.request(Method::GET, "/v1/stats").send().unwrap());
         }
@@ -152,7 +152,7 @@ fn a_secret_that_is_also_a_name_switches_no_limit_off() {
         world
             .host(&["run", "fix the postgres bug", "--dir", "postgres-tools", "--verify", "false"])
             .ends(status);
-        // Memory alone must be able to tell, too.
+        // Memory alone must be able to tell how many attempts there were, too.
         world.shell(r#"rm "$HERMES_HOST_HOME"/store.db*"#);
     }
     let task = &world.host(&["history"]).json()[0];

@@ -1,4 +1,4 @@
-//! The bundled Telegram channel, against a stand-in for the Bot API.
+//! These tests run the bundled Telegram channel against a stand-in for the Bot API.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +14,7 @@ pub const BOT_ID: i64 = 12345;
 
 #[derive(Default)]
 struct Updates {
-    /// Those that no poll has confirmed.
+    /// No poll has confirmed these updates.
     left: Vec<Value>,
     count: i64,
 }
@@ -39,7 +39,7 @@ impl Updates {
 pub struct Bot {
     api: StandIn,
     updates: Arc<Mutex<Updates>>,
-    /// Statuses for the next messages; the last one stays if it is 500.
+    /// The next requests get these statuses. The last one stays if it is 500.
     faults: Arc<Mutex<Vec<u16>>>,
 }
 

@@ -1,10 +1,11 @@
-//! An adapter's HTTPS: what a failure is called, and the variables for proxies and certificates.
+//! These tests cover an adapter's HTTPS: what a failure is called, and the variables for proxies
+//! and certificates.
 
 use serde_json::Value;
 
 use crate::support::{Running, StandIn, World, holds, rig};
 
-/// The error, if there is one.
+/// Pings the plugin at this URL, and returns the error if there is one.
 fn ping(world: &World, url: &str) -> Value {
     world.config(&format!(
         "memory = 'bonfire-memory'\n[plugins.bonfire-memory]\norigins = ['{url}']

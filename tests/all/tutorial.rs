@@ -38,7 +38,8 @@ fn each_command_of_the_tutorial_prints_what_the_page_shows() {
     assert!(world.shell("git show main:stats.py").contains("len(numbers)"));
 }
 
-/// Somebody with an empty folder and a git identity, whose model fixes the bug each time it is asked.
+/// Sets up a user with an empty folder and a git identity, whose model fixes the bug each time it
+/// is asked.
 fn newcomer() -> World {
     let edit =
         json!({ "file_path": "stats.py", "old_string": "/ 2", "new_string": "/ len(numbers)" });
@@ -60,7 +61,7 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&opening).skip(1).map(|rest| rest.split_once("```").unwrap().0).collect()
 }
 
-/// Each command after a `$`, with the lines below it.
+/// Returns each command after a `$`, with the lines below it.
 fn exchanges(block: &str) -> Vec<(&str, String)> {
     let mut exchanges: Vec<(&str, String)> = Vec::new();
     for line in block.lines() {
@@ -72,7 +73,7 @@ fn exchanges(block: &str) -> Vec<(&str, String)> {
     exchanges
 }
 
-/// Pairs each task's id on the page with the id that it has in this run.
+/// This list pairs each task's id on the page with the id that the task has in this run.
 #[derive(Default)]
 struct TaskIds(Vec<(String, String)>);
 
@@ -94,7 +95,7 @@ impl TaskIds {
     }
 }
 
-/// The text without what differs between runs.
+/// Returns the text without what differs between runs.
 fn steady(text: &str) -> String {
     let mut text = text.trim_end().to_owned();
     for (varying, name) in [

@@ -1,4 +1,5 @@
-//! Files as people save them, tasks in any script, and the manners of a command-line tool.
+//! These tests cover files as people save them, tasks in any script, and the manners of a
+//! command-line tool.
 
 use std::fs;
 
@@ -65,7 +66,7 @@ fn tasks_and_streams_read_the_same_with_any_line_ending() {
     world.plain(&["route", FIX]).refuses(&["Did you mean \"Read\"?"]);
 }
 
-/// As Notepad saves "UTF-8 with BOM".
+/// Returns the text as Notepad saves it with "UTF-8 with BOM".
 fn from_windows(text: &str) -> String {
     format!("\u{feff}{}", text.replace('\n', "\r\n"))
 }

@@ -1,4 +1,4 @@
-//! Patterns' own supervision.
+//! These tests cover the supervision that patterns do themselves.
 
 use serde_json::json;
 

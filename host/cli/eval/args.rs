@@ -1,4 +1,4 @@
-//! The options of `eval`.
+//! Defines the options of `eval`.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `eval`.
+//! Implements `eval`.
 
 pub mod args;
 mod progress;

@@ -1,4 +1,4 @@
-//! A line for each trial on stderr, and under them a bar if that is a terminal.
+//! Shows a line for each trial on stderr, and under the lines a bar if stderr is a terminal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::util::text::{dollars, one_line};
 pub struct ProgressView<'a> {
     design: &'a Design,
     bar: ProgressBar,
-    /// Whether to show all that each agent does.
+    /// A verbose view shows all that each agent does.
     is_verbose: bool,
 }
 
@@ -29,7 +29,7 @@ impl<'a> ProgressView<'a> {
         Self { design, bar: ProgressBar::hidden().with_style(style), is_verbose }
     }
 
-    /// Shows those things of a trial's host that explain a wait or a doubt.
+    /// Shows those reports of a trial's host that explain a wait or a doubt.
     pub fn follow(&self, builder: Builder) -> Builder {
         let (bar, live, is_verbose) =
             (self.bar.clone(), Arc::new(LiveView::new(false)), self.is_verbose);
@@ -50,7 +50,7 @@ impl<'a> ProgressView<'a> {
         self.bar.set_length(all as u64);
         self.bar.set_position((all - pending) as u64);
         self.show_spending(spent_usd);
-        // It draws nothing unless stderr is a terminal.
+        // The bar draws nothing unless stderr is a terminal.
         self.bar.set_draw_target(ProgressDrawTarget::stderr());
         self.bar.enable_steady_tick(Duration::from_secs(1));
     }
@@ -96,5 +96,6 @@ impl Spectator for ProgressView<'_> {
     }
 }
 
-/// Other notes are routine, and would be the same for every trial.
+/// Only notes with these words are shown. Others are routine, and would be the same for every
+/// trial.
 const TELLING_NOTES: [&str; 2] = ["usage limit", "no vector yet"];

@@ -1,4 +1,4 @@
-//! The results of an eval, for people.
+//! Describes the results of an eval for people.
 
 use crate::cli::output::{count, table};
 use crate::eval::{ArmReport, Comparison, Halt, Report, Verdict};
@@ -23,7 +23,7 @@ pub fn describe(report: &Report) -> String {
     parts.join("\n")
 }
 
-/// Why some trials have no result, and how to get one.
+/// Says why some trials have no result, and how to get one.
 pub fn what_is_left(report: &Report) -> Option<String> {
     let has_unrun = report.results.iter().any(|trial| trial.result.verdict == Verdict::NotRun);
     let advice = match report.stopped {

@@ -1,4 +1,4 @@
-//! What `eval` says before it spends anything.
+//! Writes what `eval` says before it spends anything.
 
 use crate::cli::output::count;
 use crate::eval::{Design, Recollection, Session, Slot};

@@ -70,7 +70,7 @@ fn for_node(root: &Path) -> Commands {
     Commands { setup: Some(setup), verify: has_tests.then_some(verify) }
 }
 
-/// The text of each `test*.py` at the top and in `tests/`.
+/// Returns the text of each `test*.py` at the top and in `tests/`.
 fn python_tests(root: &Path) -> Vec<String> {
     let is_test = |name: &str| name.starts_with("test") && name.ends_with(".py");
     let folders = [root.into(), root.join("tests")];

@@ -1,4 +1,5 @@
-//! `init`: sees that a home can run tasks, and gives a repository its own settings.
+//! Implements `init`, which sees that a home can run tasks, and gives a repository its own
+//! settings.
 
 mod guess;
 

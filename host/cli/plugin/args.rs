@@ -1,4 +1,4 @@
-//! The command line of `plugin`.
+//! Defines the command line of `plugin`.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `plugin new`, `build`, `test`, `check` and `compare`.
+//! Implements `plugin new`, `build`, `test`, `check` and `compare`.
 
 use std::path::Path;
 
@@ -121,7 +121,7 @@ pub async fn compare(
         Some(name) => Some(name),
         None => author::predecessor(&candidate, &installed)?.map(|plugin| plugin.name.clone()),
     };
-    // Under that name it has that plugin's settings and tasks.
+    // Under an installed plugin's name, the candidate has that plugin's settings and tasks.
     if let Some(name) = name.filter(|_| candidate.loaded.is_ok()) {
         candidate = routing.registry.inspect(&name, file, Ok(&wasm), &config).await;
     }

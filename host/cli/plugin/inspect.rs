@@ -10,7 +10,8 @@ use crate::plugin::{Origin, Plugin, Registry, check_name, read_file, stem};
 use crate::skill;
 use crate::util::error::Result;
 
-/// Whatever `install` takes, loaded but not installed. A `.wasm` file that cannot be used is broken.
+/// Loads whatever `install` takes, without installing it. A `.wasm` file that cannot be used comes
+/// back as a broken plugin.
 pub async fn inspect_at(
     registry: &Registry,
     origin: &Origin,

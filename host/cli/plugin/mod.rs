@@ -1,4 +1,4 @@
-//! `plugin`.
+//! Implements `plugin`.
 
 pub mod args;
 mod author;
@@ -23,7 +23,7 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
     let Services { config: source, registry, store, delivery, routing, .. } = &services;
     let (home, config) = (&source.home, source.load()?);
     let installer = Installer { home, registry, store: &**store, config: &config, tell: &log };
-    // What `update` or `rollback` has done.
+    // This holds what `update` or `rollback` has done.
     let mut change = None;
     let name = match command {
         Command::List => {
@@ -117,7 +117,7 @@ async fn ping(delivery: &Delivery, name: &str, output: Output) -> u8 {
     error.map_or(0, |_| FAILED)
 }
 
-/// The plugin as it is now, after whatever the command has done to it.
+/// Shows the plugin as it is after whatever the command has done to it.
 async fn show(
     services: &Services,
     installer: Installer<'_>,

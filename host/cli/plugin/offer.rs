@@ -1,4 +1,4 @@
-//! The questions that follow the installation of a plugin.
+//! Asks the questions that follow the installation of a plugin.
 
 use crate::cli::host::own_binary;
 use crate::cli::output::log;
@@ -25,7 +25,7 @@ pub async fn offer_grant(home: &Home, plugin: &Plugin, config: &Config) -> Resul
     ask_for_grant(&terminal, home, plugin, &manifest, config).await
 }
 
-/// For Markdown that names no tools: those of the usual ones that the operator wants it to have.
+/// Asks which of the usual tools the operator wants to give to a Markdown pattern that names none.
 async fn choose_tools(terminal: &Terminal, name: &str, mut tools: Vec<String>) -> Vec<String> {
     log(&format!("{name} does not say which tools it needs. It can read the task's folder."));
     let kinds: [(&[&str], _); 2] = [

@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::distribution::spoken_signer;
 use crate::plugin::{Plugin, Source};
 
-/// Adds to both forms of a command's result.
+/// Adds the plugin's signer to both the JSON and the text of a command's result.
 pub fn show_signer(plugin: &Plugin, config: &Config, all: &mut Value, text: &mut String) {
     let signer = plugin.receipt.signer.as_deref();
     all["signer"] = json!(signer);

@@ -1,4 +1,4 @@
-//! `plugin publish`.
+//! Implements `plugin publish`.
 
 use std::path::Path;
 

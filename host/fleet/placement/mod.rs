@@ -1,5 +1,5 @@
-//! In a fleet, a task's files are on one host. The others ask that one to work on them, and take
-//! the work over if it is gone.
+//! In a fleet, a task's files are on one host. The other hosts ask that host to work on the files,
+//! and take the work over if it is gone.
 
 mod errands;
 mod parcels;
@@ -96,7 +96,8 @@ impl Placement for AmongHosts {
         self.send_parcel(state, present).await
     }
 
-    /// Once its branch is deleted on the remote, no other host could find a landed commit.
+    /// Sends a landed task's parcel to the fleet again. Without it, no other host could find the
+    /// landed commit once its branch is deleted on the remote.
     async fn share_landing(&self, tasks: &Tasks, id: &str) -> Result<(), Refusal> {
         let state = tasks.ended(id, "landed").await?;
         if state.task.repo.is_some() && !state.record.is_discarded {

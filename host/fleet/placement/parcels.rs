@@ -58,8 +58,8 @@ impl AmongHosts {
         Ok(fleet.send_parcel(id, Some(parcel)).await)
     }
 
-    /// Makes the task's worktree here if another host has it, and says whether that was so. What git
-    /// ignores does not come along.
+    /// Makes the task's worktree here if another host has it, and says whether another host did.
+    /// Files that git ignores do not come along.
     pub(super) async fn move_here(&self, state: TaskState) -> Result<bool, Refusal> {
         let state = self.localised(state)?;
         let fleet = &self.fleet;
@@ -125,7 +125,8 @@ impl AmongHosts {
             if let Some((snapshots, luggage)) = last {
                 snapshots.put_back(luggage)?;
             }
-            // From an earlier time here, a landed branch may be behind what has been landed since.
+            // A landed branch from the worktree's earlier time on this host may be behind what has
+            // been landed since.
             for branch in tasks.iter().filter_map(|task| Some(&task.record.landed.as_ref()?.branch))
             {
                 if let Some(tip) = repository.commit(&format!("refs/heads/{branch}")) {

@@ -1,7 +1,7 @@
 //! Keeps a home's plugins and grants the same as the fleet's.
 //!
-//! Commands and the page change only their own home. Each serving host compares that and the fleet's
-//! files with how both were when they last agreed, and so sees which side has changed.
+//! Commands and the page change only their own home. Each serving host compares its home's files
+//! and the fleet's with how both were when they last agreed, and so sees which side has changed.
 
 mod shelf;
 
@@ -18,11 +18,11 @@ use crate::store::Fleet;
 use crate::util::error::{AtPath, Result};
 use crate::util::files::{read_or_empty, write_atomically};
 
-/// By path.
+/// Digests are keyed by path.
 type Digests = BTreeMap<String, String>;
 
-/// Whether a home's grant is for a plugin that has only its name in common with one of the fleet's.
-/// The fleet's is about to take its place, and must not get that grant.
+/// Says whether a home's grant is for a plugin that has only its name in common with one of the
+/// fleet's. The fleet's plugin is about to take its place, and must not get that grant.
 pub fn belongs_to_a_namesake(
     path: &str,
     ours: &Digests,
@@ -39,7 +39,7 @@ pub struct Sharing {
     shelf: Shelf,
     agreed: Digests,
     agreed_file: PathBuf,
-    /// The home as it was in the last round.
+    /// These digests show the home as it was in the last round.
     seen: Option<Digests>,
 }
 
@@ -66,7 +66,7 @@ impl Sharing {
             } else if own == seen.get(path) {
                 self.send(fleet, path, agreed).await
             } else {
-                // An editor or `cp` may be half way through it.
+                // An editor or `cp` may be half way through the file.
                 continue;
             };
             match now_agreed {
@@ -82,7 +82,8 @@ impl Sharing {
         result
     }
 
-    /// Returns the digest on which the two sides last agreed, like the next.
+    /// Sends the home's version of a file to the fleet. Like `fetch`, it returns the digest on
+    /// which the two sides last agreed.
     async fn send(
         &self,
         fleet: &Fleet,
@@ -96,7 +97,7 @@ impl Sharing {
         Ok(if is_taken.await? { new } else { old.cloned() })
     }
 
-    /// Where both sides have changed, the fleet's wins.
+    /// Fetches the fleet's version of a file. Where both sides have changed, that version wins.
     async fn fetch(
         &self,
         fleet: &Fleet,

@@ -1,5 +1,6 @@
-//! What a home shares with its fleet, as files: `plugins/NAME.wasm`, the receipts and earlier versions
-//! in `installs/NAME/`, and as `grants/NAME` the shared keys of the plugin's table in `config.toml`.
+//! This module presents as files what a home shares with its fleet: `plugins/NAME.wasm`, the
+//! receipts and earlier versions in `installs/NAME/`, and as `grants/NAME` the shared keys of the
+//! plugin's table in `config.toml`.
 
 use std::collections::HashMap;
 use std::fs;
@@ -20,7 +21,7 @@ use crate::util::files::{make_private_dir, write_atomically};
 #[derive(Clone)]
 pub struct Shelf {
     home: Home,
-    /// So that only a file that has changed is read again.
+    /// Digests are remembered, so that only a file that has changed is read again.
     known: Arc<Mutex<HashMap<String, (Stamp, String)>>>,
 }
 
@@ -31,7 +32,8 @@ impl Shelf {
         Self { home: home.clone(), known: Arc::default() }
     }
 
-    /// It fails if the config is broken, which must not read as a revocation of every grant.
+    /// Returns the digests of the shared files. It fails if the config is broken, which must not
+    /// read as a revocation of every grant.
     pub async fn digests(&self) -> Result<Digests> {
         let own = self.clone();
         blocking(move || {
@@ -64,7 +66,7 @@ impl Shelf {
         file.exists().then(|| fs::read(&file).at(&file)).transpose()
     }
 
-    /// `None` removes it.
+    /// Writes a shared file, or removes it if `bytes` is `None`.
     pub fn write(&self, path: &str, bytes: Option<&[u8]>) -> Result<()> {
         if let Some(name) = path.strip_prefix(GRANTS) {
             let keys: Option<SharedKeys> =
@@ -108,7 +110,8 @@ impl Shelf {
         Ok(names.filter_map(|name| Some(format!("{folder}/{}", name.to_str()?))).collect())
     }
 
-    /// A path from the database gets no say in anything else of the home.
+    /// Returns where a shared file lies. A path from the database must not reach anything else in
+    /// the home.
     fn file(&self, path: &str) -> Result<PathBuf> {
         match is_shared(path) {
             true => Ok(self.home.root().join(path)),
@@ -139,5 +142,5 @@ fn write_with_folder(file: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 pub(super) const GRANTS: &str = "grants/";
-/// No host would load a larger one.
+/// No host would load a larger file.
 const LARGEST: u64 = 64 << 20;

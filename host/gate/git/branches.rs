@@ -7,7 +7,7 @@ use crate::gate::options::Options;
 use crate::gate::shell::UNKNOWN;
 
 impl Repository<'_> {
-    /// `checkout` and `switch`.
+    /// Follows `checkout` and `switch`.
     pub fn switch(&mut self, options: &Options) {
         let named = &options.operands[..options.before_separator.unwrap_or(options.operands.len())];
         let start = named.first().copied();
@@ -96,7 +96,7 @@ impl Repository<'_> {
         }
     }
 
-    /// `git branch`.
+    /// Judges `git branch`.
     pub fn branch(&mut self, options: &Options) -> Verdict {
         let (upstream, renames) =
             (options.value("-u --set-upstream-to"), options.has("-m -M --move"));
@@ -125,7 +125,7 @@ impl Repository<'_> {
         Verdict::AUTO
     }
 
-    /// Into the current branch. No source means its upstream.
+    /// Judges a merge into the current branch. With no source, the branch's upstream is merged.
     pub fn merge(&self, sources: &[&str]) -> Verdict {
         let sources = if sources.is_empty() { &["@{u}"] } else { sources };
         let heads = self.heads();
@@ -179,7 +179,8 @@ impl Repository<'_> {
         }
     }
 
-    /// For a commit named by its hash, while HEAD is still where it is on disk.
+    /// Says whether a commit is an ancestor of HEAD. It can tell only for a commit named by its
+    /// hash, while HEAD is still where it is on disk.
     fn is_ancestor(&self, name: &str) -> bool {
         let hash = name.split(['~', '^']).next().unwrap_or(name);
         hash.len() >= 7

@@ -6,7 +6,7 @@ use crate::gate::options::Options;
 use crate::gate::shell::UNKNOWN;
 use crate::util::text::one_line;
 
-/// `git add --force`, and `git update-index --add`.
+/// Judges `git add --force` and `git update-index --add`.
 pub fn force_add(repository: &Repository, options: &Options) -> Verdict {
     let paths = &options.operands[..];
     let unsure = Verdict::confirm("it adds files by force, and the gate cannot tell which");

@@ -1,4 +1,4 @@
-//! What stands between `git` and its subcommand.
+//! This module reads what stands between `git` and its subcommand.
 
 use std::path::PathBuf;
 
@@ -11,14 +11,14 @@ pub struct Invocation<'a> {
     pub git_dir: Option<PathBuf>,
     pub work_tree: Option<PathBuf>,
     pub edits: Vec<Edit>,
-    /// The words before the subcommand.
+    /// These words come before the subcommand.
     pub leading: &'a [String],
     pub subcommand: &'a str,
     pub arguments: &'a [String],
 }
 
 impl<'a> Invocation<'a> {
-    /// `None` if it has no subcommand.
+    /// Returns `None` if the command has no subcommand.
     pub fn parse(words: &'a [String], context: &Context) -> Option<Self> {
         let (mut cwd, mut edits) = (context.cwd.to_path_buf(), Edit::from_environment(context));
         let (mut git_dir, mut work_tree) = (context.get("GIT_DIR"), context.get("GIT_WORK_TREE"));

@@ -29,21 +29,21 @@ use crate::util::text::base_name;
 
 pub enum Effect {
     Judged(Verdict),
-    /// It stands for another script, as an alias does.
+    /// The command stands for another script, as an alias does.
     Runs {
         script: String,
         context: Context,
     },
 }
 
-/// Follows one script, command by command.
+/// This type follows one script, command by command.
 pub struct Git<'a> {
     files: Files<'a>,
     queries: Queries<'a>,
-    /// By the top folder of each repository.
+    /// Changes are keyed by the top folder of each repository.
     changes: HashMap<PathBuf, Changes>,
     global_edits: Vec<Edit>,
-    /// The branch that each mark in the script's words stands for.
+    /// Each mark in the script's words maps to the branch that it stands for.
     marks: HashMap<String, String>,
 }
 
@@ -98,7 +98,8 @@ impl<'a> Git<'a> {
         Effect::Judged(verdict.and(work_tree::judge(self.files, &call, &options, context)))
     }
 
-    /// A very long word is cut instead, since names are copied from command to command.
+    /// Replaces the marks in a word with their branches. A very long word is cut instead, since
+    /// names are copied from command to command.
     fn without_marks(&self, word: &str) -> String {
         if word.len() > LONGEST_PATH {
             return word.chars().take(LONGEST_PATH).chain([UNKNOWN]).collect();
@@ -168,7 +169,7 @@ impl<'a> Git<'a> {
         Verdict::AUTO
     }
 
-    /// For an alias, and for the subcommands that run a script.
+    /// Returns the effect of an alias, or of a subcommand that runs a script.
     fn indirect(
         &mut self,
         call: &Invocation,
@@ -219,7 +220,8 @@ impl<'a> Git<'a> {
         known.is_some_and(|known| known.lines().any(|it| it == name))
     }
 
-    /// Git runs it in the top folder, with its arguments, and hands on what `-c` has set.
+    /// Returns the context of a shell alias. Git runs such an alias in the top folder, with its
+    /// arguments, and hands on what `-c` has set.
     fn for_shell_alias(&self, call: &Invocation, outer: &Context) -> Context {
         let (mut context, budget) = (outer.clone(), self.files.budget);
         context.cwd = self.top(&call.cwd).into();
@@ -326,12 +328,12 @@ impl<'a> Git<'a> {
     }
 }
 
-/// Words that the shell reader takes back as they are, unknown parts included.
+/// Quotes words so that the shell reader takes them back as they are, unknown parts included.
 fn quoted(words: &[String]) -> String {
     words.iter().map(|word| format!("'{}' ", word.replace('\'', r"'\''"))).collect()
 }
 
-/// A subcommand's options that take a value.
+/// Returns a subcommand's options that take a value.
 fn valued(subcommand: &str) -> &'static str {
     match subcommand {
         "push" | "send-pack" => push::VALUED,

@@ -90,7 +90,7 @@ impl Push<'_> {
         self.settings.get("push.default").unwrap_or("simple")
     }
 
-    /// With no refspec on the command line.
+    /// Judges a push with no refspec on the command line.
     fn by_default(&self) -> Verdict {
         let configured = self.configured();
         if !configured.is_empty() {
@@ -134,7 +134,7 @@ impl Push<'_> {
         format!("{branch}:{target}")
     }
 
-    /// For a refspec that no setting changes any more.
+    /// Judges a refspec that no setting changes any further.
     fn refspec(&self, refspec: &str) -> Verdict {
         let force = self.force || refspec.starts_with('+');
         let refspec = refspec.trim_start_matches('+');
@@ -171,7 +171,7 @@ impl Push<'_> {
     }
 }
 
-/// What a refspec of the settings makes of a branch, if it covers it.
+/// Returns what a refspec of the settings makes of a branch, if the refspec covers that branch.
 fn map(configured: &str, branch: &str) -> Option<String> {
     let plus = if configured.starts_with('+') { "+" } else { "" };
     let (source, target) = configured.trim_start_matches('+').split_once(':')?;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 type Question = (PathBuf, Vec<String>);
 
-/// For one shell command, none of which has run yet, so an answer stays true.
+/// The queries serve one shell command, no part of which has run yet, so an answer stays true.
 pub struct Queries<'a> {
     user_home: Option<&'a Path>,
     answers: RefCell<HashMap<Question, Option<Rc<str>>>>,
@@ -26,12 +26,12 @@ impl<'a> Queries<'a> {
         Self { user_home, answers, time_left: Cell::new(LONGEST_WAIT), has_failed }
     }
 
-    /// Whether some question went without an answer.
+    /// Says whether some question went without an answer.
     pub fn has_failed(&self) -> bool {
         self.has_failed.get()
     }
 
-    /// What git prints, or `None` if it says no.
+    /// Returns what git prints, or `None` if git says no.
     pub fn ask(&self, dir: &Path, arguments: &[&str]) -> Option<Rc<str>> {
         if self.has_failed() {
             return None;
@@ -81,7 +81,7 @@ impl<'a> Queries<'a> {
     }
 }
 
-/// For all of a command's questions together.
+/// This limit applies to all of a command's questions together.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const MOST_QUESTIONS: usize = 64;
 const LONGEST_ANSWER: usize = 512 << 10;

@@ -1,5 +1,5 @@
-//! A repository as one git command will find it: what is on disk, and what the commands before it
-//! in the same script will have done.
+//! This module shows a repository as one git command will find it: what is on disk, and what the
+//! commands before it in the same script will have done.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -22,13 +22,15 @@ impl Head {
     }
 }
 
-/// What earlier commands will have changed. A place in the history is a list of heads, since the
-/// shell may have skipped a switch, or git may have refused it.
+/// This holds what earlier commands will have changed. A place in the history is a list of heads,
+/// since the shell may have skipped a switch, or git may have refused it.
 #[derive(Default)]
 pub struct Changes {
-    /// Where HEAD has been, from the start of the script. It is empty if HEAD has not moved.
+    /// The history lists where HEAD has been since the start of the script. It is empty if HEAD has
+    /// not moved.
     history: Vec<Vec<Head>>,
-    /// The condition under which the last switches ran, and where HEAD is if they did not.
+    /// This holds the condition under which the last switches ran, and where HEAD is if they did
+    /// not.
     skipped: Option<(usize, Vec<Head>)>,
     pub branches: Vec<String>,
     pub tags: Vec<String>,
@@ -37,7 +39,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// For a repository that the script makes.
+    /// Returns the starting state of a repository that the script makes.
     pub fn starting_on(head: Head) -> Self {
         Self { history: vec![vec![head]], has_fetched: true, ..Self::default() }
     }
@@ -46,7 +48,7 @@ impl Changes {
         self.history.is_empty()
     }
 
-    /// Called before each command, with its condition.
+    /// This must be called before each command, with that command's condition.
     pub fn resume(&mut self, condition: Option<usize>) {
         if let Some((_, others)) = self.skipped.take_if(|(known, _)| Some(*known) != condition)
             && let Some(heads) = self.history.last_mut()
@@ -59,14 +61,14 @@ impl Changes {
 pub struct Repository<'a> {
     pub rules: &'a Rules,
     pub queries: &'a Queries<'a>,
-    /// Where git is asked.
+    /// Git is asked in this folder.
     pub dir: PathBuf,
-    /// False on another machine, or where the folder is not known.
+    /// A repository is not visible on another machine, or where its folder is not known.
     pub is_visible: bool,
     pub condition: Option<usize>,
     pub changes: &'a mut Changes,
     pub global_edits: &'a [Edit],
-    /// What `-c` and the environment set.
+    /// These edits come from `-c` and the environment.
     pub own_edits: &'a [Edit],
 }
 
@@ -85,7 +87,7 @@ impl Repository<'_> {
         }
     }
 
-    /// Every place where HEAD may be.
+    /// Returns every place where HEAD may be.
     pub fn heads(&self) -> Vec<Head> {
         if let Some(heads) = self.changes.history.last() {
             return heads.clone();
@@ -108,14 +110,14 @@ impl Repository<'_> {
         self.changes.history.push(heads);
     }
 
-    /// For a switch that git may refuse.
+    /// Notes a switch that git may refuse.
     pub fn perhaps_move_to(&mut self, head: Head) {
         let mut heads = self.heads();
         widen(&mut heads, vec![head]);
         self.move_to(heads);
     }
 
-    /// What `-` or `@{-2}` means, if the name is one of those.
+    /// Returns what `-` or `@{-2}` means, if the name has one of those forms.
     pub fn earlier(&self, name: &str) -> Option<Vec<Head>> {
         let steps: usize = match name {
             "-" => 1,

@@ -1,14 +1,15 @@
-//! Git's settings as one command will see them.
+//! This module shows git's settings as one command will see them.
 
 use std::rc::Rc;
 
 use crate::gate::shell::{Context, UNKNOWN};
 
-/// A change to the stored settings, by an earlier command or for this one alone.
+/// An edit is a change to the stored settings, made by an earlier command or for the current one
+/// alone.
 #[derive(Clone)]
 pub struct Edit {
     pub key: String,
-    /// `None` unsets it.
+    /// A value of `None` unsets the key.
     pub value: Option<String>,
     /// The key's other values stay, as with `-c` and `--add`.
     pub adds: bool,
@@ -43,7 +44,7 @@ impl Edit {
 }
 
 pub struct Settings {
-    /// What `git config --list -z` prints.
+    /// This is what `git config --list -z` prints.
     pub stored: Option<Rc<str>>,
     pub edits: Vec<Edit>,
 }
@@ -83,12 +84,12 @@ impl Settings {
         remotes.next().filter(|first| remotes.all(|other| other == *first))
     }
 
-    /// The name, on its remote, of the branch that this one tracks.
+    /// Returns the name, on its remote, of the branch that `branch` tracks.
     pub fn upstream(&self, branch: &str) -> Option<&str> {
         self.get(&format!("branch.{branch}.merge")).map(short)
     }
 
-    /// The branch's own name, for one like `origin/main`.
+    /// Returns the branch's own name from a name like `origin/main`.
     pub fn on_remote<'a>(&self, name: &'a str) -> Option<&'a str> {
         let name = name.trim_start_matches("refs/").trim_start_matches("remotes/");
         let (remote, branch) = name.split_once('/')?;
@@ -106,7 +107,7 @@ fn is_same(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other) && middle(one) == middle(other)
 }
 
-/// A branch's name without `refs/heads/`.
+/// Returns a branch's name without `refs/heads/`.
 pub fn short(name: &str) -> &str {
     name.trim_start_matches("refs/").trim_start_matches("heads/")
 }

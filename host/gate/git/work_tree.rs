@@ -1,5 +1,5 @@
-//! Git commands that throw away uncommitted work. In the task's folder a snapshot brings it back,
-//! but not in another.
+//! This module judges git commands that throw away uncommitted work. A snapshot brings such work
+//! back in the task's folder, but not in another.
 
 use super::invocation::Invocation;
 use crate::gate::Verdict;

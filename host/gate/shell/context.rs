@@ -1,4 +1,4 @@
-//! What the shell knows when it comes to a command.
+//! This module tracks what the shell knows when it comes to a command.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,20 +8,20 @@ use crate::gate::budget::Budget;
 use crate::gate::resolve::LONGEST_PATH;
 use crate::util::path::without_dots;
 
-/// Stands in a word for a part whose value is not known.
+/// This character stands in a word for a part whose value is not known.
 pub const UNKNOWN: char = '\u{1}';
 
-/// Every command keeps one, so a copy shares its parts.
+/// Every command keeps a context, so copies share their parts.
 #[derive(Clone)]
 pub struct Context {
     pub cwd: Rc<Path>,
-    /// Set where the shell may skip the command. Those with the same number run or are skipped
-    /// together.
+    /// A condition is set where the shell may skip the command. Commands with the same number run
+    /// or are skipped together.
     pub condition: Option<usize>,
     /// The command runs on another machine.
     pub is_remote: bool,
     variables: Rc<BTreeMap<Rc<str>, Rc<str>>>,
-    /// What `pushd` has left behind.
+    /// `pushd` has left these folders behind.
     pushed: Rc<Vec<Rc<Path>>>,
 }
 
@@ -41,7 +41,7 @@ impl Context {
         Self { is_remote: true, ..Self::default() }
     }
 
-    /// Its value, if the script has set it.
+    /// Returns a variable's value, if the script has set it.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(|value| &**value)
     }

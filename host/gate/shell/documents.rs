@@ -1,5 +1,6 @@
-//! Here-documents. Their text can be a whole file, on which the parser is slow, so it is lifted out
-//! before parsing. The parser then confirms that each one was where a here-document stands.
+//! This module reads here-documents. Their text can be a whole file, on which the parser is slow,
+//! so the text is lifted out before parsing. The parser then confirms that each one was where a
+//! here-document stands.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
@@ -12,7 +13,7 @@ use super::parse::parse;
 use crate::gate::budget::Budget;
 use crate::util::text::regex;
 
-/// A parsed script, with a stand-in for the text of each here-document.
+/// This is a parsed script, with a stand-in for the text of each here-document.
 pub struct Script<'a> {
     pub source: String,
     pub tree: Tree,
@@ -20,15 +21,15 @@ pub struct Script<'a> {
 }
 
 struct Document<'a> {
-    /// Where its `<<` is in the script as written.
+    /// The document's `<<` is at this offset in the script as written.
     opening: usize,
-    /// Where its stand-in is in `source`.
+    /// The document's stand-in is at this offset in `source`.
     stand_in: usize,
     text: &'a str,
 }
 
 impl<'a> Script<'a> {
-    /// `None` once the budget is spent.
+    /// Returns `None` once the budget is spent.
     pub fn read(written: &'a str, budget: &Budget) -> Option<Self> {
         let mut mistaken = BTreeSet::new();
         loop {
@@ -45,7 +46,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// The text of the here-document whose body the parser found here.
+    /// Returns the text of the here-document whose body the parser found in this range.
     pub fn document(&self, body: Range<usize>) -> &str {
         let index = self.documents.partition_point(|document| document.stand_in < body.start);
         match self.documents.get(index).filter(|document| document.stand_in < body.end) {
@@ -104,7 +105,7 @@ fn lift<'a>(
     (source + &written[copied..], documents)
 }
 
-/// Where the next line starts, past any that continue this one.
+/// Returns where the next line starts, past any lines that continue the current one.
 fn next_line(text: &str, from: usize) -> Option<usize> {
     let mut ends = text[from..].match_indices('\n').map(|(offset, _)| from + offset);
     ends.find(|end| !text[..*end].ends_with('\\')).map(|end| end + 1)
@@ -119,7 +120,8 @@ fn length_of_text(rest: &str, delimiter: &str, strips_tabs: bool) -> Option<usiz
     })
 }
 
-/// The scripts that the shell runs to fill in a here-document whose delimiter is not quoted.
+/// Returns the scripts that the shell runs to fill in a here-document whose delimiter is not
+/// quoted.
 pub fn substitutions<'a>(text: &'a str, budget: &Budget) -> Vec<&'a str> {
     let (mut scripts, mut seen) = (Vec::new(), HashSet::new());
     let (bytes, mut position) = (text.as_bytes(), 0);
@@ -160,8 +162,9 @@ fn in_backticks(rest: &str) -> &str {
     end.map_or(rest, |(at, _)| &rest[..at])
 }
 
-/// From `$(` to the first `)` with which it parses. If there is none, the shell runs nothing of it,
-/// or understands what the parser does not; the line is then judged as it stands.
+/// Returns the text from `$(` to the first `)` with which it parses. If there is no such `)`, the
+/// shell either runs nothing of the text or understands what the parser does not. The line is then
+/// judged as it stands.
 fn in_parentheses<'a>(rest: &'a str, seen: &HashSet<&str>, budget: &Budget) -> &'a str {
     for (end, _) in rest.match_indices(')').take(MOST_PARENTHESES) {
         let script = &rest[..=end];

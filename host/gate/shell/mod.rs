@@ -21,16 +21,17 @@ pub struct Simple {
     pub words: Vec<String>,
     pub reads: Vec<String>,
     pub writes: Vec<String>,
-    /// A here-document, or what an `echo` pipes into it.
+    /// The input is a here-document, or what an `echo` pipes into the command.
     pub input: Option<Rc<str>>,
-    /// The words of the command that its pipeline starts with, if that is another.
+    /// These are the words of the first command in the pipeline, if that is another command.
     pub piped_from: Option<Rc<[String]>>,
-    /// If it prints the current git branch, what stands for that name in later words.
+    /// If the command prints the current git branch, this mark stands for that name in later words.
     pub branch_mark: Option<String>,
     pub context: Context,
 }
 
-/// The list is incomplete if the budget is spent afterwards.
+/// Returns a script's simple commands. The list is incomplete if the budget is spent when the call
+/// returns.
 pub fn commands(script: &str, context: Context, budget: &Budget) -> Vec<Simple> {
     read(script, context, budget, 0)
 }
@@ -51,7 +52,7 @@ struct Walk<'a> {
     context: Context,
     found: Vec<Simple>,
     depth: usize,
-    /// How often the enclosing loops have this part read.
+    /// The enclosing loops cause the current part to be read this many times.
     rounds: usize,
 }
 
@@ -102,7 +103,7 @@ impl<'a> Walk<'a> {
                 walk.push(words);
                 walk.statements(others);
             }
-            // Its substitutions are read with its redirection.
+            // A here-document's substitutions are read with its redirection.
             "heredoc_body" => {}
             _ => walk.statements(children(node)),
         });
@@ -123,7 +124,7 @@ impl<'a> Walk<'a> {
         self.perhaps(operator.unwrap_or(node).start_byte(), parts);
     }
 
-    /// A short loop over known words is read once for each.
+    /// A short loop over known words is read once for each word.
     fn for_loop(&mut self, node: Node) {
         let listed: Vec<Node> = node.children_by_field_name("value", &mut node.walk()).collect();
         let mut values: Vec<String> = listed.into_iter().flat_map(|it| self.words(it)).collect();

@@ -6,7 +6,7 @@ use tree_sitter::{ParseOptions, ParseState, Parser, Tree};
 
 use crate::gate::budget::Budget;
 
-/// `None` once the budget is spent.
+/// Returns `None` once the budget is spent.
 pub fn parse(script: &str, budget: &Budget) -> Option<Tree> {
     let mut parser = Parser::new();
     let is_ready = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
@@ -14,7 +14,7 @@ pub fn parse(script: &str, budget: &Budget) -> Option<Tree> {
         return None;
     }
     // The parser hands characters to C's `isdigit`, which can crash on those beyond ASCII. To the
-    // shell they are all plain parts of a word, so it sees one of those in their place.
+    // shell they are all plain parts of a word, so the parser gets a plain `%` in their place.
     let bytes: Vec<u8> = script.bytes().map(|it| if it.is_ascii() { it } else { b'%' }).collect();
     // A single step can read a long line again and again, so time is checked between pieces too.
     let mut read = |offset: usize, _| match bytes.get(offset..) {

@@ -1,5 +1,5 @@
-//! Reads a script for an allow-list. Where the rest of this module does its best with anything, this
-//! takes only plain commands, pipes, lists and substitutions, and says what else it has met.
+//! Reads a script for an allow-list. Whereas the rest of `shell` does its best with anything, this
+//! reader takes only plain commands, pipes, lists and substitutions, and says what else it has met.
 
 use std::sync::LazyLock;
 
@@ -12,14 +12,15 @@ use crate::util::text::{one_line, regex};
 
 #[derive(Default)]
 pub struct PlainScript {
-    /// Each command's words. `None` stands for what only the shell knows, such as a variable.
+    /// Each command is a list of words. `None` stands for what only the shell knows, such as a
+    /// variable.
     pub commands: Vec<Vec<Option<String>>>,
     pub writes_files: bool,
 }
 
-/// The script, or the part of it that cannot be read.
+/// Returns the script, or as an error the part of it that cannot be read.
 pub fn read_plain(script: &str) -> Result<PlainScript, String> {
-    // The parser takes some of these for spaces, and the shell does not.
+    // The parser takes some control characters for spaces, and the shell does not.
     if script.contains(|letter: char| letter.is_control() && !"\n\t".contains(letter)) {
         return Err("a control character".into());
     }
@@ -97,7 +98,7 @@ impl<'a> Reader<'a> {
             && self.is_one_line(node)
     }
 
-    /// Whether the shell too sees its parts as separate words of one command.
+    /// Says whether the shell too sees the node's parts as separate words of one command.
     fn is_one_line(&self, node: Node) -> bool {
         let parts: Vec<Node> = node.children(&mut node.walk()).collect();
         parts.windows(2).all(|pair| {
@@ -107,7 +108,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Whether nothing is substituted in it but the parts that the parser has found.
+    /// Says whether nothing is substituted in the string but the parts that the parser has found.
     fn is_plain_string(&self, node: Node) -> bool {
         let (mut start, mut is_plain) =
             (node.start_byte() + 1, self.source(node).trim_start().starts_with('"'));

@@ -68,7 +68,8 @@ impl Walk<'_> {
         text
     }
 
-    /// `$name` and `${name}`. For `${name:-other}` and `${name:?}` too, if it has a value.
+    /// Expands `$name` and `${name}`. It also expands `${name:-other}` and `${name:?}`, if the
+    /// variable has a value.
     fn expansion(&self, source: &str) -> String {
         let inner = source.trim_start().trim_start_matches(['$', '{']).trim_end_matches('}');
         let guarded = inner.split_once(":-").or(inner.split_once(":?"));
@@ -118,7 +119,7 @@ impl Walk<'_> {
     }
 }
 
-/// The first `{a,b}` that holds no other, with the text before and after it.
+/// Returns the first `{a,b}` that holds no other list, with the text before and after it.
 fn innermost_list(word: &str) -> Option<(&str, &str, &str)> {
     let mut opening = None;
     for (at, brace) in word.match_indices(['{', '}']) {

@@ -1,6 +1,7 @@
 use super::*;
 
-/// A clone on `fix`, which tracks `origin/main`. It was on `main` before. `free` tracks nothing.
+/// This script makes a clone on `fix`, which tracks `origin/main`. The clone was on `main` before.
+/// `free` tracks nothing.
 const CLONE: &str = "git init -q --bare -b main ../remote; git init -qb main
     git remote add origin ../remote; git remote add fork ../fork
     echo .env > .gitignore; git add .; git commit -qm first; git push -qu origin main

@@ -13,7 +13,7 @@ struct Project {
     _scratch: tempfile::TempDir,
 }
 
-/// A repository on `main`, with another in `topic/` on that branch.
+/// Makes a repository on `main`, with another in `topic/` that is on the branch `topic`.
 fn project(config: &str) -> Project {
     let set_up = "git init -qb main; git init -qb topic topic
                   git config alias.shove 'push --force'; ln -s ../.hermes-host link";
@@ -60,7 +60,7 @@ impl Project {
         self.gate.judge(&ToolCall::new("1", "Bash", json!({ "command": command })))
     }
 
-    /// A command on each line; `⏎` is a newline inside one.
+    /// Asserts the tier of the command on each line. `⏎` is a newline inside a command.
     #[track_caller]
     fn assert_all(&self, tier: Tier, commands: &str) {
         let is_wrong = |line: &&str| self.verdict(&line.replace('⏎', "\n")).tier != tier;

@@ -1,4 +1,4 @@
-//! What a runner's agent gets in the sandbox, and its commands do not.
+//! This module describes what a runner's agent gets in the sandbox, and its commands do not.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,41 +14,44 @@ use crate::config::HostRule;
 
 #[derive(Clone, Default)]
 pub struct AgentAccess {
-    /// Other programs that it starts, such as MCP servers.
+    /// The agent starts these other programs, such as MCP servers.
     pub programs: Vec<PathBuf>,
-    /// A folder of the host's that it finds at [`AGENT_SCRATCH`](super::AGENT_SCRATCH).
+    /// The agent finds this folder of the host's at [`AGENT_SCRATCH`](super::AGENT_SCRATCH).
     pub scratch: Option<PathBuf>,
-    /// Files of the user's that it may read, each with its path in the agent's home.
+    /// The agent may read these files of the user's. Each comes with its path in the agent's home.
     pub settings: Vec<(PathBuf, PathBuf)>,
-    /// Likewise, but it may also write them, because it renews a login.
+    /// These files are like `settings`, but the agent may also write them, because it renews a
+    /// login.
     pub logins: Vec<(PathBuf, PathBuf)>,
-    /// Folders in its home that its commands and file tools may read.
+    /// The agent's commands and file tools may read these folders in its home.
     pub shared_folders: Vec<PathBuf>,
-    /// A folder in its home that its shell writes to.
+    /// The agent's shell writes to this folder in the agent's home.
     pub shell_folder: Option<PathBuf>,
-    /// Folders of `/etc` with the machine's policy for it.
+    /// These folders of `/etc` hold the machine's policy for the agent.
     pub system_settings: Vec<PathBuf>,
-    /// The variables of the host's that it inherits. A `*` at the end matches any rest.
+    /// The agent inherits these variables of the host's. A `*` at the end matches any rest.
     pub inherits: Vec<String>,
     pub variables: BTreeMap<String, String>,
-    /// Hosts that it reaches with credentials of its own.
+    /// The agent reaches these hosts with credentials of its own.
     pub hosts: Vec<HostRule>,
     pub models: Vec<ModelRoute>,
 }
 
-/// A model's API, which the agent calls through the proxy without ever holding the key.
+/// A route leads to a model's API, which the agent calls through the proxy without ever holding the
+/// key.
 #[derive(Clone)]
 pub struct ModelRoute {
     pub(super) name: String,
     pub(super) upstream: Url,
-    /// Each placeholder, and the key that it stands for.
+    /// Each placeholder comes with the key that it stands for.
     pub(super) keys: Vec<(String, Key)>,
 }
 
 #[derive(Clone)]
 pub(super) enum Key {
     Fixed(String),
-    /// A shell command of the operator's prints it. It runs outside, and again once the key is old.
+    /// A shell command of the operator's prints the key. The command runs outside the sandbox, and
+    /// again once the key is old.
     Fetched {
         command: String,
         variables: BTreeMap<String, String>,
@@ -67,17 +70,17 @@ impl ModelRoute {
         Ok(Self { name: uuid::Uuid::new_v4().simple().to_string(), upstream, keys: Vec::new() })
     }
 
-    /// The address to give the agent in place of the real one.
+    /// Returns the address to give the agent in place of the real one.
     pub fn base_url(&self) -> String {
         format!("http://127.0.0.1:{PROXY_PORT}/{}", self.name)
     }
 
-    /// The text to give the agent in place of `key`.
+    /// Returns the text to give the agent in place of `key`.
     pub fn placeholder_for(&mut self, key: &str) -> String {
         self.add(Key::Fixed(key.trim().into()))
     }
 
-    /// Likewise, for the key that a shell command prints.
+    /// Returns the text to give the agent in place of the key that a shell command prints.
     pub fn placeholder_for_output(
         &mut self,
         command: String,

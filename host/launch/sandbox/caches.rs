@@ -1,4 +1,4 @@
-//! The package caches that all sandboxes of one project share.
+//! This module keeps the package caches that all sandboxes of one project share.
 
 use std::fs::{self, File};
 use std::io;
@@ -22,7 +22,7 @@ impl Cache {
             make_private_dir(&path)?;
             let folder = File::open(&path)?;
             folder.lock_shared()?;
-            // `prune` may have removed it while this waited.
+            // `prune` may have removed the folder during the wait for the lock.
             if path.exists() {
                 folder.set_modified(SystemTime::now())?;
                 return Ok(Self { path, _in_use: folder });
@@ -36,7 +36,7 @@ pub fn remove_caches(host_home: &Path, project: &Path) -> io::Result<()> {
     remove_whole(&place(host_home, project))
 }
 
-/// Deletes those that no sandbox has used since `cutoff`, and counts them.
+/// Deletes the caches that no sandbox has used since `cutoff`, and counts them.
 pub fn prune_caches(host_home: &Path, cutoff: SystemTime, dry_run: bool) -> io::Result<usize> {
     let (all, mut count) = (host_home.join(CACHES), 0);
     if !dry_run {

@@ -1,4 +1,4 @@
-//! The variables of a sandboxed process. None comes in unless it is listed.
+//! This module chooses the variables of a sandboxed process. None comes in unless it is listed.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -14,7 +14,7 @@ pub type Variables = BTreeMap<String, OsString>;
 
 pub struct Environment {
     pub for_commands: Variables,
-    /// It has no folder that a command could put a program in.
+    /// The agent's PATH has no folder that a command could put a program in.
     agent_path: OsString,
     hidden: Vec<String>,
 }
@@ -66,7 +66,8 @@ impl Environment {
         variables.insert("HOME".into(), AGENT_HOME.into());
         variables.insert("XDG_RUNTIME_DIR".into(), AGENT_RUNTIME.into());
         variables.insert("SHELL".into(), SHELL.into());
-        // SIGUSR1 from a command would open Node's debugger. It cannot on a port that is taken.
+        // SIGUSR1 from a command would open Node's debugger. The debugger cannot open on a port
+        // that is taken.
         variables.insert("NODE_OPTIONS".into(), format!("--inspect-port={PROXY_PORT}").into());
         variables.insert("PATH".into(), self.agent_path.clone());
         variables
@@ -86,7 +87,7 @@ fn inherited<'a>(patterns: impl Iterator<Item = &'a str> + Clone, hidden: &[Stri
         .collect()
 }
 
-/// The locale, the terminal, and where toolchains and certificates are.
+/// These variables give the locale, the terminal, and where toolchains and certificates are.
 const HARMLESS: &str = "LANG LANGUAGE LC_* TZ TERM COLORTERM NO_COLOR CI USER LOGNAME \
     RUSTUP_HOME RUSTUP_TOOLCHAIN PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX \
     CONDA_DEFAULT_ENV UV_PYTHON_INSTALL_DIR NVM_DIR NVM_BIN RBENV_ROOT RBENV_VERSION JAVA_HOME GOROOT \
@@ -106,7 +107,7 @@ pub const CACHES: [(&str, &str); 7] = [
 const FIXED: [(&str, &str); 4] = [
     ("TMPDIR", "/tmp"),
     ("SHELL", "/bin/bash"),
-    // Without it, Node's own `fetch` ignores the proxy.
+    // Without this variable, Node's own `fetch` ignores the proxy.
     ("NODE_USE_ENV_PROXY", "1"),
     // A `git status` that rewrote the index would look like a change to carry over.
     ("GIT_OPTIONAL_LOCKS", "0"),

@@ -1,4 +1,4 @@
-//! The host's look into a running sandbox, through a descriptor of its root.
+//! This module lets the host look into a running sandbox, through a descriptor of its root.
 
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
@@ -17,7 +17,7 @@ impl Interior {
         Self { root, shared_folders }
     }
 
-    /// Whether an absolute path leads into `/proc` or the agent's own folder, or holds them.
+    /// Says whether an absolute path leads into `/proc` or the agent's own folder, or holds them.
     pub fn guards(&self, path: &Path) -> bool {
         let (mut reached, mut rest) = (PathBuf::from("/"), path.to_owned());
         let mut links = 0;
@@ -45,7 +45,7 @@ impl Interior {
         reached.parent().is_none() || (reached.starts_with(AGENT_ONLY) && !is_shared)
     }
 
-    /// Whether the connection from `client` to `server` is the agent's, and not a command's.
+    /// Says whether the connection from `client` to `server` is the agent's, and not a command's.
     pub fn is_agents(&self, client: SocketAddr, server: SocketAddr) -> bool {
         let processes = self.outside("/proc".as_ref());
         let Some(socket) = self.socket_between(client, server) else { return false };
@@ -63,7 +63,7 @@ impl Interior {
             })
     }
 
-    /// The client's socket, as `/proc/PID/fd` names it.
+    /// Returns the client's socket, as `/proc/PID/fd` names it.
     fn socket_between(&self, client: SocketAddr, server: SocketAddr) -> Option<PathBuf> {
         for (table, prefix) in [("tcp", ""), ("tcp6", MAPPED_PREFIX)] {
             let ends = [client, server].map(|end| format!("{prefix}{}", as_in_proc(end)));
@@ -88,7 +88,8 @@ impl Interior {
     }
 }
 
-/// A command lowers this limit, which Linux does not use, and can never raise it again.
+/// Returns a process's limit on file locks, which Linux does not use. A command lowers this limit,
+/// and can never raise it again.
 fn rank_mark(process: &Path) -> Option<String> {
     let limits = fs::read_to_string(process.join("limits")).ok()?;
     limits.lines().find(|line| line.starts_with("Max file locks")).map(String::from)
@@ -104,7 +105,7 @@ fn as_in_proc(end: SocketAddr) -> String {
     }
 }
 
-/// How an IPv4 address starts in the table of IPv6 sockets.
+/// An IPv4 address starts with this prefix in the table of IPv6 sockets.
 const MAPPED_PREFIX: &str = if cfg!(target_endian = "little") {
     "0000000000000000FFFF0000"
 } else {

@@ -1,56 +1,58 @@
-//! What the host and the processes inside agree on: paths, ports and the orders for a start.
+//! This module holds what the host and the processes inside agree on: paths, ports and the orders
+//! for a start.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// Read-only: the wrappers, and the files that stand in for some of `/etc`.
+/// This read-only folder holds the wrappers, and the files that stand in for some of `/etc`.
 pub const PUBLIC: &str = "/.sandbox/public";
 pub const WRAPPERS: &str = "/.sandbox/public/bin";
 /// What the agent starts by these names becomes a command.
 pub const WRAPPED: [&str; 4] = ["bash", "sh", "git", "rg"];
-/// The agent's shell.
+/// The agent uses this shell.
 pub const SHELL: &str = "/.sandbox/public/bin/bash";
-/// Runs its arguments as a command.
+/// This program runs its arguments as a command.
 pub const CONFINE: &str = "/.sandbox/public/confine";
-/// Runs its one argument as a shell command.
+/// This program runs its one argument as a shell command.
 pub const SHELL_PREFIX: &str = "/.sandbox/public/confine-script";
-/// Gives a shell the PATH of commands.
+/// This script gives a shell the PATH of commands.
 pub const PATH_SCRIPT: &str = "/.sandbox/public/path.sh";
 pub const HELPER: &str = "/.sandbox/helper";
-/// The project's package caches.
+/// This folder holds the project's package caches.
 pub const CACHE: &str = "/.sandbox/cache";
 pub const GIT: &str = "/.sandbox/git";
 
-/// The one top folder that commands cannot use.
+/// This is the one top folder that commands cannot use.
 pub const AGENT_ONLY: &str = "/.agent";
 pub const AGENT_HOME: &str = "/.agent/home";
-/// The files that a runner has written for its agent.
+/// This folder holds the files that a runner has written for its agent.
 pub const AGENT_SCRATCH: &str = "/.agent/scratch";
 pub const AGENT_RUNTIME: &str = "/.agent/run";
 
-/// Above the ports that the kernel hands out, and far from those that dev servers pick.
+/// This port lies above those that the kernel hands out, and far from those that dev servers pick.
 pub const PROXY_PORT: u16 = 61080;
 
 pub const INIT_ARGUMENT: &str = "--sandbox-init";
 pub const PROBE_ARGUMENT: &str = "--sandbox-probe";
-/// Holds the [`Orders`].
+/// This variable holds the [`Orders`].
 pub const ORDERS_VARIABLE: &str = "HERMES_SANDBOX_ORDERS";
-/// The number of the socket to the host.
+/// This variable holds the number of the socket to the host.
 pub const TETHER_VARIABLE: &str = "HERMES_SANDBOX_TETHER";
-/// The names, with commas between them, of the variables that were set for this very command.
+/// This variable lists, with commas between them, the names of the variables that were set for this
+/// very command.
 pub const KEEP_VARIABLE: &str = "HERMES_SANDBOX_KEEP";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Orders {
     pub is_agent: bool,
-    /// The loopback ports on which the host listens inside.
+    /// The host listens on these loopback ports inside.
     pub ports: Vec<u16>,
-    /// The variables that commands get. Any other that the agent was started with is its own.
+    /// Commands get these variables. Any other that the agent was started with is its own.
     pub command_variables: Vec<String>,
     pub command_home: PathBuf,
     pub command_path: String,
-    /// The folders in the agent's home that its commands may read, and the one that they may write.
+    /// Commands may read these folders in the agent's home, and may write `shell_folder`.
     pub shared_folders: Vec<PathBuf>,
     pub shell_folder: Option<PathBuf>,
     /// A limit of 0 is none.

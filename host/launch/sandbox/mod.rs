@@ -1,4 +1,5 @@
-//! The OS sandbox: bubblewrap around each process of a task, and a proxy as its only network.
+//! The OS sandbox puts bubblewrap around each process of a task, and gives it a proxy as its only
+//! network.
 //!
 //! One [`Sandbox`] serves one run. Each process that the launcher starts in it gets namespaces of
 //! its own, and this binary as their first process (`inside`). There are two ranks within. The
@@ -58,29 +59,31 @@ pub fn run_if_asked() -> Option<std::process::ExitCode> {
     None
 }
 
-/// What one run's sandbox is made from.
+/// A policy holds what one run's sandbox is made from.
 pub struct Policy {
-    /// The `hermes-host` binary. A library's embedder may have none.
+    /// The helper is the `hermes-host` binary. A program that embeds the library may have none.
     pub helper: Option<PathBuf>,
     pub host_home: PathBuf,
-    /// The real path of the folder to work in.
+    /// This is the real path of the folder to work in.
     pub dir: PathBuf,
-    /// The folder that the task was given. Tasks with the same one share package caches.
+    /// The project is the folder that the task was given. Tasks with the same one share package
+    /// caches.
     pub project: PathBuf,
     /// The agent's sessions are kept under this id.
     pub task_id: String,
-    /// The task whose sessions this one starts with.
+    /// The task starts with the sessions of the task that is named here.
     pub continues: Option<String>,
     pub access: SandboxAccess,
-    /// Variables that stay outside, even if `access` lists them.
+    /// These variables stay outside, even if `access` lists them.
     pub hidden_variables: Vec<String>,
     pub overseer: Arc<dyn Overseer>,
 }
 
-/// The operator's side of a sandbox.
+/// An overseer is the operator's side of a sandbox.
 #[async_trait]
 pub trait Overseer: Send + Sync {
-    /// Whether a host that is not listed may be reached. It is asked once for each.
+    /// Says whether a host that is not listed may be reached. The overseer is asked once for each
+    /// host.
     async fn allows(&self, host: &str) -> bool;
 
     /// Hears each piece of news once.
@@ -113,9 +116,9 @@ impl fmt::Display for News {
 #[derive(Clone)]
 pub struct Sandbox {
     shared: Arc<Shared>,
-    /// What the agent gets, if this handle starts the agent.
+    /// If this handle starts the agent, the agent gets this access.
     agent: Option<Arc<AgentAccess>>,
-    /// The folder that this handle's commands write to, in place of the task's.
+    /// This handle's commands write to this folder in place of the task's.
     copy: Option<PathBuf>,
 }
 
@@ -125,18 +128,19 @@ struct Shared {
     mounts: Mounts,
     environment: Environment,
     proxy: Arc<Proxy>,
-    /// While it is held, `prune` leaves it alone.
+    /// While the cache is held, `prune` leaves it alone.
     _cache: Cache,
-    /// One task for each process that has not ended.
+    /// The tracker has one task for each process that has not ended.
     running: TaskTracker,
-    /// Taken when the sandbox closes.
+    /// The leftovers are taken when the sandbox closes.
     leftovers: Mutex<Option<(Scratch, Repositories)>>,
-    /// The files as each of the agent's processes sees them, for as long as it runs.
+    /// Each interior shows the files as one of the agent's processes sees them, for as long as that
+    /// process runs.
     agent_interiors: Mutex<Vec<Weak<Interior>>>,
 }
 
 impl Sandbox {
-    /// An error names the cause and the cure. Nothing may run then.
+    /// Opens a sandbox. An error names the cause and the cure, and nothing may run after one.
     pub async fn open(policy: Policy) -> Result<Self, String> {
         let opened = tokio::task::spawn_blocking(|| Shared::open(policy)).await;
         let shared = opened.map_err(|error| error.to_string())??;
@@ -159,7 +163,7 @@ impl Sandbox {
         _ = tokio::task::spawn_blocking(close).await;
     }
 
-    /// A handle that starts the agent. Any other starts commands.
+    /// Returns a handle that starts the agent. Any other handle starts commands.
     pub fn for_agent(&self, access: AgentAccess) -> Result<Self, String> {
         let home = self.shared.agent_home();
         for folder in access
@@ -174,19 +178,19 @@ impl Sandbox {
         Ok(Self { shared: self.shared.clone(), agent: Some(Arc::new(access)), copy: None })
     }
 
-    /// A handle whose commands write to a copy, which no sandboxed process has had so far, and can
-    /// only read the task's folder.
+    /// Returns a handle whose commands write to a copy, and can only read the task's folder. No
+    /// sandboxed process has had the copy so far.
     pub fn with_copy(&self, folder: &Path) -> Self {
         Self { copy: Some(folder.into()), ..self.clone() }
     }
 
-    /// Whether closing it will change the repository.
+    /// Says whether closing the sandbox will change the repository.
     pub fn has_used_git(&self) -> bool {
         self.shared.leftovers.lock().as_ref().is_some_and(|(_, all)| all.have_changed())
     }
 
-    /// Whether a file tool that opens or searches `path` would come upon what only the agent itself
-    /// may see. Links are followed as they lie inside.
+    /// Says whether a file tool that opens or searches `path` would come upon what only the agent
+    /// itself may see. Links are followed as they lie inside.
     pub fn guards(&self, path: &Path) -> bool {
         let path = match path.strip_prefix("~") {
             Ok(rest) => Path::new(AGENT_HOME).join(rest),
@@ -294,7 +298,8 @@ fn prepare(
     Ok((scratch, repositories, mounts))
 }
 
-/// Commands see an empty folder at the same path, because toolchains know their place by it.
+/// Returns the user's home. Commands see an empty folder at the same path, because toolchains know
+/// their place by that path.
 fn user_home() -> PathBuf {
     let home = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
     home.unwrap_or_else(|| "/home/agent".into())

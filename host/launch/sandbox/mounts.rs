@@ -1,4 +1,5 @@
-//! The files that a sandboxed process sees, as bubblewrap's arguments. The root starts empty.
+//! This module lays out the files that a sandboxed process sees, as bubblewrap's arguments. The
+//! root starts empty.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -15,22 +16,23 @@ pub enum Mount {
     ReadOnly(PathBuf),
     Writable(PathBuf),
     Link(PathBuf),
-    /// An empty folder in memory.
+    /// The mount is an empty folder in memory.
     Temporary,
 }
 
 #[derive(Clone)]
 pub struct Mounts {
-    /// By their place inside. In this order, a folder comes before all that is in it.
+    /// Mounts are keyed by their place inside. In this order, a folder comes before all that is in
+    /// it.
     places: BTreeMap<PathBuf, Mount>,
     temp_bytes: u64,
-    /// Real paths that no toolchain may bring in: the user's home, and the host's.
+    /// No toolchain may bring in the user's home or the host's. Both are real paths.
     user_home: Option<PathBuf>,
     host_home: Option<PathBuf>,
 }
 
 impl Mounts {
-    /// Programs and libraries.
+    /// Returns the mounts for programs and libraries.
     pub fn system(helper: &Path, temp_mib: u64) -> Self {
         let temp_bytes = temp_mib.saturating_mul(1 << 20).min(i64::MAX as u64);
         let mut mounts =
@@ -46,7 +48,7 @@ impl Mounts {
         mounts
     }
 
-    /// Those parts of `/etc` that programs need.
+    /// Adds those parts of `/etc` that programs need.
     fn add_settings(&mut self) {
         let versioned = fs::read_dir("/etc").into_iter().flatten().flatten().filter(|entry| {
             VERSIONED_SETTINGS.iter().any(|it| entry.file_name().to_string_lossy().starts_with(it))
@@ -62,7 +64,7 @@ impl Mounts {
         }
     }
 
-    /// The task's folder, an empty home, and the project's caches.
+    /// Adds the task's folder, an empty home, and the project's caches.
     pub fn add_run(&mut self, scratch: &Scratch, home: &Path, cache: &Path, policy: &Policy) {
         self.user_home = Some(home.canonicalize().unwrap_or(home.into()));
         self.host_home = Some(policy.host_home.clone());
@@ -83,7 +85,7 @@ impl Mounts {
         self.places.insert(place.into(), mount);
     }
 
-    /// For a folder, and all mounts of what is in it.
+    /// Makes a folder read-only, along with all mounts of what is in it.
     pub fn make_read_only(&mut self, folder: &Path) {
         for mount in self.places.values_mut() {
             if let Mount::Writable(source) = mount
@@ -110,23 +112,23 @@ impl Mounts {
         }
     }
 
-    /// Whether a real path holds a home, or is a place that all programs share.
+    /// Says whether a real path holds a home, or is a place that all programs share.
     pub fn is_too_wide(&self, real: &Path) -> bool {
         self.user_home.iter().chain(&self.host_home).any(|home| home.starts_with(real))
             || ["/tmp", "/run", "/var", "/etc"].iter().any(|shared| real == Path::new(shared))
     }
 
-    /// Whether a sandboxed process could change what lies at this path.
+    /// Says whether a sandboxed process could change what lies at this path.
     pub fn is_writable(&self, path: &Path) -> bool {
         !matches!(self.holder(path), Some(Mount::ReadOnly(_) | Mount::Link(_)))
     }
 
-    /// Whether the path is already there, as part of something from outside.
+    /// Says whether the path is already there, as part of something from outside.
     pub fn is_bound(&self, path: &Path) -> bool {
         !matches!(self.holder(path), None | Some(Mount::Temporary))
     }
 
-    /// Whether the path lies in a folder from outside that a sandboxed process can write to.
+    /// Says whether the path lies in a folder from outside that a sandboxed process can write to.
     pub fn is_untrusted(&self, path: &Path) -> bool {
         path.ancestors().any(|it| matches!(self.places.get(it), Some(Mount::Writable(_))))
     }
@@ -170,7 +172,7 @@ impl Mounts {
             }
             all.push(place.into());
         }
-        // Both are in memory too, with no limit on their size.
+        // Both `/dev` and the root are in memory too, with no limit on their size.
         all.extend(["--remount-ro", "/dev", "--remount-ro", "/"].map(Into::into));
         all
     }
@@ -179,7 +181,7 @@ impl Mounts {
         path.ancestors().find_map(|it| self.places.get(it))
     }
 
-    /// It appears at its real path, and under the name that it was given by.
+    /// Shares a file or folder at its real path, and under the name that it was given by.
     fn share_as(&mut self, path: &Path, mount: fn(PathBuf) -> Mount) {
         // An earlier run may have turned such a path into a link to anywhere.
         if self.is_untrusted(path) {

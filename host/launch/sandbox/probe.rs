@@ -1,4 +1,5 @@
-//! Whether a sandbox can run here, and what to do if it cannot. Only a trial can tell.
+//! This module finds out whether a sandbox can run here, and what to do if it cannot. Only a trial
+//! can tell.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -16,7 +17,7 @@ pub async fn probe(helper: Option<PathBuf>) -> Result<(), String> {
     tokio::task::spawn_blocking(trial).await.map_err(|error| error.to_string())?
 }
 
-/// The helper on `PATH`, for a program that embeds the host. The trial checks its version.
+/// Finds the helper on `PATH`, for a program that embeds the host. The trial checks its version.
 pub fn installed_helper() -> Option<PathBuf> {
     ["hermes-host-sandbox", "hermes-host"].iter().find_map(|name| find_program(name.as_ref()))
 }
@@ -75,7 +76,7 @@ impl Programs {
         Ok(())
     }
 
-    /// Bubblewrap with no variables. What is to run inside comes next.
+    /// Returns a bubblewrap command with no variables. The caller appends what is to run inside.
     pub fn command(&self, mounts: &Mounts) -> Command {
         let mut command = Command::new(&self.bubblewrap);
         command.env_clear().current_dir("/").args(mounts.arguments());

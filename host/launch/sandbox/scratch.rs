@@ -1,4 +1,5 @@
-//! One sandbox's own files. They lie in the host's home, so that nothing is left in the task's folder.
+//! This module keeps one sandbox's own files. They lie in the host's home, so that nothing is left
+//! in the task's folder.
 
 use std::fs::{self, File};
 use std::io;
@@ -11,12 +12,12 @@ use crate::util::files::make_private_dir;
 use crate::util::text::shell_word;
 use crate::util::tree::remove_tree;
 
-/// The files of `/etc` that are written anew, and so say nothing about the machine.
+/// These files of `/etc` are written anew, and so say nothing about the machine.
 pub const STAND_INS: [&str; 4] = ["passwd", "group", "hosts", "nsswitch.conf"];
 
 pub struct Scratch {
     pub path: PathBuf,
-    /// Held for as long as the sandbox is in use.
+    /// The lock is held for as long as the sandbox is in use.
     _lock: File,
 }
 
@@ -51,10 +52,10 @@ impl Scratch {
         Ok(scratch)
     }
 
-    /// Those that a host left behind when it died.
+    /// Returns the scratch folders that a host left behind when it died.
     pub fn abandoned(root: &Path) -> Vec<Self> {
         let claim = |path: PathBuf| {
-            // Its maker takes the lock before it writes anything.
+            // The folder's maker takes the lock before it writes anything.
             let lock = File::open(&path).ok().filter(|_| path.join("public").exists())?;
             lock.try_lock().ok()?;
             Some(Self { path, _lock: lock })
@@ -72,7 +73,7 @@ impl Scratch {
         _ = remove_tree(&self.path);
     }
 
-    /// Moves it to where nothing removes it, and says where that is.
+    /// Moves the folder to a place where nothing removes it, and returns that place.
     pub fn keep(self) -> PathBuf {
         let kept = self.path.with_file_name("../kept");
         let place = make_private_dir(&kept).and_then(|()| kept.canonicalize());

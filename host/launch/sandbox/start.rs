@@ -25,10 +25,11 @@ use super::proxy::Entrance;
 use super::toolchains::share_program;
 use crate::launch::lookup::find_program;
 
-/// The host's hold on a sandboxed process. Dropping it ends the process and its network.
+/// A tether is the host's hold on a sandboxed process. Dropping it ends the process and its
+/// network.
 pub struct Tether {
     socket: Arc<tokio::net::UnixStream>,
-    /// The host's ends of the agent's stdin and stdout, until the process has them.
+    /// The host's ends of the agent's stdin and stdout stay here until the process has them.
     stdio: Option<(OwnedFd, OwnedFd)>,
     listeners: JoinSet<()>,
 }
@@ -64,7 +65,7 @@ impl Sandbox {
         command
     }
 
-    /// Call it just before the command is spawned.
+    /// Ties a command to the host. This must be called just before the command is spawned.
     pub(in crate::launch) fn tether(&self, command: &mut Command) -> io::Result<Tether> {
         let (socket, inner) = UnixStream::pair()?;
         command.env(TETHER_VARIABLE, inner.as_raw_fd().to_string());
@@ -153,7 +154,8 @@ impl Tether {
         _ = rustix::net::shutdown(&*self.socket, rustix::net::Shutdown::Write);
     }
 
-    /// The one message from inside: an error's number, or 0 with the root and the listeners.
+    /// Receives the one message from inside: an error's number, or 0 with the root and the
+    /// listeners.
     async fn greeting(&self) -> io::Result<Vec<OwnedFd>> {
         let receive = || {
             let mut number = [0; 4];
@@ -208,7 +210,7 @@ fn add_agent(mounts: &mut Mounts, access: &AgentAccess, home: PathBuf) {
 }
 
 const NO_GREETING: &str = "its sandbox did not come up";
-/// The most that one message can carry.
+/// One message can carry at most this many descriptors.
 const MOST_DESCRIPTORS: usize = 253;
 
 #[cfg(target_os = "linux")]

@@ -67,8 +67,8 @@ pub fn share_program(mounts: &mut Mounts, program: &Path) {
     }
 }
 
-/// The folder above a folder of programs, if that is a toolchain; else the folder itself.
-/// `~/.cargo` and `~/.local` are none: they hold credentials.
+/// Returns the folder above a folder of programs if that is a toolchain, and otherwise the folder
+/// itself. `~/.cargo` and `~/.local` do not count as toolchains, since they hold credentials.
 fn installation_of(folder: &Path) -> &Path {
     let Some(parent) = folder.parent() else { return folder };
     let holds_programs = ["bin", "sbin", "shims", "condabin"].iter().any(|it| folder.ends_with(it));
@@ -76,12 +76,13 @@ fn installation_of(folder: &Path) -> &Path {
     if holds_programs && !parent.ends_with(".local") && is_toolchain() { parent } else { folder }
 }
 
-/// What lies at the top of a venv, conda, Python, Node, Go, Java, Rust, Homebrew, and a version
-/// manager such as pyenv, rbenv or asdf.
+/// These marks lie at the top of a venv, conda, Python, Node, Go, Java, Rust, Homebrew, and a
+/// version manager such as pyenv, rbenv or asdf.
 const MARKS: &str = "pyvenv.cfg conda-meta lib/pkgconfig/python3.pc lib/node_modules pkg/tool \
     lib/jvm.cfg lib/rustlib Cellar shims";
 
-/// Programs that keep their toolchains elsewhere: the variable that says where, and the default.
+/// These programs keep their toolchains elsewhere. Each comes with the variable that says where,
+/// and the default place.
 const MANAGERS: [(&str, &str, &str); 2] = [
     ("rustup", "RUSTUP_HOME", "~/.rustup"),
     ("uv", "UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python"),

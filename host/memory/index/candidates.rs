@@ -1,4 +1,4 @@
-//! The little that ranking needs to know of each of very many tasks.
+//! This module reads the little that ranking needs to know of each of very many tasks.
 
 use rusqlite::{Result, Row};
 
@@ -6,18 +6,19 @@ use super::Index;
 
 #[derive(Clone, Copy)]
 pub(in crate::memory) struct Candidate {
-    /// The task's number in the index, which grows with time.
+    /// The id is the task's number in the index, which grows with time.
     pub id: i64,
     pub text_key: i64,
     pub weight: f32,
 }
 
-/// The tasks that a search may find.
+/// This says which tasks a search may find.
 #[derive(Clone, Copy)]
 pub(in crate::memory) enum Among<'a> {
-    /// Those that a run may be given, of one pattern or of all.
+    /// The search finds the tasks that a run may be given, of one pattern or of all.
     Examples(Option<&'a str>),
-    /// Those whose pattern the operator chose, unless that lesson has been deleted.
+    /// The search finds the tasks whose pattern the operator chose, unless that lesson has been
+    /// deleted.
     Named,
 }
 
@@ -35,7 +36,7 @@ impl Index {
         }
     }
 
-    /// Every task whose text is known.
+    /// Returns every task whose text is known.
     pub(in crate::memory) fn texts(&self) -> Result<Vec<Candidate>> {
         self.all(WITH_TEXT, [], read)
     }

@@ -1,9 +1,9 @@
-//! What is to blame when work on the index fails. A large index takes minutes to build, so it is
-//! thrown away only for a fault of its own.
+//! This module decides what is to blame when work on the index fails. A large index takes minutes
+//! to build, so it is thrown away only for a fault of its own.
 
 use rusqlite::ErrorCode;
 
-/// Why a sound index is of no use any more.
+/// This error says why a sound index is of no further use.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Outdated {
     #[error("another release has written the index")]
@@ -18,7 +18,7 @@ pub(in crate::memory) enum Fault {
     Index,
     /// The disk is full, failing or read-only, or another program has locked the file.
     Machine,
-    /// It is the index's only if the same work succeeds on a new one.
+    /// The fault is the index's only if the same work succeeds on a new index.
     Unclear,
 }
 

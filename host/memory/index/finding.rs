@@ -1,4 +1,5 @@
-//! Finding tasks for a person: by typed words, by what came of them, and by when they ended.
+//! This module finds tasks for a person: by typed words, by what came of them, and by when they
+//! ended.
 
 use rusqlite::types::Value;
 use rusqlite::{Result, params, params_from_iter};
@@ -9,14 +10,14 @@ use super::{Index, Listing, limit};
 use crate::memory::terms::terms;
 use crate::model::history::TaskRecord;
 
-/// What the tasks that ended in a stretch of time have cost.
+/// This sums up what the tasks that ended in a stretch of time have cost.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spend {
     pub tasks: u32,
-    /// Of those whose cost is known.
+    /// The sum covers the tasks whose cost is known.
     pub cost_usd: f64,
-    /// How many have no known cost.
+    /// This many tasks have no known cost.
     pub unknown_costs: u32,
 }
 
@@ -26,7 +27,8 @@ impl Index {
         let mut values = vec![pattern.into(), status.into(), before.into(), limit(most).into()];
         let typed = text.as_deref().unwrap_or_default().trim();
         let mut fits = has_words(typed, &mut values);
-        // This makes SQLite look at every row, so it is left out where it would find nothing.
+        // Matching ids makes SQLite look at every row, so that is left out where it would find
+        // nothing.
         if typed.len() >= SHORTEST_ID && !self.starting_with(typed)?.is_empty() {
             values.push(typed.to_owned().into());
             fits += &format!(" OR instr(task_id, ?{}) = 1", values.len());
@@ -38,7 +40,7 @@ impl Index {
         self.select(&filter, params_from_iter(values))
     }
 
-    /// The tasks that retry or continue this one, oldest first.
+    /// Returns the tasks that retry or continue this one, oldest first.
     pub fn children(&self, task_id: &str) -> Result<Vec<TaskRecord>> {
         self.select(
             "WHERE id > (SELECT id FROM tasks WHERE task_id = ?1)
@@ -48,7 +50,8 @@ impl Index {
         )
     }
 
-    /// Those that have ended since then, still have a worktree or are open, newest first.
+    /// Returns the tasks that have ended since `since_ms`, still have a worktree or are open,
+    /// newest first.
     pub fn current(&self, since_ms: i64, most: usize) -> Result<Vec<TaskRecord>> {
         self.select(
             "WHERE id IN (SELECT id FROM tasks WHERE ended >= ?1
@@ -69,7 +72,8 @@ impl Index {
     }
 }
 
-/// The condition that a task has all the typed words. What was typed goes only into `values`.
+/// Returns the condition that a task has all the typed words. What was typed goes only into
+/// `values`.
 fn has_words(typed: &str, values: &mut Vec<Value>) -> String {
     if typed.is_empty() {
         return "TRUE".into();
@@ -105,7 +109,7 @@ fn starts_of(term: &str) -> Vec<String> {
 }
 
 const INDEXED: &str = "id IN (SELECT rowid FROM words WHERE words MATCH";
-/// How many later tasks are searched for retries and follow-ups. No index has the parents.
+/// This many later tasks are searched for retries and follow-ups. No index has the parents.
 const FARTHEST_CHILD: i64 = 20_000;
 const MOST_WORDS: usize = 50;
 const LONGEST_STEM: usize = 40;

@@ -1,4 +1,5 @@
-//! The lessons' rows in the index: one for each lesson, task that taught it, and mark of its repository.
+//! This module keeps the lessons' rows in the index. There is one for each lesson, task that taught
+//! it, and mark of its repository.
 
 use rusqlite::{Result, Row, params};
 use serde_json::json;
@@ -10,9 +11,9 @@ use crate::memory::lesson::{Audience, Lesson, LessonKind, digest, pattern_of, ta
 use crate::model::history::TaskRecord;
 use crate::model::record::Unlearned;
 
-/// One task's word on a lesson.
+/// A `Told` holds what one task says about a lesson.
 pub(in crate::memory) struct Told {
-    /// The task's number in the index.
+    /// The index knows the task by this number.
     pub task: i64,
     pub key: String,
     pub text: String,
@@ -21,19 +22,19 @@ pub(in crate::memory) struct Told {
 }
 
 impl Index {
-    /// The lessons of one repository or of all, the last taught first.
+    /// Returns the lessons of one repository or of all, the last taught first.
     pub fn lessons(&self, repository: Option<&Identity>, most: usize) -> Result<Vec<Lesson>> {
         let marks = repository.map(|identity| json!(identity.sought()).to_string());
         let filter = "?1 IS NULL OR mark IN (SELECT value FROM json_each(?1))";
         self.read_lessons(filter, marks, most)
     }
 
-    /// Up to two of the lessons whose ids start like this.
+    /// Returns up to two of the lessons whose ids begin with `start`.
     pub(in crate::memory) fn lessons_starting_with(&self, start: &str) -> Result<Vec<Lesson>> {
         self.read_lessons("substr(lesson, 1, length(?1)) = ?1", Some(start.into()), 2)
     }
 
-    /// The record that deletes a lesson, in every checkout that has taught it.
+    /// Returns the record that deletes a lesson in every checkout that has taught it.
     pub(in crate::memory) fn deletion_of(&self, lesson: &Lesson) -> Result<Unlearned> {
         let select = "SELECT DISTINCT key, mark FROM lessons WHERE lesson = ?";
         let rows = self.all(select, [&lesson.id], |row| <(String, String)>::try_from(row))?;
@@ -43,7 +44,8 @@ impl Index {
         })
     }
 
-    /// What a repository's latest tasks have taught that this pattern may hear, newest first.
+    /// Returns what a repository's latest tasks have taught that this pattern may hear, newest
+    /// first.
     pub(in crate::memory) fn told(
         &self,
         kind: LessonKind,
@@ -132,11 +134,12 @@ impl Index {
     }
 }
 
-/// How many rows a run looks at, so that it starts no later as memory grows.
+/// A run looks at only this many rows, so that it starts no later as memory grows.
 const RECENT: i64 = 200;
 
-/// `key` stands for a lesson's content, and `lesson`, its id, for that content in one repository. What
-/// the operator has deleted, no agent can teach again. Only the operator can, by naming a pattern anew.
+/// `key` stands for a lesson's content, and `lesson`, its id, stands for that content in one
+/// repository. No agent can teach again what the operator has deleted. Only the operator can, by
+/// naming a pattern anew.
 pub(super) const SCHEMA: &str = "
     CREATE TABLE lessons (task INTEGER, key TEXT, mark TEXT, lesson TEXT, kind TEXT, owner TEXT, text TEXT,
                           folder TEXT, holds, time INTEGER, PRIMARY KEY (task, key, mark)) WITHOUT ROWID;

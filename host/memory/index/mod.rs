@@ -1,5 +1,5 @@
-//! `memory.index`: a SQLite file with a row and the search terms of each task. It holds nothing that
-//! is not in `memory.jsonl`, so the cure for a corrupt one is to build it again.
+//! `memory.index` is a SQLite file with a row and the search terms of each task. It holds nothing
+//! that is not in `memory.jsonl`, so the cure for a corrupt one is to build it again.
 
 mod candidates;
 mod catch_up;
@@ -25,13 +25,13 @@ pub struct Index {
     pub(super) db: Connection,
 }
 
-/// Which tasks to list, newest first.
+/// A listing says which tasks to list. They come newest first.
 #[derive(Clone, Default)]
 pub struct Listing {
     pub pattern: Option<String>,
     pub status: Option<String>,
     pub text: Option<String>,
-    /// Only those before the task with this id.
+    /// Only the tasks before the one with this id are listed.
     pub before: Option<String>,
     pub limit: usize,
 }
@@ -46,7 +46,7 @@ impl Index {
         Ok(self.select("WHERE task_id = ?", [id])?.pop())
     }
 
-    /// Up to two of the tasks whose ids start like this.
+    /// Returns up to two of the tasks whose ids begin with `start`.
     pub fn starting_with(&self, start: &str) -> Result<Vec<TaskRecord>> {
         self.select(
             "WHERE task_id >= ?1 AND task_id < ?1 || char(1114111) ORDER BY task_id LIMIT 2",
@@ -54,7 +54,7 @@ impl Index {
         )
     }
 
-    /// What memory knows of the day. `job` is the digest of the task whose attempts count.
+    /// Returns what memory knows of the day. `job` is the digest of the task whose attempts count.
     pub fn ledger(&self, limits: &DailyLimits, job: &[u8]) -> Result<Ledger> {
         let mut ledger = Ledger::default();
         if limits.budget_usd.is_some() {
@@ -78,46 +78,47 @@ impl Index {
         Ok(ledger)
     }
 
-    /// Those of these ids that name no task here.
+    /// Returns those of the ids that name no task in the index.
     pub fn lacking(&self, task_ids: &[String]) -> Result<Vec<String>> {
         let select = "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE task_id = value)";
         self.all(select, [serde_json::json!(task_ids).to_string()], |row| row.get(0))
     }
 
-    /// The ids of the tasks to which a hermes-host owes an ending.
+    /// Returns the ids of the tasks to which a hermes-host owes an ending.
     pub fn open_tasks(&self) -> Result<Vec<String>> {
         self.all("SELECT task_id FROM tasks WHERE is_open", [], |row| row.get(0))
     }
 
-    /// The folders of the worktrees that have not been removed.
+    /// Returns the folders of the worktrees that have not been removed.
     pub fn worktrees(&self) -> Result<Vec<String>> {
         self.all("SELECT DISTINCT worktree FROM tasks WHERE worktree IS NOT NULL", [], |row| {
             row.get(0)
         })
     }
 
-    /// The tasks that have worked in one of those, oldest first.
+    /// Returns the tasks that have worked in a worktree that has not been removed, oldest first.
     pub fn in_worktree(&self, root: &str) -> Result<Vec<TaskRecord>> {
         self.select("WHERE worktree = ? ORDER BY id", [root])
     }
 
-    /// The tasks whose landed branch has been pushed.
+    /// Returns the tasks whose landed branch has been pushed.
     pub fn pushed(&self) -> Result<Vec<TaskRecord>> {
         self.select("WHERE is_pushed", [])
     }
 
-    /// The ids of forgotten tasks whose lines are still in the file.
+    /// Returns the ids of forgotten tasks whose lines are still in the file.
     pub fn unerased(&self) -> Result<Vec<String>> {
         self.all("SELECT task_id FROM forgotten WHERE first IS NOT NULL", [], |row| row.get(0))
     }
 
-    /// Up to two of the forgotten ids that start like this.
+    /// Returns up to two of the forgotten ids that begin with `start`.
     pub fn forgotten(&self, start: &str) -> Result<Vec<String>> {
         let select = "SELECT task_id FROM forgotten WHERE task_id >= ?1 AND task_id < ?1 || char(1114111) LIMIT 2";
         self.all(select, [start], |row| row.get(0))
     }
 
-    /// How many lines are malformed, the offset of the first, and the offset that has been read to.
+    /// Returns the number of malformed lines, the offset of the first, and the offset up to which
+    /// the file has been read.
     pub(super) fn malformed(&self) -> Result<(u32, Option<i64>, i64)> {
         let select =
             "SELECT count(*), min(position), (SELECT position FROM progress) FROM malformed";

@@ -1,4 +1,4 @@
-//! A task's rows in the index.
+//! This module keeps a task's rows in the index.
 
 use rusqlite::{OptionalExtension, Result, params};
 
@@ -41,7 +41,7 @@ impl Index {
         Ok(())
     }
 
-    /// Its row stays, under no name, so that its number is never another's.
+    /// Removes a task. Its row stays, with no name, so that no other task ever gets its number.
     pub(super) fn remove(&self, task: &TaskRecord) -> Result<()> {
         let hide = "UPDATE tasks SET task_id = NULL, ended = NULL, job = NULL, is_recallable = 0,
                         named = 0, is_open = 0, worktree = NULL, is_pushed = 0,
@@ -64,13 +64,14 @@ impl Index {
     }
 }
 
-/// What its score is multiplied by. Either factor outweighs recency, which adds at most a fifth.
+/// Returns the number by which a task's score is multiplied. Either factor outweighs recency, which
+/// adds at most a fifth.
 pub(in crate::memory) fn weight(task: &TaskRecord) -> f32 {
     let landed = if task.landed.is_some() { 1.4 } else { 1.0 };
     landed * if task.verified == Some(true) { 1.25 } else { 1.0 }
 }
 
-/// In milliseconds since 1970. `None` if the task has not ended.
+/// Returns when the task ended, in milliseconds since 1970, or `None` if it has not ended.
 pub(super) fn ended_at(task: &TaskRecord) -> Option<i64> {
     task.status.ending()?;
     Some(task.occurred_at.parse().map_or(0, jiff::Timestamp::as_millisecond))

@@ -1,5 +1,5 @@
-//! Running sums by day for each pattern, repository, model and token, so that statistics take no
-//! longer as memory grows.
+//! This module keeps running sums by day for each pattern, repository, model and token, so that
+//! statistics take no longer as memory grows.
 
 use std::collections::HashMap;
 
@@ -18,30 +18,31 @@ use crate::model::verdict::Verdict;
 #[schema(as = Stats)]
 pub struct PatternStats {
     pub pattern: String,
-    /// In UTC; only when the figures are by day.
+    /// The day is in UTC, and is given only when the figures are by day.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub day: Option<String>,
     pub runs: u32,
     pub completed: u32,
-    /// The share of the runs that completed and have no verdict against them.
+    /// The success rate is the share of the runs that completed and have no verdict against them.
     pub success_rate: f64,
     #[serde(default)]
     pub verdicts: Verdicts,
     pub cost_usd: f64,
     pub interventions: u32,
-    /// The interventions whose effect is known.
+    /// This counts the interventions whose effect is known.
     pub nudges: u32,
-    /// Those of them after which the agent recovered.
+    /// This counts the nudges after which the agent recovered.
     pub recoveries: u32,
-    /// The tasks that ended before an agent started. They are among `runs`, but not in `successRate`.
+    /// This many tasks ended before an agent started. They are among `runs`, but not in
+    /// `successRate`.
     #[serde(default)]
     pub not_started: u32,
-    /// The runs whose cost is not known, and so is not in `costUsd`.
+    /// This many runs have a cost that is not known, and so is not in `costUsd`.
     #[serde(default)]
     pub unknown_costs: u32,
 }
 
-/// How many runs have each verdict.
+/// These counts say how many runs have each verdict.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Verdicts {
@@ -52,7 +53,7 @@ pub struct Verdicts {
     pub tests_weakened: u32,
 }
 
-/// What tasks are summed by.
+/// A grouping says what tasks are summed by.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Grouping {
@@ -65,7 +66,7 @@ pub enum Grouping {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupStats {
-    /// Null for the tasks that have none, such as those that no token submitted.
+    /// The name is null for the tasks that have none, such as those that no token submitted.
     pub name: Option<String>,
     pub runs: u32,
     pub completed: u32,
@@ -73,10 +74,11 @@ pub struct GroupStats {
     #[serde(default)]
     pub verdicts: Verdicts,
     pub cost_usd: f64,
-    /// The tasks that ended before an agent started. They are among `runs`, but not in `successRate`.
+    /// This many tasks ended before an agent started. They are among `runs`, but not in
+    /// `successRate`.
     #[serde(default)]
     pub not_started: u32,
-    /// The runs whose cost is not known, and so is not in `costUsd`.
+    /// This many runs have a cost that is not known, and so is not in `costUsd`.
     #[serde(default)]
     pub unknown_costs: u32,
 }
@@ -84,7 +86,7 @@ pub struct GroupStats {
 impl Grouping {
     const ALL: [Self; 4] = [Self::Pattern, Self::Repository, Self::Model, Self::Token];
 
-    /// Empty if the task has none.
+    /// Returns the name of the task's group, which is empty if the task has none.
     fn name_for(self, task: &TaskRecord) -> &str {
         match self {
             Self::Pattern => &task.pattern,
@@ -108,7 +110,7 @@ impl Index {
         self.read_stats(DAYS, Grouping::Pattern, period)
     }
 
-    /// The costliest first.
+    /// Returns each group's figures, the costliest group first.
     pub fn grouped_stats(&self, by: Grouping, period: Period) -> Result<Vec<GroupStats>> {
         let mut groups = Vec::new();
         for sums in self.read_stats(SUMS, by, period)? {
@@ -181,7 +183,7 @@ const DAYS: &str = "
            not_started, unknown_costs
     FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND day != 0 AND runs > 0 ORDER BY name, day";
 
-/// Changes to the sums that have not been written yet, by grouping, name and day.
+/// This holds the changes to the sums that have not been written yet, by grouping, name and day.
 #[derive(Default)]
 pub(super) struct TotalsChange(HashMap<(Grouping, String, i64), Sums>);
 
@@ -189,7 +191,7 @@ pub(super) struct TotalsChange(HashMap<(Grouping, String, i64), Sums>);
 struct Sums {
     runs: i64,
     completed: i64,
-    /// Whole numbers, so that taking a task away leaves no remainder.
+    /// Nanodollars are whole numbers, so that taking a task away leaves no remainder.
     nanodollars: f64,
     interventions: i64,
     nudges: i64,

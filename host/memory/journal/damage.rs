@@ -1,4 +1,4 @@
-//! What a crash or an editor may have done to the file.
+//! This module finds what a crash or an editor may have done to the file.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
@@ -7,7 +7,7 @@ use super::Journal;
 use crate::util::text::without_bom;
 
 impl Journal {
-    /// Whether the file ends, after this offset, in a line that was cut short.
+    /// Says whether the file ends, after this offset, in a line that was cut short.
     pub fn is_cut_after(&self, offset: u64) -> io::Result<bool> {
         let Some(file) = self.open()? else { return Ok(false) };
         // With this lock, no host is half way through a line.
@@ -25,13 +25,13 @@ impl Journal {
         Ok(matches!(mark, [0xff, 0xfe] | [0xfe, 0xff]))
     }
 
-    /// Whether some event is in another encoding, such as Windows-1252.
+    /// Says whether some event is in an encoding other than UTF-8, such as Windows-1252.
     pub fn has_lossy_event(&self) -> io::Result<bool> {
         self.lines(0)?
             .try_fold(false, |has, line| line.map(|it| has || (it.is_lossy && it.event.is_some())))
     }
 
-    /// The number of the line that starts at an offset.
+    /// Returns the number of the line that starts at an offset.
     pub fn line_at(&self, offset: u64) -> io::Result<usize> {
         let Some(file) = self.open()? else { return Ok(1) };
         let (mut before, mut number) = (BufReader::new(file.take(offset)), 1);

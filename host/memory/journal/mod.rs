@@ -1,4 +1,5 @@
-//! The file itself: whole lines are appended under a lock, and a line never moves.
+//! This module reads and writes `memory.jsonl` itself. Whole lines are appended under a lock, and a
+//! line never moves.
 
 mod damage;
 mod import;
@@ -26,13 +27,14 @@ pub struct Journal {
 
 pub struct Line {
     pub span: Range<u64>,
-    /// `None` for a malformed line.
+    /// A malformed line has no event.
     pub event: Option<Event>,
-    /// Whether bytes that are not UTF-8 were replaced.
+    /// A line is lossy if bytes that are not UTF-8 were replaced in it.
     is_lossy: bool,
 }
 
-/// The place after one event. It notices if the file no longer holds that event there.
+/// A cursor marks the place after one event. It notices if the file does not hold that event there
+/// any more.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cursor(pub String);
 
@@ -49,7 +51,7 @@ impl Journal {
         file.sync_data()
     }
 
-    /// For events that an interrupted try may have appended already, at least in part.
+    /// Appends those of the events that an interrupted try has not appended already.
     pub fn append_once(&self, mut events: Vec<Event>) -> io::Result<()> {
         let length = |event| serde_json::to_vec(event).map_or(0, |line| line.len() as u64 + 2);
         let tail = self.stamp()?.0.saturating_sub(events.iter().map(length).sum());
@@ -61,7 +63,8 @@ impl Journal {
         self.append(&events)
     }
 
-    /// The lines from an offset on, but for blank ones and one that is still being written.
+    /// Returns the lines from an offset on, except for blank ones and one that is still being
+    /// written.
     pub fn lines(
         &self,
         mut offset: u64,
@@ -100,8 +103,8 @@ impl Journal {
         events.filter(|event| event.as_ref().map_or(true, |it| it.task_id == task_id)).collect()
     }
 
-    /// Whether the file still has the cursor's event, and the events after that, each with its own
-    /// cursor. If it has not, they are all of the file's.
+    /// Says whether the file still has the cursor's event, and returns the events after it, each
+    /// with its own cursor. If the file lacks that event, all of the file's events are returned.
     pub fn after(
         &self,
         cursor: &Cursor,
@@ -123,12 +126,12 @@ impl Journal {
         ))
     }
 
-    /// The cursor after the newest event.
+    /// Returns the cursor after the newest event.
     pub fn end(&self) -> io::Result<Cursor> {
         Ok(self.after(&Cursor::default())?.1.last().map(|(_, cursor)| cursor).unwrap_or_default())
     }
 
-    /// The file's length and time of change. A missing file is an empty one.
+    /// Returns the file's length and time of change. A missing file counts as an empty one.
     pub fn stamp(&self) -> io::Result<(u64, i64)> {
         let metadata = self.open()?.map(|file| file.metadata()).transpose()?;
         Ok(metadata.map_or((0, 0), |it| {
@@ -136,7 +139,8 @@ impl Journal {
         }))
     }
 
-    /// Stands for this very file up to an offset, by its identity and a sample of its bytes.
+    /// Returns a digest that stands for this very file up to an offset. It is made from the file's
+    /// identity and a sample of its bytes.
     pub fn fingerprint(&self, offset: u64) -> io::Result<String> {
         let Some(file) = self.open()?.filter(|_| offset > 0) else { return Ok(String::new()) };
         let mut digest = Sha256::new().chain_update(file.metadata()?.ino().to_le_bytes());
@@ -174,7 +178,7 @@ impl Journal {
 }
 
 impl Cursor {
-    /// Made of what erasing a line leaves as it was.
+    /// Makes a cursor from only those parts of a line that erasing leaves as they were.
     fn at(offset: u64, event: &Event) -> Self {
         Self(format!(
             "{offset} {} {}",
@@ -183,12 +187,12 @@ impl Cursor {
         ))
     }
 
-    /// Where its event's line starts.
+    /// Returns where the line of the cursor's event starts.
     pub fn offset(&self) -> u64 {
         self.0.split(' ').next().and_then(|offset| offset.parse().ok()).unwrap_or(0)
     }
 
-    /// When its event occurred.
+    /// Returns when the cursor's event occurred.
     pub fn time(&self) -> Option<&str> {
         self.0.splitn(3, ' ').nth(2)
     }

@@ -1,4 +1,5 @@
-//! The client of an OpenAI-compatible `/embeddings`. All text is redacted here, on its way out.
+//! This module is the client of an OpenAI-compatible `/embeddings`. All text is redacted here, on
+//! its way out.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -16,7 +17,7 @@ pub struct Endpoint {
 }
 
 enum Failure {
-    /// It may take other texts, or fewer at once.
+    /// The server has refused these texts, but may take others, or fewer at once.
     Refused(String),
     Other(String),
 }
@@ -34,10 +35,11 @@ struct Item {
 }
 
 impl Endpoint {
-    /// A vector for each text, and the model that has made them.
+    /// Returns a vector for each text, and the model that has made them.
     pub async fn embed(&self, texts: &[String]) -> Result<(Model, Vec<Vector>), String> {
         let mut inputs = vec![SAMPLE.to_owned()];
-        // A secret that was cut in two would no longer be known for one.
+        // Redacting comes before clipping, because a secret that is cut in two would not be
+        // recognised.
         inputs.extend(texts.iter().map(|text| clip(&self.redactor.text(text), LONGEST).into()));
         let vectors = match self.request(&inputs).await {
             Err(Failure::Refused(_)) => self.one_by_one(&inputs).await,
@@ -52,8 +54,9 @@ impl Endpoint {
         Ok((Model::new(&self.settings.model, sample), vectors))
     }
 
-    /// Some servers refuse a large batch, and some a text that is too long for their model. One
-    /// text that is never taken must not hold up the others, so it gets a vector that is like none.
+    /// Embeds the texts one at a time, because some servers refuse a large batch, and some refuse a
+    /// text that is too long for their model. A text that is never taken must not hold up the
+    /// others, so it gets a vector that resembles no other.
     async fn one_by_one(&self, inputs: &[String]) -> Result<Vec<Vector>, Failure> {
         let mut vectors = self.request(&inputs[..1]).await?;
         for text in &inputs[1..] {
@@ -105,9 +108,10 @@ impl Endpoint {
     }
 }
 
-/// It goes with each request, to tell which model answers. It is about nothing that a task is about.
+/// This sentence goes with each request, to tell which model answers. It is about nothing that a
+/// task is about.
 const SAMPLE: &str = "A heron stood by the river at dawn.";
-/// In characters. Small models read no further.
+/// A text is cut to this many characters. Small models read no further.
 const LONGEST: usize = 1000;
 const SHORT: usize = 200;
 const MOST_DIMENSIONS: usize = 16_384;

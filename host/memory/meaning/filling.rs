@@ -15,7 +15,8 @@ use crate::util::blocking::blocking;
 use crate::util::error::{AtPath, Error, Result};
 
 impl Meaning {
-    /// It goes on for as long as the process lives, and so gives a server time to load its model.
+    /// Gets the missing vectors in the background. The work may go on for as long as the process
+    /// lives, and so gives a server time to load its model.
     pub fn fill_in_background(&self) {
         let meaning = self.clone();
         tokio::spawn(async move {
@@ -36,7 +37,8 @@ impl Meaning {
     async fn fill_missing(&self, progress: impl Fn(usize, usize)) -> Result<usize> {
         let (model, _) = self.ask(&[], PATIENCE).await.map_err(Error::Usage)?;
         let file = self.memory.vector_file();
-        // This also shows a file that cannot be written, before any text is sent for nothing.
+        // This step also reveals a file that cannot be written, before any text is sent for
+        // nothing.
         let known = blocking(move || {
             file.add(&model, &[]).and_then(|()| file.cosines(&model, &model.sample)).at(&file.path)
         });
@@ -99,7 +101,7 @@ impl Meaning {
 }
 
 impl Embedded {
-    /// The cosines of those missing tasks whose vectors come in time. The rest can wait.
+    /// Returns the cosines of those missing tasks whose vectors come in time. The rest can wait.
     pub(super) async fn top_up(&self, missing: Vec<Candidate>, wait: Wait) -> HashMap<i64, f32> {
         let (mut missing, mut cosines) = (in_order(missing), HashMap::default());
         let Some(_turn) = self.meaning.try_turn() else { return cosines };
@@ -113,7 +115,7 @@ impl Embedded {
     }
 }
 
-/// One task for each text, the newest last.
+/// Keeps one task for each text, and puts the newest last.
 fn in_order(mut tasks: Vec<Candidate>) -> Vec<Candidate> {
     let mut seen = HashSet::default();
     tasks.sort_by_key(|task| Reverse(task.id));
@@ -123,9 +125,10 @@ fn in_order(mut tasks: Vec<Candidate>) -> Vec<Candidate> {
 }
 
 const LOCK: &str = "vectors";
-/// With the sample, as many as any server takes. A batch is small, since a search may have to queue
-/// behind it.
+/// This many texts and the sample make a batch that any server takes. A batch is small, since a
+/// search may have to queue behind it.
 pub(super) const MOST_TEXTS: usize = 31;
 const MOST_BYTES: usize = 4000;
-/// Nobody waits for these answers, and a server may have to load its model first.
+/// Filling can be patient, because nobody waits for its answers, and a server may have to load its
+/// model first.
 const PATIENCE: Duration = Duration::from_mins(2);

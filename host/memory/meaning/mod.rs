@@ -1,4 +1,5 @@
-//! Search by meaning: how near a text is to earlier tasks, by the vectors of `[embeddings]`.
+//! This module searches by meaning. It finds how near a text is to earlier tasks, by the vectors of
+//! `[embeddings]`.
 //!
 //! Nothing here fails a search. Without an answer in time, the caller goes on by words alone.
 
@@ -34,43 +35,44 @@ pub struct Meaning {
     endpoint: Endpoint,
 }
 
-/// When the endpoint last failed, unless it has answered since.
+/// An outage holds the time at which the endpoint last failed, unless it has answered since.
 pub(super) type Outage = Arc<Mutex<Option<Instant>>>;
 
-/// A text that has its vector.
+/// An embedded text has its vector.
 pub struct Embedded {
     meaning: Meaning,
     model: Model,
     vector: Vector,
-    /// Until when the one who asks will wait for further vectors.
+    /// The caller waits for further vectors until this time.
     deadline: Instant,
 }
 
-/// A task, and its cosine with the text if it has a vector yet.
+/// This pairs a task with its cosine with the text, if the task has a vector yet.
 pub struct Near {
     pub(super) task: Candidate,
     pub(super) cosine: Option<f32>,
 }
 
-/// How many of the vectors that are still missing a search waits for.
+/// This says how many of the missing vectors a search waits for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
-    /// Those of the last few tasks, for a run that is about to start.
+    /// A run that is about to start waits only for the vectors of the last few tasks.
     ForNewest,
-    /// As many as the timeout allows.
+    /// The search waits for as many vectors as the timeout allows.
     ForAll,
 }
 
 impl FileMemory {
-    /// `None` unless `[embeddings]` is set.
+    /// Returns the search by meaning, or `None` unless `[embeddings]` is set.
     pub fn meaning(&self, config: &Config, redactor: &Redactor) -> Option<Meaning> {
         let endpoint =
             Endpoint { settings: config.embeddings.clone()?, redactor: redactor.clone() };
         Some(Meaning { memory: self.clone(), endpoint })
     }
 
-    /// Spares a copy of another home's memory the making of its vectors. Those of tasks that the copy
-    /// lacks do no harm, since a vector is only ever looked up by a task's text.
+    /// Copies another home's vectors, so that a copy of its memory need not make them again. The
+    /// vectors of tasks that the copy lacks do no harm, since a vector is only ever looked up by a
+    /// task's text.
     pub async fn copy_vectors_from(&self, other: &Home) {
         let (from, to) = (vector_file_of(other).path, self.vector_file().path);
         _ = blocking(move || std::fs::copy(&from, &to).at(&from)).await;
@@ -97,7 +99,8 @@ fn vector_file_of(home: &Home) -> VectorFile {
 
 impl Meaning {
     pub async fn embed(&self, text: &str) -> Option<Embedded> {
-        // One wait is enough for the steps of one task, or for a file of tasks to route.
+        // An endpoint that has just failed is not asked, since one wait is enough for the steps of
+        // one task, or for a file of tasks to route.
         if text.trim().is_empty() || self.is_resting() {
             return None;
         }
@@ -109,7 +112,7 @@ impl Meaning {
         Some(Embedded { meaning: self.clone(), model, vector: vectors.pop()?, deadline })
     }
 
-    /// The tasks that a run may be given, of one pattern or of all.
+    /// Returns the tasks that a run may be given, of one pattern or of all.
     pub async fn near_examples(
         &self,
         text: &str,
@@ -145,7 +148,7 @@ impl Meaning {
         self.memory.outage.lock().is_some_and(|since| since.elapsed() < REST)
     }
 
-    /// Once for each spell of failure.
+    /// Warns once for each spell of failure.
     fn warn_once(&self, why: &str) {
         if self.memory.outage.lock().replace(Instant::now()).is_none() {
             let warning = format!("going by words alone (BM25), because {why}");
@@ -155,7 +158,8 @@ impl Meaning {
 }
 
 impl Embedded {
-    /// The text of the nearest task whose pattern the operator chose, that pattern, and their cosine.
+    /// Returns the text of the nearest task whose pattern the operator chose, that pattern, and the
+    /// cosine of the two texts.
     pub async fn nearest_taught(&self) -> Option<(String, String, f32)> {
         let memory = &self.meaning.memory;
         let taught = memory.try_ask(|index| index.candidates(Among::Named)).await.ok()?;
@@ -171,7 +175,7 @@ impl Embedded {
         task.ok()?.pop().map(|task| (task.task_text, task.pattern, cosine))
     }
 
-    /// Its cosine with each of some texts that seldom change.
+    /// Returns this text's cosine with each of some texts that seldom change.
     pub async fn compare_with(&self, descriptions: &[String]) -> Option<Vec<f32>> {
         let cache = self.meaning.memory.home.cache();
         _ = make_private_dir(&cache);
@@ -187,7 +191,7 @@ impl Embedded {
         descriptions.iter().map(|text| cosines.get(&text_key(text)).copied()).collect()
     }
 
-    /// Its cosine with a text that has nothing to do with it.
+    /// Returns this text's cosine with a text that has nothing to do with it.
     pub fn with_unrelated(&self) -> f32 {
         self.vector.cosine(&self.model.sample)
     }
@@ -232,5 +236,5 @@ impl Embedded {
     }
 }
 
-/// How long an endpoint that has failed is left alone.
+/// An endpoint that has failed is left alone for this long.
 const REST: Duration = Duration::from_secs(10);

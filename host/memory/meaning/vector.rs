@@ -1,5 +1,5 @@
-//! A text's vector, at one byte for each dimension. That moves a cosine by about a thousandth, and
-//! makes a search read a quarter as much.
+//! This module holds a text's vector in one byte for each dimension. The rounding moves a cosine by
+//! about a thousandth, and makes a search read a quarter as much.
 
 use wide::{i8x16, i16x16, i32x8};
 
@@ -7,13 +7,13 @@ use crate::memory::terms::text_key;
 
 #[derive(Clone, PartialEq)]
 pub struct Vector {
-    /// One over the length of `parts`; 0 if they are all 0.
+    /// The scale is one over the length of `parts`, or 0 if they are all 0.
     scale: f32,
     parts: Vec<i8>,
 }
 
-/// Which model has made a vector. A server may ignore the name that it is asked for, as llama.cpp
-/// does, so a model is also known by what it makes of one fixed sentence.
+/// This identifies the model that has made a vector. A server may ignore the name that it is asked
+/// for, as llama.cpp does, so a model is also known by what it makes of one fixed sentence.
 #[derive(Clone)]
 pub struct Model {
     pub name_key: i64,
@@ -42,7 +42,8 @@ impl Vector {
         self.cosine_with_bytes(&other.to_bytes()).unwrap_or(0.0)
     }
 
-    /// `None` if the bytes are not what [`to_bytes`](Self::to_bytes) makes of a vector of this size.
+    /// Returns the cosine with a stored vector, or `None` if the bytes are not what
+    /// [`to_bytes`](Self::to_bytes) makes of a vector of this size.
     pub fn cosine_with_bytes(&self, bytes: &[u8]) -> Option<f32> {
         let (scale, parts) =
             bytes.split_first_chunk().filter(|it| it.1.len() == self.parts.len())?;
@@ -63,7 +64,8 @@ impl Model {
     }
 }
 
-/// Sixteen products at a time. The compiler does not do that by itself when it optimises for size.
+/// Computes sixteen products at a time. The compiler does not do that by itself when it optimises
+/// for size.
 fn dot(own: &[i8], stored: &[u8]) -> i32 {
     let widen = |block: &[i8; 16]| i16x16::from(i8x16::from_array(*block));
     let (own, own_rest) = own.as_chunks();

@@ -1,5 +1,5 @@
-//! A cache of one model's vectors. A search compares its text with every one of them, so they lie in
-//! a flat file, which is read straight through.
+//! This module caches one model's vectors. A search compares its text with every one of them, so
+//! they lie in a flat file, which is read straight through.
 //!
 //! After a header come records of one size: a text's key, and its vector. The first record is the
 //! model's. A key of 0 marks a record that has been erased.
@@ -19,15 +19,16 @@ pub struct VectorFile {
     pub path: PathBuf,
 }
 
-/// The file while it is locked.
+/// This holds the file while it is locked.
 struct Opened {
     file: File,
-    /// Of one record; `None` if the file has no header that can be read.
+    /// Each record has this size. It is `None` if the file has no header that can be read.
     size: Option<u64>,
 }
 
 impl VectorFile {
-    /// By the key of each text that has a vector of this model's.
+    /// Returns the query's cosine with each text that has a vector from this model, by the text's
+    /// key.
     pub fn cosines(&self, model: &Model, query: &Vector) -> io::Result<HashMap<i64, f32>> {
         let mut cosines = HashMap::default();
         let file = match File::open(&self.path) {
@@ -120,7 +121,8 @@ impl Opened {
 }
 
 impl Drop for Opened {
-    /// A child that is being started would otherwise share the lock for a moment.
+    /// Unlocks the file, because a child that is being started would otherwise share the lock for a
+    /// moment.
     fn drop(&mut self) {
         _ = self.file.unlock();
     }
@@ -135,5 +137,5 @@ fn split(record: &[u8]) -> Option<(i64, &[u8])> {
 }
 
 const FORMAT: &[u8; 8] = b"vectors1";
-/// The format, and the size of a record.
+/// The header holds the format and the size of a record.
 const HEADER: u64 = 12;

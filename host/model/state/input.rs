@@ -1,4 +1,5 @@
-//! All that can happen to a task, and all the reasons for which it may not.
+//! This module lists all that can happen to a task, and all the reasons for which an input may be
+//! rejected.
 
 use std::path::PathBuf;
 
@@ -21,7 +22,8 @@ pub enum Input {
         lease: String,
         owner: String,
     },
-    /// End it in this way: at once if no host has it, and otherwise as soon as its agent is gone.
+    /// The task ends in this way. It ends at once if no host has it, and otherwise as soon as its
+    /// agent is gone.
     Stop(Ending),
     Nudge(String),
     Answer {
@@ -55,17 +57,18 @@ pub enum Step {
     Route(Route),
     Gate(Gated),
     Reserve(Reserve),
-    /// Goes back to the queue, with no worktree, until the day's budget has this much room.
+    /// The task goes back to the queue, with no worktree, until the day's budget has this much
+    /// room.
     Defer {
         usd: f64,
     },
-    /// Opens a question. An answer from an earlier claim closes it at once.
+    /// The owner opens a question. An answer from an earlier claim closes it at once.
     Ask(OpenQuestion),
-    /// Takes the answer to the open question, or withdraws the question.
+    /// The owner takes the answer to the open question, or withdraws the question.
     CloseQuestion,
-    /// Gives up the lease until the operator has answered.
+    /// The owner gives up the lease until the operator has answered.
     Await(OpenQuestion, Ending),
-    /// The agent may start once this is stored.
+    /// The agent may start once this step is stored.
     Spawn(Spawn),
     Progress(Box<Checkpoint>),
     /// A stage has ended and its agent is gone. The checkpoint has the next one.
@@ -77,8 +80,8 @@ pub enum Step {
     Found(Findings),
     /// The owner has taken this many of the operator's messages.
     TakeNudges(usize),
-    /// The host cannot go on, through no fault of the task. It is queued again if that is safe, and
-    /// otherwise ends in this way.
+    /// The host cannot go on, through no fault of the task. The task is queued again if that is
+    /// safe, and otherwise ends in this way.
     Release {
         resume: bool,
         otherwise: Ending,
@@ -93,14 +96,14 @@ pub struct Route {
     pub confidence: f32,
     pub reasoning: String,
     pub by: RoutedBy,
-    /// What an agent's pick has just cost.
+    /// An agent's pick of the pattern has just cost this much.
     pub routing_usd: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Reserve {
     pub usd: f64,
-    /// It is for an agent's pick of the pattern, and not yet for the run.
+    /// The reservation is for an agent's pick of the pattern, and not yet for the run.
     pub is_for_routing: bool,
     pub limits: DailyLimits,
     pub remembered: Ledger,
@@ -109,11 +112,11 @@ pub struct Reserve {
 #[derive(Clone, Debug)]
 pub struct Spawn {
     pub record: Spawned,
-    /// The agent's conversation, if its runner can resume one.
+    /// This names the agent's conversation, if its runner can resume one.
     pub session: Option<String>,
     pub has_live_cost: bool,
     pub project: Option<String>,
-    /// The stage that begins, if the pattern has stages.
+    /// This stage begins, if the pattern has stages.
     pub workflow: Option<Box<WorkflowMemory>>,
     pub scratch: Option<PathBuf>,
 }

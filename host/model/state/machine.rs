@@ -1,4 +1,5 @@
-//! The transitions that anybody may ask for. Those of a task's owner are in `owner`.
+//! This module holds the transitions that anybody may ask for. Those of a task's owner are in
+//! `owner`.
 
 use jiff::Timestamp;
 
@@ -13,18 +14,18 @@ use crate::model::record::{Ended, Gated, Queued, Record, Request};
 use crate::model::task::{Ending, Status};
 use crate::util::redact::Redactor;
 
-/// What a transition needs to know of the world.
+/// Facts are what a transition needs to know of the world.
 pub struct Facts<'a> {
     pub now: Timestamp,
     pub redactor: &'a Redactor,
-    /// The store's own account of the day. Only a reservation reads it.
+    /// The ledger is the store's own account of the day. Only a reservation reads it.
     pub ledger: Ledger,
 }
 
 #[derive(Clone, Debug)]
 pub struct Transition {
     pub state: TaskState,
-    /// For memory, and so redacted.
+    /// The events go into memory, and so are redacted.
     pub events: Vec<Event>,
 }
 
@@ -64,7 +65,8 @@ impl Machine<'_> {
         state.phase = Phase::Preparing;
         state.claims += 1;
         state.lease = Some(Lease::new(lease, owner, now));
-        // It holds the room that it was claimed for, so that no other waiting task is woken for the same.
+        // The task holds the room in the budget that it was claimed for, so that no other waiting
+        // task is woken for the same room.
         if let Some(usd) = state.awaited_usd.take() {
             state.reserved_usd = usd + state.routing_usd.unwrap_or(0.0);
         }
@@ -108,7 +110,7 @@ impl Machine<'_> {
             .as_mut()
             .filter(|open| open.answer.is_none() && open.question.id == question_id);
         let open = open.ok_or(Rejection::NoSuchQuestion)?;
-        // No host may have been up to deny it when its time ran out.
+        // No host may have been up to deny the question when its time ran out.
         if answer.approved && open.question.expiry().is_some_and(|time| time < self.facts.now) {
             return Err(Rejection::NoSuchQuestion);
         }
@@ -122,7 +124,7 @@ impl Machine<'_> {
         if answer.approved {
             self.keep_answer();
             match self.state.run.workflow {
-                // For memory and its followers, it has been running all along.
+                // For memory and its followers, the task has been running all along.
                 Some(_) => self.let_go(Phase::Queued),
                 None => self.enqueue(),
             }
@@ -180,14 +182,15 @@ impl Machine<'_> {
         self.record_ending(ending, Phase::Ended);
         self.state.is_landing =
             self.state.task.land.is_some() && self.state.bar_to_landing().is_none();
-        // Nothing reads these again.
+        // Nothing reads these fields once the task has ended.
         self.state.answers.clear();
         self.state.nudges.clear();
         self.state.run.watcher = Default::default();
         self.state.run.workflow = None;
     }
 
-    /// Makes the one shape of ending, and moves to `Ended` or `Waiting`.
+    /// Records an ending, in the one shape that all endings have, and moves to `Ended` or
+    /// `Waiting`.
     pub(super) fn record_ending(&mut self, ending: Ending, phase: Phase) {
         self.close_question();
         self.settle_interventions(usize::MAX);
@@ -283,7 +286,8 @@ impl Machine<'_> {
     pub(super) fn request(&self) -> Request {
         let (task, known) = (&self.state.task, &self.state.record.task_text);
         Request {
-            // The process that first redacted it may have known secrets that this one does not.
+            // The process that first redacted the text may have known secrets that this one does
+            // not.
             task_text: if known.is_empty() { &task.text } else { known }.clone(),
             dir: task.dir.to_string_lossy().into(),
             repo: task.repo.clone(),
@@ -302,7 +306,7 @@ impl Machine<'_> {
     }
 }
 
-/// Whether a task got this ending because its lease had lapsed.
+/// Says whether a task got this ending because its lease had lapsed.
 pub fn is_lapse(ending: &Ending) -> bool {
     [KILLED_IN_RUN, KILLED_BEFORE_RUN].iter().any(|text| ending.summary.starts_with(text))
 }

@@ -1,4 +1,4 @@
-//! A task's state, and the one function that changes it.
+//! This module holds a task's state, and the one function that changes it.
 //!
 //! [`advance`] takes a state and an [`Input`] to the next state and its events. It does no I/O and
 //! reads no clock. A store applies it in one transaction, for `run`, `serve` and the library alike.

@@ -1,4 +1,4 @@
-//! The transitions that only the holder of a task's lease may ask for.
+//! This module holds the transitions that only the holder of a task's lease may ask for.
 
 use super::input::{Rejection, Reserve, Route, Spawn, Step};
 use super::machine::Machine;
@@ -85,7 +85,7 @@ impl Machine<'_> {
             state.reserved_usd = wanted;
         }
         if reserve.is_for_routing {
-            // If the host dies during the pick, all of this counts as spent.
+            // If the host dies during the pick, the whole reservation counts as spent.
             state.routing_usd = Some(reserve.usd);
         } else {
             state.holds_folder = state.folder().is_some();
@@ -112,7 +112,7 @@ impl Machine<'_> {
         self.refuse_if_stopped()?;
         self.close_question();
         let answer = self.state.kept_answer(&question.subject).cloned();
-        // A yes is good for one call, and a no to a finish for that finish.
+        // A yes is good for one call, and a no to a finish holds only for that finish.
         self.state.answers.retain(|kept| {
             kept.subject != question.subject
                 || (!kept.answer.approved && kept.subject != Subject::Finish)

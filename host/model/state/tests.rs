@@ -35,7 +35,7 @@ pub fn question(subject: Subject) -> OpenQuestion {
     OpenQuestion { question, subject, gated: Some(("call".into(), "why".into())), answer: None }
 }
 
-/// A task, and the kinds of the events that it has had.
+/// A life holds a task, and the kinds of the events that it has had.
 struct Life {
     state: TaskState,
     kinds: Vec<String>,
@@ -77,7 +77,7 @@ impl Life {
         self.input(Input::Answer { question_id, answer: Answer::new(approved, "x") })
     }
 
-    /// The answer that asking about a call gets at once.
+    /// Asks about a call, and returns the answer that comes at once, if one does.
     fn ask_about_call(&mut self) -> Option<bool> {
         self.step(Step::Ask(question(Subject::Call("push".into())))).unwrap();
         self.state.question.as_ref()?.answer.as_ref().map(|answer| answer.approved)

@@ -1,4 +1,5 @@
-//! What is stored of a task. A field may be added with a default, but none may change its meaning.
+//! This module defines what is stored of a task. A field may be added with a default, but none may
+//! change its meaning.
 
 use std::path::{Path, PathBuf};
 
@@ -15,57 +16,59 @@ use crate::model::task::{Ending, Outcome, Status, Task, UNKNOWN};
 #[serde(rename_all = "camelCase")]
 pub struct TaskState {
     pub id: String,
-    /// As it was submitted, and so not redacted.
+    /// The task is kept as it was submitted, and so is not redacted.
     pub task: Task,
-    /// `task` is only what memory had of it.
+    /// If this is true, `task` holds only what memory had of the task.
     pub is_from_memory: bool,
-    /// It only holds a trial's share of the day's budget. It has no events, and is in no list.
+    /// A task that is off the record only holds a trial's share of the day's budget. It has no
+    /// events, and is in no list.
     #[serde(default)]
     pub is_off_record: bool,
     pub source: Source,
     pub phase: Phase,
-    /// Held in the phases `Preparing` and `Running`, and in no other.
+    /// A lease is held in the phases `Preparing` and `Running`, and in no other.
     pub lease: Option<Lease>,
-    /// How many hosts have held it.
+    /// This many hosts have held the task.
     pub claims: u32,
-    /// Its share of the day's budget.
+    /// The task has this share of the day's budget.
     pub reserved_usd: f64,
-    /// Set only while it is queued: the room in the day's budget that it needs in order to start.
+    /// The task needs this much room in the day's budget in order to start. It is set only while
+    /// the task is queued.
     #[serde(default)]
     pub awaited_usd: Option<f64>,
-    /// Whether it keeps other tasks out of its folder.
+    /// A task that holds its folder keeps other tasks out of it.
     pub holds_folder: bool,
     pub question: Option<OpenQuestion>,
     pub answers: Vec<KeptAnswer>,
-    /// How it is to end. Whatever its owner reports afterwards, this is its ending.
+    /// The task is to end in this way, whatever its owner reports afterwards.
     pub stop: Option<Ending>,
-    /// The operator's messages that its owner has not taken yet.
+    /// The task's owner has not yet taken these messages from the operator.
     pub nudges: Vec<String>,
     pub routed_by: Option<RoutedBy>,
-    /// What an agent's pick of the pattern cost, if one was asked for.
+    /// An agent's pick of the pattern cost this much, if one was asked for.
     pub routing_usd: Option<f64>,
     pub run: Checkpoint,
-    /// The run's temporary folder, for whoever has to clear up after a kill.
+    /// The run's temporary folder is noted for whoever has to clear up after a kill.
     pub scratch: Option<PathBuf>,
     pub findings: Findings,
-    /// It has ended, and its host has yet to land it as it asked.
+    /// The task has ended, and its host has yet to land it as the task asked.
     #[serde(default)]
     pub is_landing: bool,
     pub resumes: u32,
-    /// The time for which hosts have held it, without the present lease.
+    /// Hosts have held the task for this long, not counting the present lease.
     pub held_ms: u64,
-    /// The last ending, with its summary as it was said.
+    /// The last ending is kept with its summary as it was said.
     pub ending: Option<Ending>,
-    /// Its events so far, joined as memory joins them.
+    /// The record joins the task's events so far, as memory joins them.
     pub record: TaskRecord,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
-    /// Any serving host may take it, and it outlasts that host.
+    /// Any serving host may take the task, and the task outlasts that host.
     Queue,
-    /// It belongs to the `run` command or library call that made it.
+    /// The task belongs to the `run` command or library call that made it.
     Direct,
 }
 
@@ -73,23 +76,23 @@ pub enum Source {
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Queued,
-    /// It awaits an answer before its start or between two stages, and holds no place.
+    /// The task awaits an answer before its start or between two stages, and holds no place.
     Waiting,
-    /// A host has it, and has not yet started the agent of its present stage.
+    /// A host has the task, and has not yet started the agent of its present stage.
     Preparing,
     Running,
     Ended,
 }
 
-/// One host's right to work on a task. The store knows whether it has lapsed.
+/// A lease is one host's right to work on a task. The store knows whether it has lapsed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lease {
     pub id: String,
-    /// The holder, for people.
+    /// This names the holder, for people.
     pub owner: String,
     pub since: Timestamp,
-    /// The number of the last step taken, and its time.
+    /// These two fields give the number of the last step taken, and its time.
     pub last_step: u64,
     pub last_heard: Timestamp,
 }
@@ -106,17 +109,18 @@ pub enum RoutedBy {
 pub struct OpenQuestion {
     pub question: Question,
     pub subject: Subject,
-    /// The action and the reason of the `gated` record that its answer will make, if it makes one.
+    /// If the answer makes a `gated` record, that record gets this action and this reason.
     pub gated: Option<(String, String)>,
-    /// The first answer, until the task's owner has taken it.
+    /// The first answer stays here until the task's owner has taken it.
     pub answer: Option<Answer>,
 }
 
-/// What a question is about. An answer holds for its subject, however the question is worded.
+/// A subject is what a question is about. An answer holds for its subject, however the question is
+/// worded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Subject {
-    /// Which pattern takes an unclaimed task.
+    /// The question is which pattern takes an unclaimed task.
     Pattern,
     Grant {
         pattern: String,
@@ -125,11 +129,11 @@ pub enum Subject {
     Spawn {
         pattern: String,
     },
-    /// A call, by a digest of its tool and input.
+    /// The question is about a call, which is known by a digest of its tool and input.
     Call(String),
-    /// A host that the sandbox does not list.
+    /// The question is about a host that the sandbox does not list.
     Host(String),
-    /// The start of a stage, by its number.
+    /// The question is about the start of the stage with this number.
     Stage(usize),
     Finish,
 }
@@ -138,7 +142,7 @@ pub enum Subject {
 pub struct KeptAnswer {
     pub subject: Subject,
     pub answer: Answer,
-    /// The claim under which it was given.
+    /// The answer was given under this claim.
     pub claim: u32,
 }
 
@@ -179,7 +183,8 @@ impl TaskState {
         }
     }
 
-    /// A task that only memory knows. Its text is redacted, and most of its options are lost.
+    /// Makes the state of a task that only memory knows. Its text is redacted, and most of its
+    /// options are lost.
     pub fn from_memory(record: TaskRecord) -> Self {
         let task = Task {
             pattern: record.named.then(|| record.pattern.clone()),
@@ -205,13 +210,14 @@ impl TaskState {
         Self { stop, ..Self::new(id, Task::new("", ""), Source::Queue) }
     }
 
-    /// The folder that it needs for itself. A new worktree is nobody else's anyway.
+    /// Returns the folder that the task needs for itself. A new worktree is nobody else's anyway.
     pub fn folder(&self) -> Option<&Path> {
         let inherited = self.task.continuation.as_ref().and_then(|it| it.worktree.as_deref());
         inherited.map(Path::new).or((!self.task.worktree).then_some(&self.task.dir))
     }
 
-    /// What its worktree is called on any host, if it has one or has inherited one.
+    /// Returns what the task's worktree is called on any host, if the task has one or has inherited
+    /// one.
     pub fn worktree_name(&self) -> Option<&str> {
         let inherited = self.task.continuation.as_ref().and_then(|it| it.worktree.as_deref());
         self.record.worktree.as_deref().or(inherited)?.rsplit('/').next()
@@ -223,13 +229,13 @@ impl TaskState {
         job_digest(&self.task.text, self.task.repo.as_deref().unwrap_or(&dir))
     }
 
-    /// `None` if its runner has not said.
+    /// Returns what the task has cost, or `None` if its runner has not said.
     pub fn cost_usd(&self) -> Option<f64> {
         let sum = self.run.tally.cost_usd + self.routing_usd.unwrap_or(0.0);
         (!self.run.is_cost_unknown).then(|| (sum * 1e9).round() / 1e9)
     }
 
-    /// What it counts for in the day's budget.
+    /// Returns what the task counts for in the day's budget.
     pub fn charge_usd(&self) -> f64 {
         match self.phase {
             Phase::Ended => self.record.cost_usd,
@@ -237,12 +243,13 @@ impl TaskState {
         }
     }
 
-    /// The question that can still be answered.
+    /// Returns the question that can still be answered.
     pub fn open_question(&self) -> Option<&Question> {
         self.question.as_ref().filter(|open| open.answer.is_none()).map(|open| &open.question)
     }
 
-    /// The answer that was given under an earlier claim, and so need not be asked for again.
+    /// Returns the answer that was given under an earlier claim, and so need not be asked for
+    /// again.
     pub fn kept_answer(&self, subject: &Subject) -> Option<&Answer> {
         let kept = self.answers.iter().rfind(|kept| kept.subject == *subject)?;
         (kept.claim < self.claims).then_some(&kept.answer)
@@ -275,13 +282,14 @@ impl TaskState {
         view
     }
 
-    /// A host that died in the middle has left the mark for good, so it counts only for a while.
+    /// Says whether the task is being landed. A host that dies during a landing leaves the mark for
+    /// good, so the mark counts only for a while.
     fn is_landing_now(&self) -> bool {
         let is_recent = |ended: Timestamp| Timestamp::now().duration_since(ended) < LANDING_TIME;
         self.is_landing && self.record.occurred_at.parse().is_ok_and(is_recent)
     }
 
-    /// Why an ended task is not landed without a person's look.
+    /// Says why an ended task is not landed without a person's look.
     pub fn bar_to_landing(&self) -> Option<&'static str> {
         if self.record.status != TaskStatus::Completed {
             Some("it is not completed")
@@ -296,12 +304,12 @@ impl TaskState {
         }
     }
 
-    /// The pattern that has taken it, or `unknown`.
+    /// Returns the pattern that has taken the task, or `unknown`.
     pub fn pattern(&self) -> &str {
         if self.record.pattern.is_empty() { UNKNOWN } else { &self.record.pattern }
     }
 
-    /// `None` until it has had an ending.
+    /// Returns the outcome, or `None` until the task has had an ending.
     pub fn outcome(&self) -> Option<Outcome> {
         let Ending { status, summary } = self.ending.clone()?;
         Some(Outcome {

@@ -1,4 +1,4 @@
-//! What goes in, and what comes out.
+//! This module defines the task that goes in, and the outcome that comes out.
 
 mod outcome;
 mod request;
@@ -10,5 +10,5 @@ pub(crate) use self::request::{
     Continuation, LONGEST_TASK, Placement, check_text, is_amount, new_task_id, too_long,
 };
 
-/// The pattern's name in a route or an outcome when there is no pattern.
+/// A route or an outcome gives this as the pattern's name when there is no pattern.
 pub(crate) const UNKNOWN: &str = "unknown";

@@ -1,4 +1,4 @@
-//! What comes out: how a task ended, and what it did on the way.
+//! This module defines the outcome, which says how a task ended and what it did on the way.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::changes::{Changes, Landed, Warning};
 
-/// How a task ended.
+/// A status says how a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -15,9 +15,9 @@ pub enum Status {
     Completed,
     /// The agent, its service or the check failed.
     Failed,
-    /// The supervisor, the gate or the operator stopped it.
+    /// The supervisor, the gate or the operator stopped the task.
     Aborted,
-    /// Nothing started: no pattern claimed it, or a grant or approval is missing.
+    /// Nothing started, because no pattern claimed the task, or a grant or approval is missing.
     AwaitingConfirm,
 }
 
@@ -27,7 +27,7 @@ impl fmt::Display for Status {
     }
 }
 
-/// How a task ends, and why.
+/// An ending says how a task ends, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ending {
     pub status: Status,
@@ -40,99 +40,102 @@ impl Ending {
     }
 }
 
-/// The result of a task.
+/// An outcome is the result of a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Outcome {
-    /// An opaque id, unique to this attempt.
+    /// The id is opaque, and unique to this attempt.
     pub task_id: String,
-    /// The pattern that took the task, or `unknown`.
+    /// This pattern took the task. The name is `unknown` if none did.
     pub pattern: String,
-    /// The runner that was chosen.
+    /// This runner was chosen.
     pub runner: String,
-    /// The model that did the work, if its runner or the task names one.
+    /// This model did the work. It is known if the runner or the task names one.
     pub model: Option<String>,
-    /// How it ended.
+    /// The status says how the task ended.
     pub status: Status,
-    /// From submission to the ending.
+    /// The duration runs from submission to the ending.
     pub duration_ms: u64,
-    /// What the agent reported spending; `None` if its runner cannot tell.
+    /// The agent reported spending this much. It is `None` if the runner cannot tell.
     pub cost_usd: Option<f64>,
-    /// The agent's last words, or why the task ended and what to do about it.
+    /// The summary holds the agent's last words, or says why the task ended and what to do about
+    /// it.
     pub summary: String,
-    /// The pattern's answer: one that fits its plan's schema, or its workflow's own.
+    /// The result is the pattern's answer, which either fits its plan's schema or is its workflow's
+    /// own.
     pub result: Option<serde_json::Value>,
-    /// Each stage that has ended. A pattern with no workflow has none.
+    /// These stages have ended. A pattern with no workflow has none.
     pub stages: Vec<StageOutcome>,
-    /// The last result of the check; `None` if none ran.
+    /// This is the last result of the check, or `None` if none ran.
     pub verified: Option<bool>,
-    /// What it did to its folder; `None` where no snapshot could be taken.
+    /// The task made these changes to its folder. They are `None` where no snapshot could be taken.
     pub changes: Option<Changes>,
-    /// What to know before trusting this outcome.
+    /// The warnings say what to know before trusting this outcome.
     pub warnings: Vec<Warning>,
-    /// Each time that the supervisor or the pattern's watcher stepped in.
+    /// The list has an entry for each time that the supervisor or the pattern's watcher stepped in.
     pub interventions: Vec<Intervention>,
-    /// The branch of its worktree, if it had one.
+    /// The task's worktree, if it had one, is on this branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
-    /// The folder of its worktree, if it had one.
+    /// The task's worktree, if it had one, is in this folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<String>,
-    /// Where its changes are, if it asked to be landed and has been.
+    /// This says where the task's changes are, if the task asked to be landed and has been.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landed: Option<Landed>,
-    /// The task that this one retries or continues.
+    /// This task retries or continues the one with this id.
     pub parent_id: Option<String>,
 }
 
-/// A stage that has ended, as the outcome gives it.
+/// An outcome gives each stage that has ended in this form.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct StageOutcome {
-    /// The stage's name.
+    /// The stage has this name.
     pub name: String,
-    /// How it ended.
+    /// The status says how the stage ended.
     #[schema(value_type = String)]
     pub status: Status,
-    /// The agent's last words, or why the stage was ended. Long ones are cut.
+    /// The summary holds the agent's last words, or says why the stage was ended. A long one is
+    /// cut.
     pub summary: String,
-    /// Its answer, if it had a schema.
+    /// The result is the stage's answer, if the stage had a schema.
     pub result: Option<serde_json::Value>,
-    /// Whether the check passed, if it ran in this stage.
+    /// This says whether the check passed, if it ran in this stage.
     pub verified: Option<bool>,
-    /// What this stage alone has changed.
+    /// This stage alone has made these changes.
     pub changes: Option<Changes>,
-    /// What this stage alone has cost; `None` if its runner cannot tell.
+    /// This stage alone has cost this much. It is `None` if the runner cannot tell.
     pub cost_usd: Option<f64>,
-    /// The model that did it, if that is known.
+    /// This names the model that did the stage's work, if it is known.
     pub model: Option<String>,
 }
 
-/// One time that the supervisor or a watcher stepped in.
+/// An intervention records one time that the supervisor or a watcher stepped in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Intervention {
-    /// Counts a run's interventions from 1.
+    /// A run's interventions are counted from 1.
     pub step: u32,
-    /// `loop`, `off-track`, `stuck`, `cost`, `time`, `verify`, `watcher`, `withheld`,
-    /// `operator`, or a kind added later.
+    /// The kind is `loop`, `off-track`, `stuck`, `cost`, `time`, `verify`, `watcher`, `withheld`,
+    /// `operator`, or one that a later release adds.
     pub kind: String,
-    /// What was seen.
+    /// The reason says what was seen.
     pub reason: String,
-    /// What the agent was told, or why it was stopped.
+    /// The message is what the agent was told, or says why it was stopped.
     pub message: String,
-    /// Whether this one ended the run instead of nudging the agent.
+    /// This is true if the intervention ended the run instead of nudging the agent.
     pub stopped: bool,
-    /// Whether only a lowered loop threshold brought it about.
+    /// An intervention is early if only a lowered loop threshold brought it about.
     pub early: bool,
-    /// Whether the agent really got the message, or was really stopped.
+    /// This is true if the agent really got the message, or was really stopped.
     pub acted: bool,
-    /// Whether the agent made progress afterwards; `None` for a stop.
+    /// This says whether the agent made progress afterwards. It is `None` for a stop.
     pub recovered: Option<bool>,
-    /// RFC 3339.
+    /// The time is in RFC 3339.
     pub occurred_at: String,
 }
 

@@ -1,4 +1,4 @@
-//! What goes in: a task, its options, and the checks on them.
+//! This module defines a task, its options, and the checks on them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,105 +15,112 @@ use crate::model::repo_url::check_repo_url;
 use crate::util::clock::written;
 use crate::util::error::{Error, Result};
 
-/// The longest task, in bytes.
+/// A task's text may have at most this many bytes.
 pub(crate) const LONGEST_TASK: usize = 1_000_000;
 
 const MOST_ATTEMPTS: u32 = 20;
 const MOST_ATTACHMENTS: usize = 8;
 
-/// One piece of work. An option left as `None` comes from `config.toml`, or has its default.
+/// A task is one piece of work. An option left as `None` comes from `config.toml`, or has its
+/// default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Task {
-    /// What to do, in plain words.
+    /// The text says what to do, in plain words.
     pub text: String,
-    /// The folder that the agent works in.
+    /// The agent works in this folder.
     #[serde(with = "crate::util::json::any_path")]
     pub dir: PathBuf,
-    /// A repository to work on by its URL, in place of a folder. The task gets a checkout of its own.
+    /// A task may name a repository by its URL, in place of a folder. It then gets a checkout of
+    /// its own.
     pub repo: Option<String>,
-    /// Land it if it completes with its check passed and no warning.
+    /// The task is landed this far if it completes with its check passed and no warning.
     pub(crate) land: Option<Reach>,
-    /// Such as `schedule nightly`, for a task whose place comes from `config.toml`.
+    /// A task whose place comes from `config.toml` has an origin, such as `schedule nightly`.
     pub(crate) origin: Option<String>,
-    /// Use this pattern instead of routing.
+    /// The task uses this pattern instead of being routed.
     pub pattern: Option<String>,
-    /// Use this runner.
+    /// The task uses this runner.
     pub runner: Option<String>,
-    /// Use this model, in place of the configured one and of any hint.
+    /// The task uses this model, in place of the configured one and of any hint.
     pub model: Option<String>,
-    /// Logs and pictures that go to the agent with the task.
+    /// These logs and pictures go to the agent with the task.
     #[serde(default)]
     pub attachments: Vec<Attachment>,
-    /// The values of its pattern's parameters.
+    /// The pattern's parameters get these values.
     #[serde(default)]
     pub params: BTreeMap<String, String>,
-    /// Replaces the plan's cost cap. For an ungranted pattern it can only lower it.
+    /// This cap replaces the plan's cost cap. For an ungranted pattern it can only lower the
+    /// plan's.
     pub cost_cap_usd: Option<f64>,
-    /// A shell command that must succeed for the task to count as done.
+    /// This shell command must succeed for the task to count as done.
     pub verify: Option<String>,
-    /// How long the check may take. Zero disables the limit.
+    /// The check may take this long. Zero disables the limit.
     pub verify_timeout: Option<Duration>,
-    /// How long the agent may be silent. Zero disables the limit.
+    /// The agent may be silent for this long. Zero disables the limit.
     pub stuck_timeout: Option<Duration>,
-    /// How long the run may take. Zero disables the limit.
+    /// The run may take this long. Zero disables the limit.
     pub time_limit: Option<Duration>,
-    /// How many nudges the agent gets before it is stopped.
+    /// The agent gets this many nudges before it is stopped.
     pub max_interventions: Option<u32>,
-    /// Whether to wait out a usage limit.
+    /// This says whether the run waits out a usage limit.
     pub park: Option<bool>,
-    /// Lets the folder's own hooks and MCP commands run, for a granted pattern.
+    /// Trusting the folder lets its own hooks and MCP commands run, for a granted pattern.
     pub trust_folder: bool,
-    /// Work in a new git worktree, on a new branch.
+    /// If this is true, the agent works in a new git worktree, on a new branch.
     pub worktree: bool,
     #[serde(default)]
     pub(crate) placement: Placement,
-    /// Whether every process of the task runs in the OS sandbox, as it does by default. A task for
-    /// a [`Runner`](crate::Runner) of your own needs `Some(false)`.
+    /// This says whether every process of the task runs in the OS sandbox, as they do by default. A
+    /// task for a [`Runner`](crate::Runner) of your own needs `Some(false)`.
     pub sandbox: Option<bool>,
-    /// The task that this one retries or continues.
+    /// This task retries or continues the one with this id.
     pub(crate) parent_id: Option<String>,
-    /// Who sent it, if it came through a channel.
+    /// A task has a sender if it came through a channel.
     pub(crate) sender: Option<Sender>,
-    /// The branch, tag or commit that the worktree starts from, in place of `HEAD`. It implies one.
+    /// The worktree starts from this branch, tag or commit, in place of `HEAD`. A base implies a
+    /// worktree.
     pub base: Option<String>,
-    /// How many fresh sessions may try to pass the check. They share one cost cap.
+    /// This many fresh sessions may try to pass the check. They share one cost cap.
     pub attempts: Option<u32>,
-    /// Whether `no-change` and `tests-weakened` fail the task, as they do by default.
+    /// This says whether `no-change` and `tests-weakened` fail the task, as they do by default.
     pub strict: Option<bool>,
-    /// In a queue, a task with a higher one starts first. The default is 0.
+    /// In a queue, a task with a higher priority starts first. The default is 0.
     pub priority: Option<i32>,
-    /// In a fleet, only a host with all of these runs it. It needs `repo`.
+    /// In a fleet, only a host with all of these labels runs the task. Labels need `repo`.
     #[serde(default)]
     pub labels: Vec<String>,
-    /// In a fleet, the id of the host that has its folder. Outside the store, that host leaves it out.
+    /// In a fleet, the host with this id has the task's folder. Outside the store, that host leaves
+    /// its own id out.
     pub(crate) host: Option<String>,
-    /// The worktree's first commit, which is fixed at submission, and the branch that it was taken from.
+    /// These two fields give the worktree's first commit, which is fixed at submission, and the
+    /// branch that it was taken from.
     pub(crate) start: Option<String>,
     pub(crate) base_branch: Option<String>,
     pub(crate) continuation: Option<Continuation>,
-    /// The name of the token that submitted it.
+    /// The token of this name submitted the task.
     pub(crate) token: Option<String>,
-    /// A `submit` token sent it, so its cost cap and time limit can only lower the usual ones.
+    /// A `submit` token sent the task, so its cost cap and time limit can only lower the usual
+    /// ones.
     #[serde(default)]
     pub(crate) is_narrow: bool,
 }
 
-/// How a task came to have a worktree, or to lack one.
+/// A placement says how a task came to have a worktree, or to lack one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Placement {
-    /// It has one if it asked for one. A queue may still give it one.
+    /// The task has a worktree if it asked for one. A queue may still give it one.
     #[default]
     AsAsked,
-    /// It asked to work in its folder itself.
+    /// The task asked to work in its folder itself.
     InPlace,
-    /// It asked for neither, and a queue gave it one.
+    /// The task asked neither for a worktree nor to work in place, and a queue gave it a worktree.
     WorktreeByDefault,
 }
 
-/// What a follow-up takes over from the task that it continues.
+/// A continuation holds what a follow-up takes over from the task that it continues.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Continuation {
@@ -123,14 +130,14 @@ pub(crate) struct Continuation {
     pub session: Option<String>,
     pub worktree: Option<String>,
     pub was_undone: bool,
-    /// For a fresh session, where the earlier one is gone. It is made when the follow-up starts and
-    /// never stored, so that forgetting a task leaves no copy of its text.
+    /// A fresh session gets this briefing where the earlier session is gone. It is made when the
+    /// follow-up starts and never stored, so that forgetting a task leaves no copy of its text.
     #[serde(skip)]
     pub briefing: String,
 }
 
 impl Task {
-    /// A task with every option left open.
+    /// Makes a task with every option left open.
     pub fn new(text: impl Into<String>, dir: impl Into<PathBuf>) -> Self {
         Self {
             text: text.into(),
@@ -170,13 +177,13 @@ impl Task {
         }
     }
 
-    /// The same request, for whoever makes it anew.
+    /// Returns the same request without its sender, for whoever makes it anew.
     pub(crate) fn without_sender(self) -> Self {
         Self { token: None, is_narrow: false, sender: None, ..self }
     }
 
-    /// With its sender's wish for a worktree or for none, if there is one. `base` and `repo` still
-    /// imply a worktree.
+    /// Applies the sender's wish for a worktree or for none, if there is such a wish. `base` and
+    /// `repo` still imply a worktree.
     pub(crate) fn with_worktree(self, wish: Option<bool>) -> Self {
         match wish {
             None => self,
@@ -186,7 +193,8 @@ impl Task {
         }
     }
 
-    /// To work in its folder itself, even if it is the retry of a task that had a worktree.
+    /// Makes the task work in its folder itself, even if it is the retry of a task that had a
+    /// worktree.
     pub(crate) fn in_place(self) -> Self {
         Self {
             worktree: false,
@@ -198,7 +206,7 @@ impl Task {
         }
     }
 
-    /// Its own time limit, or else the usual one. Zero means none.
+    /// Returns the task's own time limit, or else the usual one. Zero means none.
     pub(crate) fn time_limit_or(&self, usual: Duration) -> Duration {
         match self.time_limit {
             Some(own) if !self.is_narrow || usual.is_zero() => own,
@@ -207,7 +215,8 @@ impl Task {
         }
     }
 
-    /// The options of `run` that say what this task says, but for its text, folder and pattern.
+    /// Returns the options of `run` that say what this task says, except for its text, folder and
+    /// pattern.
     pub(crate) fn flags(&self) -> Vec<(&'static str, Option<String>)> {
         let valued = [
             ("land", self.land.map(|reach| reach.to_string())),
@@ -248,7 +257,8 @@ impl Task {
             .collect()
     }
 
-    /// Its parameters with these over them. Another pattern inherits none.
+    /// Returns the task's parameters, overridden by the given ones. Another pattern inherits none
+    /// of the task's.
     pub(crate) fn params_with(
         &self,
         pattern: Option<&String>,
@@ -259,7 +269,7 @@ impl Task {
         self.params.clone().into_iter().filter(|_| is_same).chain(given).collect()
     }
 
-    /// The real path of its folder.
+    /// Returns the real path of the task's folder.
     pub(crate) fn check_dir(&self) -> Result<PathBuf> {
         let refuse = |cause: &dyn fmt::Display| {
             let dir = self.dir.display();
@@ -272,7 +282,7 @@ impl Task {
         Ok(dir)
     }
 
-    /// The same task with its folder's real path, or why it cannot be run.
+    /// Returns the same task with its folder's real path, or says why it cannot be run.
     pub(crate) fn checked(mut self) -> Result<Self> {
         check_text(&self.text)?;
         match &self.repo {
@@ -351,7 +361,7 @@ pub(crate) fn too_long() -> Error {
     ))
 }
 
-/// Whether a number can be a cost cap or a budget.
+/// Says whether a number can be a cost cap or a budget.
 pub(crate) fn is_amount(usd: f64) -> bool {
     usd.is_finite() && usd > 0.0
 }

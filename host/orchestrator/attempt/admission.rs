@@ -1,4 +1,5 @@
-//! What must agree before the agent starts: the grant, the gate, the budget and the folder.
+//! This module holds what must agree before the agent starts: the grant, the gate, the budget and
+//! the folder.
 
 use super::{Attempt, NoStart};
 use crate::config::Tier;
@@ -15,7 +16,7 @@ use crate::store::overlap;
 use crate::util::error::{Error, Result};
 
 impl Attempt<'_> {
-    /// The pattern's grant, with any tools that the operator adds for this one run.
+    /// Returns the pattern's grant, with any tools that the operator adds for this one run.
     pub(super) async fn grant(
         &mut self,
         plugin: &Plugin,

@@ -1,4 +1,5 @@
-//! A task's share of the day's budget. Where it does not fit, `run` is refused and a queued task waits.
+//! Reserves a task's share of the day's budget. If the share does not fit, `run` is refused and a
+//! queued task waits.
 
 use super::{Attempt, NoStart};
 use crate::memory::Index;
@@ -12,7 +13,7 @@ use crate::util::error::Result;
 use crate::workspace::{Repository, Worktree, off_thread};
 
 impl Attempt<'_> {
-    /// Reserves the run's cost cap, and returns the cap that it is to have.
+    /// Reserves the run's cost cap, and returns the cap that the run is to have.
     pub(super) async fn reserve_cap(&self, cap: f64) -> Result<f64, NoStart> {
         let Some(balance) = self.try_to_reserve(cap).await? else { return Ok(cap) };
         // A pattern's cap that is above the whole budget would never fit, and nobody chose it for
@@ -36,7 +37,8 @@ impl Attempt<'_> {
         Err(NoStart::OverBudget { needed_usd: needed })
     }
 
-    /// For a queued task that does not fit, it returns where the budget stands.
+    /// Tries to reserve the cap. For a queued task that does not fit, it returns where the budget
+    /// stands.
     async fn try_to_reserve(&self, cap: f64) -> Result<Option<Balance>, NoStart> {
         match self.reserve(cap, false).await {
             Ok(()) => Ok(None),
@@ -57,7 +59,8 @@ impl Attempt<'_> {
         let (memory, record) = (&self.services.memory, &self.state.record);
         let job = job_digest(&record.task_text, &record.dir);
         let question = move |index: &Index| index.ledger(&limits, &job);
-        // Money waits for the whole account. The count of attempts can do with the store's own.
+        // A limit on money has to wait for memory's whole account. The count of attempts can make
+        // do with what the store knows.
         let remembered = match limits.budget_usd {
             Some(_) => memory.ask(question).await.map_err(NotTaken::Failed)?,
             None => memory.try_ask(question).await.unwrap_or_default(),
@@ -84,7 +87,8 @@ impl Attempt<'_> {
         self.recorder.show(Progress::Note(&text));
     }
 
-    /// The step back to the queue. A worktree that was made for the pattern to read goes first.
+    /// Returns the step back to the queue. It first removes any worktree that was made for the
+    /// pattern to read.
     pub(super) async fn defer(&self, needed_usd: f64) -> Step {
         let task = &self.state.task;
         if task.worktree
@@ -109,5 +113,5 @@ impl Attempt<'_> {
     }
 }
 
-/// The part of the whole budget that must be free for a task that makes do with what is left.
+/// This part of the whole budget must be free for a task that makes do with what is left.
 const LEAST_SHARE: f64 = 0.5;

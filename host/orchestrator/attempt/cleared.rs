@@ -1,4 +1,5 @@
-//! What passes from the preparation of a session to its run, and from there to its ending.
+//! This module holds what passes from the preparation of a session to its run, and from there to
+//! its ending.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::plugin::Plugin;
 use crate::runner::{RunSpec, Runner};
 use crate::workspace::Moment;
 
-/// All that is needed to start the agent.
+/// This holds all that is needed to start the agent.
 pub struct Cleared {
     pub plugin: Plugin,
     pub runner: Arc<dyn Runner>,
@@ -25,9 +26,9 @@ pub struct Cleared {
     pub run: Checkpoint,
     pub loop_threshold: u32,
     pub plan: Plan,
-    /// All that a fresh session has to be told.
+    /// The opening is all that a fresh session has to be told.
     pub opening: String,
-    /// The snapshot from which this stage starts.
+    /// The stage starts from this snapshot.
     pub start: Moment,
     pub _scratch: TempDir,
 }

@@ -1,5 +1,5 @@
-//! What comes between the agent's last words and the task's ending: the check, if that is still due,
-//! the last snapshot, and the evidence's say.
+//! Does what comes between the agent's last words and the task's ending: it runs the check if that
+//! is still due, takes the last snapshot, and weighs the evidence.
 
 use super::Attempt;
 use super::cleared::Cleared;
@@ -14,7 +14,8 @@ use crate::orchestrator::drive::Evidence;
 use crate::workspace::{Moment, named, off_thread};
 
 impl Attempt<'_> {
-    /// A plan can spare its agent the check, but it cannot make a task count as done without it.
+    /// Runs the check if it is still due. A plan can spare its agent the check, but the task cannot
+    /// count as done without one.
     pub(super) async fn check_if_due(
         &mut self,
         cleared: &mut Cleared,
@@ -93,7 +94,8 @@ impl Attempt<'_> {
     pub(super) async fn last_snapshot(&self, site: &Site) -> Findings {
         let Some(snapshots) = &site.snapshots else { return Findings::default() };
         let findings = snapshots.conclude().await;
-        // A step is stored only once a full disk has room again, and then this may work too.
+        // A step is stored only once a full disk has room again, and then the snapshot may work
+        // too.
         if findings.changes.is_none()
             && self.recorder.step(Step::Found(Findings::default())).await.is_ok()
         {

@@ -12,7 +12,7 @@ use crate::orchestrator::drive::{Ran, Trial};
 use crate::workspace::{Leftovers, Snapshots, TaskSnapshots, named, off_thread};
 
 impl Attempt<'_> {
-    /// The warning, if there is one, holds the landing back.
+    /// Returns a warning if the landing must be held back.
     pub(super) async fn check_landing(
         &mut self,
         cleared: &mut Cleared,
@@ -22,7 +22,8 @@ impl Attempt<'_> {
         let snapshots = cleared.site.snapshots.clone().filter(|_| is_due)?;
         let (own, earlier) = (snapshots.clone(), self.earlier_snapshots().await);
         let find = move || {
-            // Beside the task's files, such a worktree holds only what `setup` makes in any clone.
+            // Beside the task's files, a worktree in which nobody else has worked holds only what
+            // `setup` makes in any clone.
             let is_alone =
                 own.is_of_worktree() && earlier.is_empty() && own.others_files().is_empty();
             (!is_alone).then(|| Leftovers::of(&own, &earlier)).transpose()
@@ -69,7 +70,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// Those of the tasks that this one continues, oldest first.
+    /// Returns the snapshots of the tasks that this one continues, oldest first.
     async fn earlier_snapshots(&self) -> Vec<TaskSnapshots> {
         let (all, mut found) = (Snapshots::new(&self.services.home), Vec::new());
         let mut next = self.state.task.continuation.as_ref().map(|it| it.task_id.clone());

@@ -1,5 +1,5 @@
-//! One task's way from its claim to the last step that is taken under it. Each stage of a workflow
-//! goes this way anew, from what is stored, so a restart between two stages is nothing special.
+//! Takes one task from its claim to the last step under that claim. Each stage of a workflow goes
+//! this way anew, from what is stored, so a restart between two stages is nothing special.
 
 mod admission;
 mod budget;
@@ -46,7 +46,7 @@ use crate::tasks::Tasks;
 use crate::util::error::{Error, Result};
 use crate::workspace::{Moment, TaskSnapshots, Worktree};
 
-/// What every attempt works with.
+/// Every attempt works with these services.
 pub struct AttemptServices {
     pub home: Home,
     pub store: Arc<dyn Store>,
@@ -56,13 +56,13 @@ pub struct AttemptServices {
     pub planner: Planner,
     pub runners: Arc<Runners>,
     pub delivery: Arc<Delivery>,
-    /// The terminal, or an embedder's own.
+    /// These approvers are the terminal or an embedder's own.
     pub approvers: Vec<Arc<dyn Approver>>,
     pub sandbox_helper: Option<PathBuf>,
 }
 
 impl AttemptServices {
-    /// All who are asked, beside whoever answers through the store.
+    /// Returns all who are asked, beside whoever answers through the store.
     pub fn approvers(&self, config: &Config) -> Vec<Arc<dyn Approver>> {
         self.approvers.iter().cloned().chain(self.delivery.approvers(config)).collect()
     }
@@ -70,22 +70,22 @@ impl AttemptServices {
 
 pub struct Attempt<'a> {
     services: &'a AttemptServices,
-    /// As it was claimed.
+    /// This is the task's state as it was when the host claimed it.
     state: &'a TaskState,
     config: Config,
     brief: Brief,
-    /// Only for a pattern that reads its workspace.
+    /// Only a pattern that reads its workspace has a view.
     view: Option<FolderView>,
     recorder: Recorder,
     operator: Operator,
     launcher: Launcher,
     sandbox: Option<Sandbox>,
     runner: String,
-    /// The question that a queued task must have answered before it can start.
+    /// A queued task cannot start until this question is answered.
     unanswered: Option<OpenQuestion>,
 }
 
-/// Why the agent does not start.
+/// This says why the agent does not start.
 enum NoStart {
     Error(Error),
     Ending(Ending),
@@ -303,7 +303,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Gives the brief what the pattern gets once it has the task. A worktree has to be made for that.
+    /// Adds to the brief what a pattern gets once it has the task. If the task's site, with any
+    /// worktree, has to be made for that, it returns the site.
     async fn brief_pattern(&mut self, plugin: &Plugin) -> Result<Option<Site>, NoStart> {
         let task = &self.state.task;
         let values = plugin.parameters(&task.params).map_err(Error::Usage)?;
@@ -323,7 +324,8 @@ impl<'a> Attempt<'a> {
         Ok(Some(site))
     }
 
-    /// A stage's plan is stored. Any other is made afresh, even for a run that goes on.
+    /// Returns the plan. A stage's plan is stored, and any other is made afresh, even for a run
+    /// that resumes.
     async fn plan(&self, plugin: &Plugin) -> Result<Prepared, NoStart> {
         let (planner, task) = (&self.services.planner, &self.state.task);
         match &self.state.run.workflow {
@@ -335,12 +337,13 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Whether an agent has worked on the task before, in an earlier stage or under an earlier host.
+    /// Says whether an agent has worked on the task before, in an earlier stage or under an earlier
+    /// host.
     fn is_resuming(&self) -> bool {
         self.state.record.has_spawned
     }
 
-    /// Whether a restart came in the middle of the present session.
+    /// Says whether a restart came in the middle of the present session.
     fn was_cut_off(&self) -> bool {
         self.is_resuming() && self.state.run.workflow.as_ref().is_none_or(|it| it.has_begun)
     }
@@ -363,7 +366,8 @@ impl<'a> Attempt<'a> {
         Answer::none("it has not been given yet")
     }
 
-    /// For a served task, which stays in the queue while it awaits an answer.
+    /// Returns the command that approves a served task, which stays in the queue while it awaits an
+    /// answer.
     fn approve_command(&self) -> Option<String> {
         let command = || format!("{} approve {}", self.services.home.command(), self.state.id);
         (self.state.source == Source::Queue).then(command)

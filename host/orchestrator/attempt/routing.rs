@@ -32,7 +32,8 @@ impl Attempt<'_> {
         }
         let Choice { mut route, basis, mut plugin, fallback_problem } =
             routing.choose(task, &self.brief, &self.config, withdrawn).await?;
-        // Only the operator's choice teaches the router, and neither a `submit` token nor a chat is that.
+        // Only the operator's choice teaches the router. A choice made with a `submit` token or in
+        // a chat is not the operator's.
         let is_operators = task.pattern.is_some() && !task.is_narrow && task.sender.is_none();
         let mut by = if is_operators { RoutedBy::Operator } else { RoutedBy::Vote };
         let (mut offered, mut routing_usd) = (Vec::new(), None);

@@ -15,7 +15,8 @@ use crate::plugin::Plugin;
 use crate::runner::{RunSpec, Session};
 
 impl Attempt<'_> {
-    /// Only the operator decides: by the task's flag, else for its pattern, else for all.
+    /// Says whether the run is to be sandboxed. Only the operator decides: by the task's flag, else
+    /// by the pattern's setting, else by the setting for all.
     fn wants_sandbox(&self, plugin: &Plugin) -> bool {
         self.state.task.sandbox.unwrap_or(self.config.sandboxes(&plugin.name))
     }
@@ -95,7 +96,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// Only now does the repository have the run's commits.
+    /// Closes the sandbox. The repository gets the run's commits only at this point.
     pub(super) async fn leave_sandbox(&mut self) {
         if let Some(sandbox) = self.sandbox.take() {
             sandbox.close().await;

@@ -1,4 +1,4 @@
-//! Which session the agent works in, and what it is told first.
+//! Decides which session the agent works in, and what the agent is told first.
 
 use super::Attempt;
 use crate::model::task::Continuation;

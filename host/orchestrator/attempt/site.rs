@@ -1,4 +1,4 @@
-//! Gets the place ready where the agent will work: its worktree, its set-up and its first snapshot.
+//! Prepares the place where the agent will work: its worktree, its set-up and its first snapshot.
 
 use std::path::{Path, PathBuf};
 
@@ -20,13 +20,13 @@ use crate::workspace::{
 };
 
 pub struct Site {
-    /// The top of the repository or of the worktree; otherwise the task's folder.
+    /// The root is the top of the repository or of the worktree, or else the task's folder.
     pub root: PathBuf,
     pub dir: PathBuf,
     pub worktree: Option<Worktree>,
     pub project: ProjectConfig,
     pub snapshots: Option<TaskSnapshots>,
-    /// Why the repository's check does not run, if it has one that does not.
+    /// If the repository has a check that does not run, this says why.
     pub skipped_check: Option<String>,
     /// The worktree has come from another host, without what its set-up made.
     has_moved: bool,
@@ -40,7 +40,8 @@ impl Attempt<'_> {
         }
         let dir = &self.state.task.dir;
         let own_root = top_of(dir).filter(|_| self.state.task.repo.is_none()).unwrap_or(dir);
-        // It comes from the user's own checkout, as that was before the task's first agent.
+        // The project's settings come from the user's own checkout, as it was before the task's
+        // first agent.
         let project = match &self.state.run.project {
             Some(text) => ProjectConfig::parse(text.clone().into(), PROJECT_FILE.as_ref()),
             None => ProjectConfig::load(own_root),
@@ -191,7 +192,8 @@ impl Attempt<'_> {
         })
     }
 
-    /// The operator's check runs in the task's folder, and the repository's own where its file lies.
+    /// Returns the task's check. The operator's check runs in the task's folder, and the
+    /// repository's own runs where its file lies.
     pub(super) fn check(&self, site: &Site, plugin: &Plugin, spec: &RunSpec) -> Option<Verify> {
         match self.state.task.verify.clone().or(plugin.config.verify.clone()) {
             Some(command) => Some(self.command("check", command, &site.dir, spec)),
@@ -271,7 +273,7 @@ impl Attempt<'_> {
     }
 }
 
-/// The changes so far, a file to a line, for a session that takes over.
+/// Lists the changes so far, a file to a line, for a session that takes over.
 pub async fn describe_changes(snapshots: TaskSnapshots) -> String {
     let changes = off_thread(move || snapshots.changes_until(Moment::Latest)).await;
     changes.map(|(changes, _)| changes.lines(100).join("\n")).unwrap_or_default()

@@ -6,7 +6,8 @@ use crate::runner::{RunSpec, Session};
 use crate::skill::FOLDER_VARIABLE;
 use crate::util::blocking::blocking;
 
-/// They go in the run's scratch folder: outside the task's, and removed with the run.
+/// Unpacks the pattern's files into the run's scratch folder, which lies outside the task's folder
+/// and is removed with the run.
 pub(super) async fn unpack_files(plugin: &Plugin, spec: &mut RunSpec) -> Result<(), NoStart> {
     if !plugin.card().is_some_and(|card| card.has_files) {
         return Ok(());

@@ -1,4 +1,5 @@
-//! The two ends of a workflow's stage: its approval and first snapshot, and the choice of what follows.
+//! Handles the two ends of a workflow's stage: its approval and first snapshot, and the choice of
+//! what follows.
 
 use serde_json::Value;
 
@@ -20,7 +21,7 @@ use crate::util::text::clip;
 use crate::workspace::{Moment, Snapshots, TaskSnapshots, off_thread};
 
 pub enum AfterStage {
-    /// The checkpoint from which the next stage starts.
+    /// The next stage starts from this checkpoint.
     Next(Box<Checkpoint>),
     End(Ending),
 }
@@ -158,7 +159,8 @@ impl Attempt<'_> {
     }
 }
 
-/// While a task has changed nothing, others may work in its folder, and their work is none of its own.
+/// Takes the stage's first snapshot. While a task has changed nothing, others may work in its
+/// folder, and their work does not count as the task's.
 fn take_start(snapshots: &TaskSnapshots, start: Moment) -> anyhow::Result<()> {
     let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(Moment::After)?);
     if after.change.as_ref().is_some_and(|change| change.is_empty())
@@ -202,7 +204,7 @@ fn record_stage(
     });
 }
 
-/// `memory` is still that of the stage which has ended.
+/// Moves on to the next stage. `memory` still belongs to the stage that has ended.
 fn go_on_to(stage: Stage, mut memory: WorkflowMemory, cleared: &Cleared) -> AfterStage {
     let (run, cap) = (&cleared.run, cleared.spec.cost_cap_usd);
     memory.sessions.insert(memory.stage.name.clone(), run.session.clone());
@@ -224,7 +226,7 @@ fn go_on_to(stage: Stage, mut memory: WorkflowMemory, cleared: &Cleared) -> Afte
         return AfterStage::End(Ending::new(Status::Aborted, summary));
     }
     let (number, earlier_cost_usd) = (memory.number + 1, run.tally.cost_usd);
-    // Money and time run on. The allowance of nudges is the stage's own.
+    // Money and time carry over, but each stage has its own allowance of nudges.
     AfterStage::Next(Box::new(Checkpoint {
         workflow: Some(WorkflowMemory {
             stage,

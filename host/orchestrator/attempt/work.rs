@@ -1,4 +1,5 @@
-//! From the spawn to the ending: the agent's sessions, one for each attempt, and what they left.
+//! This module covers a task from the spawn to the ending: the agent's sessions, one for each
+//! attempt, and what they left.
 
 use std::sync::Arc;
 
@@ -46,14 +47,15 @@ impl Attempt<'_> {
         Step::End(self.conclude(&mut cleared, ending, control).await)
     }
 
-    /// A check that has passed is a command that works. Returns whether there is one.
+    /// Notes a check that has passed as a command that works. Returns whether there is such a
+    /// check.
     fn learn_check(&self, Cleared { site, plugin, spec, run, .. }: &mut Cleared) -> bool {
         let check = self.check(site, plugin, spec).filter(|_| run.verified == Some(true));
         let passed = check.and_then(|check| passed_check(&check, &site.dir));
         passed.map(|tried| note_try(&mut run.commands, tried)).is_some()
     }
 
-    /// One for each attempt.
+    /// Runs one session for each attempt.
     async fn run_sessions(&mut self, cleared: &mut Cleared, control: &Control) -> SessionEnd {
         if let Some(snapshots) = cleared.site.snapshots.clone() {
             cleared.spec.describe_changes =
@@ -92,7 +94,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// The check's failure, if another attempt could cure it and there is room for one.
+    /// Returns the check's failure, if another attempt could cure it and there is room for one.
     fn room_for_another_attempt(
         &self,
         Cleared { run, spec, .. }: &Cleared,
@@ -134,7 +136,8 @@ impl Attempt<'_> {
             failure.reason,
             failure.output
         );
-        // Money, time and the interventions' numbers run on. The allowance of nudges is the attempt's own.
+        // Money, time and the interventions' numbers carry over, but each attempt has its own
+        // allowance of nudges.
         *run = Checkpoint {
             session: run.session.as_ref().map(|_| spec.session.id().into()),
             failed_attempts: number,

@@ -1,5 +1,5 @@
-//! The decisions of a live run beside the supervisor's: which call is under review, when the run is
-//! held for a person, and whether a message has reached the agent. It does no I/O.
+//! Makes the decisions of a live run that are not the supervisor's: which call is under review,
+//! when the run is held for a person, and whether a message has reached the agent. It does no I/O.
 //!
 //! Each [`Happening`] goes into [`Conductor::handle`], and the caller carries out the [`Command`]s.
 
@@ -16,44 +16,45 @@ use crate::supervisor::{Action, Effect, Finding, Input, Settings, Supervisor};
 
 pub enum Happening {
     Agent(AgentEvent),
-    /// The answer to [`Command::Review`] or [`Command::ConfirmCall`].
+    /// This answers [`Command::Review`] or [`Command::ConfirmCall`].
     Reviewed(Decision),
-    /// The answer to [`Command::Finish`].
+    /// This answers [`Command::Finish`].
     Finishing(FinishDecision),
-    /// Something that only the supervisor decides on, such as a tick or a stop.
+    /// Only the supervisor decides on this input, which may be a tick or a stop.
     ForSupervisor(Input),
 }
 
 pub enum Decision {
     Allow,
-    /// It is up to the operator, for this reason.
+    /// The decision is up to the operator, for this reason.
     Ask(String),
-    /// The gate says no. This is what the agent is told.
+    /// The gate says no, and the agent is told this text.
     Deny(String),
-    /// The watcher says no. This is what the supervisor is told.
+    /// The watcher says no, and the supervisor gets this input.
     Object(Input),
 }
 
-/// The steps by which an agent's finish is judged.
+/// An agent's finish is judged by these steps.
 #[derive(Debug, PartialEq)]
 pub enum FinishStep {
-    /// Consult the watcher on these last words.
+    /// The watcher is to be consulted on these last words.
     Watch(String),
-    /// Ask the operator, for this reason.
+    /// The operator is to be asked, for this reason.
     Confirm(String),
     Check,
 }
 
 pub enum FinishDecision {
     Next(FinishStep),
-    /// What to tell the supervisor, and the result of the operator's check if it ran.
+    /// The finish has been judged. This holds what to tell the supervisor, and the result of the
+    /// operator's check if it ran.
     Done(Input, Option<bool>),
 }
 
 #[derive(Debug)]
 pub enum Command {
     Send(AgentCommand),
-    /// Ask the runner to end the agent.
+    /// The runner is to end the agent.
     EndAgent,
     Review(ToolCall),
     ConfirmCall(ToolCall, String),
@@ -67,11 +68,11 @@ pub enum Command {
     Note(String),
     Intervening(Intervention),
     Found(Findings),
-    /// Store [`Conductor::checkpoint`].
+    /// The caller is to store [`Conductor::checkpoint`].
     Save,
 }
 
-/// The time since the run's start, and the time of day.
+/// A moment holds the time since the run's start, and the time of day.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub elapsed: Duration,
@@ -83,9 +84,9 @@ pub struct Conductor {
     run: Checkpoint,
     /// Some calls run without asking, so the watcher hears of all that are announced.
     is_unvetoed: bool,
-    /// Calls that await a decision. The first is the one under review.
+    /// These calls await a decision. The first is the one under review.
     waiting: VecDeque<ToolCall>,
-    /// The calls that the host itself has denied, and so has recorded in its own way.
+    /// The host itself has denied these calls, and so has recorded them in its own way.
     denied: HashSet<String>,
     review: Activity,
     finish: Activity,
@@ -137,7 +138,8 @@ impl Conductor {
         std::mem::take(&mut self.commands)
     }
 
-    /// The runner has returned. Unless the run has had its ending, it fails in these words.
+    /// Closes the run once the runner has returned. A run that has no ending yet fails with the
+    /// words in `failure`.
     pub fn close(&mut self, now: Moment, failure: String) -> (Ending, Vec<Command>) {
         let failure = Ending::new(Status::Failed, failure);
         self.now = now;
@@ -149,7 +151,7 @@ impl Conductor {
         (self.ending.clone().unwrap_or(failure), std::mem::take(&mut self.commands))
     }
 
-    /// When the next [`Input::Tick`] is due.
+    /// Returns when the next [`Input::Tick`] is due.
     pub fn deadline(&self) -> Option<Duration> {
         self.supervisor.deadline()
     }
@@ -272,7 +274,8 @@ impl Conductor {
         );
     }
 
-    /// The supervisor's timers stand still while either of the two awaits a person.
+    /// Sets what the review and the finish are doing. The supervisor's timers stand still while
+    /// either awaits a person.
     fn set_activity(&mut self, review: Activity, finish: Activity) {
         let is_held = |review, finish| [review, finish].contains(&Activity::AwaitingPerson);
         let was_held = is_held(self.review, self.finish);

@@ -25,9 +25,9 @@ pub struct Evidence {
     pub verify: Option<Verify>,
     pub snapshots: Option<TaskSnapshots>,
     pub tracker: Tracker,
-    /// Where copies of the folder are made.
+    /// Copies of the task's folder are made here.
     pub scratch: PathBuf,
-    /// The snapshot from which this stage started.
+    /// The stage started from this snapshot.
     pub start: Moment,
     pub expects_changes: bool,
     pub check_mode: CheckMode,
@@ -39,7 +39,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// What to tell the supervisor, and the result of the check if it ran.
+    /// Returns what to tell the supervisor, and the result of the check if it ran.
     pub async fn judge(&self) -> (Check, Option<bool>) {
         let (check, verified) = self.judge_work().await;
         if verified.is_some() {
@@ -122,7 +122,7 @@ impl Evidence {
         let began = Instant::now();
         let ran = self.tracker.during_check(last_look, verify.run()).await;
         if let Some(snapshots) = self.snapshots.as_ref().filter(|it| !it.is_of_worktree()) {
-            // In the copy, it may wait for something that never comes.
+            // In the copy, the check may wait for something that never comes.
             let limit = verify.limit.min(3 * began.elapsed() + TIME_TO_WARM_UP);
             let verify = &Verify { limit, ..verify.clone() };
             let trial = Trial { verify, snapshots, scratch: &self.scratch };
@@ -132,16 +132,17 @@ impl Evidence {
         ran
     }
 
-    /// The folder before this stage and now, if anything depends on them.
+    /// Returns snapshots of the folder before this stage and now, if anything depends on them.
     async fn snapshot_now(&self) -> Option<(Snapshot, Snapshot)> {
         let start = self.start;
         let snapshots =
             self.snapshots.clone().filter(|_| self.expects_changes || self.verify.is_some())?;
-        // What stops this stops the last snapshot too, and that one warns.
+        // Whatever makes this snapshot fail makes the last one fail too, and that one gives the
+        // warning.
         off_thread(move || Ok((snapshots.get(start)?, snapshots.take(Moment::Latest)?))).await.ok()
     }
 
-    /// The names of the changed tests, if the check fails with those as they were.
+    /// Returns the names of the changed tests, if the check fails with those tests as they were.
     async fn weakened_tests(&self, verify: &Verify) -> anyhow::Result<Option<String>> {
         let Some(snapshots) = self.snapshots.clone() else { return Ok(None) };
         let files = TestFiles { globs: self.test_globs.clone(), check: verify.command.clone() };
@@ -187,7 +188,7 @@ async fn passes_with_originals(trial: &Trial<'_>, files: Vec<PathBuf>) -> anyhow
     Ok(matches!(trial.run(put_back).await?, Ran::Passed))
 }
 
-/// A copy has no caches.
+/// The check gets this much extra time in a copy, which has no caches.
 const TIME_TO_WARM_UP: Duration = Duration::from_secs(15);
 const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \
     question, so make the change that seems right. If none is needed, say why, and finish again.";

@@ -1,4 +1,5 @@
-//! The loop of a live run: it tells the [`Conductor`] what happens, and does what that says.
+//! Runs the loop of a live run, which tells the [`Conductor`] what happens and carries out its
+//! commands.
 
 mod conductor;
 mod evidence;
@@ -50,11 +51,12 @@ pub struct Drive<'a> {
     log: SupervisorLog,
     tries: Tries,
     clock: AwakeClock,
-    /// The start by the wall clock, moved on by each freeze that the supervisor knows of.
+    /// The run started at this time by the wall clock. Each freeze that the supervisor knows of
+    /// moves the time on.
     started: Timestamp,
     /// Until the agent has done something, it has cost nothing, whatever its runner can report.
     has_begun: bool,
-    /// Dropping it asks the runner for the end.
+    /// Dropping this sender asks the runner to end the agent.
     to_agent: Option<UnboundedSender<AgentCommand>>,
     /// A runner that fails over a reminder does not take back its agent's finish.
     was_reminded: bool,
@@ -245,6 +247,6 @@ impl<'a> Drive<'a> {
     }
 }
 
-/// How soon a run that only waits notices that its host has been asleep.
+/// A run that only waits notices within this time that its host has been asleep.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const RETURNED_EARLY: &str = "The runner returned before the task was done.";

@@ -1,4 +1,4 @@
-//! The decisions that come before a call runs, and before a finish counts.
+//! Makes the decisions that come before a call runs, and before a finish counts.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -78,7 +78,8 @@ impl Reviewer {
     }
 
     pub async fn confirm_call(&self, call: &ToolCall, reason: String) -> Decision {
-        // A person must see all that they approve, so the question is not the headline.
+        // A person must see all that they approve, so the question shows more than the call's
+        // headline.
         let subject = call.subject();
         let shown = match clip(&subject, LONGEST_QUESTION) {
             shown if shown == subject => printable(&shown),
@@ -121,7 +122,8 @@ impl Reviewer {
                 Ok(Advice::Confirm(question)) => FinishDecision::Next(FinishStep::Confirm(
                     format!("{} asks: {question}", watch.name),
                 )),
-                // The agent cannot mend the watcher, so it is not paid to finish again.
+                // The agent cannot mend the watcher, so no money is spent on having the agent
+                // finish again.
                 Err(problem) => {
                     let warning = format!("the watcher of {} failed: {problem}", watch.name);
                     self.recorder.show(Progress::Warning(&warning));

@@ -9,9 +9,10 @@ use crate::supervisor::{Input, Settings};
 
 pub struct SupervisorLog {
     recorder: Recorder,
-    /// The time of the inputs that come next.
+    /// The next inputs are logged with this time.
     pub now: Duration,
-    /// Of a row of mere signs of life: when one was last written, and the newest since.
+    /// During a row of mere signs of life, this holds when one was last written, and when the
+    /// newest came since then.
     alive: Option<(Duration, Option<Duration>)>,
 }
 

@@ -1,4 +1,4 @@
-//! Which of a task's changes are to tests, or to the way in which tests are run.
+//! Finds which of a task's changes are to tests, or to the way in which tests are run.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,13 +13,14 @@ use crate::workspace::{Snapshot, TaskSnapshots};
 
 #[derive(Default)]
 pub struct TestChanges {
-    /// Existing tests that were changed or deleted, and any change to the tests' configuration.
+    /// These are the existing tests that were changed or deleted, and any changed configuration of
+    /// the tests.
     pub altered: Vec<PathBuf>,
     pub added: Vec<PathBuf>,
 }
 
 pub struct TestFiles {
-    /// The repository's own `tests`.
+    /// These globs come from the repository's own `tests` setting.
     pub globs: PathGlobs,
     pub check: String,
 }
@@ -50,14 +51,16 @@ impl TestFiles {
         Ok(changes)
     }
 
-    /// Whether the file is the check's own script. A source file that the check names is not.
+    /// Says whether the file is the check's own script. A source file that the check names does not
+    /// count.
     fn runs(&self, file: &Path) -> bool {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         SCRIPT.is_match(&name) && self.check.contains(&*name)
     }
 }
 
-/// The part of a project's manifest that is about tests. A new dependency is no weakening.
+/// Returns the part of a project's manifest that is about tests. A new dependency does not weaken
+/// them.
 fn test_section(name: &str, bytes: &[u8]) -> Vec<Value> {
     let text = String::from_utf8_lossy(bytes);
     let pick = |all: Value, pointers: &[&str]| {
@@ -99,7 +102,7 @@ static CONFIG: LazyLock<Regex> = LazyLock::new(|| {
 });
 static SCRIPT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)(^|[_.-])(tests?|checks?|verify|ci)([_.-]|$)"));
-/// A rule of make's or just's with its recipe, or a section of an INI file.
+/// This matches a rule of make or just with its recipe, or a section of an INI file.
 static TEST_RULE: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"(?m)^[\w-]*(test|check)[\w-]*\s*:.*(\n[ \t].*)*|^\[tool:pytest\][^\[]*")
 });

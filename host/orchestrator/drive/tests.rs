@@ -30,7 +30,7 @@ fn asks(id: &str) -> Happening {
     Happening::Agent(AgentEvent::Permission(ToolCall::new(id, "Bash", json!({}))))
 }
 
-/// What is asked of the reviewer or said to the agent.
+/// Returns what is asked of the reviewer or said to the agent.
 fn outward(commands: Vec<Command>) -> Vec<String> {
     let describe = |command| match command {
         Command::Review(call) => Some(format!("review {}", call.id)),

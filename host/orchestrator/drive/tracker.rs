@@ -15,7 +15,7 @@ use crate::runner::{Abilities, RunSpec};
 use crate::util::files::expand_tilde;
 use crate::workspace::{Alarm, Author, BEAT, Pulse, Scope, Span, TaskSnapshots, off_thread};
 
-/// It does nothing for a task that has no snapshots.
+/// A tracker does nothing for a task that has no snapshots.
 #[derive(Clone)]
 pub struct Tracker(Option<Arc<Following>>);
 
@@ -25,7 +25,7 @@ struct Following {
     is_sandboxed: bool,
     dir: PathBuf,
     state: Mutex<State>,
-    /// The looks that nothing waits for.
+    /// These looks at the folder run in the background, with nothing waiting for them.
     looks: TaskTracker,
     alarm: Arc<tokio::sync::Mutex<Alarm>>,
     pulse: Option<Pulse>,
@@ -69,7 +69,7 @@ impl Tracker {
         }
     }
 
-    /// For a call that is about to be allowed.
+    /// Opens a span for a call that is about to be allowed.
     pub async fn before_call(&self, call: &ToolCall) {
         if let Some(own) = &self.0
             && let Some(scope) = own.scope_of(call)
@@ -81,7 +81,7 @@ impl Tracker {
     pub fn hear(&self, event: &AgentEvent, abilities: Abilities) {
         let Some(own) = &self.0 else { return };
         match event {
-            // It may be running already.
+            // The call may be running already.
             AgentEvent::Call(call) if !abilities.veto => {
                 if let Some(scope) = own.scope_of(call) {
                     own.open(&call.id, scope, SystemTime::now() - NEWS_DELAY);
@@ -105,7 +105,7 @@ impl Tracker {
         }
     }
 
-    /// The agent is gone, with all that it had started.
+    /// Closes every span, since the agent is gone with all that it had started.
     pub async fn session_ended(&self) {
         if let Some(own) = &self.0 {
             own.close(|_| true);
@@ -114,7 +114,8 @@ impl Tracker {
         }
     }
 
-    /// `last_look` is the time of a look that has only just been taken.
+    /// Runs the check within a span. `last_look` is the time of a look that has only just been
+    /// taken.
     pub async fn during_check<T>(
         &self,
         last_look: Option<SystemTime>,
@@ -130,7 +131,7 @@ impl Tracker {
         result
     }
 
-    /// The last check has been shown not to change these.
+    /// Notes that the last check has been shown not to change these files.
     pub fn clear_check_of(&self, files: &[PathBuf]) {
         if let Some(own) = self.0.as_ref().filter(|_| !files.is_empty()) {
             own.edit(|spans| {
@@ -140,7 +141,8 @@ impl Tracker {
         }
     }
 
-    /// For work of the host's own on the task's behalf, which changes these paths and may move git.
+    /// Tracks work that the host does on the task's behalf, which changes these paths and may move
+    /// git.
     pub async fn while_changing<T>(&self, paths: Vec<PathBuf>, work: impl Future<Output = T>) -> T {
         let Some(own) = &self.0 else { return work.await };
         own.open(HOST, Scope::files(paths, Author::Task), own.look().await);
@@ -164,7 +166,7 @@ impl Tracker {
 }
 
 impl Following {
-    /// `None` for a call that changes nothing by itself.
+    /// Returns `None` for a call that changes nothing by itself.
     fn scope_of(&self, call: &ToolCall) -> Option<Scope> {
         let is_among = |tools: &str| tools.split_whitespace().any(|tool| tool == call.tool);
         if is_among(CHANGING_NOTHING) {
@@ -182,7 +184,7 @@ impl Following {
         Some(Scope::command(self.committer(words.any(|word| word == "git"))))
     }
 
-    /// Whose a commit is that appears while a command runs.
+    /// Says who counts as the author of a commit that appears while a command runs.
     fn committer(&self, may_run_git: bool) -> Author {
         if self.is_sandboxed {
             // The sandbox's own commits come out only when it closes.
@@ -205,7 +207,8 @@ impl Following {
                 off_thread(move || snapshots.observe(&mut alarm)).await
             }
         };
-        // What stops this stops the last snapshot too, or else that one goes by the files' times.
+        // Whatever makes this look fail makes the last snapshot fail too, or else that snapshot
+        // goes by the files' times.
         let Ok(time) = looked else { return SystemTime::now() };
         let is_unseen = |span: &Span| span.until.is_none_or(|until| until > asked_at);
         if !self.state.lock().spans.iter().all(is_unseen) {
@@ -219,7 +222,7 @@ impl Following {
         self.state.lock().has_worked_since_check |= id != HOST;
     }
 
-    /// Closes spans, and looks at once, so that little else can get in between.
+    /// Closes spans, and looks at the folder at once, so that few other changes can get in between.
     fn end(self: &Arc<Self>, is_meant: impl Fn(&str) -> bool) {
         let Some(closed_at) = self.close(is_meant) else { return };
         let own = self.clone();
@@ -229,7 +232,7 @@ impl Following {
         });
     }
 
-    /// Returns the time, if one was open.
+    /// Closes the matching spans, and returns the time of closing if any was open.
     fn close(&self, is_meant: impl Fn(&str) -> bool) -> Option<SystemTime> {
         let is_due = |span: &Span| span.until.is_none() && is_meant(&span.id);
         let now = self.state.lock().spans.iter().any(is_due).then(SystemTime::now)?;
@@ -239,8 +242,8 @@ impl Following {
         Some(now)
     }
 
-    /// Such a process may be a server that only waits. So it takes a worktree, where the user is
-    /// seldom at work, for a change to count as its own.
+    /// Opens a span for processes that were left running. Such a process may be a server that only
+    /// waits, so a change counts as its work only in a worktree, where the user is seldom at work.
     async fn follow_strays(&self, since: SystemTime) {
         if self.has_strays().await && !self.is_open(STRAYS) {
             let is_alone = self.snapshots.is_of_worktree();
@@ -268,7 +271,7 @@ impl Following {
     }
 }
 
-/// Closes a span even if its work is dropped.
+/// This guard closes a span even if the span's work is dropped.
 struct Open<'a>(&'a Following, &'static str);
 
 impl Drop for Open<'_> {
@@ -301,5 +304,5 @@ const FILE_TOOLS: &str = "Edit MultiEdit Write NotebookEdit";
 /// A subagent's own calls are reported one by one.
 const CHANGING_NOTHING: &str = "Read NotebookRead LS Grep Glob Agent WebFetch WebSearch ToolSearch \
     TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop BashOutput KillShell";
-/// How late the news of a call may come, from an agent that does not ask first.
+/// The news of a call may come this late from an agent that does not ask first.
 const NEWS_DELAY: Duration = Duration::from_secs(1);

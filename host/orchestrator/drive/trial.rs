@@ -12,12 +12,13 @@ use crate::workspace::{Replica, TaskSnapshots, named, off_thread};
 pub struct Trial<'a> {
     pub verify: &'a Verify,
     pub snapshots: &'a TaskSnapshots,
-    /// The run's temporary folder, which is cleared even after a crash.
+    /// Copies go in the run's temporary folder, which is cleared even after a crash.
     pub scratch: &'a Path,
 }
 
 impl Trial<'_> {
-    /// `prepare` changes the copy first. Each run has a fresh one, since a check can leave anything in it.
+    /// Runs the check in a copy, which `prepare` changes first. Each run has a fresh copy, since a
+    /// check can leave anything in it.
     pub async fn run(
         &self,
         prepare: impl FnOnce(&TaskSnapshots, &Replica) -> Result<()> + Send + 'static,
@@ -25,8 +26,9 @@ impl Trial<'_> {
         Ok(self.run_and_inspect(prepare, |_, _| Ok(())).await?.0)
     }
 
-    /// The files that changed while the check ran in the folder, and that it does not change in a
-    /// copy. A check can take long, so the user may well have been at work meanwhile.
+    /// Returns the files that changed while the check ran in the folder, and that the check does
+    /// not change in a copy. A check can take long, so the user may well have been at work
+    /// meanwhile.
     pub async fn others_changes(&self, recorder: &Recorder) -> Result<Vec<PathBuf>> {
         let snapshots = self.snapshots.clone();
         let changes = off_thread(move || snapshots.unentered()).await?;

@@ -11,7 +11,7 @@ use crate::workspace::top_of;
 
 pub struct Tries {
     dir: PathBuf,
-    /// By the id of the call.
+    /// Each running command is filed under the id of its call.
     running: HashMap<String, TriedCommand>,
     pub ended: Vec<TriedCommand>,
 }
@@ -21,7 +21,7 @@ impl Tries {
         Self { dir: dir.into(), running: HashMap::new(), ended: earlier.into() }
     }
 
-    /// For a call that the gate has let through.
+    /// Notes the start of a call that the gate has let through.
     pub fn started(&mut self, call: &ToolCall) {
         if let Some(tried) = self.read(call) {
             self.running.insert(call.id.clone(), tried);
@@ -30,7 +30,8 @@ impl Tries {
 
     pub fn finished(&mut self, id: &str, output: &str, failed: bool) {
         let Some(tried) = self.running.remove(id) else { return };
-        // A command that takes long may be moved there, and its call then succeeds at once.
+        // A command that takes long may be moved to the background, and its call then succeeds at
+        // once.
         let first_line = output.lines().next().unwrap_or_default();
         if !(first_line.starts_with("Command ") && first_line.contains("background")) {
             note_try(&mut self.ended, TriedCommand { worked: !failed, ..tried });
@@ -48,13 +49,13 @@ impl Tries {
     }
 }
 
-/// What a check that has passed teaches. `dir` is the task's folder.
+/// Returns the working command that a passed check teaches. `dir` is the task's folder.
 pub fn passed_check(check: &Verify, dir: &Path) -> Option<TriedCommand> {
     let tried = portable(check.command.trim(), &check.dir, dir)?;
     (!is_mere_look(&tried.command)).then_some(TriedCommand { worked: true, ..tried })
 }
 
-/// The command as it would run in any checkout, unless it is bound to this one.
+/// Returns the command as it would run in any checkout, unless it is bound to this one.
 fn portable(command: &str, cwd: &Path, dir: &Path) -> Option<TriedCommand> {
     let top = top_of(dir).unwrap_or(dir);
     let folder = cwd.strip_prefix(top).ok()?.to_str()?.into();

@@ -18,7 +18,7 @@ use crate::workspace::Replica;
 
 #[derive(Clone)]
 pub struct Verify {
-    /// `check` or `set-up`.
+    /// The purpose is `check` or `set-up`.
     pub purpose: &'static str,
     pub command: String,
     pub dir: PathBuf,
@@ -33,17 +33,18 @@ pub enum Ran {
 }
 
 impl Verify {
-    /// The same command, in a copy of the folder `root`.
+    /// Returns the same command, set to run in a copy of the folder `root`.
     pub fn in_copy(&self, root: &Path, replica: &Replica) -> Self {
         let mut moved = self.clone();
         moved.dir = replica.root.join(self.dir.strip_prefix(root).unwrap_or(Path::new("")));
-        // A command may name the folder, and a sibling's name may start like it.
+        // A command may name the folder, and a sibling folder's name may start with that name.
         let original =
             regex(&format!(r#"{}([/\s"';&|)]|$)"#, regex::escape(&root.to_string_lossy())));
         let copy = |found: &Captures| format!("{}{}", replica.root.display(), &found[1]);
         moved.command = original.replace_all(&self.command, copy).into();
         if PYTHON_PROJECT.iter().any(|file| moved.dir.join(file).exists()) {
-            // An editable install leads to the original, and uv would make it lead to the copy for good.
+            // An editable install points to the original folder, and uv would make it point to the
+            // copy for good.
             let sources = Some(moved.dir.join("src")).filter(|it| it.is_dir());
             let mut search = OsString::from(sources.unwrap_or(moved.dir.clone()));
             if let Some(own) = std::env::var_os("PYTHONPATH") {
@@ -83,7 +84,7 @@ impl Verify {
         })
     }
 
-    /// The exit status, unless the time ran out.
+    /// Runs the command, and returns its exit status unless the time ran out.
     async fn execute(&self, tail: &mut Vec<u8>) -> io::Result<Option<ExitStatus>> {
         let mut printed = None;
         let command = || {

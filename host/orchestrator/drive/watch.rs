@@ -15,9 +15,9 @@ pub struct Watch {
     pub name: String,
     pattern: Arc<Guarded>,
     brief: Brief,
-    /// The end of what the check printed, while its last run has failed.
+    /// While the check's last run has failed, this holds the end of what it printed.
     failed_check: Mutex<Option<String>>,
-    /// Holding this makes consultations come one at a time. It counts their failures in a row.
+    /// This lock makes consultations come one at a time. Its number counts their failures in a row.
     turn: tokio::sync::Mutex<u32>,
     memory: Mutex<WatcherMemory>,
     running: Mutex<VecDeque<ToolCall>>,
@@ -29,7 +29,7 @@ pub enum Subject<'a> {
 }
 
 impl Watch {
-    /// `None` if the pattern has no watcher.
+    /// Returns `None` if the pattern has no watcher.
     pub fn new(plugin: &Plugin, brief: Brief, memory: WatcherMemory) -> Option<Self> {
         let pattern = plugin.pattern().ok()?;
         pattern.watcher()?;
@@ -71,11 +71,13 @@ impl Watch {
         }
     }
 
-    /// The advice, or why there is none. Repeated failure is advice to stop.
+    /// Returns the watcher's advice, or why there is none. Repeated failure counts as advice to
+    /// stop.
     pub async fn consult(&self, subject: Subject<'_>) -> Result<Advice, String> {
         let Some(watcher) = self.pattern.watcher() else { return Ok(Advice::Proceed) };
         let mut failures_in_a_row = self.turn.lock().await;
-        // The steps stay until they have been seen, in case this fails or is dropped.
+        // The steps stay until the watcher has seen them, in case this consultation fails or is
+        // dropped.
         let WatcherMemory { notes, unseen } = self.memory();
         let as_step = |UnseenStep { call, output, failed }| Step { call, output, failed };
         let steps: Vec<Step> = unseen.into_iter().map(as_step).collect();

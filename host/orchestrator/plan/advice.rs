@@ -1,4 +1,4 @@
-//! Tells the operator which command lets a task start that cannot start by itself.
+//! Tells the operator which command starts a task that cannot start by itself.
 
 use super::Planner;
 use crate::model::task::Task;
@@ -7,8 +7,8 @@ use crate::plugin::Plugin;
 use crate::util::text::{shell_path, shell_word};
 
 impl Planner {
-    /// `problem` is why the fallback has not taken the task. `approve` is the command that starts it,
-    /// if it is in a queue.
+    /// Returns the advice for a task that no pattern claims. `problem` is why the fallback has not
+    /// taken the task. `approve` is the command that starts the task, if it is in a queue.
     pub fn unclaimed(
         &self,
         task: &Task,
@@ -39,7 +39,7 @@ impl Planner {
         }
     }
 
-    /// The command that runs a task with this pattern, up to the task's text.
+    /// Returns the command that runs a task with this pattern, up to the task's text.
     fn run_command(&self, task: &Task, pattern: &str, retried: Option<&str>) -> String {
         let verb = retried.map_or("run".into(), |id| format!("retry {id}"));
         let place = match &task.repo {
@@ -69,7 +69,7 @@ impl Planner {
         let tools = shell_word(&unique([&grant.tools, missing].concat()).join(","));
         let asked = plugin.loaded.as_ref().ok().and_then(|usable| usable.manifest.max_cost_usd);
         let cost = asked.filter(|_| !grant.granted).unwrap_or(grant.max_cost_usd);
-        // In the sandbox, its tools are of no use without the hosts that it asks for.
+        // In the sandbox, the pattern's tools are of no use without the hosts that it asks for.
         let hosts = plugin.requested_hosts().filter(|_| !grant.granted);
         let hosts = hosts.map(|hosts| format!(" --hosts {}", shell_word(&hosts.join(","))));
         format!(

@@ -22,12 +22,12 @@ use crate::model::workflow::WorkflowMemory;
 use crate::plugin::Plugin;
 use crate::runner::Runners;
 
-/// A pattern's plan for one task, before the grant is applied.
+/// This holds a pattern's plan for one task, before the grant is applied.
 pub struct Prepared {
     pub plan: Plan,
     pub past: Vec<MemoryHit>,
     pub loop_threshold: u32,
-    /// Why the threshold is lower than usual.
+    /// If the threshold is lower than usual, this says why.
     pub adaptation: Option<String>,
     pub repository: Identity,
 }
@@ -79,7 +79,8 @@ impl Planner {
         Ok(Prepared { plan, past, loop_threshold, adaptation, repository })
     }
 
-    /// A workflow's stage has its plan already. The first was stored with its lessons.
+    /// Prepares a workflow's stage, which has its plan already. The first stage's plan was stored
+    /// with its lessons.
     pub async fn prepare_stage(
         &self,
         plugin: &Plugin,

@@ -1,4 +1,4 @@
-//! The earlier tasks that a pattern is shown.
+//! Finds the earlier tasks that a pattern is shown.
 
 use super::Planner;
 use crate::config::Config;
@@ -8,7 +8,7 @@ use crate::model::pattern::{Brief, MemoryHit};
 use crate::util::error::Result;
 
 impl Planner {
-    /// The hits that a run would get: the memory plugin's, or else those of the file.
+    /// Returns the hits that a run would get: the memory plugin's, or else those of the file.
     pub(super) async fn recall(
         &self,
         config: &Config,
@@ -32,7 +32,7 @@ impl Planner {
             let heard = from_file.iter().filter(|(task, _)| may_hear_of(task));
             hits = heard.map(|(task, score)| hit(task, *score)).collect();
         }
-        // Lines that the original system wrote were never redacted.
+        // Lines that the original system wrote hold text that is not redacted.
         for hit in &mut hits {
             hit.body = self.config.redactor.text(&hit.body);
         }
@@ -50,7 +50,7 @@ impl Planner {
         known.await.unwrap_or_default()
     }
 
-    /// What [`recall`](Self::recall) would give a task with this text.
+    /// Returns what [`recall`](Self::recall) would give a task with this text.
     pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
         let (config, wanted) = (self.config.load()?, query.clone());
         let brief = Brief::for_runner("search", &query.text, &config.runner);
@@ -70,7 +70,7 @@ impl Planner {
         meaning.near_examples(&query.text, query.pattern.clone(), wait).await
     }
 
-    /// Has the vectors that memory lacks made while an agent works, or while a host serves.
+    /// Starts making the vectors that memory lacks, while an agent works or while a host serves.
     pub fn fill_vectors(&self, config: &Config) {
         if let Some(meaning) = self.memory.meaning(config, &self.config.redactor) {
             meaning.fill_in_background();

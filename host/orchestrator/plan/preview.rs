@@ -1,4 +1,4 @@
-//! A dry run: it routes and plans, and starts nothing.
+//! Makes a dry run, which routes and plans a task but starts nothing.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,24 +12,25 @@ use crate::runner::scratch_folder;
 use crate::tasks::check_project_file;
 use crate::util::error::{Error, Result};
 
-/// What a run would start with.
+/// A preview shows what a run would start with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Preview {
-    /// The pattern that would take the task, or `unknown`.
+    /// This names the pattern that would take the task, or is `unknown`.
     pub pattern: String,
-    /// The agent's first message.
+    /// The prompt is the first message that the agent would get.
     pub prompt: String,
-    /// What is added to the agent's system prompt.
+    /// This text is added to the agent's system prompt.
     pub system_prompt: String,
-    /// The tools that are both requested and granted.
+    /// These tools are both requested and granted.
     pub allowed_tools: Vec<String>,
-    /// The cost cap.
+    /// The run may cost at most this much.
     pub max_cost_usd: f64,
-    /// How many identical steps in a row are a loop.
+    /// This many identical steps in a row count as a loop.
     pub loop_threshold: u32,
-    /// Why nothing would start without the operator, and the command that cures it.
+    /// If nothing would start without the operator, this says why and gives the command that cures
+    /// it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaiting: Option<String>,
 }
@@ -37,7 +38,8 @@ pub struct Preview {
 impl Planner {
     pub async fn preview(&self, routing: &Routing, task: Task) -> Result<Preview> {
         let (mut task, config) = (task.checked()?, self.config.load()?);
-        // Nothing is fetched for a preview, so such a task is planned for an empty folder.
+        // Nothing is fetched for a preview, so a task with a repository's URL is planned for an
+        // empty folder.
         let empty =
             task.repo.as_ref().map(|_| scratch_folder()).transpose().map_err(Error::Usage)?;
         if let Some(empty) = &empty {

@@ -1,4 +1,4 @@
-//! From a pattern's plan and its grant to what the agent is started with.
+//! Turns a pattern's plan and its grant into what the agent is started with.
 
 use std::fs::File;
 use std::io::Read;
@@ -17,7 +17,7 @@ use crate::runner::{RunSpec, Session};
 use crate::util::text::{as_unix_text, shell_word};
 
 impl Planner {
-    /// What the agent is started with, and the runner that the pattern may ask for.
+    /// Returns what the agent is started with, and the runner that the pattern may ask for.
     pub fn spec(
         &self,
         task: &Task,
@@ -77,7 +77,8 @@ impl Planner {
         Ok((spec, allowance.runner))
     }
 
-    /// The folder's notes for agents, as text: no import is followed, and no link out of the folder.
+    /// Returns the folder's notes for agents as text. It follows no import, and no link out of the
+    /// folder.
     fn folder_instructions(&self, dir: &Path) -> String {
         let warn = |text: String| (self.observer)(Progress::Warning(&text));
         let (mut instructions, mut read) = (String::new(), Vec::new());
@@ -123,7 +124,7 @@ impl Planner {
     }
 }
 
-/// What the agent must know of the rules that the host holds it to.
+/// Returns what the agent must know of the rules that the host holds it to.
 pub fn host_instructions(plan: &Plan, tools: &[String]) -> String {
     let commands = command_scopes(tools).map(|scopes| {
         format!(

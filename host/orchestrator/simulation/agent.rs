@@ -1,4 +1,4 @@
-//! A pattern and an agent that note what they are made to do.
+//! This module has a pattern and an agent that note what they are made to do.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use crate::{
 pub const REPLY_USD: f64 = 0.4;
 pub const CAP_USD: f64 = 1.0;
 
-/// What really happened, by the task's text, whatever the host has recorded.
+/// The deeds say what really happened, whatever the host has recorded. They are filed under the
+/// task's text.
 pub type Deeds = Arc<Mutex<HashMap<String, Deed>>>;
 
 #[derive(Clone, Debug, Default)]
@@ -40,7 +41,7 @@ impl Pattern for Plain {
     }
 }
 
-/// It pays for a reply, asks to publish if its task says so, and finishes.
+/// The agent pays for a reply, asks to publish if its task says so, and finishes.
 pub struct Agent(pub Deeds);
 
 #[async_trait]

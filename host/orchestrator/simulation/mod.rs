@@ -1,5 +1,5 @@
-//! The real scheduler, worker, store and memory on a simulated clock, with a fault at each of their
-//! operations in turn. Only the agent and the operator are scripted.
+//! Runs the real scheduler, worker, store and memory on a simulated clock, with a fault at each of
+//! their operations in turn. Only the agent and the operator are scripted.
 
 mod agent;
 mod night;

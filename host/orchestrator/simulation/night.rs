@@ -1,4 +1,5 @@
-//! One seeded night's work: its settings, its tasks, and what the operator does about them.
+//! Describes one seeded night's work: its settings, its tasks, and what the operator does about
+//! them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -27,11 +28,11 @@ pub struct Job {
     /// The pattern `guarded` starts only with approval.
     pub pattern: &'static str,
     pub approves: bool,
-    /// The phase in which the operator cancels it.
+    /// The operator cancels the task in this phase.
     cancels_in: Option<Phase>,
 }
 
-/// What the host has acknowledged to the operator.
+/// Receipts hold what the host has acknowledged to the operator.
 #[derive(Clone, Debug, Default)]
 pub struct Receipts {
     pub task_id: Option<String>,
@@ -62,7 +63,8 @@ impl Night {
 
     /// Judges the history that this fault makes, and returns the number of its first host's operations.
     pub fn play(&self, fault: Option<(u32, Fault)>) -> u32 {
-        // In memory, where there is such a disk, flushing a file costs nothing.
+        // The folder goes on a disk in memory if there is one, since flushing a file costs nothing
+        // there.
         let scratch = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let root = scratch.path().canonicalize().unwrap();
         for folder in ["home", "a", "b"] {
@@ -100,7 +102,7 @@ impl Night {
         )
     }
 
-    /// One host's life. Dropping its runtime is its death.
+    /// Runs one host from its start to its death, which comes when its runtime is dropped.
     fn live(&self, root: &Path, deeds: &Deeds, receipts: &mut [Receipts]) {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()

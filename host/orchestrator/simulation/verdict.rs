@@ -1,4 +1,4 @@
-//! The promises that every history must keep.
+//! Checks the promises that every history must keep.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,4 +1,4 @@
-//! An agent's tool call, gathered from its updates and put in the host's names.
+//! Gathers an agent's tool call from its updates, and puts it in the host's names.
 
 use serde_json::{Map, Value, json};
 
@@ -7,7 +7,8 @@ use crate::model::agent::{AgentEvent, ToolCall};
 use crate::util::json::merge;
 use crate::util::text::bounded;
 
-/// The host's tools for each of the protocol's kinds. A call that a profile does not name is the first.
+/// This table gives the host's tools for each of the protocol's kinds. A call that a profile does
+/// not name counts as the first tool of its kind.
 pub const KINDS: [(&str, &[&str]); 7] = [
     ("execute", &["Bash"]),
     ("read", &["Read"]),
@@ -20,10 +21,10 @@ pub const KINDS: [(&str, &[&str]); 7] = [
 
 #[derive(Default)]
 pub struct Call {
-    /// The first name or title, since later titles describe the call instead.
+    /// The first name or title is kept, since later titles describe the call instead.
     name: Option<String>,
     fields: Value,
-    /// The first text of its content, which a result replaces.
+    /// The caption is the first text of the call's content, which a result replaces.
     caption: Option<String>,
     terminal: String,
     pub announced: bool,
@@ -46,14 +47,16 @@ impl Call {
         }
     }
 
-    /// What a permission request says is what would run, so it counts over the updates.
+    /// Takes in a permission request. What the request says is what would run, so it overrides the
+    /// updates.
     pub fn request(&mut self, call: &Value) {
         let status = self.fields["status"].clone();
         self.update(call);
         self.fields["status"] = status;
     }
 
-    /// The update with the input may come after the request.
+    /// Says whether the call's input has come. The update with the input may come after the
+    /// permission request.
     pub fn has_input(&self) -> bool {
         self.fields["status"].as_str().is_some_and(|status| status != "pending")
     }
@@ -63,7 +66,7 @@ impl Call {
         self.at(&profile.rejection_at).is_some_and(Value::is_string)
     }
 
-    /// One call for each file, if it changes several.
+    /// Returns the call in the host's names, as one call for each file if it changes several.
     pub fn translate(&self, id: &str, profile: &Profile) -> Vec<ToolCall> {
         let in_id = profile.name_ends_at.as_deref().and_then(|end| Some(id.split_once(end)?.0));
         let name = in_id.or(self.name.as_deref()).unwrap_or_default();
@@ -106,7 +109,7 @@ impl Call {
         paths.sort_unstable();
         paths.dedup();
         if call.input.as_object().is_some_and(Map::is_empty) {
-            // Without it, all of an agent's searches would look the same.
+            // Without a description, all of an agent's searches would look the same.
             call.input["description"] = self.fields["title"].clone();
         }
         if !["Read", "Edit", "Write"].contains(&tool)
@@ -130,7 +133,7 @@ impl Call {
         paths.into_iter().enumerate().map(for_file).collect()
     }
 
-    /// `None` while it is still going.
+    /// Returns the call's result, or `None` while the call is still going.
     pub fn result(&self, id: &str, profile: &Profile) -> Option<AgentEvent> {
         let status = self.fields["status"]
             .as_str()
@@ -158,7 +161,7 @@ impl Call {
     }
 }
 
-/// Whether the gate can see what the call would do.
+/// Says whether the gate can see what the call would do.
 pub fn is_plain(call: &ToolCall) -> bool {
     match call.tool.as_str() {
         "Bash" => call.text("command").is_some(),

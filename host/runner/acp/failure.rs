@@ -1,5 +1,5 @@
-//! Why an ACP agent failed, and what would cure that. The protocol has codes for few causes, so the
-//! agent's words have to tell the rest.
+//! Works out why an ACP agent failed, and what would cure that. The protocol has codes for few
+//! causes, so the agent's words have to tell the rest.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::runner::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, REWORD, Setback};
 use crate::util::text::{one_line, regex};
 
-/// `agent` is its answer to `initialize`.
+/// Makes the setback for a request that the agent refused. `agent` is the agent's answer to
+/// `initialize`.
 pub fn refused(method: &str, error: &Error, agent: &Value) -> Setback {
     let mut said = error.message.clone();
     if let Some(data) = &error.data {
@@ -35,13 +36,15 @@ pub fn wants_login(setback: &Setback) -> bool {
     setback.advice == LOG_IN
 }
 
-/// For an agent that ends a failed turn as usual, with the error as its last words.
+/// Makes the setback for an agent that ends a failed turn as usual, with the error as its last
+/// words.
 pub fn said(words: &str) -> Setback {
     let error = one_line(words.rsplit("\n\n").next().unwrap_or_default(), 500);
     classified(format!("The agent's turn failed: {}", error.trim_end_matches('.')), None)
 }
 
-/// `was_silent`: the turn had no word and no call, so it is the conversation that is too long.
+/// Makes the setback for a turn that stopped early. `was_silent` means that the turn had no word
+/// and no call, so it is the conversation that is too long.
 pub fn stopped_early(reason: &Value, was_silent: bool) -> Setback {
     let (cure, advice) = match reason.as_str() {
         Some("refusal") => (Cure::Nothing, REWORD),

@@ -1,4 +1,4 @@
-//! What an ACP agent is started with in one run.
+//! Prepares what an ACP agent is started with in one run.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,8 @@ use crate::util::files::{expand_tilde, write_atomically};
 use crate::util::json::merge;
 use crate::util::text::as_unix_text;
 
-/// The profile, with the run's MCP tools among its `tools` under each name that agents give them.
+/// Returns the profile, with the run's MCP tools among its `tools` under each name that agents give
+/// them.
 pub fn with_mcp_tools(profile: &Profile, spec: &RunSpec) -> Profile {
     let mut profile = profile.clone();
     for tool in spec.tools.iter().filter(|_| !profile.no_mcp) {
@@ -45,7 +46,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// It also writes the profile's files.
+    /// Prepares the agent's arguments and variables, and writes the profile's files.
     pub fn prepare(profile: &Profile, spec: &RunSpec) -> Result<Self, String> {
         for (name, text) in &profile.files {
             let path = spec.scratch.join(name);
@@ -68,7 +69,7 @@ impl Launch {
     }
 }
 
-/// The values for variables that the host's environment does not have.
+/// Returns the values for variables that the host's environment does not have.
 fn defaults(profile: &Profile, spec: &RunSpec) -> Result<BTreeMap<String, String>, String> {
     let blank = |name: &String| (name.clone(), String::new());
     let mut variables: BTreeMap<_, _> = profile.pinned_env.iter().map(blank).collect();
@@ -92,7 +93,7 @@ fn settings(profile: &Profile, spec: &RunSpec, variable: &str) -> Result<Value, 
     let settings = own.as_deref().unwrap_or("{}").parse().ok().filter(Value::is_object);
     let mut settings = settings
         .ok_or_else(|| format!("{variable} is not a JSON object. Correct it, or unset it."))?;
-    // Of the operator's own permissions, none may let a call pass the gate by.
+    // None of the operator's own permissions may let a call bypass the gate.
     let mut ours = profile.settings.clone();
     if let Some(key) = &profile.permissions_key {
         settings[key] = Value::Null;

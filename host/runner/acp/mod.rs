@@ -1,5 +1,5 @@
-//! The runner for any agent that speaks the Agent Client Protocol. What differs between agents is
-//! in their profiles.
+//! This module is the runner for any agent that speaks the Agent Client Protocol. What differs
+//! between agents is in their profiles.
 
 mod calls;
 mod failure;
@@ -77,7 +77,7 @@ impl Runner for Acp {
 }
 
 impl Acp {
-    /// One process, from its start to its end.
+    /// Runs one process, from its start to its end.
     async fn run_process(&self, launch: &Launch, run: &mut Run<'_>) -> Result<(), String> {
         let (launcher, dir) = (&run.spec.launcher, &run.spec.dir);
         let command = || {

@@ -1,4 +1,4 @@
-//! From a new process to a session that is ready for a prompt.
+//! Takes a new process as far as a session that is ready for a prompt.
 
 use serde_json::{Value, json};
 
@@ -11,11 +11,11 @@ use crate::util::text::one_line;
 
 pub struct Opened {
     pub id: String,
-    /// The agent's answer to `initialize`.
+    /// The agent gave this answer to `initialize`.
     pub agent: Value,
-    /// What a loaded session says that it has cost so far.
+    /// A loaded session says that it has cost this much so far.
     pub remembered_usd: Option<f64>,
-    /// Its model, and what it could not do as asked.
+    /// The news names the session's model, and what the agent could not do as asked.
     pub news: Vec<AgentEvent>,
 }
 
@@ -111,7 +111,8 @@ fn mcp_servers(spec: &RunSpec, agent: &Value) -> Result<Vec<Value>, Setback> {
     Ok(servers)
 }
 
-/// The protocol has two ways: one of the session's options, and an older list of models.
+/// Chooses the model. The protocol has two ways to do so: one of the session's options, and an
+/// older list of models.
 async fn choose_model(
     wire: &Wire,
     id: &str,

@@ -1,4 +1,4 @@
-//! What an ACP run remembers from one process of its agent to the next.
+//! This module holds what an ACP run remembers from one process of its agent to the next.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,18 +22,18 @@ pub struct Run<'a> {
     pub deny: Arc<DenyRules>,
     pub recovery: Recovery,
     cost: CostMeter,
-    /// The session that the next process loads.
+    /// The next process loads this session.
     pub session: Option<Saved>,
     /// A session has been given up, so a new one must be told what happened.
     pub starts_afresh: bool,
-    /// For the next prompt.
+    /// This message goes in the next prompt.
     pub next: Option<Message>,
-    /// The host's last message, for a fresh session that has to take over.
+    /// The host's last message is kept for a fresh session that has to take over.
     pub last_told: Option<String>,
-    /// The last prompt's blocks, until the agent has said or called something.
+    /// The last prompt's blocks stay here until the agent has said or called something.
     pub unanswered: Vec<Value>,
     pub has_sent_attachments: bool,
-    /// The calls of the turn under way.
+    /// These calls belong to the turn under way.
     pub calls: HashMap<String, Call>,
     /// The agent owes an answer.
     pub is_working: bool,
@@ -43,12 +43,12 @@ pub struct Run<'a> {
 
 pub struct Message {
     pub text: String,
-    /// Whether the host waits to hear that it has gone out.
+    /// This says whether the host waits to hear that the message has gone out.
     pub is_awaited: bool,
 }
 
-/// An agent reports its session's whole cost, and on loading one does not say how much of that is
-/// old. So the id that the host keeps carries the figure: `ID`, or `ID$USD`.
+/// An agent reports its session's whole cost, and on loading a session it does not say how much of
+/// that cost is old. So the id that the host keeps carries the figure, as `ID` or `ID$USD`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Saved {
     pub id: String,
@@ -104,7 +104,8 @@ impl<'a> Run<'a> {
     /// Takes the session's total.
     pub async fn spent(&mut self, usd: f64) {
         let Some(saved) = &mut self.session else { return };
-        // This agent counts for each process, not for the session.
+        // A total that falls means that the agent counts its cost for each process, not for the
+        // session.
         if usd < saved.usd {
             self.cost.baseline(0.0);
         }

@@ -1,4 +1,5 @@
-//! How an ACP agent reaches its model from inside the OS sandbox. Its profile says what it needs.
+//! Lets an ACP agent reach its model from inside the OS sandbox. The agent's profile says what it
+//! needs.
 
 use std::collections::BTreeMap;
 

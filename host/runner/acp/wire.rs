@@ -1,4 +1,4 @@
-//! The connection to an agent's process.
+//! This module holds the connection to an agent's process.
 
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{
@@ -24,10 +24,10 @@ pub enum Incoming {
 
 pub type Reply = Result<Value, Error>;
 
-/// Why the connection ended before the conversation did.
+/// This says why the connection ended before the conversation did.
 pub enum Broken {
     Exited,
-    /// What the agent did, such as "printed a line …".
+    /// The text says what the agent did, such as "printed a line …".
     Misbehaved(String),
 }
 

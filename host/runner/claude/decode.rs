@@ -1,4 +1,4 @@
-//! What one line of the CLI's stream-json means.
+//! Decodes one line of the CLI's stream-json.
 
 use std::time::Duration;
 
@@ -90,14 +90,14 @@ pub fn decode(line: &Value) -> Vec<Message> {
         "rate_limit_event" => {
             messages.push(usage_limit(line.get("rate_limit_info")).unwrap_or(alive))
         }
-        // It only shows that the process has not exited.
+        // This line only shows that the process has not exited.
         "keep_alive" => {}
         _ => messages.push(alive),
     }
     messages
 }
 
-/// The total in an answer to a request for the cost.
+/// Returns the total in an answer to a request for the cost.
 pub fn cost_in(usage: &serde_json::Value) -> Option<f64> {
     usage["session"]["total_cost_usd"].as_f64()
 }
@@ -191,7 +191,8 @@ fn system(line: &Value) -> Message {
     Message::Event(event)
 }
 
-/// Only a turn that the CLI calls completed is a success: it reports API failures as `success` too.
+/// Decodes a `result` line. Only a turn that the CLI calls completed is a success, since the CLI
+/// reports API failures as `success` too.
 fn result(line: &Value) -> Vec<Message> {
     let (subtype, reason) = (text(line.get("subtype")), text(line.get("terminal_reason")));
     let errors = line.get("errors").as_array().into_iter().flatten().map(text);

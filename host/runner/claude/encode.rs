@@ -1,10 +1,10 @@
-//! The lines that the host writes to the CLI.
+//! Builds the lines that the host writes to the CLI.
 
 use serde_json::{Value, json};
 
 use crate::model::attachment::Attachment;
 
-/// What a request of the host's is for.
+/// The purpose says what a request of the host's is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Initialize,
@@ -22,7 +22,8 @@ pub fn request(id: &str, purpose: Purpose, system_prompt: &str) -> Value {
                 "hooks": { "PreToolUse": [gate] },
             })
         }
-        // Under a subscription it also asks the network. Unless detached, the agent waits for that.
+        // Under a subscription, this request also makes the CLI ask the network. The agent waits
+        // for that unless the request is detached.
         Purpose::Cost => {
             json!({ "subtype": "get_usage", "skip_behaviors": true, "detached": true })
         }
@@ -48,8 +49,8 @@ pub fn message(uuid: &str, text: &str, attachments: &[Attachment]) -> Value {
     json!({ "type": "user", "uuid": uuid, "client_composed": true, "message": message })
 }
 
-/// A turn that calls no model. Its result says what a resumed session counts as spent, at once and
-/// without the network, which a request for the cost does not promise.
+/// Returns a turn that calls no model. Its result says what a resumed session counts as spent, at
+/// once and without the network, which a request for the cost does not promise.
 pub fn empty_turn(uuid: &str) -> Value {
     let mut line = message(uuid, "(The session has been resumed.)", &[]);
     line["shouldQuery"] = false.into();

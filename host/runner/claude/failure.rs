@@ -1,4 +1,4 @@
-//! Why a turn of the CLI's failed, and what would cure that.
+//! Works out why a turn of the CLI's failed, and what would cure that.
 
 use serde_json_borrow::Value;
 
@@ -7,7 +7,8 @@ use crate::util::text::one_line;
 
 pub const LOG_IN: &str = "Run `claude` and log in, or set a valid ANTHROPIC_API_KEY. `hermes-host doctor` shows the login in use.";
 
-/// For a `result` line. `said` is its text, and `reason` the CLI's name for the ending.
+/// Makes the setback for a `result` line. `said` is the line's text, and `reason` is the CLI's name
+/// for the ending.
 pub fn setback(line: &Value, said: &str, reason: &str) -> Setback {
     let cause = format!(
         "The agent did not finish ({}): {}",

@@ -1,4 +1,4 @@
-//! How the CLI is started.
+//! Starts the CLI.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -31,14 +31,14 @@ pub async fn start(
     let temporary = pipes::temporary_folder(spec)?;
     let bare_command = || {
         let mut command = spec.launcher.command(binary, &spec.dir);
-        // This one is the same as `--bare`, which silently turns off the gate's hook.
+        // `CLAUDE_CODE_SIMPLE` is the same as `--bare`, which silently turns off the gate's hook.
         command.env_remove("CLAUDE_CODE_SIMPLE").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         command.env("TMPDIR", &temporary).env("CLAUDE_CODE_TMPDIR", &temporary);
         if spec.confined {
             // The status of a repository above the folder would name files outside it.
             command.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
         }
-        // A relative one would otherwise mean a folder of the task's.
+        // A relative `CLAUDE_CONFIG_DIR` would otherwise mean a folder of the task's.
         if !spec.is_sandboxed()
             && std::env::var_os("CLAUDE_CONFIG_DIR").is_some_and(|folder| !folder.is_empty())
         {
@@ -72,7 +72,7 @@ pub async fn installed_version(
     check_version(&version).map(|()| version)
 }
 
-/// The same for a run. It is skipped while an earlier answer holds.
+/// Refuses too old a CLI for a run. The check is skipped while an earlier answer holds.
 pub async fn require_version(binary: &Path, spec: &RunSpec) -> Result<(), String> {
     let (demand, cache) = (format!("{OLDEST_VERSION:?}"), spec.launcher.cache.as_ref());
     let vetting = cache.and_then(|cache| Vetting::of(binary, &demand, cache));
@@ -102,7 +102,8 @@ pub fn check_version(text: &str) -> Result<(), String> {
     }
 }
 
-/// No tool is approved here: only the gate's answer approves one, so without the hook all fail.
+/// Returns the CLI's arguments, which approve no tool. Only the gate's answer approves one, so
+/// without the hook all calls fail.
 fn arguments(spec: &RunSpec, start: Start, budget_usd: f64) -> Vec<String> {
     let fixed = "--print --verbose --output-format stream-json --input-format stream-json \
                  --include-partial-messages --disable-slash-commands --permission-prompts=none";
@@ -127,7 +128,8 @@ fn arguments(spec: &RunSpec, start: Start, budget_usd: f64) -> Vec<String> {
     arguments
 }
 
-/// Settings may hold keys, and a command line is public.
+/// Writes the contents to a private file, since settings may hold keys and a command line is
+/// public.
 fn private_file(spec: &RunSpec, name: &str, contents: &Value) -> Result<PathBuf, String> {
     let path = spec.scratch.join(name);
     let file = files::private_file().write(true).truncate(true).open(&path);

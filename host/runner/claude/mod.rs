@@ -1,4 +1,4 @@
-//! The `claude` runner: Claude Code, headless, over stream-json.
+//! The `claude` runner drives headless Claude Code over stream-json.
 
 mod decode;
 mod encode;

@@ -1,4 +1,4 @@
-//! How the CLI reaches its model from inside the OS sandbox.
+//! This module sets up how the CLI reaches its model from inside the OS sandbox.
 //!
 //! An API key stays outside. A subscription or cloud login stays with the CLI, which then speaks
 //! TLS to its provider, so the host never sees that login.
@@ -17,7 +17,7 @@ use crate::runner::RunSpec;
 use crate::runner::sandboxed::{from_home, host_of};
 
 impl Settings {
-    /// The run as the CLI is to be started for it.
+    /// Returns the spec with which the CLI is to be started for this run.
     pub fn fit_to_sandbox(&mut self, spec: &RunSpec) -> Result<RunSpec, String> {
         if !spec.is_sandboxed() {
             return Ok(spec.clone());
@@ -27,14 +27,14 @@ impl Settings {
             "apiKeyHelper": key_helper,
             // Otherwise WebFetch asks Anthropic about each host, with no way to get there.
             "skipWebFetchPreflight": true,
-            // A command could send it a prompt.
+            // A command could otherwise send the CLI a prompt.
             "crossSessionInbound": "refuse",
         });
         spec.for_agent(access)
     }
 }
 
-/// What the CLI gets, and the `apiKeyHelper` that it is to have in place of the user's.
+/// Returns what the CLI gets, and the `apiKeyHelper` that it is to have in place of the user's.
 fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String), String> {
     let mut variables: BTreeMap<String, String> = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -45,7 +45,7 @@ fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String)
     let mut access = AgentAccess {
         variables,
         system_settings: vec![MANAGED_SETTINGS.into()],
-        // Long results are saved there.
+        // The CLI saves long results in this folder.
         shared_folders: vec![".claude/projects".into()],
         shell_folder: Some(".claude/shell-snapshots".into()),
         ..AgentAccess::default()
@@ -57,7 +57,7 @@ fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String)
     if PROVIDERS.iter().any(|(switch, ..)| is_on(switch)) {
         leave_cloud_login(&mut access, user);
     } else {
-        // These would otherwise come in for nothing.
+        // The cloud providers' variables would otherwise enter the sandbox for nothing.
         for (name, value) in &mut access.variables {
             if CLOUD_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
                 value.clear();
@@ -70,9 +70,9 @@ fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String)
     set("CLAUDE_CONFIG_DIR", &format!("{AGENT_HOME}/.claude"));
     set("CLAUDE_CODE_SHELL", SHELL);
     set("CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS", "1");
-    // Its snapshot of the shell holds its own PATH.
+    // The CLI's snapshot of the shell holds the CLI's own PATH.
     set("CLAUDE_ENV_FILE", PATH_SCRIPT);
-    // Each such request would be a question for the operator.
+    // Each nonessential request would be a question for the operator.
     set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     if spec.trust_folder {
         // The folder's hooks and MCP servers do not start through the shell above.
@@ -103,7 +103,7 @@ fn reach_anthropic(access: &mut AgentAccess, user: &ClaudeSettings) -> Result<St
             }
         }
     }
-    // What only a helper needs stays outside with it.
+    // A variable that only a credential helper needs stays outside the sandbox with that helper.
     for (name, value) in &mut access.variables {
         if !is_connection_variable(name) || name == "CLAUDE_CODE_OAUTH_TOKEN" {
             value.clear();
@@ -120,7 +120,7 @@ fn reach_anthropic(access: &mut AgentAccess, user: &ClaudeSettings) -> Result<St
     Ok(helper.map(|placeholder| format!("echo {placeholder}")).unwrap_or_default())
 }
 
-/// The API key that a login to the Console leaves in the CLI's state file.
+/// Returns the API key that a login to the Console leaves in the CLI's state file.
 fn stored_key(own_folder: &Path) -> Option<String> {
     let files = [own_folder.join(".claude.json"), own_folder.with_extension("json")];
     let state = ClaudeSettings::read(files.iter().find(|file| file.exists())?).ok()?;
@@ -143,7 +143,8 @@ fn leave_cloud_login(access: &mut AgentAccess, user: &ClaudeSettings) {
     access.hosts.extend(PROVIDERS.iter().filter_map(|(.., url)| host_of(&user.variable(url)?)));
 }
 
-/// The host makes the connections now, and must not pass by a proxy that only the CLI knows of.
+/// Refuses a proxy that only the CLI knows of, since the host makes a sandboxed CLI's connections
+/// and must not bypass the proxy.
 fn check_proxy(user: &ClaudeSettings, inherited: &BTreeMap<String, String>) -> Result<(), String> {
     let is_set = |all: &BTreeMap<String, String>| {
         all.iter()
@@ -160,7 +161,7 @@ fn check_proxy(user: &ClaudeSettings, inherited: &BTreeMap<String, String>) -> R
 }
 
 const KEY_VARIABLES: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
-/// Where the CLI renews a subscription's token.
+/// The CLI renews a subscription's token at these hosts.
 const LOGIN_HOSTS: [&str; 3] =
     ["api.anthropic.com", "platform.claude.com", "console.anthropic.com"];
 

@@ -1,4 +1,5 @@
-//! The private `--settings` file: how to reach the model, and what is denied.
+//! This module makes the private `--settings` file, which says how to reach the model and what is
+//! denied.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,18 +13,19 @@ use crate::runner::{Login, RunSpec};
 use crate::util::json::merge;
 use crate::util::text::shell_path;
 
-/// It is read once for a run, so that the agent cannot change what its next process starts with.
+/// The settings are read once for a run, so that the agent cannot change what its next process
+/// starts with.
 pub struct Settings {
     pub user: ClaudeSettings,
-    /// Those of a trusted folder, which the CLI reads by itself.
+    /// The CLI reads these settings of a trusted folder by itself.
     folder: Vec<ClaudeSettings>,
     pub deny: DenyRules,
-    /// What counts over the user's settings in the sandbox.
+    /// In the sandbox, these values override the user's settings.
     pub sandboxed: Value,
 }
 
 impl Settings {
-    /// If the user's file cannot be read, a gateway named in it would be skipped. So that is an error.
+    /// Fails if the user's file cannot be read, since a gateway named in it would be skipped.
     pub fn load(spec: &RunSpec) -> Result<Self, String> {
         let trusted = spec.dir.ancestors().filter(|_| spec.trust_folder);
         let files = trusted.flat_map(ClaudeSettings::files_of);
@@ -37,7 +39,7 @@ impl Settings {
         })
     }
 
-    /// The file's contents, for a CLI that starts as this command.
+    /// Returns the file's contents for a CLI that starts as this command.
     pub fn file(&self, spec: &RunSpec, command: &Command) -> Value {
         let mut file = json!({
             "env": self.variables(spec, command),
@@ -50,7 +52,8 @@ impl Settings {
         let own_folder = ClaudeSettings::user_folder().unwrap_or_else(|| "/".into());
         for key in CREDENTIAL_HELPERS {
             match self.user.helper(key) {
-                // The CLI would run it in the task's folder, which could then supply the program.
+                // The CLI would run the helper in the task's folder, which could then supply the
+                // program.
                 Some(helper) => file[key] = in_folder(&own_folder, helper).into(),
                 None if spec.trust_folder => file[key] = "".into(),
                 None => {}
@@ -67,8 +70,9 @@ impl Settings {
         file
     }
 
-    /// This file counts over a trusted folder's. So it sets all that the folder must not, if only
-    /// to nothing. The CLI also notices files that change while it runs, hence the fixed list.
+    /// Returns the private file's variables. That file overrides a trusted folder's, so it sets all
+    /// that the folder must not, if only to nothing. There is a fixed list because the CLI also
+    /// notices files that change while it runs.
     fn variables(&self, spec: &RunSpec, command: &Command) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::new();
         if spec.trust_folder {
@@ -81,7 +85,8 @@ impl Settings {
             variables.insert("CLAUDE_CODE_SIMPLE".into(), String::new());
         }
         variables.extend(self.user.connection_variables());
-        // What the launcher has changed or removed stays so, such as the way out of a sandbox.
+        // A variable that the launcher has changed or removed, such as the way out of a sandbox,
+        // stays that way.
         for (name, value) in command.as_std().get_envs() {
             let is_changed = value != std::env::var_os(name).as_deref();
             let is_hidden = spec.hidden_variables.iter().any(|hidden| name == hidden.as_str());
@@ -99,7 +104,7 @@ pub fn in_folder(folder: &Path, command: &str) -> String {
     format!("cd {} 2>/dev/null || cd /; {command}", shell_path(folder))
 }
 
-/// The login that the CLI would choose, in its own order of preference.
+/// Returns the login that the CLI would choose, in its own order of preference.
 pub fn login(user: &ClaudeSettings) -> Login {
     let is_on = |name| user.variable(name).is_some_and(|it| !["0", "false"].contains(&it.as_str()));
     let origin = |name: &str| {
@@ -147,9 +152,9 @@ fn anthropic_login(user: &ClaudeSettings) -> String {
         })
 }
 
-/// The administrator's folder, which the CLI reads whatever it is told.
+/// The CLI reads the administrator's folder whatever it is told.
 pub const MANAGED_SETTINGS: &str = "/etc/claude-code";
-/// The switch, the name, and the variable with the address.
+/// Each provider has a switch, a name, and a variable that holds its address.
 pub const PROVIDERS: [(&str, &str, &str); 5] = [
     ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", "ANTHROPIC_BEDROCK_BASE_URL"),
     ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", "ANTHROPIC_FOUNDRY_BASE_URL"),

@@ -17,7 +17,7 @@ fn split_and_parse(bytes: &[u8], chunk: usize) -> Vec<Result<Value, BadLine>> {
     all.into_iter().map(parse).collect()
 }
 
-/// JSON made of the protocol's own words, so that it gets past the first match.
+/// Generates JSON from the protocol's own words, so that it gets past the first match.
 fn protocol_like() -> impl Strategy<Value = Value> {
     let words = |list: &'static str| prop::sample::select(list.split(' ').collect::<Vec<_>>());
     let values = "assistant user system result init api_retry tool_use tool_result text control_request control_response";

@@ -1,4 +1,5 @@
-//! Whether a rule covers a call, for agents that do not know Claude Code's rules themselves.
+//! This module decides whether a rule covers a call, for agents that do not know Claude Code's
+//! rules themselves.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ enum Covers {
         glob: GlobMatcher,
         is_exception: bool,
     },
-    /// Such as a kind of subagent, which only the claude CLI has.
+    /// The rule names something that only the claude CLI has, such as a kind of subagent.
     NothingHere,
 }
 
@@ -66,7 +67,7 @@ impl Rule {
 
 /// Each method returns the rule that denies, as it is written.
 impl DenyRules {
-    /// It may read files, so call it where blocking is allowed.
+    /// This method may read files, so call it where blocking is allowed.
     pub fn against_call(&self, call: &ToolCall) -> Option<&str> {
         let cwd = self.dir.join(call.cwd.as_deref().unwrap_or_default());
         let path = |key| cwd.join(expand_tilde(Path::new(call.text(key).unwrap_or_default())));
@@ -81,7 +82,7 @@ impl DenyRules {
         })
     }
 
-    /// A rule that takes the whole tool away.
+    /// Returns a rule that takes the whole tool away.
     pub fn against_tool(&self, tool: &str) -> Option<&str> {
         self.first(|covers| match covers {
             Covers::Tools(name) if name.starts_with("mcp__") => {
@@ -156,7 +157,8 @@ impl DenyRules {
         None
     }
 
-    /// Quotes are no shelter, so `sh -c 'a; b'` counts as its commands. It errs towards denying.
+    /// Looks inside quotes, so `sh -c 'a; b'` counts as its commands. The check errs towards
+    /// denying.
     fn against_script(&self, script: &str, mut cwd: PathBuf) -> Option<&str> {
         let script = script.replace("\\\n", " ").replace('>', " > ").replace('<', " < ");
         for command in script.split(['\n', ';', '&', '|', '(', ')', '`']) {
@@ -230,14 +232,14 @@ fn path_glob(pattern: &str, dir: &Path) -> Option<GlobMatcher> {
     } else {
         literal(dir) + &from_folder(pattern)
     };
-    // Whatever is in a folder that matches is covered, and braces are plain letters.
+    // Whatever is in a folder that matches is covered, and braces are ordinary characters.
     let glob = absolute.trim_end_matches('/').replace('{', "[{]").replace('}', "[}]");
     let mut builder = GlobBuilder::new(&glob);
     builder.literal_separator(true).case_insensitive(true).allow_unclosed_class(true);
     Some(builder.build().ok()?.compile_matcher())
 }
 
-/// Whether the text fits a pattern in which `*` stands for anything.
+/// Says whether the text fits a pattern in which `*` stands for anything.
 fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
@@ -249,7 +251,7 @@ fn wildcard(pattern: &str, text: &str) -> bool {
         .is_some()
 }
 
-/// The command from its real program on.
+/// Returns the command from its real program on.
 fn without_wrappers(words: &[String]) -> &[String] {
     let is_wrapping = |word: &String| {
         WRAPPERS.split(' ').any(|it| it == word)
@@ -259,7 +261,7 @@ fn without_wrappers(words: &[String]) -> &[String] {
     &words[words.iter().take_while(|word| is_wrapping(word)).count()..]
 }
 
-/// With its links followed, as far as it exists.
+/// Returns the path with its links followed, as far as it exists.
 fn followed(path: &Path) -> PathBuf {
     let resolve = |start: &Path| {
         Some(without_dots(&start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)))
@@ -269,7 +271,7 @@ fn followed(path: &Path) -> PathBuf {
 
 const WRAPPERS: &str = "{ ! if then elif else do while until time env command exec nohup nice timeout xargs sh bash zsh eval";
 const EDITING_PROGRAMS: &str = "rm mv tee touch truncate chmod";
-/// These show nothing of a file that they name.
+/// These programs show nothing of a file that they name.
 const NAMING_PROGRAMS: &str = "echo printf ls test [ [[ stat";
 const LARGEST_SEARCHED: u64 = 16 << 20;
 const MOST_SEARCHED: u32 = 1_000_000;

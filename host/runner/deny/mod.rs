@@ -1,5 +1,5 @@
-//! The `permissions.deny` rules of the user's and the project's Claude settings. They only restrict,
-//! so they hold for every runner and in every folder, trusted or not.
+//! This module holds the `permissions.deny` rules of the user's and the project's Claude settings.
+//! The rules only restrict, so they hold for every runner and in every folder, trusted or not.
 
 mod matching;
 mod sources;
@@ -12,12 +12,12 @@ use self::matching::Rule;
 use self::sources::Source;
 use crate::config::ClaudeSettings;
 
-/// The rules that hold in one folder.
+/// These rules hold in one folder.
 #[derive(Debug, Default)]
 pub struct DenyRules {
     dir: PathBuf,
     rules: Vec<Rule>,
-    /// Why the rules of some files are missing.
+    /// Each entry says why the rules of a file are missing.
     pub unreadable: Vec<String>,
 }
 
@@ -52,13 +52,13 @@ impl DenyRules {
         Self { dir: dir.into(), rules, unreadable }
     }
 
-    /// The rules in Claude Code's syntax. They mean the same whichever file holds them.
+    /// Returns the rules in Claude Code's syntax. They mean the same whichever file holds them.
     pub fn written(&self) -> Vec<&str> {
         self.rules.iter().map(|rule| rule.text.as_str()).collect()
     }
 }
 
-/// A rule's tool, and what it has in parentheses.
+/// Returns a rule's tool, and what the rule has in parentheses.
 fn parts(rule: &str) -> (&str, Option<&str>) {
     match rule.strip_suffix(')').and_then(|rule| rule.split_once('(')) {
         Some((tool, "" | "*")) => (tool, None),
@@ -75,7 +75,8 @@ fn takes_path(tool: &str) -> bool {
     ["Read", "Grep", "Glob", "Edit", "Write", "MultiEdit", "NotebookEdit"].contains(&tool)
 }
 
-/// A relative pattern as seen from its folder. A lone name counts at any depth, as in `.gitignore`.
+/// Returns a relative pattern as seen from its folder. A lone name counts at any depth, as in
+/// `.gitignore`.
 fn from_folder(pattern: &str) -> String {
     let pattern = pattern.trim_start_matches("./");
     match pattern.trim_end_matches("/**").trim_end_matches('/').contains('/') {
@@ -84,7 +85,7 @@ fn from_folder(pattern: &str) -> String {
     }
 }
 
-/// A pattern that matches this folder, with a slash at its end.
+/// Returns a pattern that matches this folder, with a slash at its end.
 fn literal(folder: &Path) -> String {
     let mut pattern = String::new();
     for letter in folder.to_string_lossy().trim_end_matches('/').chars() {

@@ -1,4 +1,5 @@
-//! Which settings files count in a folder, and what the paths in each are relative to.
+//! This module finds which settings files count in a folder, and what the paths in each are
+//! relative to.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,14 +9,15 @@ use crate::config::ClaudeSettings;
 
 pub struct Source {
     pub file: PathBuf,
-    /// What `/path` is relative to.
+    /// A rule's `/path` is relative to these folders.
     roots: Vec<PathBuf>,
-    /// What `./path` is relative to, besides the task's folder.
+    /// A rule's `./path` is relative to these folders, besides the task's own.
     other_folders: Vec<PathBuf>,
 }
 
-/// The user's file, and those from the task's folder up to the top of its repository. In a worktree
-/// the main checkout's count too, since its personal file is ignored and so not checked out.
+/// Returns the user's file, and the files from the task's folder up to the top of its repository.
+/// In a worktree the main checkout's files count too, since its personal file is ignored and so not
+/// checked out.
 pub fn find(dir: &Path, user_folder: Option<PathBuf>) -> Vec<Source> {
     let top = dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(dir);
     let main = main_checkout(top);
@@ -50,7 +52,7 @@ pub fn find(dir: &Path, user_folder: Option<PathBuf>) -> Vec<Source> {
 }
 
 impl Source {
-    /// The rule, with each path that depends on this file's place made absolute.
+    /// Returns the rule, with each path that depends on this file's place made absolute.
     pub fn placed(&self, rule: &str) -> Vec<String> {
         let rule = rule.trim();
         let (tool, Some(path)) = parts(rule) else { return vec![rule.into()] };
@@ -68,7 +70,8 @@ impl Source {
     }
 }
 
-/// Read from git's own files, so that no git runs in a folder which is not trusted.
+/// Finds the main checkout from git's own files, so that no git runs in a folder which is not
+/// trusted.
 fn main_checkout(top: &Path) -> Option<PathBuf> {
     let line = |file: PathBuf| {
         file.metadata().ok().filter(|it| it.is_file() && it.len() < 8192)?;

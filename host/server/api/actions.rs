@@ -1,4 +1,4 @@
-//! The routes that act on a task. What they acknowledge is on disk.
+//! These routes act on a task. What they acknowledge is on disk.
 
 use axum::Json;
 use axum::extract::State;
@@ -16,11 +16,11 @@ use crate::server::caller::Caller;
 pub struct Decision {
     /// Answer only if this is still the open question.
     question_id: Option<String>,
-    /// One of the question's choices.
+    /// The pattern must be one of the question's choices.
     pattern: Option<String>,
-    /// For the agent.
+    /// The reason is passed to the agent.
     reason: Option<String>,
-    /// Who answers, for the record.
+    /// This names who answers, for the record.
     by: Option<String>,
 }
 
@@ -28,7 +28,7 @@ pub struct Decision {
 #[serde(rename_all = "camelCase")]
 pub struct Answered {
     task_id: String,
-    /// The question that has been answered.
+    /// This question has been answered.
     question: String,
 }
 
@@ -64,7 +64,7 @@ pub async fn nudge(
     Ok(Json(Taken { task_id }))
 }
 
-/// Say yes to its open question
+/// Say yes to the task's open question
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/approve", params(TaskId), request_body = Decision,
     responses((status = OK, description = "Success", body = Answered)),
@@ -78,7 +78,7 @@ pub async fn approve(
     answer(&api, caller, id, true, body).await
 }
 
-/// Say no to its open question
+/// Say no to the task's open question
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/deny", params(TaskId), request_body = Decision,
     responses((status = OK, description = "Success", body = Answered)),

@@ -1,4 +1,4 @@
-//! What the routes work with.
+//! This module holds what the routes work with.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,8 @@ pub struct Api {
     pub fleet: Option<Arc<Fleet>>,
     pub delivery: Arc<Delivery>,
     pub nudges: RecentKeys,
-    /// Held from a look at how things stand to a change that a repetition would reverse.
+    /// A route holds this lock from its look at how things stand until it has made a change that a
+    /// repetition would reverse.
     pub turn: tokio::sync::Mutex<()>,
     pub config: ConfigSource,
     pub roots: Roots,
@@ -42,7 +43,7 @@ pub struct Api {
 pub type Shared = State<Arc<Api>>;
 pub type Reply<T> = Result<T, Problem>;
 
-/// For an answer that needs the index of memory, which may take long to build.
+/// Waits a limited time for an answer that needs the index of memory, which may take long to build.
 pub async fn from_index<T, E: Into<Problem>>(
     question: impl Future<Output = Result<T, E>>,
 ) -> Reply<T> {
@@ -55,7 +56,8 @@ pub async fn from_index<T, E: Into<Problem>>(
     }
 }
 
-/// A client that hangs up must not leave a change made and not recorded.
+/// Runs the work to its end, since a client that hangs up must not leave a change made and not
+/// recorded.
 pub async fn to_its_end<T: Send + 'static, E: Into<Problem> + Send + 'static>(
     work: impl Future<Output = Result<T, E>> + Send + 'static,
 ) -> Reply<Json<T>> {

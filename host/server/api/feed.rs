@@ -1,4 +1,5 @@
-//! A task's events as server-sent events. An event's id is its place in the task's log.
+//! This module sends a task's events as server-sent events. An event's id is its place in the
+//! task's log.
 
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -13,7 +14,7 @@ use crate::server::problem::Problem;
 use crate::tasks::{Feed, FeedEvent};
 use crate::util::error::Result;
 
-/// Server-sent events; the stream ends with the task, or when its token is revoked
+/// Follow server-sent events until the task ends or the request's token is revoked
 #[utoipa::path(
     get, path = "/v1/tasks/{id}/events",
     params(TaskId, ("Last-Event-ID" = Option<String>, Header, description = "Resume after this event")),

@@ -1,4 +1,5 @@
-//! The fleet's hosts, and the API's dependence on the fleet's database.
+//! This module has the routes for the fleet's hosts, and makes the API depend on the fleet's
+//! database.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::server::problem::Problem;
 use crate::store::FleetHost;
 use crate::util::clock::within;
 
-/// The fleet's hosts, with their labels, load and last heartbeat
+/// List the fleet's hosts, with their labels, load and last heartbeat
 #[utoipa::path(get, path = "/v1/fleet", responses((status = OK, description = "Success", body = Roster)))]
 pub async fn roster(State(api): Shared) -> Reply<Json<Roster>> {
     Ok(Json(match &api.fleet {

@@ -1,4 +1,4 @@
-//! Where a submitted task may work: in a root or an allowed repository, or in a worktree of one.
+//! A submitted task may work in a root or an allowed repository, or in a worktree of one.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! The routes about the host as a whole.
+//! These routes are about the host as a whole.
 
 use axum::Json;
 use axum::extract::State;
@@ -21,26 +21,26 @@ pub struct Health {
 pub struct Host {
     version: &'static str,
     roots: Vec<String>,
-    /// Globs for the repositories that a task may name.
+    /// A task may name the repositories that match these globs.
     repos: Vec<String>,
-    /// Whether a task in a git repository gets a worktree, unless it says otherwise.
+    /// If this is true, a task in a git repository gets a worktree unless the task says otherwise.
     worktree: bool,
     problems: Vec<String>,
 }
 
-/// Whether the host is up
+/// Check whether the host is up
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = OK, description = "Success", body = Health)))]
 pub async fn health() -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
-/// Which pattern would take a task
+/// Find which pattern would take a task
 #[utoipa::path(post, path = "/v1/route", request_body = Text, responses((status = OK, description = "Success", body = Route)))]
 pub async fn route(State(api): Shared, Body(body): Body<Text>) -> Reply<Json<Route>> {
     Ok(Json(api.routing.route(&body.text).await?))
 }
 
-/// Where tasks may work, and what is wrong with the host
+/// Show where tasks may work, and what is wrong with the host
 #[utoipa::path(get, path = "/v1/host", responses((status = OK, description = "Success", body = Host)))]
 pub async fn about(State(api): Shared) -> Json<Host> {
     let (config, mut problems) = (api.config.load(), Vec::new());
@@ -65,13 +65,13 @@ pub async fn about(State(api): Shared) -> Json<Host> {
     })
 }
 
-/// As `schedule list`
+/// List the schedules, as `schedule list` does
 #[utoipa::path(get, path = "/v1/schedules", responses((status = OK, description = "Success", body = Vec<ScheduleView>)))]
 pub async fn schedules(State(api): Shared) -> Reply<Json<Vec<ScheduleView>>> {
     Ok(Json(api.tasks.schedules().await?))
 }
 
-/// The name and role of the request's token
+/// Show the name and role of the request's token
 #[utoipa::path(get, path = "/v1/whoami", responses((status = OK, description = "Success", body = Caller)))]
 pub async fn whoami(caller: Caller) -> Json<Caller> {
     Json(caller)

@@ -1,4 +1,4 @@
-//! The routes for what the host remembers.
+//! These routes give access to what the host remembers.
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -17,11 +17,12 @@ use crate::util::error::Error;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Scope {
-    /// The first UTC day, such as `2026-03-01`; or `7d` for the last seven, today included.
+    /// The period starts on this UTC day, such as `2026-03-01`. `7d` means the last seven days,
+    /// today included.
     since: Option<String>,
-    /// The last UTC day.
+    /// The period ends with this UTC day.
     until: Option<String>,
-    /// What `groups` is to be by.
+    /// The figures in `groups` are grouped by this.
     #[param(inline)]
     by: Option<Grouping>,
 }
@@ -31,7 +32,7 @@ pub struct Statistics {
     period: Period,
     patterns: Vec<PatternStats>,
     days: Vec<PatternStats>,
-    /// Only with `by`. The costliest comes first.
+    /// Only a request with `by` gets groups. The costliest comes first.
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<GroupStats>>,
 }
@@ -39,27 +40,27 @@ pub struct Statistics {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
-    /// A task's text.
+    /// The search is for a task with this text.
     text: String,
-    /// Only this pattern's tasks.
+    /// Only this pattern's tasks are searched.
     pattern: Option<String>,
     /// Tasks in this folder rank a little higher.
     dir: Option<String>,
-    /// At most 1,000; 5 by default.
+    /// The limit is 5 by default, and at most 1,000.
     limit: Option<usize>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Latest {
-    /// How many to give; 100 by default.
+    /// The reply has at most this many lessons. The default is 100.
     limit: Option<usize>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unlearn {
-    /// The lesson's id, or the start of it.
+    /// A lesson is named by its id, or by the start of its id.
     lesson: String,
 }
 
@@ -70,7 +71,7 @@ pub struct Forgotten {
     forgotten: bool,
 }
 
-/// Figures for each pattern, in all and by UTC day, and by any other grouping that is asked for
+/// Get each pattern's figures, in all and by UTC day, and by any other grouping that is asked for
 #[utoipa::path(get, path = "/v1/stats", params(Scope), responses((status = OK, description = "Success", body = Statistics)))]
 pub async fn stats(
     State(api): Shared,
@@ -90,7 +91,7 @@ pub async fn stats(
     Ok(Json(from_index(question).await?))
 }
 
-/// The past tasks that a run would be given
+/// Find the past tasks that a run would be given
 #[utoipa::path(
     post, path = "/v1/memory/search", request_body = Search,
     responses((status = OK, description = "Success", body = Vec<MemoryHit>)),
@@ -107,7 +108,7 @@ pub async fn search(State(api): Shared, Body(body): Body<Search>) -> Reply<Json<
     Ok(Json(from_index(api.planner.search(query)).await?))
 }
 
-/// What runs have taught, the latest first
+/// List what runs have taught, the latest first
 #[utoipa::path(get, path = "/v1/memory/lessons", params(Latest), responses((status = OK, description = "Success", body = Vec<Lesson>)))]
 pub async fn lessons(
     State(api): Shared,

@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format.
+//! This module serves `/metrics` in Prometheus's text format.
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -9,7 +9,7 @@ use crate::memory::{Index, PatternStats};
 use crate::store::Counts;
 use crate::util::clock::within;
 
-/// Prometheus metrics
+/// Get the Prometheus metrics
 #[utoipa::path(
     get, path = "/metrics",
     responses((status = OK, description = "Success", body = String, content_type = "text/plain")),

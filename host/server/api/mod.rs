@@ -1,4 +1,4 @@
-//! The routes of the API, and the OpenAPI document that is generated from them.
+//! This module has the routes of the API, and the OpenAPI document that is generated from them.
 
 mod actions;
 mod context;
@@ -103,13 +103,14 @@ pub fn routes() -> Router<Arc<Api>> {
 )]
 struct Document;
 
-/// This description
+/// Get this description
 #[utoipa::path(get, path = "/openapi.json", responses((status = OK, description = "Success", body = Object)))]
 async fn describe() -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], Document::openapi().to_json().unwrap_or_default())
 }
 
-/// The token, the role that each route takes, and the refusal that any route may give.
+/// This modifier adds the token, the role that each route takes, and the refusal that any route may
+/// give.
 struct CommonParts;
 
 impl Modify for CommonParts {

@@ -1,4 +1,4 @@
-//! What a `submit` token may ask for: nothing that runs a command or lifts a limit.
+//! A `submit` token may ask for nothing that runs a command or lifts a limit.
 
 use std::time::Duration;
 
@@ -10,19 +10,20 @@ use crate::model::task::Task;
 use crate::server::caller::Caller;
 use crate::util::clock::written;
 
-/// Fields of a submission or a task that may have any value. One that is not listed is refused.
+/// These fields of a submission or a task may have any value. A field that is not listed is
+/// refused.
 const FREE: &[&str] = &[
     "text", "dir", "repo", "base", "worktree", "inPlace", "pattern", "param", "params", "attach",
     "attachments", "dryRun", "label", "labels",
 ];
 
-/// Those whose values [`check_limits`] and [`Api::check_cap`] judge.
+/// [`check_limits`] and [`Api::check_cap`] judge the values of these fields.
 const BOUNDED: &[&str] = &[
     "costCapUsd", "timeLimit", "stuckTimeout", "verifyTimeout", "maxInterventions", "park",
     "strict", "noStrict", "sandbox", "noSandbox", "trustFolder", "land",
 ];
 
-/// The host's own notes on a task, which no submission can set.
+/// These fields are the host's own notes on a task, which no submission can set.
 const INTERNAL: &[&str] = &[
     "parentId", "continuation", "start", "baseBranch", "origin", "token", "isNarrow", "host",
     "placement",
@@ -49,7 +50,7 @@ impl Api {
         caller.check_owns(self.tasks.view(id).await?.token.as_deref())
     }
 
-    /// It judges the whole task, so that a retry or follow-up inherits nothing that is barred.
+    /// Judges the whole task, so that a retry or follow-up inherits nothing that is barred.
     pub(super) async fn check_narrow(&self, caller: &Caller, task: &Task) -> Reply<()> {
         check_fields(caller, &json!(task))?;
         let config = self.config.load()?;
@@ -57,7 +58,8 @@ impl Api {
         self.check_cap(caller, task, &config).await
     }
 
-    /// The pattern may be settled only later, so the run holds the cap to its plan's once more.
+    /// Checks the task's cost cap. The pattern may be settled only later, so the run checks the cap
+    /// against its plan's once more.
     async fn check_cap(&self, caller: &Caller, task: &Task, config: &Config) -> Reply<()> {
         let Some(cap) = task.cost_cap_usd else { return Ok(()) };
         let patterns = match self.intake.likely_pattern(task, config).await? {

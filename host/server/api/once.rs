@@ -6,7 +6,8 @@ use tokio::sync::Mutex;
 
 use crate::tasks::Refusal;
 
-/// The keys of the latest nudges. They need not outlast the host, whose agents end with it.
+/// The keys of the latest nudges are kept here. They need not outlast the host, whose agents end
+/// with it.
 #[derive(Default)]
 pub struct RecentKeys(Mutex<VecDeque<String>>);
 

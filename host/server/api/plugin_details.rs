@@ -1,4 +1,4 @@
-//! The list of plugins, with all that an operator needs to judge each.
+//! This module lists the plugins, with all that an operator needs to judge each.
 
 use axum::Json;
 use axum::extract::State;
@@ -32,26 +32,26 @@ pub struct DetailedPlugin {
 #[serde(rename_all = "camelCase")]
 #[schema(as = PluginDetails)]
 struct Details {
-    /// Whether its runs are in the OS sandbox, unless a task says otherwise.
+    /// If this is true, the plugin's runs are in the OS sandbox unless a task says otherwise.
     sandboxed: bool,
-    /// Whether its grant would also hold for another file of this name.
+    /// If this is true, the plugin's grant would also hold for another file of this name.
     follows_updates: bool,
-    /// Whether it names no tools, and takes those that it is granted.
+    /// If this is true, the plugin names no tools, and takes those that it is granted.
     leaves_tools_open: bool,
-    /// The names of the secrets that `config.toml` gives it.
+    /// `config.toml` gives the plugin the secrets with these names.
     secrets: Vec<String>,
     installed_from: Option<String>,
     signed_by: Option<String>,
     can_roll_back: bool,
-    /// False for a memory or channel that `config.toml` does not name.
+    /// A memory or channel is not in use unless `config.toml` names it.
     is_in_use: bool,
-    /// Why a memory or channel does not work at present.
+    /// This says why a memory or channel does not work at present.
     failure: Option<String>,
-    /// The events that it has still to get.
+    /// The plugin has still to get this many events.
     backlog: usize,
 }
 
-/// As `plugin list`
+/// List the plugins, as `plugin list` does
 #[utoipa::path(get, path = "/v1/plugins", params(Depth), responses((status = OK, description = "Success", body = Vec<DetailedPlugin>)))]
 pub async fn list(
     State(api): Shared,
@@ -88,12 +88,14 @@ impl Api {
     }
 }
 
-/// The last error is kept for good. A call that still fails is tried again, and so renews it.
+/// Returns the last error only if it is recent, since it is kept for good. A call that still fails
+/// is tried again, and so renews the error.
 fn present_failure(health: &Health) -> Option<String> {
     let (time, problem) = health.last_error.as_ref()?.split_once(": ")?;
     let is_recent = Timestamp::now().duration_since(time.parse().ok()?) < LONGEST_PAUSE;
     is_recent.then(|| problem.into())
 }
 
-/// More than the longest wait between two tries, together with the time that a call may take.
+/// This time exceeds the longest wait between two tries, together with the time that a call may
+/// take.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(90);

@@ -1,5 +1,6 @@
-//! What an installation through the API may reach. The sender is not on the host's machine, so it is
-//! not lent that machine's files, keys or private addresses, beyond what `[serve]` allows a task.
+//! This module limits what an installation through the API may reach. The sender is not on the
+//! host's machine, so it is not lent that machine's files, keys or private addresses, beyond what
+//! `[serve]` allows a task.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -23,13 +24,13 @@ use crate::util::files::expand_tilde;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upload {
-    /// Such as `notes.wasm` or `notes.md`.
+    /// The file has a name such as `notes.wasm` or `notes.md`.
     name: String,
     base64: String,
 }
 
 impl Upload {
-    /// Returns the path of its copy in that folder.
+    /// Saves the upload in the folder, and returns the path of the copy.
     pub fn save_in(&self, folder: &Path) -> Reply<String> {
         let has_known_end =
             [".wasm", ".md"].iter().any(|end| self.name.to_lowercase().ends_with(end));
@@ -53,7 +54,7 @@ impl Upload {
 }
 
 impl Api {
-    /// The source as it is to be fetched.
+    /// Returns the source as it is to be fetched.
     pub(super) fn allowed_source(&self, origin: &Origin) -> Reply<String> {
         let source = origin.source.as_str();
         // `repos` allows repositories, and no file or download that its globs happen to match.
@@ -66,13 +67,14 @@ impl Api {
         let path = self.roots.0[0].join(expand_tilde(source.as_ref()));
         match path.canonicalize() {
             Ok(real) if self.roots.hold(&real) => Ok(real.to_string_lossy().into()),
-            // One answer for both, so that it does not tell which files there are.
+            // A missing path gets the same answer as one outside the roots, so that the answer does
+            // not tell which files there are.
             _ => Err(Problem(StatusCode::FORBIDDEN, OUT_OF_REACH.into())),
         }
     }
 }
 
-/// Whether it names a server that has to prove its name by TLS.
+/// Says whether the source names a server that has to prove its name by TLS.
 fn is_public(source: &str) -> bool {
     let secure = source.strip_prefix("oci://").or(source.strip_prefix("https://"));
     let secure = secure.or(source.strip_prefix("git+https://"));

@@ -1,4 +1,4 @@
-//! The routes that change plugins. They run the same code as the `plugin` commands.
+//! These routes change plugins. They run the same code as the `plugin` commands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,23 +24,24 @@ use crate::util::error::AtPath;
 #[derive(IntoParams)]
 #[into_params(names("name"), parameter_in = Path)]
 pub struct Name(
-    /// The plugin's name.
+    /// The plugin has this name.
     String,
 );
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Installation {
-    /// An `https://` or `oci://` address, a repository that `repos` allows, or a path inside a root.
+    /// A source is an `https://` or `oci://` address, a repository that `repos` allows, or a path
+    /// inside a root.
     source: Option<String>,
-    /// The file itself, in place of a source.
+    /// The file itself may be sent in place of a source.
     file: Option<Upload>,
-    /// Its folder or file in a git repository.
+    /// The path names the plugin's folder or file in a git repository.
     path: Option<String>,
     #[serde(rename = "ref")]
     reference: Option<String>,
     name: Option<String>,
-    /// Refuse it unless it has this SHA-256 digest.
+    /// Refuse the plugin unless it has this SHA-256 digest.
     digest: Option<String>,
 }
 
@@ -48,9 +49,9 @@ pub struct Installation {
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Granting {
-    /// The digest that was shown. If the plugin has another by now, nothing is granted.
+    /// This is the digest that was shown. If the plugin has another by now, nothing is granted.
     digest: String,
-    /// Start from all that it asks for.
+    /// Start from all that the plugin asks for.
     #[serde(default)]
     requested: bool,
     tools: Option<Vec<String>>,
@@ -59,7 +60,7 @@ pub struct Granting {
     hosts: Option<Vec<String>>,
     models: Option<Vec<String>>,
     runners: Option<Vec<String>>,
-    /// Run its tasks in the OS sandbox.
+    /// Run the plugin's tasks in the OS sandbox.
     #[serde(default)]
     sandbox: bool,
     #[serde(default)]
@@ -69,14 +70,15 @@ pub struct Granting {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rollback {
-    /// The digest of the version that is to go, so that a repeated request does not bring it back.
+    /// The digest names the version that is to go, so that a repeated request does not bring that
+    /// version back.
     digest: String,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct ChangedPlugin {
     plugin: DetailedPlugin,
-    /// What the command would have said, such as how two versions differ.
+    /// The notes hold what the command would have said, such as how two versions differ.
     notes: Vec<String>,
 }
 

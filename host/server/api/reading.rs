@@ -1,4 +1,4 @@
-//! The routes that read tasks.
+//! These routes read tasks.
 
 use axum::Json;
 use axum::extract::State;
@@ -18,14 +18,14 @@ use crate::util::text::clip;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Filter {
-    /// From 1 to 200; 50 by default.
+    /// The limit is from 1 to 200, and 50 by default.
     limit: Option<usize>,
-    /// The last page's `next`.
+    /// The cursor is the previous page's `next`.
     cursor: Option<String>,
-    /// A task's status, or `waiting` for all that have an open question.
+    /// Only tasks with this status are listed. `waiting` stands for all that have an open question.
     status: Option<String>,
     pattern: Option<String>,
-    /// Words of the task, or the start of its id.
+    /// The query holds words of the task, or the start of its id.
     q: Option<String>,
     /// Give each task's whole text, in place of its start.
     whole: Option<bool>,
@@ -34,7 +34,7 @@ pub struct Filter {
 #[derive(Serialize, ToSchema)]
 pub struct Page {
     tasks: Vec<TaskView>,
-    /// The cursor of the next page, if there is one.
+    /// This cursor leads to the next page, if there is one.
     next: Option<String>,
 }
 
@@ -42,7 +42,7 @@ pub struct Page {
 #[serde(rename_all = "camelCase")]
 pub struct Recalled {
     task_id: String,
-    /// Null if it has been forgotten since, or only a memory plugin has it.
+    /// The body is null if the task has been forgotten since, or if only a memory plugin has it.
     body: Option<String>,
 }
 
@@ -65,19 +65,19 @@ pub async fn list(State(api): Shared, Options(filter): Options<Filter>) -> Reply
     Ok(Json(Page { tasks, next }))
 }
 
-/// One task
+/// Get one task
 #[utoipa::path(get, path = "/v1/tasks/{id}", params(TaskId), responses((status = OK, description = "Success", body = TaskView)))]
 pub async fn task(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<TaskView>> {
     Ok(Json(from_index(api.tasks.view(&id)).await?))
 }
 
-/// One task, with its events and what its agent did
+/// Get one task, with its events and what its agent did
 #[utoipa::path(get, path = "/v1/tasks/{id}/account", params(TaskId), responses((status = OK, description = "Success", body = Account)))]
 pub async fn account(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Account>> {
     Ok(Json(from_index(api.tasks.account(&id)).await?))
 }
 
-/// What the supervisor finds in its stored run
+/// Show what the supervisor finds in the task's stored run
 #[utoipa::path(get, path = "/v1/tasks/{id}/replay", params(TaskId), responses((status = OK, description = "Success", body = ReplayReport)))]
 pub async fn replay(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<ReplayReport>> {
     let log = api.config.home.run_log(&from_index(api.tasks.view(&id)).await?.task_id);
@@ -95,7 +95,7 @@ pub async fn replay(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Replay
     Ok(Json(blocking(replay).await?))
 }
 
-/// The past tasks that its run was given
+/// List the past tasks that the task's run was given
 #[utoipa::path(
     get, path = "/v1/tasks/{id}/memory", params(TaskId),
     responses((status = OK, description = "Success", body = Vec<Recalled>)),
@@ -105,7 +105,7 @@ pub async fn recalled(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Vec<
     Ok(Json(hits.into_iter().map(|(task_id, body)| Recalled { task_id, body }).collect()))
 }
 
-/// The open questions
+/// List the open questions
 #[utoipa::path(get, path = "/v1/questions", responses((status = OK, description = "Success", body = Vec<Question>)))]
 pub async fn questions(State(api): Shared) -> Reply<Json<Vec<Question>>> {
     Ok(Json(api.tasks.questions().await?))

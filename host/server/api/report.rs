@@ -1,4 +1,4 @@
-//! The routes that give tasks ready for reading, as the page shows them.
+//! These routes give tasks ready for reading, as the page shows them.
 
 use axum::Json;
 use axum::extract::State;
@@ -19,27 +19,27 @@ use crate::util::blocking::blocking;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Lookback {
-    /// For how many hours before now failures and costs count; 24 by default.
+    /// Failures and costs count for this many hours before now. The default is 24.
     hours: Option<u16>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Place {
-    /// The last reply's `next`.
+    /// Read on from this place, which is the last reply's `next`.
     after: Option<u64>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Dismissal {
-    /// False puts it back. True by default.
+    /// False puts the task back on the briefing. The default is true.
     dismissed: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Report {
-    /// The tasks that led to this one, itself, and all that came of it.
+    /// The thread has the tasks that led to this one, the task itself, and all that came of it.
     thread: Vec<RenderedTurn>,
     #[serde(flatten)]
     situation: Situation,
@@ -49,7 +49,8 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 struct RenderedTurn {
     task: TaskView,
-    /// Whether it continues an earlier one. Otherwise it is the first, or a retry.
+    /// This is true if the task continues an earlier one. Otherwise the task is the first, or a
+    /// retry.
     is_follow_up: bool,
     summary: Vec<Node>,
     stage_summaries: Vec<Vec<Node>>,
@@ -57,7 +58,7 @@ struct RenderedTurn {
 
 #[derive(Serialize, ToSchema)]
 pub struct LogPage {
-    /// Empty if there are no more for now.
+    /// The list is empty if there are no more events for now.
     events: Vec<RenderedEvent>,
     next: u64,
 }
@@ -66,15 +67,15 @@ pub struct LogPage {
 struct RenderedEvent {
     #[serde(flatten)]
     event: FeedEvent,
-    /// What the agent said.
+    /// The markup shows what the agent said.
     #[serde(skip_serializing_if = "Option::is_none")]
     markup: Option<Vec<Node>>,
-    /// What a call means to do to a file.
+    /// The diff shows what a call means to do to a file.
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<Lines>,
 }
 
-/// What needs a person, and what the period has cost
+/// Show what needs a person, and what the period has cost
 #[utoipa::path(get, path = "/v1/briefing", params(Lookback), responses((status = OK, description = "Success", body = Briefing)))]
 pub async fn briefing(State(api): Shared, Options(it): Options<Lookback>) -> Reply<Json<Briefing>> {
     let period = SignedDuration::from_hours(it.hours.unwrap_or(24).into());
@@ -95,7 +96,7 @@ pub async fn dismiss(
     Ok(Json(Taken { task_id }))
 }
 
-/// The task in its thread, with the summaries rendered
+/// Get the task in its thread, with the summaries rendered
 #[utoipa::path(get, path = "/v1/tasks/{id}/report", params(TaskId), responses((status = OK, description = "Success", body = Report)))]
 pub async fn report(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Report>> {
     let turns = from_index(api.tasks.turns(&id)).await?;
@@ -110,7 +111,7 @@ pub async fn report(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Report
     Ok(Json(Report { thread, situation }))
 }
 
-/// The events that are there now. Unlike `events`, it holds no connection open
+/// Get the events that are there now. Unlike `events`, this route holds no connection open
 #[utoipa::path(get, path = "/v1/tasks/{id}/log", params(TaskId, Place), responses((status = OK, description = "Success", body = LogPage)))]
 pub async fn log(
     State(api): Shared,
@@ -126,7 +127,7 @@ pub async fn log(
     Ok(Json(LogPage { events, next }))
 }
 
-/// What the task changed, as numbered lines by file
+/// Show what the task changed, as numbered lines by file
 #[utoipa::path(get, path = "/v1/tasks/{id}/changes", params(TaskId, Which), responses((status = OK, description = "Success", body = Vec<FileDiff>)))]
 pub async fn changes(
     State(api): Shared,

@@ -21,14 +21,14 @@ use crate::util::text::one_line;
 #[derive(IntoParams)]
 #[into_params(names("id"), parameter_in = Path)]
 pub struct TaskId(
-    /// The task's id, or a unique start of it.
+    /// A task is named by its id, or by a unique start of its id.
     pub String,
 );
 
-/// A JSON body. No body at all counts as an empty object.
+/// This extractor reads a JSON body. No body at all counts as an empty object.
 pub struct Body<T>(pub T);
 
-/// A URL's query.
+/// This extractor reads a URL's query.
 pub struct Options<T>(pub T);
 
 #[derive(Deserialize, ToSchema)]
@@ -57,7 +57,8 @@ impl FromRequestParts<Arc<Api>> for TaskId {
         }
         let find = async {
             match api.tasks.whole_id(&start).await {
-                // That is for the route to say, since `forget` also knows forgotten tasks.
+                // The route decides whether the task is missing, since `forget` also knows
+                // forgotten tasks.
                 Err(Refusal::NoSuchTask(start)) => Ok(start),
                 found => found,
             }

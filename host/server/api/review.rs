@@ -1,4 +1,4 @@
-//! The routes for an ended task's changes.
+//! These routes deal with an ended task's changes.
 
 use axum::Json;
 use axum::extract::State;
@@ -17,14 +17,15 @@ use crate::util::clock::parse_duration;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Which {
-    /// A failed attempt, counted from 1.
+    /// The number picks a failed attempt, counted from 1.
     pub attempt: Option<u32>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Goal {
-    /// What the task is to be afterwards. If it is that already, nothing is done.
+    /// This says whether the task is to be undone afterwards. If the task is in that state already,
+    /// nothing is done.
     undone: Option<bool>,
 }
 
@@ -33,7 +34,7 @@ pub struct Goal {
 pub struct Landing {
     /// Also push the branch.
     push: bool,
-    /// Also push it and open a pull request.
+    /// Also push the branch and open a pull request.
     pr: bool,
 }
 
@@ -44,7 +45,7 @@ pub struct Pruning {
     dry_run: bool,
     /// Also remove worktrees whose work is not landed.
     unlanded: bool,
-    /// The age from which a task's log and snapshots go; `30d` by default.
+    /// A task's log and snapshots go from this age on. The default is `30d`.
     older_than: Option<String>,
 }
 
@@ -53,7 +54,7 @@ pub struct Pruning {
 pub struct ExactDiff {
     #[serde(flatten)]
     diff: Diff,
-    /// The patch's very bytes, if they are not UTF-8.
+    /// This holds the patch's exact bytes, if they are not UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_base64: Option<String>,
 }
@@ -62,11 +63,12 @@ pub struct ExactDiff {
 pub struct RemarkedLanding {
     #[serde(flatten)]
     landed: Landed,
-    /// The doubts about its tasks, and what its worktree has beside them.
+    /// The remarks give the doubts about the landed tasks, and what the worktree holds besides
+    /// their work.
     remarks: Vec<String>,
 }
 
-/// What the task changed
+/// Show what the task changed
 #[utoipa::path(get, path = "/v1/tasks/{id}/diff", params(TaskId, Which), responses((status = OK, description = "Success", body = ExactDiff)))]
 pub async fn diff(
     State(api): Shared,

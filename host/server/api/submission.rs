@@ -1,4 +1,4 @@
-//! The routes that make a new task.
+//! These routes make a new task.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,14 +26,15 @@ use crate::util::files::expand_tilde;
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Submission {
-    /// What to do. Only a retry may leave it out.
+    /// The text says what to do. Only a retry may leave it out.
     text: Option<String>,
-    /// Inside a root, or a worktree that was made from one. A relative one starts at the first root.
+    /// The folder must be inside a root, or be a worktree that was made from one. A relative path
+    /// starts at the first root.
     #[schema(value_type = Option<String>)]
     dir: Option<PathBuf>,
-    /// A repository's URL that `repos` under `[serve]` allows, in place of `dir`.
+    /// A repository's URL may stand in place of `dir`, if `repos` under `[serve]` allows it.
     repo: Option<String>,
-    /// Land it if it completes with its check passed and no warning.
+    /// Land the task if it completes with its check passed and no warning.
     land: Option<LandingWish>,
     pattern: Option<String>,
     runner: Option<String>,
@@ -41,34 +42,37 @@ pub struct Submission {
     #[serde(alias = "attachments")]
     #[schema(value_type = Option<Vec<Encoded>>)]
     attach: Option<Vec<Attachment>>,
-    /// The values of the pattern's parameters.
+    /// The pattern's parameters get these values.
     #[serde(alias = "params")]
     param: Option<BTreeMap<String, String>>,
     cost_cap_usd: Option<f64>,
     verify: Option<String>,
-    /// Such as `60s` or `30m`, like the next two.
+    /// This is a duration such as `60s` or `30m`, as are `stuckTimeout` and `timeLimit`.
     verify_timeout: Option<String>,
     stuck_timeout: Option<String>,
     time_limit: Option<String>,
     max_interventions: Option<u32>,
     park: Option<bool>,
     trust_folder: Option<bool>,
-    /// Whether it runs in the OS sandbox. `noSandbox: true` is the same as `false` here.
+    /// This says whether the task runs in the OS sandbox. `noSandbox: true` is the same as `false`
+    /// here.
     sandbox: Option<bool>,
     no_sandbox: Option<bool>,
-    /// Whether it works in a new worktree, as a task in a git repository does by default.
+    /// This says whether the task works in a new worktree, as a task in a git repository does by
+    /// default.
     worktree: Option<bool>,
-    /// Work in the folder itself. It does not go with `worktree: true`, `base` or `repo`.
+    /// Work in the folder itself. This option does not go with `worktree: true`, `base` or `repo`.
     in_place: Option<bool>,
-    /// What the worktree starts from. It implies one.
+    /// The worktree starts from this base. Giving a base implies a worktree.
     base: Option<String>,
     attempts: Option<u32>,
-    /// Whether `no-change` and `tests-weakened` fail it. `noStrict: true` is the same as `false` here.
+    /// This says whether `no-change` and `tests-weakened` fail the task. `noStrict: true` is the
+    /// same as `false` here.
     strict: Option<bool>,
     no_strict: Option<bool>,
-    /// A task with a higher one starts first. The default is 0.
+    /// A task with a higher priority starts first. The default is 0.
     priority: Option<i32>,
-    /// In a fleet, only a host with all of these runs it. It needs `repo`.
+    /// In a fleet, only a host with all of these labels runs the task. Labels need `repo`.
     #[serde(alias = "label")]
     labels: Option<Vec<String>>,
     /// Say what the agent would be started with, and queue nothing.
@@ -194,7 +198,7 @@ impl Submission {
     }
 }
 
-/// What a field such as `noSandbox` says about `sandbox`.
+/// Returns what a field such as `noSandbox` says about `sandbox`.
 fn off_if_set(negation: Option<bool>) -> Option<bool> {
     (negation == Some(true)).then_some(false)
 }
@@ -221,7 +225,7 @@ impl Api {
         let task = task.checked()?;
         match &task.repo {
             Some(url) => self.check_repo(url)?,
-            // The host that has the folder holds it to its own roots.
+            // The host that has the folder checks it against its own roots.
             None if task.host.is_some() => {}
             None => self.check_folder(&caller, &task.dir).await?,
         }

@@ -1,4 +1,4 @@
-//! Patches and an agent's edits as numbered lines.
+//! This module turns patches and an agent's edits into numbered lines.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -24,7 +24,8 @@ pub struct FileDiff {
 #[derive(Default, Serialize, ToSchema)]
 pub struct Lines {
     lines: Vec<Line>,
-    /// What the lines do not show, such as a new mode, or that some are left out.
+    /// The notes say what the lines do not show, such as a new mode, or that some lines are left
+    /// out.
     notes: Vec<String>,
 }
 
@@ -32,7 +33,7 @@ pub struct Lines {
 #[schema(as = DiffLine)]
 struct Line {
     kind: Kind,
-    /// Its number before the change, if it was there and that is known.
+    /// The line had this number before the change, if it was there and the number is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     old: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,7 +52,7 @@ enum Kind {
     Gap,
 }
 
-/// Every changed file, even one that the patch says nothing of.
+/// Returns every changed file, even one that the patch says nothing of.
 pub fn by_file(diff: Diff) -> Vec<FileDiff> {
     let (mut bodies, mut room) = (HashMap::<String, Lines>::new(), MOST_LINES);
     for patch in PatchSet::parse_bytes(&diff.exact_patch, ParseOptions::gitdiff()).flatten() {
@@ -74,7 +75,8 @@ pub fn by_file(diff: Diff) -> Vec<FileDiff> {
     diff.files.into_iter().map(with_body).collect()
 }
 
-/// What an `Edit`, `MultiEdit` or `Write` call means to do. Its place in the file is not known.
+/// Returns what an `Edit`, `MultiEdit` or `Write` call means to do. The edit's place in the file is
+/// not known.
 pub fn of_call(tool: &str, input: &Value) -> Option<Lines> {
     let edits = match tool {
         "Edit" | "Write" => std::slice::from_ref(input),
@@ -100,7 +102,7 @@ fn path_of(patch: &FilePatch<'_, [u8]>) -> String {
         FileOperation::Modify { modified, .. } => modified,
         FileOperation::Rename { to, .. } | FileOperation::Copy { to, .. } => to,
     };
-    // It starts with git's `a/` or `b/`.
+    // The path starts with git's `a/` or `b/`.
     String::from_utf8_lossy(path.get(2..).unwrap_or_default()).into()
 }
 
@@ -174,7 +176,7 @@ impl Lines {
         }
     }
 
-    /// Makes each line fit to show. A carriage return shows only in a file whose lines differ in it.
+    /// Makes each line fit to show. A carriage return shows only in a file with mixed line ends.
     fn mark_line_ends(&mut self) {
         let is_mixed =
             self.lines.iter().any(|it| it.text.ends_with('\n') && !it.text.ends_with("\r\n"));

@@ -1,4 +1,4 @@
-//! Markdown as a tree of a few harmless elements.
+//! This module turns Markdown into a tree of a few harmless elements.
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde::Serialize;
@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::util::text::printable;
 
-/// Text, or an element.
+/// A node is either text or an element.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 #[schema(as = Markup)]
@@ -17,12 +17,12 @@ pub enum Node {
 
 #[derive(Serialize, ToSchema)]
 pub struct Element {
-    /// Its name in HTML.
+    /// The tag is the element's name in HTML.
     tag: &'static str,
-    /// A link's address, which is always `http`, `https` or `mailto`.
+    /// A link's address is always `http`, `https` or `mailto`.
     #[serde(skip_serializing_if = "Option::is_none")]
     href: Option<String>,
-    /// A list's first number.
+    /// A list starts at this number.
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<u64>,
     #[schema(no_recursion)]
@@ -63,7 +63,7 @@ pub fn render(text: &str) -> Vec<Node> {
 struct Tree {
     top: Vec<Node>,
     open: Vec<Element>,
-    /// How many open elements have been left out for their depth. Their text is kept.
+    /// This many open elements have been left out for their depth. Their text is kept.
     too_deep: usize,
 }
 
@@ -72,7 +72,7 @@ impl Tree {
         let is_in = |name: &str| self.open.iter().any(|element| element.tag == name);
         match tag {
             Tag::Paragraph => Element::new("p"),
-            // They all rank below the page's own headings.
+            // All headings in the text rank below the page's own.
             Tag::Heading { .. } => Element::new("h3"),
             Tag::BlockQuote(_) => Element::new("blockquote"),
             Tag::CodeBlock(_) | Tag::HtmlBlock => Element::new("pre"),

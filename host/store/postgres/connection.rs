@@ -1,4 +1,4 @@
-//! Pools of connections, and statements that travel to the database together.
+//! This module has pools of connections, and statements that travel to the database together.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub struct Statement<'a> {
     pub values: Vec<Box<dyn ToSql + Send + Sync + 'a>>,
 }
 
-/// A [`Statement`], from its text and the values of `$1`, `$2` and so on.
+/// Makes a [`Statement`] from its text and the values of `$1`, `$2` and so on.
 macro_rules! sql {
     ($text:expr $(, $value:expr)* $(,)?) => {
         $crate::store::postgres::connection::Statement {
@@ -41,7 +41,7 @@ pub struct Pool {
     patience: Duration,
 }
 
-/// One connection. If it is dropped within a transaction, that is rolled back.
+/// If a connection is dropped within a transaction, the transaction is rolled back.
 pub struct Connection {
     client: Option<Object>,
     patience: Duration,
@@ -69,7 +69,8 @@ impl Manager for Address {
 }
 
 impl Pool {
-    /// It connects only when it is first used. `patience` is for each answer of the database's.
+    /// Makes a pool that connects only when it is first used. `patience` limits the wait for each
+    /// answer from the database.
     pub fn new(address: &Address, size: usize, patience: Duration) -> Self {
         let builder = managed::Pool::builder(address.clone()).max_size(size);
         Self { connections: builder.build().expect("it has no timeouts to refuse"), patience }
@@ -87,7 +88,7 @@ impl Pool {
 }
 
 impl Connection {
-    /// One statement, outside any transaction unless one is open.
+    /// Runs one statement, outside any transaction unless one is open.
     pub async fn rows(&mut self, statement: Statement<'_>) -> Result<Vec<Row>, Failure> {
         Ok(self.send(vec![statement]).await?.remove(0))
     }
@@ -101,7 +102,7 @@ impl Connection {
         Ok(self.send(all).await?.split_off(1))
     }
 
-    /// The same, and commits.
+    /// Does what `step` does, and commits.
     pub async fn commit(&mut self, mut all: Vec<Statement<'_>>) -> Result<Vec<Vec<Row>>, Failure> {
         all.push(sql!("COMMIT"));
         let rows = self.step(all).await?;
@@ -109,12 +110,12 @@ impl Connection {
         Ok(rows)
     }
 
-    /// Several statements in one text, for the open transaction.
+    /// Runs a text of several statements in the open transaction.
     pub async fn script(&mut self, text: &str) -> Result<(), Failure> {
         Ok(self.client.as_ref().ok_or_else(Failure::silence)?.batch_execute(text).await?)
     }
 
-    /// All leave before the first answer is awaited, so they cost one round trip.
+    /// Sends all the statements before it awaits the first answer, so they cost one round trip.
     async fn send(&mut self, all: Vec<Statement<'_>>) -> Result<Vec<Vec<Row>>, Failure> {
         let client = self.client.as_ref().ok_or_else(Failure::silence)?;
         let exchange = async {
@@ -129,7 +130,7 @@ impl Connection {
         match tokio::time::timeout(self.patience, exchange).await {
             Ok(rows) => Ok(rows?),
             Err(_) => {
-                // Its next user would wait behind what it still owes.
+                // The connection's next user would wait behind the answers that it still owes.
                 _ = self.client.take().map(Object::take);
                 Err(Failure::silence())
             }

@@ -1,4 +1,4 @@
-//! The fleet's database, which is checked and migrated when it is first needed.
+//! This module opens the fleet's database, which is checked and migrated when it is first needed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl Database {
         Ok(self.connection().await?.rows(statement).await?)
     }
 
-    /// The first column of each row.
+    /// Returns the first column of each row.
     pub async fn column<T>(&self, statement: Statement<'_>) -> Result<Vec<T>>
     where
         T: tokio_postgres::types::FromSqlOwned,
@@ -48,7 +48,7 @@ impl Database {
         Ok(self.rows(statement).await?.iter().map(|row| row.get(0)).collect())
     }
 
-    /// All in one transaction.
+    /// Runs all the statements in one transaction.
     pub async fn commit(&self, statements: Vec<Statement<'_>>) -> Result<Vec<Vec<Row>>> {
         Ok(self.connection().await?.commit(statements).await?)
     }
@@ -66,7 +66,8 @@ pub fn from_json<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> Result<T> {
     })
 }
 
-/// An id or a name from a request. PostgreSQL refuses a NUL in text, and none that is stored has one.
+/// Replaces any NUL in an id or a name from a request. PostgreSQL refuses a NUL in text, and no
+/// stored id or name has one.
 pub fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

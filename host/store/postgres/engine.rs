@@ -1,4 +1,5 @@
-//! All calls of Absurd, which keeps the leases, fences off their losers, and knows who waits.
+//! This module has all calls of Absurd, which keeps the leases, fences off the hosts that have lost
+//! theirs, and knows who waits.
 //!
 //! Absurd has no priorities, labels or folders, so the order of the queue is the host's own. A task
 //! becomes ready in Absurd only in the transaction that claims it, where no other host can see it.
@@ -8,7 +9,7 @@ use std::time::Duration;
 use super::connection::{Statement, sql};
 use crate::model::state::{Input, Phase, TaskState};
 
-/// Wakes the task's run if that waits, or else makes one, and claims it.
+/// Wakes the task's run if it is waiting, or else makes one, and claims the run.
 pub fn claim<'a>(task: &'a TaskState, host: &'a str, time: Duration) -> Vec<Statement<'a>> {
     vec![
         sql!(
@@ -34,7 +35,7 @@ pub fn claim<'a>(task: &'a TaskState, host: &'a str, time: Duration) -> Vec<Stat
     ]
 }
 
-/// It gives no row, or fails as fenced, if the lease is lost.
+/// The statement gives no row, or fails as fenced, if the lease is lost.
 pub fn renew<'a>(task_id: &'a str, lease: &'a str, time: Duration) -> Statement<'a> {
     sql!(
         "SELECT absurd.extend_claim('hermes', engine_run, $3) FROM hermes.tasks
@@ -45,8 +46,8 @@ pub fn renew<'a>(task_id: &'a str, lease: &'a str, time: Duration) -> Statement<
     )
 }
 
-/// What Absurd has to hear of a transition, before that is saved. A step fails as fenced unless its
-/// sender's claim still holds.
+/// Returns what Absurd has to hear of a transition before the transition is saved. A step fails as
+/// fenced unless its sender's claim still holds.
 pub fn follow<'a>(
     input: &'a Input,
     was_cancelled: bool,
@@ -78,7 +79,8 @@ pub fn follow<'a>(
             match now.phase {
                 Phase::Preparing | Phase::Running => vec![fence],
                 Phase::Waiting => vec![fence, wait],
-                // A cancel takes the lease away, so Absurd hears of it once the agent is gone.
+                // A cancel takes the lease away, so Absurd hears of the cancel once the agent is
+                // gone.
                 _ if was_cancelled => vec![fence, cancel, part],
                 Phase::Queued | Phase::Ended => vec![complete, part],
             }
@@ -108,7 +110,7 @@ pub fn tidy() -> Statement<'static> {
     )
 }
 
-/// The event for which a task waits after its latest claim.
+/// Returns the event for which a task waits after its latest claim.
 fn turn(task: &TaskState) -> String {
     format!("{}/{}", task.id, task.claims)
 }

@@ -1,4 +1,4 @@
-//! Work on a task's files that one host asks of the host that has them.
+//! An errand is work on a task's files that one host asks of the host that has them.
 
 use super::Fleet;
 use super::connection::sql;
@@ -12,7 +12,8 @@ pub struct Errand {
 }
 
 impl Fleet {
-    /// The reply, or `None` if that host is gone and has not begun.
+    /// Sends an errand, and returns the reply, or `None` if the other host is gone and has not
+    /// begun.
     pub async fn send_errand(&self, host_id: &str, request: String) -> Result<Option<String>> {
         let insert = "INSERT INTO hermes.errands (host, request) VALUES ($1, $2) RETURNING id";
         let id: i64 = self.database.column(sql!(insert, host_id, request)).await?[0];
@@ -48,7 +49,7 @@ impl Fleet {
         self.grapevine.follow(Topic::Errand, Some(&self.host_id))
     }
 
-    /// Each is given out once, and only while its sender still waits.
+    /// Takes this host's errands. Each is given out once, and only while its sender still waits.
     pub async fn take_errands(&self) -> Result<Vec<Errand>> {
         let take = sql!(
             "UPDATE hermes.errands SET is_taken = true
@@ -68,7 +69,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// What this host was doing before its restart will never get a reply.
+    /// Drops the errands that this host had begun before its restart, since they will never get a
+    /// reply.
     pub(super) async fn drop_begun_errands(&self) -> Result<()> {
         let delete = "DELETE FROM hermes.errands WHERE host = $1 AND is_taken AND reply IS NULL";
         self.database.rows(sql!(delete, &self.host_id)).await.map(drop)

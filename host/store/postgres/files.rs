@@ -1,4 +1,5 @@
-//! The plugins, receipts and grants that all hosts have in common, each under its path in a home.
+//! This module stores the plugins, receipts and grants that all hosts have in common, each under
+//! its path in a home.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +8,20 @@ use super::connection::sql;
 use crate::util::error::Result;
 
 impl Fleet {
-    /// The digest of each, by its path.
+    /// Returns the digest of each file, by its path.
     pub async fn files(&self) -> Result<BTreeMap<String, String>> {
         let rows = self.database.rows(sql!("SELECT path, digest FROM hermes.files")).await?;
         Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
-    /// `None` if it has been replaced or removed since it had this digest.
+    /// Returns `None` if the file has been replaced or removed since it had this digest.
     pub async fn file(&self, path: &str, digest: &str) -> Result<Option<Vec<u8>>> {
         let select = "SELECT bytes FROM hermes.files WHERE path = $1 AND digest = $2";
         Ok(self.database.column(sql!(select, path, digest)).await?.pop())
     }
 
-    /// Adds, replaces or removes a file. False, with no change, unless it still has the digest `old`.
+    /// Adds, replaces or removes a file. Returns false, and changes nothing, unless the file still
+    /// has the digest `old`.
     pub async fn swap_file(
         &self,
         path: &str,

@@ -1,4 +1,4 @@
-//! Folders as the fleet names them. A path means something only on its own machine.
+//! This module names folders for the whole fleet. A path means something only on its own machine.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -20,7 +20,7 @@ impl Folders {
         self.machine.join(folder.strip_prefix("/").unwrap_or(folder))
     }
 
-    /// `None` for another machine's folder.
+    /// Returns `None` for another machine's folder.
     pub fn local(&self, key: &Path) -> Option<PathBuf> {
         Some(Path::new("/").join(key.strip_prefix(&self.machine).ok()?))
     }

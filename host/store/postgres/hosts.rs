@@ -1,4 +1,4 @@
-//! The list of the fleet's hosts, and the settings that they have in common.
+//! This module keeps the list of the fleet's hosts, and the settings that they have in common.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +13,7 @@ use super::{Fleet, engine, schema};
 use crate::model::budget::DailyLimits;
 use crate::util::error::{Error, Result};
 
-/// What a serving host says of itself when it joins.
+/// A serving host says this of itself when it joins.
 pub struct Member {
     pub port: u16,
     pub labels: Vec<String>,
@@ -24,19 +24,19 @@ pub struct Member {
 #[serde(rename_all = "camelCase")]
 pub struct FleetHost {
     pub id: String,
-    /// Its machine and its port.
+    /// The name is made of the host's machine and its port.
     pub name: String,
     pub version: String,
     pub labels: Vec<String>,
     pub concurrency: u32,
-    /// How many tasks it has now.
+    /// The host has this many tasks now.
     pub running: u32,
-    /// It starts no more tasks.
+    /// A draining host starts no more tasks.
     pub is_draining: bool,
     pub is_alive: bool,
-    /// RFC 3339.
+    /// The time is in RFC 3339 form.
     pub last_heartbeat: String,
-    /// Its own setting. The lowest of all the hosts' holds for the fleet.
+    /// This is the host's own setting. The lowest budget of all the hosts holds for the fleet.
     pub daily_budget_usd: Option<f64>,
 }
 
@@ -69,7 +69,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// Says that this host is alive, and what its config has for the fleet if that can be read.
+    /// Says that this host is alive, and what its config has for the fleet if the config can be
+    /// read.
     pub async fn beat(&self, settings: Option<(Option<f64>, String)>) -> Result<()> {
         let (budget_usd, schedules) = settings.unzip();
         let update = sql!(
@@ -94,7 +95,7 @@ impl Fleet {
         self.database.rows(sql!(update, &self.host_id)).await.map(drop)
     }
 
-    /// By name.
+    /// Returns the hosts in the order of their names.
     pub async fn hosts(&self) -> Result<Vec<FleetHost>> {
         let select = sql!(
             "SELECT id, name, version, labels, concurrency, is_draining, alive_until > now(), heartbeat,
@@ -113,13 +114,13 @@ impl Fleet {
         self.database.rows(sql!("DELETE FROM hermes.hosts WHERE id = $1", host_id)).await.map(drop)
     }
 
-    /// What each live host has said of its schedules.
+    /// Returns what each live host has said of its schedules.
     pub async fn schedules(&self) -> Result<Vec<String>> {
         let select = "SELECT schedules FROM hermes.hosts WHERE alive_until > now() ORDER BY id";
         self.database.column(sql!(select)).await
     }
 
-    /// In which the fleet's days begin, and its schedules fire.
+    /// Returns the time zone in which the fleet's days begin and its schedules fire.
     pub(super) async fn common_time_zone(&self) -> Result<TimeZone> {
         let names = self.database.column::<String>(sql!("SELECT time_zone FROM hermes.fleet"));
         zone_named(&names.await?[0])
@@ -136,7 +137,7 @@ impl Fleet {
         self.database.rows(errands).await.map(drop)
     }
 
-    /// Those with which this host has joined.
+    /// Returns the labels with which this host has joined.
     pub fn labels(&self) -> &[String] {
         self.member.get().map_or(&[], |member| &member.labels)
     }

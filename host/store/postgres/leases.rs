@@ -15,7 +15,7 @@ use crate::launch::Deadline;
 use crate::store::HeldLease;
 use crate::util::error::{AtPath, Result};
 
-/// The times that follow from the lease, which is the outage that a run outlasts.
+/// These times follow from the lease, which is the length of an outage that a run outlasts.
 #[derive(Clone, Copy)]
 pub struct Terms {
     pub lease: Duration,
@@ -31,7 +31,8 @@ impl Terms {
         self.lease + 2 * self.renew_every()
     }
 
-    /// What is asked of Absurd. It leaves the time to end an agent that ignores SIGTERM.
+    /// Returns the length of the claim that is asked of Absurd. It leaves time to end an agent that
+    /// ignores SIGTERM.
     pub fn claim_time(self) -> Duration {
         self.give_up_after() + Duration::from_secs(5)
     }
@@ -39,7 +40,7 @@ impl Terms {
 
 pub struct Leases {
     pub terms: Terms,
-    /// A connection of its own, so that no renewal waits behind other work.
+    /// Renewals have a connection of their own, so that none waits behind other work.
     pool: Pool,
     held: Arc<Mutex<Vec<Weak<Hold>>>>,
     renewer: OnceLock<AbortOnDropHandle<()>>,
@@ -49,7 +50,7 @@ pub struct Hold {
     task_id: String,
     pub lease: String,
     deadline: Deadline,
-    /// The task's state no longer names this lease, by this host's own doing.
+    /// A hold is released once this host itself has taken the lease out of the task's state.
     is_released: AtomicBool,
 }
 
@@ -59,7 +60,8 @@ impl Leases {
         Self { terms, pool, held: Arc::default(), renewer: OnceLock::new() }
     }
 
-    /// Call it before the claim is sent, so that the time here runs out before Absurd's does.
+    /// Makes a hold. Call this before the claim is sent, so that the hold's time runs out before
+    /// Absurd's does.
     pub fn hold(&self, task_id: &str) -> Result<Arc<Hold>> {
         Ok(Arc::new(Hold {
             task_id: task_id.into(),
@@ -69,7 +71,7 @@ impl Leases {
         }))
     }
 
-    /// Renews it from now on, until it is dropped.
+    /// Renews the hold from now on, until it is dropped.
     pub fn keep(&self, hold: &Arc<Hold>) {
         let mut held = self.held.lock();
         held.retain(|it| it.strong_count() > 0);
@@ -80,7 +82,7 @@ impl Leases {
         });
     }
 
-    /// This process's latest hold on a task, unless it has been released.
+    /// Returns this process's latest hold on a task, unless that hold has been released.
     pub fn on(&self, task_id: &str) -> Option<Arc<Hold>> {
         let held = self.held.lock();
         let latest = held.iter().rev().filter_map(Weak::upgrade).find(|it| it.task_id == task_id);

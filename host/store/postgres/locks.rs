@@ -1,4 +1,5 @@
-//! Locks for the whole fleet. Each is an open transaction, which PostgreSQL ends if its host falls silent.
+//! These locks hold for the whole fleet. Each is an open transaction, which PostgreSQL ends if its
+//! host falls silent.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! A task's log as rows of `hermes.logs`.
+//! This module keeps a task's log as rows of `hermes.logs`.
 
 use tokio_postgres::Row;
 
@@ -29,7 +29,7 @@ pub fn read(task_id: &str, after: u64) -> Statement<'static> {
     )
 }
 
-/// `None` if the task has no log.
+/// Returns `None` if the task has no log.
 pub fn page(rows: &[Row], after: u64) -> Option<LogPage> {
     let place = |row: &Row| row.get::<_, i64>(0) as u64;
     let line = |row: &Row| Some((place(row), serde_json::from_str(row.get(1)).ok()?));

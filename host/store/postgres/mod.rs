@@ -1,4 +1,5 @@
-//! The store of a fleet: the host's own tables in PostgreSQL, and Absurd's leases beside them.
+//! The store of a fleet consists of the host's own tables in PostgreSQL, and Absurd's leases beside
+//! them.
 
 mod address;
 mod connection;
@@ -96,27 +97,28 @@ impl Fleet {
         })
     }
 
-    /// It belongs to the home, so it outlasts a restart.
+    /// Returns the host's id, which belongs to the home and so outlasts a restart.
     pub fn host_id(&self) -> &str {
         &self.host_id
     }
 
-    /// It holds all that the environment has added, so it serves any process. It is a secret.
+    /// Returns the database's URL, which is a secret. The URL holds all that the environment has
+    /// added, so it serves any process.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// The variable that has supplied the database's password, if one has.
+    /// Returns the variable that has supplied the database's password, if one has.
     pub fn password_variable(&self) -> Option<&'static str> {
         self.database.address.password_variable()
     }
 
-    /// It tells one fleet from another.
+    /// Returns the id that tells one fleet from another.
     pub async fn id(&self) -> Result<&str> {
         self.database.fleet_id().await
     }
 
-    /// Stores an ended task with its log. False, with no change, if the id is taken.
+    /// Stores an ended task with its log. Returns false, and changes nothing, if the id is taken.
     pub async fn adopt_with_log(&self, task: TaskState, log: &[Line]) -> Result<bool> {
         let (mut db, task) = (self.database.connection().await?, self.placed(task));
         let is_new = !db.step(vec![rows::insert(&task, &self.folders)]).await?[0].is_empty();

@@ -1,4 +1,5 @@
-//! Word between hosts that something has changed. It only saves waiting, so it may be lost.
+//! This module carries word between hosts that something has changed. The word only saves waiting,
+//! so it may be lost.
 //!
 //! A transaction that notifies keeps all others that do from committing. So word is gathered, and
 //! sent after the change.
@@ -22,7 +23,8 @@ use crate::store::changes::{Changes, News};
 pub enum Topic {
     Task,
     Log,
-    /// By the id of the host that has to run it, or of the errand once it has a reply.
+    /// Word of an errand carries the id of the host that has to run it, or the errand's id once it
+    /// has a reply.
     Errand,
 }
 
@@ -36,7 +38,7 @@ pub struct Grapevine {
 
 struct Shared {
     database: Database,
-    /// By this a process knows its own word.
+    /// A process knows its own word by this name.
     name: String,
     news: [News; 3],
     unsent: Mutex<BTreeSet<Word>>,

@@ -1,4 +1,4 @@
-//! A task's changes as the fleet keeps them, and which host has the files themselves.
+//! This module keeps a task's changes for the fleet, and knows which host has the files themselves.
 
 use serde_json::json;
 use tokio_postgres::Row;
@@ -17,7 +17,7 @@ pub const LARGEST_PATCH: usize = 256 << 20;
 pub struct Parcel {
     pub files: Vec<FileChange>,
     pub patch: Vec<u8>,
-    /// Only for a repository by URL, whose worktree any host can make again.
+    /// There is luggage only for a repository by URL, whose worktree any host can make again.
     pub luggage: Option<Luggage>,
 }
 
@@ -34,8 +34,8 @@ pub fn pin(worktree: &str) -> Statement<'_> {
 }
 
 impl Fleet {
-    /// `None` says that the changes stay on this host alone. Nothing happens if the task has been
-    /// forgotten, or its worktree has gone to another host.
+    /// A `parcel` of `None` says that the changes stay on this host alone. Nothing happens if the
+    /// task has been forgotten, or its worktree has gone to another host.
     pub async fn send_parcel(&self, task_id: &str, parcel: Option<&Parcel>) -> Result<()> {
         let luggage = parcel.and_then(|it| it.luggage.as_ref());
         let mut writes = vec![
@@ -72,7 +72,7 @@ impl Fleet {
         self.database.commit(writes).await.map(drop)
     }
 
-    /// Without its luggage.
+    /// Returns the task's parcel without its luggage.
     pub async fn parcel(&self, task_id: &str) -> Result<Option<Parcel>> {
         let select = "SELECT files, patch FROM hermes.parcels WHERE task_id = $1";
         let Some(row) = self.database.rows(sql!(select, without_nul(task_id))).await?.pop() else {
@@ -85,8 +85,9 @@ impl Fleet {
         }))
     }
 
-    /// Of each task that has worked in a worktree. The last has the worktree as it is now.
-    /// There is none while the worktree holds work that only its host has.
+    /// Returns the luggage of each task that has worked in a worktree. The last one has the
+    /// worktree as it is now. There is no luggage while the worktree holds work that only its host
+    /// has.
     pub async fn luggage(&self, worktree: &str) -> Result<Vec<(String, Luggage)>> {
         let select = sql!(
             "SELECT task_id, snapshots, pack FROM hermes.tasks JOIN hermes.parcels USING (task_id)
@@ -98,13 +99,13 @@ impl Fleet {
         Ok(self.database.rows(select).await?.iter().map(read).collect())
     }
 
-    /// In the order of their arrival.
+    /// Returns the worktree's tasks in the order of their arrival.
     pub async fn tasks_in(&self, worktree: &str) -> Result<Vec<TaskState>> {
         let select = "SELECT task_id, phase, lease, state FROM hermes.tasks WHERE worktree = $1 ORDER BY position";
         Ok(self.database.rows(sql!(select, worktree)).await?.iter().map(rows::decode).collect())
     }
 
-    /// The id of the host that has a worktree, if that is another one.
+    /// Returns the id of the host that has a worktree, if that is another host.
     pub async fn other_keeper(&self, worktree: &str) -> Result<Option<String>> {
         let select = "SELECT host FROM hermes.worktrees WHERE name = $1 AND host <> $2";
         Ok(self.database.column(sql!(select, worktree, &self.host_id)).await?.pop())
@@ -114,7 +115,7 @@ impl Fleet {
         self.database.rows(keep(Some(worktree), &self.host_id)).await.map(drop)
     }
 
-    /// The tasks whose runs this host lost, and no longer works on.
+    /// Returns the tasks whose runs this host has lost, and on which it has stopped working.
     pub async fn unsalvaged(&self) -> Result<Vec<String>> {
         let select = "SELECT task_id FROM hermes.tasks WHERE is_unsalvaged AND host = $1";
         let mut ids: Vec<String> = self.database.column(sql!(select, &self.host_id)).await?;

@@ -1,4 +1,4 @@
-//! One adapter's rows in `storage`, `marks` and `questions`.
+//! This module keeps one adapter's rows in `storage`, `marks` and `questions`.
 
 use async_trait::async_trait;
 use serde_json::json;

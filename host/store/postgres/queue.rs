@@ -1,4 +1,4 @@
-//! Entering the fleet's queue, and whose turn it is on this host.
+//! This module puts tasks in the fleet's queue, and decides whose turn it is on this host.
 
 use std::path::PathBuf;
 
@@ -13,11 +13,11 @@ use crate::store::run_log::lines_of;
 use crate::store::{Accepted, Claim, overlap};
 use crate::util::error::{Error, Result};
 
-/// A queued task that this host may run.
+/// A candidate is a queued task that this host may run.
 struct Candidate {
     task_id: String,
     folder: Option<PathBuf>,
-    /// It has kept its folder between two stages, and so waits for nobody.
+    /// The task has kept its folder between two stages, and so waits for nobody.
     holds_folder: bool,
 }
 
@@ -46,7 +46,7 @@ impl Fleet {
                 _ => return Ok(Accepted::Conflict),
             }
         }
-        // The span of the positions spares the count, except near the limit.
+        // The span of the positions makes a count needless, except near the limit.
         let is_full = sql!(
             "SELECT CASE WHEN coalesce(max(position) - min(position) + 1, 0) < $1 THEN false
                  ELSE (SELECT count(*) FROM hermes.tasks WHERE phase <> 'ended' AND lease IS NULL) >= $1 END
@@ -133,7 +133,8 @@ impl Fleet {
         Ok(Claim { state: claimed.state, lease: Box::new(hold) })
     }
 
-    /// Some of the first tasks whose folders are free. One that waits for its folder keeps later ones out of it.
+    /// Returns some of the first tasks whose folders are free. A task that waits for its folder
+    /// keeps later ones out of that folder.
     async fn free_tasks(&self, db: &mut Connection, room_usd: f64) -> Result<Vec<String>> {
         let (mut taken, mut passed_over) = (None, Vec::new());
         loop {

@@ -1,4 +1,4 @@
-//! The fleet's memory, and each host's copy of it.
+//! This module keeps the fleet's memory, and each host's copy of it.
 //!
 //! A copy has the same bytes at the same offsets on every host. So its length says how far it has
 //! come, and a courier's cursor holds wherever the courier runs.
@@ -30,7 +30,7 @@ pub fn post(events: &[Event], is_imported: bool) -> Statement<'_> {
     )
 }
 
-/// An event as it stands in `memory.jsonl`.
+/// Returns an event as it stands in `memory.jsonl`.
 pub fn line(event: &Event) -> Vec<u8> {
     format!("{}\n", to_json(event)).into_bytes()
 }
@@ -78,8 +78,8 @@ impl Fleet {
         is_due
     }
 
-    /// This host's memory is only a copy. So the import is made on a copy of that, and what it adds
-    /// goes to the fleet.
+    /// Imports a file into a fleet. This host's memory is only a copy of the fleet's, so the import
+    /// is made on a scratch copy of it, and the added events go to the fleet.
     pub(super) async fn import_by_copy(&self, own: &FileMemory, file: &Path) -> Result<Imported> {
         let only_importer = self.lock("import").await?;
         let (copy, folder) = (own.path(), self.home.fleet());
@@ -98,7 +98,8 @@ impl Fleet {
         Ok(imported)
     }
 
-    /// Brings this home's copy up to date with all that any host has stored. True if it has grown.
+    /// Brings this home's copy up to date with all that any host has stored. Returns true if the
+    /// copy has grown.
     pub async fn catch_up(&self) -> Result<bool> {
         let _turn = self.copying.lock().await;
         let _among_processes = self.home.wait_for_lock("copy").await?;
@@ -148,7 +149,7 @@ impl Fleet {
         self.database.commit(writes).await.map(drop)
     }
 
-    /// Whether the line that starts at this offset came from [`add_past`](Self::add_past).
+    /// Says whether the line that starts at this offset came from [`add_past`](Self::add_past).
     pub async fn is_past(&self, offset: u64) -> Result<bool> {
         let read = sql!(
             "SELECT is_imported FROM hermes.record WHERE finish > $1 ORDER BY finish LIMIT 1",

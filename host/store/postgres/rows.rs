@@ -1,4 +1,4 @@
-//! A task's state as a row of `hermes.tasks`.
+//! This module keeps a task's state as a row of `hermes.tasks`.
 
 use tokio_postgres::Row;
 
@@ -10,7 +10,7 @@ use crate::model::state::TaskState;
 use crate::store::Selection;
 use crate::store::columns::{self, Columns};
 
-/// It gives a row unless the id is taken.
+/// The statement gives a row unless the id is taken.
 pub fn insert<'a>(state: &'a TaskState, folders: &Folders) -> Statement<'a> {
     let mut statement = with_changing_columns(
         "INSERT INTO hermes.tasks (task_id, phase, lease, ticket, charge_usd, ended_at, completed,
@@ -104,7 +104,8 @@ pub fn decode(row: &Row) -> TaskState {
     columns::decode(row.get(0), row.get(1), row.get(2), row.get::<_, &str>(3).as_bytes())
 }
 
-/// The statements whose rows [`ledger`] takes. With a budget, one reservation is made at a time.
+/// Returns the statements whose rows [`ledger`] takes. With a budget, one reservation is made at a
+/// time.
 pub fn read_ledger(task: &TaskState, limits: &DailyLimits) -> Vec<Statement<'static>> {
     let mut statements = vec![sql!(
         "SELECT task_id, ended_at, completed FROM hermes.tasks
@@ -120,7 +121,7 @@ pub fn read_ledger(task: &TaskState, limits: &DailyLimits) -> Vec<Statement<'sta
     statements
 }
 
-/// The statement whose rows [`charge`] takes.
+/// Returns the statement whose rows [`charge`] takes.
 pub fn read_charges(since: i64) -> Statement<'static> {
     sql!(
         "SELECT task_id, charge_usd, ended_at IS NULL FROM hermes.tasks

@@ -1,4 +1,4 @@
-//! The rows of `hermes.tokens`.
+//! This module keeps the rows of `hermes.tokens`.
 
 use async_trait::async_trait;
 use serde_json::json;

@@ -1,4 +1,5 @@
-//! Changes of a task's state, in one transaction with their events and Absurd's part in them.
+//! This module stores changes of a task's state, in one transaction with their events and Absurd's
+//! part in them.
 
 use jiff::Timestamp;
 
@@ -13,11 +14,11 @@ use crate::store::run_log::lines_of;
 use crate::store::{Applied, Entry, Line};
 use crate::util::error::Result;
 
-/// What some entries come to.
+/// A batch holds the result of applying some entries.
 struct Batch<'a> {
-    /// One for each entry.
+    /// Each entry has one result.
     applied: Vec<Applied>,
-    /// The inputs that were not rejected.
+    /// These inputs were not rejected.
     taken: Vec<&'a Input>,
     state: TaskState,
     events: Vec<Event>,
@@ -168,7 +169,8 @@ pub fn post<'a>(task_id: &'a str, events: &[Event], lines: &[Line]) -> Statement
     )
 }
 
-/// Most of a run's steps concern nobody who waits, and each word makes its hearers read the row.
+/// Says whether a step is routine. Most of a run's steps concern nobody who waits, and word of a
+/// change makes all who hear it read the row.
 fn is_routine(input: &Input) -> bool {
     matches!(
         input.step(),
@@ -178,7 +180,7 @@ fn is_routine(input: &Input) -> bool {
     )
 }
 
-/// The answer to an earlier try was lost, though the database had stored it.
+/// Says whether the database has already stored this step, in an earlier try whose answer was lost.
 fn is_sent_again(input: &Input, state: &TaskState) -> bool {
     let (Input::Step { lease, number, .. }, Some(held)) = (input, &state.lease) else {
         return false;

@@ -1,4 +1,5 @@
-//! The connection to `store.db`. Its work runs off the runtime's workers, one transaction at a time.
+//! This module holds the connection to `store.db`. Its work runs off the runtime's workers, one
+//! transaction at a time.
 
 use std::fs;
 use std::io;
@@ -28,13 +29,14 @@ struct Open {
     inode: u64,
 }
 
-/// What a write must survive.
+/// A durability says what a write must survive.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
-    /// The death of the process. It reaches the disk with the next stronger write.
+    /// The write survives the death of the process. It reaches the disk with the next stronger
+    /// write.
     Kill,
     PowerCut,
-    /// A power cut, and what has been deleted is in no file afterwards.
+    /// The write survives a power cut, and what has been deleted is in no file afterwards.
     Erasure,
 }
 

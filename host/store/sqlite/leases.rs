@@ -95,7 +95,8 @@ async fn remove_unless_held(files: Arc<[PathBuf]>) -> Result<bool> {
     .await
 }
 
-/// When in doubt, as without a free descriptor, it is held.
+/// Says whether the file's lock is held. When in doubt, as without a free descriptor, the lock
+/// counts as held.
 fn is_held(path: &Path) -> bool {
     match File::open(path) {
         Ok(file) => file.try_lock_shared().is_err(),
@@ -111,5 +112,5 @@ fn processes_name(lease: &str) -> String {
     format!("lease-{lease}-processes")
 }
 
-/// By then a process tree has been ended, or given up on.
+/// After this long, a process tree has been ended or given up on.
 const ENDING_TIME: Duration = Duration::from_secs(10);

@@ -1,4 +1,5 @@
-//! A task's log as the file `runs/ID.jsonl`. A place in the log is an offset in that file.
+//! This module keeps a task's log as the file `runs/ID.jsonl`. A place in the log is an offset in
+//! that file.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
@@ -48,7 +49,7 @@ pub fn read(home: &Home, task_id: &str, after: u64) -> Result<Option<LogPage>> {
     Ok(Some(page))
 }
 
-/// The tasks whose logs were last written before this time.
+/// Returns the tasks whose logs were last written before this time.
 pub fn older_than(home: &Home, time: SystemTime) -> Vec<String> {
     let files = fs::read_dir(home.runs()).into_iter().flatten().flatten();
     let old =

@@ -1,4 +1,5 @@
-//! The store of a single machine: `store.db`, the logs in `runs/`, and lock files as leases.
+//! The store of a single machine consists of `store.db`, the logs in `runs/`, and lock files as
+//! leases.
 
 mod database;
 mod leases;
@@ -62,7 +63,8 @@ impl Sqlite {
         }
     }
 
-    /// Runs a transaction that may make a transition, and then shows that to those who follow.
+    /// Runs a transaction that may make a transition, and then shows the transition to those who
+    /// follow the task.
     async fn change<T: Send + 'static>(
         &self,
         durability: Durability,
@@ -101,7 +103,7 @@ impl Store for Sqlite {
             let is_new = rows::load(db, &task.id)?.is_none();
             is_new.then(|| claim(db, redactor, &home, task)).transpose()
         };
-        // The spawn is flushed to disk, and takes this with it.
+        // The spawn is flushed to disk, and takes this write with it.
         self.change(Durability::Kill, work, |_| None).await
     }
 

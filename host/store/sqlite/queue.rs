@@ -1,4 +1,4 @@
-//! Entering the queue, and whose turn it is.
+//! This module puts tasks in the queue, and decides whose turn it is.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -43,7 +43,8 @@ pub fn submit(
     }
 }
 
-/// The most urgent queued task whose folder is free, and that waits for no more than `room_usd`.
+/// Returns the most urgent queued task whose folder is free, and that waits for no more than
+/// `room_usd`.
 pub fn next(db: &Connection, room_usd: f64) -> Result<Option<TaskState>> {
     // A task that has kept its folder between two stages waits for nobody.
     let keeper = "SELECT task_id FROM tasks WHERE ticket IS NOT NULL AND +phase = 'queued' ORDER BY ticket LIMIT 1";

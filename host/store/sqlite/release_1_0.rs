@@ -27,7 +27,7 @@ use crate::util::error::{AtPath, Error};
 struct Job {
     task: Task,
     question: Option<Question>,
-    /// Each with the very words of its question.
+    /// Each answer comes with the exact words of its question.
     answers: Vec<(String, Answer)>,
 }
 
@@ -118,7 +118,7 @@ fn cut_off(state: &mut TaskState, reservation: Option<Reservation>, home: &Home)
     }
 }
 
-/// That release knew a question only by its words.
+/// Derives a question's subject from its words, which were all that release 1.0.0 knew it by.
 fn subject(question: &str) -> Subject {
     let grant = question.strip_prefix("Allow this once: the pattern ");
     let grant =
@@ -169,7 +169,7 @@ fn records<'a>(
     Ok(records)
 }
 
-/// A running host of that release would find its tables gone.
+/// Refuses if the file is locked, since a running host of release 1.0.0 would find its tables gone.
 fn refuse_if_locked(home: &Home, path: &Path) -> Result<(), Error> {
     if File::open(path).is_ok_and(|file| file.try_lock_shared().is_err()) {
         let home = home.root().display();

@@ -1,4 +1,4 @@
-//! A task's state as a row of `tasks`, and its events as rows of `outbox`.
+//! This module keeps a task's state as a row of `tasks`, and its events as rows of `outbox`.
 
 use std::os::unix::ffi::OsStrExt;
 

@@ -1,4 +1,4 @@
-//! The rows of `tokens`.
+//! This module keeps the rows of `tokens`.
 
 use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension};

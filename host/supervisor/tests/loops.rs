@@ -1,6 +1,6 @@
 use super::*;
 
-/// The call at which a loop is first reported, when `round` is played this often.
+/// Returns the call at which a loop is first reported when `round` is played `rounds` times.
 fn caught_at(rounds: u32, round: impl Fn(&mut Run, u32)) -> Option<u64> {
     let mut run = Run::new();
     (1..=rounds).for_each(|number| round(&mut run, number));

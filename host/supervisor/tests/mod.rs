@@ -1,4 +1,4 @@
-//! The supervisor on a clock that only the tests move.
+//! These tests run the supervisor on a clock that only they move.
 
 mod loops;
 mod properties;

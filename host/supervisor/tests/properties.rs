@@ -69,7 +69,7 @@ fn memory_stays_bounded_over_a_million_events() {
     let mut supervisor = Supervisor::new(Settings::unlimited());
     let (start, mut peak) = (HELD_BYTES.get(), 0);
     for number in 0..1_000_000_u32 {
-        // Ever new ids and subagents, and calls of which half never end.
+        // The ids and subagents are always new, and half of the calls never end.
         let subagent = (number % 3 == 0).then(|| (number / 1000).to_string());
         let event = match number % 20 {
             0 | 10 => AgentEvent::Call(ToolCall {
@@ -96,7 +96,7 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-// SAFETY: it only passes each request on to the system's allocator.
+// SAFETY: this allocator only passes each request on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         HELD_BYTES.set(HELD_BYTES.get() + layout.size() as isize);

@@ -1,5 +1,5 @@
-//! Tells that nothing at all has changed since the last look at a folder, which spares most calls
-//! the wait for another. Where the system cannot tell, every look is taken in full.
+//! Tells when nothing at all has changed since the last look at a folder, which spares most calls
+//! the wait for another look. Where the system cannot tell, every look is taken in full.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -12,14 +12,14 @@ use super::spans::has_own_clock;
 #[derive(Default)]
 pub struct Alarm {
     events: Option<OwnedFd>,
-    /// The number of the newest watch. The system counts them up.
+    /// The newest watch has this number. The system numbers watches in rising order.
     newest: i32,
-    /// When the last look began, if every folder was watched by then.
+    /// The alarm is armed from the start of the last look, if every folder was watched by then.
     armed_since: Option<SystemTime>,
 }
 
 impl Alarm {
-    /// The time of the last look, unless something may have changed since.
+    /// Returns the time of the last look, unless something may have changed since.
     pub fn quiet_since(&mut self) -> Option<SystemTime> {
         let mut unread = [0; 16 << 10];
         while self.events.as_ref().is_some_and(|it| rustix::io::read(it, &mut unread).is_ok()) {
@@ -28,7 +28,7 @@ impl Alarm {
         self.armed_since
     }
 
-    /// For a look that is about to begin, and may fail.
+    /// Disarms the alarm for a look that is about to begin, and may fail.
     pub(super) fn disarm(&mut self) {
         self.quiet_since();
         self.armed_since = None;
@@ -38,7 +38,8 @@ impl Alarm {
         self.events.is_some()
     }
 
-    /// Watches the folders that a look has found. A change in a new one may have slipped by.
+    /// Watches the folders that a look has found. A change in a newly watched folder may have
+    /// slipped by.
     pub(super) fn arm(&mut self, area: &Area, seen: &Scan) {
         let earlier = self.newest;
         // What is too large to record is also too large to watch, and a server's own writes ring no alarm.

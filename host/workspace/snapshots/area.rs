@@ -1,4 +1,4 @@
-//! The part of the disk that a task's snapshots record.
+//! This module describes the part of the disk that a task's snapshots record.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -21,32 +21,34 @@ use crate::workspace::repository::Repository;
 pub struct Area {
     #[serde(with = "any_path")]
     pub root: PathBuf,
-    /// The task's folder within the root.
+    /// The prefix is the task's folder within the root.
     #[serde(with = "any_path")]
     pub prefix: PathBuf,
     pub repository: Option<Repository>,
     pub vault: String,
     pub limits: SnapshotLimits,
-    /// The host's own folders, where they lie within the root.
+    /// The host's own folders are hidden, where they lie within the root.
     #[serde(default)]
     pub hidden: BTreeSet<Name>,
-    /// The copies of ignored files that the tasks before this one have left. They count as ignored.
+    /// The tasks before this one have left these copies of ignored files. The copies count as
+    /// ignored.
     #[serde(default)]
     pub withheld: BTreeSet<Name>,
-    /// Whether the host has made it for the task, so that its files are copies of the user's.
+    /// The area is a worktree if the host has made it for the task, so that its files are copies of
+    /// the user's.
     #[serde(default)]
     pub is_worktree: bool,
-    /// Whether the snapshots have come from another host, and so lack the ignored files.
+    /// Snapshots that have travelled have come from another host, and so lack the ignored files.
     #[serde(default)]
     pub has_travelled: bool,
 }
 
-/// The folders in an area.
+/// This type lists the folders in an area.
 #[derive(Default)]
 pub struct Folders {
-    /// Each one's permissions.
+    /// The modes give each folder's permissions.
     pub modes: BTreeMap<PathBuf, u32>,
-    /// The `.git` folders, which hold history that no snapshot does.
+    /// These `.git` folders hold history that no snapshot does.
     pub histories: Vec<PathBuf>,
 }
 
@@ -55,12 +57,12 @@ impl Area {
         is_within(&self.hidden, path)
     }
 
-    /// What lies at a path. No link is followed, on the way or at the end.
+    /// Returns the metadata of what lies at a path. No link is followed, on the way or at the end.
     pub fn look_at(&self, path: &Path) -> Option<Metadata> {
         self.root.join(path).symlink_metadata().ok().filter(|_| self.reaches(path))
     }
 
-    /// Whether only real folders, and no link, lie on the way to a file.
+    /// Says whether only real folders, and no link, lie on the way to a file.
     pub fn reaches(&self, file: &Path) -> bool {
         file.ancestors().skip(1).all(|folder| {
             let whole = self.root.join(folder);
@@ -68,7 +70,7 @@ impl Area {
         })
     }
 
-    /// It goes into none of the `skipped` ones.
+    /// Lists the area's folders, and enters none of the `skipped` ones.
     pub fn folders(&self, skipped: &BTreeSet<Name>) -> Folders {
         let (mut found, mut due) = (Folders::default(), vec![self.prefix.clone()]);
         while let Some(folder) = due.pop() {
@@ -92,7 +94,8 @@ impl Area {
     }
 }
 
-/// Tells how names are really spelled, on a disk that takes `a.js` and `A.js` for one file.
+/// This type tells how names are really spelled, on a disk that takes `a.js` and `A.js` for one
+/// file.
 pub struct Spellings<'a> {
     root: &'a Path,
     listings: BTreeMap<PathBuf, Option<BTreeSet<OsString>>>,
@@ -103,7 +106,7 @@ impl<'a> Spellings<'a> {
         Self { root, listings: BTreeMap::new() }
     }
 
-    /// Whether each folder on the way lists the next part just as it is written here.
+    /// Says whether each folder on the way lists the next part just as it is written in `path`.
     pub fn is_exact(&mut self, path: &Path) -> bool {
         path.ancestors().all(|part| {
             let (Some(folder), Some(name)) = (part.parent(), part.file_name()) else { return true };
@@ -116,18 +119,19 @@ impl<'a> Spellings<'a> {
     }
 }
 
-/// The same for all spellings that such a disk takes for one.
+/// Returns the same text for all spellings that a disk which ignores case takes for one name.
 pub fn folded(path: &Path) -> String {
     path.to_string_lossy().to_lowercase().nfc().collect()
 }
 
-/// When a file was last written, renamed or given another mode. Unlike its mtime, no program sets it.
+/// Returns when a file was last written, renamed or given another mode. Unlike the mtime, this time
+/// is set by no program.
 pub fn changed_at(metadata: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH
         + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
 }
 
-/// What a [`Version`](super::version::Version) has as its mode.
+/// Returns what a [`Version`](super::version::Version) of the file has as its mode.
 pub fn mode_of(metadata: &Metadata) -> Option<u32> {
     metadata.is_file().then_some(metadata.mode() & 0o7777)
 }

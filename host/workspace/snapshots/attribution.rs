@@ -24,7 +24,7 @@ impl TaskSnapshots {
             ledger.history.note_index(repository, &self.folder, &witness)?;
         }
         let mut ignored = Pairs::between(&seen.ignored.files, &now.ignored.files);
-        // The task's own files that git ignores by now.
+        // `covered` collects the task's own files that git has come to ignore.
         let mut covered = BTreeSet::new();
         for (file, step) in self.tree_pairs((&seen.tree, &seen.modes), (&now.tree, &now.modes))?.0 {
             if step.after.is_none() && is_covered(&now, &file) && self.area.look_at(&file).is_some()
@@ -59,8 +59,9 @@ fn is_covered(scan: &Scan, file: &Path) -> bool {
     scan.ignored.files.contains_key(file) || skipped.iter().any(|names| is_within(names, file))
 }
 
-/// Whether a file that git now shows is one that the task made while it was ignored. No time tells
-/// that: it may have been made long before it was added by force, or before its rule went.
+/// Says whether a file that git now shows is one that the task made while the file was ignored. No
+/// timestamp tells that: the file may have been made long before it was added by force, or before
+/// its ignore rule went.
 fn has_brought_into_view(
     ledger: &mut Ledger,
     ignored: &mut Pairs<Version>,
@@ -97,7 +98,7 @@ fn enter_ignored(
         };
         if let Some(version) = step.after.as_ref().filter(|_| author == Author::Other) {
             ledger.origin.private.insert(Name(file.clone()));
-            // The user's watcher may have built it from the task's own files.
+            // The user's watcher may have built this file from the task's own files.
             if is_found || ledger.files.own.is_empty() || is_named_like_a_secret(&file) {
                 ledger.origin.secrets.insert(version.object.clone());
             }

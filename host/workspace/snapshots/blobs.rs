@@ -24,7 +24,7 @@ impl Blobs {
         Ok(Self { git, questions, answers })
     }
 
-    /// After an error, it cannot be used again.
+    /// Writes one blob to `target`. After an error, this reader cannot be used again.
     pub fn copy(&mut self, object: &str, target: &mut impl Write) -> Result<()> {
         writeln!(self.questions, "{object}")?;
         let mut header = String::new();
@@ -50,7 +50,7 @@ impl Drop for Blobs {
     }
 }
 
-/// The size of each of these blobs.
+/// Returns the size of each of these blobs.
 pub fn sizes<'a>(vault: &Vault, objects: impl Iterator<Item = &'a String>) -> Result<Vec<u64>> {
     let list: String = objects.map(|object| format!("{object}\n")).collect();
     let printed =

@@ -1,4 +1,4 @@
-//! What differs between two snapshots.
+//! Works out what differs between two snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -18,7 +18,7 @@ use crate::workspace::repository::{entries, set_entries};
 pub type Differences = BTreeMap<PathBuf, FileChange>;
 
 impl TaskSnapshots {
-    /// For two snapshots of this task.
+    /// Compares two snapshots of this task.
     pub fn differences(&self, from: &Snapshot, to: &Snapshot) -> Result<Differences> {
         let pairs = match (&from.change, &to.change) {
             (Some(from), Some(to)) => from.files.way_to(&to.files),
@@ -40,7 +40,7 @@ impl TaskSnapshots {
                 field.splitn(3, |it| *it == b'\t').collect::<Vec<_>>()[..]
                 && let Some(change) = differences.get_mut(&path(file))
             {
-                // A binary file has a dash for each.
+                // Git prints a dash for each count of a binary file.
                 [change.added, change.removed] = [added, removed]
                     .map(|count| String::from_utf8_lossy(count).parse().unwrap_or(0));
             }
@@ -48,19 +48,19 @@ impl TaskSnapshots {
         Ok(differences)
     }
 
-    /// For any two trees of this folder.
+    /// Returns the files that differ between any two trees of this folder.
     pub fn differing_files(&self, one: &str, other: &str) -> Result<Vec<PathBuf>> {
         let no_modes = Modes::default();
         Ok(self.tree_pairs((one, &no_modes), (other, &no_modes))?.0.into_keys().collect())
     }
 
-    /// As `git apply` takes it.
+    /// Returns the patch as `git apply` takes it.
     pub fn patch(&self, from: &Snapshot, to: &Snapshot) -> Result<Vec<u8>> {
         let arguments = ["diff-tree", "-r", "--patch", "--binary", &from.tree, &to.tree];
         self.vault.comparing_git().run(&arguments)
     }
 
-    /// For reading: of these files only, and without binary content.
+    /// Returns a patch for reading, which has only these files and no binary content.
     pub fn text_patch(&self, from: &Snapshot, to: &Snapshot, files: &[&str]) -> Result<String> {
         let mut patch = Vec::new();
         for some in files.chunks(200) {
@@ -70,7 +70,7 @@ impl TaskSnapshots {
         Ok(String::from_utf8_lossy(&patch).into())
     }
 
-    /// One file's bytes.
+    /// Returns one file's bytes.
     pub fn read(&self, snapshot: &Snapshot, file: &str) -> Result<Vec<u8>> {
         self.vault.git().run(&["cat-file", "blob", &format!("{}:{file}", snapshot.tree)])
     }
@@ -85,7 +85,7 @@ impl TaskSnapshots {
         Ok(())
     }
 
-    /// What the task has done up to a snapshot, which is stored as that of this moment.
+    /// Returns what the task has done up to a snapshot, which is the one stored for `moment`.
     pub(super) fn change_of(&self, snapshot: &Snapshot, moment: Moment) -> Result<Change> {
         let mut change = match &snapshot.change {
             Some(change) => change.clone(),
@@ -115,7 +115,7 @@ impl TaskSnapshots {
         Ok(Change { files, folders, ..Change::default() })
     }
 
-    /// Each end is a tree, and the modes that git does not know.
+    /// Compares two ends. Each end is a tree together with the modes that git does not know.
     pub(super) fn tree_pairs(
         &self,
         (old_tree, old_modes): (&str, &Modes),
@@ -153,7 +153,7 @@ impl TaskSnapshots {
         Ok(pairs)
     }
 
-    /// A tree with these changes made to it.
+    /// Returns the tree with these changes made to it.
     pub(super) fn graft(&self, tree: &str, changes: &Pairs<Version>) -> Result<String> {
         if changes.is_empty() {
             return Ok(tree.into());
@@ -168,7 +168,8 @@ impl TaskSnapshots {
         git.text(&["write-tree"])
     }
 
-    /// Makes the same edit to another version of a text. It fails if the two are in conflict.
+    /// Makes the same edit to another version of a text. It fails if the edit conflicts with that
+    /// version.
     pub(super) fn merge(&self, own: &Version, edit: &Pair<Version>) -> Result<Version> {
         let (Some(old), Some(new)) = (&edit.before, &edit.after) else { bail!("it is no edit") };
         let versions = [own, old, new];

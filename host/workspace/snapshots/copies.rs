@@ -14,12 +14,12 @@ use super::vault::Keeping;
 use super::version::{Pair, Version};
 use crate::workspace::git::fields;
 
-/// The lines of the user's small ignored files.
+/// This type holds the lines of the user's small ignored files.
 #[derive(Default)]
 struct PrivateLines {
-    /// For each line, the files that have it, by their place in `lengths`.
+    /// Each line maps to the files that have it, which are given by their place in `lengths`.
     holders: HashMap<Vec<u8>, Vec<usize>>,
-    /// What each file's lines add up to.
+    /// Each entry is the total length of one file's lines.
     lengths: Vec<usize>,
 }
 
@@ -41,7 +41,8 @@ impl TaskSnapshots {
                 change.withheld.insert(Name(file));
             }
         }
-        // Where such a file came from cannot be restored, so an undo must leave it where it is.
+        // The place that such a file came from cannot be restored, so an undo must leave the file
+        // where it is.
         let is_only_copy = |file: &Path, pair: &Pair<Version>| {
             let is_recorded =
                 pair.after.as_ref().is_some_and(|it| origin.secrets.contains(&it.object));
@@ -80,7 +81,7 @@ impl TaskSnapshots {
         Ok(suspects.into_keys().cloned().collect())
     }
 
-    /// The ids that such files would have as blobs.
+    /// Returns the ids that the unrecorded ignored files of these lengths would have as blobs.
     fn unrecorded_of_length(
         &self,
         lengths: &HashSet<u64>,
@@ -93,13 +94,14 @@ impl TaskSnapshots {
         Ok(self.vault.identify(&files, Keeping::Nothing)?.into_iter().collect())
     }
 
-    /// What was too large to record has no blob to compare once it is gone, but a move keeps its time.
+    /// Says whether a file's time is from before the task. A file that was too large to record has
+    /// no blob to compare once it is gone, but a move keeps its time.
     fn has_old_time(&self, file: &Path, origin: &Origin) -> bool {
         let time = self.area.look_at(file).and_then(|it| it.modified().ok());
         time.is_some_and(|time| time < origin.started)
     }
 
-    /// The files that hold at least half of a small ignored file's lines.
+    /// Returns the files that hold at least half of a small ignored file's lines.
     fn partial_copies(
         &self,
         written: &BTreeMap<&PathBuf, &Version>,
@@ -120,7 +122,7 @@ impl TaskSnapshots {
         Ok(copies.map(|(file, _)| (*file).clone()).collect())
     }
 
-    /// Whether one of these lines is nowhere in the tree.
+    /// Says whether one of these lines is nowhere in the tree.
     fn has_news(&self, lines: &[&[u8]], tree: &str) -> Result<bool> {
         if lines.is_empty() {
             return Ok(false);
@@ -156,7 +158,7 @@ impl PrivateLines {
         self.lengths.push(lines.iter().map(|line| line.len()).sum());
     }
 
-    /// The lines of those files that are mostly in this content.
+    /// Returns the lines that this content shares with each ignored file that is mostly in it.
     fn copied_in<'a>(&self, content: &'a [u8]) -> Vec<&'a [u8]> {
         let mut shared = BTreeMap::<usize, Vec<&[u8]>>::new();
         for line in lines_of(content) {
@@ -179,12 +181,13 @@ fn lines_of(content: &[u8]) -> BTreeSet<&[u8]> {
     lines.filter(|line| line.len() >= SHORTEST_LINE).collect()
 }
 
-/// A setting or a bare key is. A command, such as `source .venv/bin/activate`, is also in many a README.
+/// Says whether a line could be a secret, as a setting or a bare key could. A command, such as
+/// `source .venv/bin/activate`, is also in many a README.
 fn could_be_secret(line: &[u8]) -> bool {
     line.contains(&b'=') || line.contains(&b':') || !line.contains(&b' ')
 }
 
-/// How many bytes are compared line by line.
+/// A reading limits how many bytes are compared line by line.
 #[derive(Clone, Copy)]
 struct Reading {
     each: u64,
@@ -196,5 +199,5 @@ const WRITTEN: Reading = Reading { each: 4 << 20, together: 64 << 20 };
 const SHORTEST_LINE: usize = 12;
 /// Two files may well both hold just `{}`.
 const SHORTEST_COPY: u64 = 6;
-/// As in `100644 blob ID`.
+/// The object's id lies at these bytes of a line such as `100644 blob ID`.
 const OBJECT_IN_LISTING: std::ops::Range<usize> = 12..52;

@@ -1,4 +1,4 @@
-//! What a task's last snapshot has to tell the operator.
+//! Works out what a task's last snapshot has to tell the operator.
 
 use anyhow::Result;
 
@@ -28,7 +28,7 @@ impl TaskSnapshots {
         Ok((changes, now))
     }
 
-    /// Takes the last snapshot of a run, however that has ended.
+    /// Takes the last snapshot of a run, however the run has ended.
     pub async fn conclude(&self) -> Findings {
         let own = self.clone();
         match off_thread(move || own.changes_until(Moment::After)).await {
@@ -46,7 +46,8 @@ impl TaskSnapshots {
         }
     }
 
-    /// The same for a run whose host has died. What has changed since then is not the task's.
+    /// Takes the last snapshot of a run whose host has died. What has changed since the death is
+    /// not the task's.
     pub async fn salvage(&self) -> Findings {
         self.note_spans(&self.abandoned_spans());
         self.conclude().await
@@ -54,7 +55,7 @@ impl TaskSnapshots {
 }
 
 impl Snapshot {
-    /// What its tree lacks of the task's work.
+    /// Returns warnings about what the snapshot's tree lacks of the task's work.
     pub fn gaps(&self) -> Vec<Warning> {
         let change = self.change.as_ref();
         let disputed = change.map(Change::disputed_files).filter(|files| !files.is_empty());

@@ -18,17 +18,18 @@ use crate::workspace::repository::{Entries, Repository, entries};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
-    /// Where the task alone has left the repository.
+    /// The task alone would have left the repository at this position.
     pub position: Option<Position>,
     pub staged: Pairs<Vec<String>>,
     /// Taking the task's commits back might take somebody else's along.
     pub is_disputed: bool,
     have_others_moved: bool,
-    /// The name of the copy of the user's index as it was last seen.
+    /// The copy of the user's index, as the index was last seen, has this name.
     index: Option<String>,
 }
 
-/// The files that differ between two commits which the task has not surely made, while it was at work.
+/// These files differ between the commits before and after a move that came while the task was at
+/// work, but that the task has not surely made.
 #[derive(Default)]
 pub struct ForeignCommits {
     files: BTreeSet<PathBuf>,
@@ -36,8 +37,9 @@ pub struct ForeignCommits {
 }
 
 impl ForeignCommits {
-    /// `author` is whose the change is by its time. A new file that somebody else has committed is
-    /// theirs, but `git commit -a` also takes along whatever the task has just edited.
+    /// Returns the author of a change, where `author` is the one that the change's time suggests. A
+    /// new file that somebody else has committed is theirs, but `git commit -a` also takes along
+    /// whatever the task has just edited.
     pub fn limit(&self, file: &Path, step: &Pair<Version>, author: Author) -> Author {
         match self.author.filter(|_| self.files.contains(file)) {
             Some(Author::Other) if step.before.is_none() => Author::Other,

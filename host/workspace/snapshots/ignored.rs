@@ -20,25 +20,26 @@ use super::version::{Files, Version};
 use crate::util::json::by_path;
 use crate::workspace::rebuildable;
 
-/// What has become of the ignored files and folders.
+/// This record says what has become of the ignored files and folders.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ignored {
     #[serde(with = "by_path")]
     pub files: Files,
     pub rebuildable: BTreeSet<Name>,
-    /// Files and whole folders that are past a limit, or cannot be read.
+    /// These files and whole folders are past a limit, or cannot be read.
     pub too_large: BTreeSet<Name>,
 }
 
-/// The blob of each file that has been read, and how to tell that it has not changed since.
+/// This map holds the blob of each file that has been read, and a stamp that tells whether the file
+/// has changed since.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Known(#[serde(with = "by_path")] BTreeMap<PathBuf, (Stamp, String)>);
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Stamp(u64, u64, SystemTime);
 
-/// The files in one entry of git's list.
+/// A group holds the files in one entry of git's list.
 #[derive(Default)]
 struct Group {
     entry: PathBuf,
@@ -49,9 +50,10 @@ struct Group {
 pub struct Recorder<'a> {
     pub area: &'a Area,
     pub vault: &'a Vault,
-    /// The last look of this task. What that has recorded stays recorded, and the reverse.
+    /// The task's last look found these files. What it recorded stays recorded, and what it left
+    /// out stays out.
     pub previous: Option<&'a Ignored>,
-    /// Files that go into the tree, as one does that the user tracks in an ignored folder.
+    /// These files go into the tree, as does a file that the user tracks in an ignored folder.
     pub shown: &'a BTreeSet<PathBuf>,
 }
 
@@ -92,7 +94,7 @@ impl Recorder<'_> {
         Ok(ignored)
     }
 
-    /// The files of the last look that can still be recorded.
+    /// Returns the files of the last look that can still be recorded.
     fn still_there(&self, ignored: &mut Ignored) -> BTreeMap<PathBuf, Metadata> {
         let (mut found, mut spellings) = (BTreeMap::new(), Spellings::new(&self.area.root));
         let earlier = self.previous.iter().flat_map(|previous| previous.files.keys());
@@ -110,7 +112,7 @@ impl Recorder<'_> {
         found
     }
 
-    /// The files in an entry that are not chosen yet, unless they are too many.
+    /// Returns the files in an entry that are not chosen yet, unless they are too many.
     fn gather(
         &self,
         entry: &Path,
@@ -157,13 +159,13 @@ impl Recorder<'_> {
 }
 
 impl Ignored {
-    /// The entries that nothing is recorded of.
+    /// Returns the entries of which nothing is recorded.
     pub fn skipped(&self) -> BTreeSet<Name> {
         self.rebuildable.union(&self.too_large).cloned().collect()
     }
 }
 
-/// For a plain file.
+/// Says whether a file is plain, readable and within the size limit.
 pub fn is_recordable(area: &Area, file: &Path, metadata: &Metadata) -> bool {
     metadata.is_file()
         && metadata.len() <= area.limits.max_file_bytes
@@ -213,7 +215,8 @@ impl Stamp {
     }
 }
 
-/// Whether a further change would give it a later time. Some disks count only whole seconds.
+/// Says whether a further change would give the file a later time. Some disks count only whole
+/// seconds.
 fn has_settled(metadata: &Metadata, now: SystemTime) -> bool {
     let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
     changed_at(metadata) + tick < now

@@ -27,7 +27,7 @@ use crate::util::files::replace_quickly;
 #[serde(rename_all = "camelCase")]
 pub struct Ledger {
     pub origin: Origin,
-    /// The last look.
+    /// The last look found the folder in this state.
     pub seen: Scan,
     pub files: Tally,
     pub ignored: Tally,
@@ -37,7 +37,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// The trees and blobs that it needs.
+    /// Returns the trees and blobs that the ledger needs.
     pub fn objects(&self) -> impl Iterator<Item = &String> {
         let versions = self.seen.ignored.files.values().map(|version| &version.object);
         let tallied = self.files.objects().chain(self.ignored.objects());
@@ -121,19 +121,20 @@ impl TaskSnapshots {
         Ok(snapshot)
     }
 
-    /// What no snapshot holds and may be the only copy, by absolute paths.
+    /// Returns the absolute paths of what no snapshot holds and may be the only copy.
     pub fn irreplaceable(&self) -> Vec<PathBuf> {
         let paths =
             self.read_ledger().into_iter().flat_map(|it| it.origin.irreplaceable.into_keys());
         paths.map(|path| self.root().join(path)).collect()
     }
 
-    /// The files that only others have changed, as of the last look.
+    /// Returns the files that only others have changed, as of the last look.
     pub fn others_files(&self) -> Vec<PathBuf> {
         self.read_ledger().map_or(Vec::new(), |it| it.files.others_files().cloned().collect())
     }
 
-    /// Later looks go by these. Those of other processes do too, unless the disk is full.
+    /// Notes the spans that later looks go by. The looks of other processes go by them too, unless
+    /// the disk is full.
     pub fn note_spans(&self, spans: &[Span]) {
         *self.live_spans.lock() = Some(spans.into());
         if let Ok(bytes) = serde_json::to_vec(spans) {
@@ -141,7 +142,8 @@ impl TaskSnapshots {
         }
     }
 
-    /// The spans that no host is in any more. Those that a dead one left open end with its life.
+    /// Returns the spans that no host is in any more. Those that a dead host left open end at its
+    /// death.
     pub fn abandoned_spans(&self) -> Vec<Span> {
         let mut spans = self.stored_spans();
         cut_off(&mut spans, &self.death());
@@ -217,7 +219,8 @@ impl TaskSnapshots {
         })
     }
 
-    /// For a task that has come from another host or release, or whose ledger a power cut has taken.
+    /// Rebuilds the ledger of a task that has come from another host or release, or that lost its
+    /// ledger in a power cut.
     fn reopen_ledger(&self, before: &Snapshot) -> Result<Ledger> {
         let mut ledger = self.new_ledger(self.scan(None, before.position.as_ref())?)?;
         ledger.origin.first_tree.clone_from(&before.tree);

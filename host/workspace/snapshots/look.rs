@@ -1,4 +1,4 @@
-//! What one look at a folder finds.
+//! This module describes what one look at a folder finds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -11,18 +11,18 @@ use super::record::{Modes, Name, Snapshot};
 use crate::util::json::by_path;
 use crate::workspace::position::Position;
 
-/// The folder as it really was at one time, whoever had changed it.
+/// A scan shows the folder as it really was at one time, whoever had changed it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scan {
     pub tree: String,
-    /// When the look began.
+    /// The look began at this time.
     pub taken_at: SystemTime,
     pub modes: Modes,
-    /// Files that git shows, and that are too large or cannot be read.
+    /// Git shows these files, but they are too large or cannot be read.
     pub left_out: BTreeSet<Name>,
     pub ignored: Ignored,
-    /// The files among the ignored ones that git shows by now.
+    /// These files are recorded among the ignored ones, but git has come to show them.
     pub uncovered: BTreeSet<Name>,
     #[serde(with = "by_path")]
     pub folders: BTreeMap<PathBuf, u32>,
@@ -46,7 +46,8 @@ impl Scan {
         }
     }
 
-    /// The ignored files that would be lost with this folder, if `first` is how it began.
+    /// Returns the ignored files that would be lost with this folder, if `first` is how the folder
+    /// began.
     pub fn ignored_work_since(&self, first: &Snapshot) -> Vec<PathBuf> {
         let content = |file: &Path| first.ignored_files.get(file).map(|it| &it.object);
         let changed =
@@ -55,7 +56,7 @@ impl Scan {
         changed.map(|(file, _)| file).chain(unrecorded).cloned().collect()
     }
 
-    /// With no ignored file, and no word on who has changed what.
+    /// Makes a snapshot with no ignored file, and with no word on who has changed what.
     pub fn into_snapshot(self) -> Snapshot {
         Snapshot {
             tree: self.tree,

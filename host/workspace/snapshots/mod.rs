@@ -1,4 +1,4 @@
-//! Records of a task's folder, kept as git trees in repositories of the host's own.
+//! This module keeps records of a task's folder as git trees in repositories of the host's own.
 //!
 //! `snapshots/objects/KEY` is such a repository, shared by all tasks in one folder and its worktrees.
 //! It borrows nothing from the user's. `snapshots/tasks/ID` says which trees are one task's.
@@ -63,27 +63,27 @@ pub struct Snapshots {
     root: PathBuf,
 }
 
-/// One task's snapshots.
+/// This type gives access to one task's snapshots.
 #[derive(Clone)]
 pub struct TaskSnapshots {
     task_id: String,
     folder: PathBuf,
     vault: Vault,
     area: Area,
-    /// The task's spans, if it is this process that follows them.
+    /// The task's spans are kept here if it is this process that follows them.
     live_spans: Arc<Mutex<Option<Vec<Span>>>>,
 }
 
-/// Where a task works.
+/// A place says where a task works.
 pub struct Place {
-    /// The folder that the task was submitted for.
+    /// The task was submitted for this folder.
     pub project: PathBuf,
-    /// The folder to record.
+    /// The snapshots record this folder.
     pub dir: PathBuf,
     pub is_worktree: bool,
-    /// The task that this one continues.
+    /// The task continues the task with this id.
     pub earlier: Option<String>,
-    /// The host's own folders, which are left out.
+    /// These folders are the host's own, and are left out.
     pub hidden: Vec<PathBuf>,
 }
 
@@ -100,7 +100,7 @@ impl Snapshots {
         limits: SnapshotLimits,
     ) -> Result<TaskSnapshots> {
         let dir = &*place.dir;
-        // A folder that its repository ignores is, for this purpose, in none.
+        // A folder that its repository ignores counts here as being in no repository.
         let is_ignored = |repository: &Repository| {
             repository.root != dir
                 && repository.reader().run(&["check-ignore".as_ref(), dir.as_os_str()]).is_ok()
@@ -144,7 +144,8 @@ impl Snapshots {
         own.chain(&task.area.withheld).cloned().collect()
     }
 
-    /// Even to learn what it may delete, `prune` has to write to the store. This sets room aside for that.
+    /// Sets room aside on the disk for `prune`, which has to write to the store even to learn what
+    /// it may delete.
     fn keep_room(&self) -> std::io::Result<()> {
         let reserve = self.root.join(RESERVE);
         if reserve.metadata().is_ok_and(|file| file.len() == RESERVE_BYTES as u64) {
@@ -153,17 +154,17 @@ impl Snapshots {
         fs::write(reserve, vec![0; RESERVE_BYTES])
     }
 
-    /// The next task sets it aside again.
+    /// Frees the room that was set aside. The next task sets it aside again.
     pub fn release_room(&self) {
         _ = fs::remove_file(self.root.join(RESERVE));
     }
 
-    /// `None` if the task has no first snapshot.
+    /// Returns a task's snapshots, or `None` if the task has no first snapshot.
     pub fn of(&self, task_id: &str) -> Option<TaskSnapshots> {
         self.open(task_id).filter(|task| task.has(Moment::Before))
     }
 
-    /// The tasks whose snapshots were last used before this time, or are half deleted.
+    /// Returns the tasks whose snapshots were last used before this time, or are half deleted.
     pub fn older_than(&self, time: SystemTime) -> Vec<String> {
         let folders = fs::read_dir(self.root.join("tasks")).into_iter().flatten().flatten();
         let old = folders.filter(|folder| {
@@ -224,7 +225,7 @@ impl Snapshots {
 }
 
 impl TaskSnapshots {
-    /// The folder as it is now, whoever has changed it.
+    /// Scans the folder as it is now, whoever has changed it.
     pub fn look(&self) -> Result<Scan> {
         let (_lock, ledger) = (self.vault.lock()?, self.read_ledger());
         let earlier =
@@ -257,7 +258,7 @@ impl TaskSnapshots {
         &self.area.root
     }
 
-    /// The task's folder within the root.
+    /// Returns the task's folder within the root.
     pub fn prefix(&self) -> &Path {
         &self.area.prefix
     }
@@ -274,7 +275,7 @@ impl TaskSnapshots {
         self.area.repository.as_ref()
     }
 
-    /// The repository's settings as they were before the agent started.
+    /// Returns the file that holds the repository's settings as they were before the agent started.
     pub fn saved_config(&self) -> PathBuf {
         self.folder.join("config")
     }
@@ -294,7 +295,7 @@ impl TaskSnapshots {
         moments.filter(|moment| *moment != Moment::Latest).collect()
     }
 
-    /// The objects that it needs beside the trees of its snapshots.
+    /// Returns the objects that the task needs beside the trees of its snapshots.
     fn objects(&self) -> HashSet<String> {
         let mut objects = HashSet::new();
         for moment in self.stored_moments() {
@@ -308,7 +309,7 @@ impl TaskSnapshots {
         objects
     }
 
-    /// Makes its own folder afresh.
+    /// Makes the folder for the task's snapshots afresh.
     fn make_folder(&self) -> Result<()> {
         _ = fs::remove_dir_all(&self.folder);
         make_private_dir(&self.folder)
@@ -317,7 +318,8 @@ impl TaskSnapshots {
         self.keep_settings()
     }
 
-    /// Later snapshots go by these copies, whatever the agent does to the originals.
+    /// Copies the ignore rules and the repository's settings. Later snapshots go by these copies,
+    /// whatever the agent does to the originals.
     fn keep_settings(&self) -> Result<()> {
         let mut excludes = b"__pycache__/\n".to_vec();
         if let Some(repository) = self.repository() {
@@ -355,7 +357,7 @@ impl TaskSnapshots {
 }
 
 const AREA: &str = "area.json";
-/// What a task's first snapshot is renamed to when its deletion begins.
+/// A task's first snapshot gets this name when its deletion begins.
 const DOOMED: &str = "deleting";
 const RESERVE: &str = "reserve";
 const RESERVE_BYTES: usize = 1 << 20;

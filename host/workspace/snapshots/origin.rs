@@ -1,4 +1,5 @@
-//! What was the user's before the task touched it, and is in no tree: later looks go by this.
+//! Records what was the user's before the task touched it, and is in no tree. Later looks go by
+//! this record.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
@@ -18,16 +19,18 @@ use crate::util::text::short_digest;
 pub struct Origin {
     pub started: SystemTime,
     pub first_tree: String,
-    /// The user's ignored files. They stay ignored, whatever becomes of the rules.
+    /// The user's ignored files are private. They stay ignored, whatever becomes of the rules.
     pub private: BTreeSet<Name>,
-    /// Their blobs, which no other file may copy.
+    /// The secrets are the blobs of the private files, which no other file may copy.
     pub secrets: BTreeSet<String>,
-    /// The ignored entries that are not recorded, and a digest of the rules that lay above them.
+    /// These ignored entries are not recorded. `rules` is a digest of the rules that lay above
+    /// them.
     skipped: BTreeSet<Name>,
     rules: String,
-    /// Files that git shows, and that were too large or unreadable.
+    /// Git shows these files, but they were too large or unreadable.
     pub left_out: BTreeSet<Name>,
-    /// What may be the only copy and is not recorded, with how much of it is still there.
+    /// Each of these paths may be the only copy and is not recorded. Its number says how much of it
+    /// is still there.
     #[serde(with = "by_path")]
     pub irreplaceable: BTreeMap<PathBuf, u64>,
 }
@@ -63,13 +66,13 @@ impl Origin {
     pub fn drop_uncovered(&self, area: &Area, new: &mut BTreeSet<PathBuf>) {
         new.retain(|file| !is_within(&self.left_out, file));
         let was_there = |file: &PathBuf| self.was_skipped(area, file);
-        // Under the same rules, such a file has been moved there.
+        // If the rules are unchanged, such a file is shown because it has been moved there.
         if new.iter().any(was_there) && rules_above(area, &self.skipped) != self.rules {
             new.retain(|file| !was_there(file));
         }
     }
 
-    /// Whether it is older than the task, and lies where nothing was recorded.
+    /// Says whether a file is older than the task, and lies where nothing was recorded.
     pub fn was_skipped(&self, area: &Area, file: &Path) -> bool {
         is_within(&self.skipped, file) && is_older(&area.root.join(file), self.started)
     }
@@ -78,7 +81,8 @@ impl Origin {
         !self.secrets.is_empty() || self.irreplaceable.keys().any(|path| !path.ends_with(".git"))
     }
 
-    /// The ignored files that were too large to record, by absolute paths, as far as they are still there.
+    /// Returns the absolute paths of the ignored files that were too large to record, as far as
+    /// they are still there.
     pub fn unrecorded_secrets(&self, area: &Area) -> impl Iterator<Item = (PathBuf, Metadata)> {
         let ignored =
             self.irreplaceable.keys().filter(|path| self.skipped.contains(path.as_path()));
@@ -87,7 +91,7 @@ impl Origin {
             .flat_map(|path| old_files(area.root.join(path), self.started))
     }
 
-    /// The irreplaceable paths that have lost something since this was last asked.
+    /// Returns the irreplaceable paths that have lost something since the last call.
     pub fn take_losses(&mut self, area: &Area) -> Vec<PathBuf> {
         let mut losses = Vec::new();
         for (path, earlier) in &mut self.irreplaceable {
@@ -115,7 +119,7 @@ fn extent(area: &Area, path: &Path, started: SystemTime) -> u64 {
     1 + old_files(whole, started).len() as u64
 }
 
-/// The files at or below a path that nobody has written since the start.
+/// Returns the files at or below a path that nobody has written since the start.
 fn old_files(whole: PathBuf, started: SystemTime) -> Vec<(PathBuf, Metadata)> {
     let (mut found, mut due) = (Vec::new(), vec![whole]);
     while let Some(path) = due.pop().filter(|_| found.len() < MOST_COUNTED) {
@@ -148,5 +152,6 @@ fn is_older(file: &Path, time: SystemTime) -> bool {
     born.is_ok_and(|born| born < time)
 }
 
-/// Each look counts them again, so this bounds the time that a huge data set adds to a command.
+/// Each look counts the old files again, so this limit bounds the time that a huge data set adds to
+/// a command.
 const MOST_COUNTED: usize = 100_000;

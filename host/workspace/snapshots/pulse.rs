@@ -18,12 +18,12 @@ use crate::workspace::git::{fields, path};
 
 pub struct Pulse {
     file: File,
-    /// It waits for its input to close, which only the host's death brings about.
+    /// This process waits for its input to close, which only the host's death brings about.
     _mourner: Option<Child>,
 }
 
 impl Pulse {
-    /// Call it once in each [`BEAT`].
+    /// Shows that the host is alive. Call this function once in each [`BEAT`].
     pub fn beat(&self) {
         _ = self.file.set_modified(SystemTime::now());
     }
@@ -53,7 +53,7 @@ impl TaskSnapshots {
         self.pulse_file().metadata().is_ok_and(|file| file.len() > 0)
     }
 
-    /// A power cut leaves only the last beat.
+    /// Returns what is known of the host's death. A power cut leaves only the last beat.
     pub(super) fn death(&self) -> Death {
         let gone = fs::read(self.folder.join(GONE)).ok();
         Death {
@@ -68,7 +68,7 @@ impl TaskSnapshots {
     }
 }
 
-/// How often a host shows that it is alive.
+/// A host shows this often that it is alive.
 pub const BEAT: Duration = Duration::from_secs(1);
 const GONE: &str = "gone";
 const MOURN: &str = r#"read nothing; echo

@@ -1,4 +1,4 @@
-//! What is stored of one snapshot beside its tree.
+//! This module defines what is stored of one snapshot beside its tree.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,74 +12,77 @@ use crate::util::json::{any_path, by_path};
 use crate::workspace::git::named;
 use crate::workspace::position::Position;
 
-/// When a snapshot was taken.
+/// A moment says when a snapshot was taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     Before,
-    /// When the check last passed.
+    /// The snapshot was taken when the check last passed.
     Finish,
-    /// At the end of a failed attempt, counted from 1.
+    /// The snapshot was taken at the end of a failed attempt. Attempts are counted from 1.
     Attempt(u32),
-    /// At the start of a stage after the first.
+    /// The snapshot was taken at the start of a stage after the first.
     Stage(usize),
     After,
-    /// Now. It is not stored.
+    /// The snapshot is taken now, and is not stored.
     Latest,
 }
 
-/// The folder as it was at the task's start, with the task's own changes up to one moment.
+/// A snapshot is the folder as it was at the task's start, with the task's own changes up to one
+/// moment.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
-    /// It holds nothing that git ignores, so it may be shown and committed.
+    /// The tree holds nothing that git ignores, so it may be shown and committed.
     pub tree: String,
     pub taken_at: SystemTime,
-    /// The modes of the changed files. Release 1.1.0 stored those of all files.
+    /// Only the modes of the changed files are stored. Release 1.1.0 stored those of all files.
     pub modes: Modes,
-    /// Files that are too large, or cannot be read.
+    /// These files are too large, or cannot be read.
     pub left_out: BTreeSet<Name>,
     pub position: Option<Position>,
-    /// Release 1.1.0 stored none, so there it is worked out from the trees.
+    /// Release 1.1.0 stored no change, so for its snapshots the change is worked out from the
+    /// trees.
     #[serde(default)]
     pub change: Option<Change>,
-    /// Only in a worktree's first snapshot: the ignored files that it started with.
+    /// Only a worktree's first snapshot has these files, which are the ignored ones that the
+    /// worktree started with.
     #[serde(default, with = "by_path", skip_serializing_if = "BTreeMap::is_empty")]
     pub ignored_files: Files,
 }
 
-/// What a task has done since its start.
+/// A change is what a task has done since its start.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Change {
     pub files: Pairs<Version>,
-    /// Ignored files, and copies of them. Only `undo` uses these.
+    /// These pairs cover ignored files and copies of them. Only `undo` uses them.
     pub ignored: Pairs<Version>,
-    /// Each folder's permissions.
+    /// These pairs give each folder's permissions.
     pub folders: Pairs<u32>,
-    /// Each path's lines in the user's index.
+    /// These pairs give each path's lines in the user's index.
     pub staged: Pairs<Vec<String>>,
     #[serde(with = "by_path")]
     pub disputed: BTreeMap<PathBuf, Dispute>,
     /// The task's commits cannot be told from somebody else's.
     pub are_commits_disputed: bool,
-    /// The files among `ignored` that git would show, but that hold an ignored file's content.
+    /// Git would show these files among `ignored`, but they hold an ignored file's content.
     pub withheld: BTreeSet<Name>,
-    /// What could not be recorded, and has been deleted or overwritten.
+    /// These paths could not be recorded, and have been deleted or overwritten.
     pub lost: BTreeSet<Name>,
 }
 
-/// About a file that both the task and somebody else have changed, or may have.
+/// A dispute is about a file that both the task and somebody else have changed, or may have.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Dispute {
     pub is_ignored: bool,
-    /// The file with only the task's changes.
+    /// This version of the file has only the task's changes.
     pub own: Option<Version>,
-    /// The other's versions that the task went on to change, oldest first.
+    /// The task went on to change these versions of somebody else's. The oldest comes first.
     pub overwritten: Vec<Version>,
 }
 
-/// A path from the root, which need not be UTF-8.
+/// A name is a path from the root, which need not be UTF-8.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Name(#[serde(with = "any_path")] pub PathBuf);
@@ -90,7 +93,8 @@ impl std::borrow::Borrow<Path> for Name {
     }
 }
 
-/// The files of each mode other than 644 and 755, which are all that git knows.
+/// This map lists the files of each mode other than 644 and 755, which are the only modes that git
+/// knows.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Modes(BTreeMap<u32, BTreeSet<Name>>);
 
@@ -99,7 +103,7 @@ impl Modes {
         self.0.iter().find(|(_, names)| names.contains(path)).map(|(mode, _)| *mode)
     }
 
-    /// `None` is for a link, or a file that is gone.
+    /// Notes a file's mode, which is `None` for a link or a file that is gone.
     pub fn set(&mut self, path: &Path, mode: Option<u32>) {
         self.0.retain(|_, names| {
             names.remove(path);
@@ -110,7 +114,7 @@ impl Modes {
         }
     }
 
-    /// The files whose modes differ between the two.
+    /// Returns the files whose modes differ between `self` and `other`.
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Path> {
         let all = self.0.values().chain(other.0.values()).flatten().map(|name| name.0.as_path());
         all.filter(|path| self.of(path) != other.of(path))
@@ -137,13 +141,13 @@ impl Change {
         !has_files && self.staged.is_empty() && self.disputed.is_empty() && self.lost.is_empty()
     }
 
-    /// The disputed files that could be a part of a commit.
+    /// Returns the disputed files that could be a part of a commit.
     pub fn disputed_files(&self) -> Vec<PathBuf> {
         let visible = self.disputed.iter().filter(|(_, dispute)| !dispute.is_ignored);
         visible.map(|(file, _)| file.clone()).collect()
     }
 
-    /// The blobs that it needs.
+    /// Returns the blobs that the change needs.
     pub fn objects(&self) -> impl Iterator<Item = &String> {
         let disputed = self.disputed.values().flat_map(|it| it.own.iter().chain(&it.overwritten));
         let changed = self.files.objects().chain(self.ignored.objects());
@@ -151,19 +155,19 @@ impl Change {
     }
 }
 
-/// The first few, for a message, if there are any.
+/// Names the first few paths for a message, if there are any.
 pub fn some_of(names: &BTreeSet<Name>) -> Option<String> {
     let paths: Vec<_> = names.iter().map(|name| name.0.clone()).collect();
     (!paths.is_empty()).then(|| named(&paths))
 }
 
-/// Whether a path is one of these, or lies in one.
+/// Says whether a path is one of `names`, or lies in one.
 pub fn is_within(names: &BTreeSet<Name>, path: &Path) -> bool {
     !names.is_empty() && path.ancestors().any(|folder| names.contains(folder))
 }
 
 impl Moment {
-    /// The one that is written like this.
+    /// Returns the moment that is written as `name`.
     pub fn named(name: &str) -> Option<Self> {
         match name.split_once('-') {
             Some(("attempt", number)) => number.parse().ok().map(Self::Attempt),

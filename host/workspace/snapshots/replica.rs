@@ -1,4 +1,4 @@
-//! A throw-away copy of the task's folder, in which a check can be tried on other files.
+//! Makes a throw-away copy of the task's folder, in which a check can be tried on other files.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,9 +17,10 @@ use super::record::Name;
 use crate::util::tree::{copy_tree, remove_tree};
 use crate::workspace::rebuildable::{self, Rebuildable};
 
-/// Dropping it removes it.
+/// A replica is removed from the disk when it is dropped.
 pub struct Replica {
-    /// It stands for the folder that holds the root, so that `../sibling` still leads somewhere.
+    /// This place stands for the folder that holds the root, so that `../sibling` still leads
+    /// somewhere.
     place: PathBuf,
     pub root: PathBuf,
 }
@@ -74,7 +75,7 @@ impl Replica {
         &self.place
     }
 
-    /// It follows no link, so nothing of the original is touched.
+    /// Removes a file from the copy. It follows no link, so nothing of the original is touched.
     pub fn remove_file(&self, file: &Path) -> Result<()> {
         let whole = self.root.join(file);
         if whole.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it)) {
@@ -128,7 +129,8 @@ impl Copier<'_> {
         match kind {
             _ if self.hidden.contains(path) || Some(&*source) == self.target.parent() => Ok(()),
             Some(Rebuildable::Cache) => Ok(()),
-            // The check writes there, so a link would leave the old tests' output in the original.
+            // The check writes to build output, so a link would leave the old tests' output in the
+            // original.
             Some(Rebuildable::BuildOutput) if !self.has_room_for(&source) => Ok(()),
             _ if name == "node_modules" && found.is_dir() => link_packages(&source, &target),
             Some(Rebuildable::Dependencies) => symlink(source, target),
@@ -171,7 +173,8 @@ impl Copier<'_> {
     }
 }
 
-/// Links each package by itself. Those of a workspace are links already, and must lead to the copy.
+/// Links each package by itself. The packages of a workspace are links already, and must lead to
+/// the copy.
 fn link_packages(source: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir(target)?;
     for entry in fs::read_dir(source)? {
@@ -182,7 +185,7 @@ fn link_packages(source: &Path, target: &Path) -> io::Result<()> {
             Err(_) if name.as_bytes().starts_with(b"@") => {
                 link_packages(&package, &target.join(name))?
             }
-            // The check writes to these.
+            // The check writes to these caches.
             Err(_) if name == ".cache" || name.as_bytes().starts_with(b".vite") => {}
             Err(_) => symlink(package, target.join(name))?,
         }
@@ -190,7 +193,7 @@ fn link_packages(source: &Path, target: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// More than this is built again, if the check needs it.
+/// Build output beyond this size is built again, if the check needs it.
 const MOST_BUILD_OUTPUT: u64 = 1 << 30;
 const MOST_SIBLINGS: usize = 1000;
 const UNREACHABLE: [io::ErrorKind; 2] = [io::ErrorKind::NotFound, io::ErrorKind::PermissionDenied];

@@ -20,17 +20,19 @@ use crate::workspace::git::named;
 use crate::workspace::position::Position;
 use crate::workspace::repository::{Repository, entries, set_entries};
 
-/// A move between two moments that has been found safe. Nothing has been changed yet.
+/// A restoration is a move between two moments that has been found safe. Nothing has been changed
+/// yet.
 pub struct Restoration {
     snapshots: TaskSnapshots,
     source: Snapshot,
     target: Snapshot,
-    /// From each file as it is now.
+    /// Each step starts from the file as it is now.
     files: Pairs<Version>,
     folders: Pairs<u32>,
     staged: Pairs<Vec<String>>,
     present: Option<Position>,
-    /// All that it stands for, with what an earlier try has done already.
+    /// The list has all changes that the restoration stands for, including those that an earlier
+    /// try has made already.
     listed: Vec<FileChange>,
 }
 
@@ -46,7 +48,8 @@ impl TaskSnapshots {
         );
         let (old, new) = (self.change_of(&source, from)?, self.change_of(&target, to)?);
         let mut wanted = all_files(&old).way_to(&all_files(&new));
-        // Making such a change again would overwrite the other's version, which an undo has kept.
+        // Making a disputed change again would overwrite somebody else's version, which an undo has
+        // kept.
         wanted
             .0
             .retain(|file, _| !new.disputed.contains_key(file) || old.disputed.contains_key(file));
@@ -76,7 +79,7 @@ impl TaskSnapshots {
         })
     }
 
-    /// The steps from the files as they are now, unless one of them would lose an edit.
+    /// Returns the steps from the files as they are now, unless one of them would lose an edit.
     fn safe_steps(
         &self,
         wanted: &Pairs<Version>,
@@ -102,7 +105,8 @@ impl TaskSnapshots {
         );
         for (file, pair) in wanted.0.iter().filter(|(file, _)| !old.disputed.contains_key(*file)) {
             let before = now.remove(file);
-            // Nothing but moving it aside can make room for an ignored file's earlier version.
+            // Only moving the present file aside can make room for an ignored file's earlier
+            // version.
             let is_set_aside = before.is_none() && old.ignored.0.contains_key(file);
             if before == pair.before || is_set_aside {
                 steps.record(file, Pair { before, after: pair.after.clone() });
@@ -121,7 +125,8 @@ impl TaskSnapshots {
         Ok(steps)
     }
 
-    /// It stores nothing, so it works when the host's disk is full.
+    /// Returns the versions that these files have now. It stores nothing, so it works when the
+    /// host's disk is full.
     pub(super) fn present_versions<'a>(
         &self,
         files: impl Iterator<Item = &'a PathBuf>,
@@ -160,7 +165,8 @@ impl TaskSnapshots {
         Ok(Some(present))
     }
 
-    /// Whether writing a file would take the place of something that is not itself to be deleted.
+    /// Says whether writing a file would take the place of something that is not itself to be
+    /// deleted.
     fn is_in_the_way(&self, file: &Path, steps: &Pairs<Version>) -> bool {
         let goes = |path: &Path| steps.0.get(path).is_some_and(|pair| pair.after.is_none());
         if goes(file) {
@@ -189,12 +195,13 @@ impl TaskSnapshots {
 }
 
 impl Restoration {
-    /// The files and folders that it will change.
+    /// Returns the files and folders that the restoration will change.
     pub fn paths(&self) -> Vec<PathBuf> {
         self.files.0.keys().chain(self.folders.0.keys()).cloned().collect()
     }
 
-    /// Only one version of a file can be put back. These say how to get at any earlier ones.
+    /// Returns remarks on how to get at a file's earlier versions, because only one version can be
+    /// put back.
     pub fn remarks(&self) -> Vec<String> {
         let vault = shell_path(self.snapshots.vault.path());
         let mut remarks = Vec::new();
@@ -249,8 +256,9 @@ fn all_files(change: &Change) -> Pairs<Version> {
     all
 }
 
-/// Whether later edits to it leave it as it is, in place of stopping the whole undo. That holds for
-/// ignored output of the task's own, which the next test run may well write again.
+/// Says whether later edits to a file make an undo leave that file as it is, instead of stopping
+/// the whole undo. That holds for ignored output of the task's own, which the next test run may
+/// well write again.
 fn is_expendable(file: &Path, change: &Change) -> bool {
     let is_output = change.ignored.0.get(file).is_some_and(|pair| pair.before.is_none());
     (is_output && !change.withheld.contains(file)) || is_ignored_log(file, change)

@@ -21,7 +21,7 @@ pub struct Rewriter<'a> {
     area: &'a Area,
     vault: &'a Vault,
     blobs: Blobs,
-    /// The folders that are to get another mode at the end, such as read-only ones that were opened.
+    /// These folders are to get another mode at the end, as do read-only folders that were opened.
     due_modes: BTreeMap<PathBuf, u32>,
 }
 
@@ -56,12 +56,12 @@ impl<'a> Rewriter<'a> {
         for (folder, _) in folders.0.iter().rev().filter(|(_, pair)| pair.after.is_none()) {
             if self.folder_mode(folder).is_some() {
                 self.open_parent(folder)?;
-                // It stays if somebody has put a file there.
+                // The folder stays if somebody has put a file there.
                 _ = fs::remove_dir(self.area.root.join(folder));
             }
         }
         for (folder, _) in folders.0.iter().filter(|(_, pair)| pair.before.is_none()) {
-            // A file of somebody else's may have taken its place.
+            // A file of somebody else's may have taken the folder's place.
             _ = self.make_folder(folder);
         }
         for (file, pair) in &files.0 {
@@ -116,7 +116,7 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// It follows no link.
+    /// Makes a folder and its parents, and follows no link.
     fn make_folder(&mut self, folder: &Path) -> Result<()> {
         if self.folder_mode(folder).is_none()
             && let Some(parent) = folder.parent()
@@ -165,7 +165,7 @@ impl<'a> Rewriter<'a> {
     }
 }
 
-/// It fails if there is a file anywhere in it.
+/// Removes a tree of empty folders, and fails if there is a file anywhere in it.
 fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;

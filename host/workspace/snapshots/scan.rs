@@ -18,28 +18,31 @@ use super::survey::{Survey, Surveyor};
 use crate::workspace::git::{Git, path_list};
 use crate::workspace::position::Position;
 
-/// What a task's earlier looks have found.
+/// This type holds what a task's earlier looks have found.
 #[derive(Clone, Copy)]
 pub struct Earlier<'a> {
     pub origin: &'a Origin,
     pub seen: &'a Scan,
 }
 
-/// What is known of an index. Without it, the index is not trusted.
+/// The notes hold what is known of an index. Without them, the index is not trusted.
 #[derive(Default, Serialize, Deserialize)]
 struct Notes {
     tree: String,
     files: u64,
     modes: Modes,
-    /// Git goes by whole seconds, so it could miss a new mode on a file that had only just changed.
+    /// These files had only just changed. Git goes by whole seconds, so it could miss a new mode on
+    /// one of them.
     recent: BTreeSet<Name>,
-    /// Stands for the ignore rules and the user's index that the entries were last held against.
+    /// This value stands for the ignore rules and the user's index that the entries were last
+    /// checked against.
     rules: String,
     ignored: Known,
 }
 
 impl TaskSnapshots {
-    /// Hold the vault's lock meanwhile. `start` is the task's first position, unless this finds it.
+    /// Scans the folder. Hold the vault's lock meanwhile. `start` is the task's first position, or
+    /// `None` if this scan finds the first one.
     pub(super) fn scan(&self, earlier: Option<Earlier>, start: Option<&Position>) -> Result<Scan> {
         // Git gives up on a file that vanishes or shrinks while it is read.
         let mut scan = self.scan_files(earlier).or_else(|_| self.scan_files(earlier))?;
@@ -109,7 +112,7 @@ impl TaskSnapshots {
         })
     }
 
-    /// Notes modes, holds files to the limits, and returns those to read.
+    /// Notes modes, holds files to the limits, and returns the files that have to be read.
     fn look_at_files(
         &self,
         survey: &mut Survey,

@@ -1,4 +1,4 @@
-//! When a task was at work, which is the only evidence that a change is the task's.
+//! Records when a task was at work, which is the only evidence that a change is the task's.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,19 +9,20 @@ use serde::{Deserialize, Serialize};
 use super::area::{Area, changed_at, folded};
 use super::record::Name;
 
-/// A time in which the task could change something.
+/// A span is a time in which the task could change something.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Span {
-    /// Such as the id of a tool call.
+    /// The id may be that of a tool call, for example.
     pub id: String,
     pub scope: Scope,
     pub from: SystemTime,
-    /// `None` while it lasts.
+    /// The end is `None` while the span lasts.
     pub until: Option<SystemTime>,
-    /// Its host died, so the folder went unwatched for long after its end.
+    /// The span's host died, so the folder went unwatched for long after the span's end.
     was_cut_off: bool,
-    /// The recorded files that had been deleted when its host died, if that is known.
+    /// These recorded files had been deleted when the span's host died. The value is `None` if that
+    /// is not known.
     gone_at_end: Option<BTreeSet<Name>>,
 }
 
@@ -31,10 +32,10 @@ impl Span {
     }
 }
 
-/// What is known of a host's end.
+/// This type holds what is known of a host's end.
 pub struct Death {
     pub not_before: Option<SystemTime>,
-    /// How much later it may have come.
+    /// The death may have come this much later than `not_before`.
     pub doubt: Duration,
     pub gone: Option<BTreeSet<Name>>,
 }
@@ -42,25 +43,26 @@ pub struct Death {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scope {
-    /// From the root, and sorted. `None` stands for all files.
+    /// The files are given from the root, and are sorted. `None` stands for all files.
     files: Option<Vec<Name>>,
-    /// The files that it has been shown not to change.
+    /// The span has been shown not to change these files.
     except: BTreeSet<Name>,
-    /// Whose a change to one of the others is.
+    /// A change to any other file in the scope counts as this author's.
     author: Author,
-    /// Whose a new commit is.
+    /// A new commit counts as this author's.
     committer: Author,
 }
 
-/// In the order of growing evidence against the task.
+/// Authors come in the order of growing evidence against the task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Author {
-    /// The user, or any program that is not the task's.
+    /// The change comes from the user, or from any program that is not the task's.
     Other,
-    /// Either. The change is not counted as the task's.
+    /// The change may come from the task or from somebody else. It is not counted as the task's.
     Unclear,
-    /// Either, but it is counted as the task's, because undoing it can lose nothing.
+    /// The change may come from the task or from somebody else. It is counted as the task's,
+    /// because undoing it can lose nothing.
     Likely,
     Task,
 }
@@ -70,14 +72,14 @@ impl Scope {
         Self { files: None, except: BTreeSet::new(), author: Author::Task, committer }
     }
 
-    /// It changes only these files, which are given from the root.
+    /// Returns the scope of work that changes only these files, which are given from the root.
     pub fn files(files: impl IntoIterator<Item = PathBuf>, committer: Author) -> Self {
         let mut files: Vec<Name> = files.into_iter().map(Name).collect();
         files.sort();
         Self { files: Some(files), ..Self::command(committer) }
     }
 
-    /// Something of the task's is alive, but it may well be idle.
+    /// Returns the scope for a time when something of the task's is alive, but may well be idle.
     pub fn unclear() -> Self {
         Self { author: Author::Unclear, ..Self::command(Author::Other) }
     }
@@ -94,11 +96,11 @@ impl Scope {
     }
 }
 
-/// Tells who has made the changes between two looks at a folder.
+/// A witness tells who has made the changes between two looks at a folder.
 pub struct Witness<'a> {
     area: &'a Area,
     spans: Vec<Span>,
-    /// When the earlier look began.
+    /// The earlier look began at this time.
     since: SystemTime,
     has_own_clock: bool,
 }
@@ -123,7 +125,7 @@ impl<'a> Witness<'a> {
         let verdict = |span: &&Span| match self.timing(span, time) {
             Timing::Before => Author::Other,
             Timing::During => span.scope.author,
-            // Any later change in its folder hides when a file was deleted.
+            // Any later change in a deleted file's folder hides when the file was deleted.
             Timing::After if own_time.is_none() => span.scope.author.min(Author::Likely),
             Timing::After if span.scope.files.is_some() => Author::Unclear,
             Timing::After => Author::Other,
@@ -131,7 +133,8 @@ impl<'a> Witness<'a> {
         covering.iter().map(verdict).max().unwrap_or(Author::Other)
     }
 
-    /// For a file that git shows. A dead host may have left word of which it had lost by then.
+    /// Returns who deleted a file that git shows. A dead host may have left word of which files
+    /// were gone when it died.
     pub fn author_of_deletion(&self, file: &Path) -> Author {
         let covering = || self.spans.iter().filter(|span| span.scope.covers(file));
         let by_word = |span: &Span| {
@@ -141,14 +144,15 @@ impl<'a> Witness<'a> {
         covering().filter_map(by_word).max().unwrap_or_else(|| self.author_of(file))
     }
 
-    /// For a folder whose own time says nothing of what has happened deep inside it.
+    /// Says whether the task could have changed a folder whose own time says nothing of what has
+    /// happened deep inside it.
     pub fn could_have_changed(&self, path: &Path) -> bool {
         let names_part =
             |span: &Span| span.scope.files.iter().flatten().any(|it| it.0.starts_with(path));
         self.spans.iter().any(|span| span.scope.files.is_none() || names_part(span))
     }
 
-    /// Whose a change to the refs or the index is, which was made at this time.
+    /// Returns the author of a change to the refs or the index that was made at this time.
     pub fn committer_at(&self, time: Option<SystemTime>) -> Author {
         let during = self.spans.iter().filter(|span| self.timing(span, time) == Timing::During);
         during.map(|span| span.scope.committer).max().unwrap_or(Author::Other)
@@ -158,7 +162,7 @@ impl<'a> Witness<'a> {
         self.spans.iter().any(|span| self.timing(span, time) == Timing::During)
     }
 
-    /// Whether the file has been there, unchanged, since before the earlier look.
+    /// Says whether the file has been there, unchanged, since before the earlier look.
     pub fn is_old(&self, file: &Path) -> bool {
         let is_old = |metadata| changed_at(&metadata) + TICK < self.since;
         !self.has_own_clock && self.area.look_at(file).is_some_and(is_old)
@@ -214,5 +218,5 @@ pub fn has_own_clock(root: &Path) -> bool {
     kind.is_ok_and(|kind| NFS_SMB_CIFS_SMB2_FUSE_9P_CEPH.contains(&kind))
 }
 
-/// How far the clock that stamps files may lag behind.
+/// The clock that stamps files may lag behind by this much.
 const TICK: Duration = Duration::from_millis(20);

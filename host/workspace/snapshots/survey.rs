@@ -15,24 +15,24 @@ use super::record::Name;
 use crate::util::text::short_digest;
 use crate::workspace::git::{Git, fields, path, run, run_all};
 
-/// The files that need a look.
+/// A survey lists the files that need a look.
 #[derive(Default)]
 pub struct Survey {
     pub new: BTreeSet<PathBuf>,
     pub changed: BTreeSet<PathBuf>,
     pub gone: BTreeSet<PathBuf>,
-    /// Files and whole folders.
+    /// Git ignores these files and whole folders.
     pub ignored: BTreeSet<PathBuf>,
-    /// Those among `gone` that are still there, and ignored by now.
+    /// These files are among `gone`, but they are still there and have become ignored.
     pub newly_ignored: BTreeSet<PathBuf>,
-    /// The user's ignored files that git shows by now.
+    /// These files of the user's were ignored, but git has come to show them.
     pub uncovered: BTreeSet<Name>,
     pub left_out: BTreeSet<Name>,
 }
 
 pub struct Surveyor<'a> {
     area: &'a Area,
-    /// It uses the host's index.
+    /// This git uses the host's index.
     git: Git,
     excludes: PathBuf,
 }
@@ -99,7 +99,8 @@ impl<'a> Surveyor<'a> {
         Ok(survey)
     }
 
-    /// Git names a whole folder only if the index has nothing in it, so this follows the index's update.
+    /// Lists what git ignores. Git names a whole folder only if the index has nothing in it, so
+    /// this call comes after the index's update.
     pub fn list_ignored(&self) -> Result<BTreeSet<PathBuf>> {
         let listed = run(self.in_folder(&self.git, &LIST_IGNORED), &[])?;
         Ok(fields(&listed).map(tidy).collect())
@@ -134,7 +135,8 @@ impl<'a> Surveyor<'a> {
         Ok(survey)
     }
 
-    /// Takes in the ignored files that the user tracks, and drops those that have become ignored.
+    /// Takes in the ignored files that the user tracks, and drops the files that have become
+    /// ignored.
     fn follow_rules(&self, survey: &mut Survey) -> Result<()> {
         let [held, tracked] = self.ignored_entries()?;
         survey.start_ignoring(held.difference(&tracked));
@@ -142,8 +144,9 @@ impl<'a> Surveyor<'a> {
         Ok(())
     }
 
-    /// The same for the files that are new since the task's start. An agent may add one with
-    /// `git add --force`, or write `.gitignore` only after it has made what is to be ignored.
+    /// Does what `follow_rules` does, for the files that are new since the task's start. An agent
+    /// may add one with `git add --force`, or write `.gitignore` only after it has made what is to
+    /// be ignored.
     fn follow_new_rules(&self, survey: &mut Survey, origin: &Origin) -> Result<()> {
         let [held, tracked] = self.ignored_entries()?;
         let mut ignored_by_now: BTreeSet<&PathBuf> = held.difference(&tracked).collect();
@@ -188,7 +191,7 @@ impl<'a> Surveyor<'a> {
         Ok(())
     }
 
-    /// Stands for the ignore rules and the user's index as they are now.
+    /// Returns a digest of the present ignore rules and the user's index.
     fn present_rules(&self) -> Result<String> {
         let repository = self.area.repository.as_ref();
         let users_index = repository.and_then(|it| it.git_dir.join("index").metadata().ok());
@@ -196,7 +199,7 @@ impl<'a> Surveyor<'a> {
         Ok(short_digest(&format!("{stamp:?}{:?}", fs::read(&self.excludes)?)))
     }
 
-    /// The ignored files in the host's index, and those in the user's.
+    /// Returns the ignored files in the host's index, and those in the user's.
     fn ignored_entries(&self) -> Result<[BTreeSet<PathBuf>; 2]> {
         let listing = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
         let users_git = self.area.repository.as_ref().map(|repository| {
@@ -210,7 +213,7 @@ impl<'a> Surveyor<'a> {
         Ok(lists.map(|list| fields(&list).map(path).collect()))
     }
 
-    /// The command, kept to the task's folder.
+    /// Builds a git command that is limited to the task's folder.
     fn in_folder(&self, git: &Git, arguments: &[&str]) -> Command {
         let mut arguments: Vec<OsString> = arguments.iter().map(Into::into).collect();
         if !self.area.prefix.as_os_str().is_empty() {
@@ -220,12 +223,12 @@ impl<'a> Surveyor<'a> {
     }
 }
 
-/// Without the slash by which git marks a folder.
+/// Returns the path without the slash by which git marks a folder.
 fn tidy(listed: &[u8]) -> PathBuf {
     path(listed).components().collect()
 }
 
-/// What a repository within the folder shows, and what it ignores.
+/// Lists what a repository within the folder shows, and what it ignores.
 fn list_inner(top: &Path) -> Result<[Vec<u8>; 2]> {
     let git = Git::new(top).with("GIT_WORK_TREE", top).with("GIT_DIR", top.join(".git"));
     let shown = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];

@@ -12,24 +12,24 @@ use crate::util::json::by_path;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
-    /// What the task alone has done.
+    /// The task alone has made these changes.
     pub own: Pairs<Version>,
-    /// The files in which the folder differs from that.
+    /// In these files the folder differs from what the task alone has done.
     #[serde(with = "by_path")]
     others: BTreeMap<PathBuf, Interference>,
 }
 
-/// Somebody else has changed a file.
+/// An interference is a change that somebody else has made to a file.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Interference {
-    /// The file as it would be without that.
+    /// The file would have this version without the other's change.
     without: Option<Version>,
-    /// The task has changed it since, or may have.
+    /// The task has changed the file since the other did, or may have.
     is_entangled: bool,
-    /// Whether the other's change is the latest.
+    /// The other's change is the latest one to the file.
     is_latest: bool,
-    /// The other's versions that the task went on to change, oldest first.
+    /// The task went on to change these versions of the other's. The oldest comes first.
     overwritten: Vec<Version>,
 }
 
@@ -58,7 +58,8 @@ impl Tally {
                 }
                 if std::mem::take(&mut other.is_latest) {
                     if other.overwritten.is_empty() {
-                        // The task may have changed the first version too, before the other came.
+                        // The task may have changed the first version too, before the other's
+                        // change came.
                         let first = self.own.0.get(file).and_then(|own| own.before.clone());
                         other.overwritten.extend(first.filter(|_| step.before.is_some()));
                     }
@@ -84,24 +85,24 @@ impl Tally {
         }
     }
 
-    /// For a file that has passed to another tally. Returns whether it was the task's alone.
+    /// Drops a file that has passed to another tally. Returns whether only the task had changed it.
     pub fn hand_over(&mut self, file: &Path) -> bool {
         let is_others = self.others.remove(file).is_some();
         self.own.0.remove(file).is_some() && !is_others
     }
 
-    /// Whether the folder holds nothing but the task's changes.
+    /// Says whether the folder holds nothing but the task's changes.
     pub fn is_undisturbed(&self) -> bool {
         self.others.is_empty()
     }
 
-    /// The files that only others have changed.
+    /// Returns the files that only others have changed.
     pub fn others_files(&self) -> impl Iterator<Item = &PathBuf> {
         let files = self.others.iter().filter(|(file, other)| !self.is_disputed(file, other));
         files.map(|(file, _)| file)
     }
 
-    /// The files that both have changed, or may have.
+    /// Returns the files that both the task and others have changed, or may have.
     pub fn disputes(&self, is_ignored: bool) -> impl Iterator<Item = (PathBuf, Dispute)> {
         let disputed = self.others.iter().filter(|(file, other)| self.is_disputed(file, other));
         disputed.map(move |(file, other)| {
@@ -110,7 +111,7 @@ impl Tally {
         })
     }
 
-    /// The blobs that it needs.
+    /// Returns the blobs that the tally needs.
     pub fn objects(&self) -> impl Iterator<Item = &String> {
         let versions = self.others.values().flat_map(|it| it.without.iter().chain(&it.overwritten));
         self.own.objects().chain(versions.map(|version| &version.object))

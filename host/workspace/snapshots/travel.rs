@@ -18,24 +18,25 @@ use crate::workspace::repository::Repository;
 use crate::workspace::worktree::Worktree;
 
 pub struct Luggage {
-    /// The [`Contents`], as JSON.
+    /// This field holds the [`Contents`] as JSON.
     pub snapshots: String,
-    /// The objects that the worktree's first commit lacks.
+    /// The pack holds the objects that the worktree's first commit lacks.
     pub pack: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
-    /// The worktree's first commit.
+    /// The worktree started at this commit.
     start: String,
-    /// By the names of their moments.
+    /// The snapshots are keyed by the names of their moments.
     moments: BTreeMap<String, Snapshot>,
-    /// The worktree as it was when this was packed.
+    /// This snapshot shows the worktree as it was when the luggage was packed.
     present: Snapshot,
 }
 
 impl Luggage {
-    /// The worktree's first commit, and the one that it had checked out when this was packed.
+    /// Returns the worktree's first commit, and the one that it had checked out when the luggage
+    /// was packed.
     pub fn commits(&self) -> Result<(String, String)> {
         let Contents { start, present, .. } = self.contents()?;
         Ok((start.clone(), present.commit().map_or(start, String::from)))
@@ -51,7 +52,8 @@ impl Luggage {
 }
 
 impl TaskSnapshots {
-    /// For a task in a worktree of a mirror. `landed` is a commit to take along.
+    /// Packs the snapshots of a task that works in a worktree of a mirror. `landed` is a commit to
+    /// take along.
     pub fn pack(&self, present: Snapshot, landed: Option<String>) -> Result<Luggage> {
         let mirror = self.repository().context("its worktree is no repository")?;
         let worktree = Worktree::at(self.root()).context("it has no worktree")?;
@@ -77,7 +79,7 @@ impl TaskSnapshots {
         })
     }
 
-    /// Gives a new worktree the files that the luggage's had.
+    /// Gives a new worktree the files that the packed worktree had.
     pub fn put_back(&self, luggage: &Luggage) -> Result<()> {
         let (now, target) = (self.look()?, luggage.contents()?.present);
         let mut files = self.tree_pairs((&now.tree, &now.modes), (&target.tree, &target.modes))?;
@@ -90,7 +92,7 @@ impl TaskSnapshots {
         Rewriter::new(&self.area, &self.vault)?.apply(&files, &Pairs::default())
     }
 
-    /// The vault's git, which for once also sees the mirror's objects.
+    /// Returns the vault's git, which for once also sees the mirror's objects.
     fn git_with(&self, mirror: &Repository) -> Git {
         let objects = mirror
             .common_dir

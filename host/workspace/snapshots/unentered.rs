@@ -1,5 +1,5 @@
-//! The changes that the ledger does not have yet, so that their author can be found by a trial: what
-//! a command changes once more in a copy of the folder is that command's doing.
+//! This module holds the changes that the ledger does not have yet, so that a trial can find their
+//! author. What a command changes once more in a copy of the folder is that command's doing.
 
 use std::path::PathBuf;
 
@@ -37,7 +37,7 @@ impl Unentered {
         Rewriter::new(&copy.area, &copy.vault)?.apply(&self.0.way_to(&none), &Pairs::default())
     }
 
-    /// The files that are still as [`take_back_in`](Self::take_back_in) has left them.
+    /// Returns the files that are still as [`take_back_in`](Self::take_back_in) has left them.
     pub fn unchanged_in(
         &self,
         snapshots: &TaskSnapshots,

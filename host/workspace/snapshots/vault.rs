@@ -1,4 +1,5 @@
-//! A bare repository of the host's own, in which a file's bytes are stored exactly as they are.
+//! A vault is a bare repository of the host's own, in which a file's bytes are stored exactly as
+//! they are.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -19,7 +20,7 @@ pub struct Vault {
     path: PathBuf,
 }
 
-/// A name for a folder that is safe as a file's.
+/// Returns a name for a folder that is safe to use as a file name.
 pub fn key(dir: &Path) -> String {
     hex::encode(&Sha256::digest(dir.as_os_str().as_bytes())[..12])
 }
@@ -33,7 +34,7 @@ impl Vault {
         &self.path
     }
 
-    /// Waits until no other process uses it, and makes it if need be.
+    /// Waits until no other process uses the vault, and makes the vault if need be.
     pub fn lock(&self) -> Result<File> {
         let lock = self.lock_as_it_is()?;
         if !self.path.join("HEAD").exists() {
@@ -48,7 +49,7 @@ impl Vault {
         Ok(lock)
     }
 
-    /// This needs no room on the disk.
+    /// Locks the vault without making it, and so needs no room on the disk.
     pub fn lock_as_it_is(&self) -> Result<File> {
         make_private_dir(self.path.parent().unwrap_or(&self.path))?;
         let lock = private_file().append(true).open(self.path.with_extension("lock"))?;
@@ -56,7 +57,7 @@ impl Vault {
         Ok(lock)
     }
 
-    /// It reads nobody's settings, so it behaves the same everywhere.
+    /// Returns a git that reads nobody's settings, and so behaves the same everywhere.
     pub fn git(&self) -> Git {
         let git =
             Git::new(&self.path).with("GIT_DIR", &self.path).with("GIT_LITERAL_PATHSPECS", "1");
@@ -69,7 +70,7 @@ impl Vault {
         self.git().set("core.bigFileThreshold", &LARGEST_TEXT.to_string())
     }
 
-    /// The ids of these plain files' contents, which are given by absolute paths.
+    /// Returns the ids of the contents of these plain files, whose paths must be absolute.
     pub fn identify(&self, files: &[PathBuf], keeping: Keeping) -> Result<Vec<String>> {
         let mut objects = Vec::new();
         for some in files.chunks(200) {
@@ -87,7 +88,8 @@ impl Vault {
         Ok(line(&self.git().feed(&arguments, bytes)?))
     }
 
-    /// The index that makes the next snapshot of this folder quick. It can be deleted.
+    /// Returns the path of the index that makes the next snapshot of this folder quick. The index
+    /// can be deleted.
     pub fn index_of(&self, dir: &Path) -> Result<PathBuf> {
         make_private_dir(&self.path.join("indexes"))?;
         Ok(self.path.join("indexes").join(key(dir)))
@@ -104,7 +106,7 @@ impl Vault {
         Ok(remove_tree(&self.path.join("refs/tasks").join(task_id))?)
     }
 
-    /// The tasks that have snapshots here.
+    /// Returns the ids of the tasks that have snapshots here.
     pub fn task_ids(&self) -> Vec<String> {
         let entries = fs::read_dir(self.path.join("refs/tasks")).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
@@ -128,7 +130,8 @@ impl Vault {
         let reached: HashSet<&str> = reached.lines().collect();
         self.sweep(&reached)?;
         if fs::read_dir(self.path.join("objects/pack")).is_ok_and(|mut it| it.next().is_some()) {
-            // This loosens what no ref needs, so that the sweep can decide on it.
+            // The repack loosens the objects that no ref needs, so that the sweep can decide on
+            // them.
             let repacked = self.git().run(&["repack", "-A", "-d", "-q", "-n"]);
             self.sweep(&reached)?;
             repacked?;
@@ -160,7 +163,7 @@ impl Vault {
     }
 }
 
-/// Whether content is stored, or only named.
+/// This choice says whether content is stored, or only named.
 #[derive(Clone, Copy)]
 pub enum Keeping {
     Content,
@@ -178,7 +181,7 @@ impl Keeping {
 
 pub const LARGEST_TEXT: u64 = 8 << 20;
 
-/// This file beats every `.gitattributes` in the folder.
+/// These attributes override every `.gitattributes` in the folder.
 const NO_CONVERSION: &str = "* -text -filter -ident !eol !working-tree-encoding !diff\n";
 
 const SETTINGS: [(&str, &str); 8] = [

@@ -1,4 +1,5 @@
-//! One file's content and mode, and what became of some paths between two moments.
+//! This module describes one file's content and mode, and what became of some paths between two
+//! moments.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,22 +11,22 @@ use crate::util::json::by_path;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Version {
-    /// The id of its blob.
+    /// This id names the file's blob.
     pub object: String,
-    /// Its permissions, or `None` for a link.
+    /// A file has these permissions, and a link has `None`.
     pub mode: Option<u32>,
 }
 
 pub type Files = BTreeMap<PathBuf, Version>;
 
-/// The two states of one path. `None` means that nothing is there.
+/// A pair holds the two states of one path. `None` means that nothing is there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pair<T> {
     pub before: Option<T>,
     pub after: Option<T>,
 }
 
-/// The paths that have changed. No pair has two equal states.
+/// This map holds the paths that have changed. No pair has two equal states.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent, bound(serialize = "T: Serialize", deserialize = "T: Deserialize<'de>"))]
 pub struct Pairs<T>(#[serde(with = "by_path")] pub BTreeMap<PathBuf, Pair<T>>);
@@ -42,7 +43,7 @@ impl Version {
         Some(Self { object: object.into(), mode })
     }
 
-    /// Its line in an index.
+    /// Returns the version's line in an index.
     pub fn entry(&self) -> String {
         let git_mode = match self.mode {
             None => "120000",
@@ -87,7 +88,8 @@ impl<T: Clone + PartialEq> Pairs<T> {
         }
     }
 
-    /// Both count from one start. The result leads from this one's end to the other's.
+    /// Returns the changes that lead from the end of `self` to the end of `other`. Both must count
+    /// from the same start.
     pub fn way_to(&self, other: &Self) -> Self {
         let mut way = Self::default();
         for (path, pair) in &self.0 {

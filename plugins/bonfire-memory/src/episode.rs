@@ -1,9 +1,10 @@
-//! An event as prose, and back.
+//! Turns an event into prose, and reads that prose back.
 
 use hermes_plugin_sdk::adapter::Event;
 use hermes_plugin_sdk::{Value, serde_json};
 
-/// It makes sense on its own, since the graph may return it without its neighbours.
+/// Returns prose that makes sense on its own, since the graph may return an episode without its
+/// neighbours.
 pub fn prose(event: &Event, fields: &Value) -> String {
     let text = |key: &str| {
         fields[key].as_str().unwrap_or("unknown").chars().take(1000).collect::<String>()

@@ -1,4 +1,5 @@
-//! Memory in a Bonfires knowledge graph: an episode for each event, read back through `/delve`.
+//! This plugin keeps memory in a Bonfires knowledge graph. It writes an episode for each event, and
+//! reads episodes back through `/delve`.
 
 mod episode;
 mod mask;
@@ -54,7 +55,7 @@ impl Memory for Bonfire {
 
     fn retrieve(pattern: String, task: Task, limit: u32) -> Result<Vec<MemoryHit>, String> {
         let query: String = task.text.chars().take(1000).collect();
-        // Most episodes are other patterns', or not endings.
+        // Most episodes belong to other patterns, or are not endings.
         let body = accepted(post(
             "/delve",
             json!({ "query": mask::contacts(&query), "num_results": limit.saturating_mul(8) }),
@@ -88,7 +89,7 @@ impl Memory for Bonfire {
                 score: None,
                 extra: Vec::new(),
             };
-            // One hit for each task, and its ending says most.
+            // Each task gets one hit, and its ending says most.
             match hits.iter_mut().find(|(_, known)| known.name == hit.name) {
                 Some(known) if is_ending && !known.0 => *known = (true, hit),
                 Some(_) => {}
@@ -130,7 +131,7 @@ fn post(path: &str, mut body: Value) -> Result<Reply, String> {
 
 fn accepted(reply: Reply) -> Result<Value, String> {
     let cure = match reply.status {
-        // Only an explicit no is one: every field of a reply may be absent.
+        // Only an explicit `false` is a refusal, because every field of a reply may be absent.
         200..300 if reply.body["success"] != false => return Ok(reply.body),
         401 | 403 => ". Check the api-key",
         400 | 404 | 422 => ". Check bonfire-id and api-base",

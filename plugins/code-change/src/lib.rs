@@ -1,4 +1,4 @@
-//! The pattern for work on the code that no narrower pattern takes.
+//! This pattern does the work on the code that no narrower pattern takes.
 
 use hermes_plugin_sdk::{About, Claim, Manifest, MemoryHit, Pattern, Plan, Recipe, Task};
 use pattern_common::{Phrases, Request};
@@ -21,13 +21,13 @@ const PLANS: Phrases = "implement, execute the plan, execute this plan, execute 
     heres the plan, here is a plan, heres a plan";
 const CONFLICTS: Phrases = "merge conflict*, rebase conflict*, the conflicts, resolve conflicts, \
     fix conflicts, conflicts with main, conflicts with master, has conflicts";
-/// Orders that another pattern may well carry out better.
+/// Another pattern may well carry out these orders better.
 const REPAIRS: Phrases = "fix, debug, repair";
 const DOCUMENTS: Phrases = "research, a paper, literature, meeting, action items";
-/// After these some file must differ. After "commit", "run" or "push", none need.
+/// After these orders some file must differ. After "commit", "run" or "push", no file has to.
 const EDITS: Phrases = "add, implement, refactor, rename, rewrite, replace, extract, document, \
     convert, migrate, simplify, introduce, inline";
-/// What can be added or renamed without touching a file.
+/// These things can be added or renamed without touching a file.
 const NOT_FILES: Phrases = "branch, remote, tag, commit, pr, issue, stash, worktree, git, if";
 
 impl About for CodeChange {
@@ -47,10 +47,10 @@ impl Pattern for CodeChange {
         } else if is_own && request.is_order() {
             request.claim(0.7, "the task orders work on the code")
         } else if is_own && request.has_further_order() {
-            // More than a bug has from one "doesn't" alone.
+            // This confidence is more than the bug-fix pattern gets from one "doesn't" alone.
             request.claim(0.54, "the task leads up to work on the code")
         } else {
-            // Less than any other bundled pattern's least.
+            // This confidence is below the lowest claim of any other bundled pattern.
             request.claim(0.4, "the task is about the code")
         })
     }

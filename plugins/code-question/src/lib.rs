@@ -1,4 +1,4 @@
-//! The pattern that explains and finds things. Its watcher keeps git from writing a file.
+//! This pattern explains and finds things. Its watcher keeps git from writing a file.
 
 use hermes_plugin_sdk::{
     About, Advice, Check, Claim, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
@@ -23,7 +23,7 @@ const RECIPE: Recipe = Recipe {
 const THIS_PROJECT: Phrases = "codebase, code base, repo, this repository, this project, \
     this code, the code, our code, this file, this function, this module, this branch, do we, \
     are we";
-/// Whoever asks about these mostly wants them gone.
+/// Whoever asks about these troubles mostly wants them gone.
 const TROUBLES: Phrases = "failing, fails, fail, failed, broken, crash*, not working, wrong, \
     this error, doesnt, isnt, wont, flaky, hang*, broke, break";
 /// A longer question that names nothing in the project may be one for research.

@@ -1,4 +1,4 @@
-//! The pattern that reviews changes. Its watcher keeps git from writing a file.
+//! This pattern reviews changes. Its watcher keeps git from writing a file.
 
 use hermes_plugin_sdk::{
     About, Advice, Check, Claim, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
@@ -40,7 +40,8 @@ const VERDICTS: Phrases = "ready to merge, safe to merge, good to merge, ok to m
 const EDITS: Phrases = "fix, address, apply, implement, update, change, remove, delete, add, \
     create, refactor, rewrite, improve, simplify, clean, resolve, commit, merge, push, post, \
     make the, make any, make changes, save, write it, run the tests, proceed, continue";
-/// Somebody has reviewed already and there is work to do, or there is no code to review.
+/// These phrases show that somebody has reviewed already and there is work to do, or that there is
+/// no code to review.
 const ELSEWHERE: Phrases = "review comments, pr comments, the comments, review feedback, \
     the feedback, comments on, ci, checks, check out, meeting, transcript";
 

@@ -1,4 +1,4 @@
-//! An allocator that never frees, in place of the C library's.
+//! This allocator never frees, and takes the place of the C library's.
 //!
 //! Every call into a plugin gets a fresh instance, so little is lost. The library's allocator is
 //! nearly a third of a small pattern's code, and a new home compiles it once for each pattern.
@@ -10,18 +10,18 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 const PAGE: usize = 64 << 10;
-/// What `malloc` promises.
+/// `malloc` promises this alignment.
 const ALIGNMENT: usize = 16;
 /// Each block's size is stored just before it.
 const HEADER: usize = size_of::<usize>();
 const ENOMEM: i32 = 48;
 
 unsafe extern "C" {
-    /// The linker puts it after the stack and the data.
+    /// The linker puts this symbol after the stack and the data.
     static __heap_base: u8;
 }
 
-/// The bytes handed out so far, with their headers and padding.
+/// This counter holds the bytes handed out so far, with their headers and padding.
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(never)]

@@ -1,4 +1,4 @@
-//! For patterns that only look.
+//! This module serves the patterns that only read.
 
 use hermes_plugin_sdk::{Advice, ToolCall};
 
@@ -28,8 +28,8 @@ pub const TOOLS: &[&str] = &[
     "Bash(true)",
 ];
 
-/// A scope sees only a command's first words, and `git diff --output=FILE` or `git log > FILE`
-/// writes all the same. This withholds both, and the expansions that could spell them.
+/// Withholds `git diff --output=FILE`, `git log > FILE` and the expansions that could spell them. A
+/// scope sees only a command's first words, so it would let both write.
 pub fn advise(call: &ToolCall) -> Advice {
     if call.tool != "Bash" || call.text("command").is_some_and(|line| only_reads(line.as_bytes())) {
         return Advice::Proceed;
@@ -46,7 +46,7 @@ fn only_reads(line: &[u8]) -> bool {
         let (before, rest) = bare.split_at(at);
         match rest[0] {
             b'$' | b'`' => false,
-            // As in `@{upstream}` and `HEAD^{tree}`.
+            // Such a brace is harmless, as in `@{upstream}` and `HEAD^{tree}`.
             b'{' => matches!(before, [.., b'@' | b'^']),
             b'>' => [&b">&1"[..], b">/dev/null"].iter().any(|harmless| {
                 matches!(rest.strip_prefix(*harmless), Some([] | [b' ' | b';' | b'|' | b'&', ..]))

@@ -1,4 +1,4 @@
-//! The pattern that upgrades dependencies. A plan asks for the commands of that project's package
+//! This pattern upgrades dependencies. A plan asks for the commands of the project's own package
 //! managers, and for no others.
 
 mod managers;
@@ -10,7 +10,7 @@ pub struct DependencyUpgrade;
 
 hermes_plugin_sdk::export_pattern!(DependencyUpgrade);
 
-/// Its tools are those that every project gets.
+/// Every project gets the tools of this recipe.
 const RECIPE: Recipe = Recipe {
     name: env!("CARGO_PKG_NAME"),
     version: env!("CARGO_PKG_VERSION"),
@@ -32,7 +32,7 @@ const DEPENDENCIES: Phrases = "dependencies, dependency, dependancies, deps, dep
 const VERSIONS: Phrases = "to latest, to the latest, to the newest, to version, to v0*, to v1*, \
     to v2*, to v3*, to v4*, to v5*, to v6*, to v7*, to v8*, to v9*, to 0, to 1*, to 2*, to 3*, \
     to 4*, to 5*, to 6*, to 7*, to 8*, to 9*";
-/// "Update" needs one of these too, because it is also said of any other number.
+/// "Update" needs one of these words too, because "update" is also said of any other number.
 const PLAIN_VERSIONS: Phrases = "latest, newest, version, v0*, v1*, v2*, v3*, v4*, v5*, v6*, v7*, \
     v8*, v9*";
 const CHORES: Phrases = "npm audit, npm update, npm outdated, pnpm update, pnpm audit, \
@@ -40,14 +40,15 @@ const CHORES: Phrases = "npm audit, npm update, npm outdated, pnpm update, pnpm 
     outdated dependencies, outdated packages, outdated deps, vulnerable dependencies, \
     vulnerable packages, dependencies are out*, deps are out*, packages are out*, \
     dependency update, dependency upgrade*, dependency bump*";
-/// What is bumped that is no package, and what these package managers do not handle.
+/// These things are bumped but are no packages, or else this pattern's package managers do not
+/// handle them.
 const OTHER_THINGS: Phrases = "the version to, bump version, app version, our version, \
     package version to, project version, timeout, limit, size, count, retries, threshold, padding, \
     margin, font, port, readme, docs, changelog, schema, database, api, dependency injection, \
     dependency array, deps array, useeffect, diagram, section, go mod, go dep*, go to, golang, gradle, maven, gem, gems, gemfile, rails, \
     ruby, composer, php, laravel, nuget, dotnet, java, spring, swift, flutter, docker*, action*, \
     ci, terraform, helm, postgres, nix, node to, python to, branch, main, master, submodule*, endpoint*, model";
-/// Work that needs more commands than a plan has.
+/// This work needs more commands than a plan has.
 const GIT_WORK: Phrases = "commit, push, open a pr, create a pr, merge, rebase, deploy, release";
 
 impl About for DependencyUpgrade {

@@ -1,4 +1,4 @@
-//! Which package managers a project uses.
+//! Finds out which package managers a project uses.
 
 use hermes_plugin_sdk::json_text;
 use hermes_plugin_sdk::workspace::{self, Entry};
@@ -27,7 +27,7 @@ const CARGO: Manager =
 const UV: Manager = Manager { name: "uv", language: Language::Python, commands: &["Bash(uv:*)"] };
 const POETRY: Manager =
     Manager { name: "poetry", language: Language::Python, commands: &["Bash(poetry:*)"] };
-/// Unlike the others it has no `run`, so the tests need commands of their own.
+/// Unlike the other managers, pip has no `run`, so the tests need commands of their own.
 const PIP: Manager = Manager {
     name: "pip",
     language: Language::Python,
@@ -46,7 +46,7 @@ const PIP: Manager = Manager {
 };
 pub const ALL: &[&Manager] = &[&NPM, &PNPM, &YARN, &CARGO, &UV, &POETRY, &PIP];
 
-/// In a folder, the first of these for each language decides.
+/// In a folder, the first of these files for each language decides the manager.
 const LOCK_FILES: &[(&str, &Manager)] = &[
     ("pnpm-lock.yaml", &PNPM),
     ("yarn.lock", &YARN),
@@ -56,16 +56,16 @@ const LOCK_FILES: &[(&str, &Manager)] = &[
     ("uv.lock", &UV),
     ("poetry.lock", &POETRY),
 ];
-/// Folders that hold other people's packages, or built ones.
+/// These folders hold other people's packages, or built ones.
 const SKIPPED: &[&str] =
     &["node_modules", "target", "vendor", "venv", "dist", "build", "fixtures", "testdata"];
 const DEEPEST: usize = 2;
-/// Well within the host's limit on calls.
+/// This number is well within the host's limit on calls.
 const MOST_FOLDERS: usize = 200;
 
 pub struct Project {
     pub manager: &'static Manager,
-    /// The file that shows it.
+    /// This file shows that the project uses the manager.
     pub file: String,
 }
 
@@ -81,7 +81,7 @@ pub fn add_commands(tools: &mut Vec<String>, managers: &[&Manager]) {
 /// it has a lock file of its own.
 pub fn find() -> Result<Vec<Project>, String> {
     let mut projects = Vec::new();
-    // Each folder with its depth, and the languages of the packages above it.
+    // Each entry holds a folder, its depth, and the languages of the packages above it.
     let mut folders = vec![(String::new(), 0, Vec::new())];
     for next in 0..MOST_FOLDERS {
         let Some((folder, depth, mut above)) = folders.get(next).cloned() else { break };

@@ -1,4 +1,4 @@
-//! The pattern for everything else. It never claims a task.
+//! This pattern is for everything else. It never claims a task.
 
 use hermes_plugin_sdk::{About, Claim, Manifest, MemoryHit, Pattern, Plan, Recipe, Task};
 use pattern_common as _;

@@ -1,4 +1,5 @@
-//! The bug-fix pattern. Its watcher sends back, once, an agent that edited code and ran nothing.
+//! This pattern fixes bugs. Its watcher sends back, once, an agent that edited code and ran
+//! nothing.
 
 use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,

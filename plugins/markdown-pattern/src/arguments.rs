@@ -1,20 +1,20 @@
 //! Puts a task's words in the places that a text has for them.
 
-/// A task, as a call of one skill.
+/// A call is a task that is read as the use of one skill.
 pub struct Call<'a> {
-    /// The task without its `/NAME`.
+    /// The arguments are the task without its `/NAME`.
     pub arguments: &'a str,
     is_by_name: bool,
 }
 
-/// What a `$` stands for.
+/// A place says what a `$` stands for.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
-    /// `$ARGUMENTS`
+    /// The text says `$ARGUMENTS`.
     All,
-    /// `$ARGUMENTS[N]` or a declared name, counted from 0.
+    /// The text says `$ARGUMENTS[N]` or a declared name. The words are counted from 0.
     Word(usize),
-    /// `$N`
+    /// The text says `$N`.
     Numbered(usize),
 }
 
@@ -32,20 +32,22 @@ impl<'a> Call<'a> {
         Self { arguments: if is_by_name { rest.trim_start() } else { task }, is_by_name }
     }
 
-    /// The text with the arguments in it, unless it has no place for any. `names` is there if the
-    /// text is known to take arguments. What is put in is never searched for placeholders.
+    /// Returns the text with the arguments in it, unless the text has no place for any. `names` is
+    /// given if the text is known to take arguments. What is put in is never searched for
+    /// placeholders.
     pub fn fill(&self, text: &str, names: Option<&[String]>) -> Option<String> {
         let mut placeholders = placeholders(text, names.unwrap_or_default());
         placeholders
             .retain(|it| !matches!(it.place, Place::Numbered(_)) || !is_in_awk(&text[..it.start]));
-        // In any other text, `$1` is more likely a shell's than ours.
+        // In a text that is not known to take arguments, `$1` is more likely a shell's than ours.
         if names.is_none() {
             placeholders.retain(|it| match it.place {
                 Place::Numbered(_) => self.is_by_name && !is_in_code(&text[..it.start]),
                 _ => true,
             });
         }
-        // Claude Code counts from `$0`, and once counted from `$1`. Both kinds of file are about.
+        // Claude Code counts from `$0`, but files that were written for its earlier releases count
+        // from `$1`. Both kinds are in use.
         let is_first = |it: &Placeholder| matches!(it.place, Place::Numbered(0) | Place::Word(0));
         let first_number = usize::from(!placeholders.iter().any(is_first));
 
@@ -93,7 +95,7 @@ fn placeholders(text: &str, names: &[String]) -> Vec<Placeholder> {
     all
 }
 
-/// The place that `rest` names after a `$`, and the length of that name.
+/// Returns the place that `rest` names after a `$`, and the length of that name.
 fn place_at(rest: &str, names: &[String]) -> Option<(usize, Place)> {
     let is_part = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     let (word, after) = rest.split_at(rest.find(|it| !is_part(it)).unwrap_or(rest.len()));
@@ -117,14 +119,14 @@ fn place_at(rest: &str, names: &[String]) -> Option<(usize, Place)> {
     }
 }
 
-/// Whether a fenced block or a code span is open at the end of `before`.
+/// Says whether a fenced block or a code span is open at the end of `before`.
 fn is_in_code(before: &str) -> bool {
     let fences = before.lines().filter(|line| line.trim_start().starts_with("```")).count();
     let line = before.rsplit('\n').next().unwrap_or_default();
     fences % 2 == 1 || line.matches('`').count() % 2 == 1
 }
 
-/// Whether a program such as `'{print $2}'` is open at the end of `before`.
+/// Says whether a program such as `'{print $2}'` is open at the end of `before`.
 fn is_in_awk(before: &str) -> bool {
     let line = before.rsplit('\n').next().unwrap_or_default();
     line.rsplit_once("awk ").is_some_and(|(_, rest)| rest.matches('\'').count() % 2 == 1)

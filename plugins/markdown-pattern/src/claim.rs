@@ -1,4 +1,4 @@
-//! How well a task fits a skill's name and description.
+//! Judges how well a task fits a skill's name and description.
 
 use hermes_plugin_sdk::Claim;
 
@@ -43,7 +43,7 @@ struct Term<'a> {
     stem: &'a str,
 }
 
-/// Examples of dialogue, and what it is not for, would only mislead.
+/// Cuts off examples of dialogue, and what the skill is not for, because they would only mislead.
 fn what_it_is_for(description: &str) -> &str {
     let marks = ["<example", "do not use", "don't use", "do not trigger", "not for "];
     let end = marks.iter().filter_map(|mark| description.find(mark)).min();
@@ -72,7 +72,7 @@ fn is_unspaced(letter: char) -> bool {
     matches!(u32::from(letter), 0xe00..=0xeff | 0x3040..=0x9fff | 0xac00..=0xd7af)
 }
 
-/// Enough to make "merge", "merges" and "merging" one word.
+/// Strips enough of an ending to make "merge", "merges" and "merging" one word.
 fn stem(word: &str) -> &str {
     const ENDINGS: [&str; 13] = [
         "ations", "ation", "ating", "ated", "ates", "ate", "ing", "ies", "ed", "es", "s", "e", "y",
@@ -92,7 +92,7 @@ fn is_among(sorted: &[&str], word: &str) -> bool {
 /// What is asked for comes first; a pasted log below it would only mislead.
 const OPENING_BYTES: usize = 600;
 
-/// Sorted.
+/// This list is sorted.
 const FILLERS: &[&str] = &[
     "about", "after", "agent", "all", "also", "an", "and", "any", "are", "as", "ask", "asks", "at",
     "be", "been", "before", "but", "by", "can", "claude", "could", "do", "does", "each", "for",
@@ -103,7 +103,7 @@ const FILLERS: &[&str] = &[
     "used", "user", "users", "using", "via", "want", "wants", "was", "we", "what", "when",
     "whenever", "where", "which", "while", "who", "why", "will", "with", "would", "you", "your",
 ];
-/// Sorted stems of the words that any task for a coding agent may have.
+/// Any task for a coding agent may have words with these stems. The list is sorted.
 const EVERYDAY: &[&str] = &[
     "add", "app", "build", "chang", "check", "cod", "cre", "current", "data", "error", "fil",
     "find", "fix", "function", "gener", "get", "help", "implement", "issu", "mak", "new",

@@ -1,4 +1,4 @@
-//! The code that every Markdown pattern shares.
+//! Every Markdown pattern shares this code.
 //!
 //! A skill's `.wasm` is this component with the skill in custom sections. The host hands those over
 //! as the settings `skill.*`, so the code is the same for all skills, and is compiled once.

@@ -1,4 +1,4 @@
-//! The pattern that recaps a meeting.
+//! This pattern recaps a meeting.
 
 use hermes_plugin_sdk::{
     About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words,

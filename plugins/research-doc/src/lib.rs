@@ -1,4 +1,5 @@
-//! The research pattern. Its watcher keeps the agent away from sites that have refused a fetch.
+//! This pattern does research. Its watcher keeps the agent away from sites that have refused a
+//! fetch.
 
 use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
@@ -118,7 +119,7 @@ impl Pattern for ResearchDoc {
     }
 }
 
-/// Its notes list the sites that refused, one a line.
+/// The watcher's notes list the sites that refused, one on each line.
 impl Watcher for ResearchDoc {
     fn before_call(_: Task, call: ToolCall, steps: Vec<Step>, notes: String) -> (Advice, String) {
         let refusing = refusing_sites(&steps, &notes);
@@ -171,7 +172,7 @@ fn site(call: &ToolCall) -> Option<String> {
 }
 
 const REFUSALS: &[&str] = &["401", "403", "429", "451", "forbidden", "blocked", "unauthorized"];
-/// Front doors of one and the same site.
+/// These prefixes lead to one and the same site.
 const MIRRORS: &[&str] = &["www.", "old.", "m."];
 // Together these keep the notes within the host's 64 KiB.
 const MOST_SITES: usize = 200;

@@ -1,4 +1,5 @@
-//! A change in stages: `plan`, `change`, then `review` and `repair` by turns. It never claims a task.
+//! This pattern makes a change in stages: `plan`, `change`, then `review` and `repair` by turns. It
+//! never claims a task.
 
 use hermes_plugin_sdk::{
     About, Check, Claim, Conclusion, Decision, Manifest, MemoryHit, Pattern, Plan, Recipe, Report,
@@ -24,9 +25,9 @@ const PLANNER: Recipe = Recipe { tools: READING, instructions: include_str!("pla
 const REVIEWER: Recipe =
     Recipe { tools: READING, instructions: include_str!("review.md"), ..RECIPE };
 
-/// `plan` and `change`, three reviews, and the two repairs between them.
+/// The limit allows `plan` and `change`, three reviews, and the two repairs between them.
 const MOST_STAGES: u32 = 7;
-// In bytes. The reviewer can read the files for what is cut from the diff.
+// These limits are in bytes. The reviewer can read the files for what is cut from the diff.
 const LONGEST_DIFF: usize = 96 << 10;
 const LONGEST_QUOTE: usize = 16 << 10;
 const LONGEST_QUESTION: usize = 3000;
@@ -53,8 +54,9 @@ impl Pattern for ReviewedChange {
     }
 }
 
-/// Its notes hold what the next stage needs of the one before the last: for a repair, the failed
-/// check that the reviewer saw, and for a later review, the verdict that was repaired.
+/// The workflow's notes hold what the next stage needs from the stage before the last. A repair
+/// needs the failed check that the reviewer saw, and a later review needs the verdict that was
+/// repaired.
 impl Workflow for ReviewedChange {
     fn after_stage(task: Task, report: Report, notes: String) -> (Decision, String) {
         match report.name.as_str() {
@@ -134,14 +136,14 @@ fn after_review(report: Report, failed_check: &str) -> (Decision, String) {
     (Decision::Next(stage), start_of(verdict, LONGEST_QUOTE).into())
 }
 
-/// The task, and for a follow-up what came before it.
+/// Returns the task's text, and for a follow-up also what came before it.
 fn brief(task: &Task) -> String {
     let mut brief = task.text.clone();
     quote(&mut brief, "The earlier task", task.fact("earlier").unwrap_or_default(), LONGEST_QUOTE);
     brief
 }
 
-/// A part for a prompt, or nothing if no check failed.
+/// Returns the part of a prompt that tells of a failed check, or nothing if no check failed.
 fn failed_check(report: &Report) -> String {
     let mut part = String::new();
     if report.check == Some(false) {
@@ -151,7 +153,7 @@ fn failed_check(report: &Report) -> String {
     part
 }
 
-/// Adds the text under a heading, unless it is empty.
+/// Adds the text under a heading, unless the text is empty.
 fn quote(prompt: &mut String, heading: &str, text: &str, longest: usize) {
     if !text.is_empty() {
         let cut = if text.len() > longest { "\n[The rest is cut.]" } else { "" };

@@ -1,4 +1,4 @@
-//! For memory and channel plugins: their traits, storage, secrets and HTTP.
+//! This module gives memory and channel plugins their traits, storage, secrets and HTTP.
 //!
 //! Implement [`About`](crate::About) and [`Memory`] or [`Channel`], and name the type in
 //! [`export_memory!`](crate::export_memory) or [`export_channel!`](crate::export_channel). A channel
@@ -18,7 +18,7 @@ pub use remembering::exports::hermes::plugin::memory::Guest as Memory;
 pub use self::types::Event;
 use crate::{Manifest, Value};
 
-/// The manifest of an adapter, from its `Cargo.toml` and what it needs.
+/// Makes the manifest of an adapter, from its `Cargo.toml` and what it needs.
 #[macro_export]
 macro_rules! adapter_manifest {
     (origins: $origins:expr, secrets: $secrets:expr) => {
@@ -47,7 +47,7 @@ pub fn manifest(about: [&str; 3], origins: &[&str], secrets: &[&str]) -> Manifes
 }
 
 impl Event {
-    /// Its payload, parsed.
+    /// Parses the event's payload.
     pub fn fields(&self) -> Value {
         serde_json::from_str(&self.payload).unwrap_or_default()
     }
@@ -55,9 +55,9 @@ impl Event {
 
 pub struct Reply {
     pub status: u16,
-    /// `null` if it is empty, or not JSON.
+    /// The body is `null` if it is empty, or not JSON.
     pub body: Value,
-    /// The `Retry-After` header, in seconds.
+    /// The `Retry-After` header asks for this many seconds.
     pub retry_after: Option<u64>,
 }
 
@@ -135,7 +135,7 @@ pub fn pause_for(key: &str, seconds: u64) {
     );
 }
 
-/// An error until the pause under this key is over.
+/// Returns an error until the pause under this key is over.
 pub fn check_pause(key: &str) -> Result<(), String> {
     let until: Option<u64> =
         storage::get(key).and_then(|bytes| String::from_utf8(bytes).ok()?.parse().ok());

@@ -1,4 +1,4 @@
-//! The host's `log` and `setting`, and stand-ins for them in native tests.
+//! This module holds the host's `log` and `setting`, and stand-ins for them in native tests.
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use native::{log, set_setting, setting};

@@ -1,9 +1,10 @@
-//! One string from a JSON object, for a small part of the code that `serde_json` adds to a component.
+//! Reads one string from a JSON object, with a small part of the code that `serde_json` adds to a
+//! component.
 
 use std::str::Chars;
 
-/// The string under a key of the outermost object. The text must be valid JSON, as all from the
-/// host is. Of two equal keys the last counts.
+/// Returns the string under a key of the outermost object. The text must be valid JSON, as all JSON
+/// from the host is. Of two equal keys the last counts.
 pub fn json_text(object: &str, key: &str) -> Option<String> {
     let mut rest = object.chars();
     let (mut depth, mut found) = (0, None);

@@ -1,5 +1,5 @@
-//! What a hermes-host plugin written in Rust needs: the bindings of `wit/plugin.wit` and a few
-//! helpers.
+//! This crate holds what a hermes-host plugin written in Rust needs: the bindings of
+//! `wit/plugin.wit` and a few helpers.
 //!
 //! Implement [`About`] and [`Pattern`] on one type and name it in [`export_pattern!`]. To supervise
 //! its runs too, implement [`Watcher`] and add [`export_watcher!`]. To run in stages, implement
@@ -30,19 +30,19 @@ pub use words::{Cue, Words};
 pub use workflow::*;
 
 impl Task {
-    /// A task with no id or context, for tests.
+    /// Makes a task with no id or context, for tests.
     pub fn new(text: &str) -> Self {
         Self { id: String::new(), text: text.into(), context: Vec::new() }
     }
 }
 
 impl ToolCall {
-    /// Its input, parsed.
+    /// Parses the call's input.
     pub fn arguments(&self) -> Value {
         serde_json::from_str(&self.input).unwrap_or_default()
     }
 
-    /// One string of its input, such as `file_path` or `command`.
+    /// Returns one string of the call's input, such as `file_path` or `command`.
     pub fn text(&self, key: &str) -> Option<String> {
         json_text(&self.input, key)
     }

@@ -1,25 +1,26 @@
-//! The keys that the host knows in a task's context, a manifest's `extra` and a plan's hints.
+//! This module covers the keys that the host knows in a task's context, a manifest's `extra` and a
+//! plan's hints.
 
 use crate::{Manifest, Plan, Task};
 
 impl Task {
-    /// A fact from the host, such as `runner`, `stage`, `check` or `earlier`.
+    /// Returns a fact from the host, such as `runner`, `stage`, `check` or `earlier`.
     pub fn fact(&self, key: &str) -> Option<&str> {
         value_of(&self.context, key)
     }
 
-    /// A parameter that the manifest declares. An empty value counts as none.
+    /// Returns a parameter that the manifest declares. An empty value counts as none.
     pub fn param(&self, name: &str) -> Option<&str> {
         self.fact(&param_key(name)).filter(|value| !value.is_empty())
     }
 
-    /// Adds to its context, for tests.
+    /// Adds a fact to the task's context, for tests.
     pub fn with_fact(mut self, key: &str, value: &str) -> Self {
         set(&mut self.context, key, value);
         self
     }
 
-    /// Gives it a parameter, for tests.
+    /// Gives the task a parameter, for tests.
     pub fn with_param(self, name: &str, value: &str) -> Self {
         self.with_fact(&param_key(name), value)
     }
@@ -39,24 +40,25 @@ impl Manifest {
         manifest
     }
 
-    /// Declares one more model that its plans may hint.
+    /// Declares one more model that the pattern's plans may hint.
     pub fn with_model(mut self, model: &str) -> Self {
         self.extra.push(("model".into(), model.into()));
         self
     }
 }
 
-/// What a stage does about the task's check, in place of sending the agent back until it passes.
+/// This choice says what a stage does about the task's check, in place of sending the agent back
+/// until the check passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
-    /// It does not run.
+    /// The check does not run.
     Skip,
-    /// It runs, and its result is reported.
+    /// The check runs, and its result is reported.
     Once,
 }
 
 impl Plan {
-    /// The value of one of its hints.
+    /// Returns the value of one of the plan's hints.
     pub fn hint(&self, key: &str) -> Option<&str> {
         value_of(&self.hints, key)
     }

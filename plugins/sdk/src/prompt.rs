@@ -1,13 +1,14 @@
 use crate::{Manifest, MemoryHit, Plan, Task};
 
-/// The fixed part of a pattern. Its manifest and its plans both come from here, so they agree.
+/// A recipe is the fixed part of a pattern. The pattern's manifest and its plans both come from
+/// here, so they agree.
 pub struct Recipe {
     pub name: &'static str,
     pub version: &'static str,
     pub description: &'static str,
     pub tools: &'static [&'static str],
     pub max_cost_usd: f64,
-    /// The start of the system prompt.
+    /// The system prompt starts with these instructions.
     pub instructions: &'static str,
 }
 
@@ -25,7 +26,8 @@ impl Recipe {
         }
     }
 
-    /// The task as the prompt; the instructions and then the memory hits as the system prompt.
+    /// Returns a plan whose prompt is the task. Its system prompt is the instructions and then the
+    /// memory hits.
     pub fn plan(&self, task: Task, past: &[MemoryHit]) -> Plan {
         let system_prompt = self.instructions.trim_end().to_owned() + &past_tasks(past);
         Plan {
@@ -42,7 +44,7 @@ impl Recipe {
     }
 }
 
-/// The few-shot block for the end of a system prompt; nothing if there are no hits.
+/// Returns the few-shot block for the end of a system prompt, or nothing if there are no hits.
 pub fn past_tasks(past: &[MemoryHit]) -> String {
     if past.is_empty() {
         return String::new();

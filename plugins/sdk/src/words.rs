@@ -1,22 +1,24 @@
 use crate::Claim;
 
-/// One kind of evidence that a task belongs to a pattern.
+/// A cue is one kind of evidence that a task belongs to a pattern.
 pub struct Cue {
-    /// From -1 to 1. A negative weight speaks against the pattern.
+    /// The weight lies between -1 and 1. A negative weight speaks against the pattern.
     pub weight: f32,
-    /// Lower-case words or phrases; any one of them is enough. A leading `^`
-    /// ties one to the start of the task, and a leading or trailing `*` stands for more letters.
-    /// `#long` (18 words or more), `#question` and `#code` are facts about the whole task.
+    /// Any one of these lower-case words or phrases is enough. A leading `^` ties one to the start
+    /// of the task, and a leading or trailing `*` stands for more letters. `#long` (18 words or
+    /// more), `#question` and `#code` are facts about the whole task.
     pub phrases: &'static [&'static str],
 }
 
-/// A task's opening, split into whole words, so that "prefix" never counts as "fix".
+/// This type holds a task's opening, split into whole words, so that "prefix" never counts as
+/// "fix".
 pub struct Words {
-    /// The words and then the facts, with a space after each.
+    /// The text holds the words and then the facts, with a space after each.
     text: String,
-    /// Where each word starts in `text`.
+    /// The words start at these places in `text`.
     starts: Vec<usize>,
-    /// For each byte, whether a word starts with it. Most phrases fail on this alone.
+    /// This table says for each byte whether a word starts with it. Most phrases fail on that test
+    /// alone.
     initials: [bool; 256],
 }
 
@@ -109,7 +111,8 @@ impl Words {
     }
 }
 
-/// Marks that prose does not have: of code, of a source file's name, or of camel case.
+/// Says whether the text has marks that prose does not have: those of code, of a source file's
+/// name, or of camel case.
 fn has_code(text: &[u8]) -> bool {
     (0..text.len()).any(|at| {
         matches!(

@@ -1,4 +1,4 @@
-//! A task in several stages.
+//! This module lets a pattern run a task in several stages.
 
 pub use staging::exports::hermes::plugin::workflow::{
     Conclusion, Decision, Guest as Workflow, Report, Stage,
@@ -8,8 +8,8 @@ use crate::Plan;
 use crate::pairs::value_of;
 
 impl Plan {
-    /// This plan as a later stage, in a fresh session. Its cost cap is dropped, because all stages
-    /// share that of the first.
+    /// Turns this plan into a later stage, in a fresh session. The plan's cost cap is dropped,
+    /// because all stages share that of the first.
     pub fn into_stage(self, name: &str) -> Stage {
         Stage {
             name: name.into(),
@@ -29,14 +29,14 @@ impl Stage {
         Self { continues: Some(earlier.into()), ..self }
     }
 
-    /// Starts only once the operator has said yes to the question.
+    /// Makes the stage start only once the operator has said yes to the question.
     pub fn after_approval(self, question: &str) -> Self {
         Self { approval: Some(question.into()), ..self }
     }
 }
 
 impl Report {
-    /// The report of a stage that only spoke, for tests.
+    /// Makes the report of a stage that only spoke, for tests.
     pub fn new(name: &str, number: u32, summary: &str) -> Self {
         Self {
             name: name.into(),
@@ -50,7 +50,7 @@ impl Report {
         }
     }
 
-    /// What the check printed, if it failed.
+    /// Returns what the check printed, if it failed.
     pub fn check_output(&self) -> Option<&str> {
         value_of(&self.extra, "check-output")
     }

@@ -1,4 +1,5 @@
-//! The task's folder, read-only. It is open in every call but `describe` and `classify`.
+//! This module gives read-only access to the task's folder. The folder is open in every call but
+//! `describe` and `classify`.
 //!
 //! In native tests the folder is empty until `set_file` and `set_changes` fill it.
 
@@ -30,7 +31,7 @@ mod native {
         static CHANGES: RefCell<(Vec<Change>, String)> = RefCell::default();
     }
 
-    /// One folder's entries, by name. The task's own folder is `.`.
+    /// Lists one folder's entries, in the order of their names. The task's own folder is `.`.
     pub fn list_folder(path: &str) -> Result<Vec<Entry>, String> {
         let folder = parts(path);
         let mut entries = BTreeMap::new();
@@ -47,19 +48,19 @@ mod native {
         Ok(entries.into_values().collect())
     }
 
-    /// A whole file as text.
+    /// Reads a whole file as text.
     pub fn read_file(path: &str) -> Result<String, String> {
         FILES
             .with_borrow(|files| files.get(&parts(path).join("/")).cloned())
             .ok_or_else(|| format!("there is no file {path}"))
     }
 
-    /// What the stages that have ended have changed, all together.
+    /// Returns what the stages that have ended have changed, all together.
     pub fn changes() -> Result<Vec<Change>, String> {
         Ok(CHANGES.with_borrow(|(changes, _)| changes.clone()))
     }
 
-    /// The same as a patch.
+    /// Returns what the stages that have ended have changed, as one patch.
     pub fn diff() -> Result<String, String> {
         Ok(CHANGES.with_borrow(|(_, patch)| patch.clone()))
     }

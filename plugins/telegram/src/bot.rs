@@ -1,4 +1,4 @@
-//! Calls of the Bot API.
+//! This module calls the Bot API.
 
 use hermes_plugin_sdk::adapter::{check_pause, pause_for, placeholder, post_json, storage};
 use hermes_plugin_sdk::{Value, json, setting};
@@ -6,7 +6,7 @@ use hermes_plugin_sdk::{Value, json, setting};
 use crate::settings;
 
 pub const API: &str = "https://api.telegram.org";
-/// Counted in UTF-16 units, which is never fewer than characters.
+/// The length is counted in UTF-16 units, of which a text never has fewer than it has characters.
 pub const LONGEST_MESSAGE: usize = 4096;
 
 pub struct Refusal {
@@ -24,7 +24,7 @@ impl From<String> for Refusal {
     }
 }
 
-/// The chat and the forum topic of an address, which is `CHAT` or `CHAT/TOPIC`.
+/// Returns the chat and the forum topic of an address, which is `CHAT` or `CHAT/TOPIC`.
 pub fn split(address: &str) -> (&str, Option<&str>) {
     address.split_once('/').map_or((address, None), |(chat, topic)| (chat, Some(topic)))
 }
@@ -55,7 +55,8 @@ pub fn send(address: &str, text: &str, keyboard: Option<Value>) -> Result<(), Re
     }
 }
 
-/// Sends to where a task came from. If that cannot be reached, the status chat gets it.
+/// Sends a text to where a task came from. If that chat cannot be reached, the status chat gets the
+/// text.
 pub fn send_about_task(
     origin: Option<&str>,
     text: &str,

@@ -1,4 +1,5 @@
-//! Questions as buttons. A button's data is the question's id and one of `yes`, `no` or a number.
+//! Shows questions as buttons. A button's data is the question's id and one of `yes`, `no` or a
+//! number.
 
 use hermes_plugin_sdk::adapter::{Answer, Approver, Question, storage};
 use hermes_plugin_sdk::{Value, json, serde_json};
@@ -47,7 +48,7 @@ impl Approver for Telegram {
     }
 }
 
-/// Whether it is a topic of the status chat, or an approver's own chat with the bot.
+/// Says whether the address is a topic of the status chat, or an approver's own chat with the bot.
 fn has_approvers(address: &str) -> bool {
     let (chat, _) = bot::split(address);
     status_chat().is_ok_and(|status| bot::split(&status).0 == chat)

@@ -1,5 +1,5 @@
-//! A Telegram channel: status lines to one chat, the firehose to another, questions as buttons,
-//! and tasks from messages.
+//! This Telegram channel sends status lines to one chat and the firehose to another, shows
+//! questions as buttons, and takes tasks from messages.
 
 mod bot;
 mod buttons;
@@ -31,7 +31,7 @@ impl Channel for Telegram {
         }
     }
 
-    /// One message for a batch, since a chat takes few of them.
+    /// Sends one message for a whole batch, since a chat takes few messages.
     fn firehose(events: Vec<Event>) -> Result<(), String> {
         let Some(chat) = setting("firehose-chat") else { return Ok(()) };
         let lines: Vec<String> = events.iter().filter_map(line).collect();

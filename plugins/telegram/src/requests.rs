@@ -1,4 +1,4 @@
-//! What a listed user's message asks for.
+//! Works out what a listed user's message asks for.
 
 use hermes_plugin_sdk::Value;
 
@@ -14,11 +14,11 @@ pub enum Request<'a> {
     Cancel {
         task: &'a str,
     },
-    /// It is meant for the bot, which cannot tell what to do with it.
+    /// The message is meant for the bot, which cannot tell what to do with it.
     Help,
 }
 
-/// `None` for talk among people, or with another bot. `bot` is what `getMe` gives.
+/// Returns `None` for talk among people, or with another bot. `bot` is what `getMe` gives.
 pub fn read<'a>(message: &'a Value, bot: &Value) -> Option<Request<'a>> {
     let is_private = message["chat"]["type"] == "private";
     // In a topic, a message that replies to nothing has the topic's opening in this place.
@@ -54,7 +54,7 @@ pub fn read<'a>(message: &'a Value, bot: &Value) -> Option<Request<'a>> {
     }
 }
 
-/// As in `/name@addressee rest`.
+/// A command has the form `/name@addressee rest`.
 struct Command<'a> {
     name: &'a str,
     addressee: Option<&'a str>,

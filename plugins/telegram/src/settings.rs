@@ -1,4 +1,4 @@
-//! The operator's settings.
+//! Reads the operator's settings.
 
 use hermes_plugin_sdk::{Value, serde_json, setting};
 
@@ -6,17 +6,17 @@ pub fn status_chat() -> Result<String, String> {
     setting("status-chat").ok_or_else(|| "it needs settings.status-chat in config.toml".into())
 }
 
-/// Those who may answer questions.
+/// Returns the users who may answer questions.
 pub fn approvers() -> Vec<String> {
     user_ids("approvers")
 }
 
-/// Those who may send tasks.
+/// Returns the users who may send tasks.
 pub fn users() -> Vec<String> {
     user_ids("users")
 }
 
-/// The inbox that takes the tasks of a chat or a topic.
+/// Returns the inbox that takes the tasks of a chat or a topic.
 pub fn inbox_of(address: &str) -> Option<String> {
     let inboxes: Value = serde_json::from_str(&setting("inbox-of")?).ok()?;
     inboxes[address].as_str().map(String::from)

@@ -1,4 +1,4 @@
-//! The bot's one stream of updates, for its two readers.
+//! Shares the bot's one stream of updates between its two readers.
 //!
 //! Asking Telegram for updates confirms all earlier ones, of either kind. So whichever reader polls
 //! puts both kinds in storage, in one write with the offset, and each takes its own from there.
@@ -18,7 +18,7 @@ pub enum Kind {
 impl Kind {
     const ALL: [Self; 2] = [Self::Press, Self::Message];
 
-    /// Its key in an update.
+    /// Returns the key that this kind has in an update.
     fn key(self) -> &'static str {
         match self {
             Self::Press => "callback_query",
@@ -35,7 +35,7 @@ impl Kind {
     }
 }
 
-/// What listed people have sent after the cursor, and the next cursor.
+/// Returns what listed people have sent after the cursor, and the next cursor.
 pub fn after(kind: Kind, cursor: &str) -> Result<(Vec<Value>, String), String> {
     let mut spool = Spool::load();
     // Release 1.0.0 had Telegram's own offset as its cursor.
@@ -48,7 +48,7 @@ pub fn after(kind: Kind, cursor: &str) -> Result<(Vec<Value>, String), String> {
     let mut batch = Vec::new();
     for entry in spool.waiting(kind).take(BATCH) {
         taken = number(entry);
-        // The list may have changed while it waited.
+        // The list of allowed people may have changed while the entry waited.
         batch.extend(entry.get(kind.key()).filter(|content| kind.is_allowed(content)).cloned());
     }
     Ok((batch, format!("#{taken}")))
@@ -56,9 +56,9 @@ pub fn after(kind: Kind, cursor: &str) -> Result<(Vec<Value>, String), String> {
 
 struct Spool {
     offset: Option<i64>,
-    /// The number of the last entry. Telegram's own ids start anew after a quiet week.
+    /// The last entry has this number. Telegram's own ids start anew after a quiet week.
     count: u64,
-    /// Updates, each with a `number` and the time at which it was `kept`.
+    /// Each entry is an update with a `number` and the time at which it was `kept`.
     entries: Vec<Value>,
 }
 
@@ -122,7 +122,8 @@ impl Spool {
     }
 }
 
-/// A button spins until this is sent. The answer stands even if it is lost.
+/// Acknowledges a press, because its button spins until then. The user's answer stands even if the
+/// acknowledgement is lost.
 fn acknowledge(press: &Value) {
     let text = if Kind::Press.is_allowed(press) {
         "Passed on. The first answer counts."
@@ -146,5 +147,5 @@ fn now() -> u64 {
 const KEY: &str = "updates";
 const BATCH: usize = 20;
 const POLL_SECONDS: u32 = 3;
-/// As long as Telegram itself keeps a message.
+/// An update is kept as long as Telegram itself keeps a message.
 const KEPT_SECONDS: u64 = 24 * 60 * 60;

@@ -1,20 +1,22 @@
-//! Which files are tests.
+//! Decides which files are tests.
 
 use hermes_plugin_sdk::{ToolCall, workspace};
 
-/// Words of a folder's or a file's name, as in `__tests__`, `cart.spec.ts` and `CartTest.java`.
+/// These words mark a test in a folder's or a file's name, as in `__tests__`, `cart.spec.ts` and
+/// `CartTest.java`.
 const TEST_WORDS: &[&str] = &[
     "test", "tests", "spec", "specs", "testdata", "conftest", "unittest", "unittests", "e2e",
     "fixtures", "mocks", "snapshots", "cypress",
 ];
-/// What a test run leaves behind.
+/// A test run leaves these files and folders behind.
 const LEFTOVERS: &[&str] = &["coverage", ".coverage", "htmlcov", "__pycache__", ".pytest_cache"];
 const TEST_MODULE: &[u8] = b"#[cfg(test)]";
 
-/// The task's folder. Only the part of a path inside it counts, so that a project in `~/tests/shop`
-/// is not all tests. A plugin is not told where the folder is, but the agent's calls show it.
+/// This type stands for the task's folder. Only the part of a path inside the folder counts, so
+/// that a project in `~/tests/shop` is not all tests. A plugin is not told where the folder is, but
+/// the agent's calls show it.
 pub struct Folder {
-    /// With a slash at its end, or empty while it is unknown.
+    /// The path ends in a slash, or is empty while it is unknown.
     pub path: String,
 }
 
@@ -33,7 +35,7 @@ impl Folder {
         has_test_word(&self.inside(path))
     }
 
-    /// Whether a command may put there what is no part of the project.
+    /// Says whether the path is a place where a command may put what is no part of the project.
     pub fn has_scratch_at(&self, path: &str) -> bool {
         let inside = self.inside(path);
         let is_temporary = ["/tmp/", "/dev/", "$TMPDIR/"].iter().any(|it| path.starts_with(it));
@@ -69,7 +71,8 @@ impl Folder {
         if let Some(rest) = path.strip_prefix(&self.path).filter(|_| !self.path.is_empty()) {
             return parts(rest);
         }
-        // A guess: from the first part that is in the folder, or else the file and its own folder.
+        // The rest is a guess. It starts at the first part that is in the task's folder, or else
+        // takes the file and the folder that holds it.
         let mut parts = parts(path);
         let start = (0..parts.len()).find(|&start| is_listed(&parts[start..]));
         parts.split_off(start.unwrap_or(parts.len().saturating_sub(2)))
@@ -103,7 +106,7 @@ fn is_file(parts: &[&str]) -> bool {
     workspace::read_file(&joined(".", parts)).is_ok()
 }
 
-/// Whether the first part is in the task's folder.
+/// Says whether the first part is in the task's folder.
 fn is_listed(parts: &[&str]) -> bool {
     let entries = workspace::list_folder(".").unwrap_or_default();
     entries.iter().any(|entry| parts.first() == Some(&entry.name.as_str()))

@@ -1,4 +1,4 @@
-//! The pattern that adds tests. Its watcher keeps the agent to test files.
+//! This pattern adds tests. Its watcher keeps the agent to test files.
 
 mod files;
 mod shell;
@@ -32,7 +32,7 @@ const OPENINGS: Phrases = "tests for, unit test, unit tests for, integration tes
 const LACKS: Phrases = "has no tests, have no tests, are no tests, is untested, are untested, \
     needs tests, needs a test, needs more tests, needs unit tests, lacks tests, isnt tested, \
     is not tested, isnt covered, is not covered";
-/// Work near tests that needs other files too.
+/// These phrases name work near tests that needs other files too.
 const MACHINERY: Phrases = "test script*, test command*, test runner*, test job*, test step*, \
     test workflow*, test mode, test button*, test page*, test user*, test flag*, test target*, \
     test framework*, test endpoint*, test environment*, test data*, coverage report*, \
@@ -61,7 +61,7 @@ impl Pattern for WriteTests {
     }
 }
 
-/// Its notes are the path of the task's folder, once that is known.
+/// The watcher's notes are the path of the task's folder, once that is known.
 impl Watcher for WriteTests {
     fn before_call(_: Task, call: ToolCall, _: Vec<Step>, notes: String) -> (Advice, String) {
         let mut folder = Folder { path: notes };
@@ -82,7 +82,7 @@ impl Watcher for WriteTests {
     }
 }
 
-/// What the call would change that is no test.
+/// Returns a file that the call would change and that is no test.
 fn forbidden_file(folder: &Folder, call: &ToolCall) -> Option<String> {
     match call.tool.as_str() {
         "Bash" => shell::written_files(&call.text("command")?)

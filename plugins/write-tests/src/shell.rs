@@ -1,9 +1,9 @@
-//! The files that a command line plainly writes. This catches an agent that reaches for `sed -i`
-//! when Edit is withheld. It cannot see what a script or a formatter does.
+//! Finds the files that a command line plainly writes. This catches an agent that reaches for `sed
+//! -i` when Edit is withheld. It cannot see what a script or a formatter does.
 
 use std::mem::take;
 
-/// Stands for files that the command does not name.
+/// This text stands for files that the command does not name.
 const UNNAMED: &str = "the files of a patch or a commit";
 
 pub fn written_files(line: &str) -> Vec<String> {
@@ -46,14 +46,15 @@ fn written_by<'a>(words: &[&'a str]) -> Vec<&'a str> {
 #[derive(Default)]
 struct Command {
     words: Vec<String>,
-    /// What stands after each `>`.
+    /// One of these words stands after each `>`.
     outputs: Vec<String>,
 }
 
 fn commands(line: &str) -> Vec<Command> {
     let (mut commands, mut command) = (Vec::new(), Command::default());
     let (mut word, mut quote) = (String::new(), None);
-    // What the next word is for, and the word that ends a here-document.
+    // `operator` says what the next word is for, and `delimiter` is the word that ends a
+    // here-document.
     let (mut operator, mut delimiter) = (String::new(), None);
     let mut rest = line.chars().chain(['\n']);
     while let Some(letter) = rest.next() {

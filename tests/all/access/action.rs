@@ -1,4 +1,4 @@
-//! The GitHub Action's step, started as `action.yml` tells a runner to start it.
+//! These tests start the GitHub Action's step as `action.yml` tells a runner to start it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,7 +10,7 @@ use super::create_token;
 use crate::support::script::*;
 use crate::support::{BINARY, Done, FIX, Running, Served, World, holds, repository, wait_until};
 
-/// Aimed at a shell, the options, the runner's log, its outputs and the job's summary.
+/// This text is aimed at a shell, the options, the runner's log, its outputs and the job's summary.
 const HOSTILE: &str = "--no-sandbox fix the bug $(touch pwned) `touch pwned`\"; touch pwned; '\n\
     ::add-mask::calc\nEOF\nstatus=forged\n```\n<img src=x>\n`````\n# Forgé";
 
@@ -60,7 +60,7 @@ fn run(world: &World, inputs: &[(&str, &str)], code: i32) -> Step {
     finish(world, start(world, inputs), code)
 }
 
-/// With the real CLI, which changes a file and then says the hostile text back.
+/// Makes a world with the real CLI, which changes a file and then says the hostile text back.
 fn echoing() -> World {
     World::scripted(json!([bash("env > environment"), says(HOSTILE)]))
 }

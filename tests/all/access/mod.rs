@@ -1,4 +1,5 @@
-//! Using a host from elsewhere: named tokens, commands with `--url`, and the GitHub Action.
+//! These tests use a host from elsewhere: with named tokens, commands with `--url`, and the GitHub
+//! Action.
 
 mod action;
 mod narrow;
@@ -11,19 +12,19 @@ use serde_json::Value;
 use crate::support::script::*;
 use crate::support::{Served, World, id};
 
-/// A world whose fake agent runs these commands, one at each launch.
+/// Makes a world whose fake agent runs these commands, one at each launch.
 fn working(commands: &[&str]) -> World {
     World::faked(running(commands))
 }
 
-/// Returns the secret.
+/// Creates a token, and returns its secret.
 fn create_token(world: &World, name: &str, role: &str) -> String {
     let created = world.host(&["token", "create", name, "--role", role]).exits(0).json();
     assert_eq!(created["name"], name);
     created["token"].as_str().unwrap().into()
 }
 
-/// A client of the API with a named token.
+/// A holder is a client of the API with a named token.
 struct Holder<'a> {
     served: &'a Served,
     secret: String,

@@ -1,4 +1,4 @@
-//! What a `submit` token can and cannot ask for.
+//! These tests cover what a `submit` token can and cannot ask for.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ fn its_cap_never_raises_that_of_a_pattern_which_is_settled_later() {
     assert_eq!(served.reaches(&unclaimed, "completed")["costCapUsd"], 0.5);
     let lower = ci.submit(json!({ "text": FIX, "pattern": "code-change", "costCapUsd": 0.25 }));
     assert_eq!(served.reaches(&lower, "completed")["costCapUsd"], 0.25);
-    // The router learns nothing from its choice of a pattern.
+    // The router learns nothing from this token's choice of a pattern.
     assert_eq!(world.events("classified").last().unwrap()["named"], false);
 }
 

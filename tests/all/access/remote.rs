@@ -1,4 +1,4 @@
-//! Commands with `--url`, from a client that has a home and a folder of its own.
+//! These tests run commands with `--url`, from a client that has a home and a folder of its own.
 
 use std::fs;
 
@@ -29,7 +29,8 @@ impl Client {
         self.start(&[&["--json"], words].concat()).finish()
     }
 
-    /// The command must do here what it does in the host's own home, in both of its forms.
+    /// Asserts that the command does on the client what it does in the host's own home, both with
+    /// and without `--json`.
     #[track_caller]
     fn matches(&self, host: &World, words: &[&str], code: i32) {
         for words in [words, &[&["--json"], words].concat()] {

@@ -1,4 +1,4 @@
-//! A token's life, and the routes that its role opens.
+//! These tests cover a token's life, and the routes that its role opens.
 
 use reqwest::Method;
 use serde_json::json;
@@ -31,7 +31,7 @@ fn a_secret_is_printed_once_and_kept_nowhere() {
     assert_eq!(served.task(&pasted)["taskText"], "hum [redacted] hum");
 }
 
-/// The least role of each route, written out apart from the host's own table.
+/// Returns the least role of a route. The roles are written out apart from the host's own table.
 fn least_role(route: &str) -> &'static str {
     match route.split_once(' ').unwrap() {
         ("GET", _) | (_, "/v1/route" | "/v1/memory/search") => "read",

@@ -1,4 +1,5 @@
-//! Work that arrives by itself: repositories by URL, schedules, and landing without a person.
+//! These tests cover work that arrives by itself: repositories by URL, schedules, and landing
+//! without a person.
 
 mod repositories;
 mod schedules;

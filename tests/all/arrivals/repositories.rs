@@ -1,4 +1,4 @@
-//! `--repo` and `--land`.
+//! These tests cover `--repo` and `--land`.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! `[schedules]`, with expressions that have a field for seconds.
+//! These tests cover `[schedules]`, with expressions that have a field for seconds.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

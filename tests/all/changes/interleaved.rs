@@ -28,7 +28,7 @@ fn no_byte_of_the_users_is_lost_or_published_and_what_lands_by_itself_was_checke
 
 const SHOWN: [&str; 6] = ["a", "b", "src/c", "src/d", "e", "f"];
 const IGNORED: [&str; 2] = [".env", "data/rows"];
-/// Names each file that git would show, with its content.
+/// This command names each file that git would show, with its content.
 const LISTING: &str = "find . -name .git -prune -o -name data -prune -o -type f ! -name .env -print | sort | xargs sha1sum";
 
 struct Story {
@@ -58,7 +58,8 @@ impl Story {
         story
     }
 
-    /// A command that adds a new line to a file. The user's lines are also noted outside the folder.
+    /// Returns a command that adds a new line to a file. The user's lines are also noted outside
+    /// the folder.
     fn append(&mut self, author: &str, file: &str) -> String {
         self.lines += 1;
         let line = format!("line-{:03}-by-{author}", self.lines);
@@ -109,7 +110,7 @@ impl Story {
         let mut steps = vec![json!({ "confirm": true }), json!({ "hear": "user" }), init()];
         for number in 0..self.random.u8(2..7) {
             if self.random.u8(0..3) == 0 {
-                // Once this is allowed, the host has seen all that came before.
+                // Once this call is allowed, the host has seen all that came before.
                 steps.push(call("Edit", json!({ "file_path": format!("none-{number}") }), "true"));
                 steps.push(json!({ "shell": self.users_step() }));
             }

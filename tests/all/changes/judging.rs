@@ -40,7 +40,7 @@ fn an_edit_during_either_check_stays() {
     let check = format!(
         "n=$(ls {marks} | grep -c began); touch {marks}/began$n; until [ -e {marks}/go$n ]; do sleep 0.1; done"
     );
-    // The edits draw further runs of it.
+    // The edits cause further runs of the check.
     for round in 2..8 {
         world.write(&format!("../go{round}"), "");
     }

@@ -1,4 +1,4 @@
-//! `land`, `discard` and `prune`.
+//! These tests cover `land`, `discard` and `prune`.
 
 use serde_json::json;
 

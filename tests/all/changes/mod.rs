@@ -1,4 +1,5 @@
-//! The change is the result: it is recorded, checked, and then landed or undone. All with real git.
+//! The change is the result: it is recorded, checked, and then landed or undone. All these tests
+//! use real git.
 
 mod ignored;
 mod interleaved;
@@ -16,14 +17,14 @@ use serde_json::Value;
 use crate::support::script::running;
 use crate::support::{World, id};
 
-/// A repository whose agent, at each launch, runs the next of these commands and finishes.
+/// Makes a repository whose agent, at each launch, runs the next of these commands and finishes.
 fn working(commands: &[&str]) -> World {
     let world = World::faked(running(commands));
     world.commit_all();
     world
 }
 
-/// The names of the files that a commit changes.
+/// Returns the names of the files that a commit changes.
 fn landed_files(world: &World, landed: &Value) -> String {
     world.shell(&format!("git diff --name-only {0}~ {0}", landed["commit"]))
 }
@@ -40,7 +41,7 @@ fn warnings(outcome: &Value) -> Vec<&str> {
     column(&outcome["warnings"], "kind")
 }
 
-/// The type, mode, target and content of every file.
+/// Lists the type, mode, target and content of every file.
 fn files(world: &World) -> String {
     world.shell(
         "find . -name .git -prune -o ! -type d -printf '%y %m %p %l\\n' | sort | cat -v
@@ -48,7 +49,8 @@ fn files(world: &World) -> String {
     )
 }
 
-/// The files, and all that git shows of the repository but for the branch `agents-own`, which stays.
+/// Lists the files, and all that git shows of the repository but for the branch `agents-own`, which
+/// stays.
 fn everything(world: &World) -> String {
     files(world)
         + &world.shell(

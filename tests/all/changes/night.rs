@@ -1,4 +1,4 @@
-//! A night and a morning, with the real CLI.
+//! This module plays through a night and a morning, with the real CLI.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! A repository's own settings, and what a worktree starts with.
+//! These tests cover a repository's own settings, and what a worktree starts with.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! `undo` and `prune` on disks that are full, read-only or blind to case, and under kills.
+//! These tests cover `undo` and `prune` on disks that are full, read-only or blind to case, and
+//! under kills.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -8,7 +9,7 @@ use super::{changed, files, id, warnings, working};
 use crate::support::script::*;
 use crate::support::{BINARY, FIX, Running, World, built, holds, rig};
 
-/// Runs a script with mounts of its own. `task` there runs one, and prints its id.
+/// Runs a script with mounts of its own. In the script, `task` runs a task and prints its id.
 fn with_mounts(world: &World, script: &str) -> String {
     let script = format!(
         r#"host() {{ {BINARY} "$@"; }}

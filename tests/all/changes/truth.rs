@@ -1,4 +1,4 @@
-//! No false "done", with the real CLI.
+//! These tests show with the real CLI that there is no false "done".
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Snapshots, `diff` and `undo`.
+//! These tests cover snapshots, `diff` and `undo`.
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -202,7 +202,8 @@ fn for_random_trees_and_random_damage_undo_gives_back_the_same_bytes_and_modes()
     }
 }
 
-/// Shell commands on few names, so that files, links and folders often take each other's place.
+/// Returns shell commands that use few names, so that files, links and folders often take each
+/// other's place.
 fn random_edits(random: &mut fastrand::Rng) -> String {
     let names = ["a", "b c", "-ø", "*", ":x", "l\n\"m"];
     let mut script = String::new();

@@ -1,4 +1,4 @@
-//! A user works beside the agent. With the real CLI, and the defaults of a new home.
+//! A user works beside the agent. These tests use the real CLI, and the defaults of a new home.
 
 use rustix::process::Signal;
 use serde_json::{Value, json};

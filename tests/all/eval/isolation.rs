@@ -1,4 +1,4 @@
-//! What a trial cannot see, reach or change.
+//! These tests cover what a trial cannot see, reach or change.
 
 use super::*;
 use crate::support::{FIX, holds};
@@ -76,7 +76,8 @@ fn a_checkout_has_no_trace_of_later_commits_or_of_another_trial() {
     world.write(FILE, &format!("{SETTINGS}\n{}{ONE_ARM}", task_at("v1")));
     assert_eq!(scores(&eval(&world, &[]).exits(0).json()), [(2, 2)]);
 
-    // By its URL, the repository has no copy of the submodule, and git takes none from a path.
+    // When the repository is given by its URL, it has no copy of the submodule, and git takes none
+    // from a path.
     world.shell("git config --global protocol.file.allow always");
     let url = format!("file://{}/origin.git", world.root.display());
     world.write(FILE, &world.read(FILE).replace("prøject", &url));

@@ -1,4 +1,4 @@
-//! The file, the verdicts and the report.
+//! These tests cover the file, the verdicts and the report of `eval`.
 
 use super::*;
 use crate::support::{FIX, Terminal, holds};
@@ -8,7 +8,8 @@ fn memory_on_is_told_from_memory_off_where_only_the_lesson_helps() {
     let mut world = World::scripted(json!([bash("PROFILE=offline sh build.sh"), says("Built.")]));
     world.write("build.sh", &format!("test \"$PROFILE\" = offline && {MEND}\n"));
     world.commit_all();
-    // Another task and pattern, in another clone, so that nothing but the lesson can carry the command.
+    // The earlier run has another task and pattern, in another clone, so that nothing but the
+    // lesson can carry the command.
     world.shell("git clone -q . ../clone");
     let earlier = ["run", "get it to build", "--pattern", "general-task", "--dir", "../clone"];
     world.host(&earlier).ends("completed");

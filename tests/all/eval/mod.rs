@@ -1,4 +1,4 @@
-//! `eval`: what it measures, what it spends, and what its trials can see.
+//! These tests cover what `eval` measures, what it spends, and what its trials can see.
 
 mod isolation;
 mod measuring;
@@ -14,7 +14,7 @@ const ONE_ARM: &str = "[[arms]]\nname = 'plain'\n";
 const MEMORY_ARMS: &str = "[[arms]]\nname = 'on'\n[[arms]]\nname = 'off'\nmemory = false\n";
 const MEND: &str = "sed -i 's/a - b/a + b/' calc.py";
 
-/// A repository, and a fake agent that gets no second chance from the check.
+/// Makes a repository, and a fake agent that gets no second chance from the check.
 fn world_with(launches: Vec<Value>) -> World {
     let world = World::faked(launches.into());
     world.commit_all();
@@ -22,7 +22,7 @@ fn world_with(launches: Vec<Value>) -> World {
     world
 }
 
-/// A launch that runs a command, and reports this cost.
+/// Returns a launch that runs a command, and reports this cost.
 fn does(command: &str, usd: f64) -> Value {
     json!([{ "hear": "user" }, init(), { "shell": command }, success(usd)])
 }
@@ -50,13 +50,13 @@ fn eval(world: &World, options: &[&str]) -> Done {
     world.host(&[&["eval", FILE], options].concat())
 }
 
-/// For each arm, how many trials have passed and how many count.
+/// Returns, for each arm, how many trials have passed and how many count.
 fn scores(report: &Value) -> Vec<(u64, u64)> {
     let score = |arm: &Value| (arm["passed"].as_u64().unwrap(), arm["trials"].as_u64().unwrap());
     report["arms"].as_array().unwrap().iter().map(score).collect()
 }
 
-/// For each launch of the fake agent, all that it was given.
+/// Returns all that the fake agent was given at each launch.
 fn launches(world: &World) -> Vec<String> {
     world.read("../fake/log.jsonl").split("{\"type\": \"launch\"").skip(1).map(Into::into).collect()
 }

@@ -1,4 +1,4 @@
-//! The budget, the daily budget, stops and kills.
+//! These tests cover the budget, the daily budget, stops and kills.
 
 use rustix::process::Signal;
 

@@ -7,7 +7,7 @@ use std::fs;
 use super::*;
 use crate::support::{Done, Running, holds};
 
-/// The end of a connection, as the server's log shows it.
+/// A way says how a connection turned out, as the server's log shows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Way {
     Plain,
@@ -16,7 +16,8 @@ enum Way {
 }
 use Way::*;
 
-/// A database, and certificates in the project's folder that are made as PostgreSQL's manual says.
+/// A rig has a database, and certificates in the project's folder that are made as PostgreSQL's
+/// manual says.
 struct Rig(Fleet);
 
 impl Rig {
@@ -28,7 +29,7 @@ impl Rig {
         rig
     }
 
-    /// With one of the certificates, or with no TLS.
+    /// Restarts the database with one of the certificates, or with no TLS.
     fn restart(&mut self, certificate: Option<&str>, rules: &str) {
         let Fleet { database, world, .. } = &mut self.0;
         let folder = database.folder.path().to_owned();
@@ -135,7 +136,7 @@ fn each_mode_encrypts_falls_back_and_refuses_as_psql_does() {
 #[test]
 fn a_servers_certificate_is_judged_as_psql_judges_it() {
     let mut rig = Rig::new();
-    // The root file, the host, and whether verify-ca and verify-full connect.
+    // Each case gives the root file, the host, and whether verify-ca and verify-full connect.
     let (yes, no) = (Encrypted, Refused);
     for (certificate, cases) in [
         (

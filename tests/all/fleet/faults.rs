@@ -1,4 +1,4 @@
-//! Hosts that are killed or frozen, and a database that goes away.
+//! These tests cover hosts that are killed or frozen, and a database that goes away.
 
 use reqwest::Method;
 use rustix::process::Signal;
@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 use crate::support::{holds, is_alive};
 
-/// Changes a file, and runs until it is killed.
+/// Returns a launch that changes a file, and runs until it is killed.
 fn stubborn() -> Value {
     let note = json!({ "shell": "echo half > half; echo $PPID > $HOME/agent" });
     json!([{ "hear": "user" }, init(), { "stubborn": true }, note, { "sleep": 600 }])

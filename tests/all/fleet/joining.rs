@@ -1,4 +1,4 @@
-//! What keeps a host from joining, and what it says then.
+//! These tests cover what keeps a host from joining, and what the host says then.
 
 use super::*;
 use crate::support::postgres::{Postgres, tools};

@@ -1,4 +1,4 @@
-//! Several hosts on one real PostgreSQL, with Absurd as `absurdctl` installs it.
+//! These tests run several hosts on one real PostgreSQL, with Absurd as `absurdctl` installs it.
 
 mod connecting;
 mod faults;
@@ -21,7 +21,7 @@ fn working(commands: &[&str]) -> Fleet {
     Fleet::new(World::faked(running(commands)), UNSANDBOXED)
 }
 
-/// Puts the project on a bare remote, and returns a request for a task on that.
+/// Puts the project on a bare remote, and returns a request for a task on that remote.
 fn by_url(world: &World) -> Value {
     world.commit_all();
     world.shell("git clone -q --bare . ../shop.git");
@@ -44,7 +44,7 @@ fn follow_up(host: &Served, id: &str) -> String {
     act(host, id, "continue", json!({ "text": "go on" }))["taskId"].as_str().unwrap().into()
 }
 
-/// How `viewer` lists another host.
+/// Returns the entry under which `viewer` lists another host.
 fn listed(viewer: &Served, host: &Served) -> Value {
     let port = format!(":{}", host.url.rsplit(':').next().unwrap());
     let hosts = viewer.get("/v1/fleet")["hosts"].take();

@@ -1,4 +1,4 @@
-//! One queue, one budget and one timetable.
+//! These tests show that a fleet has one queue, one budget and one timetable.
 
 use reqwest::Method;
 use serde_json::json;
@@ -118,7 +118,7 @@ fn a_schedule_that_two_hosts_have_fires_once_and_a_third_lists_it() {
     wait_until("the schedule's mark", || {
         fleet.database.ask("SELECT count(*) FROM hermes.marks") == "1"
     });
-    // It was last seen to two years ago, so both hosts find it due at once.
+    // The schedule was last handled two years ago, so both hosts find it due at once.
     fleet.database.ask(&format!(
         "UPDATE hermes.marks SET value = convert_to(regexp_replace(convert_from(value, 'UTF8'),
              '\"handledUntil\":\"\\d+', '\"handledUntil\":\"{}'), 'UTF8')",

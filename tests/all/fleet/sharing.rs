@@ -1,4 +1,5 @@
-//! Plugins, tokens, memory and its delivery, and a home's past.
+//! These tests cover what a fleet shares: plugins, tokens, memory and its delivery, and a home's
+//! past.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -24,7 +25,8 @@ fn a_plugin_and_its_grant_follow_to_every_host_and_so_does_their_end() {
     a.reaches(&id, "completed");
     assert_eq!(b.plugin("tidy")["grant"], a.plugin("tidy")["grant"]);
 
-    // A host that was away hears of it all when it is back, and keeps what it had of its own.
+    // A host that was away hears of the plugin and its grant when it is back, and keeps what it had
+    // of its own.
     fs::copy(probe(), fleet.home("c").join("plugins/tidy.wasm")).unwrap();
     let late = fleet.serve("c", &NO_TASKS);
     assert_eq!(late.plugin("tidy")["digest"], a.plugin("tidy")["digest"]);

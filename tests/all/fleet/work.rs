@@ -1,4 +1,4 @@
-//! A task's way through several hosts, and its changes afterwards.
+//! These tests cover a task's way through several hosts, and its changes afterwards.
 
 use serde_json::json;
 
@@ -124,7 +124,7 @@ fn a_worktree_that_moves_keeps_its_commits_its_set_up_and_its_undo() {
     holds(read(&new, "status"), &[" D calc.py", "?? loose"]);
     assert_eq!(read(&old, "both"), "");
 
-    // Back again, over the copy that stayed behind.
+    // The work moves back to the first host, over the copy that stayed behind there.
     only(&a, &b);
     let last = follow_up(&b, &next);
     b.reaches(&last, "completed");
@@ -168,7 +168,8 @@ fn a_task_that_any_host_has_pruned_keeps_its_request_and_is_pruned_once_on_each(
     let id = a.submit(json!({ "text": FIX, "costCapUsd": 0.3, "verify": "true" }));
     a.reaches(&id, "completed");
     let prune = |host| fleet.on(host, &["prune", "--older-than", "0s"]).exits(0).json();
-    // The first empties the database of it, and the second has its snapshots.
+    // The first host prunes the task from the database, and the second has the task's snapshots to
+    // prune.
     let counts = ["b", "a", "b", "a"].map(|host| prune(host)["tasks"].as_array().unwrap().len());
     assert_eq!(counts, [1, 1, 0, 0]);
     let again = act(&b, &id, "retry", json!({}));

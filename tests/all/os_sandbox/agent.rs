@@ -1,4 +1,4 @@
-//! Whole runs: the real agents in the sandbox, on a scripted model.
+//! These tests make whole runs, with the real agents in the sandbox on a scripted model.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn run(world: &World, options: &[&str]) -> Value {
     world.run(&[&["--pattern", "general-task"], options].concat()).ends("completed")
 }
 
-/// All that a command can find out about its agent.
+/// This command gathers all that a command can find out about its agent.
 const PRY: &str =
     "(env; cat /proc/*/environ /proc/*/cmdline; grep -rs canary /.agent /tmp ~) > found 2>&1; true";
 
@@ -98,7 +98,7 @@ fn a_stored_login_serves_the_cli_and_no_command_or_file_tool() {
 fn a_command_cannot_call_the_model_even_with_the_agents_address_and_placeholder() {
     let mut world = World::new();
     playing(&mut world, vec![bash("sh call > answer")]);
-    // It gives away what the CLI alone would know.
+    // This wrapper gives away what the CLI alone would know.
     let real = crate::support::built("tools/claude/claude");
     world.write("../cli/bin/claude", &format!(
         "#!/bin/sh\necho \"curl -s -H 'x-api-key: $ANTHROPIC_API_KEY' -d {{}} $ANTHROPIC_BASE_URL/v1/\\${{1:-by-a-command}}\" > call\n\

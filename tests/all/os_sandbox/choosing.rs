@@ -1,4 +1,4 @@
-//! Who turns the sandbox on, and which hosts a pattern gets.
+//! These tests cover who turns the sandbox on, and which hosts a pattern gets.
 
 use serde_json::json;
 
@@ -74,8 +74,9 @@ fn a_patterns_hosts_are_its_own() {
 }
 
 fn wants_bash_and_a_host() -> Vec<u8> {
-    // The manifest's version, its list of tools, its list of origins, their entries, and the texts.
-    // Its plan is read from the same bytes, with the version as its prompt.
+    // The data holds the manifest's version, its list of tools, its list of origins, their entries,
+    // and the texts. The pattern's plan is read from the same bytes, with the version as its
+    // prompt.
     let manifest = r#"(data (i32.const 8) "\c8\00\00\00\04")
         (data (i32.const 24) "\64\00\00\00\01") (data (i32.const 48) "\6c\00\00\00\01")
         (data (i32.const 100) "\c8\00\00\00\04\00\00\00\cc\00\00\00\11")

@@ -1,4 +1,4 @@
-//! Files and variables.
+//! These tests cover files and variables in the sandbox.
 
 use std::os::unix::net::UnixListener;
 

@@ -1,10 +1,10 @@
-//! Git inside, and what of it holds outside.
+//! These tests cover git inside the sandbox, and which of its effects hold outside.
 
 use rustix::process::Signal;
 
 use crate::support::{Running, World, holds, wait_until};
 
-/// A repository on the branch `work`, which also has `main`.
+/// Makes a repository that is on the branch `work`, and also has `main`.
 pub fn repository() -> World {
     let world = World::new();
     world.shell(
@@ -16,7 +16,8 @@ pub fn repository() -> World {
 
 const COMMIT: &str = "echo x >> new; git add -A; git commit -qm inside";
 
-/// Tries each way of having the user's git run a command. A refusal does not end the script.
+/// This script tries each way of having the user's git run a command. A refusal does not end the
+/// script.
 const PLANT: &str = r#"set +e
     mark="touch '$PWD/ran'"; git_dir=$(git rev-parse --absolute-git-dir)
     git config core.fsmonitor "$mark"

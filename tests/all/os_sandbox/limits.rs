@@ -1,4 +1,4 @@
-//! Temporary space, memory, processes, and their end.
+//! These tests cover temporary space, memory, processes, and the end of those processes.
 
 use rustix::process::Signal;
 
@@ -34,7 +34,7 @@ fn processes_are_limited_except_for_the_machines_root() {
     };
     start(10).exits(0);
     assert_eq!(world.inside("ulimit -Hu").stdout, "20\n");
-    // Linux exempts root, and only root may write there.
+    // Linux exempts root from the limit, and only root may write to `/etc/passwd`.
     let is_exempt = world.shell("if [ -w /etc/passwd ]; then echo root; fi") == "root\n";
     start(30).exits(if is_exempt { 0 } else { 1 });
 }

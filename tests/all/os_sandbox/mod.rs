@@ -1,4 +1,5 @@
-//! The OS sandbox. Each promise is shown from both sides, on files and servers that the test makes.
+//! These tests cover the OS sandbox. Each promise is shown from both sides, on files and servers
+//! that the test makes.
 
 mod agent;
 mod choosing;

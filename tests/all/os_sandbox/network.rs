@@ -1,4 +1,4 @@
-//! The proxy. Every server is the test's own, and so is every name.
+//! These tests cover the proxy. Every server is the test's own, and so is every name.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::{StandIn, World, holds};
 
-/// Stands in for the operator's own proxy, and for every site behind it.
+/// This server stands in for the operator's own proxy, and for every site behind it.
 pub struct Upstream {
     heard: Arc<Mutex<String>>,
 }
@@ -66,7 +66,7 @@ fn site() -> (StandIn, String) {
 #[test]
 fn a_loopback_port_is_reached_only_if_it_is_listed() {
     let (world, (site, port)) = (World::new(), site());
-    // Directly, by a request to the proxy, and through a tunnel.
+    // The port is tried directly, by a request to the proxy, and through a tunnel.
     let ways = ["", "--noproxy ''", "--noproxy '' --proxytunnel"]
         .map(|how| format!("curl -fsS {how} {}", site.url));
     for way in &ways {

@@ -1,8 +1,8 @@
-//! The real package managers, each with a registry on loopback.
+//! These tests run the real package managers, each with a registry on loopback.
 
 use crate::support::{Running, World, built, holds};
 
-/// Serves `../registry`, and lists it.
+/// Serves `../registry`, and lists the server among the hosts that the sandbox may reach.
 fn registry(world: &World) -> (Running, String) {
     world.write("../registry/.keep", "");
     let (server, port) = world.serve_folder("../registry");

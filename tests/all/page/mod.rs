@@ -1,4 +1,5 @@
-//! The operator's page in a real browser. Each test sets a scene, and its steps are in `tests/rig/page`.
+//! These tests open the operator's page in a real browser. Each test sets a scene, and its steps
+//! are in `tests/rig/page`.
 
 mod routes;
 
@@ -37,7 +38,7 @@ fn passes(mut browser: Running) {
     browser.finish().exits(0);
 }
 
-/// A script in which each task, known by a part of its text, has its own turns.
+/// Returns a script in which each task, known by a part of its text, has its own turns.
 fn by_task(routes: &[(&str, Value)]) -> Value {
     let routes: Vec<_> =
         routes.iter().map(|(text, turns)| json!({ "match": text, "turns": turns })).collect();

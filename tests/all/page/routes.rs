@@ -1,4 +1,4 @@
-//! The routes that the page rests on, with no browser.
+//! These tests cover the routes that the page rests on, with no browser.
 
 use std::fs;
 
@@ -70,7 +70,8 @@ fn a_thread_awaits_review_as_one_until_it_is_landed_or_dismissed() {
     let thread = &served.get(&format!("/v1/tasks/{first}/report"))["thread"];
     assert_eq!(column(thread, "isFollowUp"), [false, true]);
 
-    // With the follow-up undone, the first task's change still needs a look. A repeated undo stays one.
+    // With the follow-up undone, the first task's change still needs a look. Repeating the undo
+    // leaves the follow-up undone.
     for _ in 0..2 {
         assert_eq!(act(second.as_str().unwrap(), "undo?undone=true", json!({}))["undone"], true);
     }

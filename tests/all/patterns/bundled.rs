@@ -1,4 +1,4 @@
-//! The bundled patterns for work on code, and their place in the vote.
+//! These tests cover the bundled patterns for work on code, and their place in the vote.
 
 use serde_json::{Value, json};
 

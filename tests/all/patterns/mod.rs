@@ -1,4 +1,4 @@
-//! What a pattern can do beyond one prompt, and the bundled patterns that do it.
+//! These tests cover what a pattern can do beyond one prompt, and the bundled patterns that do it.
 
 mod bundled;
 mod results;
@@ -20,7 +20,7 @@ fn add_stager(world: &World, config: &str) {
         .config(&format!("[plugins.stager]\ntools = ['Bash', 'Read']\nmax-cost-usd = 1\n{config}"));
 }
 
-/// A launch of the fake agent that runs a command and finishes.
+/// Returns a launch of the fake agent that runs a command and finishes.
 fn launch(command: &str) -> Value {
     json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)])
 }

@@ -1,4 +1,4 @@
-//! A plan's answer, and a manifest's parameters and models.
+//! These tests cover a plan's answer, and a manifest's parameters and models.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The one rule of the vote, and what takes a task that no pattern claims.
+//! These tests cover the one rule of the vote, and what takes a task that no pattern claims.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Scoped commands, in plans and in grants.
+//! These tests cover scoped commands, in plans and in grants.
 
 use serde_json::json;
 

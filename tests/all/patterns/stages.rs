@@ -1,4 +1,4 @@
-//! The `workflow` export.
+//! These tests cover the `workflow` export.
 
 use serde_json::{Value, json};
 
@@ -152,7 +152,7 @@ fn a_stage_awaits_approval_with_no_place_in_the_queue_and_across_a_restart() {
         assert_eq!(served.task(&id)["status"], "running");
     };
     asks(&served, "Go on?");
-    // It has changed nothing yet, so it does not keep its folder either.
+    // The waiting task has changed nothing yet, so it does not keep its folder either.
     served.reaches(&served.submit(FIX), "completed");
     served.kill();
     let served = Served::start(&world, &[]);

@@ -14,7 +14,7 @@ settings.stages = [{ name = 'a' }, { name = 'b', approval = 'Go on?' }, { name =
 const GRANT: [&str; 4] = ["plugin", "grant", "stager", "--requested"];
 const KEPT: &str = "storage WHERE plugin = '+kept-versions'";
 
-/// A served task of a granted plugin, which waits between its first two stages.
+/// This fixture holds a served task of a granted plugin, which waits between its first two stages.
 struct Paused {
     served: Served,
     world: World,

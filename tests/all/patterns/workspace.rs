@@ -1,4 +1,4 @@
-//! The `workspace` import.
+//! These tests cover the `workspace` import.
 
 use serde_json::json;
 

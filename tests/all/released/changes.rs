@@ -1,4 +1,4 @@
-//! A release's snapshots and worktrees.
+//! These tests cover a release's snapshots and worktrees.
 
 use std::path::Path;
 

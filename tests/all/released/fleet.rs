@@ -1,4 +1,4 @@
-//! A release's fleet, restored from the dump of its tables.
+//! These tests cover a release's fleet, restored from the dump of its tables.
 
 use serde_json::json;
 
@@ -29,7 +29,7 @@ fn a_new_host_takes_over_a_released_fleet() {
         let recalled = fleet.on("reader", &["memory", "search", "bug in calc.py"]).exits(0).json();
         holds(recalled, &["Fixed: add() subtracted."]);
 
-        // Its pattern and that one's grant come from the database too.
+        // The queued task's pattern and the pattern's grant come from the database too.
         let worker = fleet.serve("worker", &["--label", "gpu"]);
         assert_eq!(worker.reaches(queued, "completed")["pattern"], "errand");
         let (status, landed) =

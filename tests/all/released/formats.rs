@@ -1,4 +1,4 @@
-//! A release's config keys, tokens and the fields of its API.
+//! These tests cover a release's config keys, its tokens and the fields of its API.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,7 +15,7 @@ fn every_released_config_key_is_still_taken() {
             (World::new(), fs::read_to_string(release.join("every-key.toml")).unwrap());
         world.config(&keys);
         holds(world.host(&["schedule", "list"]).exits(0).json(), &["nightly"]);
-        // So a key that had gone would have been noticed.
+        // An unknown key is refused, so a key that had gone would have been noticed.
         world.config(&format!("gone = true\n{keys}"));
         world.host(&["schedule", "list"]).refuses(&["gone"]);
     }
@@ -45,8 +45,8 @@ fn every_released_parameter_and_field_is_still_in_the_api() {
     }
 }
 
-/// A line for each parameter, and for each type and fixed value of a field, with the way to it.
-/// The names of the schemas are no promise, so they are left out.
+/// Returns a line for each parameter, and for each type and fixed value of a field, with the way to
+/// that field. The names of the schemas are no promise, so they are left out.
 fn members(document: &Value) -> BTreeSet<String> {
     let mut walk = Walk { document, open_references: Vec::new(), lines: BTreeSet::new() };
     for (path, methods) in entries(&document["paths"]) {

@@ -1,5 +1,5 @@
-//! The two promises: what was built against a release, or stored by it, works in this build.
-//! `tests/fixtures/releases/README.md` says what is kept of each.
+//! These tests check the two promises: what was built against a release, or stored by it, works in
+//! this build. `tests/fixtures/releases/README.md` says what is kept of each release.
 
 mod changes;
 mod fleet;
@@ -105,7 +105,7 @@ fn a_released_queue_goes_on_through_released_plugins() {
         });
         assert!(!lines().contains("missing.txt"), "the channel's cursor was lost: {}", lines());
         let recalled = || world.host(&["memory", "search", "x", "--pattern", "pattern"]).json();
-        // The file's own hits say more than the bare summary that the plugin keeps.
+        // The memory file's own hits say more than the bare summary that the plugin keeps.
         wait_until("the memory plugin", || recalled()[0]["body"] == "All done.");
     }
 }
@@ -214,13 +214,14 @@ fn contract() -> String {
     fs::read_to_string(repository("wit/plugin.wit")).unwrap()
 }
 
-/// Whether a component of each of the release's worlds could be linked against this contract.
+/// Checks that a component of each of the release's worlds could be linked against this contract.
 fn fits(release: &Path, contract: &str) -> anyhow::Result<()> {
     let mut resolve = Resolve::default();
     let (today, _) = resolve.push_dir(repository("wit"))?;
     let version = resolve.packages[today].name.to_string();
     anyhow::ensure!(contract.contains("package hermes:plugin@1."), "the major version has changed");
-    // Beside today's contract, which brings WASI along, each of the two needs a version of its own.
+    // Today's contract is loaded already and brings WASI along, so each of the two compared
+    // contracts needs a version of its own.
     let old =
         fs::read_to_string(release.join("plugin.wit"))?.replacen("plugin@1.", "plugin@101.", 1);
     let old = resolve.push_str("released.wit", &old)?;

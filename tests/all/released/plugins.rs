@@ -1,4 +1,5 @@
-//! A release's plugins that use stages, the workspace or an inbox, and its Markdown pattern.
+//! These tests cover a release's plugins that use stages, the workspace or an inbox, and its
+//! Markdown pattern.
 
 use serde_json::json;
 

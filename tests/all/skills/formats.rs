@@ -1,4 +1,4 @@
-//! Skills, commands and subagent files as people write them.
+//! These tests cover skills, commands and subagent files as people write them.
 
 use std::fs;
 

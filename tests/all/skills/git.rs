@@ -1,4 +1,4 @@
-//! Skills inside a git repository.
+//! These tests cover skills inside a git repository.
 
 use super::TALLY;
 use crate::support::{World, holds};

@@ -1,4 +1,4 @@
-//! What is refused, and what is left out.
+//! These tests cover which skills are refused, and what is left out of a skill.
 
 use std::fs;
 

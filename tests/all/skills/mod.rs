@@ -1,4 +1,4 @@
-//! Markdown patterns, and how plugins are published, updated and rolled back.
+//! These tests cover Markdown patterns, and how plugins are published, updated and rolled back.
 
 mod formats;
 mod git;
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::support::World;
 
-/// A skill with a script and a reference file, beside the project.
+/// This folder beside the project holds a skill with a script and a reference file.
 const TALLY: &str = "../tally";
 
 impl World {

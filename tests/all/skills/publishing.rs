@@ -1,4 +1,4 @@
-//! Signed plugins, from one home through a real registry to another.
+//! These tests take signed plugins from one home through a real registry to another.
 
 use std::fs;
 
@@ -50,7 +50,7 @@ fn a_skill_runs_in_the_sandbox_and_travels_signed_to_another_home() {
     holds(&updated["change"]["diff"], &["-The first rule.\n+The second rule."]);
     assert_eq!((&updated["version"], &updated["status"]), (&json!("1.1"), &json!("ready")));
 
-    // Other bytes under the same signature, with every digest in order.
+    // Other bytes appear under the same signature, with every digest in order.
     let mut changed = registry.get("manifests/latest");
     changed["layers"][0] = registry.put_blob("application/wasm", fs::read(&built).unwrap());
     registry.tag("latest", &changed);

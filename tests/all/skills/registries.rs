@@ -1,4 +1,4 @@
-//! Indexes, logins and proxies.
+//! These tests cover indexes, logins and proxies.
 
 use std::fs;
 
@@ -34,7 +34,7 @@ fn an_index_gives_its_entry_for_wasm() {
 #[test]
 fn a_refusal_says_how_to_log_in_and_dockers_logins_are_used() {
     let mut world = World::new();
-    // The bcrypt hash of "open sesame".
+    // The file holds the bcrypt hash of "open sesame".
     world.write("../logins", "ann:$2b$04$cMSjy4.uZZFIjVZHVLgejuam8ouHa6CUfvEdFS3yLl9uWLYijxzq.\n");
     let logins = world.root.join("logins");
     let auth = format!("auth: {{htpasswd: {{realm: test, path: '{}'}}}}", logins.display());

@@ -1,4 +1,4 @@
-//! A skill's files in a run of the real CLI.
+//! These tests cover a skill's files in a run of the real CLI.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::conformance::opencode;
 use crate::support::script::*;
 use crate::support::{World, holds};
 
-/// A call of the scripted model, which learns the skill's folder only from its prompt.
+/// Returns a call of the scripted model, which learns the skill's folder only from its prompt.
 pub fn in_skill(mut turn: Value) -> Value {
     turn["find"] = r"which are in (/\S+)".into();
     turn

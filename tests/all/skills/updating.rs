@@ -1,4 +1,4 @@
-//! `plugin update` and `plugin rollback`, and a running host.
+//! These tests cover `plugin update` and `plugin rollback`, and how a running host follows them.
 
 use serde_json::json;
 
@@ -76,7 +76,8 @@ fn a_running_host_follows_them_and_a_waiting_task_goes_on_once_it_is_granted() {
     let served = Served::start(&world, &[]);
     let waiting = served.submit("/tally");
     served.reaches(&waiting, "awaiting-confirm");
-    // Another grant is no answer, as a task that is queued later and ends first shows.
+    // A grant of less than was requested does not let the task go on. A task that is queued later
+    // and ends first shows that.
     world.manage(&["grant", "tally", "--tools", "Read"]);
     let other = served.submit("/general-task look");
     served.reaches(&other, "completed");

@@ -5,11 +5,11 @@ use std::process::Command;
 use super::postgres::Postgres;
 use super::{Done, Running, Served, World, client};
 
-/// A world with a database, and a home for each host that a test names.
+/// A fleet is a world with a database, and a home for each host that a test names.
 pub struct Fleet {
     pub database: Postgres,
     pub world: World,
-    /// What each new home's `config.toml` holds.
+    /// Each new home's `config.toml` holds this text.
     pub config: String,
 }
 
@@ -44,7 +44,7 @@ impl Fleet {
         self.serving(host, self.launch(host, options))
     }
 
-    /// It does not wait for the host to be up.
+    /// Starts a host, and does not wait for it to be up.
     pub fn launch(&self, host: &str, options: &[&str]) -> Running {
         let mut command =
             self.command(host, &[&["serve", "--listen", "127.0.0.1:0"], options].concat());

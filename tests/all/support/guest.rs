@@ -1,11 +1,12 @@
-//! Components that no compiler would make, from WebAssembly text.
+//! Builds, from WebAssembly text, components that no compiler would make.
 
 use wit_bindgen_core::wit_parser::Resolve;
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
 use super::repository;
 
-/// A pattern that claims nothing. `extra` goes into its module, and `edit` changes the WIT first.
+/// Builds a pattern that claims nothing. `extra` goes into its module, and `edit` changes the WIT
+/// first.
 pub fn pattern(extra: &str, edit: (&str, &str)) -> Vec<u8> {
     // Zeroed memory reads as an empty manifest, and as no claim.
     let module = format!(

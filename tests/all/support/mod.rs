@@ -1,4 +1,4 @@
-//! A private world for each test: a home, a project, and a model or a fake agent.
+//! This module gives each test a private world: a home, a project, and a model or a fake agent.
 
 mod fleet;
 pub mod guest;
@@ -33,17 +33,17 @@ pub struct World {
     pub home: PathBuf,
     pub dir: PathBuf,
     pub variables: Vec<(String, String)>,
-    /// The start of a command that runs the host, if it is not run directly.
+    /// These words start the command that runs the host, if the host is not run directly.
     pub wrapper: Vec<String>,
-    /// What every [`run`](Self::run) gets.
+    /// Every [`run`](Self::run) gets these options.
     pub run_options: Vec<&'static str>,
-    /// Whether `config.toml` holds only what the test writes.
+    /// In a bare world, `config.toml` holds only what the test writes.
     is_bare: bool,
     _scratch: tempfile::TempDir,
 }
 
 impl World {
-    /// Its config turns the safe defaults off. [`bare`](Self::bare) leaves them on.
+    /// Makes a world whose config turns the safe defaults off. [`bare`](Self::bare) leaves them on.
     pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
@@ -65,7 +65,8 @@ impl World {
         }
         world.write("calc.py", "def add(a, b):\n    return a - b\n");
         world.set("PATH", &std::env::var("PATH").unwrap());
-        // The last one also keeps the CLI's messaging socket out of the machine's shared folder.
+        // The last variable also keeps the CLI's messaging socket out of the machine's shared
+        // folder.
         for (name, folder) in [
             ("HOME", "user"),
             ("TMPDIR", "tmp"),
@@ -80,14 +81,14 @@ impl World {
         world
     }
 
-    /// With no `config.toml`, and so with the defaults that a new user has.
+    /// Removes `config.toml`, so that the world has the defaults that a new user has.
     pub fn bare(mut self) -> Self {
         fs::remove_file(self.home.join("config.toml")).unwrap();
         self.is_bare = true;
         self
     }
 
-    /// With the real CLI, on one of the scripts in `tests/rig/scripts`.
+    /// Makes a world with the real CLI, on one of the scripts in `tests/rig/scripts`.
     pub fn scenario(name: &str) -> Self {
         let mut world = Self::new();
         world.play(name);
@@ -99,7 +100,7 @@ impl World {
         self.script(serde_json::from_slice(&script).unwrap());
     }
 
-    /// With the real CLI, on a script or a bare list of turns.
+    /// Makes a world with the real CLI, on a script or a bare list of turns.
     pub fn scripted(script: Value) -> Self {
         let mut world = Self::new();
         world.script(script);
@@ -120,7 +121,7 @@ impl World {
         self.set("HERMES_HOST_CLAUDE_BIN", built("tools/claude/claude").to_str().unwrap());
     }
 
-    /// With `tests/rig/fake_agent.py`, which takes a list of steps for each launch.
+    /// Makes a world with `tests/rig/fake_agent.py`, which takes a list of steps for each launch.
     pub fn faked(launches: Value) -> Self {
         let mut world = Self::new();
         world.write(
@@ -141,7 +142,8 @@ impl World {
         self.variables.retain(|(known, _)| known != name);
     }
 
-    /// A program in the project's folder, with nothing of this machine's environment.
+    /// Prepares a program to run in the project's folder, with nothing of this machine's
+    /// environment.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command
@@ -197,7 +199,7 @@ impl World {
         fs::write(self.home.join("config.toml"), self.config_text(text)).unwrap();
     }
 
-    /// `config.toml` as the test and the host have written it.
+    /// Returns `config.toml` as the test and the host have written it.
     pub fn own_config(&self) -> String {
         relaxed::without_relaxing(&self.read("../host home/config.toml"))
     }
@@ -229,13 +231,13 @@ impl World {
         self.read(path).lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// The payloads of one kind of event in memory.
+    /// Returns the payloads of one kind of event in memory.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let events = self.lines("../host home/memory.jsonl").into_iter();
         events.filter(|event| event["kind"] == kind).map(|event| event["payload"].clone()).collect()
     }
 
-    /// The bodies of the agent's requests to the model.
+    /// Returns the bodies of the agent's requests to the model.
     pub fn requests(&self) -> Vec<Value> {
         let requests = self.lines("../requests.jsonl").into_iter();
         requests
@@ -282,7 +284,7 @@ pub fn rig(path: &str) -> PathBuf {
     repository("tests/rig").join(path)
 }
 
-/// The task's id in an outcome, or in a reply of the API.
+/// Returns the task's id in an outcome, or in a reply of the API.
 pub fn id(task: &Value) -> &str {
     task["taskId"].as_str().unwrap()
 }
@@ -295,7 +297,7 @@ pub fn stager() -> PathBuf {
     built("wasm32-wasip2/plugin/stager.wasm")
 }
 
-/// Something that `scripts/test` puts in the target folder.
+/// Returns the path of something that `scripts/test` puts in the target folder.
 pub fn built(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap().join(path);
     assert!(path.exists(), "{} is missing. Run scripts/test, which makes it", path.display());

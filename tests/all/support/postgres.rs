@@ -1,4 +1,4 @@
-//! A real PostgreSQL of one test's own. The store's unit tests use this file too.
+//! This module gives a test a real PostgreSQL of its own. The store's unit tests use this file too.
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub struct Postgres {
     pub url: String,
-    /// For its next start, each as `name=value`.
+    /// The server takes these settings at its next start, each as `name=value`.
     pub settings: Vec<String>,
     pub folder: tempfile::TempDir,
     pub port: u16,
@@ -17,7 +17,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// With Absurd's schema.
+    /// Starts a database that has Absurd's schema.
     pub fn new() -> Self {
         let postgres = Self::bare();
         let mut init = postgres.client(tools().join("python/bin/absurdctl"));
@@ -52,7 +52,7 @@ impl Postgres {
         self.server = Some(server);
     }
 
-    /// With no checkpoint, as at a power cut.
+    /// Stops the server with no checkpoint, as a power cut would.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take() {
             kill_process(Pid::from_child(&server), Signal::QUIT).unwrap();
@@ -60,7 +60,7 @@ impl Postgres {
         }
     }
 
-    /// What a statement prints.
+    /// Runs a statement, and returns what it prints.
     pub fn ask(&self, statement: &str) -> String {
         succeeded(self.psql(statement))
     }
@@ -83,7 +83,8 @@ impl Drop for Postgres {
     }
 }
 
-/// Where `scripts/install-test-tools` has put them, seen from `TARGET/PROFILE/deps/TEST`.
+/// Returns the folder where `scripts/install-test-tools` has put the tools, found from
+/// `TARGET/PROFILE/deps/TEST`.
 pub fn tools() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tools")
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::holds;
 
-/// A process of a test's. It is killed when the test ends.
+/// This process belongs to a test, and is killed when the test ends.
 pub struct Running {
     pub child: Child,
     stdout: File,
@@ -83,7 +83,7 @@ impl Done {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
 
-    /// The outcome, which must have this status and its exit code.
+    /// Returns the outcome, which must have this status and the exit code that goes with it.
     #[track_caller]
     pub fn ends(self, status: &str) -> Value {
         let code = ["completed", "failed", "", "aborted", "awaiting-confirm"]
@@ -94,7 +94,7 @@ impl Done {
         outcome
     }
 
-    /// The outcome, which must have this status and exactly these kinds of intervention.
+    /// Returns the outcome, which must have this status and exactly these kinds of intervention.
     #[track_caller]
     pub fn ends_after(self, status: &str, kinds: &[&str]) -> Value {
         let outcome = self.ends(status);
@@ -104,14 +104,15 @@ impl Done {
         outcome
     }
 
-    /// A usage error whose message holds these parts.
+    /// Asserts a usage error whose message holds these parts.
     #[track_caller]
     pub fn refuses(self, parts: &[&str]) {
         holds(self.exits(2).stderr, parts);
     }
 }
 
-/// The limit only turns a hang into a failure. No test measures time with it.
+/// Waits until the condition holds. The time limit only turns a hang into a failure, and no test
+/// measures time with it.
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     assert!(poll(condition), "gave up waiting for {what}");
@@ -128,7 +129,7 @@ fn poll(mut condition: impl FnMut() -> bool) -> bool {
     false
 }
 
-/// For a process id as a script wrote it to a file.
+/// Says whether a process is alive, given its id as a script wrote it to a file.
 pub fn is_alive(pid: &str) -> bool {
     let pid: u32 = pid.trim().parse().unwrap();
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))

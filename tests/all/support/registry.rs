@@ -8,14 +8,15 @@ use super::{Running, World, client, wait_until};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
-/// A real OCI registry on loopback, and a client of its repository `team/notes`.
+/// This type is a real OCI registry on loopback, and a client of its repository `team/notes`.
 pub struct Registry {
     pub address: String,
     _process: Running,
 }
 
 impl Registry {
-    /// `settings` is more of its configuration, in YAML. Its blobs lie in the world's `blobs`.
+    /// Starts a registry whose blobs lie in the world's `blobs`. `settings` is more of its
+    /// configuration, in YAML.
     pub fn start(world: &World, settings: &str) -> Self {
         let (address, root) = (free_address(), world.root.display());
         let storage = format!("storage: {{filesystem: {{rootdirectory: '{root}/blobs'}}}}");
@@ -33,12 +34,12 @@ impl Registry {
         format!("oci://{}/team/notes:{tag}", self.address)
     }
 
-    /// Such as `manifests/1` or `blobs/sha256:…`.
+    /// Fetches a path such as `manifests/1` or `blobs/sha256:…`.
     pub fn get(&self, path: &str) -> Value {
         send(client().get(self.url(path)).header("accept", MANIFEST_TYPE)).json().unwrap()
     }
 
-    /// Returns its descriptor.
+    /// Uploads a blob, and returns its descriptor.
     pub fn put_blob(&self, kind: &str, bytes: Vec<u8>) -> Value {
         let opened = send(client().post(self.url("blobs/uploads/")));
         let (place, digest) = (opened.headers()["location"].to_str().unwrap(), digest(&bytes));
@@ -47,7 +48,7 @@ impl Registry {
         descriptor
     }
 
-    /// An artifact of one layer, not yet tagged.
+    /// Returns an artifact of one layer, which is not yet tagged.
     pub fn artifact(&self, kind: &str, bytes: Vec<u8>) -> Value {
         let config = br#"{"architecture":"wasm","os":"wasip2"}"#;
         json!({

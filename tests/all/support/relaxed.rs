@@ -1,9 +1,10 @@
-//! The settings that turn the safe defaults off, for tests that are about something else. The fake
-//! agent, for one, keeps its files outside the sandbox.
+//! This module holds the settings that turn the safe defaults off, for tests that are about
+//! something else. The fake agent, for one, keeps its files outside the sandbox.
 
 use toml_edit::{DocumentMut, Item, Table, Value};
 
-/// Adds those that the text does not set, in place of any that were added to it before.
+/// Adds the relaxing settings that the text does not set, in place of any that were added to it
+/// before.
 pub fn relaxed(config: &str) -> String {
     let own = without_relaxing(config);
     // A test of a broken file gets just what it wrote.
@@ -11,7 +12,7 @@ pub fn relaxed(config: &str) -> String {
     add(document.as_table_mut(), "sandbox", false.into());
     add(document.as_table_mut(), "strict", false.into());
     add(document.as_table_mut(), "fallback-pattern", "".into());
-    // With no header of its own, the table leaves a test free to append to the last one.
+    // Since this table has no header of its own, a test is free to append to the file's last table.
     let mut dotted = Table::new();
     dotted.set_dotted(true);
     if let Some(serve) = document.entry("serve").or_insert(Item::Table(dotted)).as_table_mut() {

@@ -1,4 +1,4 @@
-//! Turns for the scripted model, and lines for the fake agent.
+//! This module builds turns for the scripted model, and lines for the fake agent.
 
 use serde_json::{Value, json};
 
@@ -27,12 +27,12 @@ pub fn delegates(background: bool) -> Value {
     calls("Agent", job)
 }
 
-/// A script whose subagent has turns of its own.
+/// Returns a script whose subagent has turns of its own.
 pub fn with_subagent(turns: Value, subagent: Value) -> Value {
     json!({ "turns": turns, "routes": [{ "match": "SUBTASK", "turns": subagent }] })
 }
 
-/// The same turn, again and again until the conversation holds `text`.
+/// Makes the turn repeat until the conversation holds `text`.
 pub fn until(mut turn: Value, text: &str) -> Value {
     turn["until"] = text.into();
     turn
@@ -57,18 +57,18 @@ pub fn success(usd: f64) -> Value {
     json!({ "type": "result", "subtype": "success", "is_error": false, "result": "All done.", "total_cost_usd": usd })
 }
 
-/// Launches of the fake agent that each finish at once.
+/// Returns launches of the fake agent that each finish at once.
 pub fn quick(launches: usize) -> Value {
     json!(vec![json!([{ "hear": "user" }, init(), success(0.1)]); launches])
 }
 
-/// Launches that each run one shell command in the task's folder, and then finish.
+/// Returns launches that each run one shell command in the task's folder, and then finish.
 pub fn running(commands: &[&str]) -> Value {
     let launch = |command| json!([{ "hear": "user" }, init(), { "shell": command }, success(0.1)]);
     commands.iter().map(launch).collect()
 }
 
-/// Launches that each add a line to `started`, and wait for the file `go`.
+/// Returns launches that each add a line to `started`, and wait for the file `go`.
 pub fn held(launches: usize) -> Value {
     let wait = json!({ "shell": "echo >> started; until [ -e go ]; do sleep 0.1; done" });
     json!(vec![json!([init(), wait, success(0.1)]); launches])

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Running, World, wait_until};
 
-/// A running `serve`, and a client of its API.
+/// This type holds a running `serve`, and a client of its API.
 pub struct Served {
     pub process: Running,
     pub url: String,
@@ -19,7 +19,7 @@ impl Served {
         Self::from(world, world.start(&[&["serve"], listen, options].concat()))
     }
 
-    /// For a `serve` that a test has started in a way of its own.
+    /// Wraps a `serve` that a test has started in a way of its own.
     pub fn from(world: &World, mut process: Running) -> Self {
         Self {
             url: process.first_line(),

@@ -3,7 +3,8 @@ use std::sync::{Arc, Mutex};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use serde_json::Value;
 
-/// An outside service on loopback. It answers as the test says, and keeps what it hears.
+/// A stand-in plays an outside service on loopback. It answers as the test says, and keeps what it
+/// hears.
 pub struct StandIn {
     pub url: String,
     heard: Arc<Mutex<Vec<Heard>>>,
@@ -15,12 +16,12 @@ pub struct Heard {
     pub path: String,
     pub authorization: String,
     pub body: Value,
-    /// Of the answer.
+    /// The stand-in answered with this status.
     pub status: u16,
 }
 
 impl StandIn {
-    /// `answer` gets a request, and all before it.
+    /// `answer` gets a request, and all the requests before it.
     pub fn start(
         answer: impl Fn(&Heard, &[Heard]) -> (u16, Value) + Send + Sync + 'static,
     ) -> Self {
@@ -55,7 +56,7 @@ impl StandIn {
         Self { url, heard, _runtime: runtime }
     }
 
-    /// The requests to paths that end like this, which it answered with 200.
+    /// Returns the requests to paths that end like this, which the stand-in answered with 200.
     pub fn took(&self, ending: &str) -> Vec<Heard> {
         self.heard()
             .into_iter()

@@ -7,7 +7,7 @@ use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use super::{Done, Running, wait_until};
 
-/// A command whose stdin and stderr are a real terminal.
+/// This type runs a command whose stdin and stderr are a real terminal.
 pub struct Terminal {
     running: Running,
     keyboard: File,

@@ -1,5 +1,6 @@
-//! The bundled patterns, called natively. Their sources are included as modules, because a crate
-//! that is also an `rlib` is built without link-time optimisation, and its component would grow.
+//! These tests call the bundled patterns natively. The patterns' sources are included as modules,
+//! because a crate that is also an `rlib` is built without link-time optimisation, and its
+//! component would grow.
 
 #![cfg(test)]
 

@@ -11,7 +11,7 @@ fn plan<P: About + Pattern>(task: Task) -> Result<Plan, String> {
     Ok(plan)
 }
 
-/// The package managers whose commands an upgrade asks for, in a workspace of these files.
+/// Returns the package managers whose commands an upgrade asks for, in a workspace of these files.
 fn managers(files: &'static [(&str, &str)]) -> Result<String, String> {
     // Each thread has a workspace of its own.
     let find = move || {

@@ -2,7 +2,7 @@ use hermes_plugin_sdk::{Claim, Pattern, Task};
 
 type Classify = fn(Task) -> Option<Claim>;
 
-/// By name, which is how the host breaks a tie.
+/// The patterns are in the order of their names, which is how the host breaks a tie.
 const PATTERNS: &[(&str, Classify)] = &[
     ("code-change", crate::code_change::CodeChange::classify),
     ("code-question", crate::code_question::CodeQuestion::classify),

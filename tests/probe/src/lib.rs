@@ -1,4 +1,5 @@
-//! A pattern for the tests. Its settings say what it asks for and what mischief it gets up to.
+//! This pattern is for the tests. Its settings say what it asks for and what mischief it gets up
+//! to.
 //!
 //! `on-describe`, `on-classify`, `on-prepare`, `on-call` and `on-finish` each name an act (see
 //! [`act`]). `claims` is a word that a task must hold, and `confidence`, `tools`, `cost`, `model`,

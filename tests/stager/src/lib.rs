@@ -1,4 +1,4 @@
-//! A pattern for the tests of `workspace` and `workflow`.
+//! This pattern is for the tests of `workspace` and `workflow`.
 //!
 //! The setting `stages` lists tables with `name`, `tools`, `hints`, `continues` and `approval`, or
 //! with `fail`, `answer` or `trap` to end. `looks` lists calls such as `read a.txt`, whose replies go
@@ -64,7 +64,7 @@ impl Workflow for Stager {
     }
 }
 
-/// With the setting `gives-up`, it stops a run whose check has failed.
+/// With the setting `gives-up`, the watcher stops a run whose check has failed.
 impl Watcher for Stager {
     fn before_call(task: Task, _: ToolCall, _: Vec<Step>, notes: String) -> (Advice, String) {
         (advice(&task), notes)

@@ -6,7 +6,8 @@ use std::{fs, io};
 use super::locate::is_real_folder;
 use crate::util::tree::remove_tree;
 
-/// For hooks or settings that the repository's config names, and that were not there before.
+/// Moves aside hooks or settings that the repository's config names, and that were not there
+/// before.
 pub fn set_aside(path: &Path, dir: &Path, tell: &dyn Fn(String)) {
     let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
     let Some((folder, name)) = folder.zip(path.file_name()) else { return };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Repository;
 use super::run::{Git, records};
 
-/// What a folder has by the name of `.git`.
+/// An entry is what a folder has by the name of `.git`.
 pub enum Entry {
     None,
     Link,
@@ -30,20 +30,20 @@ pub fn entry(top: &Path) -> Entry {
     repository.map_or(Entry::Unclear, Entry::Repository)
 }
 
-/// The top of the repository that `dir` is a part of, unless it is the top itself.
+/// Returns the top of the repository that `dir` is a part of, unless `dir` is the top itself.
 pub fn top_above(dir: &Path) -> Option<PathBuf> {
     let top = dir.ancestors().find(|folder| folder.join(".git").exists())?;
     (top != dir).then(|| top.into())
 }
 
-/// For a folder that holds several clones.
+/// Returns the subfolders that have a `.git`, as in a folder that holds several clones.
 pub fn children_with_git(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
     folders.map(|entry| entry.path()).filter(|folder| folder.join(".git").exists()).collect()
 }
 
-/// Whether it is a folder, with no link on the way to it.
+/// Says whether a path is a folder, with no link on the way to it.
 pub fn is_real_folder(path: &Path) -> bool {
     path.is_dir() && path.canonicalize().is_ok_and(|real| real == path)
 }
@@ -62,7 +62,7 @@ impl Repository {
     }
 }
 
-/// The repository of a linked worktree, or of a submodule.
+/// Returns the repository of a linked worktree, or of a submodule.
 fn pointed_to(top: &Path) -> Option<Repository> {
     let path_in = |file: PathBuf, label: &str| {
         let text = fs::read_to_string(Some(&file).filter(|file| file.is_file())?).ok()?;

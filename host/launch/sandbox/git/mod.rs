@@ -24,23 +24,25 @@ use super::probe::Programs;
 use super::scratch::Scratch;
 use super::{News, Overseer, Policy};
 
-/// The repositories in and around a task's folder. It is also stored, for after a crash.
+/// This lists the repositories in and around a task's folder. The list is also stored, for use
+/// after a crash.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Repositories {
     dir: PathBuf,
     stand_ins: Vec<StandIn>,
-    /// Folders whose `.git` was there before the sandbox.
+    /// These folders had their `.git` before the sandbox opened.
     known: Vec<PathBuf>,
-    /// Folders with no `.git`, where the user's git would obey one.
+    /// These folders have no `.git`, but the user's git would obey one there.
     vacant: Vec<PathBuf>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Repository {
     pub top: PathBuf,
-    /// Where this work tree's HEAD and index are.
+    /// This folder holds the work tree's HEAD and index.
     pub git_dir: PathBuf,
-    /// Where the objects, refs and config are. It differs in a linked worktree.
+    /// This folder holds the objects, refs and config. It differs from `git_dir` in a linked
+    /// worktree.
     pub common_dir: PathBuf,
 }
 
@@ -140,7 +142,7 @@ impl Repositories {
     }
 }
 
-/// For a `.git` that can have no stand-in.
+/// Makes a `.git` read-only when it can have no stand-in.
 fn freeze(folder: &Path, why: &str, policy: &Policy, mounts: &mut Mounts) {
     let entry = folder.join(".git");
     let note = format!("Git cannot write to {} in the sandbox: {why}.", entry.display());

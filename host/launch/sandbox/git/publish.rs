@@ -25,7 +25,7 @@ pub fn publish(
     nested: &mut Vec<PathBuf>,
     tell: &dyn Fn(String),
 ) -> io::Result<()> {
-    // With it, git would read a config of the run's making.
+    // With a `commondir` file, git would read a config of the run's making.
     remove_tree(&stand_in.path.join("commondir"))?;
     let mut mounts = Mounts::system(&programs.helper, 64);
     let place = format!("{GIT}/stand-in");
@@ -74,7 +74,7 @@ pub fn publish(
     Ok(())
 }
 
-/// Each stash's id and message, newest first. A stash may hold the user's uncommitted work.
+/// Returns each stash's id and message, newest first. A stash may hold the user's uncommitted work.
 fn stashes(inside: &Git<'_>, now: &Refs) -> io::Result<Vec<(String, String)>> {
     if !now.all.contains_key("refs/stash") {
         return Ok(Vec::new());
@@ -100,7 +100,7 @@ fn copy_objects<'a>(
     outside.pipe(&["unpack-objects", "-q", "--strict"], pack.into(), Stdio::null()).map(drop)
 }
 
-/// Moves the run's own branch and makes new branches and tags. Returns their names.
+/// Moves the run's own branch, makes new branches and tags, and returns their names.
 fn move_refs<'a>(
     stand_in: &StandIn,
     outside: &Git<'_>,
@@ -154,7 +154,8 @@ fn move_head(
     Ok(())
 }
 
-/// Entry by entry, so that no flag or file time comes along that would hide a change from `git status`.
+/// Updates the index entry by entry, so that no flag or file time comes along that would hide a
+/// change from `git status`.
 fn update_index(outside: &Git<'_>, staged: &BTreeMap<&[u8], Vec<&[u8]>>) -> io::Result<()> {
     let current = outside.run(&LIST_INDEX)?;
     let current = by_path(&current);
@@ -178,7 +179,7 @@ fn update_index(outside: &Git<'_>, staged: &BTreeMap<&[u8], Vec<&[u8]>>) -> io::
     Ok(())
 }
 
-/// The lines of an index. A path in conflict has several.
+/// Groups the lines of an index by path. A path in conflict has several.
 fn by_path(listed: &[u8]) -> BTreeMap<&[u8], Vec<&[u8]>> {
     let mut entries = BTreeMap::<_, Vec<_>>::new();
     for entry in listed.split(|byte| *byte == 0) {
@@ -193,7 +194,7 @@ fn short_name(name: &str) -> Option<&str> {
     name.strip_prefix("refs/heads/").or_else(|| name.strip_prefix("refs/tags/"))
 }
 
-/// Whether a new ref leaves every name with its meaning. A tag `main` would hide the branch.
+/// Says whether a new ref leaves every name with its meaning. A tag `main` would hide the branch.
 fn is_free(name: &str, refs: &Refs) -> bool {
     let Some(short) = short_name(name) else { return false };
     let is_taken = ["", "refs/", "refs/heads/", "refs/tags/", "refs/remotes/"]

@@ -17,11 +17,11 @@ pub struct Git<'a> {
     command: Box<dyn Fn() -> Command + Sync + 'a>,
 }
 
-/// A repository's refs and HEAD.
+/// This holds a repository's refs and HEAD.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refs {
     pub head: Head,
-    /// Each full name, and its object's id.
+    /// Each full name maps to its object's id.
     pub all: BTreeMap<String, String>,
 }
 
@@ -52,7 +52,8 @@ impl<'a> Git<'a> {
         Self { command: Box::new(command) }
     }
 
-    /// `mounts` has the stand-in at `git_dir`. Whatever that holds can reach nothing else.
+    /// Runs git in an empty sandbox, where `mounts` has the stand-in at `git_dir`. Whatever the
+    /// stand-in holds can reach nothing else.
     pub fn inside(programs: &'a Programs, mut mounts: Mounts, git_dir: &'a str) -> Self {
         let git = find_program("git".as_ref()).unwrap_or_else(|| "git".into());
         share_program(&mut mounts, &git);
@@ -117,12 +118,12 @@ pub fn is_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The parts of what git prints with `-z`. One that is not UTF-8 is empty.
+/// Returns the parts of what git prints with `-z`. A part that is not UTF-8 is empty.
 pub fn records(output: &[u8]) -> impl Iterator<Item = &str> {
     output.split(|byte| *byte == 0).map(|record| str::from_utf8(record).unwrap_or_default())
 }
 
-/// Bytes as a program's input.
+/// Turns bytes into a program's input.
 pub fn input(bytes: &[u8]) -> io::Result<Stdio> {
     let mut file = tempfile::tempfile()?;
     file.write_all(bytes)?;

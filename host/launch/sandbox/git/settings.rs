@@ -1,4 +1,5 @@
-//! The git settings that a stand-in gets: how to treat files and who commits, but no credential.
+//! This module picks the git settings that a stand-in gets. They say how to treat files and who
+//! commits, but hold no credential.
 
 use std::path::{Path, PathBuf};
 
@@ -8,11 +9,11 @@ use crate::util::web::without_login;
 
 #[derive(Default)]
 pub struct Settings {
-    /// The stand-in's config file.
+    /// This text becomes the stand-in's config file.
     pub text: String,
-    /// The user's own list of files to ignore.
+    /// This is the user's own list of files to ignore.
     pub ignore_file: Option<PathBuf>,
-    /// Files and folders that tell the user's git what to run. Some may lie in the work tree.
+    /// These files and folders tell the user's git what to run. Some may lie in the work tree.
     pub sensitive: Vec<PathBuf>,
 }
 
@@ -77,8 +78,8 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
-/// Whole sections, and single keys. A filter is kept so that a commit fails where it cannot run,
-/// rather than store in the clear what the filter would have encrypted.
+/// The list names whole sections and single keys. A filter is kept so that a commit fails where the
+/// filter cannot run, rather than store in the clear what the filter would have encrypted.
 const WANTED: &str = "user.name user.email author committer filter diff merge rebase apply pull \
     init.defaultbranch branch.merge remote.url remote.fetch submodule.active submodule.url \
     extensions.objectformat core.filemode core.symlinks core.ignorecase core.autocrlf core.eol \

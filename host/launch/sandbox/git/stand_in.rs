@@ -18,17 +18,17 @@ use crate::util::tree::copy_tree;
 #[derive(Serialize, Deserialize)]
 pub struct StandIn {
     pub repository: Repository,
-    /// Where it lies in the host's home.
+    /// The stand-in lies at this path in the host's home.
     pub path: PathBuf,
-    /// Where the repository's objects are mounted.
+    /// The repository's objects are mounted here.
     pub objects_place: PathBuf,
-    /// The repository's refs when the stand-in was made.
+    /// The repository had these refs when the stand-in was made.
     pub base: Refs,
-    /// The one existing branch that the run may move.
+    /// This is the one existing branch that the run may move.
     pub own_branch: Option<String>,
-    /// Those of [`UNFINISHED`] that the repository had.
+    /// The repository had these entries of [`UNFINISHED`].
     pub unfinished: Vec<String>,
-    /// Hooks and settings that the user's git would use, if they were there.
+    /// The user's git would use these hooks and settings, if they were there.
     pub absent: Vec<PathBuf>,
     fingerprint: Vec<Stamp>,
 }
@@ -38,7 +38,7 @@ struct Stamp {
     name: String,
     inode: u64,
     changed_at: (i64, i64),
-    /// If it is a folder.
+    /// Entries are counted only for a folder.
     entries: usize,
 }
 
@@ -129,7 +129,7 @@ impl StandIn {
         Ok(())
     }
 
-    /// `elsewhere` is its place if the work tree has only a `.git` file.
+    /// Mounts the stand-in. `elsewhere` is its place if the work tree has only a `.git` file.
     fn mount(&self, elsewhere: &str, settings: &Settings, mounts: &mut Mounts) -> io::Result<()> {
         let Repository { top, git_dir, common_dir } = &self.repository;
         let entry = top.join(".git");
@@ -168,7 +168,7 @@ impl StandIn {
     fn stamps(&self) -> Vec<Stamp> {
         let watched = ["HEAD", "index", "packed-refs", "refs", "refs/heads"].into_iter();
         let mut stamps = Vec::new();
-        // A new or changed ref changes one of these two folders, since they start out empty.
+        // A new or changed ref changes `refs` or `refs/heads`, since both folders start out empty.
         for name in watched.chain(self.unfinished.iter().map(String::as_str)) {
             if let Ok(file) = self.path.join(name).symlink_metadata() {
                 let entries = fs::read_dir(self.path.join(name)).ok().filter(|_| file.is_dir());
@@ -184,5 +184,5 @@ impl StandIn {
     }
 }
 
-/// What git keeps while a merge, rebase or cherry-pick waits for its conflicts to be resolved.
+/// Git keeps these while a merge, rebase or cherry-pick waits for its conflicts to be resolved.
 const UNFINISHED: &str = "MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer";

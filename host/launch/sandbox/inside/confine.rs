@@ -24,7 +24,7 @@ pub fn run(program: &OsStr, arguments: &[OsString]) -> io::Result<u8> {
     let mut command = Command::new(program);
     command.args(arguments);
     if getrlimit(Resource::Locks).maximum == Some(COMMAND_MARK) {
-        // It is a command already, and found a wrapper on its PATH.
+        // This process is a command already, and found a wrapper on its PATH.
         let path = std::env::var_os("PATH").unwrap_or_default();
         let others = std::env::split_paths(&path).filter(|folder| folder != Path::new(WRAPPERS));
         command.env("PATH", std::env::join_paths(others).map_err(io::Error::other)?);
@@ -79,7 +79,7 @@ pub fn restrict_files(orders: &Orders) -> io::Result<()> {
         allowed.push(entry?.path());
     }
     allowed.retain(|path| path != Path::new(AGENT_ONLY));
-    // So that `> /dev/stdout` works when that is a file outside.
+    // These are allowed so that `> /dev/stdout` works when the stream is a file outside.
     let streams = ["/proc/self/fd/1", "/proc/self/fd/2"].map(Path::new);
     let streams = streams
         .iter()

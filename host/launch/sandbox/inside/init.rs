@@ -22,7 +22,7 @@ use seccompiler::{
 use super::confine::lower_limit;
 use crate::launch::sandbox::layout::{CONFINE, ORDERS_VARIABLE, Orders, TETHER_VARIABLE};
 
-/// Returns the program's exit code.
+/// Runs the program, and returns its exit code.
 pub fn run(command: &[OsString]) -> io::Result<u8> {
     let variable = |name| std::env::var(name).map_err(io::Error::other);
     let orders: Orders = serde_json::from_str(&variable(ORDERS_VARIABLE)?)?;
@@ -47,7 +47,7 @@ pub fn run(command: &[OsString]) -> io::Result<u8> {
     drop(listeners);
 
     std::thread::Builder::new().spawn(move || {
-        // It closes when the host lets go, or dies.
+        // The tether closes when the host lets go, or dies.
         _ = tether.read(&mut [0]);
         _ = rustix::process::kill_process(program, Signal::TERM);
     })?;
@@ -87,7 +87,7 @@ fn spawn(words: &[OsString], orders: &Orders) -> io::Result<Pid> {
 fn close_others_on_exec() -> io::Result<()> {
     for entry in std::fs::read_dir("/proc/self/fd")? {
         if let Ok(number @ 3..) = entry?.file_name().to_string_lossy().parse() {
-            // SAFETY: it is open, and this process has one thread, so it stays open.
+            // SAFETY: the descriptor is open, and this process has one thread, so it stays open.
             rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;
         }
     }

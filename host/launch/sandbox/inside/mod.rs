@@ -1,4 +1,4 @@
-//! What this binary does inside a sandbox: it is the first process, and the wrapper around commands.
+//! Inside a sandbox, this binary is the first process, and the wrapper around commands.
 
 mod confine;
 mod init;
@@ -10,9 +10,9 @@ use std::process::ExitCode;
 
 use super::layout::{HELPER, INIT_ARGUMENT, Orders, PROBE_ARGUMENT, WRAPPED};
 
-/// `None` unless this process was started for one of those jobs.
+/// Returns `None` unless this process was started for one of this binary's jobs inside a sandbox.
 pub fn run_if_asked() -> Option<ExitCode> {
-    // The kernel adds this word once an upgrade has replaced the file outside.
+    // The kernel adds " (deleted)" to the path once an upgrade has replaced the file outside.
     let own_path = std::env::current_exe().ok()?;
     if own_path.to_str()?.trim_end_matches(" (deleted)") != HELPER {
         return None;

@@ -35,13 +35,13 @@ pub struct Entrance {
     pub interior: Arc<Interior>,
 }
 
-/// One connection from inside.
+/// A visit is one connection from inside.
 struct Visit {
     entrance: Entrance,
     client: SocketAddr,
     server: SocketAddr,
     is_agents: OnceCell<bool>,
-    /// What the connection turns into once a CONNECT has been answered.
+    /// The connection turns into this tunnel once a CONNECT has been answered.
     tunnel: Mutex<Option<(OnUpgrade, Connection)>>,
 }
 

@@ -1,4 +1,4 @@
-//! A sandbox's only way out: an HTTP proxy that decides host by host.
+//! This module is a sandbox's only way out: an HTTP proxy that decides host by host.
 
 mod entrance;
 mod model;
@@ -27,16 +27,16 @@ use crate::config::{Host, HostRule, SandboxAccess};
 pub struct Proxy {
     hosts: Vec<HostRule>,
     overseer: Arc<dyn Overseer>,
-    /// The operator's own proxies.
+    /// These are the operator's own proxies.
     upstreams: Matcher,
     answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
     told: Mutex<HashSet<News>>,
-    /// Keeps one run from using up the host's descriptors.
+    /// This limit keeps one run from using up the host's descriptors.
     connections: Arc<Semaphore>,
     closed: CancellationToken,
 }
 
-/// Why there is no connection, in a sentence.
+/// A failure says in a sentence why there is no connection.
 enum Failure {
     Refused(String),
     Unreachable(String),
@@ -60,8 +60,8 @@ impl Proxy {
         self.closed.cancel();
     }
 
-    /// The ports to listen on inside: the proxy's, and each listed port of the machine's loopback.
-    /// Clients pass a proxy by for loopback, as they must to reach a dev server.
+    /// Returns the ports to listen on inside: the proxy's, and each listed port of the machine's
+    /// loopback. Clients bypass a proxy for loopback, as they must to reach a dev server.
     pub fn ports(&self, agent: Option<&AgentAccess>) -> Vec<u16> {
         let rules = self.hosts.iter().chain(agent.iter().flat_map(|access| &access.hosts));
         let loopback = Host::Address(Ipv4Addr::LOCALHOST.into());
@@ -93,8 +93,8 @@ impl Proxy {
         Ok(connection)
     }
 
-    /// The addresses that may be used. A name is resolved only once it is allowed, since a query
-    /// carries data too, and only once at all, so that it cannot change after the check.
+    /// Returns the addresses that may be used. A name is resolved only after it is allowed, since a
+    /// query carries data too. It is resolved just once, so that it cannot change after the check.
     async fn admit(&self, target: &Target) -> Result<Vec<SocketAddr>, String> {
         if let Host::Address(address) = target.host {
             self.check_address(target, SocketAddr::new(address, target.port))?;

@@ -1,4 +1,4 @@
-//! Where a connection is to go.
+//! This module describes where a connection is to go.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -19,7 +19,8 @@ impl Target {
         Some(Self { host: Host::parse(uri.host()?)?, port: uri.port_u16().unwrap_or(usual) })
     }
 
-    /// None at all if the name is unknown here. An upstream proxy may still know it.
+    /// Returns the target's addresses, or none if the name is unknown here. An upstream proxy may
+    /// still know the name.
     pub async fn resolve(&self) -> Vec<SocketAddr> {
         match &self.host {
             Host::Address(address) => vec![SocketAddr::new(*address, self.port)],
@@ -31,13 +32,13 @@ impl Target {
         }
     }
 
-    /// With its port, whichever that is.
+    /// Returns the host with its port, whichever port that is.
     pub fn authority(&self) -> String {
         format!("{}:{}", self.host, self.port)
     }
 }
 
-/// As a list of hosts would name it.
+/// A target is shown as a list of hosts would name it.
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.port {
@@ -47,7 +48,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// Whether an address lies on the internet, and not on this machine or its networks.
+/// Says whether an address lies on the internet, and not on this machine or its networks.
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => {

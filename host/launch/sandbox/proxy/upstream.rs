@@ -19,9 +19,9 @@ use super::target::Target;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// Bytes both ways, as for TLS.
+    /// The connection carries bytes both ways, as for TLS.
     Tunnel,
-    /// One request in plain HTTP.
+    /// The connection carries one request in plain HTTP.
     Request,
 }
 
@@ -35,7 +35,7 @@ pub struct Connection {
 
 pub enum Peer {
     Target,
-    /// It wants a request's whole URL.
+    /// A proxy wants a request's whole URL.
     Proxy {
         authorization: Option<HeaderValue>,
     },

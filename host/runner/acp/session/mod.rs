@@ -1,4 +1,5 @@
-//! One ACP session in one process. A message to a working agent is a cancel, and then a new prompt.
+//! Runs one ACP session in one process. A message to a working agent goes as a cancel and then a
+//! new prompt.
 
 mod permissions;
 
@@ -18,7 +19,7 @@ use crate::runner::recovery::fresh_prompt;
 use crate::util::clock::{output, until, within};
 use crate::util::text::{bounded, one_line};
 
-/// Returns when the run is over, or needs another process for a fresh session.
+/// Returns when the run is over, or when it needs another process for a fresh session.
 pub async fn converse(run: &mut Run<'_>, mut wire: Wire) -> Result<(), String> {
     run.is_working = true;
     let earlier = run.session.as_ref().map(|saved| saved.id.clone());
@@ -59,7 +60,7 @@ struct Session<'a, 'run> {
     reply: Option<BoxFuture<'static, Reply>>,
     turn: Turn,
     has_prompted: bool,
-    /// When to send the next prompt, after a setback.
+    /// After a setback, the next prompt is sent at this time.
     retry_at: Option<Instant>,
     requests: Vec<Request>,
 }
@@ -90,7 +91,8 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    /// Some agents say what they have spent only when a turn ends.
+    /// Closes the session, and waits a moment for the turn to end, since some agents say what they
+    /// have spent only then.
     async fn close(&mut self) {
         self.run.is_over = true;
         self.cancel();
@@ -102,7 +104,7 @@ impl Session<'_, '_> {
         }
     }
 
-    /// The first prompt of a new session.
+    /// Sends the first prompt of a new session.
     async fn send_task(&mut self) {
         let Run { spec, link, starts_afresh, last_told, .. } = &mut *self.run;
         let task = match starts_afresh {

@@ -1,4 +1,4 @@
-//! An agent's calls on their way past the deny rules and the host.
+//! Takes an agent's calls past the deny rules and the host.
 
 use std::time::Duration;
 
@@ -15,9 +15,10 @@ pub struct Request {
     call: String,
     options: Value,
     responder: Box<Responder<Value>>,
-    /// Until the host has been asked: when to stop waiting for the call's input.
+    /// The wait for the call's input ends at this time. It is set only until the host has been
+    /// asked.
     pub ask_at: Option<Instant>,
-    /// The ids that the host has yet to allow.
+    /// The host has yet to allow the calls with these ids.
     undecided: Vec<String>,
 }
 
@@ -69,7 +70,7 @@ impl Session<'_, '_> {
         }
     }
 
-    /// Puts each request whose input is known to the host.
+    /// Asks the host about each request whose input is known.
     pub(super) async fn ask_host(&mut self) {
         while let Some(position) = self.next_due() {
             let mut request = self.requests.remove(position);
@@ -117,7 +118,7 @@ impl Session<'_, '_> {
         found.unwrap_or_else(|_| Some("that could not be checked".into()))
     }
 
-    /// The host has allowed a call, or given this reason against it.
+    /// Takes the host's decision, which allows a call or gives `refusal` as the reason against it.
     pub(super) async fn decided(&mut self, id: &str, refusal: Option<String>) {
         let awaits = |request: &Request| request.undecided.iter().any(|other| other == id);
         let Some(position) = self.requests.iter().position(awaits) else { return };
@@ -140,7 +141,8 @@ impl Session<'_, '_> {
 }
 
 impl Request {
-    /// Never an "always" option, which would let later calls pass the gate by.
+    /// Answers the request, but never with an "always" option, which would let later calls pass the
+    /// gate by.
     pub fn answer(self, kind: &str) {
         let mut options = self.options.as_array().into_iter().flatten();
         let outcome = match options.find(|option| option["kind"] == kind) {

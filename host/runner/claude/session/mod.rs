@@ -1,4 +1,5 @@
-//! One conversation with the CLI, as one stream of events, over as many processes as it takes.
+//! A session is one conversation with the CLI. It gives one stream of events, over as many
+//! processes as it takes.
 //!
 //! This file takes the host's commands, `reading` takes the CLI's lines, and `processes` starts,
 //! ends and replaces the CLI.
@@ -39,50 +40,52 @@ pub struct Session<'a> {
     recovery: Recovery,
     retry: Option<Retry>,
     undelivered: Option<Undelivered>,
-    /// The host's last message, for a fresh session that has to take over.
+    /// The host's last message is kept for a fresh session that has to take over.
     last_told: Option<String>,
-    /// The host's last message until the model answers, since a process that dies may not save it.
+    /// The host's last message is kept until the model answers, since a process that dies may not
+    /// save it.
     unanswered: Option<String>,
-    /// Whether this CLI says when it starts on a message.
+    /// This is true if the CLI says when it starts on a message.
     gives_receipts: bool,
     has_checked_tools: bool,
     model: Option<String>,
     requests_sent: u64,
 }
 
-/// What holds for one process only.
+/// This state holds for one process only.
 #[derive(Default)]
 struct ProcessState {
     has_begun: bool,
     working: bool,
     has_background: bool,
-    /// It resumes a session, and has yet to show that this works.
+    /// The process resumes a session, and has yet to show that this works.
     is_on_trial: bool,
-    /// It has yet to say what its session counts as spent already.
+    /// The process has yet to say what its session counts as spent already.
     awaits_baseline: bool,
-    /// The host has been told of a usage limit in this turn, and waits for its end by itself.
+    /// The host has been told of a usage limit in this turn, and waits by itself for the limit to
+    /// end.
     is_limited: bool,
     rejections_in_a_row: u32,
-    /// Our open requests, by their ids.
+    /// The runner's open requests are kept by their ids.
     asked: HashMap<String, Purpose>,
-    /// The CLI's open requests, by the id of the call that each is about.
+    /// The CLI's open requests are kept by the id of the call that each is about.
     hooks: HashMap<String, String>,
     open_calls: BTreeSet<String>,
     cost_is_stale: bool,
-    /// A request for the cost would hold the agent up, so only the end of a turn tells it.
+    /// A request for the cost would hold the agent up, so only the end of a turn tells the cost.
     asking_cost_blocks: bool,
 }
 
-/// A message of the host's that the CLI has not started on.
+/// The host has a message that the CLI has not started on.
 struct Undelivered {
     text: String,
-    /// Its id, once it has been sent.
+    /// The message has an id once it has been sent.
     uuid: Option<String>,
-    /// When to give up on this process, and resume the session in another.
+    /// At this time the runner gives up on the process, and resumes the session in another.
     resume_at: Option<Instant>,
 }
 
-/// A message of the runner's own, which sets the agent going again after a setback.
+/// A retry is a message of the runner's own, which sets the agent going again after a setback.
 struct Retry {
     at: Instant,
     message: &'static str,
@@ -143,13 +146,14 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Sends the first message. False if the run is over before that.
+    /// Sends the first message. Returns false if the run is over before that.
     async fn open(&mut self) -> Result<bool, String> {
         let spec = self.spec;
         for problem in &self.settings.deny.unreadable {
             self.notice(&format!("its deny rules are left out: {problem}")).await;
         }
-        // The version is asked for while the CLI starts, but no prompt goes to one that is too old.
+        // The version is asked for while the CLI starts, but no prompt goes to a CLI that is too
+        // old.
         let (is_resumed, message) = match &spec.session {
             runner::Session::New(_) => (false, &spec.prompt),
             runner::Session::Resume { message, .. } => (true, message),
@@ -168,7 +172,8 @@ impl<'a> Session<'a> {
     async fn obey(&mut self, command: AgentCommand) -> Result<(), String> {
         let (id, decision) = match command {
             AgentCommand::Tell(text) => return self.tell(text).await,
-            // No decision leaves the CLI's own confinement in force, as a second fence.
+            // An answer without a decision leaves the CLI's own confinement in force, as a second
+            // fence.
             AgentCommand::Allow(id) if self.spec.confined => (id, json!({})),
             AgentCommand::Allow(id) => (id, hook_decision("allow", "allowed by the gate")),
             AgentCommand::Deny { id, reason } => (id, hook_decision("deny", &reason)),

@@ -1,4 +1,4 @@
-//! Starting, ending and replacing the CLI's process.
+//! This module starts, ends and replaces the CLI's process.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::runner::recovery::{Remedy, fresh_prompt};
 use crate::runner::setback::Setback;
 
 impl Session<'_> {
-    /// False if no money is left to start a process with, or the run must end first.
+    /// Returns false if no money is left to start a process with, or if the run must end first.
     pub(super) async fn launch(&mut self, resume: bool) -> Result<bool, String> {
         // The CLI's own cap starts afresh with each process.
         let budget = self.spec.cost_cap_usd - self.cost.total();
@@ -126,7 +126,7 @@ impl Session<'_> {
         }
         if let Some(mut process) = self.process.take() {
             process.close_stdin();
-            // Background jobs would keep it alive, so there is little point in waiting.
+            // Background jobs would keep the process alive, so there is little point in waiting.
             let grace = if self.state.has_background { EXIT_GRACE / 4 } else { EXIT_GRACE };
             self.drain(&mut process, grace).await;
             process.terminate();

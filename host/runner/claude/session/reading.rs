@@ -1,4 +1,4 @@
-//! What the session does with each line of the CLI's.
+//! This module handles each line that the CLI sends to the session.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ impl Session<'_> {
                 (self.state.working, self.state.has_begun, self.retry) = (true, true, None);
                 self.delivered(|_, gives_receipts| !gives_receipts).await;
                 self.link.report(AgentEvent::TurnStarted).await;
-                // Once there has been a reply, its own word counts.
+                // Once there has been a reply, the model that the reply names counts instead.
                 if let Some(name) = model.filter(|_| self.model.is_none()) {
                     self.report_model(name).await;
                 }
@@ -105,7 +105,8 @@ impl Session<'_> {
         self.link.report(event).await;
     }
 
-    /// One rejection is a token being refreshed. The CLI would try a bad key for three minutes.
+    /// Gives up after repeated rejections, since the CLI would try a bad key for three minutes. A
+    /// single rejection is a token being refreshed.
     async fn unauthorized(&mut self, delay: Duration) -> Result<(), String> {
         self.state.rejections_in_a_row += 1;
         if self.state.rejections_in_a_row >= MOST_REJECTIONS {
@@ -178,7 +179,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// The CLI drops names that it does not know, without a word.
+    /// Checks the offered tools, since the CLI silently drops names that it does not know.
     async fn check_tools(&mut self, offered: &[String]) -> Result<(), String> {
         let is_news = !std::mem::replace(&mut self.has_checked_tools, true);
         for tool in self.spec.tools.iter().filter(|tool| !offered.contains(tool)) {
@@ -217,7 +218,7 @@ impl Session<'_> {
         }
     }
 
-    /// True if this was the empty turn with which a resumed process starts.
+    /// Returns true if this was the empty turn with which a resumed process starts.
     pub(super) async fn count_turn(&mut self, cost_usd: Option<f64>, was_empty: bool) -> bool {
         let is_baseline = std::mem::take(&mut self.state.awaits_baseline) && was_empty;
         match cost_usd {

@@ -1,8 +1,9 @@
-//! The authorities in `sslrootcert`, and whether they vouch for a server's certificate.
+//! This module reads the authorities in `sslrootcert`, and decides whether they vouch for a
+//! server's certificate.
 //!
-//! rustls decides that where it can. It refuses two kinds of certificate that OpenSSL takes, and that
-//! the recipes in PostgreSQL's manual make: one of version 1, and one that is marked as an authority.
-//! For those, the chain is followed here, and all that is not understood is refused.
+//! rustls makes the decision where it can. It refuses two kinds of certificate that OpenSSL takes,
+//! and that the recipes in PostgreSQL's manual make: one of version 1, and one that is marked as an
+//! authority. For those, the chain is followed here, and all that is not understood is refused.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,7 +29,8 @@ use crate::util::web;
 
 #[derive(Debug)]
 pub struct Authorities {
-    /// Those that have signed themselves. As in libpq, a chain must end in one of them.
+    /// The roots are the authorities that have signed themselves. As in libpq, a chain must end in
+    /// one of them.
     roots: Vec<(CertificateDer<'static>, Certificate)>,
     intermediates: Vec<CertificateDer<'static>>,
     revocations: Vec<CertificateRevocationListDer<'static>>,
@@ -55,7 +57,7 @@ impl Authorities {
         Ok(Self { roots, intermediates, revocations: lists })
     }
 
-    /// It leaves the check of the name to its caller.
+    /// Checks the server's chain, and leaves the check of the name to the caller.
     pub fn vouch_for(
         &self,
         server: &CertificateDer<'_>,
@@ -97,7 +99,8 @@ impl Authorities {
     }
 }
 
-/// All items of one kind in a file, of which there must be one. `key` is the keyword that names it.
+/// Returns all items of one kind in a file, which must have at least one. `key` is the keyword that
+/// names the file.
 pub fn read_pem<T: PemObject>(key: &str, file: &Path) -> Result<Vec<T>> {
     let items = T::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<T>, _>>);
     let items = items.map_err(|error| anyhow!("its {key} cannot be read ({error})"))?;
@@ -109,7 +112,7 @@ pub fn read_pem<T: PemObject>(key: &str, file: &Path) -> Result<Vec<T>> {
     Ok(items)
 }
 
-/// Whether a certificate's key has made a signature, by one of these algorithms.
+/// Says whether a certificate's key has made a signature, by one of these algorithms.
 pub fn is_signed_with(
     signer: &Certificate,
     algorithms: impl Iterator<Item = &'static dyn SignatureVerificationAlgorithm>,
@@ -201,7 +204,7 @@ fn is_current(certificate: &Certificate, now: UnixTime) -> bool {
     (start..=end).contains(&now.as_secs())
 }
 
-/// The files to which `openssl rehash` gives names such as `1a2b3c4d.r0`.
+/// Returns the files to which `openssl rehash` gives names such as `1a2b3c4d.r0`.
 fn hashed_lists(folder: &str) -> Result<Vec<PathBuf>> {
     let is_list = |path: &PathBuf| {
         let number = path.extension().and_then(|end| end.to_str()?.strip_prefix('r'));

@@ -1,4 +1,4 @@
-//! Where the database is, and how a connection to it is made and secured.
+//! This module knows where the database is, and how a connection to it is made and secured.
 //!
 //! The URL, the `PG*` variables and the files in the user's home mean what they do to libpq. What
 //! bears on security and cannot be honoured is refused. No message here quotes the URL.
@@ -29,7 +29,7 @@ use crate::util::redact::Redactor;
 use crate::util::text::one_line;
 use crate::util::web;
 
-/// The half of a connection that has to be polled.
+/// The wire is the half of a connection that has to be polled.
 pub type Wire =
     tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 
@@ -40,9 +40,9 @@ struct Settings {
     options: Options,
     servers: Vec<Server>,
     is_shuffled: bool,
-    /// For each server.
+    /// The limit applies to each server separately.
     time_limit: Option<Duration>,
-    /// What the connections to all servers have in common.
+    /// The connections to all servers have these settings in common.
     common: Config,
     tls: Tls,
     redactor: Redactor,
@@ -65,12 +65,14 @@ impl Address {
         Ok(address)
     }
 
-    /// A URL that means the same whatever the environment and the folder of its user. It is a secret.
+    /// Returns a URL that means the same whatever the environment and the folder of its user. The
+    /// URL is a secret.
     pub fn whole_url(&self) -> String {
         url::write(self.0.options.all())
     }
 
-    /// `PGPASSWORD`, if that holds the password. Otherwise it may be meant for a project's own use.
+    /// Returns `PGPASSWORD` if that variable holds the password. Otherwise the variable may be
+    /// meant for a project's own use.
     pub fn password_variable(&self) -> Option<&'static str> {
         let is_the_password = |value| self.0.options.get("password") == Some(value);
         std::env::var(PASSWORD_VARIABLE)

@@ -1,4 +1,5 @@
-//! libpq's keywords. The URL beats the service file, which beats the environment.
+//! This module gathers libpq's keywords. The URL beats the service file, which beats the
+//! environment.
 
 use std::collections::BTreeMap;
 use std::env::VarError;
@@ -15,7 +16,7 @@ pub struct Options(BTreeMap<&'static str, Setting>);
 
 struct Setting {
     value: String,
-    /// The variable that it came from, if it did.
+    /// The value came from this variable, if it came from one.
     variable: Option<&'static str>,
 }
 
@@ -35,7 +36,7 @@ impl Options {
         Ok(options)
     }
 
-    /// Every keyword, with an empty value if it is not set.
+    /// Returns every keyword, with an empty value if it is not set.
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         KEYWORDS.iter().map(|(key, _)| (*key, self.text(key)))
     }
@@ -48,7 +49,7 @@ impl Options {
         self.0.get(key).map_or("", |setting| &setting.value)
     }
 
-    /// One of the allowed values, of which the first is the default.
+    /// Returns one of the allowed values, of which the first is the default.
     pub fn choice(&self, key: &str, allowed: &[&'static str]) -> Result<&'static str> {
         let Some(value) = self.get(key) else { return Ok(allowed[0]) };
         let known = allowed.iter().find(|known| **known == value);
@@ -57,14 +58,14 @@ impl Options {
             .with_context(|| format!("{} must be {}", self.name(key), allowed.join(" or ")))
     }
 
-    /// `None` also for a number below 1, which stands for the default.
+    /// Returns `None` also for a number below 1, which stands for the default.
     pub fn number(&self, key: &str) -> Result<Option<u64>> {
         let number = self.get(key).map(|value| value.trim().parse::<i32>()).transpose();
         let number = number.ok().with_context(|| format!("{} must be a number", self.name(key)))?;
         Ok(number.and_then(|it| u64::try_from(it).ok()).filter(|it| *it > 0))
     }
 
-    /// What a message calls a keyword, so that the operator finds where it is set.
+    /// Returns what a message calls a keyword, so that the operator finds where it is set.
     pub fn name(&self, key: &str) -> String {
         match self.0.get(key).and_then(|setting| setting.variable) {
             Some(variable) => format!("its {key} (from {variable})"),
@@ -76,7 +77,8 @@ impl Options {
         let keys = || KEYWORDS.iter().map(|(key, _)| *key);
         for (typed, value) in given {
             let Some(key) = keys().find(|key| *key == typed) else {
-                // Anything else may be a piece of a password whose signs were not escaped.
+                // A name that is not a plain word may be a piece of a password whose special
+                // characters were not escaped.
                 let is_word = typed.chars().all(|it| it.is_ascii_lowercase() || it == '_');
                 match is_word {
                     true => {
@@ -124,7 +126,8 @@ impl Options {
         self.default_file("sslkey", ".postgresql/postgresql.key");
         self.default_file("sslrootcert", ".postgresql/root.crt");
         match self.get("sslrootcert") {
-            // libpq would refuse this. With the name checked, the system's authorities are safe.
+            // libpq would refuse `verify-full` without a root file. With the name checked, the
+            // system's authorities are safe.
             None if self.text("sslmode") == "verify-full" => self.set("sslrootcert", SYSTEM.into()),
             Some(file) if file != SYSTEM && self.get("sslcrldir").is_none() => {
                 self.default_file("sslcrl", ".postgresql/root.crl");
@@ -154,12 +157,12 @@ impl Options {
     }
 }
 
-/// The `sslrootcert` that stands for the authorities which the system trusts.
+/// This value of `sslrootcert` stands for the authorities that the system trusts.
 pub const SYSTEM: &str = "system";
 pub const PASSWORD_VARIABLE: &str = "PGPASSWORD";
 const FILES: [&str; 6] = ["passfile", "sslcert", "sslcrl", "sslcrldir", "sslkey", "sslrootcert"];
 
-/// Each keyword, and its variable if it has one.
+/// Each keyword is listed with its variable, if it has one.
 const KEYWORDS: [(&str, &str); 43] = [
     ("service", "PGSERVICE"),
     ("host", "PGHOST"),

@@ -1,11 +1,11 @@
-//! `~/.pgpass`, whose lines are `host:port:database:user:password`.
+//! This module reads `~/.pgpass`, whose lines are `host:port:database:user:password`.
 
 use std::os::unix::fs::PermissionsExt;
 
 use super::options::Options;
 use super::server::Server;
 
-/// The password of the first line that fits.
+/// Returns the password of the first line that fits.
 pub fn look_up(options: &Options, server: &Server) -> Option<String> {
     let path = options.get("passfile")?;
     if !std::fs::metadata(path).ok()?.is_file() || is_open_to_others(path) {
@@ -17,7 +17,7 @@ pub fn look_up(options: &Options, server: &Server) -> Option<String> {
     String::from_utf8_lossy(&text).lines().find_map(|line| password_in(line, wanted))
 }
 
-/// Such a file is not used.
+/// Says whether others have access to a password file, in which case the file is not used.
 pub fn is_open_to_others(path: &str) -> bool {
     std::fs::metadata(path).is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0)
 }
@@ -33,7 +33,7 @@ fn password_in(line: &str, wanted: [&str; 4]) -> Option<String> {
     Some(first_field(rest).0)
 }
 
-/// The field without its backslashes, and what follows its colon.
+/// Returns the first field without its backslashes, and what follows its colon.
 fn first_field(text: &str) -> (String, Option<&str>) {
     let (mut field, mut letters) = (String::new(), text.chars());
     while let Some(letter) = letters.next() {

@@ -1,4 +1,4 @@
-//! The servers that `host`, `hostaddr` and `port` list.
+//! This module reads the servers that `host`, `hostaddr` and `port` list.
 
 use std::net::IpAddr;
 
@@ -8,11 +8,12 @@ use tokio_postgres::Config;
 use super::options::Options;
 
 pub struct Server {
-    /// A name, an address or a socket's folder. It is `hostaddr` if only that is given.
+    /// The host is a name, an address or a socket's folder. It is `hostaddr` if only that is given.
     pub host: String,
-    /// Whether `host` has been given, so that there is a name to check a certificate against.
+    /// This is true if `host` has been given, so that there is a name to check a certificate
+    /// against.
     pub is_named: bool,
-    /// Where to connect, in place of looking `host` up.
+    /// The connection goes to this address, in place of looking `host` up.
     address: Option<IpAddr>,
     pub port: u16,
 }
@@ -78,5 +79,6 @@ impl Server {
     }
 }
 
-/// Where Debian's and Homebrew's servers listen. libpq has the one or the other built in.
+/// Debian's and Homebrew's servers listen in these folders. libpq has the one or the other built
+/// in.
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];

@@ -1,4 +1,4 @@
-//! `pg_service.conf`, which gives a name to a set of keywords.
+//! This module reads `pg_service.conf`, which gives a name to a set of keywords.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -41,5 +41,5 @@ fn section_of(text: &str, service: &str) -> Result<Option<BTreeMap<String, Strin
     Ok(Some(keywords))
 }
 
-/// Where Debian's libpq looks.
+/// Debian's libpq looks in this folder.
 const SYSTEM_FOLDER: &str = "/etc/postgresql-common";

@@ -1,4 +1,4 @@
-//! When a connection uses TLS, and with which certificates.
+//! This module decides when a connection uses TLS, and with which certificates.
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -19,12 +19,13 @@ use super::verifier::{Trust, Verifier};
 use crate::util::web;
 
 pub struct Tls {
-    /// The ways to try, in order.
+    /// These modes are tried in order.
     modes: &'static [SslMode],
     checks_name: bool,
     versions: Vec<&'static SupportedProtocolVersion>,
     sends_name: bool,
-    /// Whether the server's certificate must be checked, even with no file to check it against.
+    /// If this is true, the server's certificate must be checked, even with no file to check it
+    /// against.
     needs_authority: bool,
     root_file: Option<String>,
     revocation_file: Option<String>,

@@ -1,11 +1,12 @@
-//! libpq's form of URL. A general parser does not fit it, since it may list several hosts.
+//! This module reads and writes libpq's form of URL. A general parser does not fit that form, since
+//! one URL may list several hosts.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-/// The keywords that the URL sets, and their values.
+/// Returns the keywords that the URL sets, and their values.
 pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
     let rest = url.strip_prefix("postgresql://").or(url.strip_prefix("postgres://"));
     let rest = rest.context("it is no PostgreSQL URL")?;
@@ -33,7 +34,7 @@ pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
         let (key, value) = pair.split_once('=').context("a part of its query has no =")?;
         let (key, value) = (decode(key)?, decode(value)?);
         match (&*key, &*value) {
-            // JDBC's spelling, and libpq's own from before `sslmode`.
+            // The first spelling is JDBC's, and the second is libpq's own from before `sslmode`.
             ("ssl", "true") | ("requiressl", "1") => {
                 given.insert("sslmode".into(), "require".into())
             }
@@ -44,7 +45,7 @@ pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
     Ok(given)
 }
 
-/// A URL with all of these in its query.
+/// Returns a URL with all of these options in its query.
 pub fn write<'a>(options: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let pair = |(key, value)| format!("{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC));
     format!("postgresql:///?{}", options.map(pair).collect::<Vec<_>>().join("&"))

@@ -20,7 +20,7 @@ use crate::util::web;
 #[derive(Debug)]
 pub struct Verifier {
     trust: Trust,
-    /// The name that the certificate must have, if any.
+    /// The certificate must have this name, if one is given.
     host: Option<String>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -30,7 +30,7 @@ pub enum Trust {
     /// The connection is encrypted, but nothing says to whom.
     Anybody,
     File(Authorities),
-    /// It always checks the name too.
+    /// The system's verifier always checks the name too.
     System(rustls_platform_verifier::Verifier),
 }
 
@@ -75,8 +75,8 @@ impl ServerCertVerifier for Verifier {
         Ok(ServerCertVerified::assertion())
     }
 
-    // The two handshake checks take the key out themselves. Those of rustls refuse a certificate of
-    // version 1, which is what the recipe in PostgreSQL's manual makes.
+    // The two handshake checks take the key out of the certificate themselves. The checks of rustls
+    // refuse a certificate of version 1, which is what the recipe in PostgreSQL's manual makes.
     fn verify_tls12_signature(
         &self,
         message: &[u8],

@@ -1,18 +1,19 @@
-//! Lists of single words. Each file is in byte order, so that it is searched as it lies.
+//! This module holds lists of single words. Each file is in byte order, so that it can be searched
+//! in place.
 
 use std::cmp::Ordering;
 
 pub struct Lexicon(&'static [u8]);
 
-/// Words that are seldom about anything but software.
+/// These words are seldom about anything but software.
 pub const SOFTWARE: Lexicon = Lexicon(include_bytes!("software.txt"));
-/// Words that programmers use much, and others too.
+/// Programmers use these words much, but others use them too.
 pub const SUGGESTIVE: Lexicon = Lexicon(include_bytes!("suggestive.txt"));
-/// Words of life away from the code.
+/// These words belong to life away from the code.
 pub const EVERYDAY: Lexicon = Lexicon(include_bytes!("everyday.txt"));
-/// Verbs that open an order to do something, and not just to look.
+/// These verbs open an order to do something, and not just to look.
 pub const ACTIONS: Lexicon = Lexicon(include_bytes!("actions.txt"));
-/// How the names of a project's files end.
+/// The names of a project's files have these endings.
 pub const EXTENSIONS: Lexicon = Lexicon(include_bytes!("extensions.txt"));
 
 impl Lexicon {
@@ -31,7 +32,7 @@ impl Lexicon {
         false
     }
 
-    /// Whether it has the word, or the word less a regular ending.
+    /// Says whether the list has the word, or the word without a regular ending.
     pub fn has_form(&self, word: &[u8]) -> bool {
         let has_stem = |ending: &&[u8]| {
             word.strip_suffix(*ending).is_some_and(|stem| {
@@ -41,7 +42,7 @@ impl Lexicon {
         self.has(word) || [&b"s"[..], b"es", b"d", b"ed", b"ing"].iter().any(has_stem)
     }
 
-    /// Whether it has the word with two neighbouring letters swapped.
+    /// Says whether the list has the word with two neighbouring letters swapped.
     pub fn has_mistyped(&self, word: &[u8]) -> bool {
         let mut swapped = word.to_vec();
         word.len() >= 5

@@ -1,11 +1,11 @@
-//! The shapes of code in a run of characters without spaces.
+//! Recognises the shapes of code in a run of characters without spaces.
 
 use super::lexicon::EXTENSIONS;
 
 const HOSTS: &[&[u8]] = &[b"github.com", b"gitlab.", b"bitbucket.", b"localhost", b"127.0.0.1"];
 const OPERATORS: &[&[u8]] = &[b"::", b"=>", b"==", b"!=", b"&&", b"||", b"</", b"/>", b"${", b");"];
-/// "Code", "implement", "test", "commit", "function" and the like, in other languages, where they
-/// are not plain ASCII.
+/// These terms mean "code", "implement", "test", "commit", "function" and the like in other
+/// languages, and are not plain ASCII.
 const TERMS: &[&str] = &[
     "代码", "函数", "接口", "报错", "重构", "提交", "测试", "页面", "按钮", "编译", "脚本",
     "コード", "実装", "テスト", "コミット", "関数", "エラー", "코드", "구현", "테스트", "커밋",
@@ -13,7 +13,7 @@ const TERMS: &[&str] = &[
     "implément",
 ];
 
-/// Whether it is a path, a file, a name from a program, a flag or the like.
+/// Says whether the token is a path, a file, a name from a program, a flag or the like.
 pub fn is_code(token: &[u8]) -> bool {
     let bare = trim(token);
     let is_hash = matches!(bare.len(), 7..=40)
@@ -33,7 +33,7 @@ pub fn is_code(token: &[u8]) -> bool {
             || (!token.is_ascii() && TERMS.iter().any(|term| contains(token, term.as_bytes()))))
 }
 
-/// As in `UserCard`, but also in the name of many a company.
+/// Says whether the token looks like `UserCard`. The name of many a company does too.
 pub fn is_compound_name(token: &[u8]) -> bool {
     token.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
 }
@@ -53,7 +53,7 @@ fn has_shape(token: &[u8]) -> bool {
         || is_camel_case
         || (0..token.len()).any(|at| match token[at..] {
             [b'`', ..] => true,
-            // As in "friend(s)".
+            // A plural such as "friend(s)" is no call.
             [_, b'(', b's'] => false,
             [before, b'(', ..] => before.is_ascii_alphanumeric(),
             [before, b'_' | b'=', after, ..] => {
@@ -79,7 +79,7 @@ fn is_path(token: &[u8]) -> bool {
         && (slashes > 1 || matches!(token, [b'/', ..] | [b'.' | b'~', b'/', ..] | [.., b'/']))
 }
 
-/// Without the punctuation of the sentence around it.
+/// Returns the token without the punctuation of the sentence around it.
 fn trim(mut token: &[u8]) -> &[u8] {
     while let [b'(' | b'"' | b'\'' | b'*', rest @ ..] = token {
         token = rest;

@@ -1,7 +1,8 @@
 //! Reads a task as a programmer types it: is it about code, and does it ask or order?
 //!
-//! The SDK's cues find a topic in a few words. These patterns share one topic with a vocabulary of
-//! thousands, and differ in how a sentence opens once its "ok, can you just" is skipped.
+//! The SDK's cues find a topic in a few words. The patterns that use this module share one topic
+//! with a vocabulary of thousands, and differ in how a sentence opens once its "ok, can you just"
+//! is skipped.
 
 mod lexicon;
 mod marks;
@@ -10,14 +11,14 @@ mod topic;
 use hermes_plugin_sdk::Claim;
 use lexicon::ACTIONS;
 
-/// Lower-case phrases without apostrophes, with a comma and a space between them. A `*` at the end
-/// of one stands for more letters.
+/// Phrases are in lower case and without apostrophes, with a comma and a space between them. A `*`
+/// at the end of one stands for more letters.
 pub type Phrases = &'static str;
 
 /// What is asked for comes first; a pasted log below it would only mislead.
 const OPENING_BYTES: usize = 800;
 
-/// What stands before an order, and makes it one even if a question mark follows.
+/// These phrases stand before an order, and make it an order even if a question mark follows.
 const WISHES: Phrases = "can you, can u, can we, could you, could u, could we, would you mind, \
     would you, will you, shall we, please, pls, plz, lets, let us, i want you to, i want to, \
     i wanna, i need you to, i need to, id like you to, id like to, i would like you to, \
@@ -32,13 +33,14 @@ const FILLERS: Phrases = "ok, okay, k, alright, right, so, now, next, first, fin
     quickly, carefully, thoroughly, kindly, btw, i think, i guess, quick question, question, \
     task, todo, ultrathink, im trying to, i am trying to";
 const JOINTS: Phrases = "and, then, but";
-/// These start a sentence even where no full stop was typed.
+/// These phrases start a sentence even where no full stop was typed.
 const RESTARTS: Phrases = "can you, could you, please, lets, i want you to";
 
 const INTERROGATIVES: Phrases = "what, whats, wat, how, hows, why, where, wheres, which, who, \
     whos, when do, when does, when is, when are, when did, when was, when should, when will, \
     any idea*, any reason, anything, in which, in what";
-/// These open a question too, unless a name from the code stands before them as their subject.
+/// These phrases open a question too, unless a name from the code stands before them as their
+/// subject.
 const AUXILIARIES: Phrases = "is, isnt, are, arent, was, does, doesnt, did, do we, do i, \
     do you, do these, do they, do our, do any, have we, have you, has, can i, should i, should we, \
     should this, should the, will this, will it, will the, would it, would this, am i";
@@ -52,13 +54,14 @@ const ENQUIRIES: Phrases = "explain, describe, tell me, show me, walk me, talk m
     give me a rundown, give me a high, give me an explanation, overview, eli5, i wonder, \
     wondering, im wondering, im curious, curious, i dont understand, i dont get, suggest, \
     recommend, brainstorm, thoughts, ask";
-/// After a question, these ask for more than an answer.
+/// After a question, these phrases ask for more than an answer.
 const AFTERTHOUGHTS: Phrases = "and fix, then fix, fix it, fix that, fix this, fix them, if so, \
     if not";
 const DESIRES: Phrases = "i want, i need, we need, we want, id like, i would like, it should, \
     they should, needs to";
 const CURIOSITY: Phrases = "to know, to understand, to learn, to see, to find, an overview, do we need, do i need, do we want";
-/// Soon after a first word such as "build" or "copy", these show that it was a noun.
+/// Soon after a first word such as "build" or "copy", these words show that the first word was a
+/// noun.
 const PREDICATES: Phrases = "is, isnt, are, arent, was, has, does, doesnt, didnt, wont, cant, \
     fails, failed, failure, crashes, hangs, breaks, broke, throws, keeps, seems, still, stopped, \
     not, never, no longer";
@@ -67,14 +70,14 @@ const SUBORDINATORS: Phrases = "the, a, an, it, this, that, if, when, so, sure, 
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
-    /// The first word of a sentence or line, after any fillers.
+    /// The word is the first of a sentence or line, after any fillers.
     Sentence,
-    /// The same after a "can you" or a "let's".
+    /// The word is the first after a "can you" or a "let's" and any fillers.
     Wish,
-    /// The same after a comma or an "and".
+    /// The word is the first after a comma or an "and" and any fillers.
     Clause,
     Inside,
-    /// A part of a path or a name, which is no word of the sentence.
+    /// The word is a part of a path or a name, and so is no word of the sentence.
     Code,
 }
 
@@ -85,17 +88,17 @@ struct Word {
 }
 
 pub struct Request {
-    /// The words in lower case, with a space after each.
+    /// The words are in lower case, with a space after each.
     text: Vec<u8>,
     words: Vec<Word>,
-    /// How many paths, identifiers and the like it has.
+    /// The task has this many paths, identifiers and the like.
     marks: usize,
     has_compound_name: bool,
     has_question_mark: bool,
 }
 
 impl Request {
-    /// The task, if it is about code.
+    /// Reads the task, and returns it if it is about code.
     pub fn about_code(task: &str) -> Option<Self> {
         Some(Self::read(task)).filter(Self::is_about_code)
     }
@@ -121,7 +124,7 @@ impl Request {
         request
     }
 
-    /// A claim that quotes how the task opens.
+    /// Returns a claim that quotes how the task opens.
     pub fn claim(&self, confidence: f32, reason: &str) -> Claim {
         let mut reasoning = String::from(reason);
         if let Some(first) = self.first() {
@@ -138,7 +141,7 @@ impl Request {
         self.words.len()
     }
 
-    /// Whether it has a path, an identifier or the like.
+    /// Says whether the request has a path, an identifier or the like.
     pub fn names_code(&self) -> bool {
         self.marks > 0
     }
@@ -147,18 +150,18 @@ impl Request {
         self.find(phrases, 0, self.words.len()).is_some()
     }
 
-    /// Whether its first sentence opens so, after any fillers.
+    /// Says whether the first sentence opens with one of the phrases, after any fillers.
     pub fn opens_with(&self, phrases: Phrases) -> bool {
         self.first().is_some_and(|first| self.has_at(first, phrases))
     }
 
-    /// Whether any sentence or clause opens so.
+    /// Says whether any sentence or clause opens with one of the phrases.
     pub fn has_clause(&self, phrases: Phrases) -> bool {
         self.clauses().any(|at| self.has_at(at, phrases))
     }
 
-    /// Whether it opens with one of the verbs, and one of the objects follows within a few words
-    /// and before any word that would make it the object of something else.
+    /// Says whether the request opens with one of the verbs, and one of the objects follows within
+    /// a few words and before any word that would make it the object of something else.
     pub fn orders(&self, verbs: Phrases, objects: Phrases) -> bool {
         const DETOURS: Phrases = "and, to, with, for, in, into, from, that, so, when, if, about";
         const REACH: usize = 6;
@@ -169,12 +172,13 @@ impl Request {
         self.find(objects, from, detour).is_some()
     }
 
-    /// Whether it opens with an order to do something.
+    /// Says whether the request opens with an order to do something.
     pub fn is_order(&self) -> bool {
         self.first().is_some_and(|first| self.is_order_at(first))
     }
 
-    /// Whether something is to be done after what it opens with, as in "find it and remove it".
+    /// Says whether something is to be done after what the request opens with, as in "find it and
+    /// remove it".
     pub fn has_further_order(&self) -> bool {
         // In "how do we parse and store it", the second verb is part of the question.
         let is_interrogative = self.first().is_some_and(|first| self.is_interrogative_at(first))
@@ -184,7 +188,7 @@ impl Request {
             || self.says(AFTERTHOUGHTS)
     }
 
-    /// Whether it wants an answer and nothing else.
+    /// Says whether the request wants an answer and nothing else.
     pub fn is_question(&self) -> bool {
         let opens_asking = self.first().is_some_and(|first| self.asks_at(first));
         let wishes =
@@ -272,7 +276,7 @@ impl Request {
         }
     }
 
-    /// Where each sentence and clause starts.
+    /// Returns the word at which each sentence and clause starts.
     fn clauses(&self) -> impl Iterator<Item = usize> {
         (0..self.words.len()).filter(|&at| {
             matches!(self.words[at].place, Place::Sentence | Place::Wish | Place::Clause)
@@ -283,7 +287,7 @@ impl Request {
         self.clauses().next()
     }
 
-    /// Up to `count` words, from the one at `at`.
+    /// Returns up to `count` words, from the one at `at`.
     fn span(&self, at: usize, count: usize) -> &[u8] {
         let last = (at + count).min(self.words.len()) - 1;
         &self.text[self.words[at].start..self.words[last].end]
@@ -293,13 +297,13 @@ impl Request {
         self.length_at(at, phrases).is_some()
     }
 
-    /// The number of words in the first of the phrases that stands at `at`.
+    /// Returns the number of words in the first of the phrases that stands at `at`.
     fn length_at(&self, at: usize, phrases: Phrases) -> Option<usize> {
         let phrase = each(phrases).find(|phrase| self.stands_at(at, phrase))?;
         Some(1 + phrase.iter().filter(|&&byte| byte == b' ').count())
     }
 
-    /// The first word from `from` and before `to` at which one of the phrases stands.
+    /// Returns the first word from `from` and before `to` at which one of the phrases stands.
     fn find(&self, phrases: Phrases, from: usize, to: usize) -> Option<usize> {
         let place =
             |phrase| (from..to.min(self.words.len())).find(|&at| self.stands_at(at, phrase));

@@ -1,17 +1,17 @@
-//! Whether a request is about code, by points for and against.
+//! Decides whether a request is about code, by points for and against.
 
 use super::lexicon::{EVERYDAY, SOFTWARE, SUGGESTIVE};
 use super::{Phrases, Request};
 
 const ENOUGH: i32 = 2;
-/// For a word of software or a mark of code. One outweighs an everyday word, because programs are
-/// about everyday things.
+/// A word of software or a mark of code earns these points. One outweighs an everyday word, because
+/// programs are about everyday things.
 const SURE: i32 = 4;
 const AGAINST: i32 = 2;
 /// In a long text, one suggestive word in this many is chance.
 const CHANCE: usize = 14;
 
-/// Terms whose words mean little apart.
+/// The words of these terms mean little apart.
 const TERMS: Phrases = "pull request*, merge conflict*, this project, the project, our project, \
     this app, the app, this branch, current branch, the branch, new branch, my branch, to main, \
     on main, from main, with main, into main, against main, onto main, to master, on master, \
@@ -24,22 +24,22 @@ const TERMS: Phrases = "pull request*, merge conflict*, this project, the projec
     use case*, race condition*, memory leak*, lock file, open source, search bar, status bar, \
     progress bar, cherry pick, the server, dev server, this error, image 1, it work, this work, \
     we need this, do we, did we, this do, calls this, thread safe";
-/// Everyday phrases, some of them made of a programmer's words.
+/// These are everyday phrases, though some are made of a programmer's words.
 const IDIOMS: Phrases = "zip code, area code, dress code, promo code, postal code, discount code, \
     morse code, code of conduct, to do list, todo list, my list, shopping list, are you, \
     your name, your favorite, your favourite, do you like, remind me to, what time, how do i get, \
     near me, the given, a given, you are given, tell me a, my phone, my account, my order, my pin, my package, commit to a, \
     my card, my name, real estate, social media, the world, a story, cover letter, language model*";
-/// What someone says who has the thing at hand, or works on it with the agent.
+/// Someone who has the thing at hand, or works on it with the agent, says these words.
 const POINTERS: Phrases = "this, these, here";
 const PRONOUNS: Phrases = "it, that, them, those";
 const TEAM: Phrases = "we, our, us, lets, weve";
-/// How a screen or a behaviour is talked about.
+/// People talk about a screen or a behaviour in these phrases.
 const REMARKS: Phrases = "too small, too big, too large, too wide, too narrow, too tall, too dark, \
     too bright, too close, looks off, looks weird, looks bad, looks wrong, looks ugly, lined up, \
     line up, show up, shows up, showing up, should be, should say, should show, should have, \
     instead of, by default, get rid of, what happens, difference between";
-/// What sets an agent going again.
+/// These phrases set an agent going again.
 const GO_AHEADS: Phrases = "continue, proceed, resume, go on, go ahead, go for it, carry on, \
     keep going, keep working, do it, do that, do this, do both, do all, do the rest, try again, \
     try it, retry, again, ship it, lgtm, finish, undo, redo, next step, same for, same thing, \
@@ -51,8 +51,8 @@ impl Request {
         points_for - points_against >= ENOUGH
     }
 
-    /// Whether a task is plainly about something else, and not just silent on its topic. It is read
-    /// closely only if one of its first words suggests so.
+    /// Says whether a task is plainly about something else, and not just silent on its topic. The
+    /// task is read closely only if one of its first words suggests so.
     pub fn is_about_life(task: &str) -> bool {
         let words = task.as_bytes().split(|byte| !byte.is_ascii_alphabetic());
         let mut first =
@@ -91,7 +91,7 @@ impl Request {
         (SURE * sure + suggestive + self.manner(), AGAINST * against + i32::from(is_personal))
     }
 
-    /// The points for how it is put, whatever its nouns.
+    /// Returns the points for how the request is put, whatever its nouns are.
     fn manner(&self) -> i32 {
         if self.words.len() <= 8 && self.has_clause(GO_AHEADS) {
             return ENOUGH;
