@@ -25,64 +25,24 @@
 
 #![warn(missing_docs)]
 
-mod author;
-mod cli;
-mod config;
-mod delivery;
-mod distribution;
-mod eval;
-mod fleet;
-mod gate;
-mod launch;
-mod memory;
-mod model;
-mod orchestrator;
-mod plugin;
-mod replay;
-mod routing;
-mod runner;
-mod server;
-mod skill;
-mod store;
-mod supervisor;
-mod tasks;
-mod util;
-mod workspace;
-
 pub use async_trait::async_trait;
 
-#[doc(hidden)]
-pub use self::cli::main as binary_main;
-pub use self::config::Steer;
-#[doc(hidden)]
-pub use self::launch::sandbox::run_if_asked as sandbox_main;
-pub use self::model::adapter::{Channel, Memory};
-pub use self::model::agent::{AgentCommand, AgentEvent, ToolCall};
-pub use self::model::approver::{Answer, Approver, Question};
-pub use self::model::attachment::Attachment;
-pub use self::model::changes::{Changes, FileChange, FileStatus, Landed, Warning, WarningKind};
-pub use self::model::event::{Event, Progress};
-pub use self::model::folder::{FolderEntry, Workspace};
-pub use self::model::parameters::Parameter;
-pub use self::model::pattern::{
+pub use hermes_agents::{Abilities, Link, Login, RunSpec, Runner, Session};
+pub use hermes_config::Steer;
+pub use hermes_core::adapter::{Channel, Memory};
+pub use hermes_core::agent::{AgentCommand, AgentEvent, ToolCall};
+pub use hermes_core::approver::{Answer, Approver, Question};
+pub use hermes_core::attachment::Attachment;
+pub use hermes_core::changes::{Changes, FileChange, FileStatus, Landed, Warning, WarningKind};
+pub use hermes_core::event::{Event, Progress};
+pub use hermes_core::folder::{FolderEntry, Workspace};
+pub use hermes_core::parameters::Parameter;
+pub use hermes_core::pattern::{
     Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Step, Watcher, Workflow,
 };
-pub use self::model::plan::Plan;
-pub use self::model::task::{Intervention, Outcome, StageOutcome, Status, Task};
-pub use self::model::workflow::{Conclusion, Sequel, Stage, StageReport};
-pub use self::orchestrator::{Builder, Control, Orchestrator, Preview};
-pub use self::routing::Route;
-pub use self::runner::{Abilities, Link, Login, RunSpec, Runner, Session};
-pub use self::util::error::Error;
-
-/// Returns settings under which property tests try the same cases on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        ..Default::default()
-    }
-}
+pub use hermes_core::plan::Plan;
+pub use hermes_core::task::{Intervention, Outcome, StageOutcome, Status, Task};
+pub use hermes_core::workflow::{Conclusion, Sequel, Stage, StageReport};
+pub use hermes_engine::orchestrator::{Builder, Control, Orchestrator, Preview};
+pub use hermes_engine::routing::Route;
+pub use hermes_util::error::Error;

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    hermes_host::binary_main()
+    hermes_cli::main()
 }

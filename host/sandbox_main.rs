@@ -4,7 +4,7 @@
 //! Where it is missing, the whole binary does its work.
 
 fn main() -> std::process::ExitCode {
-    hermes_host::sandbox_main().unwrap_or_else(|| {
+    hermes_sandbox::run_if_asked().unwrap_or_else(|| {
         eprintln!("This program only serves the sandbox. Run hermes-host.");
         2.into()
     })

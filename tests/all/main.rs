@@ -23,7 +23,6 @@ mod gate;
 mod grants;
 mod hosting;
 mod hot_plugins;
-mod layers;
 mod learning;
 mod lessons;
 mod library;

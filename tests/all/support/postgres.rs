@@ -40,8 +40,9 @@ impl Postgres {
 
     pub fn start(&mut self) {
         let log = self.folder.path().join("log");
-        let mut command =
-            self.client(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rig/postgres"));
+        let mut above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+        let script = above.find_map(|dir| dir.join("tests/rig/postgres").canonicalize().ok());
+        let mut command = self.client(script.unwrap());
         command.arg(self.folder.path()).arg(self.port.to_string()).args(&self.settings);
         let mut server = command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
         while !self.psql("SELECT").status.success() {

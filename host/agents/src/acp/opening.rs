@@ -1,0 +1,164 @@
+//! Takes a new process as far as a session that is ready for a prompt.
+
+use serde_json::{Value, json};
+
+use super::failure;
+use super::wire::{Incoming, Wire};
+use crate::RunSpec;
+use crate::setback::{Cure, Setback};
+use hermes_core::agent::AgentEvent;
+use hermes_util::text::one_line;
+
+pub struct Opened {
+    pub id: String,
+    /// The agent gave this answer to `initialize`.
+    pub agent: Value,
+    /// A loaded session says that it has cost this much so far.
+    pub remembered_usd: Option<f64>,
+    /// The news names the session's model, and what the agent could not do as asked.
+    pub news: Vec<AgentEvent>,
+}
+
+impl Opened {
+    pub fn takes_system_prompt(&self) -> bool {
+        takes_system_prompt(&self.agent)
+    }
+}
+
+/// Loads the session with this id, or makes a new one.
+pub async fn open(
+    wire: &mut Wire,
+    spec: &RunSpec,
+    earlier: Option<&str>,
+) -> Result<Opened, Setback> {
+    let fatal = |setback| Setback { cure: Cure::Nothing, ..setback };
+    let hello = json!({ "protocolVersion": 1, "clientCapabilities": {} });
+    let agent = wire.request("initialize", hello).await;
+    let agent =
+        agent.map_err(|error| fatal(failure::refused("initialize", &error, &Value::Null)))?;
+
+    let mut params =
+        json!({ "cwd": spec.dir.to_string_lossy(), "mcpServers": mcp_servers(spec, &agent)? });
+    if takes_system_prompt(&agent) {
+        let content = [json!({ "type": "text", "text": spec.system_prompt })];
+        params["systemPrompt"] = json!({ "mode": "append", "content": content });
+    }
+    let (id, session) = match earlier {
+        Some(id) => (id.to_owned(), load(wire, &agent, id, params).await?),
+        None => {
+            let session = wire.request("session/new", params).await;
+            let session =
+                session.map_err(|it| fatal(failure::refused("session/new", &it, &agent)))?;
+            (session["sessionId"].as_str().unwrap_or_default().to_owned(), session)
+        }
+    };
+    // A loaded session plays its history again, and none of that is happening now.
+    let mut remembered_usd = None;
+    while earlier.is_some()
+        && let Ok(incoming) = wire.inbox.try_recv()
+    {
+        if let Incoming::Update(params) = incoming {
+            remembered_usd = cost_in(&params["update"]).or(remembered_usd);
+        }
+    }
+    let news = choose_model(wire, &id, &session, spec.model.as_deref()).await;
+    Ok(Opened { id, agent, remembered_usd, news })
+}
+
+pub fn cost_in(update: &Value) -> Option<f64> {
+    update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD")
+}
+
+async fn load(wire: &Wire, agent: &Value, id: &str, mut params: Value) -> Result<Value, Setback> {
+    if agent["agentCapabilities"]["loadSession"] != true {
+        return Err(Setback::lost_session("this agent cannot load one"));
+    }
+    params["sessionId"] = id.into();
+    wire.request("session/load", params).await.map_err(|error| {
+        match failure::refused("session/load", &error, agent) {
+            setback if failure::wants_login(&setback) => setback,
+            setback => Setback::lost_session(&setback.cause),
+        }
+    })
+}
+
+fn takes_system_prompt(agent: &Value) -> bool {
+    agent["agentCapabilities"]["sessionCapabilities"]["systemPrompt"].is_object()
+}
+
+fn mcp_servers(spec: &RunSpec, agent: &Value) -> Result<Vec<Value>, Setback> {
+    let pair = |(name, value)| json!({ "name": name, "value": value });
+    let mut servers = Vec::new();
+    for (name, server) in &spec.mcp_servers {
+        servers.push(match &server.url {
+            None => {
+                let env: Value = server.env.iter().map(pair).collect();
+                json!({ "name": name, "command": server.command, "args": server.args, "env": env })
+            }
+            Some(url) if agent["agentCapabilities"]["mcpCapabilities"]["http"] == true => {
+                let headers: Value = server.headers.iter().map(pair).collect();
+                json!({ "type": "http", "name": name, "url": url, "headers": headers })
+            }
+            Some(_) => {
+                return Err(Setback {
+                    cause: format!("The agent cannot reach the MCP server `{name}` over HTTP"),
+                    cure: Cure::Nothing,
+                    advice: "Give the server a `command`, or use another runner.",
+                });
+            }
+        });
+    }
+    Ok(servers)
+}
+
+/// Chooses the model. The protocol has two ways to do so: one of the session's options, and an
+/// older list of models.
+async fn choose_model(
+    wire: &Wire,
+    id: &str,
+    session: &Value,
+    wanted: Option<&str>,
+) -> Vec<AgentEvent> {
+    let mut options = session["configOptions"].as_array().into_iter().flatten();
+    let option = options.find(|option| option["category"] == "model");
+    let (current, offered, key) = match option {
+        Some(option) => (&option["currentValue"], &option["options"], "value"),
+        None => {
+            (&session["models"]["currentModelId"], &session["models"]["availableModels"], "modelId")
+        }
+    };
+    let running = |name: &str| AgentEvent::Model(one_line(name, 200));
+    let mut news = Vec::from_iter(current.as_str().map(running));
+    let Some(wanted) = wanted.filter(|wanted| current != wanted) else { return news };
+
+    let names = offered.as_array().into_iter().flatten().filter_map(|it| it[key].as_str());
+    let listed = names.clone().find(|name| *name == wanted);
+    let listed =
+        listed.or_else(|| names.clone().find(|name| name.ends_with(&format!("/{wanted}"))));
+    // Some agents take any name, and a `model` in config.toml is often meant for the claude runner.
+    let is_claudes = ["claude", "opus", "sonnet", "haiku"].iter().any(|it| wanted.starts_with(it));
+    let name = listed.unwrap_or(wanted);
+    let request = match option {
+        _ if current.is_null() || (listed.is_none() && is_claudes) => None,
+        Some(option) => {
+            let params = json!({ "sessionId": id, "configId": option["id"], "value": name });
+            Some(wire.request("session/set_config_option", params))
+        }
+        None => {
+            Some(wire.request("session/set_model", json!({ "sessionId": id, "modelId": name })))
+        }
+    };
+    if let Some(request) = request
+        && request.await.is_ok()
+    {
+        return vec![running(name)];
+    }
+    let choice = match names.collect::<Vec<_>>().join(", ") {
+        names if names.is_empty() => "no choice".into(),
+        names => names,
+    };
+    let notice =
+        format!("the agent does not take the model {wanted}, and uses its own. It offers {choice}");
+    news.push(AgentEvent::Notice(one_line(&notice, 500)));
+    news
+}

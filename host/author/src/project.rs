@@ -1,0 +1,92 @@
+//! Reads a plugin's folder, and what `plugin.toml` says of it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use hermes_util::error::{Error, Result};
+use hermes_util::text::as_unix_text;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    Rust,
+    Js,
+    Python,
+    C,
+    Markdown,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    Pattern,
+    Memory,
+    Channel,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum JsBackend {
+    #[default]
+    Quickjs,
+    Starlingmonkey,
+}
+
+/// A project is a plugin's folder, as its `plugin.toml` describes it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Project {
+    #[serde(skip)]
+    pub(super) dir: PathBuf,
+    /// Only a Markdown file that is built by itself is named here.
+    #[serde(skip)]
+    pub(super) file: Option<PathBuf>,
+    pub(super) name: String,
+    pub(super) lang: Language,
+    pub(super) world: String,
+    #[serde(default)]
+    pub js_backend: JsBackend,
+}
+
+impl Project {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let cure = "Pass a folder that `plugin new` made";
+        let dir = dir
+            .canonicalize()
+            .map_err(|error| Error::Usage(format!("{}: {error}. {cure}", dir.display())))?;
+        if hermes_wasm::skill::is_skill(&dir) && !dir.join("plugin.toml").exists() {
+            return Self::of_skill(dir);
+        }
+        let project: Self = read_toml(&dir.join("plugin.toml"), cure)?;
+        hermes_wasm::check_name(&project.name)
+            .map_err(|why| Error::Usage(format!("plugin.toml: {why}")))?;
+        Ok(Self { dir, ..project })
+    }
+
+    /// A skill's folder, or a Markdown file, describes itself.
+    fn of_skill(path: PathBuf) -> Result<Self> {
+        let refuse = |why: String| Error::Usage(format!("{}: {why}", path.display()));
+        let reading =
+            hermes_wasm::skill::read(&path).map_err(|error| refuse(format!("{error:#}")))?;
+        let name = reading.skill.card.name;
+        hermes_wasm::check_name(&name).map_err(refuse)?;
+        let (dir, file) = match path.parent().filter(|_| path.is_file()) {
+            Some(parent) => (parent.into(), Some(path.clone())),
+            None => (path, None),
+        };
+        let (world, js_backend) = Default::default();
+        Ok(Self { dir, file, name, lang: Language::Markdown, world, js_backend })
+    }
+
+    pub(super) fn component(&self) -> PathBuf {
+        self.dir.join(format!("{}.wasm", self.name))
+    }
+}
+
+pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path, cure: &str) -> Result<T> {
+    let refuse = |why: String| Error::Usage(format!("{}: {why}", path.display()));
+    let bytes = std::fs::read(path).map_err(|error| refuse(format!("{error}. {cure}")))?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8".into()))?;
+    toml::from_str(&as_unix_text(&text)).map_err(|error| refuse(hermes_config::explain(&error)))
+}

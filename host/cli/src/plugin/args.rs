@@ -1,0 +1,194 @@
+//! Defines the command line of `plugin`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueHint};
+
+use crate::amount::dollars;
+use hermes_author::{JsBackend, Kind, Language};
+use hermes_distribution::GrantWish;
+
+#[derive(Subcommand)]
+pub enum Plugin {
+    /// List all plugins and their states
+    List,
+    /// Show what a plugin asks for, and what it has
+    Show {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Try a plugin without installing it
+    Check {
+        /// Whatever `plugin install` takes
+        #[arg(value_hint = ValueHint::AnyPath)]
+        source: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Validate a plugin and put it in the home folder
+    Install(Install),
+    /// Fetch a plugin again from its source, and show what has changed
+    Update {
+        /// The plugin, as `plugin list` names it
+        name: String,
+        /// Show the change, and install nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Bring back a plugin's previous version, with the grant that it had
+    Rollback {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Push a plugin to an OCI registry
+    Publish {
+        /// A .wasm file, a .md file or a skill's folder
+        file: PathBuf,
+        /// Such as oci://registry.example.org/team/notes:1.0
+        target: String,
+        /// Sign it with this Ed25519 SSH key
+        #[arg(long, value_name = "KEY")]
+        sign: Option<PathBuf>,
+    },
+    /// Make a folder with a small working plugin
+    New {
+        /// The plugin is named after it
+        dir: PathBuf,
+        /// The language of its source
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+        /// What it is; a memory or a channel comes in Rust
+        #[arg(long, default_value = "pattern")]
+        kind: Kind,
+    },
+    /// Build a plugin's folder into a component
+    Build {
+        /// A folder that `plugin new` made, a skill's folder or a .md file
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// The JavaScript engine [default: js-backend in plugin.toml, else quickjs]
+        #[arg(long)]
+        backend: Option<JsBackend>,
+    },
+    /// Run a plugin's cases.toml, building it first if need be
+    Test {
+        /// A folder that `plugin new` made
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Say how the recorded tasks and runs would have gone with a candidate
+    Compare {
+        /// A .wasm file
+        file: PathBuf,
+        /// The plugin that it would replace [default: the one with its name]
+        #[arg(long)]
+        name: Option<String>,
+        /// How many of the latest tasks to try
+        #[arg(long, default_value_t = 1000)]
+        limit: usize,
+    },
+    /// Delete an added plugin and its grant
+    Remove {
+        /// The plugin, as `plugin list` names it
+        name: String,
+        /// Also delete what it has stored
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Check a memory or channel plugin's settings with one real call
+    Ping {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Let a plugin have tools and money
+    Grant(Grant),
+    /// Take a plugin's grant away
+    Revoke {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Turn a plugin off, and keep its file and its grant
+    Disable {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+    /// Turn a plugin on again
+    Enable {
+        /// The plugin, as `plugin list` names it
+        name: String,
+    },
+}
+
+#[derive(Args)]
+pub struct Install {
+    /// A .wasm or .md file, a skill's folder, a git repository, an https:// URL or an oci:// reference
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub source: String,
+    #[command(flatten)]
+    pub place: Place,
+    /// Its name here [default: a skill's own, else the last part of the source]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Refuse it unless it has this SHA-256 digest
+    #[arg(long)]
+    pub digest: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// Its folder or file in a git repository [default: the top]
+    #[arg(long)]
+    pub path: Option<String>,
+    /// The repository's branch, tag or commit [default: its default branch]
+    #[arg(long = "ref", value_name = "REF")]
+    pub reference: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Grant {
+    /// The plugin, as `plugin list` names it
+    pub name: String,
+    /// All the tools that it may use, such as Read or 'Bash(npm:*)', in place of those that it has
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub tools: Option<Vec<String>>,
+    /// The most that one run may cost
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    pub max_cost: Option<f64>,
+    /// An origin that a memory or channel plugin may call
+    #[arg(long, value_name = "URL")]
+    pub origin: Option<Vec<String>>,
+    /// All the hosts that its runs may reach from the sandbox, beyond the usual ones
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub hosts: Option<Vec<String>>,
+    /// Run its tasks in the sandbox
+    #[arg(long)]
+    pub sandbox: bool,
+    /// A model that it may ask for
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<Vec<String>>,
+    /// A runner that it may ask for
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<Vec<String>>,
+    /// All that its manifest asks for
+    #[arg(long)]
+    pub requested: bool,
+    /// Keep the grant when the file changes; for a signed plugin, only under the same key
+    #[arg(long)]
+    pub follow_updates: bool,
+}
+
+impl From<Grant> for GrantWish {
+    fn from(arguments: Grant) -> Self {
+        Self {
+            requested: arguments.requested,
+            tools: arguments.tools,
+            max_cost_usd: arguments.max_cost,
+            origins: arguments.origin,
+            hosts: arguments.hosts,
+            models: arguments.model,
+            runners: arguments.runner,
+            sandbox: arguments.sandbox,
+            follow_updates: arguments.follow_updates,
+        }
+    }
+}

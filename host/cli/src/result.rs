@@ -1,0 +1,55 @@
+//! Describes what an ended task has left, as `run`, `follow` and `show` print it.
+
+use serde::{Deserialize, Serialize};
+
+use hermes_core::changes::{Changes, Landed, Warning};
+use hermes_core::task::StageOutcome;
+use hermes_util::text::one_line;
+
+/// An outcome and a task's view share these fields.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Traces {
+    stages: Vec<StageOutcome>,
+    verified: Option<bool>,
+    changes: Option<Changes>,
+    warnings: Vec<Warning>,
+    branch: Option<String>,
+    worktree: Option<String>,
+    landed: Option<Landed>,
+    undone: bool,
+    discarded: bool,
+}
+
+/// Each line starts with a newline.
+pub fn describe_result(task: &impl Serialize) -> String {
+    let traces: Traces = serde_json::from_value(serde_json::json!(task)).unwrap_or_default();
+    let mut lines = Vec::new();
+    if !traces.stages.is_empty() {
+        let names: Vec<_> = traces.stages.iter().map(|stage| stage.name.as_str()).collect();
+        lines.push(format!("stages: {}", names.join(", ")));
+    }
+    lines.extend(
+        traces.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
+    );
+    if let Some(changes) = traces.changes {
+        lines.extend(changes.lines(20));
+        lines.extend(changes.ignored.iter().take(20).map(|file| {
+            let path = one_line(&file.path, 200);
+            format!("{} {path}, which git ignores; `undo` restores it", file.status)
+        }));
+        if changes.files.is_empty() && changes.ignored.is_empty() {
+            lines.push("no file changed".into());
+        }
+    }
+    if let (Some(branch), Some(path)) = (traces.branch, traces.worktree) {
+        let gone = if traces.discarded { ", both removed" } else { "" };
+        lines.push(format!("on the branch {branch}, in {path}{gone}"));
+    }
+    lines.extend(traces.landed.map(|landed| {
+        format!("landed on {}{}", landed.branch, if landed.pushed { ", and pushed" } else { "" })
+    }));
+    lines.extend(traces.undone.then(|| "undone".into()));
+    lines.extend(traces.warnings.iter().map(|it| format!("warning ({}): {}", it.kind, it.detail)));
+    lines.iter().map(|line| format!("\n  {line}")).collect()
+}

@@ -1,0 +1,206 @@
+//! Reaches what a command works on, which is this home or, with `--url`, a serving host. Both give
+//! the same types, so one piece of code prints them. Every id here may be the start of one.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use clap::Args;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::FLUSH_TIME;
+use super::output::{count, log};
+use super::remote::{Remote, task_path};
+use hermes_core::changes::{Landed, Reach};
+use hermes_core::history::TaskView;
+use hermes_core::pattern::MemoryHit;
+use hermes_engine::orchestrator::Services;
+use hermes_engine::tasks::{Account, Diff, Discarded, PruneOptions, Pruned, ScheduleView, Undone};
+use hermes_memory::{FileMemory, GroupStats, Grouping, Listing, PatternStats, Period, Query};
+use hermes_util::clock::written;
+use hermes_util::error::Result;
+
+// This option reads no variable, because `HERMES_HOST_URL` must not send local work elsewhere.
+#[derive(Args, Clone)]
+pub struct Place {
+    /// A serving host, to use in place of this home; its token is $HERMES_HOST_TOKEN
+    #[arg(long)]
+    pub url: Option<String>,
+}
+
+pub enum Target {
+    Home(Box<Services>),
+    Host(Remote),
+}
+
+/// A landing comes with remarks on what to know about it.
+#[derive(Deserialize)]
+pub struct Landing {
+    #[serde(flatten)]
+    pub landed: Landed,
+    #[serde(default)]
+    pub remarks: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Statistics {
+    pub patterns: Vec<PatternStats>,
+    pub groups: Option<Vec<GroupStats>>,
+}
+
+impl Target {
+    pub fn new(services: Services, place: &Place) -> Result<Self> {
+        Ok(match place.url.clone() {
+            None => Self::Home(Box::new(services)),
+            url => Self::Host(Remote::new(&services.config.home, url)?),
+        })
+    }
+
+    pub async fn history(&self, pattern: Option<String>, limit: usize) -> Result<Vec<TaskView>> {
+        match self {
+            Self::Home(home) => {
+                home.tasks.recover_or_warn().await;
+                warn_of_malformed(&home.memory).await?;
+                home.tasks.list(Listing { pattern, limit, ..Listing::default() }).await
+            }
+            Self::Host(host) => host.history(pattern, limit).await,
+        }
+    }
+
+    pub async fn account(&self, id: &str) -> Result<Account> {
+        match self {
+            Self::Home(home) => {
+                home.tasks.recover_or_warn().await;
+                Ok(home.tasks.account(&home.tasks.whole_id(id).await?).await?)
+            }
+            Self::Host(host) => host.get(&task_path(id, "account")?, &()).await,
+        }
+    }
+
+    pub async fn diff(&self, id: &str, attempt: Option<u32>) -> Result<Diff> {
+        match self {
+            Self::Home(home) => {
+                Ok(home.tasks.diff(&home.tasks.whole_id(id).await?, attempt).await?)
+            }
+            Self::Host(host) => {
+                let reply: Value =
+                    host.get(&task_path(id, "diff")?, &json!({ "attempt": attempt })).await?;
+                let exact =
+                    reply["patchBase64"].as_str().and_then(|it| BASE64_STANDARD.decode(it).ok());
+                let diff: Diff = host.read(reply)?;
+                Ok(Diff { exact_patch: exact.unwrap_or_else(|| diff.patch.clone().into()), ..diff })
+            }
+        }
+    }
+
+    pub async fn undo(&self, id: &str) -> Result<Undone> {
+        match self {
+            Self::Home(home) => Ok(home.tasks.undo(&home.tasks.whole_id(id).await?).await?),
+            Self::Host(host) => host.post(&task_path(id, "undo")?, &json!({})).await,
+        }
+    }
+
+    pub async fn land(&self, id: &str, push: bool, pr: bool) -> Result<Landing> {
+        match self {
+            Self::Home(home) => {
+                let id = home.tasks.whole_id(id).await?;
+                let landed = home.tasks.land(&id, Reach::new(push, pr)).await?;
+                let remarks = home.tasks.landing_remarks(&id).await.unwrap_or_default();
+                Ok(Landing { landed, remarks })
+            }
+            Self::Host(host) => {
+                host.post(&task_path(id, "land")?, &json!({ "push": push, "pr": pr })).await
+            }
+        }
+    }
+
+    pub async fn discard(&self, id: &str) -> Result<Discarded> {
+        match self {
+            Self::Home(home) => Ok(home.tasks.discard(&home.tasks.whole_id(id).await?).await?),
+            Self::Host(host) => host.post(&task_path(id, "discard")?, &json!({})).await,
+        }
+    }
+
+    pub async fn prune(&self, options: PruneOptions) -> Result<Pruned> {
+        match self {
+            Self::Home(home) => Ok(home.tasks.prune(options).await?),
+            Self::Host(host) => {
+                let PruneOptions { dry_run, unlanded, older_than } = options;
+                let age = written(older_than);
+                let body = json!({ "dryRun": dry_run, "unlanded": unlanded, "olderThan": age });
+                host.post(&["prune"], &body).await
+            }
+        }
+    }
+
+    pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
+        match self {
+            Self::Home(home) => {
+                home.tasks.before_reading().await?;
+                let hits = home.planner.search(query).await?;
+                warn_of_malformed(&home.memory).await?;
+                Ok(hits)
+            }
+            Self::Host(host) => {
+                let Query { text, pattern, dir, limit } = query;
+                let body = json!({ "text": text, "pattern": pattern, "dir": dir, "limit": limit });
+                host.post(&["memory", "search"], &body).await
+            }
+        }
+    }
+
+    pub async fn stats(&self, period: Period, by: Option<Grouping>) -> Result<Statistics> {
+        match self {
+            Self::Home(home) => {
+                home.config.load()?;
+                home.tasks.recover_or_warn().await;
+                warn_of_malformed(&home.memory).await?;
+                let question = home.memory.ask(move |index| {
+                    let groups = by.map(|by| index.grouped_stats(by, period)).transpose()?;
+                    Ok(Statistics { patterns: index.stats_in(period)?, groups })
+                });
+                question.await
+            }
+            Self::Host(host) => {
+                let query = json!({ "since": period.since, "until": period.until, "by": by });
+                host.get(&["stats"], &query).await
+            }
+        }
+    }
+
+    pub async fn schedules(&self) -> Result<Vec<ScheduleView>> {
+        match self {
+            Self::Home(home) => home.tasks.schedules().await,
+            Self::Host(host) => host.get(&["schedules"], &()).await,
+        }
+    }
+
+    /// Returns the whole id.
+    pub async fn forget(&self, id: &str) -> Result<String> {
+        match self {
+            Self::Home(home) => {
+                let config = home.config.load()?;
+                let id = home.tasks.forget(id).await?;
+                home.delivery.follow(&config).await?;
+                home.delivery.flush(FLUSH_TIME).await;
+                Ok(id)
+            }
+            Self::Host(host) => {
+                let reply: Value = host.post(&task_path(id, "forget")?, &json!({})).await?;
+                host.read(reply["taskId"].clone())
+            }
+        }
+    }
+}
+
+/// Warns of malformed lines. Runs pass over them in silence, but whoever looks at memory should
+/// know what is missing.
+pub async fn warn_of_malformed(memory: &FileMemory) -> Result<()> {
+    if let Some((lines, first)) = memory.malformed().await? {
+        log(&format!(
+            "warning: {}: skipped {}, the first at line {first}. Each line must be one JSON object",
+            memory.path().display(),
+            count(lines, "malformed line")
+        ));
+    }
+    Ok(())
+}

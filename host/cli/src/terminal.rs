@@ -1,0 +1,52 @@
+//! Asks the person at the terminal.
+
+use std::io::{IsTerminal, Write};
+
+use async_trait::async_trait;
+use rustix::termios::{QueueSelector, tcflush};
+use tokio::sync::{Mutex, mpsc};
+
+use super::output::{Style, log_styled};
+use hermes_core::approver::{Answer, Approver, Question};
+
+pub struct Terminal {
+    /// Typed lines are read from the first question on. Holding the lock keeps questions apart.
+    lines: Mutex<Option<mpsc::UnboundedReceiver<String>>>,
+}
+
+impl Terminal {
+    /// Returns `None` unless somebody can both see a question and type an answer.
+    pub fn open() -> Option<Self> {
+        let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        is_attended.then(|| Self { lines: Mutex::default() })
+    }
+
+    pub async fn confirm(&self, question: &str) -> bool {
+        let mut lines = self.lines.lock().await;
+        // What was typed before the question appeared is no answer to it.
+        _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
+        let lines = lines.get_or_insert_with(read_lines);
+        while lines.try_recv().is_ok() {}
+        log_styled(Style::Bold, question);
+        _ = write!(std::io::stderr(), "[y/N] ");
+        lines
+            .recv()
+            .await
+            .is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+}
+
+#[async_trait]
+impl Approver for Terminal {
+    async fn answer(&self, question: &Question) -> Answer {
+        Answer::new(self.confirm(&question.text).await, "terminal")
+    }
+}
+
+fn read_lines() -> mpsc::UnboundedReceiver<String> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    receiver
+}

@@ -1,0 +1,315 @@
+//! Defines the keys of `config.toml`, their defaults, and the checks on their values.
+
+mod agent_needs;
+mod claude;
+mod edit;
+mod embeddings;
+mod gate;
+mod grant;
+mod home;
+mod host_rule;
+mod limits;
+mod plugin;
+mod problem;
+mod project;
+mod publishers;
+mod runner;
+mod sandbox;
+mod schedule;
+mod serve;
+mod shared;
+mod source;
+mod template;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
+pub use self::edit::{
+    remove_grant, write_disabled, write_grant, write_sandbox_off, write_sandboxed_grant,
+};
+pub use self::embeddings::Embeddings;
+pub use self::gate::{GateConfig, Rule, Tier};
+pub use self::grant::{GrantRecord, origin};
+pub use self::home::Home;
+pub use self::host_rule::{Host, HostRule};
+pub use self::limits::SandboxLimits;
+pub use self::plugin::{DEFAULT_INBOX, PluginConfig};
+use self::problem::{config_error, read_text};
+pub use self::problem::{explain, in_key};
+pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
+pub use self::publishers::Publishers;
+pub use self::runner::Profile;
+pub use self::sandbox::SandboxAccess;
+pub use self::schedule::Schedule;
+pub use self::serve::ServeConfig;
+pub use self::shared::SharedKeys;
+pub use self::source::ConfigSource;
+use hermes_core::task::{Task, is_amount};
+use hermes_util::clock::deserialize_duration;
+use hermes_util::error::Result;
+use hermes_util::files::expand_tilde;
+use hermes_util::text::as_unix_text;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    pub memory: String,
+    pub embeddings: Option<Embeddings>,
+    pub channels: Vec<String>,
+    pub route_with_agent: bool,
+    pub routing_model: Option<String>,
+    pub worktree_dir: Option<PathBuf>,
+    pub serve: ServeConfig,
+    #[serde(deserialize_with = "runner::over_built_in")]
+    pub runners: BTreeMap<String, Profile>,
+    #[serde(deserialize_with = "name_or_none")]
+    pub fallback_pattern: Option<String>,
+    pub runner: String,
+    pub claude_bin: PathBuf,
+    pub steer: Steer,
+    pub model: Option<String>,
+    #[serde(deserialize_with = "runner::waits")]
+    pub recovery_waits: Vec<Duration>,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub stuck_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub tool_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub time_limit: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub verify_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub confirm_timeout: Duration,
+    pub loop_threshold: u32,
+    pub max_interventions: u32,
+    pub max_withheld: u32,
+    pub unmetered_max_calls: u64,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub unmetered_time_limit: Duration,
+    pub park: bool,
+    pub daily_budget_usd: Option<f64>,
+    pub daily_attempts: u32,
+    pub trusted_folders: Vec<PathBuf>,
+    pub gate: GateConfig,
+    pub sandbox: bool,
+    pub strict: bool,
+    pub snapshots: SnapshotLimits,
+    pub sandbox_access: SandboxAccess,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub schedules: BTreeMap<String, Schedule>,
+    pub publishers: Publishers,
+    pub require_signed: bool,
+    plugins: BTreeMap<String, PluginConfig>,
+    /// See [`ConfigSource`].
+    #[serde(skip)]
+    password_variable: Option<&'static str>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            memory: "file".into(),
+            embeddings: None,
+            channels: Vec::new(),
+            route_with_agent: false,
+            routing_model: None,
+            worktree_dir: None,
+            serve: ServeConfig::default(),
+            runners: runner::built_in(),
+            fallback_pattern: Some("general-task".into()),
+            runner: "claude".into(),
+            claude_bin: "claude".into(),
+            steer: Steer::Interrupt,
+            model: None,
+            recovery_waits: runner::RECOVERY_WAITS.into(),
+            stuck_timeout: Duration::from_secs(60),
+            tool_timeout: Duration::from_mins(30),
+            time_limit: Duration::from_hours(4),
+            verify_timeout: Duration::from_mins(10),
+            confirm_timeout: Duration::from_hours(4),
+            loop_threshold: 3,
+            max_interventions: 3,
+            max_withheld: 15,
+            unmetered_max_calls: 100,
+            unmetered_time_limit: Duration::from_mins(30),
+            park: true,
+            daily_budget_usd: None,
+            daily_attempts: 10,
+            trusted_folders: Vec::new(),
+            gate: GateConfig::default(),
+            sandbox: true,
+            strict: true,
+            snapshots: SnapshotLimits::default(),
+            sandbox_access: SandboxAccess::default(),
+            mcp_servers: BTreeMap::new(),
+            schedules: BTreeMap::new(),
+            publishers: Publishers::default(),
+            require_signed: false,
+            password_variable: None,
+            plugins: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        let path = home.config();
+        Self::parse(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let config: Self = toml::from_str(&as_unix_text(text)).map_err(|error| explain(&error))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// Returns the operator's table for a plugin, or the defaults.
+    pub fn plugin(&self, name: &str) -> PluginConfig {
+        self.plugins.get(name).cloned().unwrap_or_default()
+    }
+
+    /// Returns the variables that hold secrets, which the agent must not inherit.
+    pub fn secret_variables(&self) -> Vec<String> {
+        self.plugins
+            .values()
+            .flat_map(PluginConfig::secret_variables)
+            .chain(self.embeddings.iter().filter_map(Embeddings::key_variable))
+            .chain(self.password_variable.map(String::from))
+            .chain([TOKEN_VARIABLE.into(), REGISTRY_LOGIN_VARIABLE.into()])
+            .collect()
+    }
+
+    pub fn runners_in_use(&self) -> impl Iterator<Item = &String> {
+        [&self.runner].into_iter().chain(self.plugins.values().flat_map(|plugin| &plugin.runner))
+    }
+
+    /// Says whether a pattern's tasks are sandboxed, unless they say otherwise.
+    pub fn sandboxes(&self, pattern: &str) -> bool {
+        self.plugins.get(pattern).and_then(|plugin| plugin.sandbox).unwrap_or(self.sandbox)
+    }
+
+    /// Says whether a pattern's own table has a `sandbox` key, which counts in place of the one at
+    /// the top.
+    pub fn has_own_sandbox_key(&self, pattern: &str) -> bool {
+        self.plugins.get(pattern).is_some_and(|plugin| plugin.sandbox.is_some())
+    }
+
+    pub fn plugin_names(&self) -> impl Iterator<Item = &String> {
+        self.plugins.keys()
+    }
+
+    /// Says whether a pattern with no Bash grant may use a runner that cannot veto every call.
+    pub fn accepts_unvetoed(&self, runner: &str) -> bool {
+        self.runners.get(runner).is_some_and(|runner| runner.accept_unvetoed)
+    }
+
+    /// Says whether the operator lets this folder's own hooks and MCP commands run.
+    pub fn trusts(&self, dir: &Path) -> bool {
+        let real = |folder: &PathBuf| expand_tilde(folder).canonicalize().ok();
+        self.trusted_folders.iter().filter_map(real).any(|folder| dir.starts_with(folder))
+    }
+
+    /// Says whether a task's folder is trusted. A repository that is given by URL gains no trust
+    /// from the place where its checkout happens to lie.
+    pub fn trusts_task(&self, task: &Task) -> bool {
+        task.trust_folder || (task.repo.is_none() && self.trusts(&task.dir))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.serve.check()?;
+        if self.loop_threshold < 2 {
+            return Err("loop-threshold must be 2 or more".into());
+        }
+        if self.daily_budget_usd.is_some_and(|budget| !is_amount(budget)) {
+            return Err("daily-budget-usd must be above 0. Remove it for no budget".into());
+        }
+        let mut folders =
+            self.trusted_folders.iter().chain(&self.serve.roots).chain(&self.worktree_dir);
+        if let Some(folder) = folders.find(|folder| expand_tilde(folder).is_relative()) {
+            return Err(format!("the folder {folder:?} must start with / or ~/"));
+        }
+        for (name, server) in &self.mcp_servers {
+            if server.command.is_some() == server.url.is_some() {
+                return Err(format!("[mcp-servers.{name}] needs either `command` or `url`"));
+            }
+        }
+        for (name, plugin) in &self.plugins {
+            plugin.check().map_err(|problem| format!("[plugins.{name}]: {problem}"))?;
+        }
+        for (name, schedule) in &self.schedules {
+            schedule.check(name)?;
+        }
+        self.serve.check_repos()?;
+        if let Some(embeddings) = &self.embeddings {
+            embeddings.check().map_err(|problem| format!("[embeddings]: {problem}"))?;
+        }
+        self.sandbox_access.check()?;
+        self.gate.check()
+    }
+}
+
+/// TOML has no null, so an empty name stands for none.
+fn name_or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(String::deserialize(deserializer)?).filter(|name| !name.is_empty()))
+}
+
+/// The clients of `serve` look for its token in this variable first.
+pub const TOKEN_VARIABLE: &str = "HERMES_HOST_TOKEN";
+/// This variable holds the URL of a fleet's database.
+pub const DATABASE_VARIABLE: &str = "HERMES_HOST_DATABASE";
+/// This variable holds `user:password` for an OCI registry.
+pub const REGISTRY_LOGIN_VARIABLE: &str = "HERMES_HOST_REGISTRY_LOGIN";
+
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SnapshotLimits {
+    /// Zero turns snapshots off.
+    pub max_files: u64,
+    /// A larger file is left out.
+    pub max_file_bytes: u64,
+    /// One snapshot may have to read at most this many bytes.
+    pub max_bytes: u64,
+    /// These two limits say how many of the files that git ignores are recorded, and how much they
+    /// may hold together.
+    pub max_ignored_files: u64,
+    pub max_ignored_bytes: u64,
+}
+
+impl Default for SnapshotLimits {
+    fn default() -> Self {
+        Self {
+            max_files: 200_000,
+            max_file_bytes: 100 << 20,
+            max_bytes: 2 << 30,
+            max_ignored_files: 10_000,
+            max_ignored_bytes: 256 << 20,
+        }
+    }
+}
+
+/// This setting says how the `claude` runner gets a nudge to a working agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Steer {
+    /// The runner interrupts the agent and sends the nudge. It resumes the session if the interrupt
+    /// goes unanswered.
+    Interrupt,
+    /// The runner ends the agent's process and resumes the session with the nudge.
+    Resume,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+}

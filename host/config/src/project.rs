@@ -1,0 +1,136 @@
+//! Reads `.hermes-host.toml`, which holds a repository's own settings. None of them widens a grant
+//! or the sandbox.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet};
+use serde::{Deserialize, Deserializer};
+
+use super::problem::{config_error, explain};
+use hermes_util::error::Result;
+use hermes_util::text::as_unix_text;
+
+pub const PROJECT_FILE: &str = ".hermes-host.toml";
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectConfig {
+    #[serde(deserialize_with = "command")]
+    pub setup: Option<String>,
+    #[serde(deserialize_with = "command")]
+    pub verify: Option<String>,
+    /// A worktree needs these ignored files.
+    pub copy: Vec<String>,
+    /// These files count as tests, beside the usual ones.
+    pub tests: PathGlobs,
+    /// An agent must ask before it changes these files.
+    pub protected: PathGlobs,
+    /// The file's text is kept as it was read.
+    #[serde(skip)]
+    pub text: String,
+}
+
+/// These globs start at the top of a repository. As in `.gitignore`, one with no slash matches at
+/// any depth, and one that matches a folder matches all that is in it.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct PathGlobs {
+    set: GlobSet,
+    /// The globs with a slash lie in these folders, as far as the globs spell them out.
+    stems: Vec<PathBuf>,
+}
+
+impl ProjectConfig {
+    /// Reads the folder's settings, or returns the defaults if it has no such file.
+    pub fn load(root: &Path) -> Result<Self> {
+        let path = root.join(PROJECT_FILE);
+        let refuse = |problem: &str| config_error(&path, problem);
+        // The parser quotes what it cannot read, so a link must not lead it to another file.
+        match path.canonicalize() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            Ok(real) if real.starts_with(root) && real.is_file() => {}
+            _ => return Err(refuse("it must be a plain file inside the repository")),
+        }
+        let mut bytes = Vec::new();
+        let read =
+            File::open(&path).and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes));
+        read.map_err(|error| refuse(&error.to_string()))?;
+        Self::parse(bytes, &path)
+    }
+
+    /// `path` is for messages.
+    pub fn parse(bytes: Vec<u8>, path: &Path) -> Result<Self> {
+        let refuse = |problem: &str| config_error(path, problem);
+        if bytes.len() as u64 > LONGEST {
+            return Err(refuse(&format!(
+                "it is longer than {LONGEST} bytes. Move long commands into scripts"
+            )));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8"))?;
+        let config: Self =
+            toml::from_str(&as_unix_text(&text)).map_err(|error| refuse(&explain(&error)))?;
+        match config
+            .copy
+            .iter()
+            .find(|entry| entry.split('/').any(|part| part == "..") || entry.starts_with('~'))
+        {
+            Some(entry) => {
+                Err(refuse(&format!("`copy` has {entry:?}. Name only files inside the repository")))
+            }
+            None => Ok(Self { text, ..config }),
+        }
+    }
+}
+
+impl PathGlobs {
+    pub fn matches(&self, path: &Path) -> bool {
+        path.ancestors().any(|path| !path.as_os_str().is_empty() && self.set.is_match(path))
+    }
+
+    /// Says whether matching files may lie inside this folder.
+    pub fn reach_into(&self, folder: &Path) -> bool {
+        self.stems.iter().any(|stem| stem.starts_with(folder))
+    }
+}
+
+impl TryFrom<Vec<String>> for PathGlobs {
+    type Error = globset::Error;
+
+    fn try_from(globs: Vec<String>) -> Result<Self, globset::Error> {
+        let (mut set, mut stems) = (GlobSet::builder(), Vec::new());
+        for glob in &globs {
+            let glob = glob.trim().trim_end_matches('/');
+            let anchored = glob.trim_start_matches("./").trim_start_matches('/');
+            let whole = if glob.contains('/') { anchored.into() } else { format!("**/{glob}") };
+            stems.push(
+                whole.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect(),
+            );
+            set.add(GlobBuilder::new(&whole).literal_separator(true).build()?);
+        }
+        Ok(Self { set: set.build()?, stems })
+    }
+}
+
+/// Reads one command, or a list of commands that must all succeed.
+fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a command in quotes, or a list of commands")]
+    enum Commands {
+        One(String),
+        Several(Vec<String>),
+    }
+    let command = match Commands::deserialize(input)? {
+        // A line that fails must not be hidden by the next.
+        Commands::One(lines) if lines.trim().contains('\n') => format!("set -e\n{lines}"),
+        Commands::One(command) => command,
+        Commands::Several(commands) => {
+            commands.iter().map(|it| format!("( {it} )")).collect::<Vec<_>>().join(" && ")
+        }
+    };
+    Ok((!command.trim().is_empty()).then_some(command))
+}
+
+const LONGEST: u64 = 100_000;

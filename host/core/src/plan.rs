@@ -1,0 +1,70 @@
+//! This module defines what a pattern asks for one session, and what the hints in such a plan mean.
+
+use serde::{Deserialize, Serialize};
+
+use super::schema::ResultSchema;
+
+/// A plan says how a pattern wants a task to be run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Plan {
+    /// The agent gets the prompt as its first message.
+    pub prompt: String,
+    /// This text is added to the agent's own system prompt.
+    pub system_prompt: String,
+    /// The agent gets only these tools.
+    pub allowed_tools: Vec<String>,
+    /// The grant may lower this cost cap.
+    pub max_cost_usd: Option<f64>,
+    /// Hints are wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
+    /// `result-schema` and `stage` need no grant.
+    pub hints: Vec<(String, String)>,
+}
+
+/// The mode says what a failing check does to a session. The task's own ending needs a passed check
+/// in any case.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CheckMode {
+    SendBack,
+    Once,
+    None,
+}
+
+impl Plan {
+    fn hint(&self, key: &str) -> Option<&str> {
+        self.hints.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    #[doc(hidden)]
+    pub fn check_mode(&self) -> CheckMode {
+        match self.hint("check") {
+            Some("once") => CheckMode::Once,
+            Some("none") => CheckMode::None,
+            _ => CheckMode::SendBack,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn result_schema(&self) -> Result<Option<ResultSchema>, String> {
+        self.hint("result-schema").map(ResultSchema::new).transpose()
+    }
+
+    /// Returns the plan's name as the first stage of a workflow.
+    #[doc(hidden)]
+    pub fn stage_name(&self) -> &str {
+        self.hint("stage").unwrap_or("first")
+    }
+
+    /// Says whether the plan has the hint that a finish without changes is suspect.
+    #[doc(hidden)]
+    pub fn expects_changes(&self) -> bool {
+        self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")
+    }
+
+    /// Makes a plan with no system prompt, cost cap or hints.
+    pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
+        let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();
+        Self { prompt: prompt.into(), allowed_tools, ..Self::default() }
+    }
+}

@@ -1,0 +1,34 @@
+//! Makes the steps and questions that the tests of states and of stores share.
+
+use std::time::Duration;
+
+use super::{OpenQuestion, Reserve, Spawn, Step, Subject};
+use crate::approver::Question;
+use crate::budget::{DailyLimits, Ledger};
+use crate::record::Spawned;
+use crate::task::{Ending, Status};
+
+pub fn spawn() -> Step {
+    Step::Spawn(Spawn {
+        record: Spawned::default(),
+        session: Some("s".into()),
+        has_live_cost: true,
+        project: None,
+        workflow: None,
+        scratch: None,
+    })
+}
+
+pub fn done() -> Step {
+    Step::End(Ending::new(Status::Completed, "Done."))
+}
+
+pub fn reserve(usd: f64, budget_usd: Option<f64>) -> Step {
+    let limits = DailyLimits { budget_usd, ..DailyLimits::default() };
+    Step::Reserve(Reserve { usd, is_for_routing: false, limits, remembered: Ledger::default() })
+}
+
+pub fn question(subject: Subject) -> OpenQuestion {
+    let question = Question::new("a", "May it?".into(), Vec::new(), Duration::ZERO);
+    OpenQuestion { question, subject, gated: Some(("call".into(), "why".into())), answer: None }
+}

@@ -1,0 +1,100 @@
+//! Counts interventions against their caps, and follows whether each one helped.
+
+use super::{Action, Effect, Finding, Kind, Supervisor};
+use crate::task::Status;
+use hermes_util::text::one_line;
+
+pub struct OpenIntervention {
+    step: u32,
+    kind: Kind,
+    progress: u32,
+}
+
+impl Supervisor {
+    pub(super) fn nudge(&mut self, kind: Kind, call: u64, reason: String, advice: &str) {
+        if self.nudges >= self.settings.max_interventions {
+            let detail = format!("No interventions are left (the most is {}).", self.nudges);
+            return self.stop_at(call, kind, Status::Aborted, &reason, &detail);
+        }
+        self.nudges += 1;
+        self.closing_words = None;
+        let message = format!("Supervisor: {reason}. {advice}");
+        self.intervene(kind, Effect::Nudge, call, reason, message);
+    }
+
+    pub(super) fn watcher_objects(&mut self, effect: Effect, reason: &str, message: &str) {
+        if self.count_withheld(reason) {
+            let message = format!("Supervisor: {message}");
+            self.intervene(Kind::Watcher, effect, self.calls, reason.into(), message);
+        }
+    }
+
+    /// Counts a withheld action, and says whether the run goes on.
+    pub(super) fn count_withheld(&mut self, reason: &str) -> bool {
+        let most = self.settings.max_withheld;
+        if self.withheld >= most {
+            let reason = format!("more than {most} actions were withheld; the last: {reason}");
+            self.stop(Kind::Withheld, Status::Aborted, &one_line(&reason, 600), "");
+            return false;
+        }
+        self.withheld += 1;
+        true
+    }
+
+    pub(super) fn stop(&mut self, kind: Kind, status: Status, reason: &str, detail: &str) {
+        self.stop_at(self.calls, kind, status, reason, detail);
+    }
+
+    fn stop_at(&mut self, call: u64, kind: Kind, status: Status, reason: &str, detail: &str) {
+        let why = format!("{reason}. {detail}");
+        let why = why.trim_end();
+        self.intervene(
+            kind,
+            Effect::Stop,
+            call,
+            reason.into(),
+            format!("Supervisor: stopped, {why}"),
+        );
+        self.end(status, format!("Stopped by the supervisor: {why}"));
+    }
+
+    pub(super) fn intervene(
+        &mut self,
+        kind: Kind,
+        effect: Effect,
+        call: u64,
+        reason: String,
+        message: String,
+    ) {
+        self.settle(false, |open| open.kind == kind);
+        self.steps += 1;
+        if effect != Effect::Stop {
+            self.open.push(OpenIntervention { step: self.steps, kind, progress: 0 });
+        }
+        let finding = Finding {
+            step: self.steps,
+            kind,
+            effect,
+            tool_call: call,
+            reason,
+            message,
+            early: false,
+        };
+        self.actions.push(Action::Intervene(finding));
+    }
+
+    pub(super) fn progressed(&mut self) {
+        for open in &mut self.open {
+            open.progress += 1;
+        }
+        // Only the next check can show that a failed one was put right.
+        self.settle(true, |open| open.kind != Kind::Verify && open.progress >= RECOVERY_STEPS);
+    }
+
+    pub(super) fn settle(&mut self, recovered: bool, which: impl Fn(&OpenIntervention) -> bool) {
+        let settled = self.open.extract_if(.., |open| which(open));
+        self.actions.extend(settled.map(|open| Action::Recovery { step: open.step, recovered }));
+    }
+}
+
+const RECOVERY_STEPS: u32 = 3;

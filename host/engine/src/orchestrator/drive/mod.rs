@@ -1,0 +1,252 @@
+//! Runs the loop of a live run, which tells the [`Conductor`] what happens and carries out its
+//! commands.
+
+mod conductor;
+mod evidence;
+mod review;
+mod supervisor_log;
+mod test_files;
+#[cfg(test)]
+mod tests;
+mod tracker;
+mod trial;
+mod tries;
+mod verify;
+mod watch;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+use tokio::sync::mpsc::UnboundedSender;
+
+use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Moment};
+pub use self::evidence::Evidence;
+pub use self::review::Reviewer;
+use self::supervisor_log::SupervisorLog;
+pub use self::tracker::Tracker;
+pub use self::trial::Trial;
+use self::tries::Tries;
+pub use self::tries::passed_check;
+pub use self::verify::{Ran, Verify};
+pub use self::watch::{Subject, Watch};
+use super::control::Control;
+use hermes_agents::{Link, RunSpec, Runner};
+use hermes_core::agent::{AgentCommand, AgentEvent};
+use hermes_core::checkpoint::Checkpoint;
+use hermes_core::event::Progress;
+use hermes_core::state::Step;
+use hermes_core::supervisor::{Input, Settings};
+use hermes_core::task::Ending;
+use hermes_util::clock::{AwakeClock, output};
+
+pub struct Drive<'a> {
+    conductor: Conductor,
+    reviewer: Arc<Reviewer>,
+    runner: &'a dyn Runner,
+    spec: &'a RunSpec,
+    log: SupervisorLog,
+    tries: Tries,
+    clock: AwakeClock,
+    /// The run started at this time by the wall clock. Each freeze that the supervisor knows of
+    /// moves the time on.
+    started: Timestamp,
+    /// Until the agent has done something, it has cost nothing, whatever its runner can report.
+    has_begun: bool,
+    /// Dropping this sender asks the runner to end the agent.
+    to_agent: Option<UnboundedSender<AgentCommand>>,
+    /// A runner that fails over a reminder does not take back its agent's finish.
+    was_reminded: bool,
+    review: Option<BoxFuture<'static, Decision>>,
+    finish: Option<BoxFuture<'static, FinishDecision>>,
+}
+
+impl<'a> Drive<'a> {
+    pub fn new(
+        settings: Settings,
+        earlier: &Checkpoint,
+        reviewer: Reviewer,
+        runner: &'a dyn Runner,
+        spec: &'a RunSpec,
+    ) -> Self {
+        reviewer.tell_watcher_of_check();
+        let abilities = runner.abilities();
+        let model = earlier.model.clone().or(spec.model.clone());
+        let session = abilities.resume.then(|| spec.session.id().into());
+        Self {
+            log: SupervisorLog::start(reviewer.recorder.clone(), &settings),
+            conductor: Conductor::new(
+                settings,
+                Checkpoint { session, model, ..earlier.clone() },
+                !abilities.veto,
+            ),
+            reviewer: Arc::new(reviewer),
+            runner,
+            spec,
+            tries: Tries::new(&spec.dir, &earlier.commands),
+            clock: AwakeClock::start(),
+            started: Timestamp::now(),
+            has_begun: earlier.tally.calls > 0,
+            to_agent: None,
+            was_reminded: false,
+            review: None,
+            finish: None,
+        }
+    }
+
+    pub async fn run(mut self, control: &Control) -> (Ending, Checkpoint) {
+        let (mut link, to_agent, mut events) = Link::new();
+        self.to_agent = Some(to_agent);
+        let (tracker, reports_calls) =
+            (self.reviewer.evidence.tracker.clone(), link.reports_calls.clone());
+        tracker.session_began();
+        let mut agent = pin!(self.runner.run(self.spec, &mut link));
+        let mut returned: Option<Result<(), String>> = None;
+        // A runner may return as soon as its agent has finished, and the check must still be made.
+        loop {
+            if let Some(result) = &returned {
+                if self.conductor.is_reminding() {
+                    self.handle(Happening::ForSupervisor(Input::Unheard));
+                }
+                if self.finish.is_none() || (result.is_err() && !self.was_reminded) {
+                    break;
+                }
+            }
+            let (is_live, takes_nudge) =
+                (!self.conductor.has_ended(), self.conductor.takes_nudge());
+            // In this order, a flood of events cannot keep a stop or a limit waiting.
+            let happening = tokio::select! {
+                biased;
+                ending = control.stopped(), if is_live => Happening::ForSupervisor(Input::Halt(ending)),
+                () = self.clock.wait(self.conductor.deadline().into_iter().chain([self.log.now + LOOK_EVERY]).min()) => {
+                    self.tick();
+                    continue;
+                }
+                Some(event) = events.recv() => Happening::Agent(event),
+                decision = output(&mut self.review) => {
+                    self.review = None;
+                    Happening::Reviewed(decision)
+                }
+                decision = output(&mut self.finish) => {
+                    self.finish = None;
+                    Happening::Finishing(decision)
+                }
+                Some(text) = control.next_nudge(), if takes_nudge => Happening::ForSupervisor(Input::Nudged(text)),
+                result = &mut agent, if returned.is_none() => {
+                    returned = Some(result);
+                    while let Ok(event) = events.try_recv() {
+                        self.handle(Happening::Agent(event));
+                    }
+                    continue;
+                }
+            };
+            if reports_calls.load(Ordering::Relaxed) {
+                tracker.trust_reports();
+            }
+            self.handle(happening);
+        }
+        tracker.session_ended().await;
+        let failure = returned.and_then(Result::err).unwrap_or_else(|| RETURNED_EARLY.into());
+        let now = self.now();
+        let (ending, commands) = self.conductor.close(now, failure);
+        self.carry_out(commands);
+        (ending, self.checkpoint())
+    }
+
+    fn tick(&mut self) {
+        let now = self.now();
+        let by_wall = Duration::try_from(now.wall.duration_since(self.started)).unwrap_or_default();
+        let slept = Duration::from_secs(by_wall.saturating_sub(now.elapsed).as_secs());
+        if !slept.is_zero() {
+            self.started += slept;
+            self.handle(Happening::ForSupervisor(Input::Slept(slept)));
+        }
+        if self.conductor.deadline().is_some_and(|deadline| deadline <= now.elapsed) {
+            self.handle(Happening::ForSupervisor(Input::Tick));
+        }
+    }
+
+    fn handle(&mut self, happening: Happening) {
+        if let Happening::Agent(event) = &happening {
+            self.has_begun |= event.shows_work();
+            self.reviewer.evidence.tracker.hear(event, self.runner.abilities());
+            self.reviewer.recorder.show(Progress::Agent(event));
+            if let AgentEvent::Result { id, output, failed } = event {
+                self.tries.finished(id, output, *failed);
+                if let Some(watch) = &self.reviewer.watch {
+                    watch.finished(id, output, *failed);
+                }
+            }
+        }
+        let now = self.now();
+        let commands = self.conductor.handle(now, happening);
+        self.was_reminded |= self.conductor.is_reminding();
+        self.carry_out(commands);
+    }
+
+    fn carry_out(&mut self, commands: Vec<Command>) {
+        let mut needs_saving = false;
+        for command in commands {
+            let reviewer = self.reviewer.clone();
+            match command {
+                Command::Send(command) => {
+                    if let Some(to_agent) = &self.to_agent {
+                        _ = to_agent.send(command);
+                    }
+                }
+                Command::EndAgent => self.to_agent = None,
+                Command::Review(call) => {
+                    self.review = Some(Box::pin(async move { reviewer.call(&call).await }))
+                }
+                Command::ConfirmCall(call, reason) => {
+                    self.review =
+                        Some(Box::pin(async move { reviewer.confirm_call(&call, reason).await }));
+                }
+                Command::DropReview => self.review = None,
+                Command::Finish(step) => {
+                    self.finish = Some(Box::pin(async move { reviewer.finish(step).await }))
+                }
+                Command::DropFinish => self.finish = None,
+                Command::Started(call) => {
+                    self.tries.started(&call);
+                    if let Some(watch) = &reviewer.watch {
+                        watch.started(call);
+                    }
+                }
+                Command::Log(input) => self.log.input(input),
+                Command::Note(text) => reviewer.recorder.show(Progress::Note(&text)),
+                Command::Intervening(intervention) => {
+                    reviewer.recorder.show(Progress::Intervening(&intervention))
+                }
+                Command::Found(findings) => reviewer.recorder.report(Step::Found(findings)),
+                Command::Save => needs_saving = true,
+            }
+        }
+        if needs_saving {
+            self.reviewer.recorder.report(Step::Progress(Box::new(self.checkpoint())));
+        }
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        let mut checkpoint = self.conductor.checkpoint();
+        checkpoint.is_cost_unknown = checkpoint.tally.cost_usd == 0.0
+            && self.has_begun
+            && !self.runner.abilities().live_cost;
+        checkpoint.watcher = self.reviewer.watch.as_ref().map(Watch::memory).unwrap_or_default();
+        checkpoint.commands.clone_from(&self.tries.ended);
+        checkpoint.finish = self.reviewer.evidence.notes.lock().clone();
+        checkpoint
+    }
+
+    fn now(&mut self) -> Moment {
+        self.log.now = self.clock.now();
+        Moment { elapsed: self.log.now, wall: Timestamp::now() }
+    }
+}
+
+/// A run that only waits notices within this time that its host has been asleep.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const RETURNED_EARLY: &str = "The runner returned before the task was done.";

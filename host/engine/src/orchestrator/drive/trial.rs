@@ -1,0 +1,64 @@
+//! Runs the check in a copy of the task's folder, so that judging a change never alters it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::verify::{Ran, Verify};
+use crate::orchestrator::recorder::Recorder;
+use hermes_core::event::Progress;
+use hermes_git::{Replica, TaskSnapshots, named, off_thread};
+
+pub struct Trial<'a> {
+    pub verify: &'a Verify,
+    pub snapshots: &'a TaskSnapshots,
+    /// Copies go in the run's temporary folder, which is cleared even after a crash.
+    pub scratch: &'a Path,
+}
+
+impl Trial<'_> {
+    /// Runs the check in a copy, which `prepare` changes first. Each run has a fresh copy, since a
+    /// check can leave anything in it.
+    pub async fn run(
+        &self,
+        prepare: impl FnOnce(&TaskSnapshots, &Replica) -> Result<()> + Send + 'static,
+    ) -> Result<Ran> {
+        Ok(self.run_and_inspect(prepare, |_, _| Ok(())).await?.0)
+    }
+
+    /// Returns the files that changed while the check ran in the folder, and that the check does
+    /// not change in a copy. A check can take long, so the user may well have been at work
+    /// meanwhile.
+    pub async fn others_changes(&self, recorder: &Recorder) -> Result<Vec<PathBuf>> {
+        let snapshots = self.snapshots.clone();
+        let changes = off_thread(move || snapshots.unentered()).await?;
+        let files = changes.files();
+        if files.is_empty() {
+            return Ok(files);
+        }
+        let note =
+            format!("checking again in a copy, to see whether the check changed {}", named(&files));
+        recorder.show(Progress::Note(&note));
+        let own = changes.clone();
+        let prepare = move |task: &TaskSnapshots, copy: &Replica| own.take_back_in(task, copy);
+        let inspect = move |task: &TaskSnapshots, copy: &Replica| changes.unchanged_in(task, copy);
+        Ok(self.run_and_inspect(prepare, inspect).await?.1)
+    }
+
+    async fn run_and_inspect<T: Send + 'static>(
+        &self,
+        prepare: impl FnOnce(&TaskSnapshots, &Replica) -> Result<()> + Send + 'static,
+        inspect: impl FnOnce(&TaskSnapshots, &Replica) -> Result<T> + Send + 'static,
+    ) -> Result<(Ran, T)> {
+        let (snapshots, scratch) = (self.snapshots.clone(), self.scratch.to_owned());
+        let make = move || {
+            let place = scratch.canonicalize()?.join(uuid::Uuid::new_v4().simple().to_string());
+            let replica = snapshots.replicate(place)?;
+            prepare(&snapshots, &replica).map(|()| replica)
+        };
+        let replica = off_thread(make).await.context("cannot copy the folder")?;
+        let ran = self.verify.in_copy(self.snapshots.root(), &replica).run().await;
+        let snapshots = self.snapshots.clone();
+        off_thread(move || Ok((ran, inspect(&snapshots, &replica)?))).await
+    }
+}

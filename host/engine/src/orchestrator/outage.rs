@@ -1,0 +1,23 @@
+//! Waits out an outage of a fleet's database, for as long as the task's lease lasts.
+
+use std::time::Duration;
+
+use hermes_sandbox::launch::Deadline;
+use hermes_util::error::{Error, Result};
+
+/// A host that works alone has no deadline, and tries once.
+pub async fn patiently<T, F: Future<Output = Result<T>>>(
+    deadline: Option<&Deadline>,
+    ask: impl Fn() -> F,
+) -> Result<T> {
+    loop {
+        match ask().await {
+            Err(Error::Busy(_)) if deadline.is_some_and(|it| !it.has_passed()) => {
+                tokio::time::sleep(PAUSE).await
+            }
+            answer => return answer,
+        }
+    }
+}
+
+const PAUSE: Duration = Duration::from_millis(250);

@@ -1,0 +1,115 @@
+//! Gets a pattern's plan for a task, with what memory has to say about it.
+
+mod advice;
+mod past;
+mod preview;
+mod spec;
+
+use std::sync::Arc;
+
+pub use self::preview::Preview;
+pub use self::spec::host_instructions;
+use crate::delivery::Delivery;
+use hermes_agents::Runners;
+use hermes_config::{Config, ConfigSource};
+use hermes_core::event::{Observer, Progress};
+use hermes_core::pattern::{Brief, MemoryHit};
+use hermes_core::plan::Plan;
+use hermes_core::task::Task;
+use hermes_core::workflow::WorkflowMemory;
+use hermes_memory::{
+    Audience, Briefing, FileMemory, Identity, Query, Wait, loop_threshold, recall,
+};
+use hermes_wasm::Plugin;
+
+/// This holds a pattern's plan for one task, before the grant is applied.
+pub struct Prepared {
+    pub plan: Plan,
+    pub past: Vec<MemoryHit>,
+    pub loop_threshold: u32,
+    /// If the threshold is lower than usual, this says why.
+    pub adaptation: Option<String>,
+    pub repository: Identity,
+}
+
+#[derive(Clone)]
+pub struct Planner {
+    pub config: ConfigSource,
+    pub memory: FileMemory,
+    pub delivery: Arc<Delivery>,
+    pub runners: Arc<Runners>,
+    pub observer: Observer,
+}
+
+impl Planner {
+    pub async fn prepare(
+        &self,
+        plugin: &Plugin,
+        brief: &Brief,
+        task: &Task,
+        config: &Config,
+    ) -> Result<Prepared, String> {
+        let query = Query {
+            text: brief.text.clone(),
+            pattern: Some(plugin.name.clone()),
+            dir: task.dir.to_string_lossy().into(),
+            limit: MEMORY_HITS,
+        };
+        let (repository, audience) = (self.repository(task).await, audience(plugin));
+        let (wanted, usual) = (query.clone(), config.loop_threshold);
+        let (place, hearer) = (repository.clone(), audience.clone());
+        let near = self.near(config, &query, Wait::ForNewest).await;
+        let remembered = self.memory.try_ask(move |index| {
+            let briefing = Briefing::gather(index, &wanted.text, &place, &hearer)?;
+            let similar = recall(index, &wanted, near.as_deref())?;
+            Ok((similar, briefing, loop_threshold(index, &hearer.pattern, usual)?))
+        });
+        let (similar, briefing, (loop_threshold, adaptation)) =
+            remembered.await.unwrap_or_else(|error| {
+                (self.observer)(Progress::Warning(&format!("going on without memory: {error}")));
+                (Vec::new(), Briefing::default(), (usual, None))
+            });
+        let past = self.recall(config, brief, query, similar, |it| audience.may_hear_of(it)).await;
+        let plan = plugin.pattern()?.prepare(brief, &past).await;
+        let mut plan = plan.map_err(|why| {
+            format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
+        })?;
+        plugin.fit_tools(&mut plan);
+        self.tell(&briefing, plugin, &mut plan);
+        Ok(Prepared { plan, past, loop_threshold, adaptation, repository })
+    }
+
+    /// Prepares a workflow's stage, which has its plan already. The first stage's plan was stored
+    /// with its lessons.
+    pub async fn prepare_stage(
+        &self,
+        plugin: &Plugin,
+        task: &Task,
+        workflow: &WorkflowMemory,
+    ) -> Prepared {
+        let (mut plan, repository) = (workflow.stage.plan.clone(), self.repository(task).await);
+        if workflow.number > 1 {
+            let (text, place, hearer) = (task.text.clone(), repository.clone(), audience(plugin));
+            let briefing =
+                self.memory.try_ask(move |index| Briefing::gather(index, &text, &place, &hearer));
+            self.tell(&briefing.await.unwrap_or_default(), plugin, &mut plan);
+        }
+        let loop_threshold = workflow.loop_threshold;
+        Prepared { plan, past: Vec::new(), loop_threshold, adaptation: None, repository }
+    }
+
+    async fn repository(&self, task: &Task) -> Identity {
+        Identity::of(&self.config.home, &task.dir, task.repo.as_deref()).await
+    }
+
+    fn tell(&self, briefing: &Briefing, plugin: &Plugin, plan: &mut Plan) {
+        let tools = plugin.grant().allow(plan, None).tools;
+        plan.system_prompt += &self.config.redactor.text(&briefing.text(&tools));
+    }
+}
+
+fn audience(plugin: &Plugin) -> Audience {
+    Audience { pattern: plugin.name.clone(), is_added: plugin.is_added() }
+}
+
+const MEMORY_HITS: usize = 5;

@@ -1,0 +1,28 @@
+//! Runs the real scheduler, worker, store and memory on a simulated clock, with a fault at each of
+//! their operations in turn. Only the agent and the operator are scripted.
+
+mod agent;
+mod night;
+mod verdict;
+
+use rayon::prelude::*;
+
+use self::night::Night;
+use hermes_util::faults::Fault;
+
+const HISTORIES: usize = 10_000;
+const FAULTS: [Fault; 4] = [Fault::Crash, Fault::Failure(1), Fault::Failure(8), Fault::LostReply];
+
+#[test]
+fn no_crash_or_failed_write_breaks_a_promise() {
+    let (mut histories, mut seed) = (0, 0);
+    while histories < HISTORIES {
+        let night = Night::from_seed(seed);
+        let operations = night.play(None);
+        let faults: Vec<_> =
+            (0..operations).flat_map(|at| FAULTS.map(|fault| (at, fault))).collect();
+        histories += faults.into_par_iter().map(|fault| night.play(Some(fault))).count();
+        seed += 1;
+    }
+    println!("{histories} histories of {seed} nights");
+}

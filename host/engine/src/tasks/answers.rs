@@ -1,0 +1,89 @@
+//! This module handles answers to a task's questions. The first answer that the store takes is the
+//! one that counts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use jiff::Timestamp;
+
+use super::{Refusal, Tasks};
+use hermes_core::approver::{Answer, Approver, Question};
+use hermes_core::history::{TaskStatus, TaskView};
+use hermes_core::state::{Input, Rejection};
+use hermes_store::Applied;
+use hermes_util::error::Result;
+
+impl Tasks {
+    /// Answers a question and returns it. Without a question's id, the answer goes to whichever
+    /// question is open.
+    pub async fn answer(
+        &self,
+        id: &str,
+        question_id: Option<String>,
+        answer: Answer,
+    ) -> Result<Question, Refusal> {
+        _ = self.settle_lapsed().await;
+        let refuse = |rejection| Refusal::of(rejection, id, "answered");
+        let TaskView { question: open, status, .. } = self.view(id).await?;
+        if open.is_none() && status == TaskStatus::AwaitingConfirm {
+            return Err(Refusal::Conflict(ENDED_UNANSWERED.into()));
+        }
+        let question = open.filter(|open| question_id.as_ref().is_none_or(|id| *id == open.id));
+        let question = question.ok_or_else(|| refuse(Rejection::NoSuchQuestion))?;
+        let input = Input::Answer { question_id: question.id.clone(), answer };
+        match self.apply(id, input).await? {
+            Applied::Done(_) => Ok(question),
+            Applied::Rejected(rejection) => Err(refuse(rejection)),
+        }
+    }
+
+    /// Returns the open questions, the most urgent first.
+    pub async fn questions(&self) -> Result<Vec<Question>> {
+        let all = self.store.questions().await?.into_iter();
+        let mut questions: Vec<_> = all.map(|(_, question)| question).collect();
+        questions.sort_by(|a, b| (&a.expires_at, &a.id).cmp(&(&b.expires_at, &b.id)));
+        Ok(questions)
+    }
+
+    /// Puts an open question to the approvers and stores their first answer. If the time runs out,
+    /// it stores a no in nobody's name. Drop the future if the question is answered in another way.
+    pub async fn relay_answer(&self, question: &Question, approvers: &[Arc<dyn Approver>]) {
+        let first = async {
+            if approvers.is_empty() {
+                return std::future::pending().await;
+            }
+            select_all(approvers.iter().map(|approver| approver.answer(question))).await.0
+        };
+        let mut answer = tokio::select! {
+            biased;
+            answer = first => answer,
+            () = expiry(question) => Answer::none(TOO_LATE),
+        };
+        answer.choice.take_if(|_| question.choices.is_empty());
+        loop {
+            let input = Input::Answer { question_id: question.id.clone(), answer: answer.clone() };
+            match self.apply(&question.task_id, input).await {
+                Ok(Applied::Rejected(Rejection::NotOnOffer(_))) => {
+                    answer = Answer::none("the answer chose a pattern that was not on offer");
+                }
+                Ok(Applied::Rejected(_)) if answer.approved => answer = Answer::none(TOO_LATE),
+                Ok(_) => return,
+                Err(_) => tokio::time::sleep(Duration::from_millis(500)).await,
+            }
+        }
+    }
+}
+
+/// Waits until the question expires. The operator has been told a time of day, so the wait goes by
+/// the wall clock.
+async fn expiry(question: &Question) {
+    let Some(time) = question.expiry() else { return std::future::pending().await };
+    while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {
+        tokio::time::sleep(left.min(Duration::from_secs(10))).await;
+    }
+}
+
+const ENDED_UNANSWERED: &str = "the task has no open question, because it ended without an answer. \
+    Do what its summary says, and then `retry` it";
+const TOO_LATE: &str = "the operator did not answer in time";

@@ -1,0 +1,62 @@
+//! Lands a task that has asked to be landed, if it has earned that.
+
+use serde_json::json;
+
+use super::{Refusal, Tasks};
+use hermes_core::changes::{Landed, Reach};
+use hermes_core::event::{Event, Progress};
+use hermes_core::history::TaskRecord;
+use hermes_core::state::{Input, TaskState};
+use hermes_store::Line;
+use hermes_util::text::short_id;
+
+impl Tasks {
+    /// Lands a task that has just ended, if it asked for that. Whatever happens is said in the
+    /// task's log, and changes no status.
+    pub async fn land_as_wished(&self, state: &TaskState) -> Option<Landed> {
+        let reach = state.task.land?;
+        let tried = match state.bar_to_landing() {
+            Some(bar) => Err(bar.to_owned()),
+            None => self
+                .land_if_all_is_sound(&state.id, reach)
+                .await
+                .map_err(|refusal| refusal.to_string()),
+        };
+        if let Err(why) = &tried {
+            let flag = if reach == Reach::Commit { String::new() } else { format!(" --{reach}") };
+            let text = format!(
+                "not landed by itself: {why}. `land {}{flag}` does it",
+                short_id(&state.id)
+            );
+            (self.observer)(Progress::Warning(&text));
+            let event = Event::new(&state.id, "note", json!({ "text": text }));
+            self.delivery.publish(|| Some(event.clone()));
+            _ = self.store.append_log(&state.id, vec![Line::Event { event }]).await;
+        }
+        if state.is_landing {
+            _ = self.apply(&state.id, Input::LandingTried).await;
+        }
+        tried.ok()
+    }
+
+    /// A follow-up lands with the tasks that it continues, so their warnings hold it back too.
+    async fn land_if_all_is_sound(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
+        let is_doubtful = |task: &TaskRecord| {
+            !task.warnings.is_empty() && task.landed.is_none() && !task.is_undone
+        };
+        let thread = self.thread(id).await?;
+        if thread[0].task.continuation.is_some() {
+            return Err(Refusal::Conflict(
+                "it continues a forgotten task, and has not been checked without that one's changes"
+                    .into(),
+            ));
+        }
+        match thread.iter().find(|task| is_doubtful(&task.record)) {
+            Some(task) => Err(Refusal::Conflict(format!(
+                "task {}, which it continues, has a warning",
+                short_id(&task.id)
+            ))),
+            None => self.land(id, reach).await,
+        }
+    }
+}

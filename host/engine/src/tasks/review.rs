@@ -1,0 +1,180 @@
+//! This module lets the operator undo an ended task's changes, or discard their worktree.
+
+use std::path::Path;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Work;
+use super::refusal::cannot;
+use super::{Refusal, Tasks};
+use hermes_core::changes::FileChange;
+use hermes_core::history::TaskRecord;
+use hermes_core::record::Record;
+use hermes_core::state::{Input, Phase, TaskState};
+use hermes_git::{Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread};
+use hermes_store::{Selection, overlap};
+use hermes_util::error::Result;
+use hermes_util::text::short_id;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Undone {
+    pub task_id: String,
+    /// The value is false if the request has undone an earlier undo.
+    pub undone: bool,
+    /// These changes have just been made to the folder.
+    pub files: Vec<FileChange>,
+    /// The remarks say what could not be put back, and where it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Discarded {
+    pub task_id: String,
+    pub branch: String,
+    pub worktree: String,
+    /// The branch was at this commit. Git keeps such a commit for some weeks.
+    pub commit: Option<String>,
+}
+
+impl Tasks {
+    /// Puts back all that the task changed. For a task that is undone, it brings the changes back.
+    pub async fn undo(&self, id: &str) -> Result<Undone, Refusal> {
+        if let Some(undone) = self.placement.result_from_elsewhere(id, Work::Undo).await? {
+            return Ok(undone);
+        }
+        let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        let state = self.ended(id, "undone").await?;
+        if state.record.is_discarded {
+            return Err(Refusal::Conflict(
+                "the task's worktree has been removed, so there is nothing to undo".into(),
+            ));
+        }
+        let snapshots = self.snapshots(id)?;
+        self.refuse_if_in_use(state.record.worktree.as_deref().map_or(&state.task.dir, Path::new))
+            .await?;
+        let undone = !state.record.is_undone;
+        let (from, to) =
+            if undone { (Moment::After, Moment::Before) } else { (Moment::Before, Moment::After) };
+        let restore = move || {
+            let restoration = snapshots.restoration(from, to)?;
+            let remarks = restoration.remarks();
+            let files = restoration
+                .carry_out()
+                .context("it is not finished. Mend the cause, and run `undo` again")?;
+            Ok((files, remarks))
+        };
+        let (files, remarks) =
+            off_thread(restore).await.map_err(|error| cannot("undo the task", &error))?;
+        self.note(state.clone(), if undone { Record::Undone } else { Record::Redone }).await?;
+        self.placement.share(&state, Moment::Latest).await?;
+        Ok(Undone { task_id: id.into(), undone, files, remarks })
+    }
+
+    /// Removes the task's worktree and its branch. Its diff stays.
+    pub async fn discard(&self, id: &str) -> Result<Discarded, Refusal> {
+        if let Some(discarded) = self.placement.result_from_elsewhere(id, Work::Discard).await? {
+            return Ok(discarded);
+        }
+        let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        let state = self.ended(id, "discarded").await?;
+        let Some(worktree) = state.record.worktree.clone().and_then(Worktree::at) else {
+            return Err(Refusal::Conflict(
+                "the task has no worktree. `undo` puts its changes back".into(),
+            ));
+        };
+        self.refuse_if_in_use(&worktree.root).await?;
+        let (project, branch) =
+            (state.task.dir.clone(), format!("refs/heads/{}", worktree.branch()));
+        let commit = off_thread(move || Ok(Repository::find(&project)?.commit(&branch))).await;
+        self.remove_worktree(&worktree, &state.task.dir).await?;
+        Ok(Discarded {
+            commit: commit.unwrap_or_default(),
+            task_id: id.into(),
+            branch: worktree.branch(),
+            worktree: worktree.root.to_string_lossy().into(),
+        })
+    }
+
+    pub(super) fn snapshots(&self, id: &str) -> Result<TaskSnapshots, Refusal> {
+        Snapshots::new(&self.config.home).of(id).ok_or_else(|| {
+            Refusal::Conflict(format!(
+                "the task has no snapshot: its agent never started, none could be taken, or it has been \
+                 pruned. `show {}` gives its warnings",
+                short_id(id)
+            ))
+        })
+    }
+
+    /// Refuses while a task works in the folder, or waits to go on in that worktree.
+    pub(super) async fn refuse_if_in_use(&self, folder: &Path) -> Result<(), Refusal> {
+        let holders = self.store.folder_holders().await?.into_iter();
+        let mut users: Vec<_> =
+            holders.filter(|(_, held)| overlap(held, folder)).map(|(id, _)| id).collect();
+        if let Some(worktree) = Worktree::at(folder) {
+            let maker = self
+                .store
+                .task(&worktree.task_id())
+                .await?
+                .filter(|state| state.phase != Phase::Ended);
+            let followers = self.store.tasks(Selection::OpenIn(folder.into())).await?;
+            users.extend(maker.into_iter().chain(followers).map(|state| state.id));
+        }
+        match users.first() {
+            Some(id) => Err(Refusal::Conflict(format!(
+                "task {id} works in that folder. Wait for its end, or cancel it"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// `project` is a folder of the user's own checkout.
+    pub(super) async fn remove_worktree(
+        &self,
+        worktree: &Worktree,
+        project: &Path,
+    ) -> Result<(), Refusal> {
+        let (own, project) = (worktree.clone(), project.to_owned());
+        // Git trips over a worktree that is half made or half gone.
+        let lock = self.config.home.wait_for_lock("worktrees").await?;
+        let removed =
+            off_thread(move || own.remove(Repository::find(&project).ok().as_ref())).await;
+        drop(lock);
+        removed.map_err(|error| cannot("remove the worktree", &error))?;
+        for record in self.tasks_in(worktree).await? {
+            if !record.is_discarded {
+                self.note(self.ended(&record.task_id, "discarded").await?, Record::Discarded)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the tasks that have worked in a worktree, oldest first.
+    pub(super) async fn tasks_in(&self, worktree: &Worktree) -> Result<Vec<TaskRecord>> {
+        let mut records = Vec::new();
+        // Memory knows a worktree by its path, which differs from host to host.
+        for state in self.placement.tasks_in(&worktree.task_id()).await? {
+            let TaskState { record, task, .. } = self.placement.localised(state)?;
+            let dir = task.dir.to_string_lossy().into();
+            records.extend(record.worktree.is_some().then_some(TaskRecord { dir, ..record }));
+        }
+        if !records.is_empty() {
+            return Ok(records);
+        }
+        let root = worktree.root.to_string_lossy().into_owned();
+        self.memory.ask(move |index| index.in_worktree(&root)).await
+    }
+
+    /// Records what has been done with an ended task, even if only memory had it so far.
+    pub(super) async fn note(&self, state: TaskState, record: Record) -> Result<()> {
+        let id = state.id.clone();
+        self.store.adopt(TaskState { phase: Phase::Ended, ..state }).await?;
+        self.apply(&id, Input::Review(Box::new(record))).await?;
+        Ok(())
+    }
+}

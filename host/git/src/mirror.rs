@@ -1,0 +1,154 @@
+//! This module keeps the host's own copy of a repository that tasks name by its URL.
+//!
+//! The copy is an ordinary repository with no files checked out, so a task's worktree, snapshots
+//! and landing work as they do in a user's own repository.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::git::{self, Git, off_thread};
+use super::repository::Repository;
+use super::worktree::Worktree;
+use hermes_config::{Config, Home, PROJECT_FILE, ProjectConfig};
+use hermes_core::repo_url::{PROTOCOLS, bare};
+use hermes_util::files::make_private_dir;
+use hermes_util::text::short_digest;
+
+#[derive(Clone)]
+pub struct Mirror {
+    pub dir: PathBuf,
+    pub url: String,
+}
+
+impl Mirror {
+    /// Returns the real path of the folder for a URL's mirror, and makes that folder if need be.
+    pub fn place(home: &Home, config: &Config, url: &str) -> Result<PathBuf> {
+        let name = bare(url).rsplit(['/', ':']).next().unwrap_or_default();
+        let name: String = name
+            .chars()
+            .filter(|it| it.is_ascii_alphanumeric() || "-_".contains(*it))
+            .take(40)
+            .collect();
+        let dir = Worktree::real_parent(home, config)?
+            .join("mirrors")
+            .join(format!("{name}-{}", short_digest(url)));
+        make_private_dir(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
+        Ok(dir)
+    }
+
+    /// Brings the mirror up to date, and returns the commit from which this worktree starts.
+    pub async fn fetch(
+        &self,
+        home: &Home,
+        base: Option<&str>,
+        worktree: &Worktree,
+    ) -> Result<String> {
+        let _lock = home.wait_for_lock(&format!("mirror-{}", short_digest(&self.url))).await?;
+        let own = self.clone();
+        let repository = off_thread(move || own.set_up()).await?;
+        self.download(
+            &["--prune"],
+            &["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"],
+        )
+        .await?;
+
+        // An agent looks at this ref for the default branch, even if its task starts elsewhere.
+        let default = self.download(&[], &[&format!("+HEAD:{DEFAULT_BRANCH}")]).await;
+        let (own, pin) = (repository.clone(), worktree.start_ref());
+        let known = match base.map(String::from) {
+            Some(name) => off_thread(move || find(&own, &name)).await?,
+            None => {
+                default
+                    .context("it has no default branch with a commit. Name a branch with --base")?;
+                Some(DEFAULT_BRANCH.into())
+            }
+        };
+        if let Some(base) = base.filter(|_| known.is_none()) {
+            // The base may be a ref of the forge's own, such as a pull request's.
+            let fetched = self.download(&[], &[&format!("+{base}:{pin}")]).await;
+            fetched.with_context(|| {
+                format!("it has no branch, tag or commit {base:?}. Pass another to --base")
+            })?;
+        }
+        off_thread(move || {
+            if let Some(commit) = &known {
+                repository.reader().run(&["update-ref", "--no-deref", &pin, commit])?;
+            }
+            repository.commit(&pin).context("the task's start is no commit")
+        })
+        .await
+    }
+
+    /// Returns the repository's own settings from a worktree's starting commit, where no agent has
+    /// written.
+    pub fn project(&self, worktree: &Worktree) -> Result<ProjectConfig> {
+        let (git, start) = (Repository::find(&self.dir)?.reader(), worktree.start_ref());
+        if git.text(&["ls-tree", &start, "--", PROJECT_FILE])?.is_empty() {
+            return Ok(ProjectConfig::default());
+        }
+        let bytes = git.run(&["cat-file", "blob", &format!("{start}:{PROJECT_FILE}")])?;
+        Ok(ProjectConfig::parse(bytes, Path::new(PROJECT_FILE))?)
+    }
+
+    /// Writes the mirror's settings afresh each time. An agent outside the sandbox could have
+    /// changed them, and a fetch has the host's credentials.
+    fn set_up(&self) -> Result<Repository> {
+        make_private_dir(&self.dir)?;
+        let (git, git_dir) = (Git::new(&self.dir), self.dir.join(".git"));
+        if !git_dir.join("HEAD").exists() {
+            git.run(&["init", "--quiet", "--template=", "--initial-branch=hermes-mirror"])?;
+        }
+        let fresh = git_dir.join("config.fresh");
+        fs::write(
+            &fresh,
+            "[core]\n\trepositoryformatversion = 0\n\tbare = false\n[gc]\n\tauto = 0\n",
+        )?;
+        // Git itself quotes the URL, and does so outside any repository.
+        let outside = Git::new(&self.dir).with("GIT_DIR", "/dev/null");
+        outside.run(&[
+            "config",
+            "--file",
+            &fresh.to_string_lossy(),
+            "--",
+            "remote.origin.url",
+            &self.url,
+        ])?;
+        fs::rename(fresh, git_dir.join("config"))?;
+        Repository::find(&self.dir)
+    }
+
+    async fn download(&self, options: &[&str], refspecs: &[&str]) -> Result<()> {
+        let git = Git::new(&self.dir)
+            .with("GIT_DIR", self.dir.join(".git"))
+            .with("GIT_ALLOW_PROTOCOL", PROTOCOLS);
+        // Nobody is there to answer a question of ssh's.
+        let git = git.with("SSH_ASKPASS", "false").with("SSH_ASKPASS_REQUIRE", "force");
+        let fixed =
+            ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
+        let command = git.command(&[&fixed, options, &["--", "origin"], refspecs].concat());
+        git::printed_within(FETCH_TIME, command, &[]).await.map(drop)
+    }
+}
+
+/// Returns the commit that `--base` names among what has been fetched. Tasks' own branches do not
+/// count.
+fn find(repository: &Repository, base: &str) -> Result<Option<String>> {
+    if repository.reader().run(&["check-ref-format", &format!("refs/heads/{base}")]).is_err() {
+        bail!("{base:?} cannot name a branch, tag or commit. Pass another to --base");
+    }
+    ensure!(!base.starts_with(['-', '+']), "{base:?} cannot name a branch, tag or commit");
+    let branch = base.strip_prefix("refs/heads/").unwrap_or(base);
+    let mut names = vec![
+        format!("refs/remotes/origin/{branch}"),
+        format!("refs/tags/{base}"),
+        format!("refs/remotes/{base}"),
+    ];
+    names.extend(base.chars().all(|digit| digit.is_ascii_hexdigit()).then(|| base.into()));
+    Ok(names.iter().find_map(|name| repository.commit(name)))
+}
+
+const DEFAULT_BRANCH: &str = "refs/remotes/origin/HEAD";
+const FETCH_TIME: Duration = Duration::from_hours(1);

@@ -1,0 +1,53 @@
+//! This module reads the little that ranking needs to know of each of very many tasks.
+
+use rusqlite::{Result, Row};
+
+use super::Index;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate {
+    /// The id is the task's number in the index, which grows with time.
+    pub id: i64,
+    pub text_key: i64,
+    pub weight: f32,
+}
+
+/// This says which tasks a search may find.
+#[derive(Clone, Copy)]
+pub(crate) enum Among<'a> {
+    /// The search finds the tasks that a run may be given, of one pattern or of all.
+    Examples(Option<&'a str>),
+    /// The search finds the tasks whose pattern the operator chose, unless that lesson has been
+    /// deleted.
+    Named,
+}
+
+impl Index {
+    pub(crate) fn candidates(&self, among: Among) -> Result<Vec<Candidate>> {
+        match among {
+            Among::Examples(Some(pattern)) => {
+                self.all(&format!("{WITH_TEXT} AND is_example AND pattern = ?"), [pattern], read)
+            }
+            Among::Examples(None) => self.all(&format!("{WITH_TEXT} AND is_example"), [], read),
+            Among::Named => {
+                let taught = "SELECT task FROM live_lessons WHERE kind = 'route'";
+                self.all(&format!("{WITH_TEXT} AND id IN ({taught})"), [], read)
+            }
+        }
+    }
+
+    /// Returns every task whose text is known.
+    pub(crate) fn texts(&self) -> Result<Vec<Candidate>> {
+        self.all(WITH_TEXT, [], read)
+    }
+
+    pub(crate) fn newest_id(&self) -> Result<i64> {
+        self.db.query_one("SELECT coalesce(max(id), 0) FROM tasks", [], |row| row.get(0))
+    }
+}
+
+fn read(row: &Row) -> Result<Candidate> {
+    Ok(Candidate { id: row.get(0)?, text_key: row.get(1)?, weight: row.get(2)? })
+}
+
+const WITH_TEXT: &str = "SELECT id, text_key, weight FROM tasks WHERE text_key IS NOT NULL";

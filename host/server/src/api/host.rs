@@ -1,0 +1,78 @@
+//! These routes are about the host as a whole.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::context::{Reply, Shared};
+use super::request::{Body, Text};
+use crate::caller::Caller;
+use hermes_engine::routing::Route;
+use hermes_engine::tasks::ScheduleView;
+
+#[derive(Serialize, ToSchema)]
+pub struct Health {
+    status: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = HostFacts)]
+pub struct Host {
+    version: &'static str,
+    roots: Vec<String>,
+    /// A task may name the repositories that match these globs.
+    repos: Vec<String>,
+    /// If this is true, a task in a git repository gets a worktree unless the task says otherwise.
+    worktree: bool,
+    problems: Vec<String>,
+}
+
+/// Check whether the host is up
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = OK, description = "Success", body = Health)))]
+pub async fn health() -> Json<Health> {
+    Json(Health { status: "ok" })
+}
+
+/// Find which pattern would take a task
+#[utoipa::path(post, path = "/v1/route", request_body = Text, responses((status = OK, description = "Success", body = Route)))]
+pub async fn route(State(api): Shared, Body(body): Body<Text>) -> Reply<Json<Route>> {
+    Ok(Json(api.routing.route(&body.text).await?))
+}
+
+/// Show where tasks may work, and what is wrong with the host
+#[utoipa::path(get, path = "/v1/host", responses((status = OK, description = "Success", body = Host)))]
+pub async fn about(State(api): Shared) -> Json<Host> {
+    let (config, mut problems) = (api.config.load(), Vec::new());
+    problems.extend(config.as_ref().err().map(|error| format!("No task starts: {error}")));
+    let folders = api.routing.registry.unreadable_folders().into_iter();
+    problems
+        .extend(folders.map(|error| format!("The plugins of a folder are out of use: {error}")));
+    if let Ok(config) = &config {
+        problems.extend(api.sandbox_check.problem(config).await);
+    }
+    Json(Host {
+        worktree: config.as_ref().map_or(true, |config| config.serve.worktree),
+        version: env!("CARGO_PKG_VERSION"),
+        roots: api.roots.0.iter().map(|root| root.to_string_lossy().into()).collect(),
+        repos: config
+            .map(|config| config.serve.repos)
+            .unwrap_or_default()
+            .iter()
+            .map(|glob| api.config.redactor.text(glob))
+            .collect(),
+        problems,
+    })
+}
+
+/// List the schedules, as `schedule list` does
+#[utoipa::path(get, path = "/v1/schedules", responses((status = OK, description = "Success", body = Vec<ScheduleView>)))]
+pub async fn schedules(State(api): Shared) -> Reply<Json<Vec<ScheduleView>>> {
+    Ok(Json(api.tasks.schedules().await?))
+}
+
+/// Show the name and role of the request's token
+#[utoipa::path(get, path = "/v1/whoami", responses((status = OK, description = "Success", body = Caller)))]
+pub async fn whoami(caller: Caller) -> Json<Caller> {
+    Json(caller)
+}

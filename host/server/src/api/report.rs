@@ -1,0 +1,150 @@
+//! These routes give tasks ready for reading, as the page shows them.
+
+use axum::Json;
+use axum::extract::State;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::context::{Reply, Shared, from_index};
+use super::request::{Body, Options, Taken, TaskId};
+use super::review::Which;
+use crate::problem::Problem;
+use crate::render::diff::{self, FileDiff, Lines};
+use crate::render::markdown::{self, Node};
+use hermes_core::history::TaskView;
+use hermes_engine::tasks::{Briefing, FeedEvent, Situation, Turn};
+use hermes_util::blocking::blocking;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Lookback {
+    /// Failures and costs count for this many hours before now. The default is 24.
+    hours: Option<u16>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Place {
+    /// Read on from this place, which is the last reply's `next`.
+    after: Option<u64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dismissal {
+    /// False puts the task back on the briefing. The default is true.
+    dismissed: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Report {
+    /// The thread has the tasks that led to this one, the task itself, and all that came of it.
+    thread: Vec<RenderedTurn>,
+    #[serde(flatten)]
+    situation: Situation,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct RenderedTurn {
+    task: TaskView,
+    /// This is true if the task continues an earlier one. Otherwise the task is the first, or a
+    /// retry.
+    is_follow_up: bool,
+    summary: Vec<Node>,
+    stage_summaries: Vec<Vec<Node>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LogPage {
+    /// The list is empty if there are no more events for now.
+    events: Vec<RenderedEvent>,
+    next: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RenderedEvent {
+    #[serde(flatten)]
+    event: FeedEvent,
+    /// The markup shows what the agent said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    markup: Option<Vec<Node>>,
+    /// The diff shows what a call means to do to a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<Lines>,
+}
+
+/// Show what needs a person, and what the period has cost
+#[utoipa::path(get, path = "/v1/briefing", params(Lookback), responses((status = OK, description = "Success", body = Briefing)))]
+pub async fn briefing(State(api): Shared, Options(it): Options<Lookback>) -> Reply<Json<Briefing>> {
+    let period = SignedDuration::from_hours(it.hours.unwrap_or(24).into());
+    Ok(Json(from_index(api.tasks.briefing(period)).await?))
+}
+
+/// Take an ended task off the briefing, and change nothing else
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/dismiss", params(TaskId), request_body = Dismissal,
+    responses((status = OK, description = "Success", body = Taken)),
+)]
+pub async fn dismiss(
+    State(api): Shared,
+    TaskId(task_id): TaskId,
+    Body(body): Body<Dismissal>,
+) -> Reply<Json<Taken>> {
+    api.tasks.dismiss(&task_id, body.dismissed.unwrap_or(true)).await?;
+    Ok(Json(Taken { task_id }))
+}
+
+/// Get the task in its thread, with the summaries rendered
+#[utoipa::path(get, path = "/v1/tasks/{id}/report", params(TaskId), responses((status = OK, description = "Success", body = Report)))]
+pub async fn report(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Report>> {
+    let turns = from_index(api.tasks.turns(&id)).await?;
+    let situation = api.tasks.situation(&id).await?;
+    let render = |Turn { task, is_follow_up }| RenderedTurn {
+        is_follow_up,
+        summary: markdown::render(&task.summary),
+        stage_summaries: task.stages.iter().map(|it| markdown::render(&it.summary)).collect(),
+        task,
+    };
+    let thread = blocking(move || Ok(turns.into_iter().map(render).collect())).await?;
+    Ok(Json(Report { thread, situation }))
+}
+
+/// Get the events that are there now. Unlike `events`, this route holds no connection open
+#[utoipa::path(get, path = "/v1/tasks/{id}/log", params(TaskId, Place), responses((status = OK, description = "Success", body = LogPage)))]
+pub async fn log(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    Options(place): Options<Place>,
+) -> Reply<Json<LogPage>> {
+    let after = place.after.unwrap_or(0);
+    if i64::try_from(after).is_err() {
+        return Err(Problem::bad_request("`after` is not one that this host gave"));
+    }
+    let (events, next) = from_index(api.tasks.feed(&id, after)).await?.page(PAGE_EVENTS).await?;
+    let events = blocking(move || Ok(events.into_iter().map(RenderedEvent::new).collect())).await?;
+    Ok(Json(LogPage { events, next }))
+}
+
+/// Show what the task changed, as numbered lines by file
+#[utoipa::path(get, path = "/v1/tasks/{id}/changes", params(TaskId, Which), responses((status = OK, description = "Success", body = Vec<FileDiff>)))]
+pub async fn changes(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    Options(which): Options<Which>,
+) -> Reply<Json<Vec<FileDiff>>> {
+    let diff = api.tasks.diff(&id, which.attempt).await?;
+    Ok(Json(blocking(move || Ok(diff::by_file(diff))).await?))
+}
+
+impl RenderedEvent {
+    fn new(event: FeedEvent) -> Self {
+        let text = |key: &str| event.payload.get(key).and_then(|value| value.as_str());
+        let markup = text("text").filter(|_| event.kind == "text").map(markdown::render);
+        let call = text("tool").zip(event.payload.get("input"));
+        Self { markup, diff: call.and_then(|(tool, input)| diff::of_call(tool, input)), event }
+    }
+}
+
+const PAGE_EVENTS: usize = 1000;

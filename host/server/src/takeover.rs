@@ -1,0 +1,67 @@
+//! Becomes the home's one server. A predecessor that was killed holds its lock and its port for a
+//! moment longer, and so does any child that it was just starting.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+
+use hermes_config::Home;
+use hermes_util::clock::within;
+use hermes_util::error::{Error, Result};
+use hermes_web as web;
+
+pub struct Seat {
+    pub listener: TcpListener,
+    pub address: SocketAddr,
+    _lock: File,
+}
+
+impl Seat {
+    pub async fn take(home: &Home, listen: &str) -> Result<Self> {
+        let other = std::fs::read_to_string(home.url()).unwrap_or_default();
+        let unless_it_answers = async {
+            tokio::select! {
+                biased;
+                lock = home.wait_for_lock("serve") => Some(lock),
+                () = until_it_answers(other.trim()) => None,
+            }
+        };
+        let Some(lock) = within(LOCK_TIME, unless_it_answers).await.flatten().transpose()? else {
+            let (home, url) = (home.root().display(), other.trim());
+            return Err(Error::Usage(format!(
+                "another `serve` already uses {home} ({url}). Stop it, or pass another --home"
+            )));
+        };
+        let refuse = |error| {
+            Error::Usage(format!(
+                "cannot listen on {listen}: {error}. Pass another HOST:PORT to --listen"
+            ))
+        };
+        let mut bound = TcpListener::bind(listen).await;
+        for _ in 0..BIND_TRIES {
+            if !bound.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            bound = TcpListener::bind(listen).await;
+        }
+        let listener = bound.map_err(refuse)?;
+        Ok(Self { address: listener.local_addr().map_err(refuse)?, listener, _lock: lock })
+    }
+}
+
+async fn until_it_answers(url: &str) {
+    let ask = async {
+        let url = format!("{url}/healthz").parse().ok()?;
+        web::client(&url).ok()?.get(url).send().await.ok()
+    };
+    if ask.await.is_none() {
+        std::future::pending().await
+    }
+}
+
+const LOCK_TIME: Duration = Duration::from_secs(10);
+const BIND_TRIES: u32 = 20;

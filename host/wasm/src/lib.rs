@@ -1,0 +1,64 @@
+//! Finds WebAssembly plugins, compiles them, and calls them inside a sandbox.
+//!
+//! Read [`Registry`] first. It yields [`Plugin`]s, whose patterns return only validated values.
+
+mod abridged;
+mod adapter;
+mod bundled;
+mod cache;
+mod compile;
+mod entry;
+mod file;
+pub mod grant;
+mod grantee;
+mod guard;
+mod guest;
+mod hot;
+mod markdown;
+mod network;
+mod pattern;
+mod receipt;
+mod registry;
+mod runtime;
+mod sandbox;
+pub mod sections;
+pub mod skill;
+mod view;
+mod workspace;
+
+pub use self::compile::{Compiler, compile_if_asked};
+pub use self::entry::{Plugin, PluginStatus, Source, check_name};
+pub use self::file::{digest, read_bytes, read_file, stem};
+pub use self::grantee::Grantee;
+pub use self::guard::Guarded;
+pub use self::pattern::DECLINED;
+pub use self::receipt::{Origin, Receipt};
+pub use self::registry::Registry;
+pub use self::view::{View, powers};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "package hermes:host; world everything {
+            import hermes:plugin/host@1.1.0;
+            import hermes:plugin/secrets@1.1.0;
+            import hermes:plugin/storage@1.1.0;
+            import hermes:plugin/workspace@1.1.0;
+            export hermes:plugin/about@1.1.0;
+            export hermes:plugin/pattern@1.1.0;
+            export hermes:plugin/watcher@1.1.0;
+            export hermes:plugin/workflow@1.1.0;
+            export hermes:plugin/memory@1.1.0;
+            export hermes:plugin/channel@1.1.0;
+            export hermes:plugin/approver@1.1.0;
+            export hermes:plugin/inbox@1.1.0;
+        }",
+        world: "hermes:host/everything",
+        imports: {
+            "hermes:plugin/storage": async | trappable,
+            "hermes:plugin/workspace": async | trappable,
+            default: trappable,
+        },
+        exports: { default: async },
+    });
+}

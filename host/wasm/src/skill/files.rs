@@ -1,0 +1,53 @@
+//! This module describes the files that a skill brings, and how a run gets them.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::{SKILL_FILE, Skill};
+use hermes_util::files::make_private_dir;
+
+pub const MOST_FILES: usize = 2000;
+/// This limit holds for all of a skill's files together.
+pub const MOST_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    /// The path is relative to the skill's folder.
+    pub path: String,
+    pub is_program: bool,
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    /// A script runs even if it has lost its mode, or gained Windows line ends, on its way here.
+    pub(super) fn new(path: String, is_executable: bool, bytes: Vec<u8>) -> Self {
+        let text = std::str::from_utf8(&bytes).map(hermes_util::text::without_bom);
+        match text.ok().filter(|text| text.starts_with("#!") || path.ends_with(".sh")) {
+            Some(script) => {
+                Self { path, is_program: true, bytes: script.replace("\r\n", "\n").into() }
+            }
+            None => Self { path, is_program: is_executable, bytes },
+        }
+    }
+}
+
+impl Skill {
+    /// Writes the skill's text and files, read-only, into a new folder.
+    pub fn unpack(&self, folder: &Path) -> io::Result<()> {
+        let write = |path: &str, is_program: bool, bytes: &[u8]| {
+            let path = folder.join(path);
+            make_private_dir(path.parent().unwrap_or(folder))?;
+            let mode = if is_program { 0o500 } else { 0o400 };
+            OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)
+        };
+        write(SKILL_FILE, false, self.document.as_bytes())?;
+        self.files.iter().try_for_each(|file| write(&file.path, file.is_program, &file.bytes))
+    }
+}
+
+/// Says whether a path stays inside whichever folder it is joined to.
+pub fn is_plain_path(path: &str) -> bool {
+    !path.contains('\0') && path.split('/').all(|part| !["", ".", ".."].contains(&part))
+}

@@ -1,0 +1,230 @@
+//! Reads a skill from a folder or a file, within its limits.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::card::Card;
+use super::files::{File, MOST_BYTES, MOST_FILES};
+use super::package::Package;
+use super::{SKILL_FILE, Skill};
+use hermes_util::text::without_bom;
+
+pub struct Reading {
+    pub skill: Skill,
+    /// The notes say what was left out, or not taken as it is written.
+    pub notes: Vec<String>,
+}
+
+pub fn is_markdown(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("md") || extension.eq_ignore_ascii_case("markdown")
+}
+
+/// Says whether the path is a Markdown file, or a folder with a `SKILL.md`.
+pub fn is_skill(path: &Path) -> bool {
+    if path.is_dir() { text_in(path).is_some() } else { is_markdown(path) }
+}
+
+/// A `SKILL.md` stands for its folder. Any other file comes alone.
+pub fn read(path: &Path) -> Result<Reading> {
+    let path = std::path::absolute(path)?;
+    let folder = if is_skill_file(&path) { path.parent().unwrap_or(&path) } else { &path };
+    if !folder.is_dir() {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        return from_text(&read_at_most(&path, LONGEST_TEXT)?, &name);
+    }
+    let root = folder.canonicalize()?;
+    let text = text_in(&root).ok_or_else(|| no_skill_in(&root))?;
+    let (found, notes) = Default::default();
+    let mut walk = Walk { root: &root, text: &text, found, entries: 0, size: 0, notes };
+    let document = read_at_most(&walk.resolve(&text, SKILL_FILE)?, LONGEST_TEXT)?;
+    walk.enter(&root, "", &mut Vec::new())?;
+
+    let mut files = Vec::new();
+    for Found { path, real, is_executable } in walk.found {
+        let bytes = read_at_most(&real, MOST_BYTES)?;
+        // `plugin build` leaves its result in the folder.
+        let is_built = matches!(Package::open(&bytes), Ok(Some(_)));
+        if is_private_key(&bytes) {
+            walk.notes.push(format!("{path} is left out, because it is a private key"));
+        } else if !is_built {
+            files.push(File::new(path, is_executable, bytes));
+        }
+    }
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    assemble(&document, &name, files, walk.notes)
+}
+
+/// `name` is used if the text gives no name of its own.
+pub fn from_text(text: &[u8], name: &str) -> Result<Reading> {
+    assemble(text, name, Vec::new(), Vec::new())
+}
+
+fn assemble(text: &[u8], name: &str, files: Vec<File>, mut notes: Vec<String>) -> Result<Reading> {
+    ensure!(
+        text.len() as u64 <= LONGEST_TEXT,
+        "its text is more than {} KiB. Move the details to files beside a {SKILL_FILE}",
+        LONGEST_TEXT >> 10
+    );
+    let text = std::str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
+    let text = text.context("it is not UTF-8 text. Save it again as UTF-8")?;
+    let document = without_bom(text).replace("\r\n", "\n").replace('\r', "\n");
+    let card = Card::read(&document, name, !files.is_empty(), &mut notes);
+    Ok(Reading { skill: Skill { card: card.map_err(|why| anyhow!(why))?, document, files }, notes })
+}
+
+/// A walk lists a skill's files before any is read, so that too large a folder is refused at once.
+struct Walk<'a> {
+    root: &'a Path,
+    text: &'a Path,
+    found: Vec<Found>,
+    /// Folders count too, since links can multiply them.
+    entries: usize,
+    size: u64,
+    notes: Vec<String>,
+}
+
+struct Found {
+    /// The path is relative to the skill's folder.
+    path: String,
+    real: PathBuf,
+    is_executable: bool,
+}
+
+impl Walk<'_> {
+    /// `above` holds the real folders that lead here.
+    fn enter(&mut self, folder: &Path, prefix: &str, above: &mut Vec<PathBuf>) -> Result<()> {
+        ensure!(
+            !above.iter().any(|it| it == folder),
+            "{} is a link to a folder that holds it. Remove the link",
+            prefix.trim_end_matches('/')
+        );
+        above.push(folder.into());
+        let entries = fs::read_dir(folder).with_context(|| cannot_read(folder))?;
+        let entries = entries.take(2 * MOST_FILES).map(|entry| Ok(entry?.path()));
+        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        entries.sort();
+        entries.retain(|entry| entry != self.text);
+        for entry in &entries {
+            let name = entry.file_name().unwrap_or_default();
+            let name =
+                name.to_str().with_context(|| format!("{name:?} is not UTF-8. Rename it"))?;
+            let path = format!("{prefix}{name}");
+            if is_secret(name) {
+                self.notes.push(format!("{path} is left out, because it may hold secrets"));
+            } else if !CLUTTER.contains(&name) && !FOR_ITS_AUTHOR.contains(&&*path) {
+                self.add(entry, path, above)?;
+            }
+        }
+        above.pop();
+        Ok(())
+    }
+
+    fn add(&mut self, entry: &Path, path: String, above: &mut Vec<PathBuf>) -> Result<()> {
+        self.entries += 1;
+        ensure!(
+            self.entries <= MOST_FILES,
+            "it has more than {MOST_FILES} files and folders. Remove what the agent does not need"
+        );
+        let real = self.resolve(entry, &path)?;
+        let metadata = real.metadata().with_context(|| cannot_read(&real))?;
+        if metadata.is_dir() {
+            return self.enter(&real, &format!("{path}/"), above);
+        }
+        ensure!(metadata.is_file(), "{path} is not a regular file. Remove it");
+        self.size += metadata.len();
+        ensure!(
+            self.size <= MOST_BYTES,
+            "with {path}, its files are more than {} MiB. Remove what the agent does not need",
+            MOST_BYTES >> 20
+        );
+        self.found.push(Found {
+            path,
+            real,
+            is_executable: metadata.permissions().mode() & 0o100 != 0,
+        });
+        Ok(())
+    }
+
+    /// A link that stays inside the folder counts as a copy.
+    fn resolve(&self, entry: &Path, path: &str) -> Result<PathBuf> {
+        let Ok(target) = entry.read_link() else { return Ok(entry.into()) };
+        let real = entry.canonicalize().ok().filter(|real| real.starts_with(self.root));
+        real.with_context(|| {
+            format!(
+                "{path} is a link to {}, which is outside the skill's folder or does not exist. \
+                 Put a copy in its place",
+                target.display()
+            )
+        })
+    }
+}
+
+/// Reads one byte past the limit, so that the caller can tell if the file is too long.
+fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    // Opening a pipe would wait for ever, so look first.
+    if !path.metadata().with_context(|| cannot_read(path))?.is_file() {
+        bail!("{} is not a regular file", path.display());
+    }
+    let mut bytes = Vec::new();
+    let read = fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    read.with_context(|| cannot_read(path))?;
+    Ok(bytes)
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("{} cannot be read", path.display())
+}
+
+fn is_skill_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE))
+}
+
+fn text_in(folder: &Path) -> Option<PathBuf> {
+    let spellings = [SKILL_FILE, "skill.md", "Skill.md", "SKILL.MD"].map(|name| folder.join(name));
+    spellings.into_iter().find(|path| path.symlink_metadata().is_ok())
+}
+
+fn no_skill_in(folder: &Path) -> anyhow::Error {
+    let inside = |folder: &Path| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.take(MOST_FILES).map(|entry| entry.path()).collect::<Vec<_>>()
+    };
+    let places = [folder.into(), folder.join("skills"), folder.join(".claude/skills")];
+    let skills = places.iter().flat_map(|it| inside(it)).filter(|it| text_in(it).is_some());
+    let mut skills: Vec<_> =
+        skills.filter_map(|it| Some(it.strip_prefix(folder).ok()?.to_str()?.to_owned())).collect();
+    skills.sort();
+    skills.truncate(20);
+    match skills.is_empty() {
+        true => anyhow!(
+            "it is a folder with no {SKILL_FILE}. Pass a skill's folder, a .md file, or the .wasm \
+             file that `plugin build` makes"
+        ),
+        false => anyhow!("it holds skills, so name one of them: {}", skills.join(", ")),
+    }
+}
+
+fn is_secret(name: &str) -> bool {
+    let is_sample = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
+    [".env", ".envrc", ".netrc", ".npmrc"].contains(&name)
+        || (name.starts_with(".env.") && !is_sample)
+}
+
+/// Says whether the bytes are a private key. A text that only speaks of keys does not count.
+fn is_private_key(bytes: &[u8]) -> bool {
+    let first_line =
+        bytes.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
+    first_line.starts_with(b"-----BEGIN ")
+        && memchr::memmem::find(first_line, b"PRIVATE KEY").is_some()
+}
+
+const LONGEST_TEXT: u64 = 512 << 10;
+/// These names are left out at any depth.
+const CLUTTER: [&str; 5] = [".git", ".DS_Store", ".venv", "__pycache__", "node_modules"];
+/// These names are left out at the top of the skill's folder.
+const FOR_ITS_AUTHOR: [&str; 4] = [".build", ".gitignore", "cases.toml", "plugin.toml"];
