@@ -70,7 +70,7 @@ runs:
     # Inputs travel in the environment. An expression inside `run` would be read by the shell.
     - id: task
       shell: bash
-      run: exec python3 -I "$GITHUB_ACTION_PATH/action/run.py"
+      run: exec python3 -I "$GITHUB_ACTION_PATH/.github/action/run.py"
       env:
         INPUT_TASK: ${{ inputs.task }}
         INPUT_URL: ${{ inputs.url }}

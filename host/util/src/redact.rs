@@ -14,6 +14,12 @@ pub struct Redactor {
     values: Arc<RwLock<Vec<String>>>,
 }
 
+impl Default for Redactor {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Redactor {
     /// Makes a redactor that knows the values of the variables whose names suggest a secret.
     pub fn new() -> Self {

@@ -10,18 +10,21 @@ use rayon::prelude::*;
 use self::night::Night;
 use hermes_util::faults::Fault;
 
-const HISTORIES: usize = 10_000;
 const FAULTS: [Fault; 4] = [Fault::Crash, Fault::Failure(1), Fault::Failure(8), Fault::LostReply];
 
 #[test]
 fn no_crash_or_failed_write_breaks_a_promise() {
+    // `scripts/test` asks for 10,000. The quick loop plays a few faults of every part of one night.
+    let wanted = std::env::var("HERMES_TEST_HISTORIES").map_or(40, |it| it.parse().unwrap());
     let (mut histories, mut seed) = (0, 0);
-    while histories < HISTORIES {
+    while histories < wanted {
         let night = Night::from_seed(seed);
         let operations = night.play(None);
         let faults: Vec<_> =
             (0..operations).flat_map(|at| FAULTS.map(|fault| (at, fault))).collect();
-        histories += faults.into_par_iter().map(|fault| night.play(Some(fault))).count();
+        // An odd stride still meets each kind of fault.
+        let stride = (faults.len() / wanted) | 1;
+        histories += faults.into_par_iter().step_by(stride).map(|fault| night.play(Some(fault))).count();
         seed += 1;
     }
     println!("{histories} histories of {seed} nights");

@@ -94,7 +94,7 @@ fn extism(world: &World) -> f64 {
     let python = built("tools").join("extism/bin/python");
     assert!(python.exists(), "Extism is missing. Run scripts/benchmark, which installs it");
     let mut command = world.program(python);
-    command.arg(repository("benches/extism_calls.py")).arg(guest).args([TASK, "null"]);
+    command.arg(repository("tests/benches/extism_calls.py")).arg(guest).args([TASK, "null"]);
     Running::start(&mut command).finish().exits(0).stdout.trim().parse().unwrap()
 }
 

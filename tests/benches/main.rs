@@ -13,7 +13,7 @@ mod search;
 mod serve;
 mod skills;
 mod snapshot;
-#[path = "../tests/all/support/mod.rs"]
+#[path = "../all/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 
