@@ -41,6 +41,8 @@ pub use hermes_core::pattern::{
     Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Step, Watcher, Workflow,
 };
 pub use hermes_core::plan::Plan;
+pub use hermes_core::reason::{Reason, ReasonCode};
+pub use hermes_core::remedy::Remedy;
 pub use hermes_core::task::{Intervention, Outcome, StageOutcome, Status, Task};
 pub use hermes_core::workflow::{Conclusion, Sequel, Stage, StageReport};
 pub use hermes_engine::orchestrator::{Builder, Control, Orchestrator, Preview};

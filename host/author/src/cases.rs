@@ -160,7 +160,8 @@ impl Case {
         let view = self
             .folder(scratch.path(), plugin, config)
             .map_err(|error| format!("files: {error}"))?;
-        let mut task = task.with_parameters(&plugin.parameters(&self.params)?);
+        let mut task =
+            task.with_parameters(&plugin.parameters(&self.params).map_err(|why| why.to_string())?);
         task.workspace = view.clone().map(FolderView::shared);
         if self.expects_a_plan() {
             self.try_plan(plugin, &task, view, checks).await?;

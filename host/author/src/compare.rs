@@ -122,7 +122,9 @@ pub async fn compare(
         if to == candidate.name {
             let old = before.plugins.iter().find(|plugin| plugin.name == from);
             let routed = |plugin: &Plugin| {
-                let mut brief = brief.clone().with_parameters(&plugin.parameters(&given)?);
+                let mut brief = brief
+                    .clone()
+                    .with_parameters(&plugin.parameters(&given).map_err(|why| why.to_string())?);
                 let view =
                     FolderView::open(&routing.config.home, config, plugin, task.dir.as_ref());
                 brief.workspace = view.map(FolderView::shared);

@@ -1,8 +1,9 @@
 //! This module holds the limits that span a day's runs, and says whether one more run fits within
 //! them.
 
+use crate::reason::{Reason, ReasonCode};
+use crate::remedy::Remedy;
 use std::collections::HashSet;
-use std::fmt;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DailyLimits {
@@ -107,25 +108,26 @@ impl DailyLimits {
     }
 }
 
-impl fmt::Display for OverLimit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl OverLimit {
+    pub fn reason(&self) -> Reason {
         match *self {
             Self::Budget { balance, wanted } => {
-                let (Balance { budget, spent, reserved }, room) = (balance, balance.left());
-                let lower =
-                    if room > 0.0 { format!("pass --cost-cap {room:.2}, ") } else { String::new() };
-                write!(
-                    formatter,
+                let Balance { budget, spent, reserved } = balance;
+                let cause = format!(
                     "the daily budget of ${budget:.2} has no room for this run's cap of \
                      ${wanted:.2}: ${spent:.2} is spent and ${reserved:.2} is reserved by running \
-                     tasks. Wait, {lower}or raise daily-budget-usd in config.toml"
-                )
+                     tasks."
+                );
+                Reason::new(ReasonCode::DailyBudget, cause)
+                    .with(Remedy::FitBudget { left_usd: balance.left() })
             }
-            Self::Attempts(most) => write!(
-                formatter,
-                "this task has been paid for {most} times today without completing. Change the \
-                 task, or raise daily-attempts in config.toml"
-            ),
+            Self::Attempts(most) => {
+                let cause = format!(
+                    "this task has been paid for {most} times today without completing. Change the \
+                     task, or raise daily-attempts in config.toml."
+                );
+                Reason::new(ReasonCode::DailyAttempts, cause)
+            }
         }
     }
 }

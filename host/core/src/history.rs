@@ -12,6 +12,7 @@ use super::approver::Question;
 use super::changes::{Changes, Landed, Warning, WarningKind};
 use super::commands::TriedCommand;
 use super::event::Event;
+use super::reason::Reason;
 use super::record::{Ended, Record};
 use super::task::{Intervention, StageOutcome, Status};
 use super::verdict::Verdict;
@@ -35,6 +36,8 @@ pub struct TaskRecord {
     pub cost_usd: f64,
     pub cost_cap_usd: Option<f64>,
     pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     pub result: Option<Value>,
     pub stages: Vec<StageOutcome>,
     pub verified: Option<bool>,
@@ -107,6 +110,8 @@ pub struct TaskView {
     pub cost_usd: Option<f64>,
     pub cost_cap_usd: Option<f64>,
     pub summary: String,
+    /// The reason says why the task did not complete. It is null if the task did, or has not ended.
+    pub reason: Option<Reason>,
     /// The result is the pattern's answer, if it gives one.
     pub result: Option<Value>,
     /// These stages have ended.
@@ -151,6 +156,7 @@ impl TaskRecord {
         TaskView {
             cost_usd: self.known_cost(),
             verdict: self.verdict(),
+            reason: own.reason.or_else(|| Reason::unrecorded(self.status.ending()?, &self.summary)),
             task_id: own.task_id,
             task_text: own.task_text,
             dir: own.dir,
@@ -254,11 +260,11 @@ impl TaskRecord {
             // A task that awaited confirmation goes on under the same id.
             Record::Queued(_) => {
                 (self.status, self.was_queued) = (TaskStatus::Queued, true);
-                self.summary.clear();
+                (self.summary, self.reason) = (String::new(), None);
             }
             Record::Classified(classified) => {
                 (self.status, self.named) = (TaskStatus::Running, classified.named);
-                self.summary.clear();
+                (self.summary, self.reason) = (String::new(), None);
             }
             Record::Spawned(spawned) => {
                 self.has_spawned = true;
@@ -296,7 +302,7 @@ impl TaskRecord {
         self.worktree = ended.worktree.or(self.worktree.take());
         self.commands = ended.commands;
         self.model = ended.model;
-        self.summary = ended.summary;
+        (self.summary, self.reason) = (ended.summary, ended.reason);
         (self.result, self.stages) = (ended.result, ended.stages);
         self.verified = ended.verified;
         let count = ended.interventions.unwrap_or(self.interventions.len() as u32);

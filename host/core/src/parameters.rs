@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::reason::{Reason, ReasonCode};
+use crate::remedy::Remedy;
 use hermes_util::text::{one_line, suggestion};
 
 /// A parameter is a value that a pattern takes with a task. The pattern finds it in the task's
@@ -46,24 +48,23 @@ impl Parameter {
 }
 
 /// Returns the given values and the defaults, or says what is missing or unknown.
-pub fn complete(pattern: &str, declared: &[Parameter], given: &Values) -> Result<Values, String> {
+pub fn complete(pattern: &str, declared: &[Parameter], given: &Values) -> Result<Values, Reason> {
+    let invalid = |cause: String| Reason::new(ReasonCode::InvalidTask, cause);
     let names = || declared.iter().map(|parameter| parameter.name.as_str());
     if let Some(unknown) = given.keys().find(|key| !names().any(|name| name == *key)) {
         let (guess, known) = (suggestion(unknown, names()), names().collect::<Vec<_>>().join(", "));
         return Err(match known.is_empty() {
-            true => {
-                format!("the pattern {pattern} takes no parameter. Leave out --param {unknown}")
-            }
-            false => format!(
+            true => invalid(format!("the pattern {pattern} takes no parameter."))
+                .with(Remedy::DropParameter { name: unknown.clone() }),
+            false => invalid(format!(
                 "the pattern {pattern} has no parameter {unknown:?}.{guess} It takes: {known}"
-            ),
+            )),
         });
     }
     let value = |Parameter { name, description, default }: &Parameter| {
         let missing = || {
-            format!(
-                "the pattern {pattern} needs the parameter {name} ({description}). Pass --param {name}=VALUE"
-            )
+            invalid(format!("the pattern {pattern} needs the parameter {name} ({description})."))
+                .with(Remedy::GiveParameter { name: name.clone() })
         };
         Ok((name.clone(), given.get(name).or(default.as_ref()).cloned().ok_or_else(missing)?))
     };

@@ -13,6 +13,7 @@ use super::changes::{Changes, Landed, Warning};
 use super::commands::TriedCommand;
 use super::event::Event;
 use super::task::{Intervention, StageOutcome, Status};
+use crate::reason::Reason;
 use hermes_util::text::one_line;
 
 #[derive(Clone, Debug)]
@@ -141,6 +142,8 @@ pub struct Ended {
     /// The cost is `None` if the runner could not tell.
     pub cost_usd: Option<f64>,
     pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -407,6 +410,7 @@ impl Fields<'_> {
             duration_ms: self.number("durationMs").unwrap_or(0.0) as u64,
             cost_usd: (!is_cost_unknown).then(|| self.number("costUsd").unwrap_or(0.0).max(0.0)),
             summary: self.get("summary").unwrap_or_else(|| self.or_default("reason")),
+            reason: self.get("reason"),
             result: self.or_default("result"),
             stages: self.or_default("stages"),
             verified: self.get("verified"),

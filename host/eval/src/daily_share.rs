@@ -7,7 +7,7 @@ use hermes_core::budget::{DailyLimits, OverLimit};
 use hermes_core::checkpoint::{Checkpoint, Tally};
 use hermes_core::record::Spawned;
 use hermes_core::state::{Input, Rejection, Reserve, Source, Spawn, Step, TaskState};
-use hermes_core::task::{Ending, Status, Task, new_task_id};
+use hermes_core::task::{Ending, Task, new_task_id};
 use hermes_engine::orchestrator::Services;
 use hermes_memory::Index;
 use hermes_store::{Applied, HeldLease, Store};
@@ -60,7 +60,7 @@ impl<'a> DailyShare<'a> {
     pub async fn settle(mut self, cost_usd: f64) -> Result<()> {
         let tally = Tally { cost_usd, ..Tally::default() };
         self.step(Step::Progress(Box::new(Checkpoint { tally, ..Checkpoint::default() }))).await?;
-        self.step(Step::End(Ending::new(Status::Completed, WHAT_IT_IS))).await?;
+        self.step(Step::End(Ending::completed(WHAT_IT_IS))).await?;
         self.lease.give_back();
         Ok(())
     }

@@ -196,7 +196,7 @@ impl Pair {
         let possible: Vec<&Plugin> = match &pattern {
             Some(name) => {
                 let plugin = arm.pattern(name)?;
-                plugin.parameters(&task.entry.param)?;
+                plugin.parameters(&task.entry.param).map_err(|why| why.to_string())?;
                 vec![plugin]
             }
             None => arm.patterns.iter().filter(|plugin| plugin.pattern().is_ok()).collect(),

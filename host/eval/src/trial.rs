@@ -13,10 +13,11 @@ use super::design::{Design, EvalTask, Slot};
 use super::ledger::{Start, TrialResult};
 use super::past::Past;
 use super::place::Place;
-use super::verdict::{STOPPED, Verdict, judge};
+use super::verdict::{Verdict, judge};
 use hermes_config::{Config, ConfigSource};
-use hermes_core::state::{Phase, TaskState, is_lapse};
-use hermes_core::task::{Ending, Status, Task};
+use hermes_core::reason::ReasonCode;
+use hermes_core::state::{Phase, TaskState};
+use hermes_core::task::{Ending, Task};
 use hermes_engine::orchestrator::{Builder, Control, Services, TrialHost};
 use hermes_git::{Baseline, off_thread};
 use hermes_sandbox::{remove_caches, remove_sessions};
@@ -70,7 +71,7 @@ impl<'a> Bench<'a> {
         let control = Control::for_task(start.id.clone());
         let stop_when_asked = async {
             stop.cancelled().await;
-            control.end(Ending::new(Status::Aborted, STOPPED));
+            control.end(Ending::because(ReasonCode::Cancelled, "The eval was stopped."));
             std::future::pending().await
         };
         let ran = tokio::select! {
@@ -220,7 +221,8 @@ fn request(design: &Design, slot: Slot, start: &Start) -> Task {
 /// Says whether the trial's host has ended the task. An ending from an earlier salvage does not
 /// count.
 fn was_ended_by_host(state: &TaskState) -> bool {
-    state.phase == Phase::Ended && !state.ending.as_ref().is_some_and(is_lapse)
+    let code = state.ending.as_ref().and_then(Ending::reason).map(|reason| reason.code);
+    state.phase == Phase::Ended && code != Some(ReasonCode::HostKilled)
 }
 
 /// Makes the result of a trial that was cut off. What it spent after its last report is not known,

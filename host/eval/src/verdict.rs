@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use hermes_agents::blames_the_model;
 use hermes_core::agent::AgentEvent;
 use hermes_core::changes::WarningKind;
+use hermes_core::reason::ReasonCode;
 use hermes_core::task::{Outcome, Status, UNKNOWN};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,9 +19,6 @@ pub enum Verdict {
     Interrupted,
 }
 
-/// A trial that `eval` stops gets this summary.
-pub const STOPPED: &str = "The eval was stopped.";
-
 impl Verdict {
     pub fn counts(self) -> bool {
         matches!(self, Self::Passed | Self::Failed)
@@ -31,10 +29,11 @@ impl Verdict {
 /// did.
 pub fn judge(outcome: &Outcome, events: &[AgentEvent]) -> (Verdict, String) {
     let summary = outcome.summary.clone();
+    let code = outcome.reason.as_ref().map(|reason| reason.code);
     let stop = outcome.interventions.iter().rfind(|intervention| intervention.stopped);
     match outcome.status {
         Status::Completed => judge_completed(outcome),
-        Status::Aborted if summary.contains(STOPPED) => (Verdict::Interrupted, summary),
+        Status::Aborted if code == Some(ReasonCode::Cancelled) => (Verdict::Interrupted, summary),
         Status::AwaitingConfirm if outcome.pattern == UNKNOWN => {
             (Verdict::NotRun, "no pattern claims it. Give the task or the arm a `pattern`".into())
         }

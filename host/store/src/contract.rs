@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use super::{Accepted, Applied, Asked, Claim, Counts, Entry, Lapsed, Line, Selection, Store};
 use hermes_core::approver::Answer;
 use hermes_core::budget::{Balance, OverLimit};
+use hermes_core::reason::ReasonCode;
 use hermes_core::record::{Forgotten, Record};
 use hermes_core::state::fixtures::{done, question, reserve, spawn};
 use hermes_core::state::{Input, Phase, Rejection, Source, Step, Subject, TaskState};
-use hermes_core::task::{Ending, Status, Task};
+use hermes_core::task::{Ending, Task};
 use hermes_core::token::{Role, SecretDigest, Token};
 
 /// `$open` gives two handles on one new store, as two hosts would have, and a value that keeps the
@@ -136,7 +137,8 @@ pub async fn a_higher_priority_goes_first(here: Handle, there: Handle) {
 pub async fn a_waiting_task_is_claimed_again_or_cancelled(here: Handle, there: Handle) {
     queue(&here, &[("a", "/x")]).await;
     let wait = async |store: &Handle| {
-        let (open, ending) = (question(Subject::Pattern), Ending::new(Status::AwaitingConfirm, ""));
+        let (open, ending) =
+            (question(Subject::Pattern), Ending::because(ReasonCode::Unclaimed, ""));
         let (claim, question_id) = (claim(store).await, open.question.id.clone());
         assert_eq!(step(store, &claim, 1, Step::Await(open, ending)).await, None);
         claim.lease.give_back();
@@ -149,7 +151,7 @@ pub async fn a_waiting_task_is_claimed_again_or_cancelled(here: Handle, there: H
     there.apply("a", Input::Answer { question_id, answer: Answer::new(true, "x") }).await.unwrap();
     wait(&there).await;
     assert_eq!(here.counts().await.unwrap(), Counts { waiting: 1, ..Counts::default() });
-    here.apply("a", Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
+    here.apply("a", Input::Stop(Ending::because(ReasonCode::Cancelled, ""))).await.unwrap();
     assert_eq!(there.task("a").await.unwrap().unwrap().phase, Phase::Ended);
 }
 
@@ -167,7 +169,10 @@ pub async fn a_task_that_waits_for_the_budget_is_passed_over_until_it_fits(
     assert_eq!(there.counts().await.unwrap(), Counts { queued: 4, ..Counts::default() });
     assert!(there.folder_holders().await.unwrap().is_empty());
     assert!(there.charges(0).await.unwrap().is_empty() && there.lapsed().await.unwrap().is_empty());
-    there.apply("cancelled", Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
+    there
+        .apply("cancelled", Input::Stop(Ending::because(ReasonCode::Cancelled, "")))
+        .await
+        .unwrap();
 
     let cheap = there.claim(4.9).await.unwrap().unwrap();
     assert_eq!(cheap.state.id, "cheap");
@@ -354,7 +359,7 @@ pub async fn a_key_goes_with_its_task_or_once_that_is_pruned_and_old(here: Handl
     let ids = ["old", "unpruned", "pruned", "forgotten", "erased"];
     for id in ids {
         here.submit(task(id, "/x"), Some(id.into()), 100).await.unwrap();
-        here.apply(id, Input::Stop(Ending::new(Status::Aborted, ""))).await.unwrap();
+        here.apply(id, Input::Stop(Ending::because(ReasonCode::Cancelled, ""))).await.unwrap();
         // Times are stored in milliseconds.
         tokio::time::sleep(Duration::from_millis(2)).await;
     }

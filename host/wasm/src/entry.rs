@@ -13,6 +13,7 @@ use crate::skill::Card;
 use hermes_config::{GrantRecord, HostRule, PluginConfig};
 use hermes_core::parameters::{self, Values};
 use hermes_core::pattern::Manifest;
+use hermes_core::reason::{Reason, ReasonCode};
 
 #[derive(Clone)]
 pub struct Plugin {
@@ -102,8 +103,13 @@ impl Plugin {
 
     /// Returns a task's values for the plugin's parameters, with the defaults, or says what is
     /// missing or unknown.
-    pub fn parameters(&self, given: &Values) -> Result<Values, String> {
-        parameters::complete(&self.name, &self.loaded.as_ref()?.manifest.params, given)
+    pub fn parameters(&self, given: &Values) -> Result<Values, Reason> {
+        let broken = |why| Reason::new(ReasonCode::PatternBroken, why);
+        parameters::complete(
+            &self.name,
+            &self.loaded.as_ref().map_err(broken)?.manifest.params,
+            given,
+        )
     }
 
     /// Says whether the operator has added the plugin, as a file or through the library.

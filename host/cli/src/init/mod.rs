@@ -79,7 +79,7 @@ async fn settle_sandbox(home: &Home) -> Result<SandboxState> {
         write_sandbox_off(home)?;
         return Ok(SandboxState::JustSwitchedOff);
     }
-    log(&way_out_of_sandbox(home, None));
+    log(&way_out_of_sandbox(home, None).to_string());
     Ok(SandboxState::CannotStart)
 }
 

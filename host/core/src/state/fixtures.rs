@@ -6,7 +6,7 @@ use super::{OpenQuestion, Reserve, Spawn, Step, Subject};
 use crate::approver::Question;
 use crate::budget::{DailyLimits, Ledger};
 use crate::record::Spawned;
-use crate::task::{Ending, Status};
+use crate::task::Ending;
 
 pub fn spawn() -> Step {
     Step::Spawn(Spawn {
@@ -20,7 +20,7 @@ pub fn spawn() -> Step {
 }
 
 pub fn done() -> Step {
-    Step::End(Ending::new(Status::Completed, "Done."))
+    Step::End(Ending::completed("Done."))
 }
 
 pub fn reserve(usd: f64, budget_usd: Option<f64>) -> Step {

@@ -10,8 +10,9 @@ use crate::budget::Ledger;
 use crate::changes::{Findings, WarningKind};
 use crate::event::Event;
 use crate::history::TaskStatus;
+use crate::reason::ReasonCode;
 use crate::record::{Ended, Gated, Queued, Record, Request};
-use crate::task::{Ending, Status};
+use crate::task::Ending;
 use hermes_util::redact::Redactor;
 
 /// Facts are what a transition needs to know of the world.
@@ -132,7 +133,8 @@ impl Machine<'_> {
             let action = if matches!(open.subject, Subject::Stage(_)) { "stage" } else { "spawn" };
             let denial = Gated::answered(action, &open.question.text, answer);
             self.emit(Record::Gated(denial));
-            self.end(Ending::new(Status::Aborted, format!("Not approved: {}.", answer.refusal())));
+            let cause = format!("Not approved: {}.", answer.refusal());
+            self.end(Ending::because(ReasonCode::NotApproved, cause));
         }
         Ok(())
     }
@@ -141,7 +143,7 @@ impl Machine<'_> {
         // The money counts against the day on which it was spent.
         self.facts.now = self.lease(lease)?.last_heard;
         let summary = if self.state.record.has_spawned { KILLED_IN_RUN } else { KILLED_BEFORE_RUN };
-        self.release(resume, &Ending::new(Status::Failed, summary));
+        self.release(resume, &Ending::because(ReasonCode::HostKilled, summary));
         Ok(())
     }
 
@@ -155,9 +157,8 @@ impl Machine<'_> {
             return self.end(otherwise.clone());
         }
         if is_cut_off && state.resumes >= MOST_RESUMES {
-            let summary =
-                format!("{} It had been resumed {MOST_RESUMES} times.", otherwise.summary);
-            return self.end(Ending::new(otherwise.status, summary));
+            return self
+                .end(otherwise.adding(&format!("It had been resumed {MOST_RESUMES} times.")));
         }
         self.state.resumes += u32::from(is_cut_off);
         self.keep_answer();
@@ -205,6 +206,7 @@ impl Machine<'_> {
             duration_ms: state.held_ms,
             cost_usd: state.cost_usd(),
             summary: ending.summary.clone(),
+            reason: ending.reason(),
             result: state.run.result.clone(),
             stages: state.run.stages.clone(),
             verified: state.run.verified,
@@ -304,11 +306,6 @@ impl Machine<'_> {
     pub(super) fn not_now(&self) -> Rejection {
         Rejection::NotNow(self.state.status())
     }
-}
-
-/// Says whether a task got this ending because its lease had lapsed.
-pub fn is_lapse(ending: &Ending) -> bool {
-    [KILLED_IN_RUN, KILLED_BEFORE_RUN].iter().any(|text| ending.summary.starts_with(text))
 }
 
 const MOST_NUDGES: usize = 16;

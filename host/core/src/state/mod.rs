@@ -20,7 +20,7 @@ mod tests;
 mod types;
 
 pub use self::input::{Input, Rejection, Reserve, Route, Spawn, Step};
-pub use self::machine::{Facts, Transition, advance, is_lapse};
+pub use self::machine::{Facts, Transition, advance};
 pub use self::types::{
     KeptAnswer, Lease, OpenQuestion, Phase, RoutedBy, Source, Subject, TaskState,
 };

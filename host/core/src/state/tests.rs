@@ -5,6 +5,7 @@ use super::*;
 use crate::approver::Answer;
 use crate::budget::Ledger;
 use crate::checkpoint::{Checkpoint, Tally};
+use crate::reason::ReasonCode;
 use crate::task::{Ending, Intervention, Status, Task};
 use hermes_util::redact::Redactor;
 
@@ -92,7 +93,7 @@ fn the_task_of_a_killed_run_ends_in_any_phase() {
 
 #[test]
 fn a_stop_beats_a_spawn_a_success_and_a_resumption() {
-    let stop = Ending::new(Status::Aborted, "No.");
+    let stop = Ending::because(ReasonCode::Cancelled, "No.");
     let ends: [fn(&mut Life); 2] = [|life| life.step(done()).unwrap(), Life::crash];
     for end in ends {
         let mut life = Life::claimed(Source::Queue);
@@ -134,7 +135,7 @@ fn a_yes_holds_for_its_subject_and_for_nothing_more() {
         tools: tools.iter().map(|&it| it.into()).collect(),
     };
     let mut life = Life::claimed(Source::Queue);
-    let waiting = Ending::new(Status::AwaitingConfirm, "Approve it.");
+    let waiting = Ending::because(ReasonCode::NeedsApproval, "Approve it.");
     life.step(Step::Await(question(grant(&["Edit"])), waiting)).unwrap();
     life.answer(true).unwrap();
     life.claim();

@@ -10,7 +10,8 @@ use crate::approver::{Answer, Question};
 use crate::changes::Findings;
 use crate::checkpoint::Checkpoint;
 use crate::history::{TaskRecord, TaskStatus, TaskView, job_digest};
-use crate::task::{Ending, Outcome, Status, Task, UNKNOWN};
+use crate::reason::ReasonCode;
+use crate::task::{Ending, Outcome, Task, UNKNOWN};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -206,7 +207,7 @@ impl TaskState {
     /// Stands in for a stored task that cannot be read, so that it ends and holds up no other.
     pub fn unreadable(id: &str, cause: &str) -> Self {
         let summary = format!("The stored task cannot be read ({cause}). Submit it again.");
-        let stop = Some(Ending::new(Status::Failed, summary));
+        let stop = Some(Ending::because(ReasonCode::HostFailed, summary));
         Self { stop, ..Self::new(id, Task::new("", ""), Source::Queue) }
     }
 
@@ -311,16 +312,17 @@ impl TaskState {
 
     /// Returns the outcome, or `None` until the task has had an ending.
     pub fn outcome(&self) -> Option<Outcome> {
-        let Ending { status, summary } = self.ending.clone()?;
+        let ending = self.ending.as_ref()?;
         Some(Outcome {
             task_id: self.id.clone(),
             pattern: self.pattern().into(),
             runner: self.record.runner.clone(),
             model: self.run.model.clone(),
-            status,
+            status: ending.status,
             duration_ms: self.held_ms,
             cost_usd: self.cost_usd(),
-            summary,
+            summary: ending.summary.clone(),
+            reason: ending.reason(),
             result: self.run.result.clone(),
             stages: self.run.stages.clone(),
             verified: self.run.verified,

@@ -1,7 +1,7 @@
 //! Counts interventions against their caps, and follows whether each one helped.
 
 use super::{Action, Effect, Finding, Kind, Supervisor};
-use crate::task::Status;
+use crate::reason::{Reason, ReasonCode};
 use hermes_util::text::one_line;
 
 pub struct OpenIntervention {
@@ -14,7 +14,7 @@ impl Supervisor {
     pub(super) fn nudge(&mut self, kind: Kind, call: u64, reason: String, advice: &str) {
         if self.nudges >= self.settings.max_interventions {
             let detail = format!("No interventions are left (the most is {}).", self.nudges);
-            return self.stop_at(call, kind, Status::Aborted, &reason, &detail);
+            return self.stop_at(call, kind, &reason, Reason::new(code_of(kind), detail));
         }
         self.nudges += 1;
         self.closing_words = None;
@@ -34,28 +34,28 @@ impl Supervisor {
         let most = self.settings.max_withheld;
         if self.withheld >= most {
             let reason = format!("more than {most} actions were withheld; the last: {reason}");
-            self.stop(Kind::Withheld, Status::Aborted, &one_line(&reason, 600), "");
+            self.stop(
+                Kind::Withheld,
+                &one_line(&reason, 600),
+                Reason::new(ReasonCode::Withheld, ""),
+            );
             return false;
         }
         self.withheld += 1;
         true
     }
 
-    pub(super) fn stop(&mut self, kind: Kind, status: Status, reason: &str, detail: &str) {
-        self.stop_at(self.calls, kind, status, reason, detail);
+    /// Ends the run over what was `seen`. The reason's cause holds only what there is to add to that.
+    pub(super) fn stop(&mut self, kind: Kind, seen: &str, reason: Reason) {
+        self.stop_at(self.calls, kind, seen, reason);
     }
 
-    fn stop_at(&mut self, call: u64, kind: Kind, status: Status, reason: &str, detail: &str) {
-        let why = format!("{reason}. {detail}");
-        let why = why.trim_end();
-        self.intervene(
-            kind,
-            Effect::Stop,
-            call,
-            reason.into(),
-            format!("Supervisor: stopped, {why}"),
-        );
-        self.end(status, format!("Stopped by the supervisor: {why}"));
+    fn stop_at(&mut self, call: u64, kind: Kind, seen: &str, mut reason: Reason) {
+        reason.cause = format!("{seen}. {}", reason.cause).trim_end().into();
+        let message = format!("Supervisor: stopped, {reason}");
+        self.intervene(kind, Effect::Stop, call, seen.into(), message);
+        reason.cause.insert_str(0, "Stopped by the supervisor: ");
+        self.end(reason.into());
     }
 
     pub(super) fn intervene(
@@ -94,6 +94,21 @@ impl Supervisor {
     pub(super) fn settle(&mut self, recovered: bool, which: impl Fn(&OpenIntervention) -> bool) {
         let settled = self.open.extract_if(.., |open| which(open));
         self.actions.extend(settled.map(|open| Action::Recovery { step: open.step, recovered }));
+    }
+}
+
+/// Returns the code for a run that needs a nudge of this kind when none is left.
+fn code_of(kind: Kind) -> ReasonCode {
+    match kind {
+        Kind::Loop => ReasonCode::Loop,
+        Kind::OffTrack => ReasonCode::OffTrack,
+        Kind::Stuck => ReasonCode::Stuck,
+        Kind::Cost => ReasonCode::CostCap,
+        Kind::Time => ReasonCode::TimeLimit,
+        Kind::Verify => ReasonCode::CheckFailed,
+        Kind::Watcher => ReasonCode::Watcher,
+        Kind::Withheld => ReasonCode::Withheld,
+        Kind::Operator => ReasonCode::Cancelled,
     }
 }
 

@@ -22,6 +22,8 @@ pub use self::protocol::{Action, Check, Effect, Finding, Input, Kind, Settings};
 use self::timers::Activity;
 use crate::agent::{AgentEvent, ToolCall, canonical_tool};
 use crate::checkpoint::Tally;
+use crate::reason::{Reason, ReasonCode};
+use crate::remedy::Remedy;
 use crate::task::{Ending, Status};
 
 pub struct Supervisor {
@@ -168,8 +170,10 @@ impl Supervisor {
             }
             Input::Checked(check) => self.checked(now, check),
             Input::Unheard => self.check_without_reminder(now),
-            Input::Vetoed(reason) => self.stop(Kind::Watcher, Status::Aborted, reason, ""),
-            Input::Halt(ending) => self.end(ending.status, ending.summary.clone()),
+            Input::Vetoed(reason) => {
+                self.stop(Kind::Watcher, reason, Reason::new(ReasonCode::Watcher, ""))
+            }
+            Input::Halt(ending) => self.end(ending.clone()),
         }
         std::mem::take(&mut self.actions)
     }
@@ -221,7 +225,9 @@ impl Supervisor {
             }
             AgentEvent::Finished(summary) if !steering => self.finished(now, summary),
             AgentEvent::Failed(_) if self.is_reminding() => self.check_without_reminder(now),
-            AgentEvent::Failed(cause) if !parked => self.end(Status::Failed, cause.clone()),
+            AgentEvent::Failed(cause) if !parked => {
+                self.end(Ending::because(ReasonCode::AgentFailed, cause))
+            }
             _ => {}
         }
     }
@@ -232,12 +238,8 @@ impl Supervisor {
             let reason = format!(
                 "the run made more than {most} calls, and its cost cannot be followed live"
             );
-            return self.stop(
-                Kind::Cost,
-                Status::Aborted,
-                &reason,
-                "Raise unmetered-max-calls in config.toml.",
-            );
+            let cure = "Raise unmetered-max-calls in config.toml.";
+            return self.stop(Kind::Cost, &reason, Reason::new(ReasonCode::CallLimit, cure));
         }
         if call.subagent.is_none() {
             self.enter(now, Phase::Working);
@@ -281,7 +283,7 @@ impl Supervisor {
         let summary = std::mem::take(summary);
         self.phase = Phase::Working;
         match check {
-            Check::Passed => self.end(Status::Completed, summary),
+            Check::Passed => self.end(Ending::completed(summary)),
             Check::SentBack { reason, message } => {
                 self.watcher_objects(Effect::Nudge, reason, message);
             }
@@ -289,7 +291,7 @@ impl Supervisor {
                 self.reminded_finish = Some(summary);
                 self.prompt(now, message);
             }
-            Check::Refused(reason) => self.end(Status::Failed, reason.clone()),
+            Check::Refused(reason) => self.end(Ending::because(ReasonCode::BadAnswer, reason)),
             Check::Failed { reason, output } | Check::CannotStart { reason, output } => {
                 let cannot_start = matches!(check, Check::CannotStart { .. });
                 let was_told =
@@ -299,7 +301,11 @@ impl Supervisor {
                 );
                 if was_told || self.nudges >= self.settings.max_interventions {
                     let detail = format!("Its output ends:\n{output}");
-                    return self.stop(Kind::Verify, Status::Failed, reason, &detail);
+                    return self.stop(
+                        Kind::Verify,
+                        reason,
+                        Reason::new(ReasonCode::CheckFailed, detail),
+                    );
                 }
                 self.nudge(Kind::Verify, self.calls, reason.clone(), &advice);
             }
@@ -309,12 +315,16 @@ impl Supervisor {
     fn overspent(&mut self) {
         let (cost, cap) = (self.cost_usd, self.settings.cost_cap_usd);
         let reason = format!("the run has cost ${cost:.2}, and its cost cap is ${cap:.2}");
-        self.stop(Kind::Cost, Status::Aborted, &reason, "Raise it with --cost-cap.");
+        self.stop(
+            Kind::Cost,
+            &reason,
+            Reason::new(ReasonCode::CostCap, "").with(Remedy::RaiseCostCap),
+        );
     }
 
-    fn end(&mut self, status: Status, summary: String) {
-        self.settle(status == Status::Completed, |_| true);
+    fn end(&mut self, ending: Ending) {
+        self.settle(ending.status == Status::Completed, |_| true);
         (self.phase, self.reminded_finish) = (Phase::Ended, None);
-        self.actions.push(Action::End(Ending { status, summary }));
+        self.actions.push(Action::End(ending));
     }
 }

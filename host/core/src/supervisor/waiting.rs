@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::timers::{self, Activity};
 use super::{Action, Kind, Phase, Supervisor};
-use crate::task::Status;
+use crate::reason::{Reason, ReasonCode};
+use crate::remedy::Remedy;
+use crate::task::Ending;
 use hermes_util::clock::spoken;
 
 impl Supervisor {
@@ -57,7 +59,8 @@ impl Supervisor {
         if self.time_limit().is_some_and(|limit| now >= limit) {
             let reason =
                 format!("the run reached its limit of {}", spoken(self.settings.time_limit));
-            return self.stop(Kind::Time, Status::Aborted, &reason, "Raise it with --time-limit.");
+            let over = Reason::new(ReasonCode::TimeLimit, "").with(Remedy::RaiseTimeLimit);
+            return self.stop(Kind::Time, &reason, over);
         }
         if self.phase_deadline().is_none_or(|deadline| now < deadline) {
             return;
@@ -133,7 +136,8 @@ impl Supervisor {
             }
             return self.enter(now, Phase::Parked { since: now, until });
         };
-        self.end(Status::Failed, format!("The account's usage limit resets at {time}. {refusal}"));
+        let cause = format!("The account's usage limit resets at {time}. {refusal}");
+        self.end(Ending::because(ReasonCode::UsageLimit, cause));
     }
 }
 

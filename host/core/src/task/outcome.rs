@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::changes::{Changes, Landed, Warning};
+use crate::reason::{Reason, ReasonCode};
 
 /// A status says how a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,11 +33,41 @@ impl fmt::Display for Status {
 pub struct Ending {
     pub status: Status,
     pub summary: String,
+    /// Releases up to 1.1.0 stored no reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Box<Reason>>,
 }
 
 impl Ending {
-    pub fn new(status: Status, summary: impl Into<String>) -> Self {
-        Self { status, summary: summary.into() }
+    pub fn completed(summary: impl Into<String>) -> Self {
+        Self { status: Status::Completed, summary: summary.into(), reason: None }
+    }
+
+    /// Makes an ending that has no remedy. One that has a remedy is made from its [`Reason`].
+    pub fn because(code: ReasonCode, cause: impl Into<String>) -> Self {
+        Reason::new(code, cause).into()
+    }
+
+    /// Returns why the task did not complete, or `None` if it did.
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason.as_deref().cloned().or_else(|| Reason::unrecorded(self.status, &self.summary))
+    }
+
+    /// Adds a sentence to the cause.
+    pub(crate) fn adding(&self, sentence: &str) -> Self {
+        match self.reason.as_deref().cloned() {
+            Some(reason) => {
+                Reason { cause: format!("{} {sentence}", reason.cause), ..reason }.into()
+            }
+            None => Self { summary: format!("{} {sentence}", self.summary), ..self.clone() },
+        }
+    }
+}
+
+impl From<Reason> for Ending {
+    fn from(reason: Reason) -> Self {
+        let (status, summary) = (reason.code.status(), reason.to_string());
+        Self { status, summary, reason: Some(Box::new(reason)) }
     }
 }
 
@@ -62,6 +93,8 @@ pub struct Outcome {
     /// The summary holds the agent's last words, or says why the task ended and what to do about
     /// it.
     pub summary: String,
+    /// The reason says why the task did not complete. It is `None` if the task did.
+    pub reason: Option<Reason>,
     /// The result is the pattern's answer, which either fits its plan's schema or is its workflow's
     /// own.
     pub result: Option<serde_json::Value>,

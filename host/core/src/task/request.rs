@@ -11,6 +11,8 @@ use crate::attachment::Attachment;
 use crate::changes::Reach;
 use crate::inbox::Sender;
 use crate::parameters;
+use crate::reason::{Reason, ReasonCode};
+use crate::remedy::Remedy;
 use crate::repo_url::check_repo_url;
 use hermes_util::clock::written;
 use hermes_util::error::{Error, Result};
@@ -287,10 +289,11 @@ impl Task {
 
     /// Returns the real path of the task's folder.
     #[doc(hidden)]
-    pub fn check_dir(&self) -> Result<PathBuf> {
+    pub fn check_dir(&self) -> Result<PathBuf, Reason> {
         let refuse = |cause: &dyn fmt::Display| {
             let dir = self.dir.display();
-            Error::Usage(format!("cannot work in {dir}: {cause}. Pass an existing folder to --dir"))
+            Reason::new(ReasonCode::InvalidTask, format!("cannot work in {dir}: {cause}."))
+                .with(Remedy::ExistingFolder)
         };
         let dir = self.dir.canonicalize().map_err(|error| refuse(&error))?;
         if !dir.is_dir() {

@@ -7,7 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::waiting::Waiting;
 use hermes_core::event::{Observer, Progress};
-use hermes_core::task::{Ending, Status, new_task_id};
+use hermes_core::reason::ReasonCode;
+use hermes_core::task::{Ending, new_task_id};
 
 /// A control is a handle on one task. Clones control the same task, so use a new control for each
 /// task.
@@ -63,7 +64,7 @@ impl Control {
 
     /// Ends the task as `aborted`.
     pub fn stop(&self) {
-        self.end(Ending::new(Status::Aborted, "Stopped by the operator."));
+        self.end(Ending::because(ReasonCode::Cancelled, "Stopped by the operator."));
     }
 
     /// Interrupts the agent with a message. It returns false if too many messages are already

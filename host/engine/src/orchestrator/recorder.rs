@@ -16,6 +16,7 @@ use crate::delivery::Delivery;
 use crate::tasks::Tasks;
 use hermes_core::budget::Ledger;
 use hermes_core::event::{Event, Observer, Progress};
+use hermes_core::note::Note;
 use hermes_core::state::{Facts, Input, Phase, Rejection, Source, Step, TaskState, advance};
 use hermes_store::{Applied, Batching, Entry, Line, Store};
 use hermes_util::error::Error;
@@ -105,12 +106,24 @@ impl Recorder {
                 event.as_event().map(|(kind, payload)| Event::new(&self.task_id, kind, payload))
             }),
             Progress::Note(text) => {
-                let event = Event::new(&self.task_id, "note", json!({ "text": text }));
-                self.delivery.publish(|| Some(event.clone()));
-                self.log(Line::Event { event });
+                self.keep(Event::new(&self.task_id, "note", json!({ "text": text })))
             }
             _ => {}
         }
+    }
+
+    /// Observers get the note's words, and the log gets its type as well.
+    pub fn note(&self, note: &Note) {
+        let text = note.to_string();
+        for observer in &self.observers {
+            observer(Progress::Note(&text));
+        }
+        self.keep(note.to_event(&self.task_id));
+    }
+
+    fn keep(&self, event: Event) {
+        self.delivery.publish(|| Some(event.clone()));
+        self.log(Line::Event { event });
     }
 
     pub fn log(&self, line: Line) {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use hermes_config::{Config, Home};
+use hermes_core::remedy::Remedy;
 use hermes_sandbox::probe;
 
 #[derive(Clone)]
@@ -33,14 +34,10 @@ impl SandboxCheck {
 
 /// Says how to turn the sandbox off. If a pattern's own table is what turns it on, `pattern` names
 /// that pattern.
-pub fn way_out_of_sandbox(home: &Home, pattern: Option<&str>) -> String {
+pub fn way_out_of_sandbox(home: &Home, pattern: Option<&str>) -> Remedy {
     let place = match pattern {
         Some(name) => format!("under [plugins.{name}] in"),
         None => "at the top of".into(),
     };
-    format!(
-        "To run without the sandbox, and so with all your rights, pass --no-sandbox, or set \
-         sandbox = false {place} {}.",
-        home.config().display()
-    )
+    Remedy::LeaveSandbox { setting: Some(format!("{place} {}", home.config().display())) }
 }

@@ -13,8 +13,10 @@ use super::granted::AwaitedGrants;
 use super::{Control, Worker};
 use hermes_config::Config;
 use hermes_core::event::Progress;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
 use hermes_core::state::Phase;
-use hermes_core::task::{Ending, Status, Task};
+use hermes_core::task::{Ending, Task};
 use hermes_git::Worktree;
 use hermes_store::Claim;
 use hermes_util::clock::{spoken, within};
@@ -86,7 +88,8 @@ impl Scheduler {
         (self.worker.observer)(Progress::Note(&note));
         _ = tokio::time::timeout(drain, self.all_done()).await;
         for control in self.controls.values() {
-            control.interrupt(Ending::new(Status::Failed, SHUT_DOWN));
+            let reason = Reason::new(ReasonCode::HostShutDown, SHUT_DOWN).with(Remedy::Retry);
+            control.interrupt(reason.into());
         }
         within(LAST_WRITES, self.all_done()).await;
     }
@@ -171,7 +174,7 @@ impl Scheduler {
     fn start(&mut self, claim: Claim, config: &Config) {
         let (worker, control) = (self.worker.clone(), Control::for_task(claim.state.id.clone()));
         if let Some(objection) = self.objection(&claim.state.task, config) {
-            control.end(Ending::new(Status::Failed, objection));
+            control.end(Ending::because(ReasonCode::NotServed, objection));
         }
         let own_control = control.clone();
         // The task's state says what became of it.
@@ -244,7 +247,7 @@ const RECOVER_EVERY: Duration = Duration::from_secs(30);
 /// This time is enough to end the agents. A store that is still failing after it is left to the
 /// next host.
 const LAST_WRITES: Duration = Duration::from_secs(30);
-const SHUT_DOWN: &str = "The host was shut down before the task was done. `retry` starts it again.";
+const SHUT_DOWN: &str = "The host was shut down before the task was done.";
 const OUTSIDE_ROOTS: &str = "The task's folder is no longer inside the host's roots. Check --root.";
 const OUTSIDE_REPOS: &str =
     "The task's repository is no longer allowed. Check `repos` under [serve].";

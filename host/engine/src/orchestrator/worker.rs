@@ -15,8 +15,9 @@ use crate::tasks::KeptVersions;
 use crate::tasks::{Intake, Tasks};
 use hermes_config::ConfigSource;
 use hermes_core::event::{Observer, Progress};
+use hermes_core::reason::ReasonCode;
 use hermes_core::state::{Phase, Source, Step, TaskState};
-use hermes_core::task::{Ending, Outcome, Status, Task};
+use hermes_core::task::{Ending, Outcome, Task};
 use hermes_sandbox::launch::{Deadline, Launcher};
 use hermes_store::{Claim, Store};
 use hermes_util::error::{Error, Result};
@@ -167,7 +168,7 @@ impl Worker {
                 step => return Ok(step),
             }
             if later.is_none() {
-                return Ok(Step::End(Ending::new(Status::Failed, LEASE_LOST)));
+                return Ok(Step::End(Ending::because(ReasonCode::LeaseLost, LEASE_LOST)));
             }
         }
     }
@@ -180,7 +181,11 @@ impl Worker {
         recorder: &Recorder,
         control: &Control,
     ) -> Step {
-        let ending = Ending::new(Status::Failed, error.to_string());
+        let code = match error {
+            Error::Usage(_) => ReasonCode::InvalidTask,
+            _ => ReasonCode::HostFailed,
+        };
+        let ending = Ending::because(code, error.to_string());
         if state.source == Source::Direct
             || !(error.may_pass() || matches!(error, Error::Config(_)))
         {
@@ -200,7 +205,7 @@ impl Worker {
             changes.wait().await;
             let Ok(stored) = self.store.task(&claimed.id).await else { continue };
             let Some(state) = stored.filter(|state| lease_id(state) == lease_id(claimed)) else {
-                control.end(Ending::new(Status::Failed, LEASE_LOST));
+                control.end(Ending::because(ReasonCode::LeaseLost, LEASE_LOST));
                 continue;
             };
             if let Some(ending) = state.stop {
@@ -221,7 +226,7 @@ impl Worker {
 async fn stop_at<T>(deadline: Option<&Deadline>, control: &Control) -> T {
     if let Some(deadline) = deadline {
         deadline.passed().await;
-        control.end(Ending::new(Status::Failed, NOT_RENEWED));
+        control.end(Ending::because(ReasonCode::LeaseLost, NOT_RENEWED));
     }
     std::future::pending().await
 }

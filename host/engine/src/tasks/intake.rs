@@ -91,7 +91,7 @@ impl Intake {
             }
         }
         if let Some(plugin) = self.likely_pattern(task, config).await? {
-            plugin.parameters(&task.params).map_err(Error::Usage)?;
+            plugin.parameters(&task.params)?;
         }
         Ok(())
     }

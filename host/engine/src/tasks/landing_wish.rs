@@ -1,11 +1,10 @@
 //! Lands a task that has asked to be landed, if it has earned that.
 
-use serde_json::json;
-
 use super::{Refusal, Tasks};
 use hermes_core::changes::{Landed, Reach};
-use hermes_core::event::{Event, Progress};
+use hermes_core::event::Progress;
 use hermes_core::history::TaskRecord;
+use hermes_core::note::Note;
 use hermes_core::state::{Input, TaskState};
 use hermes_store::Line;
 use hermes_util::text::short_id;
@@ -24,12 +23,10 @@ impl Tasks {
         };
         if let Err(why) = &tried {
             let flag = if reach == Reach::Commit { String::new() } else { format!(" --{reach}") };
-            let text = format!(
-                "not landed by itself: {why}. `land {}{flag}` does it",
-                short_id(&state.id)
-            );
-            (self.observer)(Progress::Warning(&text));
-            let event = Event::new(&state.id, "note", json!({ "text": text }));
+            let command = format!("land {}{flag}", short_id(&state.id));
+            let note = Note::NotLanded { cause: why.clone(), command };
+            (self.observer)(Progress::Warning(&note.to_string()));
+            let event = note.to_event(&state.id);
             self.delivery.publish(|| Some(event.clone()));
             _ = self.store.append_log(&state.id, vec![Line::Event { event }]).await;
         }

@@ -46,8 +46,9 @@ pub use self::situation::{Situation, Turn};
 use crate::delivery::Delivery;
 use hermes_config::ConfigSource;
 use hermes_core::event::{Event, Observer, Progress};
+use hermes_core::reason::ReasonCode;
 use hermes_core::state::{Input, Rejection, Source, TaskState};
-use hermes_core::task::{Ending, Status, Task, new_task_id};
+use hermes_core::task::{Ending, Task, new_task_id};
 use hermes_memory::FileMemory;
 use hermes_store::{Accepted, Applied, Entry, Occasion, Store};
 use hermes_util::error::Result;
@@ -100,7 +101,7 @@ impl Tasks {
 
     /// Once this returns, the task ends as `aborted`, whatever becomes of its host.
     pub async fn cancel(&self, id: &str) -> Result<(), Refusal> {
-        let ending = Ending::new(Status::Aborted, "Cancelled by the operator.");
+        let ending = Ending::because(ReasonCode::Cancelled, "Cancelled by the operator.");
         match self.apply(id, Input::Stop(ending.clone())).await? {
             Applied::Done(transition) if transition.state.lease.is_none() => Ok(()),
             Applied::Done(_) => {

@@ -5,8 +5,9 @@ use crate::tasks::KeptVersions;
 use hermes_core::changes::Findings;
 use hermes_core::event::Progress;
 use hermes_core::history::TaskRecord;
+use hermes_core::reason::ReasonCode;
 use hermes_core::state::{Input, Phase, TaskState};
-use hermes_core::task::{Ending, Status};
+use hermes_core::task::Ending;
 use hermes_git::{Snapshots, off_thread};
 use hermes_memory::Index;
 use hermes_store::Lapsed;
@@ -35,7 +36,8 @@ impl Tasks {
         };
         for id in strays {
             if let Some(record) = self.memory.task(&id).await?.filter(TaskRecord::is_open) {
-                self.end_stray(record, Ending::new(Status::Failed, NOT_IN_STORE)).await?;
+                self.end_stray(record, Ending::because(ReasonCode::LeaseLost, NOT_IN_STORE))
+                    .await?;
             }
         }
         drop(no_import);

@@ -14,8 +14,9 @@ pub use self::errands::run_errand;
 use crate::postgres::Fleet;
 use hermes_config::{Config, ConfigSource};
 use hermes_core::event::Observer;
+use hermes_core::reason::ReasonCode;
 use hermes_core::state::{Input, Phase, TaskState};
-use hermes_core::task::{Ending, Status};
+use hermes_core::task::Ending;
 use hermes_engine::tasks::{Diff, Keeping, Placement, Refusal, Tasks, Work};
 use hermes_git::{Mirror, Moment, Worktree};
 use hermes_store::Store;
@@ -116,7 +117,8 @@ impl Placement for AmongHosts {
         resume: bool,
     ) -> Result<()> {
         if state.phase == Phase::Running && state.lease.is_some_and(|it| it.id == lease) {
-            tasks.apply(&state.id, Input::Stop(Ending::new(Status::Failed, HOST_LOST))).await?;
+            let ending = Ending::because(ReasonCode::HostKilled, HOST_LOST);
+            tasks.apply(&state.id, Input::Stop(ending)).await?;
         }
         tasks.apply(&state.id, Input::Lapse { lease, resume }).await.map(drop)
     }

@@ -54,7 +54,7 @@ proptest! {
             run.input(input(choice, number));
             prop_assert!(run.supervisor.cost_usd >= before);
         }
-        run.input(Input::Halt(Ending { status: Status::Aborted, summary: String::new() }));
+        run.input(Input::Halt(Ending::because(ReasonCode::Cancelled, "")));
 
         let count = |watcher| run.findings().iter().filter(|it| it.effect != Effect::Stop && (it.kind == Kind::Watcher) == watcher).count();
         prop_assert!(count(false) <= most as usize && count(true) <= 5);

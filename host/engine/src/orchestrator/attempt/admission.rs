@@ -5,10 +5,11 @@ use super::{Attempt, NoStart};
 use crate::orchestrator::outage::patiently;
 use hermes_agents::{Abilities, RunSpec};
 use hermes_config::Tier;
-use hermes_core::event::Progress;
+use hermes_core::note::Note;
+use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::record::Gated;
+use hermes_core::remedy::Remedy;
 use hermes_core::state::{Source, Step, Subject};
-use hermes_core::task::{Ending, Status};
 use hermes_gate::{Gate, Scope};
 use hermes_store::overlap;
 use hermes_util::error::{Error, Result};
@@ -35,8 +36,7 @@ impl Attempt<'_> {
             .await;
         self.recorder.report(Step::Gate(Gated::answered("grant", &request, &answer)));
         if !answer.approved {
-            let summary = self.services.planner.needs_grant(plugin, &missing);
-            return Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)));
+            return Err(self.services.planner.needs_grant(plugin, &missing).into());
         }
         Ok(Grant { granted: true, tools: [grant.tools, missing].concat(), ..grant })
     }
@@ -95,17 +95,24 @@ impl Attempt<'_> {
             return Ok(gated);
         }
         self.recorder.report(Step::Gate(gated));
-        let cure = match self.approve_command() {
-            Some(approve) => format!("To give it:\n{approve}"),
-            None => "Run it at a terminal.".into(),
+        let remedy = match self.approve_command() {
+            Some(command) => Remedy::Approve { command },
+            None => Remedy::RunAttended,
         };
-        let summary = format!("This run needs approval ({why}), and {}. {cure}", answer.refusal());
-        Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)))
+        let cause = format!("This run needs approval ({why}), and {}.", answer.refusal());
+        Err(Reason::new(ReasonCode::NeedsApproval, cause).with(remedy).into())
     }
 
-    pub(super) fn refuse(&self, reason: &str) -> NoStart {
-        self.recorder.report(Step::Gate(Gated::unasked(SPAWN, Tier::Refuse, reason)));
-        NoStart::Ending(Ending::new(Status::Aborted, format!("Refused by the gate: {reason}.")))
+    fn refuse(&self, why: &str) -> NoStart {
+        self.refuse_for(Reason::new(ReasonCode::GateRefused, format!("{why}.")))
+    }
+
+    pub(super) fn refuse_for(&self, mut reason: Reason) -> NoStart {
+        let words = reason.to_string();
+        let why = words.strip_suffix('.').unwrap_or(&words);
+        self.recorder.report(Step::Gate(Gated::unasked(SPAWN, Tier::Refuse, why)));
+        reason.cause.insert_str(0, "Refused by the gate: ");
+        reason.into()
     }
 
     /// A queued task is claimed only when its folder is free, but a `run` has to line up.
@@ -124,10 +131,7 @@ impl Attempt<'_> {
                 return Ok(());
             };
             if !std::mem::replace(&mut has_told, true) {
-                let note = format!(
-                    "waiting for task {other}, which works in the same folder; --worktree avoids that"
-                );
-                self.recorder.show(Progress::Note(&note));
+                self.recorder.note(&Note::FolderInUse { holder: other });
             }
             changes.wait().await;
             patiently(deadline, || self.services.tasks.settle_lapsed()).await?;

@@ -46,7 +46,7 @@ impl Attempt<'_> {
                 OverLimit::Budget { balance, .. } if self.state.source == Source::Queue => {
                     Ok(Some(balance))
                 }
-                limit => Err(self.refuse(&limit.to_string())),
+                limit => Err(self.refuse_for(limit.reason())),
             },
             Err(not_taken) => Err(not_taken.into()),
         }

@@ -9,6 +9,7 @@ use crate::orchestrator::drive::Evidence;
 use hermes_core::changes::{Findings, Warning, WarningKind};
 use hermes_core::event::Progress;
 use hermes_core::plan::CheckMode;
+use hermes_core::reason::ReasonCode;
 use hermes_core::state::Step;
 use hermes_core::task::{Ending, Status};
 use hermes_git::{Moment, named, off_thread};
@@ -35,7 +36,10 @@ impl Attempt<'_> {
             if cleared.spec.is_sandboxed()
                 && self.enter_sandbox(&cleared.plugin, &mut cleared.spec).await.is_err()
             {
-                return Ending::new(Status::Failed, "The sandbox cannot be opened for the check.");
+                return Ending::because(
+                    ReasonCode::NoSandbox,
+                    "The sandbox cannot be opened for the check.",
+                );
             }
             let evidence = Evidence {
                 verify: self.check(&cleared.site, &cleared.plugin, &cleared.spec),
@@ -65,8 +69,8 @@ impl Attempt<'_> {
             .as_ref()
             .filter(|_| cleared.run.verified == Some(false))
         {
-            Some(failure) => Ending::new(
-                Status::Failed,
+            Some(failure) => Ending::because(
+                ReasonCode::CheckFailed,
                 format!(
                     "{}\n\nBut {}. Its output ends:\n{}",
                     ending.summary.trim_end(),
@@ -133,8 +137,8 @@ impl Attempt<'_> {
         }
         findings.warnings.extend(run.finish.failed_as_before());
         let ending = match doubts.first() {
-            Some(doubt) if self.is_strict() => Ending::new(
-                Status::Failed,
+            Some(doubt) if self.is_strict() => Ending::because(
+                ReasonCode::NotAccepted,
                 format!(
                     "Not accepted under `strict`: {}. The agent said:\n{}",
                     doubt.detail, ending.summary

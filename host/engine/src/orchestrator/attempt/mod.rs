@@ -35,6 +35,7 @@ use hermes_core::approver::{Answer, Approver, BY_GRANT};
 use hermes_core::event::Progress;
 use hermes_core::pattern::Brief;
 use hermes_core::plan::CheckMode;
+use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::record::Spawned;
 use hermes_core::state::{OpenQuestion, Rejection, Source, Spawn, Step, Subject, TaskState};
 use hermes_core::task::{Ending, Status, Task};
@@ -97,8 +98,14 @@ enum NoStart {
 }
 
 impl NoStart {
-    fn failed(summary: String) -> Self {
-        Self::Ending(Ending::new(Status::Failed, summary))
+    fn because(code: ReasonCode, cause: impl Into<String>) -> Self {
+        Self::Ending(Ending::because(code, cause))
+    }
+}
+
+impl From<Reason> for NoStart {
+    fn from(reason: Reason) -> Self {
+        Self::Ending(reason.into())
     }
 }
 
@@ -113,7 +120,9 @@ impl From<NotTaken> for NoStart {
         match not_taken {
             NotTaken::Failed(error) => Self::Error(error),
             NotTaken::Rejected(Rejection::Stopped(ending)) => Self::Ending(ending),
-            NotTaken::Rejected(_) => Self::failed("The host no longer has this task.".into()),
+            NotTaken::Rejected(_) => {
+                Self::because(ReasonCode::LeaseLost, "The host no longer has this task.")
+            }
         }
     }
 }
@@ -177,7 +186,7 @@ impl<'a> Attempt<'a> {
     async fn clear(&mut self) -> Result<Cleared, NoStart> {
         let (planner, task) = (&self.services.planner, &self.state.task);
         if task.repo.is_none() {
-            task.check_dir()?;
+            task.check_dir().map_err(|reason| self.invalid(reason))?;
         }
         let (plugin, early_site, prepared) = self.route_and_plan().await?;
         let mut run = self.state.run.clone();
@@ -200,7 +209,8 @@ impl<'a> Attempt<'a> {
             &prepared.plan,
             self.launcher.clone(),
         );
-        let (mut spec, wish) = planned.map_err(NoStart::failed)?;
+        let (mut spec, wish) =
+            planned.map_err(|why| NoStart::because(ReasonCode::PatternBroken, why))?;
         let inherited = task.continuation.as_ref().map(|earlier| earlier.runner.clone());
         if let Some(name) =
             task.runner.clone().or(inherited).or(plugin.config.runner.clone()).or(wish)
@@ -211,7 +221,8 @@ impl<'a> Attempt<'a> {
             self.runner.clone_from(&self.state.record.runner);
         }
         let runner = self.services.runners.find(&self.runner, &self.config);
-        let runner = runner.map_err(|error| NoStart::failed(error.to_string()))?;
+        let runner =
+            runner.map_err(|error| NoStart::because(ReasonCode::NoRunner, error.to_string()))?;
         let abilities = runner.abilities();
         let opening = self.choose_session(&mut spec, run.workflow.as_ref(), abilities.resume);
 
@@ -223,7 +234,8 @@ impl<'a> Attempt<'a> {
             None => self.open_site().await?,
         };
         spec.dir.clone_from(&site.dir);
-        let scratch = scratch_folder().map_err(NoStart::failed)?;
+        let scratch =
+            scratch_folder().map_err(|why| NoStart::because(ReasonCode::NoWorkplace, why))?;
         spec.scratch = scratch.path().into();
         skill::unpack_files(&plugin, &mut spec).await?;
         self.enter_sandbox(&plugin, &mut spec).await?;
@@ -292,9 +304,10 @@ impl<'a> Attempt<'a> {
             let (plugin, basis) = self.classify(&withdrawn).await?;
             let early_site = self.brief_pattern(&plugin).await?;
             match self.plan(&plugin).await {
-                Err(NoStart::Ending(Ending { summary, .. })) if may_withdraw(&plugin, basis) => {
+                Err(Reason { cause, .. }) if may_withdraw(&plugin, basis) => {
+                    let cause = cause.trim_end_matches('.');
                     self.recorder.show(Progress::Note(&format!(
-                        "{summary}. The vote is taken again without it"
+                        "{cause}. The vote is taken again without it"
                     )));
                     withdrawn.push(plugin.name);
                     (self.brief, self.view) = (brief.clone(), None);
@@ -308,7 +321,7 @@ impl<'a> Attempt<'a> {
     /// worktree, has to be made for that, it returns the site.
     async fn brief_pattern(&mut self, plugin: &Plugin) -> Result<Option<Site>, NoStart> {
         let task = &self.state.task;
-        let values = plugin.parameters(&task.params).map_err(Error::Usage)?;
+        let values = plugin.parameters(&task.params).map_err(|reason| self.invalid(reason))?;
         self.brief = self.brief.clone().with_parameters(&values);
         if let Some(earlier) = task.continuation.as_ref().filter(|it| it.pattern == plugin.name) {
             self.brief.set("earlier", &earlier.briefing);
@@ -327,14 +340,19 @@ impl<'a> Attempt<'a> {
 
     /// Returns the plan. A stage's plan is stored, and any other is made afresh, even for a run
     /// that resumes.
-    async fn plan(&self, plugin: &Plugin) -> Result<Prepared, NoStart> {
+    async fn plan(&self, plugin: &Plugin) -> Result<Prepared, Reason> {
         let (planner, task) = (&self.services.planner, &self.state.task);
         match &self.state.run.workflow {
             Some(workflow) => Ok(planner.prepare_stage(plugin, task, workflow).await),
-            None => planner
-                .prepare(plugin, &self.brief, task, &self.config)
-                .await
-                .map_err(NoStart::failed),
+            None => planner.prepare(plugin, &self.brief, task, &self.config).await,
+        }
+    }
+
+    /// Whoever waits for a `run` gets an error. A queued task can only be given an ending.
+    fn invalid(&self, reason: Reason) -> NoStart {
+        match self.state.source {
+            Source::Direct => NoStart::Error(reason.into()),
+            Source::Queue => reason.into(),
         }
     }
 

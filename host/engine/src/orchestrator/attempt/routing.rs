@@ -8,7 +8,6 @@ use crate::routing::{Basis, Choice, Route};
 use crate::tasks::KeptVersions;
 use hermes_core::event::Progress;
 use hermes_core::state::{self, Rejection, RoutedBy, Step, Subject};
-use hermes_core::task::{Ending, Status};
 use hermes_util::text::one_line;
 use hermes_wasm::Plugin;
 
@@ -58,8 +57,7 @@ impl Attempt<'_> {
         self.recorder.report(Step::Route(route));
         let Some(plugin) = plugin else {
             let (planner, approve) = (&self.services.planner, self.approve_command());
-            let summary = planner.unclaimed(task, fallback_problem, &offered, approve);
-            return Err(NoStart::Ending(Ending::new(Status::AwaitingConfirm, summary)));
+            return Err(planner.unclaimed(task, fallback_problem, &offered, approve).into());
         };
         Ok((plugin, basis))
     }

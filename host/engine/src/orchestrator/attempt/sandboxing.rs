@@ -9,6 +9,9 @@ use crate::orchestrator::operator::Operator;
 use crate::orchestrator::way_out_of_sandbox;
 use hermes_agents::{RunSpec, Session};
 use hermes_core::event::Progress;
+use hermes_core::note::Note;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
 use hermes_core::state::Subject;
 use hermes_core::tools::has_shell;
 use hermes_sandbox::{News, Overseer, Policy, Sandbox, probe};
@@ -31,12 +34,15 @@ impl Attempt<'_> {
             return Ok(());
         }
         if !self.is_runner_built_in() {
-            return Err(NoStart::failed(format!(
-                "The runner {} starts its own processes, so the sandbox cannot hold them. Use a \
+            return Err(NoStart::because(
+                ReasonCode::NoSandbox,
+                format!(
+                    "The runner {} starts its own processes, so the sandbox cannot hold them. Use a \
                  built-in runner, or set the task's `sandbox` to `Some(false)`, or set \
                  sandbox = false in config.toml.",
-                self.runner
-            )));
+                    self.runner
+                ),
+            ));
         }
         let trial = probe(self.services.sandbox_helper.clone()).await;
         trial.map_err(|why| self.without_sandbox(plugin, &why))
@@ -44,16 +50,14 @@ impl Attempt<'_> {
 
     fn without_sandbox(&self, plugin: &Plugin, why: &str) -> NoStart {
         let way_out = match self.state.task.sandbox {
-            Some(_) => {
-                "The task itself asks for the sandbox. To run without it, pass --no-sandbox.".into()
-            }
+            Some(_) => Remedy::LeaveSandbox { setting: None },
             None => {
                 let own_table =
                     self.config.has_own_sandbox_key(&plugin.name).then_some(&*plugin.name);
                 way_out_of_sandbox(&self.services.home, own_table)
             }
         };
-        NoStart::failed(format!("{why}\n{way_out}"))
+        Reason::new(ReasonCode::NoSandbox, why).with(way_out).into()
     }
 
     /// From here on, every process that `spec`'s launcher starts is in the sandbox.
@@ -64,7 +68,7 @@ impl Attempt<'_> {
     ) -> Result<(), NoStart> {
         if !self.wants_sandbox(plugin) {
             if self.is_runner_built_in() && has_shell(&spec.tools) {
-                self.recorder.show(Progress::Note(UNSANDBOXED));
+                self.recorder.note(&Note::Unsandboxed);
             }
             return Ok(());
         }
@@ -115,12 +119,12 @@ impl Overseer for Operator {
     }
 
     fn hear(&self, news: News) {
-        self.recorder.show(Progress::Note(&news.to_string()));
+        match news {
+            News::Reached { host } => self.recorder.note(&Note::Reached { host }),
+            other => self.recorder.show(Progress::Note(&other.to_string())),
+        }
     }
 }
-
-const UNSANDBOXED: &str =
-    "not sandboxed: with Bash, this run can do all that you can. --sandbox keeps it to its folder";
 
 /// Many clients show nothing of a proxy's refusal but its number.
 const ABOUT_THE_SANDBOX: &str = "\n\nYou work in a sandbox. Only the task's folder and /tmp are \

@@ -9,6 +9,8 @@ use hermes_config::{PROJECT_FILE, ProjectConfig};
 use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::checkpoint::CheckFailure;
 use hermes_core::event::Progress;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
 use hermes_core::state::Step;
 use hermes_gate::real_path;
 use hermes_git::{
@@ -35,7 +37,9 @@ pub struct Site {
 impl Attempt<'_> {
     pub(super) async fn open_site(&self) -> Result<Site, NoStart> {
         if self.config.snapshots.max_files > 0 || self.state.task.worktree {
-            let refusal = |error| NoStart::failed(format!("No agent was started: {error}."));
+            let refusal = |error| {
+                NoStart::because(ReasonCode::NoWorkplace, format!("No agent was started: {error}."))
+            };
             check_git().await.map_err(refusal)?;
         }
         let dir = &self.state.task.dir;
@@ -46,7 +50,8 @@ impl Attempt<'_> {
             Some(text) => ProjectConfig::parse(text.clone().into(), PROJECT_FILE.as_ref()),
             None => ProjectConfig::load(own_root),
         };
-        let project = project.map_err(|error| NoStart::failed(error.to_string()))?;
+        let project = project
+            .map_err(|error| NoStart::because(ReasonCode::NoWorkplace, error.to_string()))?;
         let mut site = Site {
             root: own_root.into(),
             dir: dir.clone(),
@@ -58,7 +63,10 @@ impl Attempt<'_> {
         };
         if self.state.task.worktree {
             let cannot = |error: anyhow::Error| {
-                NoStart::failed(format!("Cannot give the task its worktree: {error:#}."))
+                NoStart::because(
+                    ReasonCode::NoWorkplace,
+                    format!("Cannot give the task its worktree: {error:#}."),
+                )
             };
             if self.is_resuming() || self.state.task.continuation.is_some() {
                 let moved =
@@ -176,9 +184,12 @@ impl Attempt<'_> {
             if let Ran::Failed(CheckFailure { reason, output, .. }) =
                 self.command("set-up", command, &root, spec).run().await
             {
-                return Err(NoStart::failed(format!(
-                    "No agent was started, because {reason}. Mend `setup` in {PROJECT_FILE}. Its output ends:\n{output}"
-                )));
+                return Err(NoStart::because(
+                    ReasonCode::SetupFailed,
+                    format!(
+                        "No agent was started, because {reason}. Mend `setup` in {PROJECT_FILE}. Its output ends:\n{output}"
+                    ),
+                ));
             }
         }
         let is_due = needs_first_check && !self.is_resuming();
@@ -251,10 +262,11 @@ impl Attempt<'_> {
         match taken {
             Ok(snapshots) => Ok(snapshots),
             Err(error) if is_judged && self.is_strict() && limits.max_files > 0 => {
-                Err(NoStart::failed(format!(
+                let cause = format!(
                     "No agent was started, because the folder cannot be recorded: {error:#}. Its change \
-                     could be neither judged nor undone. To go on all the same, pass --no-strict."
-                )))
+                     could be neither judged nor undone."
+                );
+                Err(Reason::new(ReasonCode::NoSnapshot, cause).with(Remedy::LeaveStrict).into())
             }
             Err(error) => {
                 let detail = format!(

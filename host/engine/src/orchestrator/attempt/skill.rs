@@ -2,6 +2,7 @@
 
 use super::NoStart;
 use hermes_agents::{RunSpec, Session};
+use hermes_core::reason::ReasonCode;
 use hermes_util::blocking::blocking;
 use hermes_wasm::Plugin;
 use hermes_wasm::skill::FOLDER_VARIABLE;
@@ -19,7 +20,8 @@ pub(super) async fn unpack_files(plugin: &Plugin, spec: &mut RunSpec) -> Result<
     };
     blocking(move || Ok(unpack())).await?.map_err(|why| {
         let name = &plugin.name;
-        NoStart::failed(format!("The files of {name} cannot be unpacked: {why}. Then retry."))
+        let cause = format!("The files of {name} cannot be unpacked: {why}. Then retry.");
+        NoStart::because(ReasonCode::NoWorkplace, cause)
     })?;
     let folder = spec.skill_folder().unwrap_or_default();
     for text in [&mut spec.prompt, &mut spec.system_prompt] {

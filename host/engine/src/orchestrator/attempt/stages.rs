@@ -11,7 +11,10 @@ use hermes_agents::RunSpec;
 use hermes_core::changes::{Changes, FileChange, Warning};
 use hermes_core::checkpoint::{Checkpoint, Tally};
 use hermes_core::event::Progress;
+use hermes_core::note::Note;
+use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::record::Gated;
+use hermes_core::remedy::Remedy;
 use hermes_core::schema::parse_answer;
 use hermes_core::state::{Step, Subject};
 use hermes_core::task::{Ending, StageOutcome, Status};
@@ -46,14 +49,12 @@ impl Attempt<'_> {
         if answer.approved {
             return Ok(());
         }
-        let summary = format!("The stage {name} needs approval, and {}.", answer.refusal());
-        Err(NoStart::Ending(match answer.by.is_empty() {
-            true => Ending::new(
-                Status::AwaitingConfirm,
-                format!("{summary} Run it at a terminal, or submit it."),
-            ),
-            false => Ending::new(Status::Aborted, summary),
-        }))
+        let cause = format!("The stage {name} needs approval, and {}.", answer.refusal());
+        let reason = match answer.by.is_empty() {
+            true => Reason::new(ReasonCode::NeedsApproval, cause).with(Remedy::RunAttended),
+            false => Reason::new(ReasonCode::NotApproved, cause),
+        };
+        Err(reason.into())
     }
 
     /// Returns the snapshot from which the stage starts.
@@ -68,9 +69,8 @@ impl Attempt<'_> {
         if std::mem::replace(&mut workflow.has_begun, true) {
             return start;
         }
-        let (number, name, tools) =
-            (workflow.number, &workflow.stage.name, spec.scoped_tools.join(", "));
-        self.recorder.show(Progress::Note(&format!("stage {number}, {name}: {tools}")));
+        let (number, name) = (workflow.number, workflow.stage.name.clone());
+        self.recorder.note(&Note::Stage { number, name, tools: spec.scoped_tools.clone() });
         if let Some(snapshots) = site.snapshots.clone().filter(|_| number > 1)
             && let Err(error) = off_thread(move || take_start(&snapshots, start)).await
         {
@@ -101,20 +101,24 @@ impl Attempt<'_> {
         let sequel = async {
             cleared.plugin.pattern()?.after_stage(&self.brief, &report, &workflow.notes).await
         };
-        let (status, conclusion) = match sequel.await {
+        let (ending, answer) = match sequel.await {
             Ok((Sequel::Next(stage), notes)) => {
                 let memory = WorkflowMemory { notes, earlier_warnings: warnings.len(), ..workflow };
                 return go_on_to(stage, memory, cleared);
             }
-            Ok((Sequel::Finish(conclusion), _)) => (Status::Completed, conclusion),
-            Ok((Sequel::Fail(conclusion), _)) => (Status::Failed, conclusion),
+            Ok((Sequel::Finish(conclusion), _)) => {
+                (Ending::completed(conclusion.summary), conclusion.answer)
+            }
+            Ok((Sequel::Fail(conclusion), _)) => {
+                (Ending::because(ReasonCode::WorkflowFailed, conclusion.summary), conclusion.answer)
+            }
             Ok(_) => return broken(cleared, "has made a decision that this host cannot follow"),
             Err(why) => {
                 return broken(cleared, &format!("failed after the stage {}: {why}", report.name));
             }
         };
-        cleared.run.result = conclusion.answer.and_then(|text| parse_answer(&text).ok());
-        AfterStage::End(Ending::new(status, conclusion.summary))
+        cleared.run.result = answer.and_then(|text| parse_answer(&text).ok());
+        AfterStage::End(ending)
     }
 
     /// Lets the pattern see what the stages so far have changed.
@@ -220,11 +224,12 @@ fn go_on_to(stage: Stage, mut memory: WorkflowMemory, cleared: &Cleared) -> Afte
         );
     }
     if run.tally.cost_usd >= cap {
-        let summary = format!(
-            "Stopped before the stage {}: the task has used up its cost cap of ${cap:.2}. Raise it with --cost-cap.",
+        let cause = format!(
+            "Stopped before the stage {}: the task has used up its cost cap of ${cap:.2}.",
             stage.name
         );
-        return AfterStage::End(Ending::new(Status::Aborted, summary));
+        let reason = Reason::new(ReasonCode::CostCap, cause).with(Remedy::RaiseCostCap);
+        return AfterStage::End(reason.into());
     }
     let (number, earlier_cost_usd) = (memory.number + 1, run.tally.cost_usd);
     // Money and time carry over, but each stage has its own allowance of nudges.
@@ -244,8 +249,8 @@ fn go_on_to(stage: Stage, mut memory: WorkflowMemory, cleared: &Cleared) -> Afte
 }
 
 fn broken(cleared: &Cleared, fault: &str) -> AfterStage {
-    AfterStage::End(Ending::new(
-        Status::Failed,
+    AfterStage::End(Ending::because(
+        ReasonCode::PatternBroken,
         format!("The pattern {} {fault}.", cleared.plugin.name),
     ))
 }

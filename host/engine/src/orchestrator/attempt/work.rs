@@ -13,6 +13,7 @@ use hermes_agents::{Abilities, Session};
 use hermes_core::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
 use hermes_core::commands::note_try;
 use hermes_core::event::Progress;
+use hermes_core::note::Note;
 use hermes_core::plan::CheckMode;
 use hermes_core::state::Step;
 use hermes_core::supervisor::Settings;
@@ -123,10 +124,7 @@ impl Attempt<'_> {
         .await?;
         let paths = restoration.paths();
         cleared.tracker.while_changing(paths, off_thread(move || restoration.carry_out())).await?;
-        self.recorder.show(Progress::Note(&format!(
-            "attempt {number} has failed, and is undone: {}. `diff --attempt {number}` shows it. Starting afresh",
-            changes.lines(5).join(", ")
-        )));
+        self.recorder.note(&Note::AttemptUndone { number, changes: changes.lines(5) });
         let Cleared { spec, run, plugin, opening, .. } = cleared;
         (spec.session, spec.spent_usd) = (Session::fresh(), run.tally.cost_usd);
         spec.prompt = format!(

@@ -15,6 +15,8 @@ use hermes_config::{Config, ConfigSource};
 use hermes_core::event::{Observer, Progress};
 use hermes_core::pattern::{Brief, MemoryHit};
 use hermes_core::plan::Plan;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
 use hermes_core::task::Task;
 use hermes_core::workflow::WorkflowMemory;
 use hermes_memory::{
@@ -48,7 +50,7 @@ impl Planner {
         brief: &Brief,
         task: &Task,
         config: &Config,
-    ) -> Result<Prepared, String> {
+    ) -> Result<Prepared, Reason> {
         let query = Query {
             text: brief.text.clone(),
             pattern: Some(plugin.name.clone()),
@@ -70,9 +72,11 @@ impl Planner {
                 (Vec::new(), Briefing::default(), (usual, None))
             });
         let past = self.recall(config, brief, query, similar, |it| audience.may_hear_of(it)).await;
-        let plan = plugin.pattern()?.prepare(brief, &past).await;
+        let broken = |cause: String| Reason::new(ReasonCode::PatternBroken, cause);
+        let plan = plugin.pattern().map_err(broken)?.prepare(brief, &past).await;
         let mut plan = plan.map_err(|why| {
-            format!("The pattern {} made no plan: {why}. Name another with --pattern", plugin.name)
+            broken(format!("The pattern {} made no plan: {why}.", plugin.name))
+                .with(Remedy::OtherPattern)
         })?;
         plugin.fit_tools(&mut plan);
         self.tell(&briefing, plugin, &mut plan);

@@ -56,7 +56,8 @@ impl Planner {
                 routing.choose(task, &brief, &config, &withdrawn).await?;
             let Some(plugin) = plugin else {
                 let offered = routing.on_offer(&config).await?;
-                let awaiting = Some(self.unclaimed(task, fallback_problem, &offered, None));
+                let awaiting =
+                    Some(self.unclaimed(task, fallback_problem, &offered, None).to_string());
                 return Ok(Preview {
                     pattern: route.pattern,
                     awaiting,
@@ -64,7 +65,7 @@ impl Planner {
                     ..Preview::default()
                 });
             };
-            let values = plugin.parameters(&task.params).map_err(Error::Usage)?;
+            let values = plugin.parameters(&task.params)?;
             let mut brief = brief.clone().with_parameters(&values);
             let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
             brief.workspace = view.map(FolderView::shared);
@@ -76,7 +77,7 @@ impl Planner {
                     )));
                 }
                 Err(_) if may_withdraw(&plugin, basis) => withdrawn.push(plugin.name),
-                Err(why) => return Err(Error::Usage(why)),
+                Err(why) => return Err(why.into()),
             }
         };
         let grant = plugin.grant();
@@ -91,7 +92,8 @@ impl Planner {
             allowed_tools: spec.scoped_tools,
             max_cost_usd: spec.cost_cap_usd,
             loop_threshold: prepared.loop_threshold,
-            awaiting: (!missing.is_empty()).then(|| self.needs_grant(&plugin, &missing)),
+            awaiting: (!missing.is_empty())
+                .then(|| self.needs_grant(&plugin, &missing).to_string()),
         })
     }
 }

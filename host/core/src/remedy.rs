@@ -1,0 +1,118 @@
+//! This module lists what an operator can do about an ending or a refusal. It words each remedy for
+//! the command line, and the page has words of its own.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A remedy is what the operator can do about an ending or a refusal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Remedy {
+    /// Choose a pattern for a task that none claims.
+    ChoosePattern {
+        /// This shell command runs the task with the first pattern on offer.
+        command: String,
+        /// This is true if the command reads the task's text from its standard input.
+        piped: bool,
+    },
+    /// Name a pattern other than the one that took the task.
+    OtherPattern,
+    /// Enable and grant some pattern.
+    EnablePattern,
+    /// Grant a plugin more tools.
+    Grant {
+        /// The plugin has this name.
+        plugin: String,
+        /// Its grant lacks these tools.
+        tools: Vec<String>,
+        /// This shell command grants them.
+        command: String,
+    },
+    /// Answer the task's open question with a yes.
+    Approve {
+        /// This shell command does so.
+        command: String,
+    },
+    /// Run the task where somebody can be asked.
+    RunAttended,
+    /// Give the task a higher cost cap.
+    RaiseCostCap,
+    /// Give the task a higher time limit.
+    RaiseTimeLimit,
+    /// Wait for room in the day's budget, raise the budget, or lower the task's cap.
+    #[serde(rename_all = "camelCase")]
+    FitBudget {
+        /// A cap of this much would fit now.
+        left_usd: f64,
+    },
+    /// Run the task without the sandbox.
+    LeaveSandbox {
+        /// This says where `sandbox = false` would go. It is `None` if the task itself asks for the
+        /// sandbox.
+        setting: Option<String>,
+    },
+    /// Run the task without `strict`.
+    LeaveStrict,
+    /// Start the task again.
+    Retry,
+    /// Name a folder that exists.
+    ExistingFolder,
+    /// Give the pattern a parameter.
+    GiveParameter {
+        /// The parameter has this name.
+        name: String,
+    },
+    /// Leave out a parameter.
+    DropParameter {
+        /// The parameter has this name.
+        name: String,
+    },
+    /// A later release has recorded a remedy that is not known here.
+    #[serde(other)]
+    Unknown,
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ChoosePattern { command, piped: false } => {
+                write!(out, "To run it anyway:\n{command}")
+            }
+            Self::ChoosePattern { command, piped: true } => {
+                write!(out, "To run it anyway, pipe it into:\n{command}")
+            }
+            Self::OtherPattern => write!(out, "Name another with --pattern"),
+            Self::EnablePattern => write!(out, "See `plugin list`."),
+            Self::Grant { command, .. } => write!(out, "To grant them:\n{command}"),
+            Self::Approve { command } => write!(out, "To give it:\n{command}"),
+            Self::RunAttended => write!(out, "Run it at a terminal, or submit it."),
+            Self::RaiseCostCap => write!(out, "Raise it with --cost-cap."),
+            Self::RaiseTimeLimit => write!(out, "Raise it with --time-limit."),
+            Self::FitBudget { left_usd } => {
+                write!(out, "Wait, ")?;
+                if *left_usd > 0.0 {
+                    write!(out, "pass --cost-cap {left_usd:.2}, ")?;
+                }
+                write!(out, "or raise daily-budget-usd in config.toml.")
+            }
+            Self::LeaveSandbox { setting: None } => write!(
+                out,
+                "The task itself asks for the sandbox. To run without it, pass --no-sandbox."
+            ),
+            Self::LeaveSandbox { setting: Some(place) } => write!(
+                out,
+                "To run without the sandbox, and so with all your rights, pass --no-sandbox, or \
+                 set sandbox = false {place}."
+            ),
+            Self::LeaveStrict => write!(out, "To go on all the same, pass --no-strict."),
+            Self::Retry => write!(out, "`retry` starts it again."),
+            Self::ExistingFolder => write!(out, "Pass an existing folder to --dir"),
+            Self::GiveParameter { name } => write!(out, "Pass --param {name}=VALUE"),
+            Self::DropParameter { name } => write!(out, "Leave out --param {name}"),
+            Self::Unknown => Ok(()),
+        }
+    }
+}
