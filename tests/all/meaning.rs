@@ -1,5 +1,4 @@
-//! These tests cover search and routing by meaning, with a real model and with endpoints that
-//! misbehave.
+//! These tests cover search by meaning, with a real model and with endpoints that misbehave.
 
 use std::fs;
 use std::net::TcpListener;
@@ -97,50 +96,6 @@ fn the_real_model_finds_a_task_that_shares_no_word_and_words_still_count() {
 }
 
 #[test]
-fn the_real_model_routes_by_descriptions_and_by_what_was_taught() {
-    let world = World::faked(quick(1));
-    world.host(&["run", "water the office plants", "--pattern", "general-task"]).ends("completed");
-    for (name, more) in [
-        ("invoices", "description: Prepares invoices and chases unpaid bills"),
-        ("travel", "description: Books flights and hotels\ndisable-model-invocation: true"),
-        ("recipes", "description: Suggests meals to cook\nallowed-tools: Bash"),
-    ] {
-        let file = format!("../{name}.md");
-        world.write(&file, &format!("---\n{more}\n---\nDo it.\n"));
-        world.host(&["plugin", "install", &file]).exits(0);
-    }
-    let tasks = [
-        ("remind the customer that the payment is overdue", "invoices"),
-        ("ajoute des tests unitaires", "write-tests"),
-        ("give the ferns at work a drink", "general-task"),
-        ("get me plane tickets and a room in Paris", "unknown"),
-        ("dinner ideas with chicken and rice", "unknown"),
-        ("tell me about otters", "unknown"),
-    ];
-    world.write("tasks.txt", &tasks.map(|(text, _)| text).join("\n"));
-    let routes = || {
-        let done = world.host(&["route", "--each", "tasks.txt"]).exits(0);
-        Vec::from_iter(done.stdout.lines().map(|line| line.parse::<Value>().unwrap()))
-    };
-    assert!(routes().iter().all(|route| route["pattern"] == "unknown"));
-    let _model = real_model(&world);
-    for name in ["invoices", "travel"] {
-        world.host(&["plugin", "grant", name, "--requested"]).exits(0);
-    }
-    let found = routes();
-    assert_eq!(
-        Vec::from_iter(found.iter().map(|it| &it["pattern"])),
-        tasks.map(|it| it.1).each_ref()
-    );
-    holds(&found[0]["reasoning"], &["description is nearest in meaning"]);
-    holds(&found[2]["reasoning"], &["operator chose", "water the office plants"]);
-
-    let lessons = world.host(&["memory", "lessons"]).json();
-    world.host(&["memory", "unlearn", lessons[0]["id"].as_str().unwrap()]).exits(0);
-    assert_eq!(routes()[2]["pattern"], "unknown");
-}
-
-#[test]
 fn only_redacted_text_is_sent_and_the_key_stays_with_the_host() {
     let mut world = World::faked(json!([[init(), { "shell": "env > seen" }, success(0.1)]]));
     let endpoint = StandIn::start(|request, _| two_topics(request, false));
@@ -155,7 +110,7 @@ fn only_redacted_text_is_sent_and_the_key_stays_with_the_host() {
     let long = format!("{} shapeless-value", "x".repeat(989));
     remember(&world, &[("old", "walk with ghp_abcdefghijklmnopqrst"), ("long", &long)]);
     world.host(&["run", "fix the bug with shapeless-value and open-sesame"]).ends("completed");
-    world.host(&["route", "hum shapeless-value"]).exits(0);
+    search(&world, "hum shapeless-value");
     world.host(&["memory", "embed"]).exits(0);
     for text in ["walk with [redacted]", "bug with [redacted] and [redacted]", "hum [redacted]"] {
         assert!(times_sent(&endpoint, text) > 0, "{text}");
@@ -273,7 +228,7 @@ fn a_slow_absent_or_broken_endpoint_means_bm25_and_one_warning() {
         ));
         let searched = search(&world, "my truck");
         assert_eq!(searched.stdout, by_words);
-        // A run asks for its route, for its examples and for the cache.
+        // A run asks for its examples and for the cache.
         for Done { stderr, .. } in [searched, world.host(&["run", "hum"]).exits(0)] {
             assert_eq!(stderr.matches("warning").count(), 1, "{stderr}");
             holds(stderr, &["BM25", cause, "[embeddings]"]);

@@ -1,6 +1,5 @@
 //! Picks the pattern for a task.
 
-mod meaning;
 mod named;
 mod route;
 mod vote;
@@ -54,7 +53,6 @@ impl Routing {
             asks_agent: config.route_with_agent,
             unvetoed_runners: unvetoed.map(|(name, _)| name.clone()).collect(),
             memory: self.memory.clone(),
-            meaning: self.memory.meaning(config, &self.config.redactor),
             command: self.config.home.command(),
             observer: self.observer.clone(),
         })

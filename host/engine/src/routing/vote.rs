@@ -2,13 +2,13 @@
 
 use futures_util::future::join_all;
 
+use super::named;
 use super::route::Route;
-use super::{meaning, named};
 use hermes_core::event::{Observer, Progress};
 use hermes_core::pattern::Brief;
 use hermes_core::task::UNKNOWN;
 use hermes_core::tools::SHELL;
-use hermes_memory::{FileMemory, Meaning, taught_route};
+use hermes_memory::{FileMemory, taught_route};
 use hermes_util::text::{one_line, short_id};
 use hermes_wasm::Plugin;
 
@@ -22,7 +22,6 @@ pub struct Router {
     /// These runners take only a pattern that has all of Bash.
     pub(super) unvetoed_runners: Vec<String>,
     pub(super) memory: FileMemory,
-    pub(super) meaning: Option<Meaning>,
     /// The advice in the reasoning starts each `hermes-host` command with this text.
     pub(super) command: String,
     pub(super) observer: Observer,
@@ -131,11 +130,7 @@ impl Router {
     }
 
     async fn without_winner(&self, task: &Brief, has_bids: bool) -> (Route, Basis) {
-        let guess = match self.taught(task.text.clone()).await {
-            Some(route) => Some(route),
-            None => self.by_meaning(task).await,
-        };
-        let (mut route, basis) = match guess {
+        let (mut route, basis) = match self.taught(task.text.clone()).await {
             Some(route) => (route, Basis::Fit),
             None => (self.to_fallback(), Basis::Unclaimed),
         };
@@ -145,8 +140,8 @@ impl Router {
         (route, basis)
     }
 
-    /// Returns the route on which the operator sent a closely similar task. Like the next two
-    /// functions, it gives the end of the sentence that `without_winner` opens.
+    /// Returns the route on which the operator sent a closely similar task. Like the next
+    /// function, it gives the end of the sentence that `without_winner` opens.
     async fn taught(&self, text: String) -> Option<Route> {
         let (task, likeness) =
             self.memory.try_ask(move |index| taught_route(index, &text)).await.ok()??;
@@ -155,20 +150,6 @@ impl Router {
         let example = short_id(&task.task_id);
         let reasoning = format!(", but the operator chose this one for the similar task {example}");
         Some(Route::new(&task.pattern, likeness / 2.0, reasoning))
-    }
-
-    async fn by_meaning(&self, task: &Brief) -> Option<Route> {
-        let meaning = self.meaning.as_ref()?;
-        // A guess must not lead to a question about a grant, so only patterns that have one take
-        // part.
-        let may_take = |plugin: &&Plugin| {
-            plugin.pattern().is_ok_and(|pattern| !pattern.is_set_aside())
-                && plugin.grant().granted
-                && meaning::takes_unnamed_tasks(plugin)
-                && self.refusing_runner(plugin, task).is_none()
-        };
-        let described: Vec<&Plugin> = self.plugins.iter().filter(may_take).collect();
-        meaning::route(meaning, &task.text, &described, &self.plugins).await
     }
 
     /// A fallback that does not work counts as none, so that it holds up only the tasks that need it.

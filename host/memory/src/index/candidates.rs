@@ -23,16 +23,13 @@ pub(crate) enum Among<'a> {
 }
 
 impl Index {
-    pub(crate) fn candidates(&self, among: Among) -> Result<Vec<Candidate>> {
-        match among {
-            Among::Examples(Some(pattern)) => {
+    /// Returns the tasks that a run may be given, of one pattern or of all.
+    pub(crate) fn examples(&self, pattern: Option<&str>) -> Result<Vec<Candidate>> {
+        match pattern {
+            Some(pattern) => {
                 self.all(&format!("{WITH_TEXT} AND is_example AND pattern = ?"), [pattern], read)
             }
-            Among::Examples(None) => self.all(&format!("{WITH_TEXT} AND is_example"), [], read),
-            Among::Named => {
-                let taught = "SELECT task FROM live_lessons WHERE kind = 'route'";
-                self.all(&format!("{WITH_TEXT} AND id IN ({taught})"), [], read)
-            }
+            None => self.all(&format!("{WITH_TEXT} AND is_example"), [], read),
         }
     }
 

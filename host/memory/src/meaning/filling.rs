@@ -7,7 +7,6 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use super::vector::Vector;
-use super::vector_file::VectorFile;
 use super::{Embedded, Meaning, Wait};
 use crate::index::Candidate;
 use crate::terms::text_key;
@@ -78,19 +77,14 @@ impl Meaning {
         });
         let (texts, taken) = batch.await.map_err(|error| error.to_string())?;
         missing.truncate(missing.len() - taken);
-        self.store(&self.memory.vector_file(), &texts, limit).await
+        self.store(&texts, limit).await
     }
 
     /// Embeds texts, and keeps their vectors if it can.
-    pub(super) async fn store(
-        &self,
-        file: &VectorFile,
-        texts: &[String],
-        limit: Duration,
-    ) -> Result<Vec<(i64, Vector)>, String> {
+    async fn store(&self, texts: &[String], limit: Duration) -> Result<Vec<(i64, Vector)>, String> {
         let (model, vectors) = self.ask(texts, limit).await?;
         let keyed: Vec<_> = texts.iter().map(|text| text_key(text)).zip(vectors).collect();
-        let (file, own) = (file.clone(), keyed.clone());
+        let (file, own) = (self.memory.vector_file(), keyed.clone());
         let added = blocking(move || file.add(&model, &own).at(&file.path)).await;
         added.map(|()| keyed).map_err(|error| error.to_string())
     }
@@ -127,7 +121,7 @@ fn in_order(mut tasks: Vec<Candidate>) -> Vec<Candidate> {
 const LOCK: &str = "vectors";
 /// This many texts and the sample make a batch that any server takes. A batch is small, since a
 /// search may have to queue behind it.
-pub(super) const MOST_TEXTS: usize = 31;
+const MOST_TEXTS: usize = 31;
 const MOST_BYTES: usize = 4000;
 /// Filling can be patient, because nobody waits for its answers, and a server may have to load its
 /// model first.

@@ -19,14 +19,12 @@ use self::endpoint::Endpoint;
 use self::vector::{Model, Vector};
 use self::vector_file::VectorFile;
 use super::FileMemory;
-use super::index::{Among, Candidate};
-use super::terms::text_key;
+use super::index::Candidate;
 use hermes_config::{Config, Home};
 use hermes_core::event::Progress;
 use hermes_util::blocking::blocking;
 use hermes_util::clock::{spoken, within};
 use hermes_util::error::{AtPath, Result};
-use hermes_util::files::make_private_dir;
 use hermes_util::redact::Redactor;
 
 #[derive(Clone)]
@@ -39,7 +37,7 @@ pub struct Meaning {
 pub(super) type Outage = Arc<Mutex<Option<Instant>>>;
 
 /// An embedded text has its vector.
-pub struct Embedded {
+struct Embedded {
     meaning: Meaning,
     model: Model,
     vector: Vector,
@@ -98,9 +96,9 @@ fn vector_file_of(home: &Home) -> VectorFile {
 }
 
 impl Meaning {
-    pub async fn embed(&self, text: &str) -> Option<Embedded> {
+    async fn embed(&self, text: &str) -> Option<Embedded> {
         // An endpoint that has just failed is not asked, since one wait is enough for the steps of
-        // one task, or for a file of tasks to route.
+        // one task.
         if text.trim().is_empty() || self.is_resting() {
             return None;
         }
@@ -119,11 +117,10 @@ impl Meaning {
         pattern: Option<String>,
         wait: Wait,
     ) -> Option<Vec<Near>> {
-        let examples =
-            self.memory.try_ask(move |index| index.candidates(Among::Examples(pattern.as_deref())));
+        let examples = self.memory.try_ask(move |index| index.examples(pattern.as_deref()));
         let compared = async {
             let embedded = self.embed(text).await?;
-            let cosines = embedded.cosines(self.memory.vector_file()).await;
+            let cosines = embedded.cosines().await;
             Some((embedded, cosines))
         };
         let (examples, compared) = tokio::join!(examples, compared);
@@ -158,45 +155,8 @@ impl Meaning {
 }
 
 impl Embedded {
-    /// Returns the text of the nearest task whose pattern the operator chose, that pattern, and the
-    /// cosine of the two texts.
-    pub async fn nearest_taught(&self) -> Option<(String, String, f32)> {
-        let memory = &self.meaning.memory;
-        let taught = memory.try_ask(|index| index.candidates(Among::Named)).await.ok()?;
-        if taught.is_empty() {
-            return None;
-        }
-        let cosines = self.cosines(memory.vector_file()).await;
-        let near = self.near(taught, cosines, Wait::ForAll).await.into_iter();
-        let (cosine, id) = near
-            .filter_map(|it| Some((it.cosine?, it.task.id)))
-            .max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))?;
-        let task = memory.try_ask(move |index| index.select("WHERE id = ? AND named", [id])).await;
-        task.ok()?.pop().map(|task| (task.task_text, task.pattern, cosine))
-    }
-
-    /// Returns this text's cosine with each of some texts that seldom change.
-    pub async fn compare_with(&self, descriptions: &[String]) -> Option<Vec<f32>> {
-        let cache = self.meaning.memory.home.cache();
-        _ = make_private_dir(&cache);
-        let file = VectorFile { path: cache.join("descriptions.vectors") };
-        let mut cosines = self.cosines(file.clone()).await;
-        let is_new = |text: &&String| !cosines.contains_key(&text_key(text));
-        let missing: Vec<String> = descriptions.iter().filter(is_new).cloned().collect();
-        for texts in missing.chunks(filling::MOST_TEXTS) {
-            let stored = self.meaning.store(&file, texts, self.time_left()).await;
-            let stored = stored.inspect_err(|why| self.meaning.warn_once(why)).ok()?;
-            cosines.extend(stored.iter().map(|(key, vector)| (*key, self.vector.cosine(vector))));
-        }
-        descriptions.iter().map(|text| cosines.get(&text_key(text)).copied()).collect()
-    }
-
-    /// Returns this text's cosine with a text that has nothing to do with it.
-    pub fn with_unrelated(&self) -> f32 {
-        self.vector.cosine(&self.model.sample)
-    }
-
-    async fn cosines(&self, file: VectorFile) -> HashMap<i64, f32> {
+    async fn cosines(&self) -> HashMap<i64, f32> {
+        let file = self.meaning.memory.vector_file();
         let (model, vector) = (self.model.clone(), self.vector.clone());
         blocking(move || file.cosines(&model, &vector).at(&file.path)).await.unwrap_or_default()
     }
