@@ -48,6 +48,12 @@ pub trait Runner: Send + Sync {
     fn login(&self) -> Result<Option<Login>, String> {
         Ok(None)
     }
+
+    /// Returns a cheap model for the host's own small questions, if the runner knows of one.
+    #[doc(hidden)]
+    fn small_model(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A login says how an agent reaches its model. It holds no secret.

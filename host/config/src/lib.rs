@@ -110,6 +110,9 @@ pub struct Config {
     password_variable: Option<&'static str>,
 }
 
+/// This pattern takes the tasks that no other claims, unless `fallback-pattern` is set.
+pub const DEFAULT_FALLBACK: &str = "general-task";
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -121,7 +124,7 @@ impl Default for Config {
             worktree_dir: None,
             serve: ServeConfig::default(),
             runners: runner::built_in(),
-            fallback_pattern: Some("general-task".into()),
+            fallback_pattern: Some(DEFAULT_FALLBACK.into()),
             runner: "claude".into(),
             claude_bin: "claude".into(),
             steer: Steer::Interrupt,

@@ -136,7 +136,7 @@ async fn choose_model(
     let listed =
         listed.or_else(|| names.clone().find(|name| name.ends_with(&format!("/{wanted}"))));
     // Some agents take any name, and a `model` in config.toml is often meant for the claude runner.
-    let is_claudes = ["claude", "opus", "sonnet", "haiku"].iter().any(|it| wanted.starts_with(it));
+    let is_claudes = crate::claude::is_own_model(wanted);
     let name = listed.unwrap_or(wanted);
     let request = match option {
         _ if current.is_null() || (listed.is_none() && is_claudes) => None,

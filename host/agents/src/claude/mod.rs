@@ -32,6 +32,11 @@ impl Claude {
     }
 }
 
+/// Says whether a model's name is one of those that this runner takes.
+pub(crate) fn is_own_model(name: &str) -> bool {
+    ["claude", "opus", "sonnet", "haiku"].iter().any(|start| name.starts_with(start))
+}
+
 #[async_trait]
 impl Runner for Claude {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
@@ -45,6 +50,10 @@ impl Runner for Claude {
 
     async fn version(&self) -> Result<String, String> {
         launch::installed_version(&self.binary, "/".as_ref(), &Launcher::default()).await
+    }
+
+    fn small_model(&self) -> Option<String> {
+        Some("haiku".into())
     }
 
     fn login(&self) -> Result<Option<Login>, String> {

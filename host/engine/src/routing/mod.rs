@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use self::route::Route;
 pub use self::vote::{Basis, Router};
-use hermes_config::{Config, ConfigSource, in_key};
+use hermes_config::{Config, ConfigSource, DEFAULT_FALLBACK, in_key};
 use hermes_core::event::{Observer, Progress};
 use hermes_core::pattern::Brief;
 use hermes_core::task::{Task, check_text};
@@ -103,11 +103,12 @@ impl Routing {
     }
 
     /// Returns the patterns among which an agent or the operator may choose for a task that none
-    /// claims. The first is the one to suggest.
+    /// claims. The first is the one to suggest, which is the default fallback if that is on
+    /// offer.
     pub async fn on_offer(&self, config: &Config) -> Result<Vec<Plugin>> {
         let mut offered = self.registry.patterns(config).await?;
         offered.retain(|plugin| plugin.loaded.is_ok() && plugin.grant().granted);
-        offered.sort_by_key(|plugin| plugin.name != "general-task");
+        offered.sort_by_key(|plugin| plugin.name != DEFAULT_FALLBACK);
         Ok(offered)
     }
 

@@ -81,7 +81,7 @@ impl Attempt<'_> {
             reserved => reserved?,
         }
         let model = self.config.routing_model.clone();
-        let model = model.or_else(|| (self.runner == "claude").then(|| "haiku".into()));
+        let model = model.or_else(|| runner.small_model());
         let spec = pick::spec(&self.state.task, offered, model, self.launcher.clone());
         let pick = pick::pick(&*runner, spec, offered).await;
         if let Some(why) = &pick.problem {
