@@ -1,7 +1,6 @@
 //! This pattern is for everything else. It never claims a task.
 
 use hermes_plugin_sdk::{About, Claim, Manifest, MemoryHit, Pattern, Plan, Recipe, Task};
-use pattern_common as _;
 
 pub struct GeneralTask;
 

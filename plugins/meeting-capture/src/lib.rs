@@ -3,7 +3,6 @@
 use hermes_plugin_sdk::{
     About, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Task, Words,
 };
-use pattern_common as _;
 
 pub struct MeetingCapture;
 

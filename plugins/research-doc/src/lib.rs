@@ -5,7 +5,6 @@ use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
     Watcher, Words,
 };
-use pattern_common as _;
 
 pub struct ResearchDoc;
 

@@ -5,7 +5,6 @@ use hermes_plugin_sdk::{
     About, Check, Claim, Conclusion, Decision, Manifest, MemoryHit, Pattern, Plan, Recipe, Report,
     Stage, Task, Workflow, json_text, workspace,
 };
-use pattern_common as _;
 
 pub struct ReviewedChange;
 
