@@ -1,21 +1,15 @@
-//! Runs git from a blocking thread, within a time limit.
+//! Builds every git command that the host runs, with the same precautions for all.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures_util::future::try_join_all;
-use tokio::io::AsyncWriteExt;
+use anyhow::Result;
 use tokio::process::Command;
-use tokio::runtime::Handle;
-use tokio::sync::OnceCell;
 
+use super::call::Call;
 use hermes_util::blocking::blocking;
-use hermes_util::clock::{spoken, within};
-use hermes_util::text::one_line;
 
 /// Runs work that calls git, or waits on the disk in other ways.
 pub async fn off_thread<T: Send + 'static>(
@@ -30,12 +24,21 @@ pub struct Git {
     dir: PathBuf,
     variables: Vec<(&'static str, OsString)>,
     settings: Vec<(String, String)>,
+    time_limit: Duration,
+    /// This program runs git in a sandbox, with these arguments before git's own.
+    wrapper: Option<(OsString, Vec<OsString>)>,
 }
 
 impl Git {
     /// Sets git up with no hooks and no file monitor.
     pub fn new(dir: &Path) -> Self {
-        let git = Self { dir: dir.into(), variables: Vec::new(), settings: Vec::new() };
+        let git = Self {
+            dir: dir.into(),
+            variables: Vec::new(),
+            settings: Vec::new(),
+            time_limit: TIME_LIMIT,
+            wrapper: None,
+        };
         git.set("core.hooksPath", "/dev/null")
             .set("core.fsmonitor", "false")
             .set("maintenance.auto", "false")
@@ -56,14 +59,38 @@ impl Git {
         Self { dir: dir.into(), ..self.with("GIT_WORK_TREE", dir) }
     }
 
-    pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = Command::new("git");
+    /// Keeps git from reaching any remote. A partial clone would fetch a missing object, through a
+    /// program that the repository's settings choose.
+    pub fn offline(self) -> Self {
+        self.with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "")
+    }
+
+    /// Gives each call this much time.
+    pub fn within(self, time_limit: Duration) -> Self {
+        // To the clock, zero would mean no limit.
+        Self { time_limit: time_limit.max(Duration::from_millis(1)), ..self }
+    }
+
+    /// Runs git through another program, whose last argument is git's path. Neither of them gets
+    /// any of the host's variables.
+    pub fn through(self, wrapper: &std::process::Command) -> Self {
+        let arguments = wrapper.get_args().map(Into::into).collect();
+        Self { wrapper: Some((wrapper.get_program().into(), arguments)), ..self }
+    }
+
+    /// Returns a bare command, for a caller that keeps the process and ends it itself.
+    pub(crate) fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
+        let (mut command, inherited_settings) = match &self.wrapper {
+            Some((program, leading)) => {
+                let mut command = Command::new(program);
+                command.env_clear().args(leading);
+                (command, 0)
+            }
+            None => (Command::new("git"), inherited_setting_count()),
+        };
         command.current_dir(&self.dir).args(arguments);
-        // The host itself may have been started by git, as in a hook.
-        for inherited in
-            ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "DIFF_OPTS"]
-        {
-            command.env_remove(format!("GIT_{inherited}"));
+        for variable in LEFT_BY_GIT {
+            command.env_remove(variable);
         }
         let always = [
             ("GIT_TERMINAL_PROMPT", "0"),
@@ -72,24 +99,28 @@ impl Git {
         ];
         command.envs(always).envs(self.variables.iter().cloned());
         // Unlike `-c`, these variables take any key. The user's own settings come first.
-        let own: usize =
-            std::env::var("GIT_CONFIG_COUNT").ok().and_then(|it| it.parse().ok()).unwrap_or(0);
-        for (number, (key, value)) in (own..).zip(&self.settings) {
+        for (number, (key, value)) in (inherited_settings..).zip(&self.settings) {
             command
                 .env(format!("GIT_CONFIG_KEY_{number}"), key)
                 .env(format!("GIT_CONFIG_VALUE_{number}"), value);
         }
-        command.env("GIT_CONFIG_COUNT", (own + self.settings.len()).to_string());
+        command.env("GIT_CONFIG_COUNT", (inherited_settings + self.settings.len()).to_string());
         command
+    }
+
+    pub fn call<'a>(&self, arguments: &[impl AsRef<OsStr>]) -> Call<'a> {
+        let subcommand = arguments.first().map(|it| it.as_ref().to_string_lossy());
+        let name = format!("git {}", subcommand.unwrap_or_default());
+        Call::new(name, self.command(arguments), self.time_limit)
     }
 
     /// Runs git, and returns what it printed.
     pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
-        self.feed(arguments, &[])
+        Ok(self.call(arguments).wait()?)
     }
 
     pub fn feed(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
-        run(self.command(arguments), input)
+        Ok(self.call(arguments).feeding(input).wait()?)
     }
 
     /// Runs git, and returns what it printed as text without its last newline.
@@ -98,72 +129,8 @@ impl Git {
     }
 }
 
-pub fn run(command: Command, input: &[u8]) -> Result<Vec<u8>> {
-    Handle::current().block_on(printed(command, input))
-}
-
-/// Runs the commands side by side, and returns what each of them printed.
-pub fn run_all<const COUNT: usize>(commands: [Option<Command>; COUNT]) -> Result<[Vec<u8>; COUNT]> {
-    let each = commands.map(async |command| match command {
-        Some(command) => printed(command, &[]).await,
-        None => Ok(Vec::new()),
-    });
-    let mut outputs = Handle::current().block_on(try_join_all(each))?.into_iter();
-    Ok(std::array::from_fn(|_| outputs.next().unwrap_or_default()))
-}
-
-async fn printed(command: Command, input: &[u8]) -> Result<Vec<u8>> {
-    printed_within(TIME_LIMIT, command, input).await
-}
-
-pub async fn printed_within(limit: Duration, command: Command, input: &[u8]) -> Result<Vec<u8>> {
-    check_version().await?;
-    execute(limit, command, input).await
-}
-
-/// Refuses a git that would ignore the settings by which the host keeps hooks from running.
-/// A git that is missing is no danger, and fails where it is needed.
-pub async fn check_version() -> Result<()> {
-    static NEW_ENOUGH: OnceCell<()> = OnceCell::const_new();
-    let mut command = Command::new("git");
-    command.arg("version").current_dir("/");
-    let ask = async || match execute(TIME_LIMIT, command, &[]).await {
-        Ok(printed) if is_new_enough(&line(&printed)) => Ok(()),
-        Ok(printed) => Err(Some(one_line(&line(&printed), 60))),
-        Err(_) => Err(None),
-    };
-    if let Err(Some(found)) = NEW_ENOUGH.get_or_try_init(ask).await {
-        let (major, minor) = OLDEST_VERSION;
-        bail!(
-            "the git on PATH is too old ({found}), and would run a repository's hooks outside the \
-             sandbox. Install git {major}.{minor} or later"
-        );
-    }
-    Ok(())
-}
-
-fn is_new_enough(printed: &str) -> bool {
-    let mut numbers = printed.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
-    numbers.next().zip(numbers.next()).is_some_and(|version| version >= OLDEST_VERSION)
-}
-
-async fn execute(limit: Duration, mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
-    let own = command.as_std();
-    let words = [own.get_program()].into_iter().chain(own.get_args().take(1));
-    let name = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
-    // Ctrl-C is for the host, which still has a snapshot to take.
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut child =
-        command.kill_on_drop(true).spawn().with_context(|| format!("cannot start `{name}`"))?;
-    let mut stdin = child.stdin.take().context("it has no input")?;
-    let feed = async move { _ = stdin.write_all(input).await };
-    let ended = within(limit, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
-    let Output { status, stdout, stderr } =
-        ended.with_context(|| format!("`{name}` took over {}", spoken(limit)))??;
-    if !status.success() {
-        bail!("`{name}` failed: {}", one_line(&String::from_utf8_lossy(&stderr), 400));
-    }
-    Ok(stdout)
+fn inherited_setting_count() -> usize {
+    std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
 pub fn line(printed: &[u8]) -> String {
@@ -198,6 +165,10 @@ pub fn named(paths: &[PathBuf]) -> String {
     }
 }
 
-const TIME_LIMIT: Duration = Duration::from_mins(5);
-/// This version of git is the first that takes both `GIT_CONFIG_COUNT` and `GIT_CONFIG_GLOBAL`.
-const OLDEST_VERSION: (u32, u32) = (2, 32);
+pub const TIME_LIMIT: Duration = Duration::from_mins(5);
+/// The host itself may have been started by git, as in a hook. These variables would then point to
+/// another repository, or override the host's settings.
+const LEFT_BY_GIT: [&str; 7] = [
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY",
+    "GIT_DIFF_OPTS", "GIT_CONFIG_PARAMETERS",
+];

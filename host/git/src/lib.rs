@@ -1,11 +1,12 @@
 //! This module holds all git that the host runs on a task's behalf: worktrees, snapshots, undoing
-//! and landing.
+//! and landing. The gate and the sandbox run their own commands through its [`Git`].
 //!
 //! Most of the module's work blocks, so callers go through [`off_thread`]. An agent may have
 //! written anything in a folder, so [`Repository`] runs none of a repository's own hooks or
 //! programs.
 
 mod baseline;
+mod call;
 mod checkout;
 mod foreign;
 mod git;
@@ -18,12 +19,14 @@ mod rebuildable;
 mod repository;
 mod snapshots;
 mod unfinished;
+mod version;
 mod worktree;
 
 pub use self::baseline::Baseline;
+pub use self::call::{Call, CallError};
 pub use self::checkout::Request as CheckoutRequest;
 pub use self::foreign::Foreign;
-pub use self::git::{check_version as check_git, named, off_thread};
+pub use self::git::{Git, named, off_thread};
 pub use self::land::{Commit, land};
 pub use self::leftovers::Leftovers;
 pub use self::mirror::Mirror;
@@ -33,5 +36,6 @@ pub use self::snapshots::{
     Alarm, Author, BEAT, Luggage, Moment, Place, Pulse, Replica, Scan, Scope, Snapshot, Snapshots,
     Span, TaskSnapshots,
 };
+pub use self::version::check_version as check_git;
 pub use self::worktree::Starter;
 pub use self::worktree::Worktree;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::git::{self, Git, off_thread};
+use super::git::{Git, off_thread};
 use super::repository::Repository;
 use super::worktree::Worktree;
 use hermes_config::{Config, Home, PROJECT_FILE, ProjectConfig};
@@ -128,8 +128,9 @@ impl Mirror {
         let git = git.with("SSH_ASKPASS", "false").with("SSH_ASKPASS_REQUIRE", "force");
         let fixed =
             ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-        let command = git.command(&[&fixed, options, &["--", "origin"], refspecs].concat());
-        git::printed_within(FETCH_TIME, command, &[]).await.map(drop)
+        let arguments = [&fixed, options, &["--", "origin"], refspecs].concat();
+        git.within(FETCH_TIME).call(&arguments).printed().await?;
+        Ok(())
     }
 }
 

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::git::{self, Git};
+use super::call::Call;
+use super::git::{Git, TIME_LIMIT, line};
 use super::repository::Repository;
 
 /// A remote has the settings that it had before the agent started. Git runs in a stand-in
@@ -101,8 +102,9 @@ impl Remote {
                 .is_ok()
         };
         gh.args(request.base.filter(is_shared).into_iter().flat_map(|base| ["--base", base]));
-        let printed = git::run(gh, &[])
+        let printed = Call::new("gh pr".into(), gh, TIME_LIMIT)
+            .wait()
             .context("install the GitHub CLI and run `gh auth login`, or open it yourself")?;
-        Ok(git::line(&printed).lines().last().unwrap_or_default().into())
+        Ok(line(&printed).lines().last().unwrap_or_default().into())
     }
 }

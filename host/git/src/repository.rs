@@ -57,7 +57,7 @@ impl Repository {
     /// Returns a git for commands that only read refs, settings or the index.
     pub fn reader(&self) -> Git {
         let git = Git::new(&self.common_dir).with("GIT_DIR", &self.git_dir);
-        let git = git.with("GIT_COMMON_DIR", &self.common_dir).with("GIT_NO_LAZY_FETCH", "1");
+        let git = git.with("GIT_COMMON_DIR", &self.common_dir).offline();
         if self.root.exists() { git.in_tree(&self.root) } else { git }
     }
 

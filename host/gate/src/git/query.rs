@@ -3,12 +3,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::io::Read;
+use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::rc::Rc;
-use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
+
+use hermes_git::{CallError, Git};
 
 type Question = (PathBuf, Vec<String>);
 
@@ -46,42 +47,31 @@ impl<'a> Queries<'a> {
     }
 
     fn run(&self, dir: &Path, arguments: &[&str]) -> Option<Rc<str>> {
-        let mut command = Command::new("git");
-        command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
-        command.args(["--no-pager", "--no-optional-locks", "-C"]).arg(dir).args(arguments);
-        // A partial clone would fetch a missing object, through a program of the settings' choice.
-        command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");
-        command.envs(self.user_home.map(|home| ("HOME", home)));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut git = Git::new("/".as_ref()).offline().within(self.time_left.get());
+        if let Some(home) = self.user_home {
+            git = git.with("HOME", home);
+        }
+        // With `-C`, git starts even if it cannot enter the folder, and then says no.
+        let mut words = vec!["-C".as_ref(), dir.as_os_str()];
+        words.extend(arguments.iter().map(OsStr::new));
 
         let started = Instant::now();
-        let mut child = match command.spawn() {
-            Ok(child) => child,
-            Err(error) => {
-                // Without git, the agent's command fails too.
-                self.has_failed.set(error.kind() != std::io::ErrorKind::NotFound);
-                return None;
-            }
-        };
-        let (stdout, (sender, printed)) = (child.stdout.take()?, channel());
-        _ = std::thread::Builder::new().spawn(move || {
-            let mut bytes = Vec::new();
-            _ = stdout.take(LONGEST_ANSWER as u64).read_to_end(&mut bytes);
-            sender.send(bytes)
-        });
-        let bytes = printed.recv_timeout(self.time_left.get()).ok();
+        let answer = git.call(&words).printing_at_most(LONGEST_ANSWER).wait();
         self.time_left.set(self.time_left.get().saturating_sub(started.elapsed()));
-        let Some(bytes) = bytes.filter(|bytes| bytes.len() < LONGEST_ANSWER) else {
-            self.has_failed.set(true);
-            _ = child.kill();
-            _ = child.wait();
-            return None;
-        };
-        child.wait().ok()?.success().then(|| String::from_utf8_lossy(&bytes).trim().into())
+        match answer {
+            Ok(printed) => Some(String::from_utf8_lossy(&printed).trim().into()),
+            Err(CallError::Failed { .. }) => None,
+            // Without git, the agent's command fails too.
+            Err(CallError::NotStarted { cause, .. }) if cause.kind() == ErrorKind::NotFound => None,
+            Err(_) => {
+                self.has_failed.set(true);
+                None
+            }
+        }
     }
 }
 
 /// This limit applies to all of a command's questions together.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const MOST_QUESTIONS: usize = 64;
-const LONGEST_ANSWER: usize = 512 << 10;
+const LONGEST_ANSWER: u64 = 512 << 10;

@@ -7,12 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tokio::process::Command;
 
 use super::area::{Area, Spellings, folded};
 use super::origin::Origin;
 use super::record::Name;
-use crate::git::{Git, fields, path, run, run_all};
+use crate::call::{Call, wait_for_all};
+use crate::git::{Git, fields, path};
 use hermes_util::text::short_digest;
 
 /// A survey lists the files that need a look.
@@ -102,12 +102,12 @@ impl<'a> Surveyor<'a> {
     /// Lists what git ignores. Git names a whole folder only if the index has nothing in it, so
     /// this call comes after the index's update.
     pub fn list_ignored(&self) -> Result<BTreeSet<PathBuf>> {
-        let listed = run(self.in_folder(&self.git, &LIST_IGNORED), &[])?;
+        let listed = self.in_folder(&self.git, &LIST_IGNORED).wait()?;
         Ok(fields(&listed).map(tidy).collect())
     }
 
     fn list(&self) -> Result<Survey> {
-        let [differing, untracked, ignored] = run_all([
+        let [differing, untracked, ignored] = wait_for_all([
             Some(self.in_folder(&self.git, &["diff-files", "-z", "--name-status"])),
             Some(self.in_folder(&self.git, &["ls-files", "-z", "--others", "--exclude-standard"])),
             Some(self.in_folder(&self.git, &LIST_IGNORED)),
@@ -206,20 +206,20 @@ impl<'a> Surveyor<'a> {
             let git = repository.reader().with("GIT_LITERAL_PATHSPECS", "1");
             git.set("core.excludesFile", &self.excludes.to_string_lossy())
         });
-        let lists = run_all([
+        let lists = wait_for_all([
             Some(self.in_folder(&self.git, &listing)),
             users_git.map(|git| self.in_folder(&git, &listing)),
         ])?;
         Ok(lists.map(|list| fields(&list).map(path).collect()))
     }
 
-    /// Builds a git command that is limited to the task's folder.
-    fn in_folder(&self, git: &Git, arguments: &[&str]) -> Command {
+    /// Builds a call that is limited to the task's folder.
+    fn in_folder(&self, git: &Git, arguments: &[&str]) -> Call<'static> {
         let mut arguments: Vec<OsString> = arguments.iter().map(Into::into).collect();
         if !self.area.prefix.as_os_str().is_empty() {
             arguments.extend(["--".into(), self.area.prefix.clone().into()]);
         }
-        git.command(&arguments)
+        git.call(&arguments)
     }
 }
 
@@ -232,7 +232,7 @@ fn tidy(listed: &[u8]) -> PathBuf {
 fn list_inner(top: &Path) -> Result<[Vec<u8>; 2]> {
     let git = Git::new(top).with("GIT_WORK_TREE", top).with("GIT_DIR", top.join(".git"));
     let shown = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-    run_all([Some(git.command(&shown)), Some(git.command(&LIST_IGNORED))])
+    Ok(wait_for_all([Some(git.call(&shown)), Some(git.call(&LIST_IGNORED))])?)
 }
 
 /// No index can hold a name such as `.GIT`, so such a file is recorded as an ignored one is.

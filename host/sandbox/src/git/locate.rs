@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Repository;
-use super::run::{Git, records};
+use super::run::{git_outside, records};
 
 /// An entry is what a folder has by the name of `.git`.
 pub enum Entry {
@@ -55,7 +55,7 @@ impl Repository {
         }
         let query =
             ["config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
-        let listed = Git::outside(self).run(&query).unwrap_or_default();
+        let listed = git_outside(self).run(&query).unwrap_or_default();
         let paths =
             records(&listed).filter_map(|record| Some(self.top.join(record.split_once('\n')?.1)));
         paths.filter(|path| path.starts_with(&self.top) && is_real_folder(path)).collect()
@@ -83,6 +83,6 @@ fn pointed_to(top: &Path) -> Option<Repository> {
         });
     }
     let repository = Repository { top: top.into(), git_dir: git_dir.clone(), common_dir: git_dir };
-    let work_tree = Git::outside(&repository).line(&["config", "--local", "core.worktree"]).ok()?;
+    let work_tree = git_outside(&repository).text(&["config", "--local", "core.worktree"]).ok()?;
     (repository.git_dir.join(work_tree).canonicalize().ok()? == top).then_some(repository)
 }

@@ -5,16 +5,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::io::{self, Seek};
+use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::process::Stdio;
 
-use super::run::{Git, Head, Refs, input, is_id};
+use anyhow::Result;
+
+use super::run::{Head, Refs, git_inside, git_outside, is_id};
 use super::stand_in::StandIn;
 use crate::layout::GIT;
 use crate::mounts::{Mount, Mounts};
 use crate::probe::Programs;
+use hermes_git::Git;
 use hermes_util::text::one_line;
 use hermes_util::tree::remove_tree;
 
@@ -24,7 +26,7 @@ pub fn publish(
     programs: &Programs,
     nested: &mut Vec<PathBuf>,
     tell: &dyn Fn(String),
-) -> io::Result<()> {
+) -> Result<()> {
     // With a `commondir` file, git would read a config of the run's making.
     remove_tree(&stand_in.path.join("commondir"))?;
     let mut mounts = Mounts::system(&programs.helper, 64);
@@ -35,9 +37,9 @@ pub fn publish(
         Mount::ReadOnly(stand_in.repository.common_dir.join("objects")),
     );
     let (inside, outside) =
-        (Git::inside(programs, mounts, &place), Git::outside(&stand_in.repository));
+        (git_inside(programs, mounts, &place), git_outside(&stand_in.repository));
 
-    let (now, staged) = (inside.refs()?, inside.run(&LIST_INDEX)?);
+    let (now, staged) = (Refs::read(&inside)?, inside.run(&LIST_INDEX)?);
     let staged = by_path(&staged);
     for (path, entries) in &staged {
         if entries.iter().any(|entry| entry.starts_with(b"160000 ")) {
@@ -56,7 +58,7 @@ pub fn publish(
     for (id, message) in stashes.iter().rev() {
         outside.run(&["stash", "store", &format!("--message={message}"), id])?;
     }
-    let before = outside.refs()?;
+    let before = Refs::read(&outside)?;
     let is_undisturbed =
         before.head == stand_in.base.head && before.head_commit() == stand_in.base.head_commit();
     let accepted = move_refs(stand_in, &outside, &before, &moved, tell);
@@ -75,35 +77,36 @@ pub fn publish(
 }
 
 /// Returns each stash's id and message, newest first. A stash may hold the user's uncommitted work.
-fn stashes(inside: &Git<'_>, now: &Refs) -> io::Result<Vec<(String, String)>> {
+fn stashes(inside: &Git, now: &Refs) -> Result<Vec<(String, String)>> {
     if !now.all.contains_key("refs/stash") {
         return Ok(Vec::new());
     }
-    let listed = inside.line(&["log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--"])?;
+    let listed = inside.text(&["log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--"])?;
     let entries =
         listed.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| is_id(id));
     Ok(entries.take(MOST_REFS).map(|(id, message)| (id.into(), one_line(message, 200))).collect())
 }
 
 fn copy_objects<'a>(
-    inside: &Git<'_>,
-    outside: &Git<'_>,
+    inside: &Git,
+    outside: &Git,
     tips: impl Iterator<Item = &'a String>,
     base: &Refs,
-) -> io::Result<()> {
+) -> Result<()> {
     let known = base.head_commit().map(|id| format!("^{id}\n"));
     let wanted: String = tips.map(|id| format!("{id}\n")).chain(known).collect();
     let mut pack = tempfile::tempfile()?;
     let export = ["pack-objects", "--quiet", "--revs", "--local", "--indexed-objects", "--stdout"];
-    inside.pipe(&export, input(wanted.as_bytes())?, pack.try_clone()?.into())?;
+    inside.call(&export).feeding(wanted.as_bytes()).writing_to(pack.try_clone()?).wait()?;
     pack.rewind()?;
-    outside.pipe(&["unpack-objects", "-q", "--strict"], pack.into(), Stdio::null()).map(drop)
+    outside.call(&["unpack-objects", "-q", "--strict"]).reading_from(pack).wait()?;
+    Ok(())
 }
 
 /// Moves the run's own branch, makes new branches and tags, and returns their names.
 fn move_refs<'a>(
     stand_in: &StandIn,
-    outside: &Git<'_>,
+    outside: &Git,
     before: &Refs,
     moved: &BTreeMap<&'a String, &String>,
     tell: &dyn Fn(String),
@@ -133,10 +136,10 @@ fn move_refs<'a>(
 /// HEAD never comes to name another existing branch, or the next run could move that one.
 fn move_head(
     stand_in: &StandIn,
-    outside: &Git<'_>,
+    outside: &Git,
     now: &Refs,
     accepted: &BTreeSet<&String>,
-) -> io::Result<()> {
+) -> Result<()> {
     let is_as_outside = |name: &String| {
         let is_untouched = now.all.get(name) == stand_in.base.all.get(name);
         accepted.contains(name) || (stand_in.own_branch.as_ref() == Some(name) && is_untouched)
@@ -156,7 +159,7 @@ fn move_head(
 
 /// Updates the index entry by entry, so that no flag or file time comes along that would hide a
 /// change from `git status`.
-fn update_index(outside: &Git<'_>, staged: &BTreeMap<&[u8], Vec<&[u8]>>) -> io::Result<()> {
+fn update_index(outside: &Git, staged: &BTreeMap<&[u8], Vec<&[u8]>>) -> Result<()> {
     let current = outside.run(&LIST_INDEX)?;
     let current = by_path(&current);
     let mut orders = Vec::new();
@@ -174,7 +177,7 @@ fn update_index(outside: &Git<'_>, staged: &BTreeMap<&[u8], Vec<&[u8]>>) -> io::
         }
     }
     if !orders.is_empty() {
-        outside.pipe(&["update-index", "-z", "--index-info"], input(&orders)?, Stdio::null())?;
+        outside.feed(&["update-index", "-z", "--index-info"], &orders)?;
     }
     Ok(())
 }

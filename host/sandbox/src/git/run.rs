@@ -1,9 +1,10 @@
-//! Runs git: outside on a real repository, or in an empty sandbox on a stand-in.
+//! Sets git up to run outside on a real repository, or in an empty sandbox on a stand-in, and reads
+//! what it prints.
 
 use std::collections::BTreeMap;
-use std::io::{self, Seek, Write};
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Repository;
@@ -11,11 +12,7 @@ use crate::launch::lookup::find_program;
 use crate::mounts::Mounts;
 use crate::probe::Programs;
 use crate::toolchains::share_program;
-use hermes_util::text::one_line;
-
-pub struct Git<'a> {
-    command: Box<dyn Fn() -> Command + Sync + 'a>,
-}
+use hermes_git::Git;
 
 /// This holds a repository's refs and HEAD.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,62 +28,24 @@ pub enum Head {
     Detached(String),
 }
 
-impl<'a> Git<'a> {
-    /// No hook runs, and nothing is fetched.
-    pub fn outside(repository: &'a Repository) -> Self {
-        let command = move || {
-            let mut command = Command::new("git");
-            command.current_dir(&repository.top).arg("--git-dir").arg(&repository.git_dir);
-            for setting in
-                ["core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.allow=never"]
-            {
-                command.args(["-c", setting]);
-            }
-            for variable in
-                ["GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
-            {
-                command.env_remove(variable);
-            }
-            command
-        };
-        Self { command: Box::new(command) }
-    }
+pub fn git_outside(repository: &Repository) -> Git {
+    Git::new(&repository.top).with("GIT_DIR", &repository.git_dir).offline()
+}
 
-    /// Runs git in an empty sandbox, where `mounts` has the stand-in at `git_dir`. Whatever the
-    /// stand-in holds can reach nothing else.
-    pub fn inside(programs: &'a Programs, mut mounts: Mounts, git_dir: &'a str) -> Self {
-        let git = find_program("git".as_ref()).unwrap_or_else(|| "git".into());
-        share_program(&mut mounts, &git);
-        let command = move || {
-            let mut command = programs.command(&mounts);
-            command.env("PATH", "/usr/bin:/bin").args(["timeout", "-s", "KILL", LONGEST_SECONDS]);
-            command.arg(&git).args(["--git-dir", git_dir]);
-            command
-        };
-        Self { command: Box::new(command) }
-    }
+/// Returns a git that runs in an empty sandbox, where `mounts` has the stand-in at `git_dir`.
+/// Whatever the stand-in holds can reach nothing else.
+pub fn git_inside(programs: &Programs, mut mounts: Mounts, git_dir: &str) -> Git {
+    let program = find_program("git".as_ref()).unwrap_or_else(|| "git".into());
+    share_program(&mut mounts, &program);
+    let git = Git::new("/".as_ref()).through(programs.command(&mounts).arg(program));
+    git.with("PATH", "/usr/bin:/bin").with("GIT_DIR", git_dir).offline().within(TIME_LIMIT_INSIDE)
+}
 
-    pub fn run(&self, arguments: &[&str]) -> io::Result<Vec<u8>> {
-        self.pipe(arguments, Stdio::null(), Stdio::piped())
-    }
-
-    pub fn line(&self, arguments: &[&str]) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end_matches('\n').into())
-    }
-
-    pub fn pipe(&self, arguments: &[&str], input: Stdio, output: Stdio) -> io::Result<Vec<u8>> {
-        let done = (self.command)().args(arguments).stdin(input).stdout(output).output()?;
-        if done.status.success() {
-            return Ok(done.stdout);
-        }
-        let said = one_line(&String::from_utf8_lossy(&done.stderr), 300);
-        Err(io::Error::other(format!("git {} failed: {said}", arguments[0])))
-    }
-
-    pub fn refs(&self) -> io::Result<Refs> {
+impl Refs {
+    pub fn read(git: &Git) -> Result<Self> {
         let (mut head, mut all) = (None, BTreeMap::new());
         for line in
-            self.line(&["for-each-ref", "--format=%(objectname) %(refname) %(HEAD)"])?.lines()
+            git.text(&["for-each-ref", "--format=%(objectname) %(refname) %(HEAD)"])?.lines()
         {
             let mut fields = line.split(' ');
             if let (Some(id), Some(name)) = (fields.next().filter(|id| is_id(id)), fields.next()) {
@@ -97,15 +56,13 @@ impl<'a> Git<'a> {
             }
         }
         // HEAD names a branch with no commit yet, or no branch.
-        let otherwise = || match self.line(&["symbolic-ref", "--quiet", "HEAD"]) {
+        let otherwise = || match git.text(&["symbolic-ref", "--quiet", "HEAD"]) {
             Ok(name) => Ok(Head::Branch(name)),
-            Err(_) => self.line(&["rev-parse", "--verify", "HEAD"]).map(Head::Detached),
+            Err(_) => git.text(&["rev-parse", "--verify", "HEAD"]).map(Head::Detached),
         };
-        Ok(Refs { head: head.map_or_else(otherwise, Ok)?, all })
+        Ok(Self { head: head.map_or_else(otherwise, Ok)?, all })
     }
-}
 
-impl Refs {
     pub fn head_commit(&self) -> Option<&String> {
         match &self.head {
             Head::Branch(name) => self.all.get(name),
@@ -123,13 +80,5 @@ pub fn records(output: &[u8]) -> impl Iterator<Item = &str> {
     output.split(|byte| *byte == 0).map(|record| str::from_utf8(record).unwrap_or_default())
 }
 
-/// Turns bytes into a program's input.
-pub fn input(bytes: &[u8]) -> io::Result<Stdio> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(bytes)?;
-    file.rewind()?;
-    Ok(file.into())
-}
-
 /// A stand-in may hold a named pipe, on which git would wait for ever.
-const LONGEST_SECONDS: &str = "120";
+const TIME_LIMIT_INSIDE: Duration = Duration::from_mins(2);

@@ -4,11 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use super::Repository;
 use super::locate::is_real_folder;
-use super::run::{Git, Head, Refs};
+use super::run::{Head, Refs, git_outside};
 use super::settings::{QUERY, Settings};
 use crate::layout::GIT;
 use crate::mounts::{Mount, Mounts};
@@ -50,13 +51,17 @@ impl StandIn {
         mounts: &mut Mounts,
     ) -> io::Result<Self> {
         let (base, listed) = {
-            let git = Git::outside(&repository);
+            let git = git_outside(&repository);
             std::thread::scope(|scope| {
                 let listed = scope.spawn(|| git.run(&QUERY));
-                (git.refs(), listed.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
+                (
+                    Refs::read(&git),
+                    listed.join().unwrap_or_else(|_| Err(anyhow!("cannot read git's settings"))),
+                )
             })
         };
-        let (base, settings) = (base?, Settings::read(&listed?, &repository.top));
+        let base = base.map_err(io::Error::other)?;
+        let settings = Settings::read(&listed.map_err(io::Error::other)?, &repository.top);
         let rebased = ["rebase-merge/head-name", "rebase-apply/head-name"]
             .iter()
             .find_map(|file| fs::read_to_string(repository.git_dir.join(file)).ok());
