@@ -1,49 +1,16 @@
 //! The stream decoders must take any bytes, and read them the same however they are split.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the host uses the rest of its files")]
-
-#[path = "../../host/replay/array.rs"]
-mod array;
-#[path = "../../host/config"]
-mod config {
-    pub mod agent_needs;
-    pub mod host_rule;
-    pub mod runner;
-    pub use runner::Profile;
-}
-#[path = "../../host/runner"]
-mod runner {
-    pub mod acp {
-        pub mod calls;
-    }
-    pub mod claude {
-        pub mod decode;
-        pub mod failure;
-    }
-    pub mod lines;
-    pub mod setback;
-}
-#[path = "../../host/model"]
-mod model {
-    pub mod agent;
-}
-#[path = "../../host/util"]
-mod util {
-    pub mod clock;
-    pub mod json;
-    pub mod text;
-}
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use runner::acp::calls::Call;
-use runner::claude::decode::decode;
-use runner::lines;
+use hermes_agents::acp::calls::Call;
+use hermes_agents::claude::decode::decode;
+use hermes_agents::{array, lines};
+use hermes_config::{Config, Profile};
 
-static PROFILES: LazyLock<BTreeMap<String, config::Profile>> =
-    LazyLock::new(config::runner::built_in);
+static PROFILES: LazyLock<BTreeMap<String, Profile>> = LazyLock::new(|| Config::default().runners);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let is_array = array::opens_array(bytes) == Some(true);

@@ -1,6 +1,7 @@
 //! Runners start an agent and translate between it and the host.
 
 pub mod acp;
+pub mod array;
 mod catalog;
 pub mod claude;
 mod cost;

@@ -1,7 +1,8 @@
 //! This module is the runner for any agent that speaks the Agent Client Protocol. What differs
 //! between agents is in their profiles.
 
-mod calls;
+#[doc(hidden)]
+pub mod calls;
 mod failure;
 mod launch;
 mod opening;

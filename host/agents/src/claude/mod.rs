@@ -1,6 +1,7 @@
 //! The `claude` runner drives headless Claude Code over stream-json.
 
-mod decode;
+#[doc(hidden)]
+pub mod decode;
 mod encode;
 mod failure;
 mod launch;

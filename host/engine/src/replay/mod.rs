@@ -1,6 +1,5 @@
 //! Runs the supervisor over a stored run, or over any stream-json file of the claude CLI.
 
-mod array;
 mod reader;
 mod repeats;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::array::{Elements, opens_array};
 use super::repeats::Repeats;
+use hermes_agents::array::{Elements, opens_array};
 use hermes_agents::claude::{Message, decode};
 use hermes_agents::lines::{Lines, object};
 use hermes_core::agent::AgentEvent;
