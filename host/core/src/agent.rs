@@ -44,6 +44,19 @@ impl ToolCall {
         self.input.get(key)?.as_str()
     }
 
+    /// Says whether the tool changes one file, and does nothing else.
+    #[doc(hidden)]
+    pub fn writes_file(&self) -> bool {
+        matches!(self.tool.as_str(), "Edit" | "MultiEdit" | "Write" | "NotebookEdit")
+    }
+
+    /// Returns the path that a file tool was given, as it was written.
+    #[doc(hidden)]
+    pub fn file(&self) -> Option<&str> {
+        let paths = ["file_path", "notebook_path", "path"].into_iter();
+        paths.filter_map(|key| self.text(key)).find(|path| !path.trim().is_empty())
+    }
+
     /// Returns the part of the input that says most about the call.
     #[doc(hidden)]
     pub fn subject(&self) -> Cow<'_, str> {

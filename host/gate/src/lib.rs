@@ -30,6 +30,12 @@ use hermes_core::tools::{CommandScope, SHELL, command_scopes, tool_names};
 use hermes_util::path::without_dots;
 use hermes_util::text::one_line;
 
+/// Reads a script as the gate would, and judges nothing. The fuzz target calls this function.
+#[doc(hidden)]
+pub fn read_script(script: &str, cwd: &Path) {
+    shell::commands(script, shell::Context::new(cwd), &budget::Budget::default());
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub tier: Tier,
@@ -166,14 +172,12 @@ impl Gate {
         }
         let cwd = self.places.dir.join(call.cwd.as_deref().unwrap_or_default());
         let field = |key| call.text(key).filter(|text| !text.trim().is_empty());
-        let file = || field("file_path").or(field("notebook_path")).or(field("path"));
+        let file = call.file().unwrap_or(".");
         let mut kind = Verdict::AUTO;
         let subject = match call.tool.as_str() {
             "Bash" | "Monitor" => self.script(&cwd, call.text("command").unwrap_or_default()),
-            "Read" | "NotebookRead" | "LS" => self.file(&cwd, file().unwrap_or("."), Access::Read),
-            "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
-                self.file(&cwd, file().unwrap_or("."), Access::Write)
-            }
+            "Read" | "NotebookRead" | "LS" => self.file(&cwd, file, Access::Read),
+            _ if call.writes_file() => self.file(&cwd, file, Access::Write),
             "Grep" => self.search(&cwd, field("path"), field("glob")),
             "Glob" => self.search(&cwd, field("path"), field("pattern")),
             "Agent" if field("isolation") == Some("remote") => {

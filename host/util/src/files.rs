@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use tempfile::NamedTempFile;
 
 use crate::error::{AtPath, Result};
 
@@ -22,17 +23,23 @@ pub fn private_file() -> OpenOptions {
 
 /// Replaces a file so that a reader, or a crash, sees all of the old one or all of the new.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    let draft = draft_beside(path, bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 /// Replaces a file whole, without waiting for the disk. After a power cut it may be empty.
 pub fn replace_quickly(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    draft_beside(path, bytes)?.persist(path)?;
+    Ok(())
+}
+
+/// Writes a temporary file in the folder of `path`, from where a rename can put it in place.
+fn draft_beside(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    draft.write_all(bytes)?;
+    Ok(draft)
 }
 
 /// Appends values as whole lines of JSON, or nothing at all. Hold the file's lock meanwhile.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use hermes_core::history::TaskRecord;
-use hermes_git::{Moment, Repository, Scan, Snapshot, Snapshots, Worktree, named};
+use hermes_git::{Moment, Repository, Scan, Snapshot, Snapshots, TaskSnapshots, Worktree, named};
 
 /// Says whether the worktree is as one of its tasks found it or left it.
 pub fn is_as_recorded(
@@ -19,7 +19,7 @@ pub fn is_as_recorded(
         .flat_map(|task| [Moment::Before, Moment::After].map(|it| task.get(it)))
         .flatten();
     Ok(now.left_out.is_empty()
-        && now.ignored_work_since(&first_here(snapshots, tasks)?).is_empty()
+        && now.ignored_work_since(&first_here(&own)?).is_empty()
         && recorded.any(|it| it.tree == now.tree))
 }
 
@@ -31,7 +31,8 @@ pub fn why_keep(
     tasks: &[TaskRecord],
 ) -> Result<Option<String>> {
     let unless = |is_spent: bool| (!is_spent).then(|| UNLANDED.to_owned());
-    let Some(first) = tasks.first().and_then(|task| snapshots.of(&task.task_id)) else {
+    let opened: Vec<_> = tasks.iter().map(|task| snapshots.of(&task.task_id)).collect();
+    let Some(Some(first)) = opened.first() else {
         return Ok(unless(worktree.is_untouched()?));
     };
     if tasks[0].task_id != worktree.task_id() && worktree.root.exists() {
@@ -40,8 +41,8 @@ pub fn why_keep(
         return Ok(unless(worktree.is_untouched()?));
     }
     let mut safe = vec![first.get(Moment::Before)?];
-    let landed = tasks.iter().filter(|task| task.landed.is_some());
-    for own in landed.filter_map(|task| snapshots.of(&task.task_id)) {
+    let landed = tasks.iter().zip(&opened).filter(|(task, _)| task.landed.is_some());
+    for own in landed.filter_map(|(_, own)| own.as_ref()) {
         // Only a task's own changes are landed, and not what lay there when it started.
         let before = own.get(Moment::Before)?;
         if safe.iter().any(|it| it.tree == before.tree && it.position == before.position) {
@@ -57,7 +58,8 @@ pub fn why_keep(
     if !now.left_out.is_empty() || !safe.iter().any(|it| is_same(it, &now)) {
         return Ok(unless(false));
     }
-    let ignored = now.ignored_work_since(&first_here(snapshots, tasks)?);
+    let own: Vec<_> = opened.into_iter().flatten().collect();
+    let ignored = now.ignored_work_since(&first_here(&own)?);
     Ok((!ignored.is_empty()).then(|| {
         format!(
             "it has new or edited files that git ignores, and that no landing holds: {}. `discard` its \
@@ -69,8 +71,7 @@ pub fn why_keep(
 
 /// Returns the first snapshot that this host has taken of the worktree, which holds what the
 /// worktree's set-up made.
-fn first_here(snapshots: &Snapshots, tasks: &[TaskRecord]) -> Result<Snapshot> {
-    let all: Vec<_> = tasks.iter().filter_map(|task| snapshots.of(&task.task_id)).collect();
+fn first_here(all: &[TaskSnapshots]) -> Result<Snapshot> {
     let first = all.iter().find(|task| !task.have_travelled()).or(all.first());
     first.context("its tasks have no snapshots")?.get(Moment::Before)
 }

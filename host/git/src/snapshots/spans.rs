@@ -79,6 +79,11 @@ impl Scope {
         Self { files: Some(files), ..Self::command(committer) }
     }
 
+    /// Says whether the work changes only files that it has named.
+    pub fn is_of_files(&self) -> bool {
+        self.files.is_some()
+    }
+
     /// Returns the scope for a time when something of the task's is alive, but may well be idle.
     pub fn unclear() -> Self {
         Self { author: Author::Unclear, ..Self::command(Author::Other) }

@@ -168,12 +168,10 @@ impl Tracker {
 impl Following {
     /// Returns `None` for a call that changes nothing by itself.
     fn scope_of(&self, call: &ToolCall) -> Option<Scope> {
-        let is_among = |tools: &str| tools.split_whitespace().any(|tool| tool == call.tool);
-        if is_among(CHANGING_NOTHING) {
+        if CHANGING_NOTHING.split_whitespace().any(|tool| tool == call.tool) {
             return None;
         }
-        let file = ["file_path", "notebook_path", "path"].iter().find_map(|key| call.text(key));
-        if let Some(file) = file.filter(|_| is_among(FILE_TOOLS)) {
+        if let Some(file) = call.file().filter(|_| call.writes_file()) {
             let cwd = self.dir.join(call.cwd.as_deref().unwrap_or_default());
             let real = real_path(&cwd.join(expand_tilde(Path::new(file.trim()))));
             let inside = real.strip_prefix(self.snapshots.root()).ok()?;
@@ -224,10 +222,15 @@ impl Following {
 
     /// Closes spans, and looks at the folder at once, so that few other changes can get in between.
     fn end(self: &Arc<Self>, is_meant: impl Fn(&str) -> bool) {
+        // A file tool starts no process, so it leaves no strays.
+        let is_command = |span: &Span| is_meant(&span.id) && !span.scope.is_of_files();
+        let may_leave_strays = self.state.lock().spans.iter().any(is_command);
         let Some(closed_at) = self.close(is_meant) else { return };
         let own = self.clone();
         self.looks.spawn(async move {
-            own.follow_strays(closed_at).await;
+            if may_leave_strays {
+                own.follow_strays(closed_at).await;
+            }
             own.look().await;
         });
     }
@@ -300,7 +303,6 @@ const STRAYS: &str = "left running";
 const CHECK: &str = "the check";
 const HOST: &str = "the host";
 
-const FILE_TOOLS: &str = "Edit MultiEdit Write NotebookEdit";
 /// A subagent's own calls are reported one by one.
 const CHANGING_NOTHING: &str = "Read NotebookRead LS Grep Glob Agent WebFetch WebSearch ToolSearch \
     TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop BashOutput KillShell";
