@@ -1,6 +1,7 @@
 //! Runners start an agent and translate between it and the host.
 
 pub mod acp;
+pub mod array;
 mod catalog;
 pub mod claude;
 mod cost;
@@ -47,6 +48,12 @@ pub trait Runner: Send + Sync {
     /// would fail a run too.
     fn login(&self) -> Result<Option<Login>, String> {
         Ok(None)
+    }
+
+    /// Returns a cheap model for the host's own small questions, if the runner knows of one.
+    #[doc(hidden)]
+    fn small_model(&self) -> Option<String> {
+        None
     }
 }
 
