@@ -76,6 +76,8 @@ fn strangers_and_bad_requests_are_refused() {
         (json!({ "text": FIX, "dir": "up" }), 403),
         (json!({ "text": " " }), 400),
         (json!({ "txt": FIX }), 400),
+        (json!({ "text": FIX, "time-limit": "1h" }), 400),
+        (json!({ "text": FIX, "files": ["calc.py"] }), 400),
         (json!({ "text": FIX, "pattern": "no" }), 400),
         (json!({ "text": FIX, "worktree": true }), 400),
     ] {

@@ -9,8 +9,10 @@ use clap::{Args, Parser, Subcommand};
 use super::host::{AgentArgs, Global};
 use super::plugin::args::Plugin;
 use super::target::Place;
-use super::task_options::{TaskArgs, TaskOptions, label};
+use super::task_args::TaskArgs;
 use super::token::TokenCommand;
+use hermes_core::task::TaskOptions;
+use hermes_core::task::arguments::label;
 use hermes_memory::Grouping;
 use hermes_util::clock::parse_duration;
 

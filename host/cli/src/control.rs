@@ -10,9 +10,10 @@ use super::args::{Client as Command, Connection};
 use super::follow;
 use super::output::{Output, log};
 use super::remote::{Remote, task_path};
+use super::task_args::task_text;
 use hermes_config::{Config, Home};
 use hermes_core::approver::Answer;
-use hermes_core::task::{Task, UNKNOWN};
+use hermes_core::task::{Spelling, Task, UNKNOWN};
 use hermes_engine::tasks::{Tasks, Unsuited, leaves_place_open, why_no_worktree};
 use hermes_git::{Repository, off_thread};
 use hermes_util::error::Result;
@@ -31,10 +32,10 @@ enum Action {
 pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Output) -> Result<u8> {
     let (connection, id, action) = match command {
         Command::Submit { task, key, follow, connection } => {
-            let (remote, typed_dir) =
-                (Remote::new(home, connection.url)?, task.options.dir.clone());
-            let task = task.into_task()?;
-            let id = remote.submit(&task, typed_dir.as_deref(), key).await?;
+            let remote = Remote::new(home, connection.url)?;
+            let (text, options) = (task_text(task.text)?, task.options.with_files_read()?);
+            let task = options.clone().over(Task::new(text, "."), Spelling::Flag)?;
+            let id = remote.submit(&task, options, key).await?;
             warn_of_surprises(&remote, home, &task, &id).await;
             if follow {
                 return follow::remote(&remote, home, &id, output).await;

@@ -51,6 +51,7 @@ fn with_hints(command: Command) -> Command {
     let command = command.mut_args(|argument| match argument.get_value_names() {
         Some([name]) if name == "DIR" => argument.value_hint(ValueHint::DirPath),
         _ if argument.get_action().takes_values()
+            && argument.get_num_args().is_none_or(|count| count.takes_values())
             && argument.get_value_hint() == ValueHint::Unknown =>
         {
             argument.value_hint(ValueHint::Other)

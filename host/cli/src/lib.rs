@@ -1,6 +1,5 @@
 //! This module is the `hermes-host` binary. Results go to stdout, progress and errors to stderr.
 
-mod amount;
 mod args;
 mod control;
 mod demo;
@@ -30,7 +29,7 @@ mod scripted;
 mod serve;
 mod signal;
 mod target;
-mod task_options;
+mod task_args;
 mod terminal;
 mod token;
 

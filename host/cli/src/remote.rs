@@ -1,6 +1,5 @@
 //! This module is a client of a serving host's API.
 
-use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -13,12 +12,10 @@ use sse_stream::SseByteStream;
 
 use hermes_config::{Home, TOKEN_VARIABLE};
 use hermes_core::history::TaskView;
-use hermes_core::task::{Placement, Task};
+use hermes_core::task::{Task, TaskOptions};
 use hermes_engine::routing::Route;
 use hermes_engine::tasks::{FeedEvent, Refusal};
-use hermes_util::clock::written;
 use hermes_util::error::{AtPath, Error, Result};
-use hermes_util::json::merge;
 use hermes_util::text::{one_line, shell_word, without_bom};
 use hermes_web as web;
 
@@ -35,23 +32,12 @@ struct Page {
     next: Option<String>,
 }
 
-/// Returns the task's text and the options that it sets, with `dir` in place of its folder.
-pub fn submission(task: Task, dir: Option<&Path>) -> Value {
-    let as_typed = json!({
-        "dir": dir.filter(|_| task.repo.is_none()).map(Path::to_string_lossy),
-        "verifyTimeout": task.verify_timeout.map(written),
-        "stuckTimeout": task.stuck_timeout.map(written),
-        "timeLimit": task.time_limit.map(written),
-        "inPlace": (task.placement == Placement::InPlace).then_some(true),
-    });
-    let task = Task { dir: Default::default(), placement: Placement::AsAsked, ..task };
-    let (mut body, unset) = (json!(task), json!(Task::new("", "")));
-    merge(&mut body, &as_typed);
-    // An option that is sent would replace the host's default or, in a retry, the earlier task's.
-    if let Value::Object(fields) = &mut body {
-        fields.retain(|name, value| name == "text" || *value != unset[name]);
-    }
-    body
+/// Returns the body of a request for a task. It has only the options that were given, since any
+/// other would replace the host's default or, in a retry, the earlier task's.
+pub fn submission(text: Option<&str>, options: TaskOptions) -> Result<Value> {
+    let mut body = options.with_files_read()?.to_json();
+    body["text"] = text.into();
+    Ok(body)
 }
 
 /// Returns the API's path for an action on a task.
@@ -98,18 +84,20 @@ impl Remote {
     }
 
     /// Returns the new task's id. A host on this machine gets the folder that the user sees. Any
-    /// other reads `typed_dir` as one of its own.
+    /// other reads `--dir` as one of its own. `task` is what the options make on this machine.
     pub async fn submit(
         &self,
         task: &Task,
-        typed_dir: Option<&Path>,
+        mut options: TaskOptions,
         key: Option<String>,
     ) -> Result<String> {
         let here = std::path::absolute(&task.dir).at(&task.dir)?;
         let is_loopback = self.url.host_str().is_some_and(hermes_util::url::is_loopback);
         let is_local = self.is_own || (is_loopback && here.is_dir());
-        let dir = if is_local { Some(&*here) } else { typed_dir };
-        let body = submission(task.clone(), dir);
+        if is_local && task.repo.is_none() {
+            options.dir = Some(here);
+        }
+        let body = submission(Some(&task.text), options)?;
         let mut request = self.request(Method::POST, &["tasks"])?.json(&body);
         if let Some(key) = key {
             request = request.header("idempotency-key", key.as_bytes());

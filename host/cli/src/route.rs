@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::output::{Output, stream};
 use super::remote::Remote;
 use super::target::Target;
-use super::task_options::task_text;
+use super::task_args::task_text;
 use hermes_core::pattern::Brief;
 use hermes_core::task::{LONGEST_TASK, UNKNOWN, check_text, too_long};
 use hermes_engine::routing::{Route, Router};

@@ -8,15 +8,15 @@ use super::host::{Global, builder};
 use super::output::{Output, count, log};
 use super::result::describe_result;
 use super::signal::stop_signal;
-use super::task_options::task_text;
+use super::task_args::task_text;
 use super::terminal::Terminal;
-use hermes_core::task::{Outcome, Status, Task};
+use hermes_core::task::{Outcome, Spelling, Status, Task};
 use hermes_engine::orchestrator::{Control, Preview, Services, Worker};
 use hermes_util::clock::spoken;
 use hermes_util::error::Result;
 
 pub async fn run(run: Run, global: &Global, output: Output) -> Result<u8> {
-    let task = run.task.into_task()?;
+    let task = run.task.options.over(Task::new(task_text(run.task.text)?, "."), Spelling::Flag)?;
     Session::open(run.launch, global, output)?.run(task).await
 }
 
@@ -25,7 +25,7 @@ pub async fn retry(retry: Retry, global: &Global, output: Output) -> Result<u8> 
     let tasks = &session.services.tasks;
     tasks.recover().await?;
     let earlier = tasks.retry_of(&tasks.whole_id(&retry.task).await?).await?;
-    session.run(retry.options.over(earlier)?).await
+    session.run(retry.options.over(earlier, Spelling::Flag)?).await
 }
 
 pub async fn follow_up(
@@ -36,7 +36,7 @@ pub async fn follow_up(
     let session = Session::open(run.launch, global, output)?;
     let tasks = &session.services.tasks;
     let earlier = tasks.follow_up(&tasks.whole_id(&task).await?, task_text(run.task.text)?).await?;
-    session.run(run.task.options.over(earlier)?).await
+    session.run(run.task.options.over(earlier, Spelling::Flag)?).await
 }
 
 /// A session is a host for one task, with the terminal as its operator.

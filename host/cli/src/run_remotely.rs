@@ -13,19 +13,17 @@ use super::output::{Output, log};
 use super::remote::{Remote, submission, task_path};
 use super::run::{report, report_preview};
 use super::signal::stop_signal;
-use super::task_options::{TaskOptions, task_text};
+use super::task_args::task_text;
 use hermes_config::Home;
-use hermes_core::task::Task;
 use hermes_util::error::{Error, Result};
 
 pub async fn run(run: Run, home: &Home, output: Output) -> Result<u8> {
-    let body = request(task_text(run.task.text)?, run.task.options)?;
+    let body = submission(Some(&task_text(run.task.text)?), run.task.options)?;
     start(&["tasks"], body, run.launch, home, output).await
 }
 
 pub async fn retry(retry: Retry, home: &Home, output: Output) -> Result<u8> {
-    let mut body = request(String::new(), retry.options)?;
-    body["text"] = Value::Null;
+    let body = submission(None, retry.options)?;
     start(&task_path(&retry.task, "retry")?, body, retry.launch, home, output).await
 }
 
@@ -34,14 +32,8 @@ pub async fn follow_up(
     home: &Home,
     output: Output,
 ) -> Result<u8> {
-    let body = request(task_text(run.task.text)?, run.task.options)?;
+    let body = submission(Some(&task_text(run.task.text)?), run.task.options)?;
     start(&task_path(&task, "continue")?, body, run.launch, home, output).await
-}
-
-/// Returns a request with only the options that were given, and with the folder as it was typed.
-fn request(text: String, mut options: TaskOptions) -> Result<Value> {
-    let dir = options.dir.take();
-    Ok(submission(options.over(Task::new(text, ""))?, dir.as_deref()))
 }
 
 async fn start(

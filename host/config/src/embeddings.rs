@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use hermes_util::clock::deserialize_optional_duration;
+use hermes_util::clock::optional_duration;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -13,7 +13,7 @@ pub struct Embeddings {
     url: String,
     pub model: String,
     api_key: Option<Secret>,
-    #[serde(default, deserialize_with = "deserialize_optional_duration")]
+    #[serde(default, with = "optional_duration")]
     timeout: Option<Duration>,
 }
 

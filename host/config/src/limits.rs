@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use hermes_util::clock::{deserialize_duration, deserialize_optional_duration};
+use hermes_util::clock::{deserialize_duration, optional_duration};
 
 /// These limits say what one plugin may use. All but the last three hold for each call.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SandboxLimits {
-    #[serde(deserialize_with = "deserialize_optional_duration")]
+    #[serde(with = "optional_duration")]
     call_timeout: Option<Duration>,
     pub memory_bytes: usize,
     pub handles: usize,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use hermes_config::explain;
 use hermes_core::task::{LONGEST_TASK, is_amount};
-use hermes_util::clock::deserialize_optional_duration;
+use hermes_util::clock::optional_duration;
 use hermes_util::error::{Error, Result};
 use hermes_util::text::{as_unix_text, one_line};
 
@@ -23,7 +23,7 @@ pub struct EvalFile {
     pub cost_cap: Option<f64>,
     #[serde(default = "usual_trials")]
     pub trials: u32,
-    #[serde(default, deserialize_with = "deserialize_optional_duration")]
+    #[serde(default, with = "optional_duration")]
     pub time_limit: Option<Duration>,
     #[serde(default, alias = "task")]
     pub tasks: Vec<TaskEntry>,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use hermes_core::history::TaskStatus;
 use hermes_core::state::{Lease, Phase, TaskState};
-use hermes_core::task::{Placement, Task};
+use hermes_core::task::{Task, WorktreeChoice};
 
 pub struct Columns {
     pub phase: String,
@@ -62,8 +62,8 @@ pub fn request_digest(task: &Task) -> String {
     // The repository may have moved on between two submissions, and each host has its own mirror.
     let dir = if task.repo.is_some() { Default::default() } else { task.dir.clone() };
     // A worktree that the queue gave the task is no part of the request.
-    let worktree = task.worktree && task.placement != Placement::WorktreeByDefault;
-    let placement = Placement::AsAsked;
+    let worktree = task.worktree && task.placement != WorktreeChoice::WorktreeByDefault;
+    let placement = WorktreeChoice::AsAsked;
     let request = task.clone().without_sender();
     let task = Task { start: None, base_branch: None, dir, worktree, placement, ..request };
     let (task, unset) = (json!(task), json!(Task::new("", "")));

@@ -25,10 +25,23 @@ pub fn deserialize_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Durat
     parse_duration(&text).map_err(serde::de::Error::custom)
 }
 
-pub fn deserialize_optional_duration<'de, D: Deserializer<'de>>(
-    input: D,
-) -> Result<Option<Duration>, D::Error> {
-    deserialize_duration(input).map(Some)
+/// With `#[serde(default, with)]`, this module keeps a duration in the form that people type.
+pub mod optional_duration {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Typed(#[serde(deserialize_with = "super::deserialize_duration")] Duration);
+
+    pub fn serialize<S: Serializer>(time: &Option<Duration>, output: S) -> Result<S::Ok, S::Error> {
+        time.map(super::written).serialize(output)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::<Typed>::deserialize(input)?.map(|Typed(time)| time))
+    }
 }
 
 /// Writes a duration so that [`parse_duration`] reads it back.

@@ -75,3 +75,20 @@ pub mod by_path {
         Ok(entries.into_iter().map(|Owned(path, value)| (path, value)).collect())
     }
 }
+
+/// With `#[serde(default, with)]`, this module keeps a list of names and values as an object.
+pub mod optional_pairs {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    type Pairs = Option<Vec<(String, String)>>;
+
+    pub fn serialize<S: Serializer>(pairs: &Pairs, output: S) -> Result<S::Ok, S::Error> {
+        pairs.clone().map(BTreeMap::from_iter).serialize(output)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Pairs, D::Error> {
+        Ok(Option::<BTreeMap<String, String>>::deserialize(input)?.map(Vec::from_iter))
+    }
+}

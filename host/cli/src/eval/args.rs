@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::amount::dollars;
+use hermes_core::task::arguments::dollars;
 
 #[derive(Args)]
 pub struct EvalArgs {

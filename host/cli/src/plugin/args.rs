@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueHint};
 
-use crate::amount::dollars;
 use hermes_author::{JsBackend, Kind, Language};
+use hermes_core::task::arguments::dollars;
 use hermes_distribution::GrantWish;
 
 #[derive(Subcommand)]

@@ -1,4 +1,4 @@
-//! This module defines a task, its options, and the checks on them.
+//! This module defines a task, and the checks on it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +12,6 @@ use crate::changes::Reach;
 use crate::inbox::Sender;
 use crate::parameters;
 use crate::repo_url::check_repo_url;
-use hermes_util::clock::written;
 use hermes_util::error::{Error, Result};
 
 /// A task's text may have at most this many bytes.
@@ -73,7 +72,7 @@ pub struct Task {
     pub worktree: bool,
     #[serde(default)]
     #[doc(hidden)]
-    pub placement: Placement,
+    pub placement: WorktreeChoice,
     /// This says whether every process of the task runs in the OS sandbox, as they do by default. A
     /// task for a [`Runner`](crate::Runner) of your own needs `Some(false)`.
     pub sandbox: Option<bool>,
@@ -117,10 +116,10 @@ pub struct Task {
     pub is_narrow: bool,
 }
 
-/// A placement says how a task came to have a worktree, or to lack one.
+/// This says how a task came to have a worktree, or to lack one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Placement {
+pub enum WorktreeChoice {
     /// The task has a worktree if it asked for one. A queue may still give it one.
     #[default]
     AsAsked,
@@ -169,7 +168,7 @@ impl Task {
             park: None,
             trust_folder: false,
             worktree: false,
-            placement: Placement::AsAsked,
+            placement: WorktreeChoice::AsAsked,
             sandbox: None,
             parent_id: None,
             sender: None,
@@ -199,7 +198,7 @@ impl Task {
     pub fn with_worktree(self, wish: Option<bool>) -> Self {
         match wish {
             None => self,
-            Some(true) => Self { worktree: true, placement: Placement::AsAsked, ..self },
+            Some(true) => Self { worktree: true, placement: WorktreeChoice::AsAsked, ..self },
             Some(false) if self.base.is_some() || self.repo.is_some() => self,
             Some(false) => self.in_place(),
         }
@@ -211,7 +210,7 @@ impl Task {
     pub fn in_place(self) -> Self {
         Self {
             worktree: false,
-            placement: Placement::InPlace,
+            placement: WorktreeChoice::InPlace,
             base: None,
             start: None,
             base_branch: None,
@@ -227,49 +226,6 @@ impl Task {
             Some(own) if !own.is_zero() => own.min(usual),
             _ => usual,
         }
-    }
-
-    /// Returns the options of `run` that say what this task says, except for its text, folder and
-    /// pattern.
-    #[doc(hidden)]
-    pub fn flags(&self) -> Vec<(&'static str, Option<String>)> {
-        let valued = [
-            ("land", self.land.map(|reach| reach.to_string())),
-            ("runner", self.runner.clone()),
-            ("model", self.model.clone()),
-            ("base", self.base.clone()),
-            ("attempts", self.attempts.map(|most| most.to_string())),
-            ("cost-cap", self.cost_cap_usd.map(|usd| usd.to_string())),
-            ("verify", self.verify.clone()),
-            ("verify-timeout", self.verify_timeout.map(written)),
-            ("stuck-timeout", self.stuck_timeout.map(written)),
-            ("time-limit", self.time_limit.map(written)),
-            ("max-interventions", self.max_interventions.map(|most| most.to_string())),
-            ("priority", self.priority.map(|priority| priority.to_string())),
-        ];
-        let switches = [
-            ("no-park", self.park == Some(false)),
-            ("trust-folder", self.trust_folder),
-            ("strict", self.strict == Some(true)),
-            ("no-strict", self.strict == Some(false)),
-            ("worktree", self.worktree),
-            ("in-place", self.placement == Placement::InPlace),
-            ("sandbox", self.sandbox == Some(true)),
-            ("no-sandbox", self.sandbox == Some(false)),
-        ];
-        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, None));
-        let params =
-            self.params.iter().map(|(key, value)| ("param", Some(format!("{key}={value}"))));
-        let attachments = self.attachments.iter().map(|it| ("attach", Some(it.path_or_name())));
-        let labels = self.labels.iter().map(|label| ("label", Some(label.clone())));
-        valued
-            .into_iter()
-            .filter(|(_, value)| value.is_some())
-            .chain(params)
-            .chain(attachments)
-            .chain(labels)
-            .chain(switches)
-            .collect()
     }
 
     /// Returns the task's parameters, overridden by the given ones. Another pattern inherits none

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use hermes_config::{Config, Home};
-use hermes_core::task::{Placement, Task};
+use hermes_core::task::{Task, WorktreeChoice};
 use hermes_git::{Repository, Worktree, off_thread, top_of};
 
 /// Each variant is a reason why a worktree would not have the files that the task is about.
@@ -34,9 +34,9 @@ impl fmt::Display for Unsuited {
 /// Says whether the task leaves it to the queue to decide where it works.
 pub fn leaves_place_open(task: &Task) -> bool {
     let has_asked = match task.placement {
-        Placement::AsAsked => task.worktree,
-        Placement::InPlace => true,
-        Placement::WorktreeByDefault => false,
+        WorktreeChoice::AsAsked => task.worktree,
+        WorktreeChoice::InPlace => true,
+        WorktreeChoice::WorktreeByDefault => false,
     };
     let has_place = task.base.is_some() || task.repo.is_some() || task.continuation.is_some();
     // A folder on another host of the fleet cannot be looked at from here.

@@ -9,7 +9,7 @@ use crate::routing::Routing;
 use hermes_agents::Runners;
 use hermes_config::{Config, ProjectConfig, in_key};
 use hermes_core::pattern::Brief;
-use hermes_core::task::{Placement, Task};
+use hermes_core::task::{Task, WorktreeChoice};
 use hermes_git::{Mirror, Repository, off_thread, top_of};
 use hermes_util::error::{Error, Result};
 use hermes_wasm::Plugin;
@@ -27,7 +27,7 @@ impl Intake {
     /// user works in.
     pub async fn accept_for_queue(&self, mut task: Task, config: Option<&Config>) -> Result<Task> {
         if leaves_place_open(&task) && config.is_none_or(|config| config.serve.worktree) {
-            task.placement = Placement::WorktreeByDefault;
+            task.placement = WorktreeChoice::WorktreeByDefault;
         }
         self.accept(task, config).await
     }
@@ -37,7 +37,7 @@ impl Intake {
     pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task> {
         let mut task = task.checked()?;
         // The folder is examined for a retry too, which may have been given another one.
-        if task.placement == Placement::WorktreeByDefault && leaves_place_open(&task) {
+        if task.placement == WorktreeChoice::WorktreeByDefault && leaves_place_open(&task) {
             task = self.with_worktree_if_suited(task, config).await?;
         }
         match (&task.repo, task.continuation.is_some()) {
@@ -73,7 +73,7 @@ impl Intake {
         let (home, config) = (&self.routing.config.home, config.cloned().unwrap_or_default());
         match why_no_worktree(home, &config, &task.dir).await {
             Ok(None) => Ok(Task { worktree: true, ..task }),
-            Ok(Some(_)) => Ok(Task { placement: Placement::AsAsked, ..task.in_place() }),
+            Ok(Some(_)) => Ok(Task { placement: WorktreeChoice::AsAsked, ..task.in_place() }),
             Err(error) => Err(Error::Usage(format!(
                 "cannot start a worktree in {}: {error:#}. To work in that folder itself, pass --in-place",
                 task.dir.display()

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::context::{Api, Reply};
 use crate::caller::Caller;
 use hermes_config::Config;
-use hermes_core::task::Task;
+use hermes_core::task::{Task, TaskOptions};
 use hermes_util::clock::written;
 
 /// These fields of a submission or a task may have any value. A field that is not listed is
 /// refused.
 const FREE: &[&str] = &[
     "text", "dir", "repo", "base", "worktree", "inPlace", "pattern", "param", "params", "attach",
-    "attachments", "dryRun", "label", "labels",
+    "attachments", "labels",
 ];
 
 /// [`check_limits`] and [`Api::check_cap`] judge the values of these fields.
@@ -29,10 +29,14 @@ const INTERNAL: &[&str] = &[
     "placement",
 ];
 
-/// `fields` is a submission, or a task.
-pub fn check_fields(caller: &Caller, fields: &Value) -> Reply<()> {
-    let unset = json!(Task::new("", ""));
-    let is_listed = |name: &str| [FREE, BOUNDED, INTERNAL].iter().any(|list| list.contains(&name));
+/// Refuses every option that is given and not listed, so a new option is closed until it is listed.
+pub fn check_options(caller: &Caller, options: &TaskOptions) -> Reply<()> {
+    check_fields(caller, &json!(options), &json!(TaskOptions::default()), &[FREE, BOUNDED])
+}
+
+/// Refuses a field that differs from `unset`, unless one of the lists has it.
+fn check_fields(caller: &Caller, fields: &Value, unset: &Value, lists: &[&[&str]]) -> Reply<()> {
+    let is_listed = |name: &str| lists.iter().any(|list| list.contains(&name));
     for (name, value) in fields.as_object().into_iter().flatten() {
         if *value != unset[name] && !is_listed(name) {
             return Err(caller.forbid(&format!("its tasks cannot have `{name}`")));
@@ -52,7 +56,7 @@ impl Api {
 
     /// Judges the whole task, so that a retry or follow-up inherits nothing that is barred.
     pub(super) async fn check_narrow(&self, caller: &Caller, task: &Task) -> Reply<()> {
-        check_fields(caller, &json!(task))?;
+        check_fields(caller, &json!(task), &json!(Task::new("", "")), &[FREE, BOUNDED, INTERNAL])?;
         let config = self.config.load()?;
         check_limits(task, &config).map_err(|cause| caller.forbid(&cause))?;
         self.check_cap(caller, task, &config).await

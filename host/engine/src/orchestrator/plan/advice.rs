@@ -49,10 +49,10 @@ impl Planner {
         let mut command =
             format!("{} {verb} --pattern {pattern} {place}", self.config.home.command());
         for (flag, value) in task.flags() {
-            if flag == "attach" && retried.is_some() {
+            if flag == "--attach" && retried.is_some() {
                 continue;
             }
-            command += &format!(" --{flag}");
+            command += &format!(" {flag}");
             command.extend(value.map(|value| format!("={}", shell_word(&value))));
         }
         command.extend(
