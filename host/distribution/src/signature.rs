@@ -1,54 +1,41 @@
 //! Makes and verifies SSH signatures over a component's bytes, in the form of `ssh-keygen -Y sign`.
 
-use std::io::{Read, Seek, Write};
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
+use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
 use hermes_config::Config;
 use hermes_util::files::expand_tilde;
-use hermes_util::text::without_bom;
 
-/// Returns the signature, and the fingerprint of its key.
+/// Returns the signature, and the fingerprint of its key. OpenSSH does the signing. It asks for a
+/// passphrase or uses its agent, so neither the passphrase nor the key passes through here.
 pub fn sign(wasm: &[u8], key_file: &Path) -> Result<(String, String)> {
-    let (key_file, mut text) = (expand_tilde(key_file), String::new());
-    let read = std::fs::File::open(&key_file)
-        .and_then(|file| file.take(LONGEST_KEY).read_to_string(&mut text));
-    read.with_context(|| format!("the key {} cannot be read", key_file.display()))?;
-    let text = without_bom(&text).trim().replace("\r\n", "\n");
-
-    let private = PrivateKey::from_openssh(&text).ok();
-    let public = private.as_ref().map(|key| key.public_key().clone());
-    let public = public.or_else(|| PublicKey::from_openssh(&text).ok());
-    ensure!(
-        public.is_some_and(|key| key.algorithm() == Algorithm::Ed25519),
-        "{} is not an Ed25519 key in OpenSSH's form. Make one with `ssh-keygen -t ed25519`",
-        key_file.display()
-    );
-    let signature = match private.filter(|key| !key.is_encrypted()) {
-        Some(key) => key.sign(NAMESPACE, HashAlg::Sha512, wasm)?.to_pem(LineEnding::LF)?,
-        None => sign_with_openssh(wasm, &key_file)?,
-    };
-    let signer = verify(wasm, &signature)?;
-    Ok((signature, signer))
-}
-
-/// Has OpenSSH sign. It asks for a passphrase or uses its agent, so neither the passphrase nor the
-/// key passes through here.
-fn sign_with_openssh(wasm: &[u8], key_file: &Path) -> Result<String> {
+    let key_file = expand_tilde(key_file);
+    File::open(&key_file)
+        .with_context(|| format!("the key {} cannot be read", key_file.display()))?;
     let mut input = tempfile::tempfile()?;
     input.write_all(wasm).and_then(|()| input.rewind())?;
     let mut command = Command::new("ssh-keygen");
-    command.args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).arg(key_file);
+    command.args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).arg(&key_file);
     let output = command.stdin(input).stderr(Stdio::inherit()).output();
-    let output = output.context("a key with a passphrase needs ssh-keygen. Install OpenSSH")?;
+    let output = output.context("signing needs ssh-keygen. Install OpenSSH")?;
     ensure!(
         output.status.success(),
-        "ssh-keygen did not sign it. Type the passphrase at a terminal, or run `ssh-add` first"
+        "ssh-keygen did not sign it. Type the passphrase at a terminal, or run `ssh-add` first. The \
+         key must be as ssh-keygen wrote it, and only you may be able to read it"
     );
-    Ok(String::from_utf8(output.stdout)?)
+    let signature = String::from_utf8(output.stdout)?;
+    let Ok(signer) = verify(wasm, &signature) else {
+        bail!(
+            "{} is not an Ed25519 key in OpenSSH's form. Make one with `ssh-keygen -t ed25519`",
+            key_file.display()
+        );
+    };
+    Ok((signature, signer))
 }
 
 /// Returns the fingerprint of the key that signed these bytes.
@@ -97,4 +84,3 @@ pub fn spoken_signer(config: &Config, signer: Option<&str>) -> String {
 /// The namespace keeps a signature that was made for anything else, such as a commit, from counting
 /// here.
 const NAMESPACE: &str = "hermes-plugin";
-const LONGEST_KEY: u64 = 64 << 10;
