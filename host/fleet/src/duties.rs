@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use tokio::task::JoinSet;
 
 use super::door;
@@ -11,6 +12,7 @@ use super::plugins::Sharing;
 use crate::postgres::{Errand, Fleet, Member};
 use hermes_config::ConfigSource;
 use hermes_engine::tasks::Tasks;
+use hermes_util::clock::every;
 use hermes_util::error::Result;
 
 /// The duties go on until this value is dropped.
@@ -88,9 +90,7 @@ async fn run_errands(fleet: Arc<Fleet>, tasks: Arc<Tasks>) {
             let (fleet, tasks) = (fleet.clone(), tasks.clone());
             tokio::spawn(async move {
                 let reply = run_errand(&tasks, &request).await;
-                while fleet.reply(id, &reply).await.is_err() {
-                    tokio::time::sleep(BEAT_EVERY).await;
-                }
+                _ = (|| fleet.reply(id, &reply)).retry(every(BEAT_EVERY)).await;
             });
         }
         changes.wait().await;

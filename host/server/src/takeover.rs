@@ -6,10 +6,11 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use backon::Retryable;
 use tokio::net::TcpListener;
 
 use hermes_config::Home;
-use hermes_util::clock::within;
+use hermes_util::clock::{every, within};
 use hermes_util::error::{Error, Result};
 use hermes_web as web;
 
@@ -40,15 +41,11 @@ impl Seat {
                 "cannot listen on {listen}: {error}. Pass another HOST:PORT to --listen"
             ))
         };
-        let mut bound = TcpListener::bind(listen).await;
-        for _ in 0..BIND_TRIES {
-            if !bound.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            bound = TcpListener::bind(listen).await;
-        }
-        let listener = bound.map_err(refuse)?;
+        let listener = (|| TcpListener::bind(listen))
+            .retry(every(BIND_PAUSE).with_max_times(BIND_TRIES))
+            .when(|error| error.kind() == ErrorKind::AddrInUse)
+            .await
+            .map_err(refuse)?;
         Ok(Self { address: listener.local_addr().map_err(refuse)?, listener, _lock: lock })
     }
 }
@@ -64,4 +61,5 @@ async fn until_it_answers(url: &str) {
 }
 
 const LOCK_TIME: Duration = Duration::from_secs(10);
-const BIND_TRIES: u32 = 20;
+const BIND_PAUSE: Duration = Duration::from_millis(50);
+const BIND_TRIES: usize = 20;

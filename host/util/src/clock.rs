@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::ConstantBuilder;
 use serde::{Deserialize, Deserializer};
 use tokio::time::Instant;
 
@@ -102,6 +103,12 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Opti
         output = future => Some(output),
         () = clock.wait(Some(limit)) => None,
     }
+}
+
+/// Has a retry pause for this long after each failure, and never give up. It sleeps on tokio's
+/// clock, which tests can pause.
+pub const fn every(pause: Duration) -> ConstantBuilder {
+    ConstantBuilder::new().with_delay(pause).without_max_times()
 }
 
 /// Sleeps until the deadline, or for ever if there is none.

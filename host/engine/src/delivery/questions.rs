@@ -20,7 +20,8 @@ pub struct ChannelApprover {
 #[async_trait]
 impl Approver for ChannelApprover {
     async fn answer(&self, question: &Question) -> Answer {
-        let mut backoff = Backoff::default();
+        // A button press is kept for only a short while, so the pause stays short too.
+        let mut backoff = Backoff::up_to(Duration::from_secs(4));
         loop {
             let result = match self.step(question).await {
                 Ok(Some(answer)) => {
@@ -28,8 +29,6 @@ impl Approver for ChannelApprover {
                 }
                 other => other.map(drop).map_err(|error| format!("{error:#}")),
             };
-            // A button press is kept for only a short while, so the pause stays short too.
-            backoff.failures = backoff.failures.min(3);
             backoff.after(&self.context, &self.name, result).await;
         }
     }

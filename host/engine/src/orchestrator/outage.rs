@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
+
 use hermes_sandbox::launch::Deadline;
+use hermes_util::clock::every;
 use hermes_util::error::{Error, Result};
 
 /// A host that works alone has no deadline, and tries once.
@@ -10,14 +13,8 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(
     deadline: Option<&Deadline>,
     ask: impl Fn() -> F,
 ) -> Result<T> {
-    loop {
-        match ask().await {
-            Err(Error::Busy(_)) if deadline.is_some_and(|it| !it.has_passed()) => {
-                tokio::time::sleep(PAUSE).await
-            }
-            answer => return answer,
-        }
-    }
+    let can_wait = || deadline.is_some_and(|it| !it.has_passed());
+    ask.retry(every(PAUSE)).when(|error| matches!(error, Error::Busy(_)) && can_wait()).await
 }
 
 const PAUSE: Duration = Duration::from_millis(250);

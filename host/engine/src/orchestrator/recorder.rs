@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
@@ -18,6 +19,7 @@ use hermes_core::budget::Ledger;
 use hermes_core::event::{Event, Observer, Progress};
 use hermes_core::state::{Facts, Input, Phase, Rejection, Source, Step, TaskState, advance};
 use hermes_store::{Applied, Batching, Entry, Line, Store};
+use hermes_util::clock::every;
 use hermes_util::error::Error;
 use hermes_util::redact::Redactor;
 
@@ -240,25 +242,27 @@ impl Writer {
     }
 
     async fn apply_patiently(&mut self, entries: &[Entry]) -> Result<Vec<Applied>, Error> {
-        loop {
-            let error = match self.parts.tasks.apply_all(&self.recorder.task_id, entries).await {
-                Ok(applied) => {
-                    self.outage = Duration::ZERO;
-                    return Ok(applied);
+        // A command has to end at some time. A server can wait, and a lease's deadline sets a limit.
+        let can_wait = self.parts.state.source == Source::Queue || self.parts.has_deadline;
+        // The outage goes on from one call to the next, until something is stored.
+        let left =
+            LONGEST_OUTAGE.saturating_sub(self.outage).div_duration_f32(RETRY_PAUSE) as usize;
+        let pauses =
+            if can_wait { every(RETRY_PAUSE) } else { every(RETRY_PAUSE).with_max_times(left) };
+        let (tasks, recorder, outage) = (&self.parts.tasks, &self.recorder, &mut self.outage);
+        let applied = (|| tasks.apply_all(&recorder.task_id, entries))
+            .retry(pauses)
+            .notify(|error, pause| {
+                if outage.is_zero() {
+                    let text =
+                        format!("the task cannot be stored, and will be tried again: {error}");
+                    recorder.show(Progress::Warning(&text));
                 }
-                Err(error) => error,
-            };
-            if self.outage.is_zero() {
-                self.warn(&format!("the task cannot be stored, and will be tried again: {error}"));
-            }
-            // A command has to end at some time. A server can wait, and a lease's deadline sets a limit.
-            let can_wait = self.parts.state.source == Source::Queue || self.parts.has_deadline;
-            if !can_wait && self.outage >= LONGEST_OUTAGE {
-                return Err(error);
-            }
-            tokio::time::sleep(RETRY_PAUSE).await;
-            self.outage += RETRY_PAUSE;
-        }
+                *outage += pause;
+            })
+            .await?;
+        self.outage = Duration::ZERO;
+        Ok(applied)
     }
 
     /// Lines that cannot be written wait for the next try.
@@ -266,14 +270,12 @@ impl Writer {
         if self.unwritten.is_empty() {
             return;
         }
-        let written = loop {
-            match self.parts.store.append_log(&self.recorder.task_id, self.unwritten.clone()).await
-            {
-                // A fleet's database is out of reach. The retries end with the lease at the latest.
-                Err(Error::Busy(_)) => tokio::time::sleep(RETRY_PAUSE).await,
-                written => break written,
-            }
-        };
+        let (store, id, lines) = (&self.parts.store, &self.recorder.task_id, &self.unwritten);
+        // A fleet's database may be out of reach. The retries end with the lease at the latest.
+        let written = (|| store.append_log(id, lines.clone()))
+            .retry(every(RETRY_PAUSE))
+            .when(|error| matches!(error, Error::Busy(_)))
+            .await;
         let was_failing = std::mem::replace(&mut self.is_log_failing, written.is_err());
         match written {
             Ok(()) => self.unwritten.clear(),

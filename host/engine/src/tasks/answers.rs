@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use futures_util::future::select_all;
 use jiff::Timestamp;
 
@@ -12,6 +13,7 @@ use hermes_core::approver::{Answer, Approver, Question};
 use hermes_core::history::{TaskStatus, TaskView};
 use hermes_core::state::{Input, Rejection};
 use hermes_store::Applied;
+use hermes_util::clock::every;
 use hermes_util::error::Result;
 
 impl Tasks {
@@ -63,13 +65,13 @@ impl Tasks {
         answer.choice.take_if(|_| question.choices.is_empty());
         loop {
             let input = Input::Answer { question_id: question.id.clone(), answer: answer.clone() };
-            match self.apply(&question.task_id, input).await {
+            let store = || self.apply(&question.task_id, input.clone());
+            match store.retry(every(RETRY_PAUSE)).await {
                 Ok(Applied::Rejected(Rejection::NotOnOffer(_))) => {
                     answer = Answer::none("the answer chose a pattern that was not on offer");
                 }
                 Ok(Applied::Rejected(_)) if answer.approved => answer = Answer::none(TOO_LATE),
-                Ok(_) => return,
-                Err(_) => tokio::time::sleep(Duration::from_millis(500)).await,
+                _ => return,
             }
         }
     }
@@ -86,4 +88,5 @@ async fn expiry(question: &Question) {
 
 const ENDED_UNANSWERED: &str = "the task has no open question, because it ended without an answer. \
     Do what its summary says, and then `retry` it";
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const TOO_LATE: &str = "the operator did not answer in time";

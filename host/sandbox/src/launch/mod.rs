@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::Retryable;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
@@ -29,7 +30,7 @@ pub use self::strays::Keepers;
 pub use self::vetted::Vetting;
 use crate::{Sandbox, Tether};
 use hermes_git::Starter;
-use hermes_util::clock::within;
+use hermes_util::clock::{every, within};
 use hermes_util::error::is_shortage;
 
 /// A launcher starts every process of one task.
@@ -75,7 +76,7 @@ impl Launcher {
         &self,
         mut command: impl FnMut() -> io::Result<Command>,
     ) -> io::Result<Tree> {
-        let mut spawn = || {
+        let mut spawn = || -> io::Result<Tree> {
             let mut command = command()?;
             let tether = self.sandbox.as_ref().map(|it| it.tether(&mut command)).transpose()?;
             let (child, leash) =
@@ -83,16 +84,9 @@ impl Launcher {
             let _entry = self.keepers.enter(child.id());
             Ok(Tree { child, leash: Some(leash), tether, _entry })
         };
-        let patiently = async {
-            loop {
-                match spawn() {
-                    Err(error) if is_shortage(&error) && !self.patience.is_zero() => {
-                        tokio::time::sleep(RETRY_PAUSE).await;
-                    }
-                    started => return started,
-                }
-            }
-        };
+        let patiently = (|| std::future::ready(spawn()))
+            .retry(every(RETRY_PAUSE))
+            .when(|error| is_shortage(error) && !self.patience.is_zero());
         let mut tree = match within(self.patience, patiently).await {
             Some(started) => started?,
             None => spawn()?,
