@@ -116,13 +116,11 @@ fn a_projects_instructions_are_not_garbled_without_a_warning() {
     assert!(clean.0.contains(text));
     assert_eq!(plan_with(from_windows(text).as_bytes()), clean);
 
-    let (prompt, warnings) = plan_with(&in_utf16(text));
-    assert!(!prompt.contains("CLAUDE.md"));
-    holds(warnings, &["CLAUDE.md is left out", "as UTF-8"]);
-
-    let (prompt, warnings) = plan_with(b"Use tabs.\nSay caf\xe9.\n");
-    assert!(prompt.contains("Use tabs."));
-    holds(warnings, &["some characters of CLAUDE.md", "as UTF-8"]);
+    for other_encoding in [in_utf16(text), b"Use tabs.\nSay caf\xe9.\n".into()] {
+        let (prompt, warnings) = plan_with(&other_encoding);
+        assert!(!prompt.contains("CLAUDE.md"));
+        holds(warnings, &["CLAUDE.md is left out", "as UTF-8"]);
+    }
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json_borrow::Value;
 
-use hermes_util::text::{one_line, regex, without_bom};
+use hermes_util::plain_text::without_bom;
+use hermes_util::text::{one_line, regex};
 
 pub const LONGEST_LINE: usize = 64 << 20;
 

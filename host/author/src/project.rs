@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use hermes_util::error::{Error, Result};
-use hermes_util::text::as_unix_text;
+use hermes_util::plain_text::{TextFault, USUAL_LIMIT, read_text};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -85,8 +85,9 @@ impl Project {
 
 pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path, cure: &str) -> Result<T> {
     let refuse = |why: String| Error::Usage(format!("{}: {why}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| refuse(format!("{error}. {cure}")))?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8".into()))?;
-    toml::from_str(&as_unix_text(&text)).map_err(|error| refuse(hermes_config::explain(&error)))
+    let text = read_text(path, USUAL_LIMIT).map_err(|error| match &error.fault {
+        TextFault::Unreadable(cause) => refuse(format!("{cause}. {cure}")),
+        _ => error.into(),
+    })?;
+    toml::from_str(&text).map_err(|error| refuse(hermes_config::explain(&error)))
 }

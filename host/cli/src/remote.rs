@@ -1,5 +1,6 @@
 //! This module is a client of a serving host's API.
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use hermes_core::task::{Task, TaskOptions};
 use hermes_engine::routing::Route;
 use hermes_engine::tasks::{FeedEvent, Refusal};
 use hermes_util::error::{AtPath, Error, Result};
-use hermes_util::text::{one_line, shell_word, without_bom};
+use hermes_util::plain_text::{USUAL_LIMIT, read_text, without_bom};
+use hermes_util::text::{one_line, shell_word};
 use hermes_web as web;
 
 pub struct Remote {
@@ -52,7 +54,7 @@ pub fn task_path<'a>(id: &'a str, action: &'a str) -> Result<[&'a str; 3]> {
 impl Remote {
     /// Makes a client of the host at the URL or, without one, of the host that serves this home.
     pub fn new(home: &Home, url: Option<String>) -> Result<Self> {
-        let read = |path| std::fs::read_to_string(path).ok();
+        let read = |path: PathBuf| read_text(&path, USUAL_LIMIT).ok();
         let not_serving = || {
             Error::Usage(format!(
                 "no host is serving this home. Start `{} serve`, or pass --url",

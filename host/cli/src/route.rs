@@ -12,7 +12,7 @@ use hermes_core::pattern::Brief;
 use hermes_core::task::{LONGEST_TASK, UNKNOWN, check_text, too_long};
 use hermes_engine::routing::{Route, Router};
 use hermes_util::error::{Error, Result};
-use hermes_util::text::without_bom;
+use hermes_util::plain_text::decode_text;
 
 /// A voter routes many tasks, and looks the patterns up only once.
 enum Voter<'a> {
@@ -81,11 +81,9 @@ pub async fn route(
             length if length > LONGEST_TASK => return Err(too_long()),
             _ => {}
         }
-        let text = std::str::from_utf8(&line).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| {
-            refuse(format!("line {number} is not UTF-8 text. Save the file as UTF-8"))
-        })?;
-        for text in without_bom(text).trim_end_matches(['\r', '\n']).split('\r').map(str::trim) {
+        let text = decode_text(&line, LONGEST_TASK)
+            .map_err(|fault| refuse(format!("line {number}: {fault}")))?;
+        for text in text.lines().map(str::trim) {
             if text.is_empty() {
                 blank_lines += 1;
                 continue;

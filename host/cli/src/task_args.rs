@@ -5,8 +5,8 @@ use std::io::Read;
 use clap::Args;
 
 use hermes_core::task::{LONGEST_TASK, TaskOptions, too_long};
-use hermes_util::error::{Error, Result};
-use hermes_util::text::without_bom;
+use hermes_util::error::Result;
+use hermes_util::plain_text::{TextFault, decode_text};
 
 #[derive(Args)]
 pub struct TaskArgs {
@@ -23,17 +23,9 @@ pub fn task_text(argument: String) -> Result<String> {
     }
     let mut bytes = Vec::new();
     let read = std::io::stdin().take(LONGEST_TASK as u64 + 1).read_to_end(&mut bytes);
-    if read.map_err(|error| Error::Usage(format!("cannot read the task from stdin: {error}")))?
-        > LONGEST_TASK
-    {
-        return Err(too_long());
-    }
-    match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => {
-            Ok(without_bom(&text).trim_end().replace("\r\n", "\n").replace('\r', "\n"))
-        }
-        _ => {
-            Err(Error::Usage("the task on stdin is not UTF-8 text. Save it again as UTF-8".into()))
-        }
+    match read.map_err(TextFault::Unreadable).and_then(|_| decode_text(&bytes, LONGEST_TASK)) {
+        Ok(text) => Ok(text.trim_end().into()),
+        Err(TextFault::TooLong(_)) => Err(too_long()),
+        Err(fault) => Err(fault.in_file("the task on stdin").into()),
     }
 }

@@ -2,13 +2,12 @@
 //! denied.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use hermes_util::text::without_bom;
+use hermes_util::plain_text::read_text;
 
 /// This holds what one settings file says.
 #[derive(Clone, Default)]
@@ -53,14 +52,11 @@ impl ClaudeSettings {
             }
             _ => return Ok(Self::default()),
         }
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| file.take(LONGEST_FILE).read_to_string(&mut text))
-            .map_err(|error| refuse(error.to_string()))?;
-        if without_bom(&text).trim().is_empty() {
+        let text = read_text(path, LONGEST_FILE).map_err(|error| format!("{error}."))?;
+        if text.trim().is_empty() {
             return Ok(Self::default());
         }
-        match serde_json::from_str(without_bom(&text)) {
+        match serde_json::from_str(&text) {
             Ok(Value::Object(settings)) => Ok(Self(settings)),
             Ok(_) => Err(refuse("it is not a JSON object".into())),
             Err(error) => Err(refuse(format!("it is not JSON ({error})"))),
@@ -125,4 +121,4 @@ const CONNECTION_PREFIXES: &str = "ANTHROPIC_ AWS_ AZURE_ GOOGLE_ GCLOUD_ CLOUDS
 const CLAUDE_CONNECTION_WORDS: &str = "BEDROCK VERTEX FOUNDRY MANTLE ANTHROPIC GATEWAY PROVIDER PROXY \
     AUTH API_ CERT CLIENT_KEY CONFIG_DIR EXTRA_BODY BETAS ATTRIBUTION_HEADER SUBAGENT_MODEL \
     MAX_RETRIES MAX_OUTPUT_TOKENS MAX_CONTEXT_TOKENS NONESSENTIAL_TRAFFIC";
-const LONGEST_FILE: u64 = 4 << 20;
+const LONGEST_FILE: usize = 4 << 20;

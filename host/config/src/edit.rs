@@ -2,10 +2,10 @@
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::problem::{config_error, read_text};
+use super::problem::{config_error, settings_text};
 use super::{Config, GrantRecord, Home};
 use hermes_util::error::{AtPath, Result};
-use hermes_util::files::write_atomically;
+use hermes_util::files::{read_or_empty, write_atomically};
 
 pub fn remove_grant(home: &Home, name: &str) -> Result<()> {
     if Config::load(home)?.plugin(name).grant().is_none() {
@@ -46,7 +46,6 @@ pub fn write_sandbox_off(home: &Home) -> Result<()> {
         }
         set(document.as_table_mut(), "sandbox", Some(false.into()));
         edited += &document.to_string();
-        let edited = with_line_endings_of(text, edited);
         Config::parse(&edited)?;
         Ok(edited)
     })
@@ -59,7 +58,13 @@ pub(super) fn rewrite(
     let _lock = home.lock()?;
     // A config that is a link into the operator's dotfiles stays a link.
     let path = home.config().canonicalize().unwrap_or_else(|_| home.config());
-    let edited = edit(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))?;
+    let saved = read_or_empty(&path)?;
+    let text = settings_text(&saved, &path)?;
+    let mut edited = edit(&text).map_err(|problem| config_error(&path, &problem))?;
+    // The file keeps the line ends that its editor gave it.
+    if saved.windows(2).any(|pair| pair == b"\r\n") {
+        edited = edited.replace('\n', "\r\n");
+    }
     write_atomically(&path, edited.as_bytes()).at(&path)
 }
 
@@ -123,16 +128,8 @@ pub(super) fn with_keys(
         loose_comments.push('\n');
     }
     let edited = format!("{loose_comments}{document}");
-    let edited = with_line_endings_of(text, edited);
     Config::parse(&edited)?;
     Ok(edited)
-}
-
-fn with_line_endings_of(original: &str, edited: String) -> String {
-    match original.contains("\r\n") {
-        true => edited.replace("\r\n", "\n").replace('\n', "\r\n"),
-        false => edited,
-    }
 }
 
 /// Sets or removes a key. Returns the comments that have lost their place, a line each.
@@ -178,7 +175,7 @@ mod tests {
         for text in [
             "# one\n# two\n# three\n# four",
             "# one\n[plugins.p] # two\n# three\ntools = [\"Read\"] # four\n",
-            "\u{feff}# one\r\n[plugins.p]\r\ntools = [ # two\r\n \"Read\", # three\r\n] # four\r\n",
+            "# one\n[plugins.p]\ntools = [ # two\n \"Read\", # three\n] # four\n",
             "# one\n# two\nplugins.p.tools = [] # three\n# four\n",
             "# one\nplugins = { q = { weight = 2 } } # two\n# three\n# four\n",
         ] {

@@ -39,7 +39,7 @@ pub use self::home::Home;
 pub use self::host_rule::{Host, HostRule};
 pub use self::limits::SandboxLimits;
 pub use self::plugin::{DEFAULT_INBOX, PluginConfig};
-use self::problem::{config_error, read_text};
+use self::problem::{config_error, read_settings};
 pub use self::problem::{explain, in_key};
 pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
 pub use self::publishers::Publishers;
@@ -53,7 +53,6 @@ use hermes_core::task::{Task, is_amount};
 use hermes_util::clock::deserialize_duration;
 use hermes_util::error::Result;
 use hermes_util::files::expand_tilde;
-use hermes_util::text::as_unix_text;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -159,11 +158,11 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config();
-        Self::parse(&read_text(&path)?).map_err(|problem| config_error(&path, &problem))
+        Self::parse(&read_settings(&path)?).map_err(|problem| config_error(&path, &problem))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        let config: Self = toml::from_str(&as_unix_text(text)).map_err(|error| explain(&error))?;
+        let config: Self = toml::from_str(text).map_err(|error| explain(&error))?;
         config.check()?;
         Ok(config)
     }

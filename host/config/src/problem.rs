@@ -4,11 +4,17 @@ use std::path::Path;
 
 use hermes_util::error::{Error, Result};
 use hermes_util::files::read_or_empty;
+use hermes_util::plain_text::{USUAL_LIMIT, decode_text};
 use hermes_util::text::suggestion;
 
-pub fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read_or_empty(path)?)
-        .map_err(|_| config_error(path, "it is not UTF-8 text. Save it again as UTF-8"))
+/// `bytes` are those of the file at `path`.
+pub fn settings_text(bytes: &[u8], path: &Path) -> Result<String> {
+    decode_text(bytes, USUAL_LIMIT).map_err(|fault| config_error(path, &fault.to_string()))
+}
+
+/// A file that does not exist yet is empty.
+pub fn read_settings(path: &Path) -> Result<String> {
+    settings_text(&read_or_empty(path)?, path)
 }
 
 pub fn config_error(path: &Path, problem: &str) -> Error {

@@ -1,16 +1,15 @@
 //! Reads `.hermes-host.toml`, which holds a repository's own settings. None of them widens a grant
 //! or the sandbox.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Deserializer};
 
 use super::problem::{config_error, explain};
-use hermes_util::error::Result;
-use hermes_util::text::as_unix_text;
+use hermes_util::error::{Error, Result};
+use hermes_util::plain_text::{decode_text, read_text};
 
 pub const PROJECT_FILE: &str = ".hermes-host.toml";
 
@@ -53,25 +52,19 @@ impl ProjectConfig {
             Ok(real) if real.starts_with(root) && real.is_file() => {}
             _ => return Err(refuse("it must be a plain file inside the repository")),
         }
-        let mut bytes = Vec::new();
-        let read =
-            File::open(&path).and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes));
-        read.map_err(|error| refuse(&error.to_string()))?;
-        Self::parse(bytes, &path)
+        let text = read_text(&path, LONGEST).map_err(|error| Error::Config(error.to_string()))?;
+        Self::from_text(&text, &path)
     }
 
     /// `path` is for messages.
     pub fn parse(bytes: Vec<u8>, path: &Path) -> Result<Self> {
+        let text = decode_text(&bytes, LONGEST);
+        Self::from_text(&text.map_err(|fault| config_error(path, &fault.to_string()))?, path)
+    }
+
+    fn from_text(text: &str, path: &Path) -> Result<Self> {
         let refuse = |problem: &str| config_error(path, problem);
-        if bytes.len() as u64 > LONGEST {
-            return Err(refuse(&format!(
-                "it is longer than {LONGEST} bytes. Move long commands into scripts"
-            )));
-        }
-        let text = String::from_utf8(bytes)
-            .map_err(|_| refuse("it is not UTF-8 text. Save it again as UTF-8"))?;
-        let config: Self =
-            toml::from_str(&as_unix_text(&text)).map_err(|error| refuse(&explain(&error)))?;
+        let config: Self = toml::from_str(text).map_err(|error| refuse(&explain(&error)))?;
         match config
             .copy
             .iter()
@@ -80,7 +73,7 @@ impl ProjectConfig {
             Some(entry) => {
                 Err(refuse(&format!("`copy` has {entry:?}. Name only files inside the repository")))
             }
-            None => Ok(Self { text, ..config }),
+            None => Ok(Self { text: text.into(), ..config }),
         }
     }
 }
@@ -133,4 +126,4 @@ fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Err
     Ok((!command.trim().is_empty()).then_some(command))
 }
 
-const LONGEST: u64 = 100_000;
+const LONGEST: usize = 100_000;

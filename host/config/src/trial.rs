@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::problem::{config_error, read_text};
+use super::problem::{config_error, read_settings};
 use super::{Config, GrantRecord, Home, Rule, Tier};
 use hermes_util::error::Result;
-use hermes_util::text::as_unix_text;
 
 impl Config {
     /// Returns the config for trials. No adapter hears of a trial, and whoever starts one answers
@@ -43,7 +42,7 @@ impl Config {
     /// layout.
     pub fn text_for_trials(home: &Home) -> Result<String> {
         let path = home.config();
-        let table = as_unix_text(&read_text(&path)?).parse::<toml::Table>();
+        let table = read_settings(&path)?.parse::<toml::Table>();
         let mut table = table.map_err(|error| config_error(&path, &error.to_string()))?;
         table.retain(|key, _| !BESIDE_THE_POINT.split_whitespace().any(|known| known == key));
         table.retain(|_, value| value.as_table().is_none_or(|table| !table.is_empty()));

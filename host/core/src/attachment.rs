@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use hermes_util::error::Error;
 use hermes_util::files::expand_tilde;
-use hermes_util::text::{as_unix_text, one_line};
+use hermes_util::plain_text::decode_text;
+use hermes_util::text::one_line;
 
 /// An attachment is a file that the agent gets with its first message.
 ///
@@ -77,13 +78,13 @@ impl Attachment {
         let too_large = |kind: &str, most: usize, cure: &str| {
             refuse(&format!("{kind} may have at most {most} bytes, and this has more. {cure}"))
         };
-        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = decode_text(bytes, bytes.len()).ok();
         let content = match (text, picture_type(bytes)) {
             (Some(_), _) if bytes.len() > Self::LARGEST_TEXT => {
                 let cure = "Attach the part that matters, or put the file in the task's folder";
                 return Err(too_large("text", Self::LARGEST_TEXT, cure));
             }
-            (Some(text), _) => Content::Text(as_unix_text(text).into()),
+            (Some(text), _) => Content::Text(text.into()),
             (None, Some(_)) if bytes.len() > Self::LARGEST_PICTURE => {
                 return Err(too_large("a picture", Self::LARGEST_PICTURE, "Crop or shrink it"));
             }

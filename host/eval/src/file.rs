@@ -1,8 +1,6 @@
 //! This module reads an eval's TOML file as the user has written it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,7 +10,8 @@ use hermes_config::explain;
 use hermes_core::task::{LONGEST_TASK, is_amount};
 use hermes_util::clock::optional_duration;
 use hermes_util::error::{Error, Result};
-use hermes_util::text::{as_unix_text, one_line};
+use hermes_util::plain_text::read_text;
+use hermes_util::text::one_line;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -74,24 +73,16 @@ impl EvalFile {
         let real = path.canonicalize().ok().filter(|real| real.is_file()).ok_or_else(|| {
             refuse("there is no such file. With --draft, one is made from your landed tasks".into())
         })?;
-        let mut bytes = Vec::new();
-        let read = File::open(&real).and_then(|it| it.take(LONGEST + 1).read_to_end(&mut bytes));
-        read.map_err(|error| refuse(format!("it cannot be read: {error}")))?;
-        Ok(Self { path: real, ..Self::parse(bytes).map_err(refuse)? })
+        let file = Self::parse(&read_text(path, LONGEST)?).map_err(refuse)?;
+        Ok(Self { path: real, ..file })
     }
 
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    fn parse(bytes: Vec<u8>) -> Result<Self, String> {
-        if bytes.len() as u64 > LONGEST {
-            return Err(format!("it is longer than {LONGEST} bytes. Split it"));
-        }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or("it is not UTF-8 text. Save it again as UTF-8")?;
-        let mut file: Self =
-            toml::from_str(&as_unix_text(&text)).map_err(|error| explain(&error))?;
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut file: Self = toml::from_str(text).map_err(|error| explain(&error))?;
         for (number, task) in (1..).zip(&mut file.tasks) {
             if task.name.is_empty() {
                 task.name = format!("task-{number}");
@@ -189,7 +180,7 @@ fn on() -> bool {
     true
 }
 
-const LONGEST: u64 = 10_000_000;
+const LONGEST: usize = 10_000_000;
 const MOST_TRIALS: u32 = 100;
 const MOST_TASKS: usize = 1000;
 const MOST_ARMS: usize = 20;
@@ -203,7 +194,9 @@ mod tests {
 
     #[test]
     fn a_file_from_windows_reads_like_a_clean_one() {
-        let file = EvalFile::parse(format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into());
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&saved, format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"))).unwrap();
+        let file = EvalFile::read(saved.path());
         let EvalFile { budget_usd, trials, tasks, arms, .. } = file.unwrap();
         assert_eq!((budget_usd, trials, arms[0].memory), (Some(5.0), 3, false));
         assert_eq!((&*tasks[0].name, &*tasks[0].check), ("task-1", "make\nmake test"));
@@ -223,7 +216,7 @@ mod tests {
             ("'a'", "\"a\\u001b\"", "cannot be a name"),
             ("[[arms]]\nname = 'a'\nmemory = 'off'", "", "from 1 to 20 [[arms]]"),
         ] {
-            let problem = EvalFile::parse(CLEAN.replace(good, bad).into()).unwrap_err();
+            let problem = EvalFile::parse(&CLEAN.replace(good, bad)).unwrap_err();
             assert!(problem.contains(expected), "{problem}");
         }
     }

@@ -40,6 +40,7 @@ use hermes_core::history::TaskRecord;
 use hermes_util::blocking::blocking;
 use hermes_util::error::{AtPath, Error, Result};
 use hermes_util::files::private_file;
+use hermes_util::plain_text::TextFault;
 use hermes_util::redact::Redactor;
 
 #[derive(Clone)]
@@ -259,7 +260,7 @@ impl FileMemory {
 }
 
 fn not_utf8(path: &Path) -> Error {
-    Error::Usage(format!("{} is not UTF-8 text. Save it again as UTF-8", path.display()))
+    TextFault::NotUtf8.in_file(path).into()
 }
 
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -20,7 +20,7 @@ use hermes_core::token::{Role, SECRET_PREFIX, SecretDigest, random_secret};
 use hermes_store::Tokens;
 use hermes_util::error::{AtPath, Error, Result};
 use hermes_util::files::{read_or_empty, write_atomically};
-use hermes_util::text::without_bom;
+use hermes_util::plain_text::{USUAL_LIMIT, decode_text};
 
 pub const LARGEST_BODY: usize = 2 << 20;
 
@@ -39,8 +39,8 @@ impl Guard {
         loopback_only: bool,
     ) -> Result<Self> {
         let path = home.token();
-        let mut token =
-            without_bom(&String::from_utf8_lossy(&read_or_empty(&path)?)).trim().to_owned();
+        let saved = decode_text(&read_or_empty(&path)?, USUAL_LIMIT);
+        let mut token = saved.map_err(|fault| fault.in_file(&path))?.trim().to_owned();
         if token.is_empty() {
             token = random_secret();
             write_atomically(&path, token.as_bytes()).at(&path)?;

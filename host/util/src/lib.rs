@@ -8,6 +8,7 @@ pub mod faults;
 pub mod files;
 pub mod json;
 pub mod path;
+pub mod plain_text;
 pub mod redact;
 pub mod share;
 pub mod text;

@@ -112,17 +112,6 @@ pub fn dollars(usd: Option<f64>) -> String {
     usd.map_or_else(|| "cost unknown".into(), |usd| format!("${usd:.3}"))
 }
 
-/// Returns the text without the byte-order mark that Windows editors put first.
-pub fn without_bom(text: &str) -> &str {
-    text.strip_prefix('\u{feff}').unwrap_or(text)
-}
-
-/// Returns the text as Unix would have saved it. The TOML parser keeps a carriage return in a
-/// string of several lines, where a shell would take it for a part of the command.
-pub fn as_unix_text(text: &str) -> String {
-    without_bom(text).replace("\r\n", "\n")
-}
-
 /// Keeps both ends of a long text. A digest of the middle keeps apart outputs that differ only
 /// there.
 pub fn bounded(text: &str) -> String {

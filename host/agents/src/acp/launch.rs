@@ -9,7 +9,7 @@ use crate::{RunSpec, pipes};
 use hermes_config::Profile;
 use hermes_util::files::{expand_tilde, write_atomically};
 use hermes_util::json::merge;
-use hermes_util::text::as_unix_text;
+use hermes_util::plain_text::{USUAL_LIMIT, read_text};
 
 /// Returns the profile, with the run's MCP tools among its `tools` under each name that agents give
 /// them.
@@ -75,11 +75,8 @@ fn defaults(profile: &Profile, spec: &RunSpec) -> Result<BTreeMap<String, String
     let mut variables: BTreeMap<_, _> = profile.pinned_env.iter().map(blank).collect();
     let mut files = profile.env_files.iter().map(|file| expand_tilde(file));
     if let Some(file) = files.find(|file| file.is_file()) {
-        let text = std::fs::read_to_string(&file).map_err(|error| {
-            format!("Cannot read {}: {error}. Correct the file, or remove it.", file.display())
-        })?;
+        let text = read_text(&file, USUAL_LIMIT).map_err(|error| format!("{error}."))?;
         // Agents skip a line that they cannot read, too.
-        let text = as_unix_text(&text);
         variables.extend(dotenvy::from_read_iter(text.as_bytes()).flatten());
     }
     variables.retain(|name, _| {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use hermes_util::text::as_unix_text;
+use hermes_util::plain_text::without_bom;
 
 #[derive(Clone, Copy, Default)]
 pub struct Commands {
@@ -81,7 +81,7 @@ fn python_tests(root: &Path) -> Vec<String> {
 
 /// Only words in ASCII are looked for, so a comment in another encoding does no harm.
 fn read(path: &Path) -> String {
-    as_unix_text(&String::from_utf8_lossy(&fs::read(path).unwrap_or_default()))
+    without_bom(&String::from_utf8_lossy(&fs::read(path).unwrap_or_default())).into()
 }
 
 const VENV_PYTEST: &str = ".venv/bin/python -m pytest";

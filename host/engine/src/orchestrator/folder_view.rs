@@ -18,7 +18,8 @@ use hermes_core::changes::FileChange;
 use hermes_core::folder::{FolderEntry, Workspace};
 use hermes_gate::{Gate, Scope};
 use hermes_git::{Moment, TaskSnapshots, off_thread};
-use hermes_util::text::{one_line, without_bom};
+use hermes_util::plain_text::without_bom;
+use hermes_util::text::one_line;
 use hermes_wasm::Plugin;
 
 #[derive(Clone)]

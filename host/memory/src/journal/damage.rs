@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 
 use super::Journal;
-use hermes_util::text::without_bom;
+use hermes_util::plain_text::without_bom;
 
 impl Journal {
     /// Says whether the file ends, after this offset, in a line that was cut short.

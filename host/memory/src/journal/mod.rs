@@ -18,7 +18,7 @@ pub use self::import::Imported;
 use hermes_core::event::Event;
 use hermes_core::record::{Record, erased_line, is_erased};
 use hermes_util::files::{append_lines, private_file};
-use hermes_util::text::without_bom;
+use hermes_util::plain_text::without_bom;
 
 #[derive(Clone)]
 pub struct Journal {

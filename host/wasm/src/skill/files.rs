@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::{SKILL_FILE, Skill};
 use hermes_util::files::make_private_dir;
+use hermes_util::plain_text::decode_text;
 
 pub const MOST_FILES: usize = 2000;
 /// This limit holds for all of a skill's files together.
@@ -23,11 +24,9 @@ pub struct File {
 impl File {
     /// A script runs even if it has lost its mode, or gained Windows line ends, on its way here.
     pub(super) fn new(path: String, is_executable: bool, bytes: Vec<u8>) -> Self {
-        let text = std::str::from_utf8(&bytes).map(hermes_util::text::without_bom);
-        match text.ok().filter(|text| text.starts_with("#!") || path.ends_with(".sh")) {
-            Some(script) => {
-                Self { path, is_program: true, bytes: script.replace("\r\n", "\n").into() }
-            }
+        let text = decode_text(&bytes, bytes.len()).ok();
+        match text.filter(|text| text.starts_with("#!") || path.ends_with(".sh")) {
+            Some(script) => Self { path, is_program: true, bytes: script.into() },
             None => Self { path, is_program: is_executable, bytes },
         }
     }

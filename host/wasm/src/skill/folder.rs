@@ -11,7 +11,7 @@ use super::card::Card;
 use super::files::{File, MOST_BYTES, MOST_FILES};
 use super::package::Package;
 use super::{SKILL_FILE, Skill};
-use hermes_util::text::without_bom;
+use hermes_util::plain_text::{TextFault, decode_text};
 
 pub struct Reading {
     pub skill: Skill,
@@ -65,14 +65,13 @@ pub fn from_text(text: &[u8], name: &str) -> Result<Reading> {
 }
 
 fn assemble(text: &[u8], name: &str, files: Vec<File>, mut notes: Vec<String>) -> Result<Reading> {
-    ensure!(
-        text.len() as u64 <= LONGEST_TEXT,
-        "its text is more than {} KiB. Move the details to files beside a {SKILL_FILE}",
-        LONGEST_TEXT >> 10
-    );
-    let text = std::str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("it is not UTF-8 text. Save it again as UTF-8")?;
-    let document = without_bom(text).replace("\r\n", "\n").replace('\r', "\n");
+    let document = decode_text(text, LONGEST_TEXT as usize).map_err(|fault| match fault {
+        TextFault::TooLong(most) => anyhow!(
+            "its text is more than {} KiB. Move the details to files beside a {SKILL_FILE}",
+            most >> 10
+        ),
+        other => other.into(),
+    })?;
     let card = Card::read(&document, name, !files.is_empty(), &mut notes);
     Ok(Reading { skill: Skill { card: card.map_err(|why| anyhow!(why))?, document, files }, notes })
 }

@@ -1,7 +1,5 @@
 //! Turns a pattern's plan and its grant into what the agent is started with.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use super::Planner;
@@ -13,7 +11,8 @@ use hermes_core::plan::Plan;
 use hermes_core::task::Task;
 use hermes_core::tools::{command_scopes, spoken_scopes, tool_names};
 use hermes_sandbox::launch::Launcher;
-use hermes_util::text::{as_unix_text, shell_word};
+use hermes_util::plain_text::{USUAL_LIMIT, read_text};
+use hermes_util::text::shell_word;
 use hermes_wasm::grant::Grant;
 
 impl Planner {
@@ -93,30 +92,20 @@ impl Planner {
                 ));
                 continue;
             }
-            let mut bytes = Vec::new();
-            match File::open(&path)
-                .and_then(|file| file.take(LONGEST_INSTRUCTIONS).read_to_end(&mut bytes))
-            {
-                Err(error) => warn(format!("{name} is left out: {error}")),
-                Ok(_) if read.contains(&path) => {}
-                Ok(_) if bytes.contains(&0) => warn(format!(
-                    "{name} is left out: it is not UTF-8 text. Save it again as UTF-8"
-                )),
-                Ok(length) => {
-                    if length as u64 == LONGEST_INSTRUCTIONS {
+            if read.contains(&path) {
+                continue;
+            }
+            match read_text(&path, USUAL_LIMIT) {
+                Ok(mut text) => {
+                    if text.len() > LONGEST_INSTRUCTIONS {
+                        text.truncate(text.floor_char_boundary(LONGEST_INSTRUCTIONS));
                         warn(format!(
                             "the agent gets only the first {LONGEST_INSTRUCTIONS} bytes of {name}"
                         ));
                     }
-                    // A character that the limit cut in two is no fault of the file's.
-                    if str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) {
-                        warn(format!(
-                            "the agent cannot read some characters of {name}. Save it again as UTF-8"
-                        ));
-                    }
-                    let text = as_unix_text(&String::from_utf8_lossy(&bytes));
                     instructions += &format!("\n\nThe project's {name} says:\n\n{text}");
                 }
+                Err(error) => warn(format!("{name} is left out: {}", error.fault)),
             }
             read.push(path);
         }
@@ -138,4 +127,4 @@ pub fn host_instructions(plan: &Plan, tools: &[String]) -> String {
     commands.into_iter().chain(answer).collect()
 }
 
-const LONGEST_INSTRUCTIONS: u64 = 100_000;
+const LONGEST_INSTRUCTIONS: usize = 100_000;
