@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::ConstantBuilder;
 use serde::{Deserialize, Deserializer};
 use tokio::time::Instant;
 
@@ -25,10 +26,23 @@ pub fn deserialize_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Durat
     parse_duration(&text).map_err(serde::de::Error::custom)
 }
 
-pub fn deserialize_optional_duration<'de, D: Deserializer<'de>>(
-    input: D,
-) -> Result<Option<Duration>, D::Error> {
-    deserialize_duration(input).map(Some)
+/// With `#[serde(default, with)]`, this module keeps a duration in the form that people type.
+pub mod optional_duration {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Typed(#[serde(deserialize_with = "super::deserialize_duration")] Duration);
+
+    pub fn serialize<S: Serializer>(time: &Option<Duration>, output: S) -> Result<S::Ok, S::Error> {
+        time.map(super::written).serialize(output)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::<Typed>::deserialize(input)?.map(|Typed(time)| time))
+    }
 }
 
 /// Writes a duration so that [`parse_duration`] reads it back.
@@ -89,6 +103,12 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Opti
         output = future => Some(output),
         () = clock.wait(Some(limit)) => None,
     }
+}
+
+/// Has a retry pause for this long after each failure, and never give up. It sleeps on tokio's
+/// clock, which tests can pause.
+pub const fn every(pause: Duration) -> ConstantBuilder {
+    ConstantBuilder::new().with_delay(pause).without_max_times()
 }
 
 /// Sleeps until the deadline, or for ever if there is none.
