@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use async_trait::async_trait;
 use tempfile::TempDir;
 
 use hermes_config::McpServer;
@@ -60,36 +60,29 @@ pub struct RunSpec {
 }
 
 impl RunSpec {
-    #[doc(hidden)]
-    pub fn place_for_skill(&self) -> PathBuf {
-        self.scratch.join("skill")
-    }
-
     /// Returns the real path of the files that the run's pattern brings, if it brings any. They are
     /// for reading.
     #[doc(hidden)]
     pub fn skill_folder(&self) -> Option<PathBuf> {
-        // Until the run has a scratch folder, the path would be a relative one.
-        Some(self.place_for_skill()).filter(|place| place.is_absolute())?.canonicalize().ok()
+        place_for_skill(&self.scratch).canonicalize().ok()
     }
 }
 
-/// This trait says what the run has changed so far. Any closure that returns a boxed future
-/// implements it.
+/// This trait says what the run has changed so far.
+#[async_trait]
 pub trait DescribeChanges: Send + Sync {
-    fn describe(&self) -> BoxFuture<'static, String>;
-}
-
-impl<F: Fn() -> BoxFuture<'static, String> + Send + Sync> DescribeChanges for F {
-    fn describe(&self) -> BoxFuture<'static, String> {
-        self()
-    }
+    async fn describe(&self) -> String;
 }
 
 impl fmt::Debug for dyn DescribeChanges {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("DescribeChanges")
     }
+}
+
+/// Returns where in a scratch folder the files go that a pattern brings.
+pub fn place_for_skill(scratch: &Path) -> PathBuf {
+    scratch.join("skill")
 }
 
 /// Makes a folder for [`RunSpec::scratch`], which is removed when it is dropped.

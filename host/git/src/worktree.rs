@@ -77,6 +77,13 @@ impl Worktree {
         Self::at(parent.join(name))
     }
 
+    /// Removes the worktree while no other is being made or removed, which would trip git.
+    /// `project` is a folder of the user's own checkout.
+    pub async fn remove_in_turn(self, home: &Home, project: PathBuf) -> Result<()> {
+        let _one_at_a_time = home.wait_for_lock("worktrees").await?;
+        off_thread(move || self.remove(Repository::find(&project).ok().as_ref())).await
+    }
+
     pub fn task_id(&self) -> String {
         self.root.file_name().unwrap_or_default().to_string_lossy().into()
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::attempt::AttemptServices;
 use super::logging::with_logging;
 use super::plan::Planner;
 use super::worker::Worker;
@@ -206,18 +205,12 @@ impl Builder {
             delivery: delivery.clone(),
             config: config.clone(),
             observer,
-            for_attempts: AttemptServices {
-                home,
-                store: store.clone(),
-                tasks: tasks.clone(),
-                memory: memory.clone(),
-                routing: routing.clone(),
-                planner: planner.clone(),
-                runners,
-                delivery: delivery.clone(),
-                approvers: self.approvers,
-                sandbox_helper: self.sandbox_helper.or_else(installed_helper),
-            },
+            memory: memory.clone(),
+            routing: routing.clone(),
+            planner: planner.clone(),
+            runners,
+            approvers: self.approvers,
+            sandbox_helper: self.sandbox_helper.or_else(installed_helper),
         });
         Ok(Services {
             config,

@@ -27,8 +27,7 @@ impl AwaitedGrants {
         config: &Config,
     ) -> Result<()> {
         let (mut known, mut grants) = (std::mem::take(&mut self.0), HashMap::new());
-        let (registry, kept) =
-            (&worker.for_attempts.routing.registry, KeptVersions::new(&*worker.store));
+        let (registry, kept) = (&worker.routing.registry, KeptVersions::new(&*worker.store));
         for Question { id, task_id, .. } in waiting {
             let awaited = match known.remove(id) {
                 Some(awaited) => awaited,

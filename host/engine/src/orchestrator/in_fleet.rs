@@ -1,4 +1,4 @@
-//! This module holds what a worker in a fleet does before and after an attempt.
+//! This module holds what a worker in a fleet does before and after a stage.
 
 use std::time::Duration;
 
@@ -26,8 +26,7 @@ impl Worker {
         let named = state.task.pattern.as_ref().filter(|_| may_wait);
         let Some(name) = named else { return Ok(()) };
         for _ in 0..delay.div_duration_f64(PAUSE) as u32 {
-            let is_here =
-                self.intake.routing.registry.find(name, &self.config.load()?).await.is_ok();
+            let is_here = self.routing.registry.find(name, &self.config.load()?).await.is_ok();
             if is_here || tokio::time::timeout(PAUSE, control.stopped()).await.is_ok() {
                 break;
             }

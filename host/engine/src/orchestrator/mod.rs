@@ -1,9 +1,9 @@
 //! Takes a task from its text to its outcome.
 //!
-//! A [`Worker`] runs one claimed task. `attempt` is its way from routing to the spawn, `drive` is the
-//! live run, and `recorder` reports each step to the store. `scheduler` feeds a worker from the queue.
+//! Read `way/mod.rs` first, which has the whole way. A [`Worker`] holds a task's lease and sends each
+//! stage along it. `drive` is the live run, `recorder` reports each step to the store, and
+//! `scheduler` feeds a worker from the queue.
 
-mod attempt;
 mod builder;
 mod control;
 mod drive;
@@ -22,6 +22,7 @@ mod scheduler;
 #[cfg(test)]
 mod simulation;
 mod waiting;
+mod way;
 mod worker;
 
 pub use self::builder::Builder;

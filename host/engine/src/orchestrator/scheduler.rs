@@ -208,8 +208,7 @@ impl Scheduler {
         for question in &waiting {
             let id = question.id.clone();
             let relay = earlier.remove(&id).unwrap_or_else(|| {
-                let (tasks, approvers) =
-                    (self.worker.tasks.clone(), self.worker.for_attempts.approvers(config));
+                let (tasks, approvers) = (self.worker.tasks.clone(), self.worker.approvers(config));
                 let question = question.clone();
                 AbortOnDropHandle::new(tokio::spawn(async move {
                     tasks.relay_answer(&question, &approvers).await

@@ -1,23 +1,29 @@
 //! Runs one claimed task until its lease can be given back.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::Instrument;
 
-use super::attempt::{Attempt, AttemptServices};
 use super::control::Control;
 use super::outage::patiently;
+use super::plan::Planner;
 use super::recorder::{self, NotTaken, Recorder};
 use super::sandbox_check::SandboxCheck;
+use super::way::{StageRun, take_stage};
 use crate::delivery::Delivery;
+use crate::routing::Routing;
 use crate::tasks::KeptVersions;
 use crate::tasks::{Intake, Tasks};
-use hermes_config::ConfigSource;
+use hermes_agents::Runners;
+use hermes_config::{Config, ConfigSource};
+use hermes_core::approver::Approver;
 use hermes_core::event::{Observer, Progress};
 use hermes_core::reason::ReasonCode;
 use hermes_core::state::{Phase, Source, Step, TaskState};
 use hermes_core::task::{Ending, Outcome, Task};
+use hermes_memory::FileMemory;
 use hermes_sandbox::launch::{Deadline, Launcher};
 use hermes_store::{Claim, Store};
 use hermes_util::error::{Error, Result};
@@ -29,7 +35,13 @@ pub struct Worker {
     pub(super) delivery: Arc<Delivery>,
     pub(super) config: ConfigSource,
     pub(super) observer: Observer,
-    pub(super) for_attempts: AttemptServices,
+    pub(super) memory: FileMemory,
+    pub(super) routing: Routing,
+    pub(super) planner: Planner,
+    pub(super) runners: Arc<Runners>,
+    /// These approvers are the terminal or an embedder's own.
+    pub(super) approvers: Vec<Arc<dyn Approver>>,
+    pub(super) sandbox_helper: Option<PathBuf>,
 }
 
 impl Worker {
@@ -51,9 +63,13 @@ impl Worker {
         Ok(state.outcome().expect("a task that is in no queue always gets an ending"))
     }
 
+    /// Returns all who are asked, beside whoever answers through the store.
+    pub(super) fn approvers(&self, config: &Config) -> Vec<Arc<dyn Approver>> {
+        self.approvers.iter().cloned().chain(self.delivery.approvers(config)).collect()
+    }
+
     pub fn sandbox_check(&self) -> SandboxCheck {
-        let AttemptServices { home, sandbox_helper, .. } = &self.for_attempts;
-        SandboxCheck { home: home.clone(), helper: sandbox_helper.clone() }
+        SandboxCheck { home: self.config.home.clone(), helper: self.sandbox_helper.clone() }
     }
 
     /// Returns the state in which the task was left. After an error, the task has ended as failed
@@ -70,7 +86,7 @@ impl Worker {
             } else {
                 SHORT_PATIENCE
             },
-            cache: Some(self.for_attempts.home.cache()),
+            cache: Some(self.config.home.cache()),
             ..Launcher::default()
         };
         let (recorder, mut writer) = recorder::open(recorder::Parts {
@@ -83,13 +99,13 @@ impl Worker {
             has_deadline: deadline.is_some(),
         });
         let work = async {
-            let attempted = tokio::select! {
+            let taken = tokio::select! {
                 biased;
                 never = stop_at(deadline.as_ref(), control) => never,
                 never = self.listen(&state, &recorder, control) => never,
-                attempted = self.attempt(&state, &recorder, launcher, control) => attempted,
+                taken = self.take_stages(&state, &recorder, launcher, control) => taken,
             };
-            let (last_step, result) = match attempted {
+            let (last_step, result) = match taken {
                 Ok(step) => (step, Ok(())),
                 Err(error) => {
                     (self.after_error(&state, &error, &recorder, control).await, Err(error))
@@ -129,7 +145,7 @@ impl Worker {
     }
 
     /// Makes one attempt, and returns the task's last step under this lease.
-    async fn attempt(
+    async fn take_stages(
         &self,
         state: &TaskState,
         recorder: &Recorder,
@@ -148,10 +164,9 @@ impl Worker {
             let briefed = || self.tasks.briefed(state.clone());
             let state = &Box::pin(patiently(launcher.deadline.as_ref(), briefed)).await?;
             let resume = config.serve.resume;
-            let attempt =
-                Attempt::new(&self.for_attempts, state, config, recorder.clone(), launcher.clone());
-            // These futures are large. Nested on the stack, they overflow an embedder's debug build.
-            let step = Box::pin(attempt.run(control)).await?;
+            let stage =
+                StageRun::new(self, state, control, config, recorder.clone(), launcher.clone());
+            let step = Box::pin(take_stage(&stage)).await?;
             self.share_changes(state, &step, launcher.deadline.as_ref()).await;
             match step {
                 Step::End(ending) if control.is_interruption(&ending) => {

@@ -138,12 +138,7 @@ impl Tasks {
         worktree: &Worktree,
         project: &Path,
     ) -> Result<(), Refusal> {
-        let (own, project) = (worktree.clone(), project.to_owned());
-        // Git trips over a worktree that is half made or half gone.
-        let lock = self.config.home.wait_for_lock("worktrees").await?;
-        let removed =
-            off_thread(move || own.remove(Repository::find(&project).ok().as_ref())).await;
-        drop(lock);
+        let removed = worktree.clone().remove_in_turn(&self.config.home, project.into()).await;
         removed.map_err(|error| cannot("remove the worktree", &error))?;
         for record in self.tasks_in(worktree).await? {
             if !record.is_discarded {

@@ -3,12 +3,12 @@
 mod advice;
 mod past;
 mod preview;
-mod spec;
+mod terms;
 
 use std::sync::Arc;
 
 pub use self::preview::Preview;
-pub use self::spec::host_instructions;
+pub use self::terms::{Terms, host_instructions};
 use crate::delivery::Delivery;
 use hermes_agents::Runners;
 use hermes_config::{Config, ConfigSource};

@@ -9,7 +9,6 @@ use crate::tasks::check_project_file;
 use hermes_agents::scratch_folder;
 use hermes_core::pattern::Brief;
 use hermes_core::task::Task;
-use hermes_sandbox::launch::Launcher;
 use hermes_util::error::{Error, Result};
 
 /// A preview shows what a run would start with.
@@ -82,15 +81,15 @@ impl Planner {
         };
         let grant = plugin.grant();
         let missing = grant.missing(&prepared.plan.allowed_tools);
-        let (spec, _) = self
-            .spec(task, &config, &plugin.name, &grant, &prepared.plan, Launcher::default())
+        let terms = self
+            .terms(task, &config, &plugin.name, &grant, &prepared.plan)
             .map_err(Error::Usage)?;
         Ok(Preview {
             pattern: plugin.name.clone(),
-            prompt: spec.prompt,
-            system_prompt: spec.system_prompt,
-            allowed_tools: spec.scoped_tools,
-            max_cost_usd: spec.cost_cap_usd,
+            system_prompt: self.system_prompt(&task.dir, &prepared.plan, &terms.tools),
+            prompt: prepared.plan.prompt,
+            allowed_tools: terms.tools,
+            max_cost_usd: terms.cost_cap_usd,
             loop_threshold: prepared.loop_threshold,
             awaiting: (!missing.is_empty())
                 .then(|| self.needs_grant(&plugin, &missing).to_string()),

@@ -24,7 +24,8 @@ fn no_crash_or_failed_write_breaks_a_promise() {
             (0..operations).flat_map(|at| FAULTS.map(|fault| (at, fault))).collect();
         // An odd stride still meets each kind of fault.
         let stride = (faults.len() / wanted) | 1;
-        histories += faults.into_par_iter().step_by(stride).map(|fault| night.play(Some(fault))).count();
+        histories +=
+            faults.into_par_iter().step_by(stride).map(|fault| night.play(Some(fault))).count();
         seed += 1;
     }
     println!("{histories} histories of {seed} nights");

@@ -1,31 +1,42 @@
-//! Turns a pattern's plan and its grant into what the agent is started with.
+//! Cuts a pattern's plan down to its grant, and adds what the host tells every agent.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Planner;
-use hermes_agents::{RunSpec, Session};
-use hermes_config::Config;
+use hermes_config::{Config, McpServer};
 use hermes_core::agent::mcp_server_of;
 use hermes_core::event::Progress;
 use hermes_core::plan::Plan;
 use hermes_core::task::Task;
-use hermes_core::tools::{command_scopes, spoken_scopes, tool_names};
-use hermes_sandbox::launch::Launcher;
+use hermes_core::tools::{command_scopes, spoken_scopes};
 use hermes_util::plain_text::{USUAL_LIMIT, read_text};
 use hermes_util::text::shell_word;
 use hermes_wasm::grant::Grant;
 
+/// An agent runs on these terms, which both the plan and the grant allow.
+pub struct Terms {
+    /// The tools are listed with their scopes.
+    pub tools: Vec<String>,
+    pub cost_cap_usd: f64,
+    pub model: Option<String>,
+    /// The pattern asks for this runner, and is allowed to.
+    pub wished_runner: Option<String>,
+    /// The pattern has no grant, so nothing from outside the folder may reach the model.
+    pub is_confined: bool,
+    pub trusts_folder: bool,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+}
+
 impl Planner {
-    /// Returns what the agent is started with, and the runner that the pattern may ask for.
-    pub fn spec(
+    pub fn terms(
         &self,
         task: &Task,
         config: &Config,
         pattern: &str,
         grant: &Grant,
         plan: &Plan,
-        launcher: Launcher,
-    ) -> Result<(RunSpec, Option<String>), String> {
+    ) -> Result<Terms, String> {
         let mut allowance = grant.allow(plan, task.cost_cap_usd);
         if task.is_narrow {
             let usual = grant.allow(plan, None).cost_cap_usd;
@@ -50,30 +61,22 @@ impl Planner {
         };
         let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
         let mcp_servers = servers.collect::<Result<_, _>>()?;
-        let trust_folder = grant.granted && config.trusts_task(task);
-        let system_prompt = plan.system_prompt.clone() + &self.folder_instructions(&task.dir);
-        let system_prompt = system_prompt + &host_instructions(plan, &allowance.tools);
-        let spec = RunSpec {
-            dir: task.dir.clone(),
-            prompt: plan.prompt.clone(),
-            system_prompt,
-            tools: tool_names(&allowance.tools),
-            scoped_tools: allowance.tools,
+        Ok(Terms {
+            tools: allowance.tools,
             cost_cap_usd: allowance.cost_cap_usd,
             model: task.model.clone().or(allowance.model).or(config.model.clone()),
-            confined: !grant.granted,
-            trust_folder,
-            hidden_variables: config.secret_variables(),
-            session: Session::fresh(),
-            spent_usd: 0.0,
-            attachments: task.attachments.clone(),
-            scratch: Default::default(),
-            describe_changes: None,
-            recovery_waits: config.recovery_waits.clone(),
-            launcher,
+            wished_runner: allowance.runner,
+            is_confined: !grant.granted,
+            trusts_folder: grant.granted && config.trusts_task(task),
             mcp_servers,
-        };
-        Ok((spec, allowance.runner))
+        })
+    }
+
+    /// Returns the plan's system prompt, with the notes for agents in `dir` and the host's rules.
+    pub fn system_prompt(&self, dir: &Path, plan: &Plan, tools: &[String]) -> String {
+        plan.system_prompt.clone()
+            + &self.folder_instructions(dir)
+            + &host_instructions(plan, tools)
     }
 
     /// Returns the folder's notes for agents as text. It follows no import, and no link out of the

@@ -1,0 +1,176 @@
+//! Takes a task from the agent's last words to its ending: the workflow's sequel, the check if that
+//! is still due, the last snapshot, and the evidence's say.
+
+use super::landing_check::check_landing;
+use super::run::Worked;
+use super::sequel::{AfterStage, after_stage};
+use super::{Opened, StageRun};
+use crate::orchestrator::drive::{Evidence, passed_check};
+use hermes_core::changes::{Findings, Warning, WarningKind};
+use hermes_core::checkpoint::Checkpoint;
+use hermes_core::commands::note_try;
+use hermes_core::event::Progress;
+use hermes_core::plan::CheckMode;
+use hermes_core::reason::ReasonCode;
+use hermes_core::state::Step;
+use hermes_core::task::{Ending, Status};
+use hermes_git::{Moment, named, off_thread};
+
+/// Returns the task's ending, or the step to its next stage.
+pub async fn conclude(stage: &StageRun<'_>, opened: &Opened, mut worked: Worked) -> Step {
+    let ending = match after_stage(stage, opened, &mut worked).await {
+        AfterStage::Next(checkpoint) => return Step::Stage(checkpoint),
+        AfterStage::End(ending) => ending,
+    };
+    let (verified, mut checkpoint) = (worked.checkpoint.verified, worked.checkpoint);
+    let ending = match ending.status {
+        Status::Completed => check_if_due(stage, opened, &mut checkpoint, ending).await,
+        _ => ending,
+    };
+    // A check that has passed is a command that works.
+    let passed = opened.commands.check.as_ref().filter(|_| checkpoint.verified == Some(true));
+    let lesson = passed.and_then(|check| passed_check(check, &opened.site.dir));
+    let has_news = lesson.is_some()
+        || checkpoint.workflow.is_some()
+        || checkpoint.result.is_some()
+        || checkpoint.verified != verified;
+    if let Some(tried) = lesson {
+        note_try(&mut checkpoint.commands, tried);
+    }
+    if has_news {
+        stage.recorder.report(Step::Progress(Box::new(checkpoint.clone())));
+    }
+    Step::End(weigh_evidence(stage, opened, &checkpoint, ending).await)
+}
+
+/// A plan can spare its agent the check, but it cannot make a task count as done without it.
+async fn check_if_due(
+    stage: &StageRun<'_>,
+    opened: &Opened,
+    checkpoint: &mut Checkpoint,
+    ending: Ending,
+) -> Ending {
+    if checkpoint.verified == Some(true) && has_changed_since_check(opened).await {
+        checkpoint.verified = None;
+    }
+    if checkpoint.verified == Some(true) || !needs_check(opened).await {
+        return ending;
+    }
+    if checkpoint.verified.is_none() {
+        let Some(launcher) = opened.reopen_sandbox(stage).await else {
+            let cause = "The sandbox cannot be opened for the check.";
+            return Ending::because(ReasonCode::NoSandbox, cause);
+        };
+        let evidence = Evidence {
+            verify: opened.check(&launcher),
+            expects_changes: false,
+            check_mode: CheckMode::Once,
+            schema: None,
+            ..opened.evidence(stage, checkpoint, &launcher)
+        };
+        let judged = tokio::select! {
+            biased;
+            stopped = stage.control.stopped() => Err(stopped),
+            (_, verified) = evidence.judge() => Ok(verified),
+        };
+        opened.close_sandbox(stage).await;
+        checkpoint.verified = match judged {
+            Ok(verified) => verified,
+            Err(stopped) => return stopped,
+        };
+        checkpoint.finish = evidence.notes.into_inner();
+    }
+    let failure = checkpoint.finish.last_failure.as_ref();
+    let Some(failure) = failure.filter(|_| checkpoint.verified == Some(false)) else {
+        return ending;
+    };
+    let said = ending.summary.trim_end();
+    let cause = format!("{said}\n\nBut {}. Its output ends:\n{}", failure.reason, failure.output);
+    Ending::because(ReasonCode::CheckFailed, cause)
+}
+
+/// The repository's own check has nothing to say about a task that has changed nothing.
+async fn needs_check(opened: &Opened) -> bool {
+    let Some(snapshots) = opened.snapshots.clone().filter(|_| opened.commands.is_projects_check)
+    else {
+        return opened.commands.check.is_some();
+    };
+    let changes = off_thread(move || snapshots.changes_until(Moment::Latest)).await;
+    !changes.is_ok_and(|(changes, _)| changes.files.is_empty())
+}
+
+/// A command in the background may go on writing after the check has passed.
+async fn has_changed_since_check(Opened { snapshots, tracker, .. }: &Opened) -> bool {
+    let Some(snapshots) = snapshots.clone().filter(|_| tracker.has_worked_since_check()) else {
+        return false;
+    };
+    let compare =
+        move || Ok(snapshots.get(Moment::Finish)?.tree != snapshots.take(Moment::Latest)?.tree);
+    off_thread(compare).await.unwrap_or(false)
+}
+
+pub async fn last_snapshot(stage: &StageRun<'_>, opened: &Opened) -> Findings {
+    let Some(snapshots) = &opened.snapshots else { return Findings::default() };
+    let findings = snapshots.conclude().await;
+    // A step is stored only once a full disk has room again, and then the snapshot may work
+    // too.
+    if findings.changes.is_none()
+        && stage.recorder.step(Step::Found(Findings::default())).await.is_ok()
+    {
+        return snapshots.conclude().await;
+    }
+    findings
+}
+
+/// Takes the last snapshot, and lets the evidence have its say on the ending.
+async fn weigh_evidence(
+    stage: &StageRun<'_>,
+    opened: &Opened,
+    checkpoint: &Checkpoint,
+    ending: Ending,
+) -> Ending {
+    let mut findings = last_snapshot(stage, opened).await;
+    // One stage may have had nothing to add to the work of the others.
+    let has_other_work = checkpoint.workflow.is_some()
+        && findings.changes.as_ref().is_some_and(|it| !it.files.is_empty());
+    let mut doubts = Vec::new();
+    if ending.status == Status::Completed {
+        doubts = checkpoint.finish.doubts(checkpoint.finish.lacks_changes && !has_other_work);
+        if findings.changes.is_none() {
+            // The last snapshot has failed, so nothing shows that the change is sound.
+            doubts.append(&mut findings.warnings);
+        }
+        findings.warnings.extend(checkpoint.finish.tests_unchecked());
+        if findings.changes.as_ref().is_none_or(|it| !it.files.is_empty()) {
+            let skipped = opened.commands.skipped_check.as_ref();
+            findings.warnings.extend(skipped.map(|why| Warning::new(WarningKind::Unchecked, why)));
+        }
+    }
+    findings.warnings.extend(checkpoint.finish.failed_as_before());
+    let ending = match doubts.first() {
+        Some(doubt) if stage.is_strict() => Ending::because(
+            ReasonCode::NotAccepted,
+            format!(
+                "Not accepted under `strict`: {}. The agent said:\n{}",
+                doubt.detail, ending.summary
+            ),
+        ),
+        _ => ending,
+    };
+    findings.warnings.extend(doubts);
+    name_others_files(stage, opened).await;
+    if ending.status == Status::Completed && findings.warnings.is_empty() {
+        findings.warnings.extend(check_landing(stage, opened, checkpoint).await);
+    }
+    stage.recorder.report(Step::Found(findings));
+    ending
+}
+
+async fn name_others_files(stage: &StageRun<'_>, opened: &Opened) {
+    let Some(snapshots) = opened.snapshots.clone() else { return };
+    let files = off_thread(move || Ok(snapshots.others_files())).await.unwrap_or_default();
+    if !files.is_empty() {
+        let note = format!("changed meanwhile, and not by the task: {}", named(&files));
+        stage.recorder.show(Progress::Note(&note));
+    }
+}

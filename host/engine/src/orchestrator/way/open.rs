@@ -1,0 +1,301 @@
+//! Makes all that the agent works with, and stores the spawn.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tempfile::TempDir;
+
+use super::admit::{self, Admitted};
+use super::commands::Commands;
+use super::messages::Messages;
+use super::sandbox::{self, ABOUT_THE_SANDBOX};
+use super::site::{self, Site};
+use super::{NoStart, Planned, StageRun, skill};
+use crate::orchestrator::drive::{Evidence, Tracker, Verify};
+use crate::orchestrator::folder_view::FolderView;
+use crate::orchestrator::plan::{Prepared, Terms};
+use hermes_agents::{DescribeChanges, RunSpec, Runner, Session, scratch_folder};
+use hermes_core::checkpoint::Checkpoint;
+use hermes_core::event::Progress;
+use hermes_core::note::Note;
+use hermes_core::pattern::Brief;
+use hermes_core::plan::CheckMode;
+use hermes_core::reason::ReasonCode;
+use hermes_core::record::Spawned;
+use hermes_core::state::{Spawn, Step};
+use hermes_core::tools::{has_shell, tool_names};
+use hermes_core::workflow::WorkflowMemory;
+use hermes_gate::Gate;
+use hermes_git::{Moment, TaskSnapshots, Worktree, off_thread};
+use hermes_sandbox::launch::Launcher;
+use hermes_wasm::Plugin;
+
+pub struct Opened {
+    pub plugin: Plugin,
+    pub brief: Brief,
+    pub view: Option<FolderView>,
+    pub prepared: Prepared,
+    pub runner: Arc<dyn Runner>,
+    /// The first session is started with this.
+    pub spec: RunSpec,
+    /// This is all that a fresh session has to be told.
+    pub opening: String,
+    pub site: Site,
+    pub commands: Commands,
+    pub gate: Arc<Gate>,
+    pub snapshots: Option<TaskSnapshots>,
+    /// The stage starts from this snapshot.
+    pub start: Moment,
+    pub tracker: Tracker,
+    /// The task has come this far when the agent starts.
+    pub checkpoint: Checkpoint,
+    _scratch: TempDir,
+}
+
+pub async fn open(
+    stage: &StageRun<'_>,
+    mut planned: Planned,
+    admitted: Admitted,
+) -> Result<Opened, NoStart> {
+    let site = match planned.site.take() {
+        Some(site) => site,
+        None => site::make(stage).await?,
+    };
+    let (task, plugin, plan) = (&stage.state.task, &planned.plugin, &planned.prepared.plan);
+    let scratch = scratch_folder().map_err(|why| NoStart::because(ReasonCode::NoWorkplace, why))?;
+    let skill_folder = skill::unpack_files(plugin, scratch.path()).await?;
+    let mut messages =
+        Messages::new(stage, &planned, &admitted, site.origin(task), skill_folder.as_deref());
+
+    let earlier = task.continuation.as_ref().map(|it| it.task_id.clone());
+    let continues = earlier.filter(|_| matches!(messages.session, Session::Resume { .. }));
+    let launcher = sandbox::enter(stage, plugin, &site.dir, skill_folder, continues).await?;
+    let is_built_in = !stage.worker.runners.native.contains_key(&admitted.runner_name);
+    if launcher.sandbox.is_some() {
+        messages.system_prompt += ABOUT_THE_SANDBOX;
+    } else if is_built_in && has_shell(&tool_names(&admitted.terms.tools)) {
+        stage.recorder.note(&Note::Unsandboxed);
+    }
+
+    let commands = Commands::of(stage, &site, plugin, &launcher);
+    commands.set_up(stage, &site).await?;
+    let mut checkpoint = stage.state.run.clone();
+    let is_checked = plan.check_mode() != CheckMode::None;
+    if (is_checked || planned.workflow.is_some())
+        && let Some(failure) = commands.first_check(stage).await
+    {
+        checkpoint.finish.failed_before = Some(failure);
+    }
+    if let Some(failure) = &checkpoint.finish.failed_before
+        && is_checked
+        && !stage.was_cut_off()
+    {
+        messages.tell(&format!(
+            "\n\nSupervisor: before you started, {} already. Its output ends:\n{}",
+            failure.reason, failure.output
+        ));
+    }
+
+    let is_judged = plan.expects_changes() || commands.check.is_some();
+    let snapshots = site::first_snapshot(stage, &site, is_judged).await?;
+    let spec =
+        spec(stage, &admitted.terms, &messages, &site, &scratch, launcher, snapshots.clone());
+    let tracker = Tracker::new(snapshots.clone(), &spec);
+    let start = match &planned.workflow {
+        Some(workflow) => begin_stage(stage, workflow, snapshots.clone(), &spec).await,
+        None => Moment::Before,
+    };
+    checkpoint.workflow = planned.workflow.map(|it| WorkflowMemory { has_begun: true, ..it });
+    checkpoint.project = Some(site.project.text.clone());
+
+    let opened = Opened {
+        gate: Arc::new(gate(stage, &admitted.terms, &site, &spec, snapshots.as_ref())?),
+        plugin: planned.plugin,
+        brief: planned.brief,
+        view: planned.view,
+        prepared: planned.prepared,
+        runner: admitted.runner,
+        opening: messages.opening,
+        spec,
+        site,
+        commands,
+        snapshots,
+        start,
+        tracker,
+        checkpoint,
+        _scratch: scratch,
+    };
+    if let Some(note) = &opened.prepared.adaptation {
+        stage.recorder.show(Progress::Note(note));
+    }
+    stage.recorder.step(Step::Spawn(opened.spawn(stage, admitted.runner_name))).await?;
+    stage.worker.planner.fill_vectors(&stage.config);
+    Ok(opened)
+}
+
+fn spec(
+    stage: &StageRun<'_>,
+    terms: &Terms,
+    messages: &Messages,
+    site: &Site,
+    scratch: &TempDir,
+    launcher: Launcher,
+    snapshots: Option<TaskSnapshots>,
+) -> RunSpec {
+    RunSpec {
+        dir: site.dir.clone(),
+        prompt: messages.prompt.clone(),
+        system_prompt: messages.system_prompt.clone(),
+        session: messages.session.clone(),
+        attachments: messages.attachments.clone(),
+        tools: tool_names(&terms.tools),
+        scoped_tools: terms.tools.clone(),
+        cost_cap_usd: terms.cost_cap_usd,
+        model: terms.model.clone(),
+        confined: terms.is_confined,
+        trust_folder: terms.trusts_folder,
+        mcp_servers: terms.mcp_servers.clone(),
+        spent_usd: if stage.is_resuming() { stage.state.run.tally.cost_usd } else { 0.0 },
+        hidden_variables: stage.config.secret_variables(),
+        recovery_waits: stage.config.recovery_waits.clone(),
+        scratch: scratch.path().into(),
+        describe_changes: snapshots.map(|it| Arc::new(ChangeList(it)) as _),
+        launcher,
+    }
+}
+
+fn gate(
+    stage: &StageRun<'_>,
+    terms: &Terms,
+    site: &Site,
+    spec: &RunSpec,
+    snapshots: Option<&TaskSnapshots>,
+) -> Result<Gate, NoStart> {
+    let gate = admit::gate(stage, &site.dir, terms)?
+        .sharing(spec.skill_folder())
+        .protecting(&site.root, site.project.protected.clone())
+        .minding(snapshots.into_iter().flat_map(TaskSnapshots::irreplaceable).collect());
+    Ok(match spec.launcher.sandbox.clone() {
+        Some(sandbox) => gate.guarding(move |path| sandbox.guards(path)),
+        None => gate,
+    })
+}
+
+/// Returns the snapshot from which the stage starts.
+async fn begin_stage(
+    stage: &StageRun<'_>,
+    workflow: &WorkflowMemory,
+    snapshots: Option<TaskSnapshots>,
+    spec: &RunSpec,
+) -> Moment {
+    let (number, name) = (workflow.number, workflow.stage.name.clone());
+    let start = if number == 1 { Moment::Before } else { Moment::Stage(number) };
+    if workflow.has_begun {
+        return start;
+    }
+    stage.recorder.note(&Note::Stage { number, name, tools: spec.scoped_tools.clone() });
+    if let Some(snapshots) = snapshots.filter(|_| number > 1)
+        && let Err(error) = off_thread(move || take_start(&snapshots, start)).await
+    {
+        let warning = format!("the folder was not recorded before this stage: {error:#}");
+        stage.recorder.show(Progress::Warning(&warning));
+    }
+    start
+}
+
+/// Takes the stage's first snapshot. While a task has changed nothing, others may work in its
+/// folder, and their work does not count as the task's.
+fn take_start(snapshots: &TaskSnapshots, start: Moment) -> anyhow::Result<()> {
+    let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(Moment::After)?);
+    if after.change.as_ref().is_some_and(|change| change.is_empty())
+        && before.position == after.position
+    {
+        snapshots.start_afresh()?;
+        snapshots.take(Moment::After)?;
+    }
+    snapshots.take(start).map(drop)
+}
+
+/// This lists the changes so far, a file to a line, for a session that takes over.
+struct ChangeList(TaskSnapshots);
+
+#[async_trait]
+impl DescribeChanges for ChangeList {
+    async fn describe(&self) -> String {
+        let snapshots = self.0.clone();
+        let changes = off_thread(move || snapshots.changes_until(Moment::Latest)).await;
+        changes.map(|(changes, _)| changes.lines(100).join("\n")).unwrap_or_default()
+    }
+}
+
+impl Opened {
+    /// Returns what a finish is held against, with the check started by `launcher`.
+    pub fn evidence(
+        &self,
+        stage: &StageRun<'_>,
+        checkpoint: &Checkpoint,
+        launcher: &Launcher,
+    ) -> Evidence {
+        let plan = &self.prepared.plan;
+        Evidence {
+            verify: self.check(launcher).filter(|_| plan.check_mode() != CheckMode::None),
+            snapshots: self.snapshots.clone(),
+            tracker: self.tracker.clone(),
+            scratch: self.spec.scratch.clone(),
+            start: self.start,
+            expects_changes: plan.expects_changes(),
+            check_mode: plan.check_mode(),
+            // The plan has been validated.
+            schema: plan.result_schema().ok().flatten().map(Arc::new),
+            last_words: Default::default(),
+            test_globs: self.site.project.tests.clone(),
+            notes: checkpoint.finish.clone().into(),
+            recorder: stage.recorder.clone(),
+        }
+    }
+
+    pub fn check(&self, launcher: &Launcher) -> Option<Verify> {
+        Some(Verify { launcher: launcher.clone(), ..self.commands.check.clone()? })
+    }
+
+    /// Returns a launcher for more work after the sandbox was closed, unless it cannot be opened.
+    pub async fn reopen_sandbox(&self, stage: &StageRun<'_>) -> Option<Launcher> {
+        sandbox::enter(stage, &self.plugin, &self.site.dir, self.spec.skill_folder(), None)
+            .await
+            .ok()
+    }
+
+    /// The commits that come out of a closing sandbox are the task's.
+    pub async fn close_sandbox(&self, stage: &StageRun<'_>) {
+        match stage.sandbox.has_used_git() {
+            true => self.tracker.while_changing(Vec::new(), stage.sandbox.close()).await,
+            false => stage.sandbox.close().await,
+        }
+    }
+
+    fn spawn(&self, stage: &StageRun<'_>, runner: String) -> Spawn {
+        let Self { plugin, prepared, spec, checkpoint, site, .. } = self;
+        let abilities = self.runner.abilities();
+        Spawn {
+            project: checkpoint.project.clone(),
+            session: abilities.resume.then(|| spec.session.id().into()),
+            has_live_cost: abilities.live_cost,
+            workflow: checkpoint.workflow.clone().map(Box::new),
+            scratch: spec.scratch.to_str().map(Into::into),
+            record: Spawned {
+                runner,
+                run_id: stage.state.id.clone(),
+                pattern: plugin.name.clone(),
+                cost_cap: Some(spec.cost_cap_usd),
+                tools: spec.scoped_tools.clone(),
+                sandboxed: spec.is_sandboxed(),
+                repository: prepared.repository.marks.clone(),
+                added_pattern: plugin.is_added(),
+                loop_threshold: prepared.loop_threshold,
+                recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
+                worktree: site.worktree.as_ref().map(|it| it.root.to_string_lossy().into()),
+                branch: site.worktree.as_ref().map(Worktree::branch),
+            },
+        }
+    }
+}

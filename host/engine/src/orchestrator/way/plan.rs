@@ -1,0 +1,79 @@
+//! Has the task's pattern make its plan.
+
+use super::route::Routed;
+use super::site::{self, Site};
+use super::{NoStart, StageRun};
+use crate::orchestrator::folder_view::FolderView;
+use crate::orchestrator::plan::Prepared;
+use crate::routing::may_withdraw;
+use crate::tasks::KeptVersions;
+use hermes_core::event::Progress;
+use hermes_core::pattern::Brief;
+use hermes_core::workflow::WorkflowMemory;
+use hermes_git::Snapshots;
+use hermes_wasm::Plugin;
+
+pub struct Planned {
+    pub plugin: Plugin,
+    /// The pattern is told this of the task, here and whenever it is consulted later.
+    pub brief: Brief,
+    /// Only a pattern that reads its workspace has a view.
+    pub view: Option<FolderView>,
+    pub prepared: Prepared,
+    /// A plain task has only one stage, so there is nothing to remember between stages.
+    pub workflow: Option<WorkflowMemory>,
+    /// The site is made this early if the plan depends on its files.
+    pub site: Option<Site>,
+}
+
+/// Returns `None` if the pattern, having seen the folder, withdraws its claim.
+pub async fn plan(stage: &StageRun<'_>, routed: &Routed) -> Result<Option<Planned>, NoStart> {
+    let (plugin, task, planner) = (&routed.plugin, &stage.state.task, &stage.worker.planner);
+    let values = plugin.parameters(&task.params).map_err(|reason| stage.invalid(reason))?;
+    let mut brief = stage.brief().with_parameters(&values);
+    if let Some(earlier) = task.continuation.as_ref().filter(|it| it.pattern == plugin.name) {
+        brief.set("earlier", &earlier.briefing);
+    }
+    let needs_files = task.repo.is_some() || plugin.pattern().is_ok_and(|it| it.reads_workspace());
+    let site = if needs_files { Some(site::make(stage).await?) } else { None };
+    let home = &stage.worker.config.home;
+    let mut view =
+        site.as_ref().and_then(|it| FolderView::open(home, &stage.config, plugin, &it.dir));
+    let stored = stage.state.run.workflow.clone();
+    if stored.as_ref().is_some_and(|workflow| workflow.number > 1) {
+        view = with_changes(stage, view).await;
+    }
+    brief.workspace = view.clone().map(FolderView::shared);
+
+    // A stage's plan is stored. Any other is made afresh, even for a run that resumes.
+    let prepared = match &stored {
+        Some(workflow) => Ok(planner.prepare_stage(plugin, task, workflow).await),
+        None => planner.prepare(plugin, &brief, task, &stage.config).await,
+    };
+    let prepared = match prepared {
+        Err(reason) if may_withdraw(plugin, routed.basis) => {
+            let cause = reason.cause.trim_end_matches('.');
+            let note = format!("{cause}. The vote is taken again without it");
+            stage.recorder.show(Progress::Note(&note));
+            return Ok(None);
+        }
+        prepared => prepared?,
+    };
+    let workflow = match stored {
+        None if plugin.pattern().is_ok_and(|pattern| pattern.has_stages()) => {
+            KeptVersions::new(&*stage.worker.store).keep(&stage.state.id, plugin).await?;
+            Some(WorkflowMemory::first(&prepared.plan, prepared.loop_threshold))
+        }
+        stored => stored,
+    };
+    if let Some(workflow) = &workflow {
+        brief.set("stage", &workflow.stage.name);
+    }
+    Ok(Some(Planned { plugin: plugin.clone(), brief, view, prepared, workflow, site }))
+}
+
+/// Lets the pattern see what the stages so far have changed.
+pub async fn with_changes(stage: &StageRun<'_>, view: Option<FolderView>) -> Option<FolderView> {
+    let view = view?;
+    Some(view.after_stage(Snapshots::new(&stage.worker.config.home).of(&stage.state.id)).await)
+}

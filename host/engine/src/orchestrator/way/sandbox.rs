@@ -1,0 +1,125 @@
+//! Puts a stage into the OS sandbox, if the operator wants it there.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::{NoStart, StageRun};
+use crate::orchestrator::operator::Operator;
+use crate::orchestrator::way_out_of_sandbox;
+use hermes_core::event::Progress;
+use hermes_core::note::Note;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
+use hermes_core::state::Subject;
+use hermes_sandbox::launch::Launcher;
+use hermes_sandbox::{News, Overseer, Policy, Sandbox, probe};
+use hermes_wasm::Plugin;
+
+/// The slot holds a stage's open sandbox, so that it is closed even if a stop drops the step that
+/// has opened it.
+#[derive(Default)]
+pub struct SandboxSlot(Mutex<Option<Sandbox>>);
+
+impl SandboxSlot {
+    pub fn has_used_git(&self) -> bool {
+        self.0.lock().as_ref().is_some_and(Sandbox::has_used_git)
+    }
+
+    /// Only after this does the repository have the run's commits.
+    pub async fn close(&self) {
+        let open = self.0.lock().take();
+        if let Some(sandbox) = open {
+            sandbox.close().await;
+        }
+    }
+}
+
+/// Only the operator decides: by the task's flag, else for its pattern, else for all.
+fn is_wanted(stage: &StageRun<'_>, plugin: &Plugin) -> bool {
+    stage.state.task.sandbox.unwrap_or(stage.config.sandboxes(&plugin.name))
+}
+
+/// Refuses a task that cannot have its sandbox, before anything is made for it.
+pub async fn require(stage: &StageRun<'_>, plugin: &Plugin, runner: &str) -> Result<(), NoStart> {
+    if !is_wanted(stage, plugin) {
+        return Ok(());
+    }
+    if stage.worker.runners.native.contains_key(runner) {
+        let cause = format!(
+            "The runner {runner} starts its own processes, so the sandbox cannot hold them. Use a \
+             built-in runner, or set the task's `sandbox` to `Some(false)`, or set \
+             sandbox = false in config.toml."
+        );
+        return Err(NoStart::because(ReasonCode::NoSandbox, cause));
+    }
+    probe(stage.worker.sandbox_helper.clone()).await.map_err(|why| refusal(stage, plugin, &why))
+}
+
+/// Returns the launcher for the stage's processes, which is the sandbox's if one is wanted.
+/// `continues` names the task whose sessions the agent gets.
+pub async fn enter(
+    stage: &StageRun<'_>,
+    plugin: &Plugin,
+    dir: &Path,
+    skill_folder: Option<PathBuf>,
+    continues: Option<String>,
+) -> Result<Launcher, NoStart> {
+    if !is_wanted(stage, plugin) {
+        return Ok(stage.launcher.clone());
+    }
+    let mut access = stage.config.sandbox_access.with_hosts(&plugin.grant().hosts);
+    access.read.extend(skill_folder);
+    let policy = Policy {
+        helper: stage.worker.sandbox_helper.clone(),
+        host_home: stage.worker.config.home.root().into(),
+        dir: dir.into(),
+        project: stage.state.task.dir.clone(),
+        task_id: stage.state.id.clone(),
+        continues,
+        access,
+        hidden_variables: stage.config.secret_variables(),
+        overseer: Arc::new(stage.operator.clone()),
+    };
+    let sandbox = Sandbox::open(policy).await.map_err(|why| refusal(stage, plugin, &why))?;
+    *stage.sandbox.0.lock() = Some(sandbox.clone());
+    Ok(Launcher { sandbox: Some(sandbox), ..stage.launcher.clone() })
+}
+
+fn refusal(stage: &StageRun<'_>, plugin: &Plugin, why: &str) -> NoStart {
+    let way_out = match stage.state.task.sandbox {
+        Some(_) => Remedy::LeaveSandbox { setting: None },
+        None => {
+            let own_table = stage.config.has_own_sandbox_key(&plugin.name).then_some(&*plugin.name);
+            way_out_of_sandbox(&stage.worker.config.home, own_table)
+        }
+    };
+    Reason::new(ReasonCode::NoSandbox, why).with(way_out).into()
+}
+
+#[async_trait]
+impl Overseer for Operator {
+    async fn allows(&self, host: &str) -> bool {
+        let question = format!(
+            "The run wants to reach {host}, which its sandbox does not list. Allow it for this run?"
+        );
+        let (action, reason) = (format!("reach {host}"), "the sandbox does not list it".into());
+        self.confirm(Subject::Host(host.into()), question, action, reason).await.approved
+    }
+
+    fn hear(&self, news: News) {
+        match news {
+            News::Reached { host } => self.recorder.note(&Note::Reached { host }),
+            other => self.recorder.show(Progress::Note(&other.to_string())),
+        }
+    }
+}
+
+/// Many clients show nothing of a proxy's refusal but its number.
+pub const ABOUT_THE_SANDBOX: &str = "\n\nYou work in a sandbox. Only the task's folder and /tmp are \
+    writable, and the network is an HTTP proxy. A 403 from that proxy means that the host is not \
+    allowed: the operator can add it to more-hosts under [sandbox-access] in config.toml, where \
+    `read` and `env` also share files and variables. If that stops you, say which is needed. You \
+    can commit to the current branch or a new one, but you cannot push.";

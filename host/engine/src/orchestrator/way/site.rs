@@ -1,0 +1,178 @@
+//! Prepares the place where the agent will work: its worktree and its first snapshot.
+
+use std::path::PathBuf;
+
+use super::{NoStart, StageRun};
+use hermes_config::{PROJECT_FILE, ProjectConfig};
+use hermes_core::changes::{Findings, WarningKind};
+use hermes_core::event::Progress;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
+use hermes_core::state::Step;
+use hermes_core::task::Task;
+use hermes_gate::real_path;
+use hermes_git::{
+    CheckoutRequest, Mirror, Place, Repository, Snapshots, TaskSnapshots, Worktree, check_git,
+    off_thread, top_of,
+};
+use hermes_util::error::Error;
+use hermes_util::text::short_id;
+
+pub struct Site {
+    /// The root is the top of the repository or of the worktree, or else the task's folder.
+    pub root: PathBuf,
+    pub dir: PathBuf,
+    pub worktree: Option<Worktree>,
+    pub project: ProjectConfig,
+    /// The worktree has come from another host, without what its set-up made.
+    pub has_moved: bool,
+}
+
+impl Site {
+    /// Returns the folder that stands for the task's own. A mirror has no files, so a task by URL
+    /// has only its checkout.
+    pub fn origin<'a>(&'a self, task: &'a Task) -> &'a PathBuf {
+        if task.repo.is_some() { &self.dir } else { &task.dir }
+    }
+}
+
+pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
+    if stage.config.snapshots.max_files > 0 || stage.state.task.worktree {
+        let refusal = |error| {
+            NoStart::because(ReasonCode::NoWorkplace, format!("No agent was started: {error}."))
+        };
+        check_git().await.map_err(refusal)?;
+    }
+    let dir = &stage.state.task.dir;
+    let own_root = top_of(dir).filter(|_| stage.state.task.repo.is_none()).unwrap_or(dir);
+    // The project's settings come from the user's own checkout, as it was before the task's
+    // first agent.
+    let project = match &stage.state.run.project {
+        Some(text) => ProjectConfig::parse(text.clone().into(), PROJECT_FILE.as_ref()),
+        None => ProjectConfig::load(own_root),
+    };
+    let project =
+        project.map_err(|error| NoStart::because(ReasonCode::NoWorkplace, error.to_string()))?;
+    if !stage.state.task.worktree {
+        let (root, dir) = (own_root.into(), dir.clone());
+        return Ok(Site { root, dir, worktree: None, project, has_moved: false });
+    }
+    let cannot = |error: anyhow::Error| {
+        let cause = format!("Cannot give the task its worktree: {error:#}.");
+        NoStart::because(ReasonCode::NoWorkplace, cause)
+    };
+    let has_had_one = stage.is_resuming() || stage.state.task.continuation.is_some();
+    let placement = &stage.worker.tasks.placement;
+    let has_moved =
+        has_had_one && placement.take_over(stage.state.clone()).await.map_err(Error::from)?;
+    let worktree = worktree(stage, &project).await.map_err(cannot)?;
+    let own = worktree.clone();
+    let project = match mirror(stage) {
+        Some(mirror) => off_thread(move || mirror.project(&own)).await.map_err(cannot)?,
+        None => project,
+    };
+    let (root, dir) = (worktree.root.clone(), worktree.twin_of(dir).map_err(cannot)?);
+    Ok(Site { root, dir, worktree: Some(worktree), project, has_moved })
+}
+
+async fn worktree(stage: &StageRun<'_>, project: &ProjectConfig) -> anyhow::Result<Worktree> {
+    let (task, home) = (&stage.state.task, &stage.worker.config.home);
+    let inherited = task.continuation.as_ref().and_then(|it| it.worktree.clone());
+    let own = stage.state.record.worktree.clone().filter(|_| stage.is_resuming());
+    let earlier = own.or(inherited).and_then(Worktree::at);
+    let worktree = match earlier.clone() {
+        Some(worktree) => worktree,
+        None => Worktree::for_task(home, &stage.config, &stage.state.id)?,
+    };
+    if earlier.is_none() {
+        let start = start_of(stage, &worktree).await?;
+        let dir = task.dir.clone();
+        let (repository, is_dirty) = off_thread(move || {
+            let repository = Repository::find(&dir)?;
+            let is_dirty = repository.has_uncommitted_edits()?;
+            Ok((repository, is_dirty))
+        })
+        .await?;
+        if is_dirty {
+            let note = format!(
+                "the worktree starts at {}; your uncommitted edits are left behind",
+                short_id(&start)
+            );
+            stage.recorder.show(Progress::Note(&note));
+        }
+        let request = CheckoutRequest {
+            repository,
+            start,
+            copy: project.copy.clone(),
+            is_trusted: stage.is_trusted(),
+        };
+        for remark in worktree.create(home, &stage.launcher, request).await? {
+            stage.recorder.show(Progress::Warning(&remark));
+        }
+    }
+    let (root, branch) = (worktree.root.to_string_lossy().into(), worktree.branch());
+    stage.recorder.report(Step::Worktree { root, branch });
+    Ok(worktree)
+}
+
+fn mirror(stage: &StageRun<'_>) -> Option<Mirror> {
+    Some(Mirror { url: stage.state.task.repo.clone()?, dir: stage.state.task.dir.clone() })
+}
+
+async fn start_of(stage: &StageRun<'_>, worktree: &Worktree) -> anyhow::Result<String> {
+    let task = &stage.state.task;
+    let Some(mirror) = mirror(stage) else {
+        // A task that release 1.0.0 queued has no start of its own.
+        return Ok(task.start.clone().unwrap_or_else(|| "HEAD".into()));
+    };
+    stage.recorder.show(Progress::Note(&format!("fetching {}", mirror.url)));
+    let start = mirror.fetch(&stage.worker.config.home, task.base.as_deref(), worktree).await;
+    start.map_err(|error| {
+        error.context(format!("cannot get {} with this machine's git login", mirror.url))
+    })
+}
+
+/// Without snapshots the run goes on with a warning, unless `strict` would have to judge its change.
+pub async fn first_snapshot(
+    stage: &StageRun<'_>,
+    site: &Site,
+    is_judged: bool,
+) -> Result<Option<TaskSnapshots>, NoStart> {
+    let (home, limits, id) =
+        (&stage.worker.config.home, stage.config.snapshots, stage.state.id.clone());
+    let (store, is_resuming) = (Snapshots::new(home), stage.is_resuming());
+    let worktrees = Worktree::parent_folder(home, &stage.config);
+    let place = Place {
+        project: stage.state.task.dir.clone(),
+        dir: if site.worktree.is_some() { &site.root } else { &site.dir }.clone(),
+        is_worktree: site.worktree.is_some(),
+        earlier: stage.state.task.continuation.as_ref().map(|it| it.task_id.clone()),
+        hidden: vec![home.root().into(), real_path(&worktrees)],
+    };
+    let take = move || match is_resuming {
+        true => Ok(store.of(&id)),
+        false => store.start(&id, &place, limits).map(Some),
+    };
+    let taken = match limits.max_files {
+        0 => Err(anyhow::anyhow!("snapshots.max-files is 0")),
+        _ => off_thread(take).await,
+    };
+    match taken {
+        Ok(snapshots) => Ok(snapshots),
+        Err(error) if is_judged && stage.is_strict() && limits.max_files > 0 => {
+            let cause = format!(
+                "No agent was started, because the folder cannot be recorded: {error:#}. Its change \
+                     could be neither judged nor undone."
+            );
+            Err(Reason::new(ReasonCode::NoSnapshot, cause).with(Remedy::LeaveStrict).into())
+        }
+        Err(error) => {
+            let detail = format!(
+                "the folder was not recorded, so this task has no diff and no undo: {error:#}"
+            );
+            stage.recorder.show(Progress::Warning(&detail));
+            stage.recorder.report(Step::Found(Findings::warning(WarningKind::NoSnapshot, detail)));
+            Ok(None)
+        }
+    }
+}
