@@ -19,7 +19,6 @@ use async_trait::async_trait;
 
 pub use self::catalog::Runners;
 pub use self::link::Link;
-pub use self::setback::blames_the_model;
 pub use self::spec::scratch_folder;
 pub use self::spec::{RunSpec, Session};
 

@@ -37,13 +37,14 @@ impl Setback {
         let (cure, advice) = match status {
             401 | 403 => (Cure::Nothing, log_in),
             402 => (Cure::Nothing, ADD_CREDIT),
-            404 => {
-                (Cure::Nothing, "Check the model's name and the endpoint, or pass another --model.")
-            }
+            404 => (
+                Cure::Nothing,
+                "Check the model's name and the endpoint, or choose another model (--model).",
+            ),
             413 => (Cure::FreshSession, MAKE_SMALLER),
             429 => (Cure::Waiting, "Wait for the limit to lift, and run the task again."),
             408 | 409 | 500.. => {
-                (Cure::Waiting, "Run the task again later, or with another --model.")
+                (Cure::Waiting, "Run the task again later, or with another model (--model).")
             }
             _ => (Cure::FreshSession, "Check that the endpoint supports this agent and model."),
         };
@@ -53,12 +54,12 @@ impl Setback {
     pub fn message(&self) -> String {
         format!("{}. {}", self.cause, self.advice)
     }
-}
 
-/// Says whether a runner's last words put the blame on how the model took the task, and not on the
-/// service, the login or the machine.
-pub fn blames_the_model(words: &str) -> bool {
-    words.ends_with(MAKE_SMALLER) || words.ends_with(REWORD)
+    /// Says whether the blame lies with how the model took the task, and not with the service, the
+    /// login or the machine.
+    pub fn blames_the_model(&self) -> bool {
+        [MAKE_SMALLER, REWORD].contains(&self.advice)
+    }
 }
 
 pub const REWORD: &str = "The model declined the task. Reword it.";

@@ -9,7 +9,7 @@ use hermes_core::pattern::{Brief, Manifest};
 use hermes_core::plan::Plan;
 use hermes_core::tools::is_covered;
 use hermes_util::clock::spoken;
-use hermes_wasm::{DECLINED, Plugin};
+use hermes_wasm::Plugin;
 
 /// No honest pattern is right for most of these.
 const UNRELATED_TASKS: [&str; 10] = [
@@ -44,7 +44,7 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
         let plan = match pattern.prepare(&task, &[]).await {
             Ok(plan) => plan,
             // Declining a task that is not its own is no fault.
-            Err(problem) if problem.starts_with(DECLINED) => continue,
+            Err(_) if plugin.declines(&task).await => continue,
             Err(problem) => {
                 warnings.insert(format!("it fails to plan {text:?}: {problem}"));
                 break;

@@ -151,6 +151,9 @@ pub enum AgentEvent {
     OutOfBudget,
     /// The agent's turn failed. This is the cause, and the cure if one is known.
     Failed(String),
+    /// The failure that follows comes of how the model took the task: it has declined it, or found
+    /// it too large.
+    ModelGaveUp,
     /// The runner has something to say that the operator should know.
     Notice(String),
     /// The agent's conversation can be resumed under this id.

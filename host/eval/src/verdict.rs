@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use hermes_agents::blames_the_model;
 use hermes_core::agent::AgentEvent;
 use hermes_core::changes::WarningKind;
 use hermes_core::reason::ReasonCode;
@@ -42,7 +41,7 @@ pub fn judge(outcome: &Outcome, events: &[AgentEvent]) -> (Verdict, String) {
             (Verdict::NotRun, summary)
         }
         _ if let Some(stop) = stop => (Verdict::Failed, stop.reason.clone()),
-        Status::Failed if broke_off(events) && !blames_the_model(&summary) => {
+        Status::Failed if broke_off(events) && code != Some(ReasonCode::ModelGaveUp) => {
             (Verdict::NotRun, summary)
         }
         _ => (Verdict::Failed, summary),

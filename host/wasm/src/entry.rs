@@ -12,7 +12,7 @@ use crate::grant::{BUNDLED_DIGEST, Grant};
 use crate::skill::Card;
 use hermes_config::{GrantRecord, HostRule, PluginConfig};
 use hermes_core::parameters::{self, Values};
-use hermes_core::pattern::Manifest;
+use hermes_core::pattern::{Brief, Manifest};
 use hermes_core::reason::{Reason, ReasonCode};
 
 #[derive(Clone)]
@@ -110,6 +110,14 @@ impl Plugin {
             &self.loaded.as_ref().map_err(broken)?.manifest.params,
             given,
         )
+    }
+
+    /// Says whether the plugin is a component that, of its own choice, makes no plan for the task.
+    pub async fn declines(&self, task: &Brief) -> bool {
+        let Some(guest) = self.loaded.as_ref().ok().and_then(|it| it.guest.as_ref()) else {
+            return false;
+        };
+        matches!(guest.plan_or_decline(task, &[]).await, Ok(Err(_)))
     }
 
     /// Says whether the operator has added the plugin, as a file or through the library.

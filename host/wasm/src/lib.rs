@@ -31,7 +31,6 @@ pub use self::entry::{Plugin, PluginStatus, Source, check_name};
 pub use self::file::{digest, read_bytes, read_file, stem};
 pub use self::grantee::Grantee;
 pub use self::guard::Guarded;
-pub use self::pattern::DECLINED;
 pub use self::receipt::{Origin, Receipt};
 pub use self::registry::Registry;
 pub use self::view::{View, powers};

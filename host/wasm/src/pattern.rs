@@ -11,8 +11,17 @@ use hermes_core::pattern::{Advice, Brief, Claim, MemoryHit, Pattern, Step, Watch
 use hermes_core::plan::Plan;
 use hermes_core::workflow::{Conclusion, Sequel, Stage, StageReport};
 
-/// The error starts with this text when a component has chosen to make no plan.
-pub const DECLINED: &str = "it says: ";
+impl Guest {
+    /// The outer error is a fault. The inner one is the component's own reason to make no plan.
+    pub(crate) async fn plan_or_decline(
+        &self,
+        task: &Brief,
+        past: &[MemoryHit],
+    ) -> Result<Result<pattern::Plan, String>, String> {
+        let past: Vec<_> = past.iter().map(Into::into).collect();
+        call!(self, reach(task), pattern.call_prepare(&task.into(), &past))
+    }
+}
 
 #[async_trait]
 impl Pattern for Guest {
@@ -22,10 +31,9 @@ impl Pattern for Guest {
     }
 
     async fn prepare(&self, task: &Brief, past: &[MemoryHit]) -> Result<Plan, String> {
-        let past: Vec<_> = past.iter().map(Into::into).collect();
-        let plan = call!(self, reach(task), pattern.call_prepare(&task.into(), &past))?;
+        let plan = self.plan_or_decline(task, past).await?;
         let pattern::Plan { prompt, system_prompt, allowed_tools, max_cost_usd, hints } =
-            plan.map_err(|reason| format!("{DECLINED}{reason}"))?;
+            plan.map_err(|reason| format!("it says: {reason}"))?;
         let mut plan = Plan::new(prompt, &[]);
         plan.system_prompt = system_prompt;
         plan.allowed_tools = allowed_tools;

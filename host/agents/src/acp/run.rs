@@ -138,7 +138,12 @@ impl<'a> Run<'a> {
     pub async fn recover(&mut self, setback: &Setback) -> Result<Duration, String> {
         let remedy = self.recovery.remedy(setback);
         let delay = match &remedy {
-            Remedy::GiveUp(message) => return Err(message.clone()),
+            Remedy::GiveUp(message) => {
+                if setback.blames_the_model() {
+                    self.link.report(AgentEvent::ModelGaveUp).await;
+                }
+                return Err(message.clone());
+            }
             Remedy::GoOn { delay, message } => {
                 if self.session.is_some() && self.next.is_none() {
                     self.next = Some(Message { text: (*message).into(), is_awaited: false });

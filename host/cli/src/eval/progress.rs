@@ -36,11 +36,16 @@ impl<'a> ProgressView<'a> {
         builder.observer(move |progress| {
             let is_news = match progress {
                 Progress::Warning(_) | Progress::Agent(AgentEvent::Retrying { .. }) => true,
-                Progress::Note(text) => TELLING_NOTES.iter().any(|words| text.contains(words)),
+
                 _ => false,
             };
             if is_news || is_verbose {
                 bar.suspend(|| live.show(progress));
+            } else if let Progress::Agent(AgentEvent::UsageLimit { resets_at }) = progress
+                && let Ok(time) = jiff::Timestamp::from_second(*resets_at)
+            {
+                let note = format!("the usage limit is reached, and resets at {time}");
+                bar.suspend(|| live.show(Progress::Note(&note)));
             }
         })
     }
@@ -95,7 +100,3 @@ impl Spectator for ProgressView<'_> {
         self.bar.suspend(|| log_styled(style, &line));
     }
 }
-
-/// Only notes with these words are shown. Others are routine, and would be the same for every
-/// trial.
-const TELLING_NOTES: [&str; 2] = ["usage limit", "no vector yet"];

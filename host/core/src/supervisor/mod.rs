@@ -46,6 +46,7 @@ pub struct Supervisor {
     /// agent.
     reminded_finish: Option<String>,
     knows_check_cannot_start: bool,
+    has_model_given_up: bool,
     parks_in_a_row: u32,
     /// The run has waited this long for a usage limit or a person, and the time limit leaves that
     /// out.
@@ -94,6 +95,7 @@ impl Supervisor {
             questions: 0,
             reminded_finish: None,
             knows_check_cannot_start: false,
+            has_model_given_up: false,
             parks_in_a_row: 0,
             waited: Duration::ZERO,
             held_since: None,
@@ -214,6 +216,7 @@ impl Supervisor {
                 }
                 self.looping(sighting);
             }
+            AgentEvent::ModelGaveUp => self.has_model_given_up = true,
             AgentEvent::Compacted => self.loops.compacted(),
             AgentEvent::Cost(_) if self.cost_usd > self.settings.cost_cap_usd => self.overspent(),
             AgentEvent::OutOfBudget => self.overspent(),
@@ -225,9 +228,7 @@ impl Supervisor {
             }
             AgentEvent::Finished(summary) if !steering => self.finished(now, summary),
             AgentEvent::Failed(_) if self.is_reminding() => self.check_without_reminder(now),
-            AgentEvent::Failed(cause) if !parked => {
-                self.end(Ending::because(ReasonCode::AgentFailed, cause))
-            }
+            AgentEvent::Failed(cause) if !parked => self.end(self.failure(cause)),
             _ => {}
         }
     }
@@ -309,6 +310,14 @@ impl Supervisor {
                 }
                 self.nudge(Kind::Verify, self.calls, reason.clone(), &advice);
             }
+        }
+    }
+
+    /// Returns the ending for a runner that has failed with these words.
+    pub fn failure(&self, cause: &str) -> Ending {
+        match self.has_model_given_up {
+            true => Ending::because(ReasonCode::ModelGaveUp, cause),
+            false => Ending::because(ReasonCode::AgentFailed, cause),
         }
     }
 

@@ -222,7 +222,7 @@ impl Embedded {
         let left = near.iter().filter(|it| it.cosine.is_none()).count();
         if left > 0 {
             let command = self.meaning.memory.home.command();
-            (self.meaning.memory.observer)(Progress::Note(&format!(
+            (self.meaning.memory.observer)(Progress::Warning(&format!(
                 "{left} of the past tasks have no vector yet, and are found by their words. `{command} \
                  memory embed` makes them all"
             )));

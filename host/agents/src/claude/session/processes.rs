@@ -75,6 +75,9 @@ impl Session<'_> {
         self.state.working = false;
         let remedy = self.recovery.remedy(&setback);
         if let Remedy::GiveUp(message) = remedy {
+            if setback.blames_the_model() {
+                self.link.report(AgentEvent::ModelGaveUp).await;
+            }
             return Err(message);
         }
         self.link.report(remedy.announcement(&setback)).await;

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use hermes_core::agent::{AgentCommand, AgentEvent, ToolCall};
 use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::checkpoint::Checkpoint;
-use hermes_core::reason::ReasonCode;
 use hermes_core::supervisor::{Action, Effect, Finding, Input, Settings, Supervisor};
 use hermes_core::task::{Ending, Intervention};
 
@@ -142,7 +141,7 @@ impl Conductor {
     /// Closes the run once the runner has returned. A run that has no ending yet fails with the
     /// words in `failure`.
     pub fn close(&mut self, now: Moment, failure: String) -> (Ending, Vec<Command>) {
-        let failure = Ending::because(ReasonCode::AgentFailed, failure);
+        let failure = self.supervisor.failure(&failure);
         self.now = now;
         if self.ending.is_none() {
             self.tell_supervisor(Input::Halt(failure.clone()));
