@@ -34,7 +34,9 @@ fn an_outage_is_waited_out_in_the_same_session_and_is_no_stall() {
 fn a_conversation_that_the_service_refuses_gets_one_fresh_session() {
     let broken =
         json!({ "error": 400, "message": "messages.1: the history is broken", "times": "forever" });
-    for (refusal, cause) in [(too_long(), "too long"), (broken, "history is broken")] {
+    for (refusal, cause, code) in
+        [(too_long(), "too long", "model-gave-up"), (broken, "history is broken", "agent-failed")]
+    {
         let fresh = json!([{ "match": "An earlier session", "turns": [says("Done.")] }]);
         let world = impatient(json!({ "turns": [reads("calc.py"), refusal], "routes": fresh }));
         assert_eq!(world.run(&[]).ends_after("completed", &[])["summary"], "Done.");
@@ -43,6 +45,7 @@ fn a_conversation_that_the_service_refuses_gets_one_fresh_session() {
 
         let outcome = impatient(json!([refusal])).run(&[]).ends("failed");
         holds(&outcome["summary"], &[cause, "One fresh session"]);
+        assert_eq!(outcome["reason"]["code"], code);
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Question {
     pub choices: Vec<String>,
     /// The question is denied for want of an answer at this time, which is in RFC 3339.
     pub expires_at: Option<String>,
+    /// If the question is about tools beyond a grant, this names the pattern that asks for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_for: Option<String>,
 }
 
 impl Question {
@@ -41,7 +44,14 @@ impl Question {
         let expiry = Timestamp::now().checked_add(timeout).ok().filter(|_| !timeout.is_zero());
         let (id, expires_at) =
             (uuid::Uuid::new_v4().simple(), expiry.map(|time| format!("{time:.3}")));
-        Self { id: id.to_string(), task_id: task_id.into(), text, choices, expires_at }
+        Self {
+            grant_for: None,
+            id: id.to_string(),
+            task_id: task_id.into(),
+            text,
+            choices,
+            expires_at,
+        }
     }
 
     #[doc(hidden)]

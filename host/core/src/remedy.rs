@@ -70,6 +70,23 @@ pub enum Remedy {
         /// The parameter has this name.
         name: String,
     },
+    /// Have the task work in its folder, and not in a worktree.
+    WorkInPlace,
+    /// Name a folder inside the host's roots, or give the host another root.
+    ServedFolder,
+    /// Look for the task in the list of tasks.
+    FindTask,
+    /// Look at the task's warnings.
+    SeeWarnings {
+        /// The task's id starts with this.
+        task: String,
+    },
+    /// Undo the task.
+    Undo,
+    /// Bring back the changes of a task that is undone.
+    Redo,
+    /// Take the task's changes as a patch.
+    TakePatch,
     /// A later release has recorded a remedy that is not known here.
     #[serde(other)]
     Unknown,
@@ -112,6 +129,13 @@ impl fmt::Display for Remedy {
             Self::ExistingFolder => write!(out, "Pass an existing folder to --dir"),
             Self::GiveParameter { name } => write!(out, "Pass --param {name}=VALUE"),
             Self::DropParameter { name } => write!(out, "Leave out --param {name}"),
+            Self::WorkInPlace => write!(out, "To work in that folder itself, pass --in-place"),
+            Self::ServedFolder => write!(out, "Start `serve` with another --root"),
+            Self::FindTask => write!(out, "`hermes-host history` lists them"),
+            Self::SeeWarnings { task } => write!(out, "`show {task}` gives its warnings"),
+            Self::Undo => write!(out, "`undo` puts its changes back"),
+            Self::Redo => write!(out, "`undo` it again to bring its changes back"),
+            Self::TakePatch => write!(out, "`diff` gives its changes as a patch"),
             Self::Unknown => Ok(()),
         }
     }

@@ -158,7 +158,9 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
 fn bash_note(is_sandboxed: bool) -> String {
     match is_sandboxed {
         true => IN_THE_SANDBOX.into(),
-        false => format!("{OUTSIDE} Grant it with --sandbox to keep it to its task's folder."),
+        false => format!(
+            "{OUTSIDE} Grant it in the sandbox (--sandbox) to keep it to its task's folder."
+        ),
     }
 }
 

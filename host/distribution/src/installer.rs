@@ -80,7 +80,7 @@ impl Installer<'_> {
             && !self.grantee(&name).had(&new.plugin.digest);
         if !is_own_choice && old.as_ref().is_some_and(|old| has_much_to_lose(old, &new.plugin)) {
             return Err(refuse(anyhow!(
-                "it would get the name of another plugin. Pass --name with a new name, or with this one to replace that"
+                "it would get the name of another plugin. Give it a new name (--name), or this one to replace that"
             )));
         }
         match &old {

@@ -29,7 +29,7 @@ impl Foreign {
     pub fn fetch(url: &str, reference: &str, dir: &Path) -> Result<Self> {
         ensure!(
             reference.starts_with(char::is_alphanumeric) && !reference.contains([':', '*', ' ']),
-            "{reference:?} is no branch, tag or commit. Pass one to --ref"
+            "{reference:?} is no branch, tag or commit. Give one as the ref (--ref)"
         );
         make_private_dir(dir)?;
         let mut git = Git::new(dir).with("GIT_DIR", dir).with("GIT_LITERAL_PATHSPECS", "1");
@@ -50,11 +50,13 @@ impl Foreign {
                 fetch("--tags", &["+refs/heads/*:refs/remotes/origin/*"])?;
                 reference
             }
-            Err(error) => bail!("{error:#}. Check the address and --ref, and that git can log in"),
+            Err(error) => {
+                bail!("{error:#}. Check the address and the ref (--ref), and that git can log in")
+            }
         };
         let commit = git.text(&["rev-parse", "--verify", &format!("{name}^{{commit}}")]).ok();
-        let commit =
-            commit.with_context(|| format!("it has no commit {reference}. Check --ref"))?;
+        let commit = commit
+            .with_context(|| format!("it has no commit {reference}. Check the ref (--ref)"))?;
         Ok(Self { git, commit })
     }
 
@@ -62,12 +64,16 @@ impl Foreign {
     /// for the whole commit.
     pub fn copy(&self, part: &str, top: &Path, most_files: usize, most_bytes: u64) -> Result<()> {
         let entries = self.entries(part)?;
-        ensure!(!entries.is_empty(), "commit {} has no {part:?}. Check --path", self.commit);
+        ensure!(
+            !entries.is_empty(),
+            "commit {} has no {part:?}. Check the path (--path)",
+            self.commit
+        );
         let size: u64 = entries.iter().map(|entry| entry.size as u64).sum();
         ensure!(
             entries.len() <= most_files && size <= most_bytes,
             "it has {} files of {size} bytes there, which is too much for a plugin. Name one \
-             skill with --path",
+             skill by its path (--path)",
             entries.len()
         );
         let ids: String = entries.iter().map(|entry| format!("{}\n", entry.id)).collect();
@@ -86,7 +92,10 @@ impl Foreign {
                 let mode = if entry.mode == PROGRAM { 0o700 } else { 0o600 };
                 fs::set_permissions(&place, fs::Permissions::from_mode(mode))?;
             } else if entry.path == Path::new(part) {
-                bail!("{part} is a link to {}. Pass that to --path", path(bytes).display());
+                bail!(
+                    "{part} is a link to {}. Give that as the path (--path)",
+                    path(bytes).display()
+                );
             } else {
                 links.push((path(bytes), place));
             }
@@ -107,7 +116,10 @@ impl Foreign {
                 "its path {path:?} leads out of the repository"
             );
             let [mode, "blob", id, size] = about.split_whitespace().collect::<Vec<_>>()[..] else {
-                bail!("{} is a submodule. Name a skill without one with --path", path.display());
+                bail!(
+                    "{} is a submodule. Name a skill without one by its path (--path)",
+                    path.display()
+                );
             };
             entries.push(Entry { mode: mode.into(), id: id.into(), size: size.parse()?, path });
         }

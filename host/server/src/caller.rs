@@ -67,7 +67,7 @@ impl Caller {
         let Self { name, role, .. } = self;
         let cure = "Use a token whose role allows it; `hermes-host token create` makes one";
         let text = format!("the token {name} has the role {role}, and {cause}. {cure}");
-        Problem(StatusCode::FORBIDDEN, text)
+        Problem::new(StatusCode::FORBIDDEN, text)
     }
 }
 
@@ -82,7 +82,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Caller {
 pub fn no_token() -> Problem {
     let cure = "Send `Authorization: Bearer TOKEN`, with the contents of the file `token` in the \
                 host's home, or a token from `hermes-host token create`";
-    Problem(StatusCode::UNAUTHORIZED, format!("the token is missing or wrong, or revoked. {cure}"))
+    Problem::new(
+        StatusCode::UNAUTHORIZED,
+        format!("the token is missing or wrong, or revoked. {cure}"),
+    )
 }
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);

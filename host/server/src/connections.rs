@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -60,7 +61,8 @@ fn explained(written: &[u8]) -> Option<String> {
         "31" => "the headers are too large. Send fewer, or shorter ones",
         _ => "the request is not well-formed HTTP/1.1. Use a client such as curl, with http://",
     };
-    let body = serde_json::json!(ProblemBody { error: error.into() }).to_string();
+    let body = ProblemBody::new(StatusCode::BAD_REQUEST, error.into());
+    let body = serde_json::json!(body).to_string();
     Some(format!(
         "HTTP/1.1 4{status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
         body.len()

@@ -61,7 +61,7 @@ impl Guard {
         let host = value(header::HOST).unwrap_or_default();
         if !self.is_ours(host) {
             let cure = "Use the address that `serve` printed, or add the name to allowed-hosts under [serve]";
-            return Err(Problem(
+            return Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 format!("the Host header names another site. {cure}"),
             ));
@@ -69,9 +69,9 @@ impl Guard {
         if value(header::ORIGIN)
             .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, site)| site != host))
         {
-            return Err(Problem(
+            return Err(Problem::new(
                 StatusCode::FORBIDDEN,
-                "the Origin header names another site".into(),
+                "the Origin header names another site",
             ));
         }
         let path = request.uri.path();
@@ -108,7 +108,7 @@ impl Guard {
         let found = self.named.find(digest.clone()).await.map_err(|error| {
             tracing::warn!("cannot check a token: {error}");
             let text = "the host cannot check named tokens now. Try again, or see its log";
-            Problem(StatusCode::SERVICE_UNAVAILABLE, text.into())
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, text)
         })?;
         Ok(Caller::named(found.ok_or_else(no_token)?, digest))
     }
@@ -125,7 +125,10 @@ impl Guard {
 
 pub fn too_large() -> Problem {
     let cure = "Put the material in a file in the task's folder";
-    Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {LARGEST_BODY} bytes. {cure}"))
+    Problem::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is over {LARGEST_BODY} bytes. {cure}"),
+    )
 }
 
 pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {

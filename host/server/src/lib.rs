@@ -165,7 +165,7 @@ impl Server {
 }
 
 fn app(api: Api, guard: Guard) -> Router {
-    let refuse = |status, text: &'static str| move || async move { Problem(status, text.into()) };
+    let refuse = |status, text: &'static str| move || async move { Problem::new(status, text) };
     let api = Arc::new(api);
     page::routes()
         .merge(api::routes())

@@ -24,7 +24,8 @@ fn a_search_takes_half_a_word_a_common_word_and_a_short_id() {
     let served = Served::start(&world, &[]);
     let texts = ["hum about the Authentication", "hum of happiness", "hum \"100%\" OR *"];
     let ids = texts.map(|text| served.submit(text));
-    served.reaches(&ids[2], "awaiting-confirm");
+    let reason = &served.reaches(&ids[2], "awaiting-confirm")["reason"];
+    assert_eq!([&reason["code"], &reason["remedy"]["kind"]], ["unclaimed", "choose-pattern"]);
     let found = |typed: &str| {
         let reply = served.request(Method::GET, "/v1/tasks").query(&[("q", typed)]).send();
         column(&reply.unwrap().json::<Value>().unwrap()["tasks"], "taskText")
@@ -69,6 +70,9 @@ fn a_thread_awaits_review_as_one_until_it_is_landed_or_dismissed() {
     );
     let thread = &served.get(&format!("/v1/tasks/{first}/report"))["thread"];
     assert_eq!(column(thread, "isFollowUp"), [false, true]);
+    assert_eq!(thread[0]["task"].get("reason"), Some(&Value::Null));
+    let actions = |id: &str| served.get(&format!("/v1/tasks/{id}/report"))["actions"].clone();
+    assert_eq!(actions(&first), json!(["land", "continue", "retry", "undo", "discard", "dismiss"]));
 
     // With the follow-up undone, the first task's change still needs a look. Repeating the undo
     // leaves the follow-up undone.
@@ -76,7 +80,12 @@ fn a_thread_awaits_review_as_one_until_it_is_landed_or_dismissed() {
         assert_eq!(act(second.as_str().unwrap(), "undo?undone=true", json!({}))["undone"], true);
     }
     assert_eq!(listed("review"), [first.as_str()]);
+    let undone = second.as_str().unwrap();
+    assert_eq!(actions(undone), json!(["continue", "retry", "redo", "discard"]));
+    let refusal = act(undone, "land", json!({}));
+    assert_eq!([&refusal["code"], &refusal["remedy"]["kind"]], ["conflict", "redo"]);
     act(&first, "land", json!({}));
+    assert_eq!(actions(&first), json!(["push", "continue", "retry", "undo", "discard"]));
     let kept = served.submit(FIX);
     served.reaches(&kept, "completed");
     assert_eq!(listed("review"), [kept.as_str()]);
@@ -84,7 +93,7 @@ fn a_thread_awaits_review_as_one_until_it_is_landed_or_dismissed() {
     assert!(listed("review").is_empty() && world.has("c"));
 
     let failed = served.submit(FIX);
-    served.reaches(&failed, "failed");
+    assert_eq!(served.reaches(&failed, "failed")["reason"]["code"], "agent-failed");
     assert_eq!(listed("failures"), [failed.as_str()]);
     let retry = act(&failed, "retry", json!({}))["taskId"].clone();
     served.reaches(retry.as_str().unwrap(), "failed");
@@ -146,10 +155,11 @@ fn a_grant_holds_only_for_the_digest_that_was_shown() {
         (&shown["status"], &shown["details"]["installedFrom"]),
         (&json!("needs-grant"), &Value::Null)
     );
+    assert_eq!(shown["details"]["actions"], json!(["grant", "disable"]));
     fs::copy(probe(), world.home.join("plugins/notes.wasm")).unwrap();
     let (status, refusal) = served
         .post("/v1/plugins/notes/grant", json!({ "digest": shown["digest"], "requested": true }));
-    assert_eq!(status, 409, "{refusal}");
+    assert_eq!((status, &refusal["code"]), (409, &json!("plugin-changed")), "{refusal}");
     assert_eq!(served.post("/v1/plugins/notes/grant", json!({ "requested": true })).0, 400);
     assert_eq!(world.plugin("notes")["grant"]["granted"], false);
 

@@ -94,7 +94,7 @@ impl Machine<'_> {
     }
 
     fn nudge(&mut self, text: &str) -> Result<(), Rejection> {
-        if self.state.lease.is_none() {
+        if !self.state.takes_nudges() {
             return Err(self.not_now());
         }
         if self.state.nudges.len() >= MOST_NUDGES {

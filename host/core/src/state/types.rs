@@ -244,6 +244,11 @@ impl TaskState {
         }
     }
 
+    /// A task takes a nudge only while a host has it.
+    pub fn takes_nudges(&self) -> bool {
+        self.lease.is_some()
+    }
+
     /// Returns the question that can still be answered.
     pub fn open_question(&self) -> Option<&Question> {
         self.question.as_ref().filter(|open| open.answer.is_none()).map(|open| &open.question)

@@ -29,7 +29,10 @@ struct Withdrawal<'a>(Option<&'a Recorder>);
 
 impl Operator {
     pub fn question(&self, subject: Subject, text: String, choices: Vec<String>) -> OpenQuestion {
-        let question = Question::new(self.recorder.task_id(), text, choices, self.timeout);
+        let mut question = Question::new(self.recorder.task_id(), text, choices, self.timeout);
+        if let Subject::Grant { pattern, .. } = &subject {
+            question.grant_for = Some(pattern.clone());
+        }
         OpenQuestion { question, subject, gated: None, answer: None }
     }
 

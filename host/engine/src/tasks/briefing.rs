@@ -48,7 +48,7 @@ pub struct Entry {
     is_waiting: bool,
     occurred_at: String,
     cost_usd: Option<f64>,
-    /// The cause is the start of the task's summary. A completed task has none.
+    /// This is the start of the cause in the task's reason. A completed task has none.
     cause: Option<String>,
     verified: Option<bool>,
     warnings: Vec<Warning>,
@@ -181,7 +181,7 @@ fn threads<'a>(
     threads
 }
 
-fn is_settled(task: &TaskView) -> bool {
+pub(super) fn is_settled(task: &TaskView) -> bool {
     task.landed.is_some() || task.undone || task.discarded
 }
 
@@ -200,7 +200,7 @@ impl Entry {
         let files = || changes.iter().flat_map(|it| &it.files);
         let paths: HashSet<_> = files().map(|file| &file.path).collect();
         let omitted: usize = changes.iter().map(|it| it.omitted).sum();
-        let has_failed = !matches!(task.status, TaskStatus::Completed | TaskStatus::Running);
+        let reason = task.reason.as_ref().filter(|_| task.status != TaskStatus::Running);
         Self {
             task_id: task.task_id.clone(),
             task_text: one_line(&task.task_text, 200),
@@ -210,7 +210,7 @@ impl Entry {
             is_waiting: task.question.is_some(),
             occurred_at: task.occurred_at.clone(),
             cost_usd: thread.iter().map(|it| it.cost_usd).sum(),
-            cause: has_failed.then(|| clip(task.summary.trim(), 300).into()),
+            cause: reason.map(|reason| clip(reason.cause.trim(), 300).into()),
             verified: task.verified,
             warnings: thread.iter().flat_map(|it| &it.warnings).cloned().collect(),
             files: (!changes.is_empty()).then_some(paths.len() + omitted),

@@ -3,12 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Refusal;
 use super::default_worktree::{leaves_place_open, why_no_worktree};
 use crate::delivery::Delivery;
 use crate::routing::Routing;
 use hermes_agents::Runners;
 use hermes_config::{Config, ProjectConfig, in_key};
 use hermes_core::pattern::Brief;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
 use hermes_core::task::{Placement, Task};
 use hermes_git::{Mirror, Repository, off_thread, top_of};
 use hermes_util::error::{Error, Result};
@@ -25,7 +28,11 @@ impl Intake {
     /// Works like [`accept`](Self::accept), but gives the task a worktree unless the task or the
     /// config objects. Nobody watches a queued task start, so it keeps out of the folder that the
     /// user works in.
-    pub async fn accept_for_queue(&self, mut task: Task, config: Option<&Config>) -> Result<Task> {
+    pub async fn accept_for_queue(
+        &self,
+        mut task: Task,
+        config: Option<&Config>,
+    ) -> Result<Task, Refusal> {
         if leaves_place_open(&task) && config.is_none_or(|config| config.serve.worktree) {
             task.placement = Placement::WorktreeByDefault;
         }
@@ -34,7 +41,7 @@ impl Intake {
 
     /// Returns the task as it is to be stored. Without a config, what the task names is checked
     /// only when it starts.
-    pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task> {
+    pub async fn accept(&self, task: Task, config: Option<&Config>) -> Result<Task, Refusal> {
         let mut task = task.checked()?;
         // The folder is examined for a retry too, which may have been given another one.
         if task.placement == Placement::WorktreeByDefault && leaves_place_open(&task) {
@@ -69,20 +76,26 @@ impl Intake {
         Ok(task)
     }
 
-    async fn with_worktree_if_suited(&self, task: Task, config: Option<&Config>) -> Result<Task> {
+    async fn with_worktree_if_suited(
+        &self,
+        task: Task,
+        config: Option<&Config>,
+    ) -> Result<Task, Refusal> {
         let (home, config) = (&self.routing.config.home, config.cloned().unwrap_or_default());
         match why_no_worktree(home, &config, &task.dir).await {
             Ok(None) => Ok(Task { worktree: true, ..task }),
             Ok(Some(_)) => Ok(Task { placement: Placement::AsAsked, ..task.in_place() }),
-            Err(error) => Err(Error::Usage(format!(
-                "cannot start a worktree in {}: {error:#}. To work in that folder itself, pass --in-place",
-                task.dir.display()
-            ))),
+            Err(error) => {
+                let cause =
+                    format!("cannot start a worktree in {}: {error:#}.", task.dir.display());
+                let reason = Reason::new(ReasonCode::NoWorkplace, cause).with(Remedy::WorkInPlace);
+                Err(Refusal::Unusable(reason))
+            }
         }
     }
 
     /// A named pattern must work, and the task's pattern must get its parameters and no others.
-    async fn check_pattern(&self, task: &Task, config: &Config) -> Result<()> {
+    async fn check_pattern(&self, task: &Task, config: &Config) -> Result<(), Refusal> {
         if task.pattern.is_none() && task.params.is_empty() {
             let patterns = self.routing.registry.patterns(config).await?;
             let mut working = patterns.iter().filter(|plugin| plugin.loaded.is_ok());
@@ -91,7 +104,7 @@ impl Intake {
             }
         }
         if let Some(plugin) = self.likely_pattern(task, config).await? {
-            plugin.parameters(&task.params)?;
+            plugin.parameters(&task.params).map_err(Refusal::Unusable)?;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use super::{Refusal, Tasks};
 use hermes_core::changes::{Landed, Reach};
 use hermes_core::history::TaskStatus;
 use hermes_core::record::Record;
+use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_git::{
     Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, named, off_thread,
@@ -28,18 +29,8 @@ impl Tasks {
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let thread = self.thread(id).await?;
         let (first, last) = (&thread[0], &thread[thread.len() - 1]);
-        if last.record.is_undone {
-            return Err(Refusal::Conflict(
-                "the task has been undone. `undo` it again to bring its changes back".into(),
-            ));
-        }
-        let (origin, project) = (self.snapshots(&first.id)?, first.task.dir.clone());
-        if origin.repository().is_none() {
-            return Err(Refusal::Conflict(
-                "the task's folder is in no git repository. `diff` gives its changes as a patch"
-                    .into(),
-            ));
-        }
+        check_not_undone(last)?;
+        let (origin, project) = (self.landing_origin(&thread)?, first.task.dir.clone());
         // The repository is found from the project, because a worktree's own files are the agent's
         // and the worktree may be gone.
         let repository = off_thread(move || Repository::find(&project)).await;
@@ -67,6 +58,16 @@ impl Tasks {
             cannot(&format!("publish the branch {}, which is committed", now.branch), &error)
         })?;
         Ok(now)
+    }
+
+    /// Returns the snapshots of the thread's first task, from which its branch starts.
+    pub(super) fn landing_origin(&self, thread: &[TaskState]) -> Result<TaskSnapshots, Refusal> {
+        let origin = self.snapshots(&thread[0].id)?;
+        if origin.repository().is_none() {
+            let cause = "the task's folder is in no git repository.";
+            return Err(Refusal::Barred(cause.into(), Remedy::TakePatch));
+        }
+        Ok(origin)
     }
 
     /// Returns the tasks that this one continues, oldest first, and then the task itself. If one of
@@ -209,6 +210,13 @@ impl Tasks {
             self.note(task.clone(), Record::Landed(landed.clone())).await?;
         }
         Ok(())
+    }
+}
+
+pub(super) fn check_not_undone(task: &TaskState) -> Result<(), Refusal> {
+    match task.record.is_undone {
+        true => Err(Refusal::Barred("the task has been undone.".into(), Remedy::Redo)),
+        false => Ok(()),
     }
 }
 

@@ -2,6 +2,7 @@
 //! a task.
 
 mod account;
+mod actions;
 mod answers;
 mod briefing;
 mod chat;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use self::account::{Account, AgentStep};
+pub use self::actions::TaskAction;
 pub use self::briefing::Briefing;
 pub use self::chat::Chat;
 pub use self::default_worktree::{Unsuited, leaves_place_open, why_no_worktree};

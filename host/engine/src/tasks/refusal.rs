@@ -1,5 +1,7 @@
 //! This module says why the service does not do what it was asked.
 
+use hermes_core::reason::Reason;
+use hermes_core::remedy::Remedy;
 use hermes_core::state::Rejection;
 use hermes_util::error::Error;
 use hermes_util::text::one_line;
@@ -7,14 +9,20 @@ use hermes_util::text::one_line;
 /// Each message names the cause and the cure.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("no task has the id \"{}\". `hermes-host history` lists them", one_line(.0, 60))]
+    #[error("{} {}", Self::unknown_id(.0), Remedy::FindTask)]
     NoSuchTask(String),
     /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
+    /// The task that is asked for cannot be run.
+    #[error("{0}")]
+    Unusable(Reason),
     /// The request does not fit the task as it is now.
     #[error("{0}")]
     Conflict(String),
+    /// The request does not fit the task, and the remedy is what would.
+    #[error("{0} {1}")]
+    Barred(String, Remedy),
     #[error("{0}")]
     TooMany(String),
     #[error(transparent)]
@@ -22,6 +30,10 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    pub fn unknown_id(id: &str) -> String {
+        format!("no task has the id \"{}\".", one_line(id, 60))
+    }
+
     pub fn misfit() -> Self {
         Self::Conflict("another host's reply does not fit. Run the same release on all".into())
     }

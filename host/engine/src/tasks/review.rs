@@ -12,6 +12,7 @@ use super::{Refusal, Tasks};
 use hermes_core::changes::FileChange;
 use hermes_core::history::TaskRecord;
 use hermes_core::record::Record;
+use hermes_core::remedy::Remedy;
 use hermes_core::state::{Input, Phase, TaskState};
 use hermes_git::{Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread};
 use hermes_store::{Selection, overlap};
@@ -49,14 +50,8 @@ impl Tasks {
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let state = self.ended(id, "undone").await?;
-        if state.record.is_discarded {
-            return Err(Refusal::Conflict(
-                "the task's worktree has been removed, so there is nothing to undo".into(),
-            ));
-        }
-        let snapshots = self.snapshots(id)?;
-        self.refuse_if_in_use(state.record.worktree.as_deref().map_or(&state.task.dir, Path::new))
-            .await?;
+        check_undoable(&state)?;
+        let snapshots = self.snapshots_to_undo(&state).await?;
         let undone = !state.record.is_undone;
         let (from, to) =
             if undone { (Moment::After, Moment::Before) } else { (Moment::Before, Moment::After) };
@@ -82,11 +77,7 @@ impl Tasks {
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let state = self.ended(id, "discarded").await?;
-        let Some(worktree) = state.record.worktree.clone().and_then(Worktree::at) else {
-            return Err(Refusal::Conflict(
-                "the task has no worktree. `undo` puts its changes back".into(),
-            ));
-        };
+        let worktree = worktree_of(&state)?;
         self.refuse_if_in_use(&worktree.root).await?;
         let (project, branch) =
             (state.task.dir.clone(), format!("refs/heads/{}", worktree.branch()));
@@ -102,12 +93,21 @@ impl Tasks {
 
     pub(super) fn snapshots(&self, id: &str) -> Result<TaskSnapshots, Refusal> {
         Snapshots::new(&self.config.home).of(id).ok_or_else(|| {
-            Refusal::Conflict(format!(
-                "the task has no snapshot: its agent never started, none could be taken, or it has been \
-                 pruned. `show {}` gives its warnings",
-                short_id(id)
-            ))
-        })
+let cause = "the task has no snapshot: its agent never started, none could be taken, or it \
+                         has been pruned.";
+Refusal::Barred(cause.into(), Remedy::SeeWarnings { task: short_id(id).into() })
+})
+    }
+
+    /// Returns the task's snapshots, unless another task works in its folder.
+    pub(super) async fn snapshots_to_undo(
+        &self,
+        state: &TaskState,
+    ) -> Result<TaskSnapshots, Refusal> {
+        let snapshots = self.snapshots(&state.id)?;
+        self.refuse_if_in_use(state.record.worktree.as_deref().map_or(&state.task.dir, Path::new))
+            .await?;
+        Ok(snapshots)
     }
 
     /// Refuses while a task works in the folder, or waits to go on in that worktree.
@@ -177,4 +177,17 @@ impl Tasks {
         self.apply(&id, Input::Review(Box::new(record))).await?;
         Ok(())
     }
+}
+
+pub(super) fn check_undoable(state: &TaskState) -> Result<(), Refusal> {
+    if state.record.is_discarded {
+        let cause = "the task's worktree has been removed, so there is nothing to undo";
+        return Err(Refusal::Conflict(cause.into()));
+    }
+    Ok(())
+}
+
+pub(super) fn worktree_of(state: &TaskState) -> Result<Worktree, Refusal> {
+    let worktree = state.record.worktree.clone().and_then(Worktree::at);
+    worktree.ok_or_else(|| Refusal::Barred("the task has no worktree.".into(), Remedy::Undo))
 }

@@ -61,7 +61,7 @@ impl Tasks {
             }
         };
         Ok(Situation {
-            can_nudge: state.lease.is_some(),
+            can_nudge: state.takes_nudges(),
             has_started: state.record.has_spawned,
             is_dismissed: self.is_dismissed(id).await.unwrap_or(false),
             waits_for: match state.phase {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Refusal, Tasks};
+use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_core::task::{Continuation, Task};
 use hermes_util::error::Result;
@@ -24,14 +25,13 @@ impl Tasks {
             None => record.worktree.as_ref().is_some_and(|root| Path::new(root).is_dir()),
         };
         if task.worktree && record.has_spawned && !has_worktree {
-            return Err(Refusal::Conflict(
-                "the task's worktree has been removed. `retry` starts it again".into(),
+            return Err(Refusal::Barred(
+                "the task's worktree has been removed.".into(),
+                Remedy::Retry,
             ));
         }
         if !record.has_spawned {
-            return Err(Refusal::Conflict(
-                "the task's agent never started. `retry` starts it again".into(),
-            ));
+            return Err(Refusal::Barred("the task's agent never started.".into(), Remedy::Retry));
         }
         let continuation = Continuation {
             task_id: state.id.clone(),

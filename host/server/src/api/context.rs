@@ -50,9 +50,9 @@ pub async fn from_index<T, E: Into<Problem>>(
 ) -> Reply<T> {
     match within(INDEX_TIME, question).await {
         Some(answer) => answer.map_err(Into::into),
-        None => Err(Problem(
+        None => Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
-            "the index of memory is being built. Try again in a moment".into(),
+            "the index of memory is being built. Try again in a moment",
         )),
     }
 }
@@ -63,7 +63,7 @@ pub async fn to_its_end<T: Send + 'static, E: Into<Problem> + Send + 'static>(
     work: impl Future<Output = Result<T, E>> + Send + 'static,
 ) -> Reply<Json<T>> {
     let stopped =
-        |_| Problem(StatusCode::SERVICE_UNAVAILABLE, "the host has stopped. Try again".into());
+        |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the host has stopped. Try again");
     Ok(Json(tokio::spawn(work).await.map_err(stopped)?.map_err(Into::into)?))
 }
 

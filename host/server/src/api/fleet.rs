@@ -54,7 +54,7 @@ pub async fn require_database(State(api): Shared, request: Request, next: Next) 
         };
         let silent = || {
             let text = "the fleet's database does not answer. Try again";
-            Problem(StatusCode::SERVICE_UNAVAILABLE, text.into())
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, text)
         };
         within(PATIENCE, ready).await.ok_or_else(silent)??;
     }

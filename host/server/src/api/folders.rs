@@ -6,7 +6,9 @@ use axum::http::StatusCode;
 
 use super::context::{Api, Reply};
 use crate::caller::Caller;
-use crate::problem::Problem;
+use crate::problem::{Problem, ProblemCode};
+use hermes_core::remedy::Remedy;
+use hermes_core::task::Task;
 use hermes_git::Worktree;
 
 impl Api {
@@ -16,7 +18,7 @@ impl Api {
         }
         let text =
             format!("{url} is not allowed here. Add it to `repos` under [serve] in config.toml");
-        Err(Problem(StatusCode::FORBIDDEN, text))
+        Err(not_served(text))
     }
 
     pub(super) async fn check_folder(&self, caller: &Caller, real_dir: &Path) -> Reply<()> {
@@ -43,10 +45,21 @@ impl Api {
             dir = maker.dir.into();
         }
         let (dir, roots) = (real_dir.display(), &self.roots.0);
-        let text =
-            format!("{dir} is outside the roots {roots:?}. Start `serve` with another --root");
-        Err(Problem(StatusCode::FORBIDDEN, text))
+        let cause = format!("{dir} is outside the roots {roots:?}.");
+        Err(not_served(cause).with(Remedy::ServedFolder))
     }
+}
+
+/// Refuses a folder that is not there, with a remedy that a client can word for itself.
+pub(super) fn check_dir_exists(task: &Task) -> Reply<()> {
+    if task.repo.is_none() && task.host.is_none() {
+        task.check_dir()?;
+    }
+    Ok(())
+}
+
+fn not_served(cause: String) -> Problem {
+    Problem::new(StatusCode::FORBIDDEN, cause).coded(ProblemCode::NotServed)
 }
 
 const DEEPEST: usize = 20;

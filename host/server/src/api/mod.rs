@@ -9,6 +9,7 @@ mod host;
 mod memory;
 mod metrics;
 mod narrow;
+mod offers;
 mod once;
 mod plugin_details;
 mod plugin_source;
@@ -34,6 +35,7 @@ pub use self::context::Api;
 pub use self::fleet::require_database;
 use super::problem::ProblemBody;
 use super::roles::role_of;
+use hermes_core::note::Note;
 
 pub fn routes() -> Router<Arc<Api>> {
     Router::new()
@@ -97,7 +99,7 @@ pub fn routes() -> Router<Arc<Api>> {
         host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::discard,
         fleet::roster, fleet::drain, fleet::resume,
     ),
-    components(schemas(ProblemBody)),
+    components(schemas(ProblemBody, Note)),
     security(("token" = [])),
     modifiers(&CommonParts),
 )]

@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Api, Reply, Shared};
+use super::offers::{PluginAction, plugin_actions};
 use super::request::Options;
+use crate::caller::Caller;
 use hermes_config::Config;
+use hermes_core::token::Role;
 use hermes_distribution::spoken_signer;
 use hermes_engine::delivery::Health;
 use hermes_wasm::{Plugin, View};
@@ -49,18 +52,21 @@ struct Details {
     failure: Option<String>,
     /// The plugin has still to get this many events.
     backlog: usize,
+    /// The caller can do these things with the plugin now.
+    actions: Vec<PluginAction>,
 }
 
 /// List the plugins, as `plugin list` does
-#[utoipa::path(get, path = "/v1/plugins", params(Depth), responses((status = OK, description = "Success", body = Vec<DetailedPlugin>)))]
+#[utoipa::path(get, path = "/v1/plugins", operation_id = "list_plugins", params(Depth), responses((status = OK, description = "Success", body = Vec<DetailedPlugin>)))]
 pub async fn list(
     State(api): Shared,
+    caller: Caller,
     Options(depth): Options<Depth>,
 ) -> Reply<Json<Vec<DetailedPlugin>>> {
     let (config, mut all) = (api.config.load()?, Vec::new());
     for plugin in api.routing.registry.scan(&config).await? {
         all.push(match depth.details {
-            Some(true) => api.detailed(&plugin, &config).await?,
+            Some(true) => api.detailed(&plugin, &config, caller.role).await?,
             _ => DetailedPlugin { view: View::new(&plugin), details: None },
         });
     }
@@ -68,7 +74,12 @@ pub async fn list(
 }
 
 impl Api {
-    pub(super) async fn detailed(&self, plugin: &Plugin, config: &Config) -> Reply<DetailedPlugin> {
+    pub(super) async fn detailed(
+        &self,
+        plugin: &Plugin,
+        config: &Config,
+        role: Role,
+    ) -> Reply<DetailedPlugin> {
         let health = self.delivery.health(config, &plugin.name).await?;
         let secrets = plugin.config.secrets();
         let signer = plugin.receipt.signer.as_deref();
@@ -83,6 +94,7 @@ impl Api {
             is_in_use: health.is_some() || plugin.kind() == "pattern",
             failure: health.as_ref().and_then(|it| secrets.err().or_else(|| present_failure(it))),
             backlog: health.map_or(0, |health| health.backlog),
+            actions: plugin_actions(plugin, role),
         };
         Ok(DetailedPlugin { view: View::new(plugin), details: Some(details) })
     }

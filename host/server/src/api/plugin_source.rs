@@ -69,7 +69,7 @@ impl Api {
             Ok(real) if self.roots.hold(&real) => Ok(real.to_string_lossy().into()),
             // A missing path gets the same answer as one outside the roots, so that the answer does
             // not tell which files there are.
-            _ => Err(Problem(StatusCode::FORBIDDEN, OUT_OF_REACH.into())),
+            _ => Err(Problem::new(StatusCode::FORBIDDEN, OUT_OF_REACH)),
         }
     }
 }

@@ -15,7 +15,8 @@ use super::context::{Api, Reply, Shared, to_its_end};
 use super::plugin_details::DetailedPlugin;
 use super::plugin_source::Upload;
 use super::request::Body;
-use crate::problem::Problem;
+use crate::problem::{Problem, ProblemCode};
+use hermes_core::token::Role;
 use hermes_distribution::{GrantWish, Installer, Wanted};
 use hermes_util::clock::within;
 use hermes_util::error::AtPath;
@@ -143,7 +144,9 @@ async fn change(api: Arc<Api>, order: Order) -> Reply<ChangedPlugin> {
     let plugin = api.routing.registry.find_on_disk(&name, &config).await?;
     // A task that is submitted right after the reply is to find the plugin as the reply has it.
     within(LOAD_TIME, api.routing.registry.until_serving(&plugin)).await;
-    Ok(ChangedPlugin { plugin: api.detailed(&plugin, &config).await?, notes: notes.into_inner() })
+    // No other role gets to change a plugin.
+    let plugin = api.detailed(&plugin, &config, Role::Admin).await?;
+    Ok(ChangedPlugin { plugin, notes: notes.into_inner() })
 }
 
 /// Returns the plugin's name.
@@ -195,7 +198,7 @@ async fn as_shown(installer: Installer<'_>, name: &str, digest: &str) -> Reply<P
             "{name} has changed since it was shown, and its digest is now {}. Look at it again",
             plugin.digest
         );
-        return Err(Problem(StatusCode::CONFLICT, text));
+        return Err(Problem::new(StatusCode::CONFLICT, text).coded(ProblemCode::PluginChanged));
     }
     Ok(plugin)
 }

@@ -7,13 +7,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Reply, Shared, from_index};
+use super::offers::may_take;
 use super::request::{Body, Options, Taken, TaskId};
 use super::review::Which;
+use crate::caller::Caller;
 use crate::problem::Problem;
 use crate::render::diff::{self, FileDiff, Lines};
 use crate::render::markdown::{self, Node};
 use hermes_core::history::TaskView;
-use hermes_engine::tasks::{Briefing, FeedEvent, Situation, Turn};
+use hermes_core::note::Note;
+use hermes_engine::tasks::{Briefing, FeedEvent, Situation, TaskAction, Turn};
 use hermes_util::blocking::blocking;
 
 #[derive(Deserialize, IntoParams)]
@@ -41,6 +44,8 @@ pub struct Dismissal {
 pub struct Report {
     /// The thread has the tasks that led to this one, the task itself, and all that came of it.
     thread: Vec<RenderedTurn>,
+    /// The caller can do these things with the task now.
+    actions: Vec<TaskAction>,
     #[serde(flatten)]
     situation: Situation,
 }
@@ -53,6 +58,8 @@ struct RenderedTurn {
     /// retry.
     is_follow_up: bool,
     summary: Vec<Node>,
+    /// This is the cause in the task's reason, which is the summary without the remedy.
+    cause: Option<Vec<Node>>,
     stage_summaries: Vec<Vec<Node>>,
 }
 
@@ -98,17 +105,22 @@ pub async fn dismiss(
 
 /// Get the task in its thread, with the summaries rendered
 #[utoipa::path(get, path = "/v1/tasks/{id}/report", params(TaskId), responses((status = OK, description = "Success", body = Report)))]
-pub async fn report(State(api): Shared, TaskId(id): TaskId) -> Reply<Json<Report>> {
+pub async fn report(State(api): Shared, caller: Caller, TaskId(id): TaskId) -> Reply<Json<Report>> {
     let turns = from_index(api.tasks.turns(&id)).await?;
     let situation = api.tasks.situation(&id).await?;
+    let mut actions = from_index(api.tasks.actions(&id, &turns)).await?;
+    let owner =
+        turns.iter().find(|it| it.task.task_id == id).and_then(|it| it.task.token.as_deref());
+    actions.retain(|action| may_take(&caller, *action, owner));
     let render = |Turn { task, is_follow_up }| RenderedTurn {
         is_follow_up,
         summary: markdown::render(&task.summary),
+        cause: task.reason.as_ref().map(|reason| markdown::render(&reason.cause)),
         stage_summaries: task.stages.iter().map(|it| markdown::render(&it.summary)).collect(),
         task,
     };
     let thread = blocking(move || Ok(turns.into_iter().map(render).collect())).await?;
-    Ok(Json(Report { thread, situation }))
+    Ok(Json(Report { thread, actions, situation }))
 }
 
 /// Get the events that are there now. Unlike `events`, this route holds no connection open
@@ -139,11 +151,23 @@ pub async fn changes(
 }
 
 impl RenderedEvent {
-    fn new(event: FeedEvent) -> Self {
+    fn new(mut event: FeedEvent) -> Self {
+        upgrade_note(&mut event);
         let text = |key: &str| event.payload.get(key).and_then(|value| value.as_str());
         let markup = text("text").filter(|_| event.kind == "text").map(markdown::render);
         let call = text("tool").zip(event.payload.get("input"));
         Self { markup, diff: call.and_then(|(tool, input)| diff::of_call(tool, input)), event }
+    }
+}
+
+/// Release 1.1.0 stored the hosts that a run reached only in words. An agent's own note has no
+/// time, and is no evidence of where it has been.
+fn upgrade_note(event: &mut FeedEvent) {
+    let text = event.payload.get("text").and_then(|text| text.as_str());
+    let own_note = text.filter(|_| event.kind == "note" && event.occurred_at.is_some());
+    if let Some(host) = own_note.and_then(|text| text.strip_prefix("sandbox: reached ")) {
+        let about = serde_json::json!(Note::Reached { host: host.into() });
+        event.payload.entry("about").or_insert(about);
     }
 }
 

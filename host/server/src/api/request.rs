@@ -74,7 +74,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         let too_slow = || {
             let text =
                 format!("the body did not arrive within {} s. Send it again", BODY_TIME.as_secs());
-            Problem(StatusCode::REQUEST_TIMEOUT, text)
+            Problem::new(StatusCode::REQUEST_TIMEOUT, text)
         };
         let bytes = within(BODY_TIME, to_bytes(request.into_body(), LARGEST_BODY)).await;
         let bytes = bytes.ok_or_else(too_slow)?.map_err(|_| too_large())?;

@@ -222,6 +222,7 @@ impl Api {
             self.check_narrow(&caller, &task).await?;
         }
         let key = idempotency_key(headers)?;
+        super::folders::check_dir_exists(&task)?;
         let task = task.checked()?;
         match &task.repo {
             Some(url) => self.check_repo(url)?,
@@ -236,7 +237,7 @@ impl Api {
         let task = self.intake.accept_for_queue(task, self.config.load().ok().as_ref()).await?;
         if self.closing.is_cancelled() {
             let text = "the host is shutting down. Submit again later";
-            return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, text.into()));
+            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, text));
         }
         let key = key.map(|key| caller.own_key(key));
         let task_id = self.tasks.submit(task, key, self.longest_queue).await?;
