@@ -3,8 +3,10 @@
 // No request stays open. A browser has six connections to a host for all its tabs, so a stream in
 // each tab would keep an answer to a question from being sent.
 
-import { inPageWords } from "./advice.js";
+import { remedyInWords } from "./remedies.js";
 import { token } from "./session.js";
+
+/** @import {Parts, Problem, Reply, Route} from "../page-types/api.js" */
 
 const PATIENCE_MS = 5000;
 const READ_LIMIT_MS = 60_000;
@@ -15,43 +17,61 @@ export const news = new EventTarget();
 
 /** The host has said no. After any other error, nobody knows whether it has acted. */
 export class Refusal extends Error {
-  /** @param {number} status @param {string} message */
-  constructor(status, message) {
-    super(inPageWords(message));
+  /** @param {Response} response @param {Partial<Problem>} problem A proxy's reply may lack its fields. */
+  constructor({ status, statusText }, { code, cause, remedy }) {
+    super(`${cause ?? statusText} ${remedyInWords(remedy)}`.trim());
     this.status = status;
+    this.code = code;
   }
 }
 
-/** @param {string} path @param {RequestInit} options */
-async function request(path, options) {
+/** @typedef {{path?: Record<string, string>, query?: object, body?: unknown, signal?: AbortSignal}} AnyParts */
+
+/** It is relative, since a proxy may serve the page below a path. @param {string} route @param {AnyParts} parts */
+function addressOf(route, { path = {}, query = {} }) {
+  const filled = route.replace(/{(\w+)}/g, (_, name) => encodeURIComponent(path[name]));
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return `.${filled}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+}
+
+/** @param {string} address @param {RequestInit} options */
+async function request(address, options) {
   const headers = { authorization: `Bearer ${token()}`, ...options.headers };
   let response;
   let body;
   try {
-    response = await fetch(`v1/${path}`, { ...options, headers });
+    response = await fetch(address, { ...options, headers });
     body = await response.json();
   } catch (cause) {
     throw new Error("No reply came from the host.", { cause });
   }
   if (response.status === 401) news.dispatchEvent(new Event("refused"));
-  if (!response.ok) throw new Refusal(response.status, body.error ?? response.statusText);
+  if (!response.ok) throw new Refusal(response, body);
   return body;
 }
 
-/** @param {string} path @param {AbortSignal} [signal] @returns {Promise<any>} */
-export function get(path, signal) {
+/**
+ * @template {Route<"get">} R
+ * @param {R} route @param {Parts<"get", R>} [parts] @returns {Promise<Reply<"get", R>>}
+ */
+export function get(route, parts) {
+  const given = /** @type {AnyParts} */ (parts ?? {});
   const limit = AbortSignal.timeout(READ_LIMIT_MS);
-  return request(path, { signal: signal ? AbortSignal.any([signal, limit]) : limit });
+  const signal = given.signal ? AbortSignal.any([given.signal, limit]) : limit;
+  return request(addressOf(route, given), { signal });
 }
 
-/** For the one request that always runs: it shows whether the host answers. @param {string} path */
-export async function getAsHeartbeat(path) {
+/**
+ * For the one request that always runs: it shows whether the host answers.
+ * @template {Route<"get">} R @param {R} route
+ */
+export async function getAsHeartbeat(route) {
   const alarm = () => {
     banner.textContent ||= "The host does not answer, so this may be out of date. Trying again…";
   };
   const timer = setTimeout(alarm, PATIENCE_MS);
   try {
-    const reply = await get(path);
+    const reply = await get(route);
     banner.textContent = "";
     return reply;
   } catch (error) {
@@ -63,37 +83,41 @@ export async function getAsHeartbeat(path) {
   }
 }
 
-/** @param {string} path @param {object} body @param {RequestInit} options @returns {Promise<any>} */
-export async function post(path, body = {}, options = {}) {
+/**
+ * @template {Route<"post">} R
+ * @param {R} route @param {Parts<"post", R>} parts @param {Record<string, string>} [headers]
+ * @returns {Promise<Reply<"post", R>>}
+ */
+export async function post(route, parts, headers) {
+  const given = /** @type {AnyParts} */ (parts);
+  const options = { method: "POST", body: JSON.stringify(given.body ?? {}), signal: given.signal };
   try {
-    return await request(path, { method: "POST", body: JSON.stringify(body), ...options });
+    return await request(addressOf(route, given), { ...options, headers });
   } finally {
-    if (path !== "route") news.dispatchEvent(new Event("stale"));
+    if (route !== "/v1/route") news.dispatchEvent(new Event("stale"));
   }
 }
 
 /**
  * Until it has succeeded, the same request goes under the same key, even after a reload.
- * @param {string} path @param {object} body
+ * @template {Route<"post">} R @param {R} route @param {Parts<"post", R>} parts
  */
-export async function postOnce(path, body) {
-  const [place, request] = [`sent ${path}`, JSON.stringify(body)];
+export async function postOnce(route, parts) {
+  const given = /** @type {AnyParts} */ (parts);
+  const [place, request] = [`sent ${addressOf(route, given)}`, JSON.stringify(given.body)];
   const earlier = JSON.parse(sessionStorage.getItem(place) ?? "{}");
   const key =
     earlier.request === request
       ? earlier.key
       : crypto.getRandomValues(new Uint32Array(4)).join("-");
   sessionStorage.setItem(place, JSON.stringify({ request, key }));
-  const reply = await post(path, body, { headers: { "idempotency-key": key } }).catch((error) => {
+  const reply = await post(route, parts, { "idempotency-key": key }).catch((error) => {
     if (error instanceof Refusal) throw error;
     throw new Error(`${error.message} Send it again as it is: it will not be done twice.`);
   });
   sessionStorage.removeItem(place);
   return reply;
 }
-
-/** @param {string} id */
-export const taskPath = (id) => `tasks/${encodeURIComponent(id)}`;
 
 /**
  * Does the work again and again, through failures, until the signal. A refusal goes to `notice`.

@@ -1,12 +1,12 @@
 // Diffs by file. Lines go into blocks, and the browser lays out only the blocks in view.
 
 import { attempt, button } from "./actions.js";
-import { get, taskPath } from "./api.js";
+import { get } from "./api.js";
 import { fill, folded, h, newNotice } from "./dom.js";
 import { count, shortId, visible } from "./format.js";
 import { lineCounts } from "./status.js";
 
-/** @import {DiffLine, FileChange, Lines} from "./types.js" */
+/** @import {DiffLine, FileDiff, Lines} from "../page-types/api.js" */
 
 const BLOCK_LINES = 100;
 /** Files start open until they have this many lines between them. */
@@ -35,9 +35,9 @@ export function diffLines({ lines, notes }) {
   return element;
 }
 
-/** Loads and shows what a task, or one of its failed attempts, has changed. @param {string} id @param {string} [failedAttempt] */
+/** Loads and shows what a task, or one of its failed attempts, has changed. @param {string} id @param {number} [failedAttempt] */
 export function changesOf(id, failedAttempt) {
-  const query = failedAttempt ? `?attempt=${failedAttempt}` : "";
+  const query = { attempt: failedAttempt };
   const [element, notice] = [h("div", "files", h("p", "faint", "Loading…")), newNotice()];
   const download = button(
     "Download the patch",
@@ -45,8 +45,8 @@ export function changesOf(id, failedAttempt) {
     "quiet",
   );
   const load = () =>
-    get(`${taskPath(id)}/changes${query}`).then(
-      (/** @type {(FileChange & Lines)[]} */ files) =>
+    get("/v1/tasks/{id}/changes", { path: { id }, query }).then(
+      (files) =>
         files.length
           ? fill(element, ...fileList(files, OPEN_LINES), download, notice)
           : fill(element, h("p", "faint", "No file has changed.")),
@@ -56,7 +56,7 @@ export function changesOf(id, failedAttempt) {
   return element;
 }
 
-/** @param {(FileChange & Lines)[]} files @param {number} openLines @returns {HTMLElement[]} */
+/** @param {FileDiff[]} files @param {number} openLines @returns {HTMLElement[]} */
 function fileList(files, openLines) {
   let room = openLines;
   const shown = files.slice(0, FILES_AT_ONCE).map((file) => {
@@ -78,10 +78,9 @@ function fileList(files, openLines) {
   return rest.length ? [...shown, more] : shown;
 }
 
-/** @param {string} id @param {string} query */
+/** @param {string} id @param {{attempt?: number}} query */
 async function savePatch(id, query) {
-  /** @type {{patch: string, patchBase64?: string}} */
-  const { patch, patchBase64 } = await get(`${taskPath(id)}/diff${query}`);
+  const { patch, patchBase64 } = await get("/v1/tasks/{id}/diff", { path: { id }, query });
   const exact = patchBase64 ? Uint8Array.from(atob(patchBase64), (it) => it.charCodeAt(0)) : patch;
   const href = URL.createObjectURL(new Blob([exact], { type: "text/x-diff" }));
   h("a", { href, download: `${shortId(id)}.patch` }).click();

@@ -8,35 +8,28 @@ import { headline, when } from "./format.js";
 import { may, signOut, whoami } from "./session.js";
 import { statusBadge } from "./status.js";
 
-/** @import {Host} from "./types.js" */
-
-/**
- * @typedef {{name: string, cron: string, timezone: string, text: string, next: string | null, last: string | null,
- *   lastTaskId: string | null, lastStatus: string | null, problem: string | null}} Schedule
- * @typedef {{id: string, name: string, labels: string[], concurrency: number, running: number,
- *   isDraining: boolean, isAlive: boolean, lastHeartbeat: string, version: string}} Member
- */
+/** @import {Host, Member, Reply, Route, Schedule} from "../page-types/api.js" */
 
 /** @param {AbortSignal} signal */
 export function host(signal) {
   const outcome = newOutcome();
-  /** @template T @param {string} path @param {(data: T) => import("./dom.js").Child[]} draw */
-  function part(path, draw) {
+  /** @template {Route<"get">} R @param {R} route @param {(data: Reply<"get", R>) => import("./dom.js").Child[]} draw */
+  function part(route, draw) {
     const [notice, element] = [newNotice(), h("div")];
     const redraw = redrawing(element, draw);
-    every(3000, signal, notice, async () => redraw(await get(path, signal)));
+    every(3000, signal, notice, async () => redraw(await get(route, { signal })));
     return h("section", "", element, notice);
   }
   return [
     h("h1", "", "Host"),
-    part("host", about),
-    part("schedules", (/** @type {Schedule[]} */ all) => [
+    part("/v1/host", about),
+    part("/v1/schedules", (all) => [
       h("h2", "", `Schedules: ${all.length}`),
       all.length
         ? h("ul", "card list", ...all.map(schedule))
         : h("p", "card faint", "None. They are set under [schedules] in config.toml."),
     ]),
-    part("fleet", (/** @type {{isFleet: boolean, hosts: Member[]}} */ { isFleet, hosts }) => [
+    part("/v1/fleet", ({ isFleet, hosts }) => [
       h(
         "h2",
         "",
@@ -107,7 +100,8 @@ function member(
       ],
       verb,
       async action() {
-        await post(`fleet/hosts/${encodeURIComponent(id)}/${verb.toLowerCase()}`);
+        const route = isDraining ? "/v1/fleet/hosts/{id}/resume" : "/v1/fleet/hosts/{id}/drain";
+        await post(route, { path: { id } });
         return isDraining ? `${name} takes tasks again.` : `${name} is draining.`;
       },
     });

@@ -6,11 +6,10 @@ import { dotted, folded, h, newNotice, redrawing, select } from "./dom.js";
 import { count, dollars, percent, total } from "./format.js";
 import { plot } from "./plot.js";
 
-/**
- * @typedef {{pattern: string, day: string, runs: number, successRate: number, verdicts: Record<string, number>, costUsd: number,
- *   nudges: number, recoveries: number, notStarted: number, unknownCosts: number}} Stats
- */
+/** @import {PatternStats} from "../page-types/api.js" */
+/** @typedef {ReturnType<typeof started>} Stats */
 
+/** @type {[keyof NonNullable<PatternStats["verdicts"]>, string][]} */
 const VERDICTS = [
   ["landed", "landed"],
   ["undone", "undone"],
@@ -43,10 +42,8 @@ export function learning(signal) {
         : [h("p", "card faint", "No run has ended in this period.")],
   );
   every(5000, signal, notice, async () => {
-    const { patterns, days } = await get(
-      period.value ? `stats?since=${period.value}` : "stats",
-      signal,
-    );
+    const query = { since: period.value || undefined };
+    const { patterns, days } = await get("/v1/stats", { query, signal });
     draw({ patterns: patterns.map(started), days: days.map(started) });
   });
   return [
@@ -57,8 +54,14 @@ export function learning(signal) {
   ];
 }
 
-/** A task that never started says nothing of its pattern. @param {Stats} stats */
-const started = (stats) => ({ ...stats, runs: stats.runs - stats.notStarted });
+/** A task that never started says nothing of its pattern. @param {PatternStats} stats */
+const started = ({ day, runs, notStarted = 0, unknownCosts = 0, ...rest }) => ({
+  ...rest,
+  day: day ?? "",
+  runs: runs - notStarted,
+  notStarted,
+  unknownCosts,
+});
 
 /** Of the runs whose cost is known. @param {Stats} stats */
 const averageCost = ({ costUsd, runs, unknownCosts }) =>
@@ -93,7 +96,9 @@ function card(all, days) {
       "p",
       "faint",
       dotted(
-        ...VERDICTS.map(([key, words]) => all.verdicts[key] > 0 && `${all.verdicts[key]} ${words}`),
+        ...VERDICTS.map(
+          ([key, words]) => Boolean(all.verdicts?.[key]) && `${all.verdicts?.[key]} ${words}`,
+        ),
       ),
     ),
     all.notStarted > 0 &&

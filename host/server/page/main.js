@@ -46,7 +46,7 @@ function startSession() {
   const known = new AbortController();
   const { signal } = session;
   every(1000, AbortSignal.any([signal, known.signal]), null, async () => {
-    const caller = await getAsHeartbeat("whoami");
+    const caller = await getAsHeartbeat("/v1/whoami");
     if (signal.aborted) return;
     known.abort();
     setCaller(caller);

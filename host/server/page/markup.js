@@ -2,17 +2,17 @@
 
 import { h } from "./dom.js";
 
-/** @import {Markup} from "./types.js" */
+/** @import {Markup} from "../page-types/api.js" */
 
 const TAGS = new Set(
   "a blockquote code del em h3 hr li ol p pre span strong table td th thead tr ul".split(" "),
 );
 
-/** @param {Markup[]} nodes @param {(text: string) => string} reword */
-export function markup(nodes, reword = (text) => text) {
+/** @param {Markup[]} nodes  */
+export function markup(nodes) {
   /** @param {Markup} node @returns {Node | string} */
   function draw(node) {
-    if (typeof node === "string") return reword(node);
+    if (typeof node === "string") return node;
     const element = document.createElement(TAGS.has(node.tag) ? node.tag : "span");
     if (node.start !== undefined) element.setAttribute("start", String(node.start));
     for (const child of node.children) element.append(draw(child));

@@ -7,7 +7,7 @@ import { capInput, choice, field, fill, h, newNotice, redrawing, select } from "
 import { draft } from "./drafts.js";
 import { may } from "./session.js";
 
-/** @import {Host, Parameter, Plugin} from "./types.js" */
+/** @import {ListedPlugin, Parameter, Reply, Route} from "../page-types/api.js" */
 
 /** @param {AbortSignal} signal */
 export function newTask(signal) {
@@ -28,13 +28,15 @@ export function newTask(signal) {
   const [notice, submit] = [newNotice(), h("button", "primary", "Run")];
 
   async function send() {
-    const { taskId } = await postOnce("tasks", {
-      text: text.value,
-      ...pattern.values(),
-      ...place.values(),
-      costCapUsd: cap.value ? Number(cap.value) : undefined,
-      model: (may("admin") && model.value.trim()) || undefined,
-      verify: (may("admin") && verify.value.trim()) || undefined,
+    const { taskId } = await postOnce("/v1/tasks", {
+      body: {
+        text: text.value,
+        ...pattern.values(),
+        ...place.values(),
+        costCapUsd: cap.value ? Number(cap.value) : undefined,
+        model: (may("admin") && model.value.trim()) || undefined,
+        verify: (may("admin") && verify.value.trim()) || undefined,
+      },
     });
     typed.clear();
     location.assign(runLink(taskId));
@@ -64,9 +66,9 @@ export function newTask(signal) {
 function patternFields(typed, text, signal) {
   const pattern = select("Pattern", [["", "Choose for me"]], "");
   const [hint, parameters] = [h("span", { role: "status" }), h("div", "fields")];
-  /** @type {Plugin[]} */
+  /** @type {ListedPlugin[]} */
   let patterns = [];
-  /** @type {{pattern: string, reasoning: string} | null} */
+  /** @type {Reply<"post", "/v1/route"> | null} */
   let route = null;
 
   const drawParameters = redrawing(
@@ -92,7 +94,9 @@ function patternFields(typed, text, signal) {
   }
   async function findRoute() {
     const asked = text.value;
-    const found = asked.trim() ? await post("route", { text: asked }).catch(() => null) : null;
+    const found = asked.trim()
+      ? await post("/v1/route", { body: { text: asked } }).catch(() => null)
+      : null;
     if (asked !== text.value) return;
     route = found;
     update();
@@ -103,7 +107,7 @@ function patternFields(typed, text, signal) {
     timer = setTimeout(findRoute, 250);
   });
   pattern.onchange = update;
-  untilLoaded("plugins", signal, (/** @type {Plugin[]} */ all) => {
+  untilLoaded("/v1/plugins", signal, (all) => {
     patterns = all.filter((plugin) => plugin.kind === "pattern");
     pattern.append(...patterns.map(({ name }) => new Option(name)));
     typed.keep("pattern", pattern);
@@ -149,7 +153,7 @@ function placeFields(typed, signal) {
   }
   kind.onchange = update;
   update();
-  untilLoaded("host", signal, (/** @type {Host} */ host) => {
+  untilLoaded("/v1/host", signal, (host) => {
     dir.placeholder = host.roots[0];
     usual = host.worktree;
     if (!typed.has("worktree")) worktree.checked = usual;
@@ -172,11 +176,11 @@ function placeFields(typed, signal) {
   };
 }
 
-/** @template T @param {string} path @param {AbortSignal} signal @param {(reply: T) => void} use */
-function untilLoaded(path, signal, use) {
+/** @template {Route<"get">} R @param {R} route @param {AbortSignal} signal @param {(reply: Reply<"get", R>) => void} use */
+function untilLoaded(route, signal, use) {
   const loaded = new AbortController();
   every(2000, AbortSignal.any([signal, loaded.signal]), null, async () => {
-    use(await get(path, signal));
+    use(await get(route, { signal }));
     loaded.abort();
   });
 }

@@ -1,28 +1,18 @@
 // The dialogs that change a plugin.
 
-import { inPageWords } from "./advice.js";
 import { post } from "./api.js";
 import { capInput, choice, facts, field, folded, h } from "./dom.js";
 import { isShell, toolInWords } from "./powers.js";
 
 /** @import {Proposal} from "./actions.js" */
-/** @import {Plugin} from "./types.js" */
+/** @import {Plugin} from "../page-types/api.js" */
 
 /** What is left of the API's largest body once a file is in base64. */
 const LARGEST_UPLOAD = 1_500_000;
 const READING = ["Read", "Grep", "Glob"];
 
-/** @param {string} path @param {object} body @param {(plugin: Plugin) => string} done */
-async function change(path, body, done) {
-  /** @type {{plugin: Plugin, notes: string[]}} */
-  const { plugin, notes } = await post(path, body);
-  // A note of several lines is a diff of the plugin's own text, which must stay as it is.
-  const worded = notes.map((note) => (note.includes("\n") ? note : inPageWords(note)));
-  return [done(plugin), ...worded].join("\n");
-}
-
-/** @param {Plugin} plugin @param {string} verb */
-const pathOf = ({ name }, verb) => `plugins/${encodeURIComponent(name)}/${verb}`;
+/** @param {string} done @param {{notes: string[]}} reply */
+const withNotes = (done, { notes }) => [done, ...notes].join("\n");
 
 /** @returns {Proposal} */
 export function install() {
@@ -51,15 +41,17 @@ export function install() {
       const chosen = file.files?.[0];
       if (Boolean(chosen) === Boolean(given(source)))
         throw new Error("Give either a source or a file.");
-      const body = {
-        source: given(source),
-        file: chosen && { name: chosen.name, base64: await inBase64(chosen) },
-        name: given(name),
-        digest: given(digest),
-        path: given(path),
-        ref: given(ref),
-      };
-      return change("plugins", body, (plugin) => `Installed ${plugin.name}.`);
+      const reply = await post("/v1/plugins", {
+        body: {
+          source: given(source),
+          file: chosen && { name: chosen.name, base64: await inBase64(chosen) },
+          name: given(name),
+          digest: given(digest),
+          path: given(path),
+          ref: given(ref),
+        },
+      });
+      return withNotes(`Installed ${reply.plugin.name}.`, reply);
     },
   };
 }
@@ -106,12 +98,13 @@ export function grant(plugin) {
     ],
     verb: "Grant",
     isRisky: true,
-    action: () =>
-      change(
-        pathOf(plugin, "grant"),
-        { digest, followUpdates: follows.checked, ...powers.chosen() },
-        () => `${name} has its grant.`,
-      ),
+    async action() {
+      const reply = await post("/v1/plugins/{name}/grant", {
+        path: { name },
+        body: { digest, followUpdates: follows.checked, ...powers.chosen() },
+      });
+      return withNotes(`${name} has its grant.`, reply);
+    },
   };
 }
 
@@ -196,7 +189,10 @@ export function revoke(plugin) {
     body: [h("p", "", rest)],
     verb: "Revoke",
     isRisky: true,
-    action: () => change(pathOf(plugin, "revoke"), {}, () => "Its grant has been revoked."),
+    async action() {
+      const reply = await post("/v1/plugins/{name}/revoke", { path: { name: plugin.name } });
+      return withNotes("Its grant has been revoked.", reply);
+    },
   };
 }
 
@@ -213,12 +209,13 @@ export function rollBack(plugin) {
     ],
     verb: "Roll back",
     isRisky: true,
-    action: () =>
-      change(
-        pathOf(plugin, "rollback"),
-        { digest: plugin.digest },
-        () => "It has been rolled back.",
-      ),
+    async action() {
+      const reply = await post("/v1/plugins/{name}/rollback", {
+        path: { name: plugin.name },
+        body: { digest: plugin.digest },
+      });
+      return withNotes("It has been rolled back.", reply);
+    },
   };
 }
 
@@ -239,7 +236,10 @@ export function turn(plugin) {
     ],
     verb,
     isRisky: !isOff,
-    action: () =>
-      change(pathOf(plugin, verb.toLowerCase()), {}, () => `It has been ${verb.toLowerCase()}d.`),
+    async action() {
+      const route = isOff ? "/v1/plugins/{name}/enable" : "/v1/plugins/{name}/disable";
+      const reply = await post(route, { path: { name: plugin.name } });
+      return withNotes(`It has been ${verb.toLowerCase()}d.`, reply);
+    },
   };
 }

@@ -10,7 +10,7 @@ import { asksFor, confinement, grantTerms, has } from "./powers.js";
 import { may } from "./session.js";
 
 /** @import {Proposal} from "./actions.js" */
-/** @import {Host, Plugin} from "./types.js" */
+/** @import {Plugin, PluginAction} from "../page-types/api.js" */
 
 const SHOWN = [
   ["", "All"],
@@ -100,8 +100,11 @@ export function plugins(signal) {
     draw();
   };
   every(1500, signal, notice, async () => {
-    drawProblems(/** @type {Host} */ (await get("host", signal)).problems);
-    all = await get("plugins?details=true", signal);
+    drawProblems((await get("/v1/host", { signal })).problems);
+    const listed = await get("/v1/plugins", { query: { details: true }, signal });
+    all = listed.flatMap((plugin) =>
+      plugin.details ? { ...plugin, details: plugin.details } : [],
+    );
     draw();
   });
   return [
@@ -185,18 +188,20 @@ function particulars(plugin) {
 
 /** @param {Plugin} plugin @param {HTMLElement} outcome */
 function controls(plugin, outcome) {
-  if (!may("admin")) return null;
   /** @param {string} label @param {(plugin: Plugin) => Proposal} propose */
   const offer = (label, propose, className = "") =>
     button(label, () => confirm(outcome, propose(plugin)), className);
-  const { requested, status, details } = plugin;
-  return h(
-    "div",
-    "row controls",
-    requested &&
-      (plugin.grant.granted ? offer("Change grant", grant) : offer("Grant", grant, "primary")),
-    plugin.grant.granted && offer("Revoke", revoke),
-    details.canRollBack && offer("Roll back", rollBack),
-    offer(status === "disabled" ? "Enable" : "Disable", turn),
+  /** @type {Record<PluginAction, () => HTMLElement>} */
+  const buttons = {
+    grant: () =>
+      plugin.grant.granted ? offer("Change grant", grant) : offer("Grant", grant, "primary"),
+    revoke: () => offer("Revoke", revoke),
+    rollback: () => offer("Roll back", rollBack),
+    enable: () => offer("Enable", turn),
+    disable: () => offer("Disable", turn),
+  };
+  const { actions } = plugin.details;
+  return (
+    actions.length > 0 && h("div", "row controls", ...actions.map((action) => buttons[action]()))
   );
 }

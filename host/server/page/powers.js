@@ -2,7 +2,7 @@
 
 import { dollars } from "./format.js";
 
-/** @import {Plugin} from "./types.js" */
+/** @import {Plugin} from "../page-types/api.js" */
 
 /** @type {Record<string, string>} */
 const TOOLS = {

@@ -2,12 +2,12 @@
 
 import { button } from "./actions.js";
 import { link, runLink } from "./address.js";
-import { post, Refusal, taskPath } from "./api.js";
+import { post, Refusal } from "./api.js";
 import { dotted, fill, h, newNotice, newOutcome, select } from "./dom.js";
 import { headline, shortId, visible, when } from "./format.js";
 import { may } from "./session.js";
 
-/** @import {Question, Task} from "./types.js" */
+/** @import {Question, Task} from "../page-types/api.js" */
 
 /** For how long buttons take no press after they have appeared or moved. */
 const SETTLE_MS = 800;
@@ -15,7 +15,7 @@ const REPLY_MS = 15_000;
 const ELSEWHERE = "It was answered elsewhere, was withdrawn, or ran out of time.";
 
 /** @param {Question} question @param {Task} task */
-export function questionCard({ id, taskId, text, choices, expiresAt }, task) {
+export function questionCard({ id, taskId, text, choices, expiresAt, grantFor }, task) {
   const [notice, outcome] = [newNotice(), newOutcome()];
   const pattern = select(
     "Pattern",
@@ -32,7 +32,7 @@ export function questionCard({ id, taskId, text, choices, expiresAt }, task) {
   const controls = may("admin")
     ? h("div", "row", choices.length > 0 && pattern, approve, deny, reason)
     : h("p", "faint", "Only an admin's token can answer.");
-  const asksForGrant = text.startsWith("Allow this once: the pattern") && may("admin");
+
   const element = h(
     "article",
     "card question",
@@ -56,8 +56,9 @@ export function questionCard({ id, taskId, text, choices, expiresAt }, task) {
       ),
     ),
     h("pre", "", text),
-    asksForGrant &&
-      h("p", "", h("a", { href: link("plugins", { q: task.pattern }) }, "Grant it for good")),
+    grantFor &&
+      may("admin") &&
+      h("p", "", h("a", { href: link("plugins", { q: grantFor }) }, "Grant it for good")),
     h("div", "stack", controls, outcome),
     notice,
   );
@@ -101,19 +102,18 @@ export function questionCard({ id, taskId, text, choices, expiresAt }, task) {
     pressed.classList.add("working");
     updateButtons();
     try {
-      const path = `${taskPath(taskId)}/${verb.toLowerCase()}`;
-      await post(
-        path,
-        { questionId: id, by: "page", ...details },
-        { signal: AbortSignal.timeout(REPLY_MS) },
-      );
+      await post(verb === "Approve" ? "/v1/tasks/{id}/approve" : "/v1/tasks/{id}/deny", {
+        path: { id: taskId },
+        body: { questionId: id, by: "page", ...details },
+        signal: AbortSignal.timeout(REPLY_MS),
+      });
       if (verb === "Approve") close("good", "You approved this.");
       else close("", "You denied this.", said && `“${said}”`);
     } catch (error) {
       if (!(error instanceof Refusal)) {
         lost = verb;
         fill(notice, `No reply came to your ${verb}. It is safe to send it again.`);
-      } else if (error.status !== 409) fill(notice, error.message);
+      } else if (error.code !== "conflict") fill(notice, error.message);
       else if (lost) closeUnsure();
       else close("bad", `Your ${verb} did not count.`, ELSEWHERE);
     }

@@ -1,11 +1,11 @@
 // Open questions: their count in the header and the tab's title, and their cards in a view.
 
-import { every, get, getAsHeartbeat, news, taskPath } from "./api.js";
+import { every, get, getAsHeartbeat, news } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { questionCard } from "./question-card.js";
 
-/** @import {Question} from "./types.js" */
+/** @import {Question} from "../page-types/api.js" */
 
 const MOST_CARDS = 30;
 const polled = new EventTarget();
@@ -19,7 +19,7 @@ export function watchQuestions(signal) {
   const counter = /** @type {HTMLElement} */ (document.getElementById("count"));
   every(1000, signal, null, async () => {
     const before = open.length;
-    open = await getAsHeartbeat("questions");
+    open = await getAsHeartbeat("/v1/questions");
     // The rest of the view is not to contradict the cards.
     if (open.length !== before) news.dispatchEvent(new Event("stale"));
     document.title = open.length ? `(${open.length}) Waiting for you · hermes-host` : "hermes-host";
@@ -47,7 +47,8 @@ export function questionCards(signal, taskId) {
     const room = MOST_CARDS - wanted().filter(({ id }) => cards.has(id)).length;
     const fresh = wanted().filter(({ id }) => !cards.has(id));
     const withTask = async (/** @type {Question} */ question) => {
-      const task = await get(taskPath(question.taskId), signal).catch(() => null);
+      const path = { id: question.taskId };
+      const task = await get("/v1/tasks/{id}", { path, signal }).catch(() => null);
       return task ? [{ question, task }] : [];
     };
     for (const { question, task } of (

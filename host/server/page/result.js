@@ -1,14 +1,14 @@
 // What a run has come to, and the facts about it.
 
 import { runLink } from "./address.js";
-import { inPageWords } from "./advice.js";
 import { badge, dotted, facts, folded, h, output } from "./dom.js";
 import { count, dollars, duration, headline, shortId, visible, when } from "./format.js";
 import { markup } from "./markup.js";
+import { remedyInWords } from "./remedies.js";
 import { changedFiles, checkBadge, fateBadges, isOpen, taskBadge, warningList } from "./status.js";
 
 /** @import {Reach} from "./timeline.js" */
-/** @import {Landed, Obstacle, Task, Turn} from "./types.js" */
+/** @import {Landed, Obstacle, Task, Turn} from "../page-types/api.js" */
 
 /** @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null}} data */
 export function result({ turn, earlier, later, waitsFor }) {
@@ -28,13 +28,13 @@ export function result({ turn, earlier, later, waitsFor }) {
       (hasEnded || task.verified !== null) && checkBadge(task.verified),
       hasEnded &&
         task.changes &&
-        badge(task.changes.files.length ? "" : "warn", changedFiles(task.changes)),
+        badge(task.changes.files?.length ? "" : "warn", changedFiles(task.changes)),
       ...fateBadges(task.landed !== null, task.undone, task.discarded),
       task.landing && badge("busy", "landing"),
     ),
     warningList([...task.warnings, ...inherited]),
     ignoredFiles(task),
-    waitsFor && obstacle(waitsFor, task),
+    waitsFor && obstacle(waitsFor),
     hasEnded && summary(turn),
     task.result !== null &&
       folded(["Its answer as data"], () => [output(JSON.stringify(task.result, null, 2))]),
@@ -57,12 +57,16 @@ function ignoredFiles({ changes }) {
   return files.length > 0 && h("p", "warn", `It also changed ${what}: ${named.join(", ")}.`);
 }
 
-/** A completed task's summary is the agent's, and any other may be the host's. @param {Turn} turn */
-export const summary = ({ task, summary }) =>
-  markup(summary, task.status === "completed" ? undefined : inPageWords);
+/** The summary ends in advice for the command line, so a cause goes in its place. @param {Turn} turn */
+export function summary({ task, summary, cause }) {
+  const element = markup(cause ?? summary);
+  const remedy = remedyInWords(task.reason?.remedy);
+  if (remedy) element.append(h("p", "", remedy));
+  return element;
+}
 
-/** @param {Obstacle} waitsFor @param {Task} task */
-function obstacle(waitsFor, { labels }) {
+/** @param {Obstacle} waitsFor */
+function obstacle(waitsFor) {
   switch (waitsFor.kind) {
     case "config":
       return h("p", "bad", `It waits for config.toml to be mended. ${waitsFor.problem}`);
@@ -86,15 +90,14 @@ function obstacle(waitsFor, { labels }) {
       return h("p", "", "It waits for ", holder, ", which works in the same folder.");
     }
     default: {
-      const where = labels?.length ? ` on a host with the labels ${labels.join(", ")}` : "";
       const load = `${count(waitsFor.running, "task")} running, ${waitsFor.queued} queued`;
-      return h("p", "", `It waits for a free place${where}: ${load}.`);
+      return h("p", "", `It waits for a free place: ${load}.`);
     }
   }
 }
 
 /** @param {Landed} landed */
-function landing({ branch, commit, pushed, pullRequest }) {
+function landing({ branch, commit = "", pushed, pullRequest }) {
   const isLink = pullRequest?.startsWith("https://");
   return h(
     "p",
@@ -127,10 +130,6 @@ export function runFacts({ task, reach }) {
       ],
       ["Sandbox", sandbox(reach)],
       ["Hosts reached", hosts(reach)],
-      [
-        "Placing",
-        dotted(Boolean(task.priority) && `priority ${task.priority}`, task.labels?.join(", ")),
-      ],
       [
         "Run",
         dotted(

@@ -2,8 +2,7 @@
 
 import { button, confirm } from "./actions.js";
 import { address, link, runLink } from "./address.js";
-import { inPageWords } from "./advice.js";
-import { every, get, post, taskPath } from "./api.js";
+import { every, get, post } from "./api.js";
 import { badge, dotted, folded, h, newNotice, newOutcome, redrawing, select } from "./dom.js";
 import { count, dollars, headline, placeName, total, when } from "./format.js";
 import { openQuestions, questionCards } from "./questions.js";
@@ -11,7 +10,7 @@ import { may } from "./session.js";
 import { checkBadge, fateBadges, lineCounts, statusBadge, warningList } from "./status.js";
 
 /** @import {Child} from "./dom.js" */
-/** @import {Briefing, Entry, Host} from "./types.js" */
+/** @import {Briefing, Entry, Host} from "../page-types/api.js" */
 
 const PERIODS = [
   ["12", "Last 12 hours"],
@@ -38,8 +37,8 @@ export function review(signal) {
   drawTiles([null, 0]);
   every(2000, signal, notice, async () => {
     const [briefing, host] = await Promise.all([
-      get(`briefing?hours=${period.value}`, signal),
-      get("host", signal),
+      get("/v1/briefing", { query: { hours: Number(period.value || 24) }, signal }),
+      get("/v1/host", { signal }),
     ]);
     drawTiles([briefing, openQuestions().length]);
     drawLists([briefing, host, openQuestions().length]);
@@ -155,7 +154,7 @@ function row(entry) {
         ),
       ),
     ),
-    entry.cause && h("p", "cause", headline(inPageWords(entry.cause), 300)),
+    entry.cause && h("p", "cause", headline(entry.cause, 300)),
     warningList(warnings),
   );
 }
@@ -168,7 +167,9 @@ function dismissAll(failures, outcome) {
     body: [h("p", "", "They leave this screen, and stay under Runs.")],
     verb: "Dismiss",
     async action() {
-      for (const { taskId } of failures) await post(`${taskPath(taskId)}/dismiss`);
+      for (const { taskId } of failures) {
+        await post("/v1/tasks/{id}/dismiss", { path: { id: taskId } });
+      }
       return `Dismissed ${some}.`;
     },
   });

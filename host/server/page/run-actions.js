@@ -1,7 +1,7 @@
 // The dialogs that act on a run.
 
 import { runLink } from "./address.js";
-import { post, postOnce, taskPath } from "./api.js";
+import { post, postOnce } from "./api.js";
 import { capInput, choice, field, h } from "./dom.js";
 import { draft } from "./drafts.js";
 import { count, shortId, visible } from "./format.js";
@@ -9,7 +9,7 @@ import { may } from "./session.js";
 import { warningList } from "./status.js";
 
 /** @import {Proposal} from "./actions.js" */
-/** @import {Landed, Task} from "./types.js" */
+/** @import {Task} from "../page-types/api.js" */
 
 /** @param {Task} task @param {Task[]} earlier @returns {Proposal} */
 export function land(task, earlier) {
@@ -35,17 +35,15 @@ export function land(task, earlier) {
       canPush && choice(push, "Push the branch"),
       choice(request, "Push it and open a pull request"),
     ],
-    verb: "Land",
+    verb: task.landed ? "Publish" : "Land",
     async action() {
-      /** @type {Landed & {remarks: string[]}} */
-      const landed = await post(`${taskPath(task.taskId)}/land`, {
-        push: push.checked,
-        pr: request.checked,
+      const landed = await post("/v1/tasks/{id}/land", {
+        path: { id: task.taskId },
+        body: { push: push.checked, pr: request.checked },
       });
-      const beside = landed.remarks.filter((remark) => !remark.startsWith("task "));
       return [
         landed.pushed ? "The branch has been pushed." : "The branch is committed.",
-        ...beside,
+        ...landed.remarks,
       ].join(" Note: ");
     },
   };
@@ -66,7 +64,10 @@ export function followUp({ taskId }) {
     ],
     verb: "Continue",
     async action() {
-      const started = await postOnce(`${taskPath(taskId)}/continue`, { text: text.value });
+      const started = await postOnce("/v1/tasks/{id}/continue", {
+        path: { id: taskId },
+        body: { text: text.value },
+      });
       typed.clear();
       location.assign(runLink(started.taskId));
       return undefined;
@@ -80,7 +81,7 @@ export function retry({ taskId, changes, worktree, undone }) {
     Object.assign(capInput(), { placeholder: "As before" }),
     h("input", { placeholder: "As before" }),
   ];
-  const leavesChanges = Boolean(changes?.files.length) && !worktree && !undone;
+  const leavesChanges = Boolean(changes?.files?.length) && !worktree && !undone;
   return {
     title: "Run this task again?",
     body: [
@@ -95,11 +96,14 @@ export function retry({ taskId, changes, worktree, undone }) {
     ],
     verb: "Retry",
     async action() {
-      const changed = {
-        costCapUsd: cap.value ? Number(cap.value) : undefined,
-        model: model.value.trim() || undefined,
-      };
-      location.assign(runLink((await postOnce(`${taskPath(taskId)}/retry`, changed)).taskId));
+      const started = await postOnce("/v1/tasks/{id}/retry", {
+        path: { id: taskId },
+        body: {
+          costCapUsd: cap.value ? Number(cap.value) : undefined,
+          model: model.value.trim() || undefined,
+        },
+      });
+      location.assign(runLink(started.taskId));
       return undefined;
     },
   };
@@ -108,7 +112,7 @@ export function retry({ taskId, changes, worktree, undone }) {
 /** @param {Task} task @param {boolean} undone @returns {Proposal} */
 export function undo({ taskId, changes, worktree, dir, landed }, undone) {
   const unlisted = (changes?.omitted ?? 0) + (changes?.ignored?.length ?? 0);
-  const files = count((changes?.files.length ?? 0) + unlisted, "file");
+  const files = count((changes?.files?.length ?? 0) + unlisted, "file");
   const where = worktree ? "its worktree" : visible(dir);
   return {
     title: undone ? "Undo this run?" : "Bring its changes back?",
@@ -123,7 +127,7 @@ export function undo({ taskId, changes, worktree, dir, landed }, undone) {
     verb: undone ? "Undo" : "Redo",
     isRisky: true,
     async action() {
-      await post(`${taskPath(taskId)}/undo?undone=${undone}`);
+      await post("/v1/tasks/{id}/undo", { path: { id: taskId }, query: { undone } });
       return undone ? "The run has been undone." : "Its changes are back.";
     },
   };
@@ -152,7 +156,7 @@ export function discard({ taskId, branch, landed }, thread) {
     verb: "Discard",
     isRisky: true,
     async action() {
-      await post(`${taskPath(taskId)}/discard`);
+      await post("/v1/tasks/{id}/discard", { path: { id: taskId } });
       return "The worktree has been discarded.";
     },
   };
@@ -166,7 +170,7 @@ export function cancel({ taskId }) {
     verb: "Cancel run",
     isRisky: true,
     async action() {
-      await post(`${taskPath(taskId)}/cancel`);
+      await post("/v1/tasks/{id}/cancel", { path: { id: taskId } });
       return "The run has been cancelled.";
     },
   };

@@ -1,15 +1,13 @@
-// What can be done with a run now, by this token.
+// The controls for the actions that the host says are open to this token.
 
 import { attempt, button, confirm, form } from "./actions.js";
-import { post, postOnce, taskPath } from "./api.js";
+import { post, postOnce } from "./api.js";
 import { fill, h, newNotice, newOutcome, redrawing } from "./dom.js";
 import { draft } from "./drafts.js";
 import { cancel, discard, followUp, land, retry, undo } from "./run-actions.js";
-import { may, owns } from "./session.js";
-import { isOpen } from "./status.js";
 
 /** @import {Proposal} from "./actions.js" */
-/** @import {Report, Task} from "./types.js" */
+/** @import {Report, Task, TaskAction} from "../page-types/api.js" */
 
 /** @param {string} id */
 export function runControls(id) {
@@ -18,33 +16,13 @@ export function runControls(id) {
   /** @type {{task: Task, earlier: Task[], report: Report}} */
   let latest;
 
-  /** @type {Record<string, () => Proposal>} */
-  const proposals = {
-    Land: () => land(latest.task, latest.earlier),
-    Push: () => land(latest.task, latest.earlier),
-    Continue: () => followUp(latest.task),
-    Retry: () => retry(latest.task),
-    Undo: () => undo(latest.task, true),
-    Redo: () => undo(latest.task, false),
-    Discard: () =>
-      discard(
-        latest.task,
-        latest.report.thread.map((it) => it.task),
-      ),
-    "Cancel run": () => cancel(latest.task),
-  };
-  /** @param {string} label */
-  function control(label) {
-    if (proposals[label]) {
-      return button(
-        label,
-        () => confirm(outcome, proposals[label]()),
-        label === "Land" ? "primary" : "",
-      );
-    }
-    const dismissed = label === "Dismiss";
+  /** @param {string} label @param {() => Proposal} propose */
+  const asking = (label, propose, className = "") =>
+    button(label, () => confirm(outcome, propose()), className);
+  /** @param {string} label @param {boolean} dismissed */
+  function dismissing(label, dismissed) {
     const dismiss = async () => {
-      await post(`${taskPath(id)}/dismiss`, { dismissed });
+      await post("/v1/tasks/{id}/dismiss", { path: { id }, body: { dismissed } });
       fill(
         outcome,
         dismissed
@@ -56,42 +34,36 @@ export function runControls(id) {
     const element = button(label, () => attempt(element, notice, dismiss));
     return element;
   }
-  const drawButtons = redrawing(buttons, (/** @type {string[]} */ labels) => labels.map(control));
+  const landing = () => land(latest.task, latest.earlier);
+  const thread = () => latest.report.thread.map((it) => it.task);
+  /** @type {Record<TaskAction, () => HTMLElement | null>} */
+  const controls = {
+    // A nudge has a form of its own.
+    nudge: () => null,
+    cancel: () => asking("Cancel run", () => cancel(latest.task)),
+    land: () => asking("Land", landing, "primary"),
+    push: () => asking("Push", landing),
+    "open-pull-request": () => asking("Open a pull request", landing),
+    continue: () => asking("Continue", () => followUp(latest.task)),
+    retry: () => asking("Retry", () => retry(latest.task)),
+    undo: () => asking("Undo", () => undo(latest.task, true)),
+    redo: () => asking("Redo", () => undo(latest.task, false)),
+    discard: () => asking("Discard", () => discard(latest.task, thread())),
+    dismiss: () => dismissing("Dismiss", true),
+    undismiss: () => dismissing("Put back in review", false),
+  };
+  const drawButtons = redrawing(buttons, (/** @type {TaskAction[]} */ actions) =>
+    actions.map((action) => controls[action]()),
+  );
   return {
     element: h("div", "", nudging, buttons, notice, outcome),
     /** @param {typeof latest} data */
     draw(data) {
       latest = data;
-      nudging.hidden = !(may("admin") && data.report.canNudge);
-      drawButtons(offered(data.task, data.earlier, data.report));
+      nudging.hidden = !data.report.actions.includes("nudge");
+      drawButtons(data.report.actions);
     },
   };
-}
-
-/** @param {Task} task @param {Task[]} earlier @param {Report} report */
-function offered(task, earlier, { hasStarted, isDismissed, thread }) {
-  if (isOpen(task)) return owns(task) ? ["Cancel run"] : [];
-  const hasChanges = (/** @type {Task} */ it) => Boolean(it.changes?.files.length);
-  const canLand =
-    may("admin") && [task, ...earlier].some(hasChanges) && !task.undone && !task.landing;
-  const canUndo = hasChanges(task) || Boolean(task.changes?.ignored?.length);
-  const isSettled = task.landed !== null || task.undone || task.discarded;
-  const needsLook =
-    [task, ...earlier].some(hasChanges) || task.warnings.length > 0 || task.status !== "completed";
-  // A push sends the branch's tip, which only the page of its last task shows whole.
-  const isTip =
-    thread.findLast((it) => it.task.landed?.branch === task.landed?.branch)?.task.taskId ===
-    task.taskId;
-  const all = {
-    Land: canLand && !task.landed,
-    Push: canLand && task.landed !== null && !task.landed.pullRequest && isTip,
-    Continue: owns(task) && hasStarted && !task.discarded,
-    Retry: owns(task),
-    [task.undone ? "Redo" : "Undo"]: may("admin") && canUndo && !task.discarded,
-    Discard: may("admin") && task.worktree !== null && !task.discarded,
-    [isDismissed ? "Put back in review" : "Dismiss"]: may("admin") && needsLook && !isSettled,
-  };
-  return Object.keys(all).filter((label) => all[label]);
 }
 
 /** @param {string} id @param {HTMLElement} notice @param {HTMLElement} outcome */
@@ -108,7 +80,7 @@ function nudgeForm(id, notice, outcome) {
   );
   const submit = h("button", "", "Nudge");
   async function send() {
-    await postOnce(`${taskPath(id)}/nudge`, { text: message.value });
+    await postOnce("/v1/tasks/{id}/nudge", { path: { id }, body: { text: message.value } });
     message.value = "";
     typed.clear();
     fill(outcome, "The nudge has been sent.");

@@ -2,7 +2,7 @@
 
 import { button } from "./actions.js";
 import { link, runLink } from "./address.js";
-import { every, get, Refusal, taskPath } from "./api.js";
+import { every, get, Refusal } from "./api.js";
 import { changesOf } from "./diff.js";
 import { fill, folded, h, newNotice, redrawing } from "./dom.js";
 import { headline, shortId } from "./format.js";
@@ -12,7 +12,7 @@ import { runControls } from "./run-controls.js";
 import { isOpen } from "./status.js";
 import { thread } from "./thread.js";
 
-/** @import {Briefing, Report, Task, Turn} from "./types.js" */
+/** @import {Briefing, Report, Task, Turn} from "../page-types/api.js" */
 
 /** @param {string} start its id, or a unique start of that @param {AbortSignal} signal */
 export function run(start, signal) {
@@ -22,11 +22,15 @@ export function run(start, signal) {
   let view;
   every(1000, signal, notice, async () => {
     try {
-      view ??= parts((await get(taskPath(start), signal)).taskId, body, signal);
-      const task = view.draw(await get(`${taskPath(view.id)}/report`, signal));
+      view ??= parts(
+        (await get("/v1/tasks/{id}", { path: { id: start }, signal })).taskId,
+        body,
+        signal,
+      );
+      const task = view.draw(await get("/v1/tasks/{id}/report", { path: { id: view.id }, signal }));
       title.textContent = headline(task.taskText) || shortId(task.taskId);
     } catch (error) {
-      if (error instanceof Refusal && [400, 404].includes(error.status)) {
+      if (error instanceof Refusal && (error.code === "no-such-task" || error.code === "invalid")) {
         title.textContent = "No such run";
         view = undefined;
         fill(body, h("a", { href: link("runs") }, "All runs"));
@@ -38,7 +42,7 @@ export function run(start, signal) {
     id && h("a", { href: runLink(id) }, "Next to review →"),
   ]);
   every(10_000, signal, null, async () =>
-    drawNext(nextToReview(await get("briefing", signal), start)),
+    drawNext(nextToReview(await get("/v1/briefing", { signal }), start)),
   );
   return [
     h("div", "crumbs", h("a", { href: link("review") }, "← Review"), next),
@@ -79,7 +83,7 @@ function parts(id, body, signal) {
       story.draw(report.thread);
       drawAbout({ task, reach: story.reach() });
       controls.draw({ task, earlier, report });
-      const changed = [...earlier, task].filter((it) => !isOpen(it) && it.changes?.files.length);
+      const changed = [...earlier, task].filter((it) => !isOpen(it) && it.changes?.files?.length);
       drawChanges({
         id,
         changed: changed.map(({ taskId, taskText }) => ({ taskId, taskText })),

@@ -6,7 +6,7 @@ import { dotted, h, newNotice, redrawing, select } from "./dom.js";
 import { dollars, headline, placeName, shortId, when } from "./format.js";
 import { changedFiles, fateBadges, isOpen, taskBadge } from "./status.js";
 
-/** @import {Task} from "./types.js" */
+/** @import {Task} from "../page-types/api.js" */
 
 const STATUSES = [
   ["", "Any status"],
@@ -39,17 +39,15 @@ export function runs(signal) {
   offer([given("pattern")]);
   pattern.value = given("pattern");
   // A pattern that has been removed is still in the figures, and a new one is not yet.
-  get("stats", signal).then(
-    (/** @type {{patterns: {pattern: string}[]}} */ { patterns }) =>
-      offer(patterns.map((it) => it.pattern)),
+  get("/v1/stats", { signal }).then(
+    ({ patterns }) => offer(patterns.map((it) => it.pattern)),
     () => {},
   );
 
   const filters = () => ({ q: search.value, status: status.value, pattern: pattern.value });
   /** The cursors of the pages up to this one. */
   const trail = () => given("after").split(",").filter(Boolean);
-  const query = () =>
-    String(new URLSearchParams({ ...filters(), limit: "25", cursor: trail().at(-1) ?? "" }));
+  const query = () => ({ ...filters(), limit: 25, cursor: trail().at(-1) ?? "" });
   search.oninput =
     status.onchange =
     pattern.onchange =
@@ -82,11 +80,10 @@ export function runs(signal) {
     },
   );
   every(2000, signal, notice, async () => {
-    const asked = query();
-    /** @type {{tasks: Task[], next: string | null}} */
-    const page = await get(`tasks?${asked}`, signal);
+    const asked = JSON.stringify(query());
+    const page = await get("/v1/tasks", { query: query(), signal });
     offer(page.tasks.map((task) => task.pattern));
-    if (asked === query()) draw({ ...page, asked });
+    if (asked === JSON.stringify(query())) draw({ ...page, asked });
   });
   return [h("h1", "", "Runs"), h("div", "row", search, status, pattern), notice, results];
 }

@@ -1,6 +1,6 @@
 // The token, and what its role may do.
 
-/** @import {Caller, Role, Task} from "./types.js" */
+/** @import {Caller, Role} from "../page-types/api.js" */
 
 /** @type {Caller | null} */
 let caller = null;
@@ -55,6 +55,3 @@ export function may(role) {
   const ranks = ["read", "submit", "admin"];
   return caller !== null && ranks.indexOf(caller.role) >= ranks.indexOf(role);
 }
-
-/** Whether the token may cancel, retry and continue it. @param {Task} task */
-export const owns = (task) => may("admin") || (may("submit") && task.token === caller?.name);

@@ -1,10 +1,9 @@
 // How a task stands, in the same words in every view.
 
-import { inPageWords } from "./advice.js";
 import { badge, h } from "./dom.js";
 import { count } from "./format.js";
 
-/** @import {Changes, Task, Warning} from "./types.js" */
+/** @import {Changes, Task, Warning} from "../page-types/api.js" */
 
 /** @type {Record<string, string>} */
 const TONES = { completed: "good", running: "busy", failed: "bad", aborted: "bad" };
@@ -56,7 +55,7 @@ export const fateBadges = (isLanded, isUndone, isDiscarded) => [
 /** @param {Warning[]} warnings */
 export function warningList(warnings) {
   const item = (/** @type {Warning} */ { kind, detail }) =>
-    h("li", "", h("strong", "", `${WARNINGS[kind] ?? kind}: `), inPageWords(detail));
+    h("li", "", h("strong", "", `${WARNINGS[kind] ?? kind}: `), detail);
   return warnings.length > 0 && h("ul", "warnings", ...warnings.map(item));
 }
 
@@ -73,6 +72,6 @@ export const lineCounts = (added, removed) =>
 /** @param {Changes | null} changes */
 export function changedFiles(changes) {
   if (!changes) return "";
-  const files = changes.files.length + (changes.omitted ?? 0);
+  const files = (changes.files?.length ?? 0) + (changes.omitted ?? 0);
   return files ? `${count(files, "file")} changed` : "no file changed";
 }

@@ -1,14 +1,13 @@
 // One event of a run, as a row of its timeline.
 
-import { inPageWords } from "./advice.js";
-import { get, taskPath } from "./api.js";
+import { get } from "./api.js";
 import { changesOf, diffLines } from "./diff.js";
 import { fill, folded, h, output } from "./dom.js";
 import { headline, visible } from "./format.js";
 import { markup } from "./markup.js";
 
 /** @import {Child} from "./dom.js" */
-/** @import {LogEvent} from "./types.js" */
+/** @import {LogEvent, Note} from "../page-types/api.js" */
 /** @typedef {[classes: string, content: HTMLElement]} Row */
 
 /** An edit of up to this many lines starts open. */
@@ -21,7 +20,7 @@ const line = (classes, label, ...text) => [
 ];
 
 /** @param {LogEvent} event @param {string} id its task's @returns {Row | undefined} */
-export function step({ kind, payload: it, markup: said, diff, occurredAt }, id) {
+export function step({ kind, payload: it, markup: said, diff }, id) {
   const whose = it.subagent ? "subagent: " : "";
   switch (kind) {
     case "queued":
@@ -43,7 +42,7 @@ export function step({ kind, payload: it, markup: said, diff, occurredAt }, id) 
     case "resumed":
       return line("mark warn", "Resumed", "after a restart of its host.");
     case "note":
-      return occurredAt ? hostNote(String(it.text), id) : line("faint", "", it.text);
+      return it.about ? hostNote(it.about, it.text, id) : line("faint", "", it.text);
     case "text":
       return ["", h("div", "", whose && h("span", "faint", whose), markup(said ?? []))];
     case "call": {
@@ -76,23 +75,35 @@ export function step({ kind, payload: it, markup: said, diff, occurredAt }, id) 
   }
 }
 
-/** @param {string} text @param {string} id @returns {Row} */
-function hostNote(text, id) {
-  const stage = text.match(/^stage (\d+), (\S+): (.*)/);
-  if (stage)
-    return line(
-      "mark busy",
-      `Stage ${stage[1]}, ${stage[2]}`,
-      `starts with ${stage[3] || "no tools"}.`,
-    );
-  const attempt = text.match(/^attempt (\d+) has failed/)?.[1];
-  if (!attempt) return line("faint", "", inPageWords(text));
-  return line(
-    "mark warn",
-    `Attempt ${attempt} failed.`,
-    "Its changes were put back, and a fresh session starts.",
-    folded([`What attempt ${attempt} changed`], () => [changesOf(id, attempt)]),
-  );
+/** @param {Note} note @param {string} text its words for the command line @param {string} id @returns {Row} */
+function hostNote(note, text, id) {
+  switch (note.kind) {
+    case "stage":
+      return line(
+        "mark busy",
+        `Stage ${note.number}, ${note.name}`,
+        `starts with ${note.tools.join(", ") || "no tools"}.`,
+      );
+    case "attempt-undone":
+      return line(
+        "mark warn",
+        `Attempt ${note.number} failed.`,
+        "Its changes were put back, and a fresh session starts.",
+        folded([`What attempt ${note.number} changed`], () => [changesOf(id, note.number)]),
+      );
+    case "folder-in-use":
+      return line(
+        "faint",
+        "",
+        `waiting for task ${note.holder}, which works in the same folder. A worktree avoids that`,
+      );
+    case "unsandboxed":
+      return line("faint", "", "not sandboxed: with Bash, this run can do all that you can.");
+    case "not-landed":
+      return line("faint", "", `not landed by itself: ${note.cause}. Land does it`);
+    default:
+      return line("faint", "", text);
+  }
 }
 
 /** Each value as it was written, with its own line breaks. @param {unknown} input */
@@ -108,8 +119,8 @@ function inputText(input) {
 /** @param {string} id */
 function pastTasks(id) {
   const element = h("div", "", "Loading…");
-  get(`${taskPath(id)}/memory`).then(
-    (/** @type {{taskId: string, body: string | null}[]} */ hits) =>
+  get("/v1/tasks/{id}/memory", { path: { id } }).then(
+    (hits) =>
       fill(
         element,
         ...hits.map((hit) =>

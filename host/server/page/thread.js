@@ -8,7 +8,7 @@ import { summary } from "./result.js";
 import { changedFiles, isOpen, statusBadge, taskBadge } from "./status.js";
 import { timeline } from "./timeline.js";
 
-/** @import {Turn} from "./types.js" */
+/** @import {Turn} from "../page-types/api.js" */
 
 const LONG_TASK = 600;
 

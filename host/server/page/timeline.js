@@ -1,11 +1,11 @@
 // A run's steps. Rows go into blocks, and the browser lays out only the blocks in view.
 
-import { every, get, taskPath } from "./api.js";
+import { every, get } from "./api.js";
 import { fill, h, newNotice } from "./dom.js";
 import { duration } from "./format.js";
 import { step } from "./steps.js";
 
-/** @import {LogEvent} from "./types.js" */
+/** @import {LogEvent} from "../page-types/api.js" */
 
 /**
  * What a run could get at, as its log has it.
@@ -30,9 +30,7 @@ export function timeline(id, signal) {
       startedAt = Date.parse(occurredAt ?? "");
       Object.assign(reach, { hasStarted: true, isSandboxed: payload.sandboxed });
     }
-    // An agent's own notes have no time of day, and are no evidence of where it has been.
-    const host =
-      kind === "note" && occurredAt && payload.text?.match(/^sandbox: reached (.+)/)?.[1];
+    const host = payload.about?.kind === "reached" && payload.about.host;
     if (host && !reach.hosts.includes(host)) reach.hosts.push(host);
 
     const [classes, content] = step(event, id) ?? [];
@@ -55,8 +53,8 @@ export function timeline(id, signal) {
   every(1000, AbortSignal.any([signal, complete.signal]), notice, async () => {
     for (let before = -1; before < place; ) {
       before = place;
-      /** @type {{events: LogEvent[], next: number}} */
-      const { events, next } = await get(`${taskPath(id)}/log?after=${place}`, signal);
+      const query = { after: place };
+      const { events, next } = await get("/v1/tasks/{id}/log", { path: { id }, query, signal });
       // With no log, these are all that memory has of an ended task.
       if (next === 0 && events.length) complete.abort();
       if (place === 0) fill(blocks);

@@ -2,6 +2,7 @@
 //! are in `tests/rig/page`.
 
 mod routes;
+mod types;
 
 use std::fs;
 
