@@ -1,0 +1,18 @@
+//! These tests route, run and review tasks on SQLite and real git. A native runner stands for the
+//! agent, and runs shell scripts.
+
+mod agent;
+mod checks;
+mod forgetting;
+#[path = "../../../wasm/tests/wasm/guest.rs"]
+mod guest;
+mod host;
+mod landing;
+mod limits;
+mod plans;
+#[path = "../../../git/tests/git/project.rs"]
+#[allow(dead_code, reason = "the tests of hermes-git use the rest")]
+mod project;
+mod pruning;
+mod queue;
+mod routing;

@@ -1,0 +1,138 @@
+//! This module takes a task through its snapshots, as the engine does.
+
+use std::ops::Deref;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use tokio::runtime::{EnterGuard, Runtime};
+
+use crate::project::{Project, shell};
+use hermes_config::{Home, SnapshotLimits};
+use hermes_core::changes::{Changes, Findings, Warning};
+use hermes_git::{
+    Alarm, Author, Commit, Moment, Place, Remote, Scope, Snapshots, Span, TaskSnapshots, land,
+};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+const BRANCH: &str = "hermes/landed";
+
+pub struct Rig {
+    pub limits: SnapshotLimits,
+    project: Project,
+    snapshots: Snapshots,
+    _in_runtime: EnterGuard<'static>,
+}
+
+pub struct Running {
+    id: String,
+    snapshots: TaskSnapshots,
+}
+
+pub struct Ended {
+    pub changes: Changes,
+    id: String,
+    snapshots: TaskSnapshots,
+    warnings: Vec<Warning>,
+}
+
+impl Rig {
+    /// Makes a repository, and runs the user's script in it.
+    pub fn new(preparation: &str) -> Self {
+        let project = Project::new();
+        project.shell(preparation);
+        let home = Home::open(Some(project.dir.with_file_name("host home"))).unwrap();
+        Self {
+            limits: SnapshotLimits::default(),
+            project,
+            snapshots: Snapshots::new(&home),
+            _in_runtime: RUNTIME.enter(),
+        }
+    }
+
+    /// Runs a task that consists of one command.
+    pub fn run(&self, script: &str) -> Ended {
+        self.start(None).command(script).end()
+    }
+
+    /// Starts a task, which may continue an earlier one.
+    pub fn start(&self, earlier: Option<&Ended>) -> Running {
+        let place = Place {
+            project: self.dir.clone(),
+            dir: self.dir.clone(),
+            is_worktree: false,
+            earlier: earlier.map(|task| task.id.clone()),
+            hidden: Vec::new(),
+        };
+        let id = uuid::Uuid::new_v4().to_string();
+        Running { snapshots: self.snapshots.start(&id, &place, self.limits).unwrap(), id }
+    }
+}
+
+impl Deref for Rig {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl Running {
+    /// Runs a command of the task's, with a look at the folder before and after.
+    pub fn command(self, script: &str) -> Self {
+        let look = || self.snapshots.observe(&mut Alarm::default()).unwrap();
+        let mut span = Span::open("command", Scope::command(Author::Task), look());
+        shell(self.snapshots.root(), script);
+        span.until = Some(SystemTime::now());
+        self.snapshots.note_spans(&[span]);
+        look();
+        self
+    }
+
+    pub fn end(self) -> Ended {
+        let Findings { changes, warnings } = RUNTIME.block_on(self.snapshots.conclude());
+        self.snapshots.close().unwrap();
+        let changes = changes.unwrap_or_else(|| panic!("nothing was recorded: {warnings:?}"));
+        Ended { changes, id: self.id, snapshots: self.snapshots, warnings }
+    }
+}
+
+impl Ended {
+    pub fn changed(&self) -> Vec<&str> {
+        self.changes.files.iter().map(|file| file.path.as_str()).collect()
+    }
+
+    pub fn warning_kinds(&self) -> Vec<String> {
+        self.warnings.iter().map(|warning| warning.kind.to_string()).collect()
+    }
+
+    pub fn warning_text(&self) -> String {
+        self.warnings.iter().map(|it| format!("{}: {}\n", it.kind, it.detail)).collect()
+    }
+
+    pub fn undo(&self) -> Result<()> {
+        self.snapshots.restoration(Moment::After, Moment::Before)?.carry_out().map(drop)
+    }
+
+    pub fn redo(&self) -> Result<()> {
+        self.snapshots.restoration(Moment::Before, Moment::After)?.carry_out().map(drop)
+    }
+
+    /// Lands the task after the ones that it continues, and returns the commit.
+    pub fn land(&self, earlier: &[&Self]) -> Result<String> {
+        let commit = |task: &&Self| Commit {
+            snapshots: task.snapshots.clone(),
+            message: format!("Land {}", task.id),
+        };
+        let commits: Vec<_> = earlier.iter().chain([&self]).map(commit).collect();
+        let start = commits[0].snapshots.get(Moment::Before)?;
+        land(self.snapshots.repository().unwrap(), BRANCH, start.commit(), &commits, false)
+    }
+
+    pub fn push(&self, commit: &str) -> Result<()> {
+        let (repository, config) =
+            (self.snapshots.repository().unwrap(), self.snapshots.saved_config());
+        Remote::open(repository, &repository.root, &config, Some("main"))?.push(commit, BRANCH)
+    }
+}
