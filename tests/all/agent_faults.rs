@@ -13,7 +13,7 @@ fn heard(world: &World, kind: &str) -> Vec<Value> {
 }
 
 fn finishing(usd: f64) -> Value {
-    json!([{ "hear": "user" }, init(), call_line("z"), result_line("z"), success(usd)])
+    json!([{ "hear": "user" }, burst(&[init(), call_line("z"), result_line("z"), success(usd)])])
 }
 
 #[test]
@@ -82,6 +82,19 @@ fn a_stream_that_stops_is_resumed_when_the_interrupt_goes_unanswered() {
     assert_eq!(outcome["interventions"][0]["acted"], true);
     holds(&heard(&world, "launch")[1], &[r#""--resume","the-session""#, "--tools=Bash,Read"]);
     holds(&heard(&world, "user")[1]["message"]["content"], &["Supervisor:"]);
+}
+
+#[test]
+fn a_long_command_is_left_alone() {
+    let (start, end) = ([init(), call_line("a")], [result_line("a"), success(0.1)]);
+    let world = World::faked(json!([[burst(&start), { "sleep": 2 }, burst(&end)]]));
+    world.run(QUICK).ends_after("completed", &[]);
+}
+
+#[test]
+fn the_time_limit_stops_a_run() {
+    let world = World::faked(json!([[init(), call_line("a")]]));
+    world.run(&["--time-limit", "1s"]).ends_after("aborted", &["time"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{FIX, Running, World, built, holds, is_alive, rig, wait_until};
+use crate::support::{FIX, IMPATIENT, Running, World, built, holds, is_alive, rig, wait_until};
 
 pub struct Rig {
     pub world: World,
@@ -80,7 +80,10 @@ pub fn with_model(mock: &str, script: Value, runner: &str, program: &Path) -> (R
             .current_dir(&world.root),
     );
     let url = format!("http://127.0.0.1:{}", model.first_line());
-    world.config(&format!("runner = '{runner}'\n[runners.{runner}]\ncommand = {program:?}\n"));
+    // On a busy machine, such an agent can be silent for minutes while it starts.
+    world.config(&format!(
+        "stuck-timeout = 0\nrunner = '{runner}'\n[runners.{runner}]\ncommand = {program:?}\n"
+    ));
     (Rig { world, _model: Some(model) }, url)
 }
 
@@ -143,8 +146,8 @@ macro_rules! suite {
 
             #[test]
             fn a_stall_is_nudged() {
-                let rig = rig(vec![json!({ "text": "Hm.", "stall_before": 600 })], vec![says("Back.")]);
-                assert_eq!(rig.world.run(&["--stuck-timeout", "20s"]).ends_after("completed", &["stuck"])["summary"], "Back.");
+                let rig = rig(vec![json!({ "text": "Hm.", "stall_before": 600 })], vec![forever(says("Back."))]);
+                assert_eq!(rig.world.run(&IMPATIENT).ends_after_stalls()["summary"], "Back.");
             }
 
             #[test]

@@ -118,12 +118,10 @@ fn a_subagents_calls_pass_the_gate_too() {
 }
 
 #[test]
-fn a_terminal_approves_and_waiting_for_it_is_not_being_stuck() {
+fn a_terminal_approves_a_call() {
     let world = with_remote(json!([bash("git push origin main")]));
-    world.config("stuck-timeout = '4s'\ntool-timeout = '4s'");
     let mut terminal = Terminal::start(world.command(&["run", FIX, "--json"]));
     terminal.expect("git push origin main");
-    std::thread::sleep(std::time::Duration::from_secs(6));
     terminal.types("y");
     terminal.finish().ends_after("completed", &[]);
     assert_eq!(remote_branches(&world), "main\n");

@@ -21,11 +21,11 @@ fn too_long() -> Value {
 }
 
 #[test]
-fn an_outage_is_waited_out_in_the_same_session_and_is_no_stall() {
+fn an_outage_is_waited_out_in_the_same_session_and_the_wait_is_announced() {
     let down = until(json!({ "hang_up": true }), "out of reach");
     let world = impatient(json!([reads("calc.py"), down, says("Done.")]));
-    world.config("recovery-waits = ['6s']");
-    let outcome = world.run(&["--stuck-timeout", "4s"]).ends_after("completed", &[]);
+    let outcome = world.run(&[]).ends_after("completed", &[]);
+    assert_eq!(world.announced_waits(&outcome), [0.01]);
     assert_eq!((&outcome["summary"], &outcome["costUsd"]), (&json!("Done."), &json!(0.012)));
     holds(world.requests().last(), &["return a - b"]);
 }

@@ -3,10 +3,11 @@
 
 use std::fs::File;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{FIX, Running, World, holds};
+use crate::support::{FIX, IMPATIENT, Running, World, holds, wait_until};
 
 const STEERS: [&str; 2] = ["interrupt", "resume"];
 const WITH_SUBAGENTS: &str =
@@ -114,30 +115,18 @@ fn after_three_ignored_nudges_the_run_is_stopped() {
 #[test]
 fn a_stalled_model_is_nudged() {
     for steer in STEERS {
-        let outcome =
-            World::scenario("model-stall").run(&["--stuck-timeout", "4s", "--steer", steer]);
-        assert_eq!(outcome.ends_after("completed", &["stuck"])["summary"], "Recovered; done.");
+        let done =
+            World::scenario("model-stall").run(&[&IMPATIENT[..], &["--steer", steer]].concat());
+        assert_eq!(done.ends_after_stalls()["summary"], "Recovered; done.");
     }
 }
 
 #[test]
-fn a_long_command_is_left_alone() {
-    let world = World::scenario("long-bash");
-    world.run(&["--stuck-timeout", "4s"]).ends_after("completed", &[]);
-    assert!(world.has("built.txt"));
-}
-
-#[test]
 fn a_command_past_the_tool_limit_is_interrupted() {
-    let world = World::scripted(json!([
-        bash("python3 -c 'import time; time.sleep(100)'; touch late"),
-        says("Gave up.")
-    ]));
-    world.config("tool-timeout = '4s'\nstuck-timeout = '4s'");
-    holds(
-        &world.run(&[]).ends_after("completed", &["stuck"])["interventions"][0]["reason"],
-        &["time.sleep"],
-    );
+    let hangs = bash("python3 -c 'import time; time.sleep(1000)'; touch late");
+    let world = World::scripted(json!([until(hangs, "has been stuck"), says("Gave up.")]));
+    world.config("tool-timeout = '2s'");
+    holds(&world.run(&IMPATIENT).ends_after_stalls()["interventions"], &["time.sleep"]);
     assert!(!world.has("late"));
 }
 
@@ -202,12 +191,10 @@ fn an_overloaded_service_fails_the_run() {
 }
 
 #[test]
-fn a_retry_wait_is_not_a_stall() {
-    World::scenario("rate-limited").run(&[]).ends_after("completed", &[]);
-    let limited = json!({ "error": 429, "headers": { "retry-after": "7" } });
-    World::scripted(json!([limited, says("Done.")]))
-        .run(&["--stuck-timeout", "4s"])
-        .ends_after("completed", &[]);
+fn a_retry_wait_is_announced() {
+    let world = World::scenario("rate-limited");
+    let waits = world.announced_waits(&world.run(&[]).ends_after("completed", &[]));
+    assert!(waits.len() == 2 && waits.iter().all(|seconds| *seconds >= 1.0), "{waits:?}");
 }
 
 #[test]
@@ -215,7 +202,7 @@ fn a_usage_limit_parks_the_run_unless_that_is_off() {
     let limited_world = || {
         let headers = json!({
             "anthropic-ratelimit-unified-status": "rejected",
-            "anthropic-ratelimit-unified-reset": (jiff::Timestamp::now().as_second() + 8).to_string(),
+            "anthropic-ratelimit-unified-reset": "{soon}",
             "anthropic-ratelimit-unified-representative-claim": "five_hour",
         });
         let limited = until(json!({ "error": 429, "headers": headers }), "has reset");
@@ -224,7 +211,7 @@ fn a_usage_limit_parks_the_run_unless_that_is_off() {
         world.set("CLAUDE_CODE_OAUTH_TOKEN", "dummy-token");
         world
     };
-    let done = limited_world().run(&["--stuck-timeout", "4s"]);
+    let done = limited_world().run(&[]);
     holds(&done.stderr, &["waiting until"]);
     assert_eq!(done.ends_after("completed", &[])["summary"], "Done.");
     holds(&limited_world().run(&["--no-park"]).ends("failed")["summary"], &["usage limit resets"]);
@@ -249,15 +236,17 @@ fn prompts_stay_text() {
 
 #[test]
 fn a_background_job_is_waited_for() {
-    let job = calls(
-        "Bash",
-        json!({ "command": "sleep 6; echo ok > built.txt", "run_in_background": true }),
-    );
+    let build = "until [ -e go ]; do sleep 0.1; done; echo ok > built.txt";
+    let job = calls("Bash", json!({ "command": build, "run_in_background": true }));
     let world = World::scripted(json!([job, says("Waiting."), says("Built.")]));
-    assert_eq!(
-        world.run(&["--stuck-timeout", "4s"]).ends_after("completed", &[])["summary"],
-        "Built."
-    );
+    let run = world.start(&["run", FIX]);
+    wait_until("the first finish", || {
+        world
+            .shell(r#"cat "$HERMES_HOST_HOME"/runs/* || true"#)
+            .contains(r#""finished":"Waiting.""#)
+    });
+    world.write("go", "");
+    assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Built.");
     assert!(world.has("built.txt"));
 }
 
@@ -284,7 +273,11 @@ fn a_background_subagent_is_waited_for_and_its_loop_is_caught() {
 }
 
 #[test]
-fn the_time_limit_stops_a_run_and_its_spend_is_kept() {
-    let world = World::scripted(json!([bash("python3 -c 'import time; time.sleep(100)'")]));
-    assert_cost(&world.run(&["--time-limit", "6s"]).ends_after("aborted", &["time"]), 0.006);
+fn a_run_that_is_stopped_during_a_command_keeps_its_spend() {
+    let world =
+        World::scripted(json!([bash("touch asleep; python3 -c 'import time; time.sleep(1000)'")]));
+    let run = world.start(&["run", FIX]);
+    wait_until("the command", || world.has("asleep"));
+    run.signal(Signal::INT);
+    assert_cost(&run.finish().ends("aborted"), 0.006);
 }

@@ -15,10 +15,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 pub use fleet::Fleet;
 pub use process::{Done, Running, is_alive, wait_until};
 pub use registry::{Registry, digest, free_address};
+use serde::Deserialize;
 use serde_json::{Value, json};
 pub use served::{Served, client};
 pub use stand_in::{Heard, StandIn};
@@ -26,6 +28,8 @@ pub use terminal::Terminal;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hermes-host");
 pub const FIX: &str = "fix the bug in calc.py";
+/// With these options a stall is soon nudged, and the stalls of a busy machine end no run.
+pub const IMPATIENT: [&str; 4] = ["--stuck-timeout", "2s", "--max-interventions", "50"];
 
 pub struct World {
     model: Option<Running>,
@@ -235,6 +239,14 @@ impl World {
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let events = self.lines("../host home/memory.jsonl").into_iter();
         events.filter(|event| event["kind"] == kind).map(|event| event["payload"].clone()).collect()
+    }
+
+    /// Returns the waits that the supervisor was told of in a run, in seconds. Its own tests show
+    /// that such a wait is no stall.
+    pub fn announced_waits(&self, outcome: &Value) -> Vec<f64> {
+        let log = self.lines(&format!("../host home/runs/{}.jsonl", id(outcome)));
+        let delays = log.iter().filter_map(|line| line.pointer("/input/agent/retrying/delay"));
+        delays.map(|it| Duration::deserialize(it).unwrap().as_secs_f64()).collect()
     }
 
     /// Returns the bodies of the agent's requests to the model.

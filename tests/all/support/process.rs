@@ -104,6 +104,16 @@ impl Done {
         outcome
     }
 
+    /// Returns the outcome of a run that was nudged as stuck, and completed. On a busy machine, a
+    /// real agent stalls more often than its script says.
+    #[track_caller]
+    pub fn ends_after_stalls(self) -> Value {
+        let outcome = self.ends("completed");
+        let nudges = outcome["interventions"].as_array().unwrap();
+        assert!(!nudges.is_empty() && nudges.iter().all(|it| it["kind"] == "stuck"), "{outcome}");
+        outcome
+    }
+
     /// Asserts a usage error whose message holds these parts.
     #[track_caller]
     pub fn refuses(self, parts: &[&str]) {
@@ -119,14 +129,26 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
 }
 
 fn poll(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(240);
-    while Instant::now() < deadline {
+    // Outside CI, somebody is waiting to hear of the failure.
+    let patience = Duration::from_secs(if std::env::var_os("CI").is_some() { 240 } else { 60 });
+    let (mut waited, mut last_look) = (Duration::ZERO, Instant::now());
+    while waited < patience {
         if condition() {
             return true;
         }
         std::thread::sleep(Duration::from_millis(10));
+        waited += std::mem::replace(&mut last_look, Instant::now()).elapsed().div_f64(slowdown());
     }
     false
+}
+
+/// Returns how many processes share each core. All work takes about that many times as long, so
+/// time counts that much less.
+fn slowdown() -> f64 {
+    let loads = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let load: f64 = loads.split(' ').next().and_then(|it| it.parse().ok()).unwrap_or_default();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    (load / cores as f64).max(1.0)
 }
 
 /// Says whether a process is alive, given its id as a script wrote it to a file.

@@ -38,6 +38,16 @@ pub fn until(mut turn: Value, text: &str) -> Value {
     turn
 }
 
+pub fn forever(mut turn: Value) -> Value {
+    turn["times"] = "forever".into();
+    turn
+}
+
+/// The fake agent prints these lines at once, so that no pause of its own comes between them.
+pub fn burst(lines: &[Value]) -> Value {
+    json!({ "raw": lines.iter().map(|line| format!("{line}\n")).collect::<String>() })
+}
+
 pub fn init() -> Value {
     json!({ "type": "system", "subtype": "init", "session_id": "the-session" })
 }
