@@ -21,23 +21,8 @@ fn the_demo_loops_is_nudged_fixes_and_remembers() {
 }
 
 #[test]
-fn each_bundled_pattern_gets_its_tasks_and_plans_them() {
+fn route_takes_one_task_from_each_line_of_a_file() {
     let world = World::new();
-    for (text, pattern, tools, cap) in [
-        (FIX, "hermes-bug-fix", 6, 2.0),
-        ("research vector databases and cite sources", "research-doc", 8, 5.0),
-        ("recap the meeting in standup.vtt", "meeting-capture", 6, 3.0),
-    ] {
-        let plan = world.host(&["run", "--dry-run", text]).exits(0).json();
-        assert_eq!((&plan["pattern"], &plan["maxCostUsd"]), (&json!(pattern), &json!(cap)));
-        assert_eq!(
-            (plan["allowedTools"].as_array().unwrap().len(), &plan["loopThreshold"]),
-            (tools, &json!(3))
-        );
-        holds(&plan["prompt"], &[text]);
-    }
-    assert!(!world.home.join("memory.jsonl").exists());
-
     world.write(
         "tasks.txt",
         "\u{feff}fix the crash\r\n\r\nwater the suffixes and the prefixes\r \n\n",

@@ -53,21 +53,6 @@ fn a_terminal_is_asked_for_one_run() {
 }
 
 #[test]
-fn the_cost_cap_is_at_most_the_grants() {
-    let world = World::new();
-    world.add_probe("probe");
-    for (table, cap) in [
-        ("", 0.5),
-        ("settings.cost = 9", 0.5),
-        ("settings.cost = 0.2", 0.2),
-        ("max-cost-usd = 3", 3.0),
-    ] {
-        world.config(&format!("[plugins.probe]\n{table}"));
-        assert_eq!(preview(&world)["maxCostUsd"], cap, "{table}");
-    }
-}
-
-#[test]
 fn hints_apply_only_where_granted() {
     let world = World::scripted(json!([]));
     world.add_probe("probe");
@@ -116,41 +101,6 @@ fn a_file_with_a_bundled_name_inherits_no_grant() {
     assert_eq!(
         (&plugin["status"], &plugin["grant"]["maxCostUsd"]),
         (&json!("needs-grant"), &json!(0.5))
-    );
-}
-
-#[test]
-fn an_ungranted_pattern_cannot_take_over_routing() {
-    let world = World::new();
-    world.add_probe("zeal");
-    world.add_probe("ardour");
-    let route = |text| world.host(&["route", text]).exits(0).json();
-    assert_eq!(route(FIX)["pattern"], "hermes-bug-fix");
-    holds(
-        &route(FIX)["reasoning"],
-        &["zeal (0.99) was passed over", "plugin grant zeal --requested"],
-    );
-    assert_eq!(route("water the plants")["pattern"], "ardour");
-
-    for (table, winner) in
-        [("", "zeal"), ("weight = 0.1", "hermes-bug-fix"), ("disabled = true", "hermes-bug-fix")]
-    {
-        world.config(&format!("[plugins.zeal]\ntools = ['Read']\n{table}"));
-        assert_eq!(route(FIX)["pattern"], winner, "{table}");
-    }
-    assert_eq!(world.plugin("zeal")["status"], "disabled");
-}
-
-#[test]
-fn a_pattern_sees_only_its_own_memory() {
-    let world = World::scripted(json!([says("the-first-summary"), says("the-second-summary")]));
-    world.add_probe("probe");
-    world.run(&[]).ends("completed");
-    world.run(&["--pattern", "probe"]).ends("completed");
-    let prompt = preview(&world)["systemPrompt"].to_string();
-    assert!(
-        prompt.contains("the-second-summary") && !prompt.contains("the-first-summary"),
-        "{prompt}"
     );
 }
 

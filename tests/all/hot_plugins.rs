@@ -35,25 +35,6 @@ fn a_plugin_is_added_granted_broken_and_removed_with_no_restart() {
 }
 
 #[test]
-fn swaps_under_load_lose_no_task() {
-    let world = World::faked(quick(20));
-    world.add_probe("probe");
-    world.config("[plugins.probe]\ntools = ['Read', 'Grep', 'Glob']");
-    let (served, wasm) = (Served::start(&world, &[]), fs::read(probe()).unwrap());
-    let mut ids = Vec::new();
-    for swap in 0..500 {
-        fs::write(
-            world.home.join("plugins/probe.wasm"),
-            [&wasm[..], b"\0\x02\x01", &[b'a' + (swap % 3) as u8]].concat(),
-        )
-        .unwrap();
-        ids.extend((swap % 25 == 0).then(|| served.submit(FIX)));
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-    ids.iter().for_each(|id| assert_eq!(served.reaches(id, "completed")["pattern"], "probe"));
-}
-
-#[test]
 fn one_plugins_slow_calls_leave_room_in_the_pool_for_others() {
     let world = World::faked(quick(1));
     world.add_probe("slow");

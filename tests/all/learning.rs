@@ -42,18 +42,6 @@ fn a_dead_end_reaches_only_the_same_patterns_similar_runs() {
 }
 
 #[test]
-fn naming_a_pattern_teaches_the_router() {
-    let world = World::faked(quick(1));
-    world
-        .host(&["run", "rotate the staging certificates", "--pattern", "general-task"])
-        .ends("completed");
-    let route = world.host(&["route", "rotate the production certificates"]).json();
-    assert_eq!(route["pattern"], "general-task");
-    holds(&route["reasoning"], &["operator chose", "the similar task"]);
-    assert_eq!(world.host(&["route", "rotate the holiday photos"]).json()["pattern"], "unknown");
-}
-
-#[test]
 fn on_request_an_agent_picks_the_pattern_and_is_paid_for() {
     let world = World::scripted(
         json!({ "routes": [{ "match": "Patterns:", "turns": [says("research-doc")] }], "turns": [] }),

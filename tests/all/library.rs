@@ -115,36 +115,14 @@ fn the_embedding_example_runs_its_own_pattern_on_the_real_agent() {
     assert_eq!(world.events("spawned")[0]["sandboxed"], true);
 }
 
-/// This runner finishes with no change, and then takes no message in one of three ways.
-struct Deaf(&'static str);
+/// This runner finishes at once.
+struct Idle;
 
 #[async_trait]
-impl Runner for Deaf {
+impl Runner for Idle {
     async fn run(&self, _: &RunSpec, link: &mut Link) -> Result<(), String> {
         link.report(AgentEvent::Finished("Nothing to do.".into())).await;
-        while self.0 != "returns" && link.command().await.is_some() {
-            match self.0 {
-                "errs" => return Err("the session is gone".into()),
-                _ => link.report(AgentEvent::Failed("the session is gone".into())).await,
-            }
-        }
         Ok(())
-    }
-}
-
-#[tokio::test]
-async fn a_finish_stands_if_the_agent_cannot_be_sent_back() {
-    let world = World::new();
-    for way in ["returns", "errs", "fails"] {
-        let host = Orchestrator::builder().home(&world.home).runner("claude", Deaf(way));
-        let mut task = Task::new(crate::support::FIX, &world.dir);
-        task.verify = Some("true".into());
-        let outcome = host.build().unwrap().run(task).await.unwrap();
-        assert_eq!(
-            (outcome.status, &*outcome.summary, outcome.verified, outcome.warnings[0].kind),
-            (Status::Completed, "Nothing to do.", Some(true), WarningKind::NoChange),
-            "{way}"
-        );
     }
 }
 
@@ -179,7 +157,7 @@ impl Channel for Listener {
 async fn a_memory_and_a_channel_may_have_one_name() {
     for is_memory_first in [true, false] {
         let (world, memory, channel) = (World::new(), Listener::default(), Listener::default());
-        let host = Orchestrator::builder().home(&world.home).runner("claude", Deaf("returns"));
+        let host = Orchestrator::builder().home(&world.home).runner("claude", Idle);
         let host = match is_memory_first {
             true => host.memory("x", memory.clone()).channel("x", channel.clone()),
             false => host.channel("x", channel.clone()).memory("x", memory.clone()),

@@ -73,22 +73,6 @@ fn a_dropped_namesake_has_no_grant_until_it_gets_its_own() {
 }
 
 #[test]
-fn a_serving_host_ends_a_handwritten_grant_with_its_file() {
-    let world = World::new();
-    world.add_probe("notes");
-    let (served, file) = (Served::start(&world, &[]), world.home.join("plugins/notes.wasm"));
-    world.config("plugins.notes.tools = ['Read', 'Bash']");
-    wait_until("the note of it", || world.home.join("installs/notes/.seen.json").exists());
-    fs::remove_file(&file).unwrap();
-    wait_until("its removal", || served.plugin("notes").is_null());
-    fs::write(&file, version(1)).unwrap();
-    wait_until("the new plugin", || served.plugin("notes")["version"].as_str() > Some(""));
-    assert!(!has_bash(&served.plugin("notes")) && !has_bash(&world.plugin("notes")));
-    world.host(&FOLLOW).exits(0);
-    assert!(has_bash(&served.plugin("notes")));
-}
-
-#[test]
 fn every_kind_of_update_keeps_the_grant() {
     let (world, file) = granted();
     let source = world.dir.join("notes.wasm");

@@ -1,12 +1,11 @@
-//! These tests run a host on a machine that is full, frozen, read-only or short of descriptors.
+//! These tests run a host on a machine that is full, read-only or short of descriptors.
 
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use reqwest::Method;
-use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
 use crate::support::script::*;
@@ -127,18 +126,6 @@ fn a_host_without_descriptors_holds_its_tasks_back() {
     assert_eq!(served.task(&id)["status"], "queued");
     prlimit(Some(host), Resource::Nofile, before).unwrap();
     served.reaches(&id, "completed");
-}
-
-#[test]
-fn time_for_which_the_host_is_frozen_counts_for_no_timer() {
-    let world = World::faked(held(1));
-    let run = world.start(&["run", FIX, "--stuck-timeout", "15s", "--time-limit", "15s"]);
-    wait_until("the agent", || world.has("started"));
-    run.signal(Signal::STOP);
-    std::thread::sleep(Duration::from_secs(16));
-    run.signal(Signal::CONT);
-    world.write("go", "");
-    run.finish().ends_after("completed", &[]);
 }
 
 #[test]

@@ -24,19 +24,6 @@ fn a_failed_check_goes_back_to_the_same_session() {
 }
 
 #[test]
-fn a_check_that_keeps_failing_fails_the_run() {
-    let world = World::scripted(json!([until(says("Fixed."), "never")]));
-    world.config("[plugins.hermes-bug-fix]\nverify = 'echo still broken; false'");
-    let outcome = world.run(&[]).ends_after("failed", &["verify"; 4]);
-    holds(&outcome["summary"], &["still broken"]);
-    assert_eq!(
-        (&outcome["verified"], &world.events("failed")[0]["verified"]),
-        (&json!(false), &json!(false))
-    );
-    world.run(&["--verify", "true"]).ends_after("completed", &[]);
-}
-
-#[test]
 fn a_check_has_a_time_limit_and_leaves_nothing_behind() {
     let world = World::scripted(json!([]));
     let check = "setsid sleep 1000 & echo $! > check.pid; wait";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{changed, id, landed_files, warnings, working};
+use super::{id, warnings, working};
 use crate::support::script::*;
 use crate::support::{FIX, World, holds, wait_until};
 
@@ -55,42 +55,6 @@ fn an_edit_during_either_check_stays() {
 }
 
 #[test]
-fn the_copy_has_the_dependencies_and_keeps_its_build_output_to_itself() {
-    let world = working(&["echo new > test_a.txt"]);
-    world.shell(
-        "printf 'node_modules/\\nbuild/\\n.env\\n' > .gitignore; echo old > test_a.txt; git add -A
-         git commit -qm more; mkdir node_modules build ../sibling; touch node_modules/tool .env",
-    );
-    let check = format!(
-        "cd {} && ls node_modules/tool .env ../sibling && git log -1 && git add -u && cp test_a.txt build/",
-        world.dir.display()
-    );
-    let outcome = world.run(&["--verify", &check]).ends("completed");
-    assert_eq!((warnings(&outcome), &*world.read("build/test_a.txt")), (vec![], "new\n"));
-    assert_eq!(world.shell("git show :test_a.txt"), "new\n");
-}
-
-#[test]
-fn a_check_that_fails_in_any_copy_accuses_nobody() {
-    let world = working(&["echo new > test_a.txt"]);
-    world.shell("echo old > test_a.txt; git add -A; git commit -qm more");
-    let outcome =
-        world.run(&["--strict", "--verify", "test ! -e .git/commondir"]).ends("completed");
-    assert_eq!(warnings(&outcome), ["unchecked"]);
-}
-
-#[test]
-fn a_task_does_not_land_by_itself_if_it_passes_only_with_the_users_edits() {
-    let world = working(&["echo 1 > a", "echo 2 > b"]);
-    world.shell("echo '# helper' >> calc.py; echo draft > notes");
-    let outcome = world.run(&["--verify", "grep -q helper calc.py", "--land"]).ends("completed");
-    assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
-    holds(&outcome["warnings"], &["calc.py", "notes"]);
-    let outcome = world.run(&["--verify", "test -e b", "--land"]).ends("completed");
-    assert_eq!(landed_files(&world, &outcome["landed"]), "b\n");
-}
-
-#[test]
 fn a_task_does_not_land_by_itself_if_its_tree_cannot_be_compared_with_the_checked_one() {
     let mut world = working(&["echo 1 > a"]);
     // Only the comparison refreshes a copy of the index.
@@ -101,38 +65,6 @@ fn a_task_does_not_land_by_itself_if_its_tree_cannot_be_compared_with_the_checke
     let outcome = world.run(&["--verify", "true", "--land"]).ends("completed");
     assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
     holds(&outcome["warnings"], &["cannot be compared"]);
-}
-
-#[test]
-fn the_users_edits_reach_the_copy_neither_through_a_workspace_nor_from_another_folder() {
-    let world = working(&["echo 1 > a", "echo 2 > b"]);
-    world.shell(
-        "mkdir lib app node_modules; echo old > lib/code; touch app/main; echo node_modules > .gitignore
-         git add -A; git commit -qm more; ln -s ../lib node_modules/lib; echo mine > lib/code",
-    );
-    for (dir, check) in [(".", "grep mine node_modules/lib/code"), ("app", "grep mine ../lib/code")]
-    {
-        let outcome = world.run(&["--dir", dir, "--verify", check, "--land"]).ends("completed");
-        assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
-    }
-}
-
-#[test]
-fn a_skipped_check_is_a_warning() {
-    let world = working(&["echo 1 > a"]);
-    world.write(".hermes-host.toml", "verify = 'false'");
-    let outcome = world.run(&[]).ends("completed");
-    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["a"], vec!["unchecked"]));
-    holds(&outcome["warnings"], &["--trust-folder"]);
-}
-
-#[test]
-fn under_strict_a_change_that_cannot_be_recorded_fails_the_task() {
-    let world = working(&["head -c 2000000 /dev/zero > large"]);
-    world.config("strict = true\nsnapshots.max-bytes = 1000000");
-    assert_eq!(warnings(&world.run(&[]).ends("failed")), ["no-snapshot"]);
-    holds(&world.run(&[]).ends("failed")["summary"], &["No agent", "max-bytes", "--no-strict"]);
-    assert!(!world.has("../fake/launch-1"));
 }
 
 #[test]

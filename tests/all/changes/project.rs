@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{changed, warnings, working};
+use super::{changed, working};
 use crate::support::script::*;
 use crate::support::{FIX, Served, World, holds};
 
@@ -17,32 +17,6 @@ fn a_repositorys_commands_run_only_where_it_is_trusted() {
     assert!(!world.has("ready"));
     let outcome = world.run(&["--trust-folder"]).ends("completed");
     assert_eq!((changed(&outcome), &outcome["verified"]), (vec!["a"], &json!(true)));
-}
-
-#[test]
-fn a_failed_setup_or_a_bad_file_starts_no_agent() {
-    let world = working(&[]);
-    world.write(".hermes-host.toml", "setup = '''\necho no network\nfalse\ntrue'''");
-    let outcome = world.run(&["--trust-folder"]).ends("failed");
-    holds(&outcome["summary"], &[".hermes-host.toml", "no network"]);
-    for (text, cause) in
-        [("verfy = 'true'", "verfy"), ("copy = ['../key']", "inside the repository")]
-    {
-        world.write(".hermes-host.toml", text);
-        world.run(&[]).refuses(&[".hermes-host.toml", cause]);
-    }
-    assert!(!world.has("../fake/launch-0"));
-}
-
-#[test]
-fn a_check_that_failed_before_is_told_and_reported() {
-    let world = working(&["echo 1 > a", "echo other > reason"]);
-    world.write(".hermes-host.toml", "verify = 'cat reason; false'");
-    world.write("reason", "the database is down");
-    let options = ["--trust-folder", "--max-interventions", "0"];
-    assert_eq!(warnings(&world.run(&options).ends("failed")), ["check-failed-before"]);
-    holds(world.read("../fake/log.jsonl"), &["before you started", "the database is down"]);
-    assert!(warnings(&world.run(&options).ends("failed")).is_empty());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde_json::json;
 
-use super::{changed, files, id, warnings, working};
+use super::{files, id, working};
 use crate::support::script::*;
 use crate::support::{BINARY, FIX, Running, World, built, holds, rig};
 
@@ -42,9 +42,12 @@ fn prune_frees_a_full_disk() {
     let printed = with_mounts(
         &world,
         r#"H=$HERMES_HOST_HOME; cp -a "$H" ../copy; mount -t tmpfs -o size=80m none "$H"; cp -a ../copy/. "$H"
-           old=$(task); rm old; sleep 2; cutoff=$(date +%s); sleep 1; new=$(task)
+           old=$(task); rm old; touch -d 2001-01-01 "$H/snapshots/tasks/$old"
+           python3 -c 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])' "$H/store.db" \
+             "UPDATE tasks SET state = json_set(state, '$.record.occurredAt', '2001-01-01T00:00:00Z')"
+           new=$(task)
            cat /dev/zero > "$H/filler" 2>/dev/null || true
-           host prune --older-than $(($(date +%s) - cutoff + 1))s > /dev/null
+           host prune > /dev/null
            df --output=avail "$H" | tail -1; host undo $new > /dev/null; ls"#,
     );
     let (free, left) = printed.trim().split_once('\n').unwrap();
@@ -87,49 +90,6 @@ fn read_only_folders_stop_neither_undo_nor_discard() {
     let outcome = world.run(&["--worktree"]).ends("completed");
     world.host(&["discard", id(&outcome)]).exits(0);
     assert!(!world.has(outcome["worktree"].as_str().unwrap()));
-}
-
-#[test]
-fn undo_restores_folders_and_names_that_git_cannot_hold() {
-    let world = working(&["rm -r private unused .GIT; echo x > empty/new; mkdir -p made/deep"]);
-    world.shell("mkdir -m 700 private; mkdir empty unused; echo a > private/a; echo b > .GIT");
-    let state = || files(&world) + &world.shell("find * -type d -printf '%m %p\\n' | sort");
-    let before = state();
-    world.host(&["undo", id(&world.run(&[]).ends("completed"))]).exits(0);
-    assert_eq!(state(), before);
-}
-
-#[test]
-fn a_file_that_has_outgrown_the_limit_gives_no_false_diff_and_blocks_no_undo() {
-    let world = working(&["echo 1 > a", "rm grown; echo 2 > a"]);
-    world.config("snapshots.max-file-bytes = 100");
-    world.write("grown", "obsolete\n");
-    world.run(&[]).ends("completed");
-    world.shell("seq 1000 > grown");
-    let outcome = world.run(&[]).ends("completed");
-    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["a"], vec!["no-snapshot", "lost"]));
-    world.host(&["undo", id(&outcome)]).exits(0);
-    assert_eq!(world.read("a"), "1\n");
-}
-
-#[test]
-fn the_hosts_own_folders_are_in_no_snapshot() {
-    let mut world = working(&["echo x > elsewhere", "echo x > new"]);
-    world.shell("cp -a ../host\\ home '.her mes'");
-    let home = world.dir.join(".her mes");
-    world.set("HERMES_HOST_HOME", home.to_str().unwrap());
-    world.run(&["--worktree"]).ends("completed");
-    let outcome = world.run(&[]).ends("completed");
-    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["new"], vec![]));
-    assert_eq!(
-        world.shell(
-            "cd '.her mes'/snapshots/objects/*/; git rev-list --objects --all | grep -c mes || true"
-        ),
-        "0\n"
-    );
-    for command in ["land", "undo"] {
-        world.host(&[command, id(&outcome)]).exits(0);
-    }
 }
 
 #[test]

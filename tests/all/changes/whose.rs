@@ -80,18 +80,6 @@ fn a_file_that_both_have_changed_is_named_and_refused() {
 }
 
 #[test]
-fn undo_brings_back_an_edit_that_the_agent_wiped_out() {
-    let mut world = project();
-    let wipe = bash(&format!("git reset -q --hard; {REPAIR}"));
-    world.script(json!([after_user(&world, "echo mine >> notes.md", wipe), says("Fixed.")]));
-    let outcome = world.run(&[]).ends("completed");
-    holds(&outcome["warnings"], &["shared-edits", "notes.md"]);
-    world.host(&["undo", id(&outcome)]).exits(0);
-    assert_eq!(world.read("notes.md"), "old notes\nmine\n");
-    assert_eq!(world.shell("git status --porcelain"), " M notes.md\n");
-}
-
-#[test]
 fn another_attempt_keeps_a_commit_that_the_user_made_during_a_command() {
     for options in [&[][..], &["--no-sandbox"]] {
         let mut world = project();
@@ -170,15 +158,6 @@ fn a_commit_of_everything_does_not_take_the_agents_edit_away_in_silence() {
     wait_until("the command", || world.has("begun"));
     world.shell("git commit -qam wip; touch go");
     holds(&run.finish().ends("completed")["warnings"], &["shared-edits", "calc.py"]);
-}
-
-#[test]
-fn what_the_users_watcher_builds_from_the_tasks_file_is_no_secret() {
-    let mut world = project();
-    let source = bash("echo 'export const answer = 42;' > new.ts");
-    world.script(json!([source, after_user(&world, "cp new.ts go", says("Done."))]));
-    let outcome = world.run(&["--pattern", "general-task"]).ends("completed");
-    assert_eq!((changed(&outcome), warnings(&outcome)), (vec!["new.ts"], vec![]));
 }
 
 #[test]

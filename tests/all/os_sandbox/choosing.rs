@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::network::Upstream;
-use crate::support::guest::{self, SAME_WIT};
+use crate::support::guest;
 use crate::support::script::*;
 use crate::support::{FIX, Running, Served, Terminal, World, holds, wait_until};
 
@@ -81,7 +81,7 @@ fn wants_bash_and_a_host() -> Vec<u8> {
         (data (i32.const 24) "\64\00\00\00\01") (data (i32.const 48) "\6c\00\00\00\01")
         (data (i32.const 100) "\c8\00\00\00\04\00\00\00\cc\00\00\00\11")
         (data (i32.const 200) "Bashhttps://docs.test")"#;
-    guest::pattern(manifest, SAME_WIT)
+    guest::pattern(manifest)
 }
 
 #[test]

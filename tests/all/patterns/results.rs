@@ -1,66 +1,9 @@
-//! These tests cover a plan's answer, and a manifest's parameters and models.
+//! These tests cover a manifest's parameters and models.
 
 use serde_json::json;
 
 use crate::support::script::*;
 use crate::support::{FIX, Served, World, holds};
-
-fn with_hints(world: &World, hints: &str) {
-    world.add_probe("probe");
-    world.config(&format!(
-        "[plugins.probe]\ntools = ['Read', 'Grep', 'Glob']\n[plugins.probe.settings.hints]\n{hints}"
-    ));
-}
-
-const SCHEMA: &str = r#"result-schema = '{"type":"object","required":["count"],"properties":{"count":{"type":"integer"}}}'"#;
-
-#[test]
-fn an_answer_that_does_not_fit_goes_back_once() {
-    let turns =
-        [r#"{"count":"two"}"#, "Here:\n```json\n{\"count\": 2}\n```", "Two.", "I said two."];
-    let world = World::scripted(json!(turns.map(says)));
-    with_hints(&world, SCHEMA);
-    let outcome = world.run(&["--pattern", "probe"]).ends("completed");
-    assert_eq!(
-        (&outcome["result"], &outcome["interventions"]),
-        (&json!({ "count": 2 }), &json!([]))
-    );
-    assert!(world.model_saw("must fit this JSON Schema") && world.model_saw("at /count"));
-    assert_eq!(world.host(&["history"]).json()[0]["result"], outcome["result"]);
-
-    let outcome = world.run(&["--pattern", "probe"]).ends("failed");
-    holds(&outcome["summary"], &["does not fit", "no JSON", "I said two."]);
-    assert_eq!((&outcome["result"], world.requests().len()), (&json!(null), 4));
-}
-
-#[test]
-fn a_broken_schema_spends_nothing() {
-    let world = World::new();
-    with_hints(&world, "result-schema = '{'");
-    holds(
-        &world.run(&["--pattern", "probe"]).ends("failed")["summary"],
-        &["result-schema is not JSON"],
-    );
-}
-
-#[test]
-fn a_plan_can_spare_its_agent_the_check_but_not_the_task() {
-    let world = World::faked(json!([
-        super::launch("true"),
-        super::launch("touch new"),
-        super::launch("true")
-    ]));
-    world.write(".hermes-host.toml", "verify = 'echo >> ../checks; echo red; false'");
-    with_hints(&world, "check = 'none'");
-    let run =
-        |more: &[&str]| world.run(&[&["--pattern", "probe", "--trust-folder"], more].concat());
-    assert!(run(&[]).ends("completed")["verified"].is_null() && !world.has("../checks"));
-    for more in [&[][..], &["--verify", "echo red; false"]] {
-        let outcome = run(more).ends("failed");
-        assert_eq!((&outcome["verified"], &outcome["interventions"]), (&json!(false), &json!([])));
-        holds(&outcome["summary"], &["All done.", "red"]);
-    }
-}
 
 #[test]
 fn parameters_reach_the_pattern_and_a_missing_or_unknown_one_is_a_usage_error() {

@@ -5,9 +5,8 @@ use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
 use super::repository;
 
-/// Builds a pattern that claims nothing. `extra` goes into its module, and `edit` changes the WIT
-/// first.
-pub fn pattern(extra: &str, edit: (&str, &str)) -> Vec<u8> {
+/// Builds a pattern that claims nothing. `extra` goes into its module.
+pub fn pattern(extra: &str) -> Vec<u8> {
     // Zeroed memory reads as an empty manifest, and as no claim.
     let module = format!(
         r#"(module
@@ -19,13 +18,11 @@ pub fn pattern(extra: &str, edit: (&str, &str)) -> Vec<u8> {
             {extra})"#
     );
     let wit = std::fs::read_to_string(repository("wit/plugin.wit")).unwrap();
-    let wit = wit[..wit.find("world memory-plugin").unwrap()].replace(edit.0, edit.1);
+    let wit = &wit[..wit.find("world memory-plugin").unwrap()];
     let mut resolve = Resolve::default();
-    let package = resolve.push_str("plugin.wit", &wit).unwrap();
+    let package = resolve.push_str("plugin.wit", wit).unwrap();
     let world = resolve.select_world(&[package], Some("pattern-plugin")).unwrap();
-    let mut module = wat::parse_str(module.replace(edit.0, edit.1)).unwrap();
+    let mut module = wat::parse_str(module).unwrap();
     embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
     ComponentEncoder::default().module(&module).unwrap().encode().unwrap()
 }
-
-pub const SAME_WIT: (&str, &str) = ("@1.1.0", "@1.1.0");

@@ -22,7 +22,7 @@ fn the_hosts_git_runs_nothing_that_the_agent_has_planted() {
     holds(rig.shell("git -C ../remote branch"), &["hermes/landed"]);
 
     rig.shell("git status");
-    assert!(rig.has("../ran"), "the user's own git does not run it either");
+    assert!(rig.has("../ran"), "what was planted does not work, so the test shows nothing");
 }
 
 #[test]

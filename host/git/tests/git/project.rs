@@ -121,8 +121,8 @@ fn isolate_from_this_machine() {
             ("GIT_COMMITTER_NAME", "Test"),
             ("GIT_COMMITTER_EMAIL", "test@example.com"),
         ];
-        // SAFETY: Every test begins by making a project, so the others wait at `call_once`. The
-        // test harness reads variables only through `std::env`, which takes a lock.
+        // SAFETY: Every test begins by making a project, so the others wait at `call_once`. Until
+        // then they read variables only through `std::env`, which takes a lock.
         unsafe {
             unwanted.iter().for_each(|name| std::env::remove_var(name));
             own.iter().for_each(|(name, value)| std::env::set_var(name, value));

@@ -28,6 +28,7 @@ pub struct Rig {
 pub struct Running {
     id: String,
     snapshots: TaskSnapshots,
+    last_look: SystemTime,
 }
 
 pub struct Ended {
@@ -65,8 +66,12 @@ impl Rig {
             earlier: earlier.map(|task| task.id.clone()),
             hidden: Vec::new(),
         };
-        let id = uuid::Uuid::new_v4().to_string();
-        Running { snapshots: self.snapshots.start(&id, &place, self.limits).unwrap(), id }
+        let (id, last_look) = (uuid::Uuid::new_v4().to_string(), SystemTime::now());
+        Running {
+            snapshots: self.snapshots.start(&id, &place, self.limits).unwrap(),
+            id,
+            last_look,
+        }
     }
 }
 
@@ -79,15 +84,17 @@ impl Deref for Rig {
 }
 
 impl Running {
-    /// Runs a command of the task's, with a look at the folder before and after.
+    /// Runs a command. All that has changed since the last look counts as its work.
     pub fn command(self, script: &str) -> Self {
-        let look = || self.snapshots.observe(&mut Alarm::default()).unwrap();
-        let mut span = Span::open("command", Scope::command(Author::Task), look());
+        let mut span = Span::open("command", Scope::command(Author::Task), self.last_look);
         shell(self.snapshots.root(), script);
         span.until = Some(SystemTime::now());
         self.snapshots.note_spans(&[span]);
-        look();
         self
+    }
+
+    pub fn look(self) -> Self {
+        Self { last_look: self.snapshots.observe(&mut Alarm::default()).unwrap(), ..self }
     }
 
     pub fn end(self) -> Ended {

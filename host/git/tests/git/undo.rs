@@ -109,8 +109,23 @@ fn a_file_that_has_outgrown_the_limit_gives_no_false_diff_and_blocks_no_undo() {
 }
 
 #[test]
-fn for_random_trees_and_random_damage_undo_gives_back_the_same_bytes_and_modes() {
-    for seed in 0..24 {
+fn random_damage_is_undone_outside_a_repository() {
+    assert_random_damage_is_undone(0, "rm -rf .git");
+}
+
+#[test]
+fn random_damage_to_a_staged_tree_is_undone() {
+    assert_random_damage_is_undone(1, "git add -A");
+}
+
+#[test]
+fn random_damage_to_a_committed_tree_is_undone() {
+    assert_random_damage_is_undone(2, "git add -A; git commit -qm tree");
+}
+
+/// Undo and redo must give back the same bytes and modes. `then` runs once a random tree is made.
+fn assert_random_damage_is_undone(first_seed: u64, then: &str) {
+    for seed in (first_seed..24).step_by(3) {
         let mut random = fastrand::Rng::with_seed(seed);
         let (tree, edits) = (random_edits(&mut random), random_edits(&mut random));
         let damage = random_edits(&mut random) + "echo x > worked";
@@ -118,8 +133,6 @@ fn for_random_trees_and_random_damage_undo_gives_back_the_same_bytes_and_modes()
         let rig = Rig::new(
             "echo '* text=auto eol=crlf ident' > .gitattributes; git config core.fileMode false",
         );
-        let then =
-            ["rm -rf .git", "git add -A", "git add -A; git commit -qm tree"][seed as usize % 3];
         rig.shell(&format!("{tree}{then}\n{edits}"));
         let before = rig.files();
         let task = rig.run(&damage);

@@ -11,7 +11,7 @@ fn undo_brings_back_an_edit_that_the_agent_wiped_out() {
     let rig = Rig::new(NOTES);
     let task = rig.start(None);
     rig.shell("echo mine >> notes.md");
-    let task = task.command("git reset -q --hard; sed -i 's/a - b/a + b/' calc.py").end();
+    let task = task.look().command("git reset -q --hard; sed -i 's/a - b/a + b/' calc.py").end();
     holds(task.warning_text(), &["shared-edits", "notes.md"]);
     task.undo().unwrap();
     assert_eq!(rig.read("notes.md"), "old notes\nmine\n");
@@ -21,7 +21,7 @@ fn undo_brings_back_an_edit_that_the_agent_wiped_out() {
 #[test]
 fn what_the_users_watcher_builds_from_the_tasks_file_is_no_secret() {
     let rig = Rig::new(NOTES);
-    let task = rig.start(None).command("echo 'export const answer = 42;' > new.ts");
+    let task = rig.start(None).command("echo 'export const answer = 42;' > new.ts").look();
     rig.shell("cp new.ts built");
     let task = task.end();
     assert_eq!((task.changed(), &*task.warning_text()), (vec!["new.ts"], ""));
