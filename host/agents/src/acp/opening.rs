@@ -1,5 +1,11 @@
 //! Takes a new process as far as a session that is ready for a prompt.
 
+use agent_client_protocol::UntypedMessage;
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::schema::{
+    EnvVariable, HttpHeader, InitializeRequest, LoadSessionRequest, McpServer, McpServerHttp,
+    McpServerStdio, NewSessionRequest, SetSessionConfigOptionRequest, SystemPrompt,
+};
 use serde_json::{Value, json};
 
 use super::failure;
@@ -32,21 +38,23 @@ pub async fn open(
     earlier: Option<&str>,
 ) -> Result<Opened, Setback> {
     let fatal = |setback| Setback { cure: Cure::Nothing, ..setback };
-    let hello = json!({ "protocolVersion": 1, "clientCapabilities": {} });
-    let agent = wire.request("initialize", hello).await;
+    let agent = wire.request(InitializeRequest::new(ProtocolVersion::V1)).await;
     let agent =
         agent.map_err(|error| fatal(failure::refused("initialize", &error, &Value::Null)))?;
 
-    let mut params =
-        json!({ "cwd": spec.dir.to_string_lossy(), "mcpServers": mcp_servers(spec, &agent)? });
-    if takes_system_prompt(&agent) {
-        let content = [json!({ "type": "text", "text": spec.system_prompt })];
-        params["systemPrompt"] = json!({ "mode": "append", "content": content });
-    }
+    let (dir, servers) = (spec.dir.to_string_lossy().into_owned(), mcp_servers(spec, &agent)?);
+    let prompt = takes_system_prompt(&agent)
+        .then(|| SystemPrompt::new(vec![spec.system_prompt.as_str().into()]));
     let (id, session) = match earlier {
-        Some(id) => (id.to_owned(), load(wire, &agent, id, params).await?),
+        Some(id) => {
+            let request = LoadSessionRequest::new(id.to_owned(), dir)
+                .mcp_servers(servers)
+                .system_prompt(prompt);
+            (id.to_owned(), load(wire, &agent, request).await?)
+        }
         None => {
-            let session = wire.request("session/new", params).await;
+            let request = NewSessionRequest::new(dir).mcp_servers(servers).system_prompt(prompt);
+            let session = wire.request(request).await;
             let session =
                 session.map_err(|it| fatal(failure::refused("session/new", &it, &agent)))?;
             (session["sessionId"].as_str().unwrap_or_default().to_owned(), session)
@@ -69,12 +77,11 @@ pub fn cost_in(update: &Value) -> Option<f64> {
     update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD")
 }
 
-async fn load(wire: &Wire, agent: &Value, id: &str, mut params: Value) -> Result<Value, Setback> {
+async fn load(wire: &Wire, agent: &Value, request: LoadSessionRequest) -> Result<Value, Setback> {
     if agent["agentCapabilities"]["loadSession"] != true {
         return Err(Setback::lost_session("this agent cannot load one"));
     }
-    params["sessionId"] = id.into();
-    wire.request("session/load", params).await.map_err(|error| {
+    wire.request(request).await.map_err(|error| {
         match failure::refused("session/load", &error, agent) {
             setback if failure::wants_login(&setback) => setback,
             setback => Setback::lost_session(&setback.cause),
@@ -86,18 +93,21 @@ fn takes_system_prompt(agent: &Value) -> bool {
     agent["agentCapabilities"]["sessionCapabilities"]["systemPrompt"].is_object()
 }
 
-fn mcp_servers(spec: &RunSpec, agent: &Value) -> Result<Vec<Value>, Setback> {
-    let pair = |(name, value)| json!({ "name": name, "value": value });
+fn mcp_servers(spec: &RunSpec, agent: &Value) -> Result<Vec<McpServer>, Setback> {
     let mut servers = Vec::new();
     for (name, server) in &spec.mcp_servers {
         servers.push(match &server.url {
             None => {
-                let env: Value = server.env.iter().map(pair).collect();
-                json!({ "name": name, "command": server.command, "args": server.args, "env": env })
+                let command = server.command.clone().unwrap_or_default();
+                let env = server.env.iter().map(|(name, value)| EnvVariable::new(name, value));
+                McpServer::Stdio(
+                    McpServerStdio::new(name, command).args(server.args.clone()).env(env.collect()),
+                )
             }
             Some(url) if agent["agentCapabilities"]["mcpCapabilities"]["http"] == true => {
-                let headers: Value = server.headers.iter().map(pair).collect();
-                json!({ "type": "http", "name": name, "url": url, "headers": headers })
+                let headers =
+                    server.headers.iter().map(|(name, value)| HttpHeader::new(name, value));
+                McpServer::Http(McpServerHttp::new(name, url).headers(headers.collect()))
             }
             Some(_) => {
                 return Err(Setback {
@@ -141,11 +151,13 @@ async fn choose_model(
     let request = match option {
         _ if current.is_null() || (listed.is_none() && is_claudes) => None,
         Some(option) => {
-            let params = json!({ "sessionId": id, "configId": option["id"], "value": name });
-            Some(wire.request("session/set_config_option", params))
+            let option = option["id"].as_str().unwrap_or_default().to_owned();
+            Some(wire.request(SetSessionConfigOptionRequest::new(id.to_owned(), option, name)))
         }
+        // The protocol's library has no type for the older way.
         None => {
-            Some(wire.request("session/set_model", json!({ "sessionId": id, "modelId": name })))
+            let params = json!({ "sessionId": id, "modelId": name });
+            UntypedMessage::new("session/set_model", params).ok().map(|it| wire.request(it))
         }
     };
     if let Some(request) = request

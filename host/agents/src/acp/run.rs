@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use agent_client_protocol::v1::schema::ContentBlock;
 
 use super::calls::Call;
 use crate::cost::CostMeter;
@@ -31,7 +31,7 @@ pub struct Run<'a> {
     /// The host's last message is kept for a fresh session that has to take over.
     pub last_told: Option<String>,
     /// The last prompt's blocks stay here until the agent has said or called something.
-    pub unanswered: Vec<Value>,
+    pub unanswered: Vec<ContentBlock>,
     pub has_sent_attachments: bool,
     /// These calls belong to the turn under way.
     pub calls: HashMap<String, Call>,

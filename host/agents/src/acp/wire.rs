@@ -2,7 +2,8 @@
 
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{
-    Agent, Client, Error, Lines, UntypedMessage, on_receive_notification, on_receive_request,
+    Agent, Client, Error, JsonRpcMessage, Lines, UntypedMessage, on_receive_notification,
+    on_receive_request,
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -32,14 +33,14 @@ pub enum Broken {
 }
 
 impl Wire {
-    pub fn request(&self, method: &str, params: Value) -> BoxFuture<'static, Reply> {
-        let sent = UntypedMessage::new(method, params).map(|it| self.connection.send_request(it));
+    /// The reply stays untyped, because agents add to the protocol's fields and leave some out.
+    pub fn request(&self, message: impl JsonRpcMessage) -> BoxFuture<'static, Reply> {
+        let sent = message.to_untyped_message().map(|it| self.connection.send_request(it));
         Box::pin(async move { sent?.block_task().await })
     }
 
-    pub fn notify(&self, method: &str, params: Value) {
-        _ = UntypedMessage::new(method, params)
-            .and_then(|it| self.connection.send_notification(it));
+    pub fn notify(&self, message: impl JsonRpcMessage) {
+        _ = message.to_untyped_message().and_then(|it| self.connection.send_notification(it));
     }
 }
 

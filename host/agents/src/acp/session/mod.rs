@@ -5,8 +5,11 @@ mod permissions;
 
 use std::time::Duration;
 
+use agent_client_protocol::v1::schema::{
+    CancelNotification, ContentBlock, ImageContent, PromptRequest,
+};
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use self::permissions::Request;
@@ -141,20 +144,20 @@ impl Session<'_, '_> {
             blocks.clear();
         }
         self.turn = Turn::default();
-        blocks.push(text_block(&text));
+        blocks.push(text.into());
         if !std::mem::replace(&mut self.run.has_sent_attachments, true) {
             self.attach(&mut blocks).await;
         }
         if self.run.next.take().is_some_and(|message| message.is_awaited) {
             self.run.link.report(AgentEvent::Delivered).await;
         }
-        let params = json!({ "sessionId": self.opened.id, "prompt": blocks });
-        self.reply = Some(self.wire.request("session/prompt", params));
+        let request = PromptRequest::new(self.opened.id.clone(), blocks.clone());
+        self.reply = Some(self.wire.request(request));
         (self.run.unanswered, self.run.is_working) = (blocks, true);
         self.run.link.report(AgentEvent::TurnStarted).await;
     }
 
-    async fn attach(&mut self, blocks: &mut Vec<Value>) {
+    async fn attach(&mut self, blocks: &mut Vec<ContentBlock>) {
         let sees = self.opened.agent["agentCapabilities"]["promptCapabilities"]["image"] == true;
         for attachment in &self.run.spec.attachments {
             let is_picture = attachment.text().is_none();
@@ -164,10 +167,10 @@ impl Session<'_, '_> {
                 self.run.link.report(AgentEvent::Notice(notice)).await;
                 continue;
             }
-            blocks.push(text_block(&format!("\n\n{}", attachment.caption())));
+            blocks.push(format!("\n\n{}", attachment.caption()).into());
             if is_picture {
-                let (media_type, data) = (attachment.media_type(), attachment.base64());
-                blocks.push(json!({ "type": "image", "mimeType": media_type, "data": data }));
+                let picture = ImageContent::new(attachment.base64(), attachment.media_type());
+                blocks.push(ContentBlock::Image(picture));
             }
         }
     }
@@ -192,7 +195,7 @@ impl Session<'_, '_> {
     }
 
     fn cancel(&mut self) {
-        self.wire.notify("session/cancel", json!({ "sessionId": self.opened.id }));
+        self.wire.notify(CancelNotification::new(self.opened.id.clone()));
         for request in self.requests.drain(..) {
             request.answer("none");
         }
@@ -272,10 +275,6 @@ impl Session<'_, '_> {
         }
         words
     }
-}
-
-fn text_block(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
 }
 
 const START_TIME: Duration = Duration::from_mins(2);

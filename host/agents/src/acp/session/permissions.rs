@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use agent_client_protocol::v1::Responder;
+use agent_client_protocol::v1::schema::{
+    RequestPermissionOutcome, RequestPermissionResponse, SelectedPermissionOutcome,
+};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -145,11 +148,14 @@ impl Request {
     /// gate by.
     pub fn answer(self, kind: &str) {
         let mut options = self.options.as_array().into_iter().flatten();
-        let outcome = match options.find(|option| option["kind"] == kind) {
-            Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
-            None => json!({ "outcome": "cancelled" }),
+        let chosen = options.find(|option| option["kind"] == kind);
+        let outcome = match chosen.and_then(|option| option["optionId"].as_str()) {
+            Some(id) => {
+                RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(id.to_owned()))
+            }
+            None => RequestPermissionOutcome::Cancelled,
         };
-        _ = self.responder.respond(json!({ "outcome": outcome }));
+        _ = self.responder.respond(json!(RequestPermissionResponse::new(outcome)));
     }
 }
 
