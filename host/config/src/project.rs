@@ -1,15 +1,16 @@
 //! Reads `.hermes-host.toml`, which holds a repository's own settings. None of them widens a grant
 //! or the sandbox.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Deserializer};
 
 use super::problem::{config_error, explain};
-use hermes_util::error::{Error, Result};
-use hermes_util::plain_text::{decode_text, read_text};
+use hermes_util::error::Result;
+use hermes_util::plain_text::decode_text;
 
 pub const PROJECT_FILE: &str = ".hermes-host.toml";
 
@@ -52,19 +53,18 @@ impl ProjectConfig {
             Ok(real) if real.starts_with(root) && real.is_file() => {}
             _ => return Err(refuse("it must be a plain file inside the repository")),
         }
-        let text = read_text(&path, LONGEST).map_err(|error| Error::Config(error.to_string()))?;
-        Self::from_text(&text, &path)
+        let mut bytes = Vec::new();
+        let read = File::open(&path)
+            .and_then(|file| file.take(LONGEST as u64 + 1).read_to_end(&mut bytes));
+        read.map_err(|error| refuse(&error.to_string()))?;
+        Self::parse(bytes, &path)
     }
 
     /// `path` is for messages.
     pub fn parse(bytes: Vec<u8>, path: &Path) -> Result<Self> {
-        let text = decode_text(&bytes, LONGEST);
-        Self::from_text(&text.map_err(|fault| config_error(path, &fault.to_string()))?, path)
-    }
-
-    fn from_text(text: &str, path: &Path) -> Result<Self> {
         let refuse = |problem: &str| config_error(path, problem);
-        let config: Self = toml::from_str(text).map_err(|error| refuse(&explain(&error)))?;
+        let text = decode_text(&bytes, LONGEST).map_err(|fault| refuse(&fault.to_string()))?;
+        let config: Self = toml::from_str(&text).map_err(|error| refuse(&explain(&error)))?;
         match config
             .copy
             .iter()
@@ -73,7 +73,7 @@ impl ProjectConfig {
             Some(entry) => {
                 Err(refuse(&format!("`copy` has {entry:?}. Name only files inside the repository")))
             }
-            None => Ok(Self { text: text.into(), ..config }),
+            None => Ok(Self { text: String::from_utf8_lossy(&bytes).into(), ..config }),
         }
     }
 }
