@@ -383,6 +383,7 @@ impl Fields<'_> {
             early: self.or_default("early"),
             acted: self.or_default("acted"),
             recovered: self.get("recovered"),
+            about_call: self.get("aboutCall"),
             occurred_at: own_time.unwrap_or_else(|| line_time.into()),
         }
     }

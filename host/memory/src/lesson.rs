@@ -142,10 +142,7 @@ pub(super) fn taught_by(task: &TaskRecord) -> Vec<Teaching> {
 /// failed check is no fault of the check's, and a limit or a silent model says nothing of the
 /// approach.
 fn is_dead_end(intervention: &Intervention) -> bool {
-    let Intervention { kind, reason, early, stopped, .. } = intervention;
-    let only_talked = reason.contains("\" was said ");
-    let is_loop = intervention.is_loop() && (!early || *stopped) && !only_talked;
-    is_loop || (kind == "stuck" && reason.contains(" has been stuck for "))
+    intervention.is_about_a_call() && (!intervention.early || intervention.stopped)
 }
 
 /// Says whether the supervisor's reason is about this command.

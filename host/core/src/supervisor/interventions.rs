@@ -79,8 +79,17 @@ impl Supervisor {
             reason,
             message,
             early: false,
+            is_about_a_call: false,
         };
         self.actions.push(Action::Intervene(finding));
+    }
+
+    /// Returns the finding that has just been made, for its maker to add what only it knows.
+    pub(super) fn last_finding(&mut self) -> Option<&mut Finding> {
+        self.actions.iter_mut().rev().find_map(|action| match action {
+            Action::Intervene(finding) => Some(finding),
+            _ => None,
+        })
     }
 
     pub(super) fn progressed(&mut self) {

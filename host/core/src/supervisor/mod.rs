@@ -260,10 +260,9 @@ impl Supervisor {
     fn looping(&mut self, sighting: Option<Sighting>) {
         let Some(Sighting { call, reason, advice, early }) = sighting else { return };
         self.nudge(Kind::Loop, call.unwrap_or(self.calls.max(1)), reason, advice);
-        for action in &mut self.actions {
-            if let Action::Intervene(finding) = action {
-                finding.early = early;
-            }
+        if let Some(finding) = self.last_finding() {
+            finding.early = early;
+            finding.is_about_a_call = call.is_some();
         }
     }
 

@@ -147,6 +147,8 @@ pub struct Finding {
     pub message: String,
     /// A finding is early if only a loop threshold below the usual one brought it about.
     pub early: bool,
+    /// The agent repeated a call or hung in one, as opposed to only talking or being silent.
+    pub is_about_a_call: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

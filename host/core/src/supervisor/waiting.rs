@@ -69,7 +69,7 @@ impl Supervisor {
             return self.check_without_reminder(now);
         }
         let (commands, subagents) = (self.activity.commands, self.activity.subagents);
-        let (reason, advice) = match &mut self.phase {
+        let (reason, advice, is_about_a_call) = match &mut self.phase {
             Phase::Parked { .. } => {
                 return self.prompt(now, "the usage limit has reset. Go on with the task.");
             }
@@ -90,16 +90,20 @@ impl Supervisor {
                 (
                     format!("a background command has run for {}", spoken(now - *since)),
                     timers::SHORTEN,
+                    false,
                 )
             }
             _ => match self.activity.stall(&self.settings) {
-                Some(stall) => (stall.reason(), stall.advice()),
+                Some(stall) => (stall.reason(), stall.advice(), stall.call.is_some()),
                 None => return,
             },
         };
         self.activity.restart(now);
         self.phase = Phase::Working;
         self.nudge(Kind::Stuck, self.calls, reason, advice);
+        if let Some(finding) = self.last_finding() {
+            finding.is_about_a_call = is_about_a_call;
+        }
     }
 
     pub(super) fn prompt(&mut self, now: Duration, message: &str) {

@@ -186,9 +186,21 @@ pub struct Intervention {
     pub recovered: Option<bool>,
     /// The time is in RFC 3339.
     pub occurred_at: String,
+    /// This is true if the agent repeated a tool call or hung in one. Earlier releases did not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub about_call: Option<bool>,
 }
 
 impl Intervention {
+    #[doc(hidden)]
+    pub fn is_about_a_call(&self) -> bool {
+        // What earlier releases stored tells this only by its words, which no longer change.
+        self.about_call.unwrap_or_else(|| match self.is_loop() {
+            true => !self.reason.contains("\" was said "),
+            false => self.kind == "stuck" && self.reason.contains(" has been stuck for "),
+        })
+    }
+
     #[doc(hidden)]
     pub fn is_verify(&self) -> bool {
         self.kind == "verify"

@@ -330,6 +330,7 @@ impl Conductor {
         intervention.message = finding.message.clone();
         intervention.stopped = finding.effect == Effect::Stop;
         intervention.early = finding.early;
+        intervention.about_call = Some(finding.is_about_a_call);
         intervention.occurred_at = format!("{:.3}", self.now.wall);
         self.commands.extend([Command::Intervening(intervention.clone()), Command::Save]);
         self.run.interventions.push(intervention);
