@@ -6,6 +6,7 @@
 #[allow(dead_code, unused_imports, reason = "the other tests use the rest")]
 mod support;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -63,8 +64,28 @@ fn every_command_of_the_readme_works_from_the_archive() {
         ],
     );
 
-    fs::remove_dir_all(source).unwrap();
+    fs::remove_dir_all(source.parent().unwrap()).unwrap();
     works_with_no_checkout(&world.root.join("cargo/bin"));
+}
+
+#[test]
+fn the_library_and_the_low_crates_leave_the_heavy_dependencies_out() {
+    let world = World::new();
+    let tree = |package: &str| {
+        let script =
+            format!("cargo tree --locked --edges normal --prefix none --package {package}");
+        let printed = cargo(&world, &repository(""), &script);
+        printed.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect()
+    };
+    let (whole, library): (BTreeSet<_>, BTreeSet<_>) =
+        (tree("hermes-host"), tree("hermes-host --no-default-features"));
+    for heavy in ["tokio-postgres", "axum", "oci-client", "clap"] {
+        assert!(whole.contains(heavy) && !library.contains(heavy), "{heavy}");
+    }
+    assert!(library.contains("wasmtime"));
+    for low in ["hermes-core", "hermes-gate", "hermes-git"] {
+        assert!(!tree(low).contains("wasmtime"), "{low}");
+    }
 }
 
 #[test]
@@ -222,14 +243,22 @@ fn user_with(binaries: &Path) -> World {
     world
 }
 
+/// Packages every crate, and returns the folder of the top one. The others stand in for the
+/// registry's copies, since none is published.
 fn unpacked_archive(world: &World) -> PathBuf {
-    let name = concat!("hermes-host-", env!("CARGO_PKG_VERSION"));
+    let version = env!("CARGO_PKG_VERSION");
     let script = format!(
         r#"cargo package --locked --allow-dirty --no-verify
-           tar --extract --touch --file "$CARGO_TARGET_DIR/package/{name}.crate" --directory "$WORLD""#
+           mkdir "$WORLD/crates" "$WORLD/crates/.cargo"; cd "$WORLD/crates"
+           for archive in "$CARGO_TARGET_DIR"/package/*-{version}.crate; do
+             tar --extract --touch --file "$archive"
+             name=$(basename "$archive" -{version}.crate)
+             [[ $name = hermes-host ]] || echo "patch.crates-io.$name.path = '$name-{version}'"
+           done > .cargo/config.toml
+           cd hermes-host-{version}; cargo update --workspace"#
     );
     cargo(world, &repository(""), &script);
-    world.root.join(name)
+    world.root.join(format!("crates/hermes-host-{version}"))
 }
 
 /// A release build of wasmtime would take most of CI's time.

@@ -1,4 +1,5 @@
-//! Runners start an agent and translate between it and the host.
+//! This crate speaks to coding agents. A [`Runner`] starts one, and translates between it and the
+//! host. It decides nothing about a call or a task.
 
 pub mod acp;
 pub mod array;

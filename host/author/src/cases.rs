@@ -13,7 +13,7 @@ use hermes_config::{Config, Home};
 use hermes_core::agent::ToolCall;
 use hermes_core::event::Event;
 use hermes_core::pattern::{Brief, MemoryHit};
-use hermes_engine::orchestrator::{FolderView, Subject, Watch};
+use hermes_engine::orchestrator::{FolderView, Watch, Watched};
 use hermes_store::{Sqlite, Store};
 use hermes_util::error::{AtPath, Error, Result};
 use hermes_util::redact::Redactor;
@@ -49,7 +49,7 @@ struct Case {
     system_prompt_has: Vec<String>,
     tools: Option<Vec<String>>,
     max_cost_usd: Option<f64>,
-    step: Vec<Step>,
+    step: Vec<CaseStep>,
     events: Vec<Happening>,
     pattern: String,
     hits_have: Vec<String>,
@@ -57,7 +57,7 @@ struct Case {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct Step {
+struct CaseStep {
     tool: String,
     input: BTreeMap<String, Value>,
     output: String,
@@ -230,7 +230,7 @@ impl Case {
         for (index, step) in self.step.iter().enumerate() {
             let watch = watch.as_ref().ok_or("it exports no watcher")?;
             let call = ToolCall::new(index.to_string(), &step.tool, json!(step.input));
-            let subject = step.finish.as_deref().map_or(Subject::Call(&call), Subject::Finish);
+            let subject = step.finish.as_deref().map_or(Watched::Call(&call), Watched::Finish);
             let (advice, message) = watch.consult(subject).await?.into_parts();
             checks.equal(
                 &format!("advice at step {}", index + 1),

@@ -1,4 +1,4 @@
-//! This module serves those who write plugins, and those who weigh one up before they install it.
+//! This crate serves those who write plugins, and those who weigh one up before they install it.
 
 mod build;
 mod c;

@@ -1,4 +1,4 @@
-//! This module is the `hermes-host` binary. Results go to stdout, progress and errors to stderr.
+//! This crate is the command line. Results go to stdout, and progress and errors to stderr.
 
 mod args;
 mod control;

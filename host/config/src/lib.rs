@@ -1,4 +1,5 @@
-//! Defines the keys of `config.toml`, their defaults, and the checks on their values.
+//! This crate defines the home folder and the keys of `config.toml`, with their defaults and the
+//! checks on their values.
 
 mod agent_needs;
 mod claude;

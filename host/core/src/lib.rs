@@ -1,5 +1,5 @@
-//! This module holds the shared types and the pure logic over them. Nothing here does I/O on a
-//! task's behalf.
+//! This crate holds the shared types, a task's [`state`] machine and the [`supervisor`]. It only
+//! decides: it starts no process, and writes no file.
 
 pub mod adapter;
 pub mod agent;

@@ -1,4 +1,4 @@
-//! Fetches, publishes, signs, installs and grants plugins.
+//! This crate fetches, publishes, signs, installs and grants plugins.
 
 mod change;
 mod download;

@@ -1,6 +1,6 @@
 //! This crate joins the others into a host: it takes a task from its text to its outcome.
 //!
-//! It opens no port and knows no database but the home's own. Read [`orchestrator`] first.
+//! It serves no API and knows no database but the home's own. Read `orchestrator/way/mod.rs` first.
 
 pub mod delivery;
 pub mod orchestrator;

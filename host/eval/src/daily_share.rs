@@ -6,7 +6,7 @@
 use hermes_core::budget::{DailyLimits, OverLimit};
 use hermes_core::checkpoint::{Checkpoint, Tally};
 use hermes_core::record::Spawned;
-use hermes_core::state::{Input, Rejection, Reserve, Source, Spawn, Step, TaskState};
+use hermes_core::state::{Input, Rejection, Reserve, RunStep, Source, Spawn, TaskState};
 use hermes_core::task::{Ending, Task, new_task_id};
 use hermes_engine::orchestrator::Services;
 use hermes_memory::Index;
@@ -44,7 +44,7 @@ impl<'a> DailyShare<'a> {
         let mut share = Self { store: &*services.store, id, lease, steps: 0 };
         let reserve = Reserve { usd, is_for_routing: false, limits, remembered };
         if let Applied::Rejected(Rejection::OverLimit(limit)) =
-            share.step(Step::Reserve(reserve)).await?
+            share.step(RunStep::Reserve(reserve)).await?
         {
             share.settle(0.0).await?;
             return Ok(Reservation::Refused(limit));
@@ -52,20 +52,21 @@ impl<'a> DailyShare<'a> {
         let record = Spawned { cost_cap: Some(usd), ..Spawned::default() };
         let (session, project, workflow, scratch) = Default::default();
         let spawn = Spawn { record, has_live_cost: false, session, project, workflow, scratch };
-        share.step(Step::Spawn(spawn)).await?;
+        share.step(RunStep::Spawn(spawn)).await?;
         Ok(Reservation::Made(share))
     }
 
     /// Gives back what the trial has not spent.
     pub async fn settle(mut self, cost_usd: f64) -> Result<()> {
         let tally = Tally { cost_usd, ..Tally::default() };
-        self.step(Step::Progress(Box::new(Checkpoint { tally, ..Checkpoint::default() }))).await?;
-        self.step(Step::End(Ending::completed(WHAT_IT_IS))).await?;
+        self.step(RunStep::Progress(Box::new(Checkpoint { tally, ..Checkpoint::default() })))
+            .await?;
+        self.step(RunStep::End(Ending::completed(WHAT_IT_IS))).await?;
         self.lease.give_back();
         Ok(())
     }
 
-    async fn step(&mut self, step: Step) -> Result<Applied> {
+    async fn step(&mut self, step: RunStep) -> Result<Applied> {
         self.steps += 1;
         let (lease, number) = (self.lease.id().into(), self.steps);
         self.store.apply(&self.id, Input::Step { lease, number, step: Box::new(step) }).await

@@ -1,4 +1,4 @@
-//! Runs the same tasks under several settings, called arms, and says which does better.
+//! This crate runs the same tasks under several settings, called arms, and says which does better.
 //!
 //! An [`EvalFile`] becomes a [`Design`], with each name in it resolved. A [`Session`] runs the trials
 //! that the `ledger` still lacks, each on a host of its own, and a [`Report`] sums them up.

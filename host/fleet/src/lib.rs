@@ -1,5 +1,5 @@
-//! This module makes a host one of several. It covers joining, the duties of a member, and moving a
-//! home's past in.
+//! This crate makes a host one of several. It has the store on PostgreSQL, the placement of tasks'
+//! files among hosts, the duties of a member, and the import of a home's past.
 
 mod door;
 mod duties;

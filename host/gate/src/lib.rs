@@ -1,4 +1,5 @@
-//! The autonomy gate decides which tier a run, or one of its tool calls, belongs to.
+//! This crate decides whether a run, or one of its tool calls, may go ahead, must be confirmed, or
+//! is refused. It reads files and asks git, but changes nothing. Read [`Gate`] first.
 
 mod budget;
 mod changes;

@@ -1,7 +1,7 @@
-//! This module holds all git that the host runs on a task's behalf: worktrees, snapshots, undoing
+//! This crate holds all git that the host runs on a task's behalf: worktrees, snapshots, undoing
 //! and landing. The gate and the sandbox run their own commands through its [`Git`].
 //!
-//! Most of the module's work blocks, so callers go through [`off_thread`]. An agent may have
+//! Most of the crate's work blocks, so callers go through [`off_thread`]. An agent may have
 //! written anything in a folder, so [`Repository`] runs none of a repository's own hooks or
 //! programs.
 

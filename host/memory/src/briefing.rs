@@ -12,13 +12,13 @@ use super::terms::likeness;
 use hermes_core::tools::is_covered;
 
 #[derive(Default)]
-pub struct Briefing {
+pub struct Lessons {
     /// The commands that have worked in the most runs come first.
     commands: Vec<Told>,
     dead_ends: Vec<String>,
 }
 
-impl Briefing {
+impl Lessons {
     pub fn gather(
         index: &Index,
         text: &str,

@@ -1,4 +1,4 @@
-//! This module keeps `memory.jsonl`, the record of every task, and what is learned from it.
+//! This crate keeps `memory.jsonl`, the record of every task, and what is learned from it.
 
 mod briefing;
 mod identity;
@@ -24,7 +24,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tokio::sync::{Mutex, watch};
 
-pub use self::briefing::Briefing;
+pub use self::briefing::Lessons;
 pub use self::identity::Identity;
 use self::index::Fault;
 pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend, Verdicts};

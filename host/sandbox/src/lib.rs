@@ -1,5 +1,5 @@
-//! The OS sandbox puts bubblewrap around each process of a task, and gives it a proxy as its only
-//! network.
+//! This crate starts and ends every process of a task. Its OS sandbox puts bubblewrap around each,
+//! and gives it a proxy as its only network.
 //!
 //! One [`Sandbox`] serves one run. Each process that the launcher starts in it gets namespaces of
 //! its own, and this binary as their first process (`inside`). There are two ranks within. The

@@ -1,4 +1,4 @@
-//! This module implements `serve`: the queue's scheduler, its HTTP API and the operator's page.
+//! This crate implements `serve`: the HTTP API and the operator's page, around the engine's queue.
 //!
 //! `api` has the routes, `guard` decides by `roles` who may use them, and `connections` carries the
 //! requests.

@@ -11,7 +11,7 @@ pub struct News {
     look_every: Duration,
 }
 
-pub struct Changes {
+pub struct ChangeSignal {
     news: Receiver<String>,
     task_id: Option<String>,
     look_every: Duration,
@@ -32,13 +32,13 @@ impl News {
         self.tell("");
     }
 
-    pub fn follow(&self, task_id: Option<&str>) -> Changes {
+    pub fn follow(&self, task_id: Option<&str>) -> ChangeSignal {
         let (news, task_id) = (self.sender.subscribe(), task_id.map(String::from));
-        Changes { news, task_id, look_every: self.look_every }
+        ChangeSignal { news, task_id, look_every: self.look_every }
     }
 }
 
-impl Changes {
+impl ChangeSignal {
     /// Returns at once after word of a change. Not every change sends word, so it also
     /// returns after a short while. It is safe to cancel.
     pub async fn wait(&mut self) {

@@ -5,13 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use super::{Accepted, Applied, Asked, Claim, Counts, Entry, Lapsed, Line, Selection, Store};
+use super::{Accepted, Applied, Asked, ClaimedTask, Counts, Entry, Lapsed, Line, Selection, Store};
 use hermes_core::approver::Answer;
 use hermes_core::budget::{Balance, OverLimit};
 use hermes_core::reason::ReasonCode;
 use hermes_core::record::{Forgotten, Record};
 use hermes_core::state::fixtures::{done, question, reserve, spawn};
-use hermes_core::state::{Input, Phase, Rejection, Source, Step, Subject, TaskState};
+use hermes_core::state::{Input, Phase, Rejection, RunStep, Source, Subject, TaskState};
 use hermes_core::task::{Ending, Task};
 use hermes_core::token::{Role, SecretDigest, Token};
 
@@ -68,11 +68,16 @@ pub async fn queue(store: &Handle, tasks: &[(&str, &str)]) {
     }
 }
 
-pub async fn claim(store: &Handle) -> Claim {
+pub async fn claim(store: &Handle) -> ClaimedTask {
     store.claim(ANY_ROOM).await.unwrap().unwrap()
 }
 
-pub async fn step(store: &Handle, claim: &Claim, number: u64, step: Step) -> Option<Rejection> {
+pub async fn step(
+    store: &Handle,
+    claim: &ClaimedTask,
+    number: u64,
+    step: RunStep,
+) -> Option<Rejection> {
     let input = Input::Step { lease: claim.lease.id().into(), number, step: Box::new(step) };
     match store.apply(&claim.state.id, input).await.unwrap() {
         Applied::Done(_) => None,
@@ -140,7 +145,7 @@ pub async fn a_waiting_task_is_claimed_again_or_cancelled(here: Handle, there: H
         let (open, ending) =
             (question(Subject::Pattern), Ending::because(ReasonCode::Unclaimed, ""));
         let (claim, question_id) = (claim(store).await, open.question.id.clone());
-        assert_eq!(step(store, &claim, 1, Step::Await(open, ending)).await, None);
+        assert_eq!(step(store, &claim, 1, RunStep::Await(open, ending)).await, None);
         claim.lease.give_back();
         question_id
     };
@@ -163,7 +168,7 @@ pub async fn a_task_that_waits_for_the_budget_is_passed_over_until_it_fits(
     for (id, usd) in [("dear", 5.0), ("cancelled", 2.0)] {
         let claim = here.claim(1.0).await.unwrap().unwrap();
         assert_eq!(claim.state.id, id);
-        assert_eq!(step(&here, &claim, 1, Step::Defer { usd }).await, None);
+        assert_eq!(step(&here, &claim, 1, RunStep::Defer { usd }).await, None);
         claim.lease.give_back();
     }
     assert_eq!(there.counts().await.unwrap(), Counts { queued: 4, ..Counts::default() });
@@ -267,7 +272,7 @@ pub async fn a_dropped_lease_lapses_and_its_holder_is_refused(here: Handle, ther
 pub async fn questions_and_answers_reach_the_other_host(here: Handle, there: Handle) {
     queue(&here, &[("a", "/x")]).await;
     let (claim, open) = (claim(&here).await, question(Subject::Finish));
-    step(&here, &claim, 1, Step::Ask(open.clone())).await;
+    step(&here, &claim, 1, RunStep::Ask(open.clone())).await;
     let (phase, asked) = there.questions().await.unwrap().remove(0);
     assert_eq!((phase, &asked.id), (Phase::Preparing, &open.question.id));
 

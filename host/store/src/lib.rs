@@ -1,5 +1,5 @@
-//! This module is the one seam between the host and what it keeps: tasks, their events and logs,
-//! and plugins' data.
+//! This crate is the one seam between the host and what it keeps: tasks, their events and logs, and
+//! plugins' data. It also has the store of a single machine, on SQLite.
 //!
 //! [`Store`] is the seam, and `contract` is the test suite that every store must pass. A store
 //! decides nothing about a task. It runs [`advance`](hermes_core::state::advance) in a transaction.
@@ -22,7 +22,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-pub use self::changes::Changes;
+pub use self::changes::ChangeSignal;
 pub use self::folders::overlap;
 pub use self::run_log::{Line, LogPage, RUN_LOG_VERSION};
 pub use self::sqlite::Sqlite;
@@ -45,7 +45,7 @@ pub trait Store: Send + Sync {
     async fn submit(&self, task: TaskState, key: Option<String>, most: u32) -> Result<Accepted>;
 
     /// Stores a new task, already claimed by the caller. Returns `None` if its id is taken.
-    async fn begin(&self, task: TaskState) -> Result<Option<Claim>>;
+    async fn begin(&self, task: TaskState) -> Result<Option<ClaimedTask>>;
 
     /// Stores an ended task that only memory had. It does nothing if the id is taken.
     async fn adopt(&self, task: TaskState) -> Result<()>;
@@ -53,7 +53,7 @@ pub trait Store: Send + Sync {
     /// Claims the most urgent queued task whose folder is free. One that waits for its folder keeps later
     /// ones out of that folder, but not out of others. One that waits for more of the day's budget than
     /// `room_usd` is passed over, and keeps nobody out.
-    async fn claim(&self, room_usd: f64) -> Result<Option<Claim>>;
+    async fn claim(&self, room_usd: f64) -> Result<Option<ClaimedTask>>;
 
     /// Says, after a quick look, whether a claim is worth trying.
     async fn has_queued(&self) -> Result<bool> {
@@ -112,7 +112,7 @@ pub trait Store: Send + Sync {
     async fn folder_holders(&self) -> Result<Vec<(String, PathBuf)>>;
 
     /// Tells when a task, or with `None` any task, may have changed.
-    fn changes(&self, task_id: Option<&str>) -> Changes;
+    fn changes(&self, task_id: Option<&str>) -> ChangeSignal;
 
     /// Returns the events that memory may not have yet, in order and numbered.
     async fn outbox(&self) -> Result<Vec<(i64, Event)>>;
@@ -131,7 +131,7 @@ pub trait Store: Send + Sync {
     async fn read_log(&self, task_id: &str, after: u64) -> Result<Option<LogPage>>;
 
     /// Tells when a task's log may have grown.
-    fn log_changes(&self, task_id: &str) -> Changes;
+    fn log_changes(&self, task_id: &str) -> ChangeSignal;
 
     /// Drops the logs and the shared changes of these ended tasks, and keeps their states. It also drops
     /// the key of every pruned task that ended before `keys_before`.
@@ -256,7 +256,7 @@ pub enum Applied {
 }
 
 /// A claim holds a task, and the right to work on it.
-pub struct Claim {
+pub struct ClaimedTask {
     pub state: TaskState,
     pub lease: Box<dyn HeldLease>,
 }

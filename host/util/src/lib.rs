@@ -1,4 +1,4 @@
-//! This module holds small helpers that know nothing of tasks.
+//! This crate holds small helpers that know nothing of tasks.
 
 pub mod blocking;
 pub mod clock;

@@ -1,4 +1,4 @@
-//! Finds WebAssembly plugins, compiles them, and calls them inside a sandbox.
+//! This crate finds WebAssembly plugins, compiles them, and calls them inside their own sandbox.
 //!
 //! Read [`Registry`] first. It yields [`Plugin`]s, whose patterns return only validated values.
 

@@ -1,4 +1,4 @@
-//! This module holds the HTTP client that adapters, downloads and the API's commands share.
+//! This crate holds the HTTP client that plugins, downloads and the API's commands share.
 
 use std::error::Error;
 use std::io;

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{OpenQuestion, Reserve, Spawn, Step, Subject};
+use super::{OpenQuestion, Reserve, RunStep, Spawn, Subject};
 use crate::approver::Question;
 use crate::budget::{DailyLimits, Ledger};
 use crate::record::Spawned;
 use crate::task::Ending;
 
-pub fn spawn() -> Step {
-    Step::Spawn(Spawn {
+pub fn spawn() -> RunStep {
+    RunStep::Spawn(Spawn {
         record: Spawned::default(),
         session: Some("s".into()),
         has_live_cost: true,
@@ -19,13 +19,13 @@ pub fn spawn() -> Step {
     })
 }
 
-pub fn done() -> Step {
-    Step::End(Ending::completed("Done."))
+pub fn done() -> RunStep {
+    RunStep::End(Ending::completed("Done."))
 }
 
-pub fn reserve(usd: f64, budget_usd: Option<f64>) -> Step {
+pub fn reserve(usd: f64, budget_usd: Option<f64>) -> RunStep {
     let limits = DailyLimits { budget_usd, ..DailyLimits::default() };
-    Step::Reserve(Reserve { usd, is_for_routing: false, limits, remembered: Ledger::default() })
+    RunStep::Reserve(Reserve { usd, is_for_routing: false, limits, remembered: Ledger::default() })
 }
 
 pub fn question(subject: Subject) -> OpenQuestion {

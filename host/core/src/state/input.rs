@@ -48,12 +48,12 @@ pub enum Input {
     Step {
         lease: String,
         number: u64,
-        step: Box<Step>,
+        step: Box<RunStep>,
     },
 }
 
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum RunStep {
     Route(Route),
     Gate(Gated),
     Reserve(Reserve),
@@ -138,7 +138,7 @@ pub enum Rejection {
 }
 
 impl Input {
-    pub fn step(&self) -> Option<&Step> {
+    pub fn step(&self) -> Option<&RunStep> {
         match self {
             Self::Step { step, .. } => Some(step),
             _ => None,

@@ -19,7 +19,7 @@ mod owner;
 mod tests;
 mod types;
 
-pub use self::input::{Input, Rejection, Reserve, Route, Spawn, Step};
+pub use self::input::{Input, Rejection, Reserve, Route, RunStep, Spawn};
 pub use self::machine::{Facts, Transition, advance};
 pub use self::types::{
     KeptAnswer, Lease, OpenQuestion, Phase, RoutedBy, Source, Subject, TaskState,

@@ -1,6 +1,6 @@
 //! This module holds the transitions that only the holder of a task's lease may ask for.
 
-use super::input::{Rejection, Reserve, Route, Spawn, Step};
+use super::input::{Rejection, Reserve, Route, RunStep, Spawn};
 use super::machine::Machine;
 use super::types::{OpenQuestion, Phase, RoutedBy, Source, Subject};
 use crate::checkpoint::Checkpoint;
@@ -8,7 +8,12 @@ use crate::history::TaskStatus;
 use crate::record::{Classified, Record, Resumed};
 
 impl Machine<'_> {
-    pub(super) fn step(&mut self, lease: &str, number: u64, step: &Step) -> Result<(), Rejection> {
+    pub(super) fn step(
+        &mut self,
+        lease: &str,
+        number: u64,
+        step: &RunStep,
+    ) -> Result<(), Rejection> {
         let now = self.facts.now;
         let lease = self.lease(lease)?;
         if number <= lease.last_step {
@@ -16,34 +21,36 @@ impl Machine<'_> {
         }
         (lease.last_step, lease.last_heard) = (number, now);
         match step {
-            Step::Route(route) => self.route(route),
-            Step::Gate(gated) => self.emit(Record::Gated(gated.clone())),
-            Step::Reserve(reserve) => self.reserve(reserve)?,
-            Step::Defer { usd } => self.defer(*usd)?,
-            Step::Ask(question) => self.ask(question)?,
-            Step::CloseQuestion => self.close_question(),
-            Step::Await(_, ending) if self.state.stop.is_some() => self.end(ending.clone()),
-            Step::Await(question, _) if self.state.run.workflow.is_some() => self.pause(question),
-            Step::Await(question, ending) => {
+            RunStep::Route(route) => self.route(route),
+            RunStep::Gate(gated) => self.emit(Record::Gated(gated.clone())),
+            RunStep::Reserve(reserve) => self.reserve(reserve)?,
+            RunStep::Defer { usd } => self.defer(*usd)?,
+            RunStep::Ask(question) => self.ask(question)?,
+            RunStep::CloseQuestion => self.close_question(),
+            RunStep::Await(_, ending) if self.state.stop.is_some() => self.end(ending.clone()),
+            RunStep::Await(question, _) if self.state.run.workflow.is_some() => {
+                self.pause(question)
+            }
+            RunStep::Await(question, ending) => {
                 self.record_ending(ending.clone(), Phase::Waiting);
                 self.state.question = Some(question.clone());
             }
-            Step::Spawn(spawn) => self.spawn(spawn)?,
-            Step::Progress(checkpoint) => self.progress(checkpoint),
-            Step::Stage(checkpoint) => {
+            RunStep::Spawn(spawn) => self.spawn(spawn)?,
+            RunStep::Progress(checkpoint) => self.progress(checkpoint),
+            RunStep::Stage(checkpoint) => {
                 self.progress(checkpoint);
                 (self.state.phase, self.state.resumes) = (Phase::Preparing, 0);
             }
-            Step::Worktree { root, branch } => {
+            RunStep::Worktree { root, branch } => {
                 self.state.record.worktree = Some(root.clone());
                 self.state.record.branch = Some(branch.clone());
             }
-            Step::Found(findings) => self.state.findings.add(findings.clone()),
-            Step::TakeNudges(count) => {
+            RunStep::Found(findings) => self.state.findings.add(findings.clone()),
+            RunStep::TakeNudges(count) => {
                 self.state.nudges.drain(..self.state.nudges.len().min(*count));
             }
-            Step::Release { resume, otherwise } => self.release(*resume, otherwise),
-            Step::End(ending) => self.end(ending.clone()),
+            RunStep::Release { resume, otherwise } => self.release(*resume, otherwise),
+            RunStep::End(ending) => self.end(ending.clone()),
         }
         Ok(())
     }

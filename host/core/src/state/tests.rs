@@ -37,7 +37,7 @@ impl Life {
         self.input(Input::Claim { lease: "lease".into(), owner: String::new() }).unwrap();
     }
 
-    fn step(&mut self, step: Step) -> Result<(), Rejection> {
+    fn step(&mut self, step: RunStep) -> Result<(), Rejection> {
         self.steps += 1;
         self.input(Input::Step { lease: "lease".into(), number: self.steps, step: Box::new(step) })
     }
@@ -53,7 +53,7 @@ impl Life {
 
     /// Asks about a call, and returns the answer that comes at once, if one does.
     fn ask_about_call(&mut self) -> Option<bool> {
-        self.step(Step::Ask(question(Subject::Call("push".into())))).unwrap();
+        self.step(RunStep::Ask(question(Subject::Call("push".into())))).unwrap();
         self.state.question.as_ref()?.answer.as_ref().map(|answer| answer.approved)
     }
 
@@ -69,7 +69,7 @@ fn a_run_is_resumed_twice_with_its_spend_and_its_reservation() {
     for spent in [0.1, 0.2] {
         life.step(spawn()).unwrap();
         let tally = Tally { cost_usd: spent, ..Tally::default() };
-        life.step(Step::Progress(Box::new(Checkpoint { tally, ..life.state.run.clone() })))
+        life.step(RunStep::Progress(Box::new(Checkpoint { tally, ..life.state.run.clone() })))
             .unwrap();
         life.crash();
         assert_eq!((life.state.phase, life.state.charge_usd()), (Phase::Queued, 2.0));
@@ -119,7 +119,7 @@ fn after_a_crash_a_no_holds_and_a_yes_is_good_for_one_call() {
         life.answer(approved).unwrap();
         assert_eq!(life.answer(!approved), Err(Rejection::NoSuchQuestion));
         if was_taken {
-            life.step(Step::CloseQuestion).unwrap();
+            life.step(RunStep::CloseQuestion).unwrap();
         }
         life.crash();
         assert_eq!(life.kinds, ["spawned", "gated", "queued"]);
@@ -136,7 +136,7 @@ fn a_yes_holds_for_its_subject_and_for_nothing_more() {
     };
     let mut life = Life::claimed(Source::Queue);
     let waiting = Ending::because(ReasonCode::NeedsApproval, "Approve it.");
-    life.step(Step::Await(question(grant(&["Edit"])), waiting)).unwrap();
+    life.step(RunStep::Await(question(grant(&["Edit"])), waiting)).unwrap();
     life.answer(true).unwrap();
     life.claim();
     assert!(life.state.kept_answer(&grant(&["Edit"])).is_some());
@@ -152,7 +152,7 @@ fn an_intervention_in_flight_is_recorded_once_when_the_host_dies() {
         ..Checkpoint::default()
     };
     for _ in 0..2 {
-        life.step(Step::Progress(Box::new(checkpoint.clone()))).unwrap();
+        life.step(RunStep::Progress(Box::new(checkpoint.clone()))).unwrap();
     }
     life.crash();
     assert_eq!(life.kinds, ["intervened", "intervened", "failed"]);

@@ -35,7 +35,7 @@ struct Running {
 pub struct Stall<'a> {
     pub at: Duration,
     limit: Duration,
-    call: Option<&'a Headline>,
+    pub call: Option<&'a Headline>,
 }
 
 impl Activity {

@@ -76,6 +76,7 @@ impl Supervisor {
             Phase::Steering { since } => (
                 format!("the agent did not take a message within {}", spoken(now - *since)),
                 timers::CARRY_ON,
+                false,
             ),
             Phase::Waiting { summary, since, patient } if subagents == 0 => {
                 let summary = std::mem::take(summary);

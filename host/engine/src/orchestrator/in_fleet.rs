@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outage::patiently;
 use super::{Control, Worker};
-use hermes_core::state::{Source, Step, TaskState};
+use hermes_core::state::{RunStep, Source, TaskState};
 use hermes_git::Moment;
 use hermes_sandbox::launch::Deadline;
 use hermes_util::error::Result;
@@ -38,12 +38,12 @@ impl Worker {
     pub(super) async fn share_changes(
         &self,
         state: &TaskState,
-        step: &Step,
+        step: &RunStep,
         deadline: Option<&Deadline>,
     ) {
         let present = match step {
-            Step::End(_) => Moment::After,
-            Step::Stage(_) => Moment::Latest,
+            RunStep::End(_) => Moment::After,
+            RunStep::Stage(_) => Moment::Latest,
             _ => return,
         };
         // After a lost lease, the salvage sends the changes.

@@ -8,7 +8,7 @@ use super::waiting::Waiting;
 use crate::tasks::Tasks;
 use hermes_core::approver::{Answer, Approver, Question};
 use hermes_core::record::Gated;
-use hermes_core::state::{OpenQuestion, Source, Step, Subject};
+use hermes_core::state::{OpenQuestion, RunStep, Source, Subject};
 use hermes_store::Store;
 
 #[derive(Clone)]
@@ -54,19 +54,19 @@ impl Operator {
         if self.approvers.is_empty() && self.source == Source::Direct {
             let answer = Answer::none("nobody is there to ask");
             if let Some((action, reason)) = &open.gated {
-                self.recorder.report(Step::Gate(Gated::answered(action, reason, &answer)));
+                self.recorder.report(RunStep::Gate(Gated::answered(action, reason, &answer)));
             }
             return answer;
         }
         let _turn = self.turn.lock().await;
         let (question, mut withdrawal) = (open.question.clone(), Withdrawal(Some(&self.recorder)));
-        if self.recorder.step(Step::Ask(open)).await.is_err() {
+        if self.recorder.step(RunStep::Ask(open)).await.is_err() {
             return Answer::none(WITHDRAWN);
         }
         let answer = self.stored_answer(&question).await;
         withdrawal.0 = None;
         // A yes is used up on disk before it is acted on, so that no restart can use it again.
-        match self.recorder.step(Step::CloseQuestion).await {
+        match self.recorder.step(RunStep::CloseQuestion).await {
             Ok(()) => answer,
             Err(_) => Answer::none(WITHDRAWN),
         }
@@ -110,7 +110,7 @@ impl Operator {
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
         if let Some(recorder) = self.0 {
-            recorder.report(Step::CloseQuestion);
+            recorder.report(RunStep::CloseQuestion);
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::tasks::Tasks;
 use hermes_core::budget::Ledger;
 use hermes_core::event::{Event, Observer, Progress};
 use hermes_core::note::Note;
-use hermes_core::state::{Facts, Input, Phase, Rejection, Source, Step, TaskState, advance};
+use hermes_core::state::{Facts, Input, Phase, Rejection, RunStep, Source, TaskState, advance};
 use hermes_store::{Applied, Batching, Entry, Line, Store};
 use hermes_util::clock::every;
 use hermes_util::error::Error;
@@ -52,7 +52,7 @@ pub enum NotTaken {
 
 enum Work {
     Log(Line),
-    Step(Step, Option<oneshot::Sender<Result<(), NotTaken>>>),
+    RunStep(RunStep, Option<oneshot::Sender<Result<(), NotTaken>>>),
 }
 
 pub struct Writer {
@@ -133,14 +133,14 @@ impl Recorder {
     }
 
     /// Hands over a step without waiting for it to be stored.
-    pub fn report(&self, step: Step) {
-        _ = self.queue.send(Work::Step(step, None));
+    pub fn report(&self, step: RunStep) {
+        _ = self.queue.send(Work::RunStep(step, None));
     }
 
     /// Returns once the step, and all before it, is stored.
-    pub async fn step(&self, step: Step) -> Result<(), NotTaken> {
+    pub async fn step(&self, step: RunStep) -> Result<(), NotTaken> {
         let (sender, receiver) = oneshot::channel();
-        _ = self.queue.send(Work::Step(step, Some(sender)));
+        _ = self.queue.send(Work::RunStep(step, Some(sender)));
         receiver.await.unwrap_or(Err(NotTaken::Rejected(Rejection::LeaseLost)))
     }
 }
@@ -150,17 +150,18 @@ impl Writer {
     pub async fn run<T>(&mut self) -> T {
         loop {
             let batch = self.next_batch().await;
-            let is_progress = |work: &Work| matches!(work, Work::Step(Step::Progress(_), None));
+            let is_progress =
+                |work: &Work| matches!(work, Work::RunStep(RunStep::Progress(_), None));
             let mut progress_left = batch.iter().filter(|work| is_progress(work)).count();
             for work in batch {
                 progress_left -= usize::from(is_progress(&work));
                 match work {
                     Work::Log(line) => self.unwritten.push(line),
                     // A later checkpoint holds all that this one does.
-                    Work::Step(Step::Progress(checkpoint), None)
+                    Work::RunStep(RunStep::Progress(checkpoint), None)
                         if progress_left > 0
                             && checkpoint.settled == self.parts.state.run.settled => {}
-                    Work::Step(step, waiter) => {
+                    Work::RunStep(step, waiter) => {
                         self.gather(step).await;
                         if let Some(waiter) = waiter {
                             _ = waiter.send(self.store_gathered().await);
@@ -185,14 +186,14 @@ impl Writer {
         let Batching { before_run, during_run, .. } = self.parts.store.batching();
         let stay = if self.parts.state.phase == Phase::Running { during_run } else { before_run };
         let end = Instant::now() + stay;
-        let is_awaited = |work: &Work| matches!(work, Work::Step(_, Some(_)));
+        let is_awaited = |work: &Work| matches!(work, Work::RunStep(_, Some(_)));
         while !batch.iter().any(is_awaited) && Instant::now() < end {
             _ = timeout_at(end, self.queue.recv_many(&mut batch, usize::MAX)).await;
         }
         batch
     }
 
-    async fn gather(&mut self, step: Step) {
+    async fn gather(&mut self, step: RunStep) {
         let lines = if self.parts.store.batching().joins_lines_to_steps {
             std::mem::take(&mut self.unwritten)
         } else {
@@ -243,8 +244,9 @@ impl Writer {
     /// Applies a step that was not stored to the writer's own state, since the outcome still has to
     /// say what the run did.
     fn keep_unstored(&mut self, input: &Input) {
-        if let Some(Step::Progress(_) | Step::Found(_) | Step::End(_) | Step::Release { .. }) =
-            input.step()
+        if let Some(
+            RunStep::Progress(_) | RunStep::Found(_) | RunStep::End(_) | RunStep::Release { .. },
+        ) = input.step()
         {
             let (now, redactor) = (Timestamp::now(), &Redactor::new());
             let facts = Facts { now, redactor, ledger: Ledger::default() };

@@ -18,7 +18,7 @@ use hermes_core::remedy::Remedy;
 use hermes_core::state::Phase;
 use hermes_core::task::{Ending, Task};
 use hermes_git::Worktree;
-use hermes_store::Claim;
+use hermes_store::ClaimedTask;
 use hermes_util::clock::{spoken, within};
 use hermes_util::error::{AtPath, Error, Result};
 
@@ -171,7 +171,7 @@ impl Scheduler {
         self.runs.len() < self.concurrency + waiting.min(self.most_waiting)
     }
 
-    fn start(&mut self, claim: Claim, config: &Config) {
+    fn start(&mut self, claim: ClaimedTask, config: &Config) {
         let (worker, control) = (self.worker.clone(), Control::for_task(claim.state.id.clone()));
         if let Some(objection) = self.objection(&claim.state.task, config) {
             control.end(Ending::because(ReasonCode::NotServed, objection));

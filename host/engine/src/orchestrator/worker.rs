@@ -21,11 +21,11 @@ use hermes_config::{Config, ConfigSource};
 use hermes_core::approver::Approver;
 use hermes_core::event::{Observer, Progress};
 use hermes_core::reason::ReasonCode;
-use hermes_core::state::{Phase, Source, Step, TaskState};
+use hermes_core::state::{Phase, RunStep, Source, TaskState};
 use hermes_core::task::{Ending, Outcome, Task};
 use hermes_memory::FileMemory;
 use hermes_sandbox::launch::{Deadline, Launcher};
-use hermes_store::{Claim, Store};
+use hermes_store::{ClaimedTask, Store};
 use hermes_util::error::{Error, Result};
 
 pub struct Worker {
@@ -74,8 +74,8 @@ impl Worker {
 
     /// Returns the state in which the task was left. After an error, the task has ended as failed
     /// or is queued again.
-    pub async fn work(&self, claim: Claim, control: &Control) -> Result<TaskState> {
-        let Claim { state, lease } = claim;
+    pub async fn work(&self, claim: ClaimedTask, control: &Control) -> Result<TaskState> {
+        let ClaimedTask { state, lease } = claim;
         let span = tracing::info_span!(parent: None, "task", id = state.id);
         let deadline = lease.deadline();
         let launcher = Launcher {
@@ -151,9 +151,9 @@ impl Worker {
         recorder: &Recorder,
         launcher: Launcher,
         control: &Control,
-    ) -> Result<Step> {
+    ) -> Result<RunStep> {
         if let Some(ending) = &state.stop {
-            return Ok(Step::End(ending.clone()));
+            return Ok(RunStep::End(ending.clone()));
         }
         self.await_other_hosts(state, control).await?;
         let mut later = None;
@@ -169,10 +169,10 @@ impl Worker {
             let step = Box::pin(take_stage(&stage)).await?;
             self.share_changes(state, &step, launcher.deadline.as_ref()).await;
             match step {
-                Step::End(ending) if control.is_interruption(&ending) => {
-                    return Ok(Step::Release { resume, otherwise: ending });
+                RunStep::End(ending) if control.is_interruption(&ending) => {
+                    return Ok(RunStep::Release { resume, otherwise: ending });
                 }
-                step @ Step::Stage(_) => match recorder.step(step).await {
+                step @ RunStep::Stage(_) => match recorder.step(step).await {
                     Ok(()) => {
                         later = patiently(launcher.deadline.as_ref(), || self.store.task(&state.id))
                             .await?
@@ -183,7 +183,7 @@ impl Worker {
                 step => return Ok(step),
             }
             if later.is_none() {
-                return Ok(Step::End(Ending::because(ReasonCode::LeaseLost, LEASE_LOST)));
+                return Ok(RunStep::End(Ending::because(ReasonCode::LeaseLost, LEASE_LOST)));
             }
         }
     }
@@ -195,7 +195,7 @@ impl Worker {
         error: &Error,
         recorder: &Recorder,
         control: &Control,
-    ) -> Step {
+    ) -> RunStep {
         let code = match error {
             Error::Usage(_) => ReasonCode::InvalidTask,
             _ => ReasonCode::HostFailed,
@@ -204,12 +204,12 @@ impl Worker {
         if state.source == Source::Direct
             || !(error.may_pass() || matches!(error, Error::Config(_)))
         {
-            return Step::End(ending);
+            return RunStep::End(ending);
         }
         recorder.show(Progress::Warning(&format!("the task is held back: {error}")));
         let pause = Duration::from_secs(1 << state.claims.min(6)) / 2;
         _ = tokio::time::timeout(pause, control.stopped()).await;
-        Step::Release { resume: false, otherwise: ending }
+        RunStep::Release { resume: false, otherwise: ending }
     }
 
     /// Passes on what others ask of the task through the store. It never returns.
@@ -229,7 +229,7 @@ impl Worker {
             if state.phase == Phase::Running {
                 let taken = state.nudges.into_iter().take_while(|text| control.nudge(text)).count();
                 if taken > 0 {
-                    _ = recorder.step(Step::TakeNudges(taken)).await;
+                    _ = recorder.step(RunStep::TakeNudges(taken)).await;
                 }
             }
         }

@@ -9,7 +9,7 @@ use std::sync::mpsc::{channel, sync_channel};
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::Replayed;
-use self::reader::{Step, read};
+use self::reader::{Cue, read};
 use hermes_core::supervisor::{Action, Finding, Kind, Supervisor};
 use hermes_util::error::Result;
 
@@ -32,7 +32,7 @@ pub struct ReplayReport {
 
 /// Reports each finding as it is made.
 pub fn replay(path: &Path, loop_threshold: u32, mut report: impl FnMut(Found)) -> Result<Replayed> {
-    let ((sender, batches), (spent, returned)) = (sync_channel::<Vec<Step>>(4), channel());
+    let ((sender, batches), (spent, returned)) = (sync_channel::<Vec<Cue>>(4), channel());
     // Parsing is about half of the work, so it has a thread of its own. The batches go back to that
     // thread, since memory is freed much sooner by the thread that allocated it.
     std::thread::scope(|scope| {
@@ -55,7 +55,7 @@ pub fn replay(path: &Path, loop_threshold: u32, mut report: impl FnMut(Found)) -
     })
 }
 
-impl Step {
+impl Cue {
     fn take(&self, supervisor: &mut Option<Supervisor>) -> Vec<Action> {
         match self {
             Self::Input(now, input) => {

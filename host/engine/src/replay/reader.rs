@@ -23,14 +23,14 @@ pub struct Replayed {
     pub skipped: usize,
 }
 
-pub enum Step {
+pub enum Cue {
     Start(Settings),
     Input(Duration, Input),
 }
 
 #[derive(Default)]
 struct Reader {
-    steps: Vec<Step>,
+    steps: Vec<Cue>,
     counts: Replayed,
     repeats: Repeats,
     understood: usize,
@@ -38,7 +38,7 @@ struct Reader {
     has_started: bool,
 }
 
-pub fn read(path: &Path, loop_threshold: u32, pass_on: impl Fn(Vec<Step>)) -> Result<Replayed> {
+pub fn read(path: &Path, loop_threshold: u32, pass_on: impl Fn(Vec<Cue>)) -> Result<Replayed> {
     let refuse = |why: String| Error::Usage(format!("cannot replay {}: {why}", path.display()));
     let unreadable = |error| refuse(format!("{error}. Pass a task's id, or a stream-json file"));
     let mut file = File::open(path).map_err(unreadable)?;
@@ -89,7 +89,7 @@ impl Reader {
         if self.is_stored {
             match serde_json::from_str(text) {
                 Ok(Line::Entry { at_ms, input }) => self.input(Duration::from_millis(at_ms), input),
-                Ok(Line::Start { settings }) => self.steps.push(Step::Start(settings)),
+                Ok(Line::Start { settings }) => self.steps.push(Cue::Start(settings)),
                 Ok(_) => {}
                 Err(_) => self.counts.skipped += 1,
             }
@@ -132,7 +132,7 @@ impl Reader {
             _ => return,
         };
         if !std::mem::replace(&mut self.has_started, true) {
-            self.steps.push(Step::Start(Settings {
+            self.steps.push(Cue::Start(Settings {
                 tools,
                 loop_threshold,
                 ..Settings::unlimited()
@@ -147,7 +147,7 @@ impl Reader {
         if matches!(input, Input::Agent(AgentEvent::Call(_))) {
             self.counts.calls += 1;
         }
-        self.steps.push(Step::Input(at, input));
+        self.steps.push(Cue::Input(at, input));
     }
 }
 

@@ -14,7 +14,7 @@ use hermes_core::event::Event;
 use hermes_core::record::Record;
 use hermes_core::state::Phase;
 use hermes_core::supervisor::Input;
-use hermes_store::{Changes, Line};
+use hermes_store::{ChangeSignal, Line};
 use hermes_util::error::Result;
 
 /// A feed event is either an event from memory or one that only followers get, such as `call` or
@@ -39,7 +39,7 @@ pub struct FeedEvent {
 pub struct Feed {
     tasks: Arc<Tasks>,
     task_id: String,
-    changes: Changes,
+    changes: ChangeSignal,
     place: u64,
     ready: VecDeque<FeedEvent>,
     /// The feed owes an ending if, as far as it can tell, the follower has yet to get one.

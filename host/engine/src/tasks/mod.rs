@@ -39,7 +39,7 @@ pub use self::diff::Diff;
 pub use self::feed::{Feed, FeedEvent};
 pub use self::intake::{Intake, check_project_file};
 pub use self::kept::KeptVersions;
-pub use self::placement::{Keeping, OnThisHost, Placement, Work};
+pub use self::placement::{Custody, OnThisHost, Placement, Work};
 pub use self::prune::{PruneOptions, Pruned};
 pub use self::refusal::Refusal;
 pub use self::review::{Discarded, Undone};

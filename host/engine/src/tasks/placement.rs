@@ -38,8 +38,8 @@ pub trait Placement: Send + Sync {
         Ok(None)
     }
 
-    async fn keeping_of(&self, _worktree: &Worktree) -> Result<Keeping> {
-        Ok(Keeping::Here)
+    async fn custody_of(&self, _worktree: &Worktree) -> Result<Custody> {
+        Ok(Custody::Here)
     }
 
     /// Returns the tasks of a worktree that several hosts may have had, oldest first.
@@ -115,7 +115,7 @@ impl Placement for OnThisHost {
 }
 
 /// This says whose a worktree on this machine is.
-pub enum Keeping {
+pub enum Custody {
     Here,
     /// It lies among the worktrees of another host.
     Elsewhere,

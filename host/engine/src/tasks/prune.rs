@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::placement::Keeping;
+use super::placement::Custody;
 use super::refusal::cannot;
 use super::{Refusal, Tasks, spent};
 use hermes_core::history::TaskRecord;
@@ -136,10 +136,10 @@ impl Tasks {
         tasks: &[TaskRecord],
         options: PruneOptions,
     ) -> Result<bool> {
-        let _no_takeover = match self.placement.keeping_of(worktree).await? {
-            Keeping::Here => return Ok(false),
-            Keeping::Elsewhere => return Ok(true),
-            Keeping::LeftBehind { no_takeover } => no_takeover,
+        let _no_takeover = match self.placement.custody_of(worktree).await? {
+            Custody::Here => return Ok(false),
+            Custody::Elsewhere => return Ok(true),
+            Custody::LeftBehind { no_takeover } => no_takeover,
         };
         if let Some(task) = tasks.first().filter(|task| task.repo.is_some() && !options.dry_run) {
             let (copy, mirror) = (worktree.clone(), PathBuf::from(&task.dir));

@@ -17,7 +17,7 @@ use hermes_core::event::Observer;
 use hermes_core::reason::ReasonCode;
 use hermes_core::state::{Input, Phase, TaskState};
 use hermes_core::task::Ending;
-use hermes_engine::tasks::{Diff, Keeping, Placement, Refusal, Tasks, Work};
+use hermes_engine::tasks::{Custody, Diff, Placement, Refusal, Tasks, Work};
 use hermes_git::{Mirror, Moment, Worktree};
 use hermes_store::Store;
 use hermes_util::error::{Error, Result};
@@ -62,15 +62,15 @@ impl Placement for AmongHosts {
         }
     }
 
-    async fn keeping_of(&self, worktree: &Worktree) -> Result<Keeping> {
+    async fn custody_of(&self, worktree: &Worktree) -> Result<Custody> {
         if Worktree::around(&self.config.home, &self.config.load()?, &worktree.root).is_none() {
-            return Ok(Keeping::Elsewhere);
+            return Ok(Custody::Elsewhere);
         }
         let name = worktree.task_id();
         let no_takeover = self.fleet.lock(&format!("worktree {name}")).await?;
         Ok(match self.fleet.other_keeper(&name).await? {
-            Some(_) => Keeping::LeftBehind { no_takeover },
-            None => Keeping::Here,
+            Some(_) => Custody::LeftBehind { no_takeover },
+            None => Custody::Here,
         })
     }
 

@@ -3,7 +3,7 @@
 use super::Fleet;
 use super::connection::sql;
 use super::news::Topic;
-use hermes_store::Changes;
+use hermes_store::ChangeSignal;
 use hermes_util::error::{Error, Result};
 
 pub struct Errand {
@@ -45,7 +45,7 @@ impl Fleet {
     }
 
     /// Tells when this host may have got an errand.
-    pub fn errand_changes(&self) -> Changes {
+    pub fn errand_changes(&self) -> ChangeSignal {
         self.grapevine.follow(Topic::Errand, Some(&self.host_id))
     }
 

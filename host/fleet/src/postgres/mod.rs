@@ -50,8 +50,8 @@ use hermes_core::state::{Input, Phase, TaskState};
 use hermes_memory::{FileMemory, Imported};
 use hermes_store::columns::phase_named;
 use hermes_store::{
-    Accepted, Applied, Batching, Changes, Claim, Counts, Entry, HeldLock, Lapsed, Line, LogPage,
-    Occasion, PluginData, Selection, Store, Tokens,
+    Accepted, Applied, Batching, ChangeSignal, ClaimedTask, Counts, Entry, HeldLock, Lapsed, Line,
+    LogPage, Occasion, PluginData, Selection, Store, Tokens,
 };
 use hermes_util::error::{AtPath, Result};
 use hermes_util::files::{make_private_dir, read_or_empty, write_atomically};
@@ -134,7 +134,7 @@ impl Store for Fleet {
         self.enqueue(task, key, most).await
     }
 
-    async fn begin(&self, task: TaskState) -> Result<Option<Claim>> {
+    async fn begin(&self, task: TaskState) -> Result<Option<ClaimedTask>> {
         self.claim_new(task).await
     }
 
@@ -142,7 +142,7 @@ impl Store for Fleet {
         self.adopt_with_log(task, &[]).await.map(drop)
     }
 
-    async fn claim(&self, room_usd: f64) -> Result<Option<Claim>> {
+    async fn claim(&self, room_usd: f64) -> Result<Option<ClaimedTask>> {
         self.claim_next(room_usd).await
     }
 
@@ -224,7 +224,7 @@ impl Store for Fleet {
         Ok(holders.iter().filter_map(|(id, key)| Some((id.clone(), local(key)?))).collect())
     }
 
-    fn changes(&self, task_id: Option<&str>) -> Changes {
+    fn changes(&self, task_id: Option<&str>) -> ChangeSignal {
         self.grapevine.follow(Topic::Task, task_id)
     }
 
@@ -270,7 +270,7 @@ impl Store for Fleet {
         Ok(logs::page(&self.database.rows(logs::read(task_id, after)).await?, after))
     }
 
-    fn log_changes(&self, task_id: &str) -> Changes {
+    fn log_changes(&self, task_id: &str) -> ChangeSignal {
         self.grapevine.follow(Topic::Log, Some(task_id))
     }
 

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::sql;
 use super::database::Database;
-use hermes_store::changes::{Changes, News};
+use hermes_store::changes::{ChangeSignal, News};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Topic {
@@ -65,7 +65,7 @@ impl Grapevine {
             .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(self.shared.clone().send())));
     }
 
-    pub fn follow(&self, topic: Topic, id: Option<&str>) -> Changes {
+    pub fn follow(&self, topic: Topic, id: Option<&str>) -> ChangeSignal {
         let listen = || AbortOnDropHandle::new(tokio::spawn(self.shared.clone().listen()));
         self.listener.get_or_init(listen);
         self.shared.news[topic as usize].follow(id)

@@ -11,7 +11,7 @@ use hermes_core::state::{Input, TaskState};
 use hermes_store::columns::request_digest;
 use hermes_store::folders::TakenFolders;
 use hermes_store::run_log::lines_of;
-use hermes_store::{Accepted, Claim, overlap};
+use hermes_store::{Accepted, ClaimedTask, overlap};
 use hermes_util::error::{Error, Result};
 
 /// A candidate is a queued task that this host may run.
@@ -77,7 +77,7 @@ impl Fleet {
         state
     }
 
-    pub(super) async fn claim_new(&self, task: TaskState) -> Result<Option<Claim>> {
+    pub(super) async fn claim_new(&self, task: TaskState) -> Result<Option<ClaimedTask>> {
         let (mut db, task) = (self.database.connection().await?, self.placed(task));
         if db.step(vec![rows::insert(&task, &self.folders)]).await?[0].is_empty() {
             return Ok(None);
@@ -89,7 +89,7 @@ impl Fleet {
         Ok(!self.database.rows(self.candidates(&[], f64::INFINITY, 1)).await?.is_empty())
     }
 
-    pub(super) async fn claim_next(&self, room_usd: f64) -> Result<Option<Claim>> {
+    pub(super) async fn claim_next(&self, room_usd: f64) -> Result<Option<ClaimedTask>> {
         // Another host may be quicker, for a task or for its folder.
         for _ in 0..TRIES {
             let mut db = self.database.connection().await?;
@@ -121,7 +121,7 @@ impl Fleet {
     }
 
     /// Claims a task whose row the open transaction has locked.
-    async fn take(&self, mut db: Connection, task: TaskState) -> Result<Claim> {
+    async fn take(&self, mut db: Connection, task: TaskState) -> Result<ClaimedTask> {
         let hold = self.leases.hold(&task.id)?;
         let input = Input::Claim { lease: hold.lease.clone(), owner: self.host_id.clone() };
         let claimed = self.advance(task.clone(), &input, Ledger::default());
@@ -131,7 +131,7 @@ impl Fleet {
         writes.push(rows::update(&claimed.state));
         db.commit(writes).await?;
         self.leases.keep(&hold);
-        Ok(Claim { state: claimed.state, lease: Box::new(FleetLease(hold)) })
+        Ok(ClaimedTask { state: claimed.state, lease: Box::new(FleetLease(hold)) })
     }
 
     /// Returns some of the first tasks whose folders are free. A task that waits for its folder

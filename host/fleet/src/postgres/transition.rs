@@ -9,7 +9,7 @@ use super::news::Topic;
 use super::{Fleet, engine, folders, parcels, record, rows};
 use hermes_core::budget::Ledger;
 use hermes_core::event::Event;
-use hermes_core::state::{Facts, Input, Phase, Rejection, Step, TaskState, Transition, advance};
+use hermes_core::state::{Facts, Input, Phase, Rejection, RunStep, TaskState, Transition, advance};
 use hermes_store::run_log::lines_of;
 use hermes_store::{Applied, Entry, Line};
 use hermes_util::error::Result;
@@ -48,7 +48,7 @@ impl Fleet {
         };
         let before = rows::decode(&row);
         let ledger = match last.step() {
-            Some(Step::Reserve(reserve)) => {
+            Some(RunStep::Reserve(reserve)) => {
                 rows::ledger(&db.step(rows::read_ledger(&before, &reserve.limits)).await?)
             }
             _ => Ledger::default(),
@@ -143,10 +143,10 @@ impl Fleet {
         }
         for step in taken.iter().filter_map(|input| input.step()) {
             match step {
-                Step::Worktree { .. } => {
+                RunStep::Worktree { .. } => {
                     writes.push(parcels::keep(state.worktree_name(), &self.host_id))
                 }
-                Step::Spawn(_) => writes.extend(state.worktree_name().map(parcels::pin)),
+                RunStep::Spawn(_) => writes.extend(state.worktree_name().map(parcels::pin)),
                 _ => {}
             }
         }
@@ -175,7 +175,11 @@ fn is_routine(input: &Input) -> bool {
     matches!(
         input.step(),
         Some(
-            Step::Route(_) | Step::Gate(_) | Step::Reserve(_) | Step::Progress(_) | Step::Found(_)
+            RunStep::Route(_)
+                | RunStep::Gate(_)
+                | RunStep::Reserve(_)
+                | RunStep::Progress(_)
+                | RunStep::Found(_)
         )
     )
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use self::invocation::Invocation;
 use self::query::Queries;
-use self::repository::{Changes, Head, Repository};
+use self::repository::{Head, Repository, ScriptEffects};
 use self::settings::{Edit, short};
 use super::budget::Budget;
 use super::changes::Change;
@@ -41,7 +41,7 @@ pub struct Git<'a> {
     files: Files<'a>,
     queries: Queries<'a>,
     /// Changes are keyed by the top folder of each repository.
-    changes: HashMap<PathBuf, Changes>,
+    changes: HashMap<PathBuf, ScriptEffects>,
     global_edits: Vec<Edit>,
     /// Each mark in the script's words maps to the branch that it stands for.
     marks: HashMap<String, String>,
@@ -282,7 +282,7 @@ impl<'a> Git<'a> {
         if !folder.join(".git").exists() {
             let branch = options.value("-b -B --branch --initial-branch").or(checked_out);
             self.changes
-                .insert(folder, Changes::starting_on(branch.map_or(Head::Unknown, Head::on)));
+                .insert(folder, ScriptEffects::starting_on(branch.map_or(Head::Unknown, Head::on)));
         }
         Verdict::AUTO
     }

@@ -25,7 +25,7 @@ impl Head {
 /// This holds what earlier commands will have changed. A place in the history is a list of heads,
 /// since the shell may have skipped a switch, or git may have refused it.
 #[derive(Default)]
-pub struct Changes {
+pub struct ScriptEffects {
     /// The history lists where HEAD has been since the start of the script. It is empty if HEAD has
     /// not moved.
     history: Vec<Vec<Head>>,
@@ -38,7 +38,7 @@ pub struct Changes {
     pub has_fetched: bool,
 }
 
-impl Changes {
+impl ScriptEffects {
     /// Returns the starting state of a repository that the script makes.
     pub fn starting_on(head: Head) -> Self {
         Self { history: vec![vec![head]], has_fetched: true, ..Self::default() }
@@ -66,7 +66,7 @@ pub struct Repository<'a> {
     /// A repository is not visible on another machine, or where its folder is not known.
     pub is_visible: bool,
     pub condition: Option<usize>,
-    pub changes: &'a mut Changes,
+    pub changes: &'a mut ScriptEffects,
     pub global_edits: &'a [Edit],
     /// These edits come from `-c` and the environment.
     pub own_edits: &'a [Edit],

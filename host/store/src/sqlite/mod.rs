@@ -27,17 +27,17 @@ use self::leases::FileLease;
 use self::outbox::Emptying;
 use self::plugin_data::SqlitePluginData;
 use self::tokens::SqliteTokens;
-use super::changes::{Changes, News};
+use super::changes::{ChangeSignal, News};
 use super::run_log::{Line, LogPage, lines_of};
 use super::{
-    Accepted, Applied, Batching, Claim, Counts, HeldLease, HeldLock, Lapsed, Occasion, PluginData,
-    Selection, Store, Tokens,
+    Accepted, Applied, Batching, ClaimedTask, Counts, HeldLease, HeldLock, Lapsed, Occasion,
+    PluginData, Selection, Store, Tokens,
 };
 use hermes_config::Home;
 use hermes_core::approver::Question;
 use hermes_core::budget::Charge;
 use hermes_core::event::Event;
-use hermes_core::state::{Input, Phase, Step, TaskState, Transition};
+use hermes_core::state::{Input, Phase, RunStep, TaskState, Transition};
 use hermes_memory::{FileMemory, Imported};
 use hermes_util::blocking::blocking;
 use hermes_util::error::Result;
@@ -99,7 +99,7 @@ impl Store for Sqlite {
         .await
     }
 
-    async fn begin(&self, task: TaskState) -> Result<Option<Claim>> {
+    async fn begin(&self, task: TaskState) -> Result<Option<ClaimedTask>> {
         let home = self.home.clone();
         let work = move |db: &Connection, redactor: &Redactor| {
             let is_new = rows::load(db, &task.id)?.is_none();
@@ -117,7 +117,7 @@ impl Store for Sqlite {
         self.database.write(Durability::Kill, work).await
     }
 
-    async fn claim(&self, room_usd: f64) -> Result<Option<Claim>> {
+    async fn claim(&self, room_usd: f64) -> Result<Option<ClaimedTask>> {
         let home = self.home.clone();
         let work = move |db: &Connection, redactor: &Redactor| {
             queue::next(db, room_usd)?.map(|task| claim(db, redactor, &home, task)).transpose()
@@ -131,9 +131,12 @@ impl Store for Sqlite {
 
     async fn apply(&self, task_id: &str, input: Input) -> Result<Applied> {
         let durability = match input.step() {
-            Some(Step::Progress(_) | Step::Found(_) | Step::TakeNudges(_) | Step::Reserve(_)) => {
-                Durability::Kill
-            }
+            Some(
+                RunStep::Progress(_)
+                | RunStep::Found(_)
+                | RunStep::TakeNudges(_)
+                | RunStep::Reserve(_),
+            ) => Durability::Kill,
             _ => Durability::PowerCut,
         };
         let task_id = task_id.to_owned();
@@ -189,7 +192,7 @@ impl Store for Sqlite {
         self.database.read(queue::folder_holders).await
     }
 
-    fn changes(&self, task_id: Option<&str>) -> Changes {
+    fn changes(&self, task_id: Option<&str>) -> ChangeSignal {
         self.news.follow(task_id)
     }
 
@@ -221,7 +224,7 @@ impl Store for Sqlite {
         blocking(move || logs::read(&home, &task_id, after)).await
     }
 
-    fn log_changes(&self, task_id: &str) -> Changes {
+    fn log_changes(&self, task_id: &str) -> ChangeSignal {
         self.log_news.follow(Some(task_id))
     }
 
@@ -298,12 +301,14 @@ fn claim(
     redactor: &Redactor,
     home: &Home,
     task: TaskState,
-) -> anyhow::Result<Claim> {
+) -> anyhow::Result<ClaimedTask> {
     let lease = FileLease::take(home)?;
     let owner = format!("process {}", std::process::id());
     let input = Input::Claim { lease: lease.id().into(), owner };
     match rows::apply(db, redactor, Some(task), &input)? {
-        Applied::Done(transition) => Ok(Claim { state: transition.state, lease: Box::new(lease) }),
+        Applied::Done(transition) => {
+            Ok(ClaimedTask { state: transition.state, lease: Box::new(lease) })
+        }
         Applied::Rejected(why) => anyhow::bail!("a queued task cannot be claimed: {why:?}"),
     }
 }

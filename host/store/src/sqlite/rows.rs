@@ -12,7 +12,7 @@ use crate::{Applied, Counts, Lapsed, Selection};
 use hermes_core::approver::Question;
 use hermes_core::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use hermes_core::event::Event;
-use hermes_core::state::{Facts, Input, Phase, Rejection, Step, TaskState, advance};
+use hermes_core::state::{Facts, Input, Phase, Rejection, RunStep, TaskState, advance};
 use hermes_memory::json_column::from_column;
 use hermes_util::redact::Redactor;
 
@@ -24,7 +24,7 @@ pub fn apply(
 ) -> Result<Applied> {
     let Some(state) = state else { return Ok(Applied::Rejected(Rejection::NoSuchTask)) };
     let ledger = match input.step() {
-        Some(Step::Reserve(reserve)) => ledger(db, &state, &reserve.limits)?,
+        Some(RunStep::Reserve(reserve)) => ledger(db, &state, &reserve.limits)?,
         _ => Ledger::default(),
     };
     let question_id = |state: &TaskState| state.question.as_ref().map(|it| it.question.id.clone());

@@ -74,7 +74,7 @@ pub enum Command {
 
 /// A moment holds the time since the run's start, and the time of day.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct Now {
     pub elapsed: Duration,
     pub wall: Timestamp,
 }
@@ -93,7 +93,7 @@ pub struct Conductor {
     /// A message is on its way to the agent.
     is_steering: bool,
     ending: Option<Ending>,
-    now: Moment,
+    now: Now,
     commands: Vec<Command>,
 }
 
@@ -116,12 +116,12 @@ impl Conductor {
             finish: Activity::Idle,
             is_steering: false,
             ending: None,
-            now: Moment { elapsed: Duration::ZERO, wall: Timestamp::UNIX_EPOCH },
+            now: Now { elapsed: Duration::ZERO, wall: Timestamp::UNIX_EPOCH },
             commands: Vec::new(),
         }
     }
 
-    pub fn handle(&mut self, now: Moment, happening: Happening) -> Vec<Command> {
+    pub fn handle(&mut self, now: Now, happening: Happening) -> Vec<Command> {
         self.now = now;
         match happening {
             Happening::Agent(event) => self.observe(event),
@@ -140,7 +140,7 @@ impl Conductor {
 
     /// Closes the run once the runner has returned. A run that has no ending yet fails with the
     /// words in `failure`.
-    pub fn close(&mut self, now: Moment, failure: String) -> (Ending, Vec<Command>) {
+    pub fn close(&mut self, now: Now, failure: String) -> (Ending, Vec<Command>) {
         let failure = self.supervisor.failure(&failure);
         self.now = now;
         if self.ending.is_none() {

@@ -3,7 +3,7 @@
 
 mod conductor;
 mod evidence;
-mod review;
+mod judge;
 mod supervisor_log;
 mod test_files;
 #[cfg(test)]
@@ -23,29 +23,29 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 
-use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Moment};
+use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Now};
 pub use self::evidence::Evidence;
-pub use self::review::Reviewer;
+pub use self::judge::Judge;
 use self::supervisor_log::SupervisorLog;
 pub use self::tracker::Tracker;
 pub use self::trial::Trial;
 use self::tries::Tries;
 pub use self::tries::passed_check;
 pub use self::verify::{Ran, Verify};
-pub use self::watch::{Subject, Watch};
+pub use self::watch::{Watch, Watched};
 use super::control::Control;
 use hermes_agents::{Link, RunSpec, Runner};
 use hermes_core::agent::{AgentCommand, AgentEvent};
 use hermes_core::checkpoint::Checkpoint;
 use hermes_core::event::Progress;
-use hermes_core::state::Step;
+use hermes_core::state::RunStep;
 use hermes_core::supervisor::{Input, Settings};
 use hermes_core::task::Ending;
 use hermes_util::clock::{AwakeClock, output};
 
 pub struct Drive<'a> {
     conductor: Conductor,
-    reviewer: Arc<Reviewer>,
+    judge: Arc<Judge>,
     runner: &'a dyn Runner,
     spec: &'a RunSpec,
     log: SupervisorLog,
@@ -68,22 +68,22 @@ impl<'a> Drive<'a> {
     pub fn new(
         settings: Settings,
         earlier: &Checkpoint,
-        reviewer: Reviewer,
+        judge: Judge,
         runner: &'a dyn Runner,
         spec: &'a RunSpec,
     ) -> Self {
-        reviewer.tell_watcher_of_check();
+        judge.tell_watcher_of_check();
         let abilities = runner.abilities();
         let model = earlier.model.clone().or(spec.model.clone());
         let session = abilities.resume.then(|| spec.session.id().into());
         Self {
-            log: SupervisorLog::start(reviewer.recorder.clone(), &settings),
+            log: SupervisorLog::start(judge.recorder.clone(), &settings),
             conductor: Conductor::new(
                 settings,
                 Checkpoint { session, model, ..earlier.clone() },
                 !abilities.veto,
             ),
-            reviewer: Arc::new(reviewer),
+            judge: Arc::new(judge),
             runner,
             spec,
             tries: Tries::new(&spec.dir, &earlier.commands),
@@ -101,7 +101,7 @@ impl<'a> Drive<'a> {
         let (mut link, to_agent, mut events) = Link::new();
         self.to_agent = Some(to_agent);
         let (tracker, reports_calls) =
-            (self.reviewer.evidence.tracker.clone(), link.reports_calls.clone());
+            (self.judge.evidence.tracker.clone(), link.reports_calls.clone());
         tracker.session_began();
         let mut agent = pin!(self.runner.run(self.spec, &mut link));
         let mut returned: Option<Result<(), String>> = None;
@@ -172,11 +172,11 @@ impl<'a> Drive<'a> {
     fn handle(&mut self, happening: Happening) {
         if let Happening::Agent(event) = &happening {
             self.has_begun |= event.shows_work();
-            self.reviewer.evidence.tracker.hear(event, self.runner.abilities());
-            self.reviewer.recorder.show(Progress::Agent(event));
+            self.judge.evidence.tracker.hear(event, self.runner.abilities());
+            self.judge.recorder.show(Progress::Agent(event));
             if let AgentEvent::Result { id, output, failed } = event {
                 self.tries.finished(id, output, *failed);
-                if let Some(watch) = &self.reviewer.watch {
+                if let Some(watch) = &self.judge.watch {
                     watch.finished(id, output, *failed);
                 }
             }
@@ -190,7 +190,7 @@ impl<'a> Drive<'a> {
     fn carry_out(&mut self, commands: Vec<Command>) {
         let mut needs_saving = false;
         for command in commands {
-            let reviewer = self.reviewer.clone();
+            let judge = self.judge.clone();
             match command {
                 Command::Send(command) => {
                     if let Some(to_agent) = &self.to_agent {
@@ -199,34 +199,34 @@ impl<'a> Drive<'a> {
                 }
                 Command::EndAgent => self.to_agent = None,
                 Command::Review(call) => {
-                    self.review = Some(Box::pin(async move { reviewer.call(&call).await }))
+                    self.review = Some(Box::pin(async move { judge.call(&call).await }))
                 }
                 Command::ConfirmCall(call, reason) => {
                     self.review =
-                        Some(Box::pin(async move { reviewer.confirm_call(&call, reason).await }));
+                        Some(Box::pin(async move { judge.confirm_call(&call, reason).await }));
                 }
                 Command::DropReview => self.review = None,
                 Command::Finish(step) => {
-                    self.finish = Some(Box::pin(async move { reviewer.finish(step).await }))
+                    self.finish = Some(Box::pin(async move { judge.finish(step).await }))
                 }
                 Command::DropFinish => self.finish = None,
                 Command::Started(call) => {
                     self.tries.started(&call);
-                    if let Some(watch) = &reviewer.watch {
+                    if let Some(watch) = &judge.watch {
                         watch.started(call);
                     }
                 }
                 Command::Log(input) => self.log.input(input),
-                Command::Note(text) => reviewer.recorder.show(Progress::Note(&text)),
+                Command::Note(text) => judge.recorder.show(Progress::Note(&text)),
                 Command::Intervening(intervention) => {
-                    reviewer.recorder.show(Progress::Intervening(&intervention))
+                    judge.recorder.show(Progress::Intervening(&intervention))
                 }
-                Command::Found(findings) => reviewer.recorder.report(Step::Found(findings)),
+                Command::Found(findings) => judge.recorder.report(RunStep::Found(findings)),
                 Command::Save => needs_saving = true,
             }
         }
         if needs_saving {
-            self.reviewer.recorder.report(Step::Progress(Box::new(self.checkpoint())));
+            self.judge.recorder.report(RunStep::Progress(Box::new(self.checkpoint())));
         }
     }
 
@@ -235,15 +235,15 @@ impl<'a> Drive<'a> {
         checkpoint.is_cost_unknown = checkpoint.tally.cost_usd == 0.0
             && self.has_begun
             && !self.runner.abilities().live_cost;
-        checkpoint.watcher = self.reviewer.watch.as_ref().map(Watch::memory).unwrap_or_default();
+        checkpoint.watcher = self.judge.watch.as_ref().map(Watch::memory).unwrap_or_default();
         checkpoint.commands.clone_from(&self.tries.ended);
-        checkpoint.finish = self.reviewer.evidence.notes.lock().clone();
+        checkpoint.finish = self.judge.evidence.notes.lock().clone();
         checkpoint
     }
 
-    fn now(&mut self) -> Moment {
+    fn now(&mut self) -> Now {
         self.log.now = self.clock.now();
-        Moment { elapsed: self.log.now, wall: Timestamp::now() }
+        Now { elapsed: self.log.now, wall: Timestamp::now() }
     }
 }
 

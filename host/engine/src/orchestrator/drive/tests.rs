@@ -3,9 +3,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::conductor::{
-    Command, Conductor, Decision, FinishDecision, FinishStep, Happening, Moment,
-};
+use super::conductor::{Command, Conductor, Decision, FinishDecision, FinishStep, Happening, Now};
 use hermes_core::agent::{AgentCommand, AgentEvent, ToolCall};
 use hermes_core::checkpoint::{Checkpoint, Tally};
 use hermes_core::supervisor::{Input, Settings};
@@ -22,8 +20,8 @@ fn conductor(earlier: Tally) -> Conductor {
     Conductor::new(settings, Checkpoint::default(), false)
 }
 
-fn at(minutes: u32) -> Moment {
-    Moment { elapsed: minutes * MINUTE, wall: Timestamp::UNIX_EPOCH }
+fn at(minutes: u32) -> Now {
+    Now { elapsed: minutes * MINUTE, wall: Timestamp::UNIX_EPOCH }
 }
 
 fn asks(id: &str) -> Happening {

@@ -23,7 +23,7 @@ pub struct Watch {
     running: Mutex<VecDeque<ToolCall>>,
 }
 
-pub enum Subject<'a> {
+pub enum Watched<'a> {
     Call(&'a ToolCall),
     Finish(&'a str),
 }
@@ -73,7 +73,7 @@ impl Watch {
 
     /// Returns the watcher's advice, or why there is none. Repeated failure counts as advice to
     /// stop.
-    pub async fn consult(&self, subject: Subject<'_>) -> Result<Advice, String> {
+    pub async fn consult(&self, subject: Watched<'_>) -> Result<Advice, String> {
         let Some(watcher) = self.pattern.watcher() else { return Ok(Advice::Proceed) };
         let mut failures_in_a_row = self.turn.lock().await;
         // The steps stay until the watcher has seen them, in case this consultation fails or is
@@ -87,8 +87,8 @@ impl Watch {
             brief.set("check-output", output);
         }
         let answer = match subject {
-            Subject::Call(call) => watcher.before_call(&brief, call, &steps, &notes).await,
-            Subject::Finish(words) => watcher.before_finish(&brief, words, &steps, &notes).await,
+            Watched::Call(call) => watcher.before_call(&brief, call, &steps, &notes).await,
+            Watched::Finish(words) => watcher.before_finish(&brief, words, &steps, &notes).await,
         };
         let problem = match answer {
             Ok((_, notes)) if notes.len() > LONGEST_NOTES => {

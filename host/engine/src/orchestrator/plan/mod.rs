@@ -19,9 +19,7 @@ use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
 use hermes_core::task::Task;
 use hermes_core::workflow::WorkflowMemory;
-use hermes_memory::{
-    Audience, Briefing, FileMemory, Identity, Query, Wait, loop_threshold, recall,
-};
+use hermes_memory::{Audience, FileMemory, Identity, Lessons, Query, Wait, loop_threshold, recall};
 use hermes_wasm::Plugin;
 
 /// This holds a pattern's plan for one task, before the grant is applied.
@@ -62,14 +60,14 @@ impl Planner {
         let (place, hearer) = (repository.clone(), audience.clone());
         let near = self.near(config, &query, Wait::ForNewest).await;
         let remembered = self.memory.try_ask(move |index| {
-            let briefing = Briefing::gather(index, &wanted.text, &place, &hearer)?;
+            let briefing = Lessons::gather(index, &wanted.text, &place, &hearer)?;
             let similar = recall(index, &wanted, near.as_deref())?;
             Ok((similar, briefing, loop_threshold(index, &hearer.pattern, usual)?))
         });
         let (similar, briefing, (loop_threshold, adaptation)) =
             remembered.await.unwrap_or_else(|error| {
                 (self.observer)(Progress::Warning(&format!("going on without memory: {error}")));
-                (Vec::new(), Briefing::default(), (usual, None))
+                (Vec::new(), Lessons::default(), (usual, None))
             });
         let past = self.recall(config, brief, query, similar, |it| audience.may_hear_of(it)).await;
         let broken = |cause: String| Reason::new(ReasonCode::PatternBroken, cause);
@@ -95,7 +93,7 @@ impl Planner {
         if workflow.number > 1 {
             let (text, place, hearer) = (task.text.clone(), repository.clone(), audience(plugin));
             let briefing =
-                self.memory.try_ask(move |index| Briefing::gather(index, &text, &place, &hearer));
+                self.memory.try_ask(move |index| Lessons::gather(index, &text, &place, &hearer));
             self.tell(&briefing.await.unwrap_or_default(), plugin, &mut plan);
         }
         let loop_threshold = workflow.loop_threshold;
@@ -106,7 +104,7 @@ impl Planner {
         Identity::of(&self.config.home, &task.dir, task.repo.as_deref()).await
     }
 
-    fn tell(&self, briefing: &Briefing, plugin: &Plugin, plan: &mut Plan) {
+    fn tell(&self, briefing: &Lessons, plugin: &Plugin, plan: &mut Plan) {
         let tools = plugin.grant().allow(plan, None).tools;
         plan.system_prompt += &self.config.redactor.text(&briefing.text(&tools));
     }

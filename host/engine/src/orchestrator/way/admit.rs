@@ -16,7 +16,7 @@ use hermes_core::note::Note;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::record::Gated;
 use hermes_core::remedy::Remedy;
-use hermes_core::state::{Source, Step, Subject};
+use hermes_core::state::{RunStep, Source, Subject};
 use hermes_core::workflow::{Stage, WorkflowMemory};
 use hermes_gate::{Gate, Scope};
 use hermes_store::overlap;
@@ -67,7 +67,7 @@ pub async fn admit(stage: &StageRun<'_>, planned: &Planned) -> Result<Admitted, 
     let cap = terms.cost_cap_usd.min(earlier_cap.unwrap_or(f64::MAX));
     let cost_cap_usd = reserve_cap(stage, cap).await?;
     if !stage.is_resuming() {
-        stage.recorder.report(Step::Gate(gated));
+        stage.recorder.report(RunStep::Gate(gated));
     }
     wait_for_folder(stage).await?;
     Ok(Admitted { terms: Terms { cost_cap_usd, ..terms }, runner_name, runner })
@@ -97,7 +97,7 @@ async fn await_approval(
         stage.ask_before_start(Subject::Stage(workflow.number), text, Vec::new()).await;
     if still_open.is_none() {
         let (action, reason) = (format!("stage {name}"), format!("{} asks first", plugin.name));
-        stage.recorder.report(Step::Gate(Gated::answered(&action, &reason, &answer)));
+        stage.recorder.report(RunStep::Gate(Gated::answered(&action, &reason, &answer)));
     }
     if answer.approved {
         return Ok(());
@@ -122,7 +122,7 @@ async fn grant(stage: &StageRun<'_>, plugin: &Plugin, wanted: &[String]) -> Resu
     let subject = Subject::Grant { pattern, tools: missing.clone() };
     let Asked { answer, still_open } =
         stage.ask_before_start(subject, format!("Allow this once: {request}?"), Vec::new()).await;
-    stage.recorder.report(Step::Gate(Gated::answered("grant", &request, &answer)));
+    stage.recorder.report(RunStep::Gate(Gated::answered("grant", &request, &answer)));
     if !answer.approved {
         let reason = stage.worker.planner.needs_grant(plugin, &missing);
         return Err(NoStart::without_a_yes(still_open, reason));
@@ -157,7 +157,7 @@ async fn confirm_spawn(stage: &StageRun<'_>, pattern: &str, why: &str) -> Result
     if answer.approved {
         return Ok(gated);
     }
-    stage.recorder.report(Step::Gate(gated));
+    stage.recorder.report(RunStep::Gate(gated));
     let remedy = match stage.approve_command() {
         Some(command) => Remedy::Approve { command },
         None => Remedy::RunAttended,
@@ -174,7 +174,7 @@ fn refuse(stage: &StageRun<'_>, why: &str) -> NoStart {
 pub fn refuse_for(stage: &StageRun<'_>, mut reason: Reason) -> NoStart {
     let words = reason.to_string();
     let why = words.strip_suffix('.').unwrap_or(&words);
-    stage.recorder.report(Step::Gate(Gated::unasked(SPAWN, Tier::Refuse, why)));
+    stage.recorder.report(RunStep::Gate(Gated::unasked(SPAWN, Tier::Refuse, why)));
     reason.cause.insert_str(0, "Refused by the gate: ");
     reason.into()
 }

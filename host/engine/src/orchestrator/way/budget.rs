@@ -8,7 +8,7 @@ use crate::orchestrator::recorder::NotTaken;
 use hermes_core::budget::{Balance, OverLimit};
 use hermes_core::event::Progress;
 use hermes_core::history::job_digest;
-use hermes_core::state::{Rejection, Reserve, Source, Step};
+use hermes_core::state::{Rejection, Reserve, RunStep, Source};
 use hermes_git::Worktree;
 use hermes_memory::Index;
 use hermes_util::error::Result;
@@ -65,7 +65,7 @@ pub async fn reserve(stage: &StageRun<'_>, usd: f64, is_for_routing: bool) -> Re
         Some(_) => memory.ask(question).await.map_err(NotTaken::Failed)?,
         None => memory.try_ask(question).await.unwrap_or_default(),
     };
-    stage.recorder.step(Step::Reserve(Reserve { usd, is_for_routing, limits, remembered })).await
+    stage.recorder.step(RunStep::Reserve(Reserve { usd, is_for_routing, limits, remembered })).await
 }
 
 fn announce_wait(stage: &StageRun<'_>, needed: f64, balance: Balance) {
@@ -89,7 +89,7 @@ fn announce_wait(stage: &StageRun<'_>, needed: f64, balance: Balance) {
 
 /// Returns the step back to the queue. It first removes any worktree that was made for the
 /// pattern to read.
-pub async fn defer(stage: &StageRun<'_>, needed_usd: f64) -> Step {
+pub async fn defer(stage: &StageRun<'_>, needed_usd: f64) -> RunStep {
     let task = &stage.state.task;
     if task.worktree
         && task.continuation.is_none()
@@ -98,7 +98,7 @@ pub async fn defer(stage: &StageRun<'_>, needed_usd: f64) -> Step {
         let warning = format!("the waiting task's worktree stays: {error:#}");
         stage.recorder.show(Progress::Warning(&warning));
     }
-    Step::Defer { usd: needed_usd }
+    RunStep::Defer { usd: needed_usd }
 }
 
 async fn remove_unused_worktree(stage: &StageRun<'_>) -> anyhow::Result<()> {

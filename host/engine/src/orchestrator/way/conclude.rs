@@ -12,14 +12,14 @@ use hermes_core::commands::note_try;
 use hermes_core::event::Progress;
 use hermes_core::plan::CheckMode;
 use hermes_core::reason::ReasonCode;
-use hermes_core::state::Step;
+use hermes_core::state::RunStep;
 use hermes_core::task::{Ending, Status};
 use hermes_git::{Moment, named, off_thread};
 
 /// Returns the task's ending, or the step to its next stage.
-pub async fn conclude(stage: &StageRun<'_>, opened: &Opened, mut worked: Worked) -> Step {
+pub async fn conclude(stage: &StageRun<'_>, opened: &Opened, mut worked: Worked) -> RunStep {
     let ending = match after_stage(stage, opened, &mut worked).await {
-        AfterStage::Next(checkpoint) => return Step::Stage(checkpoint),
+        AfterStage::Next(checkpoint) => return RunStep::Stage(checkpoint),
         AfterStage::End(ending) => ending,
     };
     let (verified, mut checkpoint) = (worked.checkpoint.verified, worked.checkpoint);
@@ -38,9 +38,9 @@ pub async fn conclude(stage: &StageRun<'_>, opened: &Opened, mut worked: Worked)
         note_try(&mut checkpoint.commands, tried);
     }
     if has_news {
-        stage.recorder.report(Step::Progress(Box::new(checkpoint.clone())));
+        stage.recorder.report(RunStep::Progress(Box::new(checkpoint.clone())));
     }
-    Step::End(weigh_evidence(stage, opened, &checkpoint, ending).await)
+    RunStep::End(weigh_evidence(stage, opened, &checkpoint, ending).await)
 }
 
 /// A plan can spare its agent the check, but it cannot make a task count as done without it.
@@ -115,7 +115,7 @@ pub async fn last_snapshot(stage: &StageRun<'_>, opened: &Opened) -> Findings {
     // A step is stored only once a full disk has room again, and then the snapshot may work
     // too.
     if findings.changes.is_none()
-        && stage.recorder.step(Step::Found(Findings::default())).await.is_ok()
+        && stage.recorder.step(RunStep::Found(Findings::default())).await.is_ok()
     {
         return snapshots.conclude().await;
     }
@@ -162,7 +162,7 @@ async fn weigh_evidence(
     if ending.status == Status::Completed && findings.warnings.is_empty() {
         findings.warnings.extend(check_landing(stage, opened, checkpoint).await);
     }
-    stage.recorder.report(Step::Found(findings));
+    stage.recorder.report(RunStep::Found(findings));
     ending
 }
 

@@ -29,11 +29,11 @@ use self::plan::{Planned, plan};
 use self::route::route;
 use self::run::run;
 pub use self::stage_run::StageRun;
-use hermes_core::state::Step;
+use hermes_core::state::RunStep;
 use hermes_util::error::Result;
 
 /// Takes a task through one stage. Returns the step to its next stage, to its end, or back to the queue.
-pub async fn take_stage(stage: &StageRun<'_>) -> Result<Step> {
+pub async fn take_stage(stage: &StageRun<'_>) -> Result<RunStep> {
     // These futures are large. Nested on the stack, they overflow an embedder's debug build.
     let opened = tokio::select! {
         biased;

@@ -3,7 +3,7 @@
 use super::{StageRun, budget};
 use crate::orchestrator::recorder::NotTaken;
 use hermes_core::reason::{Reason, ReasonCode};
-use hermes_core::state::{OpenQuestion, Rejection, Step};
+use hermes_core::state::{OpenQuestion, Rejection, RunStep};
 use hermes_core::task::{Ending, Status};
 use hermes_util::error::{Error, Result};
 
@@ -32,11 +32,11 @@ impl NoStart {
         }
     }
 
-    pub async fn into_step(self, stage: &StageRun<'_>) -> Result<Step> {
+    pub async fn into_step(self, stage: &StageRun<'_>) -> Result<RunStep> {
         match self {
             Self::Error(error) => Err(error),
-            Self::Ending(ending) => Ok(Step::End(ending)),
-            Self::Unanswered(question, ending) => Ok(Step::Await(*question, ending)),
+            Self::Ending(ending) => Ok(RunStep::End(ending)),
+            Self::Unanswered(question, ending) => Ok(RunStep::Await(*question, ending)),
             Self::OverBudget { needed_usd } => Ok(budget::defer(stage, needed_usd).await),
         }
     }

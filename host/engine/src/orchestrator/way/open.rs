@@ -22,7 +22,7 @@ use hermes_core::pattern::Brief;
 use hermes_core::plan::CheckMode;
 use hermes_core::reason::ReasonCode;
 use hermes_core::record::Spawned;
-use hermes_core::state::{Spawn, Step};
+use hermes_core::state::{RunStep, Spawn};
 use hermes_core::tools::{has_shell, tool_names};
 use hermes_core::workflow::WorkflowMemory;
 use hermes_gate::Gate;
@@ -128,7 +128,7 @@ pub async fn open(
     if let Some(note) = &opened.prepared.adaptation {
         stage.recorder.show(Progress::Note(note));
     }
-    stage.recorder.step(Step::Spawn(opened.spawn(stage, admitted.runner_name))).await?;
+    stage.recorder.step(RunStep::Spawn(opened.spawn(stage, admitted.runner_name))).await?;
     stage.worker.planner.fill_vectors(&stage.config);
     Ok(opened)
 }

@@ -9,7 +9,7 @@ use crate::orchestrator::recorder::NotTaken;
 use crate::routing::{Basis, Choice, Route};
 use crate::tasks::KeptVersions;
 use hermes_core::event::Progress;
-use hermes_core::state::{self, OpenQuestion, Rejection, RoutedBy, Step, Subject};
+use hermes_core::state::{self, OpenQuestion, Rejection, RoutedBy, RunStep, Subject};
 use hermes_util::text::one_line;
 use hermes_wasm::Plugin;
 
@@ -64,7 +64,7 @@ pub async fn route(stage: &StageRun<'_>, withdrawn: &[String]) -> Result<Routed,
     }
     let (Route { pattern, confidence, reasoning }, runner) = (route, stage.first_runner().into());
     let route = state::Route { pattern, runner, confidence, reasoning, by, routing_usd };
-    stage.recorder.report(Step::Route(route));
+    stage.recorder.report(RunStep::Route(route));
     let Some(plugin) = plugin else {
         let (planner, approve) = (&stage.worker.planner, stage.approve_command());
         let reason = planner.unclaimed(task, fallback_problem, &offered, approve);

@@ -3,12 +3,12 @@
 use anyhow::Context;
 
 use super::{Opened, StageRun};
-use crate::orchestrator::drive::{Drive, Reviewer, Watch};
+use crate::orchestrator::drive::{Drive, Judge, Watch};
 use hermes_agents::{RunSpec, Session};
 use hermes_core::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
 use hermes_core::event::Progress;
 use hermes_core::note::Note;
-use hermes_core::state::Step;
+use hermes_core::state::RunStep;
 use hermes_core::supervisor::Settings;
 use hermes_core::task::Ending;
 use hermes_git::{Moment, off_thread};
@@ -42,7 +42,7 @@ async fn run_session(
     spec: &RunSpec,
     earlier: &Checkpoint,
 ) -> Worked {
-    let reviewer = Reviewer {
+    let judge = Judge {
         gate: opened.gate.clone(),
         watch: Watch::new(&opened.plugin, opened.brief.clone(), earlier.watcher.clone()),
         evidence: opened.evidence(stage, earlier, &spec.launcher),
@@ -50,7 +50,7 @@ async fn run_session(
         recorder: stage.recorder.clone(),
     };
     let settings = settings(stage, opened, earlier.tally);
-    let drive = Drive::new(settings, earlier, reviewer, &*opened.runner, spec);
+    let drive = Drive::new(settings, earlier, judge, &*opened.runner, spec);
     let (ending, checkpoint) = Box::pin(drive.run(stage.control)).await;
     opened.close_sandbox(stage).await;
     let last = checkpoint.interventions.iter().skip(earlier.interventions.len()).next_back();
@@ -106,7 +106,7 @@ async fn start_over(
         watcher: Default::default(),
         ..checkpoint.clone()
     };
-    _ = stage.recorder.step(Step::Progress(Box::new(checkpoint.clone()))).await;
+    _ = stage.recorder.step(RunStep::Progress(Box::new(checkpoint.clone()))).await;
     let prompt = format!(
         "{}\n\nSupervisor: an earlier attempt at this task failed, and its changes have been \
          undone. Try another way. It had changed: {}. In the end, {}. Its output ends:\n{}",

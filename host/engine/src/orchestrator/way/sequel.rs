@@ -12,7 +12,7 @@ use hermes_core::checkpoint::{Checkpoint, Tally};
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
 use hermes_core::schema::parse_answer;
-use hermes_core::state::Step;
+use hermes_core::state::RunStep;
 use hermes_core::task::{Ending, StageOutcome, Status};
 use hermes_core::workflow::{MOST_STAGES, Sequel, Stage, StageReport, WorkflowMemory};
 use hermes_git::{Moment, TaskSnapshots, off_thread};
@@ -69,7 +69,7 @@ pub async fn after_stage(stage: &StageRun<'_>, opened: &Opened, worked: &mut Wor
 
 /// Takes a last snapshot, in case no stage follows. Returns all of the task's warnings.
 async fn record_folder(stage: &StageRun<'_>, opened: &Opened) -> Vec<Warning> {
-    _ = stage.recorder.step(Step::Found(last_snapshot(stage, opened).await)).await;
+    _ = stage.recorder.step(RunStep::Found(last_snapshot(stage, opened).await)).await;
     let stored = stage.worker.store.task(&stage.state.id).await.ok().flatten();
     stored.map(|state| state.findings.warnings).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::event::Progress;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
-use hermes_core::state::Step;
+use hermes_core::state::RunStep;
 use hermes_core::task::Task;
 use hermes_gate::real_path;
 use hermes_git::{
@@ -111,7 +111,7 @@ async fn worktree(stage: &StageRun<'_>, project: &ProjectConfig) -> anyhow::Resu
         }
     }
     let (root, branch) = (worktree.root.to_string_lossy().into(), worktree.branch());
-    stage.recorder.report(Step::Worktree { root, branch });
+    stage.recorder.report(RunStep::Worktree { root, branch });
     Ok(worktree)
 }
 
@@ -171,7 +171,9 @@ pub async fn first_snapshot(
                 "the folder was not recorded, so this task has no diff and no undo: {error:#}"
             );
             stage.recorder.show(Progress::Warning(&detail));
-            stage.recorder.report(Step::Found(Findings::warning(WarningKind::NoSnapshot, detail)));
+            stage
+                .recorder
+                .report(RunStep::Found(Findings::warning(WarningKind::NoSnapshot, detail)));
             Ok(None)
         }
     }

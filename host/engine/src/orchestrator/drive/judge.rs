@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 
 use super::conductor::{Decision, FinishDecision, FinishStep};
 use super::evidence::Evidence;
-use super::watch::{Subject, Watch};
+use super::watch::{Watch, Watched};
 use crate::orchestrator::operator::Operator;
 use crate::orchestrator::recorder::Recorder;
 use hermes_config::Tier;
@@ -15,13 +15,13 @@ use hermes_core::agent::ToolCall;
 use hermes_core::event::Progress;
 use hermes_core::pattern::Advice;
 use hermes_core::record::Gated;
-use hermes_core::state::{self, Step};
+use hermes_core::state::{self, RunStep};
 use hermes_core::supervisor::{Check, Input};
 use hermes_gate::{Gate, Verdict};
 use hermes_util::blocking::blocking;
 use hermes_util::text::{clip, printable, short_digest};
 
-pub struct Reviewer {
+pub struct Judge {
     pub gate: Arc<Gate>,
     pub watch: Option<Watch>,
     pub evidence: Evidence,
@@ -29,7 +29,7 @@ pub struct Reviewer {
     pub recorder: Recorder,
 }
 
-impl Reviewer {
+impl Judge {
     pub async fn call(&self, call: &ToolCall) -> Decision {
         let decision = self.judge_call(call).await;
         if matches!(decision, Decision::Allow) {
@@ -45,7 +45,7 @@ impl Reviewer {
         let verdict =
             verdict.ok().and_then(Result::ok).unwrap_or_else(|| Verdict::refuse("the gate failed"));
         if verdict.tier == Tier::Refuse {
-            self.recorder.report(Step::Gate(Gated::unasked(
+            self.recorder.report(RunStep::Gate(Gated::unasked(
                 &call.headline(),
                 Tier::Refuse,
                 &verdict.reason,
@@ -60,7 +60,7 @@ impl Reviewer {
             let reason = format!("the watcher of {} {what}", watch.name);
             Decision::Object(Input::Withheld { id: call.id.clone(), reason, message })
         };
-        match watch.consult(Subject::Call(call)).await {
+        match watch.consult(Watched::Call(call)).await {
             Ok(Advice::Confirm(question)) => {
                 let gates = if verdict.is_auto() { String::new() } else { verdict.reason + "; " };
                 Decision::Ask(format!("{gates}{} asks: {question}", watch.name))
@@ -115,7 +115,7 @@ impl Reviewer {
 
     async fn watch_finish(&self, watch: &Watch, summary: &str) -> FinishDecision {
         loop {
-            return match watch.consult(Subject::Finish(summary)).await {
+            return match watch.consult(Watched::Finish(summary)).await {
                 Ok(Advice::Stop(reason)) => FinishDecision::Done(veto(watch, &reason), None),
                 Ok(Advice::Nudge(message)) => send_back(watch, message),
                 Ok(Advice::Confirm(question)) => FinishDecision::Next(FinishStep::Confirm(
