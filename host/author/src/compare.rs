@@ -8,7 +8,7 @@ use hermes_core::agent::AgentEvent;
 use hermes_core::history::TaskRecord;
 use hermes_core::pattern::{Advice, Brief};
 use hermes_core::tools::is_covered;
-use hermes_engine::orchestrator::{FolderView, Subject, Watch};
+use hermes_engine::orchestrator::{FolderView, Watch, Watched};
 use hermes_engine::routing::Routing;
 use hermes_memory::Listing;
 use hermes_store::Store;
@@ -192,9 +192,9 @@ async fn objections(store: &dyn Store, candidate: &Plugin, task: &Brief) -> Vec<
         let (subject, tool_call) = match &event {
             AgentEvent::Call(call) => {
                 calls += 1;
-                (Subject::Call(call), Some(calls))
+                (Watched::Call(call), Some(calls))
             }
-            AgentEvent::Finished(summary) => (Subject::Finish(summary), None),
+            AgentEvent::Finished(summary) => (Watched::Finish(summary), None),
             AgentEvent::Result { id, output, failed } => {
                 watch.finished(id, output, *failed);
                 continue;

@@ -95,7 +95,7 @@ impl Tasks {
         Snapshots::new(&self.config.home).of(id).ok_or_else(|| {
 let cause = "the task has no snapshot: its agent never started, none could be taken, or it \
                          has been pruned.";
-Refusal::Barred(cause.into(), Remedy::SeeWarnings { task: short_id(id).into() })
+Refusal::Barred(cause.into(), Remedy::SeeWarnings { task: short_id(id) })
 })
     }
 
