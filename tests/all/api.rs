@@ -202,6 +202,21 @@ fn every_refusal_is_json_with_a_cause() {
 }
 
 #[test]
+fn a_submission_that_does_not_fit_is_told_which_field_is_wrong() {
+    let world = World::new();
+    let served = Served::start(&world, &[]);
+    for (body, cause) in [
+        (json!({ "text": "x", "attempts": "2" }), "attempts: invalid type"),
+        (json!({ "text": 1 }), "text: invalid type"),
+        (json!({ "text": "x", "timelimit": "1h" }), "`timeLimit`"),
+    ] {
+        let reply = served.request(Method::POST, "/v1/tasks").json(&body).send().unwrap();
+        assert_eq!(reply.status(), 400);
+        holds(reply.text().unwrap(), &[cause]);
+    }
+}
+
+#[test]
 fn the_log_of_serve_is_json_on_request_and_names_the_task() {
     let world = World::faked(quick(1));
     let served = Served::start(&world, &[]);

@@ -168,7 +168,7 @@ pub fn named(paths: &[PathBuf]) -> String {
 pub const TIME_LIMIT: Duration = Duration::from_mins(5);
 /// The host itself may have been started by git, as in a hook. These variables would then point to
 /// another repository, or override the host's settings.
-const LEFT_BY_GIT: [&str; 7] = [
+pub const LEFT_BY_GIT: [&str; 7] = [
     "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY",
     "GIT_DIFF_OPTS", "GIT_CONFIG_PARAMETERS",
 ];

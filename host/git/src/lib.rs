@@ -26,7 +26,7 @@ pub use self::baseline::Baseline;
 pub use self::call::{Call, CallError};
 pub use self::checkout::Request as CheckoutRequest;
 pub use self::foreign::Foreign;
-pub use self::git::{Git, named, off_thread};
+pub use self::git::{Git, LEFT_BY_GIT, named, off_thread};
 pub use self::land::{Commit, land};
 pub use self::leftovers::Leftovers;
 pub use self::mirror::Mirror;

@@ -1090,6 +1090,11 @@ export interface components {
         /** @description An intervention records one time that the supervisor or a watcher stepped in. */
         Intervention: {
             /**
+             * @description This is true if the agent repeated a tool call or hung in one. Earlier releases did not say.
+             * @default null
+             */
+            aboutCall?: boolean | null;
+            /**
              * @description This is true if the agent really got the message, or was really stopped.
              * @default false
              */
@@ -1762,12 +1767,19 @@ export interface components {
         };
         /** @description What is left out has its default or, in a retry, is as in the earlier task. */
         Submission: {
+            /** @description These logs and pictures go to the agent with the task. */
             attach?: components["schemas"]["Attachment"][] | null;
-            /** Format: int32 */
+            /**
+             * Format: int32
+             * @description While the check fails, undo and start afresh, for this many attempts in all [default: 1]
+             */
             attempts?: number | null;
-            /** @description The worktree starts from this base. Giving a base implies a worktree. */
+            /** @description Start the worktree from this branch, tag or commit; implies --worktree [default: HEAD] */
             base?: string | null;
-            /** Format: double */
+            /**
+             * Format: double
+             * @description Stop the run at this cost [default: the pattern's]
+             */
             costCapUsd?: number | null;
             /**
              * @description The folder must be inside a root, or be a worktree that was made from one. A relative path
@@ -1776,52 +1788,65 @@ export interface components {
             dir?: string | null;
             /** @description Say what the agent would be started with, and queue nothing. */
             dryRun?: boolean | null;
-            /** @description Work in the folder itself. This option does not go with `worktree: true`, `base` or `repo`. */
+            /** @description Work in the folder itself, even as a queued task */
             inPlace?: boolean | null;
             /** @description In a fleet, only a host with all of these labels runs the task. Labels need `repo`. */
             labels?: string[] | null;
             land?: components["schemas"]["LandingWish"] | null;
-            /** Format: int32 */
+            /**
+             * Format: int32
+             * @description How many nudges the agent gets before it is stopped [default: 3]
+             */
             maxInterventions?: number | null;
+            /** @description The model [default: the config's, else the agent's own] */
             model?: string | null;
+            /** @description Run it outside the sandbox, with all your rights */
             noSandbox?: boolean | null;
+            /** @description Only warn of a run that changed nothing, or that weakened the tests */
             noStrict?: boolean | null;
             /** @description The pattern's parameters get these values. */
             param?: {
                 [key: string]: string;
             } | null;
+            /** @description This says whether the run waits out a usage limit. */
             park?: boolean | null;
+            /** @description Use this pattern instead of routing */
             pattern?: string | null;
             /**
              * Format: int32
-             * @description A task with a higher priority starts first. The default is 0.
+             * @description In a queue, a task with a higher one starts first [default: 0]
              */
             priority?: number | null;
-            /** @description A repository's URL may stand in place of `dir`, if `repos` under `[serve]` allows it. */
+            /** @description Work on this repository, in a checkout of the task's own */
             repo?: string | null;
+            /** @description The runner [default: claude] */
             runner?: string | null;
-            /**
-             * @description This says whether the task runs in the OS sandbox. `noSandbox: true` is the same as `false`
-             *     here.
-             */
+            /** @description Run every process of the task in the sandbox, whatever config.toml says */
             sandbox?: boolean | null;
-            /**
-             * @description This says whether `no-change` and `tests-weakened` fail the task. `noStrict: true` is the
-             *     same as `false` here.
-             */
+            /** @description Fail a run that changed nothing, or that weakened the tests, whatever config.toml says */
             strict?: boolean | null;
+            /**
+             * @description How long the agent may be silent; 0 disables [default: 60s]
+             * @example 90s
+             */
             stuckTimeout?: string | null;
             /** @description The text says what to do. Only a retry may leave it out. */
             text?: string | null;
-            timeLimit?: string | null;
-            trustFolder?: boolean | null;
-            verify?: string | null;
-            /** @description This is a duration such as `60s` or `30m`, as are `stuckTimeout` and `timeLimit`. */
-            verifyTimeout?: string | null;
             /**
-             * @description This says whether the task works in a new worktree, as a task in a git repository does by
-             *     default.
+             * @description How long the run may take; 0 disables [default: 4h]
+             * @example 2h
              */
+            timeLimit?: string | null;
+            /** @description Let the folder's own hooks and MCP commands run */
+            trustFolder?: boolean | null;
+            /** @description A shell command that must succeed for the task to count as done */
+            verify?: string | null;
+            /**
+             * @description How long that command may take [default: 10m]
+             * @example 30m
+             */
+            verifyTimeout?: string | null;
+            /** @description Work in a new git worktree, on a new branch, as a queued task does by default */
             worktree?: boolean | null;
         };
         Taken: {

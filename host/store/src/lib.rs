@@ -154,8 +154,11 @@ pub trait Store: Send + Sync {
     /// Says how a run should hand over its steps and the lines of its log.
     fn batching(&self) -> Batching;
 
-    /// Gives memory the events that it lacks, if the occasion calls for that in this store.
-    async fn update_memory(&self, memory: &FileMemory, occasion: Occasion) -> Result<()>;
+    /// Gives memory all the events that it lacks.
+    async fn update_memory(&self, memory: &FileMemory) -> Result<()>;
+
+    /// Says whether memory should be updated on this occasion.
+    fn is_memory_due(&self, occasion: Occasion) -> bool;
 
     /// Adds events that belong to no open task to memory.
     async fn add_to_memory(&self, memory: &FileMemory, events: Vec<Event>) -> Result<()>;
@@ -202,8 +205,6 @@ pub enum Occasion {
     BeforeReading,
     /// The caller comes by often, and can do with a memory that is a moment behind.
     Routine,
-    /// Memory must have all that is stored.
-    Required,
 }
 
 impl dyn Store + '_ {

@@ -89,3 +89,13 @@ fn a_git_that_would_run_the_repositorys_hooks_is_refused() {
     }
     assert!(!world.has("../fake/launch-1"));
 }
+
+#[test]
+fn a_host_that_a_git_hook_has_started_leads_no_agent_into_that_repository() {
+    let mut world = working(&["git rev-parse --git-dir > seen"]);
+    world.shell("git init -q ../other");
+    let other = format!("{}/other/.git", world.root.display());
+    world.set("GIT_DIR", &other);
+    world.run(&[]).ends("completed");
+    assert_eq!(world.read("seen"), ".git\n");
+}

@@ -232,7 +232,7 @@ impl TaskOptions {
         let given = self.with_files_read()?;
         let task = Task {
             params: task.params_with(given.pattern.as_ref(), given.param.unwrap_or_default()),
-            dir: given.dir.map_or(task.dir, |dir| expand_tilde(&dir)),
+            dir: given.dir.filter(|_| changes_dir).map_or(task.dir, |dir| expand_tilde(&dir)),
             repo: given.repo.or(task.repo.filter(|_| !changes_dir)),
             labels: given.labels.unwrap_or(if changes_dir { Vec::new() } else { task.labels }),
             host: task.host.filter(|_| !changes_dir && !changes_repo),

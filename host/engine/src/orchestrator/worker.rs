@@ -144,7 +144,7 @@ impl Worker {
         result.map(|()| state)
     }
 
-    /// Makes one attempt, and returns the task's last step under this lease.
+    /// Takes the task through its stages, and returns its last step under this lease.
     async fn take_stages(
         &self,
         state: &TaskState,

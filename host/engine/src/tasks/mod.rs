@@ -182,17 +182,23 @@ impl Tasks {
 
     /// Brings memory up to date with all that any host has stored.
     pub async fn catch_up(&self) -> Result<()> {
-        self.store.update_memory(&self.memory, Occasion::Required).await
+        self.store.update_memory(&self.memory).await
     }
 
     /// Gives memory what it needs before it answers a question.
     pub async fn before_reading(&self) -> Result<()> {
-        self.store.update_memory(&self.memory, Occasion::BeforeReading).await
+        if self.store.is_memory_due(Occasion::BeforeReading) {
+            self.catch_up().await?;
+        }
+        Ok(())
     }
 
-    /// Flushes the outbox, and warns once for each spell of failure.
+    /// Updates memory if that is due, and warns once for each spell of failure.
     async fn update_memory_or_warn(&self, occasion: Occasion) {
-        let updated = self.store.update_memory(&self.memory, occasion).await;
+        if !self.store.is_memory_due(occasion) {
+            return;
+        }
+        let updated = self.catch_up().await;
         let was_behind = self.is_memory_behind.swap(updated.is_err(), Ordering::Relaxed);
         if let Err(error) = updated
             && !was_behind

@@ -334,17 +334,20 @@ impl Store for Fleet {
         }
     }
 
-    async fn update_memory(&self, memory: &FileMemory, occasion: Occasion) -> Result<()> {
-        let is_due = match occasion {
-            // Whoever reads memory catches up first.
-            Occasion::AfterWriting => false,
-            Occasion::Routine => self.is_batch_due(),
-            Occasion::BeforeReading | Occasion::Required => true,
-        };
-        if is_due && self.catch_up().await? {
+    async fn update_memory(&self, memory: &FileMemory) -> Result<()> {
+        if self.catch_up().await? {
             memory.note_growth();
         }
         Ok(())
+    }
+
+    /// Each reader updates its own copy of memory, so a writer need not.
+    fn is_memory_due(&self, occasion: Occasion) -> bool {
+        match occasion {
+            Occasion::AfterWriting => false,
+            Occasion::Routine => self.is_batch_due(),
+            Occasion::BeforeReading => true,
+        }
     }
 
     async fn add_to_memory(&self, _: &FileMemory, events: Vec<Event>) -> Result<()> {

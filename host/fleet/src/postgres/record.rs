@@ -14,7 +14,7 @@ use super::database::{from_json, to_json};
 use hermes_core::event::Event;
 use hermes_core::record::{Record, erased_line};
 use hermes_memory::{FileMemory, Imported, Journal};
-use hermes_store::{Occasion, Store};
+use hermes_store::Store;
 use hermes_util::blocking::blocking;
 use hermes_util::error::{AtPath, Result};
 use hermes_util::files::{private_file, read_or_empty, write_atomically};
@@ -94,7 +94,7 @@ impl Fleet {
             only_importer.confirm().await?;
             self.add_past(&Vec::from_iter(lines.into_iter().filter_map(|line| line.event))).await?;
         }
-        self.update_memory(own, Occasion::Required).await?;
+        self.update_memory(own).await?;
         Ok(imported)
     }
 

@@ -29,7 +29,7 @@ use self::keeper::Leash;
 pub use self::strays::Keepers;
 pub use self::vetted::Vetting;
 use crate::{Sandbox, Tether};
-use hermes_git::Starter;
+use hermes_git::{LEFT_BY_GIT, Starter};
 use hermes_util::clock::{every, within};
 use hermes_util::error::is_shortage;
 
@@ -65,7 +65,8 @@ impl Launcher {
         let absolute = std::path::absolute(binary).ok().filter(|_| binary.components().count() > 1);
         let mut command = Command::new(absolute.as_deref().unwrap_or(binary));
         command.current_dir(dir).stdout(Stdio::piped());
-        for variable in &self.hidden_variables {
+        // Otherwise the agent's git could work on another repository than the gate has looked at.
+        for variable in self.hidden_variables.iter().map(String::as_str).chain(LEFT_BY_GIT) {
             command.env_remove(variable);
         }
         command

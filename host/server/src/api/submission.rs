@@ -7,6 +7,8 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{Object, Schema, SchemaType, Type};
 use utoipa::{PartialSchema, ToSchema};
@@ -21,12 +23,29 @@ use hermes_engine::orchestrator::Preview;
 use hermes_util::files::expand_tilde;
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(try_from = "Map<String, Value>")]
 pub struct Submission {
     text: Option<String>,
     dry_run: Option<bool>,
-    #[serde(flatten)]
     options: TaskOptions,
+}
+
+/// With `#[serde(flatten)]`, an error would name neither the wrong field nor the known ones.
+impl TryFrom<Map<String, Value>> for Submission {
+    type Error = String;
+
+    fn try_from(mut fields: Map<String, Value>) -> Result<Self, String> {
+        fn take<T: DeserializeOwned>(
+            fields: &mut Map<String, Value>,
+            name: &str,
+        ) -> Result<T, String> {
+            let value = fields.remove(name).unwrap_or_default();
+            T::deserialize(value).map_err(|error| format!("{name}: {error}"))
+        }
+        let (text, dry_run) = (take(&mut fields, "text")?, take(&mut fields, "dryRun")?);
+        let options = serde_path_to_error::deserialize(Value::Object(fields));
+        Ok(Self { text, dry_run, options: options.map_err(|error| error.to_string())? })
+    }
 }
 
 /// A derived schema would be an `allOf`, each part of which refuses the fields of the other.

@@ -270,12 +270,13 @@ impl Store for Sqlite {
         }
     }
 
-    async fn update_memory(&self, memory: &FileMemory, occasion: Occasion) -> Result<()> {
-        match occasion {
-            // Each writer has updated memory already.
-            Occasion::BeforeReading => Ok(()),
-            _ => self.empty_outbox(memory).await,
-        }
+    async fn update_memory(&self, memory: &FileMemory) -> Result<()> {
+        self.empty_outbox(memory).await
+    }
+
+    /// Each writer updates memory, so a reader need not.
+    fn is_memory_due(&self, occasion: Occasion) -> bool {
+        occasion != Occasion::BeforeReading
     }
 
     async fn add_to_memory(&self, memory: &FileMemory, events: Vec<Event>) -> Result<()> {
@@ -283,6 +284,7 @@ impl Store for Sqlite {
     }
 
     async fn import(&self, memory: &FileMemory, file: &Path) -> Result<Imported> {
+        let _only_importer = self.lock("import").await?;
         memory.import(file, self.redactor.clone()).await
     }
 

@@ -10,15 +10,12 @@ use super::commands::Commands;
 use super::messages::Messages;
 use super::sandbox::{self, ABOUT_THE_SANDBOX};
 use super::site::{self, Site};
-use super::{NoStart, Planned, StageRun, skill};
-use crate::orchestrator::drive::{Evidence, Tracker, Verify};
-use crate::orchestrator::folder_view::FolderView;
-use crate::orchestrator::plan::{Prepared, Terms};
-use hermes_agents::{DescribeChanges, RunSpec, Runner, Session, scratch_folder};
-use hermes_core::checkpoint::Checkpoint;
+use super::{NoStart, Opened, Planned, StageRun, skill};
+use crate::orchestrator::drive::Tracker;
+use crate::orchestrator::plan::Terms;
+use hermes_agents::{DescribeChanges, RunSpec, Session, scratch_folder};
 use hermes_core::event::Progress;
 use hermes_core::note::Note;
-use hermes_core::pattern::Brief;
 use hermes_core::plan::CheckMode;
 use hermes_core::reason::ReasonCode;
 use hermes_core::record::Spawned;
@@ -28,29 +25,6 @@ use hermes_core::workflow::WorkflowMemory;
 use hermes_gate::Gate;
 use hermes_git::{Moment, TaskSnapshots, Worktree, off_thread};
 use hermes_sandbox::launch::Launcher;
-use hermes_wasm::Plugin;
-
-pub struct Opened {
-    pub plugin: Plugin,
-    pub brief: Brief,
-    pub view: Option<FolderView>,
-    pub prepared: Prepared,
-    pub runner: Arc<dyn Runner>,
-    /// The first session is started with this.
-    pub spec: RunSpec,
-    /// This is all that a fresh session has to be told.
-    pub opening: String,
-    pub site: Site,
-    pub commands: Commands,
-    pub gate: Arc<Gate>,
-    pub snapshots: Option<TaskSnapshots>,
-    /// The stage starts from this snapshot.
-    pub start: Moment,
-    pub tracker: Tracker,
-    /// The task has come this far when the agent starts.
-    pub checkpoint: Checkpoint,
-    _scratch: TempDir,
-}
 
 pub async fn open(
     stage: &StageRun<'_>,
@@ -128,7 +102,7 @@ pub async fn open(
     if let Some(note) = &opened.prepared.adaptation {
         stage.recorder.show(Progress::Note(note));
     }
-    stage.recorder.step(RunStep::Spawn(opened.spawn(stage, admitted.runner_name))).await?;
+    stage.recorder.step(RunStep::Spawn(spawn(stage, &opened, admitted.runner_name))).await?;
     stage.worker.planner.fill_vectors(&stage.config);
     Ok(opened)
 }
@@ -228,74 +202,28 @@ impl DescribeChanges for ChangeList {
     }
 }
 
-impl Opened {
-    /// Returns what a finish is held against, with the check started by `launcher`.
-    pub fn evidence(
-        &self,
-        stage: &StageRun<'_>,
-        checkpoint: &Checkpoint,
-        launcher: &Launcher,
-    ) -> Evidence {
-        let plan = &self.prepared.plan;
-        Evidence {
-            verify: self.check(launcher).filter(|_| plan.check_mode() != CheckMode::None),
-            snapshots: self.snapshots.clone(),
-            tracker: self.tracker.clone(),
-            scratch: self.spec.scratch.clone(),
-            start: self.start,
-            expects_changes: plan.expects_changes(),
-            check_mode: plan.check_mode(),
-            // The plan has been validated.
-            schema: plan.result_schema().ok().flatten().map(Arc::new),
-            last_words: Default::default(),
-            test_globs: self.site.project.tests.clone(),
-            notes: checkpoint.finish.clone().into(),
-            recorder: stage.recorder.clone(),
-        }
-    }
-
-    pub fn check(&self, launcher: &Launcher) -> Option<Verify> {
-        Some(Verify { launcher: launcher.clone(), ..self.commands.check.clone()? })
-    }
-
-    /// Returns a launcher for more work after the sandbox was closed, unless it cannot be opened.
-    pub async fn reopen_sandbox(&self, stage: &StageRun<'_>) -> Option<Launcher> {
-        sandbox::enter(stage, &self.plugin, &self.site.dir, self.spec.skill_folder(), None)
-            .await
-            .ok()
-    }
-
-    /// The commits that come out of a closing sandbox are the task's.
-    pub async fn close_sandbox(&self, stage: &StageRun<'_>) {
-        match stage.sandbox.has_used_git() {
-            true => self.tracker.while_changing(Vec::new(), stage.sandbox.close()).await,
-            false => stage.sandbox.close().await,
-        }
-    }
-
-    fn spawn(&self, stage: &StageRun<'_>, runner: String) -> Spawn {
-        let Self { plugin, prepared, spec, checkpoint, site, .. } = self;
-        let abilities = self.runner.abilities();
-        Spawn {
-            project: checkpoint.project.clone(),
-            session: abilities.resume.then(|| spec.session.id().into()),
-            has_live_cost: abilities.live_cost,
-            workflow: checkpoint.workflow.clone().map(Box::new),
-            scratch: spec.scratch.to_str().map(Into::into),
-            record: Spawned {
-                runner,
-                run_id: stage.state.id.clone(),
-                pattern: plugin.name.clone(),
-                cost_cap: Some(spec.cost_cap_usd),
-                tools: spec.scoped_tools.clone(),
-                sandboxed: spec.is_sandboxed(),
-                repository: prepared.repository.marks.clone(),
-                added_pattern: plugin.is_added(),
-                loop_threshold: prepared.loop_threshold,
-                recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
-                worktree: site.worktree.as_ref().map(|it| it.root.to_string_lossy().into()),
-                branch: site.worktree.as_ref().map(Worktree::branch),
-            },
-        }
+fn spawn(stage: &StageRun<'_>, opened: &Opened, runner: String) -> Spawn {
+    let Opened { plugin, prepared, spec, checkpoint, site, .. } = opened;
+    let abilities = opened.runner.abilities();
+    Spawn {
+        project: checkpoint.project.clone(),
+        session: abilities.resume.then(|| spec.session.id().into()),
+        has_live_cost: abilities.live_cost,
+        workflow: checkpoint.workflow.clone().map(Box::new),
+        scratch: spec.scratch.to_str().map(Into::into),
+        record: Spawned {
+            runner,
+            run_id: stage.state.id.clone(),
+            pattern: plugin.name.clone(),
+            cost_cap: Some(spec.cost_cap_usd),
+            tools: spec.scoped_tools.clone(),
+            sandboxed: spec.is_sandboxed(),
+            repository: prepared.repository.marks.clone(),
+            added_pattern: plugin.is_added(),
+            loop_threshold: prepared.loop_threshold,
+            recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
+            worktree: site.worktree.as_ref().map(|it| it.root.to_string_lossy().into()),
+            branch: site.worktree.as_ref().map(Worktree::branch),
+        },
     }
 }

@@ -1,0 +1,89 @@
+//! This module holds what a stage has once it is open, for its run and its conclusion.
+
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use super::commands::Commands;
+use super::site::Site;
+use super::{StageRun, sandbox};
+use crate::orchestrator::drive::{Evidence, Tracker, Verify};
+use crate::orchestrator::folder_view::FolderView;
+use crate::orchestrator::plan::Prepared;
+use hermes_agents::{RunSpec, Runner};
+use hermes_core::checkpoint::Checkpoint;
+use hermes_core::pattern::Brief;
+use hermes_core::plan::CheckMode;
+use hermes_gate::Gate;
+use hermes_git::{Moment, TaskSnapshots};
+use hermes_sandbox::launch::Launcher;
+use hermes_wasm::Plugin;
+
+pub struct Opened {
+    pub plugin: Plugin,
+    pub brief: Brief,
+    pub view: Option<FolderView>,
+    pub prepared: Prepared,
+    pub runner: Arc<dyn Runner>,
+    /// The first session is started with this.
+    pub spec: RunSpec,
+    /// This is all that a fresh session has to be told.
+    pub opening: String,
+    pub site: Site,
+    pub commands: Commands,
+    pub gate: Arc<Gate>,
+    pub snapshots: Option<TaskSnapshots>,
+    /// The stage starts from this snapshot.
+    pub start: Moment,
+    pub tracker: Tracker,
+    /// The task has come this far when the agent starts.
+    pub checkpoint: Checkpoint,
+    /// The scratch folder is removed when this is dropped.
+    pub _scratch: TempDir,
+}
+
+impl Opened {
+    /// Returns what a finish is held against, with the check started by `launcher`.
+    pub fn evidence(
+        &self,
+        stage: &StageRun<'_>,
+        checkpoint: &Checkpoint,
+        launcher: &Launcher,
+    ) -> Evidence {
+        let plan = &self.prepared.plan;
+        Evidence {
+            verify: self.check(launcher).filter(|_| plan.check_mode() != CheckMode::None),
+            snapshots: self.snapshots.clone(),
+            tracker: self.tracker.clone(),
+            scratch: self.spec.scratch.clone(),
+            start: self.start,
+            expects_changes: plan.expects_changes(),
+            check_mode: plan.check_mode(),
+            // The plan has been validated.
+            schema: plan.result_schema().ok().flatten().map(Arc::new),
+            last_words: Default::default(),
+            test_globs: self.site.project.tests.clone(),
+            notes: checkpoint.finish.clone().into(),
+            recorder: stage.recorder.clone(),
+        }
+    }
+
+    pub fn check(&self, launcher: &Launcher) -> Option<Verify> {
+        Some(Verify { launcher: launcher.clone(), ..self.commands.check.clone()? })
+    }
+
+    /// Returns a launcher for more work after the sandbox was closed, unless it cannot be opened.
+    pub async fn reopen_sandbox(&self, stage: &StageRun<'_>) -> Option<Launcher> {
+        sandbox::enter(stage, &self.plugin, &self.site.dir, self.spec.skill_folder(), None)
+            .await
+            .ok()
+    }
+
+    /// The commits that come out of a closing sandbox are the task's.
+    pub async fn close_sandbox(&self, stage: &StageRun<'_>) {
+        match stage.sandbox.has_used_git() {
+            true => self.tracker.while_changing(Vec::new(), stage.sandbox.close()).await,
+            false => stage.sandbox.close().await,
+        }
+    }
+}
