@@ -1,4 +1,4 @@
-"""The GitHub Action's one step: runs a task, and reports its outcome to the job.
+"""The GitHub Action's one step runs a task, and reports its outcome to the job.
 
 The task and all that the agent says are untrusted. They reach no shell, the runner reads no
 workflow command from them, and they cannot end an output's value or the summary's code block.
@@ -22,14 +22,14 @@ Outcome = dict[str, Any]
 
 # Each of these inputs becomes the option of the same name.
 OPTIONS = "url dir repo base pattern model verify cost-cap time-limit land".split()
-# The options for each value of these inputs. One that is left out has the host's default.
+# Each value of these inputs maps to options. An input that is left out has the host's default.
 SWITCHES = {
     "sandbox": {"true": ["--sandbox"], "false": ["--no-sandbox"]},
     "strict": {"true": ["--strict"], "false": ["--no-strict"]},
     "in-place": {"true": ["--in-place"], "false": []},
 }
 USAGE_ERROR = 2
-# In characters. GitHub takes 1 MiB of summary from a step.
+# This limit is in characters. GitHub takes 1 MiB of summary from a step.
 LONGEST_TEXT = 50_000
 MOST_FILES = 100
 NO_BUBBLEWRAP = (
@@ -56,7 +56,8 @@ def find_binary() -> str:
     if not shutil.which("cargo"):
         raise NoOutcome("there is no hermes-host, and no cargo to build it. Set `binary`")
     root = scratch_folder()
-    # From the action's own folder, so that the checked-out project's cargo settings play no part.
+    # The build runs in the action's own folder, so that the checked-out project's cargo settings
+    # play no part.
     build = ["cargo", "install", "--locked", "--path", ".", "--root", str(root)]
     sources = Path(__file__).resolve().parent.parent
     if subprocess.run(build, cwd=sources, stderr=subprocess.STDOUT).returncode != 0:
@@ -84,7 +85,7 @@ def lacks_bubblewrap() -> bool:
 
 
 def environment() -> dict[str, str]:
-    """The agent inherits it, so it holds no input and no file through which a step steers a job."""
+    """Returns what the agent inherits, which has no input and no file that steers the job."""
     steering = {f"GITHUB_{name}" for name in ("OUTPUT", "ENV", "PATH", "STATE", "STEP_SUMMARY")}
     variables = {
         name: value
@@ -161,13 +162,13 @@ def write_outputs(outcome: Outcome, path: Path | None) -> None:
     }
     with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as file:
         for name, value in outputs.items():
-            # Nobody can know this end in advance, and so no value holds it.
+            # Nobody can know this delimiter in advance, and so no value holds it.
             end = secrets.token_hex(16)
             file.write(f"{name}<<{end}\n{as_text(value)}\n{end}\n")
 
 
 def code_block(text: str) -> str:
-    """Its fence is longer than any run of backticks inside it."""
+    """Returns a code block whose fence is longer than any run of backticks inside it."""
     text = text[:LONGEST_TEXT]
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}\n\n"

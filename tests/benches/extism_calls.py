@@ -39,7 +39,7 @@ def main() -> None:
         if status != 0 or output != expected:
             sys.exit(f"The guest returned {status}, with the output {output!r}")
 
-    # As many calls into the library as above, to functions that return at once for no plugin.
+    # This makes as many library calls as above, but with no plugin, so each returns at once.
     def python_alone() -> None:
         lib.extism_plugin_free(ffi.NULL)
         lib.extism_plugin_call(ffi.NULL, b"classify", task, len(task))

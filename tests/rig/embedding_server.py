@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A real embedding model behind OpenAI's `/v1/embeddings`, as Ollama and llama.cpp serve one.
+"""Serves a real embedding model behind OpenAI's `/v1/embeddings`, as Ollama and llama.cpp do.
 
     embedding_server.py MODEL_FOLDER [--log requests.jsonl]
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A stand-in for the claude CLI, for faults that the real one will not produce on demand.
+"""Stands in for the claude CLI, for faults that the real one will not produce on demand.
 
 FAKE_AGENT names a folder. Its script.json is {"version": TEXT, "launches": [[STEP, ...], ...]}:
 each start of this program takes the next list of steps, and then waits for the end of stdin.

@@ -1,4 +1,4 @@
-"""A disk that keeps the case of names and ignores it in look-ups, as macOS's does.
+"""Mounts a disk that keeps the case of names and ignores it in look-ups, as macOS's does.
 
     folding_disk.py STORE MOUNT
 

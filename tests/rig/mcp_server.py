@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A minimal MCP server on stdio. Each call of its tools is appended to the file named first."""
+"""Runs a minimal MCP server on stdio, and appends each tool call to the file named first."""
 
 import json
 import sys

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Scripted stand-in for the Gemini API, with the arguments and scripts of mock_openai.py.
+"""Stands in for the Gemini API, with the arguments and scripts of mock_openai.py.
 
 Point Gemini CLI at it with GOOGLE_GEMINI_BASE_URL=http://127.0.0.1:PORT.
 """
@@ -14,7 +14,7 @@ from mock_openai import INPUT_TOKENS, OUTPUT_TOKENS, Json, Render
 
 
 def as_chat(contents: list[Json]) -> Iterator[Json]:
-    """The conversation in the form that picks a step."""
+    """Returns the conversation in the form that picks a step."""
     for content in contents:
         for part in content["parts"]:
             role = "tool" if "functionResponse" in part else content.get("role")

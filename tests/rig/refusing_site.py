@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""An https site on loopback that answers 403: refusing_site.py CERTIFICATE KEY LOG.
+"""Serves an https site on loopback that answers 403: refusing_site.py CERTIFICATE KEY LOG.
 
 It prints its port, and appends each requested path to LOG.
 """

@@ -1,5 +1,5 @@
-// A pattern for the staged world. Its first stage is told the project's name, and a second one
-// reports on what the first has changed.
+// This pattern is for the staged world. Its first stage is told the project's name, and a second
+// one reports on what the first has changed.
 
 import { changes, readFile } from "hermes:plugin/workspace@1.1.0";
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""An HTTPS service with the given certificate and key, and a proxy that leads only to it.
+"""Runs an HTTPS service with the given certificate and key, and a proxy that leads only to it.
 
-Prints both ports on one line.
+It prints both ports on one line.
 """
 
 import socket

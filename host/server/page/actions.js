@@ -1,10 +1,11 @@
-// Buttons, forms and dialogs that act once, and say how it went.
+// This module makes buttons, forms and dialogs that act once, and say how it went.
 
 import { fill, h, newNotice } from "./dom.js";
 
 /** @import {Child} from "./dom.js" */
 
-// The second click of a double click may land on a button that the first has only just brought there.
+// The second click of a double click may land on a button that the first has only just brought
+// there.
 addEventListener(
   "click",
   (event) => {
@@ -53,11 +54,15 @@ export function form(submit, notice, action, ...children) {
  * @property {string} title
  * @property {Child[]} body
  * @property {string} verb
- * @property {boolean} [isRisky] Then Enter alone does not do it.
+ * @property {boolean} [isRisky] Enter alone does not confirm a risky action.
  * @property {() => Promise<string | undefined>} action It returns what to tell the operator.
  */
 
-/** Asks first. What was shown is what is acted on. @param {HTMLElement} outcome @param {Proposal} proposal */
+/**
+ * Asks before it acts, and acts on exactly what it has shown.
+ * @param {HTMLElement} outcome
+ * @param {Proposal} proposal
+ */
 export function confirm(outcome, { title, body, verb, isRisky = false, action }) {
   const [notice, submit] = [newNotice(), h("button", isRisky ? "danger" : "primary", verb)];
   const back = button("Go back", () => dialog.close());

@@ -14,7 +14,10 @@ export function link(section, filters = {}) {
   return `#/${section}${query && `?${query}`}`;
 }
 
-/** It makes no step in the history, and does not redraw the view. @param {Record<string, string>} filters */
+/**
+ * Puts the filters into the address, with no step in the history and no redraw.
+ * @param {Record<string, string>} filters
+ */
 export const keepFilters = (filters) =>
   history.replaceState(null, "", link(address().section, filters));
 

@@ -1,4 +1,4 @@
-// The public API, and the state of the connection to it.
+// This module calls the public API, and tracks the state of the connection to it.
 //
 // No request stays open. A browser has six connections to a host for all its tabs, so a stream in
 // each tab would keep an answer to a question from being sent.
@@ -12,12 +12,15 @@ const PATIENCE_MS = 5000;
 const READ_LIMIT_MS = 60_000;
 const banner = /** @type {HTMLElement} */ (document.getElementById("connection"));
 
-/** Has `refused` when the token no longer holds, and `stale` when all should be read again. */
+/** This emits `refused` when the token stops working, and `stale` when all should be reread. */
 export const news = new EventTarget();
 
 /** The host has said no. After any other error, nobody knows whether it has acted. */
 export class Refusal extends Error {
-  /** @param {Response} response @param {Partial<Problem>} problem A proxy's reply may lack its fields. */
+  /**
+   * @param {Response} response
+   * @param {Partial<Problem>} problem A proxy's reply may lack its fields.
+   */
   constructor({ status, statusText }, { code, cause, remedy }) {
     super(`${cause ?? statusText} ${remedyInWords(remedy)}`.trim());
     this.status = status;
@@ -27,7 +30,11 @@ export class Refusal extends Error {
 
 /** @typedef {{path?: Record<string, string>, query?: object, body?: unknown, signal?: AbortSignal}} AnyParts */
 
-/** It is relative, since a proxy may serve the page below a path. @param {string} route @param {AnyParts} parts */
+/**
+ * Returns a relative address, since a proxy may serve the page below a path.
+ * @param {string} route
+ * @param {AnyParts} parts
+ */
 function addressOf(route, { path = {}, query = {} }) {
   const filled = route.replace(/{(\w+)}/g, (_, name) => encodeURIComponent(path[name]));
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
@@ -62,7 +69,7 @@ export function get(route, parts) {
 }
 
 /**
- * For the one request that always runs: it shows whether the host answers.
+ * Makes the one request that always runs, which shows whether the host answers.
  * @template {Route<"get">} R @param {R} route
  */
 export async function getAsHeartbeat(route) {
@@ -99,7 +106,7 @@ export async function post(route, parts, headers) {
 }
 
 /**
- * Until it has succeeded, the same request goes under the same key, even after a reload.
+ * Posts a request, which keeps the same key until it has succeeded, even after a reload.
  * @template {Route<"post">} R @param {R} route @param {Parts<"post", R>} parts
  */
 export async function postOnce(route, parts) {
@@ -120,7 +127,7 @@ export async function postOnce(route, parts) {
 }
 
 /**
- * Does the work again and again, through failures, until the signal. A refusal goes to `notice`.
+ * Repeats the work, through failures, until the signal aborts. A refusal goes to `notice`.
  * @param {number} milliseconds @param {AbortSignal} signal @param {Element | null} notice
  * @param {() => Promise<unknown>} work
  */

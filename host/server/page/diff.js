@@ -1,4 +1,5 @@
-// Diffs by file. Lines go into blocks, and the browser lays out only the blocks in view.
+// This module draws diffs by file. Lines go into blocks, and the browser lays out only the blocks
+// in view.
 
 import { attempt, button } from "./actions.js";
 import { get } from "./api.js";
@@ -35,7 +36,11 @@ export function diffLines({ lines, notes }) {
   return element;
 }
 
-/** Loads and shows what a task, or one of its failed attempts, has changed. @param {string} id @param {number} [failedAttempt] */
+/**
+ * Loads and shows what a task, or one of its failed attempts, has changed.
+ * @param {string} id
+ * @param {number} [failedAttempt]
+ */
 export function changesOf(id, failedAttempt) {
   const query = { attempt: failedAttempt };
   const [element, notice] = [h("div", "files", h("p", "faint", "Loading…")), newNotice()];

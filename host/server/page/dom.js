@@ -5,7 +5,7 @@
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties or just its classes
+ * @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties A string gives just the classes.
  * @param {Child[]} children
  * @returns {HTMLElementTagNameMap[Tag]}
  */
@@ -49,7 +49,11 @@ export function redrawing(element, draw) {
   };
 }
 
-/** Its body is made only when it is opened. @param {Child[]} summary @param {() => Child[]} body */
+/**
+ * Makes a fold whose body is built only when it is opened.
+ * @param {Child[]} summary
+ * @param {() => Child[]} body
+ */
 export function folded(summary, body, isOpen = false) {
   const details = h("details", { open: isOpen }, h("summary", "", ...summary));
   const draw = () => details.append(h("div", "", ...body()));
@@ -63,7 +67,7 @@ export const output = (text) => h("pre", { className: "output", tabIndex: 0 }, t
 
 export const newNotice = () => h("p", { className: "notice bad", role: "alert" });
 
-/** Says what an action has done, and can take the focus. */
+/** Makes a notice that says what an action has done, and that can take the focus. */
 export const newOutcome = () => h("p", { className: "notice", role: "status", tabIndex: -1 });
 
 /** @param {string} label @param {HTMLElement} control @param {Child} [hint] */
@@ -73,7 +77,11 @@ export const field = (label, control, hint) =>
 /** @param {HTMLInputElement} box @param {Child[]} label */
 export const choice = (box, ...label) => h("label", "choice", box, h("span", "", ...label));
 
-/** @param {string} label @param {string[][]} options each as its value and its text @param {string} value */
+/**
+ * @param {string} label
+ * @param {string[][]} options each as its value and its text
+ * @param {string} value
+ */
 export function select(label, options, value) {
   const all = options.map(([value, text]) => h("option", { value }, text ?? value));
   const element = h("select", { ariaLabel: label }, ...all);
@@ -84,7 +92,10 @@ export function select(label, options, value) {
 export const capInput = () =>
   h("input", { type: "number", min: "0.01", step: "any", inputMode: "decimal" });
 
-/** Leaves out the terms that have no description. @param {[string, Child][]} pairs */
+/**
+ * Lists terms with their descriptions, and leaves out those that have none.
+ * @param {[string, Child][]} pairs
+ */
 export function facts(pairs) {
   const known = pairs.filter(([, description]) => description);
   return h("dl", "", ...known.flatMap(([term, it]) => [h("dt", "", term), h("dd", "", it)]));

@@ -1,4 +1,4 @@
-// Numbers and times for people.
+// This module formats numbers and times for people.
 
 const CENTS = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" });
 
@@ -8,13 +8,22 @@ export function dollars(usd) {
   return usd > 0 && usd < 0.01 ? "<$0.01" : CENTS.format(usd);
 }
 
-/** A sum that leaves out some runs says so. @param {number} usd @param {number} unknown @param {number} runs */
+/**
+ * A sum that leaves out some runs says so.
+ * @param {number} usd
+ * @param {number} unknown
+ * @param {number} runs
+ */
 export function total(usd, unknown, runs) {
   if (!unknown) return dollars(usd);
   return unknown === runs ? dollars(null) : `${dollars(usd)} + ${unknown} unknown`;
 }
 
-/** As `memory stats` has it: only all or none is 100% or 0%. @param {number} share @param {number} whole */
+/**
+ * Rounds as `memory stats` does, so that only all is 100% and only none is 0%.
+ * @param {number} share
+ * @param {number} whole
+ */
 export function percent(share, whole) {
   if (!whole) return "–";
   const part = Math.round(share * whole);
@@ -26,7 +35,7 @@ export function percent(share, whole) {
 export const count = (number, noun) =>
   `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** In the reader's own zone. @param {string | null} text */
+/** Formats a time in the reader's own zone. @param {string | null} text */
 export function when(text) {
   const [time, now] = [new Date(text ?? ""), new Date()];
   if (!(time.getTime() > 0)) return "time unknown";
@@ -67,5 +76,5 @@ export function headline(text, most = 140) {
 /** @param {string} id */
 export const shortId = (id) => id.slice(0, 8);
 
-/** The last part of a folder or a repository. @param {string} place */
+/** Returns the last part of a folder or a repository. @param {string} place */
 export const placeName = (place) => place.split("/").findLast(Boolean) ?? place;

@@ -1,4 +1,4 @@
-// The host itself: its schedules, the hosts of its fleet, and this browser's token.
+// This view shows the host's schedules, the hosts of its fleet, and this browser's token.
 
 import { button, confirm } from "./actions.js";
 import { runLink } from "./address.js";
@@ -13,7 +13,11 @@ import { statusBadge } from "./status.js";
 /** @param {AbortSignal} signal */
 export function host(signal) {
   const outcome = newOutcome();
-  /** @template {Route<"get">} R @param {R} route @param {(data: Reply<"get", R>) => import("./dom.js").Child[]} draw */
+  /**
+   * @template {Route<"get">} R
+   * @param {R} route
+   * @param {(data: Reply<"get", R>) => import("./dom.js").Child[]} draw
+   */
   function part(route, draw) {
     const [notice, element] = [newNotice(), h("div")];
     const redraw = redrawing(element, draw);

@@ -1,4 +1,4 @@
-// For each pattern: success and cost over time, and how often nudges worked.
+// This view shows each pattern's success and cost over time, and how often nudges worked.
 
 import { address, link } from "./address.js";
 import { every, get } from "./api.js";
@@ -63,7 +63,7 @@ const started = ({ day, runs, notStarted = 0, unknownCosts = 0, ...rest }) => ({
   unknownCosts,
 });
 
-/** Of the runs whose cost is known. @param {Stats} stats */
+/** Averages over the runs whose cost is known. @param {Stats} stats */
 const averageCost = ({ costUsd, runs, unknownCosts }) =>
   runs > unknownCosts ? costUsd / (runs - unknownCosts) : null;
 

@@ -56,7 +56,7 @@ function startSession() {
   });
 }
 
-/** Anything else could not go into a header. @param {string | null} secret */
+/** Says whether the secret can go into a header. @param {string | null} secret */
 const isWellFormed = (secret) => /^[!-~]+$/.test(secret ?? "");
 
 /** The address stays as it is, so a link to a run still leads there. */

@@ -1,4 +1,4 @@
-// The form for a new task.
+// This module draws the form for a new task.
 
 import { form } from "./actions.js";
 import { link, runLink } from "./address.js";
@@ -62,7 +62,11 @@ export function newTask(signal) {
   return [title, h("div", "card", element)];
 }
 
-/** @param {ReturnType<typeof draft>} typed @param {HTMLTextAreaElement} text @param {AbortSignal} signal */
+/**
+ * @param {ReturnType<typeof draft>} typed
+ * @param {HTMLTextAreaElement} text
+ * @param {AbortSignal} signal
+ */
 function patternFields(typed, text, signal) {
   const pattern = select("Pattern", [["", "Choose for me"]], "");
   const [hint, parameters] = [h("span", { role: "status" }), h("div", "fields")];
@@ -165,7 +169,7 @@ function placeFields(typed, signal) {
         : "This host allows none yet: config.toml has no repos under [serve].",
     );
   });
-  // Left to the host, a folder that can have no worktree is worked in as it is.
+  // If the choice is left to the host, it works directly in a folder that can have no worktree.
   const wish = () => (worktree.checked && usual ? undefined : worktree.checked);
   return {
     element: h("div", "", h("div", "fields", field("Works in", kind), dirField, repoField), apart),
@@ -176,7 +180,12 @@ function placeFields(typed, signal) {
   };
 }
 
-/** @template {Route<"get">} R @param {R} route @param {AbortSignal} signal @param {(reply: Reply<"get", R>) => void} use */
+/**
+ * @template {Route<"get">} R
+ * @param {R} route
+ * @param {AbortSignal} signal
+ * @param {(reply: Reply<"get", R>) => void} use
+ */
 function untilLoaded(route, signal, use) {
   const loaded = new AbortController();
   every(2000, AbortSignal.any([signal, loaded.signal]), null, async () => {

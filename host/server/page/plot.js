@@ -1,8 +1,13 @@
-// A line over days. Only the line is SVG, so the labels keep their size at any width.
+// This module plots a line over days. Only the line is SVG, so the labels keep their size at any
+// width.
 
 import { h } from "./dom.js";
 
-/** @param {string} tag @param {Record<string, string | number>} attributes @param {Node[]} children */
+/**
+ * @param {string} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {Node[]} children
+ */
 function shape(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));

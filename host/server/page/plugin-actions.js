@@ -1,4 +1,4 @@
-// The dialogs that change a plugin.
+// This module holds the dialogs that change a plugin.
 
 import { post } from "./api.js";
 import { capInput, choice, facts, field, folded, h } from "./dom.js";
@@ -7,7 +7,7 @@ import { isShell, toolInWords } from "./powers.js";
 /** @import {Proposal} from "./actions.js" */
 /** @import {Plugin} from "../page-types/api.js" */
 
-/** What is left of the API's largest body once a file is in base64. */
+/** A file of this size still fits into the API's largest body once it is in base64. */
 const LARGEST_UPLOAD = 1_500_000;
 const READING = ["Read", "Grep", "Glob"];
 
@@ -65,8 +65,11 @@ async function inBase64(file) {
 }
 
 /**
- * A box for each thing that is asked for or held.
- * @param {string[]} offered @param {string[]} held @param {string[]} ticked @param {(item: string) => string} inWords
+ * Makes a checkbox for each thing that is asked for or held.
+ * @param {string[]} offered
+ * @param {string[]} held
+ * @param {string[]} ticked
+ * @param {(item: string) => string} inWords
  */
 function boxes(offered, held, ticked, inWords) {
   const all = [...new Set([...offered, ...held])].map((value) =>
@@ -219,7 +222,7 @@ export function rollBack(plugin) {
   };
 }
 
-/** Off, or on again. @param {Plugin} plugin @returns {Proposal} */
+/** Proposes to turn a plugin off, or on again. @param {Plugin} plugin @returns {Proposal} */
 export function turn(plugin) {
   const isOff = plugin.status === "disabled";
   const verb = isOff ? "Enable" : "Disable";

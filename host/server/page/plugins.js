@@ -1,4 +1,4 @@
-// The plugins, with those that need a person first.
+// This view lists the plugins, with those that need a person first.
 
 import { button, confirm } from "./actions.js";
 import { address, keepFilters } from "./address.js";
@@ -19,17 +19,20 @@ const SHOWN = [
   ["bundled", "Bundled"],
   ["disabled", "Disabled"],
 ];
-/** The ranks from here on need nobody. */
+/** A plugin of this rank or a later one needs no attention. */
 const FINE = 2;
 
-/** @param {Plugin} plugin @returns {{rank: number, tone: string, label: string, why?: string | null}} */
+/**
+ * @param {Plugin} plugin
+ * @returns {{rank: number, tone: string, label: string, why?: string | null}}
+ */
 function standing({ status, reason, warning, grant, details, source }) {
   const rank = source === "bundled" ? FINE + 1 : FINE;
   if (status === "disabled") return { rank, tone: "faint", label: "disabled" };
   if (status === "broken") return { rank: 0, tone: "bad", label: "broken", why: reason };
   if (details.failure) return { rank: 0, tone: "bad", label: "failing", why: details.failure };
   if (warning) return { rank: 0, tone: "warn", label: "old version", why: warning };
-  // To give less than it asks for is a choice, and nothing to mend.
+  // A grant of less than the plugin asks for is a choice, and needs no mending.
   if (status === "needs-grant" && grant.granted)
     return { rank, tone: "good", label: "narrow grant" };
   if (status === "needs-grant")
@@ -137,7 +140,7 @@ function row(isOpen) {
     rank: () => rank,
     /** @param {Plugin} plugin */
     draw(plugin) {
-      // One that has just been mended stays where the operator is looking.
+      // A plugin that has just been mended stays where the operator is looking.
       rank = Math.min(rank, standing(plugin).rank);
       drawSummary(plugin);
       drawBody(plugin);

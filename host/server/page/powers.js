@@ -1,4 +1,4 @@
-// What a plugin asks for and what it has, in plain words.
+// This module says in plain words what a plugin asks for and what it has.
 
 import { dollars } from "./format.js";
 
@@ -62,7 +62,7 @@ export function has(plugin) {
   return [...own, ...details.secrets.map((name) => `Use the secret ${name}`)];
 }
 
-/** Where a pattern's runs are held. @param {Plugin} plugin */
+/** Says how a pattern's runs are confined. @param {Plugin} plugin */
 export function confinement({ kind, grant, details }) {
   if (kind !== "pattern") return null;
   const sandbox = details.sandboxed ? "Its runs are sandboxed." : "Its runs are not sandboxed.";
@@ -72,7 +72,7 @@ export function confinement({ kind, grant, details }) {
     : sandbox;
 }
 
-/** For which bytes its grant holds. @param {Plugin} plugin */
+/** Says for which bytes a plugin's grant holds. @param {Plugin} plugin */
 export function grantTerms({ grant, source, details }) {
   if (!grant.granted) return "None";
   if (source === "bundled") return "Comes with the host, and follows its updates";

@@ -1,4 +1,4 @@
-// One question, with its task and folder, and what became of it.
+// A card shows one question, with its task and folder, and what became of it.
 
 import { button } from "./actions.js";
 import { link, runLink } from "./address.js";
@@ -9,7 +9,7 @@ import { may } from "./session.js";
 
 /** @import {Question, Task} from "../page-types/api.js" */
 
-/** For how long buttons take no press after they have appeared or moved. */
+/** Buttons take no press for this long after they have appeared or moved. */
 const SETTLE_MS = 800;
 const REPLY_MS = 15_000;
 const ELSEWHERE = "It was answered elsewhere, was withdrawn, or ran out of time.";
@@ -64,7 +64,7 @@ export function questionCard({ id, taskId, text, choices, expiresAt, grantFor },
   );
 
   let [isSending, isClosed, isSettled] = [false, false, false];
-  /** An answer that was sent and got no reply. It may have counted. */
+  /** This holds an answer that was sent and got no reply. That answer may have counted. */
   let lost = "";
   let [place, timer] = ["", 0];
 

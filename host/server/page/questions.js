@@ -1,4 +1,4 @@
-// Open questions: their count in the header and the tab's title, and their cards in a view.
+// This module counts open questions in the header and the tab's title, and shows their cards.
 
 import { every, get, getAsHeartbeat, news } from "./api.js";
 import { h } from "./dom.js";
@@ -32,7 +32,8 @@ export function watchQuestions(signal) {
 /**
  * A card keeps its place for as long as the view lasts, even once it is closed, and new ones go
  * below. So no other question ever slides under the pointer.
- * @param {AbortSignal} signal @param {string} [taskId] only this task's
+ * @param {AbortSignal} signal
+ * @param {string} [taskId] If it is given, only this task's questions are shown.
  */
 export function questionCards(signal, taskId) {
   const [title, list, rest] = [h("h2"), h("div"), h("p", "notice faint")];

@@ -1,10 +1,14 @@
-// The host's remedies, in terms of the page's controls.
+// This module words the host's remedies in terms of the page's controls.
 
 import { dollars } from "./format.js";
 
 /** @import {Remedy} from "../page-types/api.js" */
 
-/** It is empty where the page's own controls say enough. @param {Remedy | null | undefined} remedy @returns {string} */
+/**
+ * Returns the remedy in words, or an empty string where the page's own controls say enough.
+ * @param {Remedy | null | undefined} remedy
+ * @returns {string}
+ */
 export function remedyInWords(remedy) {
   if (!remedy) return "";
   switch (remedy.kind) {

@@ -1,4 +1,4 @@
-// What a run has come to, and the facts about it.
+// This module shows what a run has come to, and the facts about it.
 
 import { runLink } from "./address.js";
 import { badge, dotted, facts, folded, h, output } from "./dom.js";
@@ -10,7 +10,9 @@ import { changedFiles, checkBadge, fateBadges, isOpen, taskBadge, warningList } 
 /** @import {Reach} from "./timeline.js" */
 /** @import {Landed, Obstacle, Task, Turn} from "../page-types/api.js" */
 
-/** @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null}} data */
+/**
+ * @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null}} data
+ */
 export function result({ turn, earlier, later, waitsFor }) {
   const { task } = turn;
   const hasEnded = !isOpen(task);
@@ -49,7 +51,7 @@ export function result({ turn, earlier, later, waitsFor }) {
   ];
 }
 
-/** No diff shows these. @param {Task} task */
+/** Names the changed files that git ignores, which no diff shows. @param {Task} task */
 function ignoredFiles({ changes }) {
   const files = changes?.ignored ?? [];
   const named = files.slice(0, 20).map(({ status, path }) => `${status} ${visible(path)}`);
@@ -57,7 +59,10 @@ function ignoredFiles({ changes }) {
   return files.length > 0 && h("p", "warn", `It also changed ${what}: ${named.join(", ")}.`);
 }
 
-/** The summary ends in advice for the command line, so a cause goes in its place. @param {Turn} turn */
+/**
+ * The summary ends in advice for the command line, so a cause goes in its place.
+ * @param {Turn} turn
+ */
 export function summary({ task, summary, cause }) {
   const element = markup(cause ?? summary);
   const remedy = remedyInWords(task.reason?.remedy);

@@ -1,4 +1,4 @@
-// The first screen: what needs a person, and what the night has cost.
+// The first screen shows what needs a person, and what the night has cost.
 
 import { button, confirm } from "./actions.js";
 import { address, link, runLink } from "./address.js";

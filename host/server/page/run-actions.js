@@ -1,4 +1,4 @@
-// The dialogs that act on a run.
+// This module holds the dialogs that act on a run.
 
 import { runLink } from "./address.js";
 import { post, postOnce } from "./api.js";
@@ -15,7 +15,8 @@ import { warningList } from "./status.js";
 export function land(task, earlier) {
   const option = () => h("input", { type: "radio", name: "reach" });
   const [commit, push, request] = [option(), option(), option()];
-  // A branch in the host's own mirror of a repository is of no use, so that is always pushed.
+  // A branch in the host's own mirror of a repository is of no use, so such a branch is always
+  // pushed.
   const canStayLocal = !task.repo && !task.landed;
   const canPush = !task.landed?.pushed;
   (canStayLocal ? commit : canPush ? push : request).checked = true;

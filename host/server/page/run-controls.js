@@ -1,4 +1,4 @@
-// The controls for the actions that the host says are open to this token.
+// This module draws the controls for the actions that the host says are open to this token.
 
 import { attempt, button, confirm, form } from "./actions.js";
 import { post, postOnce } from "./api.js";

@@ -1,4 +1,4 @@
-// One run. It leads with its result and its changes, and its thread follows.
+// This view shows one run. The result and the changes come first, and the thread follows.
 
 import { button } from "./actions.js";
 import { link, runLink } from "./address.js";
@@ -94,7 +94,12 @@ function parts(id, body, signal) {
   };
 }
 
-/** The tasks that would land together with it, oldest first. @param {Turn} turn @param {Turn[]} all @returns {Task[]} */
+/**
+ * Returns the tasks that would land together with this turn, oldest first.
+ * @param {Turn} turn
+ * @param {Turn[]} all
+ * @returns {Task[]}
+ */
 function continued(turn, all) {
   const before = all.slice(0, all.indexOf(turn));
   const parent = before.find(({ task }) => task.taskId === turn.task.parentId);

@@ -1,4 +1,4 @@
-// All runs, newest first, with their filters.
+// This view lists all runs, newest first, with their filters.
 
 import { address, keepFilters, link, runLink } from "./address.js";
 import { every, get, news } from "./api.js";
@@ -45,7 +45,7 @@ export function runs(signal) {
   );
 
   const filters = () => ({ q: search.value, status: status.value, pattern: pattern.value });
-  /** The cursors of the pages up to this one. */
+  /** Returns the cursors of the pages up to this one. */
   const trail = () => given("after").split(",").filter(Boolean);
   const query = () => ({ ...filters(), limit: 25, cursor: trail().at(-1) ?? "" });
   search.oninput =

@@ -1,4 +1,4 @@
-// The token, and what its role may do.
+// This module keeps the token, and knows what its role may do.
 
 /** @import {Caller, Role} from "../page-types/api.js" */
 
@@ -23,7 +23,10 @@ export function takeToken() {
   return true;
 }
 
-/** A cut link may end in half an escape. @param {string} text */
+/**
+ * Decodes text from a link, which may have been cut and so end in half an escape.
+ * @param {string} text
+ */
 export function unescaped(text) {
   try {
     return decodeURIComponent(text);

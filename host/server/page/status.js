@@ -1,4 +1,4 @@
-// How a task stands, in the same words in every view.
+// This module says how a task stands, in the same words in every view.
 
 import { badge, h } from "./dom.js";
 import { count } from "./format.js";
@@ -21,7 +21,11 @@ const WARNINGS = {
   lost: "Something is lost",
 };
 
-/** A completed task with a warning is not green. @param {string} status @param {Warning[]} warnings */
+/**
+ * A completed task with a warning is not green.
+ * @param {string} status
+ * @param {Warning[]} warnings
+ */
 export function statusBadge(status, isWaiting = false, warnings = []) {
   if (isWaiting) return badge("warn", "waiting for you");
   if (status === "awaiting-confirm") return badge("warn", "not approved");

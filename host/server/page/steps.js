@@ -1,4 +1,4 @@
-// One event of a run, as a row of its timeline.
+// This module draws one event of a run as a row of its timeline.
 
 import { get } from "./api.js";
 import { changesOf, diffLines } from "./diff.js";
@@ -75,7 +75,12 @@ export function step({ kind, payload: it, markup: said, diff }, id) {
   }
 }
 
-/** @param {Note} note @param {string} text its words for the command line @param {string} id @returns {Row} */
+/**
+ * @param {Note} note
+ * @param {string} text its words for the command line
+ * @param {string} id
+ * @returns {Row}
+ */
 function hostNote(note, text, id) {
   switch (note.kind) {
     case "stage":
@@ -106,7 +111,7 @@ function hostNote(note, text, id) {
   }
 }
 
-/** Each value as it was written, with its own line breaks. @param {unknown} input */
+/** Returns each value as it was written, with its own line breaks. @param {unknown} input */
 function inputText(input) {
   if (typeof input !== "object" || input === null) return String(input);
   const written = (/** @type {unknown} */ value) =>

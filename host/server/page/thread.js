@@ -1,4 +1,4 @@
-// A task with its follow-ups and retries, each with its stages and its steps.
+// A thread shows a task with its follow-ups and retries, each with its stages and its steps.
 
 import { runLink } from "./address.js";
 import { dotted, folded, h, redrawing } from "./dom.js";
@@ -65,7 +65,11 @@ function opening({ task, isFollowUp }, isOwn) {
   ];
 }
 
-/** It comes from the task and not from its log, which a kill may have cut short. @param {Turn} turn @param {boolean} isOwn */
+/**
+ * Draws a turn's ending from the task and not from its log, which a kill may have cut short.
+ * @param {Turn} turn
+ * @param {boolean} isOwn
+ */
 function ending(turn, isOwn) {
   const { task, stageSummaries } = turn;
   const stages = task.stages.map((stage, index) => {

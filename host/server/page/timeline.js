@@ -1,4 +1,5 @@
-// A run's steps. Rows go into blocks, and the browser lays out only the blocks in view.
+// This module draws a run's steps. Rows go into blocks, and the browser lays out only the blocks in
+// view.
 
 import { every, get } from "./api.js";
 import { fill, h, newNotice } from "./dom.js";
@@ -8,7 +9,7 @@ import { step } from "./steps.js";
 /** @import {LogEvent} from "../page-types/api.js" */
 
 /**
- * What a run could get at, as its log has it.
+ * A reach says what a run could get at, according to its log.
  * @typedef {{hasStarted: boolean, isSandboxed?: boolean, hasLog: boolean, hosts: string[]}} Reach
  */
 
@@ -55,7 +56,7 @@ export function timeline(id, signal) {
       before = place;
       const query = { after: place };
       const { events, next } = await get("/v1/tasks/{id}/log", { path: { id }, query, signal });
-      // With no log, these are all that memory has of an ended task.
+      // With no log, these events are all that memory has of an ended task.
       if (next === 0 && events.length) complete.abort();
       if (place === 0) fill(blocks);
       [place, reach.hasLog] = [next, next > 0];

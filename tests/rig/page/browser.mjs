@@ -1,4 +1,4 @@
-// What all the steps for tests/all/page share: Chromium, the API, and the checks of a screen.
+// All the steps for tests/all/page share this module's Chromium, API calls and screen checks.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -11,7 +11,7 @@ const axe = readFileSync(`${facts.tools}/axe-core/axe.min.js`, "utf8");
 const browser = await chromium.launch({ executablePath: facts.chromium });
 const DESK = { width: 1100, height: 860 };
 const PHONE = { width: 375, height: 800 };
-/** It only turns a hang into a failure. */
+/** This limit only turns a hang into a failure. */
 const LIMIT_MS = 120_000;
 const faults = [];
 
@@ -22,7 +22,7 @@ process.once("uncaughtException", async (error) => {
   process.exit(1);
 });
 
-/** A browser of its own, whose tabs share their storage and their connections. */
+/** Opens a separate browser, whose tabs share their storage and their connections. */
 export async function newBrowser(token = facts.token) {
   const context = await browser.newContext({ viewport: DESK, locale: "en-US" });
   context.setDefaultTimeout(LIMIT_MS);
@@ -76,7 +76,7 @@ export async function until(what, condition) {
 
 export const submit = async (text, more) => (await api("tasks", { text, ...more })).taskId;
 
-/** Waits until it has ended, or has a question. */
+/** Waits until the task has ended, or has a question. */
 export async function settled(id) {
   let task;
   await until(`task ${id}`, async () => {
@@ -95,7 +95,10 @@ export function loseReply(page, path) {
   return page.route(`**/v1/${path}`, lose, { times: 1 });
 }
 
-/** Holds a screen to axe-core, in the light on a desk and in the dark on a phone, and leaves screenshots. */
+/**
+ * Holds a screen to axe-core, in the light on a desk and in the dark on a phone, and leaves
+ * screenshots.
+ */
 export async function checkScreen(page, name) {
   if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe);
   for (const [suffix, size, colorScheme] of [

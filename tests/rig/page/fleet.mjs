@@ -1,4 +1,4 @@
-// A fleet of two hosts, of which one has left.
+// These steps check a fleet of two hosts, of which one has left.
 
 import assert from "node:assert/strict";
 import { api, button, checkScreen, confirm, finish, go, newBrowser, sees } from "./browser.mjs";

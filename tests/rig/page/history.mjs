@@ -1,4 +1,4 @@
-// Signing in, finding past runs, and the figures about them.
+// These steps sign in, find past runs, and check the figures about them.
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";

@@ -1,4 +1,4 @@
-// A night's work, reviewed with no terminal.
+// These steps review a night's work with no terminal.
 
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
@@ -35,7 +35,7 @@ for (const [text, options] of night)
   ids.push(await submit(text, { pattern: "hermes-bug-fix", ...options }));
 await settled(ids.at(-1));
 
-// Questions, then changes with the doubtful one first, then failures.
+// Questions come first, then changes with the doubtful one on top, then failures.
 await sees(page, "Waiting for you: 1");
 await sees(page, "Failed: 1");
 await sees(page, "To review: 3");

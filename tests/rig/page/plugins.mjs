@@ -116,7 +116,8 @@ for (let number = 0; number < 45; number++)
 writeFileSync(`${folder}/rotten.wasm`, "junk");
 await go(page, "plugins");
 await sees(page, /^60 plugins/);
-// If it was first drawn before the host had loaded them all, the few that needed attention are open.
+// If the list was first drawn before the host had loaded all plugins, the few that needed attention
+// are open.
 await page.reload();
 await sees(page, /^60 plugins/);
 assert.match(

@@ -45,7 +45,7 @@ await sees(page, "Waiting for you: 6");
 assert.match(await page.title(), /^\(6\)/);
 await checkScreen(page, "questions");
 
-// A run that waits says so, and is found by that.
+// A run that waits says so, and can be found by that status.
 await follow(page, "Runs");
 await page.getByLabel("Status").selectOption("waiting");
 await page.locator(".list li").nth(5).waitFor();
@@ -83,7 +83,7 @@ await page.mouse.click(spot.x + 9, spot.y + 9);
 assert.equal(await top(second), place);
 assert(await isAsking(asked["Fix the second push"]));
 
-// Nor does an answer from elsewhere move anything. What does move takes no press at first.
+// An answer from elsewhere moves nothing. What does move takes no press at first.
 const lower = await top(card(page, "hum two"));
 await api(`tasks/${asked["hum one"]}/deny`, {});
 await sees(card(page, "hum one"), "Closed, but not by you.");
@@ -134,7 +134,7 @@ const { tasks } = await api("tasks?q=slow");
 assert.equal(tasks.length, 1);
 const slow = tasks[0].taskId;
 
-// So does a nudge, after a double click or a lost reply.
+// A nudge is delivered once, even after a double click or a lost reply.
 const nudges = async () =>
   (await api(`tasks/${slow}`)).interventions.map(({ message }) => message.match(/nudge \d/)[0]);
 for (const number of [1, 2, 3]) {

@@ -1,4 +1,4 @@
-// Stages, attempts, the host's own view, and a host that stops answering.
+// These steps check stages, attempts, the host's own view, and a host that stops answering.
 
 import assert from "node:assert/strict";
 import { existsSync, writeFileSync } from "node:fs";
