@@ -105,7 +105,7 @@ pub struct Config {
     pub publishers: Publishers,
     pub require_signed: bool,
     plugins: BTreeMap<String, PluginConfig>,
-    /// See [`ConfigSource`].
+    /// This names the variable that held the database's password, if one did.
     #[serde(skip)]
     password_variable: Option<&'static str>,
 }

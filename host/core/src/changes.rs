@@ -117,7 +117,7 @@ impl Landed {
     }
 }
 
-/// How far a landing goes.
+/// A reach says how far a landing goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Reach {

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::approver::Answer;
 use hermes_util::error::Result;
 
-/// What is kept for one adapter: its own storage, the host's marks on it, and its questions.
+/// This trait keeps one adapter's own storage, the host's marks on it, and its questions.
 #[async_trait]
 pub trait PluginData: Send + Sync {
     async fn get(&self, key: String) -> Result<Option<Vec<u8>>>;

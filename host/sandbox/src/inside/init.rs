@@ -1,4 +1,4 @@
-//! The first process of a sandbox. When it ends, the kernel ends all the others.
+//! This module is a sandbox's first process. When it ends, the kernel ends all the others.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -1,4 +1,4 @@
-//! This module holds what a worker in a fleet does before and after a stage.
+//! This module holds what a worker does before and after a stage for the sake of other hosts.
 
 use std::time::Duration;
 
