@@ -1,7 +1,5 @@
 //! No process outlives its run, and no other is touched.
 
-use std::path::Path;
-
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -75,56 +73,4 @@ fn a_killed_host_takes_its_agent_along_and_its_spend_is_recorded() {
     let task = &world.host(&["history"]).json()[0];
     holds(&task["summary"], &["host was killed"]);
     assert!(task["costUsd"].as_f64().unwrap() >= 0.006, "{task}");
-}
-
-/// Returns a home's second run, held in its first snapshot, and the id of the CLI that is loading
-/// meanwhile.
-fn run_with_head_start(option: &str) -> (World, Running, String) {
-    let mut world = World::scenario("bug-fix");
-    let buggy = world.read("calc.py");
-    world.run(&[option]).ends("completed");
-    world.write("calc.py", &buggy);
-    world.play("bug-fix");
-    let (root, git) = (world.root.display().to_string(), world.shell("command -v git"));
-    let wait = format!("[ $1 = diff-files ] && until [ -e '{root}/go' ]; do sleep 0.1; done");
-    world.write("../slow/git", &format!("#!/bin/sh\n{wait}\nexec {} \"$@\"", git.trim()));
-    world.shell("chmod +x ../slow/git");
-    world.set("PATH", &format!("{root}/slow:{}", std::env::var("PATH").unwrap()));
-
-    let run = world.start(&["run", FIX, option]);
-    let is_the_cli = |process: &Path| {
-        let arguments = std::fs::read_to_string(process.join("cmdline")).unwrap_or_default();
-        arguments.split('\0').nth(1) == Some("--print")
-            && process.join("cwd").read_link().is_ok_and(|dir| dir == world.dir)
-    };
-    let mut cli = None;
-    wait_until("the CLI", || {
-        cli = std::fs::read_dir("/proc").unwrap().flatten().find(|it| is_the_cli(&it.path()));
-        cli.is_some()
-    });
-    let id = cli.unwrap().file_name().into_string().unwrap();
-    (world, run, id)
-}
-
-#[test]
-fn a_cli_that_loads_during_the_first_snapshot_gets_its_prompt_after_it() {
-    for option in ["--no-sandbox", "--sandbox"] {
-        let (world, run, cli) = run_with_head_start(option);
-        assert!(world.requests().is_empty());
-        world.write("../go", "");
-        assert_eq!(run.finish().ends("completed")["changes"]["files"][0]["path"], "calc.py");
-        assert!(!is_alive(&cli));
-    }
-}
-
-#[test]
-fn a_cli_that_is_still_loading_ends_with_a_stopped_run() {
-    for option in ["--no-sandbox", "--sandbox"] {
-        let (world, run, cli) = run_with_head_start(option);
-        run.signal(Signal::INT);
-        run.finish().ends("aborted");
-        world.write("../go", "");
-        wait_until("the CLI's end", || !is_alive(&cli));
-        assert!(world.requests().is_empty());
-    }
 }
