@@ -34,11 +34,10 @@ impl<'a> ProgressView<'a> {
         let (bar, live, is_verbose) =
             (self.bar.clone(), Arc::new(LiveView::new(false)), self.is_verbose);
         builder.observer(move |progress| {
-            let is_news = match progress {
-                Progress::Warning(_) | Progress::Agent(AgentEvent::Retrying { .. }) => true,
-
-                _ => false,
-            };
+            let is_news = matches!(
+                progress,
+                Progress::Warning(_) | Progress::Agent(AgentEvent::Retrying { .. })
+            );
             if is_news || is_verbose {
                 bar.suspend(|| live.show(progress));
             } else if let Progress::Agent(AgentEvent::UsageLimit { resets_at }) = progress
