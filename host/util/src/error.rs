@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 /// An error says why a task could not be attempted. An attempt that goes wrong is an
-/// [`Outcome`](crate::Outcome).
+/// `Outcome`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -37,7 +37,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 }
 
 /// Removes a folder so that a kill never leaves half of it in its place. What a kill leaves has the
-/// extension [`TRASH`], and goes when this function is called again.
+/// extension `TRASH`, and goes when this function is called again.
 pub fn remove_whole(path: &Path) -> io::Result<()> {
     let trash = path.with_extension(TRASH);
     remove_tree(&trash)?;

@@ -10,7 +10,7 @@ use crate::task::Ending;
 use hermes_util::clock::spoken;
 
 impl Supervisor {
-    /// Returns when the next [`Input::Tick`] is due.
+    /// Returns when the next [`Input::Tick`](super::Input::Tick) is due.
     pub fn deadline(&self) -> Option<Duration> {
         self.phase_deadline().into_iter().chain(self.time_limit()).min()
     }

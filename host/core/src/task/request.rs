@@ -76,7 +76,7 @@ pub struct Task {
     #[doc(hidden)]
     pub placement: WorktreeChoice,
     /// This says whether every process of the task runs in the OS sandbox, as they do by default. A
-    /// task for a [`Runner`](crate::Runner) of your own needs `Some(false)`.
+    /// task for a `Runner` of your own needs `Some(false)`.
     pub sandbox: Option<bool>,
     /// This task retries or continues the one with this id.
     #[doc(hidden)]

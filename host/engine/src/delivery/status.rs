@@ -10,7 +10,7 @@ pub fn status_line(event: &Event) -> Option<String> {
     Some(one_line(&format!("[{id}] {}", describe(event)?), 1000))
 }
 
-/// Describes an event as [`status_line`] does, but without the task's id.
+/// Describes an event as `status_line` does, but without the task's id.
 pub fn describe(event: &Event) -> Option<String> {
     let line = match Record::read(event) {
         Record::Spawned(spawned) => {

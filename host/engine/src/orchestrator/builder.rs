@@ -23,7 +23,7 @@ use hermes_util::error::Result;
 use hermes_util::redact::Redactor;
 use hermes_wasm::{Compiler, Plugin, Registry};
 
-/// A builder sets up an [`Orchestrator`](crate::Orchestrator). What is set here beats
+/// A builder sets up an [`Orchestrator`](super::Orchestrator). What is set here beats
 /// `config.toml`.
 #[derive(Default)]
 #[must_use]

@@ -47,6 +47,8 @@ pub struct Scope {
     files: Option<Vec<Name>>,
     /// The span has been shown not to change these files.
     except: BTreeSet<Name>,
+    /// The span's command names these files, so it may well have changed them.
+    named: BTreeSet<Name>,
     /// A change to any other file in the scope counts as this author's.
     author: Author,
     /// A new commit counts as this author's.
@@ -69,7 +71,13 @@ pub enum Author {
 
 impl Scope {
     pub fn command(committer: Author) -> Self {
-        Self { files: None, except: BTreeSet::new(), author: Author::Task, committer }
+        let (except, named) = (BTreeSet::new(), BTreeSet::new());
+        Self { files: None, except, named, author: Author::Task, committer }
+    }
+
+    /// Notes the files that a command names, which are given from the root.
+    pub fn naming(self, files: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { named: files.into_iter().map(Name).collect(), ..self }
     }
 
     /// Returns the scope of work that changes only these files, which are given from the root.
@@ -132,7 +140,10 @@ impl<'a> Witness<'a> {
             Timing::During => span.scope.author,
             // Any later change in a deleted file's folder hides when the file was deleted.
             Timing::After if own_time.is_none() => span.scope.author.min(Author::Likely),
-            Timing::After if span.scope.files.is_some() => Author::Unclear,
+            // Somebody has edited it before the look that would have shown what the span did to it.
+            Timing::After if span.scope.files.is_some() || span.scope.named.contains(path) => {
+                Author::Unclear
+            }
             Timing::After => Author::Other,
         };
         covering.iter().map(verdict).max().unwrap_or(Author::Other)

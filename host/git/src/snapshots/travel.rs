@@ -18,7 +18,7 @@ use hermes_config::SnapshotLimits;
 use hermes_util::files::make_private_dir;
 
 pub struct Luggage {
-    /// This field holds the [`Contents`] as JSON.
+    /// This field holds the `Contents` as JSON.
     pub snapshots: String,
     /// The pack holds the objects that the worktree's first commit lacks.
     pub pack: Vec<u8>,

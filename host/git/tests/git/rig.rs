@@ -86,7 +86,13 @@ impl Deref for Rig {
 impl Running {
     /// Runs a command. All that has changed since the last look counts as its work.
     pub fn command(self, script: &str) -> Self {
-        let mut span = Span::open("command", Scope::command(Author::Task), self.last_look);
+        self.command_naming(&[], script)
+    }
+
+    /// Runs a command that is known to name these files.
+    pub fn command_naming(self, files: &[&str], script: &str) -> Self {
+        let scope = Scope::command(Author::Task).naming(files.iter().map(Into::into));
+        let mut span = Span::open("command", scope, self.last_look);
         shell(self.snapshots.root(), script);
         span.until = Some(SystemTime::now());
         self.snapshots.note_spans(&[span]);

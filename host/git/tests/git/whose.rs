@@ -1,6 +1,6 @@
 //! A user works beside the task.
 
-use crate::project::holds;
+use crate::project::{holds, refuses};
 use crate::rig::Rig;
 
 const NOTES: &str =
@@ -25,4 +25,17 @@ fn what_the_users_watcher_builds_from_the_tasks_file_is_no_secret() {
     rig.shell("cp new.ts built");
     let task = task.end();
     assert_eq!((task.changed(), &*task.warning_text()), (vec!["new.ts"], ""));
+}
+
+#[test]
+fn an_edit_that_comes_before_the_look_is_disputed_only_if_the_command_names_its_file() {
+    let rig = Rig::new(NOTES);
+    let task = rig.start(None).command_naming(&["calc.py"], "echo '# fixed' >> calc.py");
+    // The clock that stamps files may lag behind the one that has ended the command.
+    rig.shell("sleep 0.05; echo '# mine' >> calc.py; echo mine >> notes.md");
+    let task = task.end();
+    holds(task.warning_text(), &["shared-edits", "calc.py"]);
+    assert!(!task.warning_text().contains("notes.md"));
+    refuses(task.undo(), &["calc.py"]);
+    refuses(task.land(&[]), &["calc.py"]);
 }

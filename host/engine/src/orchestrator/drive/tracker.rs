@@ -14,6 +14,7 @@ use hermes_gate::real_path;
 use hermes_git::{Alarm, Author, BEAT, Pulse, Scope, Span, TaskSnapshots, off_thread};
 use hermes_sandbox::launch::Keepers;
 use hermes_util::files::expand_tilde;
+use hermes_util::path::without_dots;
 
 /// A tracker does nothing for a task that has no snapshots.
 #[derive(Clone)]
@@ -171,15 +172,21 @@ impl Following {
         if CHANGING_NOTHING.split_whitespace().any(|tool| tool == call.tool) {
             return None;
         }
+        let cwd = self.dir.join(call.cwd.as_deref().unwrap_or_default());
+        let root = self.snapshots.root();
         if let Some(file) = call.file().filter(|_| call.writes_file()) {
-            let cwd = self.dir.join(call.cwd.as_deref().unwrap_or_default());
             let real = real_path(&cwd.join(expand_tilde(Path::new(file.trim()))));
-            let inside = real.strip_prefix(self.snapshots.root()).ok()?;
-            return Some(Scope::files([inside.into()], Author::Other));
+            return Some(Scope::files([real.strip_prefix(root).ok()?.into()], Author::Other));
         }
-        let mut words =
-            call.text("command").unwrap_or_default().split(|it: char| !it.is_alphanumeric());
-        Some(Scope::command(self.committer(words.any(|word| word == "git"))))
+        let command = call.text("command").unwrap_or_default();
+        let names_git = command.split(|it: char| !it.is_alphanumeric()).any(|word| word == "git");
+        let words = command.split(|it: char| it.is_whitespace() || "'\"`;&|<>()=".contains(it));
+        let paths =
+            words.filter(|word| !word.is_empty()).take(MOST_WORDS).map(|word| cwd.join(word));
+        let files = paths
+            .filter(|path| path.is_file())
+            .filter_map(|path| Some(without_dots(&path).strip_prefix(root).ok()?.into()));
+        Some(Scope::command(self.committer(names_git)).naming(files))
     }
 
     /// Says who counts as the author of a commit that appears while a command runs.
@@ -295,6 +302,9 @@ async fn keep_time(following: Weak<Following>) {
         }
     }
 }
+
+/// Only this many words of a command are tried as the names of files.
+const MOST_WORDS: usize = 100;
 
 // No call's id has a space in it.
 const WHOLE_AGENT: &str = "the agent";

@@ -50,7 +50,7 @@ impl Planner {
         known.await.unwrap_or_default()
     }
 
-    /// Returns what [`recall`](Self::recall) would give a task with this text.
+    /// Returns what `recall` would give a task with this text.
     pub async fn search(&self, query: Query) -> Result<Vec<MemoryHit>> {
         let (config, wanted) = (self.config.load()?, query.clone());
         let brief = Brief::for_runner("search", &query.text, &config.runner);
