@@ -1462,7 +1462,7 @@ export interface components {
             text: string;
         };
         /**
-         * @description How far a landing goes.
+         * @description A reach says how far a landing goes.
          * @enum {string}
          */
         Reach: "commit" | "push" | "pr";

@@ -63,9 +63,12 @@ fn the_gate_asks_before_what_no_snapshot_holds_is_destroyed() {
     ];
     let harmless =
         "cat dev.db; echo x > data/new.csv; rm lib/code .env; rm -rf node_modules; echo x > new";
-    let turns = destructive.map(bash).into_iter().flat_map(|turn| [turn, reads("calc.py")]);
+    // A step that differs each time keeps the supervisor from interrupting the next call as a loop.
+    let steps = destructive.iter().zip('m'..);
+    let turns =
+        steps.flat_map(|(command, letter)| [bash(command), bash(&format!("echo {letter}"))]);
     let world = with_unrecorded(turns.chain([bash(harmless), says("Done.")]).collect());
-    let outcome = world.run(&["--max-interventions", "20"]).ends("completed");
+    let outcome = world.run(&[]).ends("completed");
     assert_eq!(warnings(&outcome), ["denied"; 8], "{outcome}");
     holds(&outcome["warnings"], &["dev.db", "too large", "lib/.git"]);
     assert_eq!(changed(&outcome), ["lib/code", "new"]);

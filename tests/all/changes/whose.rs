@@ -55,6 +55,22 @@ fn what_the_user_edits_and_commits_during_a_run_is_left_alone() {
 }
 
 #[test]
+fn a_task_whose_only_change_is_disputed_is_not_failed_for_changing_nothing() {
+    let mut world = project();
+    let late_repair = format!("(until [ -e ../go ]; do sleep 0.1; done; {REPAIR}; sleep 600) &");
+    world.script(json!([
+        bash(&format!("nohup sh -c {:?} >/dev/null 2>&1", late_repair)),
+        after_user(
+            &world,
+            "touch ../go; until grep -q 'a + b' calc.py; do sleep 0.1; done",
+            says("Fixed.")
+        ),
+    ]));
+    let outcome = world.run(&["--no-sandbox"]).ends("completed");
+    assert_eq!(warnings(&outcome), ["shared-edits"]);
+}
+
+#[test]
 fn a_file_that_both_have_changed_is_named_and_refused() {
     let mut world = project();
     world.shell("seq 10 | sed 's/^/# /' >> calc.py; git commit -qam longer");

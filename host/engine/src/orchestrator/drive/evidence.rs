@@ -74,7 +74,9 @@ impl Evidence {
     async fn judge_work(&self) -> (Check, Option<bool>) {
         let finish = self.snapshot_now().await;
         let is_unchanged = finish.as_ref().is_some_and(|(start, now)| {
-            start.has_same_files(now) && start.commit() == now.commit()
+            // A disputed file may hold the agent's work, although no diff can show that.
+            let has_dispute = now.change.as_ref().is_some_and(|it| !it.disputed_files().is_empty());
+            start.has_same_files(now) && start.commit() == now.commit() && !has_dispute
         });
         if self.expects_changes {
             self.notes.lock().lacks_changes = is_unchanged;
