@@ -130,7 +130,7 @@ fn spec(
         trust_folder: terms.trusts_folder,
         mcp_servers: terms.mcp_servers.clone(),
         spent_usd: if stage.is_resuming() { stage.state.run.tally.cost_usd } else { 0.0 },
-        hidden_variables: stage.config.secret_variables(),
+        hidden_variables: stage.launcher.hidden_variables.clone(),
         recovery_waits: stage.config.recovery_waits.clone(),
         scratch: scratch.path().into(),
         describe_changes: snapshots.map(|it| Arc::new(ChangeList(it)) as _),

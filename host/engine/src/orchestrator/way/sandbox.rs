@@ -80,7 +80,7 @@ pub async fn enter(
         task_id: stage.state.id.clone(),
         continues,
         access,
-        hidden_variables: stage.config.secret_variables(),
+        hidden_variables: stage.launcher.hidden_variables.clone(),
         overseer: Arc::new(stage.operator.clone()),
     };
     let sandbox = Sandbox::open(policy).await.map_err(|why| refusal(stage, plugin, &why))?;
