@@ -41,6 +41,7 @@ pub use hermes_core::pattern::{
     Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Step, Watcher, Workflow,
 };
 pub use hermes_core::plan::Plan;
+pub use hermes_core::proof::{Proof, TestDifferences};
 pub use hermes_core::reason::{Reason, ReasonCode};
 pub use hermes_core::remedy::Remedy;
 pub use hermes_core::task::{Intervention, Outcome, StageOutcome, Status, Task};

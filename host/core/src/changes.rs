@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::proof::Proof;
 use hermes_util::text::one_line;
 
 /// A task changed these files, as its snapshots show.
@@ -85,6 +86,20 @@ pub enum WarningKind {
     Withheld,
     /// Something that could not be recorded has been deleted or overwritten.
     Lost,
+    /// The plan expected a test that fails without the change, and there is none.
+    Unproven,
+    /// Existing tests fail on the new code, and have been rewritten for it or removed with their
+    /// feature.
+    TestsChanged,
+}
+
+impl WarningKind {
+    /// Says whether a warning only tells the reviewer where to look. Such a warning fails no task,
+    /// and holds back no landing.
+    #[doc(hidden)]
+    pub fn is_for_reviewer(self) -> bool {
+        matches!(self, Self::Unproven | Self::TestsChanged)
+    }
 }
 
 /// Findings are what the host has found out about a run.
@@ -93,6 +108,8 @@ pub enum WarningKind {
 pub struct Findings {
     pub changes: Option<Changes>,
     pub warnings: Vec<Warning>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
 }
 
 /// This says where a task's changes have been committed.
@@ -197,11 +214,12 @@ impl Warning {
 
 impl Findings {
     pub fn warning(kind: WarningKind, detail: impl Into<String>) -> Self {
-        Self { changes: None, warnings: vec![Warning::new(kind, detail)] }
+        Self { warnings: vec![Warning::new(kind, detail)], ..Self::default() }
     }
 
     pub fn add(&mut self, later: Self) {
         self.changes = later.changes.or(self.changes.take());
+        self.proof = later.proof.or(self.proof.take());
         for warning in later.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);

@@ -12,6 +12,7 @@ use super::approver::Question;
 use super::changes::{Changes, Landed, Warning, WarningKind};
 use super::commands::TriedCommand;
 use super::event::Event;
+use super::proof::Proof;
 use super::reason::Reason;
 use super::record::{Ended, Record};
 use super::task::{Intervention, StageOutcome, Status};
@@ -41,6 +42,8 @@ pub struct TaskRecord {
     pub result: Option<Value>,
     pub stages: Vec<StageOutcome>,
     pub verified: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -118,6 +121,11 @@ pub struct TaskView {
     pub stages: Vec<StageOutcome>,
     /// This is the last result of the check, or null if none ran.
     pub verified: Option<bool>,
+    /// This is true if a test shows that the change does something, false if the host has looked
+    /// for that in vain, and null if it has not looked.
+    pub proven: Option<bool>,
+    /// The proof says what the check has shown.
+    pub proof: Option<Proof>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -151,6 +159,10 @@ impl TaskRecord {
         (!self.cost_unknown).then_some(self.cost_usd)
     }
 
+    pub fn proven(&self) -> Option<bool> {
+        self.proof.as_ref()?.proven
+    }
+
     pub fn view(&self) -> TaskView {
         let own = self.clone();
         TaskView {
@@ -174,6 +186,8 @@ impl TaskRecord {
             result: own.result,
             stages: own.stages,
             verified: own.verified,
+            proven: self.proven(),
+            proof: own.proof,
             interventions: own.interventions,
             branch: own.branch,
             worktree: own.worktree,
@@ -304,7 +318,7 @@ impl TaskRecord {
         self.model = ended.model;
         (self.summary, self.reason) = (ended.summary, ended.reason);
         (self.result, self.stages) = (ended.result, ended.stages);
-        self.verified = ended.verified;
+        (self.verified, self.proof) = (ended.verified, ended.proof);
         let count = ended.interventions.unwrap_or(self.interventions.len() as u32);
         self.intervention_count = count.min(u16::MAX.into());
         self.interventions.sort_by_key(|intervention| intervention.step);

@@ -19,6 +19,7 @@ pub mod parameters;
 pub mod pattern;
 pub mod plan;
 pub mod plugin_data;
+pub mod proof;
 pub mod reason;
 pub mod record;
 pub mod remedy;

@@ -17,8 +17,8 @@ pub struct Plan {
     pub allowed_tools: Vec<String>,
     /// The grant may lower this cost cap.
     pub max_cost_usd: Option<f64>,
-    /// Hints are wishes. `model` and `runner` apply only where granted. `expects-changes`, `check`,
-    /// `result-schema` and `stage` need no grant.
+    /// Hints are wishes. `model` and `runner` apply only where granted. `expects-changes`,
+    /// `expects-proof`, `check`, `result-schema` and `stage` need no grant.
     pub hints: Vec<(String, String)>,
 }
 
@@ -60,6 +60,12 @@ impl Plan {
     #[doc(hidden)]
     pub fn expects_changes(&self) -> bool {
         self.hints.iter().any(|(key, value)| key == "expects-changes" && value == "true")
+    }
+
+    /// Says whether the plan has the hint that a test should fail without the change.
+    #[doc(hidden)]
+    pub fn expects_proof(&self) -> bool {
+        self.hint("expects-proof") == Some("true")
     }
 
     /// Makes a plan with no system prompt, cost cap or hints.

@@ -13,6 +13,7 @@ use super::changes::{Changes, Landed, Warning};
 use super::commands::TriedCommand;
 use super::event::Event;
 use super::task::{Intervention, StageOutcome, Status};
+use crate::proof::Proof;
 use crate::reason::Reason;
 use hermes_util::text::one_line;
 
@@ -149,6 +150,8 @@ pub struct Ended {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageOutcome>,
     pub verified: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
     /// The run had this many interventions. Old lines may not say.
     pub interventions: Option<u32>,
     pub recovered: Vec<Option<bool>>,
@@ -415,6 +418,7 @@ impl Fields<'_> {
             result: self.or_default("result"),
             stages: self.or_default("stages"),
             verified: self.get("verified"),
+            proof: self.get("proof"),
             interventions: self.number("interventions").map(|count| count as u32),
             recovered: self.list("recovered").map(Value::as_bool).collect(),
             changes: self.get("changes"),

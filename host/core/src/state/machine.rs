@@ -210,6 +210,7 @@ impl Machine<'_> {
             result: state.run.result.clone(),
             stages: state.run.stages.clone(),
             verified: state.run.verified,
+            proof: state.findings.proof.clone(),
             interventions: Some(state.run.interventions.len() as u32),
             recovered: state.run.interventions.iter().map(|it| it.recovered).collect(),
             changes: state.findings.changes.clone(),

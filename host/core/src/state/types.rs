@@ -301,7 +301,7 @@ impl TaskState {
             Some("it is not completed")
         } else if self.run.verified != Some(true) {
             Some("no check has passed")
-        } else if !self.findings.warnings.is_empty() {
+        } else if self.findings.warnings.iter().any(|it| !it.kind.is_for_reviewer()) {
             Some("it has a warning")
         } else if self.findings.changes.as_ref().is_none_or(|it| it.files.is_empty()) {
             Some("it has changed nothing")
@@ -331,6 +331,8 @@ impl TaskState {
             result: self.run.result.clone(),
             stages: self.run.stages.clone(),
             verified: self.run.verified,
+            proven: self.findings.proof.as_ref().and_then(|it| it.proven),
+            proof: self.findings.proof.clone(),
             changes: self.findings.changes.clone(),
             warnings: self.findings.warnings.clone(),
             interventions: self.run.interventions.clone(),

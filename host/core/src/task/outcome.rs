@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::changes::{Changes, Landed, Warning};
+use crate::proof::Proof;
 use crate::reason::{Reason, ReasonCode};
 
 /// A status says how a task ended.
@@ -102,6 +103,11 @@ pub struct Outcome {
     pub stages: Vec<StageOutcome>,
     /// This is the last result of the check, or `None` if none ran.
     pub verified: Option<bool>,
+    /// This is true if a test shows that the change does something, false if the host has looked
+    /// for that in vain, and null if it has not looked.
+    pub proven: Option<bool>,
+    /// The proof says what the check has shown.
+    pub proof: Option<Proof>,
     /// The task made these changes to its folder. They are `None` where no snapshot could be taken.
     pub changes: Option<Changes>,
     /// The warnings say what to know before trusting this outcome.

@@ -33,7 +33,7 @@ impl TaskSnapshots {
         let own = self.clone();
         match off_thread(move || own.changes_until(Moment::After)).await {
             Ok((changes, snapshot)) => {
-                Findings { changes: Some(changes), warnings: snapshot.warnings() }
+                Findings { changes: Some(changes), warnings: snapshot.warnings(), proof: None }
             }
             Err(error) => {
                 let (vault, id) = (shell_path(self.vault.path()), &self.task_id);

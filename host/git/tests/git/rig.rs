@@ -104,7 +104,7 @@ impl Running {
     }
 
     pub fn end(self) -> Ended {
-        let Findings { changes, warnings } = RUNTIME.block_on(self.snapshots.conclude());
+        let Findings { changes, warnings, .. } = RUNTIME.block_on(self.snapshots.conclude());
         self.snapshots.close().unwrap();
         let changes = changes.unwrap_or_else(|| panic!("nothing was recorded: {warnings:?}"));
         Ended { changes, id: self.id, snapshots: self.snapshots, warnings }
