@@ -2,6 +2,7 @@
 //! machine.
 
 mod agent;
+mod checks;
 mod fleet;
 mod gate;
 mod measure;
@@ -23,7 +24,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 20] = [
+const PARTS: [Part; 21] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -37,6 +38,7 @@ const PARTS: [Part; 20] = [
     ("meaning", search::by_meaning),
     ("snapshot", snapshot::snapshot),
     ("large-change", snapshot::large_change),
+    ("checks", checks::checks),
     ("submits", scale::submits),
     ("stats", scale::stats),
     ("serve", serve::serve),

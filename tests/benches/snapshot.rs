@@ -92,10 +92,10 @@ pub fn large_change() -> Vec<Row> {
     }]
 }
 
-fn write_agent(world: &World, work: &str) {
+pub fn write_agent(world: &World, work: &str) {
     let agent = format!("#!/bin/sh\n[ $1 = --version ] && exit\n{work}\necho '{}'\n", success(0.0));
     world.write("../agent", &agent);
     fs::set_permissions(world.root.join("agent"), fs::Permissions::from_mode(0o700)).unwrap();
 }
 
-const RUN: [&str; 6] = ["run", "work", "--pattern", "general-task", "--claude-bin", "../agent"];
+pub const RUN: [&str; 6] = ["run", "work", "--pattern", "general-task", "--claude-bin", "../agent"];

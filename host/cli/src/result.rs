@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use hermes_core::changes::{Changes, Landed, Warning};
+use hermes_core::proof::Proof;
 use hermes_core::task::StageOutcome;
 use hermes_util::text::one_line;
 
@@ -12,6 +13,7 @@ use hermes_util::text::one_line;
 struct Traces {
     stages: Vec<StageOutcome>,
     verified: Option<bool>,
+    proof: Option<Proof>,
     changes: Option<Changes>,
     warnings: Vec<Warning>,
     branch: Option<String>,
@@ -32,6 +34,7 @@ pub fn describe_result(task: &impl Serialize) -> String {
     lines.extend(
         traces.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
     );
+    lines.extend(traces.proof.iter().flat_map(Proof::lines));
     if let Some(changes) = traces.changes {
         lines.extend(changes.lines(20));
         lines.extend(changes.ignored.iter().take(20).map(|file| {

@@ -21,6 +21,8 @@ pub struct ProjectConfig {
     pub setup: Option<String>,
     #[serde(deserialize_with = "command")]
     pub verify: Option<String>,
+    /// `verify` writes its JUnit XML to this file, or to the files that this glob matches.
+    pub report: Option<String>,
     /// A worktree needs these ignored files.
     pub copy: Vec<String>,
     /// These files count as tests, beside the usual ones.
@@ -65,16 +67,22 @@ impl ProjectConfig {
         let refuse = |problem: &str| config_error(path, problem);
         let text = decode_text(&bytes, LONGEST).map_err(|fault| refuse(&fault.to_string()))?;
         let config: Self = toml::from_str(&text).map_err(|error| refuse(&explain(&error)))?;
-        match config
-            .copy
-            .iter()
-            .find(|entry| entry.split('/').any(|part| part == "..") || entry.starts_with('~'))
-        {
-            Some(entry) => {
-                Err(refuse(&format!("`copy` has {entry:?}. Name only files inside the repository")))
-            }
-            None => Ok(Self { text: String::from_utf8_lossy(&bytes).into(), ..config }),
+        let is_outside =
+            |path: &&String| path.split('/').any(|it| it == "..") || path.starts_with('~');
+        if let Some(entry) = config.copy.iter().find(is_outside) {
+            return Err(refuse(&format!(
+                "`copy` has {entry:?}. Name only files inside the repository"
+            )));
         }
+        let report =
+            config.report.as_deref().map(|it| it.trim().trim_start_matches("./").to_owned());
+        if let Some(path) = report.iter().find(|it| is_outside(it) || it.starts_with('/')) {
+            return Err(refuse(&format!(
+                "`report` is {path:?}. Give a path inside the repository, from its top"
+            )));
+        }
+        let report = report.filter(|path| !path.is_empty());
+        Ok(Self { text: String::from_utf8_lossy(&bytes).into(), report, ..config })
     }
 }
 

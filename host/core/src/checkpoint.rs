@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::agent::ToolCall;
 use super::changes::{Warning, WarningKind};
 use super::commands::TriedCommand;
+use super::proof::Proof;
 use super::task::{Intervention, StageOutcome};
 use super::workflow::WorkflowMemory;
 use hermes_util::text::regex;
@@ -45,14 +46,25 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FinishNotes {
-    /// The repository's own check failed in this way before the agent started.
+    /// The check failed in this way before the agent started.
     pub failed_before: Option<CheckFailure>,
+    /// The whole result of that first check is kept under this key.
+    pub first_check: Option<String>,
     pub last_failure: Option<CheckFailure>,
     pub lacks_changes: bool,
     pub was_asked_for_changes: bool,
-    /// This names the changed tests without which the check fails.
-    pub weakened_tests: Option<String>,
+    /// The check's report shows that the last failure is not the task's.
+    pub adds_no_failure: bool,
+    /// This says how the tests or their settings were weakened.
+    #[serde(alias = "weakenedTests")]
+    pub weakening: Option<String>,
     pub was_asked_about_tests: bool,
+    /// This says which tests had to change with the code.
+    pub changed_tests: Option<String>,
+    /// The plan of this stage, or of an earlier one, expects proof.
+    pub expects_proof: bool,
+    pub proof: Option<Proof>,
+    pub was_asked_for_proof: bool,
     /// This says why it is not known whether the tests were weakened.
     pub untried_tests: Option<String>,
     /// The check last had this result in this stage.
@@ -67,34 +79,64 @@ impl FinishNotes {
     pub fn doubts(&self, lacks_changes: bool) -> Vec<Warning> {
         let unchanged =
             Warning::new(WarningKind::NoChange, "the agent finished without changing a file");
-        let weakened = self.weakened_tests.as_ref().map(|files| {
-            let detail =
-                format!("the check fails with these as they were before the task: {files}");
-            Warning::new(WarningKind::TestsWeakened, detail)
-        });
+        let weakened =
+            self.weakening.as_ref().map(|it| Warning::new(WarningKind::TestsWeakened, it));
         lacks_changes.then_some(unchanged).into_iter().chain(weakened).collect()
+    }
+
+    /// Returns what a reviewer should know of a finish that stands.
+    pub fn remarks(&self) -> Vec<Warning> {
+        let lack = self.proof.as_ref().filter(|it| self.expects_proof && it.proven == Some(false));
+        let lack = lack.filter(|_| self.weakening.is_none() && !self.lacks_changes);
+        let unproven =
+            lack.and_then(|it| Some(Warning::new(WarningKind::Unproven, it.shown.as_ref()?)));
+        let changed =
+            self.changed_tests.as_ref().map(|it| Warning::new(WarningKind::TestsChanged, it));
+        unproven.into_iter().chain(changed).collect()
+    }
+
+    /// Drops the verdict on earlier files, now that the check has run on newer ones.
+    pub fn start_verdict(&mut self, failure: Option<CheckFailure>, report_problem: Option<String>) {
+        (self.last_failure, self.adds_no_failure) = (failure, false);
+        (self.weakening, self.changed_tests, self.untried_tests) = (None, None, None);
+        self.proof = Some(Proof { report_problem, ..Proof::default() });
     }
 
     pub fn failed_as_before(&self) -> Option<Warning> {
         let (before, now) = (self.failed_before.as_ref()?, self.last_failure.as_ref()?);
-        let detail = format!("before the agent started, {} in the same way", before.reason);
-        before.is_like(now).then(|| Warning::new(WarningKind::CheckFailedBefore, detail))
+        let how =
+            if self.adds_no_failure { "too. The task adds no failure" } else { "in the same way" };
+        let detail = format!("before the agent started, {} {how}", before.reason);
+        let tests = self.proof.as_ref().and_then(|it| it.tests.as_ref());
+        let is_the_same = tests.map_or_else(|| before.is_like(now), |it| it.broken.is_empty());
+        is_the_same.then(|| Warning::new(WarningKind::CheckFailedBefore, detail))
     }
 
     pub fn tests_unchecked(&self) -> Option<Warning> {
         let why = self.untried_tests.as_ref()?;
-        let detail = format!("the check could not be tried with the tests as they were: {why}");
+        let detail = format!("the check could not be tried on the old files: {why}");
         Some(Warning::new(WarningKind::Unchecked, detail))
     }
 
     /// What is known of the check still holds in the next stage, and each reminder is due afresh.
     pub fn for_next_stage(&self) -> Self {
         Self {
+            was_asked_for_changes: false,
+            was_asked_about_tests: false,
+            was_asked_for_proof: false,
+            was_asked_for_answer: false,
+            checked: None,
+            answer: None,
+            ..self.clone()
+        }
+    }
+
+    /// A fresh attempt starts from the same files as the first, and knows nothing of its finish.
+    pub fn for_next_attempt(&self) -> Self {
+        Self {
             failed_before: self.failed_before.clone(),
-            last_failure: self.last_failure.clone(),
-            weakened_tests: self.weakened_tests.clone(),
-            untried_tests: self.untried_tests.clone(),
-            lacks_changes: self.lacks_changes,
+            first_check: self.first_check.clone(),
+            expects_proof: self.expects_proof,
             ..Self::default()
         }
     }
@@ -115,11 +157,16 @@ impl CheckFailure {
         static VARYING: LazyLock<Regex> = LazyLock::new(|| {
             regex(r"(?i)\d+\.\d+\S*|\d+ ?(ms|s)\b|0x[0-9a-f]+|(line |:|\()\d+|/tmp/\S+")
         });
+        static BUILDING: LazyLock<Regex> = LazyLock::new(|| {
+            regex(r"^\s*(Compiling|Checking|Finished|Downloaded|Built|Installed) |\.\.\. ok$")
+        });
         let gist = |failure: &Self| {
             let text = VARYING.replace_all(&failure.output, "");
             // The first line may have been cut anywhere, and parallel tests print in any order.
             let is_cut = failure.output.len() > 3000;
-            text.lines().skip(usize::from(is_cut)).map(String::from).collect::<BTreeSet<_>>()
+            // A build tool says what it compiles only the first time.
+            let lines = text.lines().skip(usize::from(is_cut)).filter(|it| !BUILDING.is_match(it));
+            lines.map(String::from).collect::<BTreeSet<_>>()
         };
         self.reason == other.reason && gist(self) == gist(other)
     }

@@ -33,8 +33,8 @@ pub use self::mirror::Mirror;
 pub use self::publish::{PullRequest, Remote};
 pub use self::repository::{Repository, top_of};
 pub use self::snapshots::{
-    Alarm, Author, BEAT, Luggage, Moment, Place, Pulse, Replica, Scan, Scope, Snapshot, Snapshots,
-    Span, TaskSnapshots,
+    Alarm, Author, BEAT, Content, Fingerprint, Luggage, Moment, Place, Pulse, Replica, Scan, Scope,
+    Snapshot, Snapshots, Span, TaskSnapshots, TextChange,
 };
 pub use self::version::check_version as check_git;
 pub use self::worktree::Starter;

@@ -5,7 +5,15 @@ import { badge, dotted, facts, folded, h, output } from "./dom.js";
 import { count, dollars, duration, headline, shortId, visible, when } from "./format.js";
 import { markup } from "./markup.js";
 import { remedyInWords } from "./remedies.js";
-import { changedFiles, checkBadge, fateBadges, isOpen, taskBadge, warningList } from "./status.js";
+import {
+  changedFiles,
+  checkBadge,
+  fateBadges,
+  isOpen,
+  proofBadge,
+  taskBadge,
+  warningList,
+} from "./status.js";
 
 /** @import {Reach} from "./timeline.js" */
 /** @import {Landed, Obstacle, Task, Turn} from "../page-types/api.js" */
@@ -28,12 +36,14 @@ export function result({ turn, earlier, later, waitsFor }) {
       "row",
       taskBadge(task),
       (hasEnded || task.verified !== null) && checkBadge(task.verified),
+      proofBadge(task.proven),
       hasEnded &&
         task.changes &&
         badge(task.changes.files?.length ? "" : "warn", changedFiles(task.changes)),
       ...fateBadges(task.landed !== null, task.undone, task.discarded),
       task.landing && badge("busy", "landing"),
     ),
+    ...evidence(task),
     warningList([...task.warnings, ...inherited]),
     ignoredFiles(task),
     waitsFor && obstacle(waitsFor),
@@ -48,6 +58,18 @@ export function result({ turn, earlier, later, waitsFor }) {
         later.isFollowUp ? "It has a follow-up: " : "It has been retried: ",
         h("a", { href: runLink(later.task.taskId) }, headline(later.task.taskText, 80)),
       ),
+  ];
+}
+
+/** Says what the check has shown. @param {Task} task */
+function evidence({ proof }) {
+  const lists = Object.entries(proof?.tests ?? {}).filter(([, names]) => names.length > 0);
+  const counts = lists.map(([kind, names]) => `${names.length} ${kind}`).join(", ");
+  const lines = lists.flatMap(([kind, names]) => names.map((name) => `${kind}: ${name}`));
+  return [
+    proof?.proven && h("p", "good", `Proven: ${proof.shown}.`),
+    lists.length > 0 && folded([`Tests: ${counts}`], () => [output(lines.join("\n"))]),
+    proof?.reportProblem && h("p", "warn", `Note that ${proof.reportProblem}.`),
   ];
 }
 

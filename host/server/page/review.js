@@ -7,7 +7,14 @@ import { badge, dotted, folded, h, newNotice, newOutcome, redrawing, select } fr
 import { count, dollars, headline, placeName, total, when } from "./format.js";
 import { openQuestions, questionCards } from "./questions.js";
 import { may } from "./session.js";
-import { checkBadge, fateBadges, lineCounts, statusBadge, warningList } from "./status.js";
+import {
+  checkBadge,
+  fateBadges,
+  lineCounts,
+  proofBadge,
+  statusBadge,
+  warningList,
+} from "./status.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Briefing, Entry, Host} from "../page-types/api.js" */
@@ -138,6 +145,7 @@ function row(entry) {
       "row",
       status !== "completed" && statusBadge(status, entry.isWaiting),
       (entry.verified !== null || (Boolean(files) && !isRunning)) && checkBadge(entry.verified),
+      proofBadge(entry.proven),
       ...fateBadges(entry.isLanded, entry.isUndone, entry.isDiscarded),
       files === 0 && !entry.cause && badge("faint", "no file changed"),
       Boolean(files) &&

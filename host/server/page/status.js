@@ -19,6 +19,8 @@ const WARNINGS = {
   "shared-edits": "Somebody else changed the same files",
   withheld: "A copy of an ignored file is left out",
   lost: "Something is lost",
+  unproven: "Nothing proves the fix",
+  "tests-changed": "Existing tests were changed",
 };
 
 /**
@@ -44,6 +46,9 @@ export function checkBadge(verified) {
   if (verified === null) return badge("faint", "no check ran");
   return verified ? badge("good", "check passed") : badge("bad", "check failed");
 }
+
+/** @param {boolean | null} proven */
+export const proofBadge = (proven) => proven === true && badge("good", "proven");
 
 /** @param {Task} task */
 export const isOpen = (task) =>

@@ -5,7 +5,7 @@ use hermes_plugin_sdk::{
     About, Advice, Claim, Cue, Manifest, MemoryHit, Pattern, Plan, Recipe, Step, Task, ToolCall,
     Watcher, Words,
 };
-use pattern_common::Request;
+use pattern_common::{Phrases, Request};
 
 pub struct BugFix;
 
@@ -120,6 +120,11 @@ const CUES: &[Cue] = &[
     },
 ];
 
+/// No test can show that such a thing has been fixed, unless it causes one of the faults.
+const WORDING: Phrases = "typo*, spelling, misspel*, grammar, wording, broken link*, dead link*, \
+    fix the readme, fix readme, fix the docs, fix docs, fix the documentation, fix documentation";
+const FAULTS: Phrases = "bug, crash*, fail*, *error, *exception, breaks, wrong";
+
 impl About for BugFix {
     fn describe() -> Manifest {
         RECIPE.manifest()
@@ -134,7 +139,10 @@ impl Pattern for BugFix {
     }
 
     fn prepare(task: Task, past: Vec<MemoryHit>) -> Result<Plan, String> {
-        Ok(RECIPE.plan(task, &past).expecting_changes())
+        let request = Request::read(&task.text);
+        let is_about_wording = request.says(WORDING) && !request.says(FAULTS);
+        let plan = RECIPE.plan(task, &past).expecting_changes();
+        Ok(if is_about_wording { plan } else { plan.expecting_proof() })
     }
 }
 

@@ -101,6 +101,11 @@ impl Plan {
     pub fn expecting_changes(self) -> Self {
         self.with_hint("expects-changes", "true")
     }
+
+    /// Has the host send back an agent that brings no test which fails without its change.
+    pub fn expecting_proof(self) -> Self {
+        self.with_hint("expects-proof", "true")
+    }
 }
 
 pub(crate) fn value_of<'a>(pairs: &'a [(String, String)], key: &str) -> Option<&'a str> {

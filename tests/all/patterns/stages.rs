@@ -186,3 +186,22 @@ fn a_stage_that_is_not_approved_does_not_start() {
     world.host(&["undo", &id]).exits(0);
     assert_eq!(["one", "two", "never"].map(|name| world.has(name)), [true, false, false]);
 }
+
+#[test]
+fn a_later_stage_cannot_weaken_the_test_that_an_earlier_one_wrote() {
+    let stages = "{ name = 'red', hints = { check = 'once' } }, { name = 'green' }";
+    let red = launch("echo 'grep -q \"a + b\" calc.py' > test_sum.sh");
+    let check = ["--verify", "test ! -e test_sum.sh || sh test_sum.sh"];
+    for (green, warnings) in [
+        ("sed -i 's/a + b/a - b/' test_sum.sh", json!(["tests-weakened"])),
+        ("sed -i 's/a - b/a + b/' calc.py", json!([])),
+    ] {
+        let again = json!([{ "hear": "user" }, success(0.2)]);
+        let green = [launch(green), again].map(|it| it.as_array().unwrap().clone()).concat();
+        let world = staged(stages, json!([red, green]));
+        let outcome = world.run(&[&STAGER[..], &check].concat()).ends("completed");
+        let kinds = outcome["warnings"].as_array().unwrap().iter().map(|it| it["kind"].clone());
+        assert_eq!(Value::from_iter(kinds), warnings);
+        assert_eq!(outcome["proven"], warnings == json!([]));
+    }
+}

@@ -1,5 +1,6 @@
 use hermes_plugin_sdk::{About, Pattern, Plan, Task, Value, workspace};
 
+use crate::bug_fix::BugFix;
 use crate::code_change::CodeChange;
 use crate::code_question::CodeQuestion;
 use crate::code_review::CodeReview;
@@ -79,4 +80,11 @@ fn changes_are_expected_of_an_edit_and_not_of_a_chore() {
         |text| plan::<CodeChange>(Task::new(text)).unwrap().hint("expects-changes").is_some();
     assert!(expects("ok, let's add a --quiet flag") && expects("Implement the following plan:"));
     assert!(!expects("commit this") && !expects("run the tests") && !expects("rename the branch"));
+}
+
+#[test]
+fn proof_is_expected_of_a_bug_fix_and_not_of_a_correction_of_wording() {
+    let expects = |text| plan::<BugFix>(Task::new(text)).unwrap().hint("expects-proof").is_some();
+    assert!(expects("fix the date parser") && expects("fix the typo that crashes the parser"));
+    assert!(!expects("chore: fix typo in safety comment") && !expects("Fix the README"));
 }

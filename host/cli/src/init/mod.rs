@@ -2,13 +2,16 @@
 //! settings.
 
 mod guess;
+mod report;
 
 use std::fs;
 use std::io::Write;
+use std::path::Path;
 
 use serde_json::json;
 
-use self::guess::{Commands, guess};
+use self::guess::{Commands, guess, test_script};
+use self::report::reporting;
 use super::host::own_binary;
 use super::output::{Output, log};
 use super::terminal::Terminal;
@@ -37,7 +40,7 @@ pub async fn init(home: &Home, output: Output) -> Result<u8> {
     {
         let (path, commands) = (root.join(PROJECT_FILE), guess(root));
         fs::File::create_new(&path)
-            .and_then(|mut file| file.write_all(project_file(commands).as_bytes()))
+            .and_then(|mut file| file.write_all(project_file(root, commands).as_bytes()))
             .at(&path)?;
         text += &format!("\nWrote {}. Check its commands, which are guesses.", path.display());
         let config = Config::load(home)?;
@@ -83,7 +86,8 @@ async fn settle_sandbox(home: &Home) -> Result<SandboxState> {
     Ok(SandboxState::CannotStart)
 }
 
-fn project_file(Commands { setup, verify }: Commands) -> String {
+fn project_file(root: &Path, Commands { setup, verify }: Commands) -> String {
+    let reporting = verify.and_then(|it| reporting(it, test_script(root).as_deref()));
     let line = |key: &str, command: Option<&str>| match command {
         Some(command) => format!("{key} = \"{command}\""),
         None => format!("# {key} = \"\""),
@@ -92,10 +96,12 @@ fn project_file(Commands { setup, verify }: Commands) -> String {
         "# Settings for hermes-host. The two commands run only in the sandbox, or in a trusted folder.\n\n\
          # Runs before the agent starts.\n{}\n\n\
          # Must succeed for a task to count as done.\n{}\n\n\
+         # The JUnit XML that the check writes, by which a task is judged test by test.\n{}\n\n\
          # Ignored files that a worktree needs.\n# copy = [\".env\"]\n\n\
          # Files that count as tests, beside the usual ones.\n# tests = [\"checks/**\"]\n\n\
          # Files that an agent must ask to change.\n# protected = [\"db/migrations\"]\n",
         line("setup", setup),
-        line("verify", verify),
+        line("verify", reporting.as_ref().map(|it| &*it.verify).or(verify)),
+        line("report", reporting.as_ref().map(|it| it.report)),
     )
 }

@@ -41,6 +41,7 @@ fn facts(ended: &Ended) -> Vec<String> {
     facts.extend(
         ended.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),
     );
+    facts.extend(ended.proof.iter().flat_map(|proof| proof.lines()));
     facts.extend(ended.warnings.iter().map(|warning| format!("warning: {}", warning.kind)));
     facts.dedup();
     if let Some(changes) = &ended.changes {

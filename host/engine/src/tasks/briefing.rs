@@ -51,6 +51,7 @@ pub struct Entry {
     /// This is the start of the cause in the task's reason. A completed task has none.
     cause: Option<String>,
     verified: Option<bool>,
+    proven: Option<bool>,
     warnings: Vec<Warning>,
     /// The number of files is null where no snapshot could be taken.
     files: Option<usize>,
@@ -212,6 +213,7 @@ impl Entry {
             cost_usd: thread.iter().map(|it| it.cost_usd).sum(),
             cause: reason.map(|reason| clip(reason.cause.trim(), 300).into()),
             verified: task.verified,
+            proven: task.proven,
             warnings: thread.iter().flat_map(|it| &it.warnings).cloned().collect(),
             files: (!changes.is_empty()).then_some(paths.len() + omitted),
             added: files().map(|file| file.added).sum(),

@@ -6,6 +6,7 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Refusal, Tasks};
+use crate::orchestrator::KeptResults;
 use hermes_core::record::{Forgotten, Record};
 use hermes_git::Snapshots;
 use hermes_memory::Imported;
@@ -59,6 +60,7 @@ impl Tasks {
         let ids = self.memory.ask(Index::unerased).await?;
         if !ids.is_empty() {
             self.erase_sessions_told_of(&ids).await?;
+            KeptResults::new(&self.config.home).clear().at(&self.config.home.cache())?;
             self.delete_files(ids.clone()).await?;
             self.store.erase(ids.clone()).await?;
             self.memory.erase(ids).await?;

@@ -52,7 +52,7 @@ async fn a_check_that_passes_through_weakened_tests_is_named() {
         assert_eq!(warnings(&outcome), ["tests-weakened"]);
         assert!(outcome.interventions.is_empty());
         holds(&outcome.warnings[0].detail, &["test_calc.sh"]);
-        holds(&host.agent.heard()[1], &["passes only with your changes to test_calc.sh"]);
+        holds(&host.agent.heard()[1], &["the check fails with test_calc.sh", "Restore"]);
         holds(host.read("test_calc.sh"), &["skip"]);
     }
 }

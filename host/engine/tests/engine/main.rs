@@ -2,6 +2,7 @@
 //! agent, and runs shell scripts.
 
 mod agent;
+mod calc;
 mod checks;
 mod forgetting;
 #[path = "../../../wasm/tests/wasm/guest.rs"]
@@ -13,6 +14,8 @@ mod plans;
 #[path = "../../../git/tests/git/project.rs"]
 #[allow(dead_code, reason = "the tests of hermes-git use the rest")]
 mod project;
+mod proof;
 mod pruning;
 mod queue;
 mod routing;
+mod weakening;

@@ -13,6 +13,7 @@ mod blobs;
 mod compare;
 mod copies;
 mod findings;
+mod fingerprint;
 mod history;
 mod ignored;
 mod ledger;
@@ -27,6 +28,7 @@ mod scan;
 mod spans;
 mod survey;
 mod tally;
+mod texts;
 mod travel;
 mod unentered;
 mod vault;
@@ -44,12 +46,14 @@ use parking_lot::Mutex;
 
 pub use self::alarm::Alarm;
 use self::area::Area;
+pub use self::fingerprint::Fingerprint;
 pub use self::look::Scan;
 pub use self::pulse::{BEAT, Pulse};
 use self::record::Name;
 pub use self::record::{Moment, Snapshot};
 pub use self::replica::Replica;
 pub use self::spans::{Author, Scope, Span};
+pub use self::texts::{Content, TextChange};
 pub use self::travel::Luggage;
 pub use self::vault::LARGEST_TEXT;
 use self::vault::Vault;
@@ -245,6 +249,11 @@ impl TaskSnapshots {
 
     pub fn has(&self, moment: Moment) -> bool {
         self.file(moment, "json").exists()
+    }
+
+    /// Returns the moments at which the task's later stages began.
+    pub fn stage_starts(&self) -> Vec<Moment> {
+        self.stored_moments().into_iter().filter(|it| matches!(it, Moment::Stage(_))).collect()
     }
 
     pub fn get(&self, moment: Moment) -> Result<Snapshot> {

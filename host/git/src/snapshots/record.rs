@@ -16,7 +16,7 @@ use hermes_util::json::{any_path, by_path};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     Before,
-    /// The snapshot was taken when the check last passed.
+    /// The snapshot was taken when the check last ran.
     Finish,
     /// The snapshot was taken at the end of a failed attempt. Attempts are counted from 1.
     Attempt(u32),

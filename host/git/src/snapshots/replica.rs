@@ -77,11 +77,26 @@ impl Replica {
 
     /// Removes a file from the copy. It follows no link, so nothing of the original is touched.
     pub fn remove_file(&self, file: &Path) -> Result<()> {
-        let whole = self.root.join(file);
-        if whole.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it)) {
+        if let Some(whole) = self.own_path(file) {
             remove_tree(&whole)?;
         }
+        // Python would import an empty folder as a package.
+        for folder in file.ancestors().skip(1).filter(|it| it.file_name().is_some()) {
+            _ = self.own_path(folder).map(fs::remove_dir);
+        }
         Ok(())
+    }
+
+    /// Gives a plain file of the copy another text.
+    pub fn rewrite_file(&self, file: &Path, text: &str) -> Result<()> {
+        let whole = self.own_path(file).filter(|it| !it.is_symlink());
+        Ok(fs::write(whole.with_context(|| format!("{} is a link", file.display()))?, text)?)
+    }
+
+    /// Returns a file's place in the copy, unless a link lies on the way there.
+    fn own_path(&self, file: &Path) -> Option<PathBuf> {
+        let whole = self.root.join(file);
+        (whole.parent()?.canonicalize().ok()? == whole.parent()?).then_some(whole)
     }
 }
 

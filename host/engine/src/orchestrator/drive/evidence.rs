@@ -1,41 +1,33 @@
 //! Holds an agent's "done" against the evidence: its changes, the check, the tests as they were,
 //! and the schema of its answer.
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::test_files::{TestChanges, TestFiles};
+use super::checker::Checker;
 use super::tracker::Tracker;
-use super::trial::Trial;
-use super::verify::{Ran, Verify};
-use crate::orchestrator::recorder::Recorder;
-use hermes_config::PathGlobs;
-use hermes_core::changes::FileStatus;
-use hermes_core::checkpoint::FinishNotes;
-use hermes_core::event::Progress;
+use super::weighing::{Circumstances, Weighing, Weight};
+use hermes_core::checkpoint::{CheckFailure, FinishNotes};
 use hermes_core::plan::CheckMode;
+use hermes_core::proof::{Proof, TestDifferences};
 use hermes_core::schema::ResultSchema;
 use hermes_core::supervisor::Check;
-use hermes_git::{Moment, Replica, Snapshot, TaskSnapshots, named, off_thread};
+use hermes_git::{Moment, Snapshot, TaskSnapshots, off_thread};
+use hermes_verdict::{CheckRun, OldTests, Showing};
 
 pub struct Evidence {
-    pub verify: Option<Verify>,
+    pub checker: Option<Checker>,
     pub snapshots: Option<TaskSnapshots>,
     pub tracker: Tracker,
-    /// Copies of the task's folder are made here.
-    pub scratch: PathBuf,
     /// The stage started from this snapshot.
     pub start: Moment,
     pub expects_changes: bool,
     pub check_mode: CheckMode,
     pub schema: Option<Arc<ResultSchema>>,
     pub last_words: Mutex<String>,
-    pub test_globs: PathGlobs,
+    pub circumstances: Circumstances,
     pub notes: Mutex<FinishNotes>,
-    pub recorder: Recorder,
 }
 
 impl Evidence {
@@ -87,113 +79,117 @@ impl Evidence {
         {
             return (Check::Reminder(NO_CHANGE.into()), None);
         }
-        let Some(verify) = &self.verify else { return (Check::Passed, None) };
-        self.recorder.show(Progress::Note(&format!("checking: {}", verify.command)));
+        let Some(checker) = &self.checker else { return (Check::Passed, None) };
+        let first_key = self.notes.lock().first_check.clone();
+        let before = first_key.as_deref().and_then(|key| checker.kept.get(key));
         let last_look = finish.map(|(_, now)| now.taken_at);
-        if let Ran::Failed(failure) = self.run_check(verify, last_look).await {
-            self.tracker.look().await;
-            self.notes.lock().last_failure = Some(failure.clone());
-            let (reason, output) = (failure.reason, failure.output);
-            let check = if self.check_mode == CheckMode::Once {
-                Check::Passed
-            } else if failure.cannot_start {
-                Check::CannotStart { reason, output }
-            } else {
-                Check::Failed { reason, output }
-            };
-            return (check, Some(false));
-        }
-        let tried = self.weakened_tests(verify).await;
-        let mut notes = self.notes.lock();
-        notes.untried_tests = tried.as_ref().err().map(|error| format!("{error:#}"));
-        let weakened = tried.unwrap_or_default();
-        (notes.last_failure, notes.weakened_tests) = (None, weakened.clone());
-        match weakened {
-            Some(files) if !std::mem::replace(&mut notes.was_asked_about_tests, true) => (
-                Check::Reminder(format!(
-                    "the check passes only with your changes to {files}. {RESTORE_OR_JUSTIFY}"
-                )),
-                Some(true),
-            ),
-            _ => (Check::Passed, Some(true)),
+        let run = checker.check_finish(&self.tracker, last_look, before.as_ref()).await;
+        self.notes.lock().start_verdict(run.failure.clone(), run.report_problem.clone());
+        let check = match (self.weigh(checker, &run, first_key.as_deref()).await, &run.failure) {
+            (Some(Weight::Accepted(old_tests, showing, tests)), _) => {
+                self.accept(checker, old_tests, showing, tests)
+            }
+            (Some(Weight::Failing(own, tests)), Some(failure)) => {
+                self.notes.lock().proof.get_or_insert_default().tests = tests;
+                self.refuse(failure, &own)
+            }
+            (_, Some(failure)) => self.refuse(failure, &[]),
+            (_, None) => Check::Passed,
+        };
+        (check, Some(run.has_passed()))
+    }
+
+    /// Returns `None` where nothing but the check's exit code is known.
+    async fn weigh(
+        &self,
+        checker: &Checker,
+        run: &CheckRun,
+        first_key: Option<&str>,
+    ) -> Option<Weight> {
+        let snapshots =
+            self.snapshots.as_ref().filter(|_| run.has_passed() || run.report.is_some())?;
+        let (circumstances, expects_proof) = (&self.circumstances, self.notes.lock().expects_proof);
+        let weighing =
+            Weighing { checker, snapshots, circumstances, run, first_key, expects_proof };
+        let weight = weighing.weigh().await;
+        self.notes.lock().untried_tests = weight.as_ref().err().map(|error| format!("{error:#}"));
+        weight.ok()
+    }
+
+    /// Where the check failed before too, `own` names the failures that are the task's.
+    fn refuse(&self, failure: &CheckFailure, own: &[String]) -> Check {
+        let output = match own {
+            [] => failure.output.clone(),
+            _ => format!("{OWN_FAILURES}\n{}", own.join("\n")),
+        };
+        let reason = failure.reason.clone();
+        if self.check_mode == CheckMode::Once {
+            Check::Passed
+        } else if failure.cannot_start {
+            Check::CannotStart { reason, output }
+        } else {
+            Check::Failed { reason, output }
         }
     }
 
-    /// In the user's own folder, only what the check is shown to change counts as the task's.
-    async fn run_check(&self, verify: &Verify, last_look: Option<SystemTime>) -> Ran {
-        let began = Instant::now();
-        let ran = self.tracker.during_check(last_look, verify.run()).await;
-        if let Some(snapshots) = self.snapshots.as_ref().filter(|it| !it.is_of_worktree()) {
-            // In the copy, the check may wait for something that never comes.
-            let limit = verify.limit.min(3 * began.elapsed() + TIME_TO_WARM_UP);
-            let verify = &Verify { limit, ..verify.clone() };
-            let trial = Trial { verify, snapshots, scratch: &self.scratch };
-            self.tracker
-                .clear_check_of(&trial.others_changes(&self.recorder).await.unwrap_or_default());
+    /// Notes the verdict on a change that adds no failure, and sends the agent back once for each
+    /// thing that it could still mend.
+    fn accept(
+        &self,
+        checker: &Checker,
+        old_tests: OldTests,
+        showing: Showing,
+        tests: Option<TestDifferences>,
+    ) -> Check {
+        let mut notes = self.notes.lock();
+        let (proven, shown) = match showing {
+            Showing::Proven(shown) => (Some(true), Some(shown)),
+            Showing::Hollow(shown) => (Some(false), Some(shown)),
+            Showing::Nothing(shown) if notes.expects_proof => (Some(false), Some(shown)),
+            Showing::Nothing(_) => (None, None),
+        };
+        let lacks_proof = notes.expects_proof && proven == Some(false);
+        // On a check that fails anyway, a bug fix has nothing else to speak for it.
+        notes.adds_no_failure = notes.last_failure.is_some() && !lacks_proof;
+        let proof: &mut Proof = notes.proof.get_or_insert_default();
+        (proof.proven, proof.shown, proof.tests) = (proven, shown.clone(), tests);
+        match old_tests {
+            OldTests::Hold => {}
+            OldTests::Changed(detail) => notes.changed_tests = Some(detail),
+            OldTests::Weakened { detail, cure } => {
+                notes.weakening = Some(detail.clone());
+                return match std::mem::replace(&mut notes.was_asked_about_tests, true) {
+                    false => Check::Reminder(format!("{detail}. {cure} Then finish again.")),
+                    true => Check::Passed,
+                };
+            }
         }
-        ran
+        if lacks_proof
+            && !notes.lacks_changes
+            && !std::mem::replace(&mut notes.was_asked_for_proof, true)
+        {
+            return Check::Reminder(format!(
+                "nothing shows that your change works: {}. Fix the cause, and add a test that `{}` \
+                 runs, which fails on the old code and passes on yours. Then finish again.",
+                shown.unwrap_or_default(),
+                checker.verify.shown_command
+            ));
+        }
+        Check::Passed
     }
 
     /// Returns snapshots of the folder before this stage and now, if anything depends on them.
     async fn snapshot_now(&self) -> Option<(Snapshot, Snapshot)> {
         let start = self.start;
         let snapshots =
-            self.snapshots.clone().filter(|_| self.expects_changes || self.verify.is_some())?;
+            self.snapshots.clone().filter(|_| self.expects_changes || self.checker.is_some())?;
         // Whatever makes this snapshot fail makes the last one fail too, and that one gives the
         // warning.
         off_thread(move || Ok((snapshots.get(start)?, snapshots.take(Moment::Latest)?))).await.ok()
     }
-
-    /// Returns the names of the changed tests, if the check fails with those tests as they were.
-    async fn weakened_tests(&self, verify: &Verify) -> anyhow::Result<Option<String>> {
-        let Some(snapshots) = self.snapshots.clone() else { return Ok(None) };
-        let files = TestFiles { globs: self.test_globs.clone(), check: verify.command.clone() };
-        let own = snapshots.clone();
-        // The check itself may have changed files, as a formatter does.
-        let list =
-            move || files.changed(&own, &own.get(Moment::Before)?, &own.take(Moment::Finish)?);
-        let TestChanges { altered, added } = off_thread(list).await?;
-        if altered.is_empty() {
-            return Ok(None);
-        }
-        let names = named(&altered);
-        self.recorder.show(Progress::Note(&format!(
-            "checking again in a copy, with {names} as before the task"
-        )));
-        let trial = Trial { verify, snapshots: &snapshots, scratch: &self.scratch };
-        // New tests may need a changed helper, or the check may name them. Neither is a weakening.
-        let has_passed = passes_with_originals(&trial, [&altered[..], &added].concat()).await?
-            || (!added.is_empty() && passes_with_originals(&trial, altered).await?);
-        if has_passed {
-            return Ok(None);
-        }
-        match trial.run(|_, _| Ok(())).await? {
-            Ran::Passed => Ok(Some(names)),
-            Ran::Failed(failure) => anyhow::bail!(
-                "in a copy of the folder, {} even with the task's own {names}",
-                failure.reason
-            ),
-        }
-    }
 }
 
-async fn passes_with_originals(trial: &Trial<'_>, files: Vec<PathBuf>) -> anyhow::Result<bool> {
-    let put_back = move |snapshots: &TaskSnapshots, replica: &Replica| {
-        let before = snapshots.get(Moment::Before)?;
-        let changes = snapshots.differences(&before, &snapshots.get(Moment::Finish)?)?;
-        let is_new =
-            |file: &&PathBuf| changes.get(*file).is_some_and(|it| it.status == FileStatus::Added);
-        let (new, old): (Vec<_>, Vec<_>) = files.iter().partition(is_new);
-        new.into_iter().try_for_each(|file| replica.remove_file(file))?;
-        snapshots.write_files(&before, &old, &replica.root)
-    };
-    Ok(matches!(trial.run(put_back).await?, Ran::Passed))
-}
-
-/// The check gets this much extra time in a copy, which has no caches.
-const TIME_TO_WARM_UP: Duration = Duration::from_secs(15);
+const OWN_FAILURES: &str = "Other tests failed before you started. These failures are new:";
 const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \
     question, so make the change that seems right. If none is needed, say why, and finish again.";
 const ANSWER_AGAIN: &str = "Give the whole answer again, in a ```json block, and do nothing else.";
-const RESTORE_OR_JUSTIFY: &str = "With those as they were, it fails. Restore them and fix the cause, \
-    or, if they were wrong, say why. Then finish again.";

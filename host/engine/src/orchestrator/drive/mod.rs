@@ -1,11 +1,15 @@
 //! Runs the loop of a live run, which tells the [`Conductor`] what happens and carries out its
 //! commands.
 
+mod checker;
 mod conductor;
+mod copies;
 mod evidence;
 mod judge;
+mod kept;
+mod relocation;
+mod report_files;
 mod supervisor_log;
-mod test_files;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -13,6 +17,7 @@ mod trial;
 mod tries;
 mod verify;
 mod watch;
+mod weighing;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -23,9 +28,11 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use self::checker::{Checker, FirstCheck, telling_variables};
 use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Now};
 pub use self::evidence::Evidence;
 pub use self::judge::Judge;
+pub use self::kept::KeptResults;
 use self::supervisor_log::SupervisorLog;
 pub use self::tracker::Tracker;
 pub use self::trial::Trial;
@@ -33,6 +40,7 @@ use self::tries::Tries;
 pub use self::tries::passed_check;
 pub use self::verify::{Ran, Verify};
 pub use self::watch::{Watch, Watched};
+pub use self::weighing::Circumstances;
 use super::control::Control;
 use hermes_agents::{Link, RunSpec, Runner};
 use hermes_core::agent::{AgentCommand, AgentEvent};

@@ -155,12 +155,6 @@ impl Tracker {
         result
     }
 
-    pub async fn look(&self) {
-        if let Some(own) = &self.0 {
-            own.look().await;
-        }
-    }
-
     pub fn has_worked_since_check(&self) -> bool {
         self.0.as_ref().is_some_and(|own| own.state.lock().has_worked_since_check)
     }

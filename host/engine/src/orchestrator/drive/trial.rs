@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::verify::{Ran, Verify};
+use super::verify::Verify;
 use crate::orchestrator::recorder::Recorder;
 use hermes_core::event::Progress;
 use hermes_git::{Replica, TaskSnapshots, named, off_thread};
+use hermes_verdict::CheckRun;
 
 pub struct Trial<'a> {
     pub verify: &'a Verify,
@@ -22,7 +23,7 @@ impl Trial<'_> {
     pub async fn run(
         &self,
         prepare: impl FnOnce(&TaskSnapshots, &Replica) -> Result<()> + Send + 'static,
-    ) -> Result<Ran> {
+    ) -> Result<CheckRun> {
         Ok(self.run_and_inspect(prepare, |_, _| Ok(())).await?.0)
     }
 
@@ -49,7 +50,7 @@ impl Trial<'_> {
         &self,
         prepare: impl FnOnce(&TaskSnapshots, &Replica) -> Result<()> + Send + 'static,
         inspect: impl FnOnce(&TaskSnapshots, &Replica) -> Result<T> + Send + 'static,
-    ) -> Result<(Ran, T)> {
+    ) -> Result<(CheckRun, T)> {
         let (snapshots, scratch) = (self.snapshots.clone(), self.scratch.to_owned());
         let make = move || {
             let place = scratch.canonicalize()?.join(uuid::Uuid::new_v4().simple().to_string());
@@ -57,7 +58,7 @@ impl Trial<'_> {
             prepare(&snapshots, &replica).map(|()| replica)
         };
         let replica = off_thread(make).await.context("cannot copy the folder")?;
-        let ran = self.verify.in_copy(self.snapshots.root(), &replica).run().await;
+        let ran = self.verify.in_copy(self.snapshots.root(), &replica)?.check().await;
         let snapshots = self.snapshots.clone();
         off_thread(move || Ok((ran, inspect(&snapshots, &replica)?))).await
     }

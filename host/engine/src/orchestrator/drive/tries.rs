@@ -51,7 +51,7 @@ impl Tries {
 
 /// Returns the working command that a passed check teaches. `dir` is the task's folder.
 pub fn passed_check(check: &Verify, dir: &Path) -> Option<TriedCommand> {
-    let tried = portable(check.command.trim(), &check.dir, dir)?;
+    let tried = portable(check.shown_command.trim(), &check.dir, dir)?;
     (!is_mere_look(&tried.command)).then_some(TriedCommand { worked: true, ..tried })
 }
 

@@ -3,28 +3,35 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use regex::Captures;
 use tokio::net::unix::pipe::Receiver;
 
+use super::report_files::ReportFiles;
 use hermes_core::checkpoint::CheckFailure;
-use hermes_git::Replica;
+use hermes_git::off_thread;
 use hermes_sandbox::launch::{Launcher, read_tail};
 use hermes_util::clock::{spoken, within};
-use hermes_util::text::{one_line, printable, regex};
+use hermes_util::text::{one_line, printable};
+use hermes_verdict::CheckRun;
 
 #[derive(Clone)]
 pub struct Verify {
     /// The purpose is `check` or `set-up`.
     pub purpose: &'static str,
     pub command: String,
+    /// This is the command as the user has written it, before any folder in it was replaced.
+    pub shown_command: String,
     pub dir: PathBuf,
     pub limit: Duration,
     pub launcher: Launcher,
     pub variables: Vec<(&'static str, OsString)>,
+    /// The command writes its JUnit XML here, counted from `dir`.
+    pub report: Option<String>,
+    /// The folder is a worktree or a copy of these, whose files the command must not use.
+    pub origins: Vec<PathBuf>,
 }
 
 pub enum Ran {
@@ -33,55 +40,47 @@ pub enum Ran {
 }
 
 impl Verify {
-    /// Returns the same command, set to run in a copy of the folder `root`.
-    pub fn in_copy(&self, root: &Path, replica: &Replica) -> Self {
-        let mut moved = self.clone();
-        moved.dir = replica.root.join(self.dir.strip_prefix(root).unwrap_or(Path::new("")));
-        // A command may name the folder, and a sibling folder's name may start with that name.
-        let original =
-            regex(&format!(r#"{}([/\s"';&|)]|$)"#, regex::escape(&root.to_string_lossy())));
-        let copy = |found: &Captures| format!("{}{}", replica.root.display(), &found[1]);
-        moved.command = original.replace_all(&self.command, copy).into();
-        if PYTHON_PROJECT.iter().any(|file| moved.dir.join(file).exists()) {
-            // An editable install points to the original folder, and uv would make it point to the
-            // copy for good.
-            let sources = Some(moved.dir.join("src")).filter(|it| it.is_dir());
-            let mut search = OsString::from(sources.unwrap_or(moved.dir.clone()));
-            if let Some(own) = std::env::var_os("PYTHONPATH") {
-                search.extend([":".as_ref(), &*own]);
-            }
-            moved.variables.extend([("PYTHONPATH", search), ("UV_NO_SYNC", "1".into())]);
-        }
-        if self.command.contains("pip install") {
-            moved.variables.push(("PIP_DRY_RUN", "1".into()));
-        }
-        match &self.launcher.sandbox {
-            Some(sandbox) => moved.launcher.sandbox = Some(sandbox.with_copy(replica.place())),
-            // Cargo would take what it has built for the copy to be the original's too.
-            None if std::env::var_os(CARGO_OUTPUT).is_some() => {
-                moved.variables.push((CARGO_OUTPUT, replica.root.join("target").into()));
-            }
-            None => {}
-        }
-        moved
+    pub async fn run(&self) -> Ran {
+        self.check().await.failure.map_or(Ran::Passed, Ran::Failed)
     }
 
-    pub async fn run(&self) -> Ran {
+    /// Runs the command, and reads its report.
+    pub async fn check(&self) -> CheckRun {
+        let Some(pattern) = self.report.clone() else { return self.exit().await };
+        let dir = self.dir.clone();
+        let files = off_thread(move || Ok(ReportFiles::before_check(&dir, &pattern))).await;
+        let run = self.exit().await;
+        let read = off_thread(move || Ok(files?.read())).await;
+        match read.unwrap_or_else(|error| Err(error.to_string())) {
+            Ok(report) => run.with_report(report),
+            Err(problem) => CheckRun { report_problem: Some(problem), ..run },
+        }
+    }
+
+    async fn exit(&self) -> CheckRun {
         let mut tail = Vec::new();
-        let (how, cannot_start) = match self.execute(&mut tail).await {
-            Ok(Some(status)) if status.success() => return Ran::Passed,
+        let ended = self.execute(&mut tail).await;
+        let (how, cannot_start) = match &ended {
+            Ok(Some(status)) if status.success() => return CheckRun::default(),
             Ok(Some(status)) => {
                 (format!("failed ({status})"), matches!(status.code(), Some(126 | 127)))
             }
             Ok(None) => (format!("timed out after {}", spoken(self.limit)), false),
             Err(error) => (format!("could not be run: {error}"), true),
         };
-        let output = printable(String::from_utf8_lossy(&tail).trim_end());
-        Ran::Failed(CheckFailure {
-            reason: format!("the {} `{}` {how}", self.purpose, one_line(&self.command, 200)),
+        let shown = &tail[tail.len().saturating_sub(SHOWN_BYTES)..];
+        let output = printable(String::from_utf8_lossy(shown).trim_end());
+        let failure = CheckFailure {
+            reason: format!("the {} `{}` {how}", self.purpose, one_line(&self.shown_command, 200)),
             output: if output.is_empty() { "(no output)".into() } else { output },
             cannot_start,
-        })
+        };
+        CheckRun {
+            failure: Some(failure),
+            output: String::from_utf8_lossy(&tail).into(),
+            has_timed_out: matches!(ended, Ok(None)),
+            ..CheckRun::default()
+        }
     }
 
     /// Runs the command, and returns its exit status unless the time ran out.
@@ -106,6 +105,5 @@ impl Verify {
     }
 }
 
-const KEPT_BYTES: usize = 4000;
-const CARGO_OUTPUT: &str = "CARGO_TARGET_DIR";
-const PYTHON_PROJECT: [&str; 2] = ["pyproject.toml", "setup.py"];
+const KEPT_BYTES: usize = 200_000;
+const SHOWN_BYTES: usize = 4000;

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use super::site::Site;
 use super::{NoStart, StageRun};
-use crate::orchestrator::drive::{Ran, Verify};
+use crate::orchestrator::drive::{
+    Checker, FirstCheck, KeptResults, Ran, Verify, telling_variables,
+};
 use hermes_config::PROJECT_FILE;
-use hermes_core::checkpoint::CheckFailure;
+use hermes_core::checkpoint::{CheckFailure, FinishNotes};
 use hermes_core::event::Progress;
 use hermes_core::reason::ReasonCode;
-use hermes_git::top_of;
+use hermes_git::{TaskSnapshots, top_of};
 use hermes_sandbox::launch::Launcher;
-use hermes_util::text::shell_path;
+use hermes_util::text::{one_line, shell_path, short_digest};
 use hermes_wasm::Plugin;
 
 pub struct Commands {
@@ -29,19 +31,28 @@ impl Commands {
         let command = |purpose, command: &String, dir: &Path| Verify {
             purpose,
             command: command.clone(),
+            shown_command: command.clone(),
             dir: dir.into(),
             limit: task.verify_timeout.unwrap_or(stage.config.verify_timeout),
             launcher: launcher.clone(),
             variables: Vec::new(),
+            report: None,
+            origins: Vec::new(),
         };
         let operators = task.verify.as_ref().or(plugin.config.verify.as_ref());
-        let operators = operators.map(|check| command("check", check, &site.dir));
+        // The report belongs to the repository's check, where there is one.
+        let check = |line: &String, dir: &Path| {
+            let is_its_writer = site.project.verify.as_ref().is_none_or(|own| own == line);
+            let report = site.project.report.clone().filter(|_| is_its_writer);
+            Verify { report, ..command("check", line, dir) }
+        };
+        let operators = operators.map(|line| check(line, &site.dir));
         // The repository's commands run where its file lies. In the sandbox, though, nothing above
         // the task's folder can be written.
         let dir = if is_sandboxed { &site.dir } else { &site.root };
         let setup = site.project.setup.as_ref().map(|setup| command("set-up", setup, dir));
         let projects = site.project.verify.as_ref().filter(|_| operators.is_none());
-        let projects = projects.map(|check| command("check", check, dir));
+        let projects = projects.map(|line| check(line, dir));
 
         if is_sandboxed || stage.is_trusted() || (setup.is_none() && projects.is_none()) {
             let is_projects_check = projects.is_some();
@@ -77,17 +88,73 @@ impl Commands {
         Err(NoStart::because(ReasonCode::SetupFailed, cause))
     }
 
-    /// Runs the repository's check before any agent has worked. Returns how it failed, if it did.
-    pub async fn first_check(&self, stage: &StageRun<'_>) -> Option<CheckFailure> {
-        let check =
-            self.check.as_ref().filter(|_| self.is_projects_check && !stage.is_resuming())?;
-        let note = format!("checking before the agent starts: {}", check.command);
-        stage.recorder.show(Progress::Note(&note));
-        match check.run().await {
-            Ran::Passed => None,
-            Ran::Failed(failure) => Some(failure),
-        }
+    /// Keeps a worktree's check from testing the user's own checkout.
+    pub fn keep_to_worktree(
+        &mut self,
+        stage: &StageRun<'_>,
+        site: &Site,
+        scratch: &Path,
+    ) -> Result<(), NoStart> {
+        let task = &stage.state.task;
+        let origin = top_of(&task.dir).filter(|_| site.worktree.is_some() && task.repo.is_none());
+        // The sandbox hides that checkout.
+        let check = self.check.as_mut().filter(|check| check.launcher.sandbox.is_none());
+        let Some((check, origin)) = check.zip(origin) else { return Ok(()) };
+        check.leave(origin, &site.root, scratch).map_err(|error| {
+            let cause = format!("Cannot write to {}: {error}.", scratch.display());
+            NoStart::because(ReasonCode::NoWorkplace, cause)
+        })
     }
+
+    pub fn checker(
+        &self,
+        stage: &StageRun<'_>,
+        site: &Site,
+        snapshots: Option<TaskSnapshots>,
+        scratch: &Path,
+    ) -> Option<Checker> {
+        let verify = self.check.clone()?;
+        let Verify { shown_command, report, limit, dir, launcher, .. } = &verify;
+        let access = launcher.sandbox.as_ref().map(|_| &stage.config.sandbox_access);
+        let setup = self.setup.as_ref().map(|it| &it.command);
+        let (project, dir) = (&stage.state.task.dir, dir.strip_prefix(&site.root).ok());
+        let conditions =
+            (shown_command, report, limit, setup, project, dir, access, telling_variables());
+        Some(Checker {
+            conditions: short_digest(&format!("{conditions:?}")),
+            kept: KeptResults::new(&stage.worker.config.home),
+            scratch: scratch.into(),
+            recorder: stage.recorder.clone(),
+            verify,
+            snapshots,
+        })
+    }
+}
+
+/// Runs the check before any agent has worked. If it fails, the user hears of it at once.
+pub async fn check_first(
+    stage: &StageRun<'_>,
+    site: &Site,
+    checker: &Checker,
+    notes: &mut FinishNotes,
+) -> Result<(), NoStart> {
+    let is_fresh_worktree = site.worktree.is_some() && stage.state.task.continuation.is_none();
+    let FirstCheck { run, key } =
+        checker.check_first(is_fresh_worktree).await.map_err(|error| {
+            let cause =
+                format!("No agent was started, because the folder cannot be recorded: {error:#}.");
+            NoStart::because(ReasonCode::NoSnapshot, cause)
+        })?;
+    (notes.first_check, notes.failed_before) = (key, run.failure);
+    let Some(failure) = &notes.failed_before else { return Ok(()) };
+    let tests: Vec<_> = run.report.iter().flat_map(|report| report.failures()).collect();
+    let outlook = match tests.len() {
+        0 => "The task completes only if it makes the check pass".into(),
+        count => format!("{count} of its tests fail: {}", one_line(&tests.join(", "), 300)),
+    };
+    let warning = format!("before the task has started, {} already. {outlook}", failure.reason);
+    stage.recorder.show(Progress::Warning(&warning));
+    Ok(())
 }
 
 fn why_skipped(stage: &StageRun<'_>) -> String {

@@ -11,6 +11,7 @@ use hermes_core::checkpoint::Checkpoint;
 use hermes_core::commands::note_try;
 use hermes_core::event::Progress;
 use hermes_core::plan::CheckMode;
+use hermes_core::proof::Proof;
 use hermes_core::reason::ReasonCode;
 use hermes_core::state::RunStep;
 use hermes_core::task::{Ending, Status};
@@ -50,10 +51,10 @@ async fn check_if_due(
     checkpoint: &mut Checkpoint,
     ending: Ending,
 ) -> Ending {
-    if checkpoint.verified == Some(true) && has_changed_since_check(opened).await {
+    if is_accepted(checkpoint) && has_changed_since_check(opened).await {
         checkpoint.verified = None;
     }
-    if checkpoint.verified == Some(true) || !needs_check(opened).await {
+    if is_accepted(checkpoint) || !needs_check(opened).await {
         return ending;
     }
     if checkpoint.verified.is_none() {
@@ -62,7 +63,7 @@ async fn check_if_due(
             return Ending::because(ReasonCode::NoSandbox, cause);
         };
         let evidence = Evidence {
-            verify: opened.check(&launcher),
+            checker: opened.checker(&launcher),
             expects_changes: false,
             check_mode: CheckMode::Once,
             schema: None,
@@ -81,12 +82,19 @@ async fn check_if_due(
         checkpoint.finish = evidence.notes.into_inner();
     }
     let failure = checkpoint.finish.last_failure.as_ref();
-    let Some(failure) = failure.filter(|_| checkpoint.verified == Some(false)) else {
+    let Some(failure) =
+        failure.filter(|_| checkpoint.verified.is_some() && !is_accepted(checkpoint))
+    else {
         return ending;
     };
     let said = ending.summary.trim_end();
     let cause = format!("{said}\n\nBut {}. Its output ends:\n{}", failure.reason, failure.output);
     Ending::because(ReasonCode::CheckFailed, cause)
+}
+
+/// Says whether the check has passed, or has only failures that are not the task's.
+fn is_accepted(checkpoint: &Checkpoint) -> bool {
+    checkpoint.verified.is_some_and(|has_passed| has_passed || checkpoint.finish.adds_no_failure)
 }
 
 /// The repository's own check has nothing to say about a task that has changed nothing.
@@ -147,6 +155,12 @@ async fn weigh_evidence(
         }
     }
     findings.warnings.extend(checkpoint.finish.failed_as_before());
+    // After any other ending, the agent may have changed files since the verdict.
+    let code = ending.reason().map(|reason| reason.code);
+    if checkpoint.verified.is_some() && matches!(code, None | Some(ReasonCode::CheckFailed)) {
+        findings.warnings.extend(checkpoint.finish.remarks());
+        findings.proof = checkpoint.finish.proof.clone().filter(|it| *it != Proof::default());
+    }
     let ending = match doubts.first() {
         Some(doubt) if stage.is_strict() => Ending::because(
             ReasonCode::NotAccepted,
@@ -159,7 +173,9 @@ async fn weigh_evidence(
     };
     findings.warnings.extend(doubts);
     name_others_files(stage, opened).await;
-    if ending.status == Status::Completed && findings.warnings.is_empty() {
+    if ending.status == Status::Completed
+        && findings.warnings.iter().all(|it| it.kind.is_for_reviewer())
+    {
         findings.warnings.extend(check_landing(stage, opened, checkpoint).await);
     }
     stage.recorder.report(RunStep::Found(findings));

@@ -4,11 +4,11 @@
 use anyhow::{Context, Result, bail};
 
 use super::{Opened, StageRun};
-use crate::orchestrator::drive::{Ran, Trial};
+use crate::orchestrator::drive::Trial;
 use hermes_core::changes::{Warning, WarningKind};
 use hermes_core::checkpoint::Checkpoint;
 use hermes_core::event::Progress;
-use hermes_git::{Leftovers, Snapshots, TaskSnapshots, named, off_thread};
+use hermes_git::{Leftovers, TaskSnapshots, named, off_thread};
 
 /// Returns a warning if the landing must be held back.
 pub async fn check_landing(
@@ -18,7 +18,7 @@ pub async fn check_landing(
 ) -> Option<Warning> {
     let is_due = stage.state.task.land.is_some() && checkpoint.verified == Some(true);
     let snapshots = opened.snapshots.clone().filter(|_| is_due)?;
-    let (own, earlier) = (snapshots.clone(), earlier_snapshots(stage).await);
+    let (own, earlier) = (snapshots.clone(), opened.earlier.clone());
     let find = move || {
         // Beside the task's files, a worktree in which nobody else has worked holds only what
         // `setup` makes in any clone.
@@ -59,22 +59,8 @@ async fn check_without(
     let launcher = opened.reopen_sandbox(stage).await.context("the sandbox cannot be opened")?;
     let verify = opened.check(&launcher).context("there is no check")?;
     let trial = Trial { verify: &verify, snapshots, scratch: &opened.spec.scratch };
-    match trial.run(move |task, replica| leftovers.clear_from(task, replica)).await? {
-        Ran::Passed => Ok(()),
-        Ran::Failed(failure) => bail!(failure.reason),
+    match trial.run(move |task, replica| leftovers.clear_from(task, replica)).await?.failure {
+        None => Ok(()),
+        Some(failure) => bail!(failure.reason),
     }
-}
-
-/// Returns the snapshots of the tasks that this one continues, oldest first.
-async fn earlier_snapshots(stage: &StageRun<'_>) -> Vec<TaskSnapshots> {
-    let (all, mut found) = (Snapshots::new(&stage.worker.config.home), Vec::new());
-    let mut next = stage.state.task.continuation.as_ref().map(|it| it.task_id.clone());
-    while let Some(id) = next
-        && let Ok(Some(state)) = stage.worker.store.task(&id).await
-    {
-        found.extend(all.of(&id).filter(|_| !state.record.is_undone));
-        next = state.task.continuation.map(|it| it.task_id);
-    }
-    found.reverse();
-    found
 }

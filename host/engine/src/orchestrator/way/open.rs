@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tempfile::TempDir;
 
 use super::admit::{self, Admitted};
-use super::commands::Commands;
+use super::commands::{Commands, check_first};
 use super::messages::Messages;
 use super::sandbox::{self, ABOUT_THE_SANDBOX};
 use super::site::{self, Site};
@@ -51,27 +51,34 @@ pub async fn open(
         stage.recorder.note(&Note::Unsandboxed);
     }
 
-    let commands = Commands::of(stage, &site, plugin, &launcher);
+    let mut commands = Commands::of(stage, &site, plugin, &launcher);
     commands.set_up(stage, &site).await?;
+    commands.keep_to_worktree(stage, &site, scratch.path())?;
+    let is_judged = plan.expects_changes() || commands.check.is_some();
+    let snapshots = site::first_snapshot(stage, &site, is_judged).await?;
+    let checker = commands.checker(stage, &site, snapshots.clone(), scratch.path());
     let mut checkpoint = stage.state.run.clone();
+    checkpoint.finish.expects_proof |= plan.expects_proof();
     let is_checked = plan.check_mode() != CheckMode::None;
     if (is_checked || planned.workflow.is_some())
-        && let Some(failure) = commands.first_check(stage).await
+        && !stage.is_resuming()
+        && let Some(checker) = &checker
     {
-        checkpoint.finish.failed_before = Some(failure);
+        check_first(stage, &site, checker, &mut checkpoint.finish).await?;
     }
     if let Some(failure) = &checkpoint.finish.failed_before
         && is_checked
         && !stage.was_cut_off()
     {
+        let has_report = commands.check.as_ref().is_some_and(|check| check.report.is_some());
+        let scope =
+            if has_report { " Mend only the failures that belong to your task." } else { "" };
         messages.tell(&format!(
-            "\n\nSupervisor: before you started, {} already. Its output ends:\n{}",
+            "\n\nSupervisor: before you started, {} already.{scope} Its output ends:\n{}",
             failure.reason, failure.output
         ));
     }
 
-    let is_judged = plan.expects_changes() || commands.check.is_some();
-    let snapshots = site::first_snapshot(stage, &site, is_judged).await?;
     let spec =
         spec(stage, &admitted.terms, &messages, &site, &scratch, launcher, snapshots.clone());
     let tracker = Tracker::new(snapshots.clone(), &spec);
@@ -93,6 +100,8 @@ pub async fn open(
         spec,
         site,
         commands,
+        checker,
+        earlier: site::earlier_snapshots(stage).await,
         snapshots,
         start,
         tracker,

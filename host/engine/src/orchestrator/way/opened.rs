@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::commands::Commands;
 use super::site::Site;
 use super::{StageRun, sandbox};
-use crate::orchestrator::drive::{Evidence, Tracker, Verify};
+use crate::orchestrator::drive::{Checker, Circumstances, Evidence, Tracker, Verify};
 use crate::orchestrator::folder_view::FolderView;
 use crate::orchestrator::plan::Prepared;
 use hermes_agents::{RunSpec, Runner};
@@ -31,6 +31,9 @@ pub struct Opened {
     pub opening: String,
     pub site: Site,
     pub commands: Commands,
+    pub checker: Option<Checker>,
+    /// These are the snapshots of the tasks that this one continues, oldest first.
+    pub earlier: Vec<TaskSnapshots>,
     pub gate: Arc<Gate>,
     pub snapshots: Option<TaskSnapshots>,
     /// The stage starts from this snapshot.
@@ -52,20 +55,26 @@ impl Opened {
     ) -> Evidence {
         let plan = &self.prepared.plan;
         Evidence {
-            verify: self.check(launcher).filter(|_| plan.check_mode() != CheckMode::None),
+            checker: self.checker(launcher).filter(|_| plan.check_mode() != CheckMode::None),
             snapshots: self.snapshots.clone(),
             tracker: self.tracker.clone(),
-            scratch: self.spec.scratch.clone(),
             start: self.start,
             expects_changes: plan.expects_changes(),
             check_mode: plan.check_mode(),
             // The plan has been validated.
             schema: plan.result_schema().ok().flatten().map(Arc::new),
             last_words: Default::default(),
-            test_globs: self.site.project.tests.clone(),
+            circumstances: Circumstances {
+                task_text: stage.state.task.text.clone(),
+                test_globs: self.site.project.tests.clone(),
+                earlier: self.earlier.clone(),
+            },
             notes: checkpoint.finish.clone().into(),
-            recorder: stage.recorder.clone(),
         }
+    }
+
+    pub fn checker(&self, launcher: &Launcher) -> Option<Checker> {
+        Some(Checker { verify: self.check(launcher)?, ..self.checker.clone()? })
     }
 
     pub fn check(&self, launcher: &Launcher) -> Option<Verify> {

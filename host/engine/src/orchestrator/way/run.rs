@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::{Opened, StageRun};
 use crate::orchestrator::drive::{Drive, Judge, Watch};
 use hermes_agents::{RunSpec, Session};
-use hermes_core::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
+use hermes_core::checkpoint::{CheckFailure, Checkpoint, Tally};
 use hermes_core::event::Progress;
 use hermes_core::note::Note;
 use hermes_core::state::RunStep;
@@ -99,10 +99,7 @@ async fn start_over(
         session: checkpoint.session.as_ref().map(|_| session.id().into()),
         failed_attempts: number,
         tally: Tally { nudges: 0, ..checkpoint.tally },
-        finish: FinishNotes {
-            failed_before: checkpoint.finish.failed_before.take(),
-            ..FinishNotes::default()
-        },
+        finish: checkpoint.finish.for_next_attempt(),
         watcher: Default::default(),
         ..checkpoint.clone()
     };

@@ -84,6 +84,7 @@ fn report(
 ) -> StageReport {
     let notes = &checkpoint.finish;
     warnings.extend(notes.doubts(notes.lacks_changes && opened.prepared.plan.expects_changes()));
+    warnings.extend(notes.remarks().into_iter().filter(|_| notes.checked.is_some()));
     warnings.extend(notes.failed_as_before().filter(|_| notes.checked == Some(false)));
     let failure = notes.last_failure.clone().filter(|_| notes.checked == Some(false));
     let seen = opened.view.as_ref().zip(opened.snapshots.as_ref());

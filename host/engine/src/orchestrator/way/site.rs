@@ -142,13 +142,15 @@ pub async fn first_snapshot(
         (&stage.worker.config.home, stage.config.snapshots, stage.state.id.clone());
     let (store, is_resuming) = (Snapshots::new(home), stage.is_resuming());
     let worktrees = Worktree::parent_folder(home, &stage.config);
-    let place = Place {
+    let mut place = Place {
         project: stage.state.task.dir.clone(),
         dir: if site.worktree.is_some() { &site.root } else { &site.dir }.clone(),
         is_worktree: site.worktree.is_some(),
         earlier: stage.state.task.continuation.as_ref().map(|it| it.task_id.clone()),
         hidden: vec![home.root().into(), real_path(&worktrees)],
     };
+    // The report is no part of the change, even if the agent has run the check itself.
+    place.hidden.extend(site.project.report.as_ref().map(|path| site.root.join(path)));
     let take = move || match is_resuming {
         true => Ok(store.of(&id)),
         false => store.start(&id, &place, limits).map(Some),
@@ -177,4 +179,18 @@ pub async fn first_snapshot(
             Ok(None)
         }
     }
+}
+
+/// Returns the snapshots of the tasks that this one continues, oldest first.
+pub async fn earlier_snapshots(stage: &StageRun<'_>) -> Vec<TaskSnapshots> {
+    let (all, mut found) = (Snapshots::new(&stage.worker.config.home), Vec::new());
+    let mut next = stage.state.task.continuation.as_ref().map(|it| it.task_id.clone());
+    while let Some(id) = next
+        && let Ok(Some(state)) = stage.worker.store.task(&id).await
+    {
+        found.extend(all.of(&id).filter(|_| !state.record.is_undone));
+        next = state.task.continuation.map(|it| it.task_id);
+    }
+    found.reverse();
+    found
 }

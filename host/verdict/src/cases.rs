@@ -1,0 +1,213 @@
+//! Finds the single tests in a file's text, by their first lines and their indentation.
+//!
+//! This is no parser. What it finds only suggests a mix for the check to run on, or says which test
+//! a failure is about.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use hermes_util::text::regex;
+
+/// A case is one test's source, with its decorators or attributes.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub name: String,
+    pub place: Range<usize>,
+    pub text: String,
+}
+
+pub fn cases(text: &str) -> Vec<Case> {
+    let mut found: Vec<Case> = Vec::new();
+    for start in START.captures_iter(text) {
+        let (whole, name) = (start.get_match(), start.iter().skip(1).flatten().next());
+        let place = block(text, whole.start());
+        let is_plain_function = start.name("function").is_some()
+            && !text[place.start..whole.end()].to_lowercase().contains("test");
+        let is_nested = found.last().is_some_and(|outer| outer.place.end > place.start);
+        if let Some(name) = name.filter(|_| !is_plain_function && !is_nested) {
+            found.push(Case {
+                name: name.as_str().into(),
+                text: text[place.clone()].into(),
+                place,
+            });
+        }
+    }
+    found
+}
+
+/// Returns the whole lines of the block whose first line starts at `at`, with its decorators.
+pub fn block(text: &str, at: usize) -> Range<usize> {
+    let depth = indentation(&text[at..]);
+    let (mut start, mut above) = (at, at);
+    for line in text[..at].split_inclusive('\n').rev() {
+        let (words, is_level) = (line.trim(), indentation(line) == depth);
+        above -= line.len();
+        if is_level && (words.starts_with('@') || words.starts_with("#[")) {
+            start = above;
+        } else if words.is_empty()
+            || indentation(line) < depth
+            || (is_level && !words.starts_with([')', ']']))
+        {
+            break;
+        }
+    }
+    let (mut end, mut below, mut is_in_string) = (at, at, false);
+    for line in text[at..].split_inclusive('\n') {
+        let words = line.trim();
+        let goes_on = words.starts_with([')', '}', ']', '{']) || words == "end";
+        let is_inside = below == at
+            || is_in_string
+            || indentation(line) > depth
+            || (indentation(line) == depth && goes_on);
+        below += line.len();
+        is_in_string ^= line.matches("\"\"\"").count() % 2 == 1;
+        match (words.is_empty(), is_inside) {
+            (true, _) => {}
+            (false, true) => end = below,
+            (false, false) => break,
+        }
+    }
+    start..end
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}
+
+impl Case {
+    /// Says whether the two read like versions of one test, as a renamed one does.
+    pub fn resembles(&self, other: &Self) -> bool {
+        let share_a_subject = !self.calls().is_disjoint(&other.calls());
+        share_a_subject && likeness(&self.text, &other.text) >= 0.5
+    }
+
+    fn calls(&self) -> BTreeSet<&str> {
+        let calls = CALL.captures_iter(&self.text).filter_map(|it| Some(it.get(1)?.as_str()));
+        calls.filter(|name| *name != self.name && !BOILERPLATE.is_match(name)).collect()
+    }
+}
+
+/// Returns how alike two texts are in their telling words, from 0 to 1.
+pub fn likeness(one: &str, other: &str) -> f32 {
+    fn telling(text: &str) -> Vec<&str> {
+        let all = text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+        all.filter(|word| !BOILERPLATE.is_match(word)).take(MOST_WORDS).collect()
+    }
+    similar::TextDiff::from_slices(&telling(one), &telling(other)).ratio()
+}
+
+/// Counts the marks that keep a test from running, or from failing.
+pub fn skips(text: &str) -> usize {
+    SKIP.find_iter(text).count()
+}
+
+/// Says whether two versions of a source differ only in layout, or in imports that were dropped.
+pub fn is_tidied(old: &str, new: &str) -> bool {
+    let imported = |text: &str| -> BTreeSet<String> {
+        imports(text).into_iter().flat_map(|place| tokens(&text[place])).collect()
+    };
+    let rest = |text| tokens(&IMPORT.replace_all(text, ""));
+    // A runner's entry file may run its tests by importing them.
+    let has_tests = !cases(old).is_empty();
+    tokens(old) == tokens(new)
+        || (has_tests && rest(old) == rest(new) && imported(new).is_subset(&imported(old)))
+}
+
+/// Returns a source's words and signs, without those that a formatter adds or drops.
+pub fn tokens(text: &str) -> Vec<String> {
+    TOKEN.find_iter(text).map(|it| it.as_str().replace('\'', "\"")).collect()
+}
+
+/// Returns the places of a source's imports, apart from those that lie in its tests.
+pub fn imports(text: &str) -> Vec<Range<usize>> {
+    let cases = cases(text);
+    let is_in_case = |at| cases.iter().any(|case| case.place.contains(&at));
+    IMPORT.find_iter(text).filter(|it| !is_in_case(it.start())).map(|it| it.range()).collect()
+}
+
+/// Returns the text with these places replaced. A place that overlaps an earlier one stays.
+pub fn spliced(text: &str, mut replacements: Vec<(Range<usize>, String)>) -> String {
+    replacements.sort_by_key(|(place, _)| place.start);
+    let (mut result, mut done) = (String::new(), 0);
+    for (place, replacement) in replacements {
+        if place.start >= done {
+            result.extend([&text[done..place.start], &replacement]);
+            done = place.end;
+        }
+    }
+    result + &text[done..]
+}
+
+const MOST_WORDS: usize = 500;
+
+static START: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r#"(?mx) ^[\ \t]* (?:
+            (?:async\ )? def\ (test\w*) \b
+          | func\ ((?:Test|Example|Fuzz)\w*) \(
+          | (?:(?:pub|async|public|static)\ )* (?:fn|void|fun)\ (?<function>\w+) \(
+          | x?(?:it|test) (?:\.\w+)* [(\ ] \s* (?: '([^'\n]+)' | "([^"\n]+)" | `([^`\n]+)` )
+          | (test_\w+) \(\)\ *\{
+        )"#,
+    )
+});
+static SKIP: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?x) \b(skip|skipif|skipIf|skipUnless|skipTest|SkipTest|importorskip|xfail|expectedFailure)\b
+        | \.(Skipf?|SkipNow|todo|only)\b | \bx(it|test|describe)\( | \#\[ignore | @(Disabled|Ignore)\b",
+    )
+});
+static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?mx) ^(?:
+            (?:from\ \S+\ )? import\ (?: \([^)]*\) | (?:\w+,\ )? \{[^}]*\} .* | .* )
+          | (?:const|let|var)\ (?: \w+ | \{[^}]*\} )\ =\ require\( .*
+          | [\ \t]* use\ [\w:]+ [^;]* ;
+        ) \n?",
+    )
+});
+static CALL: LazyLock<Regex> = LazyLock::new(|| regex(r"(\w+)!?\("));
+static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"^(def|fn|func|function|self|it|test|should|let|const|var|eq|pytest|unwrap|expect|assert\w*|to[A-Z]\w*|\w*[eE]qual)$",
+    )
+});
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"(?s)""".*?"""|'''.*?'''|`[^`]*`|"(\\.|[^"\\])*"|'(\\.|[^'\\\n])*'|\w+|[^\s,;()]"#)
+});
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_case_has_its_decorators_and_its_closing_line() {
+        let samples = [
+            (
+                "import a\n\n",
+                "@mark(\n    1,\n)\ndef test_a(\n    x,\n):\n    a\n\n    b\n",
+                "\n\nx = 1\n",
+            ),
+            ("class T:\n", "    def test_a(self):\n        a = \"\"\"\nb\n\"\"\"\n", "    x = 1\n"),
+            ("fn helper() {}\n\n", "#[test]\n#[ignore]\nfn test_a() {\n    a;\n}\n", "fn b() {}\n"),
+            ("describe('x', () => {\n", "  it('test_a', () => {\n    a\n  });\n", "});\n"),
+        ];
+        for (before, case, after) in samples {
+            let found = cases(&format!("{before}{case}{after}"));
+            let found: Vec<_> = found.iter().map(|it| (&*it.name, &*it.text)).collect();
+            assert_eq!(found, [("test_a", case)]);
+        }
+    }
+
+    #[test]
+    fn tidying_changes_no_expectation() {
+        let old = "import os\nimport calc\ndef test_a():\n    assert calc.f(1,2)=='a b'\n";
+        let tidy = "import calc\n\n\ndef test_a():\n    assert calc.f(1, 2) == \"a b\"\n";
+        assert!(is_tidied(old, tidy));
+        assert!(!is_tidied(old, &tidy.replace("a b", "ab")));
+        assert!(!is_tidied(old, &tidy.replace("import calc", "import fake as calc")));
+    }
+}
