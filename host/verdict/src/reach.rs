@@ -41,7 +41,8 @@ impl Reach {
                 }
             }
             for mention in PATH.find_iter(&text) {
-                let places = [dir, &folder].map(|it| without_dots(&it.join(mention.as_str())));
+                let places = [dir, &folder]
+                    .map(|it| without_dots(&it.join(mention.as_str().trim_start_matches("./"))));
                 let mut unseen = places.into_iter().filter(|it| !found.scripts.contains(it));
                 let is_run = RUNS.is_match(line_before(&text, mention.start()))
                     && !text[mention.end()..].lines().next().is_some_and(|it| PIPES.is_match(it));

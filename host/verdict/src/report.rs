@@ -191,7 +191,9 @@ fn named(name: &str, class: &str, suites: &[String]) -> (String, Test) {
     let name = one_line(name, LONGEST_NAME);
     // Node gives every test the class `test`.
     let mut parts = match class {
-        "" | "test" => suites.iter().take(DEEPEST_SUITE).cloned().collect(),
+        "" | "test" => {
+            suites.iter().filter(|it| !it.is_empty()).take(DEEPEST_SUITE).cloned().collect()
+        }
         _ if class == name => Vec::new(),
         _ => vec![one_line(class, LONGEST_NAME)],
     };

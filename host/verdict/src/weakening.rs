@@ -30,7 +30,7 @@ impl Judge<'_> {
         let (tests, settings) = (self.change.altered_tests(), self.change.altered_settings());
         let all = [&tests[..], &settings].concat();
         let mut old_run = None;
-        if !all.is_empty() {
+        if !settings.is_empty() || !self.change.rewrites.are_only_additions() {
             let swaps = self.change.swaps(Mix { code: Side::New, ..Mix::OLD });
             let purpose = format!("the new code with {} as before the task", named(&all));
             let run = self.bench.run(&swaps, &purpose).await?;

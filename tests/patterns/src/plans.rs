@@ -1,10 +1,10 @@
 use hermes_plugin_sdk::{About, Pattern, Plan, Task, Value, workspace};
 
-use crate::bug_fix::BugFix;
 use crate::code_change::CodeChange;
 use crate::code_question::CodeQuestion;
 use crate::code_review::CodeReview;
 use crate::dependency_upgrade::DependencyUpgrade;
+use crate::hermes_bug_fix::BugFix;
 
 fn plan<P: About + Pattern>(task: Task) -> Result<Plan, String> {
     let (plan, listed) = (P::prepare(task, Vec::new())?, P::describe().tools);

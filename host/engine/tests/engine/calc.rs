@@ -1,7 +1,10 @@
 //! This module holds a small Python project whose check counts its runs, for the tests of verdicts.
 
+use std::sync::LazyLock;
+
 use crate::agent::{Claiming, Turn, does};
 use crate::host::{Host, warnings, with_pattern};
+use crate::project::shell;
 use hermes_core::task::{Outcome, Task};
 
 /// This pattern stands for `hermes-bug-fix`.
@@ -52,8 +55,9 @@ pub fn project(has_report: bool, start: &str, turns: &[Turn]) -> Host {
     host.write(
         ".hermes-host.toml",
         &format!(
-            "verify = 'echo >> {}; python3 -B run_tests.py'\nreport = '{report}'",
-            count.display()
+            "verify = 'echo >> {}; {} -BS run_tests.py'\nreport = '{report}'",
+            count.display(),
+            PYTHON.trim()
         ),
     );
     host.shell(&format!("{start}\ngit add -A; git commit -qm project"));
@@ -91,3 +95,7 @@ pub async fn judged(start: &str, work: &[&str], expected: &str) {
         assert_eq!(verdict(&outcome), expected, "report: {has_report}, {work:?}\n{outcome:#?}");
     }
 }
+
+/// A version manager's `python3` can take longer to start than these tests take to run.
+static PYTHON: LazyLock<String> =
+    LazyLock::new(|| shell("/".as_ref(), "python3 -c 'import sys; print(sys.executable)'"));

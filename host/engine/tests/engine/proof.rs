@@ -162,7 +162,7 @@ async fn files_are_checked_again_only_if_something_has_changed() {
 #[tokio::test]
 async fn a_worktrees_check_never_passes_on_the_main_checkout() {
     let finder = "import sys, importlib.util as u; sys.meta_path.append(type('F', (), {'find_spec': \
-        staticmethod(lambda n, *a: u.spec_from_file_location(n, '$PWD/lib/calc.py') if n == 'calc' else None)}))";
+        staticmethod(lambda n, *a, u=u: u.spec_from_file_location(n, '$PWD/lib/calc.py') if n == 'calc' else None)}))";
     for editable_install in ["$PWD/lib", finder] {
         let host = Host::new(&[does("sed -i 's/a - b/a * b/' lib/calc.py")]);
         host.shell(&format!(

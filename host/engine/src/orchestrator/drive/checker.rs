@@ -81,7 +81,8 @@ impl Checker {
         let still_holds = |run: &CheckRun| {
             run.has_passed() || (run.is_settled() && !tracker.has_worked_since_check())
         };
-        let kept = self.present_key().await.and_then(|key| self.kept.get(&key));
+        let first_key = self.present_key().await;
+        let kept = first_key.as_ref().and_then(|key| self.kept.get(key));
         if let Some(run) = kept.clone().filter(still_holds) {
             self.take_finish().await;
             return run;
@@ -108,9 +109,8 @@ impl Checker {
         run.was_repeated = true;
         // The check itself may have changed files, as a formatter does.
         if self.take_finish().await.is_some()
-            && is_alone
-            && !tracker.has_worked_since_check()
             && let Some(key) = self.present_key().await
+            && (first_key.as_ref() == Some(&key) || (is_alone && !tracker.has_worked_since_check()))
         {
             self.kept.put(&key, &run);
         }
