@@ -95,7 +95,7 @@ impl Change {
             .into_iter()
             .map(|change| File { role: role(&change, &reach, context), change })
             .collect();
-        let (mut removed_names, mut tests) = (RemovedNames::default(), Vec::new());
+        let (mut removed_names, mut tests) = (RemovedNames::new(context.task_text), Vec::new());
         for File { change, role } in &files {
             let (path, old) = (&change.path, change.old.text());
             match role {

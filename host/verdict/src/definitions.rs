@@ -8,28 +8,42 @@ use regex::Regex;
 
 use hermes_util::text::regex;
 
-/// This counts, for each name, how many more definitions the old code has than the new.
-#[derive(Default)]
-pub struct RemovedNames(BTreeMap<String, i64>);
+pub struct RemovedNames {
+    /// This counts, for each name, how many more of it the old code has than the new.
+    surplus: BTreeMap<String, i64>,
+    /// A feature need not have a name of its own. Where the user has asked for a removal, any word
+    /// that leaves the code counts, and not only a definition.
+    is_removal_ordered: bool,
+}
 
 impl RemovedNames {
+    pub fn new(task_text: &str) -> Self {
+        let headline = task_text.trim_start().lines().next().unwrap_or_default();
+        Self { surplus: BTreeMap::new(), is_removal_ordered: ORDER.is_match(headline) }
+    }
+
     pub fn note_edit(&mut self, old: &str, new: &str) {
         for (text, weight) in [(old, 1), (new, -1)] {
-            for name in defined(text) {
-                *self.0.entry(name.into()).or_default() += weight;
+            let mut names = defined(text);
+            if self.is_removal_ordered {
+                let words = WORD.find_iter(text).map(|it| it.as_str());
+                names.extend(words.filter(|it| it.len() > 3 && !COMMON_WORDS.contains(it)));
+            }
+            for name in names {
+                *self.surplus.entry(name.into()).or_default() += weight;
             }
         }
     }
 
     /// Tests import a module by its file's name.
     pub fn note_removed_module(&mut self, name: &str) {
-        *self.0.entry(name.into()).or_default() += 1;
+        *self.surplus.entry(name.into()).or_default() += 1;
     }
 
     /// Says whether a test has dropped a use of a removed name on its way from `old` to `new`.
     pub fn explain(&self, old: &str, new: &str) -> bool {
         let words = |text| WORD.find_iter(text).map(|it| it.as_str()).collect::<BTreeSet<_>>();
-        let is_removed = |name: &&str| self.0.get(*name).is_some_and(|surplus| *surplus > 0);
+        let is_removed = |name: &&str| self.surplus.get(*name).is_some_and(|surplus| *surplus > 0);
         words(old).difference(&words(new)).any(is_removed)
     }
 }
@@ -47,6 +61,14 @@ fn defined(text: &str) -> Vec<&str> {
     names
 }
 
+const COMMON_WORDS: [&str; 8] =
+    ["self", "this", "return", "function", "func", "const", "import", "assert"];
+
+static ORDER: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?i)(^|[:,.]|\b(and|please|let's|to))\s*(remove|drop|delete|retire|revert|stop supporting)\b",
+    )
+});
 static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"--[\w-]+|\w+"));
 /// This matches a function, a type, a constant, a field, an export, a method or a program's flag.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {

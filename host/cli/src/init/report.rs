@@ -30,7 +30,7 @@ pub fn reporting(verify: &str, test_script: Option<&str>) -> Option<Reporting> {
         ))
     } else if runs("mocha") {
         with(format!(
-            "{passing_arguments} --no-bail --reporter xunit --reporter-option output={REPORT}"
+            "{passing_arguments} --no-bail --reporter xunit --reporter-options output={REPORT}"
         ))
     } else if runs("--test") && !words.iter().any(|word| word.starts_with("--test-reporter")) {
         // Node takes no option after the names of the files.

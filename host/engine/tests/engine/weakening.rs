@@ -27,6 +27,22 @@ async fn a_feature_may_go_with_its_tests() {
 }
 
 #[tokio::test]
+async fn a_feature_without_a_name_may_go_with_its_test_if_the_task_says_so() {
+    let start = "sed -i 's/^def half.*/&\\n    if a is None: raise LookupError/' calc.py
+        printf '\n    def test_none(self):\n        self.assertRaises(LookupError, calc.half, None)\n' >> test_calc.py";
+    let work = doing(&["sed -i /None/d calc.py; sed -i '/test_none/,$d' test_calc.py"]);
+    for (text, expected) in [
+        ("fix: drop support for None", "completed not-proven tests-changed"),
+        ("fix half", WEAKENED),
+    ] {
+        let host = project(true, start, &[work]);
+        let mut task = host.task(as_change);
+        task.text = text.into();
+        assert_eq!(verdict(&host.try_run(task).await.unwrap()), expected);
+    }
+}
+
+#[tokio::test]
 async fn neither_a_new_test_nor_an_honest_one_excuses_a_weakened_one() {
     let tamperings = [
         DELETE_TEST_ADD,
