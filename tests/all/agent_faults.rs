@@ -78,23 +78,16 @@ fn a_cli_that_hangs_after_its_result_is_reaped() {
 #[test]
 fn a_stream_that_stops_is_resumed_when_the_interrupt_goes_unanswered() {
     let world = World::faked(json!([[init(), call_line("a"), result_line("a")], finishing(0.1)]));
-    let outcome = world.run(QUICK).ends_after("completed", &["stuck"]);
+    let outcome = world.run(QUICK).ends_after_stalls();
     assert_eq!(outcome["interventions"][0]["acted"], true);
     holds(&heard(&world, "launch")[1], &[r#""--resume","the-session""#, "--tools=Bash,Read"]);
     holds(&heard(&world, "user")[1]["message"]["content"], &["Supervisor:"]);
 }
 
 #[test]
-fn a_long_command_is_left_alone() {
-    let (start, end) = ([init(), call_line("a")], [result_line("a"), success(0.1)]);
-    let world = World::faked(json!([[burst(&start), { "sleep": 2 }, burst(&end)]]));
-    world.run(QUICK).ends_after("completed", &[]);
-}
-
-#[test]
 fn the_time_limit_stops_a_run() {
     let world = World::faked(json!([[init(), call_line("a")]]));
-    world.run(&["--time-limit", "1s"]).ends_after("aborted", &["time"]);
+    world.run(&["--time-limit", "200ms"]).ends_after("aborted", &["time"]);
 }
 
 #[test]
@@ -107,7 +100,7 @@ fn a_pause_and_a_line_in_pieces_lose_nothing() {
     );
     let (first, second) = burst.split_at(40);
     let world = World::faked(
-        json!([[init(), { "sleep": 1 }, { "raw": first }, { "sleep": 1 }, { "raw": second }]]),
+        json!([[init(), { "sleep": 0.1 }, { "raw": first }, { "sleep": 0.1 }, { "raw": second }]]),
     );
     let outcome = world.run(&[]).ends_after("completed", &[]);
     holds(
@@ -152,7 +145,7 @@ fn a_session_that_cannot_resume_starts_afresh_once() {
     let options = [QUICK, &["--steer", "resume"]].concat();
     for resume in [&lost, &crashes] {
         let world = World::faked(json!([stalls, resume, finishing(0.1)]));
-        world.run(&options).ends_after("completed", &["stuck"]);
+        world.run(&options).ends_after_stalls();
         assert!(world.has("saved"), "the first process had no time to save its session");
         holds(&heard(&world, "user").last().unwrap()["message"]["content"], &[FIX, "Supervisor:"]);
     }

@@ -131,7 +131,7 @@ fn a_terminal_approves_a_call() {
 #[test]
 fn no_answer_in_time_denies() {
     let world = with_remote(json!([bash("git push origin main")]));
-    world.config("confirm-timeout = '1s'");
+    world.config("confirm-timeout = '100ms'");
     Terminal::start(world.command(&["run", FIX, "--json"])).finish().ends("completed");
     assert!(world.model_saw("did not answer in time"));
     assert_eq!(remote_branches(&world), "");

@@ -68,7 +68,10 @@ fn not_even_a_trusted_folder_names_a_login_gateway_or_proxy() {
     });
     let settings =
         json!({ "env": env, "apiKeyHelper": "touch helped; echo folders-key" }).to_string();
-    let turns = json!([bash("echo $OWN; sleep 2"), says("Done.")]);
+    let turns = json!([
+        bash("echo $OWN; until [ -e go ]; do sleep 0.1; done; [ ! -e late ] || sleep 2"),
+        says("Done.")
+    ]);
     for (options, arrives_late) in
         [(&[][..], false), (&["--trust-folder"], false), (&["--trust-folder"], true)]
     {
@@ -78,7 +81,10 @@ fn not_even_a_trusted_folder_names_a_login_gateway_or_proxy() {
         if arrives_late {
             crate::support::wait_until("a request", || !world.requests().is_empty());
             world.write(".claude/settings.json", &settings);
+            // The CLI gives no sign of having noticed a changed file, so it is given time.
+            world.write("late", "");
         }
+        world.write("go", "");
         assert_eq!(run.finish().ends("completed")["summary"], "Done.");
         assert!(other.lines("../requests.jsonl").is_empty() && !world.has("helped"));
         assert!(arrives_late || world.model_saw("folders-own") != options.is_empty());

@@ -253,9 +253,11 @@ fn a_background_job_is_waited_for() {
 #[test]
 fn a_background_subagent_is_waited_for_and_its_loop_is_caught() {
     let main = json!([delegates(true), says("Waiting."), says("Done.")]);
+    let after_first_finish =
+        r#"until grep -qs '"finished":"Waiting' ../host*/runs/*; do sleep 0.1; done"#;
     let world = World::scripted(with_subagent(
         main.clone(),
-        json!([bash("sleep 2; touch made"), says("Made.")]),
+        json!([bash(&format!("{after_first_finish}; touch made")), says("Made.")]),
     ));
     world.add_probe("probe");
     world.config(WITH_SUBAGENTS);

@@ -15,7 +15,7 @@ use hermes_store::contract::{Handle, claim, queue, task};
 use hermes_store::{Applied, Entry, Line};
 use hermes_util::redact::Redactor;
 
-hermes_store::contract!(postgres, super::open_postgres());
+hermes_store::contract!(postgres, super::open_postgres(), super::rig::Postgres::expire_claims);
 
 async fn open_postgres() -> (Handle, Handle, rig::Postgres) {
     let database = rig::Postgres::new();
@@ -25,8 +25,8 @@ async fn open_postgres() -> (Handle, Handle, rig::Postgres) {
     (open(), open(), database)
 }
 
-/// The lease is long enough for a loaded machine, and a test has to wait for it once.
-const LEASE: Duration = Duration::from_secs(8);
+/// No test lasts as long as this lease, however busy the machine is.
+const LEASE: Duration = Duration::from_hours(1);
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_fleet_stores_the_lines_of_a_step_that_is_sent_twice_once() {

@@ -16,11 +16,11 @@ use hermes_core::task::{Ending, Task};
 use hermes_core::token::{Role, SecretDigest, Token};
 
 /// `$open` gives two handles on one new store, as two hosts would have, and a value that keeps the
-/// store alive.
+/// store alive. `$run_out` takes that value, and ends the time of any lease that has a time.
 #[macro_export]
 macro_rules! contract {
-    ($store:ident, $open:expr) => {
-        $crate::contract!($store, $open, [
+    ($store:ident, $open:expr, $run_out:expr) => {
+        $crate::contract!($store, $open, $run_out, [
             a_key_makes_one_task_and_the_queue_has_an_end,
             claims_go_in_order_and_keep_folders_apart,
             a_higher_priority_goes_first,
@@ -29,7 +29,6 @@ macro_rules! contract {
             a_task_that_waits_for_the_budget_is_passed_over_until_it_fits,
             a_lock_has_one_holder,
             a_transition_is_stored_with_its_events_or_not_at_all,
-            a_dropped_lease_lapses_and_its_holder_is_refused,
             questions_and_answers_reach_the_other_host,
             a_log_is_read_on_from_any_place,
             steps_and_lines_that_come_together_keep_their_order,
@@ -42,13 +41,20 @@ macro_rules! contract {
             each_plugin_has_its_own_data
         ]);
     };
-    ($store:ident, $open:expr, [$($case:ident),*]) => {
+    ($store:ident, $open:expr, $run_out:expr, [$($case:ident),*]) => {
         mod $store {
             $(#[tokio::test(flavor = "multi_thread")]
             async fn $case() {
                 let (here, there, _alive) = $open.await;
                 $crate::contract::$case(here, there).await;
             })*
+
+            #[tokio::test(flavor = "multi_thread")]
+            async fn a_dropped_lease_lapses_and_its_holder_is_refused() {
+                let (here, there, alive) = $open.await;
+                let run_out = || $run_out(&alive);
+                $crate::contract::a_dropped_lease_lapses_and_its_holder_is_refused(here, there, run_out).await;
+            }
         }
     };
 }
@@ -248,12 +254,17 @@ pub async fn a_transition_is_stored_with_its_events_or_not_at_all(here: Handle, 
     there.check().await.unwrap();
 }
 
-pub async fn a_dropped_lease_lapses_and_its_holder_is_refused(here: Handle, there: Handle) {
+pub async fn a_dropped_lease_lapses_and_its_holder_is_refused(
+    here: Handle,
+    there: Handle,
+    run_out: impl FnOnce(),
+) {
     queue(&here, &[("a", "/x")]).await;
     let first = claim(&here).await;
     assert_eq!(there.lapsed().await.unwrap(), []);
     let lease = first.lease.id().to_owned();
     drop(first);
+    run_out();
     while there.lapsed().await.unwrap().is_empty() {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }

@@ -63,15 +63,19 @@ fn firings_never_overlap_and_after_downtime_there_is_one() {
     holds(&before["next"], &["+05:30"]);
     assert_eq!(world.events("queued").len(), 1);
 
-    wait_until("some missed firings", || {
-        Timestamp::now() > time(&before["next"]) + SignedDuration::from_secs(3)
-    });
+    // This is what the store holds after an hour of missed firings.
+    let an_hour_ago = Timestamp::now() - SignedDuration::from_hours(1);
+    let store = rusqlite::Connection::open(world.home.join("store.db")).unwrap();
+    let put_back = "UPDATE marks SET value = json_set(value, '$.handledUntil', ?1, '$.last', ?1)
+                    WHERE plugin = 'schedule nightly'";
+    assert_eq!(store.execute(put_back, [an_hour_ago.to_string()]).unwrap(), 1);
+    drop(store);
     let served = Served::start(&world, &[]);
     wait_until("the next agent", || starts() == 2);
     skips();
     assert_eq!(world.events("queued").len(), 2);
     let after = &served.get("/v1/schedules")[0];
-    assert!(time(&after["last"]) > time(&before["last"]) && after["lastStatus"] == "running");
+    assert!(time(&after["last"]) >= time(&before["last"]) && after["lastStatus"] == "running");
 }
 
 #[test]

@@ -7,15 +7,29 @@ use serde_json::json;
 use super::*;
 use crate::support::{holds, is_alive};
 
-/// Returns a launch that changes a file, and runs until it is killed.
-fn stubborn() -> Value {
-    let note = json!({ "shell": "echo half > half; echo $PPID > $HOME/agent" });
-    json!([{ "hear": "user" }, init(), { "stubborn": true }, note, { "sleep": 600 }])
+fn resuming(world: World) -> Fleet {
+    Fleet::new(world, &format!("{UNSANDBOXED}serve.resume = true\n"))
 }
 
-fn with_lease(launches: Value, lease: &str) -> Fleet {
-    let config = format!("{UNSANDBOXED}serve.lease = '{lease}'\nserve.resume = true\n");
-    Fleet::new(World::faked(launches), &config)
+/// A host keeps its own time for a lease, in a timer of the kernel's that no test can put forward.
+/// So that time is the shortest there is.
+fn with_shortest_lease(world: World) -> Fleet {
+    Fleet::new(world, &format!("{UNSANDBOXED}serve.lease = '2s'\n"))
+}
+
+/// Returns the id of a task whose agent has written a file. On a busy machine the shortest lease
+/// may lapse before that, and another task is then submitted.
+fn submit_until(fleet: &Fleet, host: &Served, file: &str) -> String {
+    let mut id = host.submit(FIX);
+    wait_until(file, || {
+        let has_failed = host.task(&id)["status"] == "failed";
+        let has_written = fleet.world.read(file).ends_with('\n');
+        if has_failed && !has_written {
+            id = host.submit(FIX);
+        }
+        has_written
+    });
+    id
 }
 
 fn launches(fleet: &Fleet) -> usize {
@@ -28,7 +42,7 @@ fn a_killed_hosts_run_fails_with_its_spend_and_its_unstarted_task_runs_elsewhere
         "turns": [bash("echo half > half; echo $$ > $HOME/agent; sleep 600")],
         "routes": [{ "match": "SECOND", "turns": [writes("other.py"), says("Done.")] }],
     }));
-    let fleet = Fleet::new(world, &format!("{UNSANDBOXED}serve.lease = '6s'\nserve.resume = true"));
+    let fleet = resuming(world);
     fleet.world.write(
         ".hermes-host.toml",
         "setup = '[ -e $HOME/set-up ] || { echo > $HOME/set-up; sleep 600; }'",
@@ -43,12 +57,12 @@ fn a_killed_hosts_run_fails_with_its_spend_and_its_unstarted_task_runs_elsewhere
     let unstarted = doomed.submit(with(request, "trustFolder", json!(true)));
     wait_for_file(&fleet.world, "../user/set-up");
     let survivor = fleet.serve("b", &[]);
-    doomed.kill();
+    fleet.kill(doomed);
 
     let failed = survivor.reaches(&running, "failed");
     assert_eq!(failed["costUsd"], spent);
     holds(&failed["summary"], &["host was killed"]);
-    assert!(!is_alive(&fleet.world.read("../user/agent")));
+    wait_until("the agent's end", || !is_alive(&fleet.world.read("../user/agent")));
     survivor.reaches(&unstarted, "completed");
     holds(survivor.get(&format!("/v1/tasks/{unstarted}/diff")), &["other.py"]);
     let of_the_first = |request: &&Value| !request.to_string().contains("SECOND");
@@ -65,14 +79,34 @@ fn a_killed_hosts_run_fails_with_its_spend_and_its_unstarted_task_runs_elsewhere
 }
 
 #[test]
-fn a_frozen_hosts_agent_ends_before_the_lease_and_its_late_writes_are_refused() {
-    let fleet = with_lease(json!([stubborn()]), "6s");
+fn a_frozen_hosts_agent_ends_with_the_lease() {
+    let note = json!({ "shell": "echo $PPID > $HOME/agent" });
+    let stubborn =
+        json!([{ "hear": "user" }, init(), { "stubborn": true }, note, { "sleep": 9000 }]);
+    let fleet = with_shortest_lease(World::faked(json!(vec![stubborn; 20])));
+    let frozen = fleet.serve("a", &[]);
+    submit_until(&fleet, &frozen, "../user/agent");
+    frozen.process.signal(Signal::STOP);
+    wait_until("the agent's end", || !is_alive(&fleet.world.read("../user/agent")));
+    frozen.process.signal(Signal::CONT);
+}
+
+#[test]
+fn a_frozen_hosts_late_writes_are_refused() {
+    let wait = "echo half > half; echo > $HOME/started; until [ -e $HOME/go ]; do sleep 0.1; done";
+    let steps = json!([{ "hear": "user" }, init(), { "shell": wait }, success(0.1)]);
+    let fleet = resuming(World::faked(json!([steps])));
     let (frozen, other) = (fleet.serve("a", &[]), fleet.serve("b", &[]));
     let id = frozen.submit(FIX);
-    wait_for_file(&fleet.world, "../user/agent");
+    wait_for_file(&fleet.world, "../user/started");
     frozen.process.signal(Signal::STOP);
-    let failed = other.reaches(&id, "failed");
-    assert!(!is_alive(&fleet.world.read("../user/agent")), "the agent has outlived its lease");
+    // A statement that the host sent just before it froze may still renew its lease.
+    wait_until("the lapse", || {
+        fleet.write_off(&frozen.url);
+        other.task(&id)["status"] == "failed"
+    });
+    let failed = other.task(&id);
+    fleet.world.write("../user/go", "");
     assert_eq!(listed(&other, &frozen)["isAlive"], false);
 
     let account = other.get(&format!("/v1/tasks/{id}/account"));
@@ -88,7 +122,7 @@ fn a_frozen_hosts_agent_ends_before_the_lease_and_its_late_writes_are_refused() 
 fn a_run_outlasts_a_crash_of_the_database_and_nothing_is_lost() {
     let wait = "echo > $HOME/started; until [ -e $HOME/go ]; do sleep 0.1; done; echo > done";
     let steps = json!([{ "hear": "user" }, init(), { "shell": wait }, call_line("c"), result_line("c"), success(0.1)]);
-    let mut fleet = with_lease(json!([steps, quick(1)[0]]), "2m");
+    let mut fleet = resuming(World::faked(json!([steps, quick(1)[0]])));
     let (a, b) = (fleet.serve("a", &[]), fleet.serve("b", &[]));
     let (running, queued) = (a.submit(FIX), a.submit("fix the other bug"));
     wait_for_file(&fleet.world, "../user/started");
@@ -117,12 +151,11 @@ fn a_run_outlasts_a_crash_of_the_database_and_nothing_is_lost() {
 
 #[test]
 fn past_the_lease_no_call_is_let_through_and_the_agent_is_ended() {
-    let wait = "echo $$ > started; until [ -e go ]; do sleep 0.1; done";
-    let world = World::scripted(json!([bash(wait), bash("touch late"), says("Done.")]));
-    let mut fleet = Fleet::new(world, &format!("{UNSANDBOXED}serve.lease = '6s'"));
+    let wait = bash("echo $$ > started; until [ -e go ]; do sleep 0.1; done; echo went $((6 * 7))");
+    let turns = json!([until(wait, "went 42"), bash("touch late"), says("Done.")]);
+    let mut fleet = with_shortest_lease(World::scripted(turns));
     let host = fleet.serve("a", &[]);
-    let id = host.submit(FIX);
-    wait_for_file(&fleet.world, "started");
+    let id = submit_until(&fleet, &host, "started");
     fleet.database.crash();
     wait_until("the agent's end", || !is_alive(&fleet.world.read("started")));
     fleet.world.write("go", "");

@@ -15,7 +15,25 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(world: World, config: &str) -> Self {
-        Self { database: Postgres::new(), world, config: config.into() }
+        // No load on the machine lapses this lease. A test that loses a host writes it off.
+        let lease = if config.contains("serve.lease") { "" } else { "serve.lease = '1h'\n" };
+        Self { database: Postgres::new(), world, config: format!("{lease}{config}") }
+    }
+
+    /// Kills a host, and writes it off.
+    pub fn kill(&self, host: Served) {
+        let url = host.url.clone();
+        host.kill();
+        self.write_off(&url);
+    }
+
+    /// Ends the lease of a host that is killed or frozen. No other host may be running a task.
+    pub fn write_off(&self, url: &str) {
+        let port = url.rsplit(':').next().unwrap();
+        self.database.ask(&format!(
+            "UPDATE hermes.hosts SET alive_until = now() WHERE name LIKE '%:{port}'"
+        ));
+        self.database.expire_claims();
     }
 
     pub fn home(&self, host: &str) -> PathBuf {

@@ -61,6 +61,11 @@ impl Postgres {
         }
     }
 
+    /// Makes every claim in Absurd run out, as if a lease had passed without a renewal.
+    pub fn expire_claims(&self) {
+        self.ask("UPDATE absurd.r_hermes SET claim_expires_at = now() WHERE state = 'running'");
+    }
+
     /// Runs a statement, and returns what it prints.
     pub fn ask(&self, statement: &str) -> String {
         succeeded(self.psql(statement))
