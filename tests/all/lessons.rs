@@ -238,9 +238,8 @@ fn what_the_operator_does_with_a_change_decides_whether_it_is_an_example() {
     remember(&world, "cheat", warned("tests-weakened"), &[]);
     let hits = |text| world.host(&["memory", "search", text, "--limit", "9"]).exits(0).json();
     let ids = |hits: Value| Vec::from_iter(hits.as_array().unwrap().iter().cloned().map(id_of));
-    for text in [FIX, "no shared word"] {
-        assert_eq!(ids(hits(text)), [&*landed, &*kept], "{text}");
-    }
+    assert_eq!(ids(hits(FIX)), [&*landed, &*kept]);
+    assert_eq!(hits("no shared word"), json!([]));
     holds(&hits(FIX)[0]["body"], &["Landed by the operator", "\nFiles changed: fake-work"]);
     assert!(!prompt(&world, &[]).contains(WORKED));
 
@@ -273,4 +272,51 @@ fn old_landed_work_ranks_above_any_number_of_newer_equals() {
     let hits = world.host(&["memory", "search", FIX, "--limit", "4"]).json();
     let ids: Vec<_> = hits.as_array().unwrap().iter().cloned().map(id_of).collect();
     assert_eq!(ids, ["both", "landed", "checked", "199"]);
+}
+
+#[test]
+fn proven_and_landed_work_comes_first_and_a_landing_lifts_a_verdict() {
+    let world = World::new();
+    let weakened = json!({ "warnings": [{ "kind": "tests-weakened", "detail": "" }] });
+    let proven = json!({ "proof": { "proven": true }, "taskText": "calc rounds sums and totals" });
+    remember(&world, "both", proven.clone(), &[("landed", json!({}))]);
+    remember(&world, "proven", proven, &[]);
+    remember(&world, "overruled", weakened.clone(), &[("landed", json!({}))]);
+    remember(&world, "weakened", weakened, &[]);
+    remember(&world, "plain", json!({ "verified": true }), &[]);
+    let hits = world.host(&["memory", "search", FIX]).json();
+    let ids: Vec<_> = hits.as_array().unwrap().iter().cloned().map(id_of).collect();
+    assert_eq!(ids, ["both", "overruled", "proven", "plain"]);
+    assert_eq!(world.host(&["show", "overruled"]).json()["verdict"], "landed");
+}
+
+#[test]
+fn examples_stay_in_their_repository() {
+    let world = checked(1);
+    world.shell("git remote add origin https://a.test/acme/shop");
+    world.run(&[]).ends("completed");
+    remember(&world, "placeless", json!({ "dir": "", "summary": "From anywhere." }), &[]);
+    world.shell(
+        "git clone -q . ../clone; git worktree add -q ../tree; git init -q ../stranger
+         git clone -q . ../template; git -C ../template remote set-url origin https://a.test/b/blog",
+    );
+    for (dir, is_own) in [("clone", true), ("tree", true), ("stranger", false), ("template", false)]
+    {
+        let told = prompt(&world, &["--dir", &format!("../{dir}")]);
+        holds(&told, &["From anywhere."]);
+        assert_eq!(told.contains("All done."), is_own, "{dir}");
+        let found = world.shell(&format!("cd ../{dir}; hermes-host memory search '{FIX}'"));
+        assert_eq!(found.contains("All done."), is_own, "{dir}");
+    }
+    holds(world.shell("cd ../user; hermes-host memory search calc"), &["All done."]);
+}
+
+#[test]
+fn one_tokens_task_is_no_example_for_anothers() {
+    let world = World::new();
+    remember(&world, "theirs", json!({ "token": "client", "summary": "Their secret." }), &[]);
+    remember(&world, "mine", json!({ "summary": "From the terminal." }), &[]);
+    let served = Served::start(&world, &[]);
+    let preview = served.post("/v1/tasks", json!({ "text": FIX, "dryRun": true })).1.to_string();
+    assert!(preview.contains("From the terminal.") && !preview.contains("secret."), "{preview}");
 }

@@ -85,12 +85,13 @@ fn the_real_model_finds_a_task_that_shares_no_word_and_words_still_count() {
         ],
     );
     let paraphrase = "fix broken login authentication";
-    assert_eq!(best(&search(&world, paraphrase)), "last");
+    assert_eq!(search(&world, paraphrase).json(), json!([]));
     let _model = real_model(&world);
     for (text, id) in [(paraphrase, "login"), ("sluggish dashboard", "slow"), ("E4471", "code")] {
         let done = search(&world, text);
         assert_eq!((&*best(&done), &*done.stderr), (id, ""), "{text}");
     }
+    assert_eq!(search(&world, "translate the invoices into Dutch").json(), json!([]));
     let preview = world.host(&["run", "--dry-run", paraphrase, "--pattern", "hermes-bug-fix"]);
     holds(&preview.json()["systemPrompt"], &["1. Past task: \"users cannot sign in"]);
 }

@@ -27,7 +27,7 @@ fn search(world: &World, text: &str) -> Vec<String> {
 }
 
 #[test]
-fn recall_ranks_by_words_in_any_script_and_fills_up_with_the_latest() {
+fn recall_ranks_by_words_in_any_script_and_gives_only_what_resembles() {
     let world = World::new();
     let tasks = [
         ("stem", "uploads crashing"),
@@ -52,8 +52,9 @@ fn recall_ranks_by_words_in_any_script_and_fills_up_with_the_latest() {
         ("CAFE", "accent"),
         ("\"upload\" OR (NEAR", "stem"),
     ] {
-        assert_eq!(search(&world, text), [id, "newer", "older"], "{text}");
+        assert_eq!(search(&world, text), [id], "{text}");
     }
+    assert!(search(&world, "fix the bug in src/calc.rs").is_empty());
 }
 
 #[test]

@@ -127,5 +127,5 @@ fn local_time(time: &str) -> String {
     time.parse().map_or_else(|_| one_line(time, 16), local)
 }
 
-pub const NONE_OF_THAT_PATTERN: &str =
+const NONE_OF_THAT_PATTERN: &str =
     "That pattern has no tasks. `memory stats` lists those that have.";

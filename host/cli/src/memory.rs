@@ -8,7 +8,7 @@ use serde_json::json;
 use super::args::Memory;
 use super::output::{Output, count, table};
 use super::target::{Statistics, Target};
-use super::{FLUSH_TIME, history, lessons};
+use super::{FLUSH_TIME, lessons};
 use hermes_core::pattern::MemoryHit;
 use hermes_core::verdict::Verdict;
 use hermes_engine::orchestrator::Services;
@@ -21,12 +21,10 @@ pub async fn memory(services: Services, command: Memory, output: Output) -> Resu
     match command {
         Memory::Search { text, pattern, limit, place } => {
             let dir = std::env::current_dir().unwrap_or_default();
-            let query =
-                Query { text, pattern: pattern.clone(), dir: dir.to_string_lossy().into(), limit };
+            let query = Query { text, pattern, dir: dir.to_string_lossy().into(), limit };
             let hits = Target::new(services, &place)?.search(query).await?;
             output.print(&hits, || match hits.is_empty() {
-                true if pattern.is_some() => history::NONE_OF_THAT_PATTERN.into(),
-                true => "Nothing is remembered yet.".into(),
+                true => "No past task that a run here could be given is like that.".into(),
                 false => hits.iter().map(describe_hit).collect(),
             });
         }

@@ -226,6 +226,10 @@ impl TaskRecord {
         let is_empty = self.changes.as_ref().is_some_and(|changes| changes.files.is_empty());
         if self.is_undone {
             Some(Verdict::Undone)
+        } else if self.landed.is_some() && !is_empty {
+            // No task with one of the warnings below lands by itself, so the operator has
+            // overruled it.
+            Some(Verdict::Landed)
         } else if was_warned(WarningKind::TestsWeakened) {
             Some(Verdict::TestsWeakened)
         } else if was_warned(WarningKind::NoChange) {

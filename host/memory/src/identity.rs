@@ -45,14 +45,17 @@ impl Identity {
         };
         let origin = url.map(String::from).or(own.origin);
         let mut commits = own.first_commits;
+        let mut upstream = None;
         // A shallow clone lacks the first commit, but an origin on this machine has it.
         if let Some(source) = origin.as_deref().and_then(local_checkout) {
-            commits.extend(Lineage::of(home, &source).await.first_commits);
+            let source = Lineage::of(home, &source).await;
+            commits.extend(source.first_commits);
+            upstream = source.origin;
         }
         commits.sort();
         commits.dedup();
         let mut marks: Vec<_> = commits.iter().map(|commit| format!("commit-{commit}")).collect();
-        marks.extend(origin.as_deref().map(url_mark));
+        marks.extend(origin.iter().chain(&upstream).map(|url| url_mark(url)));
         let places = vec![folder_mark(top.unwrap_or(dir)), folder_mark(dir)];
         if marks.is_empty() {
             marks.push(places[0].clone());
@@ -139,6 +142,10 @@ fn url_mark(url: &str) -> String {
         None => without_login(url).replacen(':', "/", 1),
     };
     format!("url-{}", short_digest(bare(&address)))
+}
+
+pub(super) fn is_url_mark(mark: &str) -> bool {
+    mark.starts_with("url-")
 }
 
 fn folder_mark(dir: &Path) -> String {

@@ -1,10 +1,10 @@
 //! This module works out what earlier runs change about the next one.
 
-use rusqlite::Result;
+use rusqlite::{Result, params};
 
 use super::Index;
 use super::index::Among;
-use super::recall::{latest, matches};
+use super::recall::matches;
 use super::terms::likeness;
 use hermes_core::history::TaskRecord;
 use hermes_core::task::Intervention;
@@ -13,7 +13,10 @@ use hermes_core::task::Intervention;
 pub fn loop_threshold(index: &Index, pattern: &str, usual: u32) -> Result<(u32, Option<String>)> {
     // Nudges that only the lower threshold brought would keep it low for ever.
     let counts = |it: &Intervention| it.is_loop() && (!it.early || it.stopped);
-    let recent = latest(index, "is_recallable", Some(pattern), RECENT_RUNS)?;
+    let recent = index.select(
+        "WHERE is_recallable AND pattern = ? ORDER BY ended DESC, id DESC LIMIT ?",
+        params![pattern, RECENT_RUNS],
+    )?;
     let looped = recent.iter().filter(|task| task.interventions.iter().any(counts)).count();
     if looped < LOOPED_RUNS || usual <= 2 {
         return Ok((usual, None));
@@ -37,6 +40,6 @@ pub fn taught_route(index: &Index, text: &str) -> Result<Option<(TaskRecord, f32
     Ok(best.map(|(likeness, task)| (task, likeness)))
 }
 
-const RECENT_RUNS: usize = 10;
+const RECENT_RUNS: i64 = 10;
 const LOOPED_RUNS: usize = 3;
 const CLOSE: f32 = 0.6;

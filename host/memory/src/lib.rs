@@ -1,6 +1,7 @@
 //! This crate keeps `memory.jsonl`, the record of every task, and what is learned from it.
 
 mod briefing;
+mod circle;
 mod identity;
 mod index;
 mod journal;
@@ -25,6 +26,7 @@ use rusqlite::Connection;
 use tokio::sync::{Mutex, watch};
 
 pub use self::briefing::Lessons;
+pub use self::circle::Circle;
 pub use self::identity::Identity;
 use self::index::Fault;
 pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend, Verdicts};

@@ -1,16 +1,17 @@
 //! Finds the earlier tasks that are most like a new one.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::{Result, Row, params};
 use serde_json::json;
 
 use super::Index;
-use super::index::{Among, limit, weight};
+use super::circle::Circle;
+use super::index::{Among, limit};
 use super::meaning::Near;
-use super::terms::terms;
+use super::terms::{Topic, terms, text_key};
 use hermes_core::changes::Changes;
 use hermes_core::history::{TaskRecord, TaskStatus};
 use hermes_core::pattern::MemoryHit;
@@ -25,47 +26,42 @@ pub struct Query {
     pub limit: usize,
 }
 
-/// Returns the best matches with their scores and then, with a score of 0, the pattern's latest
-/// tasks. Without `near`, only words count.
+/// Returns the best of the tasks that resemble the query, with their scores. Without `circle`, they
+/// may come from anywhere. Without `near`, only words count.
 pub fn recall(
     index: &Index,
     query: &Query,
+    circle: Option<&Circle>,
     near: Option<&[Near]>,
 ) -> Result<Vec<(TaskRecord, f32)>> {
+    let sources = circle.map(|circle| index.sources_in(circle)).transpose()?;
+    let is_within = |it: &&Near| {
+        sources.as_ref().is_none_or(|sources| sources.binary_search(&it.task.source).is_ok())
+    };
+    let near: Option<Vec<&Near>> = near.map(|near| near.iter().filter(is_within).collect());
+    let alike = near.iter().flatten().filter(|it| it.is_alike());
+    let alike: HashSet<i64> = alike.map(|it| it.task.text_key).collect();
+
+    let among = Among::Examples { pattern: query.pattern.as_deref(), sources: sources.as_deref() };
     let wanted = query.limit.saturating_add(RESERVE);
-    let pattern = query.pattern.as_deref();
-    let mut found = matches(index, &query.text, Among::Examples(pattern), near, wanted)?;
+    let mut found = matches(index, &query.text, among, near.as_deref(), wanted)?;
+    let topic = Topic::of(&query.text);
+    found.retain(|(task, _)| {
+        alike.contains(&text_key(&task.task_text)) || topic.is_shared_by(&task.task_text)
+    });
     for (task, score) in &mut found {
         *score *= if task.dir == query.dir { FAVOUR } else { 1.0 };
     }
     found.sort_by(|a, b| b.1.total_cmp(&a.1));
-    if found.len() < query.limit {
-        let mut fill = latest(index, "is_example", pattern, query.limit)?;
-        fill.retain(|task| found.iter().all(|(it, _)| it.task_id != task.task_id));
-        fill.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-        found.extend(fill.into_iter().map(|task| (task, 0.0)));
-    }
     found.truncate(query.limit);
+    // A stable sort keeps the order of the scores within each rank.
+    found.sort_by_key(|(task, _)| Reverse(merits(task)));
     Ok(found)
 }
 
-/// Returns the latest tasks for which a column of the index is true, newest first.
-pub(super) fn latest(
-    index: &Index,
-    column: &'static str,
-    pattern: Option<&str>,
-    count: usize,
-) -> Result<Vec<TaskRecord>> {
-    match pattern {
-        Some(pattern) => index.select(
-            &format!("WHERE {column} AND pattern = ? ORDER BY ended DESC, id DESC LIMIT ?"),
-            params![pattern, limit(count)],
-        ),
-        None => index.select(
-            &format!("WHERE {column} ORDER BY ended DESC, id DESC LIMIT ?"),
-            [limit(count)],
-        ),
-    }
+/// Counts which of the two a task is: proven, and landed.
+fn merits(task: &TaskRecord) -> u8 {
+    u8::from(task.proven() == Some(true)) + u8::from(task.landed.is_some())
 }
 
 /// Returns the newest tasks that match a full-text expression.
@@ -74,14 +70,18 @@ fn holders(index: &Index, expression: &str, among: Among, count: usize) -> Resul
         "SELECT id FROM words CROSS JOIN tasks ON id = words.rowid
          WHERE words MATCH ?1 AND iif(?2, named, is_example) AND (?3 IS NULL OR pattern = ?3)
          AND (NOT ?2 OR EXISTS (SELECT 1 FROM live_lessons WHERE task = id AND kind = 'route'))
+         AND (?5 IS NULL OR source IN (SELECT value FROM json_each(?5)))
          ORDER BY words.rowid DESC LIMIT ?4",
     )?;
-    let (only_named, pattern) = match among {
-        Among::Examples(pattern) => (false, pattern),
-        Among::Named => (true, None),
+    let (only_named, pattern, sources) = match among {
+        Among::Examples { pattern, sources } => (false, pattern, sources),
+        Among::Named => (true, None, None),
     };
+    let sources = sources.map(|numbers| json!(numbers).to_string());
     select
-        .query_map(params![expression, only_named, pattern, limit(count)], |row| row.get(0))?
+        .query_map(params![expression, only_named, pattern, limit(count), sources], |row| {
+            row.get(0)
+        })?
         .collect()
 }
 
@@ -91,7 +91,7 @@ pub(super) fn matches(
     index: &Index,
     text: &str,
     among: Among,
-    near: Option<&[Near]>,
+    near: Option<&[&Near]>,
     count: usize,
 ) -> Result<Vec<(TaskRecord, f32)>> {
     let by_words = bm25(index, text, among, count)?;
@@ -125,11 +125,11 @@ impl Scored {
 }
 
 /// Mixes the cosine with BM25, scaled to its best hit. It returns `None` if no task has a vector.
-fn mix(by_words: &[Scored], near: &[Near]) -> Option<Vec<Scored>> {
+fn mix(by_words: &[Scored], near: &[&Near]) -> Option<Vec<Scored>> {
     let best_cosine = near.iter().filter_map(|it| it.cosine).reduce(f32::max)?;
     let best = by_words.iter().map(|it| it.score).fold(f32::MIN_POSITIVE, f32::max);
     let by_words: HashMap<i64, f32> = by_words.iter().map(|it| (it.id, it.score / best)).collect();
-    let mixed = near.iter().map(|Near { task, cosine }| {
+    let mixed = near.iter().map(|Near { task, cosine, .. }| {
         let words = by_words.get(&task.id).copied().unwrap_or(0.0);
         // A task that waits for its vector is taken to be as near as its words say.
         let cosine = cosine.unwrap_or(words * best_cosine).max(0.0);
@@ -191,6 +191,7 @@ pub fn hit(task: &TaskRecord, score: f32) -> MemoryHit {
         _ => format!("({}) ", task.status),
     };
     let check = match task.verified {
+        Some(true) if task.proven() == Some(true) => "  Check: passed, and proves the change",
         Some(true) => "  Check: passed",
         Some(false) => "  Check: failed",
         None => "",

@@ -1,6 +1,7 @@
 //! This module extracts the words by which a task is found.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 use sha2::{Digest, Sha256};
@@ -46,6 +47,40 @@ pub fn likeness(a: &str, b: &str) -> f32 {
     a.intersection(&b).count() as f32 / ((a.len() * b.len()).max(1) as f32).sqrt()
 }
 
+/// A topic holds the words that set a task apart from other tasks.
+pub struct Topic {
+    words: HashSet<String>,
+    /// The text has only commonplace words, so those are its topic.
+    is_commonplace: bool,
+}
+
+impl Topic {
+    pub fn of(text: &str) -> Self {
+        let telling = telling_terms(text);
+        match telling.is_empty() {
+            true => Self { words: terms(text).into_iter().collect(), is_commonplace: true },
+            false => Self { words: telling, is_commonplace: false },
+        }
+    }
+
+    /// Says whether another text has enough of these words. The shorter of the two sets the measure,
+    /// so that a title can resemble a whole report.
+    pub fn is_shared_by(&self, text: &str) -> bool {
+        let other = match self.is_commonplace {
+            true => terms(text).into_iter().collect(),
+            false => telling_terms(text),
+        };
+        let shared = self.words.intersection(&other).count();
+        shared > 0 && shared as f32 >= LEAST_OVERLAP * self.words.len().min(other.len()) as f32
+    }
+}
+
+fn telling_terms(text: &str) -> HashSet<String> {
+    static STEMS: LazyLock<HashSet<String>> =
+        LazyLock::new(|| terms(COMMONPLACE).into_iter().collect());
+    terms(text).into_iter().filter(|term| !STEMS.contains(term)).collect()
+}
+
 /// Returns a key that stands for a whole text, and is never 0.
 pub fn text_key(text: &str) -> i64 {
     i64::from_le_bytes(Sha256::digest(text).as_chunks().0[0]) | 1
@@ -70,5 +105,12 @@ fn is_unspaced(letter: char) -> bool {
 }
 
 const SEARCHED_CHARS: usize = 2000;
+const LEAST_OVERLAP: f32 = 0.2;
+/// Tasks on any topic have these words.
+const COMMONPLACE: &str = "about add after all also any been before broken bug but c can cannot \
+    change code cpp could did do does doesn don error expected fail failure file fix get go h has \
+    have how i if instead into issue its java js lib like make me more my need new no not now only \
+    our out problem py rb return rs s see should so some src still t test than then there they try \
+    ts up update us use want we were what when where which while why will work would wrong you";
 const FILLERS: &str =
     "a an and are as at be by for from in is it of on or please that the this to was with";

@@ -10,13 +10,15 @@ pub(crate) struct Candidate {
     pub id: i64,
     pub text_key: i64,
     pub weight: f32,
+    pub source: i64,
 }
 
 /// This says which tasks a search may find.
 #[derive(Clone, Copy)]
 pub(crate) enum Among<'a> {
-    /// The search finds the tasks that a run may be given, of one pattern or of all.
-    Examples(Option<&'a str>),
+    /// The search finds the tasks that a run may be given, of one pattern or of all, and from the
+    /// sources with these numbers or from all.
+    Examples { pattern: Option<&'a str>, sources: Option<&'a [i64]> },
     /// The search finds the tasks whose pattern the operator chose, unless that lesson has been
     /// deleted.
     Named,
@@ -44,7 +46,12 @@ impl Index {
 }
 
 fn read(row: &Row) -> Result<Candidate> {
-    Ok(Candidate { id: row.get(0)?, text_key: row.get(1)?, weight: row.get(2)? })
+    Ok(Candidate {
+        id: row.get(0)?,
+        text_key: row.get(1)?,
+        weight: row.get(2)?,
+        source: row.get(3)?,
+    })
 }
 
-const WITH_TEXT: &str = "SELECT id, text_key, weight FROM tasks WHERE text_key IS NOT NULL";
+const WITH_TEXT: &str = "SELECT id, text_key, weight, source FROM tasks WHERE text_key IS NOT NULL";

@@ -7,6 +7,7 @@ mod fault;
 mod finding;
 mod lessons;
 mod rows;
+mod sources;
 mod totals;
 
 use rusqlite::{Connection, Params, Result, Row, params};
@@ -15,7 +16,6 @@ pub(super) use self::candidates::{Among, Candidate};
 pub(super) use self::fault::Fault;
 pub use self::finding::Spend;
 pub(super) use self::lessons::Told;
-pub(super) use self::rows::weight;
 pub use self::totals::{GroupStats, Grouping, PatternStats, Verdicts};
 use crate::json_column::from_column;
 use hermes_core::budget::{Charge, DailyLimits, Ledger, PaidAttempt};

@@ -10,7 +10,7 @@ impl Index {
     pub(super) fn store(&self, task: &TaskRecord) -> Result<()> {
         let mut upsert = self.db.prepare_cached(
             "INSERT OR REPLACE INTO tasks
-             VALUES ((SELECT id FROM tasks WHERE task_id = ?1), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
+             VALUES ((SELECT id FROM tasks WHERE task_id = ?1), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
         )?;
         let id = upsert.insert(params![
             task.task_id,
@@ -27,6 +27,7 @@ impl Index {
             task.is_recallable() && !task.is_set_aside(),
             weight(task),
             (!task.task_text.is_empty()).then(|| text_key(&task.task_text)),
+            self.source_number(task)?,
         ])?;
         self.store_lessons(id, task)?;
         let record = serde_json::to_string(task).unwrap_or_default();
@@ -64,11 +65,12 @@ impl Index {
     }
 }
 
-/// Returns the number by which a task's score is multiplied. Either factor outweighs recency, which
+/// Returns the number by which a task's score is multiplied. Each factor outweighs recency, which
 /// adds at most a fifth.
-pub(crate) fn weight(task: &TaskRecord) -> f32 {
+fn weight(task: &TaskRecord) -> f32 {
     let landed = if task.landed.is_some() { 1.4 } else { 1.0 };
-    landed * if task.verified == Some(true) { 1.25 } else { 1.0 }
+    let proven = if task.proven() == Some(true) { 1.4 } else { 1.0 };
+    landed * proven * if task.verified == Some(true) { 1.25 } else { 1.0 }
 }
 
 /// Returns when the task ended, in milliseconds since 1970, or `None` if it has not ended.
@@ -77,18 +79,19 @@ pub(super) fn ended_at(task: &TaskRecord) -> Option<i64> {
     Some(task.occurred_at.parse().map_or(0, jiff::Timestamp::as_millisecond))
 }
 
-pub(super) const VERSION: i32 = 6;
+pub(super) const VERSION: i32 = 7;
 pub(super) const SCHEMA: &str = "
     CREATE TABLE progress (position, fingerprint, length, changed);
     INSERT INTO progress VALUES (0, '', 0, 0);
     CREATE TABLE malformed (position INTEGER PRIMARY KEY);
     CREATE TABLE tasks (id INTEGER PRIMARY KEY, task_id TEXT UNIQUE, pattern TEXT, status TEXT,
                         ended INTEGER, cost REAL, job BLOB, is_recallable, named, is_open, worktree, is_pushed,
-                        is_example, weight REAL, text_key INTEGER);
+                        is_example, weight REAL, text_key INTEGER, source INTEGER);
+    CREATE TABLE sources (id INTEGER PRIMARY KEY, source TEXT UNIQUE);
     CREATE INDEX by_worktree ON tasks (worktree) WHERE worktree IS NOT NULL;
     CREATE INDEX pushed ON tasks (id) WHERE is_pushed;
     CREATE INDEX by_pattern ON tasks (pattern, ended) WHERE is_recallable;
-    CREATE INDEX examples ON tasks (pattern, ended, id, weight, text_key, is_example) WHERE is_example;
+    CREATE INDEX examples ON tasks (pattern, ended, id, weight, text_key, source, is_example) WHERE is_example;
     CREATE INDEX by_ending ON tasks (ended);
     CREATE INDEX by_job ON tasks (job, ended);
     CREATE INDEX open ON tasks (id) WHERE is_open;

@@ -49,6 +49,14 @@ struct Embedded {
 pub struct Near {
     pub(super) task: Candidate,
     pub(super) cosine: Option<f32>,
+    /// The task resembles the text if its cosine is at least this.
+    floor: f32,
+}
+
+impl Near {
+    pub(super) fn is_alike(&self) -> bool {
+        self.cosine.is_some_and(|cosine| cosine >= self.floor)
+    }
 }
 
 /// This says how many of the missing vectors a search waits for.
@@ -167,8 +175,11 @@ impl Embedded {
         cosines: HashMap<i64, f32>,
         wait: Wait,
     ) -> Vec<Near> {
+        // Some models put even unrelated texts close together. The fixed sentence shows how close.
+        let unrelated = self.vector.cosine(&self.model.sample).clamp(0.0, 0.9);
+        let floor = unrelated + LEAST_NEARNESS * (1.0 - unrelated);
         let with_cosine =
-            |task: Candidate| Near { cosine: cosines.get(&task.text_key).copied(), task };
+            |task: Candidate| Near { cosine: cosines.get(&task.text_key).copied(), task, floor };
         let mut near: Vec<Near> = tasks.into_iter().map(with_cosine).collect();
         let missing: Vec<_> =
             near.iter().filter(|it| it.cosine.is_none()).map(|it| it.task).collect();
@@ -196,5 +207,7 @@ impl Embedded {
     }
 }
 
+/// A task resembles a text from this part of the way between an unrelated text and the same text.
+const LEAST_NEARNESS: f32 = 0.3;
 /// An endpoint that has failed is left alone for this long.
 const REST: Duration = Duration::from_secs(10);

@@ -44,7 +44,8 @@ pub struct Search {
     text: String,
     /// Only this pattern's tasks are searched.
     pattern: Option<String>,
-    /// Tasks in this folder rank a little higher.
+    /// Only the tasks that a run in this folder may be given are searched. A folder outside the
+    /// host's roots counts as none.
     dir: Option<String>,
     /// The limit is 5 by default, and at most 1,000.
     limit: Option<usize>,
@@ -98,7 +99,9 @@ pub async fn stats(
 )]
 pub async fn search(State(api): Shared, Body(body): Body<Search>) -> Reply<Json<Vec<MemoryHit>>> {
     let Search { text, pattern, dir, limit } = body;
-    let (dir, limit) = (dir.unwrap_or_default(), limit.unwrap_or(5));
+    let is_served =
+        |dir: &String| std::fs::canonicalize(dir).is_ok_and(|real| api.roots.hold(&real));
+    let (dir, limit) = (dir.filter(is_served).unwrap_or_default(), limit.unwrap_or(5));
     if limit > MOST_HITS {
         return Err(Problem::bad_request(format!(
             "a search gives at most {MOST_HITS} tasks. Lower its limit"

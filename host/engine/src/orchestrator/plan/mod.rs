@@ -13,13 +13,16 @@ use crate::delivery::Delivery;
 use hermes_agents::Runners;
 use hermes_config::{Config, ConfigSource};
 use hermes_core::event::{Observer, Progress};
+use hermes_core::history::TaskRecord;
 use hermes_core::pattern::{Brief, MemoryHit};
 use hermes_core::plan::Plan;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
 use hermes_core::task::Task;
 use hermes_core::workflow::WorkflowMemory;
-use hermes_memory::{Audience, FileMemory, Identity, Lessons, Query, Wait, loop_threshold, recall};
+use hermes_memory::{
+    Audience, Circle, FileMemory, Identity, Lessons, Query, Wait, loop_threshold, recall,
+};
 use hermes_wasm::Plugin;
 
 /// This holds a pattern's plan for one task, before the grant is applied.
@@ -58,10 +61,12 @@ impl Planner {
         let (repository, audience) = (self.repository(task).await, audience(plugin));
         let (wanted, usual) = (query.clone(), config.loop_threshold);
         let (place, hearer) = (repository.clone(), audience.clone());
+        let circle = Circle::new(&repository, task.token.clone());
+        let own_circle = circle.clone();
         let near = self.near(config, &query, Wait::ForNewest).await;
         let remembered = self.memory.try_ask(move |index| {
             let briefing = Lessons::gather(index, &wanted.text, &place, &hearer)?;
-            let similar = recall(index, &wanted, near.as_deref())?;
+            let similar = recall(index, &wanted, Some(&own_circle), near.as_deref())?;
             Ok((similar, briefing, loop_threshold(index, &hearer.pattern, usual)?))
         });
         let (similar, briefing, (loop_threshold, adaptation)) =
@@ -69,7 +74,8 @@ impl Planner {
                 (self.observer)(Progress::Warning(&format!("going on without memory: {error}")));
                 (Vec::new(), Lessons::default(), (usual, None))
             });
-        let past = self.recall(config, brief, query, similar, |it| audience.may_hear_of(it)).await;
+        let may_hear_of = |past: &TaskRecord| audience.may_hear_of(past) && circle.holds(past);
+        let past = self.recall(config, brief, query, similar, may_hear_of).await;
         let broken = |cause: String| Reason::new(ReasonCode::PatternBroken, cause);
         let plan = plugin.pattern().map_err(broken)?.prepare(brief, &past).await;
         let mut plan = plan.map_err(|why| {

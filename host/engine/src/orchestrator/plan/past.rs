@@ -1,10 +1,13 @@
 //! Finds the earlier tasks that a pattern is shown.
 
+use std::path::Path;
+
 use super::Planner;
 use hermes_config::Config;
 use hermes_core::history::TaskRecord;
 use hermes_core::pattern::{Brief, MemoryHit};
-use hermes_memory::{Near, Query, Wait, hit, recall};
+use hermes_git::top_of;
+use hermes_memory::{Circle, Identity, Index, Near, Query, Wait, hit, recall};
 use hermes_util::error::Result;
 
 impl Planner {
@@ -22,10 +25,14 @@ impl Planner {
             None => Vec::new(),
         };
         // A plugin may not know what has become of a task, but the file does.
-        for task in self.records_of(&hits).await {
-            if task.is_set_aside() || !may_hear_of(&task) {
-                hits.retain(|hit| hit.task_id != task.task_id);
+        match self.records_of(&hits).await {
+            Ok(tasks) => {
+                for task in tasks.iter().filter(|it| it.is_set_aside() || !may_hear_of(it)) {
+                    hits.retain(|hit| hit.task_id != task.task_id);
+                }
             }
+            // Any of the hits may be another repository's.
+            Err(_) => hits.clear(),
         }
         // A service may take minutes to index what it was sent.
         if hits.is_empty() {
@@ -39,15 +46,15 @@ impl Planner {
         hits
     }
 
-    async fn records_of(&self, hits: &[MemoryHit]) -> Vec<TaskRecord> {
+    async fn records_of(&self, hits: &[MemoryHit]) -> Result<Vec<TaskRecord>> {
         if hits.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let ids: Vec<String> = hits.iter().map(|hit| hit.task_id.clone()).collect();
         let known = self
             .memory
             .try_ask(move |index| ids.iter().filter_map(|id| index.task(id).transpose()).collect());
-        known.await.unwrap_or_default()
+        known.await
     }
 
     /// Returns what `recall` would give a task with this text.
@@ -55,9 +62,24 @@ impl Planner {
         let (config, wanted) = (self.config.load()?, query.clone());
         let brief = Brief::for_runner("search", &query.text, &config.runner);
         let near = self.near(&config, &query, Wait::ForAll).await;
-        let from_file =
-            self.memory.ask(move |index| recall(index, &wanted, near.as_deref())).await?;
-        Ok(self.recall(&config, &brief, query, from_file, |_| true).await)
+        let circle = self.circle_at(query.dir.as_ref()).await?;
+        let own_circle = circle.clone();
+        let find =
+            move |index: &Index| recall(index, &wanted, own_circle.as_ref(), near.as_deref());
+        let from_file = self.memory.ask(find).await?;
+        let may_hear_of = |past: &TaskRecord| circle.as_ref().is_none_or(|it| it.holds(past));
+        Ok(self.recall(&config, &brief, query, from_file, may_hear_of).await)
+    }
+
+    /// Returns the circle of a run in this folder. A folder that is outside git and has had no task
+    /// is no project, so a search from there has no bounds.
+    async fn circle_at(&self, dir: &Path) -> Result<Option<Circle>> {
+        let Ok(dir) = dir.canonicalize() else { return Ok(None) };
+        let circle = Circle::new(&Identity::of(&self.config.home, &dir, None).await, None);
+        let own = circle.clone();
+        let is_project = top_of(&dir).is_some()
+            || self.memory.ask(move |index| index.has_tasks_of(&own)).await?;
+        Ok(is_project.then_some(circle))
     }
 
     pub(super) async fn near(
