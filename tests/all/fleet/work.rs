@@ -16,7 +16,8 @@ fn one_host_takes_a_task_another_runs_it_and_a_third_follows_and_approves() {
         says("Copied it."),
     ]));
     let request = with(by_url(&world), "labels", json!(["gpu"]));
-    let config = "serve.repos = ['file:///**']\nserve.lease = '10s'\ngate.rules = [{ command = 'sed *', tier = 'confirm' }]";
+    let config =
+        "serve.repos = ['file:///**']\ngate.rules = [{ command = 'sed *', tier = 'confirm' }]";
     let fleet = Fleet::new(world.bare(), config);
     let [taker, runner, watcher] = [
         ("a", fleet.launch("a", &[])),
@@ -47,7 +48,7 @@ fn one_host_takes_a_task_another_runs_it_and_a_third_follows_and_approves() {
     holds(fleet.on("a", &["memory", "search", FIX]).exits(0).stdout, &[&id]);
 
     let mut logs = runner.process.stderr();
-    runner.kill();
+    fleet.kill(runner);
     fleet.world.shell("rm -rf ../b ../b-worktrees");
     let branch = act(&watcher, &id, "land", json!({}))["branch"].clone();
     let landed =
@@ -82,6 +83,8 @@ fn a_task_with_a_folder_stays_with_its_host_whichever_is_asked() {
     assert!(fleet.world.has("one") && !fleet.world.has("two"));
     let branch = act(&other, &id, "land", json!({}))["branch"].clone();
     assert_eq!(fleet.world.shell(&format!("git show {branch}:one")), "one\n");
+    let refusal = other.post(&format!("/v1/tasks/{next}/land"), json!({})).1;
+    assert_eq!([&refusal["code"], &refusal["remedy"]["kind"]], ["conflict", "redo"]);
     fleet.on("b", &["retry", &id]).refuses(&["another host", "--url"]);
 
     owner.process.signal(rustix::process::Signal::TERM);

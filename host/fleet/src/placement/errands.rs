@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::AmongHosts;
 use crate::postgres::{Fleet, LARGEST_PATCH, Parcel};
+use hermes_core::reason::Reason;
+use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_engine::tasks::{Diff, Placement, Refusal, Tasks, Work};
 use hermes_store::Store;
@@ -17,6 +19,9 @@ use hermes_util::text::short_id;
 enum Reply {
     Done(Value),
     Refused(String),
+    Barred(String, Remedy),
+    Unusable(Reason),
+    NoSuchTask(String),
     Busy(String),
 }
 
@@ -35,6 +40,9 @@ impl AmongHosts {
         match serde_json::from_str(&reply).map_err(|_| Refusal::misfit())? {
             Reply::Done(result) => Ok(Some(result)),
             Reply::Refused(why) => Err(Refusal::Conflict(why)),
+            Reply::Barred(cause, remedy) => Err(Refusal::Barred(cause, remedy)),
+            Reply::Unusable(reason) => Err(Refusal::Unusable(reason)),
+            Reply::NoSuchTask(id) => Err(Refusal::NoSuchTask(id)),
             Reply::Busy(why) => Err(Error::Busy(why).into()),
         }
     }
@@ -97,6 +105,11 @@ pub async fn run_errand(tasks: &Tasks, request: &str) -> String {
     let reply = match result.await {
         Ok(result) => Reply::Done(result),
         Err(Refusal::Failed(error)) if error.may_pass() => Reply::Busy(error.to_string()),
+        Err(Refusal::Barred(cause, remedy) | Refusal::Mistaken(cause, remedy)) => {
+            Reply::Barred(cause, remedy)
+        }
+        Err(Refusal::Unusable(reason)) => Reply::Unusable(reason),
+        Err(Refusal::NoSuchTask(id)) => Reply::NoSuchTask(id),
         Err(refusal) => Reply::Refused(refusal.to_string()),
     };
     json!(reply).to_string()
