@@ -16,6 +16,7 @@ mod conformance;
 mod control;
 mod crashes;
 mod defaults;
+mod endings;
 mod eval;
 mod fleet;
 mod forgetting;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use hermes_core::agent::{AgentCommand, AgentEvent};
 
@@ -19,6 +19,9 @@ pub struct Link {
     /// The flag is set once the agent has confirmed that the host hears of each of its calls.
     #[doc(hidden)]
     pub reports_calls: Arc<AtomicBool>,
+    /// The host leaves a remark for the agent here.
+    #[doc(hidden)]
+    pub aside: watch::Sender<Option<String>>,
 }
 
 impl Link {
@@ -27,7 +30,13 @@ impl Link {
     pub fn new() -> (Self, mpsc::UnboundedSender<AgentCommand>, mpsc::Receiver<AgentEvent>) {
         let (events, event_receiver) = mpsc::channel(64);
         let (command_sender, commands) = mpsc::unbounded_channel();
-        let link = Self { events, commands, early: VecDeque::new(), reports_calls: Arc::default() };
+        let link = Self {
+            events,
+            commands,
+            early: VecDeque::new(),
+            reports_calls: Arc::default(),
+            aside: watch::Sender::new(None),
+        };
         (link, command_sender, event_receiver)
     }
 
@@ -39,6 +48,12 @@ impl Link {
     #[doc(hidden)]
     pub fn confirm_reporting(&self) {
         self.reports_calls.store(true, Ordering::Relaxed);
+    }
+
+    /// Takes what the host wants the agent to hear without being interrupted, such as that its
+    /// money is running out. A runner asks whenever it can pass such a remark on.
+    pub fn take_aside(&self) -> Option<String> {
+        self.aside.send_replace(None)
     }
 
     /// Returns the host's next command, or `None` when the run must end. It is safe to cancel.

@@ -1,5 +1,7 @@
 //! Describes why an agent has stopped short, and which kind of remedy could help.
 
+use hermes_core::agent::AgentEvent;
+
 /// A setback says why an agent has stopped short.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setback {
@@ -37,15 +39,10 @@ impl Setback {
         let (cure, advice) = match status {
             401 | 403 => (Cure::Nothing, log_in),
             402 => (Cure::Nothing, ADD_CREDIT),
-            404 => (
-                Cure::Nothing,
-                "Check the model's name and the endpoint, or choose another model (--model).",
-            ),
+            404 => (Cure::Nothing, CHECK_MODEL),
             413 => (Cure::FreshSession, MAKE_SMALLER),
             429 => (Cure::Waiting, "Wait for the limit to lift, and run the task again."),
-            408 | 409 | 500.. => {
-                (Cure::Waiting, "Run the task again later, or with another model (--model).")
-            }
+            408 | 409 | 500.. => (Cure::Waiting, AWAIT_MODEL),
             _ => (Cure::FreshSession, "Check that the endpoint supports this agent and model."),
         };
         Self { cause, cure, advice }
@@ -55,13 +52,19 @@ impl Setback {
         format!("{}. {}", self.cause, self.advice)
     }
 
-    /// Says whether the blame lies with how the model took the task, and not with the service, the
+    /// Returns the event that lays the blame on the model, unless it lies with the service, the
     /// login or the machine.
-    pub fn blames_the_model(&self) -> bool {
-        [MAKE_SMALLER, REWORD].contains(&self.advice)
+    pub fn blame(&self) -> Option<AgentEvent> {
+        match self.advice {
+            MAKE_SMALLER | REWORD => Some(AgentEvent::ModelGaveUp),
+            CHECK_MODEL | AWAIT_MODEL => Some(AgentEvent::ModelUnavailable),
+            _ => None,
+        }
     }
 }
 
+const CHECK_MODEL: &str = "Check the model's name and the endpoint.";
+const AWAIT_MODEL: &str = "Run the task again later.";
 pub const REWORD: &str = "The model declined the task. Reword it.";
 pub const ADD_CREDIT: &str = "Add credit to the account, and run the task again.";
 pub const MAKE_SMALLER: &str = "Make the task or its attachments smaller, and run it again.";

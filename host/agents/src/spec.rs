@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tempfile::TempDir;
 
-use hermes_config::McpServer;
+use hermes_config::{McpServer, Price};
 use hermes_core::attachment::Attachment;
 use hermes_sandbox::launch::Launcher;
 
@@ -53,6 +53,12 @@ pub struct RunSpec {
     /// The runner waits for these times in turn while the model service fails again and again.
     #[doc(hidden)]
     pub recovery_waits: Vec<Duration>,
+    /// The host waits this long for a reply to begin. Zero means no limit.
+    #[doc(hidden)]
+    pub request_timeout: Duration,
+    /// These prices count in place of the agent's own.
+    #[doc(hidden)]
+    pub prices: BTreeMap<String, Price>,
     #[doc(hidden)]
     pub mcp_servers: BTreeMap<String, McpServer>,
     #[doc(hidden)]

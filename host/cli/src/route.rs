@@ -78,7 +78,7 @@ pub async fn route(
             .map_err(unreadable)?
         {
             0 => break,
-            length if length > LONGEST_TASK => return Err(too_long()),
+            length if length > LONGEST_TASK => return Err(too_long().into()),
             _ => {}
         }
         let text = decode_text(&line, LONGEST_TASK)

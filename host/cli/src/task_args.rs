@@ -25,7 +25,7 @@ pub fn task_text(argument: String) -> Result<String> {
     let read = std::io::stdin().take(LONGEST_TASK as u64 + 1).read_to_end(&mut bytes);
     match read.map_err(TextFault::Unreadable).and_then(|_| decode_text(&bytes, LONGEST_TASK)) {
         Ok(text) => Ok(text.trim_end().into()),
-        Err(TextFault::TooLong(_)) => Err(too_long()),
+        Err(TextFault::TooLong(_)) => Err(too_long().into()),
         Err(fault) => Err(fault.in_file("the task on stdin").into()),
     }
 }

@@ -11,6 +11,7 @@ mod home;
 mod host_rule;
 mod limits;
 mod plugin;
+mod price;
 mod problem;
 mod project;
 mod publishers;
@@ -40,6 +41,7 @@ pub use self::home::Home;
 pub use self::host_rule::{Host, HostRule};
 pub use self::limits::SandboxLimits;
 pub use self::plugin::{DEFAULT_INBOX, PluginConfig};
+pub use self::price::Price;
 use self::problem::{config_error, read_settings};
 pub use self::problem::{explain, in_key};
 pub use self::project::{PROJECT_FILE, PathGlobs, ProjectConfig};
@@ -73,12 +75,15 @@ pub struct Config {
     pub claude_bin: PathBuf,
     pub steer: Steer,
     pub model: Option<String>,
+    pub prices: BTreeMap<String, Price>,
     #[serde(deserialize_with = "runner::waits")]
     pub recovery_waits: Vec<Duration>,
     #[serde(deserialize_with = "deserialize_duration")]
     pub stuck_timeout: Duration,
     #[serde(deserialize_with = "deserialize_duration")]
     pub tool_timeout: Duration,
+    #[serde(deserialize_with = "deserialize_duration")]
+    pub request_timeout: Duration,
     #[serde(deserialize_with = "deserialize_duration")]
     pub time_limit: Duration,
     #[serde(deserialize_with = "deserialize_duration")]
@@ -129,9 +134,11 @@ impl Default for Config {
             claude_bin: "claude".into(),
             steer: Steer::Interrupt,
             model: None,
+            prices: BTreeMap::new(),
             recovery_waits: runner::RECOVERY_WAITS.into(),
             stuck_timeout: Duration::from_secs(60),
             tool_timeout: Duration::from_mins(30),
+            request_timeout: Duration::from_mins(10),
             time_limit: Duration::from_hours(4),
             verify_timeout: Duration::from_mins(10),
             confirm_timeout: Duration::from_hours(4),
@@ -230,6 +237,11 @@ impl Config {
         }
         if self.daily_budget_usd.is_some_and(|budget| !is_amount(budget)) {
             return Err("daily-budget-usd must be above 0. Remove it for no budget".into());
+        }
+        if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
+            return Err(format!(
+                "[prices.{model:?}] takes dollars for a million tokens, each 0 or more"
+            ));
         }
         let mut folders =
             self.trusted_folders.iter().chain(&self.serve.roots).chain(&self.worktree_dir);

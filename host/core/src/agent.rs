@@ -175,6 +175,14 @@ pub enum AgentEvent {
     Denied(ToolCall),
     /// This model answers the main agent from here on.
     Model(String),
+    /// The main agent has sent its model a request, and waits for the reply to begin.
+    Requesting,
+    /// The reply to that request has begun to arrive.
+    Replying,
+    /// A model whose price is not known has worked, and the reported cost leaves it out.
+    Unpriced,
+    /// The failure that follows may not happen with another model.
+    ModelUnavailable,
 }
 
 impl AgentEvent {

@@ -183,6 +183,8 @@ pub struct Tally {
     pub withheld: u32,
     /// This much time counts against the time limit.
     pub worked: Duration,
+    /// A model whose price is not known has worked, and `cost_usd` leaves it out.
+    pub has_unpriced_work: bool,
 }
 
 /// A watcher's memory passes from one consultation to the next.

@@ -68,6 +68,12 @@ impl Plan {
         self.hint("expects-proof") == Some("true")
     }
 
+    /// Takes back the hints that a change, or proof of one, is expected.
+    #[doc(hidden)]
+    pub fn expect_no_change(&mut self) {
+        self.hints.retain(|(key, _)| key != "expects-changes" && key != "expects-proof");
+    }
+
     /// Makes a plan with no system prompt, cost cap or hints.
     pub fn new(prompt: impl Into<String>, tools: &[&str]) -> Self {
         let allowed_tools = tools.iter().map(|&tool| tool.into()).collect();

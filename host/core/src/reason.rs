@@ -45,7 +45,7 @@ pub enum ReasonCode {
     DailyAttempts,
     /// The task has reached its cost cap.
     CostCap,
-    /// A runner that reports no cost has reached its limit of calls.
+    /// A run whose cost cannot be followed has reached its limit of calls.
     CallLimit,
     /// The task has reached its time limit.
     TimeLimit,
@@ -86,6 +86,8 @@ pub enum ReasonCode {
     CheckFailed,
     /// The agent's answer does not fit the pattern's schema.
     BadAnswer,
+    /// The agent has finished without a word, even when it was asked again.
+    NoAnswer,
     /// The agent has finished, and `strict` does not accept its work.
     NotAccepted,
     /// The host no longer serves the task's folder or repository.
@@ -171,6 +173,7 @@ impl ReasonCode {
             | Self::UsageLimit
             | Self::CheckFailed
             | Self::BadAnswer
+            | Self::NoAnswer
             | Self::NotAccepted
             | Self::NotServed
             | Self::HostShutDown

@@ -6,6 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::task::Spelling;
+
 /// A remedy is what the operator can do about an ending or a refusal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -39,9 +41,33 @@ pub enum Remedy {
     /// Run the task where somebody can be asked.
     RunAttended,
     /// Give the task a higher cost cap.
-    RaiseCostCap,
+    RaiseCostCap {
+        /// This shell command has a follow-up go on from where the task stopped.
+        command: Option<String>,
+    },
     /// Give the task a higher time limit.
     RaiseTimeLimit,
+    /// Raise the setting whose limit has stopped the task.
+    RaiseSetting {
+        /// The setting has this key in `config.toml`.
+        key: String,
+        /// This flag sets it for one task, if there is such a flag.
+        flag: Option<String>,
+    },
+    /// Run the task with another model.
+    OtherModel,
+    /// Say what the task is.
+    DescribeTask,
+    /// Give an option of the task another value, or leave it out.
+    CorrectOption {
+        /// The option has this name in the API.
+        name: String,
+    },
+    /// Leave out options of the task.
+    DropOptions {
+        /// The options have these names in the API.
+        names: Vec<String>,
+    },
     /// Wait for room in the day's budget, raise the budget, or lower the task's cap.
     #[serde(rename_all = "camelCase")]
     FitBudget {
@@ -72,6 +98,18 @@ pub enum Remedy {
     },
     /// Have the task work in its folder, and not in a worktree.
     WorkInPlace,
+    /// Have the task work in a worktree.
+    UseWorktree,
+    /// Install the plugin under another name.
+    NamePlugin,
+    /// Install the wanted version of a plugin from its source.
+    InstallPlugin,
+    /// Say what the plugin is to be granted.
+    ChooseGrant,
+    /// Grant the pattern hosts for its runs, in place of origins.
+    GrantHosts,
+    /// Grant the plugin origins, in place of hosts or the sandbox.
+    GrantOrigins,
     /// Name a folder inside the host's roots, or give the host another root.
     ServedFolder,
     /// Look for the task in the list of tasks.
@@ -106,7 +144,27 @@ impl fmt::Display for Remedy {
             Self::Grant { command, .. } => write!(out, "To grant them:\n{command}"),
             Self::Approve { command } => write!(out, "To give it:\n{command}"),
             Self::RunAttended => write!(out, "Run it at a terminal, or submit it."),
-            Self::RaiseCostCap => write!(out, "Raise it with --cost-cap."),
+            Self::RaiseCostCap { command: None } => write!(out, "Raise it with --cost-cap."),
+            Self::RaiseCostCap { command: Some(command) } => write!(
+                out,
+                "Its work so far is kept. To go on from there, with a new cap that --cost-cap \
+                 can set:\n{command}"
+            ),
+            Self::RaiseSetting { key, flag: None } => write!(out, "Raise {key} in config.toml."),
+            Self::RaiseSetting { key, flag: Some(flag) } => {
+                write!(out, "Raise it with {flag}, or with {key} in config.toml.")
+            }
+            Self::OtherModel => write!(out, "Or choose another model with --model."),
+            Self::DescribeTask => {
+                write!(out, "Say what to do, such as: hermes-host run \"fix the bug in calc.py\"")
+            }
+            Self::CorrectOption { name } => {
+                write!(out, "Correct {}, or leave it out", Spelling::Flag.spell(name))
+            }
+            Self::DropOptions { names } => {
+                let flags: Vec<_> = names.iter().map(|name| Spelling::Flag.spell(name)).collect();
+                write!(out, "Leave out {}", flags.join(", "))
+            }
             Self::RaiseTimeLimit => write!(out, "Raise it with --time-limit."),
             Self::FitBudget { left_usd } => {
                 write!(out, "Wait, ")?;
@@ -130,6 +188,14 @@ impl fmt::Display for Remedy {
             Self::GiveParameter { name } => write!(out, "Pass --param {name}=VALUE"),
             Self::DropParameter { name } => write!(out, "Leave out --param {name}"),
             Self::WorkInPlace => write!(out, "To work in that folder itself, pass --in-place"),
+            Self::UseWorktree => write!(out, "To work in a worktree, pass --worktree."),
+            Self::NamePlugin => write!(out, "Give the name with --name"),
+            Self::InstallPlugin => write!(out, "Use `plugin install` with the one you want"),
+            Self::ChooseGrant => {
+                write!(out, "Pass --requested, or --tools A,B and --max-cost USD")
+            }
+            Self::GrantHosts => write!(out, "Use --hosts for what its runs may reach"),
+            Self::GrantOrigins => write!(out, "Use --origin"),
             Self::ServedFolder => write!(out, "Start `serve` with another --root"),
             Self::FindTask => write!(out, "`hermes-host history` lists them"),
             Self::SeeWarnings { task } => write!(out, "`show {task}` gives its warnings"),

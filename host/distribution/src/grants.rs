@@ -1,13 +1,14 @@
 //! Gives a plugin its grant, takes that away, and turns the plugin off and on.
 
-use super::installer::Installer;
+use super::installer::{Installer, mistake};
 use super::shelf::Shelf;
 use hermes_config::{
     GrantRecord, remove_grant, write_disabled, write_grant, write_sandboxed_grant,
 };
+use hermes_core::remedy::Remedy;
 use hermes_core::tools::{has_shell, unique};
-use hermes_engine::tasks::KeptVersions;
-use hermes_util::error::{Error, Result};
+use hermes_engine::tasks::{KeptVersions, Refusal};
+use hermes_util::error::Result;
 use hermes_wasm::grant::Grant;
 use hermes_wasm::{Plugin, Source};
 
@@ -36,24 +37,23 @@ impl GrantWish {
 impl Installer<'_> {
     /// Grants what is wished. What the wish does not mention stays as it was, unless it was granted
     /// to other bytes.
-    pub fn grant(self, plugin: &Plugin, wish: GrantWish) -> Result<()> {
+    pub fn grant(self, plugin: &Plugin, wish: GrantWish) -> Result<(), Refusal> {
         let name = &plugin.name;
-        let refuse = |why: &str| Error::Usage(format!("cannot grant {name}: {why}"));
+        let refuse = |why: &str| Refusal::Invalid(format!("cannot grant {name}: {why}"));
+        let mistake = |why: &str, remedy| Err(mistake("grant", name, why, remedy));
         plugin.loaded.as_ref().map_err(|why| refuse(why))?;
         if wish.origins.is_some() && plugin.kind() == "pattern" {
-            return Err(refuse(
-                "a pattern gets no network of its own. --origin is for memory and channel plugins, and --hosts is for a pattern's runs",
-            ));
+            let why =
+                "a pattern gets no network of its own. Origins are for memory and channel plugins";
+            return mistake(why, Remedy::GrantHosts);
         }
         if (wish.hosts.is_some() || wish.sandbox) && plugin.kind() != "pattern" {
-            return Err(refuse("--hosts and --sandbox are for patterns. Use --origin"));
+            return mistake("hosts and the sandbox are for patterns", Remedy::GrantOrigins);
         }
         let current = plugin.current_record();
         let amends_grant = current.is_some() && (wish.follow_updates || wish.sandbox);
         if !wish.names_powers() && !amends_grant {
-            return Err(refuse(
-                "say what it gets, with --requested, or with --tools A,B and --max-cost USD",
-            ));
+            return mistake("say what it gets", Remedy::ChooseGrant);
         }
         let base = if wish.requested { as_requested(plugin) } else { current.unwrap_or_default() };
         let names = |tools: Vec<String>| {

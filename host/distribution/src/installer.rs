@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 
 use super::change::Change;
 use super::download::verify_digest;
@@ -10,7 +10,8 @@ use super::fetch::{Fetched, fetch, name_in};
 use super::shelf::Shelf;
 use super::signature::{check_policy, spoken_signer};
 use hermes_config::{Config, GrantRecord, Home, SandboxLimits, remove_grant, write_grant};
-use hermes_engine::tasks::KeptVersions;
+use hermes_core::remedy::Remedy;
+use hermes_engine::tasks::{KeptVersions, Refusal};
 use hermes_store::Store;
 use hermes_util::error::{AtPath, Error, Result};
 use hermes_wasm::skill::{Package, Skill};
@@ -47,7 +48,7 @@ pub(super) struct Candidate {
 }
 
 impl Installer<'_> {
-    pub async fn install(self, wanted: Wanted) -> Result<Plugin> {
+    pub async fn install(self, wanted: Wanted) -> Result<Plugin, Refusal> {
         let Wanted { origin, name, digest, is_lasting, may_replace } = wanted;
         let guess = name.clone().unwrap_or_else(|| name_in(&origin.source));
         let fetched = fetch_aloud(&origin, self.config.plugin(&guess).limits, self.tell).await;
@@ -57,7 +58,7 @@ impl Installer<'_> {
             || (may_replace && (!fetched.is_built || has_name_in(&origin, &fetched.name)));
         let name = name.unwrap_or(fetched.name.clone());
         let refuse = |why: anyhow::Error| refusal("install", &name, &why);
-        check_name(&name).map_err(|why| refuse(anyhow!("{why}, with --name")))?;
+        check_name(&name).map_err(|why| mistake("install", &name, &why, Remedy::NamePlugin))?;
         let fits_text = |digest: &String| {
             fetched.text.as_ref().is_some_and(|text| verify_digest(text, digest).is_ok())
         };
@@ -79,9 +80,8 @@ impl Installer<'_> {
             && new.plugin.config.follows_updates()
             && !self.grantee(&name).had(&new.plugin.digest);
         if !is_own_choice && old.as_ref().is_some_and(|old| has_much_to_lose(old, &new.plugin)) {
-            return Err(refuse(anyhow!(
-                "it would get the name of another plugin. Give it a new name (--name), or this one to replace that"
-            )));
+            let why = "it would get the name of another plugin. It needs a new name, or this one to replace that";
+            return Err(mistake("install", &name, why, Remedy::NamePlugin));
         }
         match &old {
             Some(old) if old.source == Source::Bundled => (self.tell)(&format!(
@@ -264,6 +264,11 @@ pub async fn fetch_aloud(
         tell(&format!("note: {note}"));
     }
     Ok(fetched)
+}
+
+/// Makes a refusal that has a remedy. `why` has no full stop.
+pub(super) fn mistake(verb: &str, name: &str, why: &str, remedy: Remedy) -> Refusal {
+    Refusal::Mistaken(format!("cannot {verb} {name}: {why}."), remedy)
 }
 
 pub fn refusal(verb: &str, name: &str, why: &anyhow::Error) -> Error {

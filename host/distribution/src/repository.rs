@@ -36,7 +36,7 @@ impl Address {
             Path::new(url).is_dir() && (url.ends_with(".git") || !fragment.is_empty());
         let mut address = match url.parse::<Url>().ok().filter(|_| url.contains("://")) {
             Some(parsed) if parsed.scheme() == "oci" => {
-                ensure!(!has_flags, "--path and --ref are for a git repository. Leave them out");
+                ensure!(!has_flags, "a path and a ref are for a git repository. Leave them out");
                 return Ok(None);
             }
             Some(parsed) => {
@@ -132,7 +132,10 @@ fn is_ssh_shorthand(source: &str) -> bool {
 /// A `SKILL.md` stands for its folder.
 fn folder_or_file(typed: &str) -> Result<String> {
     let mut parts: Vec<_> = typed.split('/').filter(|part| !["", "."].contains(part)).collect();
-    ensure!(!parts.contains(&".."), "--path starts at the top of the repository, and has no `..`");
+    ensure!(
+        !parts.contains(&".."),
+        "the path starts at the top of the repository, and has no `..`"
+    );
     parts.pop_if(|last| last.eq_ignore_ascii_case(SKILL_FILE));
     Ok(parts.join("/"))
 }

@@ -4,9 +4,11 @@ use anyhow::anyhow;
 
 use super::change::Change;
 use super::fetch::Fetched;
-use super::installer::{Installer, fetch_aloud, refusal, skill_in};
+use super::installer::{Installer, fetch_aloud, mistake, refusal, skill_in};
 use super::shelf::Shelf;
 use hermes_config::{GrantRecord, remove_grant, write_grant};
+use hermes_core::remedy::Remedy;
+use hermes_engine::tasks::Refusal;
 use hermes_util::error::Result;
 use hermes_wasm::{Origin, Plugin, Source, digest};
 
@@ -52,13 +54,11 @@ impl Installer<'_> {
     }
 
     /// The two versions change places, so a second rollback undoes the first.
-    pub async fn rollback(self, name: &str) -> Result<Change> {
+    pub async fn rollback(self, name: &str) -> Result<Change, Refusal> {
         let refuse = |why: anyhow::Error| refusal("roll back", name, &why);
         let (shelf, current) = self.take_down("roll back", name).await?;
         let (wasm, receipt) = shelf.previous(&current).ok_or_else(|| {
-            refuse(anyhow!(
-                "no earlier version is kept. Use `plugin install` with the one you want"
-            ))
+            mistake("roll back", name, "no earlier version is kept", Remedy::InstallPlugin)
         })?;
         let earlier = self.candidate(name, &shelf, receipt, wasm).await.map_err(refuse)?;
         let change = self.show_change(&current, &earlier);

@@ -212,10 +212,15 @@ impl Pair {
 
         let hidden = arm.entry.memory.then_some((&task.entry.from, &task.entry.hide));
         let (commit, prefix, text, check, params) = task.identity();
+        // The stored trials of an arm that does not escalate are found by its model alone.
+        let models = match &arm.entry.escalate {
+            Some(second) => json!([arm.entry.model, second]),
+            None => json!(arm.entry.model),
+        };
         let key = json!([
             [&task.source, commit, &prefix.to_string_lossy(), text, check],
             [params, task.baseline.project.text, task.is_trusted, hidden],
-            [arm.entry.model, arm.entry.runner, arm.entry.memory, pattern, cost_cap_usd],
+            [models, arm.entry.runner, arm.entry.memory, pattern, cost_cap_usd],
             possible.iter().map(|plugin| arm.describe(plugin)).collect::<Vec<_>>(),
             shared,
         ]);

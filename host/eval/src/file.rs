@@ -62,6 +62,7 @@ pub struct ArmEntry {
     pub pattern: Option<String>,
     pub candidate: Option<PathBuf>,
     pub model: Option<String>,
+    pub escalate: Option<String>,
     pub runner: Option<String>,
     #[serde(default = "on", deserialize_with = "switch")]
     pub memory: bool,
@@ -107,8 +108,13 @@ impl EvalFile {
             task.check().map_err(|problem| format!("the task {}: {problem}", task.name))?;
         }
         for arm in &self.arms {
-            if arm.model.as_ref().is_some_and(|name| !is_name(name)) {
-                return Err(format!("the arm {}: `model` needs a name, such as sonnet", arm.name));
+            for (key, model) in [("model", &arm.model), ("escalate", &arm.escalate)] {
+                if model.as_ref().is_some_and(|name| !is_name(name)) {
+                    return Err(format!(
+                        "the arm {}: `{key}` needs a name, such as sonnet",
+                        arm.name
+                    ));
+                }
             }
         }
         Ok(())

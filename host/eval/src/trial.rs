@@ -209,6 +209,7 @@ fn request(design: &Design, slot: Slot, start: &Start) -> Task {
         verify: Some(task.entry.check.clone()),
         trust_folder: task.is_trusted,
         model: arm.model.clone(),
+        escalate: arm.escalate.clone(),
         runner: arm.runner.clone(),
         cost_cap_usd: Some(start.cost_cap_usd),
         time_limit: design.time_limit,

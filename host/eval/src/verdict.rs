@@ -30,6 +30,8 @@ pub fn judge(outcome: &Outcome, events: &[AgentEvent]) -> (Verdict, String) {
     let summary = outcome.summary.clone();
     let code = outcome.reason.as_ref().map(|reason| reason.code);
     let stop = outcome.interventions.iter().rfind(|intervention| intervention.stopped);
+    // Where the agent has failed, any stop was that of an earlier attempt.
+    let stop = stop.filter(|_| code != Some(ReasonCode::AgentFailed));
     match outcome.status {
         Status::Completed => judge_completed(outcome),
         Status::Aborted if code == Some(ReasonCode::Cancelled) => (Verdict::Interrupted, summary),

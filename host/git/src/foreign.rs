@@ -64,11 +64,7 @@ impl Foreign {
     /// for the whole commit.
     pub fn copy(&self, part: &str, top: &Path, most_files: usize, most_bytes: u64) -> Result<()> {
         let entries = self.entries(part)?;
-        ensure!(
-            !entries.is_empty(),
-            "commit {} has no {part:?}. Check the path (--path)",
-            self.commit
-        );
+        ensure!(!entries.is_empty(), "commit {} has no {part:?}. Check the path", self.commit);
         let size: u64 = entries.iter().map(|entry| entry.size as u64).sum();
         ensure!(
             entries.len() <= most_files && size <= most_bytes,
@@ -92,10 +88,7 @@ impl Foreign {
                 let mode = if entry.mode == PROGRAM { 0o700 } else { 0o600 };
                 fs::set_permissions(&place, fs::Permissions::from_mode(mode))?;
             } else if entry.path == Path::new(part) {
-                bail!(
-                    "{part} is a link to {}. Give that as the path (--path)",
-                    path(bytes).display()
-                );
+                bail!("{part} is a link to {}. Give that as the path", path(bytes).display());
             } else {
                 links.push((path(bytes), place));
             }

@@ -1418,6 +1418,27 @@ export interface components {
          * @enum {string}
          */
         ProblemCode: "invalid" | "unauthenticated" | "forbidden" | "not-served" | "no-such-route" | "no-such-task" | "conflict" | "plugin-changed" | "too-large" | "too-many" | "unavailable" | "host-failed";
+        /** @description A proof tells what the check has shown on the old and the new code. */
+        Proof: {
+            /**
+             * @description This is true if the change does something that a test shows. It is false if the host has
+             *     looked for that in vain, and null if it had no reason to look.
+             * @default null
+             */
+            proven?: boolean | null;
+            /**
+             * @description This says why the check's report could not be used.
+             * @default null
+             */
+            reportProblem?: string | null;
+            /**
+             * @description This says in plain words what was shown.
+             * @default null
+             */
+            shown?: string | null;
+            /** @default null */
+            tests?: components["schemas"]["TestDifferences"] | null;
+        };
         Pruned: {
             /** @description These landed branches go, because the remote has them. */
             branches: string[];
@@ -1478,7 +1499,7 @@ export interface components {
          * @description A code names the kind of cause. Each code goes with one [`Status`].
          * @enum {string}
          */
-        ReasonCode: "unclaimed" | "needs-grant" | "needs-approval" | "cancelled" | "not-approved" | "gate-refused" | "daily-budget" | "daily-attempts" | "cost-cap" | "call-limit" | "time-limit" | "loop" | "off-track" | "stuck" | "watcher" | "withheld" | "invalid-task" | "pattern-broken" | "workflow-failed" | "no-runner" | "no-sandbox" | "no-workplace" | "no-snapshot" | "setup-failed" | "agent-failed" | "model-gave-up" | "usage-limit" | "check-failed" | "bad-answer" | "not-accepted" | "not-served" | "host-shut-down" | "host-killed" | "lease-lost" | "host-failed" | "unknown";
+        ReasonCode: "unclaimed" | "needs-grant" | "needs-approval" | "cancelled" | "not-approved" | "gate-refused" | "daily-budget" | "daily-attempts" | "cost-cap" | "call-limit" | "time-limit" | "loop" | "off-track" | "stuck" | "watcher" | "withheld" | "invalid-task" | "pattern-broken" | "workflow-failed" | "no-runner" | "no-sandbox" | "no-workplace" | "no-snapshot" | "setup-failed" | "agent-failed" | "model-gave-up" | "usage-limit" | "check-failed" | "bad-answer" | "no-answer" | "not-accepted" | "not-served" | "host-shut-down" | "host-killed" | "lease-lost" | "host-failed" | "unknown";
         Recalled: {
             /** @description The body is null if the task has been forgotten since, or if only a memory plugin has it. */
             body?: string | null;
@@ -1523,11 +1544,36 @@ export interface components {
             /** @enum {string} */
             kind: "run-attended";
         } | {
+            /** @description This shell command has a follow-up go on from where the task stopped. */
+            command?: string | null;
             /** @enum {string} */
             kind: "raise-cost-cap";
         } | {
             /** @enum {string} */
             kind: "raise-time-limit";
+        } | {
+            /** @description This flag sets it for one task, if there is such a flag. */
+            flag?: string | null;
+            /** @description The setting has this key in `config.toml`. */
+            key: string;
+            /** @enum {string} */
+            kind: "raise-setting";
+        } | {
+            /** @enum {string} */
+            kind: "other-model";
+        } | {
+            /** @enum {string} */
+            kind: "describe-task";
+        } | {
+            /** @enum {string} */
+            kind: "correct-option";
+            /** @description The option has this name in the API. */
+            name: string;
+        } | {
+            /** @enum {string} */
+            kind: "drop-options";
+            /** @description The options have these names in the API. */
+            names: string[];
         } | {
             /** @enum {string} */
             kind: "fit-budget";
@@ -1566,6 +1612,24 @@ export interface components {
         } | {
             /** @enum {string} */
             kind: "work-in-place";
+        } | {
+            /** @enum {string} */
+            kind: "use-worktree";
+        } | {
+            /** @enum {string} */
+            kind: "name-plugin";
+        } | {
+            /** @enum {string} */
+            kind: "install-plugin";
+        } | {
+            /** @enum {string} */
+            kind: "choose-grant";
+        } | {
+            /** @enum {string} */
+            kind: "grant-hosts";
+        } | {
+            /** @enum {string} */
+            kind: "grant-origins";
         } | {
             /** @enum {string} */
             kind: "served-folder";
@@ -1663,7 +1727,10 @@ export interface components {
             timezone: string;
         };
         Search: {
-            /** @description Tasks in this folder rank a little higher. */
+            /**
+             * @description Only the tasks that a run in this folder may be given are searched. A folder outside the
+             *     host's roots counts as none.
+             */
             dir?: string | null;
             /** @description The limit is 5 by default, and at most 1,000. */
             limit?: number | null;
@@ -1788,6 +1855,8 @@ export interface components {
             dir?: string | null;
             /** @description Say what the agent would be started with, and queue nothing. */
             dryRun?: boolean | null;
+            /** @description If an attempt ends with a failed check or no proof, make the next one with this model */
+            escalate?: string | null;
             /** @description Work in the folder itself, even as a queued task */
             inPlace?: boolean | null;
             /** @description In a fleet, only a host with all of these labels runs the task. Labels need `repo`. */
@@ -1819,6 +1888,11 @@ export interface components {
             priority?: number | null;
             /** @description Work on this repository, in a checkout of the task's own */
             repo?: string | null;
+            /**
+             * @description How long the model may take to begin a reply; 0 disables [default: 10m]
+             * @example 20m
+             */
+            requestTimeout?: string | null;
             /** @description The runner [default: claude] */
             runner?: string | null;
             /** @description Run every process of the task in the sandbox, whatever config.toml says */
@@ -1886,6 +1960,12 @@ export interface components {
             /** @description This task retries or continues the one with this id. */
             parentId?: string | null;
             pattern: string;
+            proof?: components["schemas"]["Proof"] | null;
+            /**
+             * @description This is true if a test shows that the change does something, false if the host has looked
+             *     for that in vain, and null if it has not looked.
+             */
+            proven?: boolean | null;
             question?: components["schemas"]["Question"] | null;
             reason?: components["schemas"]["Reason"] | null;
             /** @description This is the repository's URL, for a task that named one. `dir` is then the host's mirror. */
@@ -1915,6 +1995,34 @@ export interface components {
          * @enum {string}
          */
         TaskStatus: "queued" | "running" | "completed" | "failed" | "aborted" | "awaiting-confirm";
+        /** @description These tests fare differently after the task. Each list names at most 100. */
+        TestDifferences: {
+            /**
+             * @description These fail now, and did not before.
+             * @default []
+             */
+            broken?: string[];
+            /**
+             * @description These failed before, and pass now.
+             * @default []
+             */
+            fixed?: string[];
+            /**
+             * @description These no longer exist.
+             * @default []
+             */
+            gone?: string[];
+            /**
+             * @description These did not exist before.
+             * @default []
+             */
+            new?: string[];
+            /**
+             * @description These ran before, and are skipped now.
+             * @default []
+             */
+            skipped?: string[];
+        };
         Text: {
             text: string;
         };
@@ -1965,7 +2073,7 @@ export interface components {
          * @description A kind says what a warning is about.
          * @enum {string}
          */
-        WarningKind: "no-change" | "tests-weakened" | "denied" | "check-failed-before" | "no-snapshot" | "unchecked" | "shared-edits" | "withheld" | "lost";
+        WarningKind: "no-change" | "tests-weakened" | "denied" | "check-failed-before" | "no-snapshot" | "unchecked" | "shared-edits" | "withheld" | "lost" | "unproven" | "tests-changed";
     };
     responses: never;
     parameters: never;

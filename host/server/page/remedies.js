@@ -23,7 +23,31 @@ export function remedyInWords(remedy) {
     case "run-attended":
       return "Retry it here, and you will be asked.";
     case "raise-cost-cap":
-      return "Retry it with a higher cost cap.";
+      return remedy.command
+        ? "Its work so far is kept. A follow-up goes on from there, with a new cap."
+        : "Retry it with a higher cost cap.";
+    case "raise-setting":
+      return `Raise ${remedy.key} in config.toml, and retry it.`;
+    case "other-model":
+      return "Or retry it with another model.";
+    case "describe-task":
+      return "Say what to do.";
+    case "correct-option":
+      return "Correct that field, or leave it empty.";
+    case "drop-options":
+      return "Leave that choice as it was.";
+    case "use-worktree":
+      return "Or start it again, with the worktree ticked.";
+    case "name-plugin":
+      return "Fill in the name.";
+    case "install-plugin":
+      return "Install the version that you want.";
+    case "choose-grant":
+      return "Tick what it may do.";
+    case "grant-hosts":
+      return "Grant it hosts for its runs instead.";
+    case "grant-origins":
+      return "Grant it origins instead.";
     case "raise-time-limit":
       return "Raise time-limit in config.toml, and retry it.";
     case "fit-budget": {

@@ -116,6 +116,7 @@ impl From<Refusal> for Problem {
                 .coded(ProblemCode::NoSuchTask)
                 .with(Remedy::FindTask),
             Refusal::Invalid(cause) => Self::bad_request(cause),
+            Refusal::Mistaken(cause, remedy) => Self::bad_request(cause).with(remedy),
             Refusal::Unusable(reason) => reason.into(),
             Refusal::Conflict(cause) => Self::new(StatusCode::CONFLICT, cause),
             Refusal::Barred(cause, remedy) => Self::new(StatusCode::CONFLICT, cause).with(remedy),

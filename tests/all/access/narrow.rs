@@ -24,6 +24,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         ("timeLimit", json!("5h")),
         ("timeLimit", json!("0")),
         ("stuckTimeout", json!("0")),
+        ("requestTimeout", json!("11m")),
         ("verifyTimeout", json!("11m")),
         ("maxInterventions", json!(4)),
         ("attempts", json!(2)),
@@ -32,6 +33,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         ("park", json!(true)),
         ("runner", json!("opencode")),
         ("model", json!("opus")),
+        ("escalate", json!("opus")),
         ("land", json!("push")),
         ("priority", json!(5)),
     ];
@@ -49,7 +51,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         "base": "main", "worktree": true, "land": "push", "costCapUsd": 2, "timeLimit": "1h",
         "stuckTimeout": "60s", "verifyTimeout": "1m", "maxInterventions": 1, "park": false,
         "strict": true, "sandbox": true, "noSandbox": false, "trustFolder": false, "dryRun": false,
-        "labels": ["gpu"], "inPlace": false,
+        "labels": ["gpu"], "inPlace": false, "requestTimeout": "5m",
     });
     ci.submit(allowed.clone());
     ci.submit(json!({ "text": FIX, "dir": "." }));

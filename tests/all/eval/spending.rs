@@ -102,3 +102,13 @@ fn a_kill_in_the_sandbox_leaves_nothing_once_the_eval_has_gone_on() {
     assert_eq!((scores(&done.json()), leftovers(&world)), (vec![(1, 1)], String::new()));
     assert_eq!(world.shell("cd '../host home/sandbox'; find . -mindepth 2"), "", "{}", done.stderr);
 }
+
+#[test]
+fn an_arm_that_escalates_makes_both_attempts_in_one_trial() {
+    let world = world_with(vec![fails(0.1), passes(0.3)]);
+    let arm = "[[arms]]\nname = 'ladder'\nmodel = 'haiku'\nescalate = 'opus'\n";
+    write_file(&world, "budget-usd = 1\ncost-cap = 0.5\ntrials = 1", arm);
+    let report = eval(&world, &[]).exits(0).json();
+    assert_eq!((scores(&report), &report["spentUsd"]), (vec![(1, 1)], &json!(0.4)));
+    holds(&launches(&world)[1], &["--model=opus", "--max-budget-usd=0.4"]);
+}

@@ -46,7 +46,7 @@ fn a_wrong_path_or_ref_and_a_link_out_are_refused_and_no_filter_runs() {
     let url = format!("file://{}", world.dir.display());
     for (options, reason) in [
         (&[][..], "name one of them: alias, linked, skills/tally"),
-        (&["--path", "absent"], "Check the path (--path)"),
+        (&["--path", "absent"], "Check the path"),
         (&["--path", "../x"], "has no `..`"),
         (&["--path", "alias"], "alias is a link to skills/tally"),
         (&["--path", "linked"], "x is a link to ../calc.py, which is outside"),

@@ -29,7 +29,8 @@ pub use terminal::Terminal;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hermes-host");
 pub const FIX: &str = "fix the bug in calc.py";
 /// With these options a stall is soon nudged, and the stalls of a busy machine end no run.
-pub const IMPATIENT: [&str; 4] = ["--stuck-timeout", "2s", "--max-interventions", "50"];
+pub const IMPATIENT: [&str; 6] =
+    ["--stuck-timeout", "2s", "--request-timeout", "2s", "--max-interventions", "50"];
 
 pub struct World {
     model: Option<Running>,

@@ -139,8 +139,8 @@ impl<'a> Run<'a> {
         let remedy = self.recovery.remedy(setback);
         let delay = match &remedy {
             Remedy::GiveUp(message) => {
-                if setback.blames_the_model() {
-                    self.link.report(AgentEvent::ModelGaveUp).await;
+                if let Some(blame) = setback.blame() {
+                    self.link.report(blame).await;
                 }
                 return Err(message.clone());
             }

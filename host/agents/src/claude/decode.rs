@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json_borrow::Value;
 
 use super::failure;
+use super::usage::Usage;
 use crate::setback::Setback;
 use hermes_core::agent::{AgentEvent, ToolCall, canonical_tool};
 use hermes_util::text::{bounded, one_line, short_digest};
@@ -41,7 +42,7 @@ pub enum Message {
         delay: Duration,
     },
     TurnEnded {
-        cost_usd: Option<f64>,
+        usage: Option<Usage>,
         /// The turn did not call the model.
         was_empty: bool,
         ending: Ending,
@@ -68,6 +69,8 @@ pub fn decode(line: &Value) -> Vec<Message> {
         "system" => messages.push(system(line)),
         "result" => messages.extend(result(line)),
         "stream_event" => match text(line.get("event").get("type")) {
+            // A gateway may open the message and its first block long before the model answers.
+            "content_block_delta" => messages.push(Message::Event(AgentEvent::Replying)),
             "message_stop" => messages.extend([alive, Message::Spent]),
             _ => messages.push(alive),
         },
@@ -97,9 +100,10 @@ pub fn decode(line: &Value) -> Vec<Message> {
     messages
 }
 
-/// Returns the total in an answer to a request for the cost.
-pub fn cost_in(usage: &serde_json::Value) -> Option<f64> {
-    usage["session"]["total_cost_usd"].as_f64()
+/// Returns the account in an answer to a request for the cost.
+pub fn usage_in(answer: &serde_json::Value) -> Option<Usage> {
+    let session = &answer["session"];
+    Some(Usage::new(session["total_cost_usd"].as_f64()?, &session["model_usage"]))
 }
 
 fn assistant(line: &Value) -> Vec<Message> {
@@ -179,6 +183,7 @@ fn system(line: &Value) -> Message {
             AgentEvent::Retrying { delay, reason: one_line(&reason, 200) }
         }
         "status" if text(line.get("status")) == "compacting" => AgentEvent::Compacting,
+        "status" if text(line.get("status")) == "requesting" => AgentEvent::Requesting,
         "compact_boundary" => AgentEvent::Compacted,
         "background_tasks_changed" => {
             let tasks = line.get("tasks").as_array().into_iter().flatten();
@@ -220,9 +225,10 @@ fn result(line: &Value) -> Vec<Message> {
     let limit = reset
         .filter(|_| line.get("is_error").as_bool() == Some(true))
         .map(|resets_at| AgentEvent::UsageLimit { resets_at });
-    let cost_usd = line.get("total_cost_usd").as_f64();
+    let total_usd = line.get("total_cost_usd").as_f64();
+    let usage = total_usd.map(|usd| Usage::new(usd, &line.get("modelUsage").into()));
     let was_empty = line.get("num_turns").as_u64() == Some(0);
-    let ended = Message::TurnEnded { cost_usd, was_empty, ending };
+    let ended = Message::TurnEnded { usage, was_empty, ending };
     let denied = line.get("permission_denials").as_array().into_iter().flatten().map(|denial| {
         let (id, tool) =
             (text(denial.get("tool_use_id")), canonical_tool(text(denial.get("tool_name"))));

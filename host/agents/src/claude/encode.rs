@@ -73,6 +73,13 @@ pub fn hook_decision(decision: &str, reason: &str) -> Value {
     } })
 }
 
+/// Adds a remark to the answer to a hook. The model reads it with the call's result.
+pub fn with_aside(mut answer: Value, aside: String) -> Value {
+    answer["hookSpecificOutput"]["hookEventName"] = "PreToolUse".into();
+    answer["hookSpecificOutput"]["additionalContext"] = aside.into();
+    answer
+}
+
 fn response(response: Value) -> Value {
     json!({ "type": "control_response", "response": response })
 }

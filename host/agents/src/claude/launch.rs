@@ -26,7 +26,7 @@ pub async fn start(
     spec: &RunSpec,
     settings: &Settings,
     start: Start<'_>,
-    budget_usd: f64,
+    budget_usd: Option<f64>,
 ) -> Result<Process, String> {
     let temporary = pipes::temporary_folder(spec)?;
     let bare_command = || {
@@ -104,7 +104,7 @@ pub fn check_version(text: &str) -> Result<(), String> {
 
 /// Returns the CLI's arguments, which approve no tool. Only the gate's answer approves one, so
 /// without the hook all calls fail.
-fn arguments(spec: &RunSpec, start: Start, budget_usd: f64) -> Vec<String> {
+fn arguments(spec: &RunSpec, start: Start, budget_usd: Option<f64>) -> Vec<String> {
     let fixed = "--print --verbose --output-format stream-json --input-format stream-json \
                  --include-partial-messages --disable-slash-commands --permission-prompts=none";
     let mut arguments: Vec<String> = fixed.split(' ').map(String::from).collect();
@@ -115,7 +115,7 @@ fn arguments(spec: &RunSpec, start: Start, budget_usd: f64) -> Vec<String> {
         .filter(|tool| mcp_server_of(tool).is_none())
         .collect();
     arguments.push(format!("--tools={}", built_in.join(",")));
-    arguments.push(format!("--max-budget-usd={budget_usd}"));
+    arguments.extend(budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
     match spec.trust_folder {
         true => arguments.push("--setting-sources=project,local".into()),
         false => arguments.extend(["--setting-sources=".into(), "--strict-mcp-config".into()]),

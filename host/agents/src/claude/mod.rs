@@ -10,6 +10,7 @@ mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::path::PathBuf;
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -84,6 +85,10 @@ impl Settings {
             }
             variables.insert("CLAUDE_CODE_SIMPLE".into(), String::new());
         }
+        if self.user.variable("ANTHROPIC_BASE_URL").is_some() {
+            let unset = |(name, _): &(String, String)| std::env::var_os(name).is_none();
+            variables.extend(patience(spec.request_timeout).into_iter().filter(unset));
+        }
         variables.extend(self.user.connection_variables());
         // A variable that the launcher has changed or removed, such as the way out of a sandbox,
         // stays that way.
@@ -98,6 +103,18 @@ impl Settings {
         }
         variables
     }
+}
+
+/// Returns the variables that make the CLI wait for a reply for longer than the host does. By itself
+/// it sends a request again after five minutes, and a slow local server then starts over.
+fn patience(limit: Duration) -> [(String, String); 3] {
+    let limit = if limit.is_zero() { LONGEST_WAIT } else { limit.clamp(USUAL_WAIT, LONGEST_WAIT) };
+    let milliseconds = (limit + Duration::from_secs(30)).as_millis().to_string();
+    [
+        ("API_FORCE_IDLE_TIMEOUT".into(), "0".into()),
+        ("API_TIMEOUT_MS".into(), milliseconds.clone()),
+        ("CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS".into(), milliseconds),
+    ]
 }
 
 pub fn in_folder(folder: &Path, command: &str) -> String {
@@ -152,6 +169,10 @@ fn anthropic_login(user: &ClaudeSettings) -> String {
         })
 }
 
+/// `API_TIMEOUT_MS` also limits a whole reply that is not streamed, so it is never set below its
+/// default.
+const USUAL_WAIT: Duration = Duration::from_mins(10);
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
 /// The CLI reads the administrator's folder whatever it is told.
 pub const MANAGED_SETTINGS: &str = "/etc/claude-code";
 /// Each provider has a switch, a name, and a variable that holds its address.

@@ -1,5 +1,6 @@
 //! Counts interventions against their caps, and follows whether each one helped.
 
+use super::limits::Limit;
 use super::{Action, Effect, Finding, Kind, Supervisor};
 use crate::reason::{Reason, ReasonCode};
 use hermes_util::text::one_line;
@@ -12,14 +13,35 @@ pub struct OpenIntervention {
 
 impl Supervisor {
     pub(super) fn nudge(&mut self, kind: Kind, call: u64, reason: String, advice: &str) {
+        self.nudge_over(None, kind, call, reason, advice);
+    }
+
+    /// Nudges the agent. If no nudge is left, the stop names the `limit` that was passed.
+    pub(super) fn nudge_over(
+        &mut self,
+        limit: Option<Limit>,
+        kind: Kind,
+        call: u64,
+        reason: String,
+        advice: &str,
+    ) {
         if self.nudges >= self.settings.max_interventions {
-            let detail = format!("No interventions are left (the most is {}).", self.nudges);
-            return self.stop_at(call, kind, &reason, Reason::new(code_of(kind), detail));
+            let mut why = Reason::new(code_of(kind), self.none_left());
+            if let Some(limit) = limit {
+                why.cause += " The time allowed may be too short.";
+                why.remedy = Some(limit.remedy());
+            }
+            return self.stop_at(call, kind, &reason, why);
         }
         self.nudges += 1;
         self.closing_words = None;
         let message = format!("Supervisor: {reason}. {advice}");
         self.intervene(kind, Effect::Nudge, call, reason, message);
+    }
+
+    pub(super) fn none_left(&self) -> String {
+        let most = self.settings.max_interventions;
+        format!("No interventions are left (max-interventions is {most}).")
     }
 
     pub(super) fn watcher_objects(&mut self, effect: Effect, reason: &str, message: &str) {
@@ -37,7 +59,7 @@ impl Supervisor {
             self.stop(
                 Kind::Withheld,
                 &one_line(&reason, 600),
-                Reason::new(ReasonCode::Withheld, ""),
+                Reason::new(ReasonCode::Withheld, "").with(Limit::Withheld.remedy()),
             );
             return false;
         }

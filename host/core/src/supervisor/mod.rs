@@ -5,9 +5,11 @@
 
 mod fingerprint;
 mod interventions;
+mod limits;
 mod loops;
 mod progress;
 mod protocol;
+mod spending;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -16,9 +18,11 @@ mod waiting;
 use std::time::Duration;
 
 use self::interventions::OpenIntervention;
+use self::limits::Limit;
 use self::loops::Loops;
 use self::progress::Sighting;
 pub use self::protocol::{Action, Check, Effect, Finding, Input, Kind, Settings};
+pub use self::spending::NEAR_CAP;
 use self::timers::Activity;
 use crate::agent::{AgentEvent, ToolCall, canonical_tool};
 use crate::checkpoint::Tally;
@@ -47,6 +51,10 @@ pub struct Supervisor {
     reminded_finish: Option<String>,
     knows_check_cannot_start: bool,
     has_model_given_up: bool,
+    is_model_unavailable: bool,
+    has_unpriced_work: bool,
+    has_warned_of_cap: bool,
+    has_asked_for_words: bool,
     parks_in_a_row: u32,
     /// The run has waited this long for a usage limit or a person, and the time limit leaves that
     /// out.
@@ -89,6 +97,7 @@ impl Supervisor {
             steps: settings.earlier.interventions,
             nudges: settings.earlier.nudges,
             withheld: settings.earlier.withheld,
+            has_unpriced_work: settings.earlier.has_unpriced_work,
             settings,
             open: Vec::new(),
             closing_words: None,
@@ -96,6 +105,9 @@ impl Supervisor {
             reminded_finish: None,
             knows_check_cannot_start: false,
             has_model_given_up: false,
+            is_model_unavailable: false,
+            has_warned_of_cap: false,
+            has_asked_for_words: false,
             parks_in_a_row: 0,
             waited: Duration::ZERO,
             held_since: None,
@@ -117,6 +129,7 @@ impl Supervisor {
             withheld: self.withheld,
             worked: self.settings.earlier.worked
                 + waiting_since.unwrap_or(now).saturating_sub(self.waited),
+            has_unpriced_work: self.has_unpriced_work,
         }
     }
 
@@ -132,15 +145,21 @@ impl Supervisor {
 
     /// `now` is the time since the start of the run.
     pub fn step(&mut self, now: Duration, input: &Input) -> Vec<Action> {
-        if let Input::Agent(AgentEvent::Cost(usd)) = input
-            && usd.is_finite()
-        {
-            self.cost_usd = self.cost_usd.max(*usd);
+        let cost_before = self.cost_usd;
+        match input {
+            Input::Agent(AgentEvent::Cost(usd)) if usd.is_finite() => {
+                self.cost_usd = self.cost_usd.max(*usd);
+            }
+            Input::Agent(AgentEvent::Unpriced) => {
+                (self.has_unpriced_work, self.settings.is_metered) = (true, false);
+            }
+            _ => {}
         }
         if matches!(self.phase, Phase::Ended) {
             return Vec::new();
         }
         match input {
+            Input::Agent(AgentEvent::Cost(_)) => self.spent(self.cost_usd - cost_before),
             Input::Agent(event) => self.observe(now, event),
             Input::Tick => self.tick(now),
             Input::Steering => self.enter(now, Phase::Steering { since: now }),
@@ -217,8 +236,8 @@ impl Supervisor {
                 self.looping(sighting);
             }
             AgentEvent::ModelGaveUp => self.has_model_given_up = true,
+            AgentEvent::ModelUnavailable => self.is_model_unavailable = true,
             AgentEvent::Compacted => self.loops.compacted(),
-            AgentEvent::Cost(_) if self.cost_usd > self.settings.cost_cap_usd => self.overspent(),
             AgentEvent::OutOfBudget => self.overspent(),
             AgentEvent::UsageLimit { resets_at } => self.park(now, *resets_at),
             AgentEvent::Background { .. } => {
@@ -235,12 +254,13 @@ impl Supervisor {
 
     fn called(&mut self, now: Duration, call: &ToolCall) {
         self.parks_in_a_row = 0;
-        if let Some(most) = self.settings.max_calls.filter(|most| self.calls > *most) {
+        let max_calls = self.settings.max_calls.filter(|_| !self.settings.is_metered);
+        if let Some(most) = max_calls.filter(|most| self.calls > *most) {
             let reason = format!(
                 "the run made more than {most} calls, and its cost cannot be followed live"
             );
-            let cure = "Raise unmetered-max-calls in config.toml.";
-            return self.stop(Kind::Cost, &reason, Reason::new(ReasonCode::CallLimit, cure));
+            let over = Reason::new(ReasonCode::CallLimit, "").with(Limit::UnmeteredCalls.remedy());
+            return self.stop(Kind::Cost, &reason, over);
         }
         if call.subagent.is_none() {
             self.enter(now, Phase::Working);
@@ -267,6 +287,10 @@ impl Supervisor {
     }
 
     fn check(&mut self, now: Duration, summary: String) {
+        if summary.trim().is_empty() && !std::mem::replace(&mut self.has_asked_for_words, true) {
+            self.reminded_finish = Some(summary);
+            return self.prompt(now, ASK_FOR_WORDS);
+        }
         self.actions.push(Action::Check(summary.clone()));
         self.enter(now, Phase::Checking { summary });
     }
@@ -283,6 +307,9 @@ impl Supervisor {
         let summary = std::mem::take(summary);
         self.phase = Phase::Working;
         match check {
+            Check::Passed if summary.trim().is_empty() => {
+                self.end(Reason::new(ReasonCode::NoAnswer, NO_ANSWER).with(Remedy::Retry).into());
+            }
             Check::Passed => self.end(Ending::completed(summary)),
             Check::SentBack { reason, message } => {
                 self.watcher_objects(Effect::Nudge, reason, message);
@@ -300,7 +327,8 @@ impl Supervisor {
                     "Fix the cause, not the check, and then finish again. Its output ends:\n{output}"
                 );
                 if was_told || self.nudges >= self.settings.max_interventions {
-                    let detail = format!("Its output ends:\n{output}");
+                    let used_up = if was_told { String::new() } else { self.none_left() + " " };
+                    let detail = format!("{used_up}Its output ends:\n{output}");
                     return self.stop(
                         Kind::Verify,
                         reason,
@@ -314,20 +342,11 @@ impl Supervisor {
 
     /// Returns the ending for a runner that has failed with these words.
     pub fn failure(&self, cause: &str) -> Ending {
-        match self.has_model_given_up {
-            true => Ending::because(ReasonCode::ModelGaveUp, cause),
-            false => Ending::because(ReasonCode::AgentFailed, cause),
+        if self.has_model_given_up {
+            return Ending::because(ReasonCode::ModelGaveUp, cause);
         }
-    }
-
-    fn overspent(&mut self) {
-        let (cost, cap) = (self.cost_usd, self.settings.cost_cap_usd);
-        let reason = format!("the run has cost ${cost:.2}, and its cost cap is ${cap:.2}");
-        self.stop(
-            Kind::Cost,
-            &reason,
-            Reason::new(ReasonCode::CostCap, "").with(Remedy::RaiseCostCap),
-        );
+        let remedy = self.is_model_unavailable.then_some(Remedy::OtherModel);
+        Reason { remedy, ..Reason::new(ReasonCode::AgentFailed, cause) }.into()
     }
 
     fn end(&mut self, ending: Ending) {
@@ -336,3 +355,7 @@ impl Supervisor {
         self.actions.push(Action::End(ending));
     }
 }
+
+const ASK_FOR_WORDS: &str = "your answer was empty. If the task is not done, go on with it. Then \
+    give your answer, or say what you did.";
+const NO_ANSWER: &str = "The agent finished without a word, and gave no answer when asked again.";

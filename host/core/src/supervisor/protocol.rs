@@ -23,7 +23,16 @@ pub struct Settings {
     pub max_calls: Option<u64>,
     pub stuck_timeout: Duration,
     pub tool_timeout: Duration,
+    /// Without a limit of its own, a request to the model counts as silence.
+    #[serde(default)]
+    pub request_timeout: Option<Duration>,
     pub time_limit: Duration,
+    /// This limit takes the place of `time_limit` while the run is unmetered.
+    #[serde(default)]
+    pub unmetered_time_limit: Option<Duration>,
+    /// The cost is known live, so `max_calls` and `unmetered_time_limit` do not apply.
+    #[serde(default)]
+    pub is_metered: bool,
     pub park: bool,
     /// The start time is given in seconds since 1970.
     pub started_at: i64,
@@ -43,7 +52,10 @@ impl Settings {
             max_calls: None,
             stuck_timeout: Duration::ZERO,
             tool_timeout: Duration::ZERO,
+            request_timeout: None,
             time_limit: Duration::ZERO,
+            unmetered_time_limit: None,
+            is_metered: false,
             park: true,
             started_at: 0,
             earlier: Tally::default(),
@@ -122,6 +134,8 @@ pub enum Action {
     /// The host is to tell the agent this text. The agent has done nothing wrong, so a prompt is no
     /// intervention.
     Prompt(String),
+    /// The agent is to hear this text at its next step, without being interrupted.
+    Aside(String),
     /// The agent says that it is done, in these words. The host must answer with
     /// [`Input::Checked`].
     Check(String),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Settings;
+use super::limits::Limit;
 use crate::agent::{AgentEvent, Headline, canonical_tool};
 use hermes_util::clock::spoken;
 use hermes_util::text::clip;
@@ -21,7 +22,17 @@ pub struct Activity {
     alive_at: Duration,
     running: VecDeque<Running>,
     compacting: bool,
+    request: Request,
     held: bool,
+}
+
+/// This says how far the main agent's request to its model has come.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Request {
+    #[default]
+    None,
+    Sent,
+    Answering,
 }
 
 struct Running {
@@ -35,13 +46,15 @@ struct Running {
 pub struct Stall<'a> {
     pub at: Duration,
     limit: Duration,
+    /// The limit comes from this setting.
+    pub setting: Limit,
     pub call: Option<&'a Headline>,
 }
 
 impl Activity {
     pub fn observe(&mut self, now: Duration, event: &AgentEvent) {
         // These events are the host's own doing, so they say nothing about the agent.
-        if matches!(event, AgentEvent::Cost(_) | AgentEvent::Notice(_) | AgentEvent::Session(_)) {
+        if matches!(event, AgentEvent::Unpriced | AgentEvent::Notice(_) | AgentEvent::Session(_)) {
             return;
         }
         self.alive_at = match event {
@@ -50,6 +63,13 @@ impl Activity {
             _ => now,
         };
         self.started |= *event != AgentEvent::Alive;
+        self.request = match event {
+            AgentEvent::Requesting => Request::Sent,
+            AgentEvent::Retrying { .. } if self.request != Request::None => Request::Sent,
+            AgentEvent::Replying if self.request != Request::None => Request::Answering,
+            AgentEvent::Finished(_) | AgentEvent::Failed(_) => Request::None,
+            _ => self.request,
+        };
         match event {
             AgentEvent::Call(call) => {
                 if self.running.len() == MOST_RUNNING {
@@ -101,16 +121,37 @@ impl Activity {
         let tools = self.running.iter().filter(|call| call.headline.is_some());
         if let Some(oldest) = tools.min_by_key(|call| call.since) {
             let limit = settings.tool_limit()?;
-            return Some(Stall { at: oldest.since + limit, limit, call: oldest.headline.as_ref() });
+            let call = oldest.headline.as_ref();
+            return Some(Stall { at: oldest.since + limit, limit, setting: Limit::Tool, call });
         }
-        let limit = if !self.started {
-            settings.stuck_timeout.max(START_TIME)
-        } else if self.compacting || self.subagents > 0 || !self.running.is_empty() {
-            settings.stuck_timeout * SLOW_WORK_FACTOR
-        } else {
-            settings.stuck_timeout
+        let (limit, setting) = self.patience(settings)?;
+        Some(Stall { at: self.alive_at + limit, limit, setting, call: None })
+    }
+
+    /// Returns how long the agent may give no sign of life while no tool runs, if that is limited.
+    fn patience(&self, settings: &Settings) -> Option<(Duration, Limit)> {
+        let silence = (settings.stuck_timeout, Limit::Silence);
+        let slow = (settings.stuck_timeout * SLOW_WORK_FACTOR, Limit::Silence);
+        // The requests of a subagent or a compaction do not show.
+        let has_unseen_requests = self.compacting || self.subagents > 0 || !self.running.is_empty();
+        if !self.started {
+            return Some((settings.stuck_timeout.max(START_TIME), Limit::Silence));
+        }
+        if !has_unseen_requests && self.request == Request::None {
+            return Some(silence);
+        }
+        let Some(request) = settings.request_timeout else {
+            return Some(if has_unseen_requests { slow } else { silence });
         };
-        Some(Stall { at: self.alive_at + limit, limit, call: None })
+        // A server may hold a tool call back until it is whole. Still, a reply that breaks off is
+        // more often dead than one that has yet to begin.
+        let has_broken_off = !has_unseen_requests && self.request == Request::Answering;
+        if has_broken_off && (request.is_zero() || slow.0 < request) {
+            return Some(slow);
+        }
+        let least = if has_unseen_requests { slow } else { silence };
+        (!request.is_zero())
+            .then(|| if request < least.0 { least } else { (request, Limit::Request) })
     }
 
     fn finish(&mut self, now: Duration, id: &str) {
@@ -132,6 +173,9 @@ impl Stall<'_> {
     pub fn reason(&self) -> String {
         match self.call {
             Some(call) => format!("{call} has been stuck for {}", spoken(self.limit)),
+            None if self.setting == Limit::Request => {
+                format!("stuck, with no reply from the model for {}", spoken(self.limit))
+            }
             None => format!("stuck, with no sign of life for {}", spoken(self.limit)),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::limits::Limit;
 use super::timers::{self, Activity};
 use super::{Action, Kind, Phase, Supervisor};
 use crate::reason::{Reason, ReasonCode};
@@ -15,8 +16,12 @@ impl Supervisor {
         self.phase_deadline().into_iter().chain(self.time_limit()).min()
     }
 
+    fn unmetered_time_limit(&self) -> Option<Duration> {
+        self.settings.unmetered_time_limit.filter(|_| !self.settings.is_metered)
+    }
+
     fn time_limit(&self) -> Option<Duration> {
-        let limit = self.settings.time_limit;
+        let limit = self.unmetered_time_limit().unwrap_or(self.settings.time_limit);
         let runs =
             self.held_since.is_none() && !matches!(self.phase, Phase::Parked { .. } | Phase::Ended);
         (runs && !limit.is_zero())
@@ -57,9 +62,12 @@ impl Supervisor {
 
     pub(super) fn tick(&mut self, now: Duration) {
         if self.time_limit().is_some_and(|limit| now >= limit) {
-            let reason =
-                format!("the run reached its limit of {}", spoken(self.settings.time_limit));
-            let over = Reason::new(ReasonCode::TimeLimit, "").with(Remedy::RaiseTimeLimit);
+            let (limit, remedy) = match self.unmetered_time_limit() {
+                Some(limit) => (limit, Limit::UnmeteredTime.remedy()),
+                None => (self.settings.time_limit, Remedy::RaiseTimeLimit),
+            };
+            let reason = format!("the run reached its limit of {}", spoken(limit));
+            let over = Reason::new(ReasonCode::TimeLimit, "").with(remedy);
             return self.stop(Kind::Time, &reason, over);
         }
         if self.phase_deadline().is_none_or(|deadline| now < deadline) {
@@ -69,13 +77,14 @@ impl Supervisor {
             return self.check_without_reminder(now);
         }
         let (commands, subagents) = (self.activity.commands, self.activity.subagents);
-        let (reason, advice, is_about_a_call) = match &mut self.phase {
+        let (reason, advice, limit, is_about_a_call) = match &mut self.phase {
             Phase::Parked { .. } => {
                 return self.prompt(now, "the usage limit has reset. Go on with the task.");
             }
             Phase::Steering { since } => (
                 format!("the agent did not take a message within {}", spoken(now - *since)),
                 timers::CARRY_ON,
+                Limit::Silence,
                 false,
             ),
             Phase::Waiting { summary, since, patient } if subagents == 0 => {
@@ -91,17 +100,20 @@ impl Supervisor {
                 (
                     format!("a background command has run for {}", spoken(now - *since)),
                     timers::SHORTEN,
+                    Limit::Tool,
                     false,
                 )
             }
             _ => match self.activity.stall(&self.settings) {
-                Some(stall) => (stall.reason(), stall.advice(), stall.call.is_some()),
+                Some(stall) => {
+                    (stall.reason(), stall.advice(), stall.setting, stall.call.is_some())
+                }
                 None => return,
             },
         };
         self.activity.restart(now);
         self.phase = Phase::Working;
-        self.nudge(Kind::Stuck, self.calls, reason, advice);
+        self.nudge_over(Some(limit), Kind::Stuck, self.calls, reason, advice);
         if let Some(finding) = self.last_finding() {
             finding.is_about_a_call = is_about_a_call;
         }
@@ -131,7 +143,7 @@ impl Supervisor {
             self.parks_in_a_row += 1;
         }
         let refusal = if !self.settings.park {
-            "Parking is off; run the task again after that."
+            "Parking is off (park is false); run the task again after that."
         } else if until - now > LONGEST_PARK || self.parks_in_a_row > MOST_PARKS {
             "That is too long or too often to wait; run the task again later."
         } else {

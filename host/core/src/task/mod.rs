@@ -4,12 +4,14 @@
 pub mod arguments;
 mod options;
 mod outcome;
+mod question;
 mod request;
 mod spelling;
 
 pub use self::options::TaskOptions;
 pub use self::outcome::Ending;
 pub use self::outcome::{Intervention, Outcome, StageOutcome, Status};
+pub use self::question::only_asks;
 pub use self::request::Task;
 pub use self::request::{
     Continuation, LONGEST_TASK, WorktreeChoice, check_text, is_amount, new_task_id, too_long,

@@ -57,6 +57,10 @@ pub struct TaskOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
     pub model: Option<String>,
 
+    /// If an attempt ends with a failed check or no proof, make the next one with this model
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MODEL"))]
+    pub escalate: Option<String>,
+
     /// These paths become `attach` in [`with_files_read`](Self::with_files_read). They are never
     /// read from JSON, so that no request can name a file of the host's.
     #[cfg_attr(feature = "clap", arg(long = "attach", value_name = "FILE"))]
@@ -106,6 +110,12 @@ pub struct TaskOptions {
     #[serde(default, with = "optional_duration")]
     #[schema(value_type = Option<String>, example = "90s")]
     pub stuck_timeout: Option<Duration>,
+
+    /// How long the model may take to begin a reply; 0 disables [default: 10m]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "TIME", value_parser = parse_duration))]
+    #[serde(default, with = "optional_duration")]
+    #[schema(value_type = Option<String>, example = "20m")]
+    pub request_timeout: Option<Duration>,
 
     /// How long the run may take; 0 disables [default: 4h]
     #[cfg_attr(feature = "clap", arg(long, value_name = "TIME", value_parser = parse_duration))]
@@ -241,11 +251,13 @@ impl TaskOptions {
             pattern: given.pattern.or(task.pattern),
             runner: given.runner.or(task.runner),
             model: given.model.or(task.model),
+            escalate: given.escalate.or(task.escalate),
             attachments: given.attach.unwrap_or(task.attachments),
             cost_cap_usd: given.cost_cap_usd.or(task.cost_cap_usd),
             verify: given.verify.or(task.verify),
             verify_timeout: given.verify_timeout.or(task.verify_timeout),
             stuck_timeout: given.stuck_timeout.or(task.stuck_timeout),
+            request_timeout: given.request_timeout.or(task.request_timeout),
             time_limit: given.time_limit.or(task.time_limit),
             max_interventions: given.max_interventions.or(task.max_interventions),
             park: given.park.or(task.park),

@@ -14,7 +14,6 @@ use crate::parameters;
 use crate::reason::{Reason, ReasonCode};
 use crate::remedy::Remedy;
 use crate::repo_url::check_repo_url;
-use hermes_util::error::{Error, Result};
 
 /// A task's text may have at most this many bytes.
 pub const LONGEST_TASK: usize = 1_000_000;
@@ -47,6 +46,8 @@ pub struct Task {
     pub runner: Option<String>,
     /// The task uses this model, in place of the configured one and of any hint.
     pub model: Option<String>,
+    /// An attempt that ends with a failed check or no proof is followed by one on this model.
+    pub escalate: Option<String>,
     /// These logs and pictures go to the agent with the task.
     #[serde(default)]
     pub attachments: Vec<Attachment>,
@@ -62,6 +63,8 @@ pub struct Task {
     pub verify_timeout: Option<Duration>,
     /// The agent may be silent for this long. Zero disables the limit.
     pub stuck_timeout: Option<Duration>,
+    /// The model may take this long to begin a reply. Zero disables the limit.
+    pub request_timeout: Option<Duration>,
     /// The run may take this long. Zero disables the limit.
     pub time_limit: Option<Duration>,
     /// The agent gets this many nudges before it is stopped.
@@ -159,12 +162,14 @@ impl Task {
             pattern: None,
             runner: None,
             model: None,
+            escalate: None,
             attachments: Vec::new(),
             params: BTreeMap::new(),
             cost_cap_usd: None,
             verify: None,
             verify_timeout: None,
             stuck_timeout: None,
+            request_timeout: None,
             time_limit: None,
             max_interventions: None,
             park: None,
@@ -260,31 +265,31 @@ impl Task {
 
     /// Returns the same task with its folder's real path, or says why it cannot be run.
     #[doc(hidden)]
-    pub fn checked(mut self) -> Result<Self> {
+    pub fn checked(mut self) -> Result<Self, Reason> {
         check_text(&self.text)?;
         match &self.repo {
-            Some(url) => check_repo_url(url).map_err(Error::Usage)?,
+            Some(url) => check_repo_url(url).map_err(invalid)?,
             None if !self.labels.is_empty() => {
-                return Err(Error::Usage(
-                    "labels choose the host for a task with --repo. One with a folder runs where it is submitted".into(),
+                return Err(misplaced(
+                    "labels choose the host for a task on a repository's URL. One with a folder runs where it is submitted.",
+                    &["labels"],
                 ));
             }
             None if self.host.is_some() => {}
             None => self.dir = self.check_dir()?,
         }
         for label in &self.labels {
-            parameters::check_label("label", label).map_err(Error::Usage)?;
+            parameters::check_label("label", label).map_err(invalid)?;
         }
-        parameters::check_values(&self.params).map_err(Error::Usage)?;
+        parameters::check_values(&self.params).map_err(invalid)?;
         if self.cost_cap_usd.is_some_and(|cap| !is_amount(cap)) {
-            return Err(Error::Usage("the cost cap must be above 0, such as 2.50".into()));
+            return Err(bad_value("costCapUsd", "the cost cap must be above 0, such as 2.50."));
         }
-        if self
-            .model
-            .as_ref()
-            .is_some_and(|name| name.trim().is_empty() || name.contains(char::is_control))
-        {
-            return Err(Error::Usage("--model needs a name, such as sonnet".into()));
+        let is_no_name = |name: &String| name.trim().is_empty() || name.contains(char::is_control);
+        for (option, model) in [("model", &self.model), ("escalate", &self.escalate)] {
+            if model.as_ref().is_some_and(is_no_name) {
+                return Err(bad_value(option, "a model needs a name, such as sonnet."));
+            }
         }
         if self.base.is_some() || self.repo.is_some() {
             self = self.with_worktree(Some(true));
@@ -294,36 +299,46 @@ impl Task {
             .as_ref()
             .is_some_and(|earlier| earlier.worktree.is_some() != self.worktree)
         {
-            return Err(Error::Usage(
-                "a follow-up works where its task did. Leave out --worktree, --in-place and --base"
-                    .into(),
-            ));
+            let places = ["worktree", "inPlace", "base"];
+            return Err(misplaced("a follow-up works where its task did.", &places));
         }
         if self.attempts.is_some_and(|most| !(1..=MOST_ATTEMPTS).contains(&most)) {
-            return Err(Error::Usage(format!(
-                "--attempts takes a number from 1 to {MOST_ATTEMPTS}"
-            )));
+            let cause = format!("the attempts must be a number from 1 to {MOST_ATTEMPTS}.");
+            return Err(bad_value("attempts", &cause));
         }
         if self.attachments.len() > MOST_ATTACHMENTS {
-            return Err(Error::Usage(format!(
+            return Err(invalid(format!(
                 "a task takes at most {MOST_ATTACHMENTS} attachments. Put the others in its folder"
             )));
         }
         if self.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
-            return Err(Error::Usage("--verify is empty. Give a command, or leave it out".into()));
+            return Err(bad_value("verify", "the check is empty, and needs a command."));
         }
         Ok(self)
     }
+}
+
+fn invalid(cause: String) -> Reason {
+    Reason::new(ReasonCode::InvalidTask, cause)
+}
+
+/// `option` has its name in the API.
+fn bad_value(option: &str, cause: &str) -> Reason {
+    invalid(cause.into()).with(Remedy::CorrectOption { name: option.into() })
+}
+
+fn misplaced(cause: &str, options: &[&str]) -> Reason {
+    let names = options.iter().map(|&name| name.into()).collect();
+    invalid(cause.into()).with(Remedy::DropOptions { names })
 }
 
 pub fn new_task_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
-pub fn check_text(text: &str) -> Result<()> {
+pub fn check_text(text: &str) -> Result<(), Reason> {
     if text.trim().is_empty() {
-        let cure = "Say what to do, such as: hermes-host run \"fix the bug in calc.py\"";
-        return Err(Error::Usage(format!("the task is empty. {cure}")));
+        return Err(invalid("the task is empty.".into()).with(Remedy::DescribeTask));
     }
     if text.len() > LONGEST_TASK {
         return Err(too_long());
@@ -331,8 +346,8 @@ pub fn check_text(text: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn too_long() -> Error {
-    Error::Usage(format!(
+pub fn too_long() -> Reason {
+    invalid(format!(
         "the task is longer than {LONGEST_TASK} bytes. Put the material in a file in the task's \
          folder, and name the file in the task"
     ))

@@ -106,6 +106,7 @@ mod tests {
             "--verify-timeout 90 --stuck-timeout 0 --time-limit 1.5h --max-interventions 0",
             "--no-park --trust-folder --worktree --base main --attempts 2 --strict --no-sandbox",
             "--in-place --no-strict --sandbox --priority -3 --label a --label b --land=pr",
+            "--escalate m --request-timeout 20m",
         ] {
             let typed = task(line.split(' ').map(String::from));
             let flags = typed.flags();

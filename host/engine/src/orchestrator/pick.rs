@@ -49,6 +49,8 @@ pub fn spec(task: &Task, offered: &[Plugin], model: Option<String>, launcher: La
         scratch: Default::default(),
         describe_changes: None,
         recovery_waits: Vec::new(),
+        request_timeout: TIME_LIMIT,
+        prices: Default::default(),
         launcher,
         mcp_servers: Default::default(),
     }

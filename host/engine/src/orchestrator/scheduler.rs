@@ -16,7 +16,7 @@ use hermes_core::event::Progress;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
 use hermes_core::state::Phase;
-use hermes_core::task::{Ending, Task};
+use hermes_core::task::Task;
 use hermes_git::Worktree;
 use hermes_store::ClaimedTask;
 use hermes_util::clock::{spoken, within};
@@ -174,7 +174,7 @@ impl Scheduler {
     fn start(&mut self, claim: ClaimedTask, config: &Config) {
         let (worker, control) = (self.worker.clone(), Control::for_task(claim.state.id.clone()));
         if let Some(objection) = self.objection(&claim.state.task, config) {
-            control.end(Ending::because(ReasonCode::NotServed, objection));
+            control.end(objection.into());
         }
         let own_control = control.clone();
         // The task's state says what became of it.
@@ -184,17 +184,18 @@ impl Scheduler {
 
     /// Returns why the task may not run, if there is a reason. Since the task was accepted, what is
     /// allowed may have changed, or its folder may have become a link.
-    fn objection(&self, task: &Task, config: &Config) -> Option<&'static str> {
+    fn objection(&self, task: &Task, config: &Config) -> Option<Reason> {
+        let not_served = |cause| Reason::new(ReasonCode::NotServed, cause);
         match &task.repo {
             _ if task.origin.is_some() => None,
-            Some(url) => {
-                (!self.worker.tasks.placement.allows_repo(url, config)).then_some(OUTSIDE_REPOS)
-            }
+            Some(url) => (!self.worker.tasks.placement.allows_repo(url, config))
+                .then(|| not_served(OUTSIDE_REPOS)),
             None => {
                 let real = task.dir.canonicalize().unwrap_or_else(|_| task.dir.clone());
                 let is_in_own_worktree = real == task.dir
                     && Worktree::around(&self.worker.config.home, config, &real).is_some();
-                (!self.roots.hold(&real) && !is_in_own_worktree).then_some(OUTSIDE_ROOTS)
+                (!self.roots.hold(&real) && !is_in_own_worktree)
+                    .then(|| not_served(OUTSIDE_ROOTS).with(Remedy::ServedFolder))
             }
         }
     }
@@ -247,6 +248,6 @@ const RECOVER_EVERY: Duration = Duration::from_secs(30);
 /// next host.
 const LAST_WRITES: Duration = Duration::from_secs(30);
 const SHUT_DOWN: &str = "The host was shut down before the task was done.";
-const OUTSIDE_ROOTS: &str = "The task's folder is no longer inside the host's roots. Check --root.";
+const OUTSIDE_ROOTS: &str = "The task's folder is no longer inside the host's roots.";
 const OUTSIDE_REPOS: &str =
     "The task's repository is no longer allowed. Check `repos` under [serve].";

@@ -148,7 +148,7 @@ async fn fix_start(task: &mut Task) -> Result<()> {
         let name = base.as_deref().unwrap_or("HEAD");
         let commit = repository.commit(name).ok_or_else(|| match &base {
             Some(base) => {
-                anyhow::anyhow!("{base:?} is no commit. Pass a branch, tag or commit to --base")
+                anyhow::anyhow!("{base:?} is no commit. The base must be a branch, tag or commit")
             }
             None => anyhow::anyhow!("it has no commit yet"),
         })?;

@@ -14,6 +14,9 @@ pub enum Refusal {
     /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
+    /// The request itself is wrong, and the remedy would put it right.
+    #[error("{0} {1}")]
+    Mistaken(String, Remedy),
     /// The task that is asked for cannot be run.
     #[error("{0}")]
     Unusable(Reason),
@@ -58,6 +61,12 @@ impl Refusal {
                 Self::Conflict(format!("the task cannot be {action} now"))
             }
         }
+    }
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Self {
+        Self::Unusable(reason)
     }
 }
 

@@ -4,6 +4,7 @@
 mod agent;
 mod calc;
 mod checks;
+mod endings;
 mod forgetting;
 #[path = "../../../wasm/tests/wasm/guest.rs"]
 mod guest;

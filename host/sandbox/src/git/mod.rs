@@ -69,7 +69,7 @@ impl Repositories {
                 Entry::None => {}
                 Entry::Link => {
                     return Err(io::Error::other(format!(
-                        "{} is a link. Replace it with the folder that it points to, or use a worktree (--worktree)",
+                        "{} is a link. Replace it with the folder that it points to",
                         folder.join(".git").display()
                     )));
                 }

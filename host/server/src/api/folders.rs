@@ -8,7 +8,6 @@ use super::context::{Api, Reply};
 use crate::caller::Caller;
 use crate::problem::{Problem, ProblemCode};
 use hermes_core::remedy::Remedy;
-use hermes_core::task::Task;
 use hermes_git::Worktree;
 
 impl Api {
@@ -48,14 +47,6 @@ impl Api {
         let cause = format!("{dir} is outside the roots {roots:?}.");
         Err(not_served(cause).with(Remedy::ServedFolder))
     }
-}
-
-/// Refuses a folder that is not there, with a remedy that a client can word for itself.
-pub(super) fn check_dir_exists(task: &Task) -> Reply<()> {
-    if task.repo.is_none() && task.host.is_none() {
-        task.check_dir()?;
-    }
-    Ok(())
 }
 
 fn not_served(cause: String) -> Problem {

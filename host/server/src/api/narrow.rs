@@ -19,8 +19,9 @@ const FREE: &[&str] = &[
 
 /// [`check_limits`] and [`Api::check_cap`] judge the values of these fields.
 const BOUNDED: &[&str] = &[
-    "costCapUsd", "timeLimit", "stuckTimeout", "verifyTimeout", "maxInterventions", "park",
-    "strict", "noStrict", "sandbox", "noSandbox", "trustFolder", "land",
+    "costCapUsd", "timeLimit", "stuckTimeout", "requestTimeout", "verifyTimeout",
+    "maxInterventions", "park", "strict", "noStrict", "sandbox", "noSandbox", "trustFolder",
+    "land",
 ];
 
 /// These fields are the host's own notes on a task, which no submission can set.
@@ -82,6 +83,7 @@ fn check_limits(task: &Task, config: &Config) -> Result<(), String> {
     let times = [
         ("timeLimit", task.time_limit, config.time_limit),
         ("stuckTimeout", task.stuck_timeout, config.stuck_timeout),
+        ("requestTimeout", task.request_timeout, config.request_timeout),
         ("verifyTimeout", task.verify_timeout, config.verify_timeout),
     ];
     for (name, asked, usual) in times {

@@ -168,7 +168,6 @@ impl Api {
             self.check_narrow(&caller, &task).await?;
         }
         let key = idempotency_key(headers)?;
-        super::folders::check_dir_exists(&task)?;
         let task = task.checked()?;
         match &task.repo {
             Some(url) => self.check_repo(url)?,

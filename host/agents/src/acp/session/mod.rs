@@ -72,6 +72,7 @@ struct Session<'a, 'run> {
 struct Turn {
     words: String,
     has_failed: bool,
+    awaits_reply: bool,
 }
 
 impl Session<'_, '_> {
@@ -145,6 +146,7 @@ impl Session<'_, '_> {
         }
         self.turn = Turn::default();
         blocks.push(text.into());
+        blocks.extend(self.run.link.take_aside().map(|aside| format!("\n\n{aside}").into()));
         if !std::mem::replace(&mut self.run.has_sent_attachments, true) {
             self.attach(&mut blocks).await;
         }
@@ -155,6 +157,13 @@ impl Session<'_, '_> {
         self.reply = Some(self.wire.request(request));
         (self.run.unanswered, self.run.is_working) = (blocks, true);
         self.run.link.report(AgentEvent::TurnStarted).await;
+        self.expect_reply().await;
+    }
+
+    /// ACP shows no request to the model. An agent makes one whenever it has no call to wait for.
+    async fn expect_reply(&mut self) {
+        self.turn.awaits_reply = true;
+        self.run.link.report(AgentEvent::Requesting).await;
     }
 
     async fn attach(&mut self, blocks: &mut Vec<ContentBlock>) {
@@ -251,7 +260,12 @@ impl Session<'_, '_> {
         if let Some(sign) = &self.run.profile.failed_turn {
             self.turn.has_failed |= update.pointer(&sign.at).is_some_and(|found| *found == sign.is);
         }
-        match update["sessionUpdate"].as_str().unwrap_or_default() {
+        let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+        let is_reply = ["agent_message_chunk", "agent_thought_chunk", "tool_call"].contains(&kind);
+        if is_reply && std::mem::take(&mut self.turn.awaits_reply) {
+            self.run.link.report(AgentEvent::Replying).await;
+        }
+        match kind {
             "agent_message_chunk" => {
                 self.run.unanswered.clear();
                 self.turn.words += update["content"]["text"].as_str().unwrap_or_default();

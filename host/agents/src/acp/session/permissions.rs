@@ -45,6 +45,9 @@ impl Session<'_, '_> {
         let ran = matches!(&result, AgentEvent::Result { failed: false, .. })
             && !call.was_rejected(profile);
         self.run.link.report(result).await;
+        if self.run.calls.is_empty() {
+            self.expect_reply().await;
+        }
         if !ran || call.was_decided {
             return Ok(());
         }

@@ -16,7 +16,8 @@ use uuid::Uuid;
 
 use super::encode::{self, Purpose, hook_decision};
 use super::settings::Settings;
-use super::{Claude, launch};
+use super::usage::Usage;
+use super::{Claude, is_own_model, launch};
 use crate::cost::CostMeter;
 use crate::lines::BadLine;
 use crate::pipes::Process;
@@ -37,6 +38,10 @@ pub struct Session<'a> {
     process: Option<Process>,
     state: ProcessState,
     cost: CostMeter,
+    /// The CLI's count of the cost is the host's too, as far as is known. Only then may the CLI
+    /// enforce the cap.
+    trusts_count: bool,
+    has_reported_unpriced: bool,
     recovery: Recovery,
     retry: Option<Retry>,
     undelivered: Option<Undelivered>,
@@ -62,6 +67,12 @@ struct ProcessState {
     is_on_trial: bool,
     /// The process has yet to say what its session counts as spent already.
     awaits_baseline: bool,
+    /// The session had used this much when the process started.
+    baseline: Usage,
+    /// The process has been given the cap.
+    has_budget: bool,
+    /// A request has gone to the model, and its reply has not begun.
+    awaits_reply: bool,
     /// The host has been told of a usage limit in this turn, and waits by itself for the limit to
     /// end.
     is_limited: bool,
@@ -107,6 +118,11 @@ impl<'a> Session<'a> {
             process: None,
             state: ProcessState::default(),
             cost: CostMeter::starting_at(spec.spent_usd),
+            trusts_count: spec
+                .model
+                .as_ref()
+                .is_none_or(|name| is_own_model(name) && !spec.prices.contains_key(name)),
+            has_reported_unpriced: false,
             recovery: Recovery::new(&spec.recovery_waits),
             retry: None,
             undelivered: None,
@@ -180,6 +196,10 @@ impl<'a> Session<'a> {
             other => unreachable!("a built-in runner knows every command, {other:?} too"),
         };
         if let Some(request_id) = self.state.hooks.remove(&id) {
+            let decision = match self.link.take_aside() {
+                Some(aside) => encode::with_aside(decision, aside),
+                None => decision,
+            };
             self.send(encode::answer(&request_id, decision));
         }
         Ok(())

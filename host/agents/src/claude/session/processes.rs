@@ -25,6 +25,8 @@ impl Session<'_> {
             return Ok(false);
         }
         if self.process.is_none() {
+            let budget = self.trusts_count.then_some(budget);
+            self.state.has_budget = budget.is_some();
             let start = if resume { Start::Resume(&self.id) } else { Start::New(&self.id) };
             let starting =
                 launch::start(&self.runner.binary, self.spec, &self.settings, start, budget);
@@ -75,8 +77,8 @@ impl Session<'_> {
         self.state.working = false;
         let remedy = self.recovery.remedy(&setback);
         if let Remedy::GiveUp(message) = remedy {
-            if setback.blames_the_model() {
-                self.link.report(AgentEvent::ModelGaveUp).await;
+            if let Some(blame) = setback.blame() {
+                self.link.report(blame).await;
             }
             return Err(message);
         }
@@ -88,6 +90,17 @@ impl Session<'_> {
             }
             _ => self.start_afresh().await,
         }
+    }
+
+    /// Goes on in a process without a cap of its own, after the CLI has stopped at a price that is
+    /// not the model's.
+    pub(super) async fn lift_budget(&mut self) -> Result<(), String> {
+        if self.undelivered.is_some() {
+            return self.resume().await;
+        }
+        self.end_process().await;
+        self.retry = Some(Retry { at: Instant::now(), message: AFTER_FALSE_STOP });
+        Ok(())
     }
 
     pub(super) async fn try_again(&mut self) -> Result<(), String> {
@@ -150,8 +163,8 @@ impl Session<'_> {
                     Message::Init { .. } => process.terminate(),
                     Message::Event(AgentEvent::Model(name)) => self.report_model(name).await,
                     Message::Event(event) => self.link.report(event).await,
-                    Message::TurnEnded { cost_usd, was_empty, .. } => {
-                        self.count_turn(cost_usd, was_empty).await;
+                    Message::TurnEnded { usage, was_empty, .. } => {
+                        self.count_turn(usage, was_empty).await;
                     }
                     Message::Answer { id, body: Ok(body) }
                         if self.state.asked.get(&id) == Some(&Purpose::Cost) =>
@@ -171,4 +184,6 @@ impl Session<'_> {
     }
 }
 
+const AFTER_FALSE_STOP: &str = "Supervisor: you were stopped by mistake, and money is left. Go on \
+    with the task, or give your answer again if it is done.";
 const EXIT_GRACE: Duration = Duration::from_secs(2);

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Session;
-use crate::claude::decode::{Ending, Message, cost_in, decode};
+use crate::claude::decode::{Ending, Message, decode, usage_in};
 use crate::claude::encode::{self, Purpose};
 use crate::claude::failure::LOG_IN;
 use crate::claude::launch::check_version;
+use crate::claude::usage::Usage;
 use crate::lines::{BadLine, object};
 use crate::setback::{Cure, Setback};
 use hermes_core::agent::{AgentEvent, mcp_server_of};
@@ -71,8 +72,8 @@ impl Session<'_> {
             Message::Answer { id, body } => self.answered(&id, body).await?,
             Message::Spent => self.refresh_cost(),
             Message::Unauthorized { delay } => self.unauthorized(delay).await?,
-            Message::TurnEnded { cost_usd, was_empty, ending } => {
-                let was_baseline = self.count_turn(cost_usd, was_empty).await;
+            Message::TurnEnded { usage, was_empty, ending } => {
+                let was_baseline = self.count_turn(usage, was_empty).await;
                 if was_baseline && matches!(ending, Ending::Finished(_)) {
                     self.state.is_on_trial = false;
                 } else {
@@ -83,7 +84,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn event(&mut self, event: AgentEvent) {
+    async fn event(&mut self, mut event: AgentEvent) {
         let state = &mut self.state;
         if matches!(event, AgentEvent::Text { .. } | AgentEvent::Call(_)) {
             (state.is_on_trial, state.is_limited, state.rejections_in_a_row) = (false, false, 0);
@@ -95,6 +96,11 @@ impl Session<'_> {
             AgentEvent::Result { id, .. } => {
                 state.open_calls.remove(id);
                 state.hooks.remove(id);
+            }
+            AgentEvent::Requesting | AgentEvent::Retrying { .. } => state.awaits_reply = true,
+            // Only a reply's first piece is news.
+            AgentEvent::Replying if !std::mem::take(&mut state.awaits_reply) => {
+                event = AgentEvent::Alive;
             }
             AgentEvent::UsageLimit { .. } => state.is_limited = true,
             AgentEvent::Background { commands, subagents } => {
@@ -121,6 +127,9 @@ impl Session<'_> {
         let was_limited = std::mem::take(&mut self.state.is_limited);
         let was_on_trial = std::mem::take(&mut self.state.is_on_trial);
         let event = match ending {
+            Ending::OutOfBudget if self.state.has_budget && !self.trusts_count => {
+                return self.lift_budget().await;
+            }
             Ending::OutOfBudget => AgentEvent::OutOfBudget,
             Ending::Failed(setback) if was_on_trial && setback.cure == Cure::Nudge => {
                 return self.recover(Setback::lost_session(&setback.cause)).await;
@@ -219,21 +228,37 @@ impl Session<'_> {
     }
 
     /// Returns true if this was the empty turn with which a resumed process starts.
-    pub(super) async fn count_turn(&mut self, cost_usd: Option<f64>, was_empty: bool) -> bool {
+    pub(super) async fn count_turn(&mut self, usage: Option<Usage>, was_empty: bool) -> bool {
         let is_baseline = std::mem::take(&mut self.state.awaits_baseline) && was_empty;
-        match cost_usd {
-            Some(usd) if is_baseline => self.cost.baseline(usd),
-            _ => self.report_cost(cost_usd).await,
+        match usage {
+            Some(usage) if is_baseline => {
+                self.cost.baseline(usage.total_usd);
+                self.state.baseline = usage;
+            }
+            usage => self.report_cost(usage).await,
         }
         is_baseline
     }
 
-    pub(super) async fn count_usage(&mut self, usage: &Value) {
-        self.report_cost(cost_in(usage).filter(|_| !self.state.awaits_baseline)).await;
+    pub(super) async fn count_usage(&mut self, answer: &Value) {
+        self.report_cost(usage_in(answer).filter(|_| !self.state.awaits_baseline)).await;
     }
 
-    async fn report_cost(&mut self, usd: Option<f64>) {
-        if let Some(total) = usd.and_then(|usd| self.cost.report(usd)) {
+    async fn report_cost(&mut self, usage: Option<Usage>) {
+        let (Some(usage), prices) = (usage, &self.spec.prices) else { return };
+        if let Some(model) = usage.unpriced(prices)
+            && !std::mem::replace(&mut self.has_reported_unpriced, true)
+        {
+            self.link.report(AgentEvent::Unpriced).await;
+            self.notice(&format!(
+                "the price of {model} is not known, so this run is unmetered. To have its cost \
+                 counted, add [prices.{model:?}] to config.toml"
+            ))
+            .await;
+        }
+        let correction = usage.correction(&self.state.baseline, prices);
+        self.trusts_count &= correction == 0.0;
+        if let Some(total) = self.cost.report(usage.total_usd + correction) {
             self.link.report(AgentEvent::Cost(total)).await;
         }
     }

@@ -1,5 +1,6 @@
 //! These tests run the supervisor on a clock that only they move.
 
+mod endings;
 mod loops;
 mod properties;
 mod timers;

@@ -54,6 +54,8 @@ pub enum FinishDecision {
 #[derive(Debug)]
 pub enum Command {
     Send(AgentCommand),
+    /// The agent is to hear this at its next step.
+    Aside(String),
     /// The runner is to end the agent.
     EndAgent,
     Review(ToolCall),
@@ -175,7 +177,10 @@ impl Conductor {
     fn observe(&mut self, event: AgentEvent) {
         let is_worth_saving = matches!(
             event,
-            AgentEvent::Cost(_) | AgentEvent::Session(_) | AgentEvent::Result { .. }
+            AgentEvent::Cost(_)
+                | AgentEvent::Unpriced
+                | AgentEvent::Session(_)
+                | AgentEvent::Result { .. }
         );
         match &event {
             AgentEvent::Permission(call) => return self.permission(call.clone()),
@@ -303,6 +308,9 @@ impl Conductor {
             Action::Prompt(message) => {
                 self.commands.push(Command::Note(message.clone()));
                 self.steer(message);
+            }
+            Action::Aside(text) => {
+                self.commands.extend([Command::Note(text.clone()), Command::Aside(text)]);
             }
             Action::Check(summary) => self.judge_finish(FinishStep::Watch(summary)),
             Action::Recovery { step, recovered } => {

@@ -27,6 +27,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch as watch_channel;
 
 pub use self::checker::{Checker, FirstCheck, telling_variables};
 use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Now};
@@ -66,6 +67,7 @@ pub struct Drive<'a> {
     has_begun: bool,
     /// Dropping this sender asks the runner to end the agent.
     to_agent: Option<UnboundedSender<AgentCommand>>,
+    aside: watch_channel::Sender<Option<String>>,
     /// A runner that fails over a reminder does not take back its agent's finish.
     was_reminded: bool,
     review: Option<BoxFuture<'static, Decision>>,
@@ -99,6 +101,7 @@ impl<'a> Drive<'a> {
             started: Timestamp::now(),
             has_begun: earlier.tally.calls > 0,
             to_agent: None,
+            aside: watch_channel::Sender::new(None),
             was_reminded: false,
             review: None,
             finish: None,
@@ -107,7 +110,7 @@ impl<'a> Drive<'a> {
 
     pub async fn run(mut self, control: &Control) -> (Ending, Checkpoint) {
         let (mut link, to_agent, mut events) = Link::new();
-        self.to_agent = Some(to_agent);
+        (self.to_agent, self.aside) = (Some(to_agent), link.aside.clone());
         let (tracker, reports_calls) =
             (self.judge.evidence.tracker.clone(), link.reports_calls.clone());
         tracker.session_began();
@@ -205,6 +208,7 @@ impl<'a> Drive<'a> {
                         _ = to_agent.send(command);
                     }
                 }
+                Command::Aside(text) => drop(self.aside.send_replace(Some(text))),
                 Command::EndAgent => self.to_agent = None,
                 Command::Review(call) => {
                     self.review = Some(Box::pin(async move { judge.call(&call).await }))
@@ -240,9 +244,10 @@ impl<'a> Drive<'a> {
 
     fn checkpoint(&self) -> Checkpoint {
         let mut checkpoint = self.conductor.checkpoint();
-        checkpoint.is_cost_unknown = checkpoint.tally.cost_usd == 0.0
+        let is_unreported = checkpoint.tally.cost_usd == 0.0
             && self.has_begun
             && !self.runner.abilities().live_cost;
+        checkpoint.is_cost_unknown = is_unreported || checkpoint.tally.has_unpriced_work;
         checkpoint.watcher = self.judge.watch.as_ref().map(Watch::memory).unwrap_or_default();
         checkpoint.commands.clone_from(&self.tries.ended);
         checkpoint.finish = self.judge.evidence.notes.lock().clone();

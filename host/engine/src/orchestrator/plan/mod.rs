@@ -18,7 +18,7 @@ use hermes_core::pattern::{Brief, MemoryHit};
 use hermes_core::plan::Plan;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
-use hermes_core::task::Task;
+use hermes_core::task::{Task, only_asks};
 use hermes_core::workflow::WorkflowMemory;
 use hermes_memory::{
     Audience, Circle, FileMemory, Identity, Lessons, Query, Wait, loop_threshold, recall,
@@ -83,6 +83,11 @@ impl Planner {
                 .with(Remedy::OtherPattern)
         })?;
         plugin.fit_tools(&mut plan);
+        let has_stages = plugin.pattern().is_ok_and(|pattern| pattern.has_stages());
+        // A question may be about a check that fails. That check still runs if a file changes.
+        if fit_to_question(&mut plan, task) && task.verify.is_none() && !has_stages {
+            plan.hints.insert(0, ("check".into(), "none".into()));
+        }
         self.tell(&briefing, plugin, &mut plan);
         Ok(Prepared { plan, past, loop_threshold, adaptation, repository })
     }
@@ -97,6 +102,7 @@ impl Planner {
     ) -> Prepared {
         let (mut plan, repository) = (workflow.stage.plan.clone(), self.repository(task).await);
         if workflow.number > 1 {
+            fit_to_question(&mut plan, task);
             let (text, place, hearer) = (task.text.clone(), repository.clone(), audience(plugin));
             let briefing =
                 self.memory.try_ask(move |index| Lessons::gather(index, &text, &place, &hearer));
@@ -116,8 +122,20 @@ impl Planner {
     }
 }
 
+/// Lets an answer be enough for a task that only asks something. Says whether the plan expected more.
+fn fit_to_question(plan: &mut Plan, task: &Task) -> bool {
+    let asks_too_much = (plan.expects_changes() || plan.expects_proof()) && only_asks(&task.text);
+    if asks_too_much {
+        plan.expect_no_change();
+        plan.system_prompt += ONLY_A_QUESTION;
+    }
+    asks_too_much
+}
+
 fn audience(plugin: &Plugin) -> Audience {
     Audience { pattern: plugin.name.clone(), is_added: plugin.is_added() }
 }
 
+const ONLY_A_QUESTION: &str = "\n\nThis task only asks a question. An answer that changes no file \
+    is a complete result.";
 const MEMORY_HITS: usize = 5;

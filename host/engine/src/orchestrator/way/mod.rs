@@ -8,6 +8,7 @@ mod admit;
 mod budget;
 mod commands;
 mod conclude;
+mod escalation;
 mod landing_check;
 mod messages;
 mod no_start;

@@ -10,7 +10,7 @@ use super::commands::{Commands, check_first};
 use super::messages::Messages;
 use super::sandbox::{self, ABOUT_THE_SANDBOX};
 use super::site::{self, Site};
-use super::{NoStart, Opened, Planned, StageRun, skill};
+use super::{NoStart, Opened, Planned, StageRun, escalation, skill};
 use crate::orchestrator::drive::Tracker;
 use crate::orchestrator::plan::Terms;
 use hermes_agents::{DescribeChanges, RunSpec, Session, scratch_folder};
@@ -134,13 +134,15 @@ fn spec(
         tools: tool_names(&terms.tools),
         scoped_tools: terms.tools.clone(),
         cost_cap_usd: terms.cost_cap_usd,
-        model: terms.model.clone(),
+        model: escalation::model(stage, &stage.state.run).or(terms.model.clone()),
         confined: terms.is_confined,
         trust_folder: terms.trusts_folder,
         mcp_servers: terms.mcp_servers.clone(),
         spent_usd: if stage.is_resuming() { stage.state.run.tally.cost_usd } else { 0.0 },
         hidden_variables: stage.launcher.hidden_variables.clone(),
         recovery_waits: stage.config.recovery_waits.clone(),
+        request_timeout: stage.state.task.request_timeout.unwrap_or(stage.config.request_timeout),
+        prices: stage.config.prices.clone(),
         scratch: scratch.path().into(),
         describe_changes: snapshots.map(|it| Arc::new(ChangeList(it)) as _),
         launcher,

@@ -9,6 +9,7 @@ use crate::routing::may_withdraw;
 use crate::tasks::KeptVersions;
 use hermes_core::event::Progress;
 use hermes_core::pattern::Brief;
+use hermes_core::reason::ReasonCode;
 use hermes_core::workflow::WorkflowMemory;
 use hermes_git::Snapshots;
 use hermes_wasm::Plugin;
@@ -50,7 +51,7 @@ pub async fn plan(stage: &StageRun<'_>, routed: &Routed) -> Result<Option<Planne
         Some(workflow) => Ok(planner.prepare_stage(plugin, task, workflow).await),
         None => planner.prepare(plugin, &brief, task, &stage.config).await,
     };
-    let prepared = match prepared {
+    let mut prepared = match prepared {
         Err(reason) if may_withdraw(plugin, routed.basis) => {
             let cause = reason.cause.trim_end_matches('.');
             let note = format!("{cause}. The vote is taken again without it");
@@ -59,6 +60,9 @@ pub async fn plan(stage: &StageRun<'_>, routed: &Routed) -> Result<Option<Planne
         }
         prepared => prepared?,
     };
+    if stored.is_none() && goes_on_from_cap(stage).await {
+        prepared.plan.expect_no_change();
+    }
     let workflow = match stored {
         None if plugin.pattern().is_ok_and(|pattern| pattern.has_stages()) => {
             KeptVersions::new(&*stage.worker.store).keep(&stage.state.id, plugin).await?;
@@ -70,6 +74,16 @@ pub async fn plan(stage: &StageRun<'_>, routed: &Routed) -> Result<Option<Planne
         brief.set("stage", &workflow.stage.name);
     }
     Ok(Some(Planned { plugin: plugin.clone(), brief, view, prepared, workflow, site }))
+}
+
+/// Says whether the task continues one that was stopped at its cost cap with changes made. Those
+/// may be all that was needed.
+async fn goes_on_from_cap(stage: &StageRun<'_>) -> bool {
+    let Some(earlier) = &stage.state.task.continuation else { return false };
+    let Ok(Some(state)) = stage.worker.store.task(&earlier.task_id).await else { return false };
+    !earlier.was_undone
+        && state.record.reason.is_some_and(|reason| reason.code == ReasonCode::CostCap)
+        && state.record.changes.is_some_and(|changes| !changes.files.is_empty())
 }
 
 /// Lets the pattern see what the stages so far have changed.

@@ -91,7 +91,8 @@ async fn ask_agent(stage: &StageRun<'_>, offered: &[Plugin]) -> Result<Pick, NoS
     }
     let model = stage.config.routing_model.clone();
     let model = model.or_else(|| runner.small_model());
-    let spec = pick::spec(&stage.state.task, offered, model, stage.launcher.clone());
+    let mut spec = pick::spec(&stage.state.task, offered, model, stage.launcher.clone());
+    spec.prices.clone_from(&stage.config.prices);
     let pick = pick::pick(&*runner, spec, offered).await;
     if let Some(why) = &pick.problem {
         stage.recorder.show(Progress::Warning(&format!("no agent picked a pattern: {why}")));

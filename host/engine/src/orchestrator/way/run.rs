@@ -2,15 +2,16 @@
 
 use anyhow::Context;
 
-use super::{Opened, StageRun};
+use super::{Opened, StageRun, escalation};
 use crate::orchestrator::drive::{Drive, Judge, Watch};
 use hermes_agents::{RunSpec, Session};
-use hermes_core::checkpoint::{CheckFailure, Checkpoint, Tally};
+use hermes_core::changes::WarningKind;
+use hermes_core::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
 use hermes_core::event::Progress;
 use hermes_core::note::Note;
 use hermes_core::state::RunStep;
-use hermes_core::supervisor::Settings;
-use hermes_core::task::Ending;
+use hermes_core::supervisor::{NEAR_CAP, Settings};
+use hermes_core::task::{Ending, Status};
 use hermes_git::{Moment, off_thread};
 
 pub struct Worked {
@@ -58,19 +59,35 @@ async fn run_session(
     Worked { ending, checkpoint, gave_up_on_check }
 }
 
-/// Returns the check's failure, if another attempt could cure it and there is room for one.
+/// Returns what was wrong with an attempt, if another attempt could cure it and there is room for one.
 fn worth_another_attempt(
     stage: &StageRun<'_>,
     opened: &Opened,
     worked: &Worked,
 ) -> Option<CheckFailure> {
     let Checkpoint { failed_attempts, tally, finish, .. } = &worked.checkpoint;
-    let has_room = failed_attempts + 1 < stage.state.task.attempts.unwrap_or(1)
+    let may_escalate = escalation::is_open(stage, &worked.checkpoint);
+    // Work that has passed its check is not given up for an attempt that would run out of money.
+    if may_escalate
+        && worked.ending.status == Status::Completed
+        && finish.checked == Some(true)
+        && tally.cost_usd < NEAR_CAP * opened.spec.cost_cap_usd
+    {
+        return lack_of_proof(finish);
+    }
+    let has_room = (may_escalate || failed_attempts + 1 < stage.state.task.attempts.unwrap_or(1))
         && tally.cost_usd < opened.spec.cost_cap_usd;
     finish
         .last_failure
         .clone()
         .filter(|failure| worked.gave_up_on_check && has_room && !failure.cannot_start)
+}
+
+fn lack_of_proof(finish: &FinishNotes) -> Option<CheckFailure> {
+    let warnings = finish.remarks();
+    let unproven = warnings.into_iter().find(|warning| warning.kind == WarningKind::Unproven)?;
+    let reason = format!("the check passed, but {}", unproven.detail);
+    Some(CheckFailure { reason, output: String::new(), cannot_start: false })
 }
 
 /// Keeps the failed attempt's changes, puts the folder back, and returns a fresh session's spec.
@@ -101,27 +118,37 @@ async fn start_over(
         tally: Tally { nudges: 0, ..checkpoint.tally },
         finish: checkpoint.finish.for_next_attempt(),
         watcher: Default::default(),
+        model: None,
+        verified: Some(false).filter(|_| checkpoint.verified == Some(false)),
         ..checkpoint.clone()
     };
     _ = stage.recorder.step(RunStep::Progress(Box::new(checkpoint.clone()))).await;
+    let model = escalation::model(stage, checkpoint);
+    if let Some(model) = &model {
+        stage.recorder.show(Progress::Note(&format!("the next attempt is made with {model}")));
+    }
+    let output = match failure.output.as_str() {
+        "" => String::new(),
+        output => format!(" Its output ends:\n{output}"),
+    };
     let prompt = format!(
         "{}\n\nSupervisor: an earlier attempt at this task failed, and its changes have been \
-         undone. Try another way. It had changed: {}. In the end, {}. Its output ends:\n{}",
+         undone. Try another way. It had changed: {}. In the end, {}.{output}",
         opened.opening,
         changes.lines(20).join(", "),
         failure.reason,
-        failure.output
     );
     let launcher =
         opened.reopen_sandbox(stage).await.context("the sandbox cannot be opened again")?;
     let spent_usd = checkpoint.tally.cost_usd;
-    Ok(RunSpec { prompt, session, spent_usd, launcher, ..opened.spec.clone() })
+    let model = model.or(opened.spec.model.clone());
+    Ok(RunSpec { prompt, session, model, spent_usd, launcher, ..opened.spec.clone() })
 }
 
 fn settings(stage: &StageRun<'_>, opened: &Opened, earlier: Tally) -> Settings {
     let (task, config, spec) = (&stage.state.task, &stage.config, &opened.spec);
-    let live_cost = opened.runner.abilities().live_cost;
-    let usual_limit = if live_cost { config.time_limit } else { config.unmetered_time_limit };
+    let time_limit = task.time_limit_or(config.time_limit);
+    let unmetered_time_limit = task.time_limit_or(config.unmetered_time_limit);
     Settings {
         tools: Some(spec.tools.clone()),
         cost_cap_usd: spec.cost_cap_usd,
@@ -130,8 +157,11 @@ fn settings(stage: &StageRun<'_>, opened: &Opened, earlier: Tally) -> Settings {
         max_withheld: config.max_withheld,
         stuck_timeout: task.stuck_timeout.unwrap_or(config.stuck_timeout),
         tool_timeout: config.tool_timeout,
-        max_calls: Some(config.unmetered_max_calls).filter(|most| !live_cost && *most > 0),
-        time_limit: task.time_limit_or(usual_limit),
+        max_calls: Some(config.unmetered_max_calls).filter(|most| *most > 0),
+        request_timeout: Some(spec.request_timeout),
+        time_limit,
+        unmetered_time_limit: Some(unmetered_time_limit).filter(|limit| *limit != time_limit),
+        is_metered: opened.runner.abilities().live_cost,
         park: task.park.unwrap_or(config.park),
         started_at: jiff::Timestamp::now().as_second(),
         earlier,

@@ -14,6 +14,7 @@ use hermes_core::note::Note;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
 use hermes_core::state::Subject;
+use hermes_git::top_of;
 use hermes_sandbox::launch::Launcher;
 use hermes_sandbox::{News, Overseer, Policy, Sandbox, probe};
 use hermes_wasm::Plugin;
@@ -83,7 +84,13 @@ pub async fn enter(
         hidden_variables: stage.launcher.hidden_variables.clone(),
         overseer: Arc::new(stage.operator.clone()),
     };
-    let sandbox = Sandbox::open(policy).await.map_err(|why| refusal(stage, plugin, &why))?;
+    let sandbox = Sandbox::open(policy).await.map_err(|why| {
+        // The sandbox cannot protect git data behind a link, and a worktree has none.
+        match top_of(dir).is_some_and(|top| top.join(".git").is_symlink()) {
+            true => Reason::new(ReasonCode::NoSandbox, why).with(Remedy::UseWorktree).into(),
+            false => refusal(stage, plugin, &why),
+        }
+    })?;
     *stage.sandbox.0.lock() = Some(sandbox.clone());
     Ok(Launcher { sandbox: Some(sandbox), ..stage.launcher.clone() })
 }

@@ -9,7 +9,7 @@ use super::{Opened, StageRun};
 use crate::orchestrator::folder_view::FolderView;
 use hermes_core::changes::{Changes, FileChange, Warning};
 use hermes_core::checkpoint::{Checkpoint, Tally};
-use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::reason::ReasonCode;
 use hermes_core::remedy::Remedy;
 use hermes_core::schema::parse_answer;
 use hermes_core::state::RunStep;
@@ -26,6 +26,23 @@ pub enum AfterStage {
 
 /// Says what follows the stage, and notes the stage and its result in the checkpoint.
 pub async fn after_stage(stage: &StageRun<'_>, opened: &Opened, worked: &mut Worked) -> AfterStage {
+    match ask_workflow(stage, opened, worked).await {
+        AfterStage::End(ending) => AfterStage::End(with_way_on(stage, ending)),
+        next => next,
+    }
+}
+
+/// Adds to a stop at the cost cap the command that goes on from there.
+fn with_way_on(stage: &StageRun<'_>, ending: Ending) -> Ending {
+    let Some(reason) = ending.reason().filter(|it| it.code == ReasonCode::CostCap) else {
+        return ending;
+    };
+    let (host, id) = (stage.worker.config.home.command(), &stage.state.id);
+    let command = Some(format!("{host} continue {id} 'Go on with the task.'"));
+    reason.with(Remedy::RaiseCostCap { command }).into()
+}
+
+async fn ask_workflow(stage: &StageRun<'_>, opened: &Opened, worked: &mut Worked) -> AfterStage {
     let (ending, checkpoint) = (worked.ending.clone(), &mut worked.checkpoint);
     // The one stage of a plain task has no sequel. After an interruption, the next host goes on with
     // this same stage.
@@ -159,8 +176,7 @@ fn go_on_to(
             "Stopped before the stage {}: the task has used up its cost cap of ${cap:.2}.",
             stage.name
         );
-        let reason = Reason::new(ReasonCode::CostCap, cause).with(Remedy::RaiseCostCap);
-        return AfterStage::End(reason.into());
+        return AfterStage::End(Ending::because(ReasonCode::CostCap, cause));
     }
     let (number, earlier_cost_usd) = (memory.number + 1, checkpoint.tally.cost_usd);
     // Money and time carry over, but each stage has its own allowance of nudges.
