@@ -147,7 +147,8 @@ fn the_cost_cap_spans_resumes() {
     let outcome = world
         .run(&["--steer", "resume", "--cost-cap", "4.5"])
         .ends_after("aborted", &["loop", "cost"]);
-    assert_cost(&outcome, 4.8);
+    // The cap is passed by at most one reply. A request that the nudge cuts off may cost its input.
+    assert!((4.5..=5.31).contains(&outcome["costUsd"].as_f64().unwrap()), "{outcome}");
 }
 
 #[test]
@@ -234,18 +235,22 @@ fn prompts_stay_text() {
     assert!(!world.model_saw("the-secret") && !world.model_saw("the-command"));
 }
 
-#[test]
-fn a_background_job_is_waited_for() {
-    let build = "until [ -e go ]; do sleep 0.1; done; echo ok > built.txt";
-    let job = calls("Bash", json!({ "command": build, "run_in_background": true }));
-    let world = World::scripted(json!([job, says("Waiting."), says("Built.")]));
-    let run = world.start(&["run", FIX]);
+fn go_after_first_finish(world: &World) {
     wait_until("the first finish", || {
         world
             .shell(r#"cat "$HERMES_HOST_HOME"/runs/* || true"#)
             .contains(r#""finished":"Waiting.""#)
     });
     world.write("go", "");
+}
+
+#[test]
+fn a_background_job_is_waited_for() {
+    let build = "until [ -e go ]; do sleep 0.1; done; echo ok > built.txt";
+    let job = calls("Bash", json!({ "command": build, "run_in_background": true }));
+    let world = World::scripted(json!([job, says("Waiting."), says("Built.")]));
+    let run = world.start(&["run", FIX]);
+    go_after_first_finish(&world);
     assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Built.");
     assert!(world.has("built.txt"));
 }
@@ -253,15 +258,15 @@ fn a_background_job_is_waited_for() {
 #[test]
 fn a_background_subagent_is_waited_for_and_its_loop_is_caught() {
     let main = json!([delegates(true), says("Waiting."), says("Done.")]);
-    let after_first_finish =
-        r#"until grep -qs '"finished":"Waiting' ../host*/runs/*; do sleep 0.1; done"#;
     let world = World::scripted(with_subagent(
         main.clone(),
-        json!([bash(&format!("{after_first_finish}; touch made")), says("Made.")]),
+        json!([bash("until [ -e go ]; do sleep 0.1; done; touch made"), says("Made.")]),
     ));
     world.add_probe("probe");
     world.config(WITH_SUBAGENTS);
-    assert_eq!(world.run(&[]).ends_after("completed", &[])["summary"], "Done.");
+    let run = world.start(&["run", FIX]);
+    go_after_first_finish(&world);
+    assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Done.");
     assert!(world.has("made"));
 
     let world =
