@@ -63,7 +63,8 @@ async fn escalation_adds_one_attempt_and_only_while_money_is_left() {
 
 #[tokio::test]
 async fn an_unproven_attempt_is_followed_by_one_on_the_other_model() {
-    let proving = does("sed -i 's/a - b/a + b/' calc.py; echo \"grep -q 'a + b' calc.py\" >> test_calc.sh");
+    let proving =
+        does("sed -i 's/a - b/a + b/' calc.py; echo \"grep -q 'a + b' calc.py\" >> test_calc.sh");
     let host = Host::bundled(&[WRONG, says("It is fine."), proving], |builder| builder);
     host.write("test_calc.sh", "test -e calc.py\n");
     host.shell("git add -A; git commit -qm test");
