@@ -68,10 +68,10 @@ impl Plan {
         self.hint("expects-proof") == Some("true")
     }
 
-    /// Takes back the hints that a change, or proof of one, is expected.
+    /// Takes back the hint that a change is expected.
     #[doc(hidden)]
     pub fn expect_no_change(&mut self) {
-        self.hints.retain(|(key, _)| key != "expects-changes" && key != "expects-proof");
+        self.hints.retain(|(key, _)| key != "expects-changes");
     }
 
     /// Makes a plan with no system prompt, cost cap or hints.

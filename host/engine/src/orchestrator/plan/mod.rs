@@ -122,14 +122,15 @@ impl Planner {
     }
 }
 
-/// Lets an answer be enough for a task that only asks something. Says whether the plan expected more.
+/// Lets an answer be enough for a task that only asks something. Says whether it is such a task.
 fn fit_to_question(plan: &mut Plan, task: &Task) -> bool {
-    let asks_too_much = (plan.expects_changes() || plan.expects_proof()) && only_asks(&task.text);
-    if asks_too_much {
+    let is_question = only_asks(&task.text);
+    if is_question && (plan.expects_changes() || plan.expects_proof()) {
+        plan.hints.retain(|(key, _)| key != "expects-proof");
         plan.expect_no_change();
         plan.system_prompt += ONLY_A_QUESTION;
     }
-    asks_too_much
+    is_question
 }
 
 fn audience(plugin: &Plugin) -> Audience {
