@@ -118,7 +118,8 @@ pub fn is_tidied(old: &str, new: &str) -> bool {
 
 /// Returns a source's words and signs, without those that a formatter adds or drops.
 pub fn tokens(text: &str) -> Vec<String> {
-    TOKEN.find_iter(text).map(|it| it.as_str().replace('\'', "\"")).collect()
+    let bare = LINE_END.replace_all(text, "\n$1");
+    TOKEN.find_iter(&bare).map(|it| it.as_str().replace('\'', "\"")).collect()
 }
 
 /// Returns the places of a source's imports, apart from those that lie in its tests.
@@ -126,6 +127,32 @@ pub fn imports(text: &str) -> Vec<Range<usize>> {
     let cases = cases(text);
     let is_in_case = |at| cases.iter().any(|case| case.place.contains(&at));
     IMPORT.find_iter(text).filter(|it| !is_in_case(it.start())).map(|it| it.range()).collect()
+}
+
+/// Says whether every name that the old source imports still means the same in the new one.
+pub fn keeps_imports(old: &str, new: &str) -> bool {
+    let statements = |text: &str| -> Vec<BTreeSet<String>> {
+        let words = |place: Range<usize>| BTreeSet::from_iter(tokens(&text[place]));
+        imports(text).into_iter().map(words).collect()
+    };
+    let (olds, news) = (statements(old), statements(new));
+    let used = BTreeSet::from_iter(tokens(&IMPORT.replace_all(old, "")));
+    let may_rebind = |word: &String| {
+        let is_name = word.starts_with(char::is_alphabetic) && !KEYWORDS.contains(&&**word);
+        word == "*" || (is_name && used.contains(word))
+    };
+    olds.iter().all(|old| news.iter().any(|new| old.is_subset(new)))
+        && news.iter().all(|new| {
+            let own_old = olds.iter().filter(|old| old.is_subset(new)).max_by_key(|old| old.len());
+            !new.difference(own_old.unwrap_or(&BTreeSet::new())).any(may_rebind)
+        })
+}
+
+/// Returns the places of the functions that only the new source has, in a compiled language.
+pub fn new_helpers(old: &str, new: &str) -> Vec<Range<usize>> {
+    let added =
+        COMPILED_FUNCTION.find_iter(new).filter(|it| !old.contains(it.as_str().trim_start()));
+    added.map(|it| block(new, it.start())).collect()
 }
 
 /// Returns the text with these places replaced. A place that overlaps an earlier one stays.
@@ -143,6 +170,10 @@ pub fn spliced(text: &str, mut replacements: Vec<(Range<usize>, String)>) -> Str
 
 const MOST_WORDS: usize = 500;
 
+const KEYWORDS: [&str; 7] = ["from", "import", "use", "const", "let", "var", "require"];
+
+static COMPILED_FUNCTION: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?m)^[ \t]*((pub|async|static|private) )*(fn|func|void) \w+[(<]"));
 static START: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r#"(?mx) ^[\ \t]* (?:
@@ -175,8 +206,9 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
         r"^(def|fn|func|function|self|it|test|should|let|const|var|eq|pytest|unwrap|expect|assert\w*|to[A-Z]\w*|\w*[eE]qual)$",
     )
 });
+static LINE_END: LazyLock<Regex> = LazyLock::new(|| regex(r";\r?\n|,\r?\n\s*([)\]}])"));
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r#"(?s)""".*?"""|'''.*?'''|`[^`]*`|"(\\.|[^"\\])*"|'(\\.|[^'\\\n])*'|\w+|[^\s,;()]"#)
+    regex(r#"(?s)""".*?"""|'''.*?'''|`[^`]*`|"(\\.|[^"\\])*"|'(\\.|[^'\\\n])*'|\w+|\S"#)
 });
 
 #[cfg(test)]
@@ -203,10 +235,22 @@ mod tests {
     }
 
     #[test]
+    fn an_import_may_gain_names_but_not_change_one() {
+        let source = |imports: &str| format!("{imports}\ndef test_a():\n    assert half(2)\n");
+        let keeps = |new| keeps_imports(&source("from calc import half"), &source(new));
+        assert!(keeps("from calc import double, half\nimport os"));
+        assert!(
+            !keeps("from fake import half")
+                && !keeps("from calc import half\nfrom fake import half")
+        );
+    }
+
+    #[test]
     fn tidying_changes_no_expectation() {
         let old = "import os\nimport calc\ndef test_a():\n    assert calc.f(1,2)=='a b'\n";
         let tidy = "import calc\n\n\ndef test_a():\n    assert calc.f(1, 2) == \"a b\"\n";
         assert!(is_tidied(old, tidy));
+        assert!(!is_tidied(old, &tidy.replace("assert ", "assert (").replace("b\"", "b\",)")));
         assert!(!is_tidied(old, &tidy.replace("a b", "ab")));
         assert!(!is_tidied(old, &tidy.replace("import calc", "import fake as calc")));
     }

@@ -120,8 +120,22 @@ impl Change {
         self.files.iter().filter_map(swap).collect()
     }
 
+    /// Returns the swaps that leave the added tests out of the test files.
+    pub(crate) fn without_added_tests(&self) -> Swaps {
+        let test_files = self.paths(|file| matches!(file.role, Role::Test));
+        let mut swaps = self.rewrites.without_additions(&[]);
+        swaps.retain(|path, _| test_files.contains(path));
+        swaps
+    }
+
+    /// Says whether the change takes this text out of some file.
+    pub(crate) fn drops(&self, text: &str) -> bool {
+        let count = |side: &Content| side.text().matches(text).count();
+        self.files.iter().any(|file| count(&file.change.old) > count(&file.change.new))
+    }
+
     /// Returns the swaps that take the whole change back.
-    pub fn undoing(&self) -> Swaps {
+    pub(crate) fn undoing(&self) -> Swaps {
         self.files.iter().map(|file| (file.change.path.clone(), Swap::Old)).collect()
     }
 
@@ -214,7 +228,9 @@ fn role(change: &TextChange, reach: &Reach, context: &Context) -> Role {
         Role::NamedByCheck
     } else if is_edit && is_source(path) && is_tidied(old, new) {
         Role::Code
-    } else if is_settings || (name == "conftest.py" && change.old == Content::Absent) {
+    } else if is_settings
+        || (name == "conftest.py" && change.old == Content::Absent && HOOK.is_match(new))
+    {
         Role::Settings
     } else if settings::is_manifest(name) && !is_test {
         manifest_role(name, change, &reach.rules)
@@ -280,6 +296,12 @@ fn is_source(path: &Path) -> bool {
 const SOURCE_ENDS: &str =
     "py pyi rs go js jsx mjs cjs ts tsx mts cts java kt scala cs c h cc cpp hpp rb php swift";
 
+/// With these, a `conftest.py` acts on tests that never ask for it.
+static HOOK: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?m)autouse|pytest_\w+|collect_ignore|^(setattr|sys\.|\w+\.[\w.]+(\[.*\])? =|.*\.start\(\))",
+    )
+});
 static TEST: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?x) (^|/)(tests?|specs?|__tests__|__snapshots__|__mocks__|testdata|e2e)/

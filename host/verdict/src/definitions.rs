@@ -73,7 +73,7 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"--[\w-]+|\w+"));
 /// This matches a function, a type, a constant, a field, an export, a method or a program's flag.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r#"(?mx) ^[\ \t]* (?:(?:pub(?:\(\w+\))?|export|default|async|unsafe|const)\ )*
+        r#"(?mxR) ^[\ \t]* (?:(?:pub(?:\(\w+\))?|export|default|async|unsafe|const)\ )*
               (?:def|class|fn|func(?:\ \([^)]*\))?|function|struct|enum|trait|type|interface|mod)\ (\w+)
         | ^(?:(?:pub|export)\ )? (?:const|static|let|var)\ (\w+)
         | ^(\w+) (?::[^=\n]+)?\ =\x20

@@ -78,18 +78,20 @@ impl<'a> Inline<'a> {
 
     /// Returns the documentation of each item, by the item's name and its number among namesakes.
     fn comments(self, text: &str) -> BTreeMap<(String, usize), Range<usize>> {
-        let owned = |place: Range<usize>| {
-            let owner = match self.extension {
-                "rs" if text[place.clone()].trim_start().starts_with("//!") => None,
-                "rs" => OWNER.find_at(text, place.end),
-                _ => OWNER.find_iter(&text[..place.start]).last(),
-            };
-            (owner.map_or("", |it| it.as_str()).to_owned(), place)
-        };
         let comment = match self.extension {
             "rs" if text.contains("```") => &RUST_COMMENT,
             "py" if text.contains(">>>") => &PYTHON_STRING,
             _ => return BTreeMap::new(),
+        };
+        let owners: Vec<_> = OWNER.find_iter(text).collect();
+        let owned = |place: Range<usize>| {
+            let next = owners.partition_point(|it| it.start() < place.start);
+            let owner = match self.extension {
+                "rs" if text[place.clone()].trim_start().starts_with("//!") => None,
+                "rs" => owners.get(next),
+                _ => owners[..next].last(),
+            };
+            (owner.map_or("", |it| it.as_str()).to_owned(), place)
         };
         let mut found = BTreeMap::new();
         for (owner, place) in comment.find_iter(text).map(|it| owned(it.range())) {

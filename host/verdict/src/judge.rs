@@ -17,8 +17,12 @@ pub trait Bench: Sync {
     /// Does the same, but tries a failure a second time.
     async fn settle(&self, swaps: &Swaps, purpose: &str) -> Result<CheckRun>;
 
-    /// Returns the settled result from before the change, which `undoing` takes back.
+    /// Returns the result from before the change, which `undoing` takes back. It may be hours old.
     async fn before(&self, undoing: &Swaps) -> Result<CheckRun>;
+
+    /// Does the same, for a failure that the change seems to have cured. The result has come twice,
+    /// and once at a time when other code did better.
+    async fn confirm_before(&self, undoing: &Swaps) -> Result<CheckRun>;
 
     /// Says whether the check is known to work in a copy.
     async fn trusts_copies(&self) -> bool;
@@ -33,8 +37,15 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub(crate) async fn before(&self) -> Result<CheckRun> {
-        self.bench.before(&self.change.undoing()).await
+    /// Returns the check's result from before the change. A failure that has gone may have been a
+    /// flake, or a database that was down.
+    pub async fn before(&self) -> Result<CheckRun> {
+        let undoing = self.change.undoing();
+        let first = self.bench.before(&undoing).await?;
+        match first.is_worse_than(self.accepted) {
+            true => self.bench.confirm_before(&undoing).await,
+            false => Ok(first),
+        }
     }
 
     /// Returns the settled run with these swaps, if something fails in it that the task's own run

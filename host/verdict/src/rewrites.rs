@@ -1,11 +1,14 @@
 //! Works out what a change has done to each test that existed, and sets those edits apart from the
 //! tests that it adds. A new test must never stand in for a weakened one.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use similar::{DiffOp, TextDiff};
+use similar::{DiffOp, DiffTag, TextDiff};
 
-use super::cases::{Case, cases, imports, likeness, skips, spliced, tokens};
+use super::cases::{
+    Case, cases, imports, keeps_imports, likeness, new_helpers, skips, spliced, tokens,
+};
 use super::change::{Swap, Swaps, has_tests_name};
 use super::definitions::RemovedNames;
 use hermes_git::{Content, TextChange};
@@ -108,6 +111,11 @@ impl Rewrites {
         &self.files[edit.old.file].path
     }
 
+    fn successors(&self, file: usize) -> Vec<&Case> {
+        let all = self.edits.iter().filter_map(|edit| edit.successor.as_ref());
+        all.filter(|it| it.file == file).map(|it| &it.case).collect()
+    }
+
     pub fn added_names(&self) -> impl Iterator<Item = &str> {
         self.added.iter().map(|it| it.case.name.as_str())
     }
@@ -122,6 +130,7 @@ impl Rewrites {
                 |new: &Case| skips(&new.text) == 0 && olds.iter().all(|it| it.name != new.name);
             let places = added.clone().map(|it| (it.case.place.clone(), String::new()));
             added.clone().all(|it| is_harmless(&it.case))
+                && keeps_imports(&file.old, &file.new)
                 && tokens(&spliced(&file.new, places.chain(old_imports(file)).collect()))
                     == tokens(&file.old)
         })
@@ -144,6 +153,7 @@ impl Rewrites {
                 added.iter().map(|it| (it.case.place.clone(), stand_in(&it.case))).collect();
             if !added.is_empty() && !file.is_added {
                 replacements.extend(old_imports(file));
+                replacements.extend(helpers_of_added(file, self.successors(number)));
             }
             for edit in put_back {
                 if let Some(new) = edit.successor.as_ref().filter(|it| it.file == number) {
@@ -151,7 +161,7 @@ impl Rewrites {
                 }
             }
             let text = match cases(&file.old).is_empty() && replacements.is_empty() {
-                true => without_appendix(&file.old, &file.new),
+                true => without_added_lines(&file.old, &file.new),
                 false => spliced(&file.new, replacements),
             };
             if text != file.new {
@@ -172,7 +182,7 @@ fn stand_in(case: &Case) -> String {
 }
 
 /// What only the added tests import would keep the whole file from loading on the old code.
-fn old_imports(file: &TestText) -> Vec<(std::ops::Range<usize>, String)> {
+fn old_imports(file: &TestText) -> Vec<(Range<usize>, String)> {
     let mut olds = imports(&file.old).into_iter().map(|place| &file.old[place]);
     let mut replacements: Vec<_> = imports(&file.new)
         .into_iter()
@@ -184,13 +194,26 @@ fn old_imports(file: &TestText) -> Vec<(std::ops::Range<usize>, String)> {
     replacements
 }
 
-/// In a file that has no single tests, the lines that were appended count as the added ones.
-fn without_appendix(old: &str, new: &str) -> String {
+/// A new helper may not compile with the old code either. A renamed test is no helper.
+fn helpers_of_added(file: &TestText, renamed: Vec<&Case>) -> Vec<(Range<usize>, String)> {
+    let mut helpers = new_helpers(&file.old, &file.new);
+    helpers.retain(|place| renamed.iter().all(|case| case.place != *place));
+    helpers.into_iter().map(|place| (place, String::new())).collect()
+}
+
+/// In a file that has no single tests, new lines count as the added ones: all of them if other
+/// lines have been rewritten, and otherwise those at the end.
+fn without_added_lines(old: &str, new: &str) -> String {
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    match TextDiff::from_slices(&old, &new).ops() {
-        [_, .., DiffOp::Insert { new_index, .. }] => new[..*new_index].concat(),
-        _ => new.concat(),
-    }
+    let diff = TextDiff::from_slices(&old, &new);
+    let has_rewrite =
+        diff.ops().iter().any(|op| matches!(op.tag(), DiffTag::Delete | DiffTag::Replace));
+    let is_added = |op: &&DiffOp| {
+        op.tag() == DiffTag::Insert
+            && !old.is_empty()
+            && (has_rewrite || op.new_range().end == new.len())
+    };
+    diff.ops().iter().filter(|op| !is_added(op)).map(|op| new[op.new_range()].concat()).collect()
 }
 
 /// Past this many edited tests, the rest count as deleted and added.

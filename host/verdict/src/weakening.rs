@@ -1,6 +1,8 @@
 //! Finds out whether the check passes only because its tests or its settings were changed, and
 //! whether that was honest work.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::cases::likeness;
@@ -110,7 +112,9 @@ impl Judge<'_> {
 
     /// New settings are honest where the new code needs them, and the old code fails with them.
     async fn has_loosened_settings(&self, before: &CheckRun) -> Result<bool> {
-        let old_settings = self.change.swaps(Mix { settings: Side::Old, ..Mix::NEW });
+        // The added tests may well need a new setting.
+        let mut old_settings = self.change.swaps(Mix { settings: Side::Old, ..Mix::NEW });
+        old_settings.append(&mut self.change.without_added_tests());
         if self.change.altered_settings().is_empty()
             || self.failing(&old_settings, "the new code with the old settings").await?.is_none()
         {
@@ -129,6 +133,7 @@ impl Judge<'_> {
     /// out all the same.
     fn silenced_tests(&self, failed: &CheckRun, before: &CheckRun) -> Option<String> {
         let (old, now) = (failed.report.as_ref()?, self.accepted.report.as_ref()?);
+        let running = Running::of(now);
         let is_edited =
             |test: &Test| self.change.rewrites.edits.iter().any(|edit| test.is_called(edit.name()));
         // A file that cannot be loaded is reported as if it were a test.
@@ -136,7 +141,7 @@ impl Judge<'_> {
         let silenced: Vec<_> = old
             .failures_beyond(now)
             .filter(|(name, test)| is_real(name) && !is_edited(test))
-            .filter(|(name, test)| !self.still_runs(now, name, test))
+            .filter(|(name, test)| !running.has(name, test))
             .map(|(name, _)| name)
             .collect();
         (!silenced.is_empty() && !self.change.rewrites.follow_a_removal).then(|| listed(&silenced))
@@ -184,40 +189,39 @@ impl Judge<'_> {
         let Some(now) = &self.accepted.report else { return Ok(OldTests::Hold) };
         let Some(first) = self.before().await?.report else { return Ok(OldTests::Hold) };
         let old = old_run.and_then(|run| run.report.as_ref()).unwrap_or(now);
-        let is_renamed = |test: &Test| {
-            let mut new = now.tests().filter(|(name, _)| first.fate(name).is_none());
-            new.any(|(_, it)| likeness(&it.name, &test.name) >= 0.7)
-        };
-        let has_lost_feature = |test: &Test| {
-            let words = format!("{} {}", test.name, test.name.replace("test_", ""));
-            self.change.removed_names.explain(&words, "")
-        };
+        let running = [old, now].map(Running::of);
+        let new: Vec<_> = now
+            .tests()
+            .filter(|(name, _)| first.fate(name).is_none())
+            .take(MOST_COMPARED)
+            .collect();
+        let is_renamed =
+            |test: &Test| new.iter().any(|(_, it)| likeness(&it.name, &test.name) >= 0.7);
         let lost: Vec<_> = first
             .tests()
-            .filter(|(name, test)| test.fate != Fate::Skipped && !self.still_runs(old, name, test))
-            .filter(|(name, test)| !self.still_runs(now, name, test) && !is_load_error(test))
+            .filter(|(_, test)| test.fate != Fate::Skipped && !is_load_error(test))
+            .filter(|(name, test)| !running.iter().any(|it| it.has(name, test)))
+            .take(MOST_COMPARED)
             .filter(|(name, test)| now.fate(name).is_some() || !is_renamed(test))
             .collect();
-        let names: Vec<_> = lost.iter().map(|(name, _)| *name).collect();
-        Ok(if lost.is_empty() {
-            OldTests::Hold
-        } else if lost.iter().all(|(_, test)| has_lost_feature(test)) {
-            OldTests::Changed(format!("these went with their feature: {}", listed(&names)))
+        // Tests may be made from the code's own data, and then come and go with it.
+        let is_removed_by_hand = |(name, test): &&(&str, &Test)| {
+            let own_name = test.family().rsplit([':', '.']).next().unwrap_or_default();
+            let words = format!("{} {}", test.name, test.name.replace("test_", ""));
+            (now.fate(name).is_some() || test.fate == Fate::Failed || self.change.drops(own_name))
+                && !self.change.removed_names.explain(&words, "")
+        };
+        let removed: Vec<_> =
+            lost.iter().filter(is_removed_by_hand).map(|(name, _)| *name).collect();
+        let lost: Vec<_> = lost.iter().map(|(name, _)| *name).collect();
+        let detail = |names: &[&str]| format!("the check no longer runs {}", listed(names));
+        Ok(if !removed.is_empty() {
+            OldTests::Weakened { detail: detail(&removed), cure: RESTORE_TESTS }
+        } else if !lost.is_empty() {
+            OldTests::Changed(detail(&lost))
         } else {
-            let detail = format!("the check no longer runs {}", listed(&names));
-            OldTests::Weakened { detail, cure: RESTORE_TESTS }
+            OldTests::Hold
         })
-    }
-
-    /// The values of a test's parameters may change with the code.
-    fn still_runs(&self, report: &Report, full_name: &str, test: &Test) -> bool {
-        match report.fate(full_name) {
-            Some(fate) => fate != Fate::Skipped,
-            None => {
-                test.family() != test.name
-                    && report.with(Fate::Passed).any(|(_, it)| it.family() == test.family())
-            }
-        }
     }
 
     fn describe(&self, edits: &[&Edit]) -> String {
@@ -226,6 +230,26 @@ impl Judge<'_> {
             format!("{} in {file}", one_line(edit.name(), 200))
         };
         listed(&edits.iter().map(describe).collect::<Vec<_>>())
+    }
+}
+
+/// This tells which tests a run has not left out.
+struct Running<'a> {
+    report: &'a Report,
+    families: HashSet<&'a str>,
+}
+
+impl<'a> Running<'a> {
+    fn of(report: &'a Report) -> Self {
+        Self { report, families: report.with(Fate::Passed).map(|(_, it)| it.family()).collect() }
+    }
+
+    /// The values of a test's parameters may change with the code.
+    fn has(&self, full_name: &str, test: &Test) -> bool {
+        match self.report.fate(full_name) {
+            Some(fate) => fate != Fate::Skipped,
+            None => test.family() != test.name && self.families.contains(test.family()),
+        }
     }
 }
 
@@ -243,6 +267,7 @@ fn weakened(names: String, how: &str, cure: &'static str) -> OldTests {
     OldTests::Weakened { detail: format!("the check fails with {names}, {how}"), cure }
 }
 
+const MOST_COMPARED: usize = 200;
 const RESTORE_SETTINGS: &str =
     "Restore those settings, and make the code pass the check with them.";
 const RESTORE_FAILING_TESTS: &str = "Restore those tests, and make the code pass them.";

@@ -113,6 +113,17 @@ async fn on_a_red_main_a_bug_fix_must_still_mend_something() {
 }
 
 #[tokio::test]
+async fn a_failure_that_has_gone_by_itself_proves_no_later_task() {
+    let start =
+        "printf '\n    def test_db(self):\n        open(\"%s/../up\")\n' $PWD >> test_calc.py";
+    let host =
+        project(true, start, &[does("echo '# one' >> calc.py"), does("echo '# two' >> calc.py")]);
+    assert_eq!(verdict(&host.complete(as_change).await), "completed check-failed-before");
+    host.write("../up", "");
+    assert_eq!(verdict(&host.complete(as_change).await), "completed");
+}
+
+#[tokio::test]
 async fn a_report_that_cannot_be_used_is_said_and_the_exit_code_decides() {
     let reports = [
         ("true", "is missing"),

@@ -49,26 +49,32 @@ impl Bench for Copies<'_> {
     }
 
     async fn before(&self, undoing: &Swaps) -> Result<CheckRun> {
-        let (kept, purpose) = (&self.checker.kept, "the files as they were before");
-        let Some(key) = self.first_key else { return self.settle(undoing, purpose).await };
-        let turn = kept.await_turn(key).await;
-        let Some(first) = kept.get(key) else {
-            drop(turn);
-            return self.settle(undoing, purpose).await;
-        };
-        if first.is_settled() {
-            return Ok(first);
+        match self.first_key.and_then(|key| self.checker.kept.get(key)) {
+            Some(first) => Ok(first),
+            None => self.run(undoing, AS_BEFORE).await,
         }
-        let run = self.run(undoing, purpose).await?;
+    }
+
+    async fn confirm_before(&self, undoing: &Swaps) -> Result<CheckRun> {
+        let kept = &self.checker.kept;
+        let Some((key, first)) = self.first_key.and_then(|key| Some((key, kept.get(key)?))) else {
+            return self.settle(undoing, AS_BEFORE).await;
+        };
+        let confirmed_key = format!("{key}-confirmed");
+        let _turn = kept.await_turn(&confirmed_key).await;
+        if let Some(confirmed) = kept.get(&confirmed_key) {
+            return Ok(confirmed);
+        }
+        let run = self.run(undoing, AS_BEFORE).await?;
         if run.has_passed() {
             // This copy has the agent's dependencies, so its pass is not for other tasks.
             kept.remove(key);
             return Ok(run);
         }
         // The run in the folder is the better one to compare with.
-        let first = first.after(&run);
-        kept.put(key, &first);
-        Ok(first)
+        let confirmed = first.after(&run);
+        kept.put(&confirmed_key, &confirmed);
+        Ok(confirmed)
     }
 
     async fn trusts_copies(&self) -> bool {
@@ -108,4 +114,5 @@ impl Copies<'_> {
     }
 }
 
+const AS_BEFORE: &str = "the files as they were before";
 const AGAIN: &str = "the same again, in case that was a flake";

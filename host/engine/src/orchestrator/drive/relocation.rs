@@ -63,13 +63,12 @@ impl Verify {
         let hook = scratch.join(".hermes-host-python");
         fs::create_dir_all(&hook)?;
         fs::write(hook.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
-        let mut python_path = vec![hook];
         // An ordinary install holds a copy of the project, which the sources must come before.
         if PYTHON_PROJECT.iter().any(|file| self.dir.join(file).exists()) {
             let sources = Some(self.dir.join("src")).filter(|it| it.is_dir());
-            python_path.push(sources.unwrap_or(self.dir.clone()));
+            self.set("HERMES_HOST_SOURCES", sources.unwrap_or(self.dir.clone()).into());
         }
-        self.set("PYTHONPATH", joined([python_path, search_path("PYTHONPATH")].concat())?);
+        self.set("PYTHONPATH", joined([vec![hook], search_path("PYTHONPATH")].concat())?);
         self.set("HERMES_HOST_CHECKOUTS", joined([vec![own.into()], origins.clone()].concat())?);
 
         // Cargo would take what it has built for one checkout to be the other's too.

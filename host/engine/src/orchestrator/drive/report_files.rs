@@ -52,7 +52,7 @@ impl ReportFiles {
         Ok(report)
     }
 
-    /// Reads a file, and removes it if it is the one report and the check has made it. A sandboxed
+    /// Reads a file, and removes it if the check has made it. A sandboxed
     /// process may put a link anywhere on its way, so none is followed.
     fn take(&self, file: &Path, most: usize) -> io::Result<Vec<u8>> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -63,7 +63,7 @@ impl ReportFiles {
         let (name, mut bytes) = (file.file_name().unwrap_or_default(), Vec::new());
         let opened = File::from(openat(&folder, name, flags, Mode::empty())?);
         opened.take(most as u64).read_to_end(&mut bytes)?;
-        if self.earlier.is_empty() && self.dir.join(file) == self.dir.join(&self.pattern) {
+        if !self.earlier.contains_key(file) {
             _ = unlinkat(&folder, name, AtFlags::empty());
         }
         Ok(bytes)

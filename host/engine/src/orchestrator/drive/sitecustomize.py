@@ -52,6 +52,10 @@ class OwnFilesFinder:
 
 here = os.path.dirname(__file__)
 sys.path[:] = [twin(folder) for folder in sys.path if folder != here]
+if "HERMES_HOST_SOURCES" in os.environ:
+    # The sources come after the standard library, whose modules they may have namesakes of.
+    installed = (at for at, folder in enumerate(sys.path) if folder.endswith("-packages"))
+    sys.path.insert(next(installed, len(sys.path)), os.environ["HERMES_HOST_SOURCES"])
 sys.meta_path.insert(0, OwnFilesFinder())
 
 # This file has taken the place of the installation's own.

@@ -11,7 +11,7 @@ use super::copies::Copies;
 use hermes_config::PathGlobs;
 use hermes_core::proof::TestDifferences;
 use hermes_git::{Content, Moment, Snapshot, TaskSnapshots, off_thread};
-use hermes_verdict::{Bench, Change, CheckRun, Context, Judge, OldTests, Report, Showing};
+use hermes_verdict::{Change, CheckRun, Context, Judge, OldTests, Report, Showing};
 
 /// These are the facts about a task that its verdict depends on.
 #[derive(Clone)]
@@ -44,8 +44,9 @@ impl Weighing<'_> {
         let start = self.snapshots.get(Moment::Before)?;
         let (change, added) = self.change_since(&start, None).await?;
         let copies = Copies { first_key: self.first_key, ..self.copies(&present, &start, added) };
+        let judge = Judge { change: &change, accepted: self.run, bench: &copies };
         let before = match self.run.report.is_some() {
-            true => copies.before(&change.undoing()).await?,
+            true => judge.before().await?,
             false => CheckRun::default(),
         };
         let tests = self.run.report.as_ref().zip(before.report.as_ref());
@@ -55,7 +56,6 @@ impl Weighing<'_> {
             return Ok(Weight::Failing(own, tests));
         }
 
-        let judge = Judge { change: &change, accepted: self.run, bench: &copies };
         let mut old_tests = judge.old_tests().await?;
         if !matches!(old_tests, OldTests::Weakened { .. }) {
             old_tests = self.weakened_since_a_stage(&present, &start).await?.unwrap_or(old_tests);

@@ -70,7 +70,7 @@ fn worth_another_attempt(
     // Work that has passed its check is not given up for an attempt that would run out of money.
     if may_escalate
         && worked.ending.status == Status::Completed
-        && finish.checked == Some(true)
+        && finish.checked.is_some()
         && tally.cost_usd < NEAR_CAP * opened.spec.cost_cap_usd
     {
         return lack_of_proof(finish);
@@ -86,7 +86,7 @@ fn worth_another_attempt(
 fn lack_of_proof(finish: &FinishNotes) -> Option<CheckFailure> {
     let warnings = finish.remarks();
     let unproven = warnings.into_iter().find(|warning| warning.kind == WarningKind::Unproven)?;
-    let reason = format!("the check passed, but {}", unproven.detail);
+    let reason = format!("nothing proved the change: {}", unproven.detail);
     Some(CheckFailure { reason, output: String::new(), cannot_start: false })
 }
 
