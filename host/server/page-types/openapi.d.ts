@@ -828,6 +828,7 @@ export interface components {
             pattern: string;
             /** @description The place is the URL of the task's repository, or else the task's folder. */
             place: string;
+            proven?: boolean | null;
             /** Format: int64 */
             removed: number;
             status: components["schemas"]["TaskStatus"];

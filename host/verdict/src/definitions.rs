@@ -56,6 +56,8 @@ fn defined(text: &str) -> Vec<&str> {
     for signature in SIGNATURE.find_iter(text) {
         names.extend(OPTION.captures_iter(signature.as_str()).map(|it| it.extract::<1>().1[0]));
     }
+    let options = OPTION_READ.captures_iter(text).map(|it| it.extract::<1>().1[0]);
+    names.extend(options.collect::<BTreeSet<_>>());
     // Short names meet by chance.
     names.retain(|name| name.len() > 2);
     names
@@ -86,3 +88,32 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
 static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)\bdef \w+\(.*?\)( ->[^\n]*)?:"));
 /// A caller names only those parameters that have a default.
 static OPTION: LazyLock<Regex> = LazyLock::new(|| regex(r"(\w+)(?:: [^=,]+)? ?="));
+/// Nothing but its use defines a field of an object of options.
+static OPTION_READ: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"\b(?:opts?|options|config|settings|kwargs)(?:\.(?:get|pop)\(["']|\[["']|\.)(\w+)"#)
+});
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_removed_once_nothing_defines_it() {
+        let removals = [
+            ("def legacy(a):\n", "def modern(a):\n"),
+            ("def f(a, legacy: bool = False):\n", "def f(a):\n"),
+            ("struct S {\r\n    pub legacy: u8,\r\n}\r\n", "struct S {}\r\n"),
+            ("if (opt.legacy) use(opt.legacy)", "if (opt.modern) use()"),
+        ];
+        for (old, new) in removals {
+            let mut names = RemovedNames::new("fix it");
+            names.note_edit(old, new);
+            assert!(
+                names.explain("f(legacy)", "") && !names.explain("f(legacy)", "legacy"),
+                "{old}"
+            );
+            names.note_edit("", old);
+            assert!(!names.explain("f(legacy)", ""), "{old}");
+        }
+    }
+}

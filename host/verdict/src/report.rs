@@ -51,7 +51,8 @@ impl Report {
                         ("testcase", _) => {
                             open = Some(named(&text("name")?, &text("classname")?, &suites));
                         }
-                        ("failure" | "error", Some((_, test))) => {
+                        // Node reports a test that is still to do as both skipped and failed.
+                        ("failure" | "error", Some((_, test))) if test.fate != Fate::Skipped => {
                             test.fate = Fate::Failed;
                             test.message = one_line(&text("message")?, LONGEST_MESSAGE);
                         }
@@ -103,6 +104,11 @@ impl Report {
     /// Returns the full names of the tests that have failed.
     pub fn failures(&self) -> impl Iterator<Item = &str> {
         self.with(Fate::Failed).map(|(full_name, _)| full_name)
+    }
+
+    /// Says whether some test has failed for good. A runner that tries one again lists it twice.
+    pub(crate) fn has_lasting_failure(&self) -> bool {
+        self.failures().any(|name| self.fate(&format!("{name} (2)")) != Some(Fate::Passed))
     }
 
     pub fn has_passes(&self) -> bool {

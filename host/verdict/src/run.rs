@@ -23,7 +23,14 @@ pub struct CheckRun {
 }
 
 impl CheckRun {
-    pub fn with_report(mut self, report: Report) -> Self {
+    /// `subject` names the check at the start of a sentence.
+    pub fn with_report(mut self, report: Report, subject: &str) -> Self {
+        // A pipe hides a runner's exit code, and some runners lose it once they write a report.
+        if self.has_passed() && report.has_lasting_failure() {
+            let reason = format!("{subject} reported failed tests");
+            let output = "It exited with 0 all the same.".into();
+            self.failure = Some(CheckFailure { reason, output, cannot_start: false });
+        }
         // Some runners print nothing once they write a report.
         if let Some(failure) = &mut self.failure
             && !report.with(Fate::Failed).any(|(_, test)| failure.output.contains(test.family()))

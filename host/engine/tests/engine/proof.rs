@@ -124,6 +124,13 @@ async fn a_failure_that_has_gone_by_itself_proves_no_later_task() {
 }
 
 #[tokio::test]
+async fn a_failed_test_in_the_report_counts_whatever_the_exit_code() {
+    let host = project(true, "sed -i /sys.exit/d run_tests.py", &[does(BREAK_ADD)]);
+    let outcome = host.run(Status::Failed, as_change).await;
+    holds(outcome.summary, &["reported failed tests", "test_add"]);
+}
+
+#[tokio::test]
 async fn a_report_that_cannot_be_used_is_said_and_the_exit_code_decides() {
     let reports = [
         ("true", "is missing"),

@@ -46,19 +46,19 @@ impl Checker {
         let found = fingerprint(&snapshots).await?;
         let key = match is_fresh_worktree {
             true => self.key(&found, ""),
-            false => self.own_key(&snapshots, &found),
+            false => self.own_key(&found),
         };
         let _turn = self.kept.await_turn(&key).await;
         if let Some(run) = self.kept.get(&key) {
             self.recorder.show(Progress::Note("the check has run on these files already"));
             if is_fresh_worktree {
-                self.kept.put(&self.own_key(&snapshots, &found), &run);
+                self.kept.put(&self.own_key(&found), &run);
             }
             return Ok(FirstCheck { run, key: Some(key) });
         }
         let (run, own) = (self.run(&note).await, snapshots.clone());
         let left = off_thread(move || own.start_afresh().and_then(|()| own.fingerprint())).await?;
-        let own_key = self.own_key(&snapshots, &left);
+        let own_key = self.own_key(&left);
         self.kept.put(&own_key, &run);
         // A check that writes files must run in each worktree, or those files would count as a
         // task's work.
@@ -81,8 +81,8 @@ impl Checker {
         let still_holds = |run: &CheckRun| {
             run.has_passed() || (run.is_settled() && !tracker.has_worked_since_check())
         };
-        let first_key = self.present_key().await;
-        let kept = first_key.as_ref().and_then(|key| self.kept.get(key));
+        let found = self.present_files().await;
+        let kept = found.as_ref().and_then(|files| self.kept.get(&self.own_key(files)));
         if let Some(run) = kept.clone().filter(still_holds) {
             self.take_finish().await;
             return run;
@@ -109,10 +109,11 @@ impl Checker {
         run.was_repeated = true;
         // The check itself may have changed files, as a formatter does.
         if self.take_finish().await.is_some()
-            && let Some(key) = self.present_key().await
-            && (first_key.as_ref() == Some(&key) || (is_alone && !tracker.has_worked_since_check()))
+            && let Some(left) = self.present_files().await
+            && (found.is_some_and(|it| it.tree == left.tree)
+                || (is_alone && !tracker.has_worked_since_check()))
         {
-            self.kept.put(&key, &run);
+            self.kept.put(&self.own_key(&left), &run);
         }
         run
     }
@@ -156,14 +157,17 @@ impl Checker {
 
     /// Returns the key for the folder as it was at the last look.
     pub(super) async fn present_key(&self) -> Option<String> {
-        let snapshots = self.snapshots.as_ref()?;
-        Some(self.own_key(snapshots, &fingerprint(snapshots).await.ok()?))
+        Some(self.own_key(&self.present_files().await?))
+    }
+
+    async fn present_files(&self) -> Option<Fingerprint> {
+        fingerprint(self.snapshots.as_ref()?).await.ok()
     }
 
     /// An agent can change its dependencies in ways that no fingerprint shows, so what is found in a
     /// folder that one has had holds only there.
-    fn own_key(&self, snapshots: &TaskSnapshots, files: &Fingerprint) -> String {
-        self.key(files, &snapshots.root().to_string_lossy())
+    fn own_key(&self, files: &Fingerprint) -> String {
+        self.key(files, &self.verify.dir.to_string_lossy())
     }
 
     fn key(&self, Fingerprint { tree, rest }: &Fingerprint, place: &str) -> String {

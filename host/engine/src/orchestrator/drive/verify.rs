@@ -52,9 +52,13 @@ impl Verify {
         let run = self.exit().await;
         let read = off_thread(move || Ok(files?.read())).await;
         match read.unwrap_or_else(|error| Err(error.to_string())) {
-            Ok(report) => run.with_report(report),
+            Ok(report) => run.with_report(report, &self.subject()),
             Err(problem) => CheckRun { report_problem: Some(problem), ..run },
         }
+    }
+
+    fn subject(&self) -> String {
+        format!("the {} `{}`", self.purpose, one_line(&self.shown_command, 200))
     }
 
     async fn exit(&self) -> CheckRun {
@@ -71,7 +75,7 @@ impl Verify {
         let shown = &tail[tail.len().saturating_sub(SHOWN_BYTES)..];
         let output = printable(String::from_utf8_lossy(shown).trim_end());
         let failure = CheckFailure {
-            reason: format!("the {} `{}` {how}", self.purpose, one_line(&self.shown_command, 200)),
+            reason: format!("{} {how}", self.subject()),
             output: if output.is_empty() { "(no output)".into() } else { output },
             cannot_start,
         };
