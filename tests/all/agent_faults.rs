@@ -160,7 +160,7 @@ fn a_fresh_start_adds_to_the_spend() {
     let first = json!([init(), success(1.0), { "exit": 0 }]);
     let world = World::faked(json!([first, [{ "exit": 1 }], finishing(0.25)]));
     let outcome = world
-        .run(&["--verify", "sleep 1; test -e once || ! touch once"])
+        .run(&["--verify", "sleep 1; test -e ../fake/launch-2"])
         .ends_after("completed", &["verify"]);
     assert_eq!(outcome["costUsd"], 1.25);
     holds(&heard(&world, "launch")[2], &["--max-budget-usd=1\""]);

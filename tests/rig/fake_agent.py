@@ -5,6 +5,7 @@ FAKE_AGENT names a folder. Its script.json is {"version": TEXT, "launches": [[ST
 each start of this program takes the next list of steps, and then waits for the end of stdin.
 It answers no control request unless told. Its arguments and input go to log.jsonl there.
 A launch with no shell step or call changes a file, so that it is not sent back as idle.
+One that is sent back for proof after its last step finishes again in the same words.
 
   {"type": ...}       print this line
   {"raw": TEXT}       print this, with no newline; "times" repeats it
@@ -36,7 +37,7 @@ def note(entry: Any) -> None:
         print(json.dumps(entry), file=log)
 
 
-def hear(kind: str | None) -> Any:
+def hear(kind: str) -> Any:
     while line := sys.stdin.readline():
         message = json.loads(line)
         note(message)
@@ -108,7 +109,11 @@ def main() -> None:
         Path("fake-work").write_text(f"{launch}\n")
     for step in steps:
         perform(step)
-    hear(None)
+    while message := hear("user"):
+        if "nothing shows that your change works" in json.dumps(message):
+            for step in steps:
+                if step.get("type") in ("system", "result"):
+                    perform({**step, "user_message_uuids": [message["uuid"]]})
 
 
 if __name__ == "__main__":

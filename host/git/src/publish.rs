@@ -26,6 +26,7 @@ pub struct PullRequest<'a> {
     pub base: Option<&'a str>,
     pub title: &'a str,
     pub body: &'a str,
+    pub is_draft: bool,
 }
 
 impl Remote {
@@ -95,6 +96,7 @@ impl Remote {
             "--repo", &url, "--head", request.branch, "--title", request.title, "--body",
             request.body,
         ]);
+        gh.args(request.is_draft.then_some("--draft"));
         // A branch that only this machine has cannot be the base.
         let is_shared = |base: &&str| {
             self.git

@@ -38,7 +38,8 @@ fn an_edit_during_either_check_stays() {
     world.shell("echo old > test_calc.py; git add -A; git commit -qm test");
     let marks = world.root.display();
     let check = format!(
-        "n=$(ls {marks} | grep -c began); touch {marks}/began$n; until [ -e {marks}/go$n ]; do sleep 0.1; done"
+        "grep -q agent {marks}/*/test_calc.py || exit 0
+         n=$(ls {marks} | grep -c began); touch {marks}/began$n; until [ -e {marks}/go$n ]; do sleep 0.1; done"
     );
     // The edits cause further runs of the check.
     for round in 2..8 {
@@ -63,7 +64,10 @@ fn a_task_does_not_land_by_itself_if_its_tree_cannot_be_compared_with_the_checke
     world.shell("chmod +x ../bin/git");
     world.set("PATH", &format!("{}/bin:/usr/bin:/bin", world.root.display()));
     let outcome = world.run(&["--verify", "true", "--land"]).ends("completed");
-    assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["unchecked"], &Value::Null));
+    assert_eq!(
+        (warnings(&outcome), &outcome["landed"]),
+        (vec!["unproven", "unchecked"], &Value::Null)
+    );
     holds(&outcome["warnings"], &["cannot be compared"]);
 }
 

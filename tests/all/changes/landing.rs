@@ -67,7 +67,7 @@ fn the_real_gh_opens_one_pull_request_with_the_facts() {
     assert_eq!(opened.len(), 1);
     holds(
         &opened[0].body["variables"],
-        &["All done.", "Check: passed", "Cost: $0.1", "hermes/fix"],
+        &["All done.", "Check: passed", "Cost: $0.1", "hermes/fix", "(unproven)", "\"draft\":true"],
     );
 }
 

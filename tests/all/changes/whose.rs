@@ -80,7 +80,10 @@ fn a_file_that_both_have_changed_is_named_and_refused() {
         says("Fixed."),
     ]));
     let outcome = world.run(&["--verify", "true", "--land"]).ends("completed");
-    assert_eq!((warnings(&outcome), &outcome["landed"]), (vec!["shared-edits"], &Value::Null));
+    assert_eq!(
+        (warnings(&outcome), &outcome["landed"]),
+        (vec!["shared-edits", "unproven"], &Value::Null)
+    );
     let diff = world.plain(&["diff", id(&outcome)]).exits(0);
     holds(&diff.stderr, &["calc.py"]);
     assert!(diff.stdout.contains("+    return a + b") && !diff.stdout.contains("mine"));
@@ -156,7 +159,7 @@ fn a_background_command_is_the_tasks_and_a_stray_process_casts_doubt() {
 fn of_what_changes_during_the_check_only_its_own_work_is_the_tasks() {
     let mut world = project();
     world.script(json!([bash(REPAIR), says("Fixed.")]));
-    let check = format!("echo made > generated; {WAIT}");
+    let check = format!("grep -q + calc.py || exit 1; echo made > generated; {WAIT}");
     let run = world.start(&["run", FIX, "--verify", &check, "--land"]);
     wait_until("the check", || world.has("begun"));
     world.shell("echo dear > diary; echo mine >> notes.md; touch go");

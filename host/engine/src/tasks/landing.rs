@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::Work;
-use super::landing_text::{TRAILER, branch_name, commit_message, pull_request_body, subject};
+use super::landing_text::{
+    TRAILER, branch_name, commit_message, is_draft, pull_request_body, subject,
+};
 use super::refusal::cannot;
 use super::{Refusal, Tasks};
 use hermes_core::changes::{Landed, Reach};
@@ -44,9 +46,11 @@ impl Tasks {
             return Ok(landed);
         }
         let (title, body) = (subject(&first.record), pull_request_body(&thread));
+        let is_draft = is_draft(&thread);
         let (base, before) = (first.task.base_branch.clone(), landed.clone());
         let (result, now) = off_thread(move || {
-            let result = publish(&repository, &origin, base, reach, (&title, &body), &mut landed);
+            let result =
+                publish(&repository, &origin, base, reach, (&title, &body, is_draft), &mut landed);
             Ok((result, landed))
         })
         .await
@@ -240,7 +244,7 @@ fn publish(
     origin: &TaskSnapshots,
     base: Option<String>,
     reach: Reach,
-    (title, body): (&str, &str),
+    (title, body, is_draft): (&str, &str, bool),
     landed: &mut Landed,
 ) -> anyhow::Result<()> {
     let base = base.or(origin.get(Moment::Before)?.branch().map(String::from));
@@ -249,7 +253,8 @@ fn publish(
     remote.push(&landed.commit, &landed.branch)?;
     landed.pushed = true;
     if reach == Reach::PullRequest && landed.pull_request.is_none() {
-        let request = PullRequest { branch: &landed.branch, base: base.as_deref(), title, body };
+        let request =
+            PullRequest { branch: &landed.branch, base: base.as_deref(), title, body, is_draft };
         landed.pull_request = Some(remote.open_pull_request(&request)?);
     }
     Ok(())

@@ -46,12 +46,21 @@ pub fn pull_request_body(thread: &[TaskState]) -> String {
             task.status,
             dollars(task.known_cost())
         );
+        for line in task.proof.iter().flat_map(|proof| proof.lines()) {
+            body += &format!("- Shown: {}\n", one_line(&line, 500));
+        }
         for warning in &task.warnings {
             body += &format!("- Warning ({}): {}\n", warning.kind, one_line(&warning.detail, 500));
         }
         body += &format!("- Task: {}\n\n", task.task_id);
     }
     body
+}
+
+/// A pull request is a draft while its reviewer has something to look into.
+pub fn is_draft(thread: &[TaskState]) -> bool {
+    let tasks = thread.iter().map(|state| &state.record).filter(|task| !task.is_undone);
+    tasks.flat_map(|task| &task.warnings).any(|warning| warning.kind.is_for_reviewer())
 }
 
 pub const TRAILER: &str = "Hermes-Task";

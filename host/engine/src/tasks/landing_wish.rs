@@ -39,7 +39,9 @@ impl Tasks {
     /// A follow-up lands with the tasks that it continues, so their warnings hold it back too.
     async fn land_if_all_is_sound(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
         let is_doubtful = |task: &TaskRecord| {
-            !task.warnings.is_empty() && task.landed.is_none() && !task.is_undone
+            task.warnings.iter().any(|it| !it.kind.is_for_reviewer())
+                && task.landed.is_none()
+                && !task.is_undone
         };
         let thread = self.thread(id).await?;
         if thread[0].task.continuation.is_some() {

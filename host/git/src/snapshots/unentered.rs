@@ -32,6 +32,28 @@ impl Unentered {
         self.0.0.keys().cloned().collect()
     }
 
+    pub fn without_new_files(mut self) -> Self {
+        self.0.0.retain(|_, pair| pair.before.is_some());
+        self
+    }
+
+    /// Keeps the changes that a copy has undergone in just the same way.
+    pub fn repeated_in(self, snapshots: &TaskSnapshots, replica: &Replica) -> Result<Self> {
+        self.present_in(&snapshots.of_copy(replica))
+    }
+
+    /// Takes the changes back in the folder, apart from files that have changed again since.
+    pub fn take_back(self, snapshots: &TaskSnapshots) -> Result<()> {
+        let way = self.present_in(snapshots)?.0.way_to(&Pairs::default());
+        Rewriter::new(&snapshots.area, &snapshots.vault)?.apply(&way, &Pairs::default())
+    }
+
+    fn present_in(mut self, folder: &TaskSnapshots) -> Result<Self> {
+        let now = folder.present_versions(self.0.0.keys())?;
+        self.0.0.retain(|file, pair| now.get(file) == pair.after.as_ref());
+        Ok(self)
+    }
+
     pub fn take_back_in(&self, snapshots: &TaskSnapshots, replica: &Replica) -> Result<()> {
         let (copy, none) = (snapshots.of_copy(replica), Pairs::default());
         Rewriter::new(&copy.area, &copy.vault)?.apply(&self.0.way_to(&none), &Pairs::default())

@@ -21,6 +21,8 @@ pub struct Checker {
     pub verify: Verify,
     /// This is the digest of all but the files that a result depends on.
     pub conditions: String,
+    /// The check comes from the repository's file, and not from the operator.
+    pub is_projects: bool,
     pub kept: KeptResults,
     pub snapshots: Option<TaskSnapshots>,
     /// Copies of the task's folder are made here.
@@ -36,7 +38,7 @@ pub struct FirstCheck {
 }
 
 impl Checker {
-    /// Checks the folder before any agent has worked. What the check leaves behind is not the task's.
+    /// Checks the folder before any agent has worked. The files that the check adds are not the task's.
     /// In a fresh worktree, the result is that of every other one from the same commit.
     pub async fn check_first(&self, is_fresh_worktree: bool) -> Result<FirstCheck> {
         let note = format!("checking before the agent starts: {}", self.verify.shown_command);
@@ -56,7 +58,16 @@ impl Checker {
             }
             return Ok(FirstCheck { run, key: Some(key) });
         }
-        let (run, own) = (self.run(&note).await, snapshots.clone());
+        let (began, own) = (Instant::now(), snapshots.clone());
+        let run = self.run(&note).await;
+        // The repository's check keeps its own files up to date, as its set-up does. What the
+        // operator's check edits must be the task's, or `undo` could not restore it.
+        if !self.is_projects {
+            let verify = &self.hastened(began);
+            Trial { verify, snapshots: &snapshots, scratch: &self.scratch }
+                .take_back_edits()
+                .await?;
+        }
         let left = off_thread(move || own.start_afresh().and_then(|()| own.fingerprint())).await?;
         let own_key = self.own_key(&left);
         self.kept.put(&own_key, &run);
@@ -131,13 +142,18 @@ impl Checker {
         let Some(snapshots) = self.snapshots.as_ref().filter(|it| !it.is_of_worktree()) else {
             return (run, true);
         };
-        // In the copy, the check may wait for something that never comes.
-        let limit = self.verify.limit.min(3 * began.elapsed() + TIME_TO_WARM_UP);
-        let verify = &Verify { limit, ..self.verify.clone() };
+        let verify = &self.hastened(began);
         let trial = Trial { verify, snapshots, scratch: &self.scratch };
         let others = trial.others_changes(&self.recorder).await.unwrap_or_default();
         tracker.clear_check_of(&others);
         (run, others.is_empty())
+    }
+
+    /// Returns the check with a limit that suits the run which `began`. In a copy, it may wait for
+    /// something that never comes.
+    fn hastened(&self, began: Instant) -> Verify {
+        let limit = self.verify.limit.min(3 * began.elapsed() + TIME_TO_WARM_UP);
+        Verify { limit, ..self.verify.clone() }
     }
 
     async fn run(&self, note: &str) -> CheckRun {

@@ -46,6 +46,24 @@ impl Trial<'_> {
         Ok(self.run_and_inspect(prepare, inspect).await?.1)
     }
 
+    /// Takes back what the check has just done to existing files, as a formatter does. In the
+    /// user's own folder, that is only what it does again in a copy.
+    pub async fn take_back_edits(&self) -> Result<()> {
+        let snapshots = self.snapshots.clone();
+        let mut edits = off_thread(move || snapshots.unentered()).await?.without_new_files();
+        if edits.files().is_empty() {
+            return Ok(());
+        }
+        if !self.snapshots.is_of_worktree() {
+            let own = edits.clone();
+            let prepare = move |task: &TaskSnapshots, copy: &Replica| own.take_back_in(task, copy);
+            let inspect = move |task: &TaskSnapshots, copy: &Replica| edits.repeated_in(task, copy);
+            edits = self.run_and_inspect(prepare, inspect).await?.1;
+        }
+        let snapshots = self.snapshots.clone();
+        off_thread(move || edits.take_back(&snapshots)).await
+    }
+
     async fn run_and_inspect<T: Send + 'static>(
         &self,
         prepare: impl FnOnce(&TaskSnapshots, &Replica) -> Result<()> + Send + 'static,

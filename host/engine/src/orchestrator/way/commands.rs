@@ -122,6 +122,7 @@ impl Commands {
             (shown_command, report, limit, setup, project, dir, access, telling_variables());
         Some(Checker {
             conditions: short_digest(&format!("{conditions:?}")),
+            is_projects: self.is_projects_check,
             kept: KeptResults::new(&stage.worker.config.home),
             scratch: scratch.into(),
             recorder: stage.recorder.clone(),

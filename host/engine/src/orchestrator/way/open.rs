@@ -66,7 +66,9 @@ pub async fn open(
     {
         check_first(stage, &site, checker, &mut checkpoint.finish).await?;
     }
+    // The operator's own check is meant to fail until the task is done.
     if let Some(failure) = &checkpoint.finish.failed_before
+        && commands.is_projects_check
         && is_checked
         && !stage.was_cut_off()
     {
