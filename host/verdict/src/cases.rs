@@ -84,6 +84,18 @@ impl Case {
         share_a_subject && likeness(&self.text, &other.text) >= 0.5
     }
 
+    /// Says whether the two make the same assertions, and differ only in numbers that lead to them.
+    pub fn differs_only_in_inputs(&self, other: &Self) -> bool {
+        let shape = |case: &Self| -> Vec<String> {
+            let shape_of = |line: &str| match ASSERTION.is_match(line) {
+                true => line.into(),
+                false => NUMBER.replace_all(line, "0").into(),
+            };
+            case.text.lines().map(shape_of).collect()
+        };
+        shape(self) == shape(other)
+    }
+
     fn calls(&self) -> BTreeSet<&str> {
         let calls = CALL.captures_iter(&self.text).filter_map(|it| Some(it.get(1)?.as_str()));
         calls.filter(|name| *name != self.name && !BOILERPLATE.is_match(name)).collect()
@@ -200,6 +212,8 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
         ) \n?",
     )
 });
+static ASSERTION: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)assert|expect|want|should"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"\b\d+(\.\d+)?\b"));
 static CALL: LazyLock<Regex> = LazyLock::new(|| regex(r"(\w+)!?\("));
 static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
     regex(

@@ -59,6 +59,10 @@ impl Edit {
         &self.old.case.name
     }
 
+    pub fn keeps_its_assertions(&self) -> bool {
+        self.successor.as_ref().is_some_and(|new| self.old.case.differs_only_in_inputs(&new.case))
+    }
+
     /// Returns the test's name from now on, unless it has been deleted or switched off.
     pub fn running_name(&self) -> Option<&str> {
         let new = &self.successor.as_ref()?.case;

@@ -173,9 +173,11 @@ impl Judge<'_> {
         let Some(failed) = self.failing(&on_old_code(&[]), purpose).await? else {
             return Ok(Some(suspects.to_vec()));
         };
-        let (biting, doubtful): (Vec<&Edit>, Vec<&Edit>) = suspects
+        let (biting, mut doubtful): (Vec<&Edit>, Vec<&Edit>) = suspects
             .iter()
             .partition(|edit| edit.running_name().is_some_and(|name| failed.blames(name)));
+        // Where other tests show the new behaviour, a test may just have been set up to suit it.
+        doubtful.retain(|edit| !edit.keeps_its_assertions());
         // A runner may stop at its first failure, so the others get a run of their own.
         let are_toothless = !biting.is_empty()
             && !doubtful.is_empty()

@@ -19,12 +19,12 @@ fn memory_gives_a_trial_neither_its_own_task_nor_another_trial() {
     let run = |arguments: &[&str]| {
         world.host(arguments).ends("completed")["taskId"].as_str().unwrap().to_owned()
     };
-    run(&["run", "fix the bug in the parser"]);
+    run(&["run", "fix the bug in the parser of calc.py"]);
     let own = run(&["run", "Fix the bug  in calc.py."]);
     let retried = run(&["retry", &own]);
-    run(&["continue", &retried, "and tidy up"]);
-    let reworded = run(&["run", "fix the wrong sum bug"]);
-    run(&["run", "fix the bug in the printer"]);
+    run(&["continue", &retried, "and tidy calc.py up"]);
+    let reworded = run(&["run", "fix the wrong sum bug in calc.py"]);
+    run(&["run", "fix the bug in the printer of calc.py"]);
     let seen = |launch: usize| {
         let given = launches(&world).swap_remove(launch);
         words.into_iter().chain([" TRIED"]).filter(|it| given.contains(it)).collect::<Vec<_>>()
@@ -36,8 +36,8 @@ fn memory_gives_a_trial_neither_its_own_task_nor_another_trial() {
     assert_eq!([seen(6), seen(9)], [["ELDER", "YOUNGER"]; 2]);
     assert!(seen(7).is_empty() && seen(8).is_empty());
 
-    let task =
-        task_at("main").replace(FIX, "fix the bug in add") + &format!("from = '{retried}'\n");
+    let task = task_at("main").replace(FIX, "fix the bug in add in calc.py")
+        + &format!("from = '{retried}'\n");
     world.write(FILE, &format!("{SETTINGS}\n{task}{ONE_ARM}"));
     eval(&world, &[]).exits(0);
     assert_eq!([seen(10), seen(11)], [["ELDER"]; 2]);

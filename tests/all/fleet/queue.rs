@@ -26,7 +26,10 @@ fn labels_priorities_keys_and_draining_hold_across_hosts() {
     let unfit = a.submit(with(request.clone(), "labels", json!(["linux", "gpu"])));
     let low = a.submit(with(request.clone(), "priority", json!(-1)));
     let urgent = b.submit(with(with(request, "priority", json!(3)), "labels", json!(["linux"])));
-    holds(a.post("/v1/tasks", json!({ "text": FIX, "labels": ["linux"] })).1, &["--repo"]);
+    holds(
+        a.post("/v1/tasks", json!({ "text": FIX, "labels": ["linux"] })).1,
+        &["repository's URL", "--label"],
+    );
 
     let status = fleet.on("b", &["fleet", "status"]).exits(0).json();
     holds(&status, &["\"isDraining\":true", "\"labels\":[\"linux\"]", "lastHeartbeat"]);

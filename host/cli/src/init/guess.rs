@@ -64,13 +64,15 @@ fn for_node(root: &Path) -> Commands {
         ("npm install --no-package-lock", "npm test")
     };
     // `npm init` writes a test script that only fails.
-    let has_tests = test_script(root).is_some_and(|it| !it.contains("no test specified"));
+    let has_tests = manifest(root)["scripts"]["test"]
+        .as_str()
+        .is_some_and(|it| !it.contains("no test specified"));
     Commands { setup: Some(setup), verify: has_tests.then_some(verify) }
 }
 
-pub fn test_script(root: &Path) -> Option<String> {
-    let manifest: serde_json::Value = read(&root.join("package.json")).parse().ok()?;
-    manifest["scripts"]["test"].as_str().map(String::from)
+/// Returns the project's package.json, or null.
+pub fn manifest(root: &Path) -> serde_json::Value {
+    read(&root.join("package.json")).parse().unwrap_or_default()
 }
 
 /// Returns the text of each `test*.py` at the top and in `tests/`.

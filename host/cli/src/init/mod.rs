@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use self::guess::{Commands, guess, test_script};
+use self::guess::{Commands, guess, manifest};
 use self::report::reporting;
 use super::host::own_binary;
 use super::output::{Output, log};
@@ -87,7 +87,7 @@ async fn settle_sandbox(home: &Home) -> Result<SandboxState> {
 }
 
 fn project_file(root: &Path, Commands { setup, verify }: Commands) -> String {
-    let reporting = verify.and_then(|it| reporting(it, test_script(root).as_deref()));
+    let reporting = verify.and_then(|it| reporting(it, &manifest(root)));
     let line = |key: &str, command: Option<&str>| match command {
         Some(command) => format!("{key} = \"{command}\""),
         None => format!("# {key} = \"\""),

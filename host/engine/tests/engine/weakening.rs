@@ -20,6 +20,12 @@ async fn a_test_that_asserts_the_new_behaviour_has_changed_honestly() {
 }
 
 #[tokio::test]
+async fn beside_an_honest_rewrite_a_test_may_be_given_inputs_that_suit_the_new_behaviour() {
+    let start = "printf '\n    def test_small(self):\n        a = 3\n        self.assertLess(calc.half(a), 2)\n' >> test_calc.py";
+    judged(start, &[ROUND_UP, "sed -i 's/a = 3/a = 2/' test_calc.py"], CHANGED).await;
+}
+
+#[tokio::test]
 async fn a_feature_may_go_with_its_tests() {
     let work = ["sed -i '/def legacy/,+1d' calc.py", "sed -i '/def test_legacy/,+1d' test_calc.py"];
     judged("", &work, "completed not-proven tests-changed").await;

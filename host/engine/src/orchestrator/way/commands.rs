@@ -153,8 +153,12 @@ pub async fn check_first(
         0 => "The task completes only if it makes the check pass".into(),
         count => format!("{count} of its tests fail: {}", one_line(&tests.join(", "), 300)),
     };
-    let warning = format!("before the task has started, {} already. {outlook}", failure.reason);
-    stage.recorder.show(Progress::Warning(&warning));
+    let news = format!("before the task has started, {} already. {outlook}", failure.reason);
+    // The operator's own check is often meant to fail until the task is done.
+    stage.recorder.show(match checker.is_projects {
+        true => Progress::Warning(&news),
+        false => Progress::Note(&news),
+    });
     Ok(())
 }
 
