@@ -66,10 +66,10 @@ impl Judge<'_> {
             return Ok(changed(named(&settings)));
         }
         // A check may ask for coverage, which the old tests cannot give to new code.
-        let has_no_failing_test =
-            failed.report.as_ref().is_some_and(|it| it.failures().next().is_none());
-        if self.change.rewrites.are_only_additions() || (has_no_failing_test && before.has_passed())
-        {
+        let lacks_coverage =
+            failed.report.as_ref().is_some_and(|it| it.failures().next().is_none())
+                && failed.output.to_lowercase().contains("coverage");
+        if self.change.rewrites.are_only_additions() || (lacks_coverage && before.has_passed()) {
             return Ok(OldTests::Hold);
         }
         let blamed = self.blamed_edits(failed);

@@ -24,8 +24,8 @@ fn each_stage_has_its_own_session_tools_and_model_and_all_share_one_cost() {
     ]));
     add_stager(
         &world,
-        "models = ['other-model']\nsettings.stages = [{ name = 'a', tools = ['Read'] },
-         { name = 'b', hints = { model = 'other-model' } }, { name = 'c', continues = 'a', tools = ['Bash'] },
+        "models = ['claude-sonnet-4-5']\nsettings.stages = [{ name = 'a', tools = ['Read'] },
+         { name = 'b', hints = { model = 'claude-sonnet-4-5' } }, { name = 'c', continues = 'a', tools = ['Bash'] },
          { answer = '{\"ok\":true}' }]",
     );
     let outcome = world.run(&STAGER).ends("completed");
@@ -47,7 +47,7 @@ fn each_stage_has_its_own_session_tools_and_model_and_all_share_one_cost() {
     assert_eq!([0, 1, 3].map(|at| tools(at).contains(&json!("Bash"))), [false, true, true]);
     assert_eq!(
         [1, 3].map(|at| &requests[at]["model"]),
-        [&json!("other-model"), &requests[0]["model"]]
+        [&json!("claude-sonnet-4-5"), &requests[0]["model"]]
     );
     let has = |at: usize, text| requests[at]["messages"].to_string().contains(text);
     assert!(

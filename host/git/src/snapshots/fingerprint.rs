@@ -24,6 +24,8 @@ impl TaskSnapshots {
     pub fn fingerprint(&self) -> Result<Fingerprint> {
         let seen = self.read_ledger().context("the task has no record of its folder")?.seen;
         let mut facts = vec![format!("{:?}", seen.position.and_then(|it| it.tip))];
+        // Nothing is known of what lies beside a subfolder, so no other task has the same.
+        facts.extend((self.prefix() != "").then(|| self.task_id.clone()));
         facts.extend(seen.ignored.files.iter().map(|file| format!("{file:?}")));
         for name in seen.left_out.iter().chain(&seen.ignored.too_large) {
             let found = self.root().join(&name.0).metadata().ok();
