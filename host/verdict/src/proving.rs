@@ -48,7 +48,7 @@ impl Judge<'_> {
     }
 
     fn mended(&self, before: &CheckRun, work: &str) -> Option<String> {
-        if before.has_passed() {
+        if before.has_passed() || before.has_only_flakes {
             return None;
         }
         let fixed = match (&before.report, &self.accepted.report) {

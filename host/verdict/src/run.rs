@@ -20,6 +20,8 @@ pub struct CheckRun {
     pub report_problem: Option<String>,
     /// The check has been run a second time on the same files.
     pub was_repeated: bool,
+    /// Each run has failed, but every test has passed in one of them.
+    pub has_only_flakes: bool,
 }
 
 impl CheckRun {
@@ -54,7 +56,9 @@ impl CheckRun {
     /// Joins this run with an earlier one on the same files.
     pub fn after(mut self, earlier: &Self) -> Self {
         if let (Some(own), Some(earlier)) = (&mut self.report, &earlier.report) {
+            let had_failures = own.failures().next().is_some();
             own.forgive_flakes(earlier);
+            self.has_only_flakes = had_failures && own.failures().next().is_none();
         }
         Self { was_repeated: true, ..self }
     }
@@ -79,7 +83,7 @@ impl CheckRun {
 
     /// Says whether something fails here that does not in `accepted`.
     pub(crate) fn is_worse_than(&self, accepted: &Self) -> bool {
-        !self.has_passed() && !self.adds_no_failure_to(accepted)
+        !self.has_passed() && !self.has_only_flakes && !self.adds_no_failure_to(accepted)
     }
 
     /// Says whether the test that its source calls `name` has failed.
@@ -101,3 +105,23 @@ impl CheckRun {
 }
 
 const MOST_LISTED: usize = 20;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_runs_that_fail_in_different_tests_accuse_nobody() {
+        let failing = |one: &str, other: &str| {
+            let xml = format!(
+                "<a><testcase name='{one}'><failure/></testcase><testcase name='{other}'/></a>"
+            );
+            let mut report = Report::default();
+            report.read(&xml, "/project").unwrap();
+            CheckRun::default().with_report(report, "the check")
+        };
+        let passed = CheckRun::default();
+        assert!(!failing("a", "b").after(&failing("b", "a")).is_worse_than(&passed));
+        assert!(failing("a", "b").after(&failing("a", "b")).is_worse_than(&passed));
+    }
+}

@@ -107,10 +107,14 @@ impl Checker {
             };
             !kept.iter().chain(before).any(is_like)
         };
-        if run.failure.as_ref().is_some_and(|it| !it.cannot_start)
+        let is_doubtful = run.failure.as_ref().is_some_and(|it| !it.cannot_start)
             && !run.has_timed_out
-            && is_news(&run)
-        {
+            && is_news(&run);
+        // The check may have further steps, which only a run without a flake gets to.
+        for repeat in 0..MOST_REPEATS {
+            if !is_doubtful || (repeat > 0 && !run.has_only_flakes) {
+                break;
+            }
             let last_look = self.take_finish().await;
             let (again, is_alone_again) = self
                 .run_tracked(tracker, last_look, "checking again, in case that was a flake")
@@ -208,6 +212,7 @@ pub fn telling_variables() -> BTreeMap<String, std::ffi::OsString> {
     all.filter(|(name, _)| !is_passing(name)).collect()
 }
 
+const MOST_REPEATS: usize = 3;
 /// The check gets this much extra time in a copy, which has no caches.
 const TIME_TO_WARM_UP: Duration = Duration::from_secs(15);
 /// An entry that ends in `_` stands for all names that start with it.
