@@ -14,7 +14,7 @@ impl RunSpec {
         let Some(sandbox) = &self.launcher.sandbox else { return Ok(spec) };
         access.scratch = Some(self.scratch.clone());
         for server in spec.mcp_servers.values_mut() {
-            access.hosts.extend(server.url.as_deref().and_then(host_of));
+            access.hosts.extend(server.url.as_deref().and_then(HostRule::for_url));
             if let Some(program) = server.command.take() {
                 access.programs.push(program.clone().into());
                 server.args.insert(0, program);
@@ -37,13 +37,6 @@ impl RunSpec {
     pub fn is_sandboxed(&self) -> bool {
         self.launcher.sandbox.is_some()
     }
-}
-
-/// Returns the rule for just this URL's host and port.
-pub(super) fn host_of(url: &str) -> Option<HostRule> {
-    let url = reqwest::Url::parse(url.trim()).ok()?;
-    let host = url.host_str().map(|host| if host == "localhost" { "127.0.0.1" } else { host })?;
-    format!("{host}:{}", url.port_or_known_default()?).parse().ok()
 }
 
 /// Returns the path of a file in the user's home, and the same place in the agent's home.

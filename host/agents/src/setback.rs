@@ -1,6 +1,7 @@
 //! Describes why an agent has stopped short, and which kind of remedy could help.
 
 use hermes_core::agent::AgentEvent;
+use hermes_sandbox::UNTRUSTED_STATUS;
 
 /// A setback says why an agent has stopped short.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +41,7 @@ impl Setback {
             401 | 403 => (Cure::Nothing, log_in),
             402 => (Cure::Nothing, ADD_CREDIT),
             404 => (Cure::Nothing, CHECK_MODEL),
+            _ if status == u64::from(UNTRUSTED_STATUS) => (Cure::Nothing, TRUST_CERTIFICATE),
             413 => (Cure::FreshSession, MAKE_SMALLER),
             429 => (Cure::Waiting, "Wait for the limit to lift, and run the task again."),
             408 | 409 | 500.. => (Cure::Waiting, AWAIT_MODEL),
@@ -68,5 +70,7 @@ const AWAIT_MODEL: &str = "Run the task again later.";
 pub const REWORD: &str = "The model declined the task. Reword it.";
 pub const ADD_CREDIT: &str = "Add credit to the account, and run the task again.";
 pub const MAKE_SMALLER: &str = "Make the task or its attachments smaller, and run it again.";
+pub const TRUST_CERTIFICATE: &str =
+    "Name your certificate authority's file in NODE_EXTRA_CA_CERTS.";
 pub const CHECK_NETWORK: &str =
     "Check the network, and the endpoint and proxy that `hermes-host doctor` shows.";

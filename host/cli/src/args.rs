@@ -29,7 +29,11 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Check that the sandbox works, and give this repository its settings
-    Init,
+    Init {
+        /// Write the guessed commands without trying them
+        #[arg(long)]
+        no_try: bool,
+    },
     /// Run a task under supervision
     Run(Box<Run>),
     /// Run an ended task again, as a new one; options replace its own
@@ -99,8 +103,17 @@ pub enum Command {
     /// Look after the hosts that share a database
     #[command(subcommand)]
     Fleet(super::fleet::FleetCommand),
-    /// Check the agents, the home folder and the plugins
-    Doctor(AgentArgs),
+    /// Check the agents, the home folder, the plugins and this repository
+    Doctor {
+        /// Also list the agents and plugins that are not in use
+        #[arg(long)]
+        all: bool,
+        /// Run none of this repository's commands and hooks
+        #[arg(long)]
+        no_try: bool,
+        #[command(flatten)]
+        agent: AgentArgs,
+    },
     /// Run a command under the rules of a sandboxed task
     Sandbox(InSandbox),
     /// Print a completion script for a shell

@@ -32,6 +32,7 @@ mod target;
 mod task_args;
 mod terminal;
 mod token;
+mod trying;
 
 use std::process::ExitCode;
 
@@ -107,7 +108,7 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         Command::Retry(retry) => run::retry(*retry, global, output).await,
         Command::Continue(follow_up) => run::follow_up(*follow_up, global, output).await,
         Command::Review(command) => review::run(services()?, command, output).await,
-        Command::Init => init::init(&home()?, output).await,
+        Command::Init { no_try } => init::init(&services()?.tasks.workshop, !no_try, output).await,
         Command::Demo => demo::demo(global, output).await,
         Command::Route { text, each, place } => route::route(&at(place)?, text, each, output).await,
         Command::History { pattern, limit, place } => {
@@ -128,8 +129,9 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         }
         Command::Schedule(command) => schedule::schedule(services()?, command, output).await,
         Command::Fleet(command) => fleet::fleet(command, global, output).await,
-        Command::Doctor(agent) => {
-            doctor::doctor(global.open(agent.apply(builder(global)))?, output).await
+        Command::Doctor { all, no_try, agent } => {
+            let depth = doctor::Depth { lists_all: all, tries_commands: !no_try };
+            doctor::doctor(global.open(agent.apply(builder(global)))?, depth, output).await
         }
         Command::Sandbox(arguments) => sandbox::sandbox(services()?, arguments).await,
         Command::Completions { shell } => {

@@ -13,14 +13,17 @@ use super::signal::stop_signal;
 use hermes_config::Config;
 use hermes_engine::orchestrator::Services;
 use hermes_engine::tasks::Refusal;
+use hermes_git::{reach_of, top_of};
 use hermes_sandbox::launch::Launcher;
-use hermes_sandbox::{News, Overseer, Policy, Sandbox};
+use hermes_sandbox::{Checkout, News, Overseer, Policy, Sandbox};
 use hermes_util::error::{AtPath, Error, Result};
 use hermes_util::files::expand_tilde;
 
 struct Place {
     dir: PathBuf,
     project: PathBuf,
+    checkout: Checkout,
+    added_pattern: Option<String>,
     /// The task's pattern has been granted these hosts.
     hosts: Vec<String>,
 }
@@ -28,12 +31,18 @@ struct Place {
 /// Returns the command's exit code.
 pub async fn sandbox(services: Services, arguments: InSandbox) -> Result<u8> {
     let config = services.config.load()?;
-    let Place { dir, project, hosts } = find_place(&services, &config, &arguments.place).await?;
+    let Place { dir, project, checkout, added_pattern, hosts } =
+        find_place(&services, &config, &arguments.place).await?;
+    // What a dead host's sandbox has committed is its task's, and must be recorded as that.
+    _ = services.tasks.settle_lapsed().await;
     let policy = Policy {
         helper: own_binary(),
         host_home: services.config.home.root().into(),
         dir: dir.clone(),
-        project,
+        reach: reach_of(&dir, services.config.home.root()),
+        checkout,
+        project: top_of(&project).unwrap_or(&project).into(),
+        added_pattern,
         task_id: String::new(),
         continues: None,
         access: config.sandbox_access.with_hosts(&hosts),
@@ -68,7 +77,8 @@ async fn find_place(services: &Services, config: &Config, typed: &Path) -> Resul
     let folder = expand_tilde(typed);
     if folder.is_dir() {
         let dir = folder.canonicalize().at(&folder)?;
-        return Ok(Place { project: dir.clone(), dir, hosts: Vec::new() });
+        let (checkout, added_pattern, hosts) = (Checkout::Users, None, Vec::new());
+        return Ok(Place { project: dir.clone(), dir, checkout, added_pattern, hosts });
     }
     let record = match services.tasks.whole_id(&typed.to_string_lossy()).await {
         Err(Refusal::NoSuchTask(typed)) => {
@@ -80,9 +90,9 @@ async fn find_place(services: &Services, config: &Config, typed: &Path) -> Resul
     };
     let project = PathBuf::from(record.dir);
     let mut dir = project.clone();
+    let checkout = if record.worktree.is_some() { Checkout::Worktree } else { Checkout::Users };
     if let Some(worktree) = record.worktree {
-        let top = project.ancestors().find(|folder| folder.join(".git").exists());
-        let part = top.and_then(|top| project.strip_prefix(top).ok());
+        let part = top_of(&project).and_then(|top| project.strip_prefix(top).ok());
         dir = Path::new(&worktree).join(part.unwrap_or(Path::new(""))).components().collect();
     }
     if !dir.canonicalize().is_ok_and(|real| real == dir) {
@@ -92,7 +102,10 @@ async fn find_place(services: &Services, config: &Config, typed: &Path) -> Resul
         )));
     }
     let plugin = services.registry.find(&record.pattern, config).await;
-    Ok(Place { dir, project, hosts: plugin.map(|it| it.grant().hosts).unwrap_or_default() })
+    let added_pattern =
+        Some(record.pattern).filter(|_| !plugin.as_ref().is_ok_and(|it| !it.is_added()));
+    let hosts = plugin.map(|it| it.grant().hosts).unwrap_or_default();
+    Ok(Place { dir, project, checkout, added_pattern, hosts })
 }
 
 /// The terminal is the command's, so nobody is asked about a host.

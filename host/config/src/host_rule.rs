@@ -32,6 +32,14 @@ pub enum Host {
 }
 
 impl HostRule {
+    /// Returns the rule for just this URL's host and port.
+    pub fn for_url(url: &str) -> Option<Self> {
+        let url = url::Url::parse(url.trim()).ok()?;
+        let host =
+            url.host_str().map(|host| if host == "localhost" { "127.0.0.1" } else { host })?;
+        format!("{host}:{}", url.port_or_known_default()?).parse().ok()
+    }
+
     pub fn covers(&self, host: &Host, port: u16) -> bool {
         let covers_host = match (&self.names, host) {
             (Names::Any, _) => true,

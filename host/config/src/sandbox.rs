@@ -47,6 +47,10 @@ impl SandboxAccess {
         access
     }
 
+    pub fn has_usual_hosts(&self) -> bool {
+        self.hosts == Self::default().hosts
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         let mut paths = self.read.iter().chain(&self.write);
         if let Some(path) = paths.find(|path| expand_tilde(path).is_relative()) {
@@ -70,10 +74,12 @@ impl SandboxAccess {
     }
 }
 
-/// The usual package managers download from these hosts.
+/// The usual package managers download from these hosts. Go's proxy sends large modules on to
+/// Google's storage.
 const REGISTRIES: &str = "pypi.org files.pythonhosted.org registry.npmjs.org registry.yarnpkg.com \
-    index.crates.io static.crates.io proxy.golang.org sum.golang.org rubygems.org \
-    index.rubygems.org repo.maven.apache.org repo1.maven.org plugins.gradle.org api.nuget.org";
+    repo.yarnpkg.com index.crates.io static.crates.io proxy.golang.org sum.golang.org \
+    storage.googleapis.com rubygems.org index.rubygems.org repo.maven.apache.org repo1.maven.org \
+    plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org api.nuget.org";
 
 #[cfg(test)]
 mod tests {

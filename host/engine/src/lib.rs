@@ -7,3 +7,4 @@ pub mod orchestrator;
 pub mod replay;
 pub mod routing;
 pub mod tasks;
+pub mod workbench;

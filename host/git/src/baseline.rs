@@ -85,6 +85,7 @@ impl Baseline {
         let request = checkout::Request {
             repository: self.repository.clone(),
             start: self.commit.clone(),
+            branch: None,
             copy: self.project.copy.clone(),
             is_trusted: false,
         };

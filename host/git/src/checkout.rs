@@ -1,4 +1,5 @@
-//! Gives a new worktree what git leaves out of one: its submodules, and chosen untracked files.
+//! Gives a new worktree what git leaves out of one: its submodules, its keys and hooks, and
+//! chosen untracked files.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,12 +9,15 @@ use anyhow::{Context, Result, ensure};
 
 use super::git::{Git, fields, path};
 use super::repository::{Repository, entries};
+use hermes_util::path::without_dots;
 
 #[derive(Clone)]
 pub struct Request {
     /// The repository is the user's own checkout.
     pub repository: Repository,
     pub start: String,
+    /// Without a branch, HEAD is detached.
+    pub branch: Option<String>,
     /// The untracked files that match these lines of a `.gitignore` are brought along.
     pub copy: Vec<String>,
     /// The repository's own filters may run only if it is trusted.
@@ -74,6 +78,9 @@ fn copy_files(request: &Request, worktree: &Path) -> Result<()> {
         .iter()
         .map(|rule| format!("--exclude={}", rule.trim_start_matches("./")))
         .collect();
+    // Git passes over a folder of hooks that is missing, and husky has git ignore its own.
+    let hooks = request.repository.hooks_path().filter(|folder| folder.is_relative());
+    rules.extend(hooks.map(|folder| format!("--exclude=/{}/", without_dots(&folder).display())));
     if root.join(INCLUDE_FILE).is_file() {
         rules.push(format!("--exclude-from={INCLUDE_FILE}"));
     }

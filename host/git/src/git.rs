@@ -25,8 +25,8 @@ pub struct Git {
     variables: Vec<(&'static str, OsString)>,
     settings: Vec<(String, String)>,
     time_limit: Duration,
-    /// This program runs git in a sandbox, with these arguments before git's own.
-    wrapper: Option<(OsString, Vec<OsString>)>,
+    /// If there are any, these words run git in a sandbox. They come before git's own arguments.
+    wrapper: Vec<OsString>,
 }
 
 impl Git {
@@ -37,7 +37,7 @@ impl Git {
             variables: Vec::new(),
             settings: Vec::new(),
             time_limit: TIME_LIMIT,
-            wrapper: None,
+            wrapper: Vec::new(),
         };
         git.set("core.hooksPath", "/dev/null")
             .set("core.fsmonitor", "false")
@@ -73,14 +73,13 @@ impl Git {
 
     /// Runs git through another program, whose last argument is git's path. Neither of them gets
     /// any of the host's variables.
-    pub fn through(self, wrapper: &std::process::Command) -> Self {
-        let arguments = wrapper.get_args().map(Into::into).collect();
-        Self { wrapper: Some((wrapper.get_program().into(), arguments)), ..self }
+    pub fn through(self, wrapper: Vec<OsString>) -> Self {
+        Self { wrapper, ..self }
     }
 
     /// Returns a bare command, for a caller that keeps the process and ends it itself.
     pub(crate) fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
-        let (mut command, inherited_settings) = match &self.wrapper {
+        let (mut command, inherited_settings) = match self.wrapper.split_first() {
             Some((program, leading)) => {
                 let mut command = Command::new(program);
                 command.env_clear().args(leading);

@@ -11,7 +11,7 @@ use super::snapshots::{LARGEST_TEXT, Moment, Snapshot, TaskSnapshots};
 use hermes_core::changes::FileStatus;
 
 /// A commit is made from one task's changes and a message.
-pub struct Commit {
+pub struct Step {
     pub snapshots: TaskSnapshots,
     pub message: String,
 }
@@ -21,7 +21,7 @@ pub fn land(
     repository: &Repository,
     branch: &str,
     start: Option<&str>,
-    commits: &[Commit],
+    commits: &[Step],
     has_landed_before: bool,
 ) -> Result<String> {
     let (name, mut git) = (format!("refs/heads/{branch}"), repository.git()?);
@@ -31,7 +31,7 @@ pub fn land(
     let existing = repository.commit(&name);
     let first = existing.clone().or(start.map(String::from));
     let mut tip = first.clone();
-    for Commit { snapshots, message } in commits {
+    for Step { snapshots, message } in commits {
         let Some(tree) = tree_with_changes(&git, tip.as_deref(), snapshots)? else { continue };
         let mut arguments = vec!["commit-tree", "--no-gpg-sign", &tree];
         arguments.extend(tip.iter().flat_map(|parent| ["-p", parent]));

@@ -6,8 +6,11 @@
 //! programs.
 
 mod baseline;
+mod bench;
 mod call;
 mod checkout;
+mod commit;
+mod crypt;
 mod foreign;
 mod git;
 mod land;
@@ -23,18 +26,22 @@ mod version;
 mod worktree;
 
 pub use self::baseline::Baseline;
+pub use self::bench::Bench;
 pub use self::call::{Call, CallError};
 pub use self::checkout::Request as CheckoutRequest;
+pub use self::commit::{Commit, Rewritten, sign_commits, signs_commits};
+pub use self::crypt::{CryptKey, Direction};
 pub use self::foreign::Foreign;
 pub use self::git::{Git, LEFT_BY_GIT, named, off_thread};
-pub use self::land::{Commit, land};
+pub use self::land::{Step, land};
 pub use self::leftovers::Leftovers;
 pub use self::mirror::Mirror;
 pub use self::publish::{PullRequest, Remote};
-pub use self::repository::{Repository, top_of};
+pub use self::rebuildable::is_rebuildable;
+pub use self::repository::{Repository, reach_of, top_of};
 pub use self::snapshots::{
     Alarm, Author, BEAT, Content, Fingerprint, Luggage, Moment, Place, Pulse, Replica, Scan, Scope,
-    Snapshot, Snapshots, Span, TaskSnapshots, TextChange,
+    Snapshot, Snapshots, Span, TaskSnapshots, TextChange, changed_at,
 };
 pub use self::version::check_version as check_git;
 pub use self::worktree::Starter;

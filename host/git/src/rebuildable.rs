@@ -11,6 +11,11 @@ pub enum Rebuildable {
     Cache,
 }
 
+/// Says whether a folder has the name or the marks of one that a tool can make again.
+pub fn is_rebuildable(folder: &Path) -> bool {
+    ignored_entry(folder).is_some()
+}
+
 /// Classifies a path that an ignore rule names. Plain names count only for such a path, because a
 /// data set in a build folder may use the same plain words.
 pub fn ignored_entry(path: &Path) -> Option<Rebuildable> {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -10,7 +11,10 @@ use anyhow::{Context, Result, bail};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::crypt::CryptKey;
 use super::git::{Git, fields, path};
+use hermes_config::PROJECT_FILE;
+use hermes_util::files::expand_tilde;
 use hermes_util::json::any_path;
 use hermes_util::text::regex;
 
@@ -36,6 +40,17 @@ pub fn top_of(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|folder| folder.join(".git").exists())
 }
 
+/// Returns the folder that a task in `dir` may change, which is the top of its repository. It is
+/// `dir` itself if that repository ignores it, or holds the user's home or the host's.
+pub fn reach_of(dir: &Path, host_home: &Path) -> PathBuf {
+    let user_home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let holds_a_home =
+        |top: &Path| host_home.starts_with(top) || user_home.iter().any(|it| it.starts_with(top));
+    let top = top_of(dir).filter(|top| *top != dir && !holds_a_home(top));
+    let shows_dir = |_: &&Path| Repository::find(dir).is_ok_and(|it| !it.ignores(dir));
+    top.filter(shows_dir).unwrap_or(dir).into()
+}
+
 impl Repository {
     /// Finds the repository that holds a folder, which is given by its real path.
     pub fn find(dir: &Path) -> Result<Self> {
@@ -54,6 +69,11 @@ impl Repository {
         self.git_dir.join("HEAD").exists()
     }
 
+    pub(super) fn ignores(&self, folder: &Path) -> bool {
+        self.root != folder
+            && self.reader().run(&["check-ignore".as_ref(), folder.as_os_str()]).is_ok()
+    }
+
     /// Returns a git for commands that only read refs, settings or the index.
     pub fn reader(&self) -> Git {
         let git = Git::new(&self.common_dir).with("GIT_DIR", &self.git_dir);
@@ -66,20 +86,44 @@ impl Repository {
         self.disarm(self.reader())
     }
 
-    /// Wherever the repository's own settings name a program, the user's global setting holds instead.
+    /// Wherever the repository's own settings name a program, the user's global setting holds
+    /// instead. The filters of Git LFS and git-crypt go on working.
     pub fn disarm(&self, mut git: Git) -> Result<Git> {
         let listed = self.reader().run(&["config", "--list", "--show-scope", "-z"])?;
         let listed: Vec<_> = fields(&listed).map(String::from_utf8_lossy).collect();
-        let mut users_own = BTreeMap::new();
+        let (mut users_own, crypt_keys) = (BTreeMap::new(), CryptKey::all_in(&self.common_dir));
         for [scope, setting] in listed.as_chunks().0 {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, ""));
             if !matches!(&**scope, "local" | "worktree") {
                 users_own.insert(key, value);
-            } else if NAMES_A_PROGRAM.is_match(key) {
+            } else if let Some(own) = crypt_keys.iter().find_map(|it| it.value_of(key)) {
+                git = git.set(key, &own);
+            } else if NAMES_A_PROGRAM.is_match(key) && !LFS_FILTER.contains(&(key, value)) {
                 git = git.set(key, users_own.get(key).unwrap_or(&harmless(key)));
             }
         }
         Ok(git)
+    }
+
+    /// Returns the folder that the user's git takes its hooks from, if the settings name one.
+    pub fn hooks_path(&self) -> Option<PathBuf> {
+        let listed = self.reader().run(&["config", "-z", "--get-all", "core.hooksPath"]).ok()?;
+        // The last value is the host's own.
+        let mut values: Vec<_> = fields(&listed).collect();
+        values.pop();
+        values.pop().map(|value| expand_tilde(&path(value)))
+    }
+
+    /// Returns the hooks by which the user's git could refuse a commit.
+    pub fn commit_hooks(&self) -> Vec<&'static str> {
+        let folder =
+            self.hooks_path().map_or(self.common_dir.join("hooks"), |it| self.root.join(it));
+        let is_there = |name: &&str| {
+            let is_program = folder.join(name).metadata().is_ok_and(|it| it.mode() & 0o111 != 0);
+            // Husky's `_` has every hook, and each calls the script in the folder above, if any.
+            is_program && (!folder.ends_with("_") || folder.with_file_name(name).exists())
+        };
+        ["pre-commit", "commit-msg"].into_iter().filter(is_there).collect()
     }
 
     /// Returns the commit that a name stands for.
@@ -110,8 +154,11 @@ impl Repository {
         full.strip_prefix("refs/heads/").or_else(remote).map(String::from)
     }
 
+    /// The host's own settings do not count, since a worktree gets them anyway.
     pub fn has_uncommitted_edits(&self) -> Result<bool> {
-        Ok(!self.git()?.run(&["status", "--porcelain", "--ignore-submodules=dirty"])?.is_empty())
+        let others = format!(":(top,exclude){PROJECT_FILE}");
+        let status = ["status", "--porcelain", "--ignore-submodules=dirty", "--", &others];
+        Ok(!self.git()?.run(&status)?.is_empty())
     }
 
     /// Says whether a worktree has this branch checked out.
@@ -168,16 +215,26 @@ fn harmless(key: &str) -> &'static str {
         Some("required" | "promisor" | "enabled") => "false",
         Some("allow") => "user",
         Some("update") => "checkout",
+        Some("driver") => "false",
         Some("sshcommand") => "ssh",
         Some("uploadpack") => "git-upload-pack",
         _ => "",
     }
 }
 
+/// `git lfs install --local` writes these settings.
+const LFS_FILTER: [(&str, &str); 4] = [
+    ("filter.lfs.clean", "git-lfs clean -- %f"),
+    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+    ("filter.lfs.process", "git-lfs filter-process"),
+    ("filter.lfs.required", "true"),
+];
+
 static NAMES_A_PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?sx)^( filter\..* | hook\..* | credential\.(.*\.)?helper | protocol\.(.*\.)?allow
         | core\.(sshcommand|gitproxy|askpass|alternaterefscommand) | submodule\..*\.update
-        | remote\..*\.(uploadpack|promisor|vcs) )$",
+        | remote\..*\.(uploadpack|promisor|vcs) | merge\..*\.driver
+            | lfs\.(extension|customtransfer)\..*\.(clean|smudge|path) )$",
     )
 });

@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use super::git::{Git, fields, off_thread, path};
 use super::repository::{Repository, top_of};
-use super::{checkout, rebuildable};
+use super::{checkout, crypt, rebuildable};
 use hermes_config::{Config, Home};
 use hermes_util::files::{expand_tilde, make_private_dir};
 use hermes_util::text::{one_line, short_digest};
@@ -120,14 +120,19 @@ impl Worktree {
         let own = request.clone();
         let git = off_thread(move || {
             let git = Git::new(&own.repository.root);
-            if own.is_trusted { Ok(git) } else { own.repository.disarm(git) }
+            match own.is_trusted {
+                true => Ok(crypt::from_any_worktree(&own.repository, git)),
+                false => own.repository.disarm(git),
+            }
         })
         .await?;
-        let (branch, root) = (self.branch(), self.root.to_string_lossy());
-        let add = [
-            "worktree", "add", "--quiet", "--force", "--force", "-B", &branch, &root,
-            &request.start,
-        ];
+        let root = self.root.to_string_lossy();
+        let mut add = vec!["worktree", "add", "--quiet", "--force", "--force"];
+        match &request.branch {
+            Some(branch) => add.extend(["-B", branch]),
+            None => add.push("--detach"),
+        }
+        add.extend([&*root, &request.start]);
         // Git trips over another worktree that is only half made.
         let lock = home.wait_for_lock("worktrees").await?;
         // An earlier try may have left the worktree, or a part of it, and git would not reuse its
@@ -141,7 +146,11 @@ impl Worktree {
         let (status, complaint) = ended.context("cannot start git")?;
         ensure!(status.success(), "{}", one_line(&String::from_utf8_lossy(&complaint), 300));
         let root = self.root.clone();
-        off_thread(move || checkout::complete(&request, &root)).await
+        off_thread(move || {
+            crypt::unlock_worktree(&request.repository, &root)?;
+            checkout::complete(&request, &root)
+        })
+        .await
     }
 
     /// Says whether a worktree with no snapshots is untouched. It must have no edits, no ignored
@@ -192,7 +201,7 @@ impl Worktree {
         Ok(())
     }
 
-    fn remove_folder(&self, repository: Option<&Repository>) -> Result<()> {
+    pub(super) fn remove_folder(&self, repository: Option<&Repository>) -> Result<()> {
         remove_whole(&self.root)
             .with_context(|| format!("cannot remove {}", self.root.display()))?;
         let Some(repository) = repository else { return Ok(()) };

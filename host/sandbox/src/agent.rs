@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use reqwest::Url;
+use reqwest::{Client, Url};
 use tokio::sync::Mutex;
 
 use super::layout::PROXY_PORT;
+use super::network::Network;
 use hermes_config::HostRule;
 
 #[derive(Clone, Default)]
@@ -35,6 +36,7 @@ pub struct AgentAccess {
     /// The agent reaches these hosts with credentials of its own.
     pub hosts: Vec<HostRule>,
     pub models: Vec<ModelRoute>,
+    pub network: Network,
 }
 
 /// A route leads to a model's API, which the agent calls through the proxy without ever holding the
@@ -45,6 +47,7 @@ pub struct ModelRoute {
     pub(super) upstream: Url,
     /// Each placeholder comes with the key that it stands for.
     pub(super) keys: Vec<(String, Key)>,
+    client: OnceLock<Result<Client, String>>,
 }
 
 #[derive(Clone)]
@@ -67,7 +70,12 @@ impl ModelRoute {
         let upstream = upstream.ok_or_else(|| {
             format!("{setting} is not a URL. Write it like https://api.example.com, or remove it.")
         })?;
-        Ok(Self { name: uuid::Uuid::new_v4().simple().to_string(), upstream, keys: Vec::new() })
+        let name = uuid::Uuid::new_v4().simple().to_string();
+        Ok(Self { name, upstream, keys: Vec::new(), client: OnceLock::new() })
+    }
+
+    pub(super) fn client(&self, network: &Network) -> Result<Client, String> {
+        self.client.get_or_init(|| network.client(&self.upstream)).clone()
     }
 
     /// Returns the address to give the agent in place of the real one.

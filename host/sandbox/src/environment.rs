@@ -6,25 +6,26 @@ use std::path::Path;
 
 use super::Policy;
 use super::agent::AgentAccess;
-use super::layout::{AGENT_HOME, AGENT_RUNTIME, CACHE, PROXY_PORT, SHELL, WRAPPERS};
+use super::layout::{AGENT_HOME, AGENT_RUNTIME, PROXY_PORT, SHELL, WRAPPERS};
 use super::mounts::Mounts;
+use super::toolchains::Toolchains;
 use crate::launch::lookup::{joined, search_path};
 
 pub type Variables = BTreeMap<String, OsString>;
 
 pub struct Environment {
     pub for_commands: Variables,
+    /// Of those, the agent does not get these. It must load nothing from a cache that commands fill.
+    pub only_for_commands: BTreeMap<String, String>,
     /// The agent's PATH has no folder that a command could put a program in.
     agent_path: OsString,
     hidden: Vec<String>,
 }
 
 impl Environment {
-    pub fn new(policy: &Policy, home: &Path, mounts: &Mounts) -> Self {
+    pub fn new(policy: &Policy, home: &Path, mounts: &Mounts, toolchains: &Toolchains) -> Self {
         let mut variables = inherited(HARMLESS.split_whitespace(), &policy.hidden_variables);
-        for (name, folder) in CACHES {
-            variables.insert(name.into(), format!("{CACHE}/{folder}").into());
-        }
+        variables.extend(toolchains.variables.iter().map(|(name, it)| (name.clone(), it.into())));
         let listed = policy.access.env.iter().map(String::as_str);
         variables.extend(inherited(listed, &policy.hidden_variables));
 
@@ -45,7 +46,13 @@ impl Environment {
 
         let unchangeable = search_path().into_iter().filter(|folder| !mounts.is_writable(folder));
         let agent_path = joined([WRAPPERS.into()].into_iter().chain(unchangeable));
-        Self { for_commands: variables, agent_path, hidden: policy.hidden_variables.clone() }
+        let with_value = |name: &String| (name.clone(), variables[name].to_string_lossy().into());
+        Self {
+            only_for_commands: toolchains.variables.keys().map(with_value).collect(),
+            for_commands: variables,
+            agent_path,
+            hidden: policy.hidden_variables.clone(),
+        }
     }
 
     pub fn for_agent(&self, access: &AgentAccess) -> Variables {
@@ -59,10 +66,7 @@ impl Environment {
                 false => drop(variables.insert(name.clone(), value.into())),
             }
         }
-        // What the agent loads from a cache must not come from one that commands fill.
-        for (name, _) in CACHES {
-            variables.remove(name);
-        }
+        variables.retain(|name, _| !self.only_for_commands.contains_key(name));
         variables.insert("HOME".into(), AGENT_HOME.into());
         variables.insert("XDG_RUNTIME_DIR".into(), AGENT_RUNTIME.into());
         variables.insert("SHELL".into(), SHELL.into());
@@ -75,34 +79,28 @@ impl Environment {
 }
 
 fn inherited<'a>(patterns: impl Iterator<Item = &'a str> + Clone, hidden: &[String]) -> Variables {
-    let is_listed = |name: &str| {
-        patterns.clone().any(|pattern| match pattern.strip_suffix('*') {
-            Some(start) => name.starts_with(start),
-            None => name == pattern,
-        })
-    };
+    let is_listed = |name: &str| patterns.clone().any(|pattern| matches_name(pattern, name));
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
         .filter(|(name, _)| is_listed(name) && !hidden.contains(name))
         .collect()
 }
 
+/// Says whether a variable's name fits a pattern, in which one `*` stands for any text.
+pub fn matches_name(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    }
+}
+
 /// These variables give the locale, the terminal, and where toolchains and certificates are.
 const HARMLESS: &str = "LANG LANGUAGE LC_* TZ TERM COLORTERM NO_COLOR CI USER LOGNAME \
     RUSTUP_HOME RUSTUP_TOOLCHAIN PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX \
     CONDA_DEFAULT_ENV UV_PYTHON_INSTALL_DIR NVM_DIR NVM_BIN RBENV_ROOT RBENV_VERSION JAVA_HOME GOROOT \
+    CC CXX CGO_ENABLED \
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
     GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL";
-
-pub const CACHES: [(&str, &str); 7] = [
-    ("XDG_CACHE_HOME", "xdg"),
-    ("CARGO_HOME", "cargo"),
-    ("npm_config_cache", "npm"),
-    ("npm_config_store_dir", "pnpm"),
-    ("GOMODCACHE", "go"),
-    ("GRADLE_USER_HOME", "gradle"),
-    ("NUGET_PACKAGES", "nuget"),
-];
 
 const FIXED: [(&str, &str); 4] = [
     ("TMPDIR", "/tmp"),

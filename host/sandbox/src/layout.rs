@@ -1,6 +1,7 @@
 //! This module holds what the host and the processes inside agree on: paths, ports and the orders
 //! for a start.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub const CONFINE: &str = "/.sandbox/public/confine";
 pub const SHELL_PREFIX: &str = "/.sandbox/public/confine-script";
 /// This script gives a shell the PATH of commands.
 pub const PATH_SCRIPT: &str = "/.sandbox/public/path.sh";
+/// This program has the host encrypt or decrypt a file, so that git-crypt's key stays outside.
+pub const CRYPT: &str = "/.sandbox/public/git-crypt";
 pub const HELPER: &str = "/.sandbox/helper";
 /// This folder holds the project's package caches.
 pub const CACHE: &str = "/.sandbox/cache";
@@ -33,6 +36,8 @@ pub const AGENT_RUNTIME: &str = "/.agent/run";
 /// This port lies above those that the kernel hands out, and far from those that dev servers pick.
 pub const PROXY_PORT: u16 = 61080;
 
+/// The proxy answers with this status if the model's certificate is not trusted. No agent asks again.
+pub const UNTRUSTED_STATUS: u16 = 495;
 pub const INIT_ARGUMENT: &str = "--sandbox-init";
 pub const PROBE_ARGUMENT: &str = "--sandbox-probe";
 /// This variable holds the [`Orders`].
@@ -50,6 +55,10 @@ pub struct Orders {
     pub ports: Vec<u16>,
     /// Commands get these variables. Any other that the agent was started with is its own.
     pub command_variables: Vec<String>,
+    /// The agent lacks these variables, so its commands get them anew.
+    pub added_variables: BTreeMap<String, String>,
+    /// Each link is made before the program starts, and comes with its target.
+    pub links: Vec<(PathBuf, PathBuf)>,
     pub command_home: PathBuf,
     pub command_path: String,
     /// Commands may read these folders in the agent's home, and may write `shell_folder`.

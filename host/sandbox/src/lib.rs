@@ -11,19 +11,23 @@
 mod agent;
 mod caches;
 mod environment;
+mod folder;
 mod git;
+mod hints;
 #[cfg(target_os = "linux")]
 mod inside;
 mod interior;
 pub mod launch;
 mod layout;
 mod mounts;
+mod network;
 mod probe;
 mod proxy;
 mod scratch;
 mod start;
 mod toolchains;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -36,19 +40,24 @@ pub use self::agent::{AgentAccess, ModelRoute};
 use self::caches::Cache;
 pub use self::caches::{prune_caches, remove_caches};
 use self::environment::Environment;
+use self::folder::Survey;
+pub use self::git::Abandoned;
 use self::git::Repositories;
 #[cfg(target_os = "linux")]
 pub use self::inside::run_if_asked;
 use self::interior::Interior;
 pub use self::layout::{
     AGENT_HOME, AGENT_SCRATCH, CONFINE, KEEP_VARIABLE, PATH_SCRIPT, SHELL, SHELL_PREFIX,
+    UNTRUSTED_STATUS,
 };
 use self::mounts::Mounts;
+pub use self::network::Network;
 use self::probe::Programs;
 pub use self::probe::{installed_helper, probe};
 use self::proxy::Proxy;
 use self::scratch::Scratch;
 pub(crate) use self::start::Tether;
+use self::toolchains::Toolchains;
 use hermes_config::SandboxAccess;
 use hermes_util::files::{expand_tilde, make_private_dir};
 use hermes_util::path::without_dots;
@@ -67,9 +76,13 @@ pub struct Policy {
     pub host_home: PathBuf,
     /// This is the real path of the folder to work in.
     pub dir: PathBuf,
-    /// The project is the folder that the task was given. Tasks with the same one share package
-    /// caches.
+    /// This folder is writable. It is `dir`, or the top of its repository.
+    pub reach: PathBuf,
+    pub checkout: Checkout,
+    /// The project is the user's own folder. Tasks with the same one share package caches.
     pub project: PathBuf,
+    /// A pattern that is not bundled shares its caches with no other.
+    pub added_pattern: Option<String>,
     /// The agent's sessions are kept under this id.
     pub task_id: String,
     /// The task starts with the sessions of the task that is named here.
@@ -78,6 +91,16 @@ pub struct Policy {
     /// These variables stay outside, even if `access` lists them.
     pub hidden_variables: Vec<String>,
     pub overseer: Arc<dyn Overseer>,
+}
+
+/// This says whose the writable folder is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Checkout {
+    Users,
+    /// The host has made this worktree for a task.
+    Worktree,
+    /// The host is about to throw this worktree away, with all that git has done in it.
+    Bench,
 }
 
 /// An overseer is the operator's side of a sandbox.
@@ -101,15 +124,19 @@ pub enum News {
         host: String,
         why: String,
     },
-    /// Something that git did inside does not hold outside.
-    Git(String),
+    /// The sandbox has changed something in the folder, or has not let git change something.
+    Note(String),
+    /// Work that git has done inside has not come out.
+    Stranded(String),
 }
 
 impl fmt::Display for News {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reached { host } => write!(out, "sandbox: reached {host}"),
-            Self::Refused { why, .. } | Self::Git(why) => write!(out, "sandbox: {why}"),
+            Self::Refused { why, .. } | Self::Note(why) | Self::Stranded(why) => {
+                write!(out, "sandbox: {why}")
+            }
         }
     }
 }
@@ -128,9 +155,10 @@ struct Shared {
     programs: Programs,
     mounts: Mounts,
     environment: Environment,
+    toolchains: Toolchains,
     proxy: Arc<Proxy>,
     /// While the cache is held, `prune` leaves it alone.
-    _cache: Cache,
+    cache: Cache,
     /// The tracker has one task for each process that has not ended.
     running: TaskTracker,
     /// The leftovers are taken when the sandbox closes.
@@ -149,7 +177,7 @@ impl Sandbox {
     }
 
     /// Waits for the last process to end, and carries what git did inside over to the repository.
-    /// After a crash, the next sandbox in the same folder does that.
+    /// After a crash, [`Abandoned`] does that.
     pub async fn close(&self) {
         let shared = self.shared.clone();
         shared.proxy.close();
@@ -158,7 +186,14 @@ impl Sandbox {
         let close = move || {
             let leftovers = shared.leftovers.lock().take();
             if let Some((scratch, repositories)) = leftovers {
-                repositories.finish(scratch, &shared.programs, &*shared.policy.overseer);
+                let Shared { policy, cache, .. } = &*shared;
+                match policy.checkout {
+                    Checkout::Bench => scratch.remove(),
+                    _ => repositories.finish(scratch, &|news| policy.overseer.hear(news)),
+                }
+                if policy.checkout != Checkout::Users {
+                    toolchains::keep_outputs(cache, &policy.reach);
+                }
             }
         };
         _ = tokio::task::spawn_blocking(close).await;
@@ -183,6 +218,18 @@ impl Sandbox {
     /// sandboxed process has had the copy so far.
     pub fn with_copy(&self, folder: &Path) -> Self {
         Self { copy: Some(folder.into()), ..self.clone() }
+    }
+
+    /// Returns the words that start a git which can read only the writable folder, without its git
+    /// data, and can write only to `vault`.
+    pub fn confined_git(&self, vault: &Path) -> Vec<OsString> {
+        let (shared, mut mounts) = (&self.shared, Mounts::system(1));
+        mounts.set(&shared.policy.reach, mounts::Mount::ReadOnly(shared.policy.reach.clone()));
+        mounts.set(vault, mounts::Mount::Writable(vault.into()));
+        if let Some((_, repositories)) = &*shared.leftovers.lock() {
+            repositories.hide(&mut mounts);
+        }
+        git::words_for_git(&shared.programs.bubblewrap, mounts)
     }
 
     /// Says whether closing the sandbox will change the repository.
@@ -226,7 +273,7 @@ impl Shared {
         let programs = Programs::find(policy.helper.as_deref())?;
         let home = user_home();
         let real_home = home.canonicalize().unwrap_or(home.clone());
-        if real_home.starts_with(&policy.dir) || policy.host_home.starts_with(&policy.dir) {
+        if real_home.starts_with(&policy.reach) || policy.host_home.starts_with(&policy.reach) {
             return Err(format!(
                 "A sandbox cannot have {} as its folder, because your home or the host's is in it. \
                  Give the project's own folder.",
@@ -236,26 +283,28 @@ impl Shared {
         if policy.dir.starts_with(&policy.host_home) {
             return Err("A sandbox cannot have a folder in the host's home. Give another.".into());
         }
-        let cache = Cache::open(&policy.host_home, &policy.project)
-            .map_err(|error| cannot_make(&policy.host_home.join("sandbox"), &error))?;
+        let cache =
+            Cache::open(&policy.host_home, &policy.project, policy.added_pattern.as_deref())
+                .map_err(|error| cannot_make(&policy.host_home.join("sandbox"), &error))?;
         // The trial run and the preparations each take some milliseconds.
         let (tried, prepared) = std::thread::scope(|scope| {
             let trial = scope.spawn(|| programs.try_once());
-            let prepared = prepare(&policy, &programs, &home, &cache.path);
+            let prepared = prepare(&policy, &programs, &home, &cache);
             (trial.join().unwrap_or_else(|_| Err("The sandbox's trial crashed.".into())), prepared)
         });
-        let (scratch, repositories, mounts) = prepared?;
+        let Prepared { scratch, repositories, mounts, toolchains } = prepared?;
         if let Err(why) = tried {
             scratch.remove();
             return Err(why);
         }
         Ok(Self {
-            environment: Environment::new(&policy, &home, &mounts),
-            proxy: Proxy::new(&policy.access, policy.overseer.clone()),
+            environment: Environment::new(&policy, &home, &mounts, &toolchains),
+            proxy: Proxy::new(&policy, &toolchains.mirrors, repositories.crypt_keys.clone()),
             leftovers: Mutex::new(Some((scratch, repositories))),
             agent_interiors: Mutex::default(),
             running: TaskTracker::new(),
-            _cache: cache,
+            cache,
+            toolchains,
             policy,
             programs,
             mounts,
@@ -267,16 +316,25 @@ impl Shared {
     }
 }
 
+struct Prepared {
+    scratch: Scratch,
+    repositories: Repositories,
+    mounts: Mounts,
+    toolchains: Toolchains,
+}
+
 fn prepare(
     policy: &Policy,
     programs: &Programs,
     home: &Path,
-    cache: &Path,
-) -> Result<(Scratch, Repositories, Mounts), String> {
+    cache: &Cache,
+) -> Result<Prepared, String> {
     let root = policy.host_home.join("sandbox");
-    for abandoned in Scratch::abandoned(&root) {
-        programs.try_once()?;
-        Repositories::recover(abandoned, policy, programs);
+    for abandoned in Abandoned::all(&policy.host_home) {
+        if abandoned.was_in(&policy.reach) {
+            programs.try_once()?;
+            abandoned.finish(&|news| policy.overseer.hear(news));
+        }
     }
     let sessions = sessions_of(&policy.host_home, &policy.task_id);
     let earlier = policy.continues.as_ref().map(|id| sessions_of(&policy.host_home, id));
@@ -285,18 +343,31 @@ fn prepare(
     }
     let scratch = Scratch::new(&root, home).map_err(|error| cannot_make(&root, &error))?;
 
-    let mut mounts = Mounts::system(&programs.helper, policy.access.max_temp_mib);
-    mounts.add_run(&scratch, home, cache, policy);
+    let mut mounts = Mounts::system(policy.access.max_temp_mib).with_helper(&programs.helper);
+    mounts.add_run(&scratch, home, &cache.common(), policy);
     for path in &policy.access.write {
         mounts.share_writable(&expand_tilde(path));
     }
     for path in &policy.access.read {
         mounts.share(&expand_tilde(path));
     }
-    toolchains::share_those_on_path(&mut mounts);
-    let repositories = Repositories::open(policy, &scratch, &mut mounts)
+    let mut toolchains = Toolchains::open(policy, &scratch, cache, &mut mounts)
+        .map_err(|error| cannot_make(&root, &error))?;
+    if policy.checkout != Checkout::Users {
+        toolchains::lend_outputs(cache, &policy.reach);
+    }
+    let survey = Survey::of(&policy.reach);
+    let copies = survey.separate_shared_files(&mut mounts)?;
+    if copies > 0 {
+        let note =
+            format!("Files that were hard links to files elsewhere are now copies ({copies}).");
+        policy.overseer.hear(News::Note(note));
+    }
+    let repositories = Repositories::open(policy, survey.repositories, &scratch, &mut mounts)
         .map_err(|error| format!("The sandbox cannot protect the folder's git data: {error}."))?;
-    Ok((scratch, repositories, mounts))
+    let lent = git::lend_hook_environments(&policy.reach, &scratch, &mut mounts);
+    toolchains.variables.extend(lent.map_err(|error| cannot_make(&root, &error))?);
+    Ok(Prepared { scratch, repositories, mounts, toolchains })
 }
 
 /// Returns the user's home. Commands see an empty folder at the same path, because toolchains know

@@ -33,7 +33,7 @@ pub struct Mounts {
 
 impl Mounts {
     /// Returns the mounts for programs and libraries.
-    pub fn system(helper: &Path, temp_mib: u64) -> Self {
+    pub fn system(temp_mib: u64) -> Self {
         let temp_bytes = temp_mib.saturating_mul(1 << 20).min(i64::MAX as u64);
         let mut mounts =
             Self { places: BTreeMap::new(), temp_bytes, user_home: None, host_home: None };
@@ -44,8 +44,12 @@ impl Mounts {
                 Err(_) => {}
             }
         }
-        mounts.set(HELPER, Mount::ReadOnly(helper.into()));
         mounts
+    }
+
+    pub fn with_helper(mut self, helper: &Path) -> Self {
+        self.set(HELPER, Mount::ReadOnly(helper.into()));
+        self
     }
 
     /// Adds those parts of `/etc` that programs need.
@@ -64,7 +68,7 @@ impl Mounts {
         }
     }
 
-    /// Adds the task's folder, an empty home, and the project's caches.
+    /// Adds what the task may change, an empty home, and the project's caches.
     pub fn add_run(&mut self, scratch: &Scratch, home: &Path, cache: &Path, policy: &Policy) {
         self.user_home = Some(home.canonicalize().unwrap_or(home.into()));
         self.host_home = Some(policy.host_home.clone());
@@ -78,7 +82,7 @@ impl Mounts {
         }
         self.set(home, Mount::Temporary);
         self.set(CACHE, Mount::Writable(cache.into()));
-        self.set(&policy.dir, Mount::Writable(policy.dir.clone()));
+        self.set(&policy.reach, Mount::Writable(policy.reach.clone()));
     }
 
     pub fn set(&mut self, place: impl Into<PathBuf>, mount: Mount) {
@@ -118,6 +122,10 @@ impl Mounts {
             || ["/tmp", "/run", "/var", "/etc"].iter().any(|shared| real == Path::new(shared))
     }
 
+    pub fn is_in_host_home(&self, path: &Path) -> bool {
+        self.host_home.as_ref().is_some_and(|home| path.starts_with(home))
+    }
+
     /// Says whether a sandboxed process could change what lies at this path.
     pub fn is_writable(&self, path: &Path) -> bool {
         !matches!(self.holder(path), Some(Mount::ReadOnly(_) | Mount::Link(_)))
@@ -126,6 +134,11 @@ impl Mounts {
     /// Says whether the path is already there, as part of something from outside.
     pub fn is_bound(&self, path: &Path) -> bool {
         !matches!(self.holder(path), None | Some(Mount::Temporary))
+    }
+
+    /// Says whether a mount at this path would neither hide another nor lie in one from outside.
+    pub fn is_vacant(&self, path: &Path) -> bool {
+        !self.is_bound(path) && !self.places.keys().any(|place| place.starts_with(path))
     }
 
     /// Says whether the path lies in a folder from outside that a sandboxed process can write to.
@@ -188,7 +201,7 @@ impl Mounts {
             return;
         }
         let Ok(real) = path.canonicalize() else { return };
-        if self.host_home.as_ref().is_some_and(|home| real.starts_with(home)) {
+        if self.is_in_host_home(&real) {
             return;
         }
         let is_plain = path.components().all(|part| part != Component::ParentDir);

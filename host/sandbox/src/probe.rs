@@ -22,8 +22,10 @@ pub fn installed_helper() -> Option<PathBuf> {
     ["hermes-host-sandbox", "hermes-host"].iter().find_map(|name| find_program(name.as_ref()))
 }
 
+pub struct Bubblewrap(PathBuf);
+
 pub struct Programs {
-    pub bubblewrap: PathBuf,
+    pub bubblewrap: Bubblewrap,
     pub helper: PathBuf,
 }
 
@@ -45,10 +47,7 @@ impl Programs {
                 helper.display()
             )
         })?;
-        let bubblewrap = find_program("bwrap".as_ref()).ok_or_else(|| {
-            format!("The sandbox needs bubblewrap, and `bwrap` is not on PATH.\n{CURES}")
-        })?;
-        Ok(Self { bubblewrap, helper })
+        Ok(Self { bubblewrap: Bubblewrap::find()?, helper })
     }
 
     /// Runs the helper in an empty sandbox, unless that has already worked in this process.
@@ -59,7 +58,7 @@ impl Programs {
         if working.as_ref() == Some(&self.helper) {
             return Ok(());
         }
-        let mut command = self.command(&Mounts::system(&self.helper, 1));
+        let mut command = self.bubblewrap.command(&Mounts::system(1).with_helper(&self.helper));
         command.args([HELPER, PROBE_ARGUMENT]).stdin(Stdio::null());
         let output = command.output().map_err(|error| cannot_run(&error.to_string()))?;
         if !output.status.success() {
@@ -75,10 +74,18 @@ impl Programs {
         *working = Some(self.helper.clone());
         Ok(())
     }
+}
+
+impl Bubblewrap {
+    pub fn find() -> Result<Self, String> {
+        find_program("bwrap".as_ref()).map(Self).ok_or_else(|| {
+            format!("The sandbox needs bubblewrap, and `bwrap` is not on PATH.\n{CURES}")
+        })
+    }
 
     /// Returns a bubblewrap command with no variables. The caller appends what is to run inside.
     pub fn command(&self, mounts: &Mounts) -> Command {
-        let mut command = Command::new(&self.bubblewrap);
+        let mut command = Command::new(&self.0);
         command.env_clear().current_dir("/").args(mounts.arguments());
         command
     }

@@ -31,8 +31,9 @@ impl Scratch {
 
         let public = scratch.public();
         make_private_dir(&public.join("bin"))?;
-        symlink(HELPER, public.join("confine"))?;
-        symlink(HELPER, public.join("confine-script"))?;
+        for name in ["confine", "confine-script", "git-crypt"] {
+            symlink(HELPER, public.join(name))?;
+        }
         for name in WRAPPED.iter().filter(|name| find_program(name.as_ref()).is_some()) {
             symlink(HELPER, public.join("bin").join(name))?;
         }

@@ -40,7 +40,7 @@ impl Sandbox {
         let shared = &self.shared;
         let mut mounts = shared.mounts.clone();
         if let Some(copy) = &self.copy {
-            mounts.make_read_only(&shared.policy.dir);
+            mounts.make_read_only(&shared.policy.reach);
             mounts.set(copy, Mount::Writable(copy.clone()));
         }
         let found = find_program(binary);
@@ -56,7 +56,7 @@ impl Sandbox {
             }
             None => shared.environment.for_commands.clone(),
         };
-        let mut command = Command::from(shared.programs.command(&mounts));
+        let mut command = Command::from(shared.programs.bubblewrap.command(&mounts));
         let orders = serde_json::to_string(&self.orders()).unwrap_or_default();
         command.envs(variables).env(ORDERS_VARIABLE, orders);
         command.arg("--chdir").arg(dir).args([HELPER, INIT_ARGUMENT]);
@@ -106,12 +106,14 @@ impl Sandbox {
         if self.agent.is_some() {
             self.shared.agent_interiors.lock().push(Arc::downgrade(&interior));
         }
+        let places = Entrance::places();
         for listener in descriptors.map(std::net::TcpListener::from) {
             listener.set_nonblocking(true)?;
             let entrance = Entrance {
                 proxy: self.shared.proxy.clone(),
                 agent: self.agent.clone(),
                 interior: interior.clone(),
+                places: places.clone(),
             };
             tether.listeners.spawn(entrance.serve(tokio::net::TcpListener::from_std(listener)?));
         }
@@ -130,6 +132,8 @@ impl Sandbox {
             is_agent: agent.is_some(),
             ports: shared.proxy.ports(agent),
             command_variables: variables.keys().cloned().collect(),
+            added_variables: shared.environment.only_for_commands.clone(),
+            links: shared.toolchains.links.clone(),
             command_home: variables.get("HOME").cloned().unwrap_or_default().into(),
             command_path: variables
                 .get("PATH")
@@ -186,6 +190,7 @@ async fn hang_up_of(socket: Arc<tokio::net::UnixStream>) {
 fn add_agent(mounts: &mut Mounts, access: &AgentAccess, home: PathBuf) {
     mounts.set(AGENT_HOME, Mount::Writable(home));
     mounts.set(AGENT_RUNTIME, Mount::Temporary);
+    access.network.certificates.iter().for_each(|file| mounts.share_found(file));
     if let Some(scratch) = &access.scratch {
         mounts.set(AGENT_SCRATCH, Mount::ReadOnly(scratch.clone()));
     }

@@ -65,7 +65,8 @@ pub fn request_digest(task: &Task) -> String {
     let worktree = task.worktree && task.placement != WorktreeChoice::WorktreeByDefault;
     let placement = WorktreeChoice::AsAsked;
     let request = task.clone().without_sender();
-    let task = Task { start: None, base_branch: None, dir, worktree, placement, ..request };
+    let task =
+        Task { start: None, base_branch: None, reach: None, dir, worktree, placement, ..request };
     let (task, unset) = (json!(task), json!(Task::new("", "")));
     let fields = task.as_object().into_iter().flatten();
     let set: BTreeMap<_, _> = fields.filter(|(key, value)| **value != unset[key]).collect();

@@ -14,6 +14,9 @@ pub struct CheckRun {
     pub failure: Option<CheckFailure>,
     /// A failed run has more of its output here than anybody is shown.
     pub output: String,
+    /// Each hint names something that the sandbox has kept from a failed run.
+    #[serde(default)]
+    pub hints: Vec<String>,
     pub has_timed_out: bool,
     pub report: Option<Report>,
     /// This says why there is no report, although there should be one.

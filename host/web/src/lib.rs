@@ -43,6 +43,10 @@ pub fn tls_failure(error: &reqwest::Error) -> Option<&rustls::Error> {
     causes(error).find_map(|cause| cause.downcast_ref())
 }
 
+pub fn is_untrusted(error: &reqwest::Error) -> bool {
+    matches!(tls_failure(error), Some(rustls::Error::InvalidCertificate(_)))
+}
+
 pub fn is_refused(error: &reqwest::Error) -> bool {
     let mut causes = causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
     causes.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)

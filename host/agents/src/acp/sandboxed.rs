@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::RunSpec;
 use crate::sandboxed::from_home;
 use hermes_config::Profile;
-use hermes_sandbox::{AgentAccess, ModelRoute};
+use hermes_sandbox::{AgentAccess, ModelRoute, Network};
 use hermes_util::json::merge;
 
 /// `variables` are those that the agent is to be started with. The keys are taken out of them.
@@ -27,6 +27,7 @@ pub fn fit(
         logins: needs.logins.iter().filter_map(from_home).collect(),
         shared_folders: needs.shared.clone(),
         hosts: needs.hosts.clone(),
+        network: Network::of(variables),
         ..AgentAccess::default()
     };
     variables.extend(needs.set.clone());

@@ -2,7 +2,9 @@
 
 use serde_json_borrow::Value;
 
-use crate::setback::{ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, REWORD, Setback};
+use crate::setback::{
+    ADD_CREDIT, CHECK_NETWORK, Cure, MAKE_SMALLER, REWORD, Setback, TRUST_CERTIFICATE,
+};
 use hermes_util::text::one_line;
 
 pub const LOG_IN: &str = "Run `claude` and log in, or set a valid ANTHROPIC_API_KEY. `hermes-host doctor` shows the login in use.";
@@ -26,9 +28,7 @@ pub fn setback(line: &Value, said: &str, reason: &str) -> Setback {
         (_, Some(status @ 400..)) => return Setback::refused(cause, status, LOG_IN),
         _ if line.get("stop_reason").as_str() == Some("refusal") => (Cure::Nothing, REWORD),
         _ if kind == "max_output_tokens" => (Cure::Nudge, MAKE_SMALLER),
-        _ if said.contains("certificate") => {
-            (Cure::Nothing, "Name your certificate authority's file in NODE_EXTRA_CA_CERTS.")
-        }
+        _ if said.contains("certificate") => (Cure::Nothing, TRUST_CERTIFICATE),
         ("api_error", _) => (Cure::Waiting, CHECK_NETWORK),
         ("hook_stopped" | "stop_hook_prevented", _) => {
             (Cure::Nothing, "A hook in the folder's or the organization's settings stopped it.")

@@ -10,9 +10,11 @@ use serde_json::json;
 
 use super::settings::{MANAGED_SETTINGS, PROVIDERS, Settings, in_folder};
 use crate::RunSpec;
-use crate::sandboxed::{from_home, host_of};
-use hermes_config::{ClaudeSettings, is_connection_variable};
-use hermes_sandbox::{AGENT_HOME, AgentAccess, ModelRoute, PATH_SCRIPT, SHELL, SHELL_PREFIX};
+use crate::sandboxed::from_home;
+use hermes_config::{ClaudeSettings, HostRule, is_connection_variable};
+use hermes_sandbox::{
+    AGENT_HOME, AgentAccess, ModelRoute, Network, PATH_SCRIPT, SHELL, SHELL_PREFIX,
+};
 
 impl Settings {
     /// Returns the spec with which the CLI is to be started for this run.
@@ -38,10 +40,10 @@ fn access(spec: &RunSpec, user: &ClaudeSettings) -> Result<(AgentAccess, String)
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .filter(|(name, _)| is_connection_variable(name))
         .collect();
-    check_proxy(user, &variables)?;
     variables.extend(user.connection_variables());
     let mut access = AgentAccess {
         variables,
+        network: Network::of(&user.connection_variables()),
         system_settings: vec![MANAGED_SETTINGS.into()],
         // The CLI saves long results in this folder.
         shared_folders: vec![".claude/projects".into()],
@@ -95,7 +97,7 @@ fn reach_anthropic(access: &mut AgentAccess, user: &ClaudeSettings) -> Result<St
             Some(key) => keys.push(("ANTHROPIC_API_KEY", key)),
             None => {
                 access.logins.push((login, ".claude/.credentials.json".into()));
-                access.hosts.extend(host_of(&base_url));
+                access.hosts.extend(HostRule::for_url(&base_url));
                 access.hosts.extend(LOGIN_HOSTS.iter().filter_map(|host| host.parse().ok()));
                 return Ok(String::new());
             }
@@ -138,24 +140,9 @@ fn leave_cloud_login(access: &mut AgentAccess, user: &ClaudeSettings) {
         .replace("{aws}", aws.as_deref().unwrap_or("us-east-1"))
         .replace("{google}", user.variable("CLOUD_ML_REGION").as_deref().unwrap_or("us-east5"));
     access.hosts.extend(hosts.split_whitespace().filter_map(|host| host.parse().ok()));
-    access.hosts.extend(PROVIDERS.iter().filter_map(|(.., url)| host_of(&user.variable(url)?)));
-}
-
-/// Refuses a proxy that only the CLI knows of, since the host makes a sandboxed CLI's connections
-/// and must not bypass the proxy.
-fn check_proxy(user: &ClaudeSettings, inherited: &BTreeMap<String, String>) -> Result<(), String> {
-    let is_set = |all: &BTreeMap<String, String>| {
-        all.iter()
-            .any(|(name, value)| name.eq_ignore_ascii_case("HTTPS_PROXY") && !value.is_empty())
-    };
-    if is_set(&user.connection_variables()) && !is_set(inherited) {
-        return Err(
-            "Your Claude settings name a proxy, which the sandbox does not take from there. \
-                    Set HTTPS_PROXY for hermes-host too."
-                .into(),
-        );
-    }
-    Ok(())
+    access
+        .hosts
+        .extend(PROVIDERS.iter().filter_map(|(.., url)| HostRule::for_url(&user.variable(url)?)));
 }
 
 const KEY_VARIABLES: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];

@@ -214,7 +214,8 @@ impl TaskState {
     /// Returns the folder that the task needs for itself. A new worktree is nobody else's anyway.
     pub fn folder(&self) -> Option<&Path> {
         let inherited = self.task.continuation.as_ref().and_then(|it| it.worktree.as_deref());
-        inherited.map(Path::new).or((!self.task.worktree).then_some(&self.task.dir))
+        let own = self.task.reach.as_deref().map_or(&*self.task.dir, Path::new);
+        inherited.map(Path::new).or((!self.task.worktree).then_some(own))
     }
 
     /// Returns what the task's worktree is called on any host, if the task has one or has inherited

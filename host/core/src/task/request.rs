@@ -109,6 +109,9 @@ pub struct Task {
     pub start: Option<String>,
     #[doc(hidden)]
     pub base_branch: Option<String>,
+    /// A task in a subfolder may change all of this folder, which is the top of its repository.
+    #[doc(hidden)]
+    pub reach: Option<String>,
     #[doc(hidden)]
     pub continuation: Option<Continuation>,
     /// The token of this name submitted the task.
@@ -187,6 +190,7 @@ impl Task {
             host: None,
             start: None,
             base_branch: None,
+            reach: None,
             continuation: None,
             token: None,
             is_narrow: false,

@@ -10,6 +10,7 @@ use super::worker::Worker;
 use crate::delivery::{AdapterContext, Delivery};
 use crate::routing::Routing;
 use crate::tasks::{Intake, OnThisHost, Placement, Tasks};
+use crate::workbench::Workshop;
 use hermes_agents::{Runner, Runners};
 use hermes_config::{Config, ConfigSource, Home, Steer};
 use hermes_core::adapter::{Adapter, Channel, Memory};
@@ -171,14 +172,14 @@ impl Builder {
             observer: observer.clone(),
             native: self.adapters,
         }));
-        let tasks = Tasks::new(
-            store.clone(),
-            placement,
-            memory.clone(),
-            delivery.clone(),
-            config.clone(),
-            observer.clone(),
-        );
+        let sandbox_helper = self.sandbox_helper.or_else(installed_helper);
+        let workshop = Workshop {
+            config: config.clone(),
+            sandbox_helper: sandbox_helper.clone(),
+            observer: observer.clone(),
+        };
+        let tasks =
+            Tasks::new(store.clone(), placement, memory.clone(), delivery.clone(), workshop);
         let tasks = Arc::new(tasks);
         let routing = Routing {
             registry: registry.clone(),
@@ -210,7 +211,7 @@ impl Builder {
             planner: planner.clone(),
             runners,
             approvers: self.approvers,
-            sandbox_helper: self.sandbox_helper.or_else(installed_helper),
+            sandbox_helper,
         });
         Ok(Services {
             config,

@@ -29,7 +29,7 @@ pub use self::builder::Builder;
 pub use self::builder::{Services, Storage, TrialHost};
 pub use self::control::Control;
 pub(crate) use self::drive::KeptResults;
-pub use self::drive::{Watch, Watched};
+pub use self::drive::{Verify, Watch, Watched};
 pub use self::facade::Orchestrator;
 pub use self::folder_view::{ChangesSoFar, FolderView};
 pub use self::plan::Planner;

@@ -13,7 +13,8 @@ use hermes_core::pattern::Brief;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
 use hermes_core::task::{Task, WorktreeChoice};
-use hermes_git::{Mirror, Repository, off_thread, top_of};
+use hermes_git::{Mirror, Repository, off_thread, reach_of, top_of};
+use hermes_util::blocking::blocking;
 use hermes_util::error::{Error, Result};
 use hermes_wasm::Plugin;
 
@@ -62,6 +63,9 @@ impl Intake {
             (None, true) if task.host.is_some() => {}
             (None, is_follow_up) => {
                 check_project_file(&task.dir)?;
+                let (dir, home) = (task.dir.clone(), self.routing.config.home.clone());
+                let reach = blocking(move || Ok(reach_of(&dir, home.root()))).await?;
+                task.reach = reach.to_str().filter(|_| reach != task.dir).map(String::from);
                 if task.worktree && !is_follow_up {
                     fix_start(&mut task).await?;
                 }

@@ -16,7 +16,7 @@ use hermes_core::record::Record;
 use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_git::{
-    Commit, Moment, PullRequest, Remote, Repository, TaskSnapshots, land, named, off_thread,
+    Moment, PullRequest, Remote, Repository, Step, TaskSnapshots, land, named, off_thread,
 };
 use hermes_store::Selection;
 use hermes_util::text::short_id;
@@ -115,7 +115,7 @@ impl Tasks {
         };
         let mut commits = Vec::new();
         for task in thread[done..].iter().filter(|task| !task.record.is_undone) {
-            commits.push(Commit {
+            commits.push(Step {
                 snapshots: self.snapshots(&task.id)?,
                 message: commit_message(&task.record),
             });

@@ -46,6 +46,7 @@ pub use self::review::{Discarded, Undone};
 pub use self::schedules::ScheduleView;
 pub use self::situation::{Situation, Turn};
 use crate::delivery::Delivery;
+use crate::workbench::Workshop;
 use hermes_config::ConfigSource;
 use hermes_core::event::{Event, Observer, Progress};
 use hermes_core::reason::ReasonCode;
@@ -60,6 +61,7 @@ pub struct Tasks {
     memory: FileMemory,
     pub placement: Arc<dyn Placement>,
     delivery: Arc<Delivery>,
+    pub workshop: Workshop,
     config: ConfigSource,
     observer: Observer,
     is_memory_behind: AtomicBool,
@@ -71,11 +73,11 @@ impl Tasks {
         placement: Arc<dyn Placement>,
         memory: FileMemory,
         delivery: Arc<Delivery>,
-        config: ConfigSource,
-        observer: Observer,
+        workshop: Workshop,
     ) -> Self {
+        let (config, observer) = (workshop.config.clone(), workshop.observer.clone());
         let is_memory_behind = AtomicBool::new(false);
-        Self { store, memory, placement, delivery, config, observer, is_memory_behind }
+        Self { store, memory, placement, delivery, workshop, config, observer, is_memory_behind }
     }
 
     /// Queues a task, and returns its id once it is on disk.

@@ -54,6 +54,7 @@ impl Tasks {
         Snapshots::new(&self.config.home).release_room();
         self.recover().await?;
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        self.settle_sandboxes().await?;
         let mut pruned = Pruned { dry_run: options.dry_run, ..Pruned::default() };
         let cutoff =
             SystemTime::now().checked_sub(options.older_than).unwrap_or(SystemTime::UNIX_EPOCH);

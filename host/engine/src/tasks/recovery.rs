@@ -1,8 +1,12 @@
 //! Finishes what a process left undone when it died. Any process may do it, at any time.
 
+use std::sync::mpsc;
+
+use tokio::task::spawn_blocking;
+
 use super::Tasks;
 use crate::tasks::KeptVersions;
-use hermes_core::changes::Findings;
+use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::event::Progress;
 use hermes_core::history::TaskRecord;
 use hermes_core::reason::ReasonCode;
@@ -10,6 +14,7 @@ use hermes_core::state::{Input, Phase, TaskState};
 use hermes_core::task::Ending;
 use hermes_git::{Snapshots, off_thread};
 use hermes_memory::Index;
+use hermes_sandbox::{Abandoned, News};
 use hermes_store::Lapsed;
 use hermes_util::blocking::blocking;
 use hermes_util::error::{AtPath, Result};
@@ -56,12 +61,53 @@ impl Tasks {
         Ok(())
     }
 
-    /// Removes a lost run's temporary folder, and takes its last snapshot.
+    /// Removes a lost run's temporary folder, carries over what git did in its sandbox, and takes
+    /// its last snapshot.
     pub async fn clear_up_after(&self, state: &TaskState) -> Option<Findings> {
         if let Some(scratch) = state.scratch.clone() {
             _ = blocking(move || std::fs::remove_dir_all(&scratch).at(&scratch)).await;
         }
-        Some(Snapshots::new(&self.config.home).of(&state.id)?.salvage().await)
+        let mut sandboxes = self.abandoned_sandboxes().await;
+        sandboxes.retain(|sandbox| sandbox.task_id() == state.id);
+        let (teller, heard) = mpsc::channel();
+        let is_due = !sandboxes.is_empty();
+        let carry_over = move || {
+            sandboxes.into_iter().for_each(|it| it.finish(&|news| drop(teller.send(news))));
+        };
+        let mut findings = match Snapshots::new(&self.config.home).of(&state.id) {
+            Some(snapshots) => Some(snapshots.salvage(is_due.then_some(carry_over)).await),
+            None => {
+                _ = spawn_blocking(carry_over).await;
+                None
+            }
+        };
+        for news in heard.try_iter() {
+            (self.observer)(Progress::Note(&news.to_string()));
+            if let News::Stranded(detail) = news {
+                findings.get_or_insert_default().add(Findings::warning(WarningKind::Lost, detail));
+            }
+        }
+        findings
+    }
+
+    /// Carries over the commits of all dead sandboxes, so that none turns up after an `undo`, and
+    /// none is in a worktree that looks untouched.
+    pub(super) async fn settle_sandboxes(&self) -> Result<()> {
+        self.settle_lapsed().await?;
+        for sandbox in self.abandoned_sandboxes().await {
+            // A task that still has its lease is salvaged when that lapses.
+            if self.store.task(sandbox.task_id()).await?.is_none_or(|it| it.lease.is_none()) {
+                let observer = self.observer.clone();
+                let tell = move |news: News| observer(Progress::Note(&news.to_string()));
+                _ = spawn_blocking(move || sandbox.finish(&tell)).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn abandoned_sandboxes(&self) -> Vec<Abandoned> {
+        let home = self.config.home.clone();
+        blocking(move || Ok(Abandoned::all(home.root()))).await.unwrap_or_default()
     }
 
     /// Once a task has ended, its folder need not be followed any more.

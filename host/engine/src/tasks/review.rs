@@ -49,6 +49,7 @@ impl Tasks {
             return Ok(undone);
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        self.settle_sandboxes().await?;
         let state = self.ended(id, "undone").await?;
         check_undoable(&state)?;
         let snapshots = self.snapshots_to_undo(&state).await?;
@@ -76,6 +77,7 @@ impl Tasks {
             return Ok(discarded);
         }
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        self.settle_sandboxes().await?;
         let state = self.ended(id, "discarded").await?;
         let worktree = worktree_of(&state)?;
         self.refuse_if_in_use(&worktree.root).await?;
@@ -93,10 +95,10 @@ impl Tasks {
 
     pub(super) fn snapshots(&self, id: &str) -> Result<TaskSnapshots, Refusal> {
         Snapshots::new(&self.config.home).of(id).ok_or_else(|| {
-let cause = "the task has no snapshot: its agent never started, none could be taken, or it \
-                         has been pruned.";
-Refusal::Barred(cause.into(), Remedy::SeeWarnings { task: short_id(id) })
-})
+            let cause = "the task has no snapshot: its agent never started, none could be taken, or \
+                         it has been pruned.";
+            Refusal::Barred(cause.into(), Remedy::SeeWarnings { task: short_id(id) })
+        })
     }
 
     /// Returns the task's snapshots, unless another task works in its folder.
@@ -105,8 +107,8 @@ Refusal::Barred(cause.into(), Remedy::SeeWarnings { task: short_id(id) })
         state: &TaskState,
     ) -> Result<TaskSnapshots, Refusal> {
         let snapshots = self.snapshots(&state.id)?;
-        self.refuse_if_in_use(state.record.worktree.as_deref().map_or(&state.task.dir, Path::new))
-            .await?;
+        let folder = state.record.worktree.as_ref().or(state.task.reach.as_ref());
+        self.refuse_if_in_use(folder.map_or(&state.task.dir, Path::new)).await?;
         Ok(snapshots)
     }
 

@@ -110,6 +110,7 @@ impl AmongHosts {
         let request = CheckoutRequest {
             repository: repository.clone(),
             start: tip,
+            branch: Some(worktree.branch()),
             copy: Vec::new(),
             is_trusted: false,
         };

@@ -1,9 +1,12 @@
 //! Works out what a task's last snapshot has to tell the operator.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 
 use super::TaskSnapshots;
 use super::record::{Change, Moment, Snapshot, some_of};
+use super::spans::{Author, Scope, Span};
 use crate::git::{named, off_thread};
 use hermes_core::changes::{Changes, FileChange, FileStatus, Findings, Warning, WarningKind};
 use hermes_util::text::shell_path;
@@ -28,8 +31,9 @@ impl TaskSnapshots {
         Ok((changes, now))
     }
 
-    /// Takes the last snapshot of a run, however the run has ended.
+    /// Takes the last snapshot of a run, however the run has ended. Its processes are gone by now.
     pub async fn conclude(&self) -> Findings {
+        self.drop_fence();
         let own = self.clone();
         match off_thread(move || own.changes_until(Moment::After)).await {
             Ok((changes, snapshot)) => {
@@ -47,9 +51,26 @@ impl TaskSnapshots {
     }
 
     /// Takes the last snapshot of a run whose host has died. What has changed since the death is
-    /// not the task's.
-    pub async fn salvage(&self) -> Findings {
-        self.note_spans(&self.abandoned_spans());
+    /// not the task's, apart from the commits that `carry_over` brings out of its sandbox.
+    pub async fn salvage(&self, carry_over: Option<impl FnOnce() + Send + 'static>) -> Findings {
+        self.drop_fence();
+        let mut spans = self.abandoned_spans();
+        self.note_spans(&spans);
+        if let Some(carry_over) = carry_over {
+            let own = self.clone();
+            let work = move || {
+                // A failure to look shows in the last snapshot.
+                _ = own.take(Moment::Latest);
+                let scope = Scope::files([], Author::Task);
+                let mut span = Span::open("carrying over", scope, SystemTime::now());
+                carry_over();
+                span.until = Some(SystemTime::now());
+                spans.push(span);
+                own.note_spans(&spans);
+                Ok(())
+            };
+            _ = off_thread(work).await;
+        }
         self.conclude().await
     }
 }

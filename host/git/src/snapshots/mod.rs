@@ -12,6 +12,7 @@ mod attribution;
 mod blobs;
 mod compare;
 mod copies;
+mod fence;
 mod findings;
 mod fingerprint;
 mod history;
@@ -46,6 +47,7 @@ use parking_lot::Mutex;
 
 pub use self::alarm::Alarm;
 use self::area::Area;
+pub use self::area::changed_at;
 pub use self::fingerprint::Fingerprint;
 pub use self::look::Scan;
 pub use self::pulse::{BEAT, Pulse};
@@ -105,11 +107,7 @@ impl Snapshots {
     ) -> Result<TaskSnapshots> {
         let dir = &*place.dir;
         // A folder that its repository ignores counts here as being in no repository.
-        let is_ignored = |repository: &Repository| {
-            repository.root != dir
-                && repository.reader().run(&["check-ignore".as_ref(), dir.as_os_str()]).is_ok()
-        };
-        let repository = Repository::find(dir).ok().filter(|repository| !is_ignored(repository));
+        let repository = Repository::find(dir).ok().filter(|it| !it.ignores(dir));
         let root = repository.as_ref().map_or(dir, |repository| &repository.root).to_owned();
         let hidden = place.hidden.iter().filter(|folder| !dir.starts_with(folder));
         let hidden =

@@ -74,7 +74,8 @@ impl TaskSnapshots {
             Some(notes) => notes,
             None => self.drop_index().map(|()| Notes::default())?,
         };
-        let git = self.vault.git().in_tree(&area.root).with("GIT_INDEX_FILE", &index);
+        let in_folder = |git: Git| git.in_tree(&area.root).with("GIT_INDEX_FILE", &index);
+        let (git, fenced) = (in_folder(self.vault.git()), self.fenced_vault());
         let surveyor = Surveyor::new(area, git.clone(), &self.excludes());
         let mut survey = surveyor.survey(earlier.map(|it| it.origin), &mut notes.rules)?;
         notes.files =
@@ -85,14 +86,14 @@ impl TaskSnapshots {
 
         _ = fs::remove_file(&notes_file);
         if notes.tree.is_empty() || !survey.gone.is_empty() || !present.is_empty() {
-            notes.tree = update(&git, &survey.gone, &present)?;
+            notes.tree = update(&git, &in_folder(fenced.git()), &survey.gone, &present)?;
         }
         if !survey.newly_ignored.is_empty() {
             survey.ignored.extend(surveyor.list_ignored()?);
         }
         let recorder = Recorder {
             area,
-            vault: &self.vault,
+            vault: &fenced,
             previous: earlier.map(|it| &it.seen.ignored),
             shown: &survey.new,
         };
@@ -163,14 +164,19 @@ impl TaskSnapshots {
     }
 }
 
-/// Returns the index's new tree.
-fn update(git: &Git, gone: &BTreeSet<PathBuf>, present: &[PathBuf]) -> Result<String> {
+/// Returns the index's new tree. `reader` is the git that reads the files.
+fn update(
+    git: &Git,
+    reader: &Git,
+    gone: &BTreeSet<PathBuf>,
+    present: &[PathBuf],
+) -> Result<String> {
     if !gone.is_empty() {
         git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &path_list(gone))?;
     }
     if !present.is_empty() {
         let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
-        git.feed(&add, &path_list(present))?;
+        reader.feed(&add, &path_list(present))?;
     }
     git.text(&["write-tree"])
 }

@@ -2,7 +2,7 @@
 //! they are.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ use hermes_util::tree::{remove_tree, remove_whole};
 #[derive(Clone)]
 pub struct Vault {
     path: PathBuf,
+    /// If there are any, these words run the vault's git.
+    wrapper: Vec<OsString>,
 }
 
 /// Returns a name for a folder that is safe to use as a file name.
@@ -27,7 +29,11 @@ pub fn key(dir: &Path) -> String {
 
 impl Vault {
     pub fn new(snapshots: &Path, key: &str) -> Self {
-        Self { path: snapshots.join("objects").join(key) }
+        Self { path: snapshots.join("objects").join(key), wrapper: Vec::new() }
+    }
+
+    pub fn through(self, wrapper: Vec<OsString>) -> Self {
+        Self { wrapper, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -62,6 +68,7 @@ impl Vault {
         let git =
             Git::new(&self.path).with("GIT_DIR", &self.path).with("GIT_LITERAL_PATHSPECS", "1");
         let git = git.with("GIT_CONFIG_GLOBAL", "/dev/null").with("GIT_CONFIG_NOSYSTEM", "1");
+        let git = git.through(self.wrapper.clone());
         SETTINGS.iter().fold(git, |git, (key, value)| git.set(key, value))
     }
 

@@ -11,7 +11,7 @@ use crate::project::{Project, shell};
 use hermes_config::{Home, SnapshotLimits};
 use hermes_core::changes::{Changes, Findings, Warning};
 use hermes_git::{
-    Alarm, Author, Commit, Moment, Place, Remote, Scope, Snapshots, Span, TaskSnapshots, land,
+    Alarm, Author, Moment, Place, Remote, Scope, Snapshots, Span, Step, TaskSnapshots, land,
 };
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -134,7 +134,7 @@ impl Ended {
 
     /// Lands the task after the ones that it continues, and returns the commit.
     pub fn land(&self, earlier: &[&Self]) -> Result<String> {
-        let commit = |task: &&Self| Commit {
+        let commit = |task: &&Self| Step {
             snapshots: task.snapshots.clone(),
             message: format!("Land {}", task.id),
         };

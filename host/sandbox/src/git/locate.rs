@@ -3,8 +3,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::Repository;
+use super::disarm::has_new_orders;
 use super::run::{git_outside, records};
 
 /// An entry is what a folder has by the name of `.git`.
@@ -30,17 +32,12 @@ pub fn entry(top: &Path) -> Entry {
     repository.map_or(Entry::Unclear, Entry::Repository)
 }
 
-/// Returns the top of the repository that `dir` is a part of, unless `dir` is the top itself.
-pub fn top_above(dir: &Path) -> Option<PathBuf> {
-    let top = dir.ancestors().find(|folder| folder.join(".git").exists())?;
-    (top != dir).then(|| top.into())
-}
-
-/// Returns the subfolders that have a `.git`, as in a folder that holds several clones.
-pub fn children_with_git(dir: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-    folders.map(|entry| entry.path()).filter(|folder| folder.join(".git").exists()).collect()
+/// Says whether a `.git` that is a file or a link leads to a folder with new orders for git.
+pub fn leads_to_new_orders(top: &Path, since: SystemTime) -> bool {
+    let entry = top.join(".git");
+    let git_dir = path_in(&entry, "gitdir: ").or(entry.canonicalize().ok());
+    let common_dir = git_dir.as_ref().and_then(|it| path_in(&it.join("commondir"), ""));
+    git_dir.iter().chain(&common_dir).any(|folder| has_new_orders(folder, since))
 }
 
 /// Says whether a path is a folder, with no link on the way to it.
@@ -64,17 +61,10 @@ impl Repository {
 
 /// Returns the repository of a linked worktree, or of a submodule.
 fn pointed_to(top: &Path) -> Option<Repository> {
-    let path_in = |file: PathBuf, label: &str| {
-        let text = fs::read_to_string(Some(&file).filter(|file| file.is_file())?).ok()?;
-        file.parent()?
-            .join(text.strip_prefix(label)?.trim_end_matches(['\r', '\n']))
-            .canonicalize()
-            .ok()
-    };
-    let git_dir = path_in(top.join(".git"), "gitdir: ")?;
+    let git_dir = path_in(&top.join(".git"), "gitdir: ")?;
     if git_dir.join("commondir").exists() {
-        let common_dir = path_in(git_dir.join("commondir"), "")?;
-        let points_back = path_in(git_dir.join("gitdir"), "")? == top.join(".git");
+        let common_dir = path_in(&git_dir.join("commondir"), "")?;
+        let points_back = path_in(&git_dir.join("gitdir"), "")? == top.join(".git");
         let is_registered = git_dir.parent()? == common_dir.join("worktrees");
         return (points_back && is_registered).then(|| Repository {
             top: top.into(),
@@ -85,4 +75,13 @@ fn pointed_to(top: &Path) -> Option<Repository> {
     let repository = Repository { top: top.into(), git_dir: git_dir.clone(), common_dir: git_dir };
     let work_tree = git_outside(&repository).text(&["config", "--local", "core.worktree"]).ok()?;
     (repository.git_dir.join(work_tree).canonicalize().ok()? == top).then_some(repository)
+}
+
+/// Returns the real path that a file names after a label.
+fn path_in(file: &Path, label: &str) -> Option<PathBuf> {
+    let text = fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
+    file.parent()?
+        .join(text.strip_prefix(label)?.trim_end_matches(['\r', '\n']))
+        .canonicalize()
+        .ok()
 }

@@ -5,35 +5,55 @@
 //! borrows its objects, read-only, and has copies of its refs and index. When the sandbox closes,
 //! the host takes new commits from it as from a stranger's remote.
 
+mod abandoned;
 mod disarm;
+mod hooks;
+mod index;
+mod lfs;
 mod locate;
+mod pre_commit;
 mod publish;
+mod refs;
 mod run;
 mod settings;
 mod stand_in;
+mod unfinished;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::abandoned::Abandoned;
 use self::locate::Entry;
+pub use self::locate::is_real_folder;
+pub use self::pre_commit::lend_hook_environments;
+pub use self::run::words_for_git;
 use self::stand_in::StandIn;
+use super::folder::repositories_after_run;
 use super::mounts::{Mount, Mounts};
-use super::probe::Programs;
 use super::scratch::Scratch;
-use super::{News, Overseer, Policy};
+use super::{Checkout, News, Policy};
+use hermes_git::{CryptKey, changed_at, is_rebuildable};
 
-/// This lists the repositories in and around a task's folder. The list is also stored, for use
-/// after a crash.
+/// This lists the repositories in a task's folder. The list is also stored, for use after a crash.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Repositories {
     dir: PathBuf,
+    task_id: String,
+    /// The sandbox opened at this time, by the clock that stamps files.
+    began: Option<SystemTime>,
     stand_ins: Vec<StandIn>,
-    /// These folders had their `.git` before the sandbox opened.
+    /// No run can change the `.git` of these folders.
     known: Vec<PathBuf>,
-    /// These folders have no `.git`, but the user's git would obey one there.
-    vacant: Vec<PathBuf>,
+    /// These are the inodes of the other `.git` entries that were there before the run.
+    unprotected: Vec<u64>,
+    /// Git inside asks for a key by its place in this list.
+    #[serde(skip)]
+    pub crypt_keys: Vec<CryptKey>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,107 +67,152 @@ pub struct Repository {
 }
 
 impl Repositories {
-    pub fn open(policy: &Policy, scratch: &Scratch, mounts: &mut Mounts) -> io::Result<Self> {
-        let mut all = Self { dir: policy.dir.clone(), ..Self::default() };
-        let mut folders = locate::children_with_git(&policy.dir);
-        folders.push(policy.dir.clone());
-        if let Some(top) = locate::top_above(&policy.dir).filter(|top| !mounts.is_too_wide(top)) {
-            // Git would take the files that it cannot see for deleted.
-            mounts.share(&top);
-            folders.push(top);
-        }
-        while let Some(folder) = folders.pop() {
-            if all.known.contains(&folder) || all.vacant.contains(&folder) {
-                continue;
-            }
-            let entry = locate::entry(&folder);
-            match &entry {
-                Entry::None => all.vacant.push(folder.clone()),
-                _ => all.known.push(folder.clone()),
-            }
-            match entry {
-                Entry::None => {}
-                Entry::Link => {
-                    return Err(io::Error::other(format!(
-                        "{} is a link. Replace it with the folder that it points to",
-                        folder.join(".git").display()
-                    )));
-                }
-                Entry::Unclear => {
-                    freeze(&folder, "it does not belong to this folder", policy, mounts)
-                }
-                Entry::Repository(repository) => {
-                    folders.extend(repository.submodules());
-                    all.add(repository, policy, scratch, mounts);
-                }
+    /// `found` are all folders within the policy's reach that have a `.git`.
+    pub fn open(
+        policy: &Policy,
+        found: Vec<PathBuf>,
+        scratch: &Scratch,
+        mounts: &mut Mounts,
+    ) -> io::Result<Self> {
+        let mut all = Self {
+            dir: policy.reach.clone(),
+            task_id: policy.task_id.clone(),
+            began: Some(changed_at(&scratch.public().metadata()?)),
+            ..Self::default()
+        };
+        let mut due = worth_protecting(&found, &policy.reach);
+        while let Some(folder) = due.pop() {
+            if !all.known.contains(&folder) {
+                due.extend(all.protect(folder, policy, scratch, mounts)?);
             }
         }
-        fs::write(scratch.path.join(RECORD), serde_json::to_vec(&all)?)?;
+        let others = found.iter().filter(|folder| !all.known.contains(folder));
+        all.unprotected = others.filter_map(|folder| inode_of(&folder.join(".git"))).collect();
+        // Nothing is carried over from a bench.
+        if policy.checkout != Checkout::Bench {
+            fs::write(scratch.path.join(RECORD), serde_json::to_vec(&all)?)?;
+        }
         Ok(all)
-    }
-
-    /// Finishes what a dead host left, if that was in this folder.
-    pub fn recover(scratch: Scratch, policy: &Policy, programs: &Programs) {
-        let record = fs::read(scratch.path.join(RECORD)).unwrap_or_default();
-        match serde_json::from_slice::<Self>(&record) {
-            Ok(all) if all.dir == policy.dir => all.finish(scratch, programs, &*policy.overseer),
-            Ok(all) if all.dir.exists() => {}
-            _ => scratch.remove(),
-        }
     }
 
     pub fn have_changed(&self) -> bool {
         self.stand_ins.iter().any(StandIn::has_changed)
     }
 
-    pub fn finish(mut self, scratch: Scratch, programs: &Programs, overseer: &dyn Overseer) {
-        let tell = |note: String| overseer.hear(News::Git(note));
-        let mut failures = Vec::new();
-        for stand_in in self.stand_ins.iter().filter(|stand_in| stand_in.has_changed()) {
-            if let Err(why) = publish::publish(stand_in, programs, &mut self.vacant, &tell) {
-                failures.push(format!("{}: {why}", stand_in.repository.top.display()));
+    /// Puts an empty folder over the git data of each repository.
+    pub fn hide(&self, mounts: &mut Mounts) {
+        for Repository { top, git_dir, .. } in self.stand_ins.iter().map(|it| &it.repository) {
+            if *git_dir == top.join(".git") {
+                mounts.set(git_dir, Mount::Temporary);
             }
         }
-        let is_new =
-            |folder: &&PathBuf| folder.starts_with(&self.dir) && !self.known.contains(folder);
-        for folder in self.vacant.iter().filter(is_new) {
-            disarm::disarm(folder, &tell);
-        }
+    }
+
+    pub fn finish(self, scratch: Scratch, tell: &dyn Fn(News)) {
+        // This comes first, because git outside looks into the repositories that an index names.
+        let found = repositories_after_run(&self.dir, self.began.unwrap_or(SystemTime::UNIX_EPOCH));
+        disarm::disarm_all(found.iter().filter(|folder| self.may_be_planted(folder)), tell);
         for path in self.stand_ins.iter().flat_map(|stand_in| &stand_in.absent) {
-            disarm::set_aside(path, &self.dir, &tell);
+            disarm::set_aside(path, &self.dir, tell);
+        }
+        let mut failures = Vec::new();
+        for stand_in in self.stand_ins.iter().filter(|stand_in| stand_in.has_changed()) {
+            if let Err(why) = publish::publish(stand_in, tell) {
+                failures.push(format!("{}: {why:#}", stand_in.repository.top.display()));
+            }
         }
         if failures.is_empty() {
             return scratch.remove();
         }
-        tell(format!(
+        tell(News::Stranded(format!(
             "What git did in the sandbox could not be carried over ({}). The files are as the run \
              left them. Its git data is kept in {}; fetch from that, and run no git in it.",
             failures.join("; "),
             scratch.keep().display()
-        ));
+        )));
     }
 
-    fn add(
+    /// Gives a folder's `.git` a stand-in, or else makes it read-only. Returns its submodules.
+    fn protect(
         &mut self,
-        repository: Repository,
+        folder: PathBuf,
         policy: &Policy,
         scratch: &Scratch,
         mounts: &mut Mounts,
-    ) {
-        let top = repository.top.clone();
-        match StandIn::make(repository, &scratch.path, self.stand_ins.len(), mounts) {
-            Ok(stand_in) => self.stand_ins.push(stand_in),
-            Err(error) => freeze(&top, &error.to_string(), policy, mounts),
+    ) -> io::Result<Vec<PathBuf>> {
+        let mut submodules = Vec::new();
+        match locate::entry(&folder) {
+            Entry::None => return Ok(submodules),
+            Entry::Link => {
+                return Err(io::Error::other(format!(
+                    "{} is a link. Replace it with the folder that it points to",
+                    folder.join(".git").display()
+                )));
+            }
+            Entry::Unclear => freeze(&folder, "it does not belong to this folder", policy, mounts),
+            Entry::Repository(repository) => {
+                submodules = repository.submodules();
+                let (number, keys) = (self.stand_ins.len(), &mut self.crypt_keys);
+                match StandIn::make(repository, policy.checkout, scratch, number, keys, mounts) {
+                    Ok(stand_in) => self.stand_ins.push(stand_in),
+                    Err(error) => freeze(&folder, &error.to_string(), policy, mounts),
+                }
+            }
         }
+        self.known.push(folder);
+        Ok(submodules)
     }
+
+    /// Says whether the run may have had a say in what the user's git does in a folder.
+    fn may_be_planted(&self, folder: &Path) -> bool {
+        if self.known.iter().any(|known| known == folder) {
+            return false;
+        }
+        let (entry, began) = (folder.join(".git"), self.began.unwrap_or(SystemTime::UNIX_EPOCH));
+        let is_old = inode_of(&entry).is_some_and(|inode| self.unprotected.contains(&inode));
+        if is_real_folder(&entry) {
+            return !is_old || disarm::has_new_orders(&entry, began);
+        }
+        let is_as_it_was =
+            is_old && entry.symlink_metadata().is_ok_and(|it| changed_at(&it) < began);
+        if is_as_it_was && !locate::leads_to_new_orders(folder, began) {
+            return false;
+        }
+        // The user may have added a worktree meanwhile.
+        let is_out_of_reach = |common_dir: &Path| {
+            !common_dir.starts_with(&self.dir)
+                || self.stand_ins.iter().any(|it| it.repository.common_dir == common_dir)
+        };
+        !matches!(locate::entry(folder), Entry::Repository(it) if is_out_of_reach(&it.common_dir))
+    }
+}
+
+/// Picks the repositories that get a stand-in, with the outermost last. A tool must be free to
+/// delete those among its dependencies, and each stand-in slows every start.
+fn worth_protecting(found: &[PathBuf], reach: &Path) -> Vec<PathBuf> {
+    let is_a_tools = |folder: &Path| {
+        folder.ancestors().take_while(|it| *it != reach).skip(1).any(is_rebuildable)
+    };
+    let is_nested_link = |folder: &Path| folder != reach && folder.join(".git").is_symlink();
+    let mut chosen: Vec<_> =
+        found.iter().filter(|it| !is_a_tools(it) && !is_nested_link(it)).cloned().collect();
+    chosen.sort_by_key(|folder| (folder.iter().count(), folder.clone()));
+    chosen.truncate(MOST_STAND_INS);
+    chosen.reverse();
+    chosen
 }
 
 /// Makes a `.git` read-only when it can have no stand-in.
 fn freeze(folder: &Path, why: &str, policy: &Policy, mounts: &mut Mounts) {
     let entry = folder.join(".git");
     let note = format!("Git cannot write to {} in the sandbox: {why}.", entry.display());
-    policy.overseer.hear(News::Git(note));
+    policy.overseer.hear(News::Note(note));
     mounts.cover(&entry, Mount::ReadOnly(entry.clone()));
 }
 
+fn inode_of(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().map(|found| found.ino())
+}
+
 const RECORD: &str = "repositories.json";
+const MOST_STAND_INS: usize = 100;

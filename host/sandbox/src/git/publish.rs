@@ -1,79 +1,71 @@
 //! Carries commits, the index and stashes from a stand-in to its repository.
 //!
-//! The host reads no file of the stand-in. Git in an empty sandbox turns it into names, ids and a
+//! The host's git never opens the stand-in. Git in an empty sandbox turns it into names, ids and a
 //! pack, and the repository's git checks those as it would a stranger's push.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::fs;
 use std::io::Seek;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::run::{Head, Refs, git_inside, git_outside, is_id};
+use super::run::{Refs, git_inside, git_outside, is_id, records};
 use super::stand_in::StandIn;
+use super::unfinished::Unfinished;
+use super::{index, lfs, refs};
+use crate::News;
 use crate::layout::GIT;
 use crate::mounts::{Mount, Mounts};
-use crate::probe::Programs;
-use hermes_git::Git;
+use hermes_git::{Git, named, signs_commits};
 use hermes_util::text::one_line;
 use hermes_util::tree::remove_tree;
 
-/// Adds to `nested` each folder that the new index calls a repository of its own.
-pub fn publish(
-    stand_in: &StandIn,
-    programs: &Programs,
-    nested: &mut Vec<PathBuf>,
-    tell: &dyn Fn(String),
-) -> Result<()> {
-    // With a `commondir` file, git would read a config of the run's making.
-    remove_tree(&stand_in.path.join("commondir"))?;
-    let mut mounts = Mounts::system(&programs.helper, 64);
-    let place = format!("{GIT}/stand-in");
-    mounts.set(&place, Mount::Writable(stand_in.path.clone()));
-    mounts.set(
-        &stand_in.objects_place,
-        Mount::ReadOnly(stand_in.repository.common_dir.join("objects")),
-    );
-    let (inside, outside) =
-        (git_inside(programs, mounts, &place), git_outside(&stand_in.repository));
-
-    let (now, staged) = (Refs::read(&inside)?, inside.run(&LIST_INDEX)?);
-    let staged = by_path(&staged);
-    for (path, entries) in &staged {
-        if entries.iter().any(|entry| entry.starts_with(b"160000 ")) {
-            nested.push(stand_in.repository.top.join(OsStr::from_bytes(path)));
-        }
-    }
+pub fn publish(stand_in: &StandIn, tell: &dyn Fn(News)) -> Result<()> {
+    let (inside, outside) = (reader_of(stand_in)?, git_outside(&stand_in.repository));
+    let (mut now, unfinished) = (Refs::read(&inside)?, Unfinished::read(&stand_in.path));
     let stashes = stashes(&inside, &now)?;
-    let is_moved = |(name, id): &(&String, &String)| {
-        short_name(name).is_some() && stand_in.base.all.get(*name) != Some(id)
-    };
-    let moved: BTreeMap<&String, &String> = now.all.iter().filter(is_moved).collect();
-    let tips =
-        moved.values().copied().chain(now.head_commit()).chain(stashes.iter().map(|(id, _)| id));
+    let awaited = commits_among(&inside, &unfinished.ids())?;
+    let tips = refs::moved(stand_in, &now).into_values().chain(now.head_commit());
+    let tips = tips.chain(stashes.iter().map(|(id, _)| id)).chain(&awaited);
     copy_objects(&inside, &outside, tips, &stand_in.base)?;
+    lfs::carry_over(&stand_in.path, &stand_in.repository.common_dir)?;
 
     for (id, message) in stashes.iter().rev() {
         outside.run(&["stash", "store", &format!("--message={message}"), id])?;
     }
     let before = Refs::read(&outside)?;
-    let is_undisturbed =
-        before.head == stand_in.base.head && before.head_commit() == stand_in.base.head_commit();
-    let accepted = move_refs(stand_in, &outside, &before, &moved, tell);
-    if !is_undisturbed {
-        tell("The repository's HEAD moved while the sandbox ran, so its HEAD and index stay as they are.".into());
-        return Ok(());
-    }
-    move_head(stand_in, &outside, &now, &accepted)?;
-    update_index(&outside, &staged)?;
-    for name in &stand_in.unfinished {
-        if stand_in.path.join(name).symlink_metadata().is_err() {
-            remove_tree(&stand_in.repository.git_dir.join(name))?;
+    if signs_commits(&outside) {
+        match refs::signed(stand_in, &outside, &before, &now) {
+            Ok(signed) => now = signed,
+            Err(why) => tell(News::Note(format!("The run's commits are not signed: {why}."))),
         }
     }
-    Ok(())
+    let accepted = refs::move_refs(stand_in, &outside, &before, &now, tell)?;
+    if before.head != stand_in.base.head || before.head_commit() != stand_in.base.head_commit() {
+        let note = "The repository's HEAD moved while the sandbox ran, so its HEAD and index stay as they are.";
+        tell(News::Note(note.into()));
+        return Ok(());
+    }
+    refs::move_head(stand_in, &outside, &now, &accepted)?;
+    index::carry_over(stand_in, &inside, &outside, tell)?;
+    carry_unfinished(stand_in, &unfinished, &accepted, tell)?;
+    name_stale_files(stand_in, &outside, tell)
+}
+
+/// Returns a git that sees only the stand-in, with the settings that the host has given it.
+fn reader_of(stand_in: &StandIn) -> Result<Git> {
+    // With a `commondir` file, too, git would read a config of the run's making.
+    remove_tree(&stand_in.path.join("commondir"))?;
+    if let Some(text) = &stand_in.config {
+        remove_tree(&stand_in.path.join("config"))?;
+        fs::write(stand_in.path.join("config"), text)?;
+    }
+    let (mut mounts, place) = (Mounts::system(64), format!("{GIT}/stand-in"));
+    mounts.set(&place, Mount::Writable(stand_in.path.clone()));
+    let objects = stand_in.repository.common_dir.join("objects");
+    mounts.set(&stand_in.objects_place, Mount::ReadOnly(objects));
+    git_inside(mounts, &place)
 }
 
 /// Returns each stash's id and message, newest first. A stash may hold the user's uncommitted work.
@@ -84,7 +76,17 @@ fn stashes(inside: &Git, now: &Refs) -> Result<Vec<(String, String)>> {
     let listed = inside.text(&["log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--"])?;
     let entries =
         listed.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| is_id(id));
-    Ok(entries.take(MOST_REFS).map(|(id, message)| (id.into(), one_line(message, 200))).collect())
+    Ok(entries.map(|(id, message)| (id.into(), one_line(message, 200))).collect())
+}
+
+fn commits_among(inside: &Git, ids: &[u8]) -> Result<Vec<String>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let listed = inside.feed(&["cat-file", "--batch-check=%(objectname) %(objecttype)"], ids)?;
+    let listed = String::from_utf8_lossy(&listed);
+    let commits = listed.lines().filter_map(|line| line.strip_suffix(" commit"));
+    Ok(commits.filter(|id| is_id(id)).map(String::from).collect())
 }
 
 fn copy_objects<'a>(
@@ -95,117 +97,74 @@ fn copy_objects<'a>(
 ) -> Result<()> {
     let known = base.head_commit().map(|id| format!("^{id}\n"));
     let wanted: String = tips.map(|id| format!("{id}\n")).chain(known).collect();
+    let is_partial = outside.run(&["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok();
+    let mut export =
+        vec!["pack-objects", "--quiet", "--revs", "--local", "--indexed-objects", "--stdout"];
+    export.extend(is_partial.then_some("--missing=allow-any"));
     let mut pack = tempfile::tempfile()?;
-    let export = ["pack-objects", "--quiet", "--revs", "--local", "--indexed-objects", "--stdout"];
     inside.call(&export).feeding(wanted.as_bytes()).writing_to(pack.try_clone()?).wait()?;
     pack.rewind()?;
-    outside.call(&["unpack-objects", "-q", "--strict"]).reading_from(pack).wait()?;
-    Ok(())
-}
-
-/// Moves the run's own branch, makes new branches and tags, and returns their names.
-fn move_refs<'a>(
-    stand_in: &StandIn,
-    outside: &Git,
-    before: &Refs,
-    moved: &BTreeMap<&'a String, &String>,
-    tell: &dyn Fn(String),
-) -> BTreeSet<&'a String> {
-    let is_own = |name: &String| stand_in.own_branch.as_ref() == Some(name);
-    let (own, others): (Vec<_>, Vec<_>) = moved.iter().partition(|(name, _)| is_own(name));
-    let mut accepted = BTreeSet::new();
-    for (&name, &id) in own.into_iter().chain(others).take(MOST_REFS) {
-        let old = stand_in.base.all.get(name).map_or("", String::as_str);
-        let result = match is_own(name) || is_free(name, before) {
-            true => outside
-                .run(&["update-ref", "-m", REASON, name, id, old])
-                .map_err(|error| error.to_string()),
-            false => Err("a sandbox can move only the branch that it started on".into()),
-        };
-        match result {
-            Ok(_) => drop(accepted.insert(name)),
-            Err(why) => tell(format!(
-                "{} stays as it was: {why}. To keep what the run made of it: git branch NAME {id}",
-                one_line(name, 100)
-            )),
-        }
+    if !is_partial {
+        outside.call(&["unpack-objects", "-q", "--strict"]).reading_from(pack).wait()?;
+        return Ok(());
     }
-    accepted
+    // In a partial clone, a tree may name what only the remote has.
+    outside.call(&["index-pack", "--stdin", "--fsck-objects"]).reading_from(pack).wait()?;
+    let walk = ["rev-list", "--quiet", "--objects", "--missing=allow-promisor", "--stdin"];
+    outside.feed(&walk, wanted.as_bytes()).map(drop)
 }
 
-/// HEAD never comes to name another existing branch, or the next run could move that one.
-fn move_head(
+fn carry_unfinished(
     stand_in: &StandIn,
-    outside: &Git,
-    now: &Refs,
-    accepted: &BTreeSet<&String>,
+    runs: &Unfinished,
+    accepted: &BTreeSet<String>,
+    tell: &dyn Fn(News),
 ) -> Result<()> {
-    let is_as_outside = |name: &String| {
-        let is_untouched = now.all.get(name) == stand_in.base.all.get(name);
-        accepted.contains(name) || (stand_in.own_branch.as_ref() == Some(name) && is_untouched)
+    let git_dir = &stand_in.repository.git_dir;
+    let users = Unfinished::read(git_dir).digest();
+    let first = stand_in.first_unfinished.as_ref().unwrap_or(&users);
+    if runs.digest() == *first {
+        return Ok(());
+    }
+    let is_anothers = |name: String| !accepted.contains(&name) && stand_in.own_branch != Some(name);
+    let obstacle = if users != *first {
+        "you have begun or ended one meanwhile"
+    } else if runs.would_run_programs() || runs.rebased_branch().is_some_and(is_anothers) {
+        "to go on with it would run a command or move another branch"
+    } else {
+        return Ok(runs.write(git_dir)?);
     };
-    match (&now.head, now.head_commit()) {
-        (head, _) if *head == stand_in.base.head => {}
-        (Head::Branch(name), _) if name.starts_with("refs/heads/") && is_as_outside(name) => {
-            outside.run(&["symbolic-ref", "-m", REASON, "HEAD", name])?;
-        }
-        (_, Some(id)) if is_id(id) => {
-            outside.run(&["update-ref", "-m", REASON, "--no-deref", "HEAD", id])?;
-        }
-        _ => {}
-    }
+    tell(News::Stranded(format!(
+        "Git does not know of the merge or rebase that the run has left half done, because {obstacle}."
+    )));
     Ok(())
 }
 
-/// Updates the index entry by entry, so that no flag or file time comes along that would hide a
-/// change from `git status`.
-fn update_index(outside: &Git, staged: &BTreeMap<&[u8], Vec<&[u8]>>) -> Result<()> {
-    let current = outside.run(&LIST_INDEX)?;
-    let current = by_path(&current);
-    let mut orders = Vec::new();
-    for (path, entries) in
-        current.iter().filter(|(path, entries)| staged.get(*path) != Some(entries))
-    {
-        // Mode 0 removes the path, whatever the id.
-        let id = entries[0].split(|byte| *byte == b' ').nth(1).unwrap_or_default();
-        orders.extend([b"0 ", id, b"\t", path, b"\0"].concat());
-    }
-    for (_, entries) in staged.iter().filter(|(path, entries)| current.get(*path) != Some(entries))
-    {
-        for entry in entries {
-            orders.extend([entry, &b"\0"[..]].concat());
-        }
-    }
-    if !orders.is_empty() {
-        outside.feed(&["update-index", "-z", "--index-info"], &orders)?;
+/// Git inside goes on to another commit even if it cannot write a read-only file.
+fn name_stale_files(stand_in: &StandIn, outside: &Git, tell: &dyn Fn(News)) -> Result<()> {
+    let top = &stand_in.repository.top;
+    let guarded: Vec<_> =
+        stand_in.read_only.iter().filter_map(|path| path.strip_prefix(top).ok()).collect();
+    let Some(start) = stand_in.base.head_commit().filter(|_| !guarded.is_empty()) else {
+        return Ok(());
+    };
+    let compare = ["diff-index", "--cached", "-z", "--name-only", start, "--"].map(Path::new);
+    let git = outside.clone().with("GIT_LITERAL_PATHSPECS", "1");
+    let changed = |git: &Git| -> Result<BTreeSet<PathBuf>> {
+        let listed = git.run(&[&compare[..], &guarded].concat())?;
+        Ok(records(&listed).filter(|name| !name.is_empty()).map(PathBuf::from).collect())
+    };
+    let first = match &stand_in.first_index {
+        Some(file) => changed(&git.clone().with("GIT_INDEX_FILE", file))?,
+        None => BTreeSet::new(),
+    };
+    let stale: Vec<_> = changed(&git)?.difference(&first).cloned().collect();
+    if !stale.is_empty() {
+        tell(News::Stranded(format!(
+            "Git now has another version of {}. The files tell git what to run, so the sandbox has \
+             left them as they were. Read `git diff -R`, then take them with `git restore`.",
+            named(&stale)
+        )));
     }
     Ok(())
 }
-
-/// Groups the lines of an index by path. A path in conflict has several.
-fn by_path(listed: &[u8]) -> BTreeMap<&[u8], Vec<&[u8]>> {
-    let mut entries = BTreeMap::<_, Vec<_>>::new();
-    for entry in listed.split(|byte| *byte == 0) {
-        if let Some(tab) = entry.iter().position(|byte| *byte == b'\t') {
-            entries.entry(&entry[tab + 1..]).or_default().push(entry);
-        }
-    }
-    entries
-}
-
-fn short_name(name: &str) -> Option<&str> {
-    name.strip_prefix("refs/heads/").or_else(|| name.strip_prefix("refs/tags/"))
-}
-
-/// Says whether a new ref leaves every name with its meaning. A tag `main` would hide the branch.
-fn is_free(name: &str, refs: &Refs) -> bool {
-    let Some(short) = short_name(name) else { return false };
-    let is_taken = ["", "refs/", "refs/heads/", "refs/tags/", "refs/remotes/"]
-        .iter()
-        .any(|start| refs.all.contains_key(&format!("{start}{short}")));
-    !is_taken && !short.ends_with("HEAD")
-}
-
-const LIST_INDEX: [&str; 3] = ["ls-files", "--stage", "-z"];
-const REASON: &str = "from the sandbox";
-const MOST_REFS: usize = 100;

@@ -2,6 +2,7 @@
 //! what it prints.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Repository;
 use crate::launch::lookup::find_program;
 use crate::mounts::Mounts;
-use crate::probe::Programs;
+use crate::probe::Bubblewrap;
 use crate::toolchains::share_program;
 use hermes_git::Git;
 
@@ -34,11 +35,23 @@ pub fn git_outside(repository: &Repository) -> Git {
 
 /// Returns a git that runs in an empty sandbox, where `mounts` has the stand-in at `git_dir`.
 /// Whatever the stand-in holds can reach nothing else.
-pub fn git_inside(programs: &Programs, mut mounts: Mounts, git_dir: &str) -> Git {
+pub fn git_inside(mounts: Mounts, git_dir: &str) -> Result<Git> {
+    let bubblewrap = Bubblewrap::find().map_err(anyhow::Error::msg)?;
+    let git = Git::new("/".as_ref()).through(words_for_git(&bubblewrap, mounts));
+    Ok(git
+        .with("PATH", "/usr/bin:/bin")
+        .with("GIT_DIR", git_dir)
+        .offline()
+        .within(TIME_LIMIT_INSIDE))
+}
+
+/// Returns the words that start git with these mounts.
+pub fn words_for_git(bubblewrap: &Bubblewrap, mut mounts: Mounts) -> Vec<OsString> {
     let program = find_program("git".as_ref()).unwrap_or_else(|| "git".into());
     share_program(&mut mounts, &program);
-    let git = Git::new("/".as_ref()).through(programs.command(&mounts).arg(program));
-    git.with("PATH", "/usr/bin:/bin").with("GIT_DIR", git_dir).offline().within(TIME_LIMIT_INSIDE)
+    let command = bubblewrap.command(&mounts);
+    let leading = [command.get_program()].into_iter().chain(command.get_args());
+    leading.chain([program.as_os_str()]).map(OsString::from).collect()
 }
 
 impl Refs {

@@ -4,6 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use super::run::records;
+use crate::layout::CRYPT;
+use hermes_git::{CryptKey, Git};
 use hermes_util::files::expand_tilde;
 use hermes_util::url::without_login;
 
@@ -13,8 +15,10 @@ pub struct Settings {
     pub text: String,
     /// This is the user's own list of files to ignore.
     pub ignore_file: Option<PathBuf>,
-    /// These files and folders tell the user's git what to run. Some may lie in the work tree.
-    pub sensitive: Vec<PathBuf>,
+    /// The user's git takes its hooks from this folder, if not from the usual one.
+    pub hooks: Option<PathBuf>,
+    /// The user's git reads these files too. Some may lie in the work tree.
+    pub included: Vec<PathBuf>,
 }
 
 pub const QUERY: [&str; 5] = ["config", "--list", "-z", "--show-scope", "--show-origin"];
@@ -27,10 +31,10 @@ impl Settings {
         let mut settings =
             Self { ignore_file: Some(config_home.join("git/ignore")), ..Self::default() };
         let mut records = records(listed);
-        while let (Some(scope), Some(origin), Some(entry)) =
+        while let (Some(scope), Some(origin), Some(setting)) =
             (records.next(), records.next(), records.next())
         {
-            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
             // What the host itself has set on the command line comes from no file.
             let Some(origin) = origin.strip_prefix("file:").map(|file| top.join(file)) else {
                 continue;
@@ -39,15 +43,10 @@ impl Settings {
                 "core.excludesfile" if scope == "global" => {
                     settings.ignore_file = Some(expand_tilde(value.as_ref()))
                 }
-                "core.hookspath" => {
-                    let hooks = top.join(expand_tilde(value.as_ref()));
-                    // Husky's `_` only calls the scripts in the folder above.
-                    let scripts = hooks.parent().filter(|_| hooks.ends_with("_"));
-                    settings.sensitive.push(scripts.unwrap_or(&hooks).into());
-                }
+                "core.hookspath" => settings.hooks = Some(top.join(expand_tilde(value.as_ref()))),
                 _ if key.starts_with("include") && key.ends_with(".path") => {
                     settings
-                        .sensitive
+                        .included
                         .push(origin.with_file_name("").join(expand_tilde(value.as_ref())));
                 }
                 _ => {}
@@ -58,20 +57,54 @@ impl Settings {
         settings
     }
 
-    fn add(&mut self, key: &str, value: &str) {
-        let Some((section, rest)) = key.split_once('.') else { return };
-        let (subsection, name) =
-            rest.rsplit_once('.').map_or((None, rest), |(sub, name)| (Some(sub), name));
-        let is_wanted = WANTED.split_whitespace().any(|wanted| {
-            wanted.split_once('.').map_or(wanted == section, |wanted| wanted == (section, name))
-        });
-        if !is_wanted {
-            return;
+    /// Sends the files of a git-crypt key through the host, which knows the key by this number.
+    pub fn add_crypt_key(&mut self, key: &CryptKey, number: usize) {
+        let filter = &key.filter;
+        for direction in ["clean", "smudge"] {
+            let command = format!("{CRYPT} {number}/{direction}");
+            self.text += &entry(&format!("filter.{filter}.{direction}"), &command);
         }
-        let subsection = subsection.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
-        self.text +=
-            &format!("[{section}{subsection}]\n\t{name} = {}\n", quoted(&without_login(value)));
+        // Git has sent a file through the filter before it asks for its text.
+        self.text += &entry(&format!("diff.{filter}.textconv"), "cat");
     }
+
+    fn add(&mut self, key: &str, value: &str) {
+        let (section, name) = (key.split('.').next(), key.rsplit('.').next());
+        let is_wanted = |wanted: &str| match wanted.split_once('.') {
+            Some(wanted) => Some(wanted) == section.zip(name),
+            None => Some(wanted) == section,
+        };
+        if WANTED.split_whitespace().any(is_wanted) {
+            self.text += &entry(key, &without_login(value));
+        }
+    }
+}
+
+/// Returns what a repository keeps of a config file that a run has written: its formats, and the
+/// remotes on the web from which a build tool updates it.
+pub fn harmless_part_of(file: &Path) -> String {
+    let keys = r"^(extensions\.(objectformat|refstorage)|remote\..*\.(url|fetch))$";
+    let query =
+        ["config", "-z", "--no-includes", "--file", &file.to_string_lossy(), "--get-regexp", keys];
+    let listed =
+        Git::new("/".as_ref()).with("GIT_DIR", "/dev/null").run(&query).unwrap_or_default();
+    let mut text = String::from("[core]\n\trepositoryformatversion = 1\n\tbare = false\n");
+    for (key, value) in records(&listed).filter_map(|record| record.split_once('\n')) {
+        if !key.ends_with(".url") || value.starts_with("https://") {
+            text += &entry(key, value);
+        }
+    }
+    text
+}
+
+/// Writes one setting as it stands in a config file.
+fn entry(key: &str, value: &str) -> String {
+    let (section, rest) = key.split_once('.').unwrap_or_default();
+    let (subsection, name) = match rest.rsplit_once('.') {
+        Some((subsection, name)) => (format!(" {}", quoted(subsection)), name),
+        None => (String::new(), rest),
+    };
+    format!("[{section}{subsection}]\n\t{name} = {}\n", quoted(value))
 }
 
 fn quoted(text: &str) -> String {
@@ -84,7 +117,8 @@ const WANTED: &str = "user.name user.email author committer filter diff merge re
     init.defaultbranch branch.merge remote.url remote.fetch submodule.active submodule.url \
     extensions.objectformat core.filemode core.symlinks core.ignorecase core.autocrlf core.eol \
     core.safecrlf core.whitespace core.quotepath core.hookspath core.sparsecheckout \
-    core.sparsecheckoutcone index.sparse";
+    core.sparsecheckoutcone index.sparse remote.promisor remote.partialclonefilter \
+    extensions.partialclone core.commentchar commit.cleanup i18n";
 
 const FIXED: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = false\n\tlogallrefupdates = true\n\
     [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[branch]\n\tautosetupmerge = false\n";

@@ -1,18 +1,23 @@
 //! Makes the folder that git in a sandbox takes for the repository's own.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::hooks::Hooks;
 use super::locate::is_real_folder;
 use super::run::{Head, Refs, git_outside};
 use super::settings::{QUERY, Settings};
+use super::unfinished::{self, Unfinished};
+use super::{Repository, lfs};
+use crate::Checkout;
 use crate::layout::GIT;
 use crate::mounts::{Mount, Mounts};
+use crate::scratch::Scratch;
+use hermes_git::CryptKey;
 use hermes_util::files::make_private_dir;
 use hermes_util::tree::copy_tree;
 
@@ -27,8 +32,14 @@ pub struct StandIn {
     pub base: Refs,
     /// This is the one existing branch that the run may move.
     pub own_branch: Option<String>,
-    /// The repository had these entries of [`UNFINISHED`].
-    pub unfinished: Vec<String>,
+    /// The stand-in began with these settings, with the index that is kept in this file, and with
+    /// the [`Unfinished`] work that has this digest. A record that release 1.1 has left has none.
+    pub config: Option<String>,
+    pub first_index: Option<PathBuf>,
+    pub first_unfinished: Option<String>,
+    /// These hooks and settings lie in the work tree, and cannot be written.
+    #[serde(default)]
+    pub read_only: Vec<PathBuf>,
     /// The user's git would use these hooks and settings, if they were there.
     pub absent: Vec<PathBuf>,
     fingerprint: Vec<Stamp>,
@@ -46,8 +57,10 @@ struct Stamp {
 impl StandIn {
     pub fn make(
         repository: Repository,
-        scratch: &Path,
+        checkout: Checkout,
+        scratch: &Scratch,
         number: usize,
+        crypt_keys: &mut Vec<CryptKey>,
         mounts: &mut Mounts,
     ) -> io::Result<Self> {
         let (base, listed) = {
@@ -61,29 +74,40 @@ impl StandIn {
             })
         };
         let base = base.map_err(io::Error::other)?;
-        let settings = Settings::read(&listed.map_err(io::Error::other)?, &repository.top);
-        let rebased = ["rebase-merge/head-name", "rebase-apply/head-name"]
-            .iter()
-            .find_map(|file| fs::read_to_string(repository.git_dir.join(file)).ok());
+        let mut settings = Settings::read(&listed.map_err(io::Error::other)?, &repository.top);
+        for key in CryptKey::all_in(&repository.common_dir) {
+            settings.add_crypt_key(&key, crypt_keys.len());
+            crypt_keys.push(key);
+        }
+        let unfinished = Unfinished::read(&repository.git_dir);
         let own_branch = match &base.head {
             Head::Branch(name) => Some(name.clone()),
-            Head::Detached(_) => rebased.map(|name| name.trim().into()),
+            Head::Detached(_) => unfinished.rebased_branch(),
         };
-        let unfinished =
-            UNFINISHED.split_whitespace().filter(|name| repository.git_dir.join(name).exists());
+        let path = scratch.path.join(format!("{number}.git"));
         let mut stand_in = Self {
-            path: scratch.join(format!("{number}.git")),
-            objects_place: format!("{GIT}/{number}-objects").into(),
-            unfinished: unfinished.map(String::from).collect(),
-            absent: settings.sensitive.iter().filter(|path| !path.exists()).cloned().collect(),
+            objects_place: format!("{GIT}/{number}-shared/objects").into(),
+            config: Some(settings.text.clone()),
+            first_index: Some(path.with_extension("index")),
+            first_unfinished: Some(unfinished.digest()),
+            read_only: Vec::new(),
+            absent: Vec::new(),
             fingerprint: Vec::new(),
+            path,
             repository,
             base,
             own_branch,
         };
         stand_in.fill(&settings)?;
+        unfinished.write(&stand_in.path)?;
         stand_in.fingerprint = stand_in.stamps();
-        stand_in.mount(&format!("{GIT}/{number}"), &settings, mounts)?;
+        let mut hooks =
+            Hooks { repository: &stand_in.repository, stand_in: &stand_in.path, mounts };
+        let hooks = hooks.lend(settings.hooks.as_deref())?;
+        stand_in.mount(&format!("{GIT}/{number}"), mounts)?;
+        // In a worktree of the host's, hooks are files like any other, which a rebase may change.
+        let hooks = hooks.into_iter().filter(|_| checkout == Checkout::Users);
+        stand_in.guard(hooks.chain(settings.included), mounts);
         Ok(stand_in)
     }
 
@@ -94,7 +118,7 @@ impl StandIn {
 
     fn fill(&self, settings: &Settings) -> io::Result<()> {
         let (Repository { git_dir, common_dir, .. }, path) = (&self.repository, &self.path);
-        for folder in ["objects/info", "refs/heads", "info", "hooks"] {
+        for folder in ["objects/info", "refs/heads", "info"] {
             make_private_dir(&path.join(folder))?;
         }
         fs::write(
@@ -118,14 +142,17 @@ impl StandIn {
             .filter_map(|entry| entry.file_name().into_string().ok());
         let split_index: Vec<String> =
             split_index.filter(|name| name.starts_with("sharedindex.")).collect();
-        let own = self.unfinished.iter().chain(&split_index).map(String::as_str);
-        let own = own.chain(["index", "info/sparse-checkout"]).map(|name| (git_dir, name));
+        let own = split_index.iter().map(String::as_str).chain(["index", "info/sparse-checkout"]);
+        let own = own.map(|name| (git_dir, name));
         let common = ["shallow", "info/attributes", "info/exclude"].map(|name| (common_dir, name));
         for (folder, name) in own.chain(common) {
             let source = folder.join(name);
             if source.canonicalize().is_ok_and(|real| real == source) {
                 copy_tree(&source, &path.join(name))?;
             }
+        }
+        if let Some(copy) = self.first_index.as_ref().filter(|_| path.join("index").exists()) {
+            fs::copy(path.join("index"), copy)?;
         }
         if let Some(ignored) = settings.ignore_file.as_ref().and_then(|file| fs::read(file).ok()) {
             let own = fs::read(path.join("info/exclude")).unwrap_or_default();
@@ -135,7 +162,7 @@ impl StandIn {
     }
 
     /// Mounts the stand-in. `elsewhere` is its place if the work tree has only a `.git` file.
-    fn mount(&self, elsewhere: &str, settings: &Settings, mounts: &mut Mounts) -> io::Result<()> {
+    fn mount(&self, elsewhere: &str, mounts: &mut Mounts) -> io::Result<()> {
         let Repository { top, git_dir, common_dir } = &self.repository;
         let entry = top.join(".git");
         let place = if entry == *git_dir { entry.clone() } else { elsewhere.into() };
@@ -148,33 +175,40 @@ impl StandIn {
             mounts.set(&place, Mount::Writable(self.path.clone()));
         }
         mounts.set(&self.objects_place, Mount::ReadOnly(common_dir.join("objects")));
-        mounts.set(place.join("config"), Mount::ReadOnly(self.path.join("config")));
-        let hooks = Some(common_dir.join("hooks")).filter(|hooks| is_real_folder(hooks));
-        mounts.set(
-            place.join("hooks"),
-            Mount::ReadOnly(hooks.unwrap_or_else(|| self.path.join("hooks"))),
-        );
-
-        // A bare repository may lie in the task's folder, beside its worktrees.
-        for path in settings
-            .sensitive
-            .iter()
-            .chain([common_dir])
-            .filter_map(|path| path.canonicalize().ok())
-        {
-            let is_hidden = path.components().any(|part| part.as_os_str() == ".git");
-            if path != *top && !is_hidden && mounts.is_untrusted(&path) {
-                mounts.cover(&path, Mount::ReadOnly(path.clone()));
-            }
+        // Git LFS looks for its objects beside those that a repository borrows.
+        if is_real_folder(&common_dir.join(lfs::OBJECTS)) {
+            let place = self.objects_place.with_file_name(lfs::OBJECTS);
+            mounts.set(place, Mount::ReadOnly(common_dir.join(lfs::OBJECTS)));
         }
         Ok(())
+    }
+
+    /// Makes read-only what tells the user's git what to run, and notes what is not there yet.
+    fn guard(&mut self, sensitive: impl Iterator<Item = PathBuf>, mounts: &mut Mounts) {
+        let Repository { top, common_dir, .. } = &self.repository;
+        // A bare repository may lie in the task's folder, beside its worktrees.
+        for path in sensitive.chain([common_dir.clone()]) {
+            // An install must be able to replace its packages, whose code a hook runs anyway.
+            if path.iter().any(|part| part == "node_modules") {
+                continue;
+            }
+            let Ok(path) = path.canonicalize() else {
+                self.absent.push(path);
+                continue;
+            };
+            let is_hidden = path.iter().any(|part| part == ".git");
+            if path != *top && !is_hidden && mounts.is_untrusted(&path) {
+                mounts.cover(&path, Mount::ReadOnly(path.clone()));
+                self.read_only.push(path);
+            }
+        }
     }
 
     fn stamps(&self) -> Vec<Stamp> {
         let watched = ["HEAD", "index", "packed-refs", "refs", "refs/heads"].into_iter();
         let mut stamps = Vec::new();
         // A new or changed ref changes `refs` or `refs/heads`, since both folders start out empty.
-        for name in watched.chain(self.unfinished.iter().map(String::as_str)) {
+        for name in watched.chain(unfinished::NAMES) {
             if let Ok(file) = self.path.join(name).symlink_metadata() {
                 let entries = fs::read_dir(self.path.join(name)).ok().filter(|_| file.is_dir());
                 stamps.push(Stamp {
@@ -188,6 +222,3 @@ impl StandIn {
         stamps
     }
 }
-
-/// Git keeps these while a merge, rebase or cherry-pick waits for its conflicts to be resolved.
-const UNFINISHED: &str = "MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer";

@@ -14,8 +14,7 @@ use landlock::{
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::environment::CACHES;
-use crate::layout::{AGENT_ONLY, CACHE, KEEP_VARIABLE, ORDERS_VARIABLE, Orders, WRAPPERS};
+use crate::layout::{AGENT_ONLY, KEEP_VARIABLE, ORDERS_VARIABLE, Orders, WRAPPERS};
 
 /// Returns only with an error, and then the program has not run.
 pub fn run(program: &OsStr, arguments: &[OsString]) -> io::Result<u8> {
@@ -54,17 +53,14 @@ fn demote(command: &mut Command) -> io::Result<()> {
                 command.env_remove(name);
             }
         }
-        let caches = CACHES.map(|(name, folder)| (name, format!("{CACHE}/{folder}").into()));
+        let added = orders.added_variables.iter().map(|(name, value)| (&**name, value.into()));
         let own =
             [("HOME", (&orders.command_home).into()), ("PATH", (&orders.command_path).into())];
-        for (name, value) in
-            caches.into_iter().chain(own).filter(|(name, _)| !is_kept(name.as_ref()))
-        {
+        for (name, value) in added.chain(own).filter(|(name, _)| !is_kept(name.as_ref())) {
             command.env::<_, OsString>(name, value);
         }
     }
 
-    lower_limit(Resource::Data, orders.max_memory_mib.saturating_mul(1 << 20))?;
     lower_limit(Resource::Locks, COMMAND_MARK)?;
     restrict_files(&orders)
 }

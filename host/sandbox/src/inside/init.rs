@@ -20,6 +20,7 @@ use seccompiler::{
 };
 
 use super::confine::lower_limit;
+use super::memory;
 use crate::layout::{CONFINE, ORDERS_VARIABLE, Orders, TETHER_VARIABLE};
 
 /// Runs the program, and returns its exit code.
@@ -35,6 +36,7 @@ pub fn run(command: &[OsString]) -> io::Result<u8> {
     let listeners = orders.ports.iter().map(listen).collect::<io::Result<Vec<_>>>()?;
     let root = File::open("/")?;
     filter_system_calls()?;
+    make_links(&orders);
     let program = match spawn(command, &orders) {
         Ok(program) => program,
         Err(error) => {
@@ -45,6 +47,10 @@ pub fn run(command: &[OsString]) -> io::Result<u8> {
     let listening = listeners.iter().map(AsFd::as_fd);
     greet(&tether, 0, &[root.as_fd()].into_iter().chain(listening).collect::<Vec<_>>())?;
     drop(listeners);
+    if orders.max_memory_mib > 0 {
+        let agent = orders.is_agent.then_some(program);
+        std::thread::Builder::new().spawn(move || memory::watch(orders.max_memory_mib, agent))?;
+    }
 
     std::thread::Builder::new().spawn(move || {
         // The tether closes when the host lets go, or dies.
@@ -60,6 +66,14 @@ pub fn run(command: &[OsString]) -> io::Result<u8> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
+    }
+}
+
+/// Makes each link that is missing. One that stays from an earlier run has the same target.
+fn make_links(orders: &Orders) {
+    for (link, target) in &orders.links {
+        _ = link.parent().map(std::fs::create_dir_all);
+        _ = std::os::unix::fs::symlink(target, link);
     }
 }
 

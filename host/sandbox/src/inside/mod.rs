@@ -1,7 +1,9 @@
 //! Inside a sandbox, this binary is the first process, and the wrapper around commands.
 
 mod confine;
+mod crypt;
 mod init;
+mod memory;
 
 use std::ffi::OsString;
 use std::io;
@@ -29,6 +31,7 @@ pub fn run_if_asked() -> Option<ExitCode> {
         Some(_) if own_name == "confine-script" => {
             confine::run("bash".as_ref(), &[&["-c".into()], rest].concat())
         }
+        Some((route, [])) if own_name == "git-crypt" => crypt::run(&route.to_string_lossy()),
         Some((job, command)) if job == INIT_ARGUMENT => init::run(command),
         Some((job, [])) if job == PROBE_ARGUMENT => probe(),
         _ => Err(io::Error::other("this copy of hermes-host only serves the sandbox")),

@@ -15,17 +15,17 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::JoinSet;
 
 use super::target::Target;
 use super::upstream::{self, Connection, Peer, Purpose, drop_hop_headers};
 use super::upstream::{Body, boxed};
-use super::{Failure, Proxy, model};
+use super::{Failure, Proxy, crypt, model};
 use crate::News;
 use crate::agent::AgentAccess;
 use crate::interior::Interior;
-use crate::layout::PROXY_PORT;
+use crate::layout::{PROXY_PORT, UNTRUSTED_STATUS};
 use hermes_config::Host;
 
 #[derive(Clone)]
@@ -33,6 +33,8 @@ pub struct Entrance {
     pub proxy: Arc<Proxy>,
     pub agent: Option<Arc<AgentAccess>>,
     pub interior: Arc<Interior>,
+    /// All entrances of one process share these, so that it cannot use up the host's descriptors.
+    pub places: Arc<Semaphore>,
 }
 
 /// A visit is one connection from inside.
@@ -46,10 +48,14 @@ struct Visit {
 }
 
 impl Entrance {
+    pub fn places() -> Arc<Semaphore> {
+        Arc::new(Semaphore::new(MOST_CONNECTIONS))
+    }
+
     /// Dropping the future ends every connection.
     pub async fn serve(self, listener: TcpListener) {
         let mut visits = JoinSet::new();
-        while let Ok(place) = self.proxy.connections.clone().acquire_owned().await {
+        loop {
             let (Ok((stream, client)), Ok(server)) =
                 (listener.accept().await, listener.local_addr())
             else {
@@ -58,6 +64,12 @@ impl Entrance {
             };
             let (is_agents, tunnel) = Default::default();
             let visit = Visit { entrance: self.clone(), client, server, is_agents, tunnel };
+            let place = self.places.clone().try_acquire_owned().ok();
+            // The agent's commands must not cut it off from its model.
+            if place.is_none() && !(self.agent.is_some() && visit.is_agents().await) {
+                _ = tokio::time::timeout(TIME_TO_TURN_AWAY, visit.turn_away(stream)).await;
+                continue;
+            }
             visits.spawn(async move {
                 visit.serve(stream).await;
                 drop(place);
@@ -68,6 +80,21 @@ impl Entrance {
 }
 
 impl Visit {
+    /// Closes a connection that is past the limit. The proxy's own port says why first.
+    async fn turn_away(&self, stream: TcpStream) {
+        let why = format!(
+            "The sandbox allows {MOST_CONNECTIONS} connections at once, and that many are open. \
+             Close some, or use a smaller pool."
+        );
+        let why = self.entrance.proxy.refuse(&self.server.to_string(), why);
+        if self.server.port() == PROXY_PORT {
+            let refuse = |_| async { Ok::<_, Infallible>(explain(Failure::Busy(why.clone()))) };
+            let mut http = hyper::server::conn::http1::Builder::new();
+            let service = hyper::service::service_fn(refuse);
+            _ = http.keep_alive(false).serve_connection(TokioIo::new(stream), service).await;
+        }
+    }
+
     async fn serve(&self, mut stream: TcpStream) {
         _ = stream.set_nodelay(true);
         if self.server.port() != PROXY_PORT {
@@ -92,7 +119,12 @@ impl Visit {
 
     async fn answer(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Failure> {
         if request.uri().authority().is_none() {
-            return self.call_model(request).await;
+            let path = request.uri().path().to_owned();
+            let Some(route) = path.strip_prefix("/git-crypt/") else {
+                return self.call_model(request).await;
+            };
+            let keys = &self.entrance.proxy.crypt_keys;
+            return crypt::convert(keys, route, request).await.map_err(Failure::Refused);
         }
         let is_tunnel = request.method() == Method::CONNECT;
         let target = Target::of(request.uri())
@@ -110,15 +142,15 @@ impl Visit {
 
     async fn call_model(&self, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
         let name = request.uri().path().split('/').nth(1);
-        let mut routes = self.entrance.agent.iter().flat_map(|access| &access.models);
-        let route = routes.find(|route| Some(&*route.name) == name);
+        let access = self.entrance.agent.as_ref().ok_or_else(|| Failure::Refused(USAGE.into()))?;
+        let route = access.models.iter().find(|route| Some(&*route.name) == name);
         let route = route.ok_or_else(|| Failure::Refused(USAGE.into()))?;
         if !self.is_agents().await {
             return Err(Failure::Refused(
                 "Only the agent may call the model, and not its commands.".into(),
             ));
         }
-        let response = model::call(route, request).await.map_err(Failure::Unreachable)?;
+        let response = model::call(route, &access.network, request).await?;
         if let Some(target) =
             route.upstream.origin().ascii_serialization().parse().ok().as_ref().and_then(Target::of)
         {
@@ -130,7 +162,9 @@ impl Visit {
     async fn connect(&self, target: &Target, purpose: Purpose) -> Result<Connection, Failure> {
         let mut own = self.entrance.agent.iter().flat_map(|access| &access.hosts);
         let is_for_agent = own.any(|rule| rule.covers(&target.host, target.port));
-        self.entrance.proxy.connect(target, purpose, is_for_agent && self.is_agents().await).await
+        let is_agents_own = is_for_agent && self.is_agents().await;
+        let upstreams = self.entrance.agent.as_ref().and_then(|it| it.network.upstreams());
+        self.entrance.proxy.connect(target, purpose, is_agents_own, upstreams.as_ref()).await
     }
 
     async fn is_agents(&self) -> bool {
@@ -174,6 +208,10 @@ fn explain(failure: Failure) -> Response<Body> {
     let (status, why) = match failure {
         Failure::Refused(why) => (StatusCode::FORBIDDEN, why),
         Failure::Unreachable(why) => (StatusCode::BAD_GATEWAY, why),
+        Failure::Untrusted(why) => {
+            (StatusCode::from_u16(UNTRUSTED_STATUS).unwrap_or_default(), why)
+        }
+        Failure::Busy(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
     };
     let mut response = Response::new(boxed(Full::from(format!("{why}\n"))));
     *response.status_mut() = status;
@@ -185,3 +223,5 @@ fn explain(failure: Failure) -> Response<Body> {
 
 const USAGE: &str = "This is the sandbox's proxy. It takes CONNECT, and requests for http:// URLs.";
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const MOST_CONNECTIONS: usize = 256;
+const TIME_TO_TURN_AWAY: Duration = Duration::from_millis(100);

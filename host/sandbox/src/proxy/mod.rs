@@ -1,5 +1,6 @@
 //! This module is a sandbox's only way out: an HTTP proxy that decides host by host.
 
+mod crypt;
 mod entrance;
 mod model;
 mod target;
@@ -13,7 +14,6 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use self::entrance::Entrance;
@@ -21,18 +21,23 @@ use self::target::{Target, is_public};
 use self::upstream::{Connection, Purpose};
 use super::agent::AgentAccess;
 use super::layout::PROXY_PORT;
-use super::{News, Overseer};
-use hermes_config::{Host, HostRule, SandboxAccess};
+use super::toolchains::Mirror;
+use super::{News, Overseer, Policy};
+use hermes_config::{Host, HostRule};
+use hermes_git::CryptKey;
 
 pub struct Proxy {
     hosts: Vec<HostRule>,
+    /// The user's own settings name these hosts, so they may have private addresses.
+    mirrors: Vec<HostRule>,
+    crypt_keys: Vec<CryptKey>,
     overseer: Arc<dyn Overseer>,
     /// These are the operator's own proxies.
     upstreams: Matcher,
     answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
     told: Mutex<HashSet<News>>,
-    /// This limit keeps one run from using up the host's descriptors.
-    connections: Arc<Semaphore>,
+    /// This counts the refusals so far, and gives the number of the last for each reason.
+    refusals: Mutex<(usize, HashMap<String, usize>)>,
     closed: CancellationToken,
 }
 
@@ -40,19 +45,36 @@ pub struct Proxy {
 enum Failure {
     Refused(String),
     Unreachable(String),
+    /// The model's certificate is not trusted, which no waiting cures.
+    Untrusted(String),
+    Busy(String),
 }
 
 impl Proxy {
-    pub fn new(access: &SandboxAccess, overseer: Arc<dyn Overseer>) -> Arc<Self> {
+    pub fn new(policy: &Policy, mirrors: &[Mirror], crypt_keys: Vec<CryptKey>) -> Arc<Self> {
+        let access = &policy.access;
+        // An operator who spells out the hosts has the last word.
+        let mirrors = mirrors.iter().filter(|_| access.has_usual_hosts());
         Arc::new(Self {
             hosts: [&access.hosts[..], &access.more_hosts].concat(),
-            overseer,
+            mirrors: mirrors.filter_map(|it| HostRule::for_url(it.url.as_str())).collect(),
+            crypt_keys,
+            overseer: policy.overseer.clone(),
             upstreams: Matcher::from_env(),
             answers: Mutex::default(),
             told: Mutex::default(),
-            connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            refusals: Mutex::default(),
             closed: CancellationToken::new(),
         })
+    }
+
+    /// Returns the number of refusals so far, and the reasons for those after the first `count`.
+    pub fn refusals_since(&self, count: usize) -> (usize, Vec<String>) {
+        let (total, last) = &*self.refusals.lock();
+        let later = last.iter().filter(|(_, number)| **number > count);
+        let mut reasons: Vec<String> = later.map(|(why, _)| why.clone()).collect();
+        reasons.sort();
+        (*total, reasons)
     }
 
     /// Withdraws the open questions.
@@ -63,7 +85,8 @@ impl Proxy {
     /// Returns the ports to listen on inside: the proxy's, and each listed port of the machine's
     /// loopback. Clients bypass a proxy for loopback, as they must to reach a dev server.
     pub fn ports(&self, agent: Option<&AgentAccess>) -> Vec<u16> {
-        let rules = self.hosts.iter().chain(agent.iter().flat_map(|access| &access.hosts));
+        let agents = agent.iter().flat_map(|access| &access.hosts);
+        let rules = self.hosts.iter().chain(&self.mirrors).chain(agents);
         let loopback = Host::Address(Ipv4Addr::LOCALHOST.into());
         let listed = rules.filter(|rule| rule.host() == Some(&loopback)).filter_map(HostRule::port);
         let mut ports = vec![PROXY_PORT];
@@ -76,17 +99,24 @@ impl Proxy {
     }
 
     /// `is_agents_own` says that the agent asks, for a host that its runner or the operator named.
+    /// `upstreams` are the proxies in the agent's own settings.
     async fn connect(
         &self,
         target: &Target,
         purpose: Purpose,
         is_agents_own: bool,
+        upstreams: Option<&Matcher>,
     ) -> Result<Connection, Failure> {
-        let addresses = match is_agents_own {
+        let is_mirror = self.mirrors.iter().any(|rule| rule.covers(&target.host, target.port));
+        let addresses = match is_agents_own || is_mirror {
             true => target.resolve().await,
-            false => self.admit(target).await.map_err(|why| self.refuse(target, why))?,
+            false => self
+                .admit(target)
+                .await
+                .map_err(|why| Failure::Refused(self.refuse(&target.to_string(), why)))?,
         };
-        let connection = upstream::connect(&self.upstreams, target, &addresses, purpose).await;
+        let upstreams = upstreams.unwrap_or(&self.upstreams);
+        let connection = upstream::connect(upstreams, target, &addresses, purpose).await;
         let connection = connection
             .map_err(|why| Failure::Unreachable(format!("Cannot reach {target}: {why}.")))?;
         self.tell(News::Reached { host: target.to_string() });
@@ -145,9 +175,15 @@ impl Proxy {
         answer.await
     }
 
-    fn refuse(&self, target: &Target, why: String) -> Failure {
-        self.tell(News::Refused { host: target.to_string(), why: why.clone() });
-        Failure::Refused(why)
+    /// Notes a refusal, and returns its reason.
+    fn refuse(&self, host: &str, why: String) -> String {
+        self.tell(News::Refused { host: host.into(), why: why.clone() });
+        let (total, last) = &mut *self.refusals.lock();
+        *total += 1;
+        if last.len() < MOST_REFUSALS_TOLD || last.contains_key(&why) {
+            last.insert(why.clone(), *total);
+        }
+        why
     }
 
     fn tell(&self, news: News) {
@@ -166,7 +202,6 @@ fn cure(target: &Target) -> String {
     format!("To allow it, add \"{target}\" to more-hosts under [sandbox-access] in config.toml.")
 }
 
-const MOST_CONNECTIONS: usize = 256;
 const MOST_QUESTIONS: usize = 20;
 const MOST_REFUSALS_TOLD: usize = 200;
 const MOST_PORTS: usize = 200;

@@ -5,16 +5,20 @@ use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
+use super::Failure;
 use super::upstream::{Body, boxed, drop_hop_headers};
 use crate::agent::ModelRoute;
-use hermes_web::{cause, client};
+use crate::network::Network;
+use hermes_web::{cause, is_untrusted};
 
 pub async fn call(
     route: &ModelRoute,
+    network: &Network,
     request: Request<Incoming>,
-) -> Result<Response<Body>, String> {
+) -> Result<Response<Body>, Failure> {
     let origin = route.upstream.origin().ascii_serialization();
-    let unreachable = |why: String| format!("Cannot reach the model at {origin}: {why}.");
+    let unreachable =
+        |why: String| Failure::Unreachable(format!("Cannot reach the model at {origin}: {why}."));
     let (mut head, body) = request.into_parts();
     let rest =
         head.uri.path().trim_start_matches('/').strip_prefix(&route.name).unwrap_or_default();
@@ -35,10 +39,15 @@ pub async fn call(
     }
     let body = Limited::new(body, LARGEST_REQUEST).collect().await;
     let body = body.map_err(|error| unreachable(error.to_string()))?.to_bytes();
-    let request = client(&url).map_err(unreachable)?.request(head.method, url);
+    let request = route.client(network).map_err(unreachable)?.request(head.method, url);
     let reply = request.headers(head.headers).body(body).send().await;
-    let mut response =
-        Response::from(reply.map_err(|error| unreachable(cause(&error.without_url())))?);
+    let mut response = Response::from(reply.map_err(|error| match is_untrusted(&error) {
+        true => Failure::Untrusted(format!(
+            "The certificate of the model at {origin} is not trusted: {}.",
+            cause(&error)
+        )),
+        false => unreachable(cause(&error.without_url())),
+    })?);
     drop_hop_headers(response.headers_mut());
     *response.version_mut() = head.version;
     Ok(response.map(boxed))

@@ -122,6 +122,11 @@ impl Checker {
             (run, is_alone) = (again.after(&run), is_alone && is_alone_again);
         }
         run.was_repeated = true;
+        let is_new = |hint: &&String| before.is_none_or(|it| !it.hints.contains(hint));
+        run.hints.iter().filter(is_new).for_each(|it| self.recorder.show(Progress::Warning(it)));
+        if let Some(failure) = &mut run.failure {
+            run.hints.iter().for_each(|hint| failure.output += &format!("\n{hint}"));
+        }
         // The check itself may have changed files, as a formatter does.
         if self.take_finish().await.is_some()
             && let Some(left) = self.present_files().await

@@ -39,7 +39,7 @@ pub use self::tracker::Tracker;
 pub use self::trial::Trial;
 use self::tries::Tries;
 pub use self::tries::passed_check;
-pub use self::verify::{Ran, Verify};
+pub use self::verify::Verify;
 pub use self::watch::{Watch, Watched};
 pub use self::weighing::Circumstances;
 use super::control::Control;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -34,18 +34,34 @@ pub struct Verify {
     pub origins: Vec<PathBuf>,
 }
 
-pub enum Ran {
-    Passed,
-    Failed(CheckFailure),
-}
-
 impl Verify {
-    pub async fn run(&self) -> Ran {
-        self.check().await.failure.map_or(Ran::Passed, Ran::Failed)
+    pub fn new(
+        purpose: &'static str,
+        command: &str,
+        dir: &Path,
+        limit: Duration,
+        launcher: &Launcher,
+    ) -> Self {
+        Self {
+            purpose,
+            command: command.into(),
+            shown_command: command.into(),
+            dir: dir.into(),
+            limit,
+            launcher: launcher.clone(),
+            variables: Vec::new(),
+            report: None,
+            origins: Vec::new(),
+        }
     }
 
-    /// Runs the command, and reads its report.
+    /// Runs the command, and reads its report. The output of a pass is not worth keeping.
     pub async fn check(&self) -> CheckRun {
+        let run = self.check_with_output().await;
+        if run.has_passed() { CheckRun { output: String::new(), ..run } } else { run }
+    }
+
+    pub async fn check_with_output(&self) -> CheckRun {
         let Some(pattern) = self.report.clone() else { return self.exit().await };
         let dir = self.dir.clone();
         let files = off_thread(move || Ok(ReportFiles::before_check(&dir, &pattern))).await;
@@ -62,10 +78,14 @@ impl Verify {
     }
 
     async fn exit(&self) -> CheckRun {
+        let watched = self.launcher.sandbox.as_ref().map(|sandbox| (sandbox, sandbox.mark()));
         let mut tail = Vec::new();
         let ended = self.execute(&mut tail).await;
+        let printed = String::from_utf8_lossy(&tail).into_owned();
         let (how, cannot_start) = match &ended {
-            Ok(Some(status)) if status.success() => return CheckRun::default(),
+            Ok(Some(status)) if status.success() => {
+                return CheckRun { output: printed, ..CheckRun::default() };
+            }
             Ok(Some(status)) => {
                 (format!("failed ({status})"), matches!(status.code(), Some(126 | 127)))
             }
@@ -81,7 +101,8 @@ impl Verify {
         };
         CheckRun {
             failure: Some(failure),
-            output: String::from_utf8_lossy(&tail).into(),
+            hints: watched.map_or(Vec::new(), |(it, mark)| it.hints(mark, &self.command, &printed)),
+            output: printed,
             has_timed_out: matches!(ended, Ok(None)),
             ..CheckRun::default()
         }

@@ -4,9 +4,7 @@ use std::path::Path;
 
 use super::site::Site;
 use super::{NoStart, StageRun};
-use crate::orchestrator::drive::{
-    Checker, FirstCheck, KeptResults, Ran, Verify, telling_variables,
-};
+use crate::orchestrator::drive::{Checker, FirstCheck, KeptResults, Verify, telling_variables};
 use hermes_config::PROJECT_FILE;
 use hermes_core::checkpoint::{CheckFailure, FinishNotes};
 use hermes_core::event::Progress;
@@ -28,16 +26,9 @@ pub struct Commands {
 impl Commands {
     pub fn of(stage: &StageRun<'_>, site: &Site, plugin: &Plugin, launcher: &Launcher) -> Self {
         let (task, is_sandboxed) = (&stage.state.task, launcher.sandbox.is_some());
-        let command = |purpose, command: &String, dir: &Path| Verify {
-            purpose,
-            command: command.clone(),
-            shown_command: command.clone(),
-            dir: dir.into(),
-            limit: task.verify_timeout.unwrap_or(stage.config.verify_timeout),
-            launcher: launcher.clone(),
-            variables: Vec::new(),
-            report: None,
-            origins: Vec::new(),
+        let limit = task.verify_timeout.unwrap_or(stage.config.verify_timeout);
+        let command = |purpose, command: &String, dir: &Path| {
+            Verify::new(purpose, command, dir, limit, launcher)
         };
         let operators = task.verify.as_ref().or(plugin.config.verify.as_ref());
         // The report belongs to the repository's check, where there is one.
@@ -47,9 +38,8 @@ impl Commands {
             Verify { report, ..command("check", line, dir) }
         };
         let operators = operators.map(|line| check(line, &site.dir));
-        // The repository's commands run where its file lies. In the sandbox, though, nothing above
-        // the task's folder can be written.
-        let dir = if is_sandboxed { &site.dir } else { &site.root };
+        // The repository's commands run where its file lies, unless the sandbox hides that.
+        let dir = if is_sandboxed { &site.reach } else { &site.root };
         let setup = site.project.setup.as_ref().map(|setup| command("set-up", setup, dir));
         let projects = site.project.verify.as_ref().filter(|_| operators.is_none());
         let projects = projects.map(|line| check(line, dir));
@@ -78,13 +68,14 @@ impl Commands {
             return Ok(());
         };
         stage.recorder.show(Progress::Note(&format!("setting up: {}", setup.command)));
-        let Ran::Failed(CheckFailure { reason, output, .. }) = setup.run().await else {
-            return Ok(());
+        let run = setup.check().await;
+        let Some(CheckFailure { reason, output, .. }) = run.failure else { return Ok(()) };
+        let cure = match run.hints.is_empty() {
+            true => format!("Mend `setup` in {PROJECT_FILE}."),
+            false => run.hints.join(" "),
         };
-        let cause = format!(
-            "No agent was started, because {reason}. Mend `setup` in {PROJECT_FILE}. Its output \
-             ends:\n{output}"
-        );
+        let cause =
+            format!("No agent was started, because {reason}. {cure} Its output ends:\n{output}");
         Err(NoStart::because(ReasonCode::SetupFailed, cause))
     }
 
@@ -159,6 +150,7 @@ pub async fn check_first(
         true => Progress::Warning(&news),
         false => Progress::Note(&news),
     });
+    run.hints.iter().for_each(|hint| stage.recorder.show(Progress::Warning(hint)));
     Ok(())
 }
 

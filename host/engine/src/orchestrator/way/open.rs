@@ -43,7 +43,7 @@ pub async fn open(
 
     let earlier = task.continuation.as_ref().map(|it| it.task_id.clone());
     let continues = earlier.filter(|_| matches!(messages.session, Session::Resume { .. }));
-    let launcher = sandbox::enter(stage, plugin, &site.dir, skill_folder, continues).await?;
+    let launcher = sandbox::enter(stage, plugin, &site, skill_folder, continues).await?;
     let is_built_in = !stage.worker.runners.native.contains_key(&admitted.runner_name);
     if launcher.sandbox.is_some() {
         messages.system_prompt += ABOUT_THE_SANDBOX;
@@ -66,6 +66,7 @@ pub async fn open(
     {
         check_first(stage, &site, checker, &mut checkpoint.finish).await?;
     }
+    sandbox::fence(&launcher, snapshots.as_ref())?;
     // The operator's own check is meant to fail until the task is done.
     if let Some(failure) = &checkpoint.finish.failed_before
         && commands.is_projects_check

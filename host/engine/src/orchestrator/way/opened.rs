@@ -83,9 +83,10 @@ impl Opened {
 
     /// Returns a launcher for more work after the sandbox was closed, unless it cannot be opened.
     pub async fn reopen_sandbox(&self, stage: &StageRun<'_>) -> Option<Launcher> {
-        sandbox::enter(stage, &self.plugin, &self.site.dir, self.spec.skill_folder(), None)
-            .await
-            .ok()
+        let entered =
+            sandbox::enter(stage, &self.plugin, &self.site, self.spec.skill_folder(), None);
+        let launcher = entered.await.ok()?;
+        sandbox::fence(&launcher, self.snapshots.as_ref()).ok().map(|()| launcher)
     }
 
     /// The commits that come out of a closing sandbox are the task's.

@@ -1,22 +1,24 @@
 //! Puts a stage into the OS sandbox, if the operator wants it there.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+use super::site::Site;
 use super::{NoStart, StageRun};
 use crate::orchestrator::operator::Operator;
 use crate::orchestrator::way_out_of_sandbox;
+use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::event::Progress;
 use hermes_core::note::Note;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
-use hermes_core::state::Subject;
-use hermes_git::top_of;
+use hermes_core::state::{RunStep, Subject};
+use hermes_git::{TaskSnapshots, top_of};
 use hermes_sandbox::launch::Launcher;
-use hermes_sandbox::{News, Overseer, Policy, Sandbox, probe};
+use hermes_sandbox::{Checkout, News, Overseer, Policy, Sandbox, probe};
 use hermes_wasm::Plugin;
 
 /// The slot holds a stage's open sandbox, so that it is closed even if a stop drops the step that
@@ -64,7 +66,7 @@ pub async fn require(stage: &StageRun<'_>, plugin: &Plugin, runner: &str) -> Res
 pub async fn enter(
     stage: &StageRun<'_>,
     plugin: &Plugin,
-    dir: &Path,
+    site: &Site,
     skill_folder: Option<PathBuf>,
     continues: Option<String>,
 ) -> Result<Launcher, NoStart> {
@@ -73,11 +75,17 @@ pub async fn enter(
     }
     let mut access = stage.config.sandbox_access.with_hosts(&plugin.grant().hosts);
     access.read.extend(skill_folder);
+    // What a dead host's sandbox has committed here is its task's, and must be recorded as that.
+    _ = stage.worker.tasks.settle_lapsed().await;
+    let task = &stage.state.task;
     let policy = Policy {
         helper: stage.worker.sandbox_helper.clone(),
         host_home: stage.worker.config.home.root().into(),
-        dir: dir.into(),
-        project: stage.state.task.dir.clone(),
+        dir: site.dir.clone(),
+        reach: site.reach.clone(),
+        checkout: if site.worktree.is_some() { Checkout::Worktree } else { Checkout::Users },
+        project: top_of(&task.dir).unwrap_or(&task.dir).into(),
+        added_pattern: plugin.is_added().then(|| plugin.name.clone()),
         task_id: stage.state.id.clone(),
         continues,
         access,
@@ -86,13 +94,25 @@ pub async fn enter(
     };
     let sandbox = Sandbox::open(policy).await.map_err(|why| {
         // The sandbox cannot protect git data behind a link, and a worktree has none.
-        match top_of(dir).is_some_and(|top| top.join(".git").is_symlink()) {
+        match top_of(&site.dir).is_some_and(|top| top.join(".git").is_symlink()) {
             true => Reason::new(ReasonCode::NoSandbox, why).with(Remedy::UseWorktree).into(),
             false => refusal(stage, plugin, &why),
         }
     })?;
     *stage.sandbox.0.lock() = Some(sandbox.clone());
     Ok(Launcher { sandbox: Some(sandbox), ..stage.launcher.clone() })
+}
+
+/// Has the host read the folder through the sandbox for as long as an agent may work in it.
+pub fn fence(launcher: &Launcher, snapshots: Option<&TaskSnapshots>) -> Result<(), NoStart> {
+    let Some((sandbox, snapshots)) = launcher.sandbox.as_ref().zip(snapshots) else {
+        return Ok(());
+    };
+    snapshots.read_through(&sandbox.confined_git(snapshots.vault_path())).map_err(|error| {
+        let cause =
+            format!("No agent was started, because the folder cannot be recorded: {error:#}.");
+        NoStart::because(ReasonCode::NoSnapshot, cause)
+    })
 }
 
 fn refusal(stage: &StageRun<'_>, plugin: &Plugin, why: &str) -> NoStart {
@@ -119,14 +139,18 @@ impl Overseer for Operator {
     fn hear(&self, news: News) {
         match news {
             News::Reached { host } => self.recorder.note(&Note::Reached { host }),
+            News::Stranded(detail) => {
+                self.recorder.show(Progress::Warning(&detail));
+                self.recorder.report(RunStep::Found(Findings::warning(WarningKind::Lost, detail)));
+            }
             other => self.recorder.show(Progress::Note(&other.to_string())),
         }
     }
 }
 
 /// Many clients show nothing of a proxy's refusal but its number.
-pub const ABOUT_THE_SANDBOX: &str = "\n\nYou work in a sandbox. Only the task's folder and /tmp are \
-    writable, and the network is an HTTP proxy. A 403 from that proxy means that the host is not \
+pub const ABOUT_THE_SANDBOX: &str = "\n\nYou work in a sandbox. Only the task's folder, the rest of \
+    its repository and /tmp are writable, and the network is an HTTP proxy. A 403 from that proxy means that the host is not \
     allowed: the operator can add it to more-hosts under [sandbox-access] in config.toml, where \
     `read` and `env` also share files and variables. If that stops you, say which is needed. You \
     can commit to the current branch or a new one, but you cannot push.";

@@ -13,8 +13,9 @@ use hermes_core::task::Task;
 use hermes_gate::real_path;
 use hermes_git::{
     CheckoutRequest, Mirror, Place, Repository, Snapshots, TaskSnapshots, Worktree, check_git,
-    off_thread, top_of,
+    off_thread, reach_of, top_of,
 };
+use hermes_util::blocking::blocking;
 use hermes_util::error::Error;
 use hermes_util::text::short_id;
 
@@ -22,6 +23,8 @@ pub struct Site {
     /// The root is the top of the repository or of the worktree, or else the task's folder.
     pub root: PathBuf,
     pub dir: PathBuf,
+    /// The task may change all of this folder. It is the root, unless git has no say over `dir`.
+    pub reach: PathBuf,
     pub worktree: Option<Worktree>,
     pub project: ProjectConfig,
     /// The worktree has come from another host, without what its set-up made.
@@ -54,8 +57,10 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
     let project =
         project.map_err(|error| NoStart::because(ReasonCode::NoWorkplace, error.to_string()))?;
     if !stage.state.task.worktree {
+        let (own, home) = (dir.clone(), stage.worker.config.home.clone());
+        let reach = blocking(move || Ok(reach_of(&own, home.root()))).await?;
         let (root, dir) = (own_root.into(), dir.clone());
-        return Ok(Site { root, dir, worktree: None, project, has_moved: false });
+        return Ok(Site { root, dir, reach, worktree: None, project, has_moved: false });
     }
     let cannot = |error: anyhow::Error| {
         let cause = format!("Cannot give the task its worktree: {error:#}.");
@@ -72,7 +77,7 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
         None => project,
     };
     let (root, dir) = (worktree.root.clone(), worktree.twin_of(dir).map_err(cannot)?);
-    Ok(Site { root, dir, worktree: Some(worktree), project, has_moved })
+    Ok(Site { reach: root.clone(), root, dir, worktree: Some(worktree), project, has_moved })
 }
 
 async fn worktree(stage: &StageRun<'_>, project: &ProjectConfig) -> anyhow::Result<Worktree> {
@@ -103,6 +108,7 @@ async fn worktree(stage: &StageRun<'_>, project: &ProjectConfig) -> anyhow::Resu
         let request = CheckoutRequest {
             repository,
             start,
+            branch: Some(worktree.branch()),
             copy: project.copy.clone(),
             is_trusted: stage.is_trusted(),
         };
@@ -144,7 +150,7 @@ pub async fn first_snapshot(
     let worktrees = Worktree::parent_folder(home, &stage.config);
     let mut place = Place {
         project: stage.state.task.dir.clone(),
-        dir: if site.worktree.is_some() { &site.root } else { &site.dir }.clone(),
+        dir: site.reach.clone(),
         is_worktree: site.worktree.is_some(),
         earlier: stage.state.task.continuation.as_ref().map(|it| it.task_id.clone()),
         hidden: vec![home.root().into(), real_path(&worktrees)],

@@ -1,5 +1,7 @@
 //! Implements `doctor`, which says what is installed, what that can enforce, and what is wrong.
 
+mod repository;
+
 use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::join_all;
@@ -8,6 +10,7 @@ use serde_json::json;
 
 use super::FAILED;
 use super::output::{Output, table};
+use super::signal::stop_signal;
 use super::target::warn_of_malformed;
 use hermes_agents::{Abilities, Login};
 use hermes_config::Config;
@@ -18,12 +21,28 @@ use hermes_util::error::Result;
 use hermes_util::text::shell_path;
 use hermes_wasm::{PluginStatus, View};
 
-pub async fn doctor(services: Services, output: Output) -> Result<u8> {
+#[derive(Clone, Copy)]
+pub struct Depth {
+    /// The agents and plugins that are not in use are listed too.
+    pub lists_all: bool,
+    pub tries_commands: bool,
+}
+
+pub async fn doctor(services: Services, depth: Depth, output: Output) -> Result<u8> {
     let mut findings = Findings::default();
     let config = check_home(&services, &mut findings).await;
-    let runners = check_runners(&services, &config, &mut findings).await?;
+    // A program gets the whole lists, and picks for itself.
+    let lists_all = depth.lists_all || output.json;
+    let runners = check_runners(&services, &config, lists_all, &mut findings).await?;
     let sandbox_works = check_sandbox(&services, &config, &mut findings).await;
-    let plugins = check_plugins(&services, &config, &mut findings).await?;
+    let plugins = check_plugins(&services, &config, lists_all, &mut findings).await?;
+    let tries_commands = depth.tries_commands && (sandbox_works || !config.sandbox);
+    let checkup =
+        repository::check(&services.tasks.workshop, &config, tries_commands, &mut findings);
+    let repository = tokio::select! {
+        repository = checkup => repository,
+        () = stop_signal() => return Ok(FAILED),
+    };
 
     let home = services.config.home.root();
     let report = json!({
@@ -31,6 +50,7 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
         "sandbox": { "works": sandbox_works, "on": config.sandbox },
         "runners": runners,
         "plugins": plugins,
+        "repository": repository,
         "problems": findings.problems,
         "notes": findings.notes,
     });
@@ -48,10 +68,14 @@ pub async fn doctor(services: Services, output: Output) -> Result<u8> {
             &["RUNNER", "VETO", "COST", "RESUME", "VERSION"],
             runners.iter().map(RunnerReport::row),
         );
-        let plugins =
-            table(&["PLUGIN", "KIND", "VERSION", "STATUS", ""], plugins.iter().map(View::row));
+        let header = ["PLUGIN", "KIND", "VERSION", "STATUS", ""];
+        let plugins = match plugins.is_empty() {
+            true => String::new(),
+            false => table(&header, plugins.iter().map(View::row)) + "\n",
+        };
+        let repository = repository.as_ref().map(repository::Report::describe).unwrap_or_default();
         format!(
-            "home: {}\nsandbox: {sandbox}\n\n{runners}{logins}\n{plugins}\n{}",
+            "home: {}\nsandbox: {sandbox}\n\n{runners}{logins}\n{plugins}{repository}{}",
             home.display(),
             findings.describe(),
         )
@@ -134,17 +158,19 @@ async fn check_home(services: &Services, findings: &mut Findings) -> Config {
 async fn check_runners(
     services: &Services,
     config: &Config,
+    lists_all: bool,
     findings: &mut Findings,
 ) -> Result<Vec<RunnerReport>> {
-    let names: Vec<&str> =
-        ["claude"].into_iter().chain(config.runners.keys().map(String::as_str)).collect();
+    let is_in_use = |name: &str| config.runners_in_use().any(|it| it == name);
+    let names = ["claude"].into_iter().chain(config.runners.keys().map(String::as_str));
+    let names: Vec<&str> = names.filter(|name| lists_all || is_in_use(name)).collect();
     let runners = names.iter().map(|name| services.intake.runners.find(name, config));
     let runners = runners.collect::<Result<Vec<_>>>()?;
     let versions = join_all(runners.iter().map(|runner| runner.version())).await;
     let mut reports = Vec::new();
     for ((name, runner), version) in names.into_iter().zip(&runners).zip(versions) {
         if let Err(why) = &version {
-            findings.add_failure(why.clone(), config.runners_in_use().any(|it| it == name));
+            findings.add_failure(why.clone(), is_in_use(name));
         }
         let login = runner.login().unwrap_or_else(|why| {
             findings.problems.push(why);
@@ -174,6 +200,7 @@ async fn check_sandbox(services: &Services, config: &Config, findings: &mut Find
 async fn check_plugins(
     services: &Services,
     config: &Config,
+    lists_all: bool,
     Findings { problems, notes }: &mut Findings,
 ) -> Result<Vec<View>> {
     let command = services.config.home.command();
@@ -183,13 +210,16 @@ async fn check_plugins(
             "[plugins.{name}] in config.toml names no plugin. Correct it, or remove it"
         ));
     }
+    let mut listed = Vec::new();
     for plugin in &plugins {
-        let name = &plugin.name;
+        let (name, problems_before) = (&plugin.name, problems.len());
+        let is_wanted =
+            lists_all || plugin.is_added() || config.plugin_names().any(|it| it == name);
         match plugin.status() {
             (PluginStatus::Broken, Some(why)) => problems.push(format!(
                 "{name} is broken: {why}. Replace it, or run: {command} plugin remove {name}"
             )),
-            (PluginStatus::NeedsGrant, Some(why)) => notes.push(format!(
+            (PluginStatus::NeedsGrant, Some(why)) if is_wanted => notes.push(format!(
                 "{name}: {why}. To grant it: {command} plugin grant {name} --requested"
             )),
             _ => {}
@@ -202,6 +232,9 @@ async fn check_plugins(
                 problems.push(format!("{name}: {why}. Try: {command} plugin ping {name}"));
             }
         }
+        if is_wanted || problems.len() > problems_before {
+            listed.push(View::new(plugin));
+        }
     }
-    Ok(plugins.iter().map(View::new).collect())
+    Ok(listed)
 }

@@ -4,9 +4,9 @@ use std::fs;
 
 use std::path::{Path, PathBuf};
 
-use super::mounts::{Mount, Mounts};
-use crate::launch::lookup::{find_program, search_path};
-use hermes_util::files::expand_tilde;
+use crate::git::is_real_folder;
+use crate::launch::lookup::search_path;
+use crate::mounts::{Mount, Mounts};
 use hermes_util::path::without_dots;
 
 pub fn share_those_on_path(mounts: &mut Mounts) {
@@ -20,12 +20,6 @@ pub fn share_those_on_path(mounts: &mut Mounts) {
         let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())) {
             share_program(mounts, &entry.path());
-        }
-    }
-    for (program, variable, usual) in MANAGERS {
-        if find_program(program.as_ref()).is_some() {
-            let chosen = std::env::var_os(variable).map(PathBuf::from);
-            mounts.share_found(&chosen.unwrap_or_else(|| expand_tilde(usual.as_ref())));
         }
     }
     for variable in NAMED_PLACES.split_whitespace() {
@@ -67,6 +61,33 @@ pub fn share_program(mounts: &mut Mounts, program: &Path) {
     }
 }
 
+/// Shares a virtual environment of the project's, and the Python that it was made with. Without
+/// that Python, uv would delete the environment and make another.
+pub fn share_virtual_environment(mounts: &mut Mounts, folder: &Path) {
+    if !is_real_folder(folder) || !folder.join("pyvenv.cfg").is_file() {
+        return;
+    }
+    mounts.share_found(folder);
+    // An earlier run may have pointed the link anywhere, so it must lead to a real Python.
+    let mut link = folder.join("bin/python");
+    let Some(python) = link.canonicalize().ok().filter(|it| is_python(it)) else { return };
+    share_program(mounts, &python);
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&link) else { return };
+        link = without_dots(&link.with_file_name("").join(target));
+        if !mounts.is_bound(&link) && link != python {
+            mounts.set(&link, Mount::Link(python.clone()));
+        }
+    }
+}
+
+fn is_python(program: &Path) -> bool {
+    let libraries = fs::read_dir(program.with_file_name("../lib")).into_iter().flatten();
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    (name.starts_with("python") || name.starts_with("pypy"))
+        && libraries.flatten().any(|library| library.path().join("os.py").is_file())
+}
+
 /// Returns the folder above a folder of programs if that is a toolchain, and otherwise the folder
 /// itself. `~/.cargo` and `~/.local` do not count as toolchains, since they hold credentials.
 fn installation_of(folder: &Path) -> &Path {
@@ -76,17 +97,10 @@ fn installation_of(folder: &Path) -> &Path {
     if holds_programs && !parent.ends_with(".local") && is_toolchain() { parent } else { folder }
 }
 
-/// These marks lie at the top of a venv, conda, Python, Node, Go, Java, Rust, Homebrew, and a
-/// version manager such as pyenv, rbenv or asdf.
+/// These marks lie at the top of a venv, conda, Python, Node, Go, Java, Rust, Homebrew, a
+/// version manager such as pyenv, rbenv or asdf, Maven, Gradle and CMake.
 const MARKS: &str = "pyvenv.cfg conda-meta lib/pkgconfig/python3.pc lib/node_modules pkg/tool \
-    lib/jvm.cfg lib/rustlib Cellar shims";
-
-/// These programs keep their toolchains elsewhere. Each comes with the variable that says where,
-/// and the default place.
-const MANAGERS: [(&str, &str, &str); 2] = [
-    ("rustup", "RUSTUP_HOME", "~/.rustup"),
-    ("uv", "UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python"),
-];
+    lib/jvm.cfg lib/rustlib Cellar shims bin/m2.conf lib/plugins bin/ctest";
 
 const NAMED_PLACES: &str = "JAVA_HOME GOROOT SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS \
     REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
