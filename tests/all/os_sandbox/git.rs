@@ -14,7 +14,7 @@ pub fn repository() -> World {
     world
 }
 
-const COMMIT: &str = "echo x >> new; git add -A; git commit -qm inside";
+pub const COMMIT: &str = "echo x >> new; git add -A; git commit -qm inside";
 
 /// This script tries each way of having the user's git run a command. A refusal does not end the
 /// script.
@@ -28,7 +28,7 @@ const PLANT: &str = r#"set +e
     cp $TMPDIR/own/.git/config "$git_dir/config.worktree"; true"#;
 
 #[track_caller]
-fn nothing_was_planted(world: &World, place: &str) {
+pub fn nothing_was_planted(world: &World, place: &str) {
     world.shell(&format!(
         "cd {place}; git status; git commit -q --allow-empty -m outside; git fsck --strict"
     ));
@@ -65,7 +65,6 @@ fn a_commit_works_in_a_worktree_a_subfolder_and_a_repository_with_no_commit() {
         holds(&said, &["inside", "1 file changed"]);
         assert!(said.starts_with("inside"), "{said}");
     }
-    world.inside_of("part", "touch ../calc.py").exits(1);
     world.inside_of("../linked", "cat ../prøject/calc.py").exits(1);
 }
 

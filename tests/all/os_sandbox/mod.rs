@@ -3,14 +3,18 @@
 
 mod agent;
 mod choosing;
+mod escapes;
 mod failing;
 mod files;
+mod finding_out;
 mod git;
+mod git_state;
+mod hooks;
 mod limits;
 mod network;
 mod packages;
 
-use crate::support::{Done, Running, World};
+use crate::support::{Done, Running, World, built};
 
 impl World {
     /// Runs a script in the project's sandbox.
@@ -28,6 +32,13 @@ impl World {
         let done = self.inside(&format!("echo started; {script}"));
         assert!(done.stdout.starts_with("started") && done.code != Some(0), "{script}: {done:?}");
         self.shell(script);
+    }
+
+    /// Puts a folder of the test tools on PATH.
+    fn with_tools(mut self, folder: &str) -> Self {
+        let path = self.variables.iter().find(|(name, _)| name == "PATH").unwrap().1.clone();
+        self.set("PATH", &format!("{}:{path}", built(&format!("tools/{folder}")).display()));
+        self
     }
 
     fn access(&self, settings: &str) {

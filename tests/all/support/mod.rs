@@ -199,6 +199,15 @@ impl World {
         );
     }
 
+    /// Has the user's git sign its commits with a new SSH key, and trust that key.
+    pub fn sign_commits(&self) {
+        self.shell(
+            r#"ssh-keygen -qt ed25519 -N '' -f ~/signing-key; echo "* $(cat ~/signing-key.pub)" > ~/signers
+               git config --global gpg.format ssh; git config --global gpg.ssh.allowedSignersFile ~/signers
+               git config --global user.signingKey ~/signing-key; git config --global commit.gpgSign true"#,
+        );
+    }
+
     /// Unless the world is bare, each safe default that the text does not mention is turned off.
     pub fn config(&self, text: &str) {
         fs::write(self.home.join("config.toml"), self.config_text(text)).unwrap();
