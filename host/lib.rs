@@ -33,9 +33,10 @@ pub use hermes_core::adapter::{Channel, Memory};
 pub use hermes_core::agent::{AgentCommand, AgentEvent, ToolCall};
 pub use hermes_core::approver::{Answer, Approver, Question};
 pub use hermes_core::attachment::Attachment;
-pub use hermes_core::changes::{Changes, FileChange, FileStatus, Landed, Warning, WarningKind};
+pub use hermes_core::changes::{Changes, FileChange, FileStatus, Warning, WarningKind};
 pub use hermes_core::event::{Event, Progress};
 pub use hermes_core::folder::{FolderEntry, Workspace};
+pub use hermes_core::landing::Landed;
 pub use hermes_core::parameters::Parameter;
 pub use hermes_core::pattern::{
     Advice, Brief, Claim, Manifest, MemoryHit, Pattern, Step, Watcher, Workflow,

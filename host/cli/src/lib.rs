@@ -11,6 +11,7 @@ mod help;
 mod history;
 mod host;
 mod init;
+mod land;
 mod lessons;
 mod live;
 mod memory;

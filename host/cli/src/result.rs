@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use hermes_core::changes::{Changes, Landed, Warning};
+use hermes_core::changes::{Changes, Warning};
+use hermes_core::landing::Landed;
 use hermes_core::proof::Proof;
 use hermes_core::task::StageOutcome;
 use hermes_util::text::one_line;
@@ -37,21 +38,20 @@ pub fn describe_result(task: &impl Serialize) -> String {
     lines.extend(traces.proof.iter().flat_map(Proof::lines));
     if let Some(changes) = traces.changes {
         lines.extend(changes.lines(20));
+        lines.extend(changes.commit_lines(10));
         lines.extend(changes.ignored.iter().take(20).map(|file| {
             let path = one_line(&file.path, 200);
             format!("{} {path}, which git ignores; `undo` restores it", file.status)
         }));
-        if changes.files.is_empty() && changes.ignored.is_empty() {
+        if changes.is_empty() && changes.ignored.is_empty() {
             lines.push("no file changed".into());
         }
     }
     if let (Some(branch), Some(path)) = (traces.branch, traces.worktree) {
-        let gone = if traces.discarded { ", both removed" } else { "" };
+        let gone = if traces.discarded { ", which has been removed" } else { "" };
         lines.push(format!("on the branch {branch}, in {path}{gone}"));
     }
-    lines.extend(traces.landed.map(|landed| {
-        format!("landed on {}{}", landed.branch, if landed.pushed { ", and pushed" } else { "" })
-    }));
+    lines.extend(traces.landed.as_ref().map(Landed::to_string));
     lines.extend(traces.undone.then(|| "undone".into()));
     lines.extend(traces.warnings.iter().map(|it| format!("warning ({}): {}", it.kind, it.detail)));
     lines.iter().map(|line| format!("\n  {line}")).collect()

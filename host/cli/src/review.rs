@@ -1,4 +1,4 @@
-//! Implements `diff`, `undo`, `land`, `discard` and `prune`.
+//! Implements `diff`, `undo`, `discard` and `prune`.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Subcommand;
 
 use super::output::{Output, count, log, write_bytes};
-use super::target::{Landing, Place, Target};
+use super::target::{Place, Target};
 use hermes_core::changes::Changes;
 use hermes_engine::orchestrator::Services;
 use hermes_engine::tasks::{PruneOptions, Pruned};
@@ -34,18 +34,7 @@ pub enum Review {
         place: Place,
     },
     /// Commit a task's changes to a branch of their own
-    Land {
-        /// The task's id, or the start of it
-        task: String,
-        /// Also push the branch
-        #[arg(long)]
-        push: bool,
-        /// Also push it and open a pull request, with gh
-        #[arg(long)]
-        pr: bool,
-        #[command(flatten)]
-        place: Place,
-    },
+    Land(Box<super::land::Land>),
     /// Remove a task's worktree and branch
     Discard {
         /// The task's id, or the start of it
@@ -79,7 +68,7 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
             }
             if diff.patch.is_empty() && !output.json {
                 log(if diff.files.is_empty() {
-                    "The task changed nothing."
+                    "The task changed no file."
                 } else {
                     "The task changed only modes."
                 });
@@ -107,34 +96,22 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
                 }
             });
         }
-        Review::Land { task, push, pr, place } => {
-            let target = at(place)?;
-            let Landing { landed, remarks } = target.land(&task, push, pr).await?;
-            if target.account(&task).await.is_ok_and(|it| it.task.worktree.is_none()) {
-                log(STILL_IN_FOLDER);
-            }
-            for remark in remarks {
-                log(&format!("warning: {remark}"));
-            }
-            output.print(&landed, || {
-                let (pushed, url) = (
-                    if landed.pushed { ", and pushed" } else { "" },
-                    landed.pull_request.as_deref(),
-                );
-                format!(
-                    "Landed on {} as {}{pushed}.\n{}",
-                    landed.branch,
-                    short_id(&landed.commit),
-                    url.unwrap_or_default()
-                )
-            });
+        Review::Land(land) => {
+            return super::land::land(&at(land.place.clone())?, *land, output).await;
         }
         Review::Discard { task, place } => {
             let gone = at(place)?.discard(&task).await?;
             output.print(&gone, || {
                 let tip = gone.commit.as_ref().map(|it| format!(", which was at {}", short_id(it)));
                 let tip = tip.unwrap_or_default();
-                format!("Removed {} and the branch {}{tip}.", gone.worktree, gone.branch)
+                match gone.is_branch_kept {
+                    true => {
+                        format!("Removed {}. What was landed stays on its branch.", gone.worktree)
+                    }
+                    false => {
+                        format!("Removed {} and the branch {}{tip}.", gone.worktree, gone.branch)
+                    }
+                }
             });
         }
         Review::Prune { dry_run, unlanded, older_than, place } => {
@@ -167,6 +144,3 @@ fn describe(pruned: &Pruned) -> String {
     lines.extend(pruned.kept.iter().map(|kept| format!("Kept {}: {}", kept.worktree, kept.reason)));
     if lines.is_empty() { "Nothing to prune.".into() } else { lines.join("\n") }
 }
-
-const STILL_IN_FOLDER: &str = "note: the change is also still in the task's folder, so git will not \
-    merge the branch there. To keep it on your own branch, commit those files";

@@ -10,11 +10,14 @@ use serde_json::{Value, json};
 use super::FLUSH_TIME;
 use super::output::{count, log};
 use super::remote::{Remote, task_path};
-use hermes_core::changes::{Landed, Reach};
 use hermes_core::history::TaskView;
+use hermes_core::landing::Reach;
 use hermes_core::pattern::MemoryHit;
 use hermes_engine::orchestrator::Services;
-use hermes_engine::tasks::{Account, Diff, Discarded, PruneOptions, Pruned, ScheduleView, Undone};
+use hermes_engine::tasks::{
+    Account, Diff, Discarded, LandOptions, Landing, LandingPreview, PruneOptions, Pruned,
+    ScheduleView, Undone,
+};
 use hermes_memory::{FileMemory, GroupStats, Grouping, Listing, PatternStats, Period, Query};
 use hermes_util::clock::written;
 use hermes_util::error::Result;
@@ -30,15 +33,6 @@ pub struct Place {
 pub enum Target {
     Home(Box<Services>),
     Host(Remote),
-}
-
-/// A landing comes with remarks on what to know about it.
-#[derive(Deserialize)]
-pub struct Landing {
-    #[serde(flatten)]
-    pub landed: Landed,
-    #[serde(default)]
-    pub remarks: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -99,16 +93,28 @@ impl Target {
         }
     }
 
-    pub async fn land(&self, id: &str, push: bool, pr: bool) -> Result<Landing> {
+    pub async fn land(&self, id: &str, options: LandOptions) -> Result<Landing> {
         match self {
             Self::Home(home) => {
-                let id = home.tasks.whole_id(id).await?;
-                let landed = home.tasks.land(&id, Reach::new(push, pr)).await?;
-                let remarks = home.tasks.landing_remarks(&id).await.unwrap_or_default();
-                Ok(Landing { landed, remarks })
+                Ok(home.tasks.land(&home.tasks.whole_id(id).await?, options).await?)
             }
             Self::Host(host) => {
-                host.post(&task_path(id, "land")?, &json!({ "push": push, "pr": pr })).await
+                let LandOptions { reach, message, branch, rebase, .. } = options;
+                let (push, pr) = (reach >= Reach::Push, reach == Reach::PullRequest);
+                let body = json!({ "push": push, "pr": pr, "message": message, "branch": branch, "rebase": rebase });
+                host.post(&task_path(id, "land")?, &body).await
+            }
+        }
+    }
+
+    pub async fn preview_landing(&self, id: &str, options: LandOptions) -> Result<LandingPreview> {
+        match self {
+            Self::Home(home) => {
+                Ok(home.tasks.preview_landing(&home.tasks.whole_id(id).await?, options).await?)
+            }
+            Self::Host(host) => {
+                let query = json!({ "message": options.message, "branch": options.branch });
+                host.get(&task_path(id, "landing")?, &query).await
             }
         }
     }

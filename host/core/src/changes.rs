@@ -1,5 +1,4 @@
-//! This module describes what a task did to its folder, what is doubtful about those changes, and
-//! what became of them.
+//! This module describes what a task did to its folder, and what is doubtful about those changes.
 
 use std::fmt;
 use std::path::Path;
@@ -24,6 +23,13 @@ pub struct Changes {
     /// No patch or commit has them, and `undo` restores them. At most 2,000 are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<FileChange>,
+    /// This is true if the task has left its repository at another commit.
+    #[serde(rename = "hasMoved", skip_serializing_if = "std::ops::Not::not")]
+    pub has_moved: bool,
+    /// That commit has these subjects in its history, and the earlier one has not. At most 100 are
+    /// listed, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<String>,
 }
 
 /// This describes one changed file.
@@ -112,77 +118,40 @@ pub struct Findings {
     pub proof: Option<Proof>,
 }
 
-/// This says where a task's changes have been committed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct Landed {
-    /// This branch holds the changes.
-    pub branch: String,
-    /// The branch ends at this commit.
-    pub commit: String,
-    /// This is true if the remote has that commit.
-    pub pushed: bool,
-    /// The pull request has this URL.
-    pub pull_request: Option<String>,
-}
-
-impl Landed {
-    #[doc(hidden)]
-    pub fn on(branch: String) -> Self {
-        Self { branch, ..Self::default() }
-    }
-}
-
-/// A reach says how far a landing goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Reach {
-    Commit,
-    Push,
-    #[serde(rename = "pr")]
-    PullRequest,
-}
-
-/// People write a task's `land` in this form. `true` stands for the plain `land` command.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "`land` takes true, false, \"push\" or \"pr\"")]
-pub enum LandingWish {
-    Switch(bool),
-    Reach(Reach),
-}
-
-impl Reach {
-    /// A pull request needs a push.
-    pub fn new(push: bool, pull_request: bool) -> Self {
-        match (push, pull_request) {
-            (_, true) => Self::PullRequest,
-            (true, false) => Self::Push,
-            (false, false) => Self::Commit,
-        }
-    }
-}
-
-impl LandingWish {
-    pub fn reach(self) -> Option<Reach> {
-        match self {
-            Self::Switch(is_on) => is_on.then_some(Reach::Commit),
-            Self::Reach(reach) => Some(reach),
-        }
-    }
-}
-
 impl Changes {
     #[doc(hidden)]
     pub fn new(files: impl IntoIterator<Item = FileChange>) -> Self {
         let mut all = files.into_iter();
         let files = all.by_ref().take(MOST_FILES).collect();
-        Self { files, omitted: all.count(), ignored: Vec::new() }
+        Self { files, omitted: all.count(), ..Self::default() }
     }
 
     #[doc(hidden)]
     pub fn with_ignored(self, ignored: impl IntoIterator<Item = FileChange>) -> Self {
         Self { ignored: ignored.into_iter().take(MOST_FILES).collect(), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_commits<'a>(self, subjects: impl Iterator<Item = &'a str>) -> Self {
+        let commits = subjects.take(MOST_COMMITS).map(|subject| one_line(subject, 200)).collect();
+        Self { has_moved: true, commits, ..self }
+    }
+
+    /// Says whether there is nothing to land. A change that is only a commit is still a change.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && !self.has_moved
+    }
+
+    /// Returns a line for each of the first few commits.
+    #[doc(hidden)]
+    pub fn commit_lines(&self, most: usize) -> Vec<String> {
+        let mut lines: Vec<_> =
+            self.commits.iter().take(most).map(|it| format!("commit: {it}")).collect();
+        lines.extend((self.commits.len() > most).then(|| "and more commits".into()));
+        lines.extend(
+            (self.has_moved && lines.is_empty()).then(|| "went back to an earlier commit".into()),
+        );
+        lines
     }
 
     /// Returns a line for each of the first few files.
@@ -235,12 +204,6 @@ impl fmt::Display for FileChange {
     }
 }
 
-impl fmt::Display for Reach {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
 impl fmt::Display for FileStatus {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)
@@ -258,3 +221,4 @@ fn is_zero(count: &usize) -> bool {
 }
 
 const MOST_FILES: usize = 2000;
+const MOST_COMMITS: usize = 100;

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::agent::ToolCall;
 use super::changes::{Warning, WarningKind};
 use super::commands::TriedCommand;
+use super::landing::BranchStart;
 use super::proof::Proof;
 use super::task::{Intervention, StageOutcome};
 use super::workflow::WorkflowMemory;
@@ -35,6 +36,9 @@ pub struct Checkpoint {
     pub failed_attempts: u32,
     /// This is `.hermes-host.toml` as it was before any agent could change it.
     pub project: Option<String>,
+    /// Only a follow-up in a worktree has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch_start: Option<BranchStart>,
     /// Only a pattern with stages has a workflow, from the start of its first stage.
     pub workflow: Option<WorkflowMemory>,
     pub stages: Vec<StageOutcome>,
@@ -72,6 +76,7 @@ pub struct FinishNotes {
     /// The last answer is kept if it fits its schema.
     pub answer: Option<Value>,
     pub was_asked_for_answer: bool,
+    pub was_asked_about_hooks: bool,
 }
 
 impl FinishNotes {

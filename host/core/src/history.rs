@@ -9,9 +9,10 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::approver::Question;
-use super::changes::{Changes, Landed, Warning, WarningKind};
+use super::changes::{Changes, Warning, WarningKind};
 use super::commands::TriedCommand;
 use super::event::Event;
+use super::landing::Landed;
 use super::proof::Proof;
 use super::reason::Reason;
 use super::record::{Ended, Record};
@@ -66,6 +67,7 @@ pub struct TaskRecord {
     pub intervention_count: u32,
     pub cost_unknown: bool,
     pub has_spawned: bool,
+    pub was_sandboxed: bool,
     pub was_queued: bool,
     /// The task's lines have ids, so a hermes-host wrote them, and not the original system.
     pub is_native: bool,
@@ -223,9 +225,11 @@ impl TaskRecord {
     pub fn verdict(&self) -> Option<Verdict> {
         let was_warned = |kind| self.warnings.iter().any(|warning| warning.kind == kind);
         // Clearing away a worktree that holds nothing rejects nothing.
-        let is_empty = self.changes.as_ref().is_some_and(|changes| changes.files.is_empty());
+        let is_empty = self.changes.as_ref().is_some_and(Changes::is_empty);
         if self.is_undone {
             Some(Verdict::Undone)
+        } else if self.landed.as_ref().is_some_and(|it| !it.is_complete() && !it.pushed) {
+            Some(Verdict::NotPushed)
         } else if self.landed.is_some() && !is_empty {
             // No task with one of the warnings below lands by itself, so the operator has
             // overruled it.
@@ -285,7 +289,7 @@ impl TaskRecord {
                 (self.summary, self.reason) = (String::new(), None);
             }
             Record::Spawned(spawned) => {
-                self.has_spawned = true;
+                (self.has_spawned, self.was_sandboxed) = (true, spawned.sandboxed);
                 self.cost_cap_usd = spawned.cost_cap;
                 self.branch = spawned.branch;
                 self.worktree = spawned.worktree;

@@ -14,6 +14,7 @@ pub mod event;
 pub mod folder;
 pub mod history;
 pub mod inbox;
+pub mod landing;
 pub mod note;
 pub mod parameters;
 pub mod pattern;

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::approver::Answer;
-use super::changes::{Changes, Landed, Warning};
+use super::changes::{Changes, Warning};
 use super::commands::TriedCommand;
 use super::event::Event;
+use super::landing::Landed;
 use super::task::{Intervention, StageOutcome, Status};
 use crate::proof::Proof;
 use crate::reason::Reason;

@@ -17,6 +17,8 @@ pub enum Verdict {
     /// The task's plan expected changes, and there were none.
     Unchanged,
     TestsWeakened,
+    /// The task's push was asked for, and refused.
+    NotPushed,
 }
 
 impl fmt::Display for Verdict {

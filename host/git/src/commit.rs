@@ -41,6 +41,10 @@ impl Commit {
         }
     }
 
+    pub fn with_message(self, message: &str) -> Self {
+        Self { message: message.into(), encoding: None, ..self }
+    }
+
     pub fn read(git: &Git, id: &str) -> Result<Self> {
         let bytes = git.run(&["cat-file", "commit", id])?;
         let end = memchr::memmem::find(&bytes, b"\n\n").context("git printed no commit")?;

@@ -75,7 +75,7 @@ impl CryptKey {
 }
 
 /// Returns a git whose git-crypt needs no keys in the worktree, which a new one does not have yet.
-pub(super) fn from_any_worktree(repository: &Repository, mut git: Git) -> Git {
+pub(crate) fn from_any_worktree(repository: &Repository, mut git: Git) -> Git {
     for key in CryptKey::all_in(&repository.common_dir) {
         let setting = format!("filter.{}.smudge", key.filter);
         git = git.set(&setting, &key.value_of(&setting).unwrap_or_default());

@@ -65,6 +65,11 @@ impl Git {
         self.with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "")
     }
 
+    /// Has ssh fail where it would ask a question, which nobody is there to answer.
+    pub fn unattended(self) -> Self {
+        self.with("SSH_ASKPASS", "false").with("SSH_ASKPASS_REQUIRE", "force")
+    }
+
     /// Gives each call this much time.
     pub fn within(self, time_limit: Duration) -> Self {
         // To the clock, zero would mean no limit.
@@ -153,6 +158,19 @@ pub fn path_list(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<u8> {
         list.push(0);
     }
     list
+}
+
+/// Writes one setting as it stands in a config file.
+pub fn config_entry(key: &str, value: &str) -> String {
+    let quoted = |text: &str| {
+        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    };
+    let (section, rest) = key.split_once('.').unwrap_or_default();
+    let (subsection, name) = match rest.rsplit_once('.') {
+        Some((subsection, name)) => (format!(" {}", quoted(subsection)), name),
+        None => (String::new(), rest),
+    };
+    format!("[{section}{subsection}]\n\t{name} = {}\n", quoted(value))
 }
 
 /// Names the first few paths for a message.

@@ -13,11 +13,9 @@ mod commit;
 mod crypt;
 mod foreign;
 mod git;
-mod land;
-mod leftovers;
+mod landing;
 mod mirror;
 mod position;
-mod publish;
 mod rebuildable;
 mod repository;
 mod snapshots;
@@ -32,11 +30,12 @@ pub use self::checkout::Request as CheckoutRequest;
 pub use self::commit::{Commit, Rewritten, sign_commits, signs_commits};
 pub use self::crypt::{CryptKey, Direction};
 pub use self::foreign::Foreign;
-pub use self::git::{Git, LEFT_BY_GIT, named, off_thread};
-pub use self::land::{Step, land};
-pub use self::leftovers::Leftovers;
+pub use self::git::{Git, LEFT_BY_GIT, config_entry, named, off_thread};
+pub use self::landing::{
+    Builder, Checkout, Fetched, History, Leftovers, Logged, Moved, OwnCommits, PullRequest,
+    Remotes, UsersGit, move_onto, tree_with_changes, with_patch,
+};
 pub use self::mirror::Mirror;
-pub use self::publish::{PullRequest, Remote};
 pub use self::rebuildable::is_rebuildable;
 pub use self::repository::{Repository, reach_of, top_of};
 pub use self::snapshots::{
@@ -44,5 +43,4 @@ pub use self::snapshots::{
     Snapshot, Snapshots, Span, TaskSnapshots, TextChange, changed_at,
 };
 pub use self::version::check_version as check_git;
-pub use self::worktree::Starter;
-pub use self::worktree::Worktree;
+pub use self::worktree::{Starter, Worktree};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::git::{Git, off_thread};
+use super::git::{Git, config_entry, off_thread};
 use super::repository::Repository;
 use super::worktree::Worktree;
 use hermes_config::{Config, Home, PROJECT_FILE, ProjectConfig};
@@ -99,33 +99,33 @@ impl Mirror {
         make_private_dir(&self.dir)?;
         let (git, git_dir) = (Git::new(&self.dir), self.dir.join(".git"));
         if !git_dir.join("HEAD").exists() {
-            git.run(&["init", "--quiet", "--template=", "--initial-branch=hermes-mirror"])?;
+            let list = ["ls-remote", "--", &self.url, "HEAD", "refs/heads/*"];
+            let listed = self.fetching_git().with("GIT_DIR", "/dev/null").text(&list)?;
+            let has_long_ids = listed.split('\t').next().is_some_and(|id| id.len() == 64);
+            let format =
+                if has_long_ids { "--object-format=sha256" } else { "--object-format=sha1" };
+            git.run(&["init", "--quiet", "--template=", format, "--initial-branch=hermes-mirror"])?;
+        }
+        let mut text = String::from(
+            "[core]\n\trepositoryformatversion = 1\n\tbare = false\n[gc]\n\tauto = 0\n",
+        );
+        for key in ["extensions.objectformat", "extensions.refstorage"] {
+            text.extend(
+                git.text(&["config", "--local", key]).map(|value| config_entry(key, &value)),
+            );
         }
         let fresh = git_dir.join("config.fresh");
-        fs::write(
-            &fresh,
-            "[core]\n\trepositoryformatversion = 0\n\tbare = false\n[gc]\n\tauto = 0\n",
-        )?;
-        // Git itself quotes the URL, and does so outside any repository.
-        let outside = Git::new(&self.dir).with("GIT_DIR", "/dev/null");
-        outside.run(&[
-            "config",
-            "--file",
-            &fresh.to_string_lossy(),
-            "--",
-            "remote.origin.url",
-            &self.url,
-        ])?;
+        fs::write(&fresh, text + &config_entry("remote.origin.url", &self.url))?;
         fs::rename(fresh, git_dir.join("config"))?;
         Repository::find(&self.dir)
     }
 
+    fn fetching_git(&self) -> Git {
+        Git::new(&self.dir).with("GIT_ALLOW_PROTOCOL", PROTOCOLS).unattended()
+    }
+
     async fn download(&self, options: &[&str], refspecs: &[&str]) -> Result<()> {
-        let git = Git::new(&self.dir)
-            .with("GIT_DIR", self.dir.join(".git"))
-            .with("GIT_ALLOW_PROTOCOL", PROTOCOLS);
-        // Nobody is there to answer a question of ssh's.
-        let git = git.with("SSH_ASKPASS", "false").with("SSH_ASKPASS_REQUIRE", "force");
+        let git = self.fetching_git().with("GIT_DIR", self.dir.join(".git"));
         let fixed =
             ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
         let arguments = [&fixed, options, &["--", "origin"], refspecs].concat();

@@ -13,8 +13,11 @@ pub struct Position {
     /// This branch was checked out when the task started. `tip` is its commit, if it has one.
     branch: Option<String>,
     pub tip: Option<String>,
+    /// HEAD is at this commit, if it has left the task's branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    elsewhere: Option<String>,
     #[serde(default)]
-    unfinished: Unfinished,
+    pub(crate) unfinished: Unfinished,
 }
 
 impl Position {
@@ -34,11 +37,21 @@ impl Position {
         };
         let own_branch = head.starts_with("refs/").then(|| head.clone());
         let branch = start.map_or(own_branch.clone(), |start| start.branch.clone());
-        let tip = match &branch {
-            Some(name) if branch != own_branch => repository.commit(name),
-            _ => commit,
+        let (tip, elsewhere) = match &branch {
+            Some(name) if branch != own_branch => (repository.commit(name), commit),
+            _ => (commit, None),
         };
-        Ok(Self { head, branch, tip, unfinished: Unfinished::read(repository) })
+        Ok(Self { head, branch, tip, elsewhere, unfinished: Unfinished::read(repository) })
+    }
+
+    /// Returns the commit that is checked out.
+    pub fn head_commit(&self) -> Option<&str> {
+        self.elsewhere.as_deref().or(self.tip.as_deref())
+    }
+
+    /// Returns the short name of the branch that is checked out.
+    pub fn head_branch(&self) -> Option<&str> {
+        self.head.strip_prefix("refs/heads/")
     }
 
     pub fn branch_name(&self) -> Option<&str> {
@@ -49,13 +62,13 @@ impl Position {
     pub fn checked_out(&self, repository: &Repository) -> Option<String> {
         match self.branch.as_ref() == Some(&self.head) {
             true => self.tip.clone(),
-            false => repository.commit(&self.head),
+            false => self.elsewhere.clone().or_else(|| repository.commit(&self.head)),
         }
     }
 
     /// Says whether HEAD or the task's branch differs between the two positions.
     pub fn is_elsewhere_than(&self, other: &Self) -> bool {
-        self.head != other.head || self.tip != other.tip
+        self.head != other.head || self.tip != other.tip || self.elsewhere != other.elsewhere
     }
 
     /// Takes over the other position's stashes and merge under way, and keeps this position's own

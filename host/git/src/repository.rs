@@ -167,6 +167,18 @@ impl Repository {
         Ok(worktrees.lines().any(|line| line.strip_prefix("branch refs/heads/") == Some(branch)))
     }
 
+    pub fn branch_tip(&self, branch: &str) -> Option<String> {
+        self.commit(&format!("refs/heads/{branch}"))
+    }
+
+    /// Makes or moves a branch, which nobody has checked out.
+    pub fn set_branch(&self, branch: &str, commit: &str) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        self.reader()
+            .run(&["update-ref", "--no-deref", "-m", "hermes-host", &name, commit])
+            .map(drop)
+    }
+
     /// Deletes the branch only if it is still at this commit.
     pub fn delete_branch(&self, branch: &str, commit: &str) -> Result<()> {
         self.git()?.run(&[

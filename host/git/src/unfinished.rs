@@ -17,7 +17,7 @@ pub struct Unfinished {
     stashes: Vec<Stash>,
     /// The marks are the files that say what is being merged, picked or reverted.
     marks: BTreeMap<String, String>,
-    is_rebasing: bool,
+    pub is_rebasing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,15 @@ impl Unfinished {
                 .iter()
                 .any(|it| git_dir.join(it).exists()),
         }
+    }
+
+    /// Returns the commits that a merge under way brings in.
+    pub fn merged(&self) -> Vec<String> {
+        let lines = self.marks.get("MERGE_HEAD").into_iter().flat_map(|text| text.lines());
+        lines
+            .filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            .map(String::from)
+            .collect()
     }
 
     pub fn check_move(&self, from: &Self, to: &Self) -> Result<()> {

@@ -9,14 +9,15 @@ use async_trait::async_trait;
 use tokio::process::Command;
 
 use super::git::{Git, fields, off_thread, path};
+use super::landing::Checkout;
 use super::repository::{Repository, top_of};
 use super::{checkout, crypt, rebuildable};
 use hermes_config::{Config, Home};
 use hermes_util::files::{expand_tilde, make_private_dir};
-use hermes_util::text::{one_line, short_digest};
+use hermes_util::text::{one_line, short_digest, short_id};
 use hermes_util::tree::remove_whole;
 
-/// A worktree's folder and branch are named after the task that made it.
+/// A worktree's folder is named after the task that made it.
 #[derive(Clone, Debug)]
 pub struct Worktree {
     pub root: PathBuf,
@@ -78,18 +79,28 @@ impl Worktree {
     }
 
     /// Removes the worktree while no other is being made or removed, which would trip git.
-    /// `project` is a folder of the user's own checkout.
-    pub async fn remove_in_turn(self, home: &Home, project: PathBuf) -> Result<()> {
+    /// `project` is a folder of the user's own checkout, and `branch` goes with the worktree.
+    pub async fn remove_in_turn(
+        self,
+        home: &Home,
+        project: PathBuf,
+        branch: Option<String>,
+    ) -> Result<()> {
         let _one_at_a_time = home.wait_for_lock("worktrees").await?;
-        off_thread(move || self.remove(Repository::find(&project).ok().as_ref())).await
+        off_thread(move || self.remove(Repository::find(&project).ok().as_ref(), branch.as_deref()))
+            .await
     }
 
     pub fn task_id(&self) -> String {
         self.root.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    pub fn branch(&self) -> String {
-        format!("hermes/{}", self.task_id())
+    /// Finds the worktree's branch where no record names it.
+    pub fn find_branch(&self, repository: &Repository) -> Option<String> {
+        let id = self.task_id();
+        let checked_out = Checkout::of(repository, self)?.branch()?;
+        let is_its = checked_out.ends_with(&id) || checked_out.ends_with(&short_id(&id));
+        Some(checked_out).filter(|name| is_its && name.starts_with("hermes/"))
     }
 
     /// Returns the ref that keeps this worktree's starting commit in a mirror.
@@ -155,21 +166,14 @@ impl Worktree {
 
     /// Says whether a worktree with no snapshots is untouched. It must have no edits, no ignored
     /// file that cannot be rebuilt, and no commit that only its branch holds.
-    pub fn is_untouched(&self) -> Result<bool> {
+    pub fn is_untouched(&self, branch: Option<&str>) -> Result<bool> {
         let own = Repository::find(&self.root)?;
         ensure!(own.root == self.root, "it is no worktree any more");
-        let others = format!("--exclude={}", self.branch());
-        let arguments = [
-            "rev-list",
-            "-1",
-            "HEAD",
-            &self.branch(),
-            "--not",
-            &others,
-            "--branches",
-            "--remotes",
-            "--tags",
-        ];
+        let others = format!("--exclude={}", branch.unwrap_or("HEAD"));
+        let tip = branch.and_then(|name| own.commit(&format!("refs/heads/{name}")));
+        let tip = tip.as_deref().unwrap_or("HEAD");
+        let arguments =
+            ["rev-list", "-1", "HEAD", tip, "--not", &others, "--branches", "--remotes", "--tags"];
         let ignored = own.git()?.run(&[
             "status",
             "--porcelain",
@@ -186,17 +190,17 @@ impl Worktree {
     }
 
     /// Removes the folder and the branch from the user's repository, whatever they hold.
-    pub fn remove(&self, repository: Option<&Repository>) -> Result<()> {
+    pub fn remove(&self, repository: Option<&Repository>, branch: Option<&str>) -> Result<()> {
         self.remove_folder(repository)?;
         let Some(repository) = repository else { return Ok(()) };
         if repository.commit(&self.start_ref()).is_some() {
             repository.reader().run(&["update-ref", "--no-deref", "-d", &self.start_ref()])?;
         }
-        let branch = self.branch();
-        if let Some(tip) = repository.commit(&format!("refs/heads/{branch}"))
-            && !repository.is_checked_out(&branch)?
+        if let Some(branch) = branch
+            && let Some(tip) = repository.commit(&format!("refs/heads/{branch}"))
+            && !repository.is_checked_out(branch)?
         {
-            repository.delete_branch(&branch, &tip)?;
+            repository.delete_branch(branch, &tip)?;
         }
         Ok(())
     }

@@ -46,6 +46,7 @@ export type Entry = Schema<"BriefingEntry">;
 export type FileDiff = Schema<"FileDiff">;
 export type Host = Schema<"HostFacts">;
 export type Landed = Schema<"Landed">;
+export type LandingPreview = Schema<"LandingPreview">;
 export type Lines = Schema<"Lines">;
 export type Markup = Schema<"Markup">;
 export type Member = Schema<"FleetHost">;

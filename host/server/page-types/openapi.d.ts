@@ -618,6 +618,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/tasks/{id}/landing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the commits, files and warnings that a landing would put on its branch */
+        get: operations["landing"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/tasks/{id}/log": {
         parameters: {
             query?: never;
@@ -814,6 +831,8 @@ export interface components {
             added: number;
             /** @description This is the start of the cause in the task's reason. A completed task has none. */
             cause?: string | null;
+            /** @description The tasks have made or brought in this many commits. */
+            commits: number;
             /** Format: double */
             costUsd?: number | null;
             /** @description The entry stands for this many earlier tasks. */
@@ -824,6 +843,7 @@ export interface components {
             isLanded: boolean;
             isUndone: boolean;
             isWaiting: boolean;
+            landed?: components["schemas"]["Landed"] | null;
             occurredAt: string;
             pattern: string;
             /** @description The place is the URL of the task's repository, or else the task's folder. */
@@ -850,10 +870,21 @@ export interface components {
         /** @description A task changed these files, as its snapshots show. */
         Changes: {
             /**
+             * @description That commit has these subjects in its history, and the earlier one has not. At most 100 are
+             *     listed, newest first.
+             * @default []
+             */
+            commits?: string[];
+            /**
              * @description At most 2,000 files are listed, in the order of their paths. `diff` gives all.
              * @default []
              */
             files?: components["schemas"]["FileChange"][];
+            /**
+             * @description This is true if the task has left its repository at another commit.
+             * @default false
+             */
+            hasMoved?: boolean;
             /**
              * @description Git ignores these files, which were there before and which the task has changed or deleted.
              *     No patch or commit has them, and `undo` restores them. At most 2,000 are listed.
@@ -866,6 +897,8 @@ export interface components {
              */
             omitted?: number;
         };
+        /** @enum {string} */
+        CommitOrigin: "task" | "remote" | "private";
         Credits: {
             author?: string | null;
             homepage?: string | null;
@@ -904,6 +937,8 @@ export interface components {
             branch: string;
             /** @description The branch was at this commit. Git keeps such a commit for some weeks. */
             commit?: string | null;
+            /** @description A branch stays, with only the landed work, if some has been landed on it. */
+            isBranchKept?: boolean;
             taskId: string;
             worktree: string;
         };
@@ -1160,6 +1195,16 @@ export interface components {
              */
             commit?: string;
             /**
+             * @description The host knows those tasks' commits by these keys, even after a rebase.
+             * @default []
+             */
+            commitKeys?: string[];
+            /**
+             * @description The host has last pushed this commit to the branch.
+             * @default null
+             */
+            lastPushed?: string | null;
+            /**
              * @description The pull request has this URL.
              * @default null
              */
@@ -1169,8 +1214,29 @@ export interface components {
              * @default false
              */
             pushed?: boolean;
+            /**
+             * @description A push or a pull request was asked for, and has not come about. This gives the reason and
+             *     the cure.
+             * @default null
+             */
+            refusal?: string | null;
+            /**
+             * @description The branch holds the work of the tasks with these ids.
+             * @default []
+             */
+            tasks?: string[];
         };
         Landing: {
+            /**
+             * @description The branch gets this name.
+             * @default null
+             */
+            branch?: string | null;
+            /**
+             * @description The last commit gets this message.
+             * @default null
+             */
+            message?: string | null;
             /**
              * @description Also push the branch and open a pull request.
              * @default false
@@ -1181,6 +1247,20 @@ export interface components {
              * @default false
              */
             push?: boolean;
+            /**
+             * @description First move the change onto the base as the remote has it, and check it there.
+             * @default false
+             */
+            rebase?: boolean;
+        };
+        LandingPreview: {
+            branch: string;
+            /** @description These are the commits that the base lacks, oldest first. At most the last 200 are listed. */
+            commits: components["schemas"]["PreviewedCommit"][];
+            /** @description The commits change these files. At most 2,000 are listed. */
+            files: string[];
+            /** @description The remarks are those of the landing itself. */
+            remarks: string[];
         };
         /** @description People write a task's `land` in this form. `true` stands for the plain `land` command. */
         LandingWish: boolean | components["schemas"]["Reach"];
@@ -1406,6 +1486,11 @@ export interface components {
             /** @description This text is added to the agent's system prompt. */
             systemPrompt: string;
         };
+        PreviewedCommit: {
+            message: string;
+            origin: components["schemas"]["CommitOrigin"];
+            subject: string;
+        };
         Problem: {
             /** @description The cause is the text without the remedy. */
             cause: string;
@@ -1508,8 +1593,8 @@ export interface components {
         };
         RemarkedLanding: components["schemas"]["Landed"] & {
             /**
-             * @description The remarks give the doubts about the landed tasks, and what the worktree holds besides
-             *     their work.
+             * @description The remarks give the doubts about the landed tasks, and whatever else the operator should
+             *     know of the branch.
              */
             remarks: string[];
         };
@@ -2049,7 +2134,7 @@ export interface components {
          * @description Only work that was landed, or has no verdict, is offered to later runs as an example.
          * @enum {string}
          */
-        Verdict: "landed" | "undone" | "discarded" | "unchanged" | "tests-weakened";
+        Verdict: "landed" | "undone" | "discarded" | "unchanged" | "tests-weakened" | "not-pushed";
         /** @description These counts say how many runs have each verdict. */
         Verdicts: {
             /** Format: int32 */
@@ -3346,6 +3431,43 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RemarkedLanding"];
+                };
+            };
+            /** @description A refusal */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    landing: {
+        parameters: {
+            query?: {
+                /** @description The branch gets this name. */
+                branch?: string;
+                /** @description The last commit gets this message. */
+                message?: string;
+            };
+            header?: never;
+            path: {
+                /** @description A task is named by its id, or by a unique start of its id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LandingPreview"];
                 };
             };
             /** @description A refusal */

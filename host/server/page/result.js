@@ -3,12 +3,14 @@
 import { runLink } from "./address.js";
 import { badge, dotted, facts, folded, h, output } from "./dom.js";
 import { count, dollars, duration, headline, shortId, visible, when } from "./format.js";
+import { landedBadge, landedLine } from "./landing.js";
 import { markup } from "./markup.js";
 import { remedyInWords } from "./remedies.js";
 import {
   changedFiles,
   checkBadge,
   fateBadges,
+  hasChanged,
   isOpen,
   proofBadge,
   taskBadge,
@@ -16,7 +18,7 @@ import {
 } from "./status.js";
 
 /** @import {Reach} from "./timeline.js" */
-/** @import {Landed, Obstacle, Task, Turn} from "../page-types/api.js" */
+/** @import {Obstacle, Task, Turn} from "../page-types/api.js" */
 
 /**
  * @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null}} data
@@ -37,20 +39,20 @@ export function result({ turn, earlier, later, waitsFor }) {
       taskBadge(task),
       (hasEnded || task.verified !== null) && checkBadge(task.verified),
       proofBadge(task.proven),
-      hasEnded &&
-        task.changes &&
-        badge(task.changes.files?.length ? "" : "warn", changedFiles(task.changes)),
-      ...fateBadges(task.landed !== null, task.undone, task.discarded),
+      hasEnded && task.changes && badge(hasChanged(task) ? "" : "warn", changedFiles(task.changes)),
+      landedBadge(task.landed),
+      ...fateBadges(task.undone, task.discarded),
       task.landing && badge("busy", "landing"),
     ),
     ...evidence(task),
     warningList([...task.warnings, ...inherited]),
     ignoredFiles(task),
+    commits(task),
     waitsFor && obstacle(waitsFor),
     hasEnded && summary(turn),
     task.result !== null &&
       folded(["Its answer as data"], () => [output(JSON.stringify(task.result, null, 2))]),
-    task.landed && landing(task.landed),
+    task.landed && landedLine(task.landed),
     later &&
       h(
         "p",
@@ -71,6 +73,16 @@ function evidence({ proof }) {
     lists.length > 0 && folded([`Tests: ${counts}`], () => [output(lines.join("\n"))]),
     proof?.reportProblem && h("p", "warn", `Note that ${proof.reportProblem}.`),
   ];
+}
+
+/** @param {Task} task */
+function commits({ changes }) {
+  if (!changes?.hasMoved) return null;
+  const subjects = changes.commits ?? [];
+  if (!subjects.length) return h("p", "warn", "It has moved its branch back to an earlier commit.");
+  return folded([`It has moved its branch by ${count(subjects.length, "commit")}`], () => [
+    output(subjects.join("\n")),
+  ]);
 }
 
 /** Names the changed files that git ignores, which no diff shows. @param {Task} task */
@@ -121,20 +133,6 @@ function obstacle(waitsFor) {
       return h("p", "", `It waits for a free place: ${load}.`);
     }
   }
-}
-
-/** @param {Landed} landed */
-function landing({ branch, commit = "", pushed, pullRequest }) {
-  const isLink = pullRequest?.startsWith("https://");
-  return h(
-    "p",
-    "",
-    "Landed on ",
-    h("code", "", branch),
-    ` at ${shortId(commit)}, ${pushed ? "and pushed" : "not pushed"}. `,
-    pullRequest &&
-      (isLink ? h("a", { href: pullRequest, rel: "noreferrer" }, "Pull request") : pullRequest),
-  );
 }
 
 /** @param {{task: Task, reach: Reach}} data */

@@ -5,6 +5,7 @@ import { address, link, runLink } from "./address.js";
 import { every, get, post } from "./api.js";
 import { badge, dotted, folded, h, newNotice, newOutcome, redrawing, select } from "./dom.js";
 import { count, dollars, headline, placeName, total, when } from "./format.js";
+import { landedBadge } from "./landing.js";
 import { openQuestions, questionCards } from "./questions.js";
 import { may } from "./session.js";
 import {
@@ -146,8 +147,10 @@ function row(entry) {
       status !== "completed" && statusBadge(status, entry.isWaiting),
       (entry.verified !== null || (Boolean(files) && !isRunning)) && checkBadge(entry.verified),
       proofBadge(entry.proven),
-      ...fateBadges(entry.isLanded, entry.isUndone, entry.isDiscarded),
-      files === 0 && !entry.cause && badge("faint", "no file changed"),
+      landedBadge(entry.landed),
+      ...fateBadges(entry.isUndone, entry.isDiscarded),
+      entry.commits > 0 && h("span", "", count(entry.commits, "commit")),
+      files === 0 && !entry.commits && !entry.cause && badge("faint", "no file changed"),
       Boolean(files) &&
         h("span", "", `${count(files ?? 0, "file")} `, lineCounts(entry.added, entry.removed)),
       h(
@@ -163,6 +166,7 @@ function row(entry) {
       ),
     ),
     entry.cause && h("p", "cause", headline(entry.cause, 300)),
+    entry.landed?.refusal && h("p", "cause", entry.landed.refusal),
     warningList(warnings),
   );
 }

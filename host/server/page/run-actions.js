@@ -5,8 +5,8 @@ import { post, postOnce } from "./api.js";
 import { capInput, choice, field, h } from "./dom.js";
 import { draft } from "./drafts.js";
 import { count, shortId, visible } from "./format.js";
+import { landingPreview } from "./landing.js";
 import { may } from "./session.js";
-import { warningList } from "./status.js";
 
 /** @import {Proposal} from "./actions.js" */
 /** @import {Task} from "../page-types/api.js" */
@@ -20,7 +20,7 @@ export function land(task, earlier) {
   const canStayLocal = !task.repo && !task.landed;
   const canPush = !task.landed?.pushed;
   (canStayLocal ? commit : canPush ? push : request).checked = true;
-  const all = [...earlier, task];
+  const rebase = h("input", { type: "checkbox" });
   return {
     title: task.landed ? "Publish this branch?" : "Land these changes?",
     body: [
@@ -31,16 +31,17 @@ export function land(task, earlier) {
       ),
       task.status !== "completed" && h("p", "bad", `The task ended as ${task.status}.`),
       task.verified === false && h("p", "bad", "Its check failed."),
-      warningList(all.flatMap((it) => it.warnings)),
+      landingPreview(task.taskId),
       canStayLocal && choice(commit, "Commit to a branch"),
       canPush && choice(push, "Push the branch"),
       choice(request, "Push it and open a pull request"),
+      choice(rebase, "First move it onto the newest base, and check it there"),
     ],
     verb: task.landed ? "Publish" : "Land",
     async action() {
       const landed = await post("/v1/tasks/{id}/land", {
         path: { id: task.taskId },
-        body: { push: push.checked, pr: request.checked },
+        body: { push: push.checked, pr: request.checked, rebase: rebase.checked },
       });
       return [
         landed.pushed ? "The branch has been pushed." : "The branch is committed.",
@@ -143,9 +144,9 @@ export function discard({ taskId, branch, landed }, thread) {
       h(
         "p",
         "",
-        "This deletes the worktree and the branch ",
+        "This deletes the worktree, and all on the branch ",
         h("code", "", branch),
-        " with all that they hold, the work of follow-ups included. Only the diff stays.",
+        " that has not been landed, the work of follow-ups included. Only the diff stays.",
       ),
       (!landed || thread.some(isUnlanded)) &&
         h(

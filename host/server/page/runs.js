@@ -4,6 +4,7 @@ import { address, keepFilters, link, runLink } from "./address.js";
 import { every, get, news } from "./api.js";
 import { dotted, h, newNotice, redrawing, select } from "./dom.js";
 import { dollars, headline, placeName, shortId, when } from "./format.js";
+import { landedBadge } from "./landing.js";
 import { changedFiles, fateBadges, isOpen, taskBadge } from "./status.js";
 
 /** @import {Task} from "../page-types/api.js" */
@@ -102,7 +103,8 @@ function row(task) {
       "div",
       "row",
       taskBadge(task),
-      ...fateBadges(task.landed !== null, task.undone, task.discarded),
+      landedBadge(task.landed),
+      ...fateBadges(task.undone, task.discarded),
       h(
         "span",
         "faint",

@@ -54,9 +54,11 @@ export const proofBadge = (proven) => proven === true && badge("good", "proven")
 export const isOpen = (task) =>
   ["queued", "running"].includes(task.status) || task.question !== null;
 
-/** @param {boolean} isLanded @param {boolean} isUndone @param {boolean} isDiscarded */
-export const fateBadges = (isLanded, isUndone, isDiscarded) => [
-  isLanded && badge("busy", "landed"),
+/** A change that is only a commit is still a change. @param {Task} task */
+export const hasChanged = ({ changes }) => Boolean(changes?.files?.length || changes?.hasMoved);
+
+/** @param {boolean} isUndone @param {boolean} isDiscarded */
+export const fateBadges = (isUndone, isDiscarded) => [
   isUndone && badge("faint", "undone"),
   isDiscarded && badge("faint", "discarded"),
 ];
@@ -82,5 +84,6 @@ export const lineCounts = (added, removed) =>
 export function changedFiles(changes) {
   if (!changes) return "";
   const files = (changes.files?.length ?? 0) + (changes.omitted ?? 0);
-  return files ? `${count(files, "file")} changed` : "no file changed";
+  if (files) return `${count(files, "file")} changed`;
+  return changes.hasMoved ? "its branch moved" : "no file changed";
 }

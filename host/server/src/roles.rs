@@ -26,6 +26,7 @@ const ROUTES: &[(&str, &str, Role)] = &[
     ("GET", "/v1/tasks/{id}/log", Read),
     ("GET", "/v1/tasks/{id}/changes", Read),
     ("GET", "/v1/tasks/{id}/diff", Read),
+    ("GET", "/v1/tasks/{id}/landing", Read),
     ("GET", "/v1/tasks/{id}/events", Read),
     ("GET", "/v1/tasks/{id}/memory", Read),
     ("GET", "/v1/tasks/{id}/replay", Read),

@@ -51,6 +51,9 @@ pub fn decode(task_id: &str, phase: &str, lease: Option<&str>, json: &[u8]) -> T
     })
 }
 
+/// A state's JSON holds this text while its task waits to be landed.
+pub const LANDING_MARK: &str = r#""isLanding":true"#;
+
 /// Returns each id as a state's JSON has it, quotes included.
 pub fn as_written_in_states(task_ids: &[String]) -> Vec<String> {
     task_ids.iter().map(|id| json!(id).to_string()).collect()

@@ -306,6 +306,8 @@ pub enum Selection {
     /// This selects the tasks whose states hold any of these ids, for whatever reason. It reads
     /// every row.
     Mentioning(Vec<String>),
+    /// This selects the tasks that their host has yet to land. It reads every row.
+    Landing,
 }
 
 /// These counts cover the tasks that have not ended.

@@ -1,12 +1,15 @@
 //! The change is the result: it is recorded, checked, and then landed or undone. All these tests
 //! use real git.
 
+mod branches;
 mod ignored;
 mod interleaved;
 mod judging;
 mod landing;
 mod night;
 mod project;
+mod pull_requests;
+mod remotes;
 mod storage;
 mod truth;
 mod undo;

@@ -50,6 +50,7 @@ fn doctor_checks_the_repository_and_is_silent_about_what_is_not_in_use() {
     world.script(json!([]));
     world.write(".hermes-host.toml", "setup = 'true'\nverify = 'echo Ran 3 tests'");
     world.sign_commits();
+    world.shell("chmod 700 \"$HERMES_HOST_HOME\"");
     let said = world.plain(&["doctor"]).exits(0).stdout;
     holds(
         &said,

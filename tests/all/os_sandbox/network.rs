@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use crate::support::{StandIn, World, holds};
+use crate::support::script::says;
+use crate::support::{Running, StandIn, World, holds, rig};
 
 /// This server stands in for the operator's own proxy, and for every site behind it.
 pub struct Upstream {
@@ -128,4 +129,42 @@ fn a_dev_server_works_inside_where_loopback_is_all_there_is() {
                   curl -fs --retry 200 --retry-delay 1 --retry-connrefused http://localhost:8000/calc.py
                   ! grep -v -e Iface -e ^lo /proc/net/route";
     holds(World::new().inside(script).exits(0).stdout, &["def add"]);
+}
+
+#[test]
+fn a_connection_past_the_limit_is_refused_and_the_limit_is_named() {
+    let (world, listener) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || listener.incoming().collect::<Vec<_>>());
+    world.access(&format!("hosts = ['127.0.0.1:{port}']"));
+    let script = format!(
+        "import socket\nheld = [socket.create_connection(('127.0.0.1', {port})) for _ in range(300)]\nassert held[-1].recv(1) == b''"
+    );
+    world.write("hold.py", &script);
+    holds(world.inside("python3 hold.py").exits(0).stderr, &["allows 256 connections"]);
+}
+
+#[test]
+fn the_model_is_reached_through_the_proxy_and_with_the_authority_that_claude_knows() {
+    let mut world = World::scripted(json!([says("Done.")])).bare();
+    world.shell(
+        "cd ~; openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out site.pem \
+         -addext subjectAltName=DNS:model.test -addext basicConstraints=critical,CA:FALSE",
+    );
+    let model =
+        world.variables.iter().find(|(name, _)| name == "ANTHROPIC_BASE_URL").unwrap().1.clone();
+    let arguments = ["../user/site.pem", "../user/key.pem", model.rsplit(':').next().unwrap()];
+    let mut site = Running::start(world.program(rig("tls_site.py")).args(arguments));
+    let proxy = format!("http://127.0.0.1:{}", site.first_line().trim().split_once(' ').unwrap().1);
+    world.set("ANTHROPIC_BASE_URL", "https://model.test");
+    world.write(
+        "../user/.claude/settings.json",
+        &json!({ "env": { "HTTPS_PROXY": proxy } }).to_string(),
+    );
+
+    let outcome = world.run(&["--no-strict"]).ends("failed");
+    holds(&outcome["summary"], &["NODE_EXTRA_CA_CERTS"]);
+    assert!(world.announced_waits(&outcome).is_empty(), "it was tried again");
+    world.set("NODE_EXTRA_CA_CERTS", world.root.join("user/site.pem").to_str().unwrap());
+    world.run(&["--no-strict"]).ends("completed");
 }

@@ -308,7 +308,7 @@ fn cmake_runs_its_tests_under_address_sanitizer_and_leaves_no_change() {
     world.write("two.c", &source(1));
     let (script, tests) = builds(&world);
     assert_eq!(tests, 1);
-    assert_eq!(world.shell("git status --short | grep -v -e toml -e xml; true"), "");
+    assert_eq!(world.shell("git status --short -- . ':!.hermes-host.toml' ':!*.xml'"), "");
     world.write("two.c", &source(2));
     holds(world.inside(&script).stdout, &["heap-buffer-overflow"]);
 }

@@ -229,8 +229,7 @@ impl Machine<'_> {
             self.state.held_ms += u64::try_from(held).unwrap_or(0);
         }
         // Between two stages, another task's work in the folder would get mixed up with this one's.
-        let is_untouched =
-            self.state.findings.changes.as_ref().is_some_and(|it| it.files.is_empty());
+        let is_untouched = self.state.findings.changes.as_ref().is_some_and(|it| it.is_empty());
         self.state.holds_folder &=
             self.state.run.workflow.is_some() && phase != Phase::Ended && !is_untouched;
         self.state.phase = phase;

@@ -289,8 +289,8 @@ impl TaskState {
         view
     }
 
-    /// Says whether the task is being landed. A host that dies during a landing leaves the mark for
-    /// good, so the mark counts only for a while.
+    /// Says whether the task is being landed. A host that dies during a landing leaves the mark
+    /// until the next `serve` starts, so the mark counts only for a while.
     fn is_landing_now(&self) -> bool {
         let is_recent = |ended: Timestamp| Timestamp::now().duration_since(ended) < LANDING_TIME;
         self.is_landing && self.record.occurred_at.parse().is_ok_and(is_recent)
@@ -304,7 +304,7 @@ impl TaskState {
             Some("no check has passed")
         } else if self.findings.warnings.iter().any(|it| !it.kind.is_for_reviewer()) {
             Some("it has a warning")
-        } else if self.findings.changes.as_ref().is_none_or(|it| it.files.is_empty()) {
+        } else if self.findings.changes.as_ref().is_none_or(|it| it.is_empty()) {
             Some("it has changed nothing")
         } else {
             None

@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::request::is_amount;
-use crate::changes::{LandingWish, Reach};
+use crate::landing::{LandingWish, Reach};
 use crate::parameters::check_label;
 use hermes_util::files::expand_tilde;
 

@@ -12,7 +12,7 @@ use super::arguments;
 use super::request::Task;
 use super::spelling::Spelling;
 use crate::attachment::{Attachment, Encoded};
-use crate::changes::LandingWish;
+use crate::landing::LandingWish;
 use hermes_util::clock::optional_duration;
 #[cfg(feature = "clap")]
 use hermes_util::clock::parse_duration;

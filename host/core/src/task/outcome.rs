@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::changes::{Changes, Landed, Warning};
+use crate::changes::{Changes, Warning};
+use crate::landing::Landed;
 use crate::proof::Proof;
 use crate::reason::{Reason, ReasonCode};
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::attachment::Attachment;
-use crate::changes::Reach;
 use crate::inbox::Sender;
+use crate::landing::Reach;
 use crate::parameters;
 use crate::reason::{Reason, ReasonCode};
 use crate::remedy::Remedy;

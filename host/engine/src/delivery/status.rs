@@ -29,7 +29,7 @@ pub fn describe(event: &Event) -> Option<String> {
             parts.extend(facts(&ended));
             format!("{}: {}", parts.join("; "), ended.summary)
         }
-        Record::Landed(landed) => format!("landed on {}", landed.branch),
+        Record::Landed(landed) => landed.to_string(),
         _ => return None,
     };
     Some(line.trim_end_matches([':', ' ']).into())
@@ -45,10 +45,9 @@ fn facts(ended: &Ended) -> Vec<String> {
     facts.extend(ended.warnings.iter().map(|warning| format!("warning: {}", warning.kind)));
     facts.dedup();
     if let Some(changes) = &ended.changes {
-        facts.push(if changes.files.is_empty() {
-            "no file changed".into()
-        } else {
-            changes.lines(3).join(", ")
+        facts.push(match changes.is_empty() {
+            true => "no file changed".into(),
+            false => [changes.lines(3), changes.commit_lines(3)].concat().join(", "),
         });
     }
     if let (Some(branch), Some(worktree)) = (&ended.branch, &ended.worktree) {

@@ -71,10 +71,15 @@ impl Scheduler {
     pub async fn run(mut self, stop: impl Future<Output = ()>, drain: Duration) {
         let tasks = self.worker.tasks.clone();
         // Recovery may have to wait for the index, so it runs beside the rest.
+        let observer = self.worker.observer.clone();
         let recover = async {
+            tasks.recover_or_warn().await;
+            if let Err(error) = Box::pin(tasks.finish_landings()).await {
+                observer(Progress::Warning(&format!("unfinished landings must wait: {error}")));
+            }
             loop {
-                tasks.recover_or_warn().await;
                 tokio::time::sleep(RECOVER_EVERY).await;
+                tasks.recover_or_warn().await;
             }
         };
         tokio::select! {

@@ -43,7 +43,7 @@ impl Tasks {
         let has_changes = thread
             .iter()
             .filter(|it| it.id == id || !it.record.is_undone)
-            .any(|it| it.record.changes.as_ref().is_some_and(|changes| !changes.files.is_empty()));
+            .any(|it| it.record.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
         // Only the host that has a task's files can look at them.
         let are_files_here = self.placement.other_keeper(&state).await?.is_none();
 
@@ -85,14 +85,14 @@ impl Tasks {
             return false;
         }
         match are_files_here {
-            true => self.landing_origin(thread).is_ok() && self.snapshots(&last.id).is_ok(),
+            true => self.check_landable(last).is_ok(),
             false => last.record.has_spawned,
         }
     }
 
     async fn can_undo(&self, state: &TaskState, are_files_here: bool) -> bool {
         let changes = state.record.changes.as_ref();
-        let has_changes = changes.is_some_and(|it| !it.files.is_empty() || !it.ignored.is_empty());
+        let has_changes = changes.is_some_and(|it| !it.is_empty() || !it.ignored.is_empty());
         has_changes
             && check_undoable(state).is_ok()
             && (!are_files_here || self.snapshots_to_undo(state).await.is_ok())
@@ -118,5 +118,5 @@ fn next_landing_step(task: &TaskView, turns: &[Turn]) -> Option<TaskAction> {
         |turn: &&Turn| turn.task.landed.as_ref().is_some_and(|it| it.branch == landed.branch);
     let is_tip = turns.iter().rfind(is_on_branch)?.task.task_id == task.task_id;
     let step = if landed.pushed { TaskAction::OpenPullRequest } else { TaskAction::Push };
-    (is_tip && landed.pull_request.is_none()).then_some(step)
+    (is_tip && (!landed.pushed || landed.pull_request.is_none())).then_some(step)
 }

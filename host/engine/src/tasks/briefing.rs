@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::{Refusal, Tasks};
 use hermes_core::changes::Warning;
 use hermes_core::history::{TaskRecord, TaskStatus, TaskView};
+use hermes_core::landing::Landed;
 use hermes_core::state::TaskState;
 use hermes_memory::{Listing, Spend};
 use hermes_store::{PluginData, Selection};
@@ -59,7 +60,10 @@ pub struct Entry {
     removed: u64,
     /// The entry stands for this many earlier tasks.
     earlier: usize,
+    /// The tasks have made or brought in this many commits.
+    commits: usize,
     is_landed: bool,
+    landed: Option<Landed>,
     is_undone: bool,
     is_discarded: bool,
 }
@@ -92,7 +96,7 @@ impl Tasks {
             self.dismissals().keys(String::new()).await?.into_iter().collect();
         let parents: HashSet<_> = records.iter().filter_map(|it| it.parent_id.as_ref()).collect();
 
-        let threads = threads(&records, &states, &dismissed);
+        let threads = threads(&records, &states);
         for thread in records.iter().filter_map(|record| threads.get(record.task_id.as_str())) {
             let (task, is_dismissed) = (&thread[0], dismissed.contains(&thread[0].task_id));
             let ended = task.occurred_at.parse().map_or(0, Timestamp::as_millisecond);
@@ -110,7 +114,9 @@ impl Tasks {
             };
             list.push(Entry::new(thread));
         }
-        briefing.review.sort_by_key(|it| it.warnings.is_empty() && it.cause.is_none());
+        briefing
+            .review
+            .sort_by_key(|it| it.warnings.is_empty() && it.cause.is_none() && it.landed.is_none());
         Ok(briefing)
     }
 
@@ -160,7 +166,6 @@ impl Tasks {
 fn threads<'a>(
     records: &'a [TaskRecord],
     states: &'a HashMap<String, TaskState>,
-    dismissed: &HashSet<String>,
 ) -> HashMap<&'a str, Vec<TaskView>> {
     // `heads` maps a task to the follow-up under which it is listed. Follow-ups are newer, so they
     // come first.
@@ -175,7 +180,8 @@ fn threads<'a>(
         {
             heads.entry(&earlier.task_id).or_insert(head);
         }
-        if head == id || (awaits_review(&task) && !dismissed.contains(id)) {
+        // A dismissed task's work is landed with its follow-up all the same.
+        if head == id || awaits_review(&task) {
             threads.entry(head).or_default().push(task);
         }
     }
@@ -183,14 +189,14 @@ fn threads<'a>(
 }
 
 pub(super) fn is_settled(task: &TaskView) -> bool {
-    task.landed.is_some() || task.undone || task.discarded
+    task.landed.as_ref().is_some_and(Landed::is_complete) || task.undone || task.discarded
 }
 
 fn awaits_review(task: &TaskView) -> bool {
     let has_changes =
-        task.changes.as_ref().is_some_and(|it| !it.files.is_empty() || !it.ignored.is_empty());
+        task.changes.as_ref().is_some_and(|it| !it.is_empty() || !it.ignored.is_empty());
     let is_doubtful = task.status == TaskStatus::Completed && !task.warnings.is_empty();
-    (has_changes || is_doubtful) && !is_settled(task)
+    (has_changes || is_doubtful || task.landed.is_some()) && !is_settled(task)
 }
 
 impl Entry {
@@ -219,7 +225,9 @@ impl Entry {
             added: files().map(|file| file.added).sum(),
             removed: files().map(|file| file.removed).sum(),
             earlier: thread.len() - 1,
-            is_landed: task.landed.is_some(),
+            commits: changes.iter().map(|it| it.commits.len()).sum(),
+            is_landed: task.landed.as_ref().is_some_and(Landed::is_complete),
+            landed: task.landed.clone(),
             is_undone: task.undone,
             is_discarded: task.discarded,
         }

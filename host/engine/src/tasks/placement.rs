@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Diff, Refusal, Tasks};
+use super::{Diff, LandOptions, Refusal, Tasks};
 use hermes_config::Config;
-use hermes_core::changes::Reach;
 use hermes_core::state::{Input, TaskState};
 use hermes_git::{Moment, Worktree};
 use hermes_store::{Applied, HeldLock};
@@ -131,8 +130,8 @@ pub enum Work {
     Diff { attempt: Option<u32> },
     Undo,
     Discard,
-    Land(Reach),
-    LandingRemarks,
+    Land(LandOptions),
+    PreviewLanding(LandOptions),
 }
 
 impl dyn Placement {

@@ -148,7 +148,10 @@ impl Tasks {
             let remove = move || match options.unlanded
                 || spent::is_as_recorded(&snapshots, &copy, &tasks)?
             {
-                true => copy.remove(Repository::find(&mirror).ok().as_ref()),
+                true => {
+                    let branch = tasks.first().and_then(|task| task.branch.as_deref());
+                    copy.remove(Repository::find(&mirror).ok().as_ref(), branch)
+                }
                 false => Ok(()),
             };
             _ = off_thread(remove).await;
@@ -166,7 +169,9 @@ impl Tasks {
         let (snapshots, own, own_tasks) =
             (Snapshots::new(&self.config.home), worktree.clone(), tasks.to_vec());
         if !options.unlanded {
-            let judged = off_thread(move || spent::why_keep(&snapshots, &own, &own_tasks)).await;
+            let is_whole = self.has_made(worktree, tasks.first()).await;
+            let judged =
+                off_thread(move || spent::why_keep(&snapshots, &own, &own_tasks, is_whole)).await;
             if let Some(reason) = judged.unwrap_or(Some(spent::UNLANDED.into())) {
                 return Err(Refusal::Conflict(reason));
             }
@@ -179,8 +184,17 @@ impl Tasks {
         });
         match options.dry_run {
             true => Ok(()),
-            false => self.remove_worktree(worktree, &project.await.unwrap_or_default()).await,
+            false => {
+                self.remove_worktree(worktree, &project.await.unwrap_or_default()).await.map(drop)
+            }
         }
+    }
+
+    /// Says whether a task has made the worktree, or made it again after a `prune`.
+    async fn has_made(&self, worktree: &Worktree, task: Option<&TaskRecord>) -> bool {
+        let Some(task) = task else { return false };
+        let parent = self.record(task.parent_id.as_deref().unwrap_or_default()).await;
+        task.task_id == worktree.task_id() || parent.is_ok_and(|parent| parent.is_discarded)
     }
 
     async fn prune_pushed_branches(&self, dry_run: bool) -> Result<Vec<String>> {

@@ -1,5 +1,6 @@
 //! This module lets the operator undo an ended task's changes, or discard their worktree.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
@@ -14,7 +15,7 @@ use hermes_core::history::TaskRecord;
 use hermes_core::record::Record;
 use hermes_core::remedy::Remedy;
 use hermes_core::state::{Input, Phase, TaskState};
-use hermes_git::{Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread};
+use hermes_git::{Checkout, Moment, Repository, Snapshots, TaskSnapshots, Worktree, off_thread};
 use hermes_store::{Selection, overlap};
 use hermes_util::error::Result;
 use hermes_util::text::short_id;
@@ -37,6 +38,9 @@ pub struct Undone {
 pub struct Discarded {
     pub task_id: String,
     pub branch: String,
+    /// A branch stays, with only the landed work, if some has been landed on it.
+    #[serde(default)]
+    pub is_branch_kept: bool,
     pub worktree: String,
     /// The branch was at this commit. Git keeps such a commit for some weeks.
     pub commit: Option<String>,
@@ -56,12 +60,28 @@ impl Tasks {
         let undone = !state.record.is_undone;
         let (from, to) =
             if undone { (Moment::After, Moment::Before) } else { (Moment::Before, Moment::After) };
+        let (project, landed_in) = (state.task.dir.clone(), worktree_of(&state).ok());
+        let landed_in = landed_in.filter(|_| state.record.landed.is_some());
         let restore = move || {
-            let restoration = snapshots.restoration(from, to)?;
+            // A landed branch stays as it is, and only the worktree leaves it.
+            let checkout =
+                landed_in.and_then(|it| Checkout::of(&Repository::find(&project).ok()?, &it));
+            let restoration = match checkout {
+                Some(_) => snapshots.restoration_of_files(from, to)?,
+                None => snapshots.restoration(from, to)?,
+            };
             let remarks = restoration.remarks();
             let files = restoration
                 .carry_out()
                 .context("it is not finished. Mend the cause, and run `undo` again")?;
+            if let Some(checkout) = checkout {
+                let start = snapshots.get(Moment::Before)?.head().map(String::from);
+                let (old, new) =
+                    if undone { (checkout.landed(), start) } else { (start, checkout.landed()) };
+                if let Some(commit) = new.filter(|_| checkout.head() == old) {
+                    checkout.stand_on(&commit)?;
+                }
+            }
             Ok((files, remarks))
         };
         let (files, remarks) =
@@ -82,13 +102,15 @@ impl Tasks {
         let worktree = worktree_of(&state)?;
         self.refuse_if_in_use(&worktree.root).await?;
         let (project, branch) =
-            (state.task.dir.clone(), format!("refs/heads/{}", worktree.branch()));
-        let commit = off_thread(move || Ok(Repository::find(&project)?.commit(&branch))).await;
-        self.remove_worktree(&worktree, &state.task.dir).await?;
+            (state.task.dir.clone(), state.record.branch.clone().unwrap_or_default());
+        let own = branch.clone();
+        let commit = off_thread(move || Ok(Repository::find(&project)?.branch_tip(&own))).await;
+        let is_branch_kept = self.remove_worktree(&worktree, &state.task.dir).await?;
         Ok(Discarded {
             commit: commit.unwrap_or_default(),
             task_id: id.into(),
-            branch: worktree.branch(),
+            branch,
+            is_branch_kept,
             worktree: worktree.root.to_string_lossy().into(),
         })
     }
@@ -134,21 +156,48 @@ impl Tasks {
         }
     }
 
-    /// `project` is a folder of the user's own checkout.
+    /// `project` is a folder of the user's own checkout. Returns whether the branch stays.
     pub(super) async fn remove_worktree(
         &self,
         worktree: &Worktree,
         project: &Path,
-    ) -> Result<(), Refusal> {
-        let removed = worktree.clone().remove_in_turn(&self.config.home, project.into()).await;
-        removed.map_err(|error| cannot("remove the worktree", &error))?;
+    ) -> Result<bool, Refusal> {
+        let (mut branches, mut landed_on, mut resumed_at) =
+            (BTreeSet::new(), BTreeSet::new(), None);
+        for record in self.tasks_in(worktree).await?.into_iter().filter(|it| !it.is_discarded) {
+            let thread = self.thread(&record.task_id).await?;
+            landed_on.extend(thread.iter().filter_map(|it| Some(it.record.landed.clone()?.branch)));
+            let start = thread.last().and_then(|task| task.run.branch_start.clone()?.commit);
+            resumed_at =
+                resumed_at.or(record.branch.clone().zip(start)).filter(|_| record.landed.is_none());
+            branches.extend(record.branch);
+        }
+        let is_branch_kept = !branches.is_disjoint(&landed_on);
+        let (own, project) = (worktree.clone(), project.to_owned());
+        let remove = move || {
+            let Ok(repository) = Repository::find(&project) else { return own.remove(None, None) };
+            let held = Checkout::of(&repository, &own).and_then(|it| it.branch());
+            let unlanded = match branches.is_empty() {
+                true => own.find_branch(&repository),
+                false => branches.difference(&landed_on).next().cloned(),
+            };
+            own.remove(Some(&repository), unlanded.as_deref())?;
+            // What follow-ups have committed since the last landing goes with their worktree.
+            match resumed_at.filter(|(branch, _)| held.as_ref() == Some(branch)) {
+                Some((branch, commit)) => repository.set_branch(&branch, &commit),
+                None => Ok(()),
+            }
+        };
+        let one_at_a_time = self.config.home.wait_for_lock("worktrees").await?;
+        off_thread(remove).await.map_err(|error| cannot("remove the worktree", &error))?;
+        drop(one_at_a_time);
         for record in self.tasks_in(worktree).await? {
             if !record.is_discarded {
                 self.note(self.ended(&record.task_id, "discarded").await?, Record::Discarded)
                     .await?;
             }
         }
-        Ok(())
+        Ok(is_branch_kept)
     }
 
     /// Returns the tasks that have worked in a worktree, oldest first.

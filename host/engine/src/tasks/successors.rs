@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::landing::is_all_on_branch;
 use super::{Refusal, Tasks};
 use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
@@ -24,9 +25,10 @@ impl Tasks {
             Some(_) => !record.is_discarded,
             None => record.worktree.as_ref().is_some_and(|root| Path::new(root).is_dir()),
         };
-        if task.worktree && record.has_spawned && !has_worktree {
+        let is_gone = task.worktree && record.has_spawned && !has_worktree;
+        if is_gone && !is_all_on_branch(&self.thread(id).await?) {
             return Err(Refusal::Barred(
-                "the task's worktree has been removed.".into(),
+                "the task's worktree has been removed, with work that was not landed.".into(),
                 Remedy::Retry,
             ));
         }

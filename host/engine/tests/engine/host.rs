@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::agent::{Agent, Claiming, Turn};
 use crate::project::Project;
-use hermes_core::changes::{Landed, Reach};
 use hermes_core::event::Progress;
+use hermes_core::landing::{Landed, Reach};
 use hermes_core::pattern::{Manifest, Pattern};
 use hermes_core::task::{Outcome, Status, Task};
 use hermes_engine::orchestrator::{Builder, Control, Preview, Services};
@@ -170,7 +170,7 @@ impl Host {
     }
 
     pub async fn land(&self, task: &Outcome) -> Landed {
-        self.tasks().land(&task.task_id, Reach::Commit).await.unwrap()
+        self.tasks().land(&task.task_id, Reach::Commit.into()).await.unwrap().landed
     }
 
     /// Returns whether the task is undone now.

@@ -3,7 +3,7 @@
 use crate::agent::does;
 use crate::host::{Host, as_it_is, changed, in_worktree, landing_after, warnings, worktree};
 use crate::project::holds;
-use hermes_core::changes::Reach;
+use hermes_core::landing::Reach;
 
 #[tokio::test]
 async fn land_leaves_out_what_has_been_undone_and_pushes_whenever_it_is_asked() {
@@ -14,7 +14,8 @@ async fn land_leaves_out_what_has_been_undone_and_pushes_whenever_it_is_asked() 
     host.undo(&first).await;
     let next = host.follow_up(&first).await;
     for _ in 0..2 {
-        let branch = host.tasks().land(&next.task_id, Reach::Push).await.unwrap().branch;
+        let branch =
+            host.tasks().land(&next.task_id, Reach::Push.into()).await.unwrap().landed.branch;
         let script =
             format!("cd ../remote; git diff --name-only main {branch}; git branch -qD {branch}");
         assert_eq!(host.shell(&script), "two\n");
@@ -29,12 +30,11 @@ async fn a_task_lands_without_its_undone_follow_up_and_names_the_edits_that_it_l
     host.land(&next).await;
     host.undo(&next).await;
     host.write(&format!("{}/by-hand", worktree(&first)), "the user's");
-    let commit = host.land(&first).await.commit;
-    let remarks = host.tasks().landing_remarks(&first.task_id).await.unwrap();
+    let landing = host.tasks().land(&first.task_id, Reach::Commit.into()).await.unwrap();
+    let (commit, remarks) = (landing.landed.commit, landing.remarks);
     holds(remarks.concat(), &["not landed: by-hand"]);
     assert_eq!(host.shell(&format!("git diff --name-only main {commit}")), "one\n");
-    let discarded = host.tasks().discard(&first.task_id).await.unwrap();
-    assert_eq!(discarded.commit.unwrap(), host.shell("git rev-parse main").trim());
+    assert!(host.tasks().discard(&first.task_id).await.unwrap().is_branch_kept);
 }
 
 #[tokio::test]

@@ -98,8 +98,8 @@ pub async fn run_errand(tasks: &Tasks, request: &str) -> String {
             }
             Work::Undo => json!(tasks.undo(&id).await?),
             Work::Discard => json!(tasks.discard(&id).await?),
-            Work::Land(reach) => json!(tasks.land(&id, reach).await?),
-            Work::LandingRemarks => json!(tasks.landing_remarks(&id).await?),
+            Work::Land(options) => json!(tasks.land(&id, options).await?),
+            Work::PreviewLanding(options) => json!(tasks.preview_landing(&id, options).await?),
         })
     };
     let reply = match result.await {

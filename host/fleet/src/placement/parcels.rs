@@ -99,6 +99,7 @@ impl AmongHosts {
         let (home, config) = (self.config.home.clone(), self.config.load()?);
         let worktree = Worktree::for_task(&home, &config, name)?;
         let (start, tip) = luggage[luggage.len() - 1].1.commits()?;
+        let held = luggage[luggage.len() - 1].1.branch()?;
         mirror.fetch(&home, Some(&start), &worktree).await?;
         let dir = mirror.dir.clone();
         let (repository, luggage) = off_thread(move || {
@@ -110,7 +111,7 @@ impl AmongHosts {
         let request = CheckoutRequest {
             repository: repository.clone(),
             start: tip,
-            branch: Some(worktree.branch()),
+            branch: held.clone(),
             copy: Vec::new(),
             is_trusted: false,
         };
@@ -131,12 +132,18 @@ impl AmongHosts {
             // been landed since.
             for branch in tasks.iter().filter_map(|task| Some(&task.record.landed.as_ref()?.branch))
             {
-                if let Some(tip) = repository.commit(&format!("refs/heads/{branch}")) {
+                if let Some(tip) =
+                    repository.branch_tip(branch).filter(|_| held.as_ref() != Some(branch))
+                {
                     repository.delete_branch(branch, &tip)?;
                 }
             }
-            if tasks.iter().any(|task| task.record.is_discarded) {
-                worktree.remove(Some(&repository))?;
+            if tasks
+                .iter()
+                .rfind(|task| task.record.has_spawned)
+                .is_some_and(|it| it.record.is_discarded)
+            {
+                worktree.remove(Some(&repository), held.as_deref())?;
             }
             Ok(())
         })

@@ -92,6 +92,10 @@ pub fn select(selection: &Selection, folders: &Folders) -> Statement<'static> {
                  UNION SELECT encode(task_id, 'escape') FROM hermes.outbox))
              ORDER BY position"
         ),
+        Selection::Landing => sql!(
+            "SELECT task_id, phase, lease, state FROM hermes.tasks WHERE strpos(state, $1) > 0 ORDER BY position",
+            columns::LANDING_MARK.to_owned()
+        ),
         Selection::Mentioning(ids) => sql!(
             "SELECT task_id, phase, lease, state FROM hermes.tasks
              WHERE EXISTS (SELECT FROM unnest($1::text[]) id WHERE strpos(state, id) > 0) ORDER BY position",

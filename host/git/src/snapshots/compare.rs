@@ -12,6 +12,7 @@ use super::record::{Change, Modes, Moment, Snapshot};
 use super::vault::{Keeping, LARGEST_TEXT};
 use super::version::{Pair, Pairs, Version};
 use crate::git::{fields, path, path_list};
+use crate::landing::History;
 use crate::repository::{entries, set_entries};
 use hermes_core::changes::{FileChange, FileStatus};
 
@@ -52,6 +53,38 @@ impl TaskSnapshots {
     pub fn differing_files(&self, one: &str, other: &str) -> Result<Vec<PathBuf>> {
         let no_modes = Modes::default();
         Ok(self.tree_pairs((one, &no_modes), (other, &no_modes))?.0.into_keys().collect())
+    }
+
+    pub fn files_of(&self, snapshot: &Snapshot) -> Result<BTreeSet<PathBuf>> {
+        let listed =
+            self.vault.git().run(&["ls-tree", "-r", "-z", "--name-only", &snapshot.tree])?;
+        Ok(fields(&listed).map(path).collect())
+    }
+
+    /// Returns a snapshot as it would be with all that a commit has changed since the snapshot's own
+    /// history left it. A task that merges that commit is not to be judged on those changes.
+    pub fn with_upstream(&self, snapshot: &Snapshot, upstream: &str) -> Result<Snapshot> {
+        let repository = self.repository().context("the folder is in no repository")?;
+        let head = snapshot.head().context("the task started at no commit")?;
+        let fork =
+            History::of(repository).fork_of(head, upstream).context("they share no commit")?;
+        let (git, mut incoming) = (repository.reader(), Pairs::default());
+        let printed = git.run(&["diff-tree", "-r", "-z", "--raw", &fork, upstream])?;
+        for [facts, file] in fields(&printed).collect::<Vec<_>>().as_chunks().0 {
+            let facts = String::from_utf8_lossy(facts);
+            let [_, kind, _, object, _] = facts.split(' ').collect::<Vec<_>>()[..] else {
+                continue;
+            };
+            let mut after = Version::from_git(kind, object, None);
+            if let Some(version) = &mut after {
+                let read =
+                    git.call(&["cat-file", "blob", object]).printing_at_most(LARGEST_TEXT).wait();
+                let Ok(bytes) = read else { continue };
+                version.object = self.vault.identify_bytes(&bytes, Keeping::Content)?;
+            }
+            incoming.0.insert(path(file), Pair { before: None, after });
+        }
+        Ok(Snapshot { tree: self.graft(&snapshot.tree, &incoming)?, ..snapshot.clone() })
     }
 
     /// Returns the patch as `git apply` takes it.

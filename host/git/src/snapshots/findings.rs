@@ -8,14 +8,15 @@ use super::TaskSnapshots;
 use super::record::{Change, Moment, Snapshot, some_of};
 use super::spans::{Author, Scope, Span};
 use crate::git::{named, off_thread};
+use crate::landing::History;
 use hermes_core::changes::{Changes, FileChange, FileStatus, Findings, Warning, WarningKind};
 use hermes_util::text::shell_path;
 
 impl TaskSnapshots {
     /// Takes a snapshot, and says what the task has changed since the first.
     pub fn changes_until(&self, moment: Moment) -> Result<(Changes, Snapshot)> {
-        let now = self.take(moment)?;
-        let files = self.differences(&self.get(Moment::Before)?, &now)?;
+        let (now, start) = (self.take(moment)?, self.get(Moment::Before)?);
+        let files = self.differences(&start, &now)?;
         let ignored = now.change.iter().flat_map(|change| {
             let were_there = change.ignored.0.iter().filter(|(_, pair)| pair.before.is_some());
             were_there.filter(|(file, _)| !change.withheld.contains(file.as_path()))
@@ -27,7 +28,14 @@ impl TaskSnapshots {
         });
         let ignored =
             ignored.chain(disputed.map(|(file, _)| FileChange::new(file, FileStatus::Modified)));
-        let changes = Changes::new(files.into_values()).with_ignored(ignored);
+        let mut changes = Changes::new(files.into_values()).with_ignored(ignored);
+        if let Some((repository, head)) = self.repository().zip(now.head())
+            && start.head() != Some(head)
+        {
+            // The agent may have damaged its repository.
+            let added = History::of(repository).between(head, start.head()).unwrap_or_default();
+            changes = changes.with_commits(added.iter().map(|commit| commit.subject.as_str()));
+        }
         Ok((changes, now))
     }
 

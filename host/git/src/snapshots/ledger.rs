@@ -59,6 +59,7 @@ impl Ledger {
             staged: self.history.staged.clone(),
             are_commits_disputed: self.history.is_disputed,
             lost: self.lost.clone(),
+            others: self.files.others_files().cloned().map(Name).collect(),
             disputed: self.ignored.disputes(true).chain(self.files.disputes(false)).collect(),
             withheld: self.seen.uncovered.iter().filter(is_touched).cloned().collect(),
         }

@@ -69,6 +69,8 @@ pub struct Change {
     pub withheld: BTreeSet<Name>,
     /// These paths could not be recorded, and have been deleted or overwritten.
     pub lost: BTreeSet<Name>,
+    /// Somebody else has changed these files meanwhile.
+    pub others: BTreeSet<Name>,
 }
 
 /// A dispute is about a file that both the task and somebody else have changed, or may have.
@@ -128,6 +130,20 @@ impl Snapshot {
 
     pub fn commit(&self) -> Option<&str> {
         self.position.as_ref()?.tip.as_deref()
+    }
+
+    /// Returns the commit that was checked out, even if that was not on the task's branch.
+    pub fn head(&self) -> Option<&str> {
+        self.position.as_ref()?.head_commit()
+    }
+
+    pub fn is_rebasing(&self) -> bool {
+        self.position.as_ref().is_some_and(|it| it.unfinished.is_rebasing)
+    }
+
+    /// Returns the commits that a merge under way brings in.
+    pub fn merged(&self) -> Vec<String> {
+        self.position.iter().flat_map(|it| it.unfinished.merged()).collect()
     }
 
     pub fn branch(&self) -> Option<&str> {

@@ -40,7 +40,20 @@ impl TaskSnapshots {
     /// Plans to change all that the task changed between the two moments, commits included, and
     /// nothing else. It refuses if that could lose somebody else's work.
     pub fn restoration(&self, from: Moment, to: Moment) -> Result<Restoration> {
-        let (source, target) = (self.get(from)?, self.get(to)?);
+        self.restoration_between((from, self.get(from)?), (to, self.get(to)?))
+    }
+
+    /// Plans the same for the files alone, and leaves HEAD, the branch and the index as they are.
+    pub fn restoration_of_files(&self, from: Moment, to: Moment) -> Result<Restoration> {
+        let end = |moment| anyhow::Ok((moment, Snapshot { position: None, ..self.get(moment)? }));
+        self.restoration_between(end(from)?, end(to)?)
+    }
+
+    fn restoration_between(
+        &self,
+        (from, source): (Moment, Snapshot),
+        (to, target): (Moment, Snapshot),
+    ) -> Result<Restoration> {
         ensure!(
             self.root().exists() || self.vault.git().run(&["ls-tree", &source.tree])?.is_empty(),
             "{} has been moved or deleted since. `diff` still gives the task's changes",

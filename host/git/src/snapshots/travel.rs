@@ -39,7 +39,12 @@ impl Luggage {
     /// was packed.
     pub fn commits(&self) -> Result<(String, String)> {
         let Contents { start, present, .. } = self.contents()?;
-        Ok((start.clone(), present.commit().map_or(start, String::from)))
+        Ok((start.clone(), present.head().map_or(start, String::from)))
+    }
+
+    /// Returns the branch that the worktree had checked out.
+    pub fn branch(&self) -> Result<Option<String>> {
+        Ok(self.contents()?.present.position.and_then(|it| it.head_branch().map(String::from)))
     }
 
     pub fn unload_into(&self, mirror: &Repository) -> Result<()> {
@@ -66,7 +71,9 @@ impl TaskSnapshots {
         let mut wanted = format!("^{start}\n^{start}^{{tree}}\n");
         wanted.extend(landed.and_then(|it| mirror.commit(&it)).map(|commit| commit + "\n"));
         for snapshot in moments.values().chain([&present]) {
-            for object in [snapshot.tree.as_str()].into_iter().chain(snapshot.commit()) {
+            for object in
+                [snapshot.tree.as_str()].into_iter().chain(snapshot.commit()).chain(snapshot.head())
+            {
                 wanted += &format!("{object}\n");
             }
         }

@@ -11,7 +11,7 @@ use crate::project::{Project, shell};
 use hermes_config::{Home, SnapshotLimits};
 use hermes_core::changes::{Changes, Findings, Warning};
 use hermes_git::{
-    Alarm, Author, Moment, Place, Remote, Scope, Snapshots, Span, Step, TaskSnapshots, land,
+    Alarm, Author, Builder, Moment, Place, Remotes, Scope, Snapshots, Span, TaskSnapshots, UsersGit,
 };
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -134,18 +134,21 @@ impl Ended {
 
     /// Lands the task after the ones that it continues, and returns the commit.
     pub fn land(&self, earlier: &[&Self]) -> Result<String> {
-        let commit = |task: &&Self| Step {
-            snapshots: task.snapshots.clone(),
-            message: format!("Land {}", task.id),
-        };
-        let commits: Vec<_> = earlier.iter().chain([&self]).map(commit).collect();
-        let start = commits[0].snapshots.get(Moment::Before)?;
-        land(self.snapshots.repository().unwrap(), BRANCH, start.commit(), &commits, false)
+        let tasks: Vec<_> = earlier.iter().copied().chain([self]).collect();
+        let start = tasks[0].snapshots.get(Moment::Before)?.head().map(String::from);
+        let (repository, users) = (self.snapshots.repository().unwrap(), self.users_git()?);
+        let mut builder = Builder::new(repository, &users, start, Default::default())?;
+        for task in tasks {
+            builder.add(&task.snapshots, format!("Land {}", task.id))?;
+        }
+        Ok(builder.tip.unwrap())
     }
 
     pub fn push(&self, commit: &str) -> Result<()> {
-        let (repository, config) =
-            (self.snapshots.repository().unwrap(), self.snapshots.saved_config());
-        Remote::open(repository, &repository.root, &config, Some("main"))?.push(commit, BRANCH)
+        Remotes::of(&self.users_git()?, Some("main"))?.push(commit, BRANCH, None)
+    }
+
+    fn users_git(&self) -> Result<UsersGit> {
+        UsersGit::open(self.snapshots.repository().unwrap(), Some(&self.snapshots.saved_config()))
     }
 }

@@ -275,7 +275,7 @@ impl Sums {
             Some(Verdict::Discarded) => self.discarded += sign,
             Some(Verdict::Unchanged) => self.unchanged += sign,
             Some(Verdict::TestsWeakened) => self.weakened += sign,
-            None => {}
+            Some(Verdict::NotPushed) | None => {}
         }
         self.nanodollars += sign as f64 * (task.known_cost().unwrap_or(0.0) * 1e9).round();
         self.interventions += sign * i64::from(task.intervention_count);

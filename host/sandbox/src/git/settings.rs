@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::run::records;
 use crate::layout::CRYPT;
-use hermes_git::{CryptKey, Git};
+use hermes_git::{CryptKey, Git, config_entry};
 use hermes_util::files::expand_tilde;
 use hermes_util::url::without_login;
 
@@ -62,10 +62,10 @@ impl Settings {
         let filter = &key.filter;
         for direction in ["clean", "smudge"] {
             let command = format!("{CRYPT} {number}/{direction}");
-            self.text += &entry(&format!("filter.{filter}.{direction}"), &command);
+            self.text += &config_entry(&format!("filter.{filter}.{direction}"), &command);
         }
         // Git has sent a file through the filter before it asks for its text.
-        self.text += &entry(&format!("diff.{filter}.textconv"), "cat");
+        self.text += &config_entry(&format!("diff.{filter}.textconv"), "cat");
     }
 
     fn add(&mut self, key: &str, value: &str) {
@@ -75,7 +75,7 @@ impl Settings {
             None => Some(wanted) == section,
         };
         if WANTED.split_whitespace().any(is_wanted) {
-            self.text += &entry(key, &without_login(value));
+            self.text += &config_entry(key, &without_login(value));
         }
     }
 }
@@ -91,24 +91,10 @@ pub fn harmless_part_of(file: &Path) -> String {
     let mut text = String::from("[core]\n\trepositoryformatversion = 1\n\tbare = false\n");
     for (key, value) in records(&listed).filter_map(|record| record.split_once('\n')) {
         if !key.ends_with(".url") || value.starts_with("https://") {
-            text += &entry(key, value);
+            text += &config_entry(key, value);
         }
     }
     text
-}
-
-/// Writes one setting as it stands in a config file.
-fn entry(key: &str, value: &str) -> String {
-    let (section, rest) = key.split_once('.').unwrap_or_default();
-    let (subsection, name) = match rest.rsplit_once('.') {
-        Some((subsection, name)) => (format!(" {}", quoted(subsection)), name),
-        None => (String::new(), rest),
-    };
-    format!("[{section}{subsection}]\n\t{name} = {}\n", quoted(value))
-}
-
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
 /// The list names whole sections and single keys. A filter is kept so that a commit fails where the

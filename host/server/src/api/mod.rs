@@ -62,6 +62,7 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}/diff", get(review::diff))
         .route("/v1/tasks/{id}/undo", post(review::undo))
         .route("/v1/tasks/{id}/land", post(review::land))
+        .route("/v1/tasks/{id}/landing", get(review::landing))
         .route("/v1/tasks/{id}/discard", post(review::discard))
         .route("/v1/prune", post(review::prune))
         .route("/v1/memory/search", post(memory::search))
@@ -96,7 +97,7 @@ pub fn routes() -> Router<Arc<Api>> {
         actions::deny, submission::retry, reading::questions, host::route, host::about, host::schedules,
         memory::stats, reading::account, reading::replay, memory::forget, memory::search, review::prune,
         memory::lessons, memory::unlearn,
-        host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::discard,
+        host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::landing, review::discard,
         fleet::roster, fleet::drain, fleet::resume,
     ),
     components(schemas(ProblemBody, Note)),

@@ -10,8 +10,11 @@ use utoipa::{IntoParams, ToSchema};
 use super::context::{Reply, Shared, to_its_end};
 use super::request::{Body, Options, TaskId};
 use crate::problem::Problem;
-use hermes_core::changes::{Landed, Reach};
-use hermes_engine::tasks::{Diff, Discarded, PruneOptions, Pruned, Undone};
+use hermes_core::landing::Reach;
+use hermes_engine::tasks::{
+    Diff, Discarded, LandOptions, Landing as RemarkedLanding, LandingPreview, PruneOptions, Pruned,
+    Undone,
+};
 use hermes_util::clock::parse_duration;
 
 #[derive(Deserialize, IntoParams)]
@@ -36,6 +39,21 @@ pub struct Landing {
     push: bool,
     /// Also push the branch and open a pull request.
     pr: bool,
+    /// First move the change onto the base as the remote has it, and check it there.
+    rebase: bool,
+    /// The last commit gets this message.
+    message: Option<String>,
+    /// The branch gets this name.
+    branch: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Wording {
+    /// The last commit gets this message.
+    message: Option<String>,
+    /// The branch gets this name.
+    branch: Option<String>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -57,15 +75,6 @@ pub struct ExactDiff {
     /// This holds the patch's exact bytes, if they are not UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_base64: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RemarkedLanding {
-    #[serde(flatten)]
-    landed: Landed,
-    /// The remarks give the doubts about the landed tasks, and what the worktree holds besides
-    /// their work.
-    remarks: Vec<String>,
 }
 
 /// Show what the task changed
@@ -110,12 +119,20 @@ pub async fn land(
     TaskId(id): TaskId,
     Body(body): Body<Landing>,
 ) -> Reply<Json<RemarkedLanding>> {
-    to_its_end(async move {
-        let landed = api.tasks.land(&id, Reach::new(body.push, body.pr)).await?;
-        let remarks = api.tasks.landing_remarks(&id).await.unwrap_or_default();
-        Reply::Ok(RemarkedLanding { landed, remarks })
-    })
-    .await
+    let Landing { push, pr, rebase, message, branch } = body;
+    let options = LandOptions { rebase, message, branch, ..Reach::new(push, pr).into() };
+    to_its_end(async move { api.tasks.land(&id, options).await }).await
+}
+
+/// Show the commits, files and warnings that a landing would put on its branch
+#[utoipa::path(get, path = "/v1/tasks/{id}/landing", params(TaskId, Wording), responses((status = OK, description = "Success", body = LandingPreview)))]
+pub async fn landing(
+    State(api): Shared,
+    TaskId(id): TaskId,
+    Options(Wording { message, branch }): Options<Wording>,
+) -> Reply<Json<LandingPreview>> {
+    let options = LandOptions { message, branch, ..LandOptions::default() };
+    Ok(Json(api.tasks.preview_landing(&id, options).await?))
 }
 
 /// Remove the task's worktree and branch

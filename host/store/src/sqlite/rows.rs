@@ -225,6 +225,12 @@ pub fn select(db: &Connection, selection: &Selection) -> Result<Vec<TaskState>> 
             [],
             decode,
         ),
+        Selection::Landing => all(
+            db,
+            "SELECT task_id, phase, lease, state FROM tasks WHERE instr(state, ?) ORDER BY position",
+            [columns::LANDING_MARK],
+            decode,
+        ),
         Selection::Mentioning(ids) => all(
             db,
             "SELECT task_id, phase, lease, state FROM tasks

@@ -8,12 +8,14 @@ use parking_lot::Mutex;
 use super::checker::Checker;
 use super::tracker::Tracker;
 use super::weighing::{Circumstances, Weighing, Weight};
+use crate::tasks::HookTrial;
 use hermes_core::checkpoint::{CheckFailure, FinishNotes};
 use hermes_core::plan::CheckMode;
 use hermes_core::proof::{Proof, TestDifferences};
 use hermes_core::schema::ResultSchema;
 use hermes_core::supervisor::Check;
 use hermes_git::{Moment, Snapshot, TaskSnapshots, off_thread};
+use hermes_sandbox::Sandbox;
 use hermes_verdict::{CheckRun, OldTests, Showing};
 
 pub struct Evidence {
@@ -26,6 +28,9 @@ pub struct Evidence {
     pub check_mode: CheckMode,
     pub schema: Option<Arc<ResultSchema>>,
     pub last_words: Mutex<String>,
+    /// A task that is to be landed by itself must get past these hooks.
+    pub hooks: Option<HookTrial>,
+    pub sandbox: Option<Sandbox>,
     pub circumstances: Circumstances,
     pub notes: Mutex<FinishNotes>,
 }
@@ -37,10 +42,28 @@ impl Evidence {
         if verified.is_some() {
             self.notes.lock().checked = verified;
         }
+        if matches!(check, Check::Passed)
+            && verified == Some(true)
+            && let Some(objection) = self.objection_of_hooks().await
+        {
+            return (Check::Reminder(format!("{objection}\n{MEND_FOR_HOOKS}")), verified);
+        }
         match (check, &self.schema) {
             (Check::Passed, Some(schema)) => (self.judge_answer(schema.clone()).await, verified),
             (check, _) => (check, verified),
         }
+    }
+
+    /// The agent is sent back for the hooks only once.
+    async fn objection_of_hooks(&self) -> Option<String> {
+        let (hooks, snapshots) = self.hooks.as_ref().zip(self.snapshots.as_ref())?;
+        if self.notes.lock().was_asked_about_hooks {
+            return None;
+        }
+        let (task, words) = (&self.circumstances.task_text, self.last_words.lock().clone());
+        let objection = Box::pin(hooks.objection(snapshots, task, &words)).await?;
+        self.notes.lock().was_asked_about_hooks = true;
+        Some(objection)
     }
 
     async fn judge_answer(&self, schema: Arc<ResultSchema>) -> Check {
@@ -75,6 +98,7 @@ impl Evidence {
         }
         if self.expects_changes
             && is_unchanged
+            && !self.sandbox.as_ref().is_some_and(Sandbox::has_used_git)
             && !std::mem::replace(&mut self.notes.lock().was_asked_for_changes, true)
         {
             return (Check::Reminder(NO_CHANGE.into()), None);
@@ -82,10 +106,11 @@ impl Evidence {
         let Some(checker) = &self.checker else { return (Check::Passed, None) };
         let first_key = self.notes.lock().first_check.clone();
         let before = first_key.as_deref().and_then(|key| checker.kept.get(key));
+        let first = first_key.as_deref().zip(before.as_ref());
         let last_look = finish.map(|(_, now)| now.taken_at);
         let run = checker.check_finish(&self.tracker, last_look, before.as_ref()).await;
         self.notes.lock().start_verdict(run.failure.clone(), run.report_problem.clone());
-        let check = match (self.weigh(checker, &run, first_key.as_deref()).await, &run.failure) {
+        let check = match (self.weigh(checker, &run, first).await, &run.failure) {
             (Some(Weight::Accepted(old_tests, showing, tests)), _) => {
                 self.accept(checker, old_tests, showing, tests)
             }
@@ -104,13 +129,12 @@ impl Evidence {
         &self,
         checker: &Checker,
         run: &CheckRun,
-        first_key: Option<&str>,
+        first: Option<(&str, &CheckRun)>,
     ) -> Option<Weight> {
         let snapshots =
             self.snapshots.as_ref().filter(|_| run.has_passed() || run.report.is_some())?;
         let (circumstances, expects_proof) = (&self.circumstances, self.notes.lock().expects_proof);
-        let weighing =
-            Weighing { checker, snapshots, circumstances, run, first_key, expects_proof };
+        let weighing = Weighing { checker, snapshots, circumstances, run, first, expects_proof };
         let weight = weighing.weigh().await;
         self.notes.lock().untried_tests = weight.as_ref().err().map(|error| format!("{error:#}"));
         weight.ok()
@@ -193,3 +217,5 @@ const OWN_FAILURES: &str = "Other tests failed before you started. These failure
 const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \
     question, so make the change that seems right. If none is needed, say why, and finish again.";
 const ANSWER_AGAIN: &str = "Give the whole answer again, in a ```json block, and do nothing else.";
+const MEND_FOR_HOOKS: &str = "Your work cannot be committed like this. Mend the files, or the message \
+    in your ```commit block, and finish again with that block.";

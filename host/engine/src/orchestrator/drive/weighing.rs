@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 
 use super::checker::Checker;
 use super::copies::Copies;
+use super::verify::Verify;
 use hermes_config::PathGlobs;
 use hermes_core::proof::TestDifferences;
 use hermes_git::{Content, Moment, Snapshot, TaskSnapshots, off_thread};
@@ -20,6 +21,8 @@ pub struct Circumstances {
     pub test_globs: PathGlobs,
     /// These are the snapshots of the tasks that this one continues, oldest first.
     pub earlier: Vec<TaskSnapshots>,
+    /// A follow-up may merge these commits, or rebase onto them.
+    pub upstreams: Vec<String>,
 }
 
 pub struct Weighing<'a> {
@@ -28,7 +31,8 @@ pub struct Weighing<'a> {
     pub circumstances: &'a Circumstances,
     /// This is the check's run on the task's own files.
     pub run: &'a CheckRun,
-    pub first_key: Option<&'a str>,
+    /// The check's run from before the task is kept under this key.
+    pub first: Option<(&'a str, &'a CheckRun)>,
     pub expects_proof: bool,
 }
 
@@ -41,9 +45,11 @@ pub enum Weight {
 impl Weighing<'_> {
     pub async fn weigh(&self) -> Result<Weight> {
         let present = self.checker.present_key().await.context("the folder was not recorded")?;
-        let start = self.snapshots.get(Moment::Before)?;
+        let found = self.snapshots.get(Moment::Before)?;
+        let start = self.with_what_came_in(found.clone()).await?;
         let (change, added) = self.change_since(&start, None).await?;
-        let copies = Copies { first_key: self.first_key, ..self.copies(&present, &start, added) };
+        let first_key = self.first.map(|(key, _)| key).filter(|_| start.tree == found.tree);
+        let copies = Copies { first_key, ..self.copies(&present, &start, added) };
         let judge = Judge { change: &change, accepted: self.run, bench: &copies };
         let before = match self.run.report.is_some() {
             true => judge.before().await?,
@@ -56,23 +62,38 @@ impl Weighing<'_> {
             return Ok(Weight::Failing(own, tests));
         }
 
-        let mut old_tests = judge.old_tests().await?;
-        if !matches!(old_tests, OldTests::Weakened { .. }) {
-            old_tests = self.weakened_since_a_stage(&present, &start).await?.unwrap_or(old_tests);
+        let old_tests = match judge.old_tests().await? {
+            weakened @ OldTests::Weakened { .. } => weakened,
+            sound => self.weakened_since_a_stage(&present, &found).await?.unwrap_or(sound),
+        };
+        if matches!(old_tests, OldTests::Weakened { .. }) {
+            let showing = Showing::Hollow("weakened tests show nothing".into());
+            return Ok(Weight::Accepted(old_tests, showing, tests));
         }
         let work = if self.expects_proof { "the fix" } else { "the change" };
-        let mut showing = match old_tests {
-            OldTests::Weakened { .. } => Showing::Hollow("weakened tests show nothing".into()),
-            _ => judge.proof(old_tests == OldTests::Hold, work).await?,
-        };
-        if self.expects_proof
-            && !matches!(showing, Showing::Proven(_))
-            && !matches!(old_tests, OldTests::Weakened { .. })
-            && let Some(proven) = self.proof_of_thread(&present, work).await?
-        {
-            showing = proven;
+        let mut showing = judge.proof(old_tests == OldTests::Hold, work).await?;
+        if self.expects_proof && !matches!(showing, Showing::Proven(_)) {
+            showing = self.proof_of_thread(&present, work).await?.unwrap_or(showing);
         }
         Ok(Weight::Accepted(old_tests, showing, tests))
+    }
+
+    /// Adds to the start what the agent has merged in, which is other people's work.
+    async fn with_what_came_in(&self, mut start: Snapshot) -> Result<Snapshot> {
+        for upstream in self.circumstances.upstreams.clone() {
+            // Until the sandbox closes, only git inside knows the agent's commits.
+            let has = |tip: &str| format!("git merge-base --is-ancestor {upstream} {tip}");
+            let old = start.head().unwrap_or("HEAD");
+            let question =
+                format!("! {} && {{ {} || {}; }}", has(old), has("HEAD"), has("MERGE_HEAD"));
+            let Verify { dir, limit, launcher, .. } = &self.checker.verify;
+            if Verify::new("question", &question, dir, *limit, launcher).check().await.has_passed()
+            {
+                let snapshots = self.snapshots.clone();
+                start = off_thread(move || snapshots.with_upstream(&start, &upstream)).await?;
+            }
+        }
+        Ok(start)
     }
 
     /// A test that an earlier stage wrote holds the later ones.
@@ -125,7 +146,7 @@ impl Weighing<'_> {
     ) -> Result<(Change, BTreeSet<PathBuf>)> {
         let (snapshots, old, own) =
             (self.snapshots.clone(), old.clone(), self.circumstances.clone());
-        let first = self.first_key.and_then(|key| self.checker.kept.get(key)?.report);
+        let first = self.first.and_then(|(_, run)| run.report.clone());
         let reports: Vec<Report> = self.run.report.clone().into_iter().chain(first).collect();
         let (verify, root) = (&self.checker.verify, self.snapshots.root());
         let command = verify.command.replace(&format!("{}/", verify.dir.display()), "./");

@@ -107,7 +107,7 @@ async fn remove_unused_worktree(stage: &StageRun<'_>) -> anyhow::Result<()> {
     if !worktree.root.exists() {
         return Ok(());
     }
-    worktree.remove_in_turn(home, project).await
+    worktree.remove_in_turn(home, project, Some(stage.new_branch())).await
 }
 
 /// This part of the whole budget must be free for a task that makes do with what is left.

@@ -67,6 +67,7 @@ async fn check_if_due(
             expects_changes: false,
             check_mode: CheckMode::Once,
             schema: None,
+            hooks: None,
             ..opened.evidence(stage, checkpoint, &launcher)
         };
         let judged = tokio::select! {
@@ -104,7 +105,7 @@ async fn needs_check(opened: &Opened) -> bool {
         return opened.commands.check.is_some();
     };
     let changes = off_thread(move || snapshots.changes_until(Moment::Latest)).await;
-    !changes.is_ok_and(|(changes, _)| changes.files.is_empty())
+    !changes.is_ok_and(|(changes, _)| changes.is_empty())
 }
 
 /// A command in the background may go on writing after the check has passed.
@@ -138,9 +139,11 @@ async fn weigh_evidence(
     ending: Ending,
 ) -> Ending {
     let mut findings = last_snapshot(stage, opened).await;
-    // One stage may have had nothing to add to the work of the others.
-    let has_other_work = checkpoint.workflow.is_some()
-        && findings.changes.as_ref().is_some_and(|it| !it.files.is_empty());
+    // One stage may have had nothing to add to the work of the others, and commits come out of the
+    // sandbox only after the finish.
+    let has_other_work = findings.changes.as_ref().is_some_and(|changes| {
+        changes.has_moved || (checkpoint.workflow.is_some() && !changes.is_empty())
+    });
     let mut doubts = Vec::new();
     if ending.status == Status::Completed {
         doubts = checkpoint.finish.doubts(checkpoint.finish.lacks_changes && !has_other_work);
@@ -149,7 +152,7 @@ async fn weigh_evidence(
             doubts.append(&mut findings.warnings);
         }
         findings.warnings.extend(checkpoint.finish.tests_unchecked());
-        if findings.changes.as_ref().is_none_or(|it| !it.files.is_empty()) {
+        if findings.changes.as_ref().is_none_or(|it| !it.is_empty()) {
             let skipped = opened.commands.skipped_check.as_ref();
             findings.warnings.extend(skipped.map(|why| Warning::new(WarningKind::Unchecked, why)));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use tempfile::TempDir;
 
@@ -13,18 +14,21 @@ use super::site::{self, Site};
 use super::{NoStart, Opened, Planned, StageRun, escalation, skill};
 use crate::orchestrator::drive::Tracker;
 use crate::orchestrator::plan::Terms;
+use crate::tasks::{HookTrial, ask_for_message};
+use crate::workbench::Order;
 use hermes_agents::{DescribeChanges, RunSpec, Session, scratch_folder};
 use hermes_core::event::Progress;
 use hermes_core::note::Note;
-use hermes_core::plan::CheckMode;
+use hermes_core::plan::{CheckMode, Plan};
 use hermes_core::reason::ReasonCode;
 use hermes_core::record::Spawned;
 use hermes_core::state::{RunStep, Spawn};
 use hermes_core::tools::{has_shell, tool_names};
 use hermes_core::workflow::WorkflowMemory;
 use hermes_gate::Gate;
-use hermes_git::{Moment, TaskSnapshots, Worktree, off_thread};
+use hermes_git::{History, Moment, Repository, TaskSnapshots, off_thread};
 use hermes_sandbox::launch::Launcher;
+use hermes_wasm::Plugin;
 
 pub async fn open(
     stage: &StageRun<'_>,
@@ -58,6 +62,15 @@ pub async fn open(
     let snapshots = site::first_snapshot(stage, &site, is_judged).await?;
     let checker = commands.checker(stage, &site, snapshots.clone(), scratch.path());
     let mut checkpoint = stage.state.run.clone();
+    if let Some(resumed) = &site.resumed {
+        checkpoint.branch_start = Some(resumed.start.clone());
+        if !resumed.news.is_empty() {
+            messages.tell(&format!("\n\nSupervisor: {}", resumed.news.join(" ")));
+        }
+    }
+    if may_change_files(plan, &admitted.terms) {
+        messages.system_prompt += &ask_for_commit_message(snapshots.clone()).await;
+    }
     checkpoint.finish.expects_proof |= plan.expects_proof();
     let is_checked = plan.check_mode() != CheckMode::None;
     if (is_checked || planned.workflow.is_some())
@@ -92,6 +105,7 @@ pub async fn open(
     checkpoint.workflow = planned.workflow.map(|it| WorkflowMemory { has_begun: true, ..it });
     checkpoint.project = Some(site.project.text.clone());
 
+    let hooks = hook_trial(stage, &planned.plugin, &site).await;
     let opened = Opened {
         gate: Arc::new(gate(stage, &admitted.terms, &site, &spec, snapshots.as_ref())?),
         plugin: planned.plugin,
@@ -104,6 +118,7 @@ pub async fn open(
         site,
         commands,
         checker,
+        hooks,
         earlier: site::earlier_snapshots(stage).await,
         snapshots,
         start,
@@ -117,6 +132,23 @@ pub async fn open(
     stage.recorder.step(RunStep::Spawn(spawn(stage, &opened, admitted.runner_name))).await?;
     stage.worker.planner.fill_vectors(&stage.config);
     Ok(opened)
+}
+
+/// An answer that must fit a schema has no room for anything else.
+fn may_change_files(plan: &Plan, terms: &Terms) -> bool {
+    let can_edit = tool_names(&terms.tools).iter().any(|tool| tool == "Edit" || tool == "Write");
+    can_edit && matches!(plan.result_schema(), Ok(None))
+}
+
+/// Returns nothing for a folder that is in no repository.
+async fn ask_for_commit_message(snapshots: Option<TaskSnapshots>) -> String {
+    let ask = move || {
+        let snapshots = snapshots.context("there are no snapshots")?;
+        let history = History::of(snapshots.repository().context("there is no repository")?);
+        let subjects = snapshots.get(Moment::Before)?.head().map(|it| history.recent_subjects(it));
+        Ok(ask_for_message(&subjects.unwrap_or_default()))
+    };
+    off_thread(ask).await.unwrap_or_default()
 }
 
 fn spec(
@@ -150,6 +182,21 @@ fn spec(
         describe_changes: snapshots.map(|it| Arc::new(ChangeList(it)) as _),
         launcher,
     }
+}
+
+/// Only a task that is to be landed by itself has to hear of the hooks.
+async fn hook_trial(stage: &StageRun<'_>, plugin: &Plugin, site: &Site) -> Option<HookTrial> {
+    let dir = stage.state.task.land.map(|_| stage.state.task.dir.clone())?;
+    let repository = off_thread(move || Repository::find(&dir)).await.ok()?;
+    let order = Order {
+        project: site.project.clone(),
+        is_trusted: stage.is_trusted(),
+        added_pattern: plugin.is_added().then(|| plugin.name.clone()),
+        hosts: plugin.grant().hosts,
+        ..Order::plain(repository, String::new(), &stage.config)
+    };
+    let branch = site.branch.clone().unwrap_or_else(|| stage.new_branch());
+    Some(HookTrial { workshop: stage.worker.tasks.workshop.clone(), order, branch })
 }
 
 fn gate(
@@ -237,7 +284,7 @@ fn spawn(stage: &StageRun<'_>, opened: &Opened, runner: String) -> Spawn {
             loop_threshold: prepared.loop_threshold,
             recalled: prepared.past.iter().map(|hit| hit.task_id.clone()).collect(),
             worktree: site.worktree.as_ref().map(|it| it.root.to_string_lossy().into()),
-            branch: site.worktree.as_ref().map(Worktree::branch),
+            branch: site.branch.clone(),
         },
     }
 }

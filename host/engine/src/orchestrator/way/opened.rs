@@ -10,6 +10,7 @@ use super::{StageRun, sandbox};
 use crate::orchestrator::drive::{Checker, Circumstances, Evidence, Tracker, Verify};
 use crate::orchestrator::folder_view::FolderView;
 use crate::orchestrator::plan::Prepared;
+use crate::tasks::HookTrial;
 use hermes_agents::{RunSpec, Runner};
 use hermes_core::checkpoint::Checkpoint;
 use hermes_core::pattern::Brief;
@@ -32,6 +33,7 @@ pub struct Opened {
     pub site: Site,
     pub commands: Commands,
     pub checker: Option<Checker>,
+    pub hooks: Option<HookTrial>,
     /// These are the snapshots of the tasks that this one continues, oldest first.
     pub earlier: Vec<TaskSnapshots>,
     pub gate: Arc<Gate>,
@@ -64,10 +66,19 @@ impl Opened {
             // The plan has been validated.
             schema: plan.result_schema().ok().flatten().map(Arc::new),
             last_words: Default::default(),
+            hooks: self.hooks.clone(),
+            sandbox: launcher.sandbox.clone(),
             circumstances: Circumstances {
                 task_text: stage.state.task.text.clone(),
                 test_globs: self.site.project.tests.clone(),
                 earlier: self.earlier.clone(),
+                upstreams: checkpoint
+                    .branch_start
+                    .iter()
+                    .flat_map(|it| [&it.base, &it.on_remote])
+                    .flatten()
+                    .cloned()
+                    .collect(),
             },
             notes: checkpoint.finish.clone().into(),
         }

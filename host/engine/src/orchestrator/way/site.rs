@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{NoStart, StageRun};
+use crate::tasks::Resumed;
 use hermes_config::{PROJECT_FILE, ProjectConfig};
 use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::event::Progress;
@@ -27,8 +28,12 @@ pub struct Site {
     pub reach: PathBuf,
     pub worktree: Option<Worktree>,
     pub project: ProjectConfig,
-    /// The worktree has come from another host, without what its set-up made.
+    /// A worktree has this branch.
+    pub branch: Option<String>,
+    /// The worktree is new on this host, or at another commit, so its set-up may be out of date.
     pub has_moved: bool,
+    /// A follow-up has found this of its branch and its base.
+    pub resumed: Option<Resumed>,
 }
 
 impl Site {
@@ -60,7 +65,16 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
         let (own, home) = (dir.clone(), stage.worker.config.home.clone());
         let reach = blocking(move || Ok(reach_of(&own, home.root()))).await?;
         let (root, dir) = (own_root.into(), dir.clone());
-        return Ok(Site { root, dir, reach, worktree: None, project, has_moved: false });
+        return Ok(Site {
+            root,
+            dir,
+            reach,
+            worktree: None,
+            project,
+            branch: None,
+            has_moved: false,
+            resumed: None,
+        });
     }
     let cannot = |error: anyhow::Error| {
         let cause = format!("Cannot give the task its worktree: {error:#}.");
@@ -70,55 +84,104 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
     let placement = &stage.worker.tasks.placement;
     let has_moved =
         has_had_one && placement.take_over(stage.state.clone()).await.map_err(Error::from)?;
-    let worktree = worktree(stage, &project).await.map_err(cannot)?;
+    let (worktree, branch, resumed) = worktree(stage, &project).await.map_err(cannot)?;
+    let has_moved = has_moved || resumed.as_ref().is_some_and(|it| it.has_moved);
+    stage.recorder.report(RunStep::Worktree {
+        root: worktree.root.to_string_lossy().into(),
+        branch: branch.clone(),
+    });
     let own = worktree.clone();
     let project = match mirror(stage) {
         Some(mirror) => off_thread(move || mirror.project(&own)).await.map_err(cannot)?,
         None => project,
     };
     let (root, dir) = (worktree.root.clone(), worktree.twin_of(dir).map_err(cannot)?);
-    Ok(Site { reach: root.clone(), root, dir, worktree: Some(worktree), project, has_moved })
+    Ok(Site {
+        reach: root.clone(),
+        root,
+        dir,
+        worktree: Some(worktree),
+        project,
+        branch: Some(branch),
+        has_moved,
+        resumed,
+    })
 }
 
-async fn worktree(stage: &StageRun<'_>, project: &ProjectConfig) -> anyhow::Result<Worktree> {
-    let (task, home) = (&stage.state.task, &stage.worker.config.home);
-    let inherited = task.continuation.as_ref().and_then(|it| it.worktree.clone());
-    let own = stage.state.record.worktree.clone().filter(|_| stage.is_resuming());
-    let earlier = own.or(inherited).and_then(Worktree::at);
-    let worktree = match earlier.clone() {
-        Some(worktree) => worktree,
-        None => Worktree::for_task(home, &stage.config, &stage.state.id)?,
-    };
-    if earlier.is_none() {
+/// Returns the task's worktree and its branch, and what a follow-up has found there.
+async fn worktree(
+    stage: &StageRun<'_>,
+    project: &ProjectConfig,
+) -> anyhow::Result<(Worktree, String, Option<Resumed>)> {
+    let (task, record) = (&stage.state.task, &stage.state.record);
+    if let Some(own) =
+        record.worktree.clone().filter(|_| stage.is_resuming()).and_then(Worktree::at)
+    {
+        return Ok((own, record.branch.clone().unwrap_or_else(|| stage.new_branch()), None));
+    }
+    let inherited = task
+        .continuation
+        .as_ref()
+        .and_then(|it| Some((&it.task_id, Worktree::at(it.worktree.clone()?)?)));
+    let Some((earlier, worktree)) = inherited else {
+        let worktree =
+            Worktree::for_task(&stage.worker.config.home, &stage.config, &stage.state.id)?;
         let start = start_of(stage, &worktree).await?;
         let dir = task.dir.clone();
-        let (repository, is_dirty) = off_thread(move || {
-            let repository = Repository::find(&dir)?;
-            let is_dirty = repository.has_uncommitted_edits()?;
-            Ok((repository, is_dirty))
-        })
-        .await?;
-        if is_dirty {
+        if off_thread(move || Repository::find(&dir)?.has_uncommitted_edits()).await? {
             let note = format!(
                 "the worktree starts at {}; your uncommitted edits are left behind",
                 short_id(&start)
             );
             stage.recorder.show(Progress::Note(&note));
         }
-        let request = CheckoutRequest {
-            repository,
-            start,
-            branch: Some(worktree.branch()),
-            copy: project.copy.clone(),
-            is_trusted: stage.is_trusted(),
-        };
-        for remark in worktree.create(home, &stage.launcher, request).await? {
-            stage.recorder.show(Progress::Warning(&remark));
-        }
+        create(stage, &worktree, project, start, Some(stage.new_branch())).await?;
+        return Ok((worktree, stage.new_branch(), None));
+    };
+    if mirror(stage).is_some() && !worktree.root.exists() {
+        start_of(stage, &worktree).await?;
     }
-    let (root, branch) = (worktree.root.to_string_lossy().into(), worktree.branch());
-    stage.recorder.report(RunStep::Worktree { root, branch });
-    Ok(worktree)
+    let resumed = Box::pin(stage.worker.tasks.resume_branch(earlier, &worktree)).await?;
+    resumed.warnings.iter().for_each(|warning| stage.recorder.show(Progress::Warning(warning)));
+    if let Some(start) = resumed.rebuild_at.clone() {
+        stage
+            .recorder
+            .show(Progress::Note(&format!("making the worktree again, at {}", short_id(&start))));
+        create(stage, &worktree, project, start, resumed.branch.clone()).await?;
+    }
+    let (own, dir) = (worktree.clone(), task.dir.clone());
+    let found = off_thread(move || Ok(own.find_branch(&Repository::find(&dir)?)));
+    let branch = match resumed.branch.clone() {
+        Some(branch) => branch,
+        None => found.await?.unwrap_or_else(|| stage.new_branch()),
+    };
+    Ok((worktree, branch, Some(resumed)))
+}
+
+async fn create(
+    stage: &StageRun<'_>,
+    worktree: &Worktree,
+    project: &ProjectConfig,
+    start: String,
+    branch: Option<String>,
+) -> anyhow::Result<()> {
+    let (dir, copy, is_trusted) =
+        (stage.state.task.dir.clone(), project.copy.clone(), stage.is_trusted());
+    let is_follow_up = stage.state.task.continuation.is_some();
+    let request = off_thread(move || {
+        let repository = Repository::find(&dir)?;
+        // The user may have checked a landed branch out.
+        let is_taken =
+            |name: &String| is_follow_up && repository.is_checked_out(name).unwrap_or(true);
+        let branch = branch.filter(|name| !is_taken(name));
+        Ok(CheckoutRequest { repository, start, branch, copy, is_trusted })
+    });
+    for remark in
+        worktree.create(&stage.worker.config.home, &stage.launcher, request.await?).await?
+    {
+        stage.recorder.show(Progress::Warning(&remark));
+    }
+    Ok(())
 }
 
 fn mirror(stage: &StageRun<'_>) -> Option<Mirror> {

@@ -7,6 +7,7 @@ use super::sandbox::SandboxSlot;
 use crate::orchestrator::operator::Operator;
 use crate::orchestrator::recorder::Recorder;
 use crate::orchestrator::{Control, Worker};
+use crate::tasks::branch_name;
 use hermes_config::Config;
 use hermes_core::approver::{Answer, BY_GRANT};
 use hermes_core::pattern::Brief;
@@ -75,6 +76,11 @@ impl<'a> StageRun<'a> {
         let task = &self.state.task;
         Brief::for_runner(&self.state.id, &task.text, self.first_runner())
             .with_parameters(&task.params)
+    }
+
+    /// Returns the name of the branch that a new worktree gets.
+    pub(super) fn new_branch(&self) -> String {
+        branch_name(&self.worker.config.redactor.text(&self.state.task.text), &self.state.id)
     }
 
     pub(super) fn is_strict(&self) -> bool {

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::git::{Git, fields, path, path_list};
-use super::land::tree_with_changes;
-use super::snapshots::{Moment, Replica, TaskSnapshots};
+use super::tree::tree_with_changes;
+use crate::git::{Git, fields, path, path_list};
+use crate::snapshots::{Moment, Replica, TaskSnapshots};
 use hermes_config::PROJECT_FILE;
 use hermes_util::tree::copy_tree;
 
@@ -28,9 +28,19 @@ impl Leftovers {
         let repository = task.repository().context("the folder is in no repository")?;
         let git = repository.git()?;
         let first = earlier.first().unwrap_or(task).get(Moment::Before)?;
-        let mut tree = first.commit().map(String::from);
-        for snapshots in earlier.iter().chain([task]) {
-            tree = tree_with_changes(&git, tree.as_deref(), snapshots)?.or(tree);
+        let mut tree = first.head().map(String::from);
+        // A worktree's commits are landed as they are, so only what is uncommitted can stay behind.
+        let start = task.get(Moment::Before)?;
+        let is_landed_as_it_is = |earlier: &TaskSnapshots| {
+            task.is_of_worktree()
+                && earlier.get(Moment::After).is_ok_and(|it| it.head() != start.head())
+        };
+        let committed = earlier.iter().rposition(is_landed_as_it_is).map_or(0, |last| last + 1);
+        if committed > 0 {
+            tree = start.head().map(String::from);
+        }
+        for snapshots in earlier[committed..].iter().chain([task]) {
+            tree = tree_with_changes(&git, tree.as_deref(), snapshots, Moment::After)?.or(tree);
         }
         let scratch = tempfile::tempdir()?;
         let (users, own) = (repository.git_dir.join("index"), scratch.path().join("index"));

@@ -1,12 +1,14 @@
 //! Lands a task that has asked to be landed, if it has earned that.
 
-use super::{Refusal, Tasks};
-use hermes_core::changes::{Landed, Reach};
+use super::LandOptions;
+use crate::tasks::{Refusal, Tasks};
 use hermes_core::event::Progress;
 use hermes_core::history::TaskRecord;
+use hermes_core::landing::{Landed, Reach};
 use hermes_core::note::Note;
 use hermes_core::state::{Input, TaskState};
-use hermes_store::Line;
+use hermes_store::{Line, Selection};
+use hermes_util::error::Result;
 use hermes_util::text::short_id;
 
 impl Tasks {
@@ -33,11 +35,28 @@ impl Tasks {
         if state.is_landing {
             _ = self.apply(&state.id, Input::LandingTried).await;
         }
-        tried.ok()
+        // A push that was refused has still made a branch.
+        self.store.task(&state.id).await.ok().flatten()?.record.landed
+    }
+
+    /// Lands the tasks whose host has died between their end and their landing.
+    pub async fn finish_landings(&self) -> Result<()> {
+        for state in self.store.tasks(Selection::Landing).await? {
+            if !state.is_landing || self.placement.other_keeper(&state).await?.is_some() {
+                continue;
+            }
+            let record = &state.record;
+            if record.is_undone || record.is_discarded || self.is_dismissed(&state.id).await? {
+                self.apply(&state.id, Input::LandingTried).await?;
+            } else {
+                self.land_as_wished(&state).await;
+            }
+        }
+        Ok(())
     }
 
     /// A follow-up lands with the tasks that it continues, so their warnings hold it back too.
-    async fn land_if_all_is_sound(&self, id: &str, reach: Reach) -> Result<Landed, Refusal> {
+    async fn land_if_all_is_sound(&self, id: &str, reach: Reach) -> Result<(), Refusal> {
         let is_doubtful = |task: &TaskRecord| {
             task.warnings.iter().any(|it| !it.kind.is_for_reviewer())
                 && task.landed.is_none()
@@ -55,7 +74,10 @@ impl Tasks {
                 "task {}, which it continues, has a warning",
                 short_id(&task.id)
             ))),
-            None => self.land(id, reach).await,
+            None => {
+                let options = LandOptions { is_unattended: true, ..reach.into() };
+                self.land(id, options).await.map(drop)
+            }
         }
     }
 }

@@ -1,58 +1,104 @@
-//! Makes commits of tasks' changes, and of nothing else. No file, index or branch of the user's moves.
+//! Makes trees with tasks' changes, and with nobody else's. No file or index of the user's changes.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
 
-use super::git::{Git, fields, line, named, path, path_list};
-use super::repository::{Entries, Repository, entries, set_entries};
-use super::snapshots::{LARGEST_TEXT, Moment, Snapshot, TaskSnapshots};
-use hermes_core::changes::FileStatus;
+use crate::git::{Git, fields, line, named, path, path_list};
+use crate::repository::{Entries, entries, set_entries};
+use crate::snapshots::{LARGEST_TEXT, Moment, Snapshot, TaskSnapshots};
 
-/// A commit is made from one task's changes and a message.
-pub struct Step {
-    pub snapshots: TaskSnapshots,
-    pub message: String,
+/// This is an index and a work tree of the host's own.
+struct Stage {
+    git: Git,
+    scratch: TempDir,
 }
 
-/// Puts the commits on a branch, and returns its new tip. The branch is made at `start` if it is new.
-pub fn land(
-    repository: &Repository,
-    branch: &str,
-    start: Option<&str>,
-    commits: &[Step],
-    has_landed_before: bool,
+impl Stage {
+    fn new(git: &Git, tree: Option<&str>) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let dir = scratch.path().join(FILES);
+        fs::create_dir(&dir)?;
+        let git = git.clone().in_tree(&dir).with("GIT_INDEX_FILE", scratch.path().join("index"));
+        let git = git
+            .set("core.sparseCheckout", "false")
+            .set("index.sparse", "false")
+            .set("core.splitIndex", "false")
+            .set("core.safecrlf", "false");
+        git.run(&["read-tree", tree.unwrap_or("--empty")])?;
+        Ok(Self { git, scratch })
+    }
+
+    /// Gives these files the versions of a snapshot. That holds raw bytes, and adding them converts
+    /// them as the repository would.
+    fn add(
+        &self,
+        task: &TaskSnapshots,
+        snapshot: &Snapshot,
+        files: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let (dir, recorded) = (self.scratch.path().join(FILES), task.files_of(snapshot)?);
+        let (present, gone): (Vec<_>, Vec<_>) = files.iter().partition(|it| recorded.contains(*it));
+        task.write_files(snapshot, &present, &dir)?;
+        self.git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &path_list(gone))?;
+        let add = ["update-index", "--add", "--replace", "-z", "--stdin"];
+        self.git.feed(&add, &path_list(present)).map(drop)
+    }
+
+    /// A partial clone lacks the content of the files that it has never checked out.
+    fn write(&self) -> Result<String> {
+        self.git.text(&["write-tree", "--missing-ok"])
+    }
+}
+
+/// Returns a tree like `base`, in which these files are as they are in `source`.
+pub(super) fn overlay(
+    git: &Git,
+    base: &str,
+    source: Option<&str>,
+    files: &BTreeSet<PathBuf>,
 ) -> Result<String> {
-    let (name, mut git) = (format!("refs/heads/{branch}"), repository.git()?);
-    if git.run(&["var", "GIT_COMMITTER_IDENT"]).is_err() {
-        git = git.set("user.name", "hermes-host").set("user.email", "hermes-host@localhost");
-    }
-    let existing = repository.commit(&name);
-    let first = existing.clone().or(start.map(String::from));
-    let mut tip = first.clone();
-    for Step { snapshots, message } in commits {
-        let Some(tree) = tree_with_changes(&git, tip.as_deref(), snapshots)? else { continue };
-        let mut arguments = vec!["commit-tree", "--no-gpg-sign", &tree];
-        arguments.extend(tip.iter().flat_map(|parent| ["-p", parent]));
-        tip = Some(line(&git.feed(&arguments, message.as_bytes())?));
-    }
-    // The branch may hold the changes already, if an earlier try was cut off before it was
-    // recorded.
-    let tip =
-        tip.filter(|tip| has_landed_before || existing.is_some() || Some(tip) != first.as_ref());
-    let tip = tip.context("the task has changed nothing that could be committed")?;
-    git.run(&["update-ref", "-m", "hermes-host land", &name, &tip, &existing.unwrap_or_default()])?;
-    Ok(tip)
+    let (result, wanted) = (Stage::new(git, Some(base))?, entries(&Stage::new(git, source)?.git)?);
+    let lines = |file| wanted.get(file).map_or(&[][..], Vec::as_slice);
+    set_entries(&result.git, files.iter().map(|file| (file, lines(file))))?;
+    result.write()
 }
 
-/// Returns the base's tree with one task's changes, or `None` if they make no difference to it.
-pub(super) fn tree_with_changes(
+pub fn with_patch(git: &Git, tree: &str, patch: &[u8]) -> Result<String> {
+    let stage = Stage::new(git, Some(tree))?;
+    stage.git.feed(&["apply", "--cached", "--whitespace=nowarn"], patch)?;
+    stage.write()
+}
+
+/// Returns those of the files that the task found in another version than `base` has.
+pub(super) fn edited_before(
+    git: &Git,
+    base: Option<&str>,
+    task: &TaskSnapshots,
+    files: &BTreeSet<PathBuf>,
+) -> Result<Vec<PathBuf>> {
+    let stage = Stage::new(git, base)?;
+    let committed = entries(&stage.git)?;
+    stage.add(task, &task.get(Moment::Before)?, files)?;
+    let found = entries(&stage.git)?;
+    let is_submodule = |file| committed.get(file).is_some_and(|it| it[0].starts_with(SUBMODULE));
+    let edited =
+        files.iter().filter(|it| committed.get(*it) != found.get(*it) && !is_submodule(*it));
+    Ok(edited.cloned().collect())
+}
+
+/// Returns the base's tree with one task's changes up to a moment, or `None` if they make no
+/// difference to it.
+pub fn tree_with_changes(
     git: &Git,
     base: Option<&str>,
     snapshots: &TaskSnapshots,
+    end: Moment,
 ) -> Result<Option<String>> {
-    let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(Moment::After)?);
+    let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(end)?);
     let disputed = after.change.as_ref().map(|it| it.disputed_files()).unwrap_or_default();
     ensure!(
         disputed.is_empty(),
@@ -60,45 +106,25 @@ pub(super) fn tree_with_changes(
          changes by hand",
         named(&disputed)
     );
-    let changes = snapshots.differences(&before, &after)?;
-    let scratch = tempfile::tempdir()?;
-    let with_index = |name: &str| -> Result<Git> {
-        let dir = scratch.path().join(name);
-        fs::create_dir(&dir)?;
-        let git = git.clone().in_tree(&dir).with("GIT_INDEX_FILE", dir.with_extension("index"));
-        let git = git
-            .set("core.sparseCheckout", "false")
-            .set("core.splitIndex", "false")
-            .set("core.safecrlf", "false");
-        git.run(&["read-tree", base.unwrap_or("--empty")])?;
-        Ok(git)
-    };
-    // Snapshots hold raw bytes. Adding them converts them as the repository would.
-    let as_committed = |name: &str, snapshot: &Snapshot, absent: FileStatus| -> Result<Entries> {
-        let (git, dir) = (with_index(name)?, scratch.path().join(name));
-        let (gone, present): (Vec<_>, Vec<_>) =
-            changes.keys().partition(|file| changes[*file].status == absent);
-        snapshots.write_files(snapshot, &present, &dir)?;
-        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &path_list(gone))?;
-        git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &path_list(present))?;
+    let files: BTreeSet<_> = snapshots.differences(&before, &after)?.into_keys().collect();
+    let as_committed = |snapshot: &Snapshot| -> Result<Entries> {
+        let stage = Stage::new(git, base)?;
+        stage.add(snapshots, snapshot, &files)?;
         // The task may have put more files under a filter.
-        refuse_filtered(&git, snapshots, &path_list(changes.keys()))?;
-        entries(&git)
+        refuse_filtered(&stage.git, snapshots, &path_list(&files))?;
+        entries(&stage.git)
     };
-    let result = with_index("result")?;
-    let committed = entries(&result)?;
-    refuse_submodules(&committed, changes.keys())?;
-    refuse_filtered(&result, snapshots, &path_list(changes.keys()))?;
-    let old = as_committed("before", &before, FileStatus::Added)?;
-    let new = as_committed("after", &after, FileStatus::Deleted)?;
-
-    let versions = Versions { committed, old, new };
-    let updates = versions.updates(git, scratch.path(), changes.keys())?;
+    let result = Stage::new(git, base)?;
+    let committed = entries(&result.git)?;
+    refuse_submodules(&committed, files.iter())?;
+    refuse_filtered(&result.git, snapshots, &path_list(&files))?;
+    let versions = Versions { committed, old: as_committed(&before)?, new: as_committed(&after)? };
+    let updates = versions.updates(git, result.scratch.path(), files.iter())?;
     if updates.is_empty() {
         return Ok(None);
     }
-    set_entries(&result, updates.iter().map(|(file, lines)| (file, lines.as_slice())))?;
-    Ok(Some(result.text(&["write-tree"])?))
+    set_entries(&result.git, updates.iter().map(|(file, lines)| (file, lines.as_slice())))?;
+    result.write().map(Some)
 }
 
 /// The versions are the index entries of the base, and of the base with the task's files as they
@@ -211,3 +237,4 @@ fn merge(git: &Git, scratch: &Path, versions: [&Vec<String>; 3]) -> Result<Strin
 }
 
 const SUBMODULE: &str = "160000";
+const FILES: &str = "files";
