@@ -32,6 +32,9 @@ pub struct Landed {
     /// The host has last pushed this commit to the branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_pushed: Option<String>,
+    /// The remote had the branch here, with others' commits, when a landing took those in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_fetched: Option<String>,
 }
 
 /// A reach says how far a landing goes.
@@ -65,6 +68,8 @@ pub struct BranchStart {
     pub on_remote: Option<String>,
     /// The remote had the base at this commit.
     pub base: Option<String>,
+    /// The thread's branch had been merged, so the follow-up has begun a new one at the base.
+    pub is_afresh: bool,
 }
 
 impl Landed {

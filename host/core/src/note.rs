@@ -56,7 +56,7 @@ impl fmt::Display for Note {
             ),
             Self::Reached { host } => write!(out, "sandbox: reached {host}"),
             Self::NotLanded { cause, command } => {
-                write!(out, "not landed by itself: {cause}. `{command}` does it")
+                write!(out, "not landed by itself: {cause}. To land it by hand, run `{command}`")
             }
         }
     }

@@ -33,7 +33,7 @@ pub use self::foreign::Foreign;
 pub use self::git::{Git, LEFT_BY_GIT, config_entry, named, off_thread};
 pub use self::landing::{
     Builder, Checkout, Fetched, History, Leftovers, Logged, Moved, OwnCommits, PullRequest,
-    Remotes, UsersGit, move_onto, tree_with_changes, with_patch,
+    Remotes, UsersGit, made_by_setup, move_onto, tree_with_changes, with_patch,
 };
 pub use self::mirror::Mirror;
 pub use self::rebuildable::is_rebuildable;

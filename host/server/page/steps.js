@@ -105,7 +105,7 @@ function hostNote(note, text, id) {
     case "unsandboxed":
       return line("faint", "", "not sandboxed: with Bash, this run can do all that you can.");
     case "not-landed":
-      return line("faint", "", `not landed by itself: ${note.cause}. Land does it`);
+      return line("faint", "", `not landed by itself: ${note.cause}. You can land it by hand`);
     default:
       return line("faint", "", text);
   }

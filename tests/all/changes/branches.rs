@@ -5,32 +5,32 @@ use serde_json::{Value, json};
 use super::{add_remote, id, warnings, working};
 use crate::support::{FIX, Served, World, holds, wait_until};
 
-fn with_remote(commands: &[&str]) -> World {
+pub fn with_remote(commands: &[&str]) -> World {
     let world = working(commands);
     add_remote(&world);
     world.shell("git clone -qb main ../remote ../other");
     world
 }
 
-fn subjects(world: &World, repository: &str, task: &Value) -> String {
+pub fn subjects(world: &World, repository: &str, task: &Value) -> String {
     world.shell(&format!("git -C {repository} log --format=%s main..{}", task["branch"]))
 }
 
-fn follow_up(world: &World, task: &Value) -> Value {
+pub fn follow_up(world: &World, task: &Value) -> Value {
     world.host(&["continue", id(task), "go on"]).ends("completed")
 }
 
-fn push(world: &World, task: &Value) -> Value {
+pub fn push(world: &World, task: &Value) -> Value {
     world.host(&["land", id(task), "--push"]).exits(0).json()
 }
 
 /// Somebody else runs a script on the task's branch, and pushes that.
-fn review(world: &World, task: &Value, script: &str) {
+pub fn review(world: &World, task: &Value, script: &str) {
     let branch = &task["branch"];
     world.shell(&format!("cd ../other; git fetch -q; git checkout -qB {branch} origin/{branch}; {script}; git push -qf"));
 }
 
-const SUGGEST: &str = "echo r > reviewed; git add -A; git commit -qm suggestion";
+pub const SUGGEST: &str = "echo r > reviewed; git add -A; git commit -qm suggestion";
 
 #[test]
 fn the_agents_commits_are_kept_on_one_branch_and_only_the_rest_becomes_a_new_one() {

@@ -260,7 +260,8 @@ impl Story {
     }
 
     fn check_remote_and_commits(&self) {
-        assert!(!self.world.shell("git -C ../remote log --all -p").contains("by-user"));
+        let published = self.world.shell("git -C ../remote log --all -p");
+        assert!(!published.contains("by-user"), "{:?}\n{published}", self.happened);
         for commit in self.world.read("../commits").lines() {
             self.world.shell(&format!("git merge-base --is-ancestor {commit} main"));
         }

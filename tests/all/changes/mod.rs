@@ -2,6 +2,7 @@
 //! use real git.
 
 mod branches;
+mod detours;
 mod ignored;
 mod interleaved;
 mod judging;

@@ -54,6 +54,8 @@ fn three_bugs_are_fixed_at_night_then_landed_undone_and_discarded() {
     assert_eq!(world.read(&format!("{}/beta.txt", beta["worktree"].as_str().unwrap())), "broken\n");
     world.host(&["discard", id(&gamma)]).exits(0);
     assert_eq!(world.host(&["prune"]).exits(0).json()["kept"], json!([]));
+    // As after any push, git remembers the remote's branch.
+    world.shell(&format!("git branch -qdr origin/{}", landed["branch"]));
     assert_eq!(everything(&world), before);
 }
 

@@ -134,3 +134,17 @@ fn by_hand_a_formatters_changes_are_taken_and_named() {
     holds(world.host(&["land", id(&outcome)]).exits(0).stderr, &["hook has changed new"]);
     assert_eq!(world.shell(&format!("git show {}:new", outcome["branch"])), "x\n");
 }
+
+#[test]
+fn a_follow_up_can_give_refused_work_a_better_message() {
+    let world =
+        with_hooks(json!([bash("echo x > new"), proposing("Bad"), proposing("fix: add a file")]));
+    let first = world.run(&["--worktree"]).ends("completed");
+    world.host(&["land", id(&first)]).refuses(&["\"Bad\""]);
+    let second = world.host(&["continue", id(&first), "Make the hooks pass."]).json();
+    let landed = world.host(&["land", id(&second)]).exits(0).json();
+    assert_eq!(
+        world.shell(&format!("git log --format=%s main..{}", landed["branch"])),
+        "fix: add a file\n"
+    );
+}

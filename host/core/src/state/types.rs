@@ -296,6 +296,12 @@ impl TaskState {
         self.is_landing && self.record.occurred_at.parse().is_ok_and(is_recent)
     }
 
+    /// Returns the id of the task that this one continues, unless that one's work was merged first.
+    pub fn lands_after(&self) -> Option<&str> {
+        let is_afresh = self.run.branch_start.as_ref().is_some_and(|start| start.is_afresh);
+        self.task.continuation.as_ref().filter(|_| !is_afresh).map(|it| it.task_id.as_str())
+    }
+
     /// Says why an ended task is not landed without a person's look.
     pub fn bar_to_landing(&self) -> Option<&'static str> {
         if self.record.status != TaskStatus::Completed {

@@ -103,8 +103,17 @@ impl Tasks {
         self.refuse_if_in_use(&worktree.root).await?;
         let (project, branch) =
             (state.task.dir.clone(), state.record.branch.clone().unwrap_or_default());
-        let own = branch.clone();
-        let commit = off_thread(move || Ok(Repository::find(&project)?.branch_tip(&own))).await;
+        let (own, place) = (branch.clone(), worktree.clone());
+        // With this id, a commit that was made there on no branch can still be had.
+        let find_last_commit = move || {
+            let repository = Repository::find(&project)?;
+            let checkout = Checkout::of(&repository, &place);
+            let stray = checkout.and_then(|it| {
+                it.head().filter(|head| it.landed().is_some_and(|landed| landed != *head))
+            });
+            Ok(stray.or_else(|| repository.branch_tip(&own)))
+        };
+        let commit = off_thread(find_last_commit).await;
         let is_branch_kept = self.remove_worktree(&worktree, &state.task.dir).await?;
         Ok(Discarded {
             commit: commit.unwrap_or_default(),

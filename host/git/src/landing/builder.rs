@@ -24,6 +24,10 @@ pub struct Builder<'a> {
     touched: BTreeSet<PathBuf>,
     /// This is the message for earlier work that is still uncommitted in the folder.
     pending: Option<String>,
+    /// A task has left a rebase half done. It began with this snapshot.
+    rebasing_since: Option<Snapshot>,
+    /// A merge was under way with these files in conflict.
+    conflicted: BTreeSet<PathBuf>,
     pub own: OwnCommits,
     pub remarks: Vec<String>,
 }
@@ -43,12 +47,14 @@ impl<'a> Builder<'a> {
             tip: start,
             touched: BTreeSet::new(),
             pending: None,
+            rebasing_since: None,
+            conflicted: BTreeSet::new(),
             own,
             remarks: Vec::new(),
         })
     }
 
-    /// Takes in what somebody has committed on the tasks' own branch, which is now at this commit.
+    /// Takes in what somebody has committed in the tasks' own folder, whose HEAD is now this commit.
     pub fn follow(&mut self, commit: &str) -> Result<()> {
         let Some(head) = self.head.clone().filter(|head| head != commit) else { return Ok(()) };
         let committed = self.history.differing_files(&head, commit)?;
@@ -62,10 +68,14 @@ impl<'a> Builder<'a> {
     /// Adds one task's work. `message` is for what the task has left uncommitted.
     pub fn add(&mut self, task: &TaskSnapshots, mut message: String) -> Result<()> {
         let (before, after) = (task.get(Moment::Before)?, task.get(Moment::After)?);
-        ensure!(
-            !after.is_rebasing() || before.is_rebasing(),
-            "it has left a rebase half done. Have it finish that with `continue`"
-        );
+        if after.is_rebasing() && !before.is_rebasing() {
+            self.rebasing_since = Some(before);
+            return Ok(());
+        }
+        if let Some(began) = self.rebasing_since.clone() {
+            let is_over = !after.is_rebasing() && task.is_of_worktree();
+            return if is_over { self.end_rebase(task, &began, &after, message) } else { Ok(()) };
+        }
         let mut tree = tree_with_changes(&self.git, self.tip.as_deref(), task, Moment::After)?;
         self.touched.extend(task.differences(&before, &after)?.into_keys());
         if let Some(head) = after.head().filter(|head| before.head() != Some(head)) {
@@ -95,8 +105,45 @@ impl<'a> Builder<'a> {
             }
         }
         let merged = if after.merged() == before.merged() { Vec::new() } else { after.merged() };
-        match tree.or(self.tip.as_deref().map(|tip| self.history.tree_of(tip)).transpose()?) {
-            Some(tree) => self.commit(tree, &merged, message),
+        let old_tree = self.tip.as_deref().map(|tip| self.history.tree_of(tip)).transpose()?;
+        let Some(tree) = tree.or(old_tree) else { return Ok(()) };
+        if !merged.is_empty() {
+            self.conflicted.extend(self.history.files_with_conflicts(&tree, &self.touched));
+        }
+        self.commit(tree, &merged, message)
+    }
+
+    /// Refuses what git itself would not commit.
+    pub fn check_finished(&self) -> Result<()> {
+        ensure!(
+            self.rebasing_since.is_none(),
+            "it has left a rebase half done. Have it finish that with `continue`"
+        );
+        let Some(tip) = &self.tip else { return Ok(()) };
+        let conflicted = self.history.files_with_conflicts(tip, &self.conflicted);
+        ensure!(
+            conflicted.is_empty(),
+            "it has left a merge with conflicts in {}. Have it resolve them with `continue`",
+            named(&conflicted)
+        );
+        Ok(())
+    }
+
+    /// All tasks from a rebase's start to its end make one step, since nothing between can be landed.
+    fn end_rebase(
+        &mut self,
+        task: &TaskSnapshots,
+        began: &Snapshot,
+        after: &Snapshot,
+        message: String,
+    ) -> Result<()> {
+        let made = self.history.made_between(began, after, &self.own)?;
+        self.own.extend(made.iter().map(Logged::key));
+        self.head = after.head().map(String::from);
+        (self.tip, self.pending, self.rebasing_since) = (self.head.clone(), None, None);
+        self.touched = task.differences(&task.get(Moment::Before)?, after)?.into_keys().collect();
+        match tree_with_changes(&self.git, self.tip.as_deref(), task, Moment::After)? {
+            Some(tree) => self.commit(tree, &[], message),
             None => Ok(()),
         }
     }

@@ -1,6 +1,7 @@
 //! Reads a branch's commits, and says whose each one is.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -84,6 +85,25 @@ impl History {
         let list =
             ["diff-tree", "--stdin", "-r", "-z", "-c", "--root", "--no-commit-id", "--name-only"];
         Ok(fields(&self.0.feed(&list, ids.as_bytes())?).map(path).collect())
+    }
+
+    /// Returns those of the files that hold the markers of a conflict.
+    pub fn files_with_conflicts(&self, tree: &str, files: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        let is_marked = |file: &&PathBuf| {
+            let mut name = OsString::from(format!("{tree}:"));
+            name.push(file);
+            let content = self.0.run(&["cat-file".into(), "blob".into(), name]).unwrap_or_default();
+            let has =
+                |marker| content.split(|byte| *byte == b'\n').any(|it| it.starts_with(marker));
+            has(b"<<<<<<< ") && has(b">>>>>>> ")
+        };
+        files.iter().filter(is_marked).cloned().collect()
+    }
+
+    /// Says whether a base has all that a branch changes, through a merge, a rebase or a squash.
+    pub fn has_merged(&self, base: &str, tip: &str) -> bool {
+        let merged = || self.0.text(&["merge-tree", "--write-tree", base, tip]).ok();
+        self.contains(base, tip) || merged().is_some_and(|it| self.tree_of(base).ok() == Some(it))
     }
 
     /// Returns the tips of all that the remotes are known to have.

@@ -1,6 +1,7 @@
 //! Finds what a folder holds beside the tree that its tasks would land, such as the user's own
 //! edits.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -58,11 +59,13 @@ impl Leftovers {
             // The host's own settings have no say in the check's result.
             Ok(fields(&printed).map(path).filter(|file| file != PROJECT_FILE).collect())
         };
+        let of_setup = made_by_setup(earlier.first().unwrap_or(task))?;
+        let mut untracked =
+            list(&["ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/"])?;
+        untracked.retain(|file| !of_setup.contains(file));
         Ok(Self {
             edited: list(&["diff-files", "-z", "--name-only", "--ignore-submodules"])?,
-            untracked: list(&[
-                "ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/",
-            ])?,
+            untracked,
             git,
             _index: scratch,
         })
@@ -86,4 +89,16 @@ impl Leftovers {
         git.feed(&["checkout-index", "--force", "-z", "--stdin"], &path_list(&self.edited))?;
         Ok(())
     }
+}
+
+/// Returns the untracked files that a thread's first task has found in its new worktree. `setup`
+/// makes them in any clone.
+pub fn made_by_setup(first: &TaskSnapshots) -> Result<BTreeSet<PathBuf>> {
+    let found = first.get(Moment::Before)?;
+    let repository = first.repository().filter(|_| first.is_of_worktree());
+    let Some((repository, head)) = repository.zip(found.head()) else { return Ok(BTreeSet::new()) };
+    let listed =
+        repository.reader().run(&["ls-tree", "-r", "-z", "--full-tree", "--name-only", head])?;
+    let tracked: BTreeSet<_> = fields(&listed).map(path).collect();
+    Ok(first.files_of(&found)?.into_iter().filter(|file| !tracked.contains(file)).collect())
 }

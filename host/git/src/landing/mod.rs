@@ -16,7 +16,7 @@ mod users_git;
 pub use self::builder::Builder;
 pub use self::checkout::Checkout;
 pub use self::history::{History, Logged, OwnCommits};
-pub use self::leftovers::Leftovers;
+pub use self::leftovers::{Leftovers, made_by_setup};
 pub use self::pull_request::PullRequest;
 pub use self::rebase::{Moved, move_onto};
 pub use self::remote::{Fetched, Remotes};

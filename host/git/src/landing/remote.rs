@@ -85,6 +85,14 @@ impl<'a> Remotes<'a> {
         self.base.as_deref().and_then(tracked).or_else(|| tracked("HEAD"))
     }
 
+    /// Returns the tips of what these two remotes are known to have. A commit that only some other
+    /// remote has, such as a private backup, is not published.
+    pub fn known_tips(&self) -> Result<Vec<String>> {
+        let [push, upstream] = [&self.push, &self.upstream].map(|it| format!("refs/remotes/{it}/"));
+        let list = ["for-each-ref", "--format=%(objectname)", &push, &upstream];
+        Ok(self.users.repository.reader().text(&list)?.lines().map(String::from).collect())
+    }
+
     /// `own` is a commit that will be rebased onto the base, or merged with it.
     pub fn fetch_base(&self, own: &str) -> Result<Fetched> {
         self.fetch(&self.upstream, &self.upstream, &self.find_base()?, own)

@@ -106,6 +106,7 @@ pub async fn open(
     checkpoint.project = Some(site.project.text.clone());
 
     let hooks = hook_trial(stage, &planned.plugin, &site).await;
+    let earlier = site::earlier_snapshots(stage, &site).await;
     let opened = Opened {
         gate: Arc::new(gate(stage, &admitted.terms, &site, &spec, snapshots.as_ref())?),
         plugin: planned.plugin,
@@ -119,7 +120,7 @@ pub async fn open(
         commands,
         checker,
         hooks,
-        earlier: site::earlier_snapshots(stage).await,
+        earlier,
         snapshots,
         start,
         tracker,

@@ -141,7 +141,8 @@ async fn worktree(
     if mirror(stage).is_some() && !worktree.root.exists() {
         start_of(stage, &worktree).await?;
     }
-    let resumed = Box::pin(stage.worker.tasks.resume_branch(earlier, &worktree)).await?;
+    let resuming = stage.worker.tasks.resume_branch(earlier, &worktree, stage.new_branch());
+    let resumed = Box::pin(resuming).await?;
     resumed.warnings.iter().for_each(|warning| stage.recorder.show(Progress::Warning(warning)));
     if let Some(start) = resumed.rebuild_at.clone() {
         stage
@@ -250,15 +251,16 @@ pub async fn first_snapshot(
     }
 }
 
-/// Returns the snapshots of the tasks that this one continues, oldest first.
-pub async fn earlier_snapshots(stage: &StageRun<'_>) -> Vec<TaskSnapshots> {
+/// Returns the snapshots of the tasks that land with this one, oldest first.
+pub async fn earlier_snapshots(stage: &StageRun<'_>, site: &Site) -> Vec<TaskSnapshots> {
     let (all, mut found) = (Snapshots::new(&stage.worker.config.home), Vec::new());
-    let mut next = stage.state.task.continuation.as_ref().map(|it| it.task_id.clone());
+    let mut next = stage.state.lands_after().map(String::from);
+    next.take_if(|_| site.resumed.as_ref().is_some_and(|it| it.start.is_afresh));
     while let Some(id) = next
         && let Ok(Some(state)) = stage.worker.store.task(&id).await
     {
         found.extend(all.of(&id).filter(|_| !state.record.is_undone));
-        next = state.task.continuation.map(|it| it.task_id);
+        next = state.lands_after().map(String::from);
     }
     found.reverse();
     found

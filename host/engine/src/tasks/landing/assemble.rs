@@ -20,13 +20,19 @@ pub fn goes_on_from(thread: &Thread, landed: &Landed) -> bool {
         && (has_started_there || (is_there && landed.tasks.iter().all(is_in_thread)))
 }
 
+pub struct Built<'a> {
+    pub builder: Builder<'a>,
+    /// Somebody has moved the branch here from another folder. The work must still be put on top.
+    pub moved_to: Option<String>,
+}
+
 pub fn build<'a>(
     thread: &'a Thread,
     earlier: Option<&Landed>,
     branch: &str,
     is_left_behind: bool,
     own: OwnCommits,
-) -> Result<Builder<'a>> {
+) -> Result<Built<'a>> {
     let live: Vec<_> = thread.live().collect();
     let done = earlier.and_then(|_| live.iter().rposition(|task| task.record.landed.is_some()));
     let done = done.map_or(0, |last| last + 1);
@@ -58,10 +64,13 @@ pub fn build<'a>(
         builder.add(&thread.snapshots(task)?, commit_message(thread, task))?;
     }
     let worked_on = thread.last().record.branch.as_ref().filter(|_| follows_worktree);
-    if let Some(tip) = worked_on.and_then(|branch| moved_by_hand(thread, branch)) {
+    let mut moved_to = worked_on.and_then(|branch| moved_by_hand(thread, branch));
+    let head = thread.checkout().and_then(|checkout| checkout.head());
+    if let Some(tip) = moved_to.take_if(|tip| Some(&*tip) == head.as_ref()) {
         builder.follow(&tip)?;
     }
-    Ok(builder)
+    builder.check_finished()?;
+    Ok(Built { builder, moved_to })
 }
 
 /// Returns a branch's tip if neither a task nor a landing has put it there.

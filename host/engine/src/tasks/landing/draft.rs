@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 
 use super::LandOptions;
-use super::assemble::{build, goes_on_from};
-use super::text::{branch_name, closing_lines, with_lines};
+use super::assemble::{Built, build, goes_on_from};
+use super::text::{branch_name, closing_lines, proposal, with_lines};
 use super::thread::Thread;
 use hermes_core::landing::Landed;
 use hermes_core::state::TaskState;
 use hermes_git::{
-    Builder, Checkout, Commit, Fetched, History, Logged, Moment, OwnCommits, sign_commits,
-    signs_commits,
+    Builder, Commit, Fetched, History, Logged, Moment, OwnCommits, sign_commits, signs_commits,
 };
 use hermes_util::text::short_id;
 
@@ -26,9 +25,13 @@ pub struct Draft {
     pub tip: String,
     /// This commit has the files that the tasks have left, whatever becomes of the tip.
     built: String,
+    /// Somebody has moved the local branch here, and the draft does not build on that yet.
+    pub moved_by_hand: Option<String>,
     pub own: OwnCommits,
     /// The remote has the branch here, as far as it has been asked.
     pub on_remote: Option<Fetched>,
+    /// A rebase has copied the commits that the remote's branch had up to this one.
+    pub taken_in: Option<String>,
     pub remarks: Vec<String>,
 }
 
@@ -44,8 +47,12 @@ impl Draft {
             None => usual,
         };
         let own = thread.landings_on(&usual).flat_map(|it| it.commit_keys.clone()).collect();
-        let builder = build(&thread, earlier.as_ref(), &usual, is_left_behind, own)?;
-        let Builder { tip, own, remarks, .. } = builder;
+        let Built { builder, moved_to } =
+            build(&thread, earlier.as_ref(), &usual, is_left_behind, own)?;
+        let Builder { tip, own, mut remarks, .. } = builder;
+        if let Some(old) = latest.filter(|_| is_left_behind) {
+            remarks.push(leave_behind(&thread, &old, options)?);
+        }
         let start = thread.live().next().and_then(|task| thread.head(task, Moment::Before));
         let tip = tip.filter(|tip| earlier.is_some() || Some(tip) != start.as_ref());
         let tip = tip.with_context(|| {
@@ -59,16 +66,29 @@ impl Draft {
             earlier,
             built: tip.clone(),
             tip,
+            moved_by_hand: moved_to,
             own,
             on_remote: None,
+            taken_in: None,
             remarks,
             thread,
         };
         if let Some(name) = options.branch.as_ref().filter(|name| **name != draft.branch) {
             draft.rename(name)?;
         }
-        draft.settle_message(options.message.as_deref())?;
+        draft.settle_message(options.message.clone().or(draft.better_message()?).as_deref())?;
         Ok(draft)
+    }
+
+    /// A follow-up that changes nothing may propose another message for work that is not pushed, as
+    /// it does once a hook has refused the first.
+    fn better_message(&self) -> Result<Option<String>> {
+        let last = self.thread.last();
+        let is_idle = last.record.changes.as_ref().is_some_and(|it| it.is_empty());
+        let is_pushed = self.seen_on_remote().iter().any(|it| self.history.contains(it, &self.tip));
+        let is_own = self.own_commits()?.first().is_some_and(|commit| commit.id == self.tip);
+        let is_wanted = is_idle && is_own && !is_pushed && last.record.landed.is_none();
+        Ok(proposal(last).filter(|_| is_wanted).map(|it| self.thread.redactor.text(&it).into()))
     }
 
     fn rename(&mut self, name: &str) -> Result<()> {
@@ -175,7 +195,10 @@ impl Draft {
     /// Returns the tips of the remote's branch that the tasks have had before them.
     pub fn seen_on_remote(&self) -> Vec<String> {
         let pushed = self.thread.landings_on(&self.branch).filter_map(Landed::known_on_remote);
+        let fetched = self.thread.landings_on(&self.branch).flat_map(|it| &it.last_fetched);
         pushed
+            .chain(fetched)
+            .chain(self.taken_in.iter())
             .chain(self.thread.branch_starts().filter_map(|it| it.on_remote.as_ref()))
             .cloned()
             .collect()
@@ -186,6 +209,7 @@ impl Draft {
         let mut landed =
             self.earlier.clone().filter(|it| it.branch == self.branch).unwrap_or_default();
         landed.last_pushed = landed.known_on_remote().cloned();
+        landed.last_fetched = self.taken_in.clone().or(landed.last_fetched);
         landed.pushed &= landed.commit == self.tip;
         (landed.branch, landed.commit) = (self.branch.clone(), self.tip.clone());
         landed.tasks.extend(self.thread.live().map(|task| task.id.clone()));
@@ -193,15 +217,11 @@ impl Draft {
         landed
     }
 
-    fn checkout(&self) -> Option<Checkout> {
-        Checkout::of(&self.thread.repository, &self.thread.worktree()?)
-    }
-
     /// A branch must not move under anybody's files.
     pub fn check_branch_is_free(&self) -> Result<()> {
         let repository = &self.thread.repository;
         let is_worktrees =
-            self.checkout().and_then(|it| it.branch()).as_ref() == Some(&self.branch);
+            self.thread.checkout().and_then(|it| it.branch()).as_ref() == Some(&self.branch);
         ensure!(
             !(is_worktrees && self.thread.is_in_use),
             "a follow-up is at work on its branch. Wait for its end, and land that"
@@ -218,7 +238,7 @@ impl Draft {
     pub fn move_branch(&self) -> Result<()> {
         let (thread, repository) = (&self.thread, &self.thread.repository);
         let mut old_names: BTreeSet<_> = self.earlier.iter().map(|it| it.branch.clone()).collect();
-        if let Some(checkout) = self.checkout().filter(|_| !thread.is_in_use) {
+        if let Some(checkout) = self.thread.checkout().filter(|_| !thread.is_in_use) {
             let is_later = |other: &TaskState| {
                 !other.record.is_undone
                     && other.record.occurred_at > thread.last().record.occurred_at
@@ -257,4 +277,24 @@ impl Draft {
     fn was_built_before(&self) -> bool {
         self.thread.last().record.landed.is_some() && self.earlier.is_some()
     }
+}
+
+/// Returns what to say of a branch that a thread cannot go on with, or refuses to begin another.
+fn leave_behind(thread: &Thread, old: &Landed, options: &LandOptions) -> Result<String> {
+    let branch = &old.branch;
+    if thread.holds_undone(old) {
+        let remark = format!(
+            "{branch} holds work that has been undone, so this is a new branch, without any commits \
+             that others have added there"
+        );
+        ensure!(!options.is_unattended || old.known_on_remote().is_none(), remark);
+        return Ok(remark);
+    }
+    let is_there = thread.repository.commit(&old.commit).is_some();
+    ensure!(
+        !is_there || thread.last().record.landed.is_none() || options.branch.is_some(),
+        "its work is on {branch} already, with a follow-up's. Land that follow-up, or pass --branch \
+         to have this task alone"
+    );
+    Ok(format!("{branch} holds the work of another follow-up, so this is a new branch"))
 }

@@ -101,13 +101,16 @@ impl Tasks {
         let (own, chosen) = (thread.clone(), options.clone());
         let mut draft = off_thread(move || Draft::of(own, &chosen)).await?;
         draft.check_branch_is_free()?;
+        self.follow_local_branch(&mut draft).await?;
         // A remote that is away keeps nobody from committing.
         let mut obstacle = None;
-        if options.reach > Reach::Commit {
+        if options.reach > Reach::Commit || (options.rebase && !draft.seen_on_remote().is_empty()) {
             obstacle = self.catch_up_with_remote(&mut draft).await.err();
+            let (own, chosen) = (draft.clone(), options.clone());
+            off_thread(move || own.check_remote_branch(&chosen)).await?;
         }
         if options.rebase {
-            self.rebase(&mut draft).await?;
+            self.rebase(&mut draft, options.reach).await?;
         }
         self.run_hooks(&mut draft, options).await?;
         let options = options.clone();

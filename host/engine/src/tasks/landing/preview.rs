@@ -58,7 +58,10 @@ impl Tasks {
 }
 
 impl Draft {
-    fn preview(self, remarks: Vec<String>) -> Result<LandingPreview> {
+    fn preview(self, mut remarks: Vec<String>) -> Result<LandingPreview> {
+        if self.moved_by_hand.is_some() {
+            remarks.push(format!("these will follow the commits made by hand on {}", self.branch));
+        }
         let base = self.known_base();
         let has_remote = !self.history.published()?.is_empty();
         let private = if has_remote { self.private_commits(&[])? } else { Vec::new() };

@@ -1,12 +1,12 @@
 //! Pushes a draft and proposes it, unless that would lose or leak a commit.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::LandOptions;
 use super::draft::Draft;
 use super::text::{is_draft, pull_request_body};
 use hermes_core::landing::{Landed, Reach};
-use hermes_git::{Logged, PullRequest};
+use hermes_git::{Logged, OwnCommits, PullRequest};
 use hermes_util::text::{one_line, short_id};
 
 impl Draft {
@@ -17,7 +17,9 @@ impl Draft {
             (thread.remotes()?, self.on_remote.as_ref().map(|it| it.commit.clone()));
         // Reviewers may have gone on from this very commit.
         if !expected.as_ref().is_some_and(|tip| self.history.contains(tip, &self.tip)) {
+            landed.pushed = false;
             self.keep_others_commits()?;
+            self.keep_removed_commits_out()?;
             let private = self.private_commits(&remotes.branch_tips()?)?;
             if !private.is_empty() && options.is_unattended {
                 bail!(
@@ -54,7 +56,8 @@ impl Draft {
     /// Returns the commits that a push would publish, and that no task has made. The remote is
     /// known to have `shared` too.
     pub fn private_commits(&self, shared: &[String]) -> Result<Vec<Logged>> {
-        let known = self.history.published()?.into_iter().chain(shared.iter().cloned());
+        let published = self.thread.remotes().and_then(|it| it.known_tips()).unwrap_or_default();
+        let known = published.into_iter().chain(shared.iter().cloned());
         let mut commits = self.history.between(&self.tip, known.chain(self.seen_on_remote()))?;
         commits.retain(|commit| !self.own.contains(&commit.key()));
         // An empty remote lacks the whole history, and none of that is a reviewer's.
@@ -62,6 +65,55 @@ impl Draft {
             commits.retain(|commit| !self.is_copy_of_published(commit));
         }
         Ok(commits)
+    }
+
+    /// Refuses what a push to the remote's branch could not do as the operator means it.
+    pub fn check_remote_branch(&self, options: &LandOptions) -> Result<()> {
+        let Some(remote) = &self.on_remote else { return Ok(()) };
+        let is_own = |commit: &Logged| self.own.contains(&commit.key());
+        ensure!(
+            !self.seen_on_remote().is_empty()
+                || self.history.between(&remote.commit, self.start())?.iter().any(is_own),
+            "{} exists already, and is not this task's. Choose another name with --branch",
+            remote.name()
+        );
+        let is_built_on = self.earlier.as_ref().is_some_and(|landed| {
+            landed.commit != remote.commit
+                && self.history.contains(&remote.commit, &landed.commit)
+                && !self.history.contains(&self.tip, &landed.commit)
+        });
+        ensure!(
+            options.message.is_none() || !is_built_on,
+            "others have added commits to {}, so the message of an earlier one stays as it is",
+            remote.name()
+        );
+        Ok(())
+    }
+
+    /// A commit that a reviewer has taken off the branch comes back only through a follow-up.
+    fn keep_removed_commits_out(&self) -> Result<()> {
+        let pushed = self.earlier.as_ref().and_then(Landed::known_on_remote);
+        let Some((remote, pushed)) = self.on_remote.as_ref().zip(pushed) else { return Ok(()) };
+        let last = self.thread.last();
+        let found = last.run.branch_start.as_ref().and_then(|start| start.on_remote.as_ref());
+        if found == Some(&remote.commit) && last.record.landed.as_ref().is_none_or(|it| !it.pushed)
+        {
+            return Ok(());
+        }
+        let keys = |tip: &str, known: &str| -> Result<OwnCommits> {
+            Ok(self.history.between(tip, [known])?.iter().map(Logged::key).collect())
+        };
+        let (rewritten, new) = (keys(&remote.commit, pushed)?, keys(&self.tip, &remote.commit)?);
+        let mut removed = self.history.between(pushed, [&remote.commit])?;
+        removed.retain(|commit| new.contains(&commit.key()) && !rewritten.contains(&commit.key()));
+        ensure!(
+            removed.is_empty(),
+            "somebody has taken {} off {}, and a push would bring that back. `continue` goes on from \
+             the branch as it is there",
+            listed(&removed),
+            remote.name()
+        );
+        Ok(())
     }
 
     fn keep_others_commits(&self) -> Result<()> {

@@ -1,38 +1,102 @@
 //! Moves a draft onto what the remote has now: its own branch with reviewers' commits, or the base.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::draft::Draft;
 use crate::tasks::Tasks;
 use crate::workbench::Order;
 use hermes_config::{PROJECT_FILE, ProjectConfig};
+use hermes_core::landing::Reach;
 use hermes_git::{Moved, move_onto, named, off_thread};
 use hermes_verdict::CheckRun;
 
+/// The commits from `fork` to `tip` are to go onto `base`.
+struct Move {
+    name: String,
+    base: String,
+    fork: String,
+    tip: String,
+}
+
+impl Draft {
+    /// Returns where the draft and the remote's branch part, if others have only added to what the
+    /// tasks have seen there. If either side has written that history again, the lease decides.
+    fn fork_from_additions(&self, remote: &str) -> Option<String> {
+        let fork = self.history.fork_of(&self.tip, remote).filter(|fork| fork != remote)?;
+        let mut seen = self.seen_on_remote();
+        seen.retain(|tip| self.history.contains(remote, tip));
+        let has_all = seen.iter().all(|tip| self.history.contains(&fork, tip));
+        (seen.contains(&fork) && has_all).then_some(fork)
+    }
+
+    /// Fetches the base. Returns `None` if the draft is on it already.
+    fn move_to_base(&self) -> Result<Option<Move>> {
+        let local = self.thread.base_branch();
+        let local_tip = local.as_ref().and_then(|name| self.thread.repository.branch_tip(name));
+        let (name, base) = match self.thread.remotes() {
+            Ok(remotes) => {
+                let base = remotes.fetch_base(&self.tip).context("its base cannot be fetched")?;
+                (base.name(), base.commit)
+            }
+            Err(_) => (
+                local.context("it has started from no branch")?,
+                local_tip.clone().context("the branch that it has started from is gone")?,
+            ),
+        };
+        // Reviewers' commits on top of the last landing come along.
+        let ahead =
+            self.on_remote.as_ref().filter(|it| self.history.contains(&it.commit, &self.tip));
+        let tip = ahead.map_or(&self.tip, |remote| &remote.commit).clone();
+        ensure!(!self.history.has_merged(&base, &tip), "{name} has all of its changes already");
+        // What the user has committed and not pushed stays behind, however it has come in.
+        let own = self.own_commits()?;
+        let is_private = |commit: &String| {
+            self.history.contains(&self.tip, commit)
+                && !self.history.contains(&base, commit)
+                && !own.iter().any(|it| self.history.contains(commit, &it.id))
+        };
+        let shared = local_tip.and_then(|local| self.history.fork_of(&self.tip, &local));
+        let fork = shared.into_iter().chain(self.start()).find(is_private).unwrap_or(base.clone());
+        let is_there = fork == base && self.history.contains(&self.tip, &base);
+        Ok((!is_there).then_some(Move { name, base, fork, tip }))
+    }
+
+    /// An agent must not rebase in the user's own checkout.
+    fn cure_for_conflict(&self, name: &str) -> String {
+        match self.thread.worktree() {
+            Some(_) => self
+                .thread
+                .continue_command(&format!("Rebase onto {name}, and resolve the conflicts.")),
+            None => format!("land it as it is, and run `git rebase {name}` on its branch"),
+        }
+    }
+}
+
 impl Tasks {
+    /// Puts the draft's new commits after any that the user has made on the branch meanwhile.
+    pub(super) async fn follow_local_branch(&self, draft: &mut Draft) -> Result<()> {
+        let Some(tip) = draft.moved_by_hand.take() else { return Ok(()) };
+        let fork =
+            draft.history.fork_of(&draft.tip, &tip).context("its branch has been replaced")?;
+        if fork != tip {
+            self.move_draft(draft, &fork, &tip, &draft.branch.clone()).await?;
+            draft
+                .remarks
+                .push("the change now follows the commits made by hand on its branch".into());
+        }
+        Ok(())
+    }
+
     /// Fetches the branch, and puts the draft's new commits after any that others have pushed.
     pub(super) async fn catch_up_with_remote(&self, draft: &mut Draft) -> Result<()> {
         let own = draft.clone();
         let look = move || {
-            let fetched = own.thread.remotes()?.fetch_branch(&own.branch, &own.tip)?;
-            let (history, tip) = (&own.history, &own.tip);
-            let fork = fetched
-                .as_ref()
-                .and_then(|it| history.fork_of(tip, &it.commit).filter(|fork| *fork != it.commit));
-            // If the tasks have written the branch's history again, the lease decides.
-            let seen = own.seen_on_remote();
-            let is_added_to = |fork: &String| {
-                seen.contains(fork)
-                    && seen.iter().all(|it| {
-                        history.contains(fork, it)
-                            || !fetched.iter().any(|now| history.contains(&now.commit, it))
-                    })
-            };
-            let fork = fork.filter(is_added_to);
+            let fetched = own.thread.remotes()?.fetch_branch(&own.branch, &own.tip);
+            let fetched = fetched.context("the remote cannot be reached. Try again")?;
+            let fork = fetched.as_ref().and_then(|remote| own.fork_from_additions(&remote.commit));
             Ok((fetched, fork))
         };
-        let (fetched, fork) =
-            off_thread(look).await.context("the remote cannot be reached. Try again")?;
+        let (fetched, fork) = off_thread(look).await?;
         draft.on_remote.clone_from(&fetched);
         let Some((remote, fork)) = fetched.zip(fork).filter(|(_, fork)| *fork != draft.tip) else {
             return Ok(());
@@ -46,34 +110,21 @@ impl Tasks {
     }
 
     /// Moves the draft onto the base, and checks it there.
-    pub(super) async fn rebase(&self, draft: &mut Draft) -> Result<()> {
+    pub(super) async fn rebase(&self, draft: &mut Draft, reach: Reach) -> Result<()> {
         let own = draft.clone();
-        let find = move || {
-            let (name, base) = match own.thread.remotes() {
-                Ok(remotes) => remotes
-                    .fetch_base(&own.tip)
-                    .map(|it| (it.name(), it.commit))
-                    .context("its base cannot be fetched")?,
-                Err(_) => {
-                    let name = own.thread.base_branch().context("it has started from no branch")?;
-                    let tip = own.thread.repository.branch_tip(&name);
-                    (name, tip.context("the branch that it has started from is gone")?)
-                }
-            };
-            // What the user had committed before the task, and has not pushed, stays behind.
-            let is_private = |start: &String| {
-                own.history.contains(&own.tip, start) && !own.history.contains(&base, start)
-            };
-            let fork = own.start().filter(is_private).unwrap_or(base.clone());
-            let is_there = fork == base && own.history.contains(&own.tip, &base);
-            // Reviewers' commits on top of the last landing come along.
-            let ahead =
-                own.on_remote.as_ref().filter(|it| own.history.contains(&it.commit, &own.tip));
-            Ok((!is_there).then_some((name, base, fork, ahead.map(|it| it.commit.clone()))))
+        let Some(Move { name, base, fork, tip }) = off_thread(move || own.move_to_base()).await?
+        else {
+            return Ok(());
         };
-        let Some((name, base, fork, ahead)) = off_thread(find).await? else { return Ok(()) };
-        draft.tip = ahead.unwrap_or(draft.tip.clone());
+        let on_remote = draft.on_remote.as_ref().map(|remote| remote.commit.clone());
+        draft.taken_in = on_remote.filter(|commit| draft.history.contains(&tip, commit));
+        draft.tip = tip;
         self.move_draft(draft, &fork, &base, &name).await?;
+        ensure!(
+            reach == Reach::Commit || fork == base || !draft.history.contains(&draft.tip, &fork),
+            "its merges hold commits of yours that {name} lacks, so they cannot be left out. Push \
+             those first, or publish them by landing without --rebase"
+        );
         let Some(run) = self.check_commit(draft, &draft.tip).await? else {
             draft.remarks.push(format!("the task has no check that could run on {name}"));
             return Ok(());
@@ -121,9 +172,7 @@ impl Tasks {
             Err(files) => bail!(
                 "it conflicts with {name} in {}. To resolve that: {}",
                 named(&files),
-                draft
-                    .thread
-                    .continue_command(&format!("Rebase onto {name}, and resolve the conflicts."))
+                draft.cure_for_conflict(name)
             ),
         }
     }

@@ -24,11 +24,13 @@ pub struct Resumed {
 }
 
 impl Tasks {
-    /// `earlier` is the task that the follow-up continues.
+    /// `earlier` is the task that the follow-up continues. If that one's branch has been merged, the
+    /// follow-up begins `new_branch`.
     pub async fn resume_branch(
         &self,
         earlier: &str,
         worktree: &Worktree,
+        new_branch: String,
     ) -> Result<Resumed, Refusal> {
         let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
         let tasks = match self.thread(earlier).await {
@@ -36,7 +38,7 @@ impl Tasks {
             tasks => tasks?,
         };
         let (thread, worktree) = (self.with_surroundings(tasks).await?, worktree.clone());
-        let resumed = off_thread(move || resume(&thread, &worktree)).await;
+        let resumed = off_thread(move || resume(&thread, &worktree, new_branch)).await;
         resumed.map_err(|error| cannot("go on with the task's branch", &error))
     }
 }
@@ -51,15 +53,22 @@ pub fn is_all_on_branch(thread: &[TaskState]) -> bool {
         .all(|task| task.record.landed.is_some() || task.record.is_undone || is_empty(task))
 }
 
-fn resume(thread: &Thread, worktree: &Worktree) -> Result<Resumed> {
+fn resume(thread: &Thread, worktree: &Worktree, new_branch: String) -> Result<Resumed> {
     let landed = thread.last_landing().filter(|landed| !thread.holds_undone(landed));
     let branch = landed.map(|it| it.branch.clone()).or(thread.last().record.branch.clone());
     let mut resumed = Resumed { branch, ..Resumed::default() };
     let checkout = Checkout::of(&thread.repository, worktree);
     let head = checkout.as_ref().and_then(Checkout::head);
-    let remote = resumed.fetch(thread, landed, head.as_deref().unwrap_or("HEAD"));
-    let target = landed.map(|landed| newest_tip(thread, landed, remote.as_ref())).transpose()?;
+    let mut remote = resumed.fetch(thread, landed, head.as_deref().unwrap_or("HEAD"));
+    let mut target = landed.map(|it| newest_tip(thread, it, remote.as_ref())).transpose()?;
     let is_whole = is_all_on_branch(&thread.tasks);
+    let is_merged = |(base, tip): (&String, &String)| {
+        is_whole && History::of(&thread.repository).has_merged(base, tip)
+    };
+    if resumed.start.base.as_ref().zip(target.as_ref()).is_some_and(is_merged) {
+        resumed.begin_afresh(new_branch);
+        (target, remote) = (resumed.start.base.clone(), None);
+    }
 
     match (&checkout, landed.zip(target.as_ref())) {
         (None, _) if !worktree.root.exists() && is_whole => {
@@ -84,7 +93,7 @@ fn resume(thread: &Thread, worktree: &Worktree) -> Result<Resumed> {
                 landed.branch
             );
             checkout
-                .switch_to(target, &landed.branch)
+                .switch_to(target, resumed.branch.as_ref().unwrap_or(&landed.branch))
                 .context("put your edits in its worktree aside first")?;
             resumed.start.commit = Some(target.clone());
         }
@@ -122,6 +131,12 @@ impl Resumed {
         Some(fetched)
     }
 
+    fn begin_afresh(&mut self, branch: String) {
+        (self.branch, self.start.is_afresh, self.start.on_remote) = (Some(branch), true, None);
+        self.news
+            .push("Your earlier work has been merged, so you are on a new branch there.".into());
+    }
+
     fn tell_of(
         &mut self,
         thread: &Thread,
@@ -155,7 +170,7 @@ impl Resumed {
 
 impl Thread {
     /// Says whether a commit is in the history of the branch, or was where a task has left off.
-    fn has_had(&self, commit: &str, tip: &str) -> bool {
+    pub fn has_had(&self, commit: &str, tip: &str) -> bool {
         let was_left_by =
             |task: &TaskState| self.head(task, Moment::After).as_deref() == Some(commit);
         self.tasks.iter().any(was_left_by) || History::of(&self.repository).contains(tip, commit)

@@ -50,13 +50,14 @@ pub fn proposed_message(words: &str) -> Option<String> {
         .filter(|_| !first.is_empty())
 }
 
+pub fn proposal(task: &TaskState) -> Option<String> {
+    let stages = task.record.stages.iter().rev().map(|stage| &stage.summary);
+    [&task.record.summary].into_iter().chain(stages).find_map(|words| proposed_message(words))
+}
+
 /// Returns the message for what a task has left uncommitted. It is made from the task's record,
 /// which is redacted.
 pub fn commit_message(thread: &Thread, task: &TaskState) -> String {
-    let proposal = |task: &TaskState| {
-        let stages = task.record.stages.iter().rev().map(|stage| &stage.summary);
-        [&task.record.summary].into_iter().chain(stages).find_map(|words| proposed_message(words))
-    };
     let first = thread.live().next().unwrap_or(task);
     let message = proposal(task).unwrap_or_else(|| {
         let whole = subject(&proposal(first).unwrap_or(first.record.task_text.clone()));

@@ -13,7 +13,7 @@ use hermes_core::landing::{BranchStart, Landed};
 use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_git::{
-    Moment, Remotes, Repository, Snapshots, TaskSnapshots, UsersGit, Worktree, off_thread,
+    Checkout, Moment, Remotes, Repository, Snapshots, TaskSnapshots, UsersGit, Worktree, off_thread,
 };
 use hermes_store::Selection;
 use hermes_util::redact::Redactor;
@@ -39,8 +39,8 @@ impl Tasks {
     /// them has been forgotten, the thread starts after that one.
     pub(in crate::tasks) async fn thread(&self, id: &str) -> Result<Vec<TaskState>, Refusal> {
         let mut thread = vec![self.ended(id, "landed").await?];
-        while let Some(earlier) = &thread[0].task.continuation {
-            match self.ended(&earlier.task_id, "landed").await {
+        while let Some(earlier) = thread[0].lands_after() {
+            match self.ended(earlier, "landed").await {
                 Err(Refusal::NoSuchTask(_)) => break,
                 earlier => thread.insert(0, earlier?),
             }
@@ -105,6 +105,10 @@ impl Thread {
 
     pub fn worktree(&self) -> Option<Worktree> {
         self.last().record.worktree.clone().and_then(Worktree::at)
+    }
+
+    pub fn checkout(&self) -> Option<Checkout> {
+        Checkout::of(&self.repository, &self.worktree()?)
     }
 
     pub fn snapshots(&self, task: &TaskState) -> Result<TaskSnapshots> {

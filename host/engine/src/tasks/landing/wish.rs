@@ -63,7 +63,7 @@ impl Tasks {
                 && !task.is_undone
         };
         let thread = self.thread(id).await?;
-        if thread[0].task.continuation.is_some() {
+        if thread[0].lands_after().is_some() {
             return Err(Refusal::Conflict(
                 "it continues a forgotten task, and has not been checked without that one's changes"
                     .into(),
