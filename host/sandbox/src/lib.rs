@@ -191,7 +191,9 @@ impl Sandbox {
                     Checkout::Bench => scratch.remove(),
                     _ => repositories.finish(scratch, &|news| policy.overseer.hear(news)),
                 }
-                if policy.checkout != Checkout::Users {
+                if policy.checkout == Checkout::Users {
+                    shared.toolchains.refills().for_each(|it| policy.overseer.hear(News::Note(it)));
+                } else {
                     toolchains::keep_outputs(cache, &policy.reach);
                 }
             }
@@ -359,8 +361,9 @@ fn prepare(
     let survey = Survey::of(&policy.reach);
     let copies = survey.separate_shared_files(&mut mounts)?;
     if copies > 0 {
-        let note =
-            format!("Files that were hard links to files elsewhere are now copies ({copies}).");
+        let note = format!(
+            "Files that were hard links to files elsewhere are now copies ({copies}), so that the task cannot change those."
+        );
         policy.overseer.hear(News::Note(note));
     }
     let repositories = Repositories::open(policy, survey.repositories, &scratch, &mut mounts)

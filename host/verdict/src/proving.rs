@@ -69,6 +69,9 @@ impl Judge<'_> {
     /// Words the failure of the task's tests on the old code, unless the report shows that no test
     /// has failed there.
     fn shown_by(&self, failed: &CheckRun, work: &str) -> Option<String> {
+        if failed.has_timed_out {
+            return Some(format!("the task's tests do not finish without {work}"));
+        }
         if let (Some(old), Some(now)) = (&failed.report, &self.accepted.report) {
             old.failures().find(|name| now.fate(name) != Some(Fate::Failed))?;
         }

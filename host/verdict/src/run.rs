@@ -1,6 +1,7 @@
 //! This module holds what one run of the check has come to.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub struct CheckRun {
     #[serde(default)]
     pub hints: Vec<String>,
     pub has_timed_out: bool,
+    #[serde(default)]
+    pub duration: Duration,
     pub report: Option<Report>,
     /// This says why there is no report, although there should be one.
     pub report_problem: Option<String>,

@@ -115,7 +115,11 @@ async fn try_guesses(
 }
 
 fn describe(tried: &[Tried], home: &Home) -> String {
-    let mut text = String::from("Its commands have been tried.");
+    let is_set_up = tried.iter().all(|it| it.purpose != "set-up" || it.passed);
+    let mut text = String::from(match is_set_up {
+        true => "Its commands have been tried.",
+        false => "Its set-up has failed, so its check is untried, and no task can start here.",
+    });
     for tried in tried {
         text += &match (tried.purpose, tried.passed) {
             ("set-up" | "check", _) => format!("\n{}", tried.describe()),

@@ -94,12 +94,14 @@ fn with_report(manager: &str, name: &str, manifest: &Value) -> Option<String> {
     let last_command = |name: &str| manifest["scripts"][name].as_str()?.rsplit("&&").next();
     let mut words: Vec<&str> = last_command(name)?.split_whitespace().collect();
     for _ in 0..DEEPEST_SCRIPT {
+        // These measure coverage, and pass all other arguments on.
+        words.retain(|word| !["nyc", "c8"].contains(word));
         let ([inner, "run", name] | [inner @ ("yarn" | "pnpm"), name]) = words[..] else { break };
         let Some(command) = last_command(name) else { break };
         passing += if inner == "npm" { " --" } else { "" };
         words = command.split_whitespace().collect();
     }
-    if words.iter().any(|word| word.contains(['|', ';', '>'])) {
+    if words.iter().any(|word| word.contains(['|', ';', '>']) || *word == "npm") {
         return None;
     }
     let runs = |runner: &str| words.contains(&runner);
@@ -143,7 +145,10 @@ mod tests {
         assert!(
             verify("tsc && mocha test/", "^10.2.0").unwrap().starts_with("npm test -- --no-bail")
         );
-        assert!(verify("npm run unit", "11").unwrap().starts_with("npm test -- -- --no-bail"));
+        for script in ["npm run unit", "nyc npm run unit"] {
+            assert!(verify(script, "11").unwrap().starts_with("npm test -- -- --no-bail"));
+        }
+        assert_eq!(verify("cross-env A=1 npm run mocha", "11"), None);
         assert!(verify("node --test test/", "").unwrap().starts_with("NODE_OPTIONS="));
         for (script, mocha) in
             [("mocha", "6.1.4"), ("vitest && eslint .", ""), ("vitest | tee log", ""), ("jest", "")]

@@ -77,7 +77,8 @@ fn with_report(guess: Guess) -> Guess {
 }
 
 /// Making it again with another Python would spoil the user's own environment.
-const MAKE_VENV: &str = "test -d .venv || python3 -m venv .venv";
+/// Before version 3.13, Python does not have git ignore the folder.
+const MAKE_VENV: &str = "test -d .venv || (python3 -m venv .venv && echo '*' > .venv/.gitignore)";
 const ADD_PIP: &str = "test -x .venv/bin/pip3 || .venv/bin/python -m ensurepip";
 const TEST_NEEDS: [&str; 4] = ["test", "tests", "testing", "dev"];
 const REQUIREMENTS: &str = "requirements.txt requirements-test.txt requirements-dev.txt \

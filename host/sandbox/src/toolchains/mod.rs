@@ -9,20 +9,21 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use reqwest::Url;
 
 pub use self::outputs::{keep_outputs, lend_outputs};
 pub use self::programs::{share_program, share_virtual_environment};
 use self::settings::Sieve;
-use self::table::{Place, SettingsFile, Store, TOOLCHAINS, Toolchain};
-use crate::Policy;
+use self::table::{Place, SettingsFile, Store, TOOLCHAINS, ToolHome, Toolchain};
 use crate::caches::Cache;
 use crate::environment::matches_name;
 use crate::launch::lookup::find_program;
 use crate::layout::{CACHE, PROXY_PORT, PUBLIC};
 use crate::mounts::{Mount, Mounts};
 use crate::scratch::Scratch;
+use crate::{Policy, user_home};
 use hermes_util::files::{expand_tilde, make_private_dir};
 use hermes_util::path::without_dots;
 use hermes_util::plain_text::read_text;
@@ -36,6 +37,8 @@ pub struct Toolchains {
     pub links: Vec<(PathBuf, PathBuf)>,
     pub mirrors: Vec<Mirror>,
     pub withheld: Vec<Withheld>,
+    /// Each of these files was last changed at this time, and comes with its store's `refill`.
+    records: Vec<(PathBuf, Option<SystemTime>, &'static str)>,
 }
 
 pub struct Mirror {
@@ -86,6 +89,16 @@ impl Toolchains {
         TOOLCHAINS.iter().try_for_each(|toolchain| outfitter.add(toolchain))?;
         Ok(outfitter.done)
     }
+
+    /// Says what the user must run, because packages have gone into the sandbox's store alone.
+    pub fn refills(&self) -> impl Iterator<Item = String> {
+        let changed = self.records.iter().filter(|(file, time, _)| modified(file) != *time);
+        changed.map(|(.., refill)| {
+            format!(
+                "Packages have been installed in the sandbox. To have them outside, run `{refill}`."
+            )
+        })
+    }
 }
 
 impl Outfitter<'_> {
@@ -96,6 +109,9 @@ impl Outfitter<'_> {
         }
         if let Some(store) = &toolchain.store {
             self.mount_store(store)?;
+        }
+        if let Some(home) = &toolchain.home {
+            self.mount_home(home)?;
         }
         for (name, value) in toolchain.variables {
             self.done.variables.insert((*name).into(), self.filled(value));
@@ -118,6 +134,10 @@ impl Outfitter<'_> {
 
     fn mount_store(&mut self, store: &Store) -> io::Result<()> {
         let recorded = [&self.policy.dir, &self.policy.reach].map(|it| store.recorded_in(it));
+        if !store.refill.is_empty() {
+            let file = self.policy.reach.join(store.record.0);
+            self.done.records.push((file.clone(), modified(&file), store.refill));
+        }
         let usual = expand_tilde(store.usual_path.as_ref());
         let mut places = recorded.into_iter().flatten().chain([usual]);
         let is_usable = |it: &PathBuf| self.mounts.is_untrusted(it) || self.mounts.is_vacant(it);
@@ -127,6 +147,27 @@ impl Outfitter<'_> {
             make_private_dir(&source)?;
             self.mounts.set(&self.store, Mount::Writable(source));
         }
+        Ok(())
+    }
+
+    fn mount_home(&mut self, home: &ToolHome) -> io::Result<()> {
+        let (outside, cached) = (home.place.outside(), Path::new(CACHE).join(home.name));
+        let is_free = |name: &&str| self.mounts.is_vacant(&outside.join(name));
+        if !outside.starts_with(user_home()) || !home.folders.iter().chain(home.locks).all(is_free)
+        {
+            self.store = cached;
+            return Ok(());
+        }
+        for folder in home.folders {
+            let source = self.cache.store(&format!("{}-{folder}", home.name));
+            make_private_dir(&source)?;
+            self.mounts.set(&outside.join(folder), Mount::Writable(source));
+        }
+        for lock in home.locks {
+            let shared = Path::new(CACHE).join(format!("{}{lock}", home.name));
+            self.mounts.set(&outside.join(lock), Mount::Link(shared));
+        }
+        self.store = outside;
         Ok(())
     }
 
@@ -189,7 +230,7 @@ impl Outfitter<'_> {
     }
 
     fn link(&mut self, link: &str, target: PathBuf) {
-        if !link.is_empty() {
+        if !link.is_empty() && target != self.filled(link) {
             self.done.links.push((self.filled(link).into(), target));
         }
     }
@@ -233,6 +274,10 @@ impl Store {
         Some(without_dots(&project.join(&regex(expression).captures(&text)?[1])))
             .filter(|path| path.is_dir())
     }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.symlink_metadata().and_then(|it| it.modified()).ok()
 }
 
 /// A variable moves each of these folders with all that is in it.

@@ -7,6 +7,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::modified;
 use super::table::{Output, TOOLCHAINS};
 use crate::caches::{Cache, copy_whole};
 use crate::git::is_real_folder;
@@ -16,7 +17,6 @@ use hermes_util::tree::remove_whole;
 
 /// No process has had the worktree yet, or none is left.
 pub fn lend_outputs(cache: &Cache, worktree: &Path) {
-    let modified = |path: &Path| path.symlink_metadata().and_then(|it| it.modified()).ok();
     for output in outputs() {
         let (kept, own) = (cache.store(output.folder), worktree.join(output.folder));
         if !kept.exists() || own.symlink_metadata().is_ok() {

@@ -1,7 +1,7 @@
 //! Lists what each toolchain needs in order to work in the sandbox.
 //!
-//! In a value, `{cache}` stands for the project's caches, `{store}` for the toolchain's [`Store`],
-//! `{proxy}` and `{port}` for the proxy, and `{slot}` for a number that no other sandbox which uses
+//! In a value, `{cache}` stands for the project's caches, `{store}` for the toolchain's [`Store`]
+//! or [`ToolHome`], `{proxy}` and `{port}` for the proxy, and `{slot}` for a number that no other sandbox which uses
 //! those caches has at the same time.
 
 use super::settings::Format;
@@ -20,6 +20,7 @@ pub struct Toolchain {
     /// These files and folders can be read, if the toolchain's first word is a program on PATH.
     pub shared: &'static [Place],
     pub store: Option<Store>,
+    pub home: Option<ToolHome>,
     pub output: Option<Output>,
 }
 
@@ -48,6 +49,18 @@ pub struct Store {
     pub usual_path: &'static str,
     /// This file of the project's records the path, as the group of a regular expression.
     pub record: (&'static str, &'static str),
+    /// If the project runs from the store, this command gives the user's own what a task has added.
+    pub refill: &'static str,
+}
+
+/// A toolchain's home holds sources whose paths end up in its output, beside programs and logins. It
+/// keeps the user's path inside, or each side would compile all that the other has compiled again.
+pub struct ToolHome {
+    pub name: &'static str,
+    pub place: Place,
+    /// These folders in it come from the project's caches, and these files are the locks on them.
+    pub folders: &'static [&'static str],
+    pub locks: &'static [&'static str],
 }
 
 /// A new worktree starts with a copy of the compiled dependencies that an earlier one has left.
@@ -65,6 +78,7 @@ const NOTHING: Toolchain = Toolchain {
     private_files: &[],
     shared: &[],
     store: None,
+    home: None,
     output: None,
 };
 
@@ -77,6 +91,9 @@ const fn file(place: Place, format: Format, keys: &'static str) -> SettingsFile 
 }
 
 const NPM_KEYS: &str = "(@.+:)?registry|cafile|strict-ssl|legacy-peer-deps|ignore-scripts";
+const PNPM_KEYS: &str = "registry|(registries|allowBuilds)/.+|nodeLinker|shamefullyHoist\
+    |strict(DepBuilds|PeerDependencies|Ssl)|ignoreScripts|autoInstallPeers|minimumReleaseAge\
+    |(only|ignored|never)BuiltDependencies|dangerouslyAllowAllBuilds|managePackageManagerVersions";
 const PIP_KEYS: &str = "(extra-)?index-url|no-index|find-links|trusted-host|cert";
 const UV_KEYS: &str = "(pip/)?((extra-)?index-url|no-index|find-links|index-strategy)\
     |index/(name|url|default|explicit|format)|native-tls|allow-insecure-host";
@@ -111,12 +128,13 @@ pub static TOOLCHAINS: [Toolchain; 10] = [
                 ..file(at("~/.config/pnpm/rc"), Format::Lines, NPM_KEYS)
             },
             file(at("~/.config/pnpm/auth.ini"), Format::Lines, NPM_KEYS),
-            file(at("~/.config/pnpm/config.yaml"), Format::Yaml, "registry|registries/.+"),
+            file(at("~/.config/pnpm/config.yaml"), Format::Yaml, PNPM_KEYS),
         ],
         store: Some(Store {
             name: "pnpm",
             usual_path: "~/.local/share/pnpm/store",
             record: ("node_modules/.modules.yaml", r#"storeDir"?: *["']?(/.*store)/v\d+"#),
+            refill: "",
         }),
         ..NOTHING
     },
@@ -141,6 +159,7 @@ pub static TOOLCHAINS: [Toolchain; 10] = [
             name: "yarn",
             usual_path: "~/.yarn/berry",
             record: (".pnp.cjs", r#""packageLocation": "(\.\./[^"]*/berry)/cache/"#),
+            refill: "yarn install",
         }),
         ..NOTHING
     },
@@ -180,14 +199,20 @@ pub static TOOLCHAINS: [Toolchain; 10] = [
     },
     Toolchain {
         words: "rustup cargo",
-        variables: &[("CARGO_HOME", "{cache}/cargo")],
+        variables: &[("CARGO_HOME", "{store}")],
         mirror_variables: "CARGO_REGISTRIES_*_INDEX CARGO_HTTP_CAINFO",
         settings: &[SettingsFile {
-            link: "{cache}/cargo/config.toml",
+            link: "{store}/config.toml",
             ..file(at("~/.cargo/config.toml"), Format::Toml, CARGO_KEYS)
         }],
-        private_files: &[("~/.cargo/credentials.toml", "{cache}/cargo/credentials.toml")],
+        private_files: &[("~/.cargo/credentials.toml", "{store}/credentials.toml")],
         shared: &[Place { path: "~/.rustup", variable: "RUSTUP_HOME" }],
+        home: Some(ToolHome {
+            name: "cargo",
+            place: Place { path: "~/.cargo", variable: "CARGO_HOME" },
+            folders: &["registry", "git"],
+            locks: &[".package-cache", ".package-cache-mutate"],
+        }),
         output: Some(Output { folder: "target", lock_file: "Cargo.lock" }),
         ..NOTHING
     },

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
 use super::checker::Checker;
 use super::trial::Trial;
+use super::verify::Verify;
 use hermes_core::event::Progress;
 use hermes_git::{Replica, Snapshot, TaskSnapshots};
 use hermes_util::text::short_digest;
@@ -24,6 +26,8 @@ pub struct Copies<'a> {
     pub added: BTreeSet<PathBuf>,
     /// The old side's own result is kept under this key, if it has been checked in the folder.
     pub first_key: Option<&'a str>,
+    /// The check has taken this long on the task's own files.
+    pub usual_time: Duration,
 }
 
 #[async_trait]
@@ -98,6 +102,8 @@ impl Copies<'_> {
             }
             snapshots.write_files(&old, &old_files, &replica.root)
         };
+        let verify =
+            &Verify { limit: limit_in_copy(verify.limit, self.usual_time), ..verify.clone() };
         let run = Trial { verify, snapshots: self.snapshots, scratch }.run(prepare).await?;
         if run.has_passed() {
             kept.put(&self.trust_key(), &CheckRun::default());
@@ -114,5 +120,26 @@ impl Copies<'_> {
     }
 }
 
+/// A test for a hang does not end on the old code, and should not use up the whole limit twice. The
+/// margin is wide, because a copy may have more to compile.
+fn limit_in_copy(limit: Duration, usual_time: Duration) -> Duration {
+    let enough = (usual_time * 20).max(Duration::from_mins(2));
+    if limit.is_zero() { enough } else { limit.min(enough) }
+}
+
 const AS_BEFORE: &str = "the files as they were before";
 const AGAIN: &str = "the same again, in case that was a flake";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_gets_many_times_the_usual_time_and_no_more_than_the_limit() {
+        let seconds = |limit, usual| {
+            limit_in_copy(Duration::from_secs(limit), Duration::from_secs(usual)).as_secs()
+        };
+        assert_eq!([seconds(600, 4), seconds(600, 20), seconds(600, 90)], [120, 400, 600]);
+        assert_eq!([seconds(30, 4), seconds(0, 4)], [30, 120]);
+    }
+}

@@ -79,12 +79,13 @@ impl Verify {
 
     async fn exit(&self) -> CheckRun {
         let watched = self.launcher.sandbox.as_ref().map(|sandbox| (sandbox, sandbox.mark()));
-        let mut tail = Vec::new();
+        let (mut tail, start) = (Vec::new(), std::time::Instant::now());
         let ended = self.execute(&mut tail).await;
+        let duration = start.elapsed();
         let printed = String::from_utf8_lossy(&tail).into_owned();
         let (how, cannot_start) = match &ended {
             Ok(Some(status)) if status.success() => {
-                return CheckRun { output: printed, ..CheckRun::default() };
+                return CheckRun { output: printed, duration, ..CheckRun::default() };
             }
             Ok(Some(status)) => {
                 (format!("failed ({status})"), matches!(status.code(), Some(126 | 127)))
@@ -103,6 +104,7 @@ impl Verify {
             failure: Some(failure),
             hints: watched.map_or(Vec::new(), |(it, mark)| it.hints(mark, &self.command, &printed)),
             output: printed,
+            duration,
             has_timed_out: matches!(ended, Ok(None)),
             ..CheckRun::default()
         }

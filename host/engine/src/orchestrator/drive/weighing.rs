@@ -191,6 +191,7 @@ impl Weighing<'_> {
             old,
             added,
             first_key: None,
+            usual_time: self.run.duration,
         }
     }
 }
