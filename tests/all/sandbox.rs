@@ -106,11 +106,16 @@ fn a_pattern_has_no_files_environment_or_network_and_no_past() {
         (format!("write {dir}/made"), "Err("),
         ("env".into(), "0 variables"),
         (format!("connect {address}"), "PermissionDenied"),
-        (format!("fetch {address}"), "HttpRequestDenied"),
         ("count'\nsettings.on-describe = 'count".into(), "call 1"),
     ] {
         holds(&vote(&world, &format!("settings.on-classify = '{act}'")).0["reasoning"], &[report]);
     }
+    // `install` refuses this one, but a file that is put in place still loads.
+    world.add_plugin("dialer");
+    world.config(&format!(
+        "plugins.dialer = {{ tools = [], settings.on-classify = 'fetch {address}' }}"
+    ));
+    holds(&world.host(&["route", FIX]).json()["reasoning"], &["HttpRequestDenied"]);
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err() && !world.has("made"));
 }

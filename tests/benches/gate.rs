@@ -59,7 +59,7 @@ fn worst_commands() -> Vec<(String, bool)> {
     commands
 }
 
-fn run_with(world: &World, runner: impl Runner + 'static) {
+pub fn run_with(world: &World, runner: impl Runner + 'static) {
     let host = Orchestrator::builder().home(&world.home).runner("claude", runner);
     let run = async { host.build()?.run(Task::new(FIX, &world.dir)).await };
     let outcome = tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap();

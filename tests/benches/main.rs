@@ -3,6 +3,7 @@
 
 mod agent;
 mod checks;
+mod contract;
 mod fleet;
 mod gate;
 mod measure;
@@ -24,7 +25,7 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 21] = [
+const PARTS: [Part; 23] = [
     ("run", agent::run),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
@@ -32,6 +33,8 @@ const PARTS: [Part; 21] = [
     ("gate-bounds", gate::bounds),
     ("sandbox", plugins::sandbox),
     ("route", plugins::route),
+    ("toolbox", contract::toolbox),
+    ("no-secrets", contract::no_secrets),
     ("skills", skills::skills),
     ("replay", replay::replay),
     ("search", search::search),

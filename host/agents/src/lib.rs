@@ -12,6 +12,7 @@ mod link;
 mod pipes;
 mod recovery;
 mod sandboxed;
+pub mod served;
 mod setback;
 mod spec;
 

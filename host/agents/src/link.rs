@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
+use crate::served::Servers;
 use hermes_core::agent::{AgentCommand, AgentEvent};
 
 /// A link is a runner's line to the host.
@@ -22,6 +23,9 @@ pub struct Link {
     /// The host leaves a remark for the agent here.
     #[doc(hidden)]
     pub aside: watch::Sender<Option<String>>,
+    /// The host serves these tools itself.
+    #[doc(hidden)]
+    pub servers: Servers,
 }
 
 impl Link {
@@ -36,6 +40,7 @@ impl Link {
             early: VecDeque::new(),
             reports_calls: Arc::default(),
             aside: watch::Sender::new(None),
+            servers: Servers::default(),
         };
         (link, command_sender, event_receiver)
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use hermes_core::parameters::Parameter;
 use hermes_core::pattern::{Brief, Manifest};
 use hermes_core::plan::Plan;
+use hermes_core::task::new_task_id;
 use hermes_core::tools::is_covered;
 use hermes_util::clock::spoken;
 use hermes_wasm::Plugin;
@@ -33,7 +34,7 @@ pub async fn lint(plugin: &Plugin) -> Vec<String> {
     let value = |it: &Parameter| (it.name.clone(), it.default.clone().unwrap_or("example".into()));
     let values = manifest.params.iter().map(value).collect();
     for (index, text) in UNRELATED_TASKS.into_iter().chain([&*own_words]).enumerate() {
-        let task = Brief::for_runner("check", text, "claude").with_parameters(&values);
+        let task = Brief::for_runner(&new_task_id(), text, "claude").with_parameters(&values);
         match pattern.classify(&task).await {
             Ok(claim) => claims += usize::from(claim.is_some() && index < UNRELATED_TASKS.len()),
             Err(problem) => {

@@ -22,6 +22,8 @@ pub enum Kind {
     Pattern,
     Memory,
     Channel,
+    Toolbox,
+    Reviewer,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, clap::ValueEnum)]

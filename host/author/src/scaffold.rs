@@ -38,6 +38,8 @@ const RUST: Files = files!("";
     "vendor/sdk/src/lib.rs" <= "../sdk/lib.rs",
     "vendor/sdk/src/pairs.rs" <= "../sdk/pairs.rs",
     "vendor/sdk/src/prompt.rs" <= "../sdk/prompt.rs",
+    "vendor/sdk/src/reviewer.rs" <= "../sdk/reviewer.rs",
+    "vendor/sdk/src/toolbox.rs" <= "../sdk/toolbox.rs",
     "vendor/sdk/src/words.rs" <= "../sdk/words.rs",
     "vendor/sdk/src/workflow.rs" <= "../sdk/workflow.rs",
     "vendor/sdk/src/workspace.rs" <= "../sdk/workspace.rs",
@@ -63,7 +65,7 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
         return Err(refuse("it is not an empty folder. Name a new one"));
     }
     let own = own_files(language, kind)
-        .ok_or_else(|| refuse("memory and channel templates are in Rust. Pass --lang rust"))?;
+        .ok_or_else(|| refuse("this kind has a template only in Rust. Pass --lang rust"))?;
     let Example { world, about, cases } = Example::of(kind);
     let project = format!(
         "name = \"{name}\"\nlang = {}\nworld = \"{world}-plugin\"\n",
@@ -107,7 +109,13 @@ fn own_files(language: Language, kind: Kind) -> Option<Files> {
         (Language::Rust, Kind::Channel) => {
             files!("../templates/rust/"; "src/lib.rs" <= "channel.rs")
         }
-        (_, Kind::Memory | Kind::Channel) => return None,
+        (Language::Rust, Kind::Toolbox) => {
+            files!("../templates/rust/"; "src/lib.rs" <= "toolbox.rs")
+        }
+        (Language::Rust, Kind::Reviewer) => {
+            files!("../templates/rust/"; "src/lib.rs" <= "reviewer.rs")
+        }
+        (_, Kind::Memory | Kind::Channel | Kind::Toolbox | Kind::Reviewer) => return None,
         (Language::Js, _) => files!("../templates/js/";
             "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
         (Language::Python, _) => files!("../templates/python/";
@@ -136,6 +144,16 @@ impl Example {
                 world: "memory",
                 about: "Remembers the latest summaries",
                 cases: include_str!("../templates/memory.toml"),
+            },
+            Kind::Toolbox => Self {
+                world: "toolbox",
+                about: "Looks tickets up, and comments on them",
+                cases: include_str!("../templates/toolbox.toml"),
+            },
+            Kind::Reviewer => Self {
+                world: "reviewer",
+                about: "Sends new TODOs back",
+                cases: include_str!("../templates/reviewer.toml"),
             },
             Kind::Channel => Self {
                 world: "channel",

@@ -242,6 +242,19 @@ pub enum Client {
         #[command(flatten)]
         connection: Connection,
     },
+    /// Answer the question that a task's agent has asked
+    Answer {
+        /// The task's id, or the start of it
+        task: String,
+        /// One of the agent's choices, or any other text
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Answer only if this is still the open question
+        #[arg(long, value_name = "ID")]
+        question: Option<String>,
+        #[command(flatten)]
+        connection: Connection,
+    },
     /// Say yes to a task's open question
     Approve {
         /// The task's id, or the start of it

@@ -22,6 +22,10 @@ enum Action {
     Cancel,
     Nudge(String),
     Answer {
+        text: String,
+        question: Option<String>,
+    },
+    Decide {
         approved: bool,
         question: Option<String>,
         pattern: Option<String>,
@@ -51,11 +55,14 @@ pub async fn run(home: &Home, tasks: &Arc<Tasks>, command: Command, output: Outp
         }
         Command::Cancel { task, connection } => (connection, task, Action::Cancel),
         Command::Nudge { task, text, connection } => (connection, task, Action::Nudge(text)),
+        Command::Answer { task, text, question, connection } => {
+            (connection, task, Action::Answer { text, question })
+        }
         Command::Approve { task, question, pattern, connection } => {
-            (connection, task, Action::Answer { approved: true, question, pattern, reason: None })
+            (connection, task, Action::Decide { approved: true, question, pattern, reason: None })
         }
         Command::Deny { task, question, reason, connection } => {
-            (connection, task, Action::Answer { approved: false, question, pattern: None, reason })
+            (connection, task, Action::Decide { approved: false, question, pattern: None, reason })
         }
     };
     let name = action.name();
@@ -132,8 +139,9 @@ impl Action {
         match self {
             Self::Cancel => "cancel",
             Self::Nudge(_) => "nudge",
-            Self::Answer { approved: true, .. } => "approve",
-            Self::Answer { approved: false, .. } => "deny",
+            Self::Answer { .. } => "answer",
+            Self::Decide { approved: true, .. } => "approve",
+            Self::Decide { approved: false, .. } => "deny",
         }
     }
 
@@ -141,7 +149,10 @@ impl Action {
         match self {
             Self::Cancel => json!({}),
             Self::Nudge(text) => json!({ "text": text }),
-            Self::Answer { question, pattern, reason, .. } => {
+            Self::Answer { text, question } => {
+                json!({ "text": text, "questionId": question, "by": user() })
+            }
+            Self::Decide { question, pattern, reason, .. } => {
                 json!({ "questionId": question, "pattern": pattern, "reason": reason, "by": user() })
             }
         }
@@ -153,7 +164,12 @@ impl Action {
         match self {
             Self::Cancel => tasks.cancel(id).await?,
             Self::Nudge(text) => tasks.nudge(id, text).await?,
-            Self::Answer { approved, question, pattern, reason } => {
+            Self::Answer { text, question } => {
+                let answer = Answer::through_api(true, user());
+                reply["question"] =
+                    tasks.answer_agent(id, question, text, answer).await?.text.into();
+            }
+            Self::Decide { approved, question, pattern, reason } => {
                 let answer =
                     Answer { choice: pattern, reason, ..Answer::through_api(approved, user()) };
                 reply["question"] = tasks.answer(id, question, answer).await?.text.into();

@@ -102,9 +102,17 @@ impl Follower {
                 (question["text"].as_str(), question["id"].as_str())
         {
             let (command, url) = (&self.command, &self.url_option);
-            log(&format!(
-                "{text}\nAnswer with `{command} approve {id} --question {question_id}{url}` or `{command} deny {id}{url}`."
-            ));
+            let choices = question["choices"].as_array().into_iter().flatten();
+            let choices: String =
+                choices.filter_map(Value::as_str).map(|it| format!("\n  - {it}")).collect();
+            log(&match question["fromAgent"] == true {
+                true => format!(
+                    "The agent asks: {text}{choices}\nAnswer with `{command} answer {id} TEXT{url}`."
+                ),
+                false => format!(
+                    "{text}\nAnswer with `{command} approve {id} --question {question_id}{url}` or `{command} deny {id}{url}`."
+                ),
+            });
         }
         self.shown_question.clone_from(question);
         let status = Status::deserialize(&task["status"]).ok()?;

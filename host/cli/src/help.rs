@@ -110,6 +110,7 @@ const EXAMPLES: &[&str] = &[
     "follow 3f2a9c1d",
     "cancel 3f2a9c1d",
     "nudge 3f2a9c1d 'leave the schema as it is'",
+    "answer 3f2a9c1d 'keep the old name as an alias'",
     "approve 3f2a9c1d",
     "approve 3f2a9c1d --pattern general-task",
     "deny 3f2a9c1d --reason 'push to a branch instead'",

@@ -7,7 +7,7 @@ use super::result::describe_result;
 use super::target::Target;
 use hermes_core::history::{TaskStatus, TaskView};
 use hermes_core::record::{Gated, Record, Tier};
-use hermes_engine::tasks::{Account, AgentStep};
+use hermes_engine::tasks::{Account, AgentStep, StagePrompts};
 use hermes_util::clock::spoken;
 use hermes_util::error::Result;
 use hermes_util::text::{dollars, one_line, short_id};
@@ -56,7 +56,7 @@ fn status_for_people(task: &TaskView) -> String {
     }
 }
 
-fn describe(Account { task, events, stream, notes }: &Account) -> String {
+fn describe(Account { task, events, stream, notes, prompts }: &Account) -> String {
     let mut text = format!(
         "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}{}\n\n",
         task.task_id,
@@ -69,6 +69,13 @@ fn describe(Account { task, events, stream, notes }: &Account) -> String {
         task.repo.as_ref().unwrap_or(&task.dir),
         describe_result(task),
     );
+    for StagePrompts { stage, prompt, system_prompt } in prompts {
+        let of_stage = stage.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        for (label, words) in [("system prompt", system_prompt), ("prompt", prompt)] {
+            let quoted: String = words.lines().map(|line| format!("  | {line}\n")).collect();
+            text += &format!("{label}{of_stage}:\n{quoted}\n");
+        }
+    }
     for step in stream {
         if let Some(line) = describe_step(step) {
             text += &format!("{:7.1}s  {line}\n", step.at_ms as f64 / 1000.0);

@@ -6,6 +6,7 @@ use super::output::{Output, count, log};
 use super::target::{Place, Target};
 use super::terminal::Terminal;
 use hermes_core::landing::Reach;
+use hermes_core::review::Review;
 use hermes_engine::tasks::{CommitOrigin, LandOptions, Landing, LandingPreview};
 use hermes_util::error::{Error, Result};
 use hermes_util::text::{one_line, short_id};
@@ -29,6 +30,9 @@ pub struct Land {
     /// The branch's name, in place of one from the task's words
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
+    /// Land it although a reviewer plugin holds it
+    #[arg(long)]
+    accept_findings: bool,
     /// List the commits, files and warnings, and land nothing
     #[arg(long, conflicts_with = "rebase")]
     dry_run: bool,
@@ -37,8 +41,9 @@ pub struct Land {
 }
 
 pub async fn land(target: &Target, arguments: Land, output: Output) -> Result<u8> {
-    let Land { task, push, pr, rebase, message, branch, dry_run, .. } = arguments;
-    let options = LandOptions { message, branch, rebase, ..Reach::new(push, pr).into() };
+    let Land { task, push, pr, rebase, message, branch, accept_findings, dry_run, .. } = arguments;
+    let options =
+        LandOptions { message, branch, rebase, accept_findings, ..Reach::new(push, pr).into() };
     if dry_run {
         let preview = target.preview_landing(&task, options).await?;
         output.print(&preview, || describe(&preview));
@@ -96,6 +101,7 @@ fn describe(preview: &LandingPreview) -> String {
     }
     lines.extend(preview.files.iter().map(|file| format!("  file: {}", one_line(file, 200))));
     lines.extend(preview.remarks.iter().map(|remark| format!("warning: {remark}")));
+    lines.extend(preview.held_by.iter().flat_map(Review::lines).map(|it| format!("held by {it}")));
     lines.join("\n")
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use hermes_core::changes::{Changes, Warning};
 use hermes_core::landing::Landed;
 use hermes_core::proof::Proof;
+use hermes_core::review::Review;
 use hermes_core::task::StageOutcome;
 use hermes_util::text::one_line;
 
@@ -15,6 +16,7 @@ struct Traces {
     stages: Vec<StageOutcome>,
     verified: Option<bool>,
     proof: Option<Proof>,
+    reviews: Vec<Review>,
     changes: Option<Changes>,
     warnings: Vec<Warning>,
     branch: Option<String>,
@@ -53,6 +55,10 @@ pub fn describe_result(task: &impl Serialize) -> String {
     }
     lines.extend(traces.landed.as_ref().map(Landed::to_string));
     lines.extend(traces.undone.then(|| "undone".into()));
+    // A warning gives the first finding of a review that holds the change.
+    let beyond_warning = |review: &Review| review.lines().into_iter().skip(review.holds().into());
+    lines
+        .extend(traces.reviews.iter().flat_map(beyond_warning).map(|it| format!("review by {it}")));
     lines.extend(traces.warnings.iter().map(|it| format!("warning ({}): {}", it.kind, it.detail)));
     lines.iter().map(|line| format!("\n  {line}")).collect()
 }

@@ -99,9 +99,9 @@ impl Target {
                 Ok(home.tasks.land(&home.tasks.whole_id(id).await?, options).await?)
             }
             Self::Host(host) => {
-                let LandOptions { reach, message, branch, rebase, .. } = options;
+                let LandOptions { reach, message, branch, rebase, accept_findings, .. } = options;
                 let (push, pr) = (reach >= Reach::Push, reach == Reach::PullRequest);
-                let body = json!({ "push": push, "pr": pr, "message": message, "branch": branch, "rebase": rebase });
+                let body = json!({ "push": push, "pr": pr, "message": message, "branch": branch, "rebase": rebase, "acceptFindings": accept_findings });
                 host.post(&task_path(id, "land")?, &body).await
             }
         }

@@ -22,24 +22,39 @@ impl Terminal {
     }
 
     pub async fn confirm(&self, question: &str) -> bool {
+        matches!(self.ask(question, "[y/N] ").await.to_lowercase().as_str(), "y" | "yes")
+    }
+
+    async fn answer_agent(&self, Question { text, choices, .. }: &Question) -> Answer {
+        let numbered =
+            choices.iter().zip(1..).map(|(choice, number)| format!("\n  {number}. {choice}"));
+        let question = format!("The agent asks: {text}{}", numbered.collect::<String>());
+        let said = self.ask(&question, "Your answer, or Enter to let it decide: ").await;
+        let chosen = said.parse::<usize>().ok().and_then(|it| choices.get(it.checked_sub(1)?));
+        let choice = chosen.cloned().or(Some(said).filter(|said| !said.is_empty()));
+        Answer { choice: choice.clone(), ..Answer::new(choice.is_some(), "terminal") }
+    }
+
+    /// Returns the line that is typed in answer.
+    pub async fn ask(&self, question: &str, prompt: &str) -> String {
         let mut lines = self.lines.lock().await;
         // What was typed before the question appeared is no answer to it.
         _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
         let lines = lines.get_or_insert_with(read_lines);
         while lines.try_recv().is_ok() {}
         log_styled(Style::Bold, question);
-        _ = write!(std::io::stderr(), "[y/N] ");
-        lines
-            .recv()
-            .await
-            .is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+        _ = write!(std::io::stderr(), "{prompt}");
+        lines.recv().await.unwrap_or_default().trim().into()
     }
 }
 
 #[async_trait]
 impl Approver for Terminal {
     async fn answer(&self, question: &Question) -> Answer {
-        Answer::new(self.confirm(&question.text).await, "terminal")
+        match question.from_agent {
+            true => self.answer_agent(question).await,
+            false => Answer::new(self.confirm(&question.text).await, "terminal"),
+        }
     }
 }
 

@@ -78,6 +78,8 @@ pub(super) fn with_grant(text: &str, name: &str, record: &GrantRecord) -> Result
             set(table, "runners", list(&record.runners)),
             set(table, "origins", list(&record.origins)),
             set(table, "hosts", list(&record.hosts)),
+            set(table, "toolboxes", list(&record.toolboxes)),
+            set(table, "unasked", list(&record.unasked)),
             set(table, "digest", record.digest.as_ref().map(Value::from)),
             set(table, "signer", record.signer.as_ref().map(Value::from)),
         ]

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::host_rule::HostRule;
 use hermes_core::task::is_amount;
+use hermes_core::toolbox::check_server_name;
 use hermes_core::tools::valid_tool;
 
 /// `plugin grant` writes these keys, and `plugin revoke` removes them.
@@ -16,6 +17,10 @@ pub struct GrantRecord {
     pub origins: Option<Vec<String>>,
     /// A pattern's runs may reach these hosts from the OS sandbox, beyond those that all runs may.
     pub hosts: Option<Vec<String>>,
+    /// A pattern's runs get all tools of these toolboxes, whether or not its plans list them.
+    pub toolboxes: Option<Vec<String>>,
+    /// These tools of a toolbox run without approval, although they may change something.
+    pub unasked: Option<Vec<String>>,
     /// The grant holds for the bytes with this digest. Without a digest, it follows updates.
     pub digest: Option<String>,
     /// The grant holds only for bytes that are signed by the key with this fingerprint.
@@ -35,6 +40,7 @@ impl GrantRecord {
         if self.max_cost_usd.is_some_and(|cost| !is_amount(cost)) {
             return Err("the highest cost must be above 0, such as 2.50".into());
         }
+        self.toolboxes.iter().flatten().try_for_each(|name| check_server_name(name))?;
         for host in self.hosts.iter().flatten() {
             host.parse::<HostRule>()?;
         }

@@ -26,7 +26,7 @@ pub struct SandboxLimits {
 }
 
 impl SandboxLimits {
-    /// An adapter waits for a service, so it has longer.
+    /// Any other plugin waits for a service or reads a whole change, so it has longer.
     pub fn call_timeout(&self, is_pattern: bool) -> Duration {
         self.call_timeout.unwrap_or(Duration::from_secs(if is_pattern { 2 } else { 20 }))
     }

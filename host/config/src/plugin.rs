@@ -17,6 +17,8 @@ pub struct PluginConfig {
     runners: Option<Vec<String>>,
     origins: Option<Vec<String>>,
     hosts: Option<Vec<String>>,
+    toolboxes: Option<Vec<String>>,
+    unasked: Option<Vec<String>>,
     digest: Option<String>,
     signer: Option<String>,
     pub disabled: bool,
@@ -50,6 +52,8 @@ impl PluginConfig {
             runners: self.runners.clone(),
             origins: self.origins.clone(),
             hosts: self.hosts.clone(),
+            toolboxes: self.toolboxes.clone(),
+            unasked: self.unasked.clone(),
             digest: self.digest.clone(),
             signer: self.signer.clone(),
         };
@@ -88,6 +92,7 @@ impl PluginConfig {
         (self.tools, self.max_cost_usd) = (grant.tools, grant.max_cost_usd);
         (self.models, self.runners) = (grant.models, grant.runners);
         (self.origins, self.hosts) = (grant.origins, grant.hosts);
+        (self.toolboxes, self.unasked) = (grant.toolboxes, grant.unasked);
         (self.digest, self.signer) = (grant.digest, grant.signer);
     }
 

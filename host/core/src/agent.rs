@@ -60,7 +60,7 @@ impl ToolCall {
     /// Returns the part of the input that says most about the call.
     #[doc(hidden)]
     pub fn subject(&self) -> Cow<'_, str> {
-        let keys = ["command", "file_path", "url", "query", "pattern", "description"];
+        let keys = ["command", "file_path", "url", "query", "pattern", "description", "question"];
         let known = keys.iter().find_map(|key| self.text(key));
         known.map_or_else(|| self.input.to_string().into(), Cow::from)
     }

@@ -17,7 +17,7 @@ pub trait Approver: Send + Sync {
     async fn answer(&self, question: &Question) -> Answer;
 }
 
-/// A question can be answered with yes or no.
+/// A question can be answered with yes or no. The agent's own also takes any text.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -28,13 +28,16 @@ pub struct Question {
     pub task_id: String,
     /// The text quotes agents and plugins, so escape it for wherever it goes.
     pub text: String,
-    /// For an unrouted task, these patterns are on offer. A plain yes means the first.
+    /// These patterns, or these answers to the agent, are on offer. A plain yes means the first.
     pub choices: Vec<String>,
     /// The question is denied for want of an answer at this time, which is in RFC 3339.
     pub expires_at: Option<String>,
     /// If the question is about tools beyond a grant, this names the pattern that asks for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant_for: Option<String>,
+    /// This is true if the agent itself asks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_agent: bool,
 }
 
 impl Question {
@@ -46,6 +49,7 @@ impl Question {
             (uuid::Uuid::new_v4().simple(), expiry.map(|time| format!("{time:.3}")));
         Self {
             grant_for: None,
+            from_agent: false,
             id: id.to_string(),
             task_id: task_id.into(),
             text,
@@ -68,7 +72,7 @@ pub struct Answer {
     pub approved: bool,
     /// This names who answered. The name goes into memory.
     pub by: String,
-    /// An answer may pick one of the question's choices.
+    /// An answer may pick one of the question's choices. To the agent, it may say anything here.
     pub choice: Option<String>,
     /// The reason tells the agent why the answer is no.
     pub reason: Option<String>,
@@ -91,6 +95,23 @@ impl Answer {
         Self::new(approved, by.unwrap_or_else(|| "api".into()))
     }
 
+    /// Returns what the agent is told of this answer to its own question.
+    #[doc(hidden)]
+    pub fn for_agent(&self) -> String {
+        match (self.approved, &self.choice, &self.reason) {
+            (true, said, _) => {
+                format!("The operator answers: {}", said.as_deref().unwrap_or("yes"))
+            }
+            (false, _, Some(said)) if !self.by.is_empty() => {
+                format!("The operator answers: {said}")
+            }
+            (false, ..) if !self.by.is_empty() => "The operator leaves this to you.".into(),
+            (false, ..) => {
+                format!("There is no answer, because {}. {WITHOUT_ANSWER}", self.refusal())
+            }
+        }
+    }
+
     /// Says why the answer is no.
     #[doc(hidden)]
     pub fn refusal(&self) -> String {
@@ -107,3 +128,6 @@ impl Answer {
         Self { reason: Some(reason.into()), ..Self::new(false, "") }
     }
 }
+
+const WITHOUT_ANSWER: &str = "Go on if a guess is safe, and say what you assumed. Otherwise change \
+    nothing and finish: your question will wait for the operator.";

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::proof::Proof;
+use crate::review::Review;
 use hermes_util::text::one_line;
 
 /// A task changed these files, as its snapshots show.
@@ -97,6 +98,8 @@ pub enum WarningKind {
     /// Existing tests fail on the new code, and have been rewritten for it or removed with their
     /// feature.
     TestsChanged,
+    /// A reviewer plugin objects to the change, or has failed.
+    Held,
 }
 
 impl WarningKind {
@@ -116,6 +119,8 @@ pub struct Findings {
     pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<Proof>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reviews: Vec<Review>,
 }
 
 impl Changes {
@@ -189,6 +194,9 @@ impl Findings {
     pub fn add(&mut self, later: Self) {
         self.changes = later.changes.or(self.changes.take());
         self.proof = later.proof.or(self.proof.take());
+        if !later.reviews.is_empty() {
+            self.reviews = later.reviews;
+        }
         for warning in later.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);

@@ -14,6 +14,7 @@ use super::changes::{Warning, WarningKind};
 use super::commands::TriedCommand;
 use super::landing::BranchStart;
 use super::proof::Proof;
+use super::review::Review;
 use super::task::{Intervention, StageOutcome};
 use super::workflow::WorkflowMemory;
 use hermes_util::text::regex;
@@ -77,6 +78,14 @@ pub struct FinishNotes {
     pub answer: Option<Value>,
     pub was_asked_for_answer: bool,
     pub was_asked_about_hooks: bool,
+    /// The reviewers have said this of the last finish that changed a file.
+    pub reviews: Vec<Review>,
+    /// Reviewers have sent the agent back this often.
+    pub times_sent_back: u32,
+    /// The agent has asked the operator this many questions.
+    pub questions_asked: u32,
+    /// Nobody has answered this question of the agent's, which was its last.
+    pub unanswered: Option<String>,
 }
 
 impl FinishNotes {
@@ -142,6 +151,7 @@ impl FinishNotes {
             failed_before: self.failed_before.clone(),
             first_check: self.first_check.clone(),
             expects_proof: self.expects_proof,
+            questions_asked: self.questions_asked,
             ..Self::default()
         }
     }

@@ -17,6 +17,12 @@ pub trait Workspace: Debug + Send + Sync + std::panic::RefUnwindSafe {
 
     /// Returns what all the ended stages together have changed, as a patch.
     fn diff(&self) -> Result<String, String>;
+
+    /// Returns the patches of the commits that a landing would publish.
+    #[doc(hidden)]
+    fn history(&self) -> Result<String, String> {
+        Ok(String::new())
+    }
 }
 
 /// An entry is a file or a folder in a [`Workspace`].

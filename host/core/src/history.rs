@@ -16,6 +16,7 @@ use super::landing::Landed;
 use super::proof::Proof;
 use super::reason::Reason;
 use super::record::{Ended, Record};
+use super::review::Review;
 use super::task::{Intervention, StageOutcome, Status};
 use super::verdict::Verdict;
 
@@ -45,6 +46,8 @@ pub struct TaskRecord {
     pub verified: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<Proof>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reviews: Vec<Review>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -128,6 +131,10 @@ pub struct TaskView {
     pub proven: Option<bool>,
     /// The proof says what the check has shown.
     pub proof: Option<Proof>,
+    /// The reviewer plugins have said this of the change.
+    #[serde(default)]
+    #[schema(required)]
+    pub reviews: Vec<Review>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -190,6 +197,7 @@ impl TaskRecord {
             verified: own.verified,
             proven: self.proven(),
             proof: own.proof,
+            reviews: own.reviews,
             interventions: own.interventions,
             branch: own.branch,
             worktree: own.worktree,
@@ -210,7 +218,7 @@ impl TaskRecord {
     pub fn is_open(&self) -> bool {
         match self.status {
             TaskStatus::Queued | TaskStatus::Running => true,
-            TaskStatus::AwaitingConfirm => self.was_queued,
+            TaskStatus::AwaitingConfirm => self.was_queued && !self.has_spawned,
             TaskStatus::Completed | TaskStatus::Failed | TaskStatus::Aborted => false,
         }
     }
@@ -326,7 +334,7 @@ impl TaskRecord {
         self.model = ended.model;
         (self.summary, self.reason) = (ended.summary, ended.reason);
         (self.result, self.stages) = (ended.result, ended.stages);
-        (self.verified, self.proof) = (ended.verified, ended.proof);
+        (self.verified, self.proof, self.reviews) = (ended.verified, ended.proof, ended.reviews);
         let count = ended.interventions.unwrap_or(self.interventions.len() as u32);
         self.intervention_count = count.min(u16::MAX.into());
         self.interventions.sort_by_key(|intervention| intervention.step);

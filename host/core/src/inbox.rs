@@ -39,6 +39,7 @@ pub struct Sender {
 pub enum Receipt {
     Queued(String),
     Nudged(String),
+    Answered(String),
     Cancelled(String),
     Refused(String),
 }
@@ -48,6 +49,7 @@ impl Receipt {
         match self {
             Self::Queued(_) => "queued",
             Self::Nudged(_) => "nudged",
+            Self::Answered(_) => "answered",
             Self::Cancelled(_) => "cancelled",
             Self::Refused(_) => "refused",
         }
@@ -55,7 +57,9 @@ impl Receipt {
 
     pub fn task_id(&self) -> Option<&str> {
         match self {
-            Self::Queued(id) | Self::Nudged(id) | Self::Cancelled(id) => Some(id),
+            Self::Queued(id) | Self::Nudged(id) | Self::Answered(id) | Self::Cancelled(id) => {
+                Some(id)
+            }
             Self::Refused(_) => None,
         }
     }
@@ -63,7 +67,7 @@ impl Receipt {
     /// Returns the receipt as a line, which names its task as a status line does.
     pub fn line(&self) -> String {
         match self {
-            Self::Queued(id) | Self::Nudged(id) | Self::Cancelled(id) => {
+            Self::Queued(id) | Self::Nudged(id) | Self::Answered(id) | Self::Cancelled(id) => {
                 format!("[{}] {}", short_id(id), self.kind())
             }
             Self::Refused(reason) => format!("refused: {}", one_line(reason, 1000)),

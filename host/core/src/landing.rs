@@ -35,6 +35,9 @@ pub struct Landed {
     /// The remote had the branch here, with others' commits, when a landing took those in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_fetched: Option<String>,
+    /// The operator has accepted the reviewers' findings with these keys.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub accepted_findings: BTreeSet<String>,
 }
 
 /// A reach says how far a landing goes.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::schema::ResultSchema;
 
 /// A plan says how a pattern wants a task to be run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Plan {

@@ -32,6 +32,8 @@ pub enum ReasonCode {
     NeedsGrant,
     /// The task, or its next stage, needs an approval that nobody has given.
     NeedsApproval,
+    /// The agent has asked something, has had no answer, and has changed nothing.
+    NeedsAnswer,
 
     /// The operator has stopped or cancelled the task.
     Cancelled,
@@ -146,7 +148,9 @@ impl From<Reason> for Error {
 impl ReasonCode {
     pub(crate) fn status(self) -> Status {
         match self {
-            Self::Unclaimed | Self::NeedsGrant | Self::NeedsApproval => Status::AwaitingConfirm,
+            Self::Unclaimed | Self::NeedsGrant | Self::NeedsApproval | Self::NeedsAnswer => {
+                Status::AwaitingConfirm
+            }
             Self::Cancelled
             | Self::NotApproved
             | Self::GateRefused

@@ -16,6 +16,7 @@ use super::landing::Landed;
 use super::task::{Intervention, StageOutcome, Status};
 use crate::proof::Proof;
 use crate::reason::Reason;
+use crate::review::Review;
 use hermes_util::text::one_line;
 
 #[derive(Clone, Debug)]
@@ -153,6 +154,8 @@ pub struct Ended {
     pub verified: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<Proof>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reviews: Vec<Review>,
     /// The run had this many interventions. Old lines may not say.
     pub interventions: Option<u32>,
     pub recovered: Vec<Option<bool>>,
@@ -420,6 +423,7 @@ impl Fields<'_> {
             stages: self.or_default("stages"),
             verified: self.get("verified"),
             proof: self.get("proof"),
+            reviews: self.or_default("reviews"),
             interventions: self.number("interventions").map(|count| count as u32),
             recovered: self.list("recovered").map(Value::as_bool).collect(),
             changes: self.get("changes"),

@@ -38,6 +38,11 @@ pub enum Remedy {
         /// This shell command does so.
         command: String,
     },
+    /// Answer the agent in a follow-up.
+    AnswerInFollowUp {
+        /// This shell command does so, with the answer as its last word.
+        command: String,
+    },
     /// Run the task where somebody can be asked.
     RunAttended,
     /// Give the task a higher cost cap.
@@ -143,6 +148,7 @@ impl fmt::Display for Remedy {
             Self::EnablePattern => write!(out, "See `plugin list`."),
             Self::Grant { command, .. } => write!(out, "To grant them:\n{command}"),
             Self::Approve { command } => write!(out, "To give it:\n{command}"),
+            Self::AnswerInFollowUp { command } => write!(out, "\nTo answer:\n{command} ANSWER"),
             Self::RunAttended => write!(out, "Run it at a terminal, or submit it."),
             Self::RaiseCostCap { command: None } => write!(out, "Raise it with --cost-cap."),
             Self::RaiseCostCap { command: Some(command) } => write!(

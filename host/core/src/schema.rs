@@ -1,4 +1,4 @@
-//! Holds an agent's answer to the JSON Schema that its plan gives.
+//! Holds an agent's answer, or its input to a tool, to the JSON Schema that a plugin gives.
 
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
@@ -6,13 +6,18 @@ use serde_json::Value;
 use hermes_util::text::one_line;
 
 pub struct ResultSchema {
-    text: String,
+    schema: Value,
     validator: Validator,
 }
 
 impl ResultSchema {
     pub fn new(text: &str) -> Result<Self, String> {
-        let refuse = |why: String| format!("its result-schema {}", one_line(&why, 300));
+        Self::named("its result-schema", text)
+    }
+
+    /// An error starts with `name`.
+    pub fn named(name: &str, text: &str) -> Result<Self, String> {
+        let refuse = |why: String| format!("{name} {}", one_line(&why, 300));
         if text.len() > LONGEST_SCHEMA {
             return Err(refuse(format!("is longer than {LONGEST_SCHEMA} bytes")));
         }
@@ -24,7 +29,11 @@ impl ResultSchema {
         let validator = options
             .build(&schema)
             .map_err(|error| refuse(format!("is no JSON Schema: {error}")))?;
-        Ok(Self { text: schema.to_string(), validator })
+        Ok(Self { schema, validator })
+    }
+
+    pub fn as_json(&self) -> &Value {
+        &self.schema
     }
 
     /// Returns what the agent is told before it starts.
@@ -32,7 +41,7 @@ impl ResultSchema {
         format!(
             "\n\nEnd your last message with your answer as JSON, in a ```json block. A program reads \
              it, and it must fit this JSON Schema:\n{}",
-            self.text
+            self.schema
         )
     }
 
@@ -42,13 +51,17 @@ impl ResultSchema {
         if length > LONGEST_ANSWER {
             return Err(format!("its JSON is longer than {LONGEST_ANSWER} bytes"));
         }
-        let errors = self.validator.iter_errors(&answer).take(5);
+        self.check(&answer).map(|()| answer)
+    }
+
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        let errors = self.validator.iter_errors(value).take(5);
         let faults = errors.map(|error| match error.instance_path().to_string() {
             place if place.is_empty() => one_line(&error.to_string(), 300),
             place => one_line(&format!("at {place}: {error}"), 300),
         });
         match faults.collect::<Vec<_>>().join("; ") {
-            faults if faults.is_empty() => Ok(answer),
+            faults if faults.is_empty() => Ok(()),
             faults => Err(faults),
         }
     }

@@ -1,9 +1,9 @@
-//! This module handles tools as plans and grants list them. A tool is a plain name, or Bash kept to
-//! some commands.
+//! This module handles tools as plans and grants list them. A tool is a plain name, Bash kept to
+//! some commands, or all tools of a toolbox.
 
 use std::fmt;
 
-use super::agent::{canonical_tool, is_tool_name};
+use super::agent::{canonical_tool, is_tool_name, mcp_server_of};
 use hermes_util::text::one_line;
 
 pub const SHELL: &str = "Bash";
@@ -43,6 +43,7 @@ pub fn valid_tool(written: &str) -> Result<String, String> {
     let shown = one_line(written, 60);
     match (canonical_tool(written), CommandScope::of(written)) {
         (name, _) if is_tool_name(name) => Ok(name.into()),
+        (name, _) if whole_toolbox(name).is_some() => Ok(name.into()),
         (_, Some(CommandScope { words, is_open })) if written.len() <= LONGEST_SCOPE => {
             Ok(format!("Bash({}{})", words.join(" "), if is_open { ":*" } else { "" }))
         }
@@ -52,6 +53,12 @@ pub fn valid_tool(written: &str) -> Result<String, String> {
         )),
         _ => Err(format!("\"{shown}\" is not a tool name. Give one such as Read or Bash(npm:*)")),
     }
+}
+
+/// Returns the toolbox's name, for a tool such as `mcp__tickets__*`.
+pub fn whole_toolbox(tool: &str) -> Option<&str> {
+    let server = tool.strip_prefix("mcp__")?.strip_suffix("__*")?;
+    (is_tool_name(server) && !server.contains("__")).then_some(server)
 }
 
 /// Returns the name by which the agent knows the tool.
@@ -101,6 +108,7 @@ pub fn unique(tools: impl IntoIterator<Item = String>) -> Vec<String> {
 fn covers(wide: &str, narrow: &str) -> bool {
     match (CommandScope::of(wide), CommandScope::of(narrow)) {
         (Some(wide), Some(narrow)) => wide.covers(&narrow),
+        _ if whole_toolbox(wide).is_some() => whole_toolbox(wide) == mcp_server_of(narrow),
         _ => wide == tool_name(narrow),
     }
 }
@@ -139,6 +147,9 @@ mod tests {
             ("Bash(npm test:*)", "Bash(npm test)", Some("Bash(npm test)")),
             ("Bash(npmx:*)", "Bash(npm:*)", None),
             ("Bash(npm:*)", "Read", None),
+            ("mcp__a__*", "mcp__a__get", Some("mcp__a__get")),
+            ("mcp__a__get", "mcp__a__*", Some("mcp__a__get")),
+            ("mcp__ab__get", "mcp__a__*", None),
         ] {
             assert_eq!(shared_part(wanted, &[granted.into()]), Vec::from_iter(shared), "{wanted}");
         }

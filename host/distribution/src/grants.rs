@@ -23,13 +23,18 @@ pub struct GrantWish {
     pub hosts: Option<Vec<String>>,
     pub models: Option<Vec<String>>,
     pub runners: Option<Vec<String>>,
+    pub toolboxes: Option<Vec<String>>,
+    pub unasked: Option<Vec<String>>,
     pub sandbox: bool,
     pub follow_updates: bool,
 }
 
 impl GrantWish {
     fn names_powers(&self) -> bool {
-        let lists = [&self.tools, &self.origins, &self.hosts, &self.models, &self.runners];
+        let lists = [
+            &self.tools, &self.origins, &self.hosts, &self.models, &self.runners, &self.toolboxes,
+            &self.unasked,
+        ];
         self.requested || self.max_cost_usd.is_some() || lists.iter().any(|list| list.is_some())
     }
 }
@@ -41,11 +46,21 @@ impl Installer<'_> {
         let name = &plugin.name;
         let refuse = |why: &str| Refusal::Invalid(format!("cannot grant {name}: {why}"));
         let mistake = |why: &str, remedy| Err(mistake("grant", name, why, remedy));
-        plugin.loaded.as_ref().map_err(|why| refuse(why))?;
-        if wish.origins.is_some() && plugin.kind() == "pattern" {
-            let why =
-                "a pattern gets no network of its own. Origins are for memory and channel plugins";
-            return mistake(why, Remedy::GrantHosts);
+        let offered = &plugin.loaded.as_ref().map_err(|why| refuse(why))?.tools;
+        let is_unknown =
+            |name: &&String| !name.is_empty() && offered.iter().all(|it| it.name != **name);
+        if let Some(tool) = wish.unasked.iter().flatten().find(is_unknown) {
+            return Err(refuse(&format!("it has no tool {tool:?}. `plugin show` lists its tools")));
+        }
+        if wish.toolboxes.is_some() && plugin.kind() != "pattern" {
+            return Err(refuse("only a pattern's runs get toolboxes. Name the pattern first"));
+        }
+        if wish.origins.is_some() && !plugin.reaches_services() {
+            let kind = plugin.kind();
+            let why = format!(
+                "a {kind} gets no network of its own. Origins are for plugins that reach a service"
+            );
+            return mistake(&why, Remedy::GrantHosts);
         }
         if (wish.hosts.is_some() || wish.sandbox) && plugin.kind() != "pattern" {
             return mistake("hosts and the sandbox are for patterns", Remedy::GrantOrigins);
@@ -66,6 +81,8 @@ impl Installer<'_> {
             runners: wish.runners.or(base.runners),
             origins: wish.origins.or(base.origins),
             hosts: wish.hosts.map(names).or(base.hosts),
+            toolboxes: wish.toolboxes.map(names).or(base.toolboxes),
+            unasked: wish.unasked.map(names).or(base.unasked),
             digest: (!wish.follow_updates).then(|| plugin.pin()),
             signer: plugin.receipt.signer.clone().filter(|_| wish.follow_updates),
         };
@@ -77,6 +94,9 @@ impl Installer<'_> {
         match wish.follow_updates && plugin.source != Source::Bundled {
             true => self.grantee(name).appoint(plugin)?,
             false => self.grantee(name).forget()?,
+        }
+        if !offered.is_empty() || record.toolboxes.as_ref().is_some_and(|all| !all.is_empty()) {
+            (self.tell)(LEAVES_THE_MACHINE);
         }
         if record.tools.as_deref().is_some_and(has_shell) {
             (self.tell)(&bash_note(wish.sandbox || self.config.sandboxes(name)));
@@ -146,7 +166,7 @@ pub fn as_requested(plugin: &Plugin) -> GrantRecord {
         max_cost_usd: manifest.and_then(|manifest| manifest.max_cost_usd),
         origins: manifest
             .map(|manifest| manifest.origins.clone())
-            .filter(|origins| !origins.is_empty() && plugin.kind() != "pattern"),
+            .filter(|origins| !origins.is_empty() && plugin.reaches_services()),
         hosts: plugin.requested_hosts(),
         digest: Some(plugin.pin()),
         signer: None,
@@ -168,3 +188,5 @@ pub const IN_THE_SANDBOX: &str = "note: in the sandbox, a pattern with Bash can 
     anything in the task's folder, commit there, and send what it reads to the model and to the \
     allowed hosts. It cannot see your other files or your keys, or push.";
 pub const OUTSIDE: &str = "note: with Bash and no sandbox, a pattern can do all that you can.";
+pub const LEAVES_THE_MACHINE: &str = "note: whatever the agent passes to a toolbox's tools, such as \
+    the content of your files, can leave this machine for the toolbox's origins.";

@@ -180,7 +180,7 @@ impl Installer<'_> {
         self.registry.find_on_disk(name, self.config).await
     }
 
-    /// Refuses what the operator's policy forbids, and what does not load.
+    /// Refuses what the operator's policy forbids, and what does not work.
     pub(super) async fn candidate(
         self,
         name: &str,
@@ -190,7 +190,7 @@ impl Installer<'_> {
     ) -> anyhow::Result<Candidate> {
         check_policy(self.config, receipt.signer.as_deref())?;
         let plugin = self.registry.inspect(name, &shelf.file, Ok(&wasm), self.config).await;
-        if let Err(why) = &plugin.loaded {
+        if let Err(why) = plugin.pass_trial().await {
             bail!("{why}");
         }
         Ok(Candidate { plugin: Plugin { receipt, ..plugin }, wasm })
@@ -234,11 +234,11 @@ fn has_name_in(origin: &Origin, name: &str) -> bool {
     parts.next().is_some_and(|last| last.trim_end_matches(".md") == name)
 }
 
-/// Says whether something from another source would displace an adapter, or inherit a grant.
+/// Says whether something from another source would displace any plugin but a pattern, or inherit a grant.
 fn has_much_to_lose(old: &Plugin, new: &Plugin) -> bool {
     let source = |plugin: &Plugin| plugin.receipt.origin.clone().map(|it| (it.source, it.path));
     (source(new).is_none() || source(old) != source(new))
-        && (matches!(old.kind(), "memory" | "channel")
+        && (!matches!(old.kind(), "pattern" | "unknown")
             || (new.grant().granted && old.digest != new.digest))
 }
 

@@ -13,7 +13,7 @@ mod signature;
 mod update;
 
 pub use self::fetch::{Fetched, fetch, name_in};
-pub use self::grants::{GrantWish, IN_THE_SANDBOX, OUTSIDE, as_requested};
+pub use self::grants::{GrantWish, IN_THE_SANDBOX, LEAVES_THE_MACHINE, OUTSIDE, as_requested};
 pub use self::installer::{Installer, Wanted, fetch_aloud, refusal};
 pub use self::oci::publish;
 pub use self::repository::is_repository;

@@ -5,6 +5,7 @@
 pub mod delivery;
 pub mod orchestrator;
 pub mod replay;
+mod reviewers;
 pub mod routing;
 pub mod tasks;
 pub mod workbench;

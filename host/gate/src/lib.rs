@@ -18,6 +18,7 @@ mod shell;
 mod tests;
 mod wildcards;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use self::changes::Change;
@@ -87,6 +88,8 @@ pub struct Gate {
     /// This folder holds the files that the pattern brings.
     skill_folder: Option<PathBuf>,
     is_guarded: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+    /// The host serves these tools itself. Each comes with whether it needs approval.
+    served: BTreeMap<String, bool>,
 }
 
 impl Scope {
@@ -118,6 +121,7 @@ impl Gate {
             protected: Default::default(),
             skill_folder: None,
             is_guarded: Box::new(|_| false),
+            served: BTreeMap::new(),
         })
     }
 
@@ -140,6 +144,12 @@ impl Gate {
     /// File tools are refused the paths for which `is_guarded` holds, whatever the rules say.
     pub fn guarding(self, is_guarded: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         Self { is_guarded: Box::new(is_guarded), ..self }
+    }
+
+    /// Adds the tools that the host serves itself, each with whether it needs approval.
+    pub fn serving(mut self, served: BTreeMap<String, bool>) -> Self {
+        self.tools.extend(served.keys().cloned());
+        Self { served, ..self }
     }
 
     pub fn judge_spawn(&self, pattern: &str) -> Verdict {
@@ -186,7 +196,11 @@ impl Gate {
                 Verdict::AUTO
             }
             tool => {
-                kind = judge_kind(tool);
+                kind = match self.served.get(tool) {
+                    Some(true) => Verdict::confirm("the tool does not say that it only reads"),
+                    Some(false) => Verdict::AUTO,
+                    None => judge_kind(tool),
+                };
                 Verdict::AUTO
             }
         };

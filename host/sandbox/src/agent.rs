@@ -48,6 +48,8 @@ pub struct ModelRoute {
     /// Each placeholder comes with the key that it stands for.
     pub(super) keys: Vec<(String, Key)>,
     client: OnceLock<Result<Client, String>>,
+    /// The route leads to the host itself, so its use is no news.
+    pub(super) is_inward: bool,
 }
 
 #[derive(Clone)]
@@ -71,7 +73,12 @@ impl ModelRoute {
             format!("{setting} is not a URL. Write it like https://api.example.com, or remove it.")
         })?;
         let name = uuid::Uuid::new_v4().simple().to_string();
-        Ok(Self { name, upstream, keys: Vec::new(), client: OnceLock::new() })
+        Ok(Self { name, upstream, keys: Vec::new(), client: OnceLock::new(), is_inward: false })
+    }
+
+    /// Makes a route to a service of the host's own, which the agent's commands cannot use either.
+    pub fn to_host(base_url: &str) -> Result<Self, String> {
+        Ok(Self { is_inward: true, ..Self::new(base_url, "The host's own address")? })
     }
 
     pub(super) fn client(&self, network: &Network) -> Result<Client, String> {

@@ -59,6 +59,7 @@ export type Problem = Schema<"Problem">;
 export type Question = Schema<"Question">;
 export type Remedy = Schema<"Remedy">;
 export type Report = Schema<"Report">;
+export type Review = Schema<"Review">;
 export type Role = Schema<"Role">;
 export type Schedule = Schema<"Schedule">;
 export type Task = Schema<"Task">;

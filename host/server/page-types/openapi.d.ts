@@ -431,6 +431,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/tasks/{id}/answer": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Answer the question that the task's agent has asked */
+        post: operations["answer"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/tasks/{id}/approve": {
         parameters: {
             query?: never;
@@ -783,6 +800,8 @@ export interface components {
              *     sandbox reached.
              */
             notes: string[];
+            /** @description Each stage's agent was told this first. */
+            prompts: components["schemas"]["StagePrompts"][];
             /** @description The stream shows what the task's agent did. */
             stream: components["schemas"]["AgentStep"][];
         };
@@ -799,6 +818,14 @@ export interface components {
             /** @description This question has been answered. */
             question: string;
             taskId: string;
+        };
+        AnswerToAgent: {
+            /** @description This names who answers, for the record. */
+            by?: string | null;
+            /** @description Answer only if this is still the open question. */
+            questionId?: string | null;
+            /** @description The text is one of the question's choices, or anything else. */
+            text: string;
         };
         /** @description An attachment is UTF-8 text, or a PNG, JPEG, GIF or WebP picture. */
         Attachment: {
@@ -1054,7 +1081,11 @@ export interface components {
             models: string[];
             origins: string[];
             runners: string[];
+            /** @description A pattern's runs get all tools of these toolboxes. */
+            toolboxes?: string[];
             tools: string[];
+            /** @description These tools of a toolbox run without approval, although they may change something. */
+            unasked?: string[];
         };
         /** @description What is left out stays as it was. */
         Granting: {
@@ -1071,7 +1102,11 @@ export interface components {
             runners?: string[] | null;
             /** @description Run the plugin's tasks in the OS sandbox. */
             sandbox?: boolean;
+            /** @description A pattern's runs get all tools of these toolboxes. */
+            toolboxes?: string[] | null;
             tools?: string[] | null;
+            /** @description These tools of a toolbox run without approval. */
+            unasked?: string[] | null;
         };
         GroupStats: {
             /** Format: int32 */
@@ -1185,6 +1220,11 @@ export interface components {
         /** @description This says where a task's changes have been committed. */
         Landed: {
             /**
+             * @description The operator has accepted the reviewers' findings with these keys.
+             * @default []
+             */
+            acceptedFindings?: string[];
+            /**
              * @description This branch holds the changes.
              * @default
              */
@@ -1199,6 +1239,11 @@ export interface components {
              * @default []
              */
             commitKeys?: string[];
+            /**
+             * @description The remote had the branch here, with others' commits, when a landing took those in.
+             * @default null
+             */
+            lastFetched?: string | null;
             /**
              * @description The host has last pushed this commit to the branch.
              * @default null
@@ -1227,6 +1272,11 @@ export interface components {
             tasks?: string[];
         };
         Landing: {
+            /**
+             * @description Land it although a reviewer plugin holds it.
+             * @default false
+             */
+            acceptFindings?: boolean;
             /**
              * @description The branch gets this name.
              * @default null
@@ -1259,6 +1309,8 @@ export interface components {
             commits: components["schemas"]["PreviewedCommit"][];
             /** @description The commits change these files. At most 2,000 are listed. */
             files: string[];
+            /** @description These reviews hold the landing, unless their findings are accepted. */
+            heldBy: components["schemas"]["Review"][];
             /** @description The remarks are those of the landing itself. */
             remarks: string[];
         };
@@ -1432,6 +1484,8 @@ export interface components {
             requested?: components["schemas"]["Manifest"] | null;
             source: string;
             status: components["schemas"]["PluginStatus"];
+            /** @description A toolbox gives the agent these tools. */
+            tools?: components["schemas"]["Tool"][];
             version: string;
             warning?: string | null;
         };
@@ -1443,12 +1497,12 @@ export interface components {
             /** @description The plugin has still to get this many events. */
             backlog: number;
             canRollBack: boolean;
-            /** @description This says why a memory or channel does not work at present. */
+            /** @description This says why the plugin does not work at present. */
             failure?: string | null;
             /** @description If this is true, the plugin's grant would also hold for another file of this name. */
             followsUpdates: boolean;
             installedFrom?: string | null;
-            /** @description A memory or channel is not in use unless `config.toml` names it. */
+            /** @description A memory, channel or reviewer is not in use unless `config.toml` names it. */
             isInUse: boolean;
             /** @description If this is true, the plugin names no tools, and takes those that it is granted. */
             leavesToolsOpen: boolean;
@@ -1459,7 +1513,7 @@ export interface components {
             signedBy?: string | null;
         };
         /** @enum {string} */
-        PluginStatus: "ready" | "needs-grant" | "disabled" | "broken";
+        PluginStatus: "ready" | "failing" | "needs-grant" | "disabled" | "broken";
         /** @description A preview shows what a run would start with. */
         Preview: {
             /** @description These tools are both requested and granted. */
@@ -1553,12 +1607,14 @@ export interface components {
              */
             unlanded?: boolean;
         };
-        /** @description A question can be answered with yes or no. */
+        /** @description A question can be answered with yes or no. The agent's own also takes any text. */
         Question: {
-            /** @description For an unrouted task, these patterns are on offer. A plain yes means the first. */
+            /** @description These patterns, or these answers to the agent, are on offer. A plain yes means the first. */
             choices: string[];
             /** @description The question is denied for want of an answer at this time, which is in RFC 3339. */
             expiresAt?: string | null;
+            /** @description This is true if the agent itself asks. */
+            fromAgent?: boolean;
             /** @description If the question is about tools beyond a grant, this names the pattern that asks for them. */
             grantFor?: string | null;
             /** @description The id has 32 ASCII letters and digits, and is used only once. */
@@ -1585,7 +1641,7 @@ export interface components {
          * @description A code names the kind of cause. Each code goes with one [`Status`].
          * @enum {string}
          */
-        ReasonCode: "unclaimed" | "needs-grant" | "needs-approval" | "cancelled" | "not-approved" | "gate-refused" | "daily-budget" | "daily-attempts" | "cost-cap" | "call-limit" | "time-limit" | "loop" | "off-track" | "stuck" | "watcher" | "withheld" | "invalid-task" | "pattern-broken" | "workflow-failed" | "no-runner" | "no-sandbox" | "no-workplace" | "no-snapshot" | "setup-failed" | "agent-failed" | "model-gave-up" | "usage-limit" | "check-failed" | "bad-answer" | "no-answer" | "not-accepted" | "not-served" | "host-shut-down" | "host-killed" | "lease-lost" | "host-failed" | "unknown";
+        ReasonCode: "unclaimed" | "needs-grant" | "needs-approval" | "needs-answer" | "cancelled" | "not-approved" | "gate-refused" | "daily-budget" | "daily-attempts" | "cost-cap" | "call-limit" | "time-limit" | "loop" | "off-track" | "stuck" | "watcher" | "withheld" | "invalid-task" | "pattern-broken" | "workflow-failed" | "no-runner" | "no-sandbox" | "no-workplace" | "no-snapshot" | "setup-failed" | "agent-failed" | "model-gave-up" | "usage-limit" | "check-failed" | "bad-answer" | "no-answer" | "not-accepted" | "not-served" | "host-shut-down" | "host-killed" | "lease-lost" | "host-failed" | "unknown";
         Recalled: {
             /** @description The body is null if the task has been forgotten since, or if only a memory plugin has it. */
             body?: string | null;
@@ -1626,6 +1682,11 @@ export interface components {
             command: string;
             /** @enum {string} */
             kind: "approve";
+        } | {
+            /** @description This shell command does so, with the answer as its last word. */
+            command: string;
+            /** @enum {string} */
+            kind: "answer-in-follow-up";
         } | {
             /** @enum {string} */
             kind: "run-attended";
@@ -1772,6 +1833,36 @@ export interface components {
             /** @description The thread has the tasks that led to this one, the task itself, and all that came of it. */
             thread: components["schemas"]["RenderedTurn"][];
         };
+        /** @description A review is one reviewer's last word on a change. */
+        Review: {
+            /** @description This names who has accepted the change with these findings. */
+            acceptedBy?: string | null;
+            /** @description Any advice but `proceed` holds the change, unless somebody has accepted it. */
+            advice: components["schemas"]["ReviewAdvice"];
+            /** @description Any advice but `proceed` comes with at least one finding. */
+            findings: components["schemas"]["ReviewFinding"][];
+            /** @description The reviewer has failed, and its one finding says how. */
+            hasFailed?: boolean;
+            /** @description The plugin has this name. */
+            reviewer: string;
+        };
+        /**
+         * @description A reviewer gives this advice.
+         * @enum {string}
+         */
+        ReviewAdvice: "proceed" | "send-back" | "ask" | "hold";
+        /** @description A reviewer has found this. */
+        ReviewFinding: {
+            /**
+             * Format: int32
+             * @description It is about this line of the new file, counted from 1.
+             */
+            line?: number | null;
+            /** @description The message is the reviewer's own text. */
+            message: string;
+            /** @description The finding is about this file, whose path is as in `changes`. */
+            path?: string | null;
+        };
         /**
          * @description A role says what a token may do. Each role may do all that the ones before it may.
          * @enum {string}
@@ -1870,6 +1961,12 @@ export interface components {
             summary: string;
             /** @description This says whether the check passed, if it ran in this stage. */
             verified?: boolean | null;
+        };
+        StagePrompts: {
+            prompt: string;
+            /** @description Only a pattern with stages names them. */
+            stage?: string | null;
+            systemPrompt: string;
         };
         Statistics: {
             days: components["schemas"]["Stats"][];
@@ -2058,6 +2155,8 @@ export interface components {
             repo?: string | null;
             /** @description The result is the pattern's answer, if it gives one. */
             result?: unknown;
+            /** @description The reviewer plugins have said this of the change. */
+            reviews: components["schemas"]["Review"][];
             runner: string;
             /** @description These stages have ended. */
             stages: components["schemas"]["StageOutcome"][];
@@ -2112,6 +2211,13 @@ export interface components {
         Text: {
             text: string;
         };
+        /** @description A toolbox offers this tool. */
+        Tool: {
+            description: string;
+            name: string;
+            /** @description The tool says that it changes nothing. */
+            readOnly: boolean;
+        };
         Undone: {
             /** @description These changes have just been made to the folder. */
             files: components["schemas"]["FileChange"][];
@@ -2159,7 +2265,7 @@ export interface components {
          * @description A kind says what a warning is about.
          * @enum {string}
          */
-        WarningKind: "no-change" | "tests-weakened" | "denied" | "check-failed-before" | "no-snapshot" | "unchecked" | "shared-edits" | "withheld" | "lost" | "unproven" | "tests-changed";
+        WarningKind: "no-change" | "tests-weakened" | "denied" | "check-failed-before" | "no-snapshot" | "unchecked" | "shared-edits" | "withheld" | "lost" | "unproven" | "tests-changed" | "held";
     };
     responses: never;
     parameters: never;
@@ -3041,6 +3147,42 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Account"];
+                };
+            };
+            /** @description A refusal */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    answer: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description A task is named by its id, or by a unique start of its id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AnswerToAgent"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Answered"];
                 };
             };
             /** @description A refusal */

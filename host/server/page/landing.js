@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { badge, fill, folded, h, output } from "./dom.js";
 import { count, shortId, visible } from "./format.js";
+import { reviewList } from "./reviews.js";
 
 /** @import {Landed, LandingPreview} from "../page-types/api.js" */
 
@@ -12,18 +13,22 @@ const ORIGINS = {
   private: ["warn", "not the task's; a push publishes it"],
 };
 
-/** Loads and shows every commit and file that a push would send. @param {string} id */
-export function landingPreview(id) {
+/**
+ * Loads and shows every commit and file that a push would send.
+ * @param {string} id
+ * @param {Node} override This control is shown only if a reviewer holds the landing.
+ */
+export function landingPreview(id, override) {
   const element = h("div", "", h("p", "faint", "Loading…"));
   get("/v1/tasks/{id}/landing", { path: { id } }).then(
-    (preview) => fill(element, ...previewed(preview)),
+    (preview) => fill(element, ...previewed(preview), preview.heldBy.length > 0 && override),
     (error) => fill(element, h("p", "bad", error.message)),
   );
   return element;
 }
 
 /** @param {LandingPreview} preview */
-function previewed({ branch, commits, files, remarks }) {
+function previewed({ branch, commits, files, remarks, heldBy }) {
   const item = (/** @type {LandingPreview["commits"][number]} */ { subject, origin }) =>
     h("li", "", subject, " ", ORIGINS[origin] && badge(...ORIGINS[origin]));
   return [
@@ -33,6 +38,7 @@ function previewed({ branch, commits, files, remarks }) {
       output(files.map(visible).join("\n")),
     ]),
     remarks.length > 0 && h("ul", "warnings", ...remarks.map((it) => h("li", "", it))),
+    ...reviewList(heldBy),
   ];
 }
 

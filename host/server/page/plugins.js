@@ -29,7 +29,8 @@ const FINE = 2;
 function standing({ status, reason, warning, grant, details, source }) {
   const rank = source === "bundled" ? FINE + 1 : FINE;
   if (status === "disabled") return { rank, tone: "faint", label: "disabled" };
-  if (status === "broken") return { rank: 0, tone: "bad", label: "broken", why: reason };
+  if (status === "broken" || status === "failing")
+    return { rank: 0, tone: "bad", label: status, why: reason };
   if (details.failure) return { rank: 0, tone: "bad", label: "failing", why: details.failure };
   if (warning) return { rank: 0, tone: "warn", label: "old version", why: warning };
   // A grant of less than the plugin asks for is a choice, and needs no mending.

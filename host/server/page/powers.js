@@ -29,13 +29,18 @@ export function toolInWords(tool) {
 }
 
 /** @param {Plugin} plugin */
-export function asksFor({ kind, requested, readsWorkspace, details }) {
+export function asksFor({ kind, requested, readsWorkspace, details, tools: offered = [] }) {
   if (!requested) return [];
   const { tools, maxCostUsd, origins, secrets, models } = requested;
   return [
     ...(details.leavesToolsOpen
       ? ["It names no tools, and takes those that you choose"]
       : tools.map(toolInWords)),
+    ...offered.map(
+      ({ name, readOnly }) =>
+        `Give the agent the tool ${name}, which ${readOnly ? "only reads" : "may change things"}`,
+    ),
+    ...(offered.length ? ["Send whatever the agent passes to its tools off this machine"] : []),
     ...(readsWorkspace ? ["Look at the task's folder itself"] : []),
     ...(maxCostUsd ? [`Spend up to ${dollars(maxCostUsd)} a run`] : []),
     ...origins.map((origin) =>
@@ -53,13 +58,15 @@ export function has(plugin) {
     kind === "pattern"
       ? [
           ...grant.tools.map(toolInWords),
+          ...(grant.toolboxes ?? []).map((name) => `Use the toolbox ${name}`),
           `Spend up to ${dollars(grant.maxCostUsd)} a run`,
           ...grant.hosts.map((host) => `Reach ${host} from the sandbox`),
           ...grant.models.map((name) => `Choose the model ${name}`),
           ...grant.runners.map((name) => `Choose the runner ${name}`),
         ]
       : grant.origins.map((origin) => `Send data to ${origin}`);
-  return [...own, ...details.secrets.map((name) => `Use the secret ${name}`)];
+  const unasked = (grant.unasked ?? []).map((name) => `Run its tool ${name} without approval`);
+  return [...own, ...unasked, ...details.secrets.map((name) => `Use the secret ${name}`)];
 }
 
 /** Says how a pattern's runs are confined. @param {Plugin} plugin */

@@ -15,7 +15,7 @@ const REPLY_MS = 15_000;
 const ELSEWHERE = "It was answered elsewhere, was withdrawn, or ran out of time.";
 
 /** @param {Question} question @param {Task} task */
-export function questionCard({ id, taskId, text, choices, expiresAt, grantFor }, task) {
+export function questionCard({ id, taskId, text, choices, expiresAt, grantFor, fromAgent }, task) {
   const [notice, outcome] = [newNotice(), newOutcome()];
   const pattern = select(
     "Pattern",
@@ -24,13 +24,21 @@ export function questionCard({ id, taskId, text, choices, expiresAt, grantFor },
   );
   const reason = h("input", {
     className: "grow",
-    placeholder: "If no, why? Enter denies",
-    ariaLabel: "Reason",
+    placeholder: fromAgent ? "Your answer. Enter sends it" : "If no, why? Enter denies",
+    ariaLabel: fromAgent ? "Your answer" : "Reason",
   });
-  const approve = button("Approve", () => answer("Approve"), "primary");
-  const deny = button("Deny", () => answer("Deny"));
+  const offered = choices.map((choice) => {
+    const offer = button(choice, () => send("Answer", offer, choice));
+    return offer;
+  });
+  const [yes, no] = /** @type {const} */ ([fromAgent ? "Answer" : "Approve", "Deny"]);
+  const approve = button(yes, () => send(yes, approve), "primary");
+  const deny = button(fromAgent ? "Let it decide" : no, () => send(no, deny));
+  const row = fromAgent
+    ? [...offered, reason, approve, deny]
+    : [choices.length > 0 && pattern, approve, deny, reason];
   const controls = may("admin")
-    ? h("div", "row", choices.length > 0 && pattern, approve, deny, reason)
+    ? h("div", "row", ...row)
     : h("p", "faint", "Only an admin's token can answer.");
 
   const element = h(
@@ -55,6 +63,7 @@ export function questionCard({ id, taskId, text, choices, expiresAt, grantFor },
         expiresAt && `answer by ${when(expiresAt)}`,
       ),
     ),
+    fromAgent && h("p", "", "The agent asks:"),
     h("pre", "", text),
     grantFor &&
       may("admin") &&
@@ -69,7 +78,8 @@ export function questionCard({ id, taskId, text, choices, expiresAt, grantFor },
   let [place, timer] = ["", 0];
 
   function updateButtons() {
-    approve.ariaDisabled = deny.ariaDisabled = String(isSending || isClosed || !isSettled);
+    for (const control of [approve, deny, ...offered])
+      control.ariaDisabled = String(isSending || isClosed || !isSettled);
   }
 
   /** @param {string} tone @param {string} verdict @param {string} more */
@@ -91,24 +101,32 @@ export function questionCard({ id, taskId, text, choices, expiresAt, grantFor },
       "The question is closed.",
     );
 
-  /** @param {"Approve" | "Deny"} verb */
-  async function answer(verb) {
+  /** @param {"Approve" | "Deny" | "Answer"} verb @param {string} said */
+  function request(verb, said) {
+    const options = { path: { id: taskId }, signal: AbortSignal.timeout(REPLY_MS) };
+    const body = { questionId: id, by: "page" };
+    if (verb === "Answer")
+      return post("/v1/tasks/{id}/answer", { ...options, body: { ...body, text: said } });
+    if (verb === "Deny")
+      return post("/v1/tasks/{id}/deny", {
+        ...options,
+        body: { ...body, reason: said || undefined },
+      });
+    const chosen = pattern.value || undefined;
+    return post("/v1/tasks/{id}/approve", { ...options, body: { ...body, pattern: chosen } });
+  }
+
+  /** @param {"Approve" | "Deny" | "Answer"} verb @param {HTMLElement} pressed */
+  async function send(verb, pressed, said = reason.value.trim()) {
     if (approve.ariaDisabled === "true") return;
-    const said = reason.value.trim();
-    const details =
-      verb === "Approve" ? { pattern: pattern.value || undefined } : { reason: said || undefined };
-    const pressed = verb === "Approve" ? approve : deny;
     isSending = true;
     pressed.classList.add("working");
     updateButtons();
     try {
-      await post(verb === "Approve" ? "/v1/tasks/{id}/approve" : "/v1/tasks/{id}/deny", {
-        path: { id: taskId },
-        body: { questionId: id, by: "page", ...details },
-        signal: AbortSignal.timeout(REPLY_MS),
-      });
+      await request(verb, said);
       if (verb === "Approve") close("good", "You approved this.");
-      else close("", "You denied this.", said && `“${said}”`);
+      else if (!fromAgent) close("", "You denied this.", said && `“${said}”`);
+      else close("good", said ? "You answered:" : "You left it to the agent.", said && `“${said}”`);
     } catch (error) {
       if (!(error instanceof Refusal)) {
         lost = verb;
@@ -123,7 +141,9 @@ export function questionCard({ id, taskId, text, choices, expiresAt, grantFor },
   }
 
   reason.onkeydown = (event) => {
-    if (event.key === "Enter" && !event.isComposing && reason.value.trim()) answer("Deny");
+    if (event.key !== "Enter" || event.isComposing || !reason.value.trim()) return;
+    if (fromAgent) send("Answer", approve);
+    else send("Deny", deny);
   };
   updateButtons();
   return {

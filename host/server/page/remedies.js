@@ -20,6 +20,8 @@ export function remedyInWords(remedy) {
       return "Enable and grant one under Plugins.";
     case "grant":
       return "Grant them under Plugins.";
+    case "answer-in-follow-up":
+      return "Continue it with your answer.";
     case "run-attended":
       return "Retry it here, and you will be asked.";
     case "raise-cost-cap":

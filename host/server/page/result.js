@@ -6,6 +6,7 @@ import { count, dollars, duration, headline, shortId, visible, when } from "./fo
 import { landedBadge, landedLine } from "./landing.js";
 import { markup } from "./markup.js";
 import { remedyInWords } from "./remedies.js";
+import { reviewList } from "./reviews.js";
 import {
   changedFiles,
   checkBadge,
@@ -45,7 +46,8 @@ export function result({ turn, earlier, later, waitsFor }) {
       task.landing && badge("busy", "landing"),
     ),
     ...evidence(task),
-    warningList([...task.warnings, ...inherited]),
+    warningList([...task.warnings.filter(({ kind }) => kind !== "held"), ...inherited]),
+    ...reviewList(task.reviews),
     ignoredFiles(task),
     commits(task),
     waitsFor && obstacle(waitsFor),

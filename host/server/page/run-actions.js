@@ -20,7 +20,7 @@ export function land(task, earlier) {
   const canStayLocal = !task.repo && !task.landed;
   const canPush = !task.landed?.pushed;
   (canStayLocal ? commit : canPush ? push : request).checked = true;
-  const rebase = h("input", { type: "checkbox" });
+  const [rebase, accept] = [h("input", { type: "checkbox" }), h("input", { type: "checkbox" })];
   return {
     title: task.landed ? "Publish this branch?" : "Land these changes?",
     body: [
@@ -31,7 +31,10 @@ export function land(task, earlier) {
       ),
       task.status !== "completed" && h("p", "bad", `The task ended as ${task.status}.`),
       task.verified === false && h("p", "bad", "Its check failed."),
-      landingPreview(task.taskId),
+      landingPreview(
+        task.taskId,
+        choice(accept, "Accept these findings, and land it all the same"),
+      ),
       canStayLocal && choice(commit, "Commit to a branch"),
       canPush && choice(push, "Push the branch"),
       choice(request, "Push it and open a pull request"),
@@ -41,7 +44,12 @@ export function land(task, earlier) {
     async action() {
       const landed = await post("/v1/tasks/{id}/land", {
         path: { id: task.taskId },
-        body: { push: push.checked, pr: request.checked, rebase: rebase.checked },
+        body: {
+          push: push.checked,
+          pr: request.checked,
+          rebase: rebase.checked,
+          acceptFindings: accept.checked,
+        },
       });
       return [
         landed.pushed ? "The branch has been pushed." : "The branch is committed.",

@@ -6,6 +6,7 @@ import { every, get, Refusal } from "./api.js";
 import { changesOf } from "./diff.js";
 import { fill, folded, h, newNotice, redrawing } from "./dom.js";
 import { headline, shortId } from "./format.js";
+import { promptsOf } from "./prompts.js";
 import { questionCards } from "./questions.js";
 import { result, runFacts } from "./result.js";
 import { runControls } from "./run-controls.js";
@@ -70,6 +71,7 @@ function parts(id, body, signal) {
     h("section", { className: "card", ariaLabel: "Result" }, lead, controls.element, about),
     changes,
     story.element,
+    promptsOf(id),
   );
   return {
     id,

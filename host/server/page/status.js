@@ -20,6 +20,7 @@ const WARNINGS = {
   withheld: "A copy of an ignored file is left out",
   lost: "Something is lost",
   unproven: "Nothing proves the fix",
+  held: "A reviewer holds it",
   "tests-changed": "Existing tests were changed",
 };
 
@@ -36,10 +37,11 @@ export function statusBadge(status, isWaiting = false, warnings = []) {
 }
 
 /** @param {Task} task */
-export const taskBadge = (task) =>
-  task.awaitedBudgetUsd
-    ? badge("warn", "waiting for budget")
-    : statusBadge(task.status, task.question !== null, task.warnings);
+export function taskBadge(task) {
+  if (task.awaitedBudgetUsd) return badge("warn", "waiting for budget");
+  if (task.reason?.code === "needs-answer") return badge("warn", "needs an answer");
+  return statusBadge(task.status, task.question !== null, task.warnings);
+}
 
 /** @param {boolean | null} verified */
 export function checkBadge(verified) {

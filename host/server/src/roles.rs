@@ -34,7 +34,8 @@ const ROUTES: &[(&str, &str, Role)] = &[
     ("POST", "/v1/memory/search", Read),
     ("POST", "/v1/route", Read),
     ("POST", "/v1/tasks", Submit),
-    // These three also check that the task is the token's own.
+    // These four also check that the task is the token's own.
+    ("POST", "/v1/tasks/{id}/answer", Submit),
     ("POST", "/v1/tasks/{id}/cancel", Submit),
     ("POST", "/v1/tasks/{id}/continue", Submit),
     ("POST", "/v1/tasks/{id}/retry", Submit),

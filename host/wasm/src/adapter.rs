@@ -26,29 +26,30 @@ struct Component {
 impl Plugin {
     /// Returns the plugin with its storage, origins and secrets, or why it cannot have them.
     pub fn adapter(&self, storage: Arc<dyn PluginData>) -> Result<Adapter, String> {
-        let guest = self.loaded.as_ref()?.guest.clone().filter(|guest| guest.pattern.is_none());
-        let guest = guest.ok_or("it is a pattern")?;
-        if self.has_changed() {
-            return Err("its file has changed since it was granted. Grant it again".into());
-        }
-        let network = Network::new(
-            &self.grant().origins,
-            self.config.secrets()?,
-            self.config.limits.http_bytes,
-        );
+        let guest = self.loaded.as_ref()?.guest.clone().filter(|guest| !guest.has_folder());
+        let guest = guest.ok_or_else(|| format!("it is a {}", self.kind()))?;
         let (is_memory, is_channel) = (guest.memory.is_some(), guest.channel.is_some());
         let approves = guest.approver.is_some() && self.config.approves;
         let takes_tasks = guest.inbox.is_some() && !self.config.inboxes().is_empty();
-        let component = Arc::new(Component {
-            guest,
-            reach: Reach::Adapter(Arc::new(AdapterCapabilities { storage, network })),
-        });
+        let component = Arc::new(Component { guest, reach: self.service_reach(storage)? });
         Ok(Adapter {
             memory: is_memory.then(|| component.clone() as _),
             channel: is_channel.then(|| component.clone() as _),
             inbox: takes_tasks.then(|| component.clone() as _),
             mailbox: approves.then_some(component as _),
         })
+    }
+
+    pub(super) fn service_reach(&self, storage: Arc<dyn PluginData>) -> Result<Reach, String> {
+        if self.has_changed() {
+            return Err("its file has changed since it was granted. Grant it again".into());
+        }
+        let limit = self.config.limits.http_bytes;
+        let network = match &self.canned_service {
+            Some(service) => Network::canned(service.clone(), limit),
+            None => Network::new(&self.grant().origins, self.config.secrets()?, limit),
+        };
+        Ok(Reach::Adapter(Arc::new(AdapterCapabilities { storage, network })))
     }
 }
 
@@ -94,9 +95,13 @@ impl Channel for Component {
 #[async_trait]
 impl Mailbox for Component {
     async fn ask(&self, question: &Question, reply_to: Option<String>) -> Result<(), String> {
-        let Question { id, task_id, text, choices, expires_at, .. } = question.clone();
+        let Question { id, task_id, text, choices, expires_at, from_agent, .. } = question.clone();
         let choices = choices.into_iter().map(|choice| ("choice".into(), choice));
-        let facts = [("expires-at", expires_at), ("reply-to", reply_to)];
+        let facts = [
+            ("expires-at", expires_at),
+            ("reply-to", reply_to),
+            ("from", from_agent.then(|| "agent".into())),
+        ];
         let facts = facts.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
         let context = facts.chain(choices).collect();
         let question = approver::Question { id, task_id, text, context };
@@ -115,7 +120,7 @@ impl Mailbox for Component {
                     .map(|(_, value)| one_line(value, 1000))
             };
             let native = Answer {
-                choice: value("choice"),
+                choice: value("text").or(value("choice")),
                 reason: value("reason"),
                 ..Answer::new(answer.approved, one_line(&answer.by, 100))
             };

@@ -1,6 +1,7 @@
 //! This module lists the components that are embedded in the binary.
 
-pub const BUNDLED_ADAPTERS: [(&str, &[u8]); 2] = [
+pub const BUNDLED_OTHERS: [(&str, &[u8]); 3] = [
+    ("no-secrets", include_bytes!("../bundled/no-secrets.wasm")),
     ("bonfire-memory", include_bytes!("../bundled/bonfire-memory.wasm")),
     ("telegram", include_bytes!("../bundled/telegram.wasm")),
 ];

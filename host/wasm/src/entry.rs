@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::canned::CannedService;
 use super::guard::Guarded;
 use super::guest::Guest;
 use super::receipt::Receipt;
@@ -14,6 +15,7 @@ use hermes_config::{GrantRecord, HostRule, PluginConfig};
 use hermes_core::parameters::{self, Values};
 use hermes_core::pattern::{Brief, Manifest};
 use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::toolbox::Tool;
 
 #[derive(Clone)]
 pub struct Plugin {
@@ -33,12 +35,14 @@ pub struct Plugin {
     /// A plugin is a namesake if the grant under its name follows the updates of another plugin,
     /// which had that name.
     pub is_namesake: bool,
+    /// In an author's case, this answers all of the plugin's requests.
+    pub canned_service: Option<Arc<CannedService>>,
 }
 
 #[derive(Clone)]
 pub struct Usable {
     pub manifest: Manifest,
-    /// An adapter has no pattern.
+    /// Only a pattern has this.
     pub pattern: Option<Arc<Guarded>>,
     /// A native pattern has no guest.
     pub guest: Option<Arc<Guest>>,
@@ -47,6 +51,8 @@ pub struct Usable {
     /// A component with stages has its bytes here, and its tasks keep them even if the file has
     /// changed since.
     pub code: Option<Arc<[u8]>>,
+    /// Only a toolbox has tools.
+    pub tools: Vec<Tool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +66,8 @@ pub enum Source {
 #[serde(rename_all = "kebab-case")]
 pub enum PluginStatus {
     Ready,
+    /// The plugin is in use, and its last call of some kind has failed.
+    Failing,
     NeedsGrant,
     Disabled,
     Broken,
@@ -89,6 +97,7 @@ impl Plugin {
             warning: None,
             receipt: Receipt::default(),
             is_namesake: false,
+            canned_service: None,
         }
     }
 
@@ -130,8 +139,15 @@ impl Plugin {
             Err(_) => "unknown",
             Ok(Some(guest)) if guest.memory.is_some() => "memory",
             Ok(Some(guest)) if guest.channel.is_some() => "channel",
+            Ok(Some(guest)) if guest.toolbox.is_some() => "toolbox",
+            Ok(Some(guest)) if guest.pattern.is_none() => "reviewer",
             Ok(_) => "pattern",
         }
+    }
+
+    /// Says whether the plugin is of a kind that may be granted origins.
+    pub fn reaches_services(&self) -> bool {
+        self.loaded.as_ref().is_ok_and(|it| it.guest.as_ref().is_some_and(|it| !it.has_folder()))
     }
 
     /// Says whether the operator's grant was made for other bytes.
@@ -193,7 +209,16 @@ impl Plugin {
         }
     }
 
-    /// Returns the plugin's status, and the reason if that is not `ready`.
+    /// Returns the plugin's status as the operator is to see it, which may be `failing`.
+    pub fn condition(&self) -> (PluginStatus, Option<String>) {
+        let guest = self.loaded.as_ref().ok().and_then(|usable| usable.guest.as_ref());
+        match guest.and_then(|guest| guest.health().failure()) {
+            Some(failure) => (PluginStatus::Failing, Some(failure)),
+            None => self.status(),
+        }
+    }
+
+    /// Returns what the plugin's file and grant allow, and the reason if that is not `ready`.
     pub fn status(&self) -> (PluginStatus, Option<String>) {
         let usable = match &self.loaded {
             Err(reason) if self.config.disabled => {
@@ -207,7 +232,9 @@ impl Plugin {
             Some(_) if self.leaves_tools_open() => Vec::new(),
             Some(_) => grant.missing(&usable.manifest.tools),
             // An operator who grants another origin, such as a proxy's, has made a choice.
-            None if grant.origins.is_empty() => usable.manifest.origins.clone(),
+            None if grant.origins.is_empty() && self.reaches_services() => {
+                usable.manifest.origins.clone()
+            }
             None => Vec::new(),
         };
         let reason = if self.is_namesake {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use hermes_config::GrantRecord;
 use hermes_core::pattern::Manifest;
 use hermes_core::plan::Plan;
+use hermes_core::toolbox::{HOST_SERVER, full_name};
 use hermes_core::tools::{shared_part, unique, valid_tool};
 
 /// This word stands for the digest of whichever version of a plugin the host itself brings.
@@ -25,6 +26,12 @@ pub struct Grant {
     pub runners: Vec<String>,
     pub origins: Vec<String>,
     pub hosts: Vec<String>,
+    /// A pattern's runs get all tools of these toolboxes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub toolboxes: Vec<String>,
+    /// These tools of a toolbox run without approval, although they may change something.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unasked: Vec<String>,
 }
 
 /// An allowance is what takes effect, because it is both requested and granted.
@@ -53,6 +60,8 @@ impl Grant {
             runners: record.runners.unwrap_or_default(),
             origins: record.origins.unwrap_or_default(),
             hosts: record.hosts.unwrap_or_default(),
+            toolboxes: record.toolboxes.unwrap_or_default(),
+            unasked: record.unasked.unwrap_or_default(),
         }
     }
 
@@ -78,6 +87,8 @@ impl Grant {
             runners: Some(self.runners),
             origins: Some(self.origins),
             hosts: Some(self.hosts),
+            toolboxes: Some(self.toolboxes),
+            unasked: Some(self.unasked),
             digest: None,
             signer: None,
         }
@@ -96,12 +107,22 @@ impl Grant {
             runners: common(self.runners, &other.runners),
             origins: common(self.origins, &other.origins),
             hosts: common(self.hosts, &other.hosts),
+            toolboxes: common(self.toolboxes, &other.toolboxes),
+            unasked: common(self.unasked, &other.unasked),
         }
     }
 
     /// Returns those of `tools` of which no part is granted.
     pub fn missing(&self, tools: &[String]) -> Vec<String> {
-        tools.iter().filter(|tool| shared_part(tool, &self.tools).is_empty()).cloned().collect()
+        // Every run has the host's own tools.
+        let own = [full_name(HOST_SERVER, "*")];
+        let granted: Vec<_> =
+            self.tools.iter().cloned().chain(self.added_tools()).chain(own).collect();
+        tools.iter().filter(|tool| shared_part(tool, &granted).is_empty()).cloned().collect()
+    }
+
+    fn added_tools(&self) -> impl Iterator<Item = String> {
+        self.toolboxes.iter().map(|name| full_name(name, "*"))
     }
 
     /// Returns what the plan gets. `cost_cap` is the operator's own cap for this one task.
@@ -121,7 +142,10 @@ impl Grant {
         };
         Allowance {
             tools: unique(
-                plan.allowed_tools.iter().flat_map(|tool| shared_part(tool, &self.tools)),
+                plan.allowed_tools
+                    .iter()
+                    .flat_map(|tool| shared_part(tool, &self.tools))
+                    .chain(self.added_tools()),
             ),
             cost_cap_usd,
             model: hint("model", &self.models),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::health::Health;
 use hermes_core::parameters::{MOST_PARAMETERS, Parameter, check_label};
 use hermes_core::pattern::{Brief, Claim, Manifest, MemoryHit, Pattern, Watcher};
 use hermes_core::plan::Plan;
@@ -16,42 +17,50 @@ use hermes_util::text::{clip, one_line, printable};
 
 pub struct Guarded {
     pattern: Arc<dyn Pattern>,
-    health: Mutex<Health>,
+    streak: Mutex<Streak>,
+    /// A component's failures are noted here, where an answer that is not valid counts as one.
+    health: Option<Health>,
 }
 
 #[derive(Default)]
-struct Health {
+struct Streak {
     failures_in_a_row: u32,
     set_aside_at: Option<Instant>,
 }
 
 impl Guarded {
     pub fn new(pattern: Arc<dyn Pattern>) -> Self {
-        Self { pattern, health: Mutex::default() }
+        Self { pattern, streak: Mutex::default(), health: None }
+    }
+
+    pub(super) fn reporting_to(self, health: Health) -> Self {
+        Self { health: Some(health), ..self }
     }
 
     /// Says whether the pattern has failed so often of late that it gets no vote.
     pub fn is_set_aside(&self) -> bool {
-        let health = self.health.lock();
-        health.set_aside_at.is_some_and(|since| since.elapsed() < SET_ASIDE_FOR)
+        self.streak.lock().set_aside_at.is_some_and(|since| since.elapsed() < SET_ASIDE_FOR)
     }
 
     pub async fn classify(&self, task: &Brief) -> Result<Option<Claim>, String> {
         let claim = self.pattern.classify(task).await;
         let claim = claim.and_then(|claim| claim.map(valid_claim).transpose());
-        let mut health = self.health.lock();
+        if let Some(health) = self.health.as_ref().filter(|_| claim.is_err()) {
+            health.note("call_classify", &claim);
+        }
+        let mut streak = self.streak.lock();
         let Err(reason) = claim else {
-            *health = Health::default();
+            *streak = Streak::default();
             return claim;
         };
         let reason = one_line(&reason, LONGEST_TEXT);
-        health.failures_in_a_row += 1;
-        if health.failures_in_a_row < FAILURES_ALLOWED {
+        streak.failures_in_a_row += 1;
+        if streak.failures_in_a_row < FAILURES_ALLOWED {
             return Err(reason);
         }
-        health.set_aside_at = Some(Instant::now());
+        streak.set_aside_at = Some(Instant::now());
         let (failures, pause) =
-            (health.failures_in_a_row, hermes_util::clock::spoken(SET_ASIDE_FOR));
+            (streak.failures_in_a_row, hermes_util::clock::spoken(SET_ASIDE_FOR));
         Err(format!("{reason}. After {failures} failures in a row it is set aside for {pause}"))
     }
 

@@ -10,8 +10,9 @@ use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
 use super::bindings::exports::hermes::plugin::{
-    about, approver, channel, inbox, memory, pattern, watcher, workflow,
+    about, approver, channel, inbox, memory, pattern, reviewer, toolbox, watcher, workflow,
 };
+use super::health::Health;
 use super::runtime::{Runtime, SHARE, places_for};
 use super::sandbox::{Environment, Reach, Sandbox};
 use hermes_config::SandboxLimits;
@@ -23,7 +24,7 @@ use hermes_util::clock::{spoken, within};
 use hermes_util::text::one_line;
 
 /// The host has this version of `wit/plugin.wit`.
-const HOST_VERSION: &str = "1.1.0";
+const HOST_VERSION: &str = "1.2.0";
 
 pub struct Guest {
     linked: InstancePre<Sandbox>,
@@ -43,6 +44,8 @@ pub struct Guest {
     pub(super) channel: Option<channel::GuestIndices>,
     pub(super) approver: Option<approver::GuestIndices>,
     pub(super) inbox: Option<inbox::GuestIndices>,
+    pub(super) toolbox: Option<toolbox::GuestIndices>,
+    pub(super) reviewer: Option<reviewer::GuestIndices>,
 }
 
 /// Usage records the most that any one call has used.
@@ -74,7 +77,9 @@ macro_rules! call {
         };
         // One deadline covers both steps, since a start function can loop too.
         let result = hermes_util::clock::within($guest.time_limit(), work).await;
-        $guest.leave(visit, result)
+        let result = $guest.leave(visit, result);
+        $guest.health().note(stringify!($function), &result);
+        result
     }};
 }
 pub(super) use call;
@@ -90,23 +95,25 @@ impl Guest {
         let has = |wanted| exports.iter().any(|(interface, _)| interface == wanted);
         let link = || {
             let linked = runtime.linker.instantiate_pre(component)?;
+            macro_rules! if_exported {
+                ($interface:ident) => {
+                    has(stringify!($interface))
+                        .then(|| $interface::GuestIndices::new(&linked))
+                        .transpose()?
+                };
+            }
             wasmtime::Result::<_>::Ok(Self {
                 about: about::GuestIndices::new(&linked)?,
-                pattern: has("pattern").then(|| pattern::GuestIndices::new(&linked)).transpose()?,
-                watcher: has("watcher").then(|| watcher::GuestIndices::new(&linked)).transpose()?,
-                workflow: has("workflow")
-                    .then(|| workflow::GuestIndices::new(&linked))
-                    .transpose()?,
-                imports_workspace: component
-                    .component_type()
-                    .imports(&runtime.engine)
-                    .any(|(name, _)| name.starts_with("hermes:plugin/workspace@")),
-                memory: has("memory").then(|| memory::GuestIndices::new(&linked)).transpose()?,
-                channel: has("channel").then(|| channel::GuestIndices::new(&linked)).transpose()?,
-                approver: has("approver")
-                    .then(|| approver::GuestIndices::new(&linked))
-                    .transpose()?,
-                inbox: has("inbox").then(|| inbox::GuestIndices::new(&linked)).transpose()?,
+                pattern: if_exported!(pattern),
+                watcher: if_exported!(watcher),
+                workflow: if_exported!(workflow),
+                memory: if_exported!(memory),
+                channel: if_exported!(channel),
+                approver: if_exported!(approver),
+                inbox: if_exported!(inbox),
+                toolbox: if_exported!(toolbox),
+                reviewer: if_exported!(reviewer),
+                imports_workspace: imports(&linked, "hermes:plugin/workspace"),
                 environment: Arc::new(environment),
                 usage: Mutex::default(),
                 pool: runtime.places.clone(),
@@ -135,6 +142,8 @@ impl Guest {
             channel: self.channel.clone(),
             approver: self.approver.clone(),
             inbox: self.inbox.clone(),
+            toolbox: self.toolbox.clone(),
+            reviewer: self.reviewer.clone(),
             ..*self
         }
     }
@@ -178,6 +187,19 @@ impl Guest {
             own_name: name,
             credits: Credits::declared(&extra),
         })
+    }
+
+    /// Says whether the component is of a kind that reads the task's folder, and so reaches no service.
+    pub(super) fn has_folder(&self) -> bool {
+        self.pattern.is_some() || self.reviewer.is_some()
+    }
+
+    pub(super) fn imports(&self, interface: &str) -> bool {
+        imports(&self.linked, interface)
+    }
+
+    pub(super) fn health(&self) -> &Health {
+        &self.environment.health
     }
 
     pub fn usage(&self) -> Usage {
@@ -246,8 +268,15 @@ impl Guest {
         self.channel.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.approver.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.inbox.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.toolbox.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.reviewer.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.about.load(store, instance)
     }
+}
+
+fn imports(linked: &InstancePre<Sandbox>, interface: &str) -> bool {
+    let component = linked.component().component_type();
+    component.imports(linked.engine()).any(|(name, _)| name.split('@').next() == Some(interface))
 }
 
 /// Returns the interface and version of each export from our package.
@@ -269,11 +298,18 @@ fn check_world(exports: &[(String, String)]) -> Result<(), String> {
              hermes:plugin@{HOST_VERSION}. Rebuild it against this host's wit/"
         ));
     }
-    match (has("pattern"), has("memory") || has("channel")) {
+    match (
+        ["pattern", "reviewer"].into_iter().any(has),
+        ["memory", "channel", "toolbox"].into_iter().any(has),
+    ) {
         (true, false) | (false, true) => Ok(()),
-        (true, true) => Err("a pattern may not also export `memory` or `channel`".into()),
+        (true, true) => {
+            Err("a pattern or a reviewer may not also export `memory`, `channel` or `toolbox`"
+                .into())
+        }
         (false, false) => Err(format!(
-            "it was built for another world: it does not export hermes:plugin/pattern@{HOST_VERSION}"
+            "it was built for another world: it does not export hermes:plugin/pattern@{HOST_VERSION}, \
+             nor the interface of another kind of plugin"
         )),
     }
 }

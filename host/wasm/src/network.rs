@@ -11,6 +11,8 @@ use regex::bytes::{NoExpand, Regex};
 use reqwest::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
+use super::canned::CannedService;
+
 /// An adapter has these capabilities, and a pattern never does.
 pub struct AdapterCapabilities {
     pub storage: Arc<dyn hermes_core::plugin_data::PluginData>,
@@ -23,6 +25,7 @@ pub struct Network {
     origins: Vec<String>,
     secrets: Vec<Secret>,
     body_bytes: usize,
+    canned: Option<Arc<CannedService>>,
 }
 
 struct Secret {
@@ -41,10 +44,23 @@ impl Network {
             placeholder: format!("secret-{}", uuid::Uuid::new_v4().simple()),
         };
         let origins = origins.iter().filter_map(|it| hermes_config::origin(it).ok()).collect();
-        Self { origins, secrets: secrets.into_iter().map(secret).collect(), body_bytes }
+        Self {
+            origins,
+            secrets: secrets.into_iter().map(secret).collect(),
+            body_bytes,
+            canned: None,
+        }
+    }
+
+    /// Makes a network on which no request leaves the process, and every secret is a placeholder.
+    pub fn canned(service: Arc<CannedService>, body_bytes: usize) -> Self {
+        Self { canned: Some(service), ..Self::new(&[], Vec::new(), body_bytes) }
     }
 
     pub fn placeholder(&self, name: &str) -> Option<String> {
+        if self.canned.is_some() {
+            return Some(format!("secret-{name}"));
+        }
         self.secrets
             .iter()
             .find(|secret| secret.name == name)
@@ -52,6 +68,9 @@ impl Network {
     }
 
     async fn send(&self, request: Request<WasiBody>) -> Result<Response<WasiBody>, Error> {
+        if let Some(service) = &self.canned {
+            return service.answer(request, self.body_bytes).await;
+        }
         let (mut head, body) = request.into_parts();
         let reveal = |text: &str| {
             self.secrets

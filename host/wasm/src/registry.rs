@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::abridged::Abridged;
-use super::bundled::{BUNDLED_ADAPTERS, BUNDLED_PATTERNS};
+use super::bundled::{BUNDLED_OTHERS, BUNDLED_PATTERNS};
 use super::cache::Cache;
 use super::compile::Compiler;
 use super::entry::{Plugin, Source, Usable, check_name};
@@ -17,6 +17,7 @@ use super::file::{check_header, plugin_files, stem};
 use super::grantee::Grantee;
 use super::guard::{Guarded, valid_manifest};
 use super::guest::Guest;
+use super::health::Health;
 use super::markdown::SharedCode;
 use super::receipt::Receipt;
 use super::runtime::Runtime;
@@ -25,6 +26,7 @@ use crate::skill::Package;
 use hermes_config::{Config, Home, PluginConfig, SandboxLimits};
 use hermes_core::event::{Observer, Progress};
 use hermes_core::pattern::{Manifest, Pattern};
+use hermes_core::toolbox::check_server_name;
 use hermes_util::error::{AtPath, Error, Result};
 use hermes_util::text::one_line;
 
@@ -35,6 +37,7 @@ pub struct Registry {
     cache: Cache,
     shared_code: SharedCode,
     installs: PathBuf,
+    failures: PathBuf,
     pub(super) observer: Observer,
     /// Once a host keeps its plugins fresh in the background, they come from here.
     pub(super) snapshot: Mutex<Option<BTreeMap<String, Plugin>>>,
@@ -62,6 +65,7 @@ impl Registry {
             cache: Cache::new(home.cache(), compiler),
             shared_code: SharedCode::default(),
             installs: home.installs(),
+            failures: home.cache().join("failures"),
             observer,
             snapshot: Mutex::default(),
             runtime: OnceLock::new(),
@@ -85,6 +89,7 @@ impl Registry {
                 guest: None,
                 card: None,
                 code: None,
+                tools: Vec::new(),
             },
         );
         Ok(())
@@ -95,11 +100,11 @@ impl Registry {
         self.select(config, |_, _| true).await
     }
 
-    /// Returns all plugins that may be patterns. It spares a run the compiling of the bundled
-    /// adapters.
+    /// Returns all plugins that may be patterns. It spares a run the compiling of the other
+    /// bundled plugins.
     pub async fn patterns(self: &Arc<Self>, config: &Config) -> Result<Vec<Plugin>> {
-        let is_adapter = |name: &str| BUNDLED_ADAPTERS.iter().any(|(known, _)| *known == name);
-        let mut plugins = self.select(config, |name, is_file| is_file || !is_adapter(name)).await?;
+        let is_other = |name: &str| BUNDLED_OTHERS.iter().any(|(known, _)| *known == name);
+        let mut plugins = self.select(config, |name, is_file| is_file || !is_other(name)).await?;
         plugins.retain(|plugin| plugin.loaded.is_err() || plugin.pattern().is_ok());
         Ok(plugins)
     }
@@ -211,7 +216,7 @@ impl Registry {
     pub(super) fn discover_readable(&self) -> (BTreeMap<String, Found>, Vec<Error>) {
         let mut all: BTreeMap<String, Found> = BUNDLED_PATTERNS
             .iter()
-            .chain(&BUNDLED_ADAPTERS)
+            .chain(&BUNDLED_OTHERS)
             .map(|(name, wasm)| ((*name).into(), Found::Embedded(wasm)))
             .collect();
         all.extend(
@@ -319,6 +324,7 @@ impl Registry {
             limits: config.limits,
             settings: version.2.clone(),
             observer: self.observer.clone(),
+            health: Health::of(&self.failures, name, &format!("{version:?}")),
         };
         let limit = config.limits.compile_timeout;
         let (guest, card) = match Package::open(wasm)? {
@@ -340,9 +346,16 @@ impl Registry {
         };
         let guest = Arc::new(guest);
         let manifest = valid_manifest(guest.describe().await?)?;
-        let pattern = guest.pattern.is_some().then(|| Arc::new(Guarded::new(guest.clone())));
+        let pattern = guest
+            .pattern
+            .is_some()
+            .then(|| Arc::new(Guarded::new(guest.clone()).reporting_to(guest.health().clone())));
+        if guest.toolbox.is_some() {
+            check_server_name(name)?;
+        }
+        let tools = guest.tools().await?;
         let code = guest.workflow.is_some().then(|| wasm.into());
-        let usable = Usable { manifest, pattern, guest: Some(guest), card, code };
+        let usable = Usable { manifest, pattern, guest: Some(guest), card, code, tools };
         loaded().insert(name.into(), (version, usable.clone()));
         Ok(usable)
     }

@@ -12,6 +12,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::bindings::hermes::plugin::host::{self, Level};
 use super::bindings::hermes::plugin::{secrets, storage};
+use super::health::Health;
 use super::network::{AdapterCapabilities, HEADER_BYTES, Hooks};
 use super::workspace::FolderVisit;
 use hermes_config::SandboxLimits;
@@ -27,6 +28,7 @@ pub struct Environment {
     pub limits: SandboxLimits,
     pub settings: BTreeMap<String, String>,
     pub observer: Observer,
+    pub health: Health,
 }
 
 /// A call's reach is what it can use beside the log and the settings.

@@ -7,6 +7,7 @@ use crate::grant::Grant;
 use hermes_core::credits::Credits;
 use hermes_core::parameters::Parameter;
 use hermes_core::pattern::Manifest;
+use hermes_core::toolbox::Tool;
 use hermes_util::text::one_line;
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -23,6 +24,9 @@ pub struct View {
     source: String,
     requested: Option<Manifest>,
     grant: Grant,
+    /// A toolbox gives the agent these tools.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool>,
     has_watcher: bool,
     has_stages: bool,
     reads_workspace: bool,
@@ -33,7 +37,7 @@ pub struct View {
 
 impl View {
     pub fn new(plugin: &Plugin) -> Self {
-        let ((status, reason), usable) = (plugin.status(), plugin.loaded.as_ref().ok());
+        let ((status, reason), usable) = (plugin.condition(), plugin.loaded.as_ref().ok());
         Self {
             name: plugin.name.clone(),
             kind: plugin.kind(),
@@ -48,11 +52,13 @@ impl View {
             },
             requested: usable.map(|it| it.manifest.clone()),
             grant: plugin.grant(),
+            tools: usable.map(|it| it.tools.clone()).unwrap_or_default(),
             is_markdown: plugin.card().is_some(),
             credits: usable.map(|it| it.manifest.credits.clone()).unwrap_or_default(),
             has_watcher: plugin.pattern().is_ok_and(|it| it.watcher().is_some()),
             has_stages: plugin.pattern().is_ok_and(|it| it.has_stages()),
-            reads_workspace: plugin.pattern().is_ok_and(|it| it.reads_workspace()),
+            reads_workspace: plugin.kind() == "reviewer"
+                || plugin.pattern().is_ok_and(|it| it.reads_workspace()),
         }
     }
 
@@ -97,6 +103,7 @@ impl View {
             text += &format!(
                 "digest:   {digest}\nabout:    {about}\nasks for: {asks}\nhas:      {has}\n"
             );
+            text += &self.describe_abilities();
             text += &self.credits.describe();
             for Parameter { name, description, default, .. } in &requested.params {
                 let default =
@@ -106,6 +113,27 @@ impl View {
             }
         }
         text
+    }
+
+    fn describe_abilities(&self) -> String {
+        let mut lines = Vec::new();
+        lines.extend(self.grant.toolboxes.iter().map(|name| format!("toolbox:  {name}")));
+        for Tool { name, description, read_only, .. } in &self.tools {
+            let terms = match (read_only, self.grant.unasked.contains(name)) {
+                (true, _) => "says that it only reads",
+                (false, true) => "may change things, unasked",
+                (false, false) => "may change things, so each call needs approval",
+            };
+            lines.push(format!("tool:     {name} ({terms}): {}", one_line(description, 200)));
+        }
+        let abilities = [
+            (self.has_watcher, "watches each of its agent's calls"),
+            (self.has_stages, "runs in stages"),
+            (self.kind == "reviewer", "reads every change and its folder, if `reviewers` lists it"),
+        ];
+        let abilities = abilities.iter().filter(|(has, _)| *has);
+        lines.extend(abilities.map(|(_, words)| format!("does:     {words}")));
+        lines.iter().map(|line| format!("{line}\n")).collect()
     }
 
     /// Returns the next step, if there is one. `command` starts a `hermes-host` command.

@@ -24,6 +24,11 @@ impl FolderVisit {
         Self { workspace, limits, calls: 0, bytes: 0 }
     }
 
+    /// The host has bounded a patch already, and a reviewer must be able to read all of it.
+    async fn patch(&mut self, read: fn(&dyn Workspace) -> Result<String, String>) -> Reply<String> {
+        self.ask(move |workspace, _| read(workspace).map(Some), |_| 0).await
+    }
+
     /// Runs `work` within the limits. `work` is told how many bytes are left, and gives `None` if
     /// its result has more.
     async fn ask<T: Send + 'static>(
@@ -82,7 +87,11 @@ impl Host for FolderVisit {
     }
 
     async fn diff(&mut self) -> Reply<String> {
-        self.ask(|workspace, _| workspace.diff().map(Some), String::len).await
+        self.patch(|workspace| workspace.diff()).await
+    }
+
+    async fn history(&mut self) -> Reply<String> {
+        self.patch(|workspace| workspace.history()).await
     }
 }
 

@@ -1,4 +1,5 @@
-//! This module gives memory and channel plugins their traits, storage, secrets and HTTP.
+//! This module gives memory and channel plugins their traits, and all plugins that reach a service
+//! their storage, secrets and HTTP.
 //!
 //! Implement [`About`](crate::About) and [`Memory`] or [`Channel`], and name the type in
 //! [`export_memory!`](crate::export_memory) or [`export_channel!`](crate::export_channel). A channel
@@ -18,7 +19,7 @@ pub use remembering::exports::hermes::plugin::memory::Guest as Memory;
 pub use self::types::Event;
 use crate::{Manifest, Value};
 
-/// Makes the manifest of an adapter, from its `Cargo.toml` and what it needs.
+/// Makes the manifest of any plugin but a pattern, from its `Cargo.toml` and what it needs.
 #[macro_export]
 macro_rules! adapter_manifest {
     (origins: $origins:expr, secrets: $secrets:expr) => {
@@ -57,22 +58,44 @@ pub struct Reply {
     pub status: u16,
     /// The body is `null` if it is empty, or not JSON.
     pub body: Value,
+    /// This is the same body as text.
+    pub text: String,
     /// The `Retry-After` header asks for this many seconds.
     pub retry_after: Option<u64>,
 }
 
-/// Posts JSON to a granted origin. A [`placeholder`] may stand in the URL's path, or in a header.
+/// Posts JSON to a granted origin.
 pub fn post_json(url: &str, headers: &[(&str, &str)], body: &Value) -> Result<Reply, String> {
+    request("POST", url, headers, Some(body))
+}
+
+/// Makes text fit to stand as one part of a URL's path, or as a value in its query.
+pub fn url_part(text: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    text.bytes().map(escape).collect()
+}
+
+/// Sends a request to a granted origin. A [`placeholder`] may stand in the URL's path or query, or
+/// in a header.
+pub fn request(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: Option<&Value>,
+) -> Result<Reply, String> {
     let (scheme, rest) = url.split_once("://").ok_or("the address must start with https://")?;
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    let headers = [("content-type", "application/json")].iter().chain(headers);
+    let headers = body.map(|_| &("content-type", "application/json")).into_iter().chain(headers);
     let headers: Vec<_> =
         headers.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
     let request = OutgoingRequest::new(
         Fields::from_list(&headers).map_err(|error| format!("a header is refused: {error}"))?,
     );
     request
-        .set_method(&Method::Post)
+        .set_method(&Method::Other(method.into()))
         .and(request.set_scheme(Some(if scheme == "http" {
             &Scheme::Http
         } else {
@@ -91,7 +114,7 @@ pub fn post_json(url: &str, headers: &[(&str, &str)], body: &Value) -> Result<Re
     let outgoing = request.body().map_err(|error| failed(&error))?;
     let pending = outgoing_handler::handle(request, None).map_err(|error| failed(&error))?;
     // If the request has failed already, its reply says why.
-    if let Ok(stream) = outgoing.write() {
+    if let Some((body, stream)) = body.zip(outgoing.write().ok()) {
         _ = body
             .to_string()
             .as_bytes()
@@ -123,6 +146,7 @@ pub fn post_json(url: &str, headers: &[(&str, &str)], body: &Value) -> Result<Re
     Ok(Reply {
         status: response.status(),
         body: serde_json::from_slice(&bytes).unwrap_or_default(),
+        text: String::from_utf8_lossy(&bytes).into(),
         retry_after,
     })
 }
@@ -157,8 +181,8 @@ pub mod reaching {
     wit_bindgen::generate!({
         path: "../../wit",
         inline: "package hermes:sdk-reaching; world reaching {
-            import hermes:plugin/secrets@1.1.0;
-            import hermes:plugin/storage@1.1.0;
+            import hermes:plugin/secrets@1.2.0;
+            import hermes:plugin/storage@1.2.0;
             import wasi:http/outgoing-handler@0.2.12;
         }",
         world: "hermes:sdk-reaching/reaching",
@@ -172,9 +196,9 @@ use crate::bindings::hermes::plugin::types;
 pub mod remembering {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-remembering; world remembering { export hermes:plugin/memory@1.1.0; }",
+        inline: "package hermes:sdk-remembering; world remembering { export hermes:plugin/memory@1.2.0; }",
         world: "hermes:sdk-remembering/remembering",
-        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_memory_world",
     });
@@ -195,9 +219,9 @@ macro_rules! export_memory {
 pub mod channelling {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-channelling; world channelling { export hermes:plugin/channel@1.1.0; }",
+        inline: "package hermes:sdk-channelling; world channelling { export hermes:plugin/channel@1.2.0; }",
         world: "hermes:sdk-channelling/channelling",
-        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_channel_world",
     });
@@ -218,9 +242,9 @@ macro_rules! export_channel {
 pub mod approving {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-approving; world approving { export hermes:plugin/approver@1.1.0; }",
+        inline: "package hermes:sdk-approving; world approving { export hermes:plugin/approver@1.2.0; }",
         world: "hermes:sdk-approving/approving",
-        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_approver_world",
     });
@@ -239,9 +263,9 @@ macro_rules! export_approver {
 pub mod receiving {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-receiving; world receiving { export hermes:plugin/inbox@1.1.0; }",
+        inline: "package hermes:sdk-receiving; world receiving { export hermes:plugin/inbox@1.2.0; }",
         world: "hermes:sdk-receiving/receiving",
-        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_inbox_world",
     });

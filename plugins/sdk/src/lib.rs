@@ -4,13 +4,16 @@
 //! Implement [`About`] and [`Pattern`] on one type and name it in [`export_pattern!`]. To supervise
 //! its runs too, implement [`Watcher`] and add [`export_watcher!`]. To run in stages, implement
 //! [`Workflow`] and add [`export_workflow!`]. [`workspace`] reads the task's folder. Memory and
-//! channel plugins start at [`adapter`]. A pattern also builds natively, so `cargo test` can call it.
+//! channel plugins start at [`adapter`], toolboxes at [`toolbox`], and reviewers at [`reviewer`]. A
+//! pattern or a reviewer also builds natively, so `cargo test` can call it.
 
 pub mod adapter;
 mod host;
 mod json_text;
 mod pairs;
 mod prompt;
+pub mod reviewer;
+pub mod toolbox;
 mod words;
 mod workflow;
 pub mod workspace;
@@ -53,8 +56,8 @@ pub mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
         inline: "package hermes:sdk-pattern; world patterns {
-            import hermes:plugin/host@1.1.0;
-            export hermes:plugin/pattern@1.1.0;
+            import hermes:plugin/host@1.2.0;
+            export hermes:plugin/pattern@1.2.0;
         }",
         world: "hermes:sdk-pattern/patterns",
         generate_all,
@@ -68,9 +71,9 @@ pub mod bindings {
 pub mod describing {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-about; world describing { export hermes:plugin/about@1.1.0; }",
+        inline: "package hermes:sdk-about; world describing { export hermes:plugin/about@1.2.0; }",
         world: "hermes:sdk-about/describing",
-        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_about_world",
     });
@@ -81,9 +84,9 @@ pub mod describing {
 pub mod watching {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk; world watching { export hermes:plugin/watcher@1.1.0; }",
+        inline: "package hermes:sdk; world watching { export hermes:plugin/watcher@1.2.0; }",
         world: "hermes:sdk/watching",
-        with: { "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types },
+        with: { "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types },
         pub_export_macro: true,
         export_macro_name: "export_watcher_world",
     });

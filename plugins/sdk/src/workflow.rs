@@ -60,11 +60,11 @@ impl Report {
 pub mod staging {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-staging; world staging { export hermes:plugin/workflow@1.1.0; }",
+        inline: "package hermes:sdk-staging; world staging { export hermes:plugin/workflow@1.2.0; }",
         world: "hermes:sdk-staging/staging",
         with: {
-            "hermes:plugin/types@1.1.0": crate::bindings::hermes::plugin::types,
-            "hermes:plugin/workspace@1.1.0": crate::workspace::reading::hermes::plugin::workspace,
+            "hermes:plugin/types@1.2.0": crate::bindings::hermes::plugin::types,
+            "hermes:plugin/workspace@1.2.0": crate::workspace::reading::hermes::plugin::workspace,
         },
         pub_export_macro: true,
         export_macro_name: "export_workflow_world",

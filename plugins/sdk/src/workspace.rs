@@ -4,16 +4,16 @@
 //! In native tests the folder is empty until `set_file` and `set_changes` fill it.
 
 #[cfg(not(target_arch = "wasm32"))]
-pub use native::{changes, diff, list_folder, read_file, set_changes, set_file};
+pub use native::{changes, diff, history, list_folder, read_file, set_changes, set_file};
 pub use reading::hermes::plugin::workspace::{Change, Entry};
 #[cfg(target_arch = "wasm32")]
-pub use reading::hermes::plugin::workspace::{changes, diff, list_folder, read_file};
+pub use reading::hermes::plugin::workspace::{changes, diff, history, list_folder, read_file};
 
 #[doc(hidden)]
 pub mod reading {
     wit_bindgen::generate!({
         path: "../../wit",
-        inline: "package hermes:sdk-reading; world reading { import hermes:plugin/workspace@1.1.0; }",
+        inline: "package hermes:sdk-reading; world reading { import hermes:plugin/workspace@1.2.0; }",
         world: "hermes:sdk-reading/reading",
         generate_all,
     });
@@ -63,6 +63,11 @@ mod native {
     /// Returns what the stages that have ended have changed, as one patch.
     pub fn diff() -> Result<String, String> {
         Ok(CHANGES.with_borrow(|(_, patch)| patch.clone()))
+    }
+
+    /// Returns the patches of the commits that a landing would publish. A test has none.
+    pub fn history() -> Result<String, String> {
+        Ok(String::new())
     }
 
     /// Puts a file, and so the folders above it, into this test's workspace.

@@ -21,20 +21,24 @@ impl Approver for Telegram {
         };
         let button = |label: &str, answer: &str| json!({ "text": label, "callback_data": format!("{id}:{answer}") });
         let choices: Vec<&String> = values("choice").take(MOST_CHOICES).collect();
-        let mut rows = vec![vec![button("Approve", "yes"), button("Deny", "no")]];
-        rows.extend(
-            choices
-                .iter()
-                .enumerate()
-                .skip(1)
-                .map(|(index, name)| vec![button(&format!("Use {name}"), &index.to_string())]),
-        );
+        let is_agents = values("from").any(|asker| asker == "agent");
+        let numbered = choices.iter().enumerate().map(|(index, name)| (index.to_string(), name));
+        let rows: Vec<_> = if is_agents {
+            let offers = numbered.map(|(index, name)| vec![button(name, &index)]);
+            offers.chain([vec![button("Decide yourself", "no")]]).collect()
+        } else {
+            let others =
+                numbered.skip(1).map(|(index, name)| button(&format!("Use {name}"), &index));
+            let usual = vec![button("Approve", "yes"), button("Deny", "no")];
+            [usual].into_iter().chain(others.map(|button| vec![button])).collect()
+        };
         // A name may be too long for a button's 64 bytes.
         if !choices.is_empty() {
             storage::set(&choices_key(&id), json!(choices).to_string().as_bytes())?;
         }
+        let fate = if is_agents { "The agent goes on" } else { "Denied" };
         let expiry: String = values("expires-at")
-            .map(|time| format!("\nDenied at {time} if nobody answers."))
+            .map(|time| format!("\n{fate} at {time} if nobody answers."))
             .collect();
         let text = format!("[{}] {text}{expiry}", task_id.chars().take(8).collect::<String>());
         let origin = values("reply-to").next().filter(|address| has_approvers(address));

@@ -76,14 +76,14 @@ declare namespace Hermes {
 }
 
 /** Closed during `describe` and `classify`. Each function throws if something is in its way. */
-declare module "hermes:plugin/workspace@1.1.0" {
+declare module "hermes:plugin/workspace@1.2.0" {
   export function listFolder(path: string): Hermes.Entry[];
   export function readFile(path: string): string;
   export function changes(): Hermes.Change[];
   export function diff(): string;
 }
 
-declare module "hermes:plugin/host@1.1.0" {
+declare module "hermes:plugin/host@1.2.0" {
   export function log(level: "debug" | "info" | "warn" | "error", message: string): void;
   export function setting(key: string): string | undefined;
 }

@@ -1,6 +1,6 @@
-// QuickJS has no console, fetch, URL or timers. To log: import { log } from "hermes:plugin/host@1.1.0".
+// QuickJS has no console, fetch, URL or timers. To log: import { log } from "hermes:plugin/host@1.2.0".
 
-import { readFile } from "hermes:plugin/workspace@1.1.0";
+import { readFile } from "hermes:plugin/workspace@1.2.0";
 
 const TOOLS = ["Read", "Grep", "Glob"];
 const MAX_COST_USD = 0.5;

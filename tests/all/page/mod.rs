@@ -112,6 +112,21 @@ fn no_answer_goes_to_another_question_or_is_lost_or_doubled() {
 }
 
 #[test]
+fn the_agent_is_answered_and_a_held_change_is_landed_only_on_purpose() {
+    let ask =
+        |text| calls("mcp__hermes__ask", json!({ "question": text, "choices": ["<b>Red</b>"] }));
+    let turns =
+        json!([ask("Which colour?"), ask("Which size?"), bash("echo HACK > new"), says("Done.")]);
+    let world = World::scripted(turns);
+    add_bare_remote(&world);
+    world.add_plugin("critic");
+    world.config("reviewers = ['critic']\nplugins.critic.settings.minds = 'HACK'");
+    let served = Served::start(&world, &[]);
+    passes(browse(&world, &served, "answers", Value::Null));
+    assert!(world.model_saw("answers: <b>Red</b>") && world.model_saw("answers: large, please"));
+}
+
+#[test]
 fn a_dropped_plugin_goes_from_needing_a_grant_to_a_run() {
     let (mut world, chat) =
         (World::faked(quick(2)), StandIn::start(|_, _| (401, json!({ "ok": false }))));

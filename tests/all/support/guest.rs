@@ -12,13 +12,13 @@ pub fn pattern(extra: &str) -> Vec<u8> {
         r#"(module
             (memory (export "memory") 1)
             (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32) i32.const 1024)
-            (func (export "hermes:plugin/about@1.1.0#describe") (result i32) i32.const 0)
-            (func (export "hermes:plugin/pattern@1.1.0#classify") (param i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
-            (func (export "hermes:plugin/pattern@1.1.0#prepare") (param i32 i32 i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
+            (func (export "hermes:plugin/about@1.2.0#describe") (result i32) i32.const 0)
+            (func (export "hermes:plugin/pattern@1.2.0#classify") (param i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
+            (func (export "hermes:plugin/pattern@1.2.0#prepare") (param i32 i32 i32 i32 i32 i32 i32 i32) (result i32) i32.const 0)
             {extra})"#
     );
     let wit = std::fs::read_to_string(repository("wit/plugin.wit")).unwrap();
-    let wit = &wit[..wit.find("world memory-plugin").unwrap()];
+    let wit = &wit[..wit.find("world toolbox-plugin").unwrap()];
     let mut resolve = Resolve::default();
     let package = resolve.push_str("plugin.wit", wit).unwrap();
     let world = resolve.select_world(&[package], Some("pattern-plugin")).unwrap();

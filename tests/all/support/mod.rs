@@ -227,6 +227,11 @@ impl World {
         fs::copy(probe(), self.home.join(format!("plugins/{name}.wasm"))).unwrap();
     }
 
+    /// Puts one of the tests' own plugins in the home, under its own name.
+    pub fn add_plugin(&self, name: &str) {
+        fs::copy(test_plugin(name), self.home.join(format!("plugins/{name}.wasm"))).unwrap();
+    }
+
     /// Writes a file, relative to the project.
     pub fn write(&self, path: &str, text: &str) {
         fs::create_dir_all(self.dir.join(path).parent().unwrap()).unwrap();
@@ -312,11 +317,15 @@ pub fn id(task: &Value) -> &str {
 }
 
 pub fn probe() -> PathBuf {
-    built("wasm32-wasip2/plugin/probe.wasm")
+    test_plugin("probe")
 }
 
 pub fn stager() -> PathBuf {
-    built("wasm32-wasip2/plugin/stager.wasm")
+    test_plugin("stager")
+}
+
+pub fn test_plugin(name: &str) -> PathBuf {
+    built(&format!("wasm32-wasip2/plugin/{name}.wasm"))
 }
 
 /// Returns the path of something that `scripts/test` puts in the target folder.

@@ -15,7 +15,7 @@ use hermes_plugin_sdk::{
     About, Advice, Claim, Level, Manifest, MemoryHit, Pattern, Plan, Step, Task, ToolCall, Watcher,
     log, setting,
 };
-use wasi::http::types::{Fields, OutgoingRequest, Scheme};
+use wasi::http::types::Fields;
 
 wit_bindgen::generate!({
     path: "../../wit",
@@ -60,6 +60,8 @@ impl Pattern for Probe {
         if report == "decline" {
             return Err("nothing to do here".into());
         }
+        let report =
+            if report == "context" { format!("{} {:?}", task.id, task.context) } else { report };
         let hint = |key: &str| setting(key).map(|value| (key.to_owned(), value));
         let params = task.context.iter().filter(|(key, _)| key.starts_with("param."));
         let params: String = params.map(|(key, value)| format!("\n{key}={value}")).collect();
@@ -134,6 +136,7 @@ fn act(key: &str) -> String {
         "read" => return format!("{:?}", std::fs::read_to_string(argument)),
         "write" => return format!("{:?}", std::fs::write(argument, "x")),
         "connect" => return format!("{:?}", std::net::TcpStream::connect(argument).map(drop)),
+        #[cfg(feature = "dials")]
         "fetch" => return fetch(argument),
         _ => {}
     }
@@ -154,7 +157,10 @@ fn header_set(bytes: usize) -> Fields {
     Fields::from_list(&[("x-filler".into(), vec![b'x'; bytes])]).expect("the header is refused")
 }
 
+#[cfg(feature = "dials")]
 fn fetch(authority: &str) -> String {
+    use wasi::http::types::{OutgoingRequest, Scheme};
+
     let request = OutgoingRequest::new(Fields::new());
     request.set_scheme(Some(&Scheme::Http)).expect("a valid scheme");
     request.set_authority(Some(authority)).expect("a valid authority");

@@ -64,13 +64,17 @@ impl Workflow for Stager {
     }
 }
 
-/// With the setting `gives-up`, the watcher stops a run whose check has failed.
+/// With the setting `gives-up`, the watcher stops a run whose check has failed. With
+/// `stops-with-diff`, it stops a run at its finish, and gives the diff as its reason.
 impl Watcher for Stager {
     fn before_call(task: Task, _: ToolCall, _: Vec<Step>, notes: String) -> (Advice, String) {
         (advice(&task), notes)
     }
 
     fn before_finish(task: Task, _: String, _: Vec<Step>, notes: String) -> (Advice, String) {
+        if setting("stops-with-diff").is_some() {
+            return (Advice::Stop(workspace::diff().unwrap_or_default()), notes);
+        }
         (advice(&task), notes)
     }
 }

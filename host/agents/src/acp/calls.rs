@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use hermes_config::Profile;
-use hermes_core::agent::{AgentEvent, ToolCall};
+use hermes_core::agent::{AgentEvent, ToolCall, mcp_server_of};
 use hermes_util::json::merge;
 use hermes_util::text::bounded;
 
@@ -74,6 +74,9 @@ impl Call {
             KINDS.iter().find(|(kind, _)| self.fields["kind"] == *kind).map(|(_, tools)| tools[0])
         };
         let tool = profile.tools.get(name).map(String::as_str).or_else(by_kind).unwrap_or(name);
+        if mcp_server_of(tool).is_some() {
+            return vec![ToolCall::new(id, tool, self.mcp_input())];
+        }
         let raw = self.fields["rawInput"].as_object().into_iter().flatten();
         let mut input: Map<_, _> = raw
             .clone()
@@ -146,6 +149,14 @@ impl Call {
             output: bounded(&(text.join("\n") + &self.terminal)),
             failed,
         })
+    }
+
+    /// An MCP tool's input is its server's own, so no key is renamed. An agent may wrap it.
+    fn mcp_input(&self) -> Value {
+        let raw = &self.fields["rawInput"];
+        let is_wrapped = raw["server"].is_string() && raw["tool"].is_string();
+        let input = if is_wrapped { &raw["arguments"] } else { raw };
+        input.as_object().cloned().unwrap_or_default().into()
     }
 
     fn at(&self, pointer: &Option<String>) -> Option<&Value> {

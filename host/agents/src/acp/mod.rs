@@ -20,10 +20,12 @@ use self::run::Run;
 use self::session::converse;
 use self::wire::Broken;
 use super::pipes::{self, Process};
+use super::served::Listener;
 use super::setback::Setback;
 use super::{Abilities, Link, RunSpec, Runner};
 use hermes_config::Profile;
 use hermes_core::agent::{AgentCommand, AgentEvent};
+use hermes_core::tools::unique;
 use hermes_sandbox::launch::Launcher;
 use hermes_util::files::expand_tilde;
 
@@ -35,6 +37,7 @@ pub struct Acp {
 #[async_trait]
 impl Runner for Acp {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
+        let (spec, listener) = &self.with_served_tools(spec, link).await?;
         let profile = launch::with_mcp_tools(&self.profile, spec);
         if let Some(tool) = launch::missing_tool(&profile, spec) {
             return Err(format!(
@@ -43,7 +46,12 @@ impl Runner for Acp {
             ));
         }
         let mut launch = Launch::prepare(&profile, spec)?;
-        let spec = &sandboxed::fit(&profile, spec, &mut launch.variables)?;
+        let spec = &sandboxed::fit(
+            &profile,
+            spec,
+            &mut launch.variables,
+            listener.as_ref().map(|it| (it, &link.servers)),
+        )?;
         let mut run = Run::new(&profile, spec, link);
         self.warn_about_deny_rules(&run).await;
         while !run.is_over {
@@ -78,6 +86,22 @@ impl Runner for Acp {
 }
 
 impl Acp {
+    /// Returns the spec with the host's own tools, and the listener that serves them.
+    async fn with_served_tools(
+        &self,
+        spec: &RunSpec,
+        link: &Link,
+    ) -> Result<(RunSpec, Option<Listener>), String> {
+        let mut spec = spec.clone();
+        if self.profile.no_mcp || link.servers.names().is_empty() {
+            return Ok((spec, None));
+        }
+        spec.tools = unique(spec.tools.into_iter().chain(link.servers.tool_names()));
+        let listener = Listener::start(&link.servers).await;
+        let listener = listener.map_err(|it| format!("Cannot serve the host's tools: {it}."))?;
+        Ok((spec, Some(listener)))
+    }
+
     /// Runs one process, from its start to its end.
     async fn run_process(&self, launch: &Launch, run: &mut Run<'_>) -> Result<(), String> {
         let (launcher, dir) = (&run.spec.launcher, &run.spec.dir);

@@ -13,6 +13,7 @@ use super::wire::{Incoming, Wire};
 use crate::RunSpec;
 use crate::setback::{Cure, Setback};
 use hermes_core::agent::AgentEvent;
+use hermes_core::toolbox::HOST_SERVER;
 use hermes_util::text::one_line;
 
 pub struct Opened {
@@ -109,6 +110,8 @@ fn mcp_servers(spec: &RunSpec, agent: &Value) -> Result<Vec<McpServer>, Setback>
                     server.headers.iter().map(|(name, value)| HttpHeader::new(name, value));
                 McpServer::Http(McpServerHttp::new(name, url).headers(headers.collect()))
             }
+            // A run can do without asking.
+            Some(_) if name == HOST_SERVER => continue,
             Some(_) => {
                 return Err(Setback {
                     cause: format!("The agent cannot reach the MCP server `{name}` over HTTP"),

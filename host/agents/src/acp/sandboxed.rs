@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::RunSpec;
 use crate::sandboxed::from_home;
-use hermes_config::Profile;
+use crate::served::{Listener, Servers};
+use hermes_config::{McpServer, Profile};
 use hermes_sandbox::{AgentAccess, ModelRoute, Network};
 use hermes_util::json::merge;
 
@@ -16,9 +17,18 @@ pub fn fit(
     profile: &Profile,
     spec: &RunSpec,
     variables: &mut BTreeMap<String, String>,
+    served: Option<(&Listener, &Servers)>,
 ) -> Result<RunSpec, String> {
+    let with_servers = |mut spec: RunSpec, base_url: &str| {
+        for name in served.iter().flat_map(|(_, servers)| servers.names()) {
+            let url = Some(format!("{base_url}/{name}"));
+            spec.mcp_servers.insert(name, McpServer { url, ..McpServer::default() });
+        }
+        spec
+    };
+    let mut base_url = served.map(|(listener, _)| listener.base_url.clone()).unwrap_or_default();
     if !spec.is_sandboxed() {
-        return Ok(spec.clone());
+        return Ok(with_servers(spec.clone(), &base_url));
     }
     let needs = &profile.sandbox;
     let mut access = AgentAccess {
@@ -51,7 +61,12 @@ pub fn fit(
         reroute(&mut settings, &value_of, &mut access.models)?;
         *text = settings.to_string();
     }
-    spec.for_agent(access)
+    if served.is_some() {
+        let route = ModelRoute::to_host(&base_url)?;
+        base_url = route.base_url();
+        access.models.push(route);
+    }
+    Ok(with_servers(spec.for_agent(access)?, &base_url))
 }
 
 /// Sends each provider that the settings give a `baseURL` through the proxy, with its `apiKey`.

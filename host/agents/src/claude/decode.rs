@@ -30,6 +30,12 @@ pub enum Message {
         id: String,
         call: Option<ToolCall>,
     },
+    /// The CLI has a message for an MCP server of the host's, and waits for the answer.
+    ForServer {
+        id: String,
+        server: String,
+        message: serde_json::Value,
+    },
     /// The CLI answers a request of ours.
     Answer {
         id: String,
@@ -78,6 +84,12 @@ pub fn decode(line: &Value) -> Vec<Message> {
             uuid: text(line.get("command_uuid")).into(),
             started: text(line.get("state")) == "started",
         }),
+        "control_request" if text(line.get("request").get("subtype")) == "mcp_message" => messages
+            .push(Message::ForServer {
+                id: text(line.get("request_id")).into(),
+                server: text(line.get("request").get("server_name")).into(),
+                message: line.get("request").get("message").into(),
+            }),
         "control_request" => messages.push(Message::Request {
             id: text(line.get("request_id")).into(),
             call: hooked_call(line.get("request")),

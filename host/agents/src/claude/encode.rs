@@ -12,13 +12,15 @@ pub enum Purpose {
     Interrupt,
 }
 
-pub fn request(id: &str, purpose: Purpose, system_prompt: &str) -> Value {
+/// `servers` names the MCP servers that the host itself is.
+pub fn request(id: &str, purpose: Purpose, system_prompt: &str, servers: &[String]) -> Value {
     let request = match purpose {
         Purpose::Initialize => {
             let gate = json!({ "hookCallbackIds": ["gate"], "timeout": HOOK_SECONDS, "onFailure": "block" });
             json!({
                 "subtype": "initialize",
                 "appendSystemPrompt": system_prompt,
+                "sdkMcpServers": servers,
                 "hooks": { "PreToolUse": [gate] },
             })
         }
@@ -59,6 +61,12 @@ pub fn empty_turn(uuid: &str) -> Value {
 
 pub fn answer(request_id: &str, body: Value) -> Value {
     response(json!({ "subtype": "success", "request_id": request_id, "response": body }))
+}
+
+/// The CLI waits for an answer even to a notification, which has no `reply`.
+pub fn server_answer(request_id: &str, reply: Option<Value>) -> Value {
+    let reply = reply.unwrap_or_else(|| json!({ "jsonrpc": "2.0", "id": 0, "result": {} }));
+    answer(request_id, json!({ "mcp_response": reply }))
 }
 
 pub fn refusal(request_id: &str) -> Value {

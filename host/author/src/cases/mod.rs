@@ -1,5 +1,8 @@
 //! Implements `plugin test`, which runs an author's `cases.toml` in the real sandbox.
 
+mod reviewers;
+mod services;
+
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
@@ -11,13 +14,10 @@ use super::project::{Project, read_toml};
 use super::stage_cases::{StageCase, try_stages};
 use hermes_config::{Config, Home};
 use hermes_core::agent::ToolCall;
-use hermes_core::event::Event;
 use hermes_core::pattern::{Brief, MemoryHit};
 use hermes_engine::orchestrator::{FolderView, Watch, Watched};
-use hermes_store::{Sqlite, Store};
 use hermes_util::error::{AtPath, Error, Result};
-use hermes_util::redact::Redactor;
-use hermes_wasm::{Plugin, Registry};
+use hermes_wasm::{Exchange, Plugin, Registry};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,6 +53,23 @@ struct Case {
     events: Vec<Happening>,
     pattern: String,
     hits_have: Vec<String>,
+    /// The plugin must make these requests, in this order, and no others.
+    http: Vec<Exchange>,
+    call: Option<ToolUse>,
+    reply_has: Vec<String>,
+    error_has: Vec<String>,
+    /// The change under review adds these files with these texts, or is this patch.
+    added: BTreeMap<String, String>,
+    diff: String,
+    advice: Option<String>,
+    findings_have: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ToolUse {
+    tool: String,
+    input: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,10 +119,13 @@ pub async fn test(
             (Checks::default(), Brief::for_runner("case", &case.task, "claude"));
         let ran = match &plugin.loaded {
             Err(reason) => Err(reason.clone()),
+            Ok(_) if case.is_for_a_reviewer() => {
+                case.try_reviewer(&plugin, &config, task, &mut checks).await
+            }
             Ok(usable) if usable.pattern.is_some() => {
                 case.try_pattern(&plugin, &config, task, &mut checks).await
             }
-            Ok(_) => case.try_adapter(&plugin, &task, &mut checks).await,
+            Ok(_) => case.try_with_service(&plugin, &task, &mut checks).await,
         };
         ran.unwrap_or_else(|problem| checks.fail("the call", "an answer".into(), problem));
         results
@@ -124,7 +144,11 @@ impl Case {
     }
 
     fn is_for_an_adapter(&self) -> bool {
-        !(self.events.is_empty() && self.hits_have.is_empty())
+        !(self.events.is_empty() && self.hits_have.is_empty()) || self.call.is_some()
+    }
+
+    fn is_for_a_reviewer(&self) -> bool {
+        self.advice.is_some() || !self.findings_have.is_empty()
     }
 
     fn is_for_a_pattern(&self) -> bool {
@@ -132,7 +156,7 @@ impl Case {
     }
 
     fn expects_something(&self) -> bool {
-        self.is_for_a_pattern() || self.is_for_an_adapter()
+        self.is_for_a_pattern() || self.is_for_an_adapter() || self.is_for_a_reviewer()
     }
 
     async fn try_pattern(
@@ -148,7 +172,7 @@ impl Case {
         }
         let pattern = plugin.pattern()?;
         if self.is_for_an_adapter() {
-            return Err("a pattern takes no events and gives no hits".into());
+            return Err("a pattern takes no events and no calls, and gives no hits".into());
         }
         if self.claimed.is_some() {
             checks.equal("claimed", &self.claimed, &pattern.classify(&task).await?.is_some());
@@ -178,7 +202,7 @@ impl Case {
         let (dir, home) =
             (scratch.canonicalize()?.join("task"), Home::open(Some(scratch.join("home")))?);
         std::fs::create_dir(&dir)?;
-        for (path, text) in &self.files {
+        for (path, text) in self.files.iter().chain(&self.added) {
             let is_inside = Path::new(path)
                 .components()
                 .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
@@ -189,7 +213,10 @@ impl Case {
             std::fs::create_dir_all(dir.join(path).parent().unwrap_or(&dir))?;
             std::fs::write(dir.join(path), text)?;
         }
-        Ok(FolderView::open(&home, config, plugin, &dir))
+        Ok(match self.is_for_a_reviewer() {
+            true => Some(FolderView::for_reviewers(&home, config, &dir)),
+            false => FolderView::open(&home, config, plugin, &dir),
+        })
     }
 
     async fn try_plan(
@@ -242,45 +269,6 @@ impl Case {
                 watch.started(call.clone());
                 watch.finished(&call.id, &step.output, step.failed);
             }
-        }
-        Ok(())
-    }
-
-    /// Tries the case on an adapter, which gets storage of its own and no network.
-    async fn try_adapter(
-        &self,
-        plugin: &Plugin,
-        task: &Brief,
-        checks: &mut Checks,
-    ) -> Result<(), String> {
-        if self.is_for_a_pattern() {
-            return Err("only a pattern claims, plans and watches".into());
-        }
-        let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let home = Home::open(Some(scratch.path().into())).map_err(|error| error.to_string())?;
-        let adapter =
-            plugin.adapter(Sqlite::new(&home, Redactor::new()).plugin_data(&plugin.name))?;
-        for Happening { kind, payload } in &self.events {
-            let event = Event::new("earlier", kind, payload.clone());
-            if let Some(memory) = &adapter.memory {
-                memory.remember(&event).await?;
-            }
-            if let Some(channel) = &adapter.channel {
-                channel.status(&event, kind).await?;
-                channel.firehose(&[event]).await?;
-            }
-        }
-        if !self.hits_have.is_empty() {
-            let hits = adapter
-                .memory
-                .ok_or("it is not a memory plugin")?
-                .retrieve(&self.pattern, task, 5)
-                .await?;
-            checks.holds(
-                "hits",
-                &self.hits_have,
-                &hits.into_iter().map(|hit| hit.body).collect::<Vec<_>>().join("\n"),
-            );
         }
         Ok(())
     }

@@ -210,12 +210,23 @@ async fn check_plugins(
             "[plugins.{name}] in config.toml names no plugin. Correct it, or remove it"
         ));
     }
+    for name in &config.reviewers {
+        if !plugins.iter().any(|it| it.name == *name && (it.is_reviewer() || it.loaded.is_err())) {
+            problems.push(format!(
+                "`reviewers` in config.toml lists {name}, which is no reviewer plugin, so every change \
+                 is held. Install it, or take it off the list"
+            ));
+        }
+    }
     let mut listed = Vec::new();
     for plugin in &plugins {
         let (name, problems_before) = (&plugin.name, problems.len());
         let is_wanted =
             lists_all || plugin.is_added() || config.plugin_names().any(|it| it == name);
-        match plugin.status() {
+        match plugin.condition() {
+            (PluginStatus::Failing, Some(why)) => problems.push(format!(
+                "{name} is failing: {why}. Mend it, or run: {command} plugin disable {name}"
+            )),
             (PluginStatus::Broken, Some(why)) => problems.push(format!(
                 "{name} is broken: {why}. Replace it, or run: {command} plugin remove {name}"
             )),

@@ -154,12 +154,18 @@ pub struct Grant {
     /// The most that one run may cost
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     pub max_cost: Option<f64>,
-    /// An origin that a memory or channel plugin may call
+    /// An origin that a toolbox, memory or channel may call
     #[arg(long, value_name = "URL")]
     pub origin: Option<Vec<String>>,
     /// All the hosts that its runs may reach from the sandbox, beyond the usual ones
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub hosts: Option<Vec<String>>,
+    /// All the toolboxes that a pattern's runs get, whether or not it asks for them
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub toolboxes: Option<Vec<String>>,
+    /// All of a toolbox's tools that may change something without approval
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub unasked: Option<Vec<String>>,
     /// Run its tasks in the sandbox
     #[arg(long)]
     pub sandbox: bool,
@@ -185,6 +191,8 @@ impl From<Grant> for GrantWish {
             max_cost_usd: arguments.max_cost,
             origins: arguments.origin,
             hosts: arguments.hosts,
+            toolboxes: arguments.toolboxes,
+            unasked: arguments.unasked,
             models: arguments.model,
             runners: arguments.runner,
             sandbox: arguments.sandbox,

@@ -44,7 +44,7 @@ pub async fn build(
         Ok(path) => path,
         Err(error) => return Ok(build_failed(&error)),
     };
-    if let Err(reason) = inspect(registry, &path, config).await?.0.loaded {
+    if let Err(reason) = inspect(registry, &path, config).await?.0.pass_trial().await {
         return Ok(build_failed(&anyhow::anyhow!("the host cannot use the component: {reason}")));
     }
     output.print(&json!({ "path": path.to_string_lossy() }), || path.display().to_string());
@@ -92,8 +92,9 @@ pub async fn check(
     output: Output,
 ) -> Result<u8> {
     let (plugin, _) = inspect_at(registry, origin, config).await?;
-    let (view, warnings) = (View::new(&plugin), hermes_author::lint(&plugin).await);
-    let mut all = json!(view);
+    let (view, refusal) = (View::new(&plugin), plugin.pass_trial().await.err());
+    let (mut all, warnings) = (json!(view), hermes_author::lint(&plugin).await);
+    all["refusal"] = json!(refusal);
     all["warnings"] = json!(warnings);
     let mut text = view.describe();
     show_signer(&plugin, config, &mut all, &mut text);
@@ -102,8 +103,11 @@ pub async fn check(
         text += &format!("classify: {} µs, with its fresh sandbox\n", time.as_micros());
     }
     text.extend(warnings.iter().map(|warning| format!("warning:  {warning}\n")));
+    text.extend(
+        refusal.iter().filter(|_| plugin.loaded.is_ok()).map(|why| format!("refused:  {why}\n")),
+    );
     output.print(&all, || text);
-    Ok(if plugin.loaded.is_ok() { 0 } else { FAILED })
+    Ok(if refusal.is_none() { 0 } else { FAILED })
 }
 
 pub async fn compare(

@@ -6,7 +6,9 @@ use crate::terminal::Terminal;
 use hermes_config::{Config, GrantRecord, Home, write_grant, write_sandboxed_grant};
 use hermes_core::pattern::Manifest;
 use hermes_core::tools::has_shell;
-use hermes_distribution::{IN_THE_SANDBOX, OUTSIDE, as_requested, spoken_signer};
+use hermes_distribution::{
+    IN_THE_SANDBOX, LEAVES_THE_MACHINE, OUTSIDE, as_requested, spoken_signer,
+};
 use hermes_sandbox::probe;
 use hermes_util::error::Result;
 use hermes_wasm::{Plugin, PluginStatus, powers};
@@ -17,6 +19,9 @@ pub async fn offer_grant(home: &Home, plugin: &Plugin, config: &Config) -> Resul
     let (Some(terminal), Ok(usable)) = (terminal, &plugin.loaded) else { return Ok(()) };
     if let Some(key) = &plugin.receipt.signer {
         log(&format!("note: it is signed by {}.", spoken_signer(config, Some(key))));
+    }
+    if !usable.tools.is_empty() {
+        log(LEAVES_THE_MACHINE);
     }
     let mut manifest = usable.manifest.clone();
     if plugin.leaves_tools_open() {

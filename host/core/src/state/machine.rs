@@ -115,6 +115,16 @@ impl Machine<'_> {
         if answer.approved && open.question.expiry().is_some_and(|time| time < self.facts.now) {
             return Err(Rejection::NoSuchQuestion);
         }
+        if open.question.from_agent {
+            let first = open.question.choices.first().filter(|_| answer.approved);
+            open.answer =
+                Some(Answer { choice: answer.choice.clone().or(first.cloned()), ..answer.clone() });
+            if self.state.phase == Phase::Waiting {
+                self.keep_answer();
+                self.enqueue();
+            }
+            return Ok(());
+        }
         if answer.choice.as_ref().is_some_and(|name| !open.question.choices.contains(name)) {
             return Err(Rejection::NotOnOffer(open.question.choices.clone()));
         }
@@ -155,6 +165,11 @@ impl Machine<'_> {
         let may_go_on = state.source == Source::Queue && state.stop.is_none();
         if !may_go_on || (is_cut_off && !can_resume) {
             return self.end(otherwise.clone());
+        }
+        // The agent goes on only once its question is settled.
+        if state.awaits_answer_for_agent() {
+            self.settle_interventions(usize::MAX);
+            return self.let_go(Phase::Waiting);
         }
         if is_cut_off && state.resumes >= MOST_RESUMES {
             return self
@@ -211,6 +226,7 @@ impl Machine<'_> {
             stages: state.run.stages.clone(),
             verified: state.run.verified,
             proof: state.findings.proof.clone(),
+            reviews: state.findings.reviews.clone(),
             interventions: Some(state.run.interventions.len() as u32),
             recovered: state.run.interventions.iter().map(|it| it.recovered).collect(),
             changes: state.findings.changes.clone(),
@@ -238,7 +254,8 @@ impl Machine<'_> {
     /// Closes the question, and keeps for the next claim an answer that nobody has acted on.
     fn keep_answer(&mut self) {
         if let Some(open) = &self.state.question
-            && let Some(answer) = open.answer.clone().filter(|answer| answer.approved)
+            && let Some(answer) =
+                open.answer.clone().filter(|it| it.approved || open.question.from_agent)
         {
             let (subject, claim) = (open.subject.clone(), self.state.claims);
             self.state.answers.push(KeptAnswer { subject, answer, claim });
@@ -254,7 +271,7 @@ impl Machine<'_> {
             self.emit(Record::Gated(Gated::answered(action, reason, &answer)));
         }
         let is_known = self.state.kept_answer(&open.subject).is_some();
-        if !answer.approved && !answer.by.is_empty() && !is_known {
+        if !answer.approved && !answer.by.is_empty() && !is_known && !open.question.from_agent {
             let claim = self.state.claims;
             self.state.answers.push(KeptAnswer { subject: open.subject, answer, claim });
         }

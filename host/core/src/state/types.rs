@@ -77,7 +77,8 @@ pub enum Source {
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Queued,
-    /// The task awaits an answer before its start or between two stages, and holds no place.
+    /// The task awaits an answer before its start, between two stages or since a restart, and holds
+    /// no place.
     Waiting,
     /// A host has the task, and has not yet started the agent of its present stage.
     Preparing,
@@ -137,6 +138,10 @@ pub enum Subject {
     /// The question is about the start of the stage with this number.
     Stage(usize),
     Finish,
+    /// The question is whether to accept a reviewer's findings, which are known by a digest.
+    Review(String),
+    /// The agent itself asks this.
+    Agent(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -255,6 +260,10 @@ impl TaskState {
         self.question.as_ref().filter(|open| open.answer.is_none()).map(|open| &open.question)
     }
 
+    pub fn awaits_answer_for_agent(&self) -> bool {
+        self.open_question().is_some_and(|question| question.from_agent)
+    }
+
     /// Returns the answer that was given under an earlier claim, and so need not be asked for
     /// again.
     pub fn kept_answer(&self, subject: &Subject) -> Option<&Answer> {
@@ -265,7 +274,9 @@ impl TaskState {
     pub fn status(&self) -> TaskStatus {
         match self.phase {
             Phase::Queued => TaskStatus::Queued,
-            Phase::Waiting if self.run.workflow.is_none() => TaskStatus::AwaitingConfirm,
+            Phase::Waiting if self.run.workflow.is_none() && !self.record.has_spawned => {
+                TaskStatus::AwaitingConfirm
+            }
             Phase::Waiting | Phase::Preparing | Phase::Running => TaskStatus::Running,
             Phase::Ended => self.record.status,
         }
@@ -279,7 +290,10 @@ impl TaskState {
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
             view.cost_usd = self.cost_usd().filter(|usd| *usd > 0.0);
-        } else if self.phase == Phase::Queued || self.run.workflow.is_some() {
+        } else if self.phase == Phase::Queued
+            || self.awaits_answer_for_agent()
+            || self.run.workflow.is_some()
+        {
             view.cost_usd = self.cost_usd();
         }
         if self.run.workflow.is_some() {
@@ -340,6 +354,7 @@ impl TaskState {
             verified: self.run.verified,
             proven: self.findings.proof.as_ref().and_then(|it| it.proven),
             proof: self.findings.proof.clone(),
+            reviews: self.findings.reviews.clone(),
             changes: self.findings.changes.clone(),
             warnings: self.findings.warnings.clone(),
             interventions: self.run.interventions.clone(),

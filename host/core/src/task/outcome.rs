@@ -8,6 +8,7 @@ use crate::changes::{Changes, Warning};
 use crate::landing::Landed;
 use crate::proof::Proof;
 use crate::reason::{Reason, ReasonCode};
+use crate::review::Review;
 
 /// A status says how a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +110,9 @@ pub struct Outcome {
     pub proven: Option<bool>,
     /// The proof says what the check has shown.
     pub proof: Option<Proof>,
+    /// The reviewer plugins have said this of the change.
+    #[serde(default)]
+    pub reviews: Vec<Review>,
     /// The task made these changes to its folder. They are `None` where no snapshot could be taken.
     pub changes: Option<Changes>,
     /// The warnings say what to know before trusting this outcome.

@@ -33,7 +33,7 @@ use hermes_util::error::{Error, Result};
 use hermes_util::text::{clip, one_line, printable};
 
 pub struct Delivery {
-    context: Arc<AdapterContext>,
+    pub(crate) context: Arc<AdapterContext>,
     workers: Mutex<HashMap<(String, Role), Worker>>,
     /// This lock is held while workers are started, so that a new channel gets one starting point.
     following: tokio::sync::Mutex<()>,
@@ -92,7 +92,9 @@ impl Delivery {
             .filter(|(name, _)| !self.context.native.contains_key(name))
         {
             let problem = match self.context.registry.find(&name, config).await {
-                Ok(plugin) if plugin.kind() == "pattern" => format!("{name} is a pattern"),
+                Ok(plugin) if matches!(plugin.kind(), "pattern" | "reviewer" | "toolbox") => {
+                    format!("{name} is a {}", plugin.kind())
+                }
                 Ok(_) => continue,
                 Err(error) => error.to_string(),
             };

@@ -53,6 +53,7 @@ impl ChannelApprover {
                 }
                 let mut question = question.clone();
                 question.text = redactor.text(&question.text);
+                question.choices.iter_mut().for_each(|it| *it = redactor.text(it));
                 let reply_to = self.context.reply_to(name, &question.task_id).await;
                 mailbox.ask(&question, reply_to).await.map_err(anyhow::Error::msg)?;
                 data.note_asked(question.id).await?;

@@ -84,6 +84,10 @@ impl Control {
         self.halt(Halt { ending, is_interruption: true });
     }
 
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.halt.get().is_some_and(|halt| halt.is_interruption)
+    }
+
     pub(super) fn is_interruption(&self, ending: &Ending) -> bool {
         self.halt.get().is_some_and(|halt| halt.is_interruption && halt.ending == *ending)
     }

@@ -1,5 +1,5 @@
-//! This module shows a pattern its task's folder. The pattern sees no more than an agent's Read
-//! does without a grant.
+//! This module shows a pattern or a reviewer its task's folder. It can read no more there than an
+//! agent's Read can without a grant.
 
 use std::fmt;
 use std::fs::File;
@@ -40,6 +40,8 @@ struct Rules {
 pub struct ChangesSoFar {
     pub files: Vec<FileChange>,
     pub patch: String,
+    /// Before a landing, this has the patch of each commit that is not yet published.
+    pub history: String,
 }
 
 impl FolderView {
@@ -47,19 +49,24 @@ impl FolderView {
     /// real path.
     pub fn open(home: &Home, config: &Config, plugin: &Plugin, dir: &Path) -> Option<Self> {
         plugin.pattern().ok().filter(|pattern| pattern.reads_workspace())?;
+        Some(Self::new(home, config, dir, &plugin.name, plugin.grant().granted))
+    }
+
+    /// The operator has listed each reviewer, which counts as its grant.
+    pub fn for_reviewers(home: &Home, config: &Config, dir: &Path) -> Self {
+        Self::new(home, config, dir, "a reviewer", true)
+    }
+
+    fn new(home: &Home, config: &Config, dir: &Path, name: &str, is_granted: bool) -> Self {
         let rules = || {
             let gate = Gate::new(&config.gate, Scope::new(home, dir, vec!["Read".into()], false));
             let gate = gate.map_err(|error| error.to_string())?;
-            match gate.misplacement(&plugin.name, plugin.grant().granted) {
+            match gate.misplacement(name, is_granted) {
                 Some(reason) => Err(reason),
                 None => Ok(Rules { gate, deny: DenyRules::load(dir) }),
             }
         };
-        Some(Self {
-            dir: dir.into(),
-            rules: Arc::new(rules()),
-            changes: Ok(ChangesSoFar::default()),
-        })
+        Self { dir: dir.into(), rules: Arc::new(rules()), changes: Ok(ChangesSoFar::default()) }
     }
 
     pub fn shared(self) -> Arc<dyn Workspace> {
@@ -70,19 +77,21 @@ impl FolderView {
         Self { changes, ..self }
     }
 
-    /// Returns the view with the changes that the task's last stage has left. Git is asked at once,
-    /// outside the pattern's time limit.
-    pub async fn after_stage(self, snapshots: Option<TaskSnapshots>) -> Self {
+    /// Returns the view with the changes up to the end of the last stage, or up to now. Git is asked
+    /// at once, outside the pattern's time limit.
+    pub async fn changed_until(self, snapshots: Option<TaskSnapshots>, end: Moment) -> Self {
         let view = self.clone();
         let look = move || {
             let snapshots = snapshots.ok_or_else(|| anyhow::anyhow!("the task has no snapshot"))?;
-            let (before, after) = (snapshots.get(Moment::Before)?, snapshots.get(Moment::After)?);
+            let before = snapshots.get(Moment::Before)?;
+            let after =
+                if end == Moment::Latest { snapshots.take(end)? } else { snapshots.get(end)? };
             let files =
                 view.visible(&snapshots, snapshots.differences(&before, &after)?.into_values());
             let paths: Vec<_> = files.iter().map(|file| file.path.as_str()).collect();
             let mut patch = snapshots.text_patch(&before, &after, &paths)?;
             patch.truncate(patch.floor_char_boundary(LONGEST_PATCH));
-            Ok(ChangesSoFar { files, patch })
+            Ok(ChangesSoFar { files, patch, history: String::new() })
         };
         self.with_changes(off_thread(look).await.map_err(|error| format!("{error:#}")))
     }
@@ -174,6 +183,10 @@ impl Workspace for FolderView {
 
     fn diff(&self) -> Result<String, String> {
         Ok(self.changes.as_ref()?.patch.clone())
+    }
+
+    fn history(&self) -> Result<String, String> {
+        Ok(self.changes.as_ref()?.history.clone())
     }
 }
 

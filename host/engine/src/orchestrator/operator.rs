@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::control::Control;
 use super::recorder::Recorder;
-use super::waiting::Waiting;
 use crate::tasks::Tasks;
 use hermes_core::approver::{Answer, Approver, Question};
 use hermes_core::record::Gated;
@@ -21,11 +21,14 @@ pub struct Operator {
     pub source: Source,
     /// A task has one open question at a time, and its sandbox may ask while the gate does.
     pub turn: Arc<tokio::sync::Mutex<()>>,
-    pub waiting: Waiting,
+    pub control: Control,
 }
 
 /// A withdrawal closes the question if whoever asked it stops waiting.
-struct Withdrawal<'a>(Option<&'a Recorder>);
+struct Withdrawal<'a> {
+    operator: Option<&'a Operator>,
+    is_from_agent: bool,
+}
 
 impl Operator {
     pub fn question(&self, subject: Subject, text: String, choices: Vec<String>) -> OpenQuestion {
@@ -33,6 +36,7 @@ impl Operator {
         if let Subject::Grant { pattern, .. } = &subject {
             question.grant_for = Some(pattern.clone());
         }
+        question.from_agent = matches!(subject, Subject::Agent(_));
         OpenQuestion { question, subject, gated: None, answer: None }
     }
 
@@ -59,12 +63,14 @@ impl Operator {
             return answer;
         }
         let _turn = self.turn.lock().await;
-        let (question, mut withdrawal) = (open.question.clone(), Withdrawal(Some(&self.recorder)));
+        let question = open.question.clone();
+        let mut withdrawal =
+            Withdrawal { operator: Some(self), is_from_agent: question.from_agent };
         if self.recorder.step(RunStep::Ask(open)).await.is_err() {
             return Answer::none(WITHDRAWN);
         }
         let answer = self.stored_answer(&question).await;
-        withdrawal.0 = None;
+        withdrawal.operator = None;
         // A yes is used up on disk before it is acted on, so that no restart can use it again.
         match self.recorder.step(RunStep::CloseQuestion).await {
             Ok(()) => answer,
@@ -100,7 +106,7 @@ impl Operator {
                 .filter(|open| open.question.id == question.id)
             {
                 Some(OpenQuestion { answer: Some(answer), .. }) => return answer,
-                Some(_) => _ = wait.get_or_insert_with(|| self.waiting.begin()),
+                Some(_) => _ = wait.get_or_insert_with(|| self.control.waiting.begin()),
                 None => return Answer::none(WITHDRAWN),
             }
         }
@@ -109,7 +115,10 @@ impl Operator {
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        if let Some(recorder) = self.0 {
+        // The agent's own question outlasts the host.
+        if let Some(Operator { recorder, control, .. }) = self.operator
+            && !(self.is_from_agent && control.is_interrupted())
+        {
             recorder.report(RunStep::CloseQuestion);
         }
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{FeedEvent, Refusal, Tasks};
+use super::{FeedEvent, Refusal, StagePrompts, Tasks};
 use hermes_core::event::Event;
 use hermes_core::history::TaskView;
 use hermes_store::Line;
@@ -22,6 +22,10 @@ pub struct Account {
     /// The notes are what the host itself has put in the run's log, such as the hosts that a
     /// sandbox reached.
     pub notes: Vec<String>,
+    /// Each stage's agent was told this first.
+    #[serde(default)]
+    #[schema(required)]
+    pub prompts: Vec<StagePrompts>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -44,7 +48,13 @@ impl Tasks {
                 stream.push(AgentStep { at_ms, kind: kind.into(), payload });
             }
         }
-        Ok(Account { task, events, stream, notes: self.notes(id).await? })
+        Ok(Account {
+            task,
+            events,
+            stream,
+            notes: self.notes(id).await?,
+            prompts: self.prompts(id).await?,
+        })
     }
 
     async fn notes(&self, task_id: &str) -> Result<Vec<String>> {

@@ -11,6 +11,8 @@ use jiff::Timestamp;
 use super::{Refusal, Tasks};
 use hermes_core::approver::{Answer, Approver, Question};
 use hermes_core::history::{TaskStatus, TaskView};
+use hermes_core::reason::ReasonCode;
+use hermes_core::remedy::Remedy;
 use hermes_core::state::{Input, Rejection};
 use hermes_store::Applied;
 use hermes_util::clock::every;
@@ -27,7 +29,11 @@ impl Tasks {
     ) -> Result<Question, Refusal> {
         _ = self.settle_lapsed().await;
         let refuse = |rejection| Refusal::of(rejection, id, "answered");
-        let TaskView { question: open, status, .. } = self.view(id).await?;
+        let TaskView { question: open, status, reason, .. } = self.view(id).await?;
+        if let Some(reason) = reason.filter(|it| it.code == ReasonCode::NeedsAnswer) {
+            let cause = "the agent has ended without an answer to its question.".into();
+            return Err(Refusal::Barred(cause, reason.remedy.unwrap_or(Remedy::Retry)));
+        }
         if open.is_none() && status == TaskStatus::AwaitingConfirm {
             return Err(Refusal::Conflict(ENDED_UNANSWERED.into()));
         }
@@ -38,6 +44,30 @@ impl Tasks {
             Applied::Done(_) => Ok(question),
             Applied::Rejected(rejection) => Err(refuse(rejection)),
         }
+    }
+
+    /// Answers the agent's own question, with one of its choices or with any other text.
+    pub async fn answer_agent(
+        &self,
+        id: &str,
+        question_id: Option<String>,
+        text: String,
+        answer: Answer,
+    ) -> Result<Question, Refusal> {
+        if text.trim().is_empty() || text.len() > LONGEST_ANSWER {
+            return Err(Refusal::Invalid(format!(
+                "an answer has 1 to {LONGEST_ANSWER} bytes of text"
+            )));
+        }
+        let open = self.view(id).await?.question;
+        if open.as_ref().is_some_and(|question| !question.from_agent) {
+            let cause = "the open question takes a yes or a no. Use `approve` or `deny`";
+            return Err(Refusal::Conflict(cause.into()));
+        }
+        // Another kind of question may open meanwhile, and this text must not approve that.
+        let question_id = question_id.or(open.map(|question| question.id)).unwrap_or_default();
+        let answer = Answer { approved: true, choice: Some(text), ..answer };
+        self.answer(id, Some(question_id), answer).await
     }
 
     /// Returns the open questions, the most urgent first.
@@ -62,7 +92,7 @@ impl Tasks {
             answer = first => answer,
             () = expiry(question) => Answer::none(TOO_LATE),
         };
-        answer.choice.take_if(|_| question.choices.is_empty());
+        answer.choice.take_if(|_| question.choices.is_empty() && !question.from_agent);
         loop {
             let input = Input::Answer { question_id: question.id.clone(), answer: answer.clone() };
             let store = || self.apply(&question.task_id, input.clone());
@@ -88,5 +118,6 @@ async fn expiry(question: &Question) {
 
 const ENDED_UNANSWERED: &str = "the task has no open question, because it ended without an answer. \
     Do what its summary says, and then `retry` it";
+const LONGEST_ANSWER: usize = 10_000;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const TOO_LATE: &str = "the operator did not answer in time";

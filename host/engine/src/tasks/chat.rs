@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::{Intake, Refusal, Tasks};
 use crate::delivery::Recipient;
 use hermes_config::{Config, DEFAULT_INBOX};
+use hermes_core::approver::Answer;
 use hermes_core::inbox::{Message, Receipt, Sender};
 use hermes_core::state::Phase;
 use hermes_core::task::Task;
@@ -88,6 +89,11 @@ impl Chat {
         let text = request.message.text.clone();
         if has_ended {
             return self.queue(request, self.tasks.follow_up(&id, text).await?, inbox).await;
+        }
+        if let Some(question) = self.tasks.view(&id).await?.question.filter(|it| it.from_agent) {
+            let by = format!("{}:{}", request.channel, one_line(&request.message.by, 100));
+            self.tasks.answer_agent(&id, Some(question.id), text, Answer::new(true, by)).await?;
+            return Ok(Receipt::Answered(id));
         }
         self.tasks.nudge(&id, text).await?;
         Ok(Receipt::Nudged(id))

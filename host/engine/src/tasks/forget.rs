@@ -81,8 +81,11 @@ impl Tasks {
         Ok(())
     }
 
-    /// Deletes these tasks' sandboxed sessions and snapshots.
+    /// Deletes these tasks' prompts, sandboxed sessions and snapshots.
     async fn delete_files(&self, ids: Vec<String>) -> Result<()> {
+        for id in &ids {
+            self.delete_prompts(id).await?;
+        }
         let home = self.config.home.clone();
         blocking(move || {
             for id in &ids {

@@ -47,11 +47,14 @@ impl Tasks {
         Ok(())
     }
 
-    /// Erases the sessions of these tasks, and those of their follow-ups, which start as copies.
+    /// Erases the prompts and sessions of these tasks, and those of their follow-ups, which start as copies.
     async fn erase_sessions(&self, mut tasks: Vec<TaskState>) -> Result<()> {
         let mut seen = BTreeSet::new();
         while !tasks.is_empty() {
             let ids: Vec<String> = tasks.iter().map(|state| state.id.clone()).collect();
+            for id in &ids {
+                self.delete_prompts(id).await?;
+            }
             let home = self.config.home.clone();
             blocking(move || {
                 for state in &tasks {

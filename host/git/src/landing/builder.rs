@@ -113,6 +113,19 @@ impl<'a> Builder<'a> {
         self.commit(tree, &merged, message)
     }
 
+    /// Makes one commit of all that the tasks have left uncommitted, so that the history lacks what
+    /// a later task has taken out again.
+    pub fn squash(&mut self) -> Result<()> {
+        let Some((tip, message)) = self.tip.clone().zip(self.pending.clone()) else {
+            return Ok(());
+        };
+        if self.history.between(&tip, &self.head)?.iter().any(Logged::is_merge) {
+            return Ok(());
+        }
+        self.tip.clone_from(&self.head);
+        self.commit(self.history.tree_of(&tip)?, &[], message)
+    }
+
     /// Refuses what git itself would not commit.
     pub fn check_finished(&self) -> Result<()> {
         ensure!(

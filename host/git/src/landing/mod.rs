@@ -7,6 +7,7 @@ mod builder;
 mod checkout;
 mod history;
 mod leftovers;
+mod patches;
 mod pull_request;
 mod rebase;
 mod remote;

@@ -44,9 +44,11 @@ impl TaskSnapshots {
         self.drop_fence();
         let own = self.clone();
         match off_thread(move || own.changes_until(Moment::After)).await {
-            Ok((changes, snapshot)) => {
-                Findings { changes: Some(changes), warnings: snapshot.warnings(), proof: None }
-            }
+            Ok((changes, snapshot)) => Findings {
+                changes: Some(changes),
+                warnings: snapshot.warnings(),
+                ..Findings::default()
+            },
             Err(error) => {
                 let (vault, id) = (shell_path(self.vault.path()), &self.task_id);
                 let detail = format!(

@@ -153,6 +153,7 @@ impl Visit {
         let response = model::call(route, &access.network, request).await?;
         if let Some(target) =
             route.upstream.origin().ascii_serialization().parse().ok().as_ref().and_then(Target::of)
+            && !route.is_inward
         {
             self.entrance.proxy.tell(News::Reached { host: target.to_string() });
         }

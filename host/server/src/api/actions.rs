@@ -24,6 +24,17 @@ pub struct Decision {
     by: Option<String>,
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AnswerToAgent {
+    /// The text is one of the question's choices, or anything else.
+    text: String,
+    /// Answer only if this is still the open question.
+    question_id: Option<String>,
+    /// This names who answers, for the record.
+    by: Option<String>,
+}
+
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Answered {
@@ -75,7 +86,7 @@ pub async fn approve(
     TaskId(id): TaskId,
     Body(body): Body<Decision>,
 ) -> Reply<Json<Answered>> {
-    answer(&api, caller, id, true, body).await
+    decide(&api, caller, id, true, body).await
 }
 
 /// Say no to the task's open question
@@ -89,10 +100,27 @@ pub async fn deny(
     TaskId(id): TaskId,
     Body(body): Body<Decision>,
 ) -> Reply<Json<Answered>> {
-    answer(&api, caller, id, false, body).await
+    decide(&api, caller, id, false, body).await
 }
 
-async fn answer(
+/// Answer the question that the task's agent has asked
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/answer", params(TaskId), request_body = AnswerToAgent,
+    responses((status = OK, description = "Success", body = Answered)),
+)]
+pub async fn answer(
+    State(api): Shared,
+    caller: Caller,
+    TaskId(task_id): TaskId,
+    Body(AnswerToAgent { text, question_id, by }): Body<AnswerToAgent>,
+) -> Reply<Json<Answered>> {
+    api.check_owner(&caller, &task_id).await?;
+    let answer = Answer { token: Some(caller.name), ..Answer::through_api(true, by) };
+    let question = api.tasks.answer_agent(&task_id, question_id, text, answer).await?;
+    Ok(Json(Answered { task_id, question: question.text }))
+}
+
+async fn decide(
     api: &Api,
     caller: Caller,
     task_id: String,

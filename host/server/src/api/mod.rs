@@ -55,6 +55,7 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/tasks/{id}/forget", post(memory::forget))
         .route("/v1/tasks/{id}/cancel", post(actions::cancel))
         .route("/v1/tasks/{id}/nudge", post(actions::nudge))
+        .route("/v1/tasks/{id}/answer", post(actions::answer))
         .route("/v1/tasks/{id}/approve", post(actions::approve))
         .route("/v1/tasks/{id}/deny", post(actions::deny))
         .route("/v1/tasks/{id}/retry", post(submission::retry))
@@ -93,7 +94,7 @@ pub fn routes() -> Router<Arc<Api>> {
         report::briefing, report::dismiss, report::report, report::log, report::changes, plugin_details::list,
         plugins::install, plugins::grant, plugins::revoke, plugins::disable, plugins::enable, plugins::rollback,
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
-        feed::events, reading::recalled, actions::cancel, actions::nudge, actions::approve,
+        feed::events, reading::recalled, actions::cancel, actions::nudge, actions::answer, actions::approve,
         actions::deny, submission::retry, reading::questions, host::route, host::about, host::schedules,
         memory::stats, reading::account, reading::replay, memory::forget, memory::search, review::prune,
         memory::lessons, memory::unlearn,

@@ -14,7 +14,7 @@ use hermes_config::Config;
 use hermes_core::token::Role;
 use hermes_distribution::spoken_signer;
 use hermes_engine::delivery::Health;
-use hermes_wasm::{Plugin, View};
+use hermes_wasm::{Plugin, PluginStatus, View};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -46,9 +46,9 @@ struct Details {
     installed_from: Option<String>,
     signed_by: Option<String>,
     can_roll_back: bool,
-    /// A memory or channel is not in use unless `config.toml` names it.
+    /// A memory, channel or reviewer is not in use unless `config.toml` names it.
     is_in_use: bool,
-    /// This says why a memory or channel does not work at present.
+    /// This says why the plugin does not work at present.
     failure: Option<String>,
     /// The plugin has still to get this many events.
     backlog: usize,
@@ -82,6 +82,7 @@ impl Api {
     ) -> Reply<DetailedPlugin> {
         let health = self.delivery.health(config, &plugin.name).await?;
         let secrets = plugin.config.secrets();
+        let (status, fault) = plugin.condition();
         let signer = plugin.receipt.signer.as_deref();
         let details = Details {
             sandboxed: config.sandboxes(&plugin.name),
@@ -91,8 +92,13 @@ impl Api {
             installed_from: plugin.receipt.pinned.clone(),
             signed_by: signer.map(|key| spoken_signer(config, Some(key))),
             can_roll_back: plugin.receipt.previous.is_some(),
-            is_in_use: health.is_some() || plugin.kind() == "pattern",
-            failure: health.as_ref().and_then(|it| secrets.err().or_else(|| present_failure(it))),
+            is_in_use: health.is_some()
+                || matches!(plugin.kind(), "pattern" | "toolbox")
+                || config.reviewers.contains(&plugin.name),
+            failure: health
+                .as_ref()
+                .and_then(|it| secrets.err().or_else(|| present_failure(it)))
+                .or(fault.filter(|_| status == PluginStatus::Failing)),
             backlog: health.map_or(0, |health| health.backlog),
             actions: plugin_actions(plugin, role),
         };

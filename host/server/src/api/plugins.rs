@@ -59,6 +59,10 @@ pub struct Granting {
     max_cost_usd: Option<f64>,
     origins: Option<Vec<String>>,
     hosts: Option<Vec<String>>,
+    /// A pattern's runs get all tools of these toolboxes.
+    toolboxes: Option<Vec<String>>,
+    /// These tools of a toolbox run without approval.
+    unasked: Option<Vec<String>>,
     models: Option<Vec<String>>,
     runners: Option<Vec<String>>,
     /// Run the plugin's tasks in the OS sandbox.
@@ -211,6 +215,8 @@ impl From<Granting> for GrantWish {
             max_cost_usd: body.max_cost_usd,
             origins: body.origins,
             hosts: body.hosts,
+            toolboxes: body.toolboxes,
+            unasked: body.unasked,
             models: body.models,
             runners: body.runners,
             sandbox: body.sandbox,

@@ -41,6 +41,9 @@ pub struct Landing {
     pr: bool,
     /// First move the change onto the base as the remote has it, and check it there.
     rebase: bool,
+    /// Land it although a reviewer plugin holds it.
+    #[serde(rename = "acceptFindings")]
+    accept_findings: bool,
     /// The last commit gets this message.
     message: Option<String>,
     /// The branch gets this name.
@@ -119,8 +122,9 @@ pub async fn land(
     TaskId(id): TaskId,
     Body(body): Body<Landing>,
 ) -> Reply<Json<RemarkedLanding>> {
-    let Landing { push, pr, rebase, message, branch } = body;
-    let options = LandOptions { rebase, message, branch, ..Reach::new(push, pr).into() };
+    let Landing { push, pr, rebase, message, branch, accept_findings } = body;
+    let options =
+        LandOptions { rebase, message, branch, accept_findings, ..Reach::new(push, pr).into() };
     to_its_end(async move { api.tasks.land(&id, options).await }).await
 }
 

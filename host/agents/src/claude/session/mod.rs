@@ -11,6 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -81,6 +82,10 @@ struct ProcessState {
     asked: HashMap<String, Purpose>,
     /// The CLI's open requests are kept by the id of the call that each is about.
     hooks: HashMap<String, String>,
+    /// These calls wait for the host's decision, and are of tools that the host serves.
+    served_calls: BTreeSet<String>,
+    /// The host's servers are at work on these answers.
+    server_answers: JoinSet<Value>,
     open_calls: BTreeSet<String>,
     cost_is_stale: bool,
     /// A request for the cost would hold the agent up, so only the end of a turn tells the cost.
@@ -154,6 +159,7 @@ impl<'a> Session<'a> {
                     self.resume().await?;
                 }
                 () = until(retry_at) => self.try_again().await?,
+                Some(Ok(answer)) = self.state.server_answers.join_next() => self.send(answer),
                 line = next_line(&mut self.process) => match line {
                     Some(line) => self.read(line).await?,
                     None => self.exited().await?,
@@ -189,8 +195,12 @@ impl<'a> Session<'a> {
         let (id, decision) = match command {
             AgentCommand::Tell(text) => return self.tell(text).await,
             // An answer without a decision leaves the CLI's own confinement in force, as a second
-            // fence.
-            AgentCommand::Allow(id) if self.spec.confined => (id, json!({})),
+            // fence. That would keep out the host's own tools too.
+            AgentCommand::Allow(id)
+                if self.spec.confined && !self.state.served_calls.remove(&id) =>
+            {
+                (id, json!({}))
+            }
             AgentCommand::Allow(id) => (id, hook_decision("allow", "allowed by the gate")),
             AgentCommand::Deny { id, reason, .. } => (id, hook_decision("deny", &reason)),
             other => unreachable!("a built-in runner knows every command, {other:?} too"),
@@ -242,7 +252,12 @@ impl<'a> Session<'a> {
     fn ask(&mut self, purpose: Purpose) {
         self.requests_sent += 1;
         let id = format!("host-{}", self.requests_sent);
-        self.send(encode::request(&id, purpose, &self.spec.system_prompt));
+        self.send(encode::request(
+            &id,
+            purpose,
+            &self.spec.system_prompt,
+            &self.link.servers.names(),
+        ));
         self.state.asked.insert(id, purpose);
     }
 

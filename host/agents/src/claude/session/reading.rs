@@ -66,9 +66,18 @@ impl Session<'_> {
             }
             Message::Request { id, call: Some(call) } => {
                 self.state.hooks.insert(call.id.clone(), id);
+                if self.link.servers.tool_names().any(|tool| tool == call.tool) {
+                    self.state.served_calls.insert(call.id.clone());
+                }
                 self.link.report(AgentEvent::Permission(call)).await;
             }
             Message::Request { id, call: None } => self.send(encode::refusal(&id)),
+            Message::ForServer { id, server, message } => {
+                let reply = self.link.servers.answer(&server, message);
+                self.state
+                    .server_answers
+                    .spawn(async move { encode::server_answer(&id, reply.await) });
+            }
             Message::Answer { id, body } => self.answered(&id, body).await?,
             Message::Spent => self.refresh_cost(),
             Message::Unauthorized { delay } => self.unauthorized(delay).await?,

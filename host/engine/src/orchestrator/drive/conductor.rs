@@ -42,6 +42,8 @@ pub enum FinishStep {
     /// The operator is to be asked, for this reason.
     Confirm(String),
     Check,
+    /// The operator is to be asked about the reviews. The check has had this result.
+    ConfirmReviews(Option<bool>),
 }
 
 pub enum FinishDecision {
@@ -271,7 +273,7 @@ impl Conductor {
     }
 
     fn judge_finish(&mut self, step: FinishStep) {
-        let is_question = matches!(step, FinishStep::Confirm(_));
+        let is_question = matches!(step, FinishStep::Confirm(_) | FinishStep::ConfirmReviews(_));
         self.commands.push(Command::Finish(step));
         self.set_activity(
             self.review,

@@ -93,6 +93,10 @@ impl Evidence {
             let has_dispute = now.change.as_ref().is_some_and(|it| !it.disputed_files().is_empty());
             start.has_same_files(now) && start.commit() == now.commit() && !has_dispute
         });
+        // The task will end with that question, whatever a check would say.
+        if is_unchanged && self.notes.lock().unanswered.is_some() && self.start == Moment::Before {
+            return (Check::Passed, None);
+        }
         if self.expects_changes {
             self.notes.lock().lacks_changes = is_unchanged;
         }
@@ -214,8 +218,8 @@ impl Evidence {
 }
 
 const OWN_FAILURES: &str = "Other tests failed before you started. These failures are new:";
-const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody is there to answer a \
-    question, so make the change that seems right. If none is needed, say why, and finish again.";
+const NO_CHANGE: &str = "you have finished, but no file has changed. Nobody reads a question in \
+    your last words, so make the change that seems right. If none is needed, say why, and finish again.";
 const ANSWER_AGAIN: &str = "Give the whole answer again, in a ```json block, and do nothing else.";
 const MEND_FOR_HOOKS: &str = "Your work cannot be committed like this. Mend the files, or the message \
     in your ```commit block, and finish again with that block.";

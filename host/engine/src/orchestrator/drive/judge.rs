@@ -7,13 +7,15 @@ use futures_util::FutureExt;
 
 use super::conductor::{Decision, FinishDecision, FinishStep};
 use super::evidence::Evidence;
+use super::serving::Serving;
 use super::watch::{Watch, Watched};
 use crate::orchestrator::operator::Operator;
 use crate::orchestrator::recorder::Recorder;
+use crate::reviewers::Reviewers;
 use hermes_config::Tier;
-use hermes_core::agent::ToolCall;
+use hermes_core::agent::{ToolCall, mcp_server_of};
 use hermes_core::event::Progress;
-use hermes_core::pattern::Advice;
+use hermes_core::pattern::{Advice, Brief};
 use hermes_core::record::Gated;
 use hermes_core::state::{self, RunStep};
 use hermes_core::supervisor::{Check, Input};
@@ -27,15 +29,29 @@ pub struct Judge {
     pub evidence: Evidence,
     pub operator: Operator,
     pub recorder: Recorder,
+    pub serving: Serving,
+    pub reviewers: Option<Reviewers>,
+    /// Toolboxes and reviewers are told this of the task, which this pattern has taken.
+    pub brief: Brief,
+    pub pattern: String,
 }
 
 impl Judge {
     pub async fn call(&self, call: &ToolCall) -> Decision {
-        let decision = self.judge_call(call).await;
-        if matches!(decision, Decision::Allow) {
-            self.evidence.tracker.before_call(call).await;
+        match self.judge_call(call).await {
+            // The agent's question holds the run as any other does.
+            Decision::Allow if self.serving.is_question(call) => Decision::Ask(String::new()),
+            Decision::Allow => self.allow(call).await,
+            decision => decision,
         }
-        decision
+    }
+
+    async fn allow(&self, call: &ToolCall) -> Decision {
+        match self.serving.tools.find(&call.tool) {
+            Some(_) => self.serving.give_pass(call, None),
+            None => self.evidence.tracker.before_call(call).await,
+        }
+        Decision::Allow
     }
 
     async fn judge_call(&self, call: &ToolCall) -> Decision {
@@ -78,16 +94,24 @@ impl Judge {
     }
 
     pub async fn confirm_call(&self, call: &ToolCall, reason: String) -> Decision {
+        if self.serving.is_question(call) {
+            self.serving.give_pass(call, Some(self.ask_for_agent(call).await));
+            return Decision::Allow;
+        }
         // A person must see all that they approve, so the question shows more than the call's
         // headline.
-        let subject = call.subject();
+        let is_mcp = mcp_server_of(&call.tool).is_some();
+        let subject = if is_mcp { call.input.to_string().into() } else { call.subject() };
         let shown = match clip(&subject, LONGEST_QUESTION) {
             shown if shown == subject => printable(&shown),
             shown => format!("{} (cut; {} bytes in all)", printable(&shown), subject.len()),
         };
         let question = format!("{}: {shown}\nThis needs approval: {reason}. Allow it?", call.tool);
         // The words that the model adds to a command do not make it another command.
-        let effect = call.text("command").map_or_else(|| call.input.to_string(), String::from);
+        let effect = call
+            .text("command")
+            .filter(|_| !is_mcp)
+            .map_or_else(|| call.input.to_string(), String::from);
         let subject =
             state::Subject::Call(short_digest(&format!("{} {:?} {effect}", call.tool, call.cwd)));
         let answer =
@@ -98,8 +122,7 @@ impl Judge {
                 answer.refusal()
             ));
         }
-        self.evidence.tracker.before_call(call).await;
-        Decision::Allow
+        self.allow(call).await
     }
 
     pub async fn finish(&self, step: FinishStep) -> FinishDecision {
@@ -109,11 +132,13 @@ impl Judge {
         match (step, &self.watch) {
             (FinishStep::Watch(summary), Some(watch)) => self.watch_finish(watch, &summary).await,
             (FinishStep::Confirm(reason), Some(watch)) => self.confirm_finish(watch, reason).await,
+            (FinishStep::ConfirmReviews(verified), _) => self.confirm_reviews(verified).await,
             _ => self.check().await,
         }
     }
 
     async fn watch_finish(&self, watch: &Watch, summary: &str) -> FinishDecision {
+        watch.show_changes(self.evidence.snapshots.clone()).await;
         loop {
             return match watch.consult(Watched::Finish(summary)).await {
                 Ok(Advice::Stop(reason)) => FinishDecision::Done(veto(watch, &reason), None),
@@ -158,7 +183,10 @@ impl Judge {
     async fn check(&self) -> FinishDecision {
         let (check, verified) = self.evidence.judge().await;
         self.tell_watcher_of_check();
-        FinishDecision::Done(Input::Checked(check), verified)
+        match check {
+            Check::Passed => Box::pin(self.review_finish(verified)).await,
+            check => FinishDecision::Done(Input::Checked(check), verified),
+        }
     }
 }
 

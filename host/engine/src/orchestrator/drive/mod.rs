@@ -9,6 +9,8 @@ mod judge;
 mod kept;
 mod relocation;
 mod report_files;
+mod reviewing;
+mod serving;
 mod supervisor_log;
 #[cfg(test)]
 mod tests;
@@ -19,6 +21,7 @@ mod verify;
 mod watch;
 mod weighing;
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -28,12 +31,14 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch as watch_channel;
+use tokio::task::JoinSet;
 
 pub use self::checker::{Checker, FirstCheck, telling_variables};
 use self::conductor::{Command, Conductor, Decision, FinishDecision, Happening, Now};
 pub use self::evidence::Evidence;
 pub use self::judge::Judge;
 pub use self::kept::KeptResults;
+pub use self::serving::Serving;
 use self::supervisor_log::SupervisorLog;
 pub use self::tracker::Tracker;
 pub use self::trial::Trial;
@@ -43,8 +48,9 @@ pub use self::verify::Verify;
 pub use self::watch::{Watch, Watched};
 pub use self::weighing::Circumstances;
 use super::control::Control;
+use hermes_agents::served::{ServedCall, Servers};
 use hermes_agents::{Link, RunSpec, Runner};
-use hermes_core::agent::{AgentCommand, AgentEvent};
+use hermes_core::agent::{AgentCommand, AgentEvent, ToolCall};
 use hermes_core::checkpoint::Checkpoint;
 use hermes_core::event::Progress;
 use hermes_core::state::RunStep;
@@ -72,6 +78,9 @@ pub struct Drive<'a> {
     was_reminded: bool,
     review: Option<BoxFuture<'static, Decision>>,
     finish: Option<BoxFuture<'static, FinishDecision>>,
+    /// These calls of served tools have come without a pass, and are kept by the ids made for them.
+    unjudged: HashMap<String, ServedCall>,
+    served_calls: JoinSet<()>,
 }
 
 impl<'a> Drive<'a> {
@@ -105,12 +114,16 @@ impl<'a> Drive<'a> {
             was_reminded: false,
             review: None,
             finish: None,
+            unjudged: HashMap::new(),
+            served_calls: JoinSet::new(),
         }
     }
 
     pub async fn run(mut self, control: &Control) -> (Ending, Checkpoint) {
         let (mut link, to_agent, mut events) = Link::new();
         (self.to_agent, self.aside) = (Some(to_agent), link.aside.clone());
+        let (servers, mut served_calls) = Servers::new(self.judge.serving.tools.by_server());
+        link.servers = servers;
         let (tracker, reports_calls) =
             (self.judge.evidence.tracker.clone(), link.reports_calls.clone());
         tracker.session_began();
@@ -137,6 +150,10 @@ impl<'a> Drive<'a> {
                     continue;
                 }
                 Some(event) = events.recv() => Happening::Agent(event),
+                Some(call) = served_calls.recv() => {
+                    self.serve(call);
+                    continue;
+                }
                 decision = output(&mut self.review) => {
                     self.review = None;
                     Happening::Reviewed(decision)
@@ -165,6 +182,32 @@ impl<'a> Drive<'a> {
         let (ending, commands) = self.conductor.close(now, failure);
         self.carry_out(commands);
         (ending, self.checkpoint())
+    }
+
+    fn serve(&mut self, call: ServedCall) {
+        while self.served_calls.try_join_next().is_some() {}
+        if let Some(pass) = self.judge.serving.take_pass(&call) {
+            let judge = self.judge.clone();
+            self.served_calls.spawn(async move { _ = call.reply.send(judge.serve(pass).await) });
+            return;
+        }
+        let asked = ToolCall::new(uuid::Uuid::new_v4().to_string(), &call.tool, call.input.clone());
+        self.unjudged.insert(asked.id.clone(), call);
+        let now = self.now();
+        let commands = self.conductor.handle(now, Happening::Agent(AgentEvent::Permission(asked)));
+        self.carry_out(commands);
+    }
+
+    fn send(&mut self, command: AgentCommand) {
+        let call = match &command {
+            AgentCommand::Allow(id) | AgentCommand::Deny { id, .. } => self.unjudged.remove(id),
+            _ => None,
+        };
+        match (call, command) {
+            (Some(call), AgentCommand::Deny { reason, .. }) => _ = call.reply.send(Err(reason)),
+            (Some(call), _) => self.serve(call),
+            (None, command) => _ = self.to_agent.as_ref().map(|agent| agent.send(command)),
+        }
     }
 
     fn tick(&mut self) {
@@ -203,11 +246,7 @@ impl<'a> Drive<'a> {
         for command in commands {
             let judge = self.judge.clone();
             match command {
-                Command::Send(command) => {
-                    if let Some(to_agent) = &self.to_agent {
-                        _ = to_agent.send(command);
-                    }
-                }
+                Command::Send(command) => self.send(command),
                 Command::Aside(text) => drop(self.aside.send_replace(Some(text))),
                 Command::EndAgent => self.to_agent = None,
                 Command::Review(call) => {

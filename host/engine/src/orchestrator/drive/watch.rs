@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::orchestrator::FolderView;
 use hermes_core::agent::ToolCall;
 use hermes_core::checkpoint::{UnseenStep, WatcherMemory};
 use hermes_core::pattern::{Advice, Brief, Step};
+use hermes_git::{Moment, TaskSnapshots};
 use hermes_util::text::{clip, one_line};
 use hermes_wasm::{Guarded, Plugin};
 
@@ -15,6 +17,8 @@ pub struct Watch {
     pub name: String,
     pattern: Arc<Guarded>,
     brief: Brief,
+    /// A pattern that reads its workspace has this view, with the changes up to the last finish.
+    view: Mutex<Option<FolderView>>,
     /// While the check's last run has failed, this holds the end of what it printed.
     failed_check: Mutex<Option<String>>,
     /// This lock makes consultations come one at a time. Its number counts their failures in a row.
@@ -33,16 +37,28 @@ impl Watch {
     pub fn new(plugin: &Plugin, brief: Brief, memory: WatcherMemory) -> Option<Self> {
         let pattern = plugin.pattern().ok()?;
         pattern.watcher()?;
-        let (turn, running, failed_check) = Default::default();
+        let (turn, running, failed_check, view) = Default::default();
         Some(Self {
             name: plugin.name.clone(),
             pattern,
             brief,
+            view,
             failed_check,
             turn,
             memory: memory.into(),
             running,
         })
+    }
+
+    pub fn looking_through(self, view: Option<FolderView>) -> Self {
+        Self { view: view.into(), ..self }
+    }
+
+    /// Lets the watcher see all that the task has changed up to now.
+    pub async fn show_changes(&self, snapshots: Option<TaskSnapshots>) {
+        let Some(view) = self.view.lock().clone() else { return };
+        let view = view.changed_until(snapshots, Moment::Latest).await;
+        *self.view.lock() = Some(view);
     }
 
     pub fn memory(&self) -> WatcherMemory {
@@ -82,6 +98,11 @@ impl Watch {
         let as_step = |UnseenStep { call, output, failed }| Step::new(call, output, failed);
         let steps: Vec<Step> = unseen.into_iter().map(as_step).collect();
         let mut brief = self.brief.clone();
+        if let Watched::Finish(_) = subject
+            && let Some(view) = self.view.lock().clone()
+        {
+            brief.workspace = Some(view.shared());
+        }
         if let Some(output) = &*self.failed_check.lock() {
             brief.set("check", "failed");
             brief.set("check-output", output);

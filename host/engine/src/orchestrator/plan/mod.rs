@@ -1,14 +1,18 @@
 //! Gets a pattern's plan for a task, with what memory has to say about it.
 
 mod advice;
+mod check_facts;
 mod past;
 mod preview;
 mod terms;
+mod toolboxes;
 
 use std::sync::Arc;
 
+pub use self::check_facts::CheckFacts;
 pub use self::preview::Preview;
 pub use self::terms::{Terms, host_instructions};
+pub use self::toolboxes::ServedTools;
 use crate::delivery::Delivery;
 use hermes_agents::Runners;
 use hermes_config::{Config, ConfigSource};
@@ -29,6 +33,7 @@ use hermes_wasm::Plugin;
 pub struct Prepared {
     pub plan: Plan,
     pub past: Vec<MemoryHit>,
+    lessons: Lessons,
     pub loop_threshold: u32,
     /// If the threshold is lower than usual, this says why.
     pub adaptation: Option<String>,
@@ -76,8 +81,22 @@ impl Planner {
             });
         let may_hear_of = |past: &TaskRecord| audience.may_hear_of(past) && circle.holds(past);
         let past = self.recall(config, brief, query, similar, may_hear_of).await;
+        let plan = Plan::default();
+        let mut prepared =
+            Prepared { plan, past, lessons: briefing, loop_threshold, adaptation, repository };
+        self.plan(plugin, brief, task, &mut prepared).await.map(|()| prepared)
+    }
+
+    /// Has the pattern make its plan from what memory has said, in place of any earlier plan.
+    pub async fn plan(
+        &self,
+        plugin: &Plugin,
+        brief: &Brief,
+        task: &Task,
+        prepared: &mut Prepared,
+    ) -> Result<(), Reason> {
         let broken = |cause: String| Reason::new(ReasonCode::PatternBroken, cause);
-        let plan = plugin.pattern().map_err(broken)?.prepare(brief, &past).await;
+        let plan = plugin.pattern().map_err(broken)?.prepare(brief, &prepared.past).await;
         let mut plan = plan.map_err(|why| {
             broken(format!("The pattern {} made no plan: {why}.", plugin.name))
                 .with(Remedy::OtherPattern)
@@ -88,8 +107,9 @@ impl Planner {
         if fit_to_question(&mut plan, task) && task.verify.is_none() && !has_stages {
             plan.hints.insert(0, ("check".into(), "none".into()));
         }
-        self.tell(&briefing, plugin, &mut plan);
-        Ok(Prepared { plan, past, loop_threshold, adaptation, repository })
+        self.tell(&prepared.lessons, plugin, &mut plan);
+        prepared.plan = plan;
+        Ok(())
     }
 
     /// Prepares a workflow's stage, which has its plan already. The first stage's plan was stored
@@ -109,7 +129,14 @@ impl Planner {
             self.tell(&briefing.await.unwrap_or_default(), plugin, &mut plan);
         }
         let loop_threshold = workflow.loop_threshold;
-        Prepared { plan, past: Vec::new(), loop_threshold, adaptation: None, repository }
+        Prepared {
+            plan,
+            past: Vec::new(),
+            lessons: Lessons::default(),
+            loop_threshold,
+            adaptation: None,
+            repository,
+        }
     }
 
     async fn repository(&self, task: &Task) -> Identity {

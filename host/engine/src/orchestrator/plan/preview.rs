@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Planner;
+use super::{CheckFacts, Planner};
 use crate::orchestrator::folder_view::FolderView;
 use crate::routing::{Choice, Routing, may_withdraw};
 use crate::tasks::check_project_file;
 use hermes_agents::scratch_folder;
 use hermes_core::pattern::Brief;
-use hermes_core::task::Task;
+use hermes_core::task::{Task, new_task_id};
 use hermes_util::error::{Error, Result};
 
 /// A preview shows what a run would start with.
@@ -48,7 +48,9 @@ impl Planner {
         let task = &task;
         let runner = task.runner.clone().unwrap_or(config.runner.clone());
         self.runners.find(&runner, &config)?;
-        let brief = Brief::for_runner("dry-run", &task.text, &runner).with_parameters(&task.params);
+        // A pattern that could tell a dry run might show one plan and run another.
+        let brief =
+            Brief::for_runner(&new_task_id(), &task.text, &runner).with_parameters(&task.params);
         let mut withdrawn = Vec::new();
         let (plugin, prepared) = loop {
             let Choice { route, basis, plugin, fallback_problem } =
@@ -66,6 +68,7 @@ impl Planner {
             };
             let values = plugin.parameters(&task.params)?;
             let mut brief = brief.clone().with_parameters(&values);
+            CheckFacts::presumed(task, &plugin, &task.dir).add_to(&mut brief);
             let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
             brief.workspace = view.map(FolderView::shared);
             match self.prepare(&plugin, &brief, task, &config).await {
@@ -83,6 +86,7 @@ impl Planner {
         let missing = grant.missing(&prepared.plan.allowed_tools);
         let terms = self
             .terms(task, &config, &plugin.name, &grant, &prepared.plan)
+            .await
             .map_err(Error::Usage)?;
         Ok(Preview {
             pattern: plugin.name.clone(),

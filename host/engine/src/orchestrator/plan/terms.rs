@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Planner;
+use super::{Planner, ServedTools};
 use hermes_config::{Config, McpServer};
 use hermes_core::agent::mcp_server_of;
 use hermes_core::event::Progress;
@@ -26,10 +26,11 @@ pub struct Terms {
     pub is_confined: bool,
     pub trusts_folder: bool,
     pub mcp_servers: BTreeMap<String, McpServer>,
+    pub served: ServedTools,
 }
 
 impl Planner {
-    pub fn terms(
+    pub async fn terms(
         &self,
         task: &Task,
         config: &Config,
@@ -52,15 +53,10 @@ impl Planner {
                  {command} plugin grant {pattern} --{key} {word}"
             )));
         }
-        let server = |name: &str| match config.mcp_servers.get(name) {
-            Some(server) => Ok((name.to_owned(), server.clone())),
-            None => Err(format!(
-                "The plan lists a tool of the MCP server `{name}`, which the agent does not have. Add \
-             [mcp-servers.{name}] to config.toml"
-            )),
-        };
-        let servers = allowance.tools.iter().filter_map(|tool| mcp_server_of(tool)).map(server);
-        let mcp_servers = servers.collect::<Result<_, _>>()?;
+        let served = self.serve(&mut allowance.tools, config).await?;
+        let mut mcp_servers = config.mcp_servers.clone();
+        mcp_servers
+            .retain(|name, _| allowance.tools.iter().any(|it| mcp_server_of(it) == Some(name)));
         Ok(Terms {
             tools: allowance.tools,
             cost_cap_usd: allowance.cost_cap_usd,
@@ -69,6 +65,7 @@ impl Planner {
             is_confined: !grant.granted,
             trusts_folder: grant.granted && config.trusts_task(task),
             mcp_servers,
+            served,
         })
     }
 

@@ -39,7 +39,7 @@ pub async fn admit(stage: &StageRun<'_>, planned: &Planned) -> Result<Admitted, 
     }
     let grant = grant(stage, plugin, &prepared.plan.allowed_tools).await?;
     let terms =
-        stage.worker.planner.terms(&state.task, config, &plugin.name, &grant, &prepared.plan);
+        stage.worker.planner.terms(&state.task, config, &plugin.name, &grant, &prepared.plan).await;
     let terms = terms.map_err(|why| NoStart::because(ReasonCode::InvalidTask, why))?;
 
     let runner_name = runner_name(stage, plugin, &terms);

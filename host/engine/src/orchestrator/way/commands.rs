@@ -61,6 +61,20 @@ impl Commands {
         Self { setup: None, check: operators, is_projects_check: false, skipped_check }
     }
 
+    /// Returns what the agent should know of a check that has failed before its start. The operator's
+    /// own check is meant to fail until the task is done.
+    pub fn news_of_first_check(&self, notes: &FinishNotes) -> String {
+        let failure = notes.failed_before.as_ref().filter(|_| self.is_projects_check);
+        let Some(failure) = failure else { return String::new() };
+        let has_report = self.check.as_ref().is_some_and(|check| check.report.is_some());
+        let scope =
+            if has_report { " Mend only the failures that belong to your task." } else { "" };
+        format!(
+            "\n\nSupervisor: before you started, {} already.{scope} Its output ends:\n{}",
+            failure.reason, failure.output
+        )
+    }
+
     /// Runs the repository's set-up, unless an earlier run has done that here.
     pub async fn set_up(&self, stage: &StageRun<'_>, site: &Site) -> Result<(), NoStart> {
         let is_first_run = stage.state.task.continuation.is_none() && !stage.is_resuming();
@@ -144,7 +158,7 @@ pub async fn check_first(
         0 => "The task completes only if it makes the check pass".into(),
         count => format!("{count} of its tests fail: {}", one_line(&tests.join(", "), 300)),
     };
-    let news = format!("before the task has started, {} already. {outlook}", failure.reason);
+    let news = format!("before the task has started, {}. {outlook}", failure.reason);
     // The operator's own check is often meant to fail until the task is done.
     stage.recorder.show(match checker.is_projects {
         true => Progress::Warning(&news),

@@ -12,13 +12,18 @@ use hermes_core::commands::note_try;
 use hermes_core::event::Progress;
 use hermes_core::plan::CheckMode;
 use hermes_core::proof::Proof;
-use hermes_core::reason::ReasonCode;
+use hermes_core::reason::{Reason, ReasonCode};
+use hermes_core::remedy::Remedy;
+use hermes_core::review::Review;
 use hermes_core::state::RunStep;
 use hermes_core::task::{Ending, Status};
 use hermes_git::{Moment, named, off_thread};
 
 /// Returns the task's ending, or the step to its next stage.
 pub async fn conclude(stage: &StageRun<'_>, opened: &Opened, mut worked: Worked) -> RunStep {
+    if let Some(ending) = open_question(stage, opened, &worked).await {
+        return RunStep::End(weigh_evidence(stage, opened, &worked.checkpoint, ending).await);
+    }
     let ending = match after_stage(stage, opened, &mut worked).await {
         AfterStage::Next(checkpoint) => return RunStep::Stage(checkpoint),
         AfterStage::End(ending) => ending,
@@ -42,6 +47,20 @@ pub async fn conclude(stage: &StageRun<'_>, opened: &Opened, mut worked: Worked)
         stage.recorder.report(RunStep::Progress(Box::new(checkpoint.clone())));
     }
     RunStep::End(weigh_evidence(stage, opened, &checkpoint, ending).await)
+}
+
+/// An agent that has had no answer, and has changed nothing, has not failed. Its task ends with the
+/// question.
+async fn open_question(stage: &StageRun<'_>, opened: &Opened, worked: &Worked) -> Option<Ending> {
+    let is_completed = worked.ending.status == Status::Completed;
+    let question = worked.checkpoint.finish.unanswered.as_ref().filter(|_| is_completed)?;
+    let snapshots = opened.snapshots.clone()?;
+    let (changes, _) = off_thread(move || snapshots.changes_until(Moment::Latest)).await.ok()?;
+    let command = format!("{} continue {}", stage.worker.config.home.command(), stage.state.id);
+    let cause =
+        format!("The agent asks: {question}\n\nIt then said: {}", worked.ending.summary.trim());
+    let reason = Reason::new(ReasonCode::NeedsAnswer, cause);
+    changes.is_empty().then(|| reason.with(Remedy::AnswerInFollowUp { command }).into())
 }
 
 /// A plan can spare its agent the check, but it cannot make a task count as done without it.
@@ -158,6 +177,8 @@ async fn weigh_evidence(
         }
     }
     findings.warnings.extend(checkpoint.finish.failed_as_before());
+    findings.reviews.clone_from(&checkpoint.finish.reviews);
+    findings.warnings.extend(checkpoint.finish.reviews.iter().filter_map(Review::warning));
     // After any other ending, the agent may have changed files since the verdict.
     let code = ending.reason().map(|reason| reason.code);
     if checkpoint.verified.is_some() && matches!(code, None | Some(ReasonCode::CheckFailed)) {

@@ -5,8 +5,12 @@ use std::path::Path;
 use super::admit::Admitted;
 use super::{Planned, StageRun};
 use crate::orchestrator::plan::host_instructions;
+use crate::tasks::StagePrompts;
 use hermes_agents::Session;
 use hermes_core::attachment::Attachment;
+use hermes_core::checkpoint::FinishNotes;
+use hermes_core::event::Progress;
+use hermes_core::state::{KeptAnswer, Subject, TaskState};
 use hermes_core::workflow::WorkflowMemory;
 use hermes_wasm::skill::FOLDER_VARIABLE;
 
@@ -76,6 +80,41 @@ impl Messages {
             prompt,
             session,
             opening,
+        }
+    }
+
+    /// Passes on the answers that have come while no agent was there to take them.
+    pub fn tell_of_answers(&mut self, state: &TaskState, notes: &mut FinishNotes) {
+        let is_new = |kept: &&KeptAnswer| kept.claim + 1 == state.claims;
+        for KeptAnswer { subject, answer, .. } in state.answers.iter().filter(is_new) {
+            if let Subject::Agent(question) = subject {
+                self.tell(&format!("\n\nYou had asked: {question}\n{}", answer.for_agent()));
+                notes.unanswered = answer.by.is_empty().then(|| question.clone());
+                notes.questions_asked += 1;
+            }
+        }
+    }
+
+    /// Keeps what a stage's agent is told first, for `show`.
+    pub async fn record(&self, stage: &StageRun<'_>, workflow: Option<&WorkflowMemory>) {
+        if stage.was_cut_off() {
+            return;
+        }
+        let prompt = match &self.session {
+            Session::Resume { message, .. } => message,
+            _ => &self.prompt,
+        };
+        let prompts = StagePrompts {
+            stage: workflow.map(|it| it.stage.name.clone()),
+            prompt: prompt.clone(),
+            system_prompt: self.system_prompt.clone(),
+        };
+        let number = workflow.map_or(1, |it| it.number);
+        if let Err(error) = stage.worker.tasks.keep_prompts(&stage.state.id, number, prompts).await
+        {
+            stage
+                .recorder
+                .show(Progress::Warning(&format!("the prompts are not recorded: {error}")));
         }
     }
 

@@ -9,11 +9,12 @@ use tempfile::TempDir;
 use super::admit::{self, Admitted};
 use super::commands::{Commands, check_first};
 use super::messages::Messages;
+use super::plan::plan_again;
 use super::sandbox::{self, ABOUT_THE_SANDBOX};
 use super::site::{self, Site};
 use super::{NoStart, Opened, Planned, StageRun, escalation, skill};
 use crate::orchestrator::drive::Tracker;
-use crate::orchestrator::plan::Terms;
+use crate::orchestrator::plan::{CheckFacts, Terms};
 use crate::tasks::{HookTrial, ask_for_message};
 use crate::workbench::Order;
 use hermes_agents::{DescribeChanges, RunSpec, Session, scratch_folder};
@@ -33,7 +34,7 @@ use hermes_wasm::Plugin;
 pub async fn open(
     stage: &StageRun<'_>,
     mut planned: Planned,
-    admitted: Admitted,
+    mut admitted: Admitted,
 ) -> Result<Opened, NoStart> {
     let site = match planned.site.take() {
         Some(site) => site,
@@ -47,11 +48,9 @@ pub async fn open(
 
     let earlier = task.continuation.as_ref().map(|it| it.task_id.clone());
     let continues = earlier.filter(|_| matches!(messages.session, Session::Resume { .. }));
-    let launcher = sandbox::enter(stage, plugin, &site, skill_folder, continues).await?;
+    let launcher = sandbox::enter(stage, plugin, &site, skill_folder.clone(), continues).await?;
     let is_built_in = !stage.worker.runners.native.contains_key(&admitted.runner_name);
-    if launcher.sandbox.is_some() {
-        messages.system_prompt += ABOUT_THE_SANDBOX;
-    } else if is_built_in && has_shell(&tool_names(&admitted.terms.tools)) {
+    if launcher.sandbox.is_none() && is_built_in && has_shell(&tool_names(&admitted.terms.tools)) {
         stage.recorder.note(&Note::Unsandboxed);
     }
 
@@ -62,16 +61,8 @@ pub async fn open(
     let snapshots = site::first_snapshot(stage, &site, is_judged).await?;
     let checker = commands.checker(stage, &site, snapshots.clone(), scratch.path());
     let mut checkpoint = stage.state.run.clone();
-    if let Some(resumed) = &site.resumed {
-        checkpoint.branch_start = Some(resumed.start.clone());
-        if !resumed.news.is_empty() {
-            messages.tell(&format!("\n\nSupervisor: {}", resumed.news.join(" ")));
-        }
-    }
-    if may_change_files(plan, &admitted.terms) {
-        messages.system_prompt += &ask_for_commit_message(snapshots.clone()).await;
-    }
-    checkpoint.finish.expects_proof |= plan.expects_proof();
+    checkpoint.branch_start =
+        site.resumed.as_ref().map(|it| it.start.clone()).or(checkpoint.branch_start);
     let is_checked = plan.check_mode() != CheckMode::None;
     if (is_checked || planned.workflow.is_some())
         && !stage.is_resuming()
@@ -80,20 +71,30 @@ pub async fn open(
         check_first(stage, &site, checker, &mut checkpoint.finish).await?;
     }
     sandbox::fence(&launcher, snapshots.as_ref())?;
-    // The operator's own check is meant to fail until the task is done.
-    if let Some(failure) = &checkpoint.finish.failed_before
-        && commands.is_projects_check
-        && is_checked
-        && !stage.was_cut_off()
-    {
-        let has_report = commands.check.as_ref().is_some_and(|check| check.report.is_some());
-        let scope =
-            if has_report { " Mend only the failures that belong to your task." } else { "" };
-        messages.tell(&format!(
-            "\n\nSupervisor: before you started, {} already.{scope} Its output ends:\n{}",
-            failure.reason, failure.output
-        ));
+    let facts = CheckFacts {
+        command: commands.check.as_ref().map(|check| check.shown_command.clone()),
+        has_failed: checkpoint.finish.failed_before.is_some(),
+    };
+    if plan_again(stage, &mut planned, &mut admitted.terms, facts).await? {
+        messages =
+            Messages::new(stage, &planned, &admitted, site.origin(task), skill_folder.as_deref());
     }
+    let plan = &planned.prepared.plan;
+    checkpoint.finish.expects_proof |= plan.expects_proof();
+    if launcher.sandbox.is_some() {
+        messages.system_prompt += ABOUT_THE_SANDBOX;
+    }
+    if may_change_files(plan, &admitted.terms) {
+        messages.system_prompt += &ask_for_commit_message(snapshots.clone()).await;
+    }
+    if let Some(resumed) = site.resumed.as_ref().filter(|it| !it.news.is_empty()) {
+        messages.tell(&format!("\n\nSupervisor: {}", resumed.news.join(" ")));
+    }
+    if is_checked && !stage.was_cut_off() {
+        messages.tell(&commands.news_of_first_check(&checkpoint.finish));
+    }
+    messages.tell_of_answers(stage.state, &mut checkpoint.finish);
+    messages.record(stage, planned.workflow.as_ref()).await;
 
     let spec =
         spec(stage, &admitted.terms, &messages, &site, &scratch, launcher, snapshots.clone());
@@ -113,6 +114,7 @@ pub async fn open(
         brief: planned.brief,
         view: planned.view,
         prepared: planned.prepared,
+        served: admitted.terms.served.clone(),
         runner: admitted.runner,
         opening: messages.opening,
         spec,
@@ -208,6 +210,7 @@ fn gate(
     snapshots: Option<&TaskSnapshots>,
 ) -> Result<Gate, NoStart> {
     let gate = admit::gate(stage, &site.dir, terms)?
+        .serving(terms.served.approvals())
         .sharing(spec.skill_folder())
         .protecting(&site.root, site.project.protected.clone())
         .minding(snapshots.into_iter().flat_map(TaskSnapshots::irreplaceable).collect());

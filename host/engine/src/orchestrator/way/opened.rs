@@ -9,7 +9,7 @@ use super::site::Site;
 use super::{StageRun, sandbox};
 use crate::orchestrator::drive::{Checker, Circumstances, Evidence, Tracker, Verify};
 use crate::orchestrator::folder_view::FolderView;
-use crate::orchestrator::plan::Prepared;
+use crate::orchestrator::plan::{Prepared, ServedTools};
 use crate::tasks::HookTrial;
 use hermes_agents::{RunSpec, Runner};
 use hermes_core::checkpoint::Checkpoint;
@@ -25,6 +25,7 @@ pub struct Opened {
     pub brief: Brief,
     pub view: Option<FolderView>,
     pub prepared: Prepared,
+    pub served: ServedTools,
     pub runner: Arc<dyn Runner>,
     /// The first session is started with this.
     pub spec: RunSpec,

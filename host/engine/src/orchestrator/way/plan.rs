@@ -4,14 +4,15 @@ use super::route::Routed;
 use super::site::{self, Site};
 use super::{NoStart, StageRun};
 use crate::orchestrator::folder_view::FolderView;
-use crate::orchestrator::plan::Prepared;
+use crate::orchestrator::plan::{CheckFacts, Prepared, Terms};
 use crate::routing::may_withdraw;
 use crate::tasks::KeptVersions;
 use hermes_core::event::Progress;
 use hermes_core::pattern::Brief;
 use hermes_core::reason::ReasonCode;
+use hermes_core::tools::{is_covered, shared_part};
 use hermes_core::workflow::WorkflowMemory;
-use hermes_git::Snapshots;
+use hermes_git::{Moment, Snapshots};
 use hermes_wasm::Plugin;
 
 pub struct Planned {
@@ -21,6 +22,8 @@ pub struct Planned {
     /// Only a pattern that reads its workspace has a view.
     pub view: Option<FolderView>,
     pub prepared: Prepared,
+    /// The plan was made for these facts.
+    check_facts: CheckFacts,
     /// A plain task has only one stage, so there is nothing to remember between stages.
     pub workflow: Option<WorkflowMemory>,
     /// The site is made this early if the plan depends on its files.
@@ -45,6 +48,10 @@ pub async fn plan(stage: &StageRun<'_>, routed: &Routed) -> Result<Option<Planne
         view = with_changes(stage, view).await;
     }
     brief.workspace = view.clone().map(FolderView::shared);
+    let mut check_facts =
+        CheckFacts::presumed(task, plugin, site.as_ref().map_or(&task.dir, |it| &it.dir));
+    check_facts.has_failed = stage.state.run.finish.failed_before.is_some();
+    check_facts.add_to(&mut brief);
 
     // A stage's plan is stored. Any other is made afresh, even for a run that resumes.
     let prepared = match &stored {
@@ -73,7 +80,37 @@ pub async fn plan(stage: &StageRun<'_>, routed: &Routed) -> Result<Option<Planne
     if let Some(workflow) = &workflow {
         brief.set("stage", &workflow.stage.name);
     }
-    Ok(Some(Planned { plugin: plugin.clone(), brief, view, prepared, workflow, site }))
+    Ok(Some(Planned { plugin: plugin.clone(), brief, view, prepared, check_facts, workflow, site }))
+}
+
+/// Has the pattern plan again if the check is not as it was told. The new plan gets no tool that
+/// has not been admitted. Says whether there is a new plan.
+pub async fn plan_again(
+    stage: &StageRun<'_>,
+    planned: &mut Planned,
+    terms: &mut Terms,
+    facts: CheckFacts,
+) -> Result<bool, NoStart> {
+    if stage.is_resuming() || facts == planned.check_facts {
+        return Ok(false);
+    }
+    let Planned { plugin, brief, prepared, workflow, .. } = planned;
+    facts.add_to(brief);
+    let first = prepared.plan.clone();
+    stage.worker.planner.plan(plugin, brief, &stage.state.task, prepared).await?;
+    if goes_on_from_cap(stage).await {
+        prepared.plan.expect_no_change();
+    }
+    if let Some(workflow) = workflow {
+        *workflow = WorkflowMemory::first(&prepared.plan, prepared.loop_threshold);
+        brief.set("stage", &workflow.stage.name);
+    }
+    let wanted = &prepared.plan.allowed_tools;
+    let (planned, added): (Vec<_>, Vec<_>) =
+        terms.tools.drain(..).partition(|tool| is_covered(tool, &first.allowed_tools));
+    terms.tools = planned.iter().flat_map(|tool| shared_part(tool, wanted)).chain(added).collect();
+    terms.served.keep(&terms.tools);
+    Ok(prepared.plan != first)
 }
 
 /// Says whether the task continues one that was stopped at its cost cap with changes made. Those
@@ -89,5 +126,6 @@ async fn goes_on_from_cap(stage: &StageRun<'_>) -> bool {
 /// Lets the pattern see what the stages so far have changed.
 pub async fn with_changes(stage: &StageRun<'_>, view: Option<FolderView>) -> Option<FolderView> {
     let view = view?;
-    Some(view.after_stage(Snapshots::new(&stage.worker.config.home).of(&stage.state.id)).await)
+    let snapshots = Snapshots::new(&stage.worker.config.home).of(&stage.state.id);
+    Some(view.changed_until(snapshots, Moment::After).await)
 }

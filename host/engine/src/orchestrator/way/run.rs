@@ -3,7 +3,8 @@
 use anyhow::Context;
 
 use super::{Opened, StageRun, escalation};
-use crate::orchestrator::drive::{Drive, Judge, Watch};
+use crate::orchestrator::drive::{Drive, Judge, Serving, Watch};
+use crate::reviewers::Reviewers;
 use hermes_agents::{RunSpec, Session};
 use hermes_core::changes::WarningKind;
 use hermes_core::checkpoint::{CheckFailure, Checkpoint, FinishNotes, Tally};
@@ -12,6 +13,7 @@ use hermes_core::note::Note;
 use hermes_core::state::RunStep;
 use hermes_core::supervisor::{NEAR_CAP, Settings};
 use hermes_core::task::{Ending, Status};
+use hermes_core::tools::unique;
 use hermes_git::{Moment, off_thread};
 
 pub struct Worked {
@@ -45,10 +47,15 @@ async fn run_session(
 ) -> Worked {
     let judge = Judge {
         gate: opened.gate.clone(),
-        watch: Watch::new(&opened.plugin, opened.brief.clone(), earlier.watcher.clone()),
+        watch: Watch::new(&opened.plugin, opened.brief.clone(), earlier.watcher.clone())
+            .map(|watch| watch.looking_through(opened.view.clone())),
         evidence: opened.evidence(stage, earlier, &spec.launcher),
         operator: stage.operator.clone(),
         recorder: stage.recorder.clone(),
+        serving: Serving::new(opened.served.clone(), stage.config.max_questions),
+        reviewers: Reviewers::of(&stage.worker.planner.delivery, &stage.config),
+        brief: stage.brief(),
+        pattern: opened.plugin.name.clone(),
     };
     let settings = settings(stage, opened, earlier.tally);
     let drive = Drive::new(settings, earlier, judge, &*opened.runner, spec);
@@ -150,7 +157,9 @@ fn settings(stage: &StageRun<'_>, opened: &Opened, earlier: Tally) -> Settings {
     let time_limit = task.time_limit_or(config.time_limit);
     let unmetered_time_limit = task.time_limit_or(config.unmetered_time_limit);
     Settings {
-        tools: Some(spec.tools.clone()),
+        tools: Some(unique(
+            spec.tools.iter().cloned().chain(opened.served.approvals().into_keys()),
+        )),
         cost_cap_usd: spec.cost_cap_usd,
         loop_threshold: opened.prepared.loop_threshold,
         max_interventions: task.max_interventions.unwrap_or(config.max_interventions),

@@ -54,7 +54,7 @@ impl<'a> StageRun<'a> {
                 timeout: config.confirm_timeout,
                 source: state.source,
                 turn: Arc::default(),
-                waiting: control.waiting.clone(),
+                control: control.clone(),
             },
             launcher: Launcher { hidden_variables: config.secret_variables(), ..launcher },
             sandbox: SandboxSlot::default(),

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::text::commit_message;
 use super::thread::Thread;
 use hermes_core::landing::Landed;
+use hermes_core::review::Review;
 use hermes_core::state::TaskState;
 use hermes_git::{Builder, Moment, OwnCommits};
 
@@ -62,6 +63,9 @@ pub fn build<'a>(
             builder.follow(&found)?;
         }
         builder.add(&thread.snapshots(task)?, commit_message(thread, task))?;
+    }
+    if tasks.iter().any(|task| task.record.reviews.iter().any(Review::holds)) {
+        builder.squash()?;
     }
     let worked_on = thread.last().record.branch.as_ref().filter(|_| follows_worktree);
     let mut moved_to = worked_on.and_then(|branch| moved_by_hand(thread, branch));

@@ -32,6 +32,8 @@ pub struct Draft {
     pub on_remote: Option<Fetched>,
     /// A rebase has copied the commits that the remote's branch had up to this one.
     pub taken_in: Option<String>,
+    /// The operator accepts the findings with these keys in this landing.
+    pub accepted_findings: BTreeSet<String>,
     pub remarks: Vec<String>,
 }
 
@@ -70,6 +72,7 @@ impl Draft {
             own,
             on_remote: None,
             taken_in: None,
+            accepted_findings: BTreeSet::new(),
             remarks,
             thread,
         };
@@ -210,6 +213,7 @@ impl Draft {
             self.earlier.clone().filter(|it| it.branch == self.branch).unwrap_or_default();
         landed.last_pushed = landed.known_on_remote().cloned();
         landed.last_fetched = self.taken_in.clone().or(landed.last_fetched);
+        landed.accepted_findings.extend(self.accepted_findings.clone());
         landed.pushed &= landed.commit == self.tip;
         (landed.branch, landed.commit) = (self.branch.clone(), self.tip.clone());
         landed.tasks.extend(self.thread.live().map(|task| task.id.clone()));

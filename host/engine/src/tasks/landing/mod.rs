@@ -13,6 +13,7 @@ mod publish;
 mod rebase;
 mod remarks;
 mod resume;
+mod reviews;
 mod text;
 mod thread;
 mod wish;
@@ -44,6 +45,9 @@ pub struct LandOptions {
     pub branch: Option<String>,
     /// The change moves onto the base as the remote has it now.
     pub rebase: bool,
+    /// The change lands although a reviewer holds it.
+    #[serde(default)]
+    pub accept_findings: bool,
     /// Nobody has looked at the change, so nothing is published that the task has not made.
     pub is_unattended: bool,
 }
@@ -113,6 +117,7 @@ impl Tasks {
             self.rebase(&mut draft, options.reach).await?;
         }
         self.run_hooks(&mut draft, options).await?;
+        self.pass_reviewers(&mut draft, options).await?;
         let options = options.clone();
         off_thread(move || {
             draft

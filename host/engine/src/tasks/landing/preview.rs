@@ -8,6 +8,7 @@ use super::LandOptions;
 use super::draft::Draft;
 use crate::tasks::refusal::cannot;
 use crate::tasks::{Refusal, Tasks, Work};
+use hermes_core::review::Review;
 use hermes_git::{Commit, off_thread};
 use hermes_util::text::{one_line, printable};
 
@@ -21,6 +22,10 @@ pub struct LandingPreview {
     pub files: Vec<String>,
     /// The remarks are those of the landing itself.
     pub remarks: Vec<String>,
+    /// These reviews hold the landing, unless their findings are accepted.
+    #[serde(default)]
+    #[schema(required)]
+    pub held_by: Vec<Review>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -52,13 +57,17 @@ impl Tasks {
         }
         let thread = self.open_thread(id).await?;
         let remarks = self.remarks_on(&thread).await;
-        let preview = off_thread(move || Draft::of(thread, &options)?.preview(remarks)).await;
-        preview.map_err(|error| cannot("land the task", &error))
+        let preview = async {
+            let draft = off_thread(move || Draft::of(thread, &options)).await?;
+            let held_by = self.holding_reviews(&draft).await?;
+            off_thread(move || draft.preview(remarks, held_by)).await
+        };
+        Box::pin(preview).await.map_err(|error| cannot("land the task", &error))
     }
 }
 
 impl Draft {
-    fn preview(self, mut remarks: Vec<String>) -> Result<LandingPreview> {
+    fn preview(self, mut remarks: Vec<String>, held_by: Vec<Review>) -> Result<LandingPreview> {
         if self.moved_by_hand.is_some() {
             remarks.push(format!("these will follow the commits made by hand on {}", self.branch));
         }
@@ -92,12 +101,13 @@ impl Draft {
             branch: self.branch,
             commits,
             files,
+            held_by,
             remarks: [remarks, self.remarks].concat(),
         })
     }
 
     /// Returns the base as it was last fetched, or else the commit at which the thread began.
-    fn known_base(&self) -> Option<String> {
+    pub(super) fn known_base(&self) -> Option<String> {
         let tracked = self.thread.remotes().ok().and_then(|remotes| remotes.last_known_base());
         // Once the branch has been merged, the base has all of it.
         tracked.filter(|base| !self.history.contains(base, &self.tip)).or_else(|| self.start())

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::assemble::goes_on_from;
 use super::thread::Thread;
 use crate::tasks::Tasks;
+use hermes_core::changes::WarningKind;
 use hermes_core::history::TaskStatus;
 use hermes_core::state::TaskState;
 use hermes_git::{Moment, made_by_setup, named, off_thread};
@@ -33,9 +34,9 @@ impl Tasks {
             if task.is_discarded && task.landed.is_none() {
                 remarks.push(format!("task {id} has been discarded"));
             }
-            for warning in
-                task.warnings.iter().filter(|it| said.insert((it.kind.to_string(), &it.detail)))
-            {
+            for warning in task.warnings.iter().filter(|it| {
+                it.kind != WarningKind::Held && said.insert((it.kind.to_string(), &it.detail))
+            }) {
                 remarks.push(format!("task {id} ({}): {}", warning.kind, warning.detail));
             }
         }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::thread::Thread;
+use hermes_core::changes::WarningKind;
 use hermes_core::history::TaskStatus;
+use hermes_core::review::Review;
 use hermes_core::state::TaskState;
 use hermes_util::text::{clip, one_line, printable, regex, short_id};
 
@@ -124,7 +126,10 @@ pub fn pull_request_body(thread: &Thread) -> String {
         for line in task.proof.iter().flat_map(|proof| proof.lines()) {
             body += &format!("- Shown: {}\n", one_line(&line, 500));
         }
-        for warning in &task.warnings {
+        for line in task.reviews.iter().flat_map(Review::lines) {
+            body += &format!("- Review by {line}\n");
+        }
+        for warning in task.warnings.iter().filter(|it| it.kind != WarningKind::Held) {
             body += &format!("- Warning ({}): {}\n", warning.kind, one_line(&warning.detail, 500));
         }
         body += &format!("- Task: {}\n\n", task.task_id);

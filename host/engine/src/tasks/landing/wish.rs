@@ -2,6 +2,7 @@
 
 use super::LandOptions;
 use crate::tasks::{Refusal, Tasks};
+use hermes_core::changes::WarningKind;
 use hermes_core::event::Progress;
 use hermes_core::history::TaskRecord;
 use hermes_core::landing::{Landed, Reach};
@@ -57,8 +58,11 @@ impl Tasks {
 
     /// A follow-up lands with the tasks that it continues, so their warnings hold it back too.
     async fn land_if_all_is_sound(&self, id: &str, reach: Reach) -> Result<(), Refusal> {
+        // The reviewers see the whole change again, which a follow-up may have mended.
         let is_doubtful = |task: &TaskRecord| {
-            task.warnings.iter().any(|it| !it.kind.is_for_reviewer())
+            task.warnings
+                .iter()
+                .any(|it| !it.kind.is_for_reviewer() && it.kind != WarningKind::Held)
                 && task.landed.is_none()
                 && !task.is_undone
         };
