@@ -27,7 +27,7 @@ jobs:
             exit 1
           fi
       - run: scripts/package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: archive
           path: target/release/dist/
@@ -40,7 +40,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: archive
       - run: sha256sum --check ./*.sha256

@@ -109,7 +109,7 @@ fn bare_wasmtime() -> wasmtime::Result<f64> {
         (Component::from_file(&engine, repository(PATTERN))?, Linker::new(&engine));
     linker.define_unknown_imports_as_traps(&component)?;
     let linked = linker.instantiate_pre(&component)?;
-    let interface = component.get_export_index(None, "hermes:plugin/pattern@1.1.0");
+    let interface = component.get_export_index(None, "hermes:plugin/pattern@1.2.0");
     let classify = component.get_export_index(interface.as_ref(), "classify").unwrap();
 
     let task = Task { id: "bare".into(), text: TASK.into(), context: Vec::new() };

@@ -1,7 +1,7 @@
 // This pattern is for the staged world. Its first stage is told the project's name, and a second
 // one reports on what the first has changed.
 
-import { changes, readFile } from "hermes:plugin/workspace@1.1.0";
+import { changes, readFile } from "hermes:plugin/workspace@1.2.0";
 
 const TOOLS = ["Read", "Write"];
 const MAX_COST_USD = 0.5;

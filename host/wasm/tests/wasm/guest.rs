@@ -41,16 +41,16 @@ impl Guest<'_> {
                     (i32.store offset=8 (local.get $at) (i32.const {has_cost}))
                     (f64.store offset=16 (local.get $at) (f64.const {cost})))
                 (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32) i32.const 1024)
-                (func (export "hermes:plugin/about@1.1.0#describe") (result i32)
+                (func (export "hermes:plugin/about@1.2.0#describe") (result i32)
                     (call $ask_for_tools_and_cost (i32.const 24))
                     i32.const 0)
-                (func (export "hermes:plugin/pattern@1.1.0#classify")
+                (func (export "hermes:plugin/pattern@1.2.0#classify")
                     (param i32 i32 i32 i32 i32 i32) (result i32)
                     {on_classify}
                     (i32.store (i32.const 80) (i32.const 1))
                     (f32.store (i32.const 84) (f32.const {confidence}))
                     i32.const 80)
-                (func (export "hermes:plugin/pattern@1.1.0#prepare")
+                (func (export "hermes:plugin/pattern@1.2.0#prepare")
                     (param i32 i32 i32 i32 i32 i32 i32 i32) (result i32)
                     (i64.store (i32.const 104) (i64.load (i32.const 160)))
                     (call $ask_for_tools_and_cost (i32.const 120))
@@ -58,7 +58,7 @@ impl Guest<'_> {
                 {fields})"#
         );
         let wit = include_str!("../../wit/plugin.wit");
-        let wit = wit[..wit.find("world memory-plugin").unwrap()].replace(old, new);
+        let wit = wit[..wit.find("world reviewer-plugin").unwrap()].replace(old, new);
         let mut resolve = Resolve::default();
         let package = resolve.push_str("plugin.wit", &wit).unwrap();
         let world = resolve.select_world(&[package], Some("pattern-plugin")).unwrap();

@@ -18,7 +18,7 @@ async fn a_bad_file_is_broken_and_the_rest_work() {
         (whole[..whole.len() / 2].to_vec(), &["damaged"]),
         (wat::parse_str("(module)").unwrap(), &["core module"]),
         (wat::parse_str("(component)").unwrap(), &["another world"]),
-        (built_for("@1.1.0", "@2.0.0"), &["@2.0.0", "@1.1.0"]),
+        (built_for("@1.2.0", "@2.0.0"), &["@2.0.0", "@1.2.0"]),
         (
             built_for("reasoning: string,", "reasoning: string, more: u8,"),
             &["does not fit", "fields"],
@@ -30,7 +30,7 @@ async fn a_bad_file_is_broken_and_the_rest_work() {
         assert_broken(named("odd"), reason);
         assert_works(named("good"));
     }
-    assert_works(&rig.install(&built_for("@1.1.0", "@1.2.0")).await);
+    assert_works(&rig.install(&built_for("@1.2.0", "@1.3.0")).await);
 }
 
 #[tokio::test]
