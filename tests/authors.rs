@@ -84,7 +84,7 @@ impl Desk {
 }
 
 #[test]
-fn rust_in_all_three_kinds_with_failures_that_explain_themselves() {
+fn rust_in_all_kinds_with_failures_that_explain_themselves() {
     let desk = Desk::new();
     desk.walk_through("rust");
     desk.add_workflow(
@@ -113,7 +113,7 @@ fn rust_in_all_three_kinds_with_failures_that_explain_themselves() {
         "{report}"
     );
 
-    for kind in ["memory", "channel"] {
+    for kind in ["memory", "channel", "toolbox", "reviewer", "forge"] {
         desk.host(0, &format!("plugin new {kind} --kind {kind}"));
         desk.host(0, &format!("plugin test {kind}"));
         assert!(

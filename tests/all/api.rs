@@ -102,6 +102,7 @@ fn every_route_answers_as_the_document_says() {
     for route in [
         "/healthz", "/metrics", "/openapi.json", "/v1/tasks", "/v1/questions", "/v1/plugins",
         "/v1/fleet", "/v1/stats", "/v1/whoami", "/v1/schedules", "/v1/host", "/v1/briefing",
+        "/v1/forges",
     ] {
         api.send(&format!("GET {route}"), "", none.clone(), 200);
     }
@@ -122,7 +123,7 @@ fn every_route_answers_as_the_document_says() {
     let next = next["taskId"].as_str().unwrap();
     served.reaches(next, "completed");
     api.send("GET /v1/tasks/{id}/diff", next, none.clone(), 200);
-    for part in ["report", "log", "changes"] {
+    for part in ["report", "log", "changes", "landing"] {
         api.send(&format!("GET /v1/tasks/{{id}}/{part}"), next, none.clone(), 200);
     }
     api.send("POST /v1/tasks/{id}/dismiss", next, json!({}), 200);
@@ -165,7 +166,13 @@ fn every_route_answers_as_the_document_says() {
         in_fleet.send(&route, host.as_str().unwrap(), Value::Null, 200);
         api.send(&route, "any", Value::Null, 400);
     }
-    assert_eq!(&api.succeeded | &in_fleet.succeeded, api.routes());
+
+    let asking = World::scripted(json!([calls("mcp__hermes__ask", json!({ "question": "Why?" }))]));
+    let host = Served::start(&asking, &[]);
+    let (id, mut asked) = (host.submit(FIX), Checked::new(&host));
+    wait_until("the question", || !host.task(&id)["question"].is_null());
+    asked.send("POST /v1/tasks/{id}/answer", &id, json!({ "text": "Because." }), 200);
+    assert_eq!(&(&api.succeeded | &in_fleet.succeeded) | &asked.succeeded, api.routes());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::conformance::opencode;
-use crate::support::script::{bash, calls, says};
+use crate::support::script::{bash, calls, says, until};
 use crate::support::{FIX, Served, World, holds, id, wait_until};
 
 const QUESTION: &str = "Which database is meant?";
@@ -45,8 +45,9 @@ fn a_waiting_run_frees_its_place_and_its_timers_and_takes_any_text() {
 #[test]
 fn a_question_is_answered_after_a_restart() {
     for signal in [Signal::KILL, Signal::TERM] {
-        let world =
-            World::scripted(json!([asks(QUESTION), bash("echo x > new"), says("Done.")])).bare();
+        // An agent whose host has just died may get one more request out.
+        let asking = until(asks(QUESTION), "The operator answers");
+        let world = World::scripted(json!([asking, bash("echo x > new"), says("Done.")])).bare();
         world.commit_all();
         world.config("serve.drain = 0");
         let served = Served::start(&world, &[]);
@@ -59,7 +60,6 @@ fn a_question_is_answered_after_a_restart() {
             (question_of(&served, &id), &served.task(&id)["status"]),
             (question, &json!("running"))
         );
-        assert_eq!(world.requests().len(), 1);
         world.host(&["answer", &id, "PostgreSQL"]).exits(0);
         assert_eq!(served.reaches(&id, "completed")["changes"]["files"][0]["path"], "new");
         assert!(world.model_saw("The operator answers: PostgreSQL"));

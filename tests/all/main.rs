@@ -20,6 +20,7 @@ mod defaults;
 mod endings;
 mod eval;
 mod fleet;
+mod forges;
 mod forgetting;
 mod gate;
 mod grants;

@@ -41,7 +41,10 @@ fn a_bug_is_fixed_and_the_next_run_is_told() {
     assert_eq!(outcome["summary"], "Fixed: add() subtracted.");
     assert_eq!((&outcome["runner"], &outcome["verified"]), (&json!("claude"), &Value::Null));
     assert_cost(&outcome, 0.024);
-    assert_eq!(tools_of(&world.requests()[0]), ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]);
+    assert_eq!(
+        tools_of(&world.requests()[0]),
+        ["Bash", "Edit", "Glob", "Grep", "Read", "Write", "mcp__hermes__ask"]
+    );
     let kinds: Vec<_> =
         world.lines("../host home/memory.jsonl").iter().map(|it| it["kind"].clone()).collect();
     assert_eq!(kinds, ["classified", "gated", "spawned", "completed"]);
@@ -163,7 +166,7 @@ fn the_whitelist_restricts() {
     let outcome = world.run(&["--pattern", "probe"]).ends("completed");
     assert_eq!(outcome["interventions"][0]["kind"], "off-track");
     assert!(!world.has("stray.txt") && !world.model_saw("return a - b"));
-    assert_eq!(tools_of(&world.requests()[0]), ["Glob", "Grep", "Read"]);
+    assert_eq!(tools_of(&world.requests()[0]), ["Glob", "Grep", "Read", "mcp__hermes__ask"]);
 
     let world = World::scenario("off-whitelist-subagent");
     world.run(&[]).ends_after("completed", &["off-track"]);

@@ -24,6 +24,7 @@ pub enum Kind {
     Channel,
     Toolbox,
     Reviewer,
+    Forge,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, clap::ValueEnum)]

@@ -33,6 +33,8 @@ const RUST: Files = files!("";
     "Cargo.toml" <= "../templates/rust/Cargo.toml.in",
     "vendor/sdk/Cargo.toml" <= "../templates/rust/sdk.toml.in",
     "vendor/sdk/src/adapter.rs" <= "../sdk/adapter.rs",
+    "vendor/sdk/src/forge/mod.rs" <= "../sdk/forge/mod.rs",
+    "vendor/sdk/src/forge/tools.rs" <= "../sdk/forge/tools.rs",
     "vendor/sdk/src/host.rs" <= "../sdk/host.rs",
     "vendor/sdk/src/json_text.rs" <= "../sdk/json_text.rs",
     "vendor/sdk/src/lib.rs" <= "../sdk/lib.rs",
@@ -115,7 +117,10 @@ fn own_files(language: Language, kind: Kind) -> Option<Files> {
         (Language::Rust, Kind::Reviewer) => {
             files!("../templates/rust/"; "src/lib.rs" <= "reviewer.rs")
         }
-        (_, Kind::Memory | Kind::Channel | Kind::Toolbox | Kind::Reviewer) => return None,
+        (Language::Rust, Kind::Forge) => files!("../templates/rust/"; "src/lib.rs" <= "forge.rs"),
+        (_, Kind::Memory | Kind::Channel | Kind::Toolbox | Kind::Reviewer | Kind::Forge) => {
+            return None;
+        }
         (Language::Js, _) => files!("../templates/js/";
             "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
         (Language::Python, _) => files!("../templates/python/";
@@ -154,6 +159,11 @@ impl Example {
                 world: "reviewer",
                 about: "Sends new TODOs back",
                 cases: include_str!("../templates/reviewer.toml"),
+            },
+            Kind::Forge => Self {
+                world: "toolbox-forge",
+                about: "Takes tasks from a tracker",
+                cases: include_str!("../templates/forge.toml"),
             },
             Kind::Channel => Self {
                 world: "channel",

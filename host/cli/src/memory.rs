@@ -12,7 +12,7 @@ use super::{FLUSH_TIME, lessons};
 use hermes_core::pattern::MemoryHit;
 use hermes_core::verdict::Verdict;
 use hermes_engine::orchestrator::Services;
-use hermes_memory::{GroupStats, PatternStats, Period, Query, Verdicts};
+use hermes_memory::{GroupStats, PatternStats, Period, Query, Verdicts, Worth};
 use hermes_util::error::{Error, Result};
 use hermes_util::share::percent;
 use hermes_util::text::one_line;
@@ -135,7 +135,7 @@ fn group_row(it: &GroupStats) -> Vec<String> {
         runs(it.runs, it.not_started),
         percent(it.success_rate, it.runs - it.not_started),
         cost(it.cost_usd, it.unknown_costs, it.runs - it.not_started),
-        verdicts(&it.verdicts),
+        verdicts(&it.verdicts, &it.worth),
     ]
 }
 
@@ -147,13 +147,15 @@ fn row(it: &PatternStats) -> Vec<String> {
         cost(it.cost_usd, it.unknown_costs, it.runs - it.not_started),
         it.interventions.to_string(),
         format!("{} of {}", it.recoveries, it.nudges),
-        verdicts(&it.verdicts),
+        verdicts(&it.verdicts, &it.worth),
     ]
 }
 
 /// Returns a text such as `3 landed, 1 undone`.
-fn verdicts(it: &Verdicts) -> String {
+fn verdicts(it: &Verdicts, worth: &Worth) -> String {
     let all = [
+        (it.merged, Verdict::Merged),
+        (it.closed, Verdict::Closed),
         (it.landed, Verdict::Landed),
         (it.undone, Verdict::Undone),
         (it.discarded, Verdict::Discarded),
@@ -161,5 +163,10 @@ fn verdicts(it: &Verdicts) -> String {
         (it.tests_weakened, Verdict::TestsWeakened),
     ];
     let some = all.iter().filter(|(runs, _)| *runs > 0);
-    some.map(|(runs, verdict)| format!("{runs} {verdict}")).collect::<Vec<_>>().join(", ")
+    let price =
+        worth.cost_per_merged_usd.map(|usd| format!("${usd:.2} for each merged pull request"));
+    some.map(|(runs, verdict)| format!("{runs} {verdict}"))
+        .chain(price)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

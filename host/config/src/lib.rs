@@ -5,6 +5,7 @@ mod agent_needs;
 mod claude;
 mod edit;
 mod embeddings;
+mod forge;
 mod gate;
 mod grant;
 mod home;
@@ -35,6 +36,7 @@ pub use self::edit::{
     remove_grant, write_disabled, write_grant, write_sandbox_off, write_sandboxed_grant,
 };
 pub use self::embeddings::Embeddings;
+pub use self::forge::ForgeConfig;
 pub use self::gate::{GateConfig, Rule, Tier};
 pub use self::grant::{GrantRecord, origin};
 pub use self::home::Home;
@@ -109,6 +111,7 @@ pub struct Config {
     pub sandbox_access: SandboxAccess,
     pub mcp_servers: BTreeMap<String, McpServer>,
     pub schedules: BTreeMap<String, Schedule>,
+    pub forges: BTreeMap<String, ForgeConfig>,
     pub publishers: Publishers,
     pub require_signed: bool,
     plugins: BTreeMap<String, PluginConfig>,
@@ -162,6 +165,7 @@ impl Default for Config {
             sandbox_access: SandboxAccess::default(),
             mcp_servers: BTreeMap::new(),
             schedules: BTreeMap::new(),
+            forges: BTreeMap::new(),
             publishers: Publishers::default(),
             require_signed: false,
             password_variable: None,
@@ -263,6 +267,7 @@ impl Config {
         for (name, schedule) in &self.schedules {
             schedule.check(name)?;
         }
+        self.check_forges()?;
         self.serve.check_repos()?;
         if let Some(embeddings) = &self.embeddings {
             embeddings.check().map_err(|problem| format!("[embeddings]: {problem}"))?;

@@ -105,6 +105,10 @@ impl PluginConfig {
         self.secrets.iter().map(read).collect()
     }
 
+    pub(super) fn secret_variable(&self, name: &str) -> Option<String> {
+        self.secrets.get(name).map(|secret| secret.env.clone())
+    }
+
     pub(super) fn secret_variables(&self) -> impl Iterator<Item = String> {
         self.secrets.values().map(|secret| secret.env.clone())
     }

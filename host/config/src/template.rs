@@ -18,6 +18,10 @@ impl TaskTemplate {
         self.0.clone().over(Task::new(text, ""), Spelling::Key)
     }
 
+    pub fn cost_cap_usd(&self) -> Option<f64> {
+        self.0.cost_cap_usd
+    }
+
     /// Checks what can be told without a look at the disk.
     pub fn check(&self) -> Result<(), String> {
         let Self(options) = self;

@@ -12,10 +12,11 @@ use super::approver::Question;
 use super::changes::{Changes, Warning, WarningKind};
 use super::commands::TriedCommand;
 use super::event::Event;
+use super::forge::Fate;
 use super::landing::Landed;
 use super::proof::Proof;
 use super::reason::Reason;
-use super::record::{Ended, Record};
+use super::record::{Decided, Ended, Record};
 use super::review::Review;
 use super::task::{Intervention, StageOutcome, Status};
 use super::verdict::Verdict;
@@ -54,6 +55,8 @@ pub struct TaskRecord {
     pub changes: Option<Changes>,
     pub warnings: Vec<Warning>,
     pub landed: Option<Landed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided: Option<Decided>,
     pub is_undone: bool,
     pub is_discarded: bool,
     /// The task's repository is known by these marks in any checkout.
@@ -149,8 +152,8 @@ pub struct TaskView {
     pub undone: bool,
     /// This is true if the task's worktree has been removed.
     pub discarded: bool,
-    /// The verdict says what became of the task's change. With any verdict but `landed`, the task
-    /// is no example for later runs.
+    /// The verdict says what became of the task's change. With any verdict but `landed` or
+    /// `merged`, the task is no example for later runs.
     pub verdict: Option<Verdict>,
     /// The task is waiting for an answer to this question.
     pub question: Option<Question>,
@@ -234,7 +237,9 @@ impl TaskRecord {
         let was_warned = |kind| self.warnings.iter().any(|warning| warning.kind == kind);
         // Clearing away a worktree that holds nothing rejects nothing.
         let is_empty = self.changes.as_ref().is_some_and(Changes::is_empty);
-        if self.is_undone {
+        if let Some(Decided { fate, .. }) = self.decided {
+            Some(if fate == Fate::Merged { Verdict::Merged } else { Verdict::Closed })
+        } else if self.is_undone {
             Some(Verdict::Undone)
         } else if self.landed.as_ref().is_some_and(|it| !it.is_complete() && !it.pushed) {
             Some(Verdict::NotPushed)
@@ -255,7 +260,7 @@ impl TaskRecord {
 
     /// Says whether the task's verdict speaks against it.
     pub fn is_set_aside(&self) -> bool {
-        self.verdict().is_some_and(|verdict| verdict != Verdict::Landed)
+        self.verdict().is_some_and(|verdict| !matches!(verdict, Verdict::Landed | Verdict::Merged))
     }
 
     /// `record` is the event as it has been read.
@@ -309,6 +314,7 @@ impl TaskRecord {
             Record::Intervened(intervention) => self.interventions.push(intervention),
             Record::Ended(ended) => self.end(*ended),
             Record::Landed(landed) => self.landed = Some(landed),
+            Record::Decided(decided) => self.decided = Some(decided),
             Record::Undone => self.is_undone = true,
             Record::Redone => self.is_undone = false,
             Record::Discarded => self.is_discarded = true,

@@ -12,6 +12,7 @@ pub mod commands;
 pub mod credits;
 pub mod event;
 pub mod folder;
+pub mod forge;
 pub mod history;
 pub mod inbox;
 pub mod landing;

@@ -12,6 +12,7 @@ use super::approver::Answer;
 use super::changes::{Changes, Warning};
 use super::commands::TriedCommand;
 use super::event::Event;
+use super::forge::Fate;
 use super::landing::Landed;
 use super::task::{Intervention, StageOutcome, Status};
 use crate::proof::Proof;
@@ -34,6 +35,7 @@ pub enum Record {
     Redone,
     /// The task's worktree has been removed.
     Discarded,
+    Decided(Decided),
     Forgotten(Forgotten),
     /// The operator has deleted a lesson.
     Unlearned(Unlearned),
@@ -170,6 +172,15 @@ pub struct Ended {
     pub request: Option<Request>,
 }
 
+/// The task's pull request has been merged or closed, which is also the line's kind.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decided {
+    pub fate: Fate,
+    /// The task is the pull request's first, so that statistics count each pull request once.
+    pub is_first: bool,
+}
+
 /// A forgotten task's cost stays on record, so that forgetting does not refund the day's budget.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -274,6 +285,8 @@ impl Record {
             "undone" => Self::Undone,
             "redone" => Self::Redone,
             "discarded" => Self::Discarded,
+            "merged" => Self::Decided(fields.decided(Fate::Merged)),
+            "closed" => Self::Decided(fields.decided(Fate::Closed)),
             "erased" => Self::Erased,
             other => Self::Unknown(other.into()),
         }
@@ -281,7 +294,10 @@ impl Record {
 
     /// Says whether the record tells what was done with a task after its end.
     pub fn is_review(&self) -> bool {
-        matches!(self, Self::Landed(_) | Self::Undone | Self::Redone | Self::Discarded)
+        matches!(
+            self,
+            Self::Landed(_) | Self::Undone | Self::Redone | Self::Discarded | Self::Decided(_)
+        )
     }
 
     pub fn kind(&self) -> &str {
@@ -300,6 +316,8 @@ impl Record {
             Self::Undone => "undone",
             Self::Redone => "redone",
             Self::Discarded => "discarded",
+            Self::Decided(Decided { fate: Fate::Merged, .. }) => "merged",
+            Self::Decided(Decided { fate: Fate::Closed, .. }) => "closed",
             Self::Erased => "erased",
             Self::Unknown(kind) => kind,
         }
@@ -317,6 +335,7 @@ impl Record {
             Self::Forgotten(record) => json!(record),
             Self::Unlearned(record) => json!(record),
             Self::Landed(record) => json!(record),
+            Self::Decided(record) => json!(record),
             Self::Undone | Self::Redone | Self::Discarded | Self::Erased | Self::Unknown(_) => {
                 json!({})
             }
@@ -366,6 +385,10 @@ impl Fields<'_> {
 
     fn list(&self, key: &str) -> impl Iterator<Item = &Value> {
         self.0.get(key).and_then(Value::as_array).into_iter().flatten()
+    }
+
+    fn decided(&self, fate: Fate) -> Decided {
+        Decided { fate, is_first: self.or_default("isFirst") }
     }
 
     fn request(&self) -> Request {

@@ -59,6 +59,19 @@ pub fn bare(url: &str) -> &str {
     url.trim_end_matches('/').trim_end_matches(".git")
 }
 
+/// Says whether two URLs lead to one repository on a forge, by whichever protocol and login.
+pub fn is_same_repository(one: &str, other: &str) -> bool {
+    let has_web_ports = one.starts_with("http") && other.starts_with("http");
+    let place = |url: &str| {
+        let (start, path) = split(bare(url));
+        let server = start.rsplit(['@', '/']).next().unwrap_or_default();
+        let host =
+            if has_web_ports { server } else { server.split(':').next().unwrap_or_default() };
+        (host.to_lowercase(), path.trim_start_matches('/').to_lowercase())
+    };
+    place(one) == place(other)
+}
+
 /// Returns the part that names the server, and the path on that server.
 fn split(url: &str) -> (&str, &str) {
     let end = match (url.find("://"), url.find(['/', ':'])) {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Only work that was landed, or has no verdict, is offered to later runs as an example.
+/// Only work that was landed or merged, or has no verdict, is offered to later runs as an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -19,6 +19,10 @@ pub enum Verdict {
     TestsWeakened,
     /// The task's push was asked for, and refused.
     NotPushed,
+    /// The task's pull request has been merged.
+    Merged,
+    /// The task's pull request has been closed without a merge.
+    Closed,
 }
 
 impl fmt::Display for Verdict {

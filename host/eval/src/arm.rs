@@ -21,6 +21,8 @@ pub struct Arm {
     pub entry: ArmEntry,
     pub(super) config: Config,
     pub(super) patterns: Vec<Plugin>,
+    /// Its trials have the reviewers and toolboxes that any run has.
+    pub(super) other_plugins: Vec<Plugin>,
     /// The candidate is kept as it was read, so that an edit half way changes no trial.
     candidate: Option<NamedTempFile>,
 }
@@ -42,7 +44,11 @@ impl Arm {
         let Common { services, config, installed, folder, .. } = common;
         let runner = entry.runner.as_ref().unwrap_or(&config.runner);
         services.intake.runners.find(runner, config).map_err(|error| error.to_string())?;
+        let mut other_plugins =
+            services.registry.scan(config).await.map_err(|it| it.to_string())?;
+        other_plugins.retain(|plugin| installed.iter().all(|it| it.name != plugin.name));
         let mut arm = Self {
+            other_plugins,
             entry: entry.clone(),
             config: config.clone().for_trials(),
             patterns: installed.into(),

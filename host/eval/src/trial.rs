@@ -143,7 +143,8 @@ impl<'a> Bench<'a> {
     ) -> anyhow::Result<Services> {
         let (task, arm) = (&design.tasks[slot.task], &design.arms[slot.arm]);
         let (baseline, root) = (task.baseline.clone(), self.checkout_for(task, id));
-        let host = self.host(self.config(task, arm, &root), arm.patterns.clone())?;
+        let plugins = [&arm.patterns[..], &arm.other_plugins].concat();
+        let host = self.host(self.config(task, arm, &root), plugins)?;
         let remarks = off_thread(move || baseline.check_out(&root)).await;
         let remarks = remarks.map_err(|error| error.context("cannot check the task out"))?;
         anyhow::ensure!(remarks.is_empty(), remarks.join("; "));

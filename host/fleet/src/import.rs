@@ -11,7 +11,7 @@ use hermes_config::Home;
 use hermes_core::state::{Phase, TaskState};
 use hermes_engine::orchestrator::Services;
 use hermes_git::Moment;
-use hermes_store::Counts;
+use hermes_store::{Counts, NO_QUOTA, PluginData};
 use hermes_util::error::{Error, Result};
 use hermes_wasm::digest;
 
@@ -59,11 +59,25 @@ pub async fn import(fleet: &Fleet, alone: &Services, shared: &Services) -> Resul
             }
             let present = if state.record.is_undone { Moment::Before } else { Moment::After };
             shared.tasks.placement.share(&state, present).await?;
+            copy_missing(&*alone.tasks.prompt_data(&id), &*shared.tasks.prompt_data(&id)).await?;
             moved.tasks += 1;
         }
     }
+    // Without these, the fleet would take every labelled issue a second time.
+    for name in alone.config.load()?.forges.keys() {
+        copy_missing(&*alone.tasks.forge_data(name), &*shared.tasks.forge_data(name)).await?;
+    }
     import_plugins(&alone.config.home, fleet, &mut moved).await?;
     Ok(moved)
+}
+
+async fn copy_missing(from: &dyn PluginData, to: &dyn PluginData) -> Result<()> {
+    for key in from.keys(String::new()).await? {
+        if let (Some(value), None) = (from.get(key.clone()).await?, to.get(key.clone()).await?) {
+            to.set(key, value, NO_QUOTA).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn import_plugins(home: &Home, fleet: &Fleet, moved: &mut Moved) -> Result<()> {

@@ -49,7 +49,7 @@ impl Baseline {
     /// Finds the commit in the host's mirror. The mirror is first brought up to date, unless it has
     /// this very commit.
     pub async fn at_url(home: &Home, config: &Config, url: &str, name: &str) -> Result<Self> {
-        let mirror = Mirror { dir: Mirror::place(home, config, url)?, url: url.into() };
+        let mirror = Mirror::new(config, url, Mirror::place(home, config, url)?);
         let known = Self::in_folder(mirror.dir.clone(), name.into()).await.ok();
         let is_final = |it: &Self| it.repository.root == mirror.dir && it.commit == name;
         if let Some(known) = known.filter(is_final) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
@@ -45,6 +45,18 @@ impl Commit {
         Self { message: message.into(), encoding: None, ..self }
     }
 
+    /// Makes the commit one that the user wrote at this time.
+    pub fn dated(self, git: &Git, time: SystemTime) -> Result<Self> {
+        let date = format!("@{}", time.duration_since(SystemTime::UNIX_EPOCH)?.as_secs());
+        let person = |name: &str, variable| {
+            anyhow::Ok(Some(
+                git.clone().with(variable, &date).run(&["var", name])?.trim_ascii_end().into(),
+            ))
+        };
+        let author = person("GIT_AUTHOR_IDENT", AUTHOR[2])?;
+        Ok(Self { author, committer: person("GIT_COMMITTER_IDENT", COMMITTER[2])?, ..self })
+    }
+
     pub fn read(git: &Git, id: &str) -> Result<Self> {
         let bytes = git.run(&["cat-file", "commit", id])?;
         let end = memchr::memmem::find(&bytes, b"\n\n").context("git printed no commit")?;
@@ -64,6 +76,12 @@ impl Commit {
             }
         }
         Ok(commit)
+    }
+
+    fn move_onto(&mut self, copies: &Rewritten) {
+        for parent in &mut self.parents {
+            *parent = copies.get(parent).unwrap_or(parent).clone();
+        }
     }
 
     /// Stores the commit, and returns its id. A signature uses the key of this git's settings.
@@ -102,10 +120,30 @@ pub fn sign_commits(git: &Git, range: &str) -> Result<Rewritten> {
         if (commit.is_signed || !is_users) && !has_moved {
             continue;
         }
-        for parent in &mut commit.parents {
-            *parent = rewritten.get(parent).unwrap_or(parent).clone();
-        }
+        commit.move_onto(&rewritten);
         rewritten.insert(id.into(), commit.write(git, true)?);
+    }
+    Ok(rewritten)
+}
+
+/// Gives commits the messages that `reword` returns for their ids and present messages, and moves
+/// those after them onto the copies. Parents come first in `ids`.
+pub fn reword_commits(
+    git: &Git,
+    ids: &[&str],
+    reword: impl Fn(&str, &str) -> Option<String>,
+) -> Result<Rewritten> {
+    let mut rewritten = Rewritten::new();
+    for id in ids {
+        let original = Commit::read(git, id)?;
+        let (message, mut commit) = (String::from_utf8_lossy(&original.message), original.clone());
+        if let Some(wanted) = reword(id, &message).filter(|wanted| *wanted != message) {
+            commit = commit.with_message(&wanted);
+        }
+        commit.move_onto(&rewritten);
+        if commit != original {
+            rewritten.insert((*id).into(), commit.write(git, false)?);
+        }
     }
     Ok(rewritten)
 }

@@ -10,20 +10,27 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::git::{Git, config_entry, off_thread};
+use super::landing::History;
 use super::repository::Repository;
 use super::worktree::Worktree;
 use hermes_config::{Config, Home, PROJECT_FILE, ProjectConfig};
 use hermes_core::repo_url::{PROTOCOLS, bare};
 use hermes_util::files::make_private_dir;
-use hermes_util::text::short_digest;
+use hermes_util::text::{shell_word, short_digest};
 
 #[derive(Clone)]
 pub struct Mirror {
     pub dir: PathBuf,
     pub url: String,
+    /// Git logs in with the token in this variable, and not as this machine's user.
+    token_variable: Option<String>,
 }
 
 impl Mirror {
+    pub fn new(config: &Config, url: &str, dir: PathBuf) -> Self {
+        Self { dir, url: url.into(), token_variable: config.forge_token_variable(url) }
+    }
+
     /// Returns the real path of the folder for a URL's mirror, and makes that folder if need be.
     pub fn place(home: &Home, config: &Config, url: &str) -> Result<PathBuf> {
         let name = bare(url).rsplit(['/', ':']).next().unwrap_or_default();
@@ -46,14 +53,8 @@ impl Mirror {
         base: Option<&str>,
         worktree: &Worktree,
     ) -> Result<String> {
-        let _lock = home.wait_for_lock(&format!("mirror-{}", short_digest(&self.url))).await?;
-        let own = self.clone();
-        let repository = off_thread(move || own.set_up()).await?;
-        self.download(
-            &["--prune"],
-            &["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"],
-        )
-        .await?;
+        let _lock = self.lock(home).await?;
+        let repository = self.update().await?;
 
         // An agent looks at this ref for the default branch, even if its task starts elsewhere.
         let default = self.download(&[], &[&format!("+HEAD:{DEFAULT_BRANCH}")]).await;
@@ -82,6 +83,30 @@ impl Mirror {
         .await
     }
 
+    /// Says whether a commit on one of the remote's branches conflicts with the base as it is now.
+    pub async fn conflicts(&self, home: &Home, base: &str, commit: &str) -> Result<bool> {
+        let _lock = self.lock(home).await?;
+        let repository = self.update().await?;
+        let (base, commit) = (base.to_owned(), commit.to_owned());
+        off_thread(move || match find(&repository, &base)?.zip(find(&repository, &commit)?) {
+            Some((base, commit)) => History::of(&repository).conflicts(&base, &commit),
+            None => Ok(false),
+        })
+        .await
+    }
+
+    async fn lock(&self, home: &Home) -> Result<fs::File> {
+        Ok(home.wait_for_lock(&format!("mirror-{}", short_digest(&self.url))).await?)
+    }
+
+    async fn update(&self) -> Result<Repository> {
+        let own = self.clone();
+        let repository = off_thread(move || own.set_up()).await?;
+        let refspecs = ["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"];
+        self.download(&["--prune"], &refspecs).await?;
+        Ok(repository)
+    }
+
     /// Returns the repository's own settings from a worktree's starting commit, where no agent has
     /// written.
     pub fn project(&self, worktree: &Worktree) -> Result<ProjectConfig> {
@@ -100,7 +125,9 @@ impl Mirror {
         let (git, git_dir) = (Git::new(&self.dir), self.dir.join(".git"));
         if !git_dir.join("HEAD").exists() {
             let list = ["ls-remote", "--", &self.url, "HEAD", "refs/heads/*"];
-            let listed = self.fetching_git().with("GIT_DIR", "/dev/null").text(&list)?;
+            let alone = self.fetching_git().with("GIT_DIR", "/dev/null");
+            let alone = self.login().iter().fold(alone, |git, (key, value)| git.set(key, value));
+            let listed = alone.text(&list)?;
             let has_long_ids = listed.split('\t').next().is_some_and(|id| id.len() == 64);
             let format =
                 if has_long_ids { "--object-format=sha256" } else { "--object-format=sha1" };
@@ -114,10 +141,23 @@ impl Mirror {
                 git.text(&["config", "--local", key]).map(|value| config_entry(key, &value)),
             );
         }
+        text.extend(self.login().iter().map(|(key, value)| config_entry(key, value)));
         let fresh = git_dir.join("config.fresh");
         fs::write(&fresh, text + &config_entry("remote.origin.url", &self.url))?;
         fs::rename(fresh, git_dir.join("config"))?;
         Repository::find(&self.dir)
+    }
+
+    /// Returns the settings that give git the token. They name only its variable, and put the
+    /// user's own helpers aside, which would store it.
+    fn login(&self) -> Vec<(String, String)> {
+        let Some(variable) = &self.token_variable else { return Vec::new() };
+        let key = format!("credential.{}.helper", self.url);
+        let helper = format!(
+            "!printf 'username=x-access-token\\npassword=%s\\n' $(printenv {}) #",
+            shell_word(variable)
+        );
+        vec![(key.clone(), String::new()), (key, helper)]
     }
 
     fn fetching_git(&self) -> Git {

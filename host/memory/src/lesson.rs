@@ -121,8 +121,10 @@ pub(super) fn taught_by(task: &TaskRecord) -> Vec<Teaching> {
         }
     }
     // Such a run's commands may have worked only thanks to a change that nobody wants.
-    if matches!(task.verdict(), Some(Verdict::Undone | Verdict::Discarded | Verdict::TestsWeakened))
-    {
+    if matches!(
+        task.verdict(),
+        Some(Verdict::Undone | Verdict::Discarded | Verdict::Closed | Verdict::TestsWeakened)
+    ) {
         return taught;
     }
     // A test that fails in a run which fails says nothing against the command.

@@ -29,7 +29,7 @@ pub use self::briefing::Lessons;
 pub use self::circle::Circle;
 pub use self::identity::Identity;
 use self::index::Fault;
-pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend, Verdicts};
+pub use self::index::{GroupStats, Grouping, Index, Listing, PatternStats, Spend, Verdicts, Worth};
 pub use self::journal::{Cursor, Imported, Journal};
 pub use self::learning::{loop_threshold, taught_route};
 pub use self::lesson::{Audience, Lesson};

@@ -123,6 +123,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/forges": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the forges, with the pull requests that the host follows there */
+        get: operations["forges"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/host": {
         parameters: {
             query?: never;
@@ -1062,6 +1079,28 @@ export interface components {
             running: number;
             version: string;
         };
+        FollowedPullRequest: {
+            /** @description This is true if the host starts no more follow-ups for it. */
+            hasStopped: boolean;
+            /** Format: int32 */
+            rounds: number;
+            taskIds: string[];
+            url: string;
+        };
+        Forge: {
+            label: string;
+            /** Format: int32 */
+            maxRounds: number;
+            name: string;
+            plugin: string;
+            /** @description The last poll ended at this time, which is in RFC 3339. */
+            polledAt?: string | null;
+            /** @description The last poll met this problem. The next one tries again. */
+            problem?: string | null;
+            /** @description The host follows these open pull requests. */
+            pullRequests: components["schemas"]["FollowedPullRequest"][];
+            repo: string;
+        };
         Forgotten: {
             forgotten: boolean;
             taskId: string;
@@ -1108,7 +1147,7 @@ export interface components {
             /** @description These tools of a toolbox run without approval. */
             unasked?: string[] | null;
         };
-        GroupStats: {
+        GroupStats: components["schemas"]["Worth"] & {
             /** Format: int32 */
             completed: number;
             /** Format: double */
@@ -1975,7 +2014,7 @@ export interface components {
             patterns: components["schemas"]["Stats"][];
             period: components["schemas"]["Period"];
         };
-        Stats: {
+        Stats: components["schemas"]["Worth"] & {
             /** Format: int32 */
             completed: number;
             /** Format: double */
@@ -2237,16 +2276,20 @@ export interface components {
             name: string;
         };
         /**
-         * @description Only work that was landed, or has no verdict, is offered to later runs as an example.
+         * @description Only work that was landed or merged, or has no verdict, is offered to later runs as an example.
          * @enum {string}
          */
-        Verdict: "landed" | "undone" | "discarded" | "unchanged" | "tests-weakened" | "not-pushed";
+        Verdict: "landed" | "undone" | "discarded" | "unchanged" | "tests-weakened" | "not-pushed" | "merged" | "closed";
         /** @description These counts say how many runs have each verdict. */
         Verdicts: {
+            /** Format: int32 */
+            closed: number;
             /** Format: int32 */
             discarded: number;
             /** Format: int32 */
             landed: number;
+            /** Format: int32 */
+            merged: number;
             /** Format: int32 */
             testsWeakened: number;
             /** Format: int32 */
@@ -2266,6 +2309,32 @@ export interface components {
          * @enum {string}
          */
         WarningKind: "no-change" | "tests-weakened" | "denied" | "check-failed-before" | "no-snapshot" | "unchecked" | "shared-edits" | "withheld" | "lost" | "unproven" | "tests-changed" | "held";
+        /** @description These figures say what the money has bought. */
+        Worth: {
+            /**
+             * Format: int32
+             * @default 0
+             */
+            closedPullRequests: number;
+            /**
+             * Format: double
+             * @description This is the cost of all runs, failed ones too, for each merged pull request.
+             * @default null
+             */
+            costPerMergedUsd?: number | null;
+            /**
+             * Format: int32
+             * @description Each pull request counts once, however many follow-ups it has had.
+             * @default 0
+             */
+            mergedPullRequests: number;
+            /**
+             * Format: int32
+             * @description A test proves the change of this many runs.
+             * @default 0
+             */
+            proven: number;
+        };
     };
     responses: never;
     parameters: never;
@@ -2474,6 +2543,35 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["FleetHost"];
+                };
+            };
+            /** @description A refusal */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    forges: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Forge"][];
                 };
             };
             /** @description A refusal */

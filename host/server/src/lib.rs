@@ -151,7 +151,8 @@ impl Server {
             // What is written during the drain waits for the next host.
             tokio::select! {
                 () = stop => {}
-                () = self.delivery.read_inboxes(self.chat) => {}
+                () = self.chat.tasks.clone().follow_forges(self.chat.intake.clone()) => {}
+                () = self.delivery.read_inboxes(self.chat.clone()) => {}
             }
             self.closing.cancel();
         };

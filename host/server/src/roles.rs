@@ -15,6 +15,7 @@ const ROUTES: &[(&str, &str, Role)] = &[
     ("GET", "/v1/briefing", Read),
     ("GET", "/v1/host", Read),
     ("GET", "/v1/fleet", Read),
+    ("GET", "/v1/forges", Read),
     ("GET", "/v1/plugins", Read),
     ("GET", "/v1/questions", Read),
     ("GET", "/v1/schedules", Read),

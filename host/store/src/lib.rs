@@ -232,6 +232,8 @@ impl dyn Store + '_ {
 /// An entry of a plugin's storage counts for this many bytes beyond its key and value, so that
 /// empty entries are not free.
 pub const ENTRY_BYTES: usize = 32;
+/// What the host keeps for itself in a plugin's kind of storage has this quota.
+pub const NO_QUOTA: usize = usize::MAX / 2;
 
 #[derive(Debug)]
 pub enum Accepted {

@@ -1,8 +1,10 @@
 //! This module lists the components that are embedded in the binary.
 
-pub const BUNDLED_OTHERS: [(&str, &[u8]); 3] = [
+pub const BUNDLED_OTHERS: [(&str, &[u8]); 5] = [
     ("no-secrets", include_bytes!("../bundled/no-secrets.wasm")),
     ("bonfire-memory", include_bytes!("../bundled/bonfire-memory.wasm")),
+    ("gitea", include_bytes!("../bundled/gitea.wasm")),
+    ("github", include_bytes!("../bundled/github.wasm")),
     ("telegram", include_bytes!("../bundled/telegram.wasm")),
 ];
 

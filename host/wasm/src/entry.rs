@@ -139,6 +139,7 @@ impl Plugin {
             Err(_) => "unknown",
             Ok(Some(guest)) if guest.memory.is_some() => "memory",
             Ok(Some(guest)) if guest.channel.is_some() => "channel",
+            Ok(Some(guest)) if guest.forge.is_some() => "forge",
             Ok(Some(guest)) if guest.toolbox.is_some() => "toolbox",
             Ok(Some(guest)) if guest.pattern.is_none() => "reviewer",
             Ok(_) => "pattern",

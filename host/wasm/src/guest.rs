@@ -10,7 +10,7 @@ use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store, Trap, WasmBacktrace};
 
 use super::bindings::exports::hermes::plugin::{
-    about, approver, channel, inbox, memory, pattern, reviewer, toolbox, watcher, workflow,
+    about, approver, channel, forge, inbox, memory, pattern, reviewer, toolbox, watcher, workflow,
 };
 use super::health::Health;
 use super::runtime::{Runtime, SHARE, places_for};
@@ -46,6 +46,7 @@ pub struct Guest {
     pub(super) inbox: Option<inbox::GuestIndices>,
     pub(super) toolbox: Option<toolbox::GuestIndices>,
     pub(super) reviewer: Option<reviewer::GuestIndices>,
+    pub(super) forge: Option<forge::GuestIndices>,
 }
 
 /// Usage records the most that any one call has used.
@@ -113,6 +114,7 @@ impl Guest {
                 inbox: if_exported!(inbox),
                 toolbox: if_exported!(toolbox),
                 reviewer: if_exported!(reviewer),
+                forge: if_exported!(forge),
                 imports_workspace: imports(&linked, "hermes:plugin/workspace"),
                 environment: Arc::new(environment),
                 usage: Mutex::default(),
@@ -144,6 +146,7 @@ impl Guest {
             inbox: self.inbox.clone(),
             toolbox: self.toolbox.clone(),
             reviewer: self.reviewer.clone(),
+            forge: self.forge.clone(),
             ..*self
         }
     }
@@ -270,6 +273,7 @@ impl Guest {
         self.inbox.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.toolbox.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.reviewer.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
+        self.forge.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
         self.about.load(store, instance)
     }
 }
@@ -300,13 +304,13 @@ fn check_world(exports: &[(String, String)]) -> Result<(), String> {
     }
     match (
         ["pattern", "reviewer"].into_iter().any(has),
-        ["memory", "channel", "toolbox"].into_iter().any(has),
+        ["memory", "channel", "toolbox", "forge"].into_iter().any(has),
     ) {
         (true, false) | (false, true) => Ok(()),
-        (true, true) => {
-            Err("a pattern or a reviewer may not also export `memory`, `channel` or `toolbox`"
-                .into())
-        }
+        (true, true) => Err(
+            "a pattern or a reviewer may not also export `memory`, `channel`, `toolbox` or `forge`"
+                .into(),
+        ),
         (false, false) => Err(format!(
             "it was built for another world: it does not export hermes:plugin/pattern@{HOST_VERSION}, \
              nor the interface of another kind of plugin"

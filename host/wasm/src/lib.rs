@@ -10,6 +10,7 @@ mod canned;
 mod compile;
 mod entry;
 mod file;
+pub mod forge;
 pub mod grant;
 mod grantee;
 mod guard;
@@ -60,6 +61,7 @@ mod bindings {
             export hermes:plugin/inbox@1.2.0;
             export hermes:plugin/toolbox@1.2.0;
             export hermes:plugin/reviewer@1.2.0;
+            export hermes:plugin/forge@1.2.0;
         }",
         world: "hermes:host/everything",
         imports: {

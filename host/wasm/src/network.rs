@@ -72,16 +72,14 @@ impl Network {
             return service.answer(request, self.body_bytes).await;
         }
         let (mut head, body) = request.into_parts();
+        let mut url =
+            Url::parse(&head.uri.to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
+        let secrets = self.secrets_for(&url).ok_or(Error::HttpRequestDenied)?;
         let reveal = |text: &str| {
-            self.secrets
+            secrets
                 .iter()
                 .fold(text.to_owned(), |text, it| text.replace(&it.placeholder, &it.value))
         };
-        let mut url =
-            Url::parse(&head.uri.to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
-        if !self.origins.contains(&url.origin().ascii_serialization()) {
-            return Err(Error::HttpRequestDenied);
-        }
         url.set_path(&reveal(url.path()));
         url.set_query(url.query().map(reveal).as_deref());
         // A compressed or partial reply would slip past the search for secrets.
@@ -121,6 +119,22 @@ impl Network {
         }
         let body = Full::new(Bytes::from(self.conceal(&body.to_bytes())));
         Ok(Response::from_parts(head, body.map_err(|never| match never {}).boxed_unsync()))
+    }
+
+    /// Returns the secrets that may go to a URL, or `None` if it is not granted. Anybody may own a
+    /// host under a wildcard, so those get none.
+    fn secrets_for(&self, url: &Url) -> Option<&[Secret]> {
+        let origin = url.origin().ascii_serialization();
+        let covers = |granted: &String| {
+            let parts = granted.split_once("*.");
+            parts.is_some_and(|(scheme, rest)| {
+                origin.starts_with(scheme) && origin.ends_with(&format!(".{rest}"))
+            })
+        };
+        match self.origins.contains(&origin) && !origin.contains('*') {
+            true => Some(&self.secrets),
+            false => self.origins.iter().any(covers).then_some(&[]),
+        }
     }
 
     /// Hides the secrets in a reply. Servers quote a bad key or the requested path, either as it is
@@ -193,3 +207,23 @@ impl WasiHttpHooks for Hooks {
 }
 
 const REQUESTS_IN_A_CALL: usize = 32;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_covers_its_subdomains_and_gives_them_no_secret() {
+        let origins = ["https://api.a.test", "https://*.logs.test"].map(String::from);
+        let network = Network::new(&origins, vec![("token".into(), "value".into())], 0);
+        let secrets = |url: &str| network.secrets_for(&url.parse().unwrap()).map(<[_]>::len);
+        assert_eq!(secrets("https://api.a.test/x"), Some(1));
+        assert_eq!(secrets("https://a.b.logs.test/x"), Some(0));
+        for url in [
+            "https://logs.test", "https://xlogs.test", "http://a.logs.test",
+            "https://a.logs.test:8",
+        ] {
+            assert_eq!(secrets(url), None, "{url}");
+        }
+    }
+}

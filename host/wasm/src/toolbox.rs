@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Plugin;
+use super::bindings::hermes::plugin::types;
 use super::guest::{Guest, call};
 use super::sandbox::Reach;
 use hermes_core::pattern::Brief;
@@ -16,6 +17,8 @@ pub struct Toolbox {
     pub tools: Vec<Tool>,
     /// These tools run without approval, although they may change something.
     unasked: Vec<String>,
+    /// A forge's tools may look into these repositories.
+    repos: Vec<String>,
     guest: Arc<Guest>,
     reach: Reach,
 }
@@ -29,12 +32,17 @@ impl Plugin {
             guest: guest.ok_or_else(|| format!("it is a {} plugin", self.kind()))?,
             tools: usable.tools.clone(),
             unasked: self.grant().unasked,
+            repos: Vec::new(),
             reach: self.service_reach(storage)?,
         })
     }
 }
 
 impl Toolbox {
+    pub fn for_repositories(self, repos: Vec<String>) -> Self {
+        Self { repos, ..self }
+    }
+
     pub fn needs_approval(&self, tool: &Tool) -> bool {
         !tool.read_only && !self.unasked.contains(&tool.name)
     }
@@ -43,7 +51,8 @@ impl Toolbox {
     pub async fn call(&self, task: &Brief, name: &str, input: &Value) -> Result<String, String> {
         let tool = self.tools.iter().find(|tool| tool.name == name);
         tool.ok_or_else(|| format!("there is no tool {name}"))?.check_input(input)?;
-        let (task, input) = (task.into(), input.to_string());
+        let (mut task, input) = (types::Task::from(task), input.to_string());
+        task.context.extend(self.repos.iter().map(|repo| ("forge-repo".into(), repo.clone())));
         let reply = call!(self.guest, self.reach.clone(), toolbox.call_call(&task, name, &input))?;
         let (Ok(text) | Err(text)) = &reply;
         if text.len() > LONGEST_REPLY {

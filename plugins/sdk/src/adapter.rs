@@ -62,6 +62,19 @@ pub struct Reply {
     pub text: String,
     /// The `Retry-After` header asks for this many seconds.
     pub retry_after: Option<u64>,
+    /// The names are in lower case.
+    pub headers: Vec<(String, String)>,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Says whether the `Link` header names a next page.
+    pub fn has_next_page(&self) -> bool {
+        self.header("link").is_some_and(|links| links.contains("rel=\"next\""))
+    }
 }
 
 /// Posts JSON to a granted origin.
@@ -138,17 +151,17 @@ pub fn request(
             Err(error) => return Err(failed(&error)),
         }
     }
-    let retry_after = response
-        .headers()
-        .get("retry-after")
-        .pop()
-        .and_then(|value| String::from_utf8(value).ok()?.parse().ok());
-    Ok(Reply {
+    let readable = |(name, value): (String, Vec<u8>)| {
+        (name.to_lowercase(), String::from_utf8_lossy(&value).into_owned())
+    };
+    let reply = Reply {
         status: response.status(),
         body: serde_json::from_slice(&bytes).unwrap_or_default(),
         text: String::from_utf8_lossy(&bytes).into(),
-        retry_after,
-    })
+        retry_after: None,
+        headers: response.headers().entries().into_iter().map(readable).collect(),
+    };
+    Ok(Reply { retry_after: reply.header("retry-after").and_then(|it| it.parse().ok()), ..reply })
 }
 
 /// Remembers that a service has asked for a pause.

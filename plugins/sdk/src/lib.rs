@@ -4,10 +4,11 @@
 //! Implement [`About`] and [`Pattern`] on one type and name it in [`export_pattern!`]. To supervise
 //! its runs too, implement [`Watcher`] and add [`export_watcher!`]. To run in stages, implement
 //! [`Workflow`] and add [`export_workflow!`]. [`workspace`] reads the task's folder. Memory and
-//! channel plugins start at [`adapter`], toolboxes at [`toolbox`], and reviewers at [`reviewer`]. A
-//! pattern or a reviewer also builds natively, so `cargo test` can call it.
+//! channel plugins start at [`adapter`], toolboxes at [`toolbox`], reviewers at [`reviewer`], and
+//! forges at [`forge`]. A pattern or a reviewer also builds natively, so `cargo test` can call it.
 
 pub mod adapter;
+pub mod forge;
 mod host;
 mod json_text;
 mod pairs;

@@ -30,7 +30,8 @@ impl Toolbox for Plugin {
     fn call(_task: Task, name: String, input: String) -> Result<String, String> {
         let input: Value = serde_json::from_str(&input).map_err(|error| error.to_string())?;
         let tracker = setting("url").unwrap_or(TRACKER.into());
-        let url = format!("{tracker}/tickets/{}", url_part(input["id"].as_str().unwrap_or_default()));
+        let url =
+            format!("{tracker}/tickets/{}", url_part(input["id"].as_str().unwrap_or_default()));
         // The host puts the real token in, on the way to a granted origin.
         let bearer = format!("Bearer {}", placeholder("token").unwrap_or_default());
         let headers = [("authorization", bearer.as_str())];

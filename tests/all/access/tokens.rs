@@ -36,7 +36,11 @@ fn least_role(route: &str) -> &'static str {
     match route.split_once(' ').unwrap() {
         ("GET", _) | (_, "/v1/route" | "/v1/memory/search") => "read",
         (_, "/v1/tasks") => "submit",
-        (_, path) if ["/cancel", "/retry", "/continue"].iter().any(|it| path.ends_with(it)) => {
+        (_, path)
+            if ["/answer", "/cancel", "/retry", "/continue"]
+                .iter()
+                .any(|it| path.ends_with(it)) =>
+        {
             "submit"
         }
         _ => "admin",

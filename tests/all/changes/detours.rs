@@ -78,7 +78,7 @@ fn what_the_set_up_has_made_does_not_hold_a_follow_up_back() {
     let first = world.run(&["--worktree", "--trust-folder", "--land=push"]).ends("completed");
     world.host(&["prune"]).exits(0);
     let second = follow_up(&world, &first);
-    assert_eq!(warnings(&second), [""; 0]);
+    assert_eq!(warnings(&second), ["unproven"]);
     assert!(!world.host(&["land", id(&second), "--push"]).exits(0).stderr.contains("env/tool"));
     assert_eq!(pushed_files(&world, &first), "a\nb\n");
 }
@@ -159,4 +159,17 @@ fn a_commit_made_by_hand_in_a_landed_worktree_is_named() {
     ));
     holds(world.host(&["land", id(&task)]).exits(0).stderr, &[&commit[..8], "cherry-pick"]);
     assert_eq!(world.host(&["discard", id(&task)]).exits(0).json()["commit"], commit.trim());
+}
+
+#[test]
+fn a_landing_that_dies_after_its_push_is_finished_with_the_same_commit() {
+    let world = with_remote(&["echo 1 > a"]);
+    let task = world.run(&["--worktree"]).ends("completed");
+    world.write("../remote/hooks/post-receive", "#!/bin/sh\ntouch ../pushed; sleep 2\n");
+    world.shell("chmod +x ../remote/hooks/post-receive");
+    let landing = world.start(&["land", id(&task), "--push"]);
+    crate::support::wait_until("the push", || world.has("../pushed"));
+    drop(landing);
+    let pushed = world.shell(&format!("sleep 1; git -C ../remote rev-parse {}", task["branch"]));
+    assert_eq!(world.host(&["land", id(&task), "--push"]).exits(0).json()["commit"], pushed.trim());
 }

@@ -210,9 +210,7 @@ impl Story {
             match self.random.u8(0..5) {
                 0 => drop(self.world.shell(&step)),
                 1 => drop(self.world.host(&["prune"]).exits(0)),
-                2 if self.world.host(&["land", id(task), "--push"]).code == Some(0) => {
-                    self.happened.insert("pushed");
-                }
+                2 => self.push(task),
                 3 if self.world.host(&["undo", id(task)]).code == Some(0) => {
                     self.world.host(&["undo", id(task)]).exits(0);
                     // Where both had changed a file, an undo may have put back another of the user's versions.
@@ -224,6 +222,15 @@ impl Story {
         }
         self.undo(task);
         self.check_remote_and_commits();
+    }
+
+    /// A careful user does not push a branch whose preview names a commit of their own.
+    fn push(&mut self, task: &Value) {
+        let preview = self.world.host(&["land", id(task), "--push", "--dry-run"]);
+        let is_safe = !preview.stdout.contains("\"private\"");
+        if is_safe && self.world.host(&["land", id(task), "--push"]).code == Some(0) {
+            self.happened.insert("pushed");
+        }
     }
 
     /// Follows the advice of each refusal.

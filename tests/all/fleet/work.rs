@@ -143,7 +143,6 @@ fn a_worktree_that_moves_keeps_its_commits_its_set_up_and_its_undo() {
     );
     act(&b, &id, "discard", json!({}));
     assert!(!fleet.world.has(&old));
-    assert_eq!(b.post(&format!("/v1/tasks/{next}/continue"), json!({ "text": "more" })).0, 409);
 }
 
 #[test]

@@ -69,7 +69,7 @@ await follow(page, "Plugins");
 await sees(row("telegram"), "failing");
 await sees(row("telegram"), "401");
 await go(page, "plugins?q=telegram");
-await sees(page, "1 of 13 plugins");
+await sees(page, "1 of 16 plugins");
 assert.equal(await row("telegram").getByText("Use the secret bot-token").count(), 2);
 
 // A narrow grant is no fault.

@@ -56,6 +56,10 @@ struct Case {
     /// The plugin must make these requests, in this order, and no others.
     http: Vec<Exchange>,
     call: Option<ToolUse>,
+    /// A forge must list the issues with these ids, for this repository and label.
+    issues: Option<Vec<String>>,
+    repo: String,
+    label: String,
     reply_has: Vec<String>,
     error_has: Vec<String>,
     /// The change under review adds these files with these texts, or is this patch.
@@ -144,7 +148,9 @@ impl Case {
     }
 
     fn is_for_an_adapter(&self) -> bool {
-        !(self.events.is_empty() && self.hits_have.is_empty()) || self.call.is_some()
+        !(self.events.is_empty() && self.hits_have.is_empty())
+            || self.call.is_some()
+            || self.issues.is_some()
     }
 
     fn is_for_a_reviewer(&self) -> bool {

@@ -31,8 +31,19 @@ impl Case {
         let plugin = Plugin { canned_service, ..plugin.clone() };
 
         let tried = self.try_adapter(plugin.adapter(storage.clone())?, task, checks).await;
+        if self.issues.is_some() {
+            match plugin.forge(&self.repo, storage.clone())?.issues(&self.label).await {
+                Ok(listed) => checks.equal(
+                    "issues",
+                    &self.issues,
+                    &listed.into_iter().map(|it| it.id).collect(),
+                ),
+                Err(error) => checks.fail("the call", "a list".into(), error),
+            }
+        }
         if let Some(ToolUse { tool, input }) = &self.call {
-            match plugin.toolbox(storage)?.call(task, tool, input).await {
+            let toolbox = plugin.toolbox(storage)?.for_repositories(vec![self.repo.clone()]);
+            match toolbox.call(task, tool, input).await {
                 Ok(reply) if self.error_has.is_empty() => {
                     checks.holds("reply", &self.reply_has, &reply)
                 }

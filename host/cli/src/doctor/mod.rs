@@ -36,6 +36,7 @@ pub async fn doctor(services: Services, depth: Depth, output: Output) -> Result<
     let runners = check_runners(&services, &config, lists_all, &mut findings).await?;
     let sandbox_works = check_sandbox(&services, &config, &mut findings).await;
     let plugins = check_plugins(&services, &config, lists_all, &mut findings).await?;
+    findings.problems.extend(services.tasks.forge_problems(&config, None).await);
     let tries_commands = depth.tries_commands && (sandbox_works || !config.sandbox);
     let checkup =
         repository::check(&services.tasks.workshop, &config, tries_commands, &mut findings);

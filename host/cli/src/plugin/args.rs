@@ -95,7 +95,7 @@ pub enum Plugin {
         #[arg(long)]
         purge: bool,
     },
-    /// Check a memory or channel plugin's settings with one real call
+    /// Check the settings of a forge, memory or channel plugin with real calls
     Ping {
         /// The plugin, as `plugin list` names it
         name: String,
@@ -154,7 +154,7 @@ pub struct Grant {
     /// The most that one run may cost
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     pub max_cost: Option<f64>,
-    /// An origin that a toolbox, memory or channel may call
+    /// An origin that a toolbox, forge, memory or channel may call
     #[arg(long, value_name = "URL")]
     pub origin: Option<Vec<String>>,
     /// All the hosts that its runs may reach from the sandbox, beyond the usual ones

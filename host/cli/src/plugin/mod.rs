@@ -13,9 +13,10 @@ use self::args::{Install, Plugin as Command};
 use self::offer::offer_grant;
 use super::FAILED;
 use super::output::{Output, count, log, table};
+use hermes_config::Config;
 use hermes_distribution::{Installer, Wanted};
-use hermes_engine::delivery::Delivery;
 use hermes_engine::orchestrator::Services;
+use hermes_engine::tasks::Tasks;
 use hermes_util::error::Result;
 use hermes_wasm::View;
 
@@ -56,8 +57,11 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return Ok(0);
         }
         Command::Ping { name } => {
-            registry.find(&name, &config).await?;
-            return Ok(ping(delivery, &name, output).await);
+            let error = match registry.find(&name, &config).await?.kind() {
+                "forge" => ping_forges(&services.tasks, &name, &config).await,
+                _ => delivery.ping(&name).await.err(),
+            };
+            return Ok(show_ping(&name, error, output));
         }
         Command::Show { name } => name,
         Command::Install(Install { source, place, name, digest }) => {
@@ -105,8 +109,14 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
     Ok(0)
 }
 
-async fn ping(delivery: &Delivery, name: &str, output: Output) -> u8 {
-    let error = delivery.ping(name).await.err();
+async fn ping_forges(tasks: &Tasks, plugin: &str, config: &Config) -> Option<String> {
+    if !config.forges.values().any(|forge| forge.uses(plugin)) {
+        return Some("no table under [forges] in config.toml uses it. Add one".into());
+    }
+    Some(tasks.forge_problems(config, Some(plugin)).await.join("\n")).filter(|all| !all.is_empty())
+}
+
+fn show_ping(name: &str, error: Option<String>, output: Output) -> u8 {
     output.print(
         &json!({ "name": name, "ok": error.is_none(), "error": error }),
         || match &error {

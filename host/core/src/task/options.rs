@@ -247,6 +247,7 @@ impl TaskOptions {
             labels: given.labels.unwrap_or(if changes_dir { Vec::new() } else { task.labels }),
             host: task.host.filter(|_| !changes_dir && !changes_repo),
             origin: None,
+            forge: task.forge.filter(|_| !changes_dir && !changes_repo),
             land: given.land.map_or(task.land, LandingWish::reach),
             pattern: given.pattern.or(task.pattern),
             runner: given.runner.or(task.runner),

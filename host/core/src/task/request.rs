@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::attachment::Attachment;
+use crate::forge::ForgeLink;
 use crate::inbox::Sender;
 use crate::landing::Reach;
 use crate::parameters;
@@ -87,6 +88,9 @@ pub struct Task {
     /// A task has a sender if it came through a channel.
     #[doc(hidden)]
     pub sender: Option<Sender>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub forge: Option<ForgeLink>,
     /// The worktree starts from this branch, tag or commit, in place of `HEAD`. A base implies a
     /// worktree.
     pub base: Option<String>,
@@ -182,6 +186,7 @@ impl Task {
             sandbox: None,
             parent_id: None,
             sender: None,
+            forge: None,
             base: None,
             attempts: None,
             strict: None,

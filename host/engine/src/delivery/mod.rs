@@ -92,7 +92,9 @@ impl Delivery {
             .filter(|(name, _)| !self.context.native.contains_key(name))
         {
             let problem = match self.context.registry.find(&name, config).await {
-                Ok(plugin) if matches!(plugin.kind(), "pattern" | "reviewer" | "toolbox") => {
+                Ok(plugin)
+                    if matches!(plugin.kind(), "pattern" | "reviewer" | "toolbox" | "forge") =>
+                {
                     format!("{name} is a {}", plugin.kind())
                 }
                 Ok(_) => continue,

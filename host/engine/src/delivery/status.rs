@@ -30,6 +30,7 @@ pub fn describe(event: &Event) -> Option<String> {
             format!("{}: {}", parts.join("; "), ended.summary)
         }
         Record::Landed(landed) => landed.to_string(),
+        decided @ Record::Decided(_) => format!("its pull request was {}", decided.kind()),
         _ => return None,
     };
     Some(line.trim_end_matches([':', ' ']).into())

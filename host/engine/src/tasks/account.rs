@@ -53,7 +53,8 @@ impl Tasks {
             events,
             stream,
             notes: self.notes(id).await?,
-            prompts: self.prompts(id).await?,
+            // A home that is read-only has no store to open, and the rest can still be shown.
+            prompts: self.prompts(id).await.unwrap_or_default(),
         })
     }
 

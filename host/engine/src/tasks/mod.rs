@@ -9,6 +9,7 @@ mod chat;
 mod default_worktree;
 mod diff;
 mod feed;
+mod forges;
 mod forget;
 mod intake;
 mod kept;
@@ -36,6 +37,7 @@ pub use self::chat::Chat;
 pub use self::default_worktree::{Unsuited, leaves_place_open, why_no_worktree};
 pub use self::diff::Diff;
 pub use self::feed::{Feed, FeedEvent};
+pub use self::forges::{ForgeView, PullRequestView};
 pub use self::intake::{Intake, check_project_file};
 pub use self::kept::KeptVersions;
 pub use self::landing::{CommitOrigin, LandOptions, Landing, LandingPreview};
@@ -89,7 +91,17 @@ impl Tasks {
         key: Option<String>,
         most: u32,
     ) -> Result<String, Refusal> {
-        let state = TaskState::new(&new_task_id(), task, Source::Queue);
+        self.submit_as(&new_task_id(), task, key, most).await
+    }
+
+    async fn submit_as(
+        &self,
+        id: &str,
+        task: Task,
+        key: Option<String>,
+        most: u32,
+    ) -> Result<String, Refusal> {
+        let state = TaskState::new(id, task, Source::Queue);
         match self.store.submit(state, key, most).await? {
             Accepted::New(transition) => {
                 self.publish(&transition.events).await;

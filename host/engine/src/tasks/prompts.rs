@@ -10,7 +10,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Tasks;
-use hermes_store::PluginData;
+use hermes_store::{NO_QUOTA, PluginData};
 use hermes_util::error::Result;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -49,9 +49,7 @@ impl Tasks {
     }
 
     /// No plugin's name has a space in it.
-    fn prompt_data(&self, id: &str) -> Arc<dyn PluginData> {
+    pub fn prompt_data(&self, id: &str) -> Arc<dyn PluginData> {
         self.store.plugin_data(&format!("prompts of {id}"))
     }
 }
-
-const NO_QUOTA: usize = i32::MAX as usize;

@@ -12,7 +12,7 @@ use super::placement::Custody;
 use super::refusal::cannot;
 use super::{Refusal, Tasks, spent};
 use hermes_core::history::TaskRecord;
-use hermes_core::state::Phase;
+use hermes_core::state::{Phase, TaskState};
 use hermes_git::{Repository, Snapshots, Worktree, off_thread};
 use hermes_sandbox::prune_caches;
 use hermes_store::Selection;
@@ -97,6 +97,22 @@ impl Tasks {
             self.prune_tasks(pruned.tasks.clone()).await?;
         }
         Ok(pruned)
+    }
+
+    /// Removes the worktree of a task whose pull request has ended. One in the user's own repository
+    /// stays if it holds anything that `prune` would keep.
+    pub(super) async fn free_worktree(&self, task: &TaskState) -> Result<(), Refusal> {
+        if task.task.repo.is_some() {
+            return self.discard(&task.id).await.map(drop);
+        }
+        let _one_at_a_time = self.config.home.wait_for_lock("review").await?;
+        let worktree = super::review::worktree_of(task)?;
+        let options = PruneOptions { dry_run: false, unlanded: false, older_than: Duration::ZERO };
+        let tasks = self.tasks_in(&worktree).await?;
+        if !self.leave_to_its_keeper(&worktree, &tasks, options).await? {
+            _ = self.prune_worktree(&worktree, &tasks, options).await;
+        }
+        Ok(())
     }
 
     /// Clears what a killed `prune` has left of worktrees, and counts the caches that it clears.
@@ -194,7 +210,8 @@ impl Tasks {
     async fn has_made(&self, worktree: &Worktree, task: Option<&TaskRecord>) -> bool {
         let Some(task) = task else { return false };
         let parent = self.record(task.parent_id.as_deref().unwrap_or_default()).await;
-        task.task_id == worktree.task_id() || parent.is_ok_and(|parent| parent.is_discarded)
+        let had_none = |parent: TaskRecord| parent.is_discarded || parent.worktree.is_none();
+        task.task_id == worktree.task_id() || parent.is_ok_and(had_none)
     }
 
     async fn prune_pushed_branches(&self, dry_run: bool) -> Result<Vec<String>> {

@@ -80,7 +80,7 @@ impl AmongHosts {
         if luggage.is_empty() || tasks.iter().any(|task| is_at_work(task) || is_left_behind(task)) {
             return Err(out_of_reach(fleet, &keeper).await);
         }
-        let mirror = Mirror { url: url.clone(), dir: state.task.dir.clone() };
+        let mirror = Mirror::new(&self.config.load()?, url, state.task.dir.clone());
         self.rebuild(mirror, name, tasks, luggage).await.map_err(|error| {
             Refusal::Conflict(format!("cannot make the task's worktree on this host: {error:#}"))
         })?;

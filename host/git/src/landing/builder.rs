@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
@@ -28,6 +29,9 @@ pub struct Builder<'a> {
     rebasing_since: Option<Snapshot>,
     /// A merge was under way with these files in conflict.
     conflicted: BTreeSet<PathBuf>,
+    /// The latest task ended at this time. A commit bears it, so that a landing which was cut off
+    /// after its push makes the same commit again.
+    ended_at: SystemTime,
     pub own: OwnCommits,
     pub remarks: Vec<String>,
 }
@@ -49,6 +53,7 @@ impl<'a> Builder<'a> {
             pending: None,
             rebasing_since: None,
             conflicted: BTreeSet::new(),
+            ended_at: SystemTime::now(),
             own,
             remarks: Vec::new(),
         })
@@ -68,6 +73,7 @@ impl<'a> Builder<'a> {
     /// Adds one task's work. `message` is for what the task has left uncommitted.
     pub fn add(&mut self, task: &TaskSnapshots, mut message: String) -> Result<()> {
         let (before, after) = (task.get(Moment::Before)?, task.get(Moment::After)?);
+        self.ended_at = after.taken_at;
         if after.is_rebasing() && !before.is_rebasing() {
             self.rebasing_since = Some(before);
             return Ok(());
@@ -212,7 +218,8 @@ impl<'a> Builder<'a> {
         {
             return Ok(());
         }
-        let mut commit = Commit::new(tree, self.tip.as_deref(), &message);
+        let commit = Commit::new(tree, self.tip.as_deref(), &message);
+        let mut commit = commit.dated(self.users.git(), self.ended_at)?;
         commit.parents.extend_from_slice(merged);
         let id = commit.write(self.users.git(), false)?;
         self.own.insert(self.history.commit(&id)?.key());

@@ -106,6 +106,12 @@ impl History {
         self.contains(base, tip) || merged().is_some_and(|it| self.tree_of(base).ok() == Some(it))
     }
 
+    pub fn conflicts(&self, base: &str, tip: &str) -> Result<bool> {
+        let result =
+            self.0.feed(&["merge-tree", "--stdin"], format!("{base} {tip}\n").as_bytes())?;
+        Ok(result.starts_with(b"0"))
+    }
+
     /// Returns the tips of all that the remotes are known to have.
     pub fn published(&self) -> Result<Vec<String>> {
         let listed = self.0.text(&["for-each-ref", "--format=%(objectname)", "refs/remotes"])?;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::users_git::UsersGit;
 use crate::git::Git;
+use hermes_util::url::without_login;
 
 /// These are the remotes that plain git would use for a branch that starts at the base.
 pub struct Remotes<'a> {
@@ -63,7 +64,7 @@ impl<'a> Remotes<'a> {
 
     /// Returns the upstream's name for the base. A base that only this machine has gives way to the
     /// upstream's default branch.
-    pub(super) fn find_base(&self) -> Result<String> {
+    pub fn find_base(&self) -> Result<String> {
         let wanted = self.base.as_ref().map(|base| format!("refs/heads/{base}"));
         let mut list = vec!["ls-remote", "--symref", "--", &self.upstream, "HEAD"];
         list.extend(wanted.as_deref());
@@ -132,6 +133,19 @@ impl<'a> Remotes<'a> {
         git.run(&[&options[..], &[&self.push, &format!("{commit}:{name}")]].concat())?;
         self.track(&self.push, branch, commit);
         Ok(())
+    }
+
+    /// Returns the URL of the base's remote as the settings write it, and as git rewrites that.
+    pub fn upstream_urls(&self) -> Vec<String> {
+        let rewritten = self.users.git().text(&["remote", "get-url", "--", &self.upstream]);
+        let written = self.users.setting(&format!("remote.{}.url", self.upstream));
+        written.into_iter().chain(rewritten).collect()
+    }
+
+    /// Returns where a push goes, as the settings write it but with no login.
+    pub fn configured_push_url(&self) -> String {
+        let setting = |key: &str| self.users.setting(&format!("remote.{}.{key}", self.push));
+        without_login(&setting("pushurl").or_else(|| setting("url")).unwrap_or_default())
     }
 
     pub(super) fn push_url(&self) -> Result<String> {

@@ -16,7 +16,7 @@ pub(super) use self::candidates::{Among, Candidate};
 pub(super) use self::fault::Fault;
 pub use self::finding::Spend;
 pub(super) use self::lessons::Told;
-pub use self::totals::{GroupStats, Grouping, PatternStats, Verdicts};
+pub use self::totals::{GroupStats, Grouping, PatternStats, Verdicts, Worth};
 use crate::json_column::from_column;
 use hermes_core::budget::{Charge, DailyLimits, Ledger, PaidAttempt};
 use hermes_core::history::TaskRecord;

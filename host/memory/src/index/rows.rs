@@ -79,7 +79,7 @@ pub(super) fn ended_at(task: &TaskRecord) -> Option<i64> {
     Some(task.occurred_at.parse().map_or(0, jiff::Timestamp::as_millisecond))
 }
 
-pub(super) const VERSION: i32 = 7;
+pub(super) const VERSION: i32 = 8;
 pub(super) const SCHEMA: &str = "
     CREATE TABLE progress (position, fingerprint, length, changed);
     INSERT INTO progress VALUES (0, '', 0, 0);
@@ -98,7 +98,8 @@ pub(super) const SCHEMA: &str = "
     CREATE TABLE records (id INTEGER PRIMARY KEY, record TEXT);
     CREATE TABLE totals (grouping INTEGER, name TEXT, day INTEGER, runs, completed, nanodollars REAL,
                          interventions, nudges, recoveries, succeeded, landed, undone, discarded,
-                         unchanged, weakened, not_started, unknown_costs,
+                         unchanged, weakened, not_started, unknown_costs, merged, closed,
+                         merged_changes, closed_changes, proven,
                          PRIMARY KEY (grouping, name, day)) WITHOUT ROWID;
     -- `first` and `last` span the lines that are still to be erased.
     CREATE TABLE forgotten (task_id TEXT PRIMARY KEY, first INTEGER, last INTEGER) WITHOUT ROWID;

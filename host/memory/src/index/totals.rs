@@ -40,6 +40,24 @@ pub struct PatternStats {
     /// This many runs have a cost that is not known, and so is not in `costUsd`.
     #[serde(default)]
     pub unknown_costs: u32,
+    #[serde(flatten)]
+    pub worth: Worth,
+}
+
+/// These figures say what the money has bought.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Worth {
+    /// A test proves the change of this many runs.
+    #[schema(required)]
+    pub proven: u32,
+    /// Each pull request counts once, however many follow-ups it has had.
+    #[schema(required)]
+    pub merged_pull_requests: u32,
+    #[schema(required)]
+    pub closed_pull_requests: u32,
+    /// This is the cost of all runs, failed ones too, for each merged pull request.
+    pub cost_per_merged_usd: Option<f64>,
 }
 
 /// These counts say how many runs have each verdict.
@@ -51,6 +69,12 @@ pub struct Verdicts {
     pub discarded: u32,
     pub unchanged: u32,
     pub tests_weakened: u32,
+    #[serde(default)]
+    #[schema(required)]
+    pub merged: u32,
+    #[serde(default)]
+    #[schema(required)]
+    pub closed: u32,
 }
 
 /// A grouping says what tasks are summed by.
@@ -81,6 +105,8 @@ pub struct GroupStats {
     /// This many runs have a cost that is not known, and so is not in `costUsd`.
     #[serde(default)]
     pub unknown_costs: u32,
+    #[serde(flatten)]
+    pub worth: Worth,
 }
 
 impl Grouping {
@@ -123,6 +149,7 @@ impl Index {
                 cost_usd,
                 not_started,
                 unknown_costs,
+                worth,
                 ..
             } = sums;
             let name = Some(name).filter(|name| !name.is_empty());
@@ -135,6 +162,7 @@ impl Index {
                 cost_usd,
                 not_started,
                 unknown_costs,
+                worth,
             });
         }
         groups.sort_by(|a, b| b.cost_usd.total_cmp(&a.cost_usd));
@@ -145,6 +173,7 @@ impl Index {
         let read = |row: &Row| {
             let (runs, completed, not_started): (u32, u32, u32) =
                 (row.get(2)?, row.get(3)?, row.get(14)?);
+            let (cost_usd, merges): (_, u32) = (row.get::<_, f64>(4)? / 1e9, row.get(18)?);
             Ok(PatternStats {
                 pattern: row.get(0)?,
                 day: row.get(1)?,
@@ -157,13 +186,21 @@ impl Index {
                     discarded: row.get(11)?,
                     unchanged: row.get(12)?,
                     tests_weakened: row.get(13)?,
+                    merged: row.get(16)?,
+                    closed: row.get(17)?,
                 },
-                cost_usd: row.get::<_, f64>(4)? / 1e9,
+                cost_usd,
                 interventions: row.get(5)?,
                 nudges: row.get(6)?,
                 recoveries: row.get(7)?,
                 not_started,
                 unknown_costs: row.get(15)?,
+                worth: Worth {
+                    proven: row.get(20)?,
+                    merged_pull_requests: merges,
+                    closed_pull_requests: row.get(19)?,
+                    cost_per_merged_usd: (merges > 0).then(|| cost_usd / f64::from(merges)),
+                },
             })
         };
         let (first, last) = period.days();
@@ -174,13 +211,14 @@ impl Index {
 const SUMS: &str = "
     SELECT name, NULL, sum(runs), sum(completed), total(nanodollars), sum(interventions),
            sum(nudges), sum(recoveries), sum(succeeded), sum(landed), sum(undone), sum(discarded),
-           sum(unchanged), sum(weakened), sum(not_started), sum(unknown_costs)
+           sum(unchanged), sum(weakened), sum(not_started), sum(unknown_costs), sum(merged),
+           sum(closed), sum(merged_changes), sum(closed_changes), sum(proven)
     FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND runs > 0 GROUP BY name ORDER BY name";
 /// Day 0 holds the tasks whose time cannot be read.
 const DAYS: &str = "
     SELECT name, date(day * 86400, 'unixepoch'), runs, completed, nanodollars, interventions,
            nudges, recoveries, succeeded, landed, undone, discarded, unchanged, weakened,
-           not_started, unknown_costs
+           not_started, unknown_costs, merged, closed, merged_changes, closed_changes, proven
     FROM totals WHERE grouping = ? AND day BETWEEN ? AND ? AND day != 0 AND runs > 0 ORDER BY name, day";
 
 /// This holds the changes to the sums that have not been written yet, by grouping, name and day.
@@ -204,6 +242,11 @@ struct Sums {
     weakened: i64,
     not_started: i64,
     unknown_costs: i64,
+    merged: i64,
+    closed: i64,
+    merged_changes: i64,
+    closed_changes: i64,
+    proven: i64,
 }
 
 impl TotalsChange {
@@ -228,13 +271,16 @@ impl TotalsChange {
 
     pub fn write(&mut self, db: &Connection) -> Result<()> {
         let mut add = db.prepare_cached(
-            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17,
+                                        ?18, ?19, ?20, ?21, ?22)
              ON CONFLICT DO UPDATE SET
                  runs = runs + ?4, completed = completed + ?5, nanodollars = nanodollars + ?6,
                  interventions = interventions + ?7, nudges = nudges + ?8, recoveries = recoveries + ?9,
                  succeeded = succeeded + ?10, landed = landed + ?11, undone = undone + ?12,
                  discarded = discarded + ?13, unchanged = unchanged + ?14, weakened = weakened + ?15,
-                 not_started = not_started + ?16, unknown_costs = unknown_costs + ?17",
+                 not_started = not_started + ?16, unknown_costs = unknown_costs + ?17,
+                 merged = merged + ?18, closed = closed + ?19, merged_changes = merged_changes + ?20,
+                 closed_changes = closed_changes + ?21, proven = proven + ?22",
         )?;
         for ((by, name, day), sums) in self.0.drain() {
             let Sums { runs, completed, nanodollars, interventions, nudges, recoveries, .. } = sums;
@@ -242,7 +288,8 @@ impl TotalsChange {
             add.execute(params![
                 by as i64, name, day, runs, completed, nanodollars, interventions, nudges,
                 recoveries, succeeded, landed, undone, discarded, unchanged, weakened,
-                sums.not_started, sums.unknown_costs
+                sums.not_started, sums.unknown_costs, sums.merged, sums.closed,
+                sums.merged_changes, sums.closed_changes, sums.proven
             ])?;
             // A forgotten task must not leave the name of its folder behind.
             if runs <= 0 {
@@ -269,7 +316,17 @@ impl Sums {
         let has_completed = task.status == TaskStatus::Completed;
         self.completed += sign * i64::from(has_completed);
         self.succeeded += sign * i64::from(has_completed && !task.is_set_aside());
+        self.proven += sign * i64::from(task.proven() == Some(true));
+        let pull_requests = sign * i64::from(task.decided.is_some_and(|it| it.is_first));
         match task.verdict() {
+            Some(Verdict::Merged) => {
+                self.merged += sign;
+                self.merged_changes += pull_requests;
+            }
+            Some(Verdict::Closed) => {
+                self.closed += sign;
+                self.closed_changes += pull_requests;
+            }
             Some(Verdict::Landed) => self.landed += sign,
             Some(Verdict::Undone) => self.undone += sign,
             Some(Verdict::Discarded) => self.discarded += sign,

@@ -9,7 +9,7 @@ use super::context::{Reply, Shared};
 use super::request::{Body, Text};
 use crate::caller::Caller;
 use hermes_engine::routing::Route;
-use hermes_engine::tasks::ScheduleView;
+use hermes_engine::tasks::{ForgeView, ScheduleView};
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -50,6 +50,9 @@ pub async fn about(State(api): Shared) -> Json<Host> {
         .extend(folders.map(|error| format!("The plugins of a folder are out of use: {error}")));
     if let Ok(config) = &config {
         problems.extend(api.sandbox_check.problem(config).await);
+        for ForgeView { name, problem, .. } in api.tasks.forges(config).await.unwrap_or_default() {
+            problems.extend(problem.map(|why| format!("The forge {name} does not work: {why}")));
+        }
     }
     Json(Host {
         worktree: config.as_ref().map_or(true, |config| config.serve.worktree),
@@ -69,6 +72,12 @@ pub async fn about(State(api): Shared) -> Json<Host> {
 #[utoipa::path(get, path = "/v1/schedules", responses((status = OK, description = "Success", body = Vec<ScheduleView>)))]
 pub async fn schedules(State(api): Shared) -> Reply<Json<Vec<ScheduleView>>> {
     Ok(Json(api.tasks.schedules().await?))
+}
+
+/// List the forges, with the pull requests that the host follows there
+#[utoipa::path(get, path = "/v1/forges", responses((status = OK, description = "Success", body = Vec<ForgeView>)))]
+pub async fn forges(State(api): Shared) -> Reply<Json<Vec<ForgeView>>> {
+    Ok(Json(api.tasks.forges(&api.config.load()?).await?))
 }
 
 /// Show the name and role of the request's token

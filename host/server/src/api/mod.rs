@@ -81,6 +81,7 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/host", get(host::about))
         .route("/v1/briefing", get(report::briefing))
         .route("/v1/schedules", get(host::schedules))
+        .route("/v1/forges", get(host::forges))
         .route("/v1/fleet", get(fleet::roster))
         .route("/v1/fleet/hosts/{id}/drain", post(fleet::drain))
         .route("/v1/fleet/hosts/{id}/resume", post(fleet::resume))
@@ -95,7 +96,7 @@ pub fn routes() -> Router<Arc<Api>> {
         plugins::install, plugins::grant, plugins::revoke, plugins::disable, plugins::enable, plugins::rollback,
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::answer, actions::approve,
-        actions::deny, submission::retry, reading::questions, host::route, host::about, host::schedules,
+        actions::deny, submission::retry, reading::questions, host::route, host::about, host::schedules, host::forges,
         memory::stats, reading::account, reading::replay, memory::forget, memory::search, review::prune,
         memory::lessons, memory::unlearn,
         host::whoami, submission::follow_up, review::diff, review::undo, review::land, review::landing, review::discard,

@@ -53,7 +53,7 @@ impl Planner {
                  {command} plugin grant {pattern} --{key} {word}"
             )));
         }
-        let served = self.serve(&mut allowance.tools, config).await?;
+        let served = self.serve(&mut allowance.tools, task, config).await?;
         let mut mcp_servers = config.mcp_servers.clone();
         mcp_servers
             .retain(|name, _| allowance.tools.iter().any(|it| mcp_server_of(it) == Some(name)));

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::Planner;
 use hermes_config::Config;
 use hermes_core::agent::mcp_server_of;
+use hermes_core::repo_url::is_same_repository;
+use hermes_core::task::Task;
 use hermes_core::toolbox::{HOST_SERVER, Tool, full_name};
 use hermes_core::tools::{is_covered, unique, whole_toolbox};
 use hermes_wasm::{PluginStatus, Toolbox};
@@ -59,6 +61,7 @@ impl Planner {
     pub(super) async fn serve(
         &self,
         tools: &mut Vec<String>,
+        task: &Task,
         config: &Config,
     ) -> Result<ServedTools, String> {
         let is_external = |server: &str| config.mcp_servers.contains_key(server);
@@ -70,7 +73,8 @@ impl Planner {
         }
         let servers = tools.iter().filter_map(|tool| mcp_server_of(tool));
         for server in unique(servers.filter(|it| !is_external(it)).map(String::from)) {
-            let toolbox = Arc::new(self.toolbox(&server, config).await?);
+            let toolbox = self.toolbox(&server, config).await?;
+            let toolbox = Arc::new(toolbox.for_repositories(forge_repos(&server, task, config)));
             for tool in toolbox.tools.clone() {
                 let tool =
                     ServedTool { server: server.clone(), tool, toolbox: Some(toolbox.clone()) };
@@ -117,4 +121,11 @@ impl Planner {
         }
         plugin.toolbox(context.store.plugin_data(name)).map_err(unusable)
     }
+}
+
+/// Returns the repositories that a forge's toolbox may show to a task. One that names its repository
+/// sees only that.
+fn forge_repos(plugin: &str, task: &Task, config: &Config) -> Vec<String> {
+    let repos = config.forges.values().filter(|it| it.uses(plugin)).map(|it| it.repo.clone());
+    unique(repos.filter(|repo| task.repo.as_ref().is_none_or(|own| is_same_repository(own, repo))))
 }

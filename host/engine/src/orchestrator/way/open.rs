@@ -189,7 +189,8 @@ fn spec(
 
 /// Only a task that is to be landed by itself has to hear of the hooks.
 async fn hook_trial(stage: &StageRun<'_>, plugin: &Plugin, site: &Site) -> Option<HookTrial> {
-    let dir = stage.state.task.land.map(|_| stage.state.task.dir.clone())?;
+    let task = &stage.state.task;
+    let dir = (task.land.is_some() || task.forge.is_some()).then(|| task.dir.clone())?;
     let repository = off_thread(move || Repository::find(&dir)).await.ok()?;
     let order = Order {
         project: site.project.clone(),

@@ -186,7 +186,8 @@ async fn create(
 }
 
 fn mirror(stage: &StageRun<'_>) -> Option<Mirror> {
-    Some(Mirror { url: stage.state.task.repo.clone()?, dir: stage.state.task.dir.clone() })
+    let task = &stage.state.task;
+    Some(Mirror::new(&stage.config, task.repo.as_ref()?, task.dir.clone()))
 }
 
 async fn start_of(stage: &StageRun<'_>, worktree: &Worktree) -> anyhow::Result<String> {

@@ -8,10 +8,12 @@ use super::LandOptions;
 use super::assemble::{Built, build, goes_on_from};
 use super::text::{branch_name, closing_lines, proposal, with_lines};
 use super::thread::Thread;
+use hermes_core::forge::without_mentions;
 use hermes_core::landing::Landed;
 use hermes_core::state::TaskState;
 use hermes_git::{
-    Builder, Commit, Fetched, History, Logged, Moment, OwnCommits, sign_commits, signs_commits,
+    Builder, Commit, Fetched, History, Logged, Moment, OwnCommits, reword_commits, sign_commits,
+    signs_commits,
 };
 use hermes_util::text::short_id;
 
@@ -79,6 +81,9 @@ impl Draft {
         if let Some(name) = options.branch.as_ref().filter(|name| **name != draft.branch) {
             draft.rename(name)?;
         }
+        if draft.thread.last().task.forge.is_some() {
+            draft.disarm_messages()?;
+        }
         draft.settle_message(options.message.clone().or(draft.better_message()?).as_deref())?;
         Ok(draft)
     }
@@ -91,7 +96,37 @@ impl Draft {
         let is_pushed = self.seen_on_remote().iter().any(|it| self.history.contains(it, &self.tip));
         let is_own = self.own_commits()?.first().is_some_and(|commit| commit.id == self.tip);
         let is_wanted = is_idle && is_own && !is_pushed && last.record.landed.is_none();
-        Ok(proposal(last).filter(|_| is_wanted).map(|it| self.thread.redactor.text(&it).into()))
+        Ok(proposal(last).filter(|_| is_wanted).map(|message| self.disarmed(&message)))
+    }
+
+    /// Nobody reads these commits before a forge acts on their messages.
+    fn disarm_messages(&mut self) -> Result<()> {
+        let mut commits = self.history.between(&self.tip, self.history.published()?)?;
+        commits.reverse();
+        let ids: Vec<_> = commits.iter().map(|commit| commit.id.as_str()).collect();
+        let is_own =
+            |id: &str| commits.iter().any(|it| it.id == id && self.own.contains(&it.key()));
+        let reword = |id: &str, message: &str| is_own(id).then(|| self.disarmed(message));
+        let rewritten = reword_commits(self.thread.users.git(), &ids, reword)?;
+        let copies = rewritten.iter().filter(|(id, _)| is_own(id));
+        let keys: Result<Vec<_>> =
+            copies.map(|(_, id)| Ok(self.history.commit(id)?.key())).collect();
+        self.own.extend(keys?);
+        self.tip = rewritten.get(&self.tip).unwrap_or(&self.tip).clone();
+        Ok(())
+    }
+
+    /// Takes the secrets out of an agent's message. For a forge, it also closes no other issue.
+    fn disarmed(&self, message: &str) -> String {
+        let message = self.thread.redactor.text(message);
+        if self.thread.last().task.forge.is_none() {
+            return message;
+        }
+        let own = closing_lines(&self.thread);
+        let restore = |text: String, line: &String| {
+            text.replace(&format!("\n{}\n", without_mentions(line)), &format!("\n{line}\n"))
+        };
+        own.iter().fold(without_mentions(&message), restore)
     }
 
     fn rename(&mut self, name: &str) -> Result<()> {

@@ -9,6 +9,7 @@ mod assemble;
 mod draft;
 mod hooks;
 mod preview;
+mod propose;
 mod publish;
 mod rebase;
 mod remarks;
@@ -118,8 +119,8 @@ impl Tasks {
         }
         self.run_hooks(&mut draft, options).await?;
         self.pass_reviewers(&mut draft, options).await?;
-        let options = options.clone();
-        off_thread(move || {
+        let (options, reach) = (options.clone(), options.reach);
+        let (draft, mut landed) = off_thread(move || {
             draft
                 .sign()
                 .context("its commits cannot be signed. Let your key work with no prompt")?;
@@ -130,7 +131,14 @@ impl Tasks {
             }
             Ok((draft, landed))
         })
-        .await
+        .await?;
+        if reach > Reach::Commit && landed.is_complete() {
+            match self.propose(&draft, &landed, reach).await {
+                Ok(url) => landed.pull_request = url,
+                Err(error) => landed.refusal = Some(format!("{error:#}")),
+            }
+        }
+        Ok((draft, landed))
     }
 
     /// A refusal is no news for the tasks whose work the remote has already.

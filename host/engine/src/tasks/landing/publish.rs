@@ -1,12 +1,11 @@
-//! Pushes a draft and proposes it, unless that would lose or leak a commit.
+//! Pushes a draft, unless that would lose or leak a commit.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::LandOptions;
 use super::draft::Draft;
-use super::text::{is_draft, pull_request_body};
-use hermes_core::landing::{Landed, Reach};
-use hermes_git::{Logged, OwnCommits, PullRequest};
+use hermes_core::landing::Landed;
+use hermes_git::{Logged, OwnCommits};
 use hermes_util::text::{one_line, short_id};
 
 impl Draft {
@@ -42,14 +41,6 @@ impl Draft {
             landed.pull_request = None;
         }
         (landed.pushed, landed.last_pushed) = (true, Some(self.tip.clone()));
-        if options.reach == Reach::PullRequest && landed.pull_request.is_none() {
-            let own = self.own_commits()?;
-            let first = own.iter().rfind(|commit| !commit.is_merge()).or(own.last());
-            let title = first.context("the branch has no commit of the task's")?.subject.clone();
-            let (body, is_draft) = (pull_request_body(&thread), is_draft(&thread));
-            let request = PullRequest { branch: self.branch.clone(), title, body, is_draft };
-            landed.pull_request = Some(remotes.open_pull_request(&request)?);
-        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::thread::Thread;
 use hermes_core::changes::WarningKind;
+use hermes_core::forge::{inert, quoted};
 use hermes_core::history::TaskStatus;
 use hermes_core::review::Review;
 use hermes_core::state::TaskState;
@@ -72,9 +73,13 @@ pub fn commit_message(thread: &Thread, task: &TaskState) -> String {
     thread.redactor.text(&message).into()
 }
 
+/// Only the operator's own words close an issue. A task from a forge closes just the one it is for.
 pub fn closing_lines(thread: &Thread) -> Vec<String> {
-    let texts: Vec<_> = thread.live().map(|task| task.task.text.as_str()).collect();
-    closing_lines_of(&texts.join("\n"))
+    let by_operator = thread.live().filter(|task| task.task.forge.is_none());
+    let texts: Vec<_> = by_operator.map(|task| task.task.text.as_str()).collect();
+    let mut lines = closing_lines_of(&texts.join("\n"));
+    lines.extend(thread.first().task.forge.as_ref().and_then(|link| link.closing_line.clone()));
+    lines
 }
 
 /// Returns a line such as `Closes #12` for each issue that a text says it closes.
@@ -92,8 +97,12 @@ pub fn closing_lines_of(text: &str) -> Vec<String> {
 /// trailers, which git finds only at the end.
 pub fn with_lines(message: &str, lines: &[String]) -> String {
     let said = closing_lines_of(message);
-    let missing: Vec<_> =
-        lines.iter().filter(|line| !said.contains(line)).map(String::as_str).collect();
+    let is_line = |wanted: &str| message.lines().any(|line| line == wanted);
+    let missing: Vec<_> = lines
+        .iter()
+        .filter(|line| !said.contains(line) && !is_line(line))
+        .map(String::as_str)
+        .collect();
     if missing.is_empty() {
         return message.into();
     }
@@ -121,28 +130,29 @@ pub fn pull_request_body(thread: &Thread) -> String {
             Some(false) => "failed",
             None => "none ran",
         };
-        let summary = printable(&clip(summary.trim(), 10_000));
-        body += &format!("### {}\n\n{summary}\n\n- Check: {check}\n", subject(&task.task_text));
-        for line in task.proof.iter().flat_map(|proof| proof.lines()) {
-            body += &format!("- Shown: {}\n", one_line(&line, 500));
-        }
-        for line in task.reviews.iter().flat_map(Review::lines) {
-            body += &format!("- Review by {line}\n");
-        }
-        for warning in task.warnings.iter().filter(|it| it.kind != WarningKind::Held) {
-            body += &format!("- Warning ({}): {}\n", warning.kind, one_line(&warning.detail, 500));
-        }
-        body += &format!("- Task: {}\n\n", task.task_id);
+        let mut facts = vec![format!("Check: {check}")];
+        let shown = task.proof.iter().flat_map(|proof| proof.lines());
+        facts.extend(shown.map(|line| format!("Shown: {line}")));
+        let findings = task.reviews.iter().flat_map(Review::lines);
+        facts.extend(findings.map(|line| format!("Review by {line}")));
+        let warnings = task.warnings.iter().filter(|it| it.kind != WarningKind::Held);
+        facts.extend(warnings.map(|it| format!("Warning ({}): {}", it.kind, it.detail)));
+        facts.push(format!("Task: {}", task.task_id));
+
+        let summary = quoted(&clip(&thread.redactor.text(&summary), 10_000));
+        body += &format!("### {}\n\n{summary}\n", inert(&subject(&task.task_text)));
+        body.extend(facts.iter().map(|fact| format!("- {}\n", inert(&one_line(fact, 600)))));
+        body.push('\n');
     }
-    format!("{}{}", clip(&body, LONGEST_BODY), closing_lines(thread).join("\n"))
+    format!("{}\n\n{}", clip(body.trim_end(), LONGEST_BODY), closing_lines(thread).join("\n"))
 }
 
-/// A pull request is a draft while its reviewer has something to look into.
+/// A pull request is a draft while its reviewer has something to look into. No operator has looked
+/// at the other warnings of a task from a forge either.
 pub fn is_draft(thread: &Thread) -> bool {
-    thread
-        .live()
-        .flat_map(|task| &task.record.warnings)
-        .any(|warning| warning.kind.is_for_reviewer())
+    let is_unseen = thread.last().task.forge.is_some();
+    let mut warnings = thread.live().flat_map(|task| &task.record.warnings);
+    warnings.any(|warning| is_unseen || warning.kind.is_for_reviewer())
 }
 
 static PROPOSAL: LazyLock<Regex> =

@@ -68,7 +68,9 @@ impl Tasks {
         let landings = tasks.iter().filter_map(|task| task.record.landed.as_ref());
         let mut ids: BTreeSet<String> = landings.flat_map(|it| it.tasks.clone()).collect();
         let mut is_in_use = false;
-        if let Some(worktree) = tasks[0].record.worktree.clone().and_then(Worktree::at) {
+        if let Some(worktree) =
+            tasks.iter().find_map(|it| Worktree::at(it.record.worktree.clone()?))
+        {
             ids.extend(self.tasks_in(&worktree).await?.into_iter().map(|task| task.task_id));
             let open = self.store.tasks(Selection::OpenIn(worktree.root)).await?;
             is_in_use = open.iter().any(|task| task.record.has_spawned);
