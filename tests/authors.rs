@@ -2,10 +2,15 @@
 //! the checkout.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
+
+fn tools() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("../tools")
+}
 
 struct Desk(tempfile::TempDir);
 
@@ -22,19 +27,23 @@ impl Desk {
         Self(desk)
     }
 
-    /// Runs a command that must exit with `code`, and returns all that it printed.
-    #[track_caller]
-    fn host(&self, code: i32, line: &str) -> String {
+    fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hermes-host"));
         command.args(["--home", "home"]).args(line.split(' ')).current_dir(self.0.path());
         // A broken tool in this `bin` folder, such as `wasm-opt`, must not matter to any build.
-        let path =
-            format!("{}:{}", self.0.path().join("bin").display(), std::env::var("PATH").unwrap());
+        let (own, go) = (self.0.path().join("bin"), tools().join("go/bin"));
+        let path = format!("{}:{}:{}", own.display(), go.display(), std::env::var("PATH").unwrap());
         command
             .env("PATH", path)
             .env("FAKE_AGENT", self.0.path().join("fake"))
             .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authors"));
-        let output = command.output().unwrap();
+        command
+    }
+
+    /// Runs a command that must exit with `code`, and returns all that it printed.
+    #[track_caller]
+    fn host(&self, code: i32, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
         let printed =
             String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert_eq!(output.status.code(), Some(code), "{line}: {printed}");
@@ -66,6 +75,27 @@ impl Desk {
             "stage = [{ summary = 'Drafted.', then = 'finish', summary-has = ['Drafted.'] }]\n",
         );
         self.host(0, "plugin test my-notes");
+    }
+
+    /// Runs a linter or a type checker in a plugin's folder, and returns what it printed.
+    #[track_caller]
+    fn check_with(&self, tool: &str, line: &str, folder: &str) -> String {
+        let mut command = Command::new(tools().join(tool));
+        command.args(line.split(' ')).current_dir(self.0.path().join(folder));
+        let output = command.env("GOOS", "wasip1").env("GOARCH", "wasm").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into()
+    }
+
+    /// Turns `my-notes` into the template of another kind, which spares installing its toolchain again.
+    fn make_kind(&self, language: &str, kind: &str) {
+        let notes = self.0.path().join("my-notes");
+        self.host(0, &format!("plugin new {kind}/my-notes --lang {language} --kind {kind}"));
+        for entry in fs::read_dir(self.0.path().join(kind).join("my-notes")).unwrap().flatten() {
+            if entry.path().is_file() {
+                fs::write(notes.join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap();
+            }
+        }
     }
 
     fn walk_through(&self, language: &str) {
@@ -182,12 +212,9 @@ fn a_javascript_pattern_reads_the_workspace_and_runs_two_stages() {
 fn python_with_hints_that_check() {
     let desk = Desk::new();
     desk.walk_through("python");
-    let mypy = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../tools/python/bin/mypy");
-    let checked = Command::new(mypy)
-        .args(["--strict", "--follow-imports=silent", "app.py"])
-        .current_dir(desk.0.path().join("my-notes"))
-        .status();
-    assert!(checked.unwrap().success());
+    let check_types =
+        || desk.check_with("python/bin/mypy", "--strict --follow-imports=silent app.py", "my-notes");
+    check_types();
     desk.edit(
         "my-notes/app.py",
         "from wit_world import exports",
@@ -198,6 +225,11 @@ fn python_with_hints_that_check() {
         "\nclass Workflow(exports.Workflow):\n    def after_stage(self, task, report, notes):\n        \
          return workflow.Decision_Finish(workflow.Conclusion(report.summary, None)), notes\n",
     );
+    for kind in ["memory", "channel", "reviewer", "toolbox"] {
+        desk.make_kind("python", kind);
+        desk.host(0, "plugin test my-notes");
+        check_types();
+    }
 }
 
 #[test]
@@ -216,4 +248,87 @@ fn c_even_with_a_wasm_opt_on_the_path() {
              reply->f0.val.finish.summary = report->summary;
          }",
     );
+}
+
+#[test]
+fn typescript_with_a_commonjs_package_and_the_other_kinds_in_javascript() {
+    let desk = Desk::new();
+    desk.walk_through("ts");
+    desk.edit("my-notes/package.json", r#""private""#, r#""dependencies": { "semver": "7.7.2" }, "private""#);
+    let import = "import semver from 'semver';\nconst NEXT: string = semver.inc('1.2.3', 'minor');\n";
+    desk.edit("my-notes/plugin.ts", "const TOOLS", &format!("{import}const TOOLS"));
+    desk.edit("my-notes/plugin.ts", r#"version: "0.1.0""#, "version: NEXT");
+    desk.host(0, "plugin build my-notes");
+    assert!(desk.host(0, "plugin check my-notes/my-notes.wasm").starts_with("my-notes 1.3.0"));
+
+    for kind in ["memory", "channel", "reviewer", "toolbox"] {
+        desk.make_kind("js", kind);
+        desk.host(0, "plugin test my-notes");
+    }
+}
+
+#[test]
+fn go_with_inputs_that_are_large() {
+    let desk = Desk::new();
+    desk.walk_through("go");
+    desk.check_with("go/bin/go", "vet . ./export_hermes_plugin_about ./export_hermes_plugin_pattern", "my-notes");
+    assert_eq!(desk.check_with("go/bin/gofmt", "-l main.go .build/go/pkg export_hermes_plugin_about export_hermes_plugin_pattern", "my-notes"), "");
+
+    let (task, past) = ("changelog ".repeat(99_900), "an earlier task ".repeat(12_000));
+    let file = "a line\n".repeat(140_000);
+    let case = format!(
+        "[[case]]\ntask = '{task}'\nclaimed = true\npast = ['{past}', '{past}']\n\
+         files = {{ 'CHANGELOG.md' = {file:?} }}\nprompt-has = ['changelog']"
+    );
+    desk.write("large.toml", &case);
+    assert!(desk.host(0, "plugin test my-notes --cases large.toml").contains("1 passed"));
+}
+
+#[test]
+fn any_language_builds_with_a_command_and_a_built_file_is_tested() {
+    let desk = Desk::new();
+    desk.host(0, "plugin new my-notes --lang c");
+    desk.host(0, "plugin build my-notes");
+    desk.host(0, "plugin test my-notes/my-notes.wasm");
+    let build_with = |command: &str| {
+        desk.write("my-notes/plugin.toml", &format!("name = 'my-notes'\nbuild = '{command}'"));
+    };
+    build_with(r#"cp .build/c/core.wasm "$OUT""#);
+    assert!(desk.host(0, "plugin test my-notes").contains("4 passed"));
+    build_with("true");
+    assert!(desk.host(1, "plugin build my-notes").contains("$OUT"));
+}
+
+#[test]
+fn dev_installs_each_good_save_under_the_grant_that_its_folder_has() {
+    let desk = Desk::new();
+    let skill = |tools: &str, text: &str| {
+        desk.write("notes/.new", &format!("---\nname: notes\nallowed-tools: {tools}\n---\n{text}"));
+        fs::rename(desk.0.path().join("notes/.new"), desk.0.path().join("notes/SKILL.md")).unwrap();
+    };
+    let shown = || desk.host(0, "plugin show notes --json").parse::<Value>().unwrap();
+    desk.write("notes/cases.toml", "[[case]]\ntask = '/notes'\nprompt-has = ['Draft']");
+    skill("Read", "Draft one.");
+    let mut dev = desk.command("plugin dev notes").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(dev.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut round = || lines.by_ref().take_while(|line| !line.starts_with("Waiting")).collect::<String>();
+    assert!(round().contains("plugin grant notes"));
+    desk.host(0, "plugin grant notes --requested");
+
+    skill("Read", "Draft two.");
+    assert!(round().ends_with("Installed notes."));
+    let second = shown();
+    skill("Read", "This fails its case.");
+    assert!(round().contains("stays as it is"));
+    assert_eq!(shown()["digest"], second["digest"]);
+    skill("Read, Bash", "Draft three.");
+    assert!(round().contains("it asks for Bash"));
+    assert_eq!(shown()["grant"]["tools"], json!(["Read"]));
+
+    desk.write("other/notes.md", "Somebody else's.");
+    desk.host(0, "plugin install other/notes.md");
+    skill("Read", "Draft four.");
+    assert!(round().contains("a plugin from elsewhere has this name"));
+    dev.kill().unwrap();
+    dev.wait().unwrap();
 }

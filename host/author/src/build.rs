@@ -5,25 +5,30 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::project::{JsBackend, Language, Project};
-use super::toolchain::{printed, run};
+use super::component::Contract;
+use super::project::{Language, Project};
+use super::toolchain::{printed, run, when_changed};
 use hermes_util::files::write_atomically;
 
 /// Returns the component's path. The toolchain's own output goes to stderr.
 pub fn build(project: &Project) -> Result<PathBuf> {
+    if project.lang == Some(Language::Markdown) {
+        return markdown(project);
+    }
     // The last good component stays until the new one is whole.
     let fresh = project.dir.join(".build/component.wasm");
-    if project.lang != Language::Markdown {
-        std::fs::create_dir_all(project.dir.join(".build"))?;
-    }
-    match project.lang {
-        Language::Rust => rust(project, &fresh),
-        Language::Js => javascript(project, &fresh),
-        Language::Python => python(project, &fresh),
-        Language::C => super::c::build(project, &fresh),
-        Language::Markdown => return markdown(project),
+    std::fs::create_dir_all(project.dir.join(".build"))?;
+    match (&project.build, project.lang) {
+        (Some(command), _) => custom(project, command, &fresh),
+        (None, Some(Language::Rust)) => rust(project, &fresh),
+        (None, Some(Language::Js)) => super::javascript::build(project, "plugin.js", &fresh),
+        (None, Some(Language::Ts)) => super::javascript::build(project, "plugin.ts", &fresh),
+        (None, Some(Language::Python)) => python(project, &fresh),
+        (None, Some(Language::Go)) => super::go::build(project, &fresh),
+        (None, Some(Language::C)) => super::c::build(project, &fresh),
+        (None, _) => bail!("plugin.toml has neither `lang` nor `build`. Add one"),
     }?;
     std::fs::rename(fresh, project.component())?;
     Ok(project.component())
@@ -31,7 +36,7 @@ pub fn build(project: &Project) -> Result<PathBuf> {
 
 pub fn build_if_stale(project: &Project) -> Result<PathBuf> {
     // Markdown takes less time to build than to compare.
-    let is_markdown = project.lang == Language::Markdown;
+    let is_markdown = project.lang == Some(Language::Markdown);
     match is_markdown || modified(&project.component()) < newest_source(&project.dir) {
         true => build(project),
         false => Ok(project.component()),
@@ -82,28 +87,19 @@ fn rust(project: &Project, output: &Path) -> Result<()> {
     Ok(())
 }
 
-fn javascript(project: &Project, output: &Path) -> Result<()> {
-    const CURE: &str = "Install Node.js 20 or later, with npm";
-    when_changed(project, "package.json", "node_modules", || {
-        run(
-            Command::new("npm").args(["install", "--include=dev", "--no-audit", "--no-fund"]),
-            project,
-            CURE,
-        )
-    })?;
-    let backend: &[&str] = match project.js_backend {
-        JsBackend::Quickjs => &["--backend", "qjs", "--backend-qjs-disable-async"],
-        JsBackend::Starlingmonkey => &["--disable", "http", "fetch-event"],
-    };
-    let mut jco = Command::new(project.dir.join("node_modules/.bin/jco"));
-    run(
-        jco.args(["componentize", "plugin.js", "--wit", "wit", "-n", &project.world, "-o"])
-            .arg(output)
-            .args(backend),
-        project,
-        CURE,
-    )
+/// Runs the author's own command, which may make a component or a core module for WASI.
+fn custom(project: &Project, command: &str, output: &Path) -> Result<()> {
+    _ = std::fs::remove_file(output);
+    run(Command::new("sh").args(["-c", command]).env("OUT", output), project, "Install a shell")?;
+    let built = std::fs::read(output)
+        .context("the `build` command in plugin.toml must write its result to the file \"$OUT\"")?;
+    if built.starts_with(CORE_MODULE_HEADER) {
+        std::fs::write(output, Contract::of(project)?.wrap(built)?)?;
+    }
+    Ok(())
 }
+
+const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
 fn python(project: &Project, output: &Path) -> Result<()> {
     const CURE: &str =
@@ -126,24 +122,9 @@ fn python(project: &Project, output: &Path) -> Result<()> {
     run(componentize().args(["componentize", "app", "-o"]).arg(output), project, CURE)
 }
 
-/// Installs into `folder` unless that was done from the same `list`, in this same place.
-fn when_changed(
-    project: &Project,
-    list: &str,
-    folder: &str,
-    install: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let wanted = std::fs::read_to_string(project.dir.join(list))
-        .with_context(|| format!("cannot read {list}"))?;
-    let (wanted, stamp) = (
-        format!("{}\n{wanted}", project.dir.display()),
-        project.dir.join(folder).join(".installed"),
-    );
-    if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
-        install()?;
-        std::fs::write(stamp, wanted)?;
-    }
-    Ok(())
+/// Returns when anything that `plugin test` reads was last saved.
+pub fn last_saved(project: &Project) -> Option<SystemTime> {
+    newest_source(&project.dir).max(modified(&project.cases()))
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -6,13 +6,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use wasi_preview1_component_adapter_provider::{
-    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
-};
-use wit_bindgen_core::Files;
-use wit_bindgen_core::wit_parser::Resolve;
-use wit_component::ComponentEncoder;
 
+use super::component::{Contract, from_module};
 use super::project::Project;
 use super::toolchain::run;
 
@@ -21,9 +16,9 @@ const CURE: &str = "C needs clang, lld and wasi-libc. On Debian: apt install cla
 
 pub fn build(project: &Project, output: &Path) -> Result<()> {
     let generated = project.dir.join(".build/c");
-    _ = fs::remove_dir_all(&generated);
-    fs::create_dir_all(&generated)?;
-    write_bindings(project, &generated)?;
+    // With the world renamed, the names in the author's code stay the same in every world.
+    let options = wit_bindgen_c::Opts { rename_world: Some("plugin".into()), ..Default::default() };
+    Contract::of(project)?.write_bindings(options.build(), &generated)?;
 
     let with_extension = |dir: &Path, extension: &str| -> Result<Vec<_>> {
         Ok(fs::read_dir(dir)?
@@ -50,23 +45,7 @@ pub fn build(project: &Project, output: &Path) -> Result<()> {
     run(&mut link, project, CURE)
         .with_context(|| format!("if the linker or a library is missing: {CURE}"))?;
 
-    let component = ComponentEncoder::default()
-        .module(&fs::read(module)?)?
-        .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
-        .validate(true)
-        .encode()?;
-    Ok(fs::write(output, component)?)
-}
-
-fn write_bindings(project: &Project, folder: &Path) -> Result<()> {
-    let (mut resolve, mut files) = (Resolve::default(), Files::default());
-    let (package, _) = resolve.push_dir(project.dir.join("wit"))?;
-    let world = resolve.select_world(&[package], Some(&project.world))?;
-    // With the world renamed, the names in the author's code stay the same in every world.
-    let options = wit_bindgen_c::Opts { rename_world: Some("plugin".into()), ..Default::default() };
-    options.build().generate(&mut resolve, world, &mut files)?;
-    files.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?;
-    Ok(())
+    Ok(fs::write(output, from_module(&fs::read(module)?)?)?)
 }
 
 fn clang() -> Command {

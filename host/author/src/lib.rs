@@ -5,13 +5,16 @@ mod c;
 mod cases;
 mod checks;
 mod compare;
+mod component;
+mod go;
+mod javascript;
 mod lint;
 mod project;
 mod scaffold;
 mod stage_cases;
 mod toolchain;
 
-pub use self::build::{build, build_if_stale};
+pub use self::build::{build, build_if_stale, last_saved};
 pub use self::cases::test;
 pub use self::checks::Failure;
 pub use self::compare::{Comparison, compare, predecessor};

@@ -12,7 +12,9 @@ use hermes_util::plain_text::{TextFault, USUAL_LIMIT, read_text};
 pub enum Language {
     Rust,
     Js,
+    Ts,
     Python,
+    Go,
     C,
     Markdown,
 }
@@ -44,11 +46,18 @@ pub struct Project {
     /// Only a Markdown file that is built by itself is named here.
     #[serde(skip)]
     pub(super) file: Option<PathBuf>,
-    pub(super) name: String,
-    pub(super) lang: Language,
+    pub name: String,
+    pub(super) lang: Option<Language>,
+    /// This shell command builds the plugin, in place of a language's own toolchain.
+    pub(super) build: Option<String>,
+    #[serde(default = "usual_world")]
     pub(super) world: String,
     #[serde(default)]
     pub js_backend: JsBackend,
+}
+
+fn usual_world() -> String {
+    "pattern-plugin".into()
 }
 
 impl Project {
@@ -78,7 +87,11 @@ impl Project {
             None => (path, None),
         };
         let (world, js_backend) = Default::default();
-        Ok(Self { dir, file, name, lang: Language::Markdown, world, js_backend })
+        Ok(Self { dir, file, name, lang: Some(Language::Markdown), build: None, world, js_backend })
+    }
+
+    pub fn cases(&self) -> PathBuf {
+        self.dir.join("cases.toml")
     }
 
     pub(super) fn component(&self) -> PathBuf {

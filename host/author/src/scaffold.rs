@@ -47,6 +47,11 @@ const RUST: Files = files!("";
     "vendor/sdk/src/workspace.rs" <= "../sdk/workspace.rs",
 );
 
+const JAVASCRIPT: Files = files!("../templates/js/";
+    "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json");
+const PYTHON: Files = files!("../templates/python/";
+    "requirements.txt" <= "requirements.txt", "pyproject.toml" <= "pyproject.toml.in");
+
 /// A skill's folder needs no contract and no `plugin.toml`.
 const MARKDOWN: Files = files!("../templates/";
     "SKILL.md" <= "markdown/SKILL.md",
@@ -67,7 +72,12 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
         return Err(refuse("it is not an empty folder. Name a new one"));
     }
     let own = own_files(language, kind)
-        .ok_or_else(|| refuse("this kind has a template only in Rust. Pass --lang rust"))?;
+        .ok_or_else(|| {
+        refuse(match kind {
+            Kind::Forge => "a forge has a template only in Rust. Pass --lang rust",
+            _ => "this kind has templates in three languages. Pass --lang rust, js or python",
+        })
+    })?;
     let Example { world, about, cases } = Example::of(kind);
     let project = format!(
         "name = \"{name}\"\nlang = {}\nworld = \"{world}-plugin\"\n",
@@ -81,10 +91,15 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
         name.replace('.', "-")
     );
 
-    let sdk = if language == Language::Rust { RUST } else { &[] };
+    let support = match language {
+        Language::Rust => RUST,
+        Language::Js | Language::Ts => JAVASCRIPT,
+        Language::Python => PYTHON,
+        _ => &[],
+    };
     let files = match language {
         Language::Markdown => own.to_vec(),
-        _ => [own, sdk, COMMON, &[("cases.toml", cases), ("plugin.toml", &project)]].concat(),
+        _ => [own, support, COMMON, &[("cases.toml", cases), ("plugin.toml", &project)]].concat(),
     };
     for (path, text) in files {
         let text = text.replace("@NAME@", if path == "Cargo.toml" { &package } else { &name });
@@ -101,32 +116,36 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
 /// Returns a template's files, or `None` if there is no such template. The first file is the one to
 /// edit.
 fn own_files(language: Language, kind: Kind) -> Option<Files> {
+    use {Kind::*, Language::*};
     Some(match (language, kind) {
-        (Language::Rust, Kind::Pattern) => {
-            files!("../templates/rust/"; "src/lib.rs" <= "pattern.rs")
-        }
-        (Language::Rust, Kind::Memory) => {
-            files!("../templates/rust/"; "src/lib.rs" <= "memory.rs")
-        }
-        (Language::Rust, Kind::Channel) => {
-            files!("../templates/rust/"; "src/lib.rs" <= "channel.rs")
-        }
-        (Language::Rust, Kind::Toolbox) => {
-            files!("../templates/rust/"; "src/lib.rs" <= "toolbox.rs")
-        }
-        (Language::Rust, Kind::Reviewer) => {
-            files!("../templates/rust/"; "src/lib.rs" <= "reviewer.rs")
-        }
-        (Language::Rust, Kind::Forge) => files!("../templates/rust/"; "src/lib.rs" <= "forge.rs"),
-        (_, Kind::Memory | Kind::Channel | Kind::Toolbox | Kind::Reviewer | Kind::Forge) => {
-            return None;
-        }
-        (Language::Js, _) => files!("../templates/js/";
-            "plugin.js" <= "plugin.js", "package.json" <= "package.json.in", "hermes.d.ts" <= "hermes.d.ts", "jsconfig.json" <= "jsconfig.json"),
-        (Language::Python, _) => files!("../templates/python/";
-            "app.py" <= "app.py", "requirements.txt" <= "requirements.txt", "pyproject.toml" <= "pyproject.toml.in"),
-        (Language::Markdown, _) => MARKDOWN,
-        (Language::C, _) => files!("../templates/c/"; "plugin.c" <= "plugin.c"),
+        (Rust, Pattern) => files!("../templates/rust/"; "src/lib.rs" <= "pattern.rs"),
+        (Rust, Memory) => files!("../templates/rust/"; "src/lib.rs" <= "memory.rs"),
+        (Rust, Channel) => files!("../templates/rust/"; "src/lib.rs" <= "channel.rs"),
+        (Rust, Toolbox) => files!("../templates/rust/"; "src/lib.rs" <= "toolbox.rs"),
+        (Rust, Reviewer) => files!("../templates/rust/"; "src/lib.rs" <= "reviewer.rs"),
+        (Rust, Forge) => files!("../templates/rust/"; "src/lib.rs" <= "forge.rs"),
+        (Js, Pattern) => files!("../templates/js/"; "plugin.js" <= "plugin.js"),
+        (Js, Memory) => files!("../templates/js/";
+            "plugin.js" <= "memory.js", "http.js" <= "http.js", "text.js" <= "text.js"),
+        (Js, Channel) => files!("../templates/js/";
+            "plugin.js" <= "channel.js", "http.js" <= "http.js", "text.js" <= "text.js"),
+        (Js, Toolbox) => files!("../templates/js/";
+            "plugin.js" <= "toolbox.js", "http.js" <= "http.js", "text.js" <= "text.js"),
+        (Js, Reviewer) => files!("../templates/js/"; "plugin.js" <= "reviewer.js"),
+        (Ts, Pattern) => files!("../templates/ts/"; "plugin.ts" <= "plugin.ts"),
+        (Python, Pattern) => files!("../templates/python/"; "app.py" <= "app.py"),
+        (Python, Memory) => files!("../templates/python/"; "app.py" <= "memory.py", "web.py" <= "web.py"),
+        (Python, Channel) => files!("../templates/python/"; "app.py" <= "channel.py", "web.py" <= "web.py"),
+        (Python, Toolbox) => files!("../templates/python/"; "app.py" <= "toolbox.py", "web.py" <= "web.py"),
+        (Python, Reviewer) => files!("../templates/python/"; "app.py" <= "reviewer.py"),
+        (Go, Pattern) => files!("../templates/go/";
+            "export_hermes_plugin_pattern/pattern.go" <= "pattern.go",
+            "export_hermes_plugin_about/about.go" <= "about.go",
+            "main.go" <= "main.go",
+            "go.mod" <= "go.mod.in"),
+        (C, Pattern) => files!("../templates/c/"; "plugin.c" <= "plugin.c"),
+        (Markdown, Pattern) => MARKDOWN,
+        _ => return None,
     })
 }
 

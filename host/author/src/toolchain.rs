@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::project::Project;
 
@@ -25,4 +25,24 @@ pub fn printed(command: &mut Command, project: &Project, cure: &str) -> Result<S
         }
         Ok(output) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
     }
+}
+
+/// Installs into `folder` unless that was done from the same `list`, in this same place.
+pub fn when_changed(
+    project: &Project,
+    list: &str,
+    folder: &str,
+    install: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let wanted = std::fs::read_to_string(project.dir.join(list))
+        .with_context(|| format!("cannot read {list}"))?;
+    let (wanted, stamp) = (
+        format!("{}\n{wanted}", project.dir.display()),
+        project.dir.join(folder).join(".installed"),
+    );
+    if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+        install()?;
+        std::fs::write(stamp, wanted)?;
+    }
+    Ok(())
 }

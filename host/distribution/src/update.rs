@@ -1,9 +1,11 @@
 //! Replaces a plugin with a later or an earlier version.
 
+use std::path::Path;
+
 use anyhow::anyhow;
 
 use super::change::Change;
-use super::fetch::Fetched;
+use super::fetch::{Fetched, fetch};
 use super::installer::{Installer, fetch_aloud, mistake, refusal, skill_in};
 use super::shelf::Shelf;
 use hermes_config::{GrantRecord, remove_grant, write_grant};
@@ -51,6 +53,36 @@ impl Installer<'_> {
         }
         self.put(&shelf, &new, Some(&old)).await?;
         Ok(Some((change, new.plugin)))
+    }
+
+    /// Installs what an author has just built. The grant that an earlier build in the same folder had
+    /// passes on as it is.
+    pub async fn install_edit(self, name: &str, component: &Path) -> Result<()> {
+        let refuse = |why: anyhow::Error| refusal("install", name, &why);
+        let origin = Origin::at(component.to_string_lossy().into());
+        let fetched = fetch(&origin, self.config.plugin(name).limits).await.map_err(refuse)?;
+        let shelf = Shelf::open(self.home, name).await?;
+        let old = self.find(name).await.ok();
+        let is_from_folder = |old: &Plugin| {
+            let source = old.receipt.origin.as_ref().map(|it| Path::new(&it.source).canonicalize());
+            source.is_some_and(|it| it.is_ok_and(|it| it == component || component.parent() == Some(&it)))
+        };
+        if old.as_ref().is_some_and(|old| !is_from_folder(old)) {
+            return Err(refuse(anyhow!(
+                "a plugin from elsewhere has this name. To replace it, use `plugin install` once"
+            )));
+        }
+        let mut new =
+            self.candidate(name, &shelf, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
+        let grant = old.as_ref().and_then(Plugin::current_record);
+        new.plugin.is_namesake = grant.is_none() && new.plugin.config.follows_updates();
+        self.put(&shelf, &new, old.as_ref()).await?;
+        match grant.filter(|grant| grant.digest.is_some()) {
+            Some(grant) => {
+                write_grant(self.home, name, &GrantRecord { digest: Some(new.plugin.pin()), ..grant })
+            }
+            None => Ok(()),
+        }
     }
 
     /// The two versions change places, so a second rollback undoes the first.

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::checks::{Checks, Failure};
-use super::project::{Project, read_toml};
+use super::project::read_toml;
 use super::stage_cases::{StageCase, try_stages};
 use hermes_config::{Config, Home};
 use hermes_core::agent::ToolCall;
@@ -98,11 +98,12 @@ struct Happening {
 /// Runs the cases, and returns each one's name and failures.
 pub async fn test(
     registry: &Registry,
-    project: &Project,
+    name: &str,
+    cases: &Path,
     component: &Path,
 ) -> Result<Vec<(String, Vec<Failure>)>> {
     let Cases { settings, limits, case: cases } =
-        read_toml(&project.dir.join("cases.toml"), "Write your cases there")?;
+        read_toml(cases, "Write your cases there")?;
     if let Some(number) =
         cases.iter().position(|case| !case.expects_something()).or(cases.is_empty().then_some(0))
     {
@@ -111,11 +112,11 @@ pub async fn test(
             number + 1
         )));
     }
-    let table = json!({ "plugins": { &project.name: { "settings": settings, "limits": limits } } });
+    let table = json!({ "plugins": { name: { "settings": settings, "limits": limits } } });
     let config = Config::parse(&toml::to_string(&table).unwrap_or_default())
         .map_err(|why| Error::Usage(format!("cases.toml: {why}")))?;
     let wasm = std::fs::read(component).at(component)?;
-    let plugin = registry.inspect(&project.name, component, Ok(&wasm), &config).await;
+    let plugin = registry.inspect(name, component, Ok(&wasm), &config).await;
 
     let mut results = Vec::new();
     for (number, case) in cases.iter().enumerate() {

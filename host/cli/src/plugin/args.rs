@@ -57,7 +57,7 @@ pub enum Plugin {
         /// The language of its source
         #[arg(long, default_value = "rust")]
         lang: Language,
-        /// What it is; a memory or a channel comes in Rust
+        /// What it is; a forge comes in Rust, and the other kinds in JavaScript and Python too
         #[arg(long, default_value = "pattern")]
         kind: Kind,
     },
@@ -72,7 +72,16 @@ pub enum Plugin {
     },
     /// Run a plugin's cases.toml, building it first if need be
     Test {
-        /// A folder that `plugin new` made
+        /// A folder that `plugin new` made, or a .wasm file
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// The cases to run [default: cases.toml in that folder, or beside that file]
+        #[arg(long, value_name = "FILE")]
+        cases: Option<PathBuf>,
+    },
+    /// Build, test and install a plugin's folder each time that a file in it is saved
+    Dev {
+        /// A folder that `plugin new` made, or a skill's folder
         #[arg(default_value = ".")]
         dir: PathBuf,
     },

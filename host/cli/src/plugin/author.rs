@@ -1,6 +1,6 @@
 //! Implements `plugin new`, `build`, `test`, `check` and `compare`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -14,7 +14,8 @@ use hermes_engine::routing::Routing;
 use hermes_store::Store;
 use hermes_util::error::{Error, Result};
 use hermes_util::text::{dollars, one_line, shell_path, short_id};
-use hermes_wasm::{Origin, Registry, View};
+use hermes_wasm::skill::is_markdown;
+use hermes_wasm::{Origin, Registry, View, stem};
 
 pub fn new(dir: &Path, language: Language, kind: Kind, output: Output) -> Result<u8> {
     let (name, folder) = (hermes_author::scaffold(dir, language, kind)?, shell_path(dir));
@@ -51,12 +52,33 @@ pub async fn build(
     Ok(0)
 }
 
-pub async fn test(registry: &Registry, dir: &Path, output: Output) -> Result<u8> {
-    let project = Project::open(dir)?;
-    let results = match hermes_author::build_if_stale(&project) {
-        Ok(component) => hermes_author::test(registry, &project, &component).await?,
-        Err(error) => return Ok(build_failed(&error)),
-    };
+/// Tests a plugin's folder, or a file that has been built in some other way.
+pub async fn test(
+    registry: &Registry,
+    target: &Path,
+    cases: Option<PathBuf>,
+    output: Output,
+) -> Result<u8> {
+    if target.is_file() && !is_markdown(target) {
+        let cases = cases.unwrap_or_else(|| target.with_file_name("cases.toml"));
+        return run_cases(registry, &stem(target), &cases, target, output).await;
+    }
+    let project = Project::open(target)?;
+    let cases = cases.unwrap_or_else(|| project.cases());
+    match hermes_author::build_if_stale(&project) {
+        Ok(component) => run_cases(registry, &project.name, &cases, &component, output).await,
+        Err(error) => Ok(build_failed(&error)),
+    }
+}
+
+pub async fn run_cases(
+    registry: &Registry,
+    name: &str,
+    cases: &Path,
+    component: &Path,
+    output: Output,
+) -> Result<u8> {
+    let results = hermes_author::test(registry, name, cases, component).await?;
     let failed = results.iter().filter(|(_, failures)| !failures.is_empty()).count();
     let cases: Vec<_> = results
         .iter()
@@ -181,7 +203,7 @@ fn describe(Comparison { replaces, tasks, routes, plans, watcher }: &Comparison)
     text
 }
 
-fn build_failed(error: &anyhow::Error) -> u8 {
+pub fn build_failed(error: &anyhow::Error) -> u8 {
     let causes: Vec<String> = error.chain().rev().map(ToString::to_string).collect();
     log(&format!("error: the build failed: {}", causes.join("; ")));
     FAILED

@@ -2,6 +2,7 @@
 
 pub mod args;
 mod author;
+mod dev;
 mod inspect;
 mod offer;
 mod provenance;
@@ -38,7 +39,8 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         Command::Build { dir, backend } => {
             return author::build(registry, &config, &dir, backend, output).await;
         }
-        Command::Test { dir } => return author::test(registry, &dir, output).await,
+        Command::Test { dir, cases } => return author::test(registry, &dir, cases, output).await,
+        Command::Dev { dir } => return dev::dev(&services, &dir, output).await,
         Command::Check { source, place } => {
             return author::check(registry, &config, &place.origin(source), output).await;
         }

@@ -104,9 +104,7 @@ impl<'a> Builder<'a> {
                     );
                     self.remarks
                         .push(format!("the task's commits are not kept, because {obstacle}"));
-                    if let Some(first) = made.last() {
-                        message = line(&Commit::read(&self.git, &first.id)?.message) + "\n";
-                    }
+                    message = self.first_message(&made)?.unwrap_or(message);
                 }
             }
         }
@@ -165,6 +163,17 @@ impl<'a> Builder<'a> {
             Some(tree) => self.commit(tree, &[], message),
             None => Ok(()),
         }
+    }
+
+    /// Returns the message of the earliest commit that holds any of the tasks' work. The user may have
+    /// made the others.
+    fn first_message(&self, made: &[Logged]) -> Result<Option<String>> {
+        for commit in made.iter().rev() {
+            if !self.history.files_in(std::slice::from_ref(commit))?.is_disjoint(&self.touched) {
+                return Ok(Some(line(&Commit::read(&self.git, &commit.id)?.message) + "\n"));
+            }
+        }
+        Ok(None)
     }
 
     /// Says why a task's own commits cannot be landed as they are.
