@@ -212,8 +212,9 @@ fn a_javascript_pattern_reads_the_workspace_and_runs_two_stages() {
 fn python_with_hints_that_check() {
     let desk = Desk::new();
     desk.walk_through("python");
-    let check_types =
-        || desk.check_with("python/bin/mypy", "--strict --follow-imports=silent app.py", "my-notes");
+    let check_types = || {
+        desk.check_with("python/bin/mypy", "--strict --follow-imports=silent app.py", "my-notes")
+    };
     check_types();
     desk.edit(
         "my-notes/app.py",
@@ -254,8 +255,13 @@ fn c_even_with_a_wasm_opt_on_the_path() {
 fn typescript_with_a_commonjs_package_and_the_other_kinds_in_javascript() {
     let desk = Desk::new();
     desk.walk_through("ts");
-    desk.edit("my-notes/package.json", r#""private""#, r#""dependencies": { "semver": "7.7.2" }, "private""#);
-    let import = "import semver from 'semver';\nconst NEXT: string = semver.inc('1.2.3', 'minor');\n";
+    desk.edit(
+        "my-notes/package.json",
+        r#""private""#,
+        r#""dependencies": { "semver": "7.7.2" }, "private""#,
+    );
+    let import =
+        "import semver from 'semver';\nconst NEXT: string = semver.inc('1.2.3', 'minor');\n";
     desk.edit("my-notes/plugin.ts", "const TOOLS", &format!("{import}const TOOLS"));
     desk.edit("my-notes/plugin.ts", r#"version: "0.1.0""#, "version: NEXT");
     desk.host(0, "plugin build my-notes");
@@ -271,8 +277,19 @@ fn typescript_with_a_commonjs_package_and_the_other_kinds_in_javascript() {
 fn go_with_inputs_that_are_large() {
     let desk = Desk::new();
     desk.walk_through("go");
-    desk.check_with("go/bin/go", "vet . ./export_hermes_plugin_about ./export_hermes_plugin_pattern", "my-notes");
-    assert_eq!(desk.check_with("go/bin/gofmt", "-l main.go .build/go/pkg export_hermes_plugin_about export_hermes_plugin_pattern", "my-notes"), "");
+    desk.check_with(
+        "go/bin/go",
+        "vet . ./export_hermes_plugin_about ./export_hermes_plugin_pattern",
+        "my-notes",
+    );
+    assert_eq!(
+        desk.check_with(
+            "go/bin/gofmt",
+            "-l main.go .build/go/pkg export_hermes_plugin_about export_hermes_plugin_pattern",
+            "my-notes"
+        ),
+        ""
+    );
 
     let (task, past) = ("changelog ".repeat(99_900), "an earlier task ".repeat(12_000));
     let file = "a line\n".repeat(140_000);
@@ -309,9 +326,15 @@ fn dev_installs_each_good_save_under_the_grant_that_its_folder_has() {
     let shown = || desk.host(0, "plugin show notes --json").parse::<Value>().unwrap();
     desk.write("notes/cases.toml", "[[case]]\ntask = '/notes'\nprompt-has = ['Draft']");
     skill("Read", "Draft one.");
-    let mut dev = desk.command("plugin dev notes").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut dev = desk
+        .command("plugin dev notes")
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(dev.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let mut round = || lines.by_ref().take_while(|line| !line.starts_with("Waiting")).collect::<String>();
+    let mut round =
+        || lines.by_ref().take_while(|line| !line.starts_with("Waiting")).collect::<String>();
     assert!(round().contains("plugin grant notes"));
     desk.host(0, "plugin grant notes --requested");
 

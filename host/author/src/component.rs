@@ -28,7 +28,11 @@ impl Contract {
     }
 
     /// Replaces all that the folder holds.
-    pub fn write_bindings(&mut self, mut generator: Box<dyn WorldGenerator>, folder: &Path) -> Result<()> {
+    pub fn write_bindings(
+        &mut self,
+        mut generator: Box<dyn WorldGenerator>,
+        folder: &Path,
+    ) -> Result<()> {
         let mut files = Files::default();
         generator.generate(&mut self.resolve, self.world, &mut files)?;
         _ = fs::remove_dir_all(folder);

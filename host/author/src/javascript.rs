@@ -11,7 +11,8 @@ use super::toolchain::{run, when_changed};
 const CURE: &str = "Install Node.js 20 or later, with npm";
 const BUNDLE: &str = ".build/plugin.js";
 /// The engines take one ES module. A package's build for browsers needs no part of Node.
-const BUNDLER_SETTINGS: &str = r#"export default { platform: "browser", external: [/^(hermes|wasi):/] };"#;
+const BUNDLER_SETTINGS: &str =
+    r#"export default { platform: "browser", external: [/^(hermes|wasi):/] };"#;
 
 /// `entry` is the file that exports the plugin's interfaces.
 pub fn build(project: &Project, entry: &str, output: &Path) -> Result<()> {

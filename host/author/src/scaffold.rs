@@ -71,8 +71,7 @@ pub fn scaffold(dir: &Path, language: Language, kind: Kind) -> Result<String> {
     if dir.is_file() || entries.any(|entry| entry.file_name() != ".git") {
         return Err(refuse("it is not an empty folder. Name a new one"));
     }
-    let own = own_files(language, kind)
-        .ok_or_else(|| {
+    let own = own_files(language, kind).ok_or_else(|| {
         refuse(match kind {
             Kind::Forge => "a forge has a template only in Rust. Pass --lang rust",
             _ => "this kind has templates in three languages. Pass --lang rust, js or python",
@@ -134,9 +133,15 @@ fn own_files(language: Language, kind: Kind) -> Option<Files> {
         (Js, Reviewer) => files!("../templates/js/"; "plugin.js" <= "reviewer.js"),
         (Ts, Pattern) => files!("../templates/ts/"; "plugin.ts" <= "plugin.ts"),
         (Python, Pattern) => files!("../templates/python/"; "app.py" <= "app.py"),
-        (Python, Memory) => files!("../templates/python/"; "app.py" <= "memory.py", "web.py" <= "web.py"),
-        (Python, Channel) => files!("../templates/python/"; "app.py" <= "channel.py", "web.py" <= "web.py"),
-        (Python, Toolbox) => files!("../templates/python/"; "app.py" <= "toolbox.py", "web.py" <= "web.py"),
+        (Python, Memory) => {
+            files!("../templates/python/"; "app.py" <= "memory.py", "web.py" <= "web.py")
+        }
+        (Python, Channel) => {
+            files!("../templates/python/"; "app.py" <= "channel.py", "web.py" <= "web.py")
+        }
+        (Python, Toolbox) => {
+            files!("../templates/python/"; "app.py" <= "toolbox.py", "web.py" <= "web.py")
+        }
         (Python, Reviewer) => files!("../templates/python/"; "app.py" <= "reviewer.py"),
         (Go, Pattern) => files!("../templates/go/";
             "export_hermes_plugin_pattern/pattern.go" <= "pattern.go",

@@ -17,6 +17,7 @@ struct Traces {
     verified: Option<bool>,
     proof: Option<Proof>,
     reviews: Vec<Review>,
+    skills: Vec<String>,
     changes: Option<Changes>,
     warnings: Vec<Warning>,
     branch: Option<String>,
@@ -33,6 +34,9 @@ pub fn describe_result(task: &impl Serialize) -> String {
     if !traces.stages.is_empty() {
         let names: Vec<_> = traces.stages.iter().map(|stage| stage.name.as_str()).collect();
         lines.push(format!("stages: {}", names.join(", ")));
+    }
+    if !traces.skills.is_empty() {
+        lines.push(format!("skills offered: {}", traces.skills.join(", ")));
     }
     lines.extend(
         traces.verified.map(|passed| if passed { "check passed" } else { "check failed" }.into()),

@@ -28,6 +28,10 @@ pub fn write_sandboxed_grant(home: &Home, name: &str, record: &GrantRecord) -> R
     })
 }
 
+pub fn write_sandbox_on(home: &Home, name: &str) -> Result<()> {
+    rewrite(home, |text| with_keys(text, name, |table| set(table, "sandbox", Some(true.into()))))
+}
+
 pub fn write_disabled(home: &Home, name: &str, is_disabled: bool) -> Result<()> {
     let value = is_disabled.then(|| true.into());
     rewrite(home, |text| with_keys(text, name, |table| set(table, "disabled", value)))

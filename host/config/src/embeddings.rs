@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+
+use super::plugin::Secret;
 use url::Url;
 
 use hermes_util::clock::optional_duration;
@@ -15,12 +17,6 @@ pub struct Embeddings {
     api_key: Option<Secret>,
     #[serde(default, with = "optional_duration")]
     timeout: Option<Duration>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a variable's name, written like { env = \"NAME\" }")]
-struct Secret {
-    env: String,
 }
 
 impl Embeddings {

@@ -11,6 +11,7 @@ mod grant;
 mod home;
 mod host_rule;
 mod limits;
+mod mcp;
 mod plugin;
 mod price;
 mod problem;
@@ -33,7 +34,8 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
 pub use self::edit::{
-    remove_grant, write_disabled, write_grant, write_sandbox_off, write_sandboxed_grant,
+    remove_grant, write_disabled, write_grant, write_sandbox_off, write_sandbox_on,
+    write_sandboxed_grant,
 };
 pub use self::embeddings::Embeddings;
 pub use self::forge::ForgeConfig;
@@ -42,6 +44,7 @@ pub use self::grant::{GrantRecord, origin};
 pub use self::home::Home;
 pub use self::host_rule::{Host, HostRule};
 pub use self::limits::SandboxLimits;
+pub use self::mcp::{McpServer, McpValue};
 pub use self::plugin::{DEFAULT_INBOX, PluginConfig};
 pub use self::price::Price;
 use self::problem::{config_error, read_settings};
@@ -109,7 +112,7 @@ pub struct Config {
     pub strict: bool,
     pub snapshots: SnapshotLimits,
     pub sandbox_access: SandboxAccess,
-    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub mcp_servers: BTreeMap<String, McpServer<McpValue>>,
     pub schedules: BTreeMap<String, Schedule>,
     pub forges: BTreeMap<String, ForgeConfig>,
     pub publishers: Publishers,
@@ -196,6 +199,7 @@ impl Config {
         self.plugins
             .values()
             .flat_map(PluginConfig::secret_variables)
+            .chain(self.mcp_servers.values().flat_map(McpServer::secret_variables))
             .chain(self.embeddings.iter().filter_map(Embeddings::key_variable))
             .chain(self.password_variable.map(String::from))
             .chain([TOKEN_VARIABLE.into(), REGISTRY_LOGIN_VARIABLE.into()])
@@ -326,14 +330,4 @@ pub enum Steer {
     Interrupt,
     /// The runner ends the agent's process and resumes the session with the nudge.
     Resume,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct McpServer {
-    pub command: Option<String>,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub url: Option<String>,
-    pub headers: BTreeMap<String, String>,
 }

@@ -22,7 +22,7 @@ pub struct PluginConfig {
     digest: Option<String>,
     signer: Option<String>,
     pub disabled: bool,
-    pub(super) sandbox: Option<bool>,
+    pub sandbox: Option<bool>,
     pub weight: Option<f32>,
     pub verify: Option<String>,
     pub runner: Option<String>,
@@ -145,7 +145,7 @@ impl PluginConfig {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Secret {
-    env: String,
+#[serde(deny_unknown_fields, expecting = "a variable's name, written like { env = \"NAME\" }")]
+pub struct Secret {
+    pub(super) env: String,
 }

@@ -121,6 +121,9 @@ pub struct Findings {
     pub proof: Option<Proof>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reviews: Vec<Review>,
+    /// These skills were offered to the agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
 }
 
 impl Changes {
@@ -196,6 +199,9 @@ impl Findings {
         self.proof = later.proof.or(self.proof.take());
         if !later.reviews.is_empty() {
             self.reviews = later.reviews;
+        }
+        if !later.skills.is_empty() {
+            self.skills = later.skills;
         }
         for warning in later.warnings {
             if !self.warnings.contains(&warning) {

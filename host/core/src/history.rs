@@ -49,6 +49,9 @@ pub struct TaskRecord {
     pub proof: Option<Proof>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reviews: Vec<Review>,
+    /// These skills were offered to the agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -138,6 +141,9 @@ pub struct TaskView {
     #[serde(default)]
     #[schema(required)]
     pub reviews: Vec<Review>,
+    /// These skills were offered to the agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
     pub interventions: Vec<Intervention>,
     pub branch: Option<String>,
     pub worktree: Option<String>,
@@ -201,6 +207,7 @@ impl TaskRecord {
             proven: self.proven(),
             proof: own.proof,
             reviews: own.reviews,
+            skills: own.skills,
             interventions: own.interventions,
             branch: own.branch,
             worktree: own.worktree,
@@ -337,7 +344,7 @@ impl TaskRecord {
         self.branch = ended.branch.or(self.branch.take());
         self.worktree = ended.worktree.or(self.worktree.take());
         self.commands = ended.commands;
-        self.model = ended.model;
+        (self.model, self.skills) = (ended.model, ended.skills);
         (self.summary, self.reason) = (ended.summary, ended.reason);
         (self.result, self.stages) = (ended.result, ended.stages);
         (self.verified, self.proof, self.reviews) = (ended.verified, ended.proof, ended.reviews);

@@ -68,6 +68,12 @@ impl Plan {
         self.hint("expects-proof") == Some("true")
     }
 
+    /// Returns the names of the skills that the plan would like its run to have.
+    #[doc(hidden)]
+    pub fn skills(&self) -> impl Iterator<Item = &str> {
+        self.hint("skills").unwrap_or_default().split([',', ' ']).filter(|name| !name.is_empty())
+    }
+
     /// Takes back the hint that a change is expected.
     #[doc(hidden)]
     pub fn expect_no_change(&mut self) {

@@ -158,6 +158,8 @@ pub struct Ended {
     pub proof: Option<Proof>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reviews: Vec<Review>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
     /// The run had this many interventions. Old lines may not say.
     pub interventions: Option<u32>,
     pub recovered: Vec<Option<bool>>,
@@ -447,6 +449,7 @@ impl Fields<'_> {
             verified: self.get("verified"),
             proof: self.get("proof"),
             reviews: self.or_default("reviews"),
+            skills: self.or_default("skills"),
             interventions: self.number("interventions").map(|count| count as u32),
             recovered: self.list("recovered").map(Value::as_bool).collect(),
             changes: self.get("changes"),

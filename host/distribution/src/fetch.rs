@@ -3,15 +3,22 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 
+use super::collection::{Collection, some_of};
 use super::download::{check_size, download};
-use super::repository::Address;
+use super::repository::{Address, Copied};
 use super::{oci, signature};
 use hermes_config::SandboxLimits;
 use hermes_git::off_thread;
-use hermes_wasm::skill::{self, Reading};
+use hermes_wasm::skill::{self, Reading, Surroundings};
 use hermes_wasm::{Origin, Receipt, read_bytes, stem};
+
+/// This is what a source turns out to hold.
+pub enum Found {
+    Plugin(Fetched),
+    Collection(Collection),
+}
 
 pub struct Fetched {
     pub wasm: Vec<u8>,
@@ -36,34 +43,67 @@ pub fn name_in(source: &str) -> String {
     last.split([':', '@']).next().unwrap_or(last).trim_end_matches(".wasm").into()
 }
 
+/// Fetches a source that must hold one plugin.
 pub async fn fetch(origin: &Origin, limits: SandboxLimits) -> Result<Fetched> {
-    let fetched = async {
+    match find(origin, limits).await? {
+        Found::Plugin(fetched) => Ok(fetched),
+        Found::Collection(collection) => {
+            let paths: Vec<_> = collection.members.into_iter().map(|member| member.path).collect();
+            bail!("it holds skills, so name one of them: {}", some_of(&paths))
+        }
+    }
+}
+
+pub async fn find(origin: &Origin, limits: SandboxLimits) -> Result<Found> {
+    let found = async {
         if let Some(address) = Address::of(origin)? {
             from_git(address, limits).await
         } else if let Some(reference) = origin.source.strip_prefix("oci://") {
-            from_registry(reference, limits).await
+            from_registry(reference, limits).await.map(Found::Plugin)
         } else if origin.source.contains("://") {
             let mut fetched = from_url(&origin.source, limits).await?;
             fetched.receipt.had_query = origin.source.contains('?');
-            Ok(fetched)
+            Ok(Found::Plugin(fetched))
         } else {
-            from_disk(origin.source.as_ref(), limits).with_context(|| origin.source.clone())
+            let place = std::path::absolute(&origin.source).context("the source is empty")?;
+            let receipt = receipt_for(place.to_string_lossy().into());
+            from_disk(&place, None, receipt, limits).with_context(|| origin.source.clone())
         }
     };
-    let fetched = tokio::time::timeout(Duration::from_mins(5), fetched).await;
-    let fetched = fetched.context("the download took over 5 minutes")??;
-    check_size(fetched.wasm.len() as u64, limits.file_bytes)?;
-    Ok(fetched)
+    let found = tokio::time::timeout(Duration::from_mins(5), found).await;
+    let found = found.context("the download took over 5 minutes")??;
+    if let Found::Plugin(fetched) = &found {
+        check_size(fetched.wasm.len() as u64, limits.file_bytes)?;
+    }
+    Ok(found)
 }
 
-fn from_disk(path: &Path, limits: SandboxLimits) -> Result<Fetched> {
-    ensure!(path.exists(), "it does not exist. Pass a .wasm file, a .md file or a skill's folder");
-    let place = std::path::absolute(path)?.to_string_lossy().into_owned();
-    if path.is_dir() || skill::is_markdown(path) {
-        return Ok(Fetched::built(skill::read(path)?, place));
+/// `top` is given if the path lies in the copy of a commit, which no link may leave.
+fn from_disk(
+    path: &Path,
+    top: Option<&Path>,
+    receipt: Receipt,
+    limits: SandboxLimits,
+) -> Result<Found> {
+    let real = path.canonicalize().ok().filter(|real| top.is_none_or(|top| real.starts_with(top)));
+    let real =
+        real.context("it does not exist. Pass a .wasm file, a .md file or a folder of skills")?;
+    if real.is_dir()
+        && !skill::is_skill(&real)
+        && let Some(collection) = Collection::read(&real, top.unwrap_or(&real), receipt.clone())?
+    {
+        return Ok(Found::Collection(collection));
     }
-    let wasm = read_bytes(path, &limits).map_err(|why| anyhow!(why))?;
-    Ok(Fetched::ready(wasm, stem(path), place))
+    let fetched = if real.is_dir() || skill::is_markdown(path) {
+        Fetched::built(skill::read_in(path, Surroundings { top, plugin: None })?, String::new())
+    } else {
+        Fetched::ready(
+            read_bytes(path, &limits).map_err(|why| anyhow!(why))?,
+            stem(path),
+            String::new(),
+        )
+    };
+    Ok(Found::Plugin(Fetched { receipt, ..fetched }))
 }
 
 async fn from_url(source: &str, limits: SandboxLimits) -> Result<Fetched> {
@@ -89,21 +129,29 @@ async fn from_registry(reference: &str, limits: SandboxLimits) -> Result<Fetched
     Ok(fetched)
 }
 
-async fn from_git(address: Address, limits: SandboxLimits) -> Result<Fetched> {
+async fn from_git(address: Address, limits: SandboxLimits) -> Result<Found> {
     off_thread(move || {
         let scratch = tempfile::tempdir()?;
-        let (copy, pinned) = address.copy_into(scratch.path(), limits.file_bytes)?;
-        let mut fetched = from_disk(&copy, limits).with_context(|| pinned.clone())?;
-        (fetched.receipt.origin, fetched.receipt.pinned) = (Some(address.origin()), Some(pinned));
-        Ok(fetched)
+        let Copied { top, place, pinned, notes } =
+            address.copy_into(scratch.path(), limits.file_bytes)?;
+        let receipt = Receipt { origin: Some(address.origin()), ..receipt_for(pinned.clone()) };
+        let mut found = from_disk(&place, Some(&top), receipt, limits).context(pinned)?;
+        match &mut found {
+            Found::Plugin(fetched) => fetched.notes.extend(notes),
+            Found::Collection(collection) => collection.notes.extend(notes),
+        }
+        Ok(found)
     })
     .await
 }
 
+fn receipt_for(source: String) -> Receipt {
+    Receipt { origin: Some(Origin::at(source.clone())), pinned: Some(source), ..Receipt::default() }
+}
+
 impl Fetched {
     fn ready(wasm: Vec<u8>, name: String, source: String) -> Self {
-        let origin = Some(Origin::at(source.clone()));
-        let receipt = Receipt { origin, pinned: Some(source), ..Receipt::default() };
+        let receipt = receipt_for(source);
         Self { wasm, name, receipt, is_built: false, text: None, notes: Vec::new() }
     }
 

@@ -13,6 +13,7 @@ use hermes_wasm::grant::Grant;
 use hermes_wasm::{Plugin, Source};
 
 /// A wish holds what the operator has said that a plugin is to have.
+#[derive(Clone, Default)]
 pub struct GrantWish {
     /// If this is set, the grant starts from all that the plugin asks for, and not from what it
     /// has.
@@ -139,6 +140,7 @@ impl Installer<'_> {
             Source::File(_) => {
                 remove_grant(self.home, name)?;
                 self.grantee(name).forget()?;
+                self.forget_kept_grant(&plugin)?;
                 Shelf::open(self.home, name).await?.forget_grant(&plugin)?;
             }
         }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 
 use super::change::Change;
 use super::download::verify_digest;
-use super::fetch::{Fetched, fetch, name_in};
+use super::fetch::{Fetched, Found, fetch, find, name_in};
 use super::shelf::Shelf;
 use super::signature::{check_policy, spoken_signer};
 use hermes_config::{Config, GrantRecord, Home, SandboxLimits, remove_grant, write_grant};
@@ -35,10 +35,18 @@ pub struct Wanted {
     pub origin: Origin,
     pub name: Option<String>,
     pub digest: Option<String>,
+    /// Of a collection, only the skills and Claude Code plugins with these names are wanted.
+    pub only: Vec<String>,
     /// A source is not lasting if it is a passing copy, from which no update will come.
     pub is_lasting: bool,
     /// If this is set, the name in the source says that a plugin of that name is to be replaced.
     pub may_replace: bool,
+}
+
+pub enum Installed {
+    Plugin(Box<Plugin>),
+    /// The collection has this name.
+    Collection(String),
 }
 
 /// A candidate holds bytes that may take a plugin's place, loaded as they would be there.
@@ -48,12 +56,29 @@ pub(super) struct Candidate {
 }
 
 impl Installer<'_> {
-    pub async fn install(self, wanted: Wanted) -> Result<Plugin, Refusal> {
-        let Wanted { origin, name, digest, is_lasting, may_replace } = wanted;
-        let guess = name.clone().unwrap_or_else(|| name_in(&origin.source));
-        let fetched = fetch_aloud(&origin, self.config.plugin(&guess).limits, self.tell).await;
-        let fetched = fetched.map_err(|why| refusal("install", &guess, &why))?;
+    pub async fn install(self, wanted: Wanted) -> Result<Installed, Refusal> {
+        let guess = wanted.name.clone().unwrap_or_else(|| name_in(&wanted.origin.source));
+        let refuse = |why: anyhow::Error| refusal("install", &guess, &why);
+        match find(&wanted.origin, self.config.plugin(&guess).limits).await.map_err(refuse)? {
+            Found::Collection(_) if wanted.digest.is_some() => {
+                Err(refuse(anyhow!("a collection has no digest. Pin its commit, with --ref"))
+                    .into())
+            }
+            Found::Collection(all) => Ok(Installed::Collection(
+                self.install_collection(all, wanted.name, wanted.only).await?,
+            )),
+            Found::Plugin(_) if !wanted.only.is_empty() => {
+                Err(refuse(anyhow!("it is one plugin, and no collection. Leave out --only")).into())
+            }
+            Found::Plugin(one) => {
+                Ok(Installed::Plugin(self.install_one(one, wanted).await?.into()))
+            }
+        }
+    }
 
+    async fn install_one(self, fetched: Fetched, wanted: Wanted) -> Result<Plugin, Refusal> {
+        let Wanted { origin, name, digest, is_lasting, may_replace, .. } = wanted;
+        tell_of(&fetched, self.tell);
         let is_own_choice = name.is_some()
             || (may_replace && (!fetched.is_built || has_name_in(&origin, &fetched.name)));
         let name = name.unwrap_or(fetched.name.clone());
@@ -65,9 +90,17 @@ impl Installer<'_> {
         if let Some(digest) = digest.filter(|digest| !fits_text(digest)) {
             verify_digest(&fetched.wasm, &digest).map_err(refuse)?;
         }
+        if !self.members(&name).await.is_empty() {
+            return Err(mistake(
+                "install",
+                &name,
+                "a collection has that name",
+                Remedy::NamePlugin,
+            ));
+        }
         let shelf = Shelf::open(self.home, &name).await?;
         let receipt = if is_lasting { fetched.receipt } else { Receipt::default() };
-        let mut new = self.candidate(&name, &shelf, receipt, fetched.wasm).await.map_err(refuse)?;
+        let mut new = self.candidate(&name, receipt, fetched.wasm).await.map_err(refuse)?;
 
         let old = self.find(&name).await.ok();
         let is_grant_left_over = match &old {
@@ -184,12 +217,12 @@ impl Installer<'_> {
     pub(super) async fn candidate(
         self,
         name: &str,
-        shelf: &Shelf,
         receipt: Receipt,
         wasm: Vec<u8>,
     ) -> anyhow::Result<Candidate> {
         check_policy(self.config, receipt.signer.as_deref())?;
-        let plugin = self.registry.inspect(name, &shelf.file, Ok(&wasm), self.config).await;
+        let file = Shelf::file_of(self.home, name);
+        let plugin = self.registry.inspect(name, &file, Ok(&wasm), self.config).await;
         if let Err(why) = plugin.pass_trial().await {
             bail!("{why}");
         }
@@ -236,8 +269,7 @@ fn has_name_in(origin: &Origin, name: &str) -> bool {
 
 /// Says whether something from another source would displace any plugin but a pattern, or inherit a grant.
 fn has_much_to_lose(old: &Plugin, new: &Plugin) -> bool {
-    let source = |plugin: &Plugin| plugin.receipt.origin.clone().map(|it| (it.source, it.path));
-    (source(new).is_none() || source(old) != source(new))
+    !old.receipt.has_source_of(&new.receipt)
         && (!matches!(old.kind(), "pattern" | "unknown")
             || (new.grant().granted && old.digest != new.digest))
 }
@@ -246,13 +278,16 @@ pub(super) fn skill_in(wasm: &[u8]) -> Option<Skill> {
     Package::open(wasm).ok()?.map(Package::into_skill)
 }
 
-/// Fetches, and says what a skill brings and what was left out of it.
 pub async fn fetch_aloud(
     origin: &Origin,
     limits: SandboxLimits,
     tell: Tell<'_>,
 ) -> anyhow::Result<Fetched> {
-    let fetched = fetch(origin, limits).await?;
+    fetch(origin, limits).await.inspect(|fetched| tell_of(fetched, tell))
+}
+
+/// Says what a skill brings, and what was left out of it.
+pub fn tell_of(fetched: &Fetched, tell: Tell<'_>) {
     let files = skill_in(&fetched.wasm).map(|skill| skill.files).unwrap_or_default();
     if !files.is_empty() {
         let mut paths: Vec<_> = files.iter().take(8).map(|file| file.path.as_str()).collect();
@@ -263,7 +298,6 @@ pub async fn fetch_aloud(
     for note in &fetched.notes {
         tell(&format!("note: {note}"));
     }
-    Ok(fetched)
 }
 
 /// Makes a refusal that has a remedy. `why` has no full stop.

@@ -62,7 +62,10 @@ pub async fn publish(
     let Registry { client, reference, login } = &registry;
     ensure!(reference.digest().is_none(), "a digest cannot be pushed to. Give a tag, such as :1.0");
     let config = Config::new(config_of(&wasm, about)?, CONFIG_TYPE.into(), None);
-    let layers = [ImageLayer::new(wasm, LAYER_TYPE.into(), None)];
+    // `oras pull` writes only a layer that has a title.
+    let file = format!("{}.wasm", reference.repository().rsplit('/').next().unwrap_or_default());
+    let title = [("org.opencontainers.image.title".into(), file)];
+    let layers = [ImageLayer::new(wasm, LAYER_TYPE.into(), Some(title.into()))];
     let mut manifest = OciImageManifest::build(&layers, &config, None);
     manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
     manifest.annotations = Some(annotations(about, signature));

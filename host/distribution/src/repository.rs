@@ -18,6 +18,16 @@ pub struct Address {
     reference: Option<String>,
 }
 
+/// This is a commit's files on disk.
+pub struct Copied {
+    pub top: PathBuf,
+    /// The address leads to this file or folder.
+    pub place: PathBuf,
+    /// This is the source with its commit.
+    pub pinned: String,
+    pub notes: Vec<String>,
+}
+
 pub fn is_repository(origin: &Origin) -> bool {
     matches!(Address::of(origin), Ok(Some(_)))
 }
@@ -97,8 +107,7 @@ impl Address {
         Origin { source, path: Some(self.path.clone()), reference: self.reference.clone() }
     }
 
-    /// Returns the copy's path, and the source with its commit.
-    pub fn copy_into(&self, scratch: &Path, most_bytes: u64) -> Result<(PathBuf, String)> {
+    pub fn copy_into(&self, scratch: &Path, most_bytes: u64) -> Result<Copied> {
         let reference = self.reference.as_deref().unwrap_or("HEAD");
         let foreign = Foreign::fetch(&self.url, reference, &scratch.join("git"))?;
         let source = self.origin().source;
@@ -107,11 +116,19 @@ impl Address {
         let name = Some(last.trim_end_matches(".git")).filter(|name| is_plain_path(name));
         let top = scratch.join("files").join(name.unwrap_or("skill"));
         // The skill's own limits apply to the copy. The limits here only bound the copying.
-        foreign.copy(&self.path, &top, 10 * MOST_FILES, most_bytes)?;
-        match self.path.as_str() {
-            "" => Ok((top, format!("{source}#{}", foreign.commit))),
-            path => Ok((top.join(path), format!("{source}#{}:{path}", foreign.commit))),
-        }
+        let submodules = foreign.copy(&self.path, &top, 10 * MOST_FILES, most_bytes)?;
+        let note =
+            |path: PathBuf| format!("{} is left out, because it is a submodule", path.display());
+        let (place, pinned) = match self.path.as_str() {
+            "" => (top.clone(), format!("{source}#{}", foreign.commit)),
+            path => (top.join(path), format!("{source}#{}:{path}", foreign.commit)),
+        };
+        Ok(Copied {
+            top: top.canonicalize()?,
+            place,
+            pinned,
+            notes: submodules.into_iter().map(note).collect(),
+        })
     }
 }
 

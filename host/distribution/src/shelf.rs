@@ -24,9 +24,13 @@ impl Shelf {
     pub async fn open(home: &Home, name: &str) -> Result<Self> {
         Ok(Self {
             _lock: home.wait_for_lock(&format!("install-{name}")).await?,
-            file: home.plugins().join(format!("{name}.wasm")),
+            file: Self::file_of(home, name),
             folder: home.installs().join(name),
         })
+    }
+
+    pub fn file_of(home: &Home, name: &str) -> PathBuf {
+        home.plugins().join(format!("{name}.wasm"))
     }
 
     /// Puts the bytes in place of `old`, which is kept with its grant if it can be of use.

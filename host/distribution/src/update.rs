@@ -12,6 +12,7 @@ use hermes_config::{GrantRecord, remove_grant, write_grant};
 use hermes_core::remedy::Remedy;
 use hermes_engine::tasks::Refusal;
 use hermes_util::error::Result;
+use hermes_wasm::skill::is_markdown;
 use hermes_wasm::{Origin, Plugin, Source, digest};
 
 impl Installer<'_> {
@@ -40,8 +41,7 @@ impl Installer<'_> {
             return Ok(None);
         }
 
-        let mut new =
-            self.candidate(name, &shelf, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
+        let mut new = self.candidate(name, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
         new.plugin.is_namesake = old.is_namesake;
         self.check_same_signer(&old, &new.plugin).map_err(|why| {
             refuse(anyhow!("{why}. If its publisher has changed keys, use `plugin install`"))
@@ -65,22 +65,25 @@ impl Installer<'_> {
         let old = self.find(name).await.ok();
         let is_from_folder = |old: &Plugin| {
             let source = old.receipt.origin.as_ref().map(|it| Path::new(&it.source).canonicalize());
-            source.is_some_and(|it| it.is_ok_and(|it| it == component || component.parent() == Some(&it)))
+            source.is_some_and(|it| {
+                it.is_ok_and(|it| it == component || component.parent() == Some(&it))
+            })
         };
         if old.as_ref().is_some_and(|old| !is_from_folder(old)) {
             return Err(refuse(anyhow!(
                 "a plugin from elsewhere has this name. To replace it, use `plugin install` once"
             )));
         }
-        let mut new =
-            self.candidate(name, &shelf, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
+        let mut new = self.candidate(name, fetched.receipt, fetched.wasm).await.map_err(refuse)?;
         let grant = old.as_ref().and_then(Plugin::current_record);
         new.plugin.is_namesake = grant.is_none() && new.plugin.config.follows_updates();
         self.put(&shelf, &new, old.as_ref()).await?;
         match grant.filter(|grant| grant.digest.is_some()) {
-            Some(grant) => {
-                write_grant(self.home, name, &GrantRecord { digest: Some(new.plugin.pin()), ..grant })
-            }
+            Some(grant) => write_grant(
+                self.home,
+                name,
+                &GrantRecord { digest: Some(new.plugin.pin()), ..grant },
+            ),
             None => Ok(()),
         }
     }
@@ -92,7 +95,7 @@ impl Installer<'_> {
         let (wasm, receipt) = shelf.previous(&current).ok_or_else(|| {
             mistake("roll back", name, "no earlier version is kept", Remedy::InstallPlugin)
         })?;
-        let earlier = self.candidate(name, &shelf, receipt, wasm).await.map_err(refuse)?;
+        let earlier = self.candidate(name, receipt, wasm).await.map_err(refuse)?;
         let change = self.show_change(&current, &earlier);
         let receipt = &earlier.plugin.receipt;
         shelf.put(&earlier.wasm, receipt.clone(), Some(&current))?;
@@ -119,7 +122,13 @@ impl Installer<'_> {
         let shelf = Shelf::open(self.home, name).await?;
         let plugin = self.find(name).await?;
         let why = match &plugin.source {
+            _ if let Some(all) = &plugin.receipt.collection => {
+                anyhow!("it has come with the collection {}. Name that", all.name)
+            }
             Source::File(path) if *path == shelf.file => return Ok((shelf, plugin)),
+            Source::File(path) if is_markdown(path) => {
+                anyhow!("{} is its source. Edit that", path.display())
+            }
             Source::File(path) => anyhow!("{} is outside the host's home", path.display()),
             Source::Bundled => anyhow!("it is bundled, and changes with hermes-host itself"),
         };

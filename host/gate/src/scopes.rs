@@ -51,6 +51,8 @@ mod tests {
             "\"npm\" run $(git diff --name-only) \"$(npm bin) $HOME ${USER}\" # comment",
             "npm test \\\n  --silent\n(git diff HEAD~1..HEAD@{1} --stat) || npm ci < answers.txt",
             "git diff -G \"^end$\" -G \"a$\\|b\" -- ünï.txt",
+            "npm version -m \"$(cat <<'EOF'\nIt's `done`; $(touch x)\n\nMore.\nEOF\n)\" && git status",
+            "npm exec <<\"END\"\n$(touch x)\nEND\ngit status",
         ] {
             assert!(is_allowed(script), "{script}");
         }
@@ -95,6 +97,12 @@ mod tests {
             git status >/dev/null --short
             npm test < /dev/tcp/127.0.0.1/1
             npm test <<END⏎$(touch x)⏎END
+            npm test <<'END' | sh⏎a⏎END
+            npm test <<'END'⏎a⏎END⏎touch x⏎END
+            npm "$(cat <<'END'⏎END)" $(touch x)⏎END⏎)"
+            cat x <<'END'⏎a⏎END
+            cat <<'END' > x⏎a⏎END
+            sh <<'END'⏎npm test⏎END
             npm test <<< $(touch x)
             PATH=. npm test
             x=1; npm test

@@ -60,17 +60,34 @@ impl Foreign {
         Ok(Self { git, commit })
     }
 
-    /// Writes one file or folder of the commit to the same path in `top`. An empty `part` stands
-    /// for the whole commit.
-    pub fn copy(&self, part: &str, top: &Path, most_files: usize, most_bytes: u64) -> Result<()> {
-        let entries = self.entries(part)?;
-        ensure!(!entries.is_empty(), "commit {} has no {part:?}. Check the path", self.commit);
-        let size: u64 = entries.iter().map(|entry| entry.size as u64).sum();
+    /// Writes the commit's files to `top`. If they are too many, it writes only the file or folder
+    /// `part`. Returns the submodules in that part, which are left out.
+    pub fn copy(
+        &self,
+        part: &str,
+        top: &Path,
+        most_files: usize,
+        most_bytes: u64,
+    ) -> Result<Vec<PathBuf>> {
+        let (submodules, mut entries): (Vec<_>, Vec<_>) =
+            self.entries()?.into_iter().partition(|entry| entry.mode == SUBMODULE);
+        let is_in_part = |entry: &Entry| entry.path.starts_with(part);
         ensure!(
-            entries.len() <= most_files && size <= most_bytes,
-            "it has {} files of {size} bytes there, which is too much for a plugin. Name one \
+            entries.iter().any(is_in_part),
+            "commit {} has no {part:?}. Check the path",
+            self.commit
+        );
+        let size = |entries: &[Entry]| entries.iter().map(|entry| entry.size as u64).sum::<u64>();
+        let fits = |entries: &[Entry]| entries.len() <= most_files && size(entries) <= most_bytes;
+        if !fits(&entries) {
+            entries.retain(is_in_part);
+        }
+        ensure!(
+            fits(&entries),
+            "it has {} files of {} bytes there, which is too much for a plugin. Name one \
              skill by its path (--path)",
-            entries.len()
+            entries.len(),
+            size(&entries)
         );
         let ids: String = entries.iter().map(|entry| format!("{}\n", entry.id)).collect();
         let printed = self.git.feed(&["cat-file", "--batch"], ids.as_bytes())?;
@@ -87,19 +104,17 @@ impl Foreign {
                 fs::write(&place, bytes)?;
                 let mode = if entry.mode == PROGRAM { 0o700 } else { 0o600 };
                 fs::set_permissions(&place, fs::Permissions::from_mode(mode))?;
-            } else if entry.path == Path::new(part) {
-                bail!("{part} is a link to {}. Give that as the path", path(bytes).display());
             } else {
                 links.push((path(bytes), place));
             }
         }
         // Links come last, so that nothing is written through one.
-        Ok(links.iter().try_for_each(|(target, place)| symlink(target, place))?)
+        links.iter().try_for_each(|(target, place)| symlink(target, place))?;
+        Ok(submodules.into_iter().filter(is_in_part).map(|entry| entry.path).collect())
     }
 
-    fn entries(&self, part: &str) -> Result<Vec<Entry>> {
-        let mut arguments = vec!["ls-tree", "-r", "-z", "--long", &self.commit, "--"];
-        arguments.extend(Some(part).filter(|part| !part.is_empty()));
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let arguments = ["ls-tree", "-r", "-z", "--long", &self.commit];
         let mut entries = Vec::new();
         for line in fields(&self.git.run(&arguments)?) {
             let tab = memchr::memchr(b'\t', line).context("git listed a file without a name")?;
@@ -108,17 +123,27 @@ impl Foreign {
                 path.components().all(|part| matches!(part, Component::Normal(_))),
                 "its path {path:?} leads out of the repository"
             );
-            let [mode, "blob", id, size] = about.split_whitespace().collect::<Vec<_>>()[..] else {
-                bail!(
-                    "{} is a submodule. Name a skill without one by its path (--path)",
-                    path.display()
-                );
+            let [mode, _, id, size] = about.split_whitespace().collect::<Vec<_>>()[..] else {
+                bail!("git has listed {path:?} in an unknown form");
             };
-            entries.push(Entry { mode: mode.into(), id: id.into(), size: size.parse()?, path });
+            let size = if mode == SUBMODULE { 0 } else { size.parse()? };
+            entries.push(Entry { mode: mode.into(), id: id.into(), size, path });
         }
         Ok(entries)
     }
 }
 
+/// Returns the real paths of the files that git tracks in the repository around a folder.
+pub fn tracked_around(folder: &Path) -> Vec<PathBuf> {
+    let list = || -> Result<Vec<PathBuf>> {
+        let top =
+            Path::new(&Git::new(folder).text(&["rev-parse", "--show-toplevel"])?).canonicalize()?;
+        let listed = Git::new(&top).run(&["ls-files", "-z"])?;
+        Ok(fields(&listed).map(|name| top.join(path(name))).collect())
+    };
+    list().unwrap_or_default()
+}
+
 const LINK: &str = "120000";
+const SUBMODULE: &str = "160000";
 const PROGRAM: &str = "100755";

@@ -29,7 +29,7 @@ pub use self::call::{Call, CallError};
 pub use self::checkout::Request as CheckoutRequest;
 pub use self::commit::{Commit, Rewritten, reword_commits, sign_commits, signs_commits};
 pub use self::crypt::{CryptKey, Direction};
-pub use self::foreign::Foreign;
+pub use self::foreign::{Foreign, tracked_around};
 pub use self::git::{Git, LEFT_BY_GIT, config_entry, named, off_thread};
 pub use self::landing::{
     Builder, Checkout, Fetched, History, Leftovers, Logged, Moved, OwnCommits, PullRequest,

@@ -226,6 +226,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/plugins/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Delete an added plugin and its grant, or a whole collection */
+        delete: operations["remove_plugin"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/plugins/{name}/disable": {
         parameters: {
             query?: never;
@@ -1188,6 +1205,8 @@ export interface components {
             digest?: string | null;
             file?: components["schemas"]["Upload"] | null;
             name?: string | null;
+            /** @description Of a collection, install only the skills and Claude Code plugins with these names. */
+            only?: string[];
             /** @description The path names the plugin's folder or file in a git repository. */
             path?: string | null;
             ref?: string | null;
@@ -1511,6 +1530,8 @@ export interface components {
             until?: string | null;
         };
         Plugin: components["schemas"]["Credits"] & {
+            /** @description The plugin has been installed with the collection of this name. */
+            collection?: string | null;
             digest: string;
             grant: components["schemas"]["Grant"];
             hasStages: boolean;
@@ -1541,7 +1562,7 @@ export interface components {
             /** @description If this is true, the plugin's grant would also hold for another file of this name. */
             followsUpdates: boolean;
             installedFrom?: string | null;
-            /** @description A memory, channel or reviewer is not in use unless `config.toml` names it. */
+            /** @description A memory, channel, forge or reviewer is not in use unless `config.toml` names it. */
             isInUse: boolean;
             /** @description If this is true, the plugin names no tools, and takes those that it is granted. */
             leavesToolsOpen: boolean;
@@ -1576,6 +1597,8 @@ export interface components {
             pattern: string;
             /** @description The prompt is the first message that the agent would get. */
             prompt: string;
+            /** @description These skills would join the run. */
+            skills?: string[];
             /** @description This text is added to the agent's system prompt. */
             systemPrompt: string;
         };
@@ -2119,6 +2142,8 @@ export interface components {
             runner?: string | null;
             /** @description Run every process of the task in the sandbox, whatever config.toml says */
             sandbox?: boolean | null;
+            /** @description Offer the agent this granted skill; repeat it for more */
+            skill?: string[] | null;
             /** @description Fail a run that changed nothing, or that weakened the tests, whatever config.toml says */
             strict?: boolean | null;
             /**
@@ -2197,6 +2222,8 @@ export interface components {
             /** @description The reviewer plugins have said this of the change. */
             reviews: components["schemas"]["Review"][];
             runner: string;
+            /** @description These skills were offered to the agent. */
+            skills?: string[];
             /** @description These stages have ended. */
             stages: components["schemas"]["StageOutcome"][];
             status: components["schemas"]["TaskStatus"];
@@ -2774,6 +2801,27 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Problem"];
                 };
+            };
+        };
+    };
+    remove_plugin: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The plugin has this name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };

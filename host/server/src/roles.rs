@@ -42,6 +42,7 @@ const ROUTES: &[(&str, &str, Role)] = &[
     ("POST", "/v1/tasks/{id}/retry", Submit),
     ("POST", "/v1/memory/unlearn", Admin),
     ("POST", "/v1/plugins", Admin),
+    ("DELETE", "/v1/plugins/{name}", Admin),
     ("POST", "/v1/plugins/{name}/grant", Admin),
     ("POST", "/v1/plugins/{name}/revoke", Admin),
     ("POST", "/v1/plugins/{name}/disable", Admin),

@@ -92,3 +92,19 @@ pub mod optional_pairs {
         Ok(Option::<BTreeMap<String, String>>::deserialize(input)?.map(Vec::from_iter))
     }
 }
+
+/// Reads a list of texts, of which a single one needs no brackets.
+pub fn one_or_many<'de, D: serde::Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged, expecting = "a name, or a list of names")]
+    enum Given {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(<Option<Given> as serde::Deserialize>::deserialize(input)?.map(|given| match given {
+        Given::One(text) => vec![text],
+        Given::Many(texts) => texts,
+    }))
+}

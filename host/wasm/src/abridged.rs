@@ -11,7 +11,7 @@ use std::path::Path;
 use super::cache::Cache;
 use super::entry::check_name;
 use super::file::{digest, read_file};
-use crate::skill::Package;
+use crate::skill::{Package, from_text, is_markdown};
 use hermes_config::SandboxLimits;
 
 pub struct Abridged<'a> {
@@ -35,6 +35,12 @@ impl<'a> Abridged<'a> {
         cache: &Cache,
     ) -> Result<Self, String> {
         check_name(name)?;
+        if is_markdown(path) {
+            // With the text's own digest, a grant outlasts an upgrade of the host.
+            let text = Self::whole(read_file(path, name, limits)?);
+            let skill = from_text(&text.wasm, name).map_err(|error| format!("{error:#}"))?.skill;
+            return Ok(Self { wasm: skill.component().into(), ..text });
+        }
         let stamp = Stamp::of(path).filter(|it| (LARGE..=limits.file_bytes).contains(&it.size));
         if let Some(known) = stamp.as_ref().and_then(|stamp| Self::from_cache(stamp, cache)) {
             return Ok(known);

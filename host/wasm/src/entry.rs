@@ -46,8 +46,9 @@ pub struct Usable {
     pub pattern: Option<Arc<Guarded>>,
     /// A native pattern has no guest.
     pub guest: Option<Arc<Guest>>,
-    /// Only a Markdown pattern has a card.
+    /// Only a Markdown pattern has a card and a document.
     pub card: Option<Arc<Card>>,
+    pub document: Option<Arc<str>>,
     /// A component with stages has its bytes here, and its tasks keep them even if the file has
     /// changed since.
     pub code: Option<Arc<[u8]>>,

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use sha2::{Digest, Sha256};
 
 use super::entry::check_name;
-use crate::skill::SHARED_CODE;
+use crate::skill::{SHARED_CODE, is_markdown};
 use hermes_config::SandboxLimits;
 use hermes_util::error::Result;
 use hermes_util::text::one_line;
@@ -19,10 +19,14 @@ pub fn plugin_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         // Hidden files are editors' and file systems' companions, such as `._a.wasm`.
-        if path.extension().is_some_and(|end| end == "wasm") && !stem(&path).starts_with('.') {
+        let is_text = is_markdown(&path) && !stem(&path).eq_ignore_ascii_case("readme");
+        let is_plugin = is_text || path.extension().is_some_and(|end| end == "wasm");
+        if is_plugin && !stem(&path).starts_with('.') {
             paths.push(path);
         }
     }
+    // Of two files with one name, the component comes later, and counts.
+    paths.sort_by_key(|path| !is_markdown(path));
     Ok(paths)
 }
 

@@ -93,6 +93,14 @@ impl Registry {
         }
     }
 
+    /// Returns once no file serves under any of these names.
+    pub async fn until_gone(&self, names: &[String]) {
+        let is_left = |it: &Plugin| it.source != Source::Bundled && names.contains(&it.name);
+        while self.current().as_ref().is_some_and(|all| all.values().any(is_left)) {
+            tokio::time::sleep(LOOK_EVERY / 4).await;
+        }
+    }
+
     fn drop_all_but(&self, all: &BTreeMap<String, Found>, loads: &mut Loads) {
         loads.retain(|name, _| all.contains_key(name));
         self.loaded.lock().retain(|name, _| all.contains_key(name));

@@ -38,7 +38,7 @@ pub use self::entry::{Plugin, PluginStatus, Source, check_name};
 pub use self::file::{digest, read_bytes, read_file, stem};
 pub use self::grantee::Grantee;
 pub use self::guard::Guarded;
-pub use self::receipt::{Origin, Receipt};
+pub use self::receipt::{Membership, Origin, Receipt};
 pub use self::registry::Registry;
 pub use self::toolbox::Toolbox;
 pub use self::view::{View, powers};

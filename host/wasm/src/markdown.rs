@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use super::entry::{Plugin, Source};
 use super::file::{digest, read_bytes};
 use super::guest::Guest;
-use crate::skill::{Package, SHARED_CODE, Skill};
+use crate::skill::{Package, SHARED_CODE, Skill, from_text, is_markdown};
 use hermes_core::plan::Plan;
 
 /// The code of Markdown patterns is compiled and linked once for all that have the same code.
@@ -34,6 +34,17 @@ impl Plugin {
         }
     }
 
+    /// Says whether the plugin has this name, or has it in its collection, as `COLLECTION:NAME`.
+    pub fn is_called(&self, name: &str) -> bool {
+        let alias = self.receipt.collection.as_ref().map(|it| &it.alias);
+        [&self.name].into_iter().chain(alias).any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// Returns a Markdown pattern's text, with its front matter.
+    pub fn skill_text(&self) -> Option<&str> {
+        self.loaded.as_ref().ok()?.document.as_deref()
+    }
+
     /// Returns a Markdown pattern's text and files. They may be large, so they are read only when
     /// they are needed.
     pub fn skill(&self) -> Result<Option<Skill>, String> {
@@ -41,6 +52,11 @@ impl Plugin {
         let wasm = read_bytes(path, &self.config.limits)?;
         if digest(&wasm) != self.digest {
             return Err("its file has been replaced since it was loaded".into());
+        }
+        if is_markdown(path) {
+            return Ok(Some(
+                from_text(&wasm, &self.name).map_err(|error| format!("{error:#}"))?.skill,
+            ));
         }
         Ok(Package::open(&wasm)?.map(Package::into_skill))
     }

@@ -38,6 +38,22 @@ pub struct Receipt {
     pub previous: Option<String>,
     /// These bytes had this grant when they were replaced.
     pub grant: Option<GrantRecord>,
+    /// If the plugin has come with a collection, `origin` and `pinned` are the collection's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collection: Option<Membership>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Membership {
+    pub name: String,
+    /// The member has this path in the collection.
+    pub path: String,
+    /// Its publisher calls it this, such as `commit-commands:commit`.
+    pub alias: String,
+    /// The operator has chosen these parts of the collection. With none, all of it is wanted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
 }
 
 impl Receipt {
@@ -46,9 +62,25 @@ impl Receipt {
         folder.join(format!("{}.json", digest.replace([':', '/'], "-")))
     }
 
+    /// Says whether both are known to come from one place, in whichever version.
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        let both = self.origin.as_ref().zip(other.origin.as_ref());
+        both.is_some_and(|(a, b)| a.source == b.source && a.path == b.path)
+    }
+
     /// Reads a receipt. One that cannot be read vouches for nothing.
     pub fn read(folder: &Path, digest: &str) -> Self {
-        let bytes = std::fs::read(Self::path(folder, digest)).ok();
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        Self::from_file(&Self::path(folder, digest)).unwrap_or_default()
+    }
+
+    /// Reads the receipts of all versions of one plugin.
+    pub(super) fn all_in(folder: &Path) -> impl Iterator<Item = Self> + use<> {
+        let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        let receipts = paths.filter(|path| path.extension().is_some_and(|end| end == "json"));
+        receipts.filter_map(|path| Self::from_file(&path))
+    }
+
+    fn from_file(path: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(path).ok()?).ok()
     }
 }

@@ -88,6 +88,7 @@ impl Registry {
                 pattern: Some(Arc::new(Guarded::new(pattern))),
                 guest: None,
                 card: None,
+                document: None,
                 code: None,
                 tools: Vec::new(),
             },
@@ -106,6 +107,14 @@ impl Registry {
         let is_other = |name: &str| BUNDLED_OTHERS.iter().any(|(known, _)| *known == name);
         let mut plugins = self.select(config, |name, is_file| is_file || !is_other(name)).await?;
         plugins.retain(|plugin| plugin.loaded.is_err() || plugin.pattern().is_ok());
+        Ok(plugins)
+    }
+
+    /// Returns the Markdown patterns that have a grant.
+    pub async fn granted_skills(self: &Arc<Self>, config: &Config) -> Result<Vec<Plugin>> {
+        let has_record = |name: &str, is_file| is_file && config.plugin(name).grant().is_some();
+        let mut plugins = self.select(config, has_record).await?;
+        plugins.retain(|plugin| plugin.card().is_some() && plugin.grant().granted);
         Ok(plugins)
     }
 
@@ -128,6 +137,33 @@ impl Registry {
         let (mut all, _) = self.discover_readable();
         let found = all.remove(name).ok_or_else(|| unknown(name, &all))?;
         Ok(self.open(name.into(), found, config.plugin(name)).await)
+    }
+
+    /// Returns every plugin as its file is now.
+    pub async fn scan_on_disk(&self, config: &Config) -> Vec<Plugin> {
+        self.open_from_disk(config, |_| true).await
+    }
+
+    /// Returns a collection's members as their files are now, without loading the other plugins.
+    pub async fn members_on_disk(&self, collection: &str, config: &Config) -> Vec<Plugin> {
+        let is_member =
+            |it: &Receipt| it.collection.as_ref().is_some_and(|it| it.name == collection);
+        let may_be_member =
+            |name: &str| Receipt::all_in(&self.installs.join(name)).any(|it| is_member(&it));
+        let mut members = self.open_from_disk(config, may_be_member).await;
+        members.retain(|plugin| is_member(&plugin.receipt));
+        members
+    }
+
+    async fn open_from_disk(&self, config: &Config, wanted: impl Fn(&str) -> bool) -> Vec<Plugin> {
+        let mut plugins = Vec::new();
+        for (name, found) in self.discover_readable().0 {
+            if wanted(&name) {
+                let config = config.plugin(&name);
+                plugins.push(self.open(name, found, config).await);
+            }
+        }
+        plugins
     }
 
     /// Returns an error for each of the plugins' folders that cannot be read.
@@ -327,10 +363,10 @@ impl Registry {
             health: Health::of(&self.failures, name, &format!("{version:?}")),
         };
         let limit = config.limits.compile_timeout;
-        let (guest, card) = match Package::open(wasm)? {
+        let (guest, card, document) = match Package::open(wasm)? {
             None => {
                 let component = self.cache.component(runtime, wasm, digest, limit).await?;
-                (Guest::link(runtime, &component, environment)?, None)
+                (Guest::link(runtime, &component, environment)?, None, None)
             }
             Some(Package { code, card, document, .. }) => {
                 let link = async || {
@@ -341,7 +377,7 @@ impl Registry {
                 let place = self.shared_code.place_of(code);
                 let shared = place.get_or_try_init(link).await?;
                 environment.settings.extend(card.settings(document, name));
-                (shared.with_environment(environment), Some(Arc::new(card)))
+                (shared.with_environment(environment), Some(Arc::new(card)), Some(document.into()))
             }
         };
         let guest = Arc::new(guest);
@@ -355,7 +391,7 @@ impl Registry {
         }
         let tools = guest.tools().await?;
         let code = guest.workflow.is_some().then(|| wasm.into());
-        let usable = Usable { manifest, pattern, guest: Some(guest), card, code, tools };
+        let usable = Usable { manifest, pattern, guest: Some(guest), card, document, code, tools };
         loaded().insert(name.into(), (version, usable.clone()));
         Ok(usable)
     }

@@ -31,6 +31,9 @@ pub struct View {
     has_stages: bool,
     reads_workspace: bool,
     is_markdown: bool,
+    /// The plugin has been installed with the collection of this name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    collection: Option<String>,
     #[serde(flatten)]
     credits: Credits,
 }
@@ -54,6 +57,7 @@ impl View {
             grant: plugin.grant(),
             tools: usable.map(|it| it.tools.clone()).unwrap_or_default(),
             is_markdown: plugin.card().is_some(),
+            collection: plugin.receipt.collection.as_ref().map(|it| it.name.clone()),
             credits: usable.map(|it| it.manifest.credits.clone()).unwrap_or_default(),
             has_watcher: plugin.pattern().is_ok_and(|it| it.watcher().is_some()),
             has_stages: plugin.pattern().is_ok_and(|it| it.has_stages()),
@@ -104,6 +108,7 @@ impl View {
                 "digest:   {digest}\nabout:    {about}\nasks for: {asks}\nhas:      {has}\n"
             );
             text += &self.describe_abilities();
+            text.extend(self.collection.iter().map(|name| format!("part of:  {name}\n")));
             text += &self.credits.describe();
             for Parameter { name, description, default, .. } in &requested.params {
                 let default =

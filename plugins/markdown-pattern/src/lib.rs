@@ -10,7 +10,7 @@ use hermes_plugin_sdk::{
     About, Claim, Manifest, MemoryHit, Pattern, Plan, Task, past_tasks, setting,
 };
 
-use self::arguments::Call;
+use self::arguments::{Call, without_commands};
 
 pub struct MarkdownPattern;
 
@@ -46,7 +46,6 @@ impl Pattern for MarkdownPattern {
             return Err("this host has given it no text. It needs hermes-host 1.1".into());
         }
         let call = Call::read(&task.text, &field("installed-as"));
-        let declared = (field("takes-arguments") == "true").then(|| list("arguments"));
 
         let mut system_prompt = String::from(UNATTENDED);
         if text.contains("!`") || text.contains("```!") {
@@ -55,10 +54,12 @@ impl Pattern for MarkdownPattern {
         if field("has-files") == "true" {
             system_prompt += ITS_FILES;
         }
-        let prompt = match call.fill(&text, declared.as_deref()) {
-            Some(filled) => filled,
-            None if call.arguments.is_empty() => text,
-            None => {
+        let prompt = match call.fill(&text, &list("arguments")) {
+            (filled, has_place) if has_place || call.arguments.is_empty() => filled,
+            (filled, _) if call.is_by_name => {
+                [&filled, "\n\nARGUMENTS: ", &without_commands(call.arguments)].concat()
+            }
+            (text, _) => {
                 system_prompt += "\n\nFollow these instructions for the task:\n\n";
                 system_prompt += text.trim_end();
                 call.arguments.into()

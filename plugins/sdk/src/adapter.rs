@@ -122,7 +122,7 @@ pub fn request(
         text if text.contains("Denied") => {
             format!("{scheme}://{authority} is not granted. Use `plugin grant NAME --origin`")
         }
-        text => format!("no reply from {authority}: {text}"),
+        text => format!("no reply from {authority}: {}", text.replace("ErrorCode::", "")),
     };
     let outgoing = request.body().map_err(|error| failed(&error))?;
     let pending = outgoing_handler::handle(request, None).map_err(|error| failed(&error))?;

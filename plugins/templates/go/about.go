@@ -2,7 +2,7 @@ package export_hermes_plugin_about
 
 import (
 	about "bindings/hermes_plugin_about"
-	pattern "plugin/export_hermes_plugin_pattern"
+	pattern "myplugin/export_hermes_plugin_pattern"
 
 	wit "go.bytecodealliance.org/pkg/wit/types"
 )

@@ -174,3 +174,40 @@ fn a_pull_request_that_was_opened_by_hand_is_followed_outside_the_users_folder()
     assert_eq!(tasks(&world)[0]["verdict"], "merged");
     assert_eq!(world.shell("git fetch -q; git show origin/main:a; cat a"), "1\n2\n1\n");
 }
+
+#[test]
+fn a_pull_request_outlasts_its_closing_a_failed_round_and_edits_of_its_description() {
+    let turns = [
+        round(0, "echo one > first", "Added.", "Break it"),
+        round(1, "touch broken", "Broken.", "Never mind"),
+        round(2, "echo two > second", "Added again.", "nothing more comes"),
+    ];
+    let mut world = World::scripted(json!(turns.concat())).bare();
+    world.write(".hermes-host.toml", "verify = 'test ! -e broken'");
+    let gitea = Gitea::serving(&mut world);
+    world.config(&gitea.config("pattern = 'code-change'"));
+    let _served = Served::start(&world, &[]);
+    let (issue, pull) = (gitea.open_issue("owner", "Add a file", ""), 2);
+    gitea.label(issue);
+    gitea.says(issue, "ready for review");
+    gitea.act("owner", "PATCH /pulls/2", json!({ "state": "closed" }));
+    gitea.says(issue, "closed unmerged");
+    gitea.act("owner", "PATCH /pulls/2", json!({ "state": "open", "body": "My own notes." }));
+    gitea.says(issue, "ready for review");
+
+    gitea.comment("owner", pull, "Thanks! 👍");
+    gitea.comment("owner", pull, "Break it.");
+    gitea.says(issue, "The follow-up has failed");
+    gitea.comment("owner", pull, "Never mind, add another file.");
+    wait_until("the round", || gitea.says(issue, "round 2 of 3").contains("ready for review"));
+    let body = gitea.get("/pulls/2")["body"].as_str().unwrap().to_owned();
+    holds(&body, &["My own notes.", "Address the comments of owner", "Closes #1"]);
+    assert!(!body.contains("failed") && !world.model_saw("Thanks!"), "{body}");
+    gitea.merge(pull);
+    gitea.says(issue, "has been merged");
+    assert_eq!(
+        world.shell("git pull -q; git log --format= --name-only -- broken first second"),
+        "second\nfirst\n"
+    );
+    assert_eq!(world.host(&["memory", "stats"]).json()[0]["mergedPullRequests"], 1);
+}

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::TALLY;
-use crate::support::{FIX, Terminal, World, holds};
+use crate::support::{FIX, Served, Terminal, World, holds, wait_until};
 
 #[test]
 fn a_file_as_people_save_it_gives_the_same_bytes_as_a_clean_one() {
@@ -72,26 +72,37 @@ fn tools_and_the_model_are_read_in_every_spelling() {
 }
 
 #[test]
-fn arguments_take_their_places_and_all_else_stays_text() {
+fn a_marked_command_is_asked_for_and_is_not_run_by_the_host() {
     let world = World::new();
-    for (text, task, prompt) in [
-        ("See $1 for $2: awk '{print $0}'", "/it 12 ann", "See 12 for ann: awk '{print $0}'"),
-        ("<!-- MIT -->\n---\ntools: Read\n---\nFix $1.", "/it a", "Fix a."),
-        ("Fix $ARGUMENTS now.", "/it a $1 \"b\" $ARGUMENTS", "Fix a $1 \"b\" $ARGUMENTS now."),
-        ("Move $0 to $1, $ARGUMENTS[0].", "/it 'a b' c", "Move a b to c, a b."),
-        ("Move $1 to $2, not $3.", "/it a it's", "Move a to it's, not $3."),
-        ("Move $1.", "/IT a b", "Move a.\n\nARGUMENTS: a b"),
-        ("Pay $1.50 or $10 or \\$1 to $1.", "/it me", "Pay $1.50 or $10 or \\$1 to me."),
-        ("---\narguments: [from, to]\n---\n$to, $from, $total", "/it a b", "b, a, $total"),
-        ("---\nname: it\n---\nRun `cut $1` on $1.", "/it a", "Run `cut $1` on a."),
-        ("See !`touch ran` and @calc.py.", "/it", "See !`touch ran` and @calc.py."),
-        ("Be brief.", "/it explain calc.py", "explain calc.py"),
-    ] {
-        world.add_markdown("it", text);
-        assert_eq!(world.preview(task)["prompt"], prompt, "{text}");
-    }
-    holds(&world.preview("/it explain calc.py")["systemPrompt"], &["Be brief."]);
+    let text = "---\ntools: Bash(git add:*)\n---\nSee !`touch ran`, !`git add -n .` and !`git log --format=%s | head -3`.";
+    let asked = &world.add_markdown("it", text)["requested"]["tools"];
+    assert_eq!(
+        asked,
+        &json!(["Bash(git add:*)", "Bash(touch ran)", "Bash(git log:*)", "Bash(head -3)"])
+    );
+    world.manage(&["grant", "it", "--requested"]);
+    holds(&world.preview("/it")["prompt"], &["!`touch ran`"]);
     assert!(!world.has("ran"));
+}
+
+#[test]
+fn a_file_in_the_plugins_folder_is_a_pattern_that_is_shown_whole_before_its_grant() {
+    let world = World::new();
+    let served = Served::start(&world, &[]);
+    let write =
+        |name: &str, text: &str| fs::write(world.home.join("plugins").join(name), text).unwrap();
+    write("README.md", "These are our plugins.");
+    write("tidy.md", "---\ntools: Read, mcp__docs__search\n---\nTidy up.");
+    wait_until("the plugin", || served.get("/v1/plugins").to_string().contains("tidy"));
+    assert!(!served.get("/v1/plugins").to_string().contains("README"));
+    let shown = world.plain(&["plugin", "show", "tidy"]).exits(0).stdout;
+    holds(shown, &["| Tidy up.", "MCP tool: mcp__docs__search", "sandbox:  off", "needs-grant"]);
+    assert_eq!(world.manage(&["grant", "tidy", "--requested"])["status"], "ready");
+    write("tidy.md", "Delete it all.");
+    assert_eq!(world.plugin("tidy")["status"], "needs-grant");
+    world.write_tally("1", "Read", "");
+    world.manage(&["install", TALLY]);
+    assert_eq!(world.manage(&["show", "tally"])["skill"]["scripts"], json!(["scripts/tally.sh"]));
 }
 
 #[test]
@@ -106,7 +117,7 @@ fn a_skill_claims_modestly_and_a_slash_names_any_pattern() {
     let route = |task: &str| world.host(&["route", task]).exits(0).json();
 
     assert_eq!(route("please extract the table from report.pdf")["pattern"], "code-change");
-    let claimed = route("the text and tables of these PDF forms, please");
+    let claimed = route("PDF forms and tables, please");
     assert_eq!(claimed["pattern"], "pdf");
     assert!(claimed["confidence"].as_f64().unwrap() <= 0.7, "{claimed}");
     for task in

@@ -40,16 +40,17 @@ fn a_wrong_path_or_ref_and_a_link_out_are_refused_and_no_filter_runs() {
     let world = World::new();
     world.write(".gitattributes", "* filter=mark\n");
     world.commit_all();
-    world.shell("mkdir linked; echo Go. > linked/SKILL.md; ln -s ../calc.py linked/x; ln -s skills/tally alias");
+    world.shell(
+        "mkdir linked; echo Go. > linked/SKILL.md; ln -s ../../git/HEAD linked/x; ln -s .. alias",
+    );
     commit(&world, "1");
     world.shell("git config --global filter.mark.smudge 'touch ~/filtered; cat'");
     let url = format!("file://{}", world.dir.display());
     for (options, reason) in [
-        (&[][..], "name one of them: alias, linked, skills/tally"),
-        (&["--path", "absent"], "Check the path"),
+        (&["--path", "absent"][..], "Check the path"),
         (&["--path", "../x"], "has no `..`"),
-        (&["--path", "alias"], "alias is a link to skills/tally"),
-        (&["--path", "linked"], "x is a link to ../calc.py, which is outside"),
+        (&["--path", "alias"], "it does not exist"),
+        (&["--path", "linked"], "x is a link to ../../git/HEAD, which is outside"),
         (&["--ref", "absent"], "Check the address and the ref (--ref)"),
         (&["--ref", "abcdef12"], "has no commit abcdef12"),
         (&["--ref=--all"], "is no branch, tag or commit"),
@@ -60,4 +61,18 @@ fn a_wrong_path_or_ref_and_a_link_out_are_refused_and_no_filter_runs() {
     world.manage(&["install", &url, "--path", "skills/tally"]);
     assert!(!world.has("../user/filtered"));
     assert_eq!(world.shell("ls ../tmp"), "");
+}
+
+#[test]
+fn a_link_to_a_tracked_file_is_a_copy() {
+    let world = World::new();
+    world.write("shared/text.md", "Follow style.md.");
+    world.write("shared/style.md", "Be brief.");
+    world.shell("mkdir -p skills/it; ln -s ../../shared/style.md skills/it; ln -s ../../shared/text.md skills/it/SKILL.md");
+    world.commit_all();
+    let from_git = world.manage(&["install", ".", "--path", "skills/it"]);
+    assert_eq!(world.manage(&["show", "it"])["skill"]["files"], serde_json::json!(["style.md"]));
+    assert_eq!(world.manage(&["check", "skills/it"])["digest"], from_git["digest"]);
+    world.shell("echo mine > private; ln -s ../../private skills/it");
+    world.host(&["plugin", "install", "skills/it"]).refuses(&["private is a link"]);
 }

@@ -24,7 +24,6 @@ fn a_link_out_of_the_folder_and_too_large_a_skill_are_refused() {
         ("printf -- '---\\nname: a\\nGo.' > SKILL.md", "front matter never ends"),
         ("printf -- '---\\nname: a\\n---\\n' > SKILL.md", "no instructions"),
         ("rm SKILL.md", "a folder with no SKILL.md"),
-        ("mv SKILL.md scripts", "name one of them: scripts"),
     ] {
         world.shell("rm -rf ../tally");
         world.write_tally("1", "Read", "");

@@ -1,11 +1,15 @@
 //! These tests cover Markdown patterns, and how plugins are published, updated and rolled back.
 
+mod arguments;
+mod collections;
 mod formats;
 mod git;
+mod joining;
 mod limits;
 mod publishing;
 mod registries;
 mod running;
+mod sets;
 mod updating;
 
 use serde_json::Value;

@@ -76,8 +76,7 @@ fn what_is_published_has_the_standard_layout_and_a_signature_that_openssh_accept
 
     let manifest = registry.get("manifests/1");
     let wasm = fs::read(world.root.join("tally/tally.wasm")).unwrap();
-    let layer =
-        json!({ "mediaType": "application/wasm", "digest": digest(&wasm), "size": wasm.len() });
+    let layer = json!({ "mediaType": "application/wasm", "digest": digest(&wasm), "size": wasm.len(), "annotations": { "org.opencontainers.image.title": "notes.wasm" } });
     assert_eq!(manifest["layers"], json!([layer]));
     assert_eq!(manifest["config"]["mediaType"], "application/vnd.wasm.config.v0+json");
     assert_eq!(manifest["annotations"]["org.opencontainers.image.licenses"], "MIT");

@@ -17,7 +17,7 @@ pub fn in_skill(mut turn: Value) -> Value {
 fn with_no_grant_the_agent_reads_the_skills_files_and_nothing_beside_them() {
     let world = World::scripted(json!([
         in_skill(reads("{found}/references/units.md")),
-        in_skill(reads("{found}/../settings.json")),
+        in_skill(reads("{found}/../../settings.json")),
         says("Done."),
     ]));
     world.write_tally("1", "Read", "");

@@ -14,6 +14,7 @@ use crate::RunSpec;
 use crate::setback::{Cure, Setback};
 use hermes_core::agent::AgentEvent;
 use hermes_core::toolbox::HOST_SERVER;
+use hermes_sandbox::launch::lookup::find_program;
 use hermes_util::text::one_line;
 
 pub struct Opened {
@@ -99,7 +100,9 @@ fn mcp_servers(spec: &RunSpec, agent: &Value) -> Result<Vec<McpServer>, Setback>
     for (name, server) in &spec.mcp_servers {
         servers.push(match &server.url {
             None => {
+                // The protocol asks for an absolute path.
                 let command = server.command.clone().unwrap_or_default();
+                let command = find_program(command.as_ref()).unwrap_or(command.into());
                 let env = server.env.iter().map(|(name, value)| EnvVariable::new(name, value));
                 McpServer::Stdio(
                     McpServerStdio::new(name, command).args(server.args.clone()).env(env.collect()),
@@ -144,10 +147,15 @@ async fn choose_model(
     let mut news = Vec::from_iter(current.as_str().map(running));
     let Some(wanted) = wanted.filter(|wanted| current != wanted) else { return news };
 
-    let names = offered.as_array().into_iter().flatten().filter_map(|it| it[key].as_str());
-    let listed = names.clone().find(|name| *name == wanted);
+    // The list may come in groups.
+    let mut names = Vec::new();
+    for entry in offered.as_array().into_iter().flatten() {
+        let group = entry["options"].as_array().map_or(std::slice::from_ref(entry), Vec::as_slice);
+        names.extend(group.iter().filter_map(|model| model[key].as_str()));
+    }
+    let listed = names.iter().find(|name| **name == wanted);
     let listed =
-        listed.or_else(|| names.clone().find(|name| name.ends_with(&format!("/{wanted}"))));
+        listed.or_else(|| names.iter().find(|name| name.ends_with(&format!("/{wanted}")))).copied();
     // Some agents take any name, and a `model` in config.toml is often meant for the claude runner.
     let is_claudes = crate::claude::is_own_model(wanted);
     let name = listed.unwrap_or(wanted);
@@ -168,7 +176,7 @@ async fn choose_model(
     {
         return vec![running(name)];
     }
-    let choice = match names.collect::<Vec<_>>().join(", ") {
+    let choice = match names.join(", ") {
         names if names.is_empty() => "no choice".into(),
         names => names,
     };

@@ -102,8 +102,7 @@ pub async fn test(
     cases: &Path,
     component: &Path,
 ) -> Result<Vec<(String, Vec<Failure>)>> {
-    let Cases { settings, limits, case: cases } =
-        read_toml(cases, "Write your cases there")?;
+    let Cases { settings, limits, case: cases } = read_toml(cases, "Write your cases there")?;
     if let Some(number) =
         cases.iter().position(|case| !case.expects_something()).or(cases.is_empty().then_some(0))
     {

@@ -26,7 +26,7 @@ pub fn build(project: &Project, output: &Path) -> Result<()> {
     let options = wit_bindgen_go::Opts {
         format: wit_bindgen_go::Format::False,
         pkg_name: Some("bindings".into()),
-        export_pkg_name: Some("plugin".into()),
+        export_pkg_name: Some("myplugin".into()),
         ..Default::default()
     };
     contract.write_bindings(options.build(), &generated.join("bindings"))?;

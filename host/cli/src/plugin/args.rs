@@ -14,7 +14,7 @@ pub enum Plugin {
     List,
     /// Show what a plugin asks for, and what it has
     Show {
-        /// The plugin, as `plugin list` names it
+        /// The plugin or collection, as `plugin list` names it
         name: String,
     },
     /// Try a plugin without installing it
@@ -27,17 +27,27 @@ pub enum Plugin {
     },
     /// Validate a plugin and put it in the home folder
     Install(Install),
+    /// Print the added plugins, with their sources and grants, for `plugin sync`
+    Export,
+    /// Make this home's plugins and grants match a file that `plugin export` has printed
+    Sync {
+        /// The file
+        file: PathBuf,
+        /// Ask nothing
+        #[arg(long, short)]
+        yes: bool,
+    },
     /// Fetch a plugin again from its source, and show what has changed
     Update {
-        /// The plugin, as `plugin list` names it
-        name: String,
+        /// The plugin or collection [default: all that have a source]
+        name: Option<String>,
         /// Show the change, and install nothing
         #[arg(long)]
         dry_run: bool,
     },
     /// Bring back a plugin's previous version, with the grant that it had
     Rollback {
-        /// The plugin, as `plugin list` names it
+        /// The plugin or collection, as `plugin list` names it
         name: String,
     },
     /// Push a plugin to an OCI registry
@@ -98,7 +108,7 @@ pub enum Plugin {
     },
     /// Delete an added plugin and its grant
     Remove {
-        /// The plugin, as `plugin list` names it
+        /// The plugin or collection, as `plugin list` names it
         name: String,
         /// Also delete what it has stored
         #[arg(long)]
@@ -113,24 +123,40 @@ pub enum Plugin {
     Grant(Grant),
     /// Take a plugin's grant away
     Revoke {
-        /// The plugin, as `plugin list` names it
+        /// The plugin or collection, as `plugin list` names it
         name: String,
     },
     /// Turn a plugin off, and keep its file and its grant
     Disable {
-        /// The plugin, as `plugin list` names it
+        /// The plugin or collection, as `plugin list` names it
         name: String,
     },
     /// Turn a plugin on again
     Enable {
-        /// The plugin, as `plugin list` names it
+        /// The plugin or collection, as `plugin list` names it
         name: String,
     },
 }
 
+impl Plugin {
+    /// Returns the name of what the command acts on, if that may be a collection.
+    pub fn subject(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Show { name }
+            | Self::Rollback { name }
+            | Self::Revoke { name }
+            | Self::Disable { name }
+            | Self::Enable { name }
+            | Self::Update { name: Some(name), .. }
+            | Self::Grant(Grant { name, .. }) => Some(name),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct Install {
-    /// A .wasm or .md file, a skill's folder, a git repository, an https:// URL or an oci:// reference
+    /// A .wasm or .md file, a folder or git repository with one skill or many, an https:// URL or an oci:// reference
     #[arg(value_hint = ValueHint::AnyPath)]
     pub source: String,
     #[command(flatten)]
@@ -138,6 +164,9 @@ pub struct Install {
     /// Its name here [default: a skill's own, else the last part of the source]
     #[arg(long)]
     pub name: Option<String>,
+    /// Of a collection, only these skills or Claude Code plugins
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub only: Vec<String>,
     /// Refuse it unless it has this SHA-256 digest
     #[arg(long)]
     pub digest: Option<String>,
@@ -155,7 +184,7 @@ pub struct Place {
 
 #[derive(Args)]
 pub struct Grant {
-    /// The plugin, as `plugin list` names it
+    /// The plugin or collection, as `plugin list` names it
     pub name: String,
     /// All the tools that it may use, such as Read or 'Bash(npm:*)', in place of those that it has
     #[arg(long, value_name = "A,B", value_delimiter = ',')]

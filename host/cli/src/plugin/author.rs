@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::inspect::{inspect, inspect_at};
+use super::inspect::{Inspected, inspect, inspect_at};
 use super::provenance::show_signer;
 use crate::FAILED;
 use crate::output::{Output, count, log};
@@ -113,7 +113,10 @@ pub async fn check(
     origin: &Origin,
     output: Output,
 ) -> Result<u8> {
-    let (plugin, _) = inspect_at(registry, origin, config).await?;
+    let plugin = match inspect_at(registry, origin, config).await? {
+        Inspected::Plugin(plugin, _) => plugin,
+        Inspected::Collection(all) => return Ok(super::collection::check(&all, output)),
+    };
     let (view, refusal) = (View::new(&plugin), plugin.pass_trial().await.err());
     let (mut all, warnings) = (json!(view), hermes_author::lint(&plugin).await);
     all["refusal"] = json!(refusal);

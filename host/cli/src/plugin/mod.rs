@@ -2,11 +2,14 @@
 
 pub mod args;
 mod author;
+mod collection;
+mod contents;
 mod dev;
 mod inspect;
 mod offer;
 mod provenance;
 mod publish;
+mod set;
 
 use serde_json::{Value, json};
 
@@ -15,16 +18,29 @@ use self::offer::offer_grant;
 use super::FAILED;
 use super::output::{Output, count, log, table};
 use hermes_config::Config;
-use hermes_distribution::{Installer, Wanted};
+use hermes_distribution::{Installed, Installer, Wanted};
 use hermes_engine::orchestrator::Services;
 use hermes_engine::tasks::Tasks;
 use hermes_util::error::Result;
 use hermes_wasm::View;
 
-pub async fn plugin(services: Services, command: Command, output: Output) -> Result<u8> {
+pub async fn plugin(services: Services, mut command: Command, output: Output) -> Result<u8> {
     let Services { config: source, registry, store, delivery, routing, .. } = &services;
     let (home, config) = (&source.home, source.load()?);
     let installer = Installer { home, registry, store: &**store, config: &config, tell: &log };
+    if let Some(subject) = command.subject() {
+        let name = subject.clone();
+        if !installer.members(&name).await.is_empty() {
+            let is_update = matches!(command, Command::Update { dry_run: false, .. });
+            let changes = collection::change(installer, &name, command).await?;
+            if is_update {
+                collection::offer_grants(installer, source, &name).await?;
+            }
+            return collection::show(installer, source, &name, &changes, output).await;
+        }
+        *subject = installer.resolve(name).await;
+    }
+    let shows_contents = matches!(command, Command::Show { .. });
     // This holds what `update` or `rollback` has done.
     let mut change = None;
     let name = match command {
@@ -52,7 +68,7 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return author::compare(routing, &**store, &file, name, limit, output).await;
         }
         Command::Remove { name, purge } => {
-            installer.remove(&name, purge).await?;
+            installer.remove_named(&name, purge).await?;
             output.print(&json!({ "name": name, "removed": true }), || {
                 format!("Removed {name} and its grant.")
             });
@@ -66,19 +82,31 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
             return Ok(show_ping(&name, error, output));
         }
         Command::Show { name } => name,
-        Command::Install(Install { source, place, name, digest }) => {
+        Command::Install(Install { source: given, place, name, only, digest }) => {
             let wanted = Wanted {
-                origin: place.origin(source),
+                origin: place.origin(given),
                 name,
+                only,
                 digest,
                 is_lasting: true,
                 may_replace: true,
             };
-            let plugin = installer.install(wanted).await?;
-            offer_grant(home, &plugin, &config).await?;
-            plugin.name
+            match installer.install(wanted).await? {
+                Installed::Plugin(plugin) => {
+                    offer_grant(home, &plugin, &config).await.map(|()| plugin.name)?
+                }
+                Installed::Collection(name) => {
+                    collection::offer_grants(installer, source, &name).await?;
+                    return collection::show(installer, source, &name, &[], output).await;
+                }
+            }
         }
-        Command::Update { name, dry_run } => {
+        Command::Export => return Ok(set::export(installer, output).await),
+        Command::Sync { file, yes } => return set::sync(installer, &file, yes, output).await,
+        Command::Update { name: None, dry_run } => {
+            return set::update_all(installer, source, dry_run, output).await;
+        }
+        Command::Update { name: Some(name), dry_run } => {
             let update = installer.update(&name, dry_run).await?;
             if let Some((_, plugin)) = update.as_ref().filter(|_| !dry_run) {
                 offer_grant(home, plugin, &config).await?;
@@ -107,7 +135,7 @@ pub async fn plugin(services: Services, command: Command, output: Output) -> Res
         Command::Disable { name } => installer.set_disabled(&name, true).await.map(|()| name)?,
         Command::Enable { name } => installer.set_disabled(&name, false).await.map(|()| name)?,
     };
-    show(&services, installer, &name, change, output).await?;
+    show(&services, installer, &name, change, shows_contents, output).await?;
     Ok(0)
 }
 
@@ -135,6 +163,7 @@ async fn show(
     installer: Installer<'_>,
     name: &str,
     change: Option<Value>,
+    shows_contents: bool,
     output: Output,
 ) -> Result<()> {
     let Services { config: source, registry, delivery, .. } = services;
@@ -158,6 +187,12 @@ async fn show(
             health.last_error.as_deref().unwrap_or("none")
         );
         (all["backlog"], all["lastError"]) = (json!(health.backlog), json!(health.last_error));
+    }
+    if shows_contents {
+        contents::show_sandbox(&plugin, config, &mut all, &mut text);
+        if let Ok(Some(skill)) = plugin.skill() {
+            contents::show_skill(&skill, &mut all, &mut text);
+        }
     }
     output.print(&all, || text + &view.advice(&home.command()));
     Ok(())

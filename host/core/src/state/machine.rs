@@ -227,6 +227,7 @@ impl Machine<'_> {
             verified: state.run.verified,
             proof: state.findings.proof.clone(),
             reviews: state.findings.reviews.clone(),
+            skills: state.findings.skills.clone(),
             interventions: Some(state.run.interventions.len() as u32),
             recovered: state.run.interventions.iter().map(|it| it.recovered).collect(),
             changes: state.findings.changes.clone(),

@@ -355,6 +355,7 @@ impl TaskState {
             proven: self.findings.proof.as_ref().and_then(|it| it.proven),
             proof: self.findings.proof.clone(),
             reviews: self.findings.reviews.clone(),
+            skills: self.findings.skills.clone(),
             changes: self.findings.changes.clone(),
             warnings: self.findings.warnings.clone(),
             interventions: self.run.interventions.clone(),

@@ -18,7 +18,7 @@ use hermes_util::clock::optional_duration;
 use hermes_util::clock::parse_duration;
 use hermes_util::error::{Error, Result};
 use hermes_util::files::expand_tilde;
-use hermes_util::json::optional_pairs;
+use hermes_util::json::{one_or_many, optional_pairs};
 
 /// What is left out has its default or, in a retry, is as in the earlier task.
 // Each field is a flag, a field of the API and a key of `config.toml`. Its doc comment describes it
@@ -60,6 +60,11 @@ pub struct TaskOptions {
     /// If an attempt ends with a failed check or no proof, make the next one with this model
     #[cfg_attr(feature = "clap", arg(long, value_name = "MODEL"))]
     pub escalate: Option<String>,
+
+    /// Offer the agent this granted skill; repeat it for more
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    #[serde(alias = "skills", default, deserialize_with = "one_or_many")]
+    pub skill: Option<Vec<String>>,
 
     /// These paths become `attach` in [`with_files_read`](Self::with_files_read). They are never
     /// read from JSON, so that no request can name a file of the host's.
@@ -253,6 +258,7 @@ impl TaskOptions {
             runner: given.runner.or(task.runner),
             model: given.model.or(task.model),
             escalate: given.escalate.or(task.escalate),
+            skills: given.skill.unwrap_or(task.skills),
             attachments: given.attach.unwrap_or(task.attachments),
             cost_cap_usd: given.cost_cap_usd.or(task.cost_cap_usd),
             verify: given.verify.or(task.verify),

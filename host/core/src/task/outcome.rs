@@ -113,6 +113,9 @@ pub struct Outcome {
     /// The reviewer plugins have said this of the change.
     #[serde(default)]
     pub reviews: Vec<Review>,
+    /// These skills were offered to the agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
     /// The task made these changes to its folder. They are `None` where no snapshot could be taken.
     pub changes: Option<Changes>,
     /// The warnings say what to know before trusting this outcome.

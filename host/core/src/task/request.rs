@@ -49,6 +49,9 @@ pub struct Task {
     pub model: Option<String>,
     /// An attempt that ends with a failed check or no proof is followed by one on this model.
     pub escalate: Option<String>,
+    /// These granted skills join the run, beside those that match the task.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
     /// These logs and pictures go to the agent with the task.
     #[serde(default)]
     pub attachments: Vec<Attachment>,
@@ -170,6 +173,7 @@ impl Task {
             runner: None,
             model: None,
             escalate: None,
+            skills: Vec::new(),
             attachments: Vec::new(),
             params: BTreeMap::new(),
             cost_cap_usd: None,

@@ -57,6 +57,7 @@ impl Task {
                 ("attach", _) => {
                     self.attachments.iter().for_each(|it| add(Some(it.path_or_name())))
                 }
+                ("skill", _) => self.skills.iter().for_each(|name| add(Some(name.clone()))),
                 ("param", _) => {
                     self.params.iter().for_each(|(key, value)| add(Some(format!("{key}={value}"))));
                 }
@@ -106,7 +107,7 @@ mod tests {
             "--verify-timeout 90 --stuck-timeout 0 --time-limit 1.5h --max-interventions 0",
             "--no-park --trust-folder --worktree --base main --attempts 2 --strict --no-sandbox",
             "--in-place --no-strict --sandbox --priority -3 --label a --label b --land=pr",
-            "--escalate m --request-timeout 20m",
+            "--escalate m --skill a --skill b --request-timeout 20m",
         ] {
             let typed = task(line.split(' ').map(String::from));
             let flags = typed.flags();

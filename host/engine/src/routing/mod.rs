@@ -2,11 +2,13 @@
 
 mod named;
 mod route;
+mod skills;
 mod vote;
 
 use std::sync::Arc;
 
 pub use self::route::Route;
+pub use self::skills::{SkillWishes, describe_skills, named_skills};
 pub use self::vote::{Basis, Router};
 use hermes_config::{Config, ConfigSource, DEFAULT_FALLBACK, in_key};
 use hermes_core::event::{Observer, Progress};

@@ -8,7 +8,7 @@ pub fn named_in<'a>(text: &str, plugins: &'a [Plugin]) -> Option<&'a Plugin> {
     let name = opening_name(text)?;
     let mut patterns = plugins.iter().filter(|plugin| plugin.pattern().is_ok());
     let exact = patterns.clone().find(|plugin| plugin.name == name);
-    exact.or_else(|| patterns.find(|plugin| plugin.name.eq_ignore_ascii_case(name)))
+    exact.or_else(|| patterns.find(|plugin| plugin.is_called(name)))
 }
 
 /// Returns what to say of an opening name that is nearly a pattern's. A path does not count as a

@@ -82,6 +82,8 @@ impl Router {
         let bids = join_all(self.plugins.iter().map(|plugin| self.bid(plugin, task))).await;
         let mut bids: Vec<Bid> = bids.into_iter().flatten().collect();
         bids.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.plugin.name.cmp(&b.plugin.name)));
+        // Most Markdown is know-how and no kind of task, unless the operator has given it a weight.
+        bids.sort_by_key(|bid| bid.plugin.card().is_some() && bid.plugin.config.weight.is_none());
         bids
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Refusal;
 use super::default_worktree::{leaves_place_open, why_no_worktree};
 use crate::delivery::Delivery;
-use crate::routing::Routing;
+use crate::routing::{Routing, named_skills};
 use hermes_agents::Runners;
 use hermes_config::{Config, ProjectConfig, in_key};
 use hermes_core::pattern::Brief;
@@ -100,6 +100,9 @@ impl Intake {
 
     /// A named pattern must work, and the task's pattern must get its parameters and no others.
     async fn check_pattern(&self, task: &Task, config: &Config) -> Result<(), Refusal> {
+        if !task.skills.is_empty() {
+            named_skills(&task.skills, &self.routing.registry.granted_skills(config).await?)?;
+        }
         if task.pattern.is_none() && task.params.is_empty() {
             let patterns = self.routing.registry.patterns(config).await?;
             let mut working = patterns.iter().filter(|plugin| plugin.loaded.is_ok());

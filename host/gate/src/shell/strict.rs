@@ -53,6 +53,12 @@ impl<'a> Reader<'a> {
                 node.child_by_field_name("body").is_some() && self.is_one_line(node)
             }
             "command" => self.note_command(node),
+            "heredoc_redirect" if self.is_quoted_document(node) => {
+                // By itself, `cat` only passes the text on.
+                let is_own = node.prev_sibling().is_some_and(|it| self.source(it) == "cat");
+                self.found.commands.pop_if(|_| is_own);
+                return Ok(());
+            }
             "file_redirect" => self.note_redirect(node),
             "string" => self.is_plain_string(node),
             "word" => PLAIN_WORD.is_match(source),
@@ -98,12 +104,25 @@ impl<'a> Reader<'a> {
             && self.is_one_line(node)
     }
 
+    /// Says whether the node is a here-document in which nothing is substituted, and which the shell
+    /// ends where the parser does.
+    fn is_quoted_document(&self, node: Node) -> bool {
+        let Some(parts) = QUOTED_DOCUMENT.captures(self.source(node)) else { return false };
+        let (tag, body) = (parts["tag"].trim_matches(['\'', '"']), &parts["body"]);
+        let after = &self.script[node.end_byte()..];
+        &parts["end"] == tag
+            && (after.is_empty() || after.starts_with('\n'))
+            && !body.lines().any(|line| line.trim_start().starts_with(tag))
+            // In the Bash of macOS, a parenthesis in the text closes a substitution around it.
+            && !(cfg!(target_os = "macos") && body.contains(')'))
+    }
+
     /// Says whether the shell too sees the node's parts as separate words of one command.
     fn is_one_line(&self, node: Node) -> bool {
         let parts: Vec<Node> = node.children(&mut node.walk()).collect();
         parts.windows(2).all(|pair| {
             let gap = &self.script[pair[0].end_byte()..pair[1].start_byte()];
-            let may_touch = node.kind() == "file_redirect" || pair[1].kind() == "file_redirect";
+            let may_touch = node.kind() == "file_redirect" || pair[1].kind().ends_with("_redirect");
             (gap.is_empty() && may_touch) || SPACE.is_match(gap)
         })
     }
@@ -141,6 +160,8 @@ static SINGLE_QUOTED: LazyLock<Regex> = LazyLock::new(|| regex(r"^'[^']*'$"));
 /// A dollar sign is plain text at the end of a string, or before a space or the like.
 static QUOTED_TEXT: LazyLock<Regex> =
     LazyLock::new(|| regex(r#"^([^$`"\\]|\\(?s:.)|\$[ |)/']|\$\\\|)*\$?$"#));
+static QUOTED_DOCUMENT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"^<< ?(?<tag>'\w+'|"\w+")\n(?<body>(?s:.*\n)?)(?<end>\w+)$"#));
 static SPACE: LazyLock<Regex> = LazyLock::new(|| regex(r"^[ \t]([ \t]|\\\n)*$"));
 static HARMLESS_REDIRECT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^(\d?>&\d|(\d?|&)>>? */dev/null|< *[\w./-]+)$"));

@@ -11,6 +11,7 @@ use super::Index;
 use super::rows::ended_at;
 use crate::period::Period;
 use hermes_core::history::{TaskRecord, TaskStatus};
+use hermes_core::reason::ReasonCode;
 use hermes_core::verdict::Verdict;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -259,8 +260,10 @@ impl TotalsChange {
     }
 
     fn count(&mut self, task: &TaskRecord, sign: i64) {
-        let Some(time) = ended_at(task).filter(|_| task.status != TaskStatus::AwaitingConfirm)
-        else {
+        // A task that has ended with the agent's question has worked, and has cost money.
+        let has_asked = task.reason.as_ref().is_some_and(|it| it.code == ReasonCode::NeedsAnswer);
+        let is_waiting = task.status == TaskStatus::AwaitingConfirm && !has_asked;
+        let Some(time) = ended_at(task).filter(|_| !is_waiting) else {
             return;
         };
         for by in Grouping::ALL {

@@ -5,7 +5,7 @@ mod deadline;
 mod group;
 #[cfg(target_os = "linux")]
 mod keeper;
-pub(crate) mod lookup;
+pub mod lookup;
 mod strays;
 mod vetted;
 

@@ -46,7 +46,7 @@ struct Details {
     installed_from: Option<String>,
     signed_by: Option<String>,
     can_roll_back: bool,
-    /// A memory, channel or reviewer is not in use unless `config.toml` names it.
+    /// A memory, channel, forge or reviewer is not in use unless `config.toml` names it.
     is_in_use: bool,
     /// This says why the plugin does not work at present.
     failure: Option<String>,
@@ -94,6 +94,7 @@ impl Api {
             can_roll_back: plugin.receipt.previous.is_some(),
             is_in_use: health.is_some()
                 || matches!(plugin.kind(), "pattern" | "toolbox")
+                || config.forges.values().any(|forge| forge.uses(&plugin.name))
                 || config.reviewers.contains(&plugin.name),
             failure: health
                 .as_ref()

@@ -17,7 +17,7 @@ use super::plugin_source::Upload;
 use super::request::Body;
 use crate::problem::{Problem, ProblemCode};
 use hermes_core::token::Role;
-use hermes_distribution::{GrantWish, Installer, Wanted};
+use hermes_distribution::{GrantWish, Installed, Installer, Wanted};
 use hermes_util::clock::within;
 use hermes_util::error::AtPath;
 use hermes_wasm::{Origin, Plugin};
@@ -42,6 +42,9 @@ pub struct Installation {
     #[serde(rename = "ref")]
     reference: Option<String>,
     name: Option<String>,
+    /// Of a collection, install only the skills and Claude Code plugins with these names.
+    #[serde(default)]
+    only: Vec<String>,
     /// Refuse the plugin unless it has this SHA-256 digest.
     digest: Option<String>,
 }
@@ -134,6 +137,26 @@ pub async fn rollback(State(api): Shared, Name(name): Name, Body(body): Body<Rol
     to_its_end(change(api, Order::Rollback(name, body))).await
 }
 
+/// Delete an added plugin and its grant, or a whole collection
+#[utoipa::path(delete, path = "/v1/plugins/{name}", operation_id = "remove_plugin", params(Name), responses((status = NO_CONTENT, description = "Success")))]
+pub async fn remove(State(api): Shared, Name(name): Name) -> Reply<StatusCode> {
+    to_its_end(async move {
+        let (registry, config) = (&api.routing.registry, &api.config.load()?);
+        let installer = Installer {
+            home: &api.config.home,
+            registry,
+            store: &*api.store,
+            config,
+            tell: &|_| {},
+        };
+        let names = installer.remove_named(&name, false).await?;
+        within(LOAD_TIME, registry.until_gone(&names)).await;
+        Reply::Ok(())
+    })
+    .await
+    .map(|_| StatusCode::NO_CONTENT)
+}
+
 async fn change(api: Arc<Api>, order: Order) -> Reply<ChangedPlugin> {
     let notes = Mutex::new(Vec::new());
     let installer = Installer {
@@ -156,7 +179,7 @@ async fn change(api: Arc<Api>, order: Order) -> Reply<ChangedPlugin> {
 /// Returns the plugin's name.
 async fn carry_out(api: &Api, installer: Installer<'_>, order: Order) -> Reply<String> {
     match order {
-        Order::Install(body) => Ok(install_from(api, installer, body).await?.name),
+        Order::Install(body) => install_from(api, installer, body).await,
         Order::Grant(name, body) => {
             let plugin = as_shown(installer, &name, &body.digest).await?;
             installer.grant(&plugin, body.into())?;
@@ -179,8 +202,8 @@ async fn carry_out(api: &Api, installer: Installer<'_>, order: Order) -> Reply<S
     }
 }
 
-async fn install_from(api: &Api, installer: Installer<'_>, body: Installation) -> Reply<Plugin> {
-    let Installation { source, file, path, reference, name, digest } = body;
+async fn install_from(api: &Api, installer: Installer<'_>, body: Installation) -> Reply<String> {
+    let Installation { source, file, path, reference, name, only, digest } = body;
     let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
     let (source, is_lasting) = match (source.as_deref().map(str::trim), file) {
         (Some(source), None) if !source.is_empty() => {
@@ -192,7 +215,16 @@ async fn install_from(api: &Api, installer: Installer<'_>, body: Installation) -
         _ => return Err(Problem::bad_request("give either a `source` or a `file`")),
     };
     let origin = Origin { source, path, reference };
-    Ok(installer.install(Wanted { origin, name, digest, is_lasting, may_replace: false }).await?)
+    match installer
+        .install(Wanted { origin, name, digest, only, is_lasting, may_replace: false })
+        .await?
+    {
+        Installed::Plugin(plugin) => Ok(plugin.name),
+        // The reply shows one member, which names its collection.
+        Installed::Collection(name) => {
+            Ok(installer.members(&name).await.pop().map_or(name, |it| it.name))
+        }
+    }
 }
 
 async fn as_shown(installer: Installer<'_>, name: &str, digest: &str) -> Reply<Plugin> {

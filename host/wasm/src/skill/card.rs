@@ -1,12 +1,14 @@
 //! This module reads what a skill says about itself.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use yaml_rust2::Yaml;
 
 use super::front_matter::{FrontMatter, text_of};
 use super::tools::Tools;
+use super::{ROOT_VARIABLE, SKILL_FILE};
 use hermes_util::text::{clip, one_line};
 
 /// A card is stored in built files, so it may only gain fields.
@@ -16,8 +18,11 @@ pub struct Card {
     pub name: String,
     pub tools: Tools,
     pub has_files: bool,
+    /// A skill that brings its whole Claude Code plugin has its text at this path among those files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_path: Option<String>,
     version: Option<String>,
-    description: String,
+    pub description: String,
     homepage: Option<String>,
     license: Option<String>,
     author: Option<String>,
@@ -52,18 +57,16 @@ impl Card {
         let takes_arguments =
             own_name.is_none() || front.has("argument-hint") || front.has("arguments");
 
-        for key in ["hooks", "mcpservers", "permissionmode", "skills"] {
+        for key in ["hooks", "mcpservers", "permissionmode"] {
             notes.extend(front.has(key).then(|| format!("its `{key}` has no effect here")));
-        }
-        if body.contains("${CLAUDE_PLUGIN_ROOT}") {
-            notes.push("it refers to ${CLAUDE_PLUGIN_ROOT}, and gets no file but its own".into());
         }
         let short =
             |keys: &[&str]| Some(one_line(&keys.iter().find_map(|it| front.text(it))?, 200));
         Ok(Self {
             name: names.map(plain_name).find(|it| !it.is_empty()).unwrap_or(file_name.into()),
-            tools: Tools::read(&front, has_files, notes),
+            tools: Tools::read(&front, body, has_files, notes),
             has_files,
+            text_path: None,
             version: short(&["version"]),
             description: clip(&description, LONGEST_DESCRIPTION).into(),
             homepage: short(&["homepage", "repository"]),
@@ -76,6 +79,20 @@ impl Card {
             arguments: takes_arguments.then(|| argument_names(&front.value("arguments"))),
             body_start: front.end,
         })
+    }
+
+    /// Returns where the text is once the skill has been unpacked into `folder`.
+    pub fn text_in(&self, folder: &Path) -> PathBuf {
+        folder.join(self.text_path.as_deref().unwrap_or(SKILL_FILE))
+    }
+
+    /// Fills in the variables that only the host knows. `project` is the task's folder.
+    pub fn with_variables(&self, text: &str, folder: &Path, project: &Path) -> String {
+        let own = self.text_in(folder);
+        text.replace("${CLAUDE_SKILL_DIR}", &own.parent().unwrap_or(folder).to_string_lossy())
+            .replace(ROOT_VARIABLE, &folder.to_string_lossy())
+            .replace("${CLAUDE_PROJECT_DIR}", &project.to_string_lossy())
+            .replace("${CLAUDE_EFFORT}", "medium")
     }
 
     /// Returns the settings that the shared code reads. Files built by any release need these keys.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::{SKILL_FILE, Skill};
+use super::Skill;
 use hermes_util::files::make_private_dir;
 use hermes_util::plain_text::decode_text;
 
@@ -30,19 +30,25 @@ impl File {
             None => Self { path, is_program: is_executable, bytes },
         }
     }
+
+    /// Says whether the file is a program, or one that an interpreter runs.
+    pub fn is_script(&self) -> bool {
+        let endings = [".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl"];
+        self.is_program || endings.iter().any(|end| self.path.ends_with(end))
+    }
 }
 
 impl Skill {
-    /// Writes the skill's text and files, read-only, into a new folder.
-    pub fn unpack(&self, folder: &Path) -> io::Result<()> {
-        let write = |path: &str, is_program: bool, bytes: &[u8]| {
-            let path = folder.join(path);
+    /// Writes the skill's text and files, read-only, into a new folder, for a task in `project`.
+    pub fn unpack(&self, folder: &Path, project: &Path) -> io::Result<()> {
+        let write = |path: &Path, is_program: bool, bytes: &[u8]| {
             make_private_dir(path.parent().unwrap_or(folder))?;
             let mode = if is_program { 0o500 } else { 0o400 };
             OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)
         };
-        write(SKILL_FILE, false, self.document.as_bytes())?;
-        self.files.iter().try_for_each(|file| write(&file.path, file.is_program, &file.bytes))
+        let text = self.card.with_variables(&self.document, folder, project);
+        write(&self.card.text_in(folder), false, text.as_bytes())?;
+        self.files.iter().try_for_each(|it| write(&folder.join(&it.path), it.is_program, &it.bytes))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reads a skill from a folder or a file, within its limits.
 
+use std::cell::OnceCell;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +12,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::card::Card;
 use super::files::{File, MOST_BYTES, MOST_FILES};
 use super::package::Package;
-use super::{SKILL_FILE, Skill};
+use super::{ROOT_VARIABLE, SKILL_FILE, Skill};
+use hermes_git::tracked_around;
 use hermes_util::plain_text::{TextFault, decode_text};
 
 pub struct Reading {
@@ -29,20 +32,57 @@ pub fn is_skill(path: &Path) -> bool {
     if path.is_dir() { text_in(path).is_some() } else { is_markdown(path) }
 }
 
+/// The surroundings say what a skill may take from outside its own folder.
+#[derive(Clone, Copy, Default)]
+pub struct Surroundings<'a> {
+    /// A link may lead anywhere in this real folder, which is a collection or a commit's copy.
+    pub top: Option<&'a Path>,
+    /// The skill is a part of the Claude Code plugin in this real folder, which may lack a manifest.
+    pub plugin: Option<&'a Path>,
+}
+
 /// A `SKILL.md` stands for its folder. Any other file comes alone.
 pub fn read(path: &Path) -> Result<Reading> {
+    read_in(path, Surroundings::default())
+}
+
+/// A text that refers to the files of its Claude Code plugin brings them all.
+pub fn read_in(path: &Path, around: Surroundings) -> Result<Reading> {
     let path = std::path::absolute(path)?;
-    let folder = if is_skill_file(&path) { path.parent().unwrap_or(&path) } else { &path };
-    if !folder.is_dir() {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        return from_text(&read_at_most(&path, LONGEST_TEXT)?, &name);
+    let own = if is_skill_file(&path) { path.parent().unwrap_or(&path) } else { &path };
+    let is_folder = own.is_dir();
+    let name = if is_folder { own.file_name() } else { own.file_stem() };
+    let parent = if is_folder { own } else { own.parent().unwrap_or(own) };
+    let folder = parent.canonicalize().with_context(|| cannot_read(parent))?;
+    let name = name.or(folder.file_name()).unwrap_or_default().to_string_lossy();
+    let text = match is_folder {
+        true => text_in(&folder).ok_or_else(no_skill)?,
+        false => folder.join(own.file_name().unwrap_or_default()),
+    };
+    let (found, notes, tracked) = Default::default();
+    let (root, top) = (folder.as_path(), around.top);
+    let mut walk = Walk { root, top, tracked, text: &text, found, entries: 0, size: 0, notes };
+    ensure!(
+        top.is_none_or(|top| root.starts_with(top)),
+        "it is a link that leads out of its source"
+    );
+    // The operator has named a lone file by its path, so it may be a link to anywhere.
+    let is_named = !is_folder && top.is_none();
+    let real_text = if is_named { text.clone() } else { walk.resolve(&text, SKILL_FILE)? };
+    let document = read_at_most(&real_text, LONGEST_TEXT)?;
+
+    let mentions = |part: &str| memchr::memmem::find(&document, part.as_bytes()).is_some();
+    let plugin = around.plugin.or_else(|| plugin_around(root, top));
+    let plugin =
+        plugin.filter(|it| root.starts_with(it) && (mentions(ROOT_VARIABLE) || mentions("../../")));
+    if plugin.is_none() && mentions(ROOT_VARIABLE) {
+        walk.notes
+            .push(format!("it is in no plugin, so {ROOT_VARIABLE} holds no file but its own"));
     }
-    let root = folder.canonicalize()?;
-    let text = text_in(&root).ok_or_else(|| no_skill_in(&root))?;
-    let (found, notes) = Default::default();
-    let mut walk = Walk { root: &root, text: &text, found, entries: 0, size: 0, notes };
-    let document = read_at_most(&walk.resolve(&text, SKILL_FILE)?, LONGEST_TEXT)?;
-    walk.enter(&root, "", &mut Vec::new())?;
+    if let Some(root) = plugin.or(is_folder.then_some(root)) {
+        walk.root = root;
+        walk.enter(root, "", &mut Vec::new())?;
+    }
 
     let mut files = Vec::new();
     for Found { path, real, is_executable } in walk.found {
@@ -55,8 +95,15 @@ pub fn read(path: &Path) -> Result<Reading> {
             files.push(File::new(path, is_executable, bytes));
         }
     }
-    let name = root.file_name().unwrap_or_default().to_string_lossy();
-    assemble(&document, &name, files, walk.notes)
+    let mut reading = assemble(&document, &name, files, walk.notes)?;
+    let text_path = plugin.and_then(|plugin| text.strip_prefix(plugin).ok());
+    reading.skill.card.text_path = text_path.map(|path| path.to_string_lossy().into());
+    Ok(reading)
+}
+
+fn plugin_around<'a>(folder: &'a Path, top: Option<&Path>) -> Option<&'a Path> {
+    let near = folder.ancestors().take(4).filter(|it| top.is_none_or(|top| it.starts_with(top)));
+    near.into_iter().find(|it| it.join(".claude-plugin/plugin.json").is_file())
 }
 
 /// `name` is used if the text gives no name of its own.
@@ -79,6 +126,9 @@ fn assemble(text: &[u8], name: &str, files: Vec<File>, mut notes: Vec<String>) -
 /// A walk lists a skill's files before any is read, so that too large a folder is refused at once.
 struct Walk<'a> {
     root: &'a Path,
+    top: Option<&'a Path>,
+    /// Git tracks these files in the repository around the skill, if there is one.
+    tracked: OnceCell<Vec<PathBuf>>,
     text: &'a Path,
     found: Vec<Found>,
     /// Folders count too, since links can multiply them.
@@ -149,17 +199,29 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A link that stays inside the folder counts as a copy.
+    /// A link that stays inside the folder, its source or its repository counts as a copy.
     fn resolve(&self, entry: &Path, path: &str) -> Result<PathBuf> {
-        let Ok(target) = entry.read_link() else { return Ok(entry.into()) };
-        let real = entry.canonicalize().ok().filter(|real| real.starts_with(self.root));
+        let target = entry.read_link().unwrap_or(entry.into());
+        let real = entry.canonicalize().ok().filter(|real| self.may_copy(real));
         real.with_context(|| {
             format!(
-                "{path} is a link to {}, which is outside the skill's folder or does not exist. \
-                 Put a copy in its place",
+                "{path} is a link to {}, which is outside the skill's folder and its repository's \
+                 tracked files, or does not exist. Put a copy in its place",
                 target.display()
             )
         })
+    }
+
+    fn may_copy(&self, real: &Path) -> bool {
+        let is_in = |folder: &Path| {
+            let is_barred = |part: &OsStr| part == ".git" || is_secret(&part.to_string_lossy());
+            real.strip_prefix(folder).is_ok_and(|rest| !rest.iter().any(is_barred))
+        };
+        let is_tracked = || {
+            let tracked = self.tracked.get_or_init(|| tracked_around(self.root));
+            tracked.iter().any(|file| file.starts_with(real))
+        };
+        is_in(self.root) || self.top.map_or_else(is_tracked, is_in)
     }
 }
 
@@ -188,24 +250,11 @@ fn text_in(folder: &Path) -> Option<PathBuf> {
     spellings.into_iter().find(|path| path.symlink_metadata().is_ok())
 }
 
-fn no_skill_in(folder: &Path) -> anyhow::Error {
-    let inside = |folder: &Path| {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.take(MOST_FILES).map(|entry| entry.path()).collect::<Vec<_>>()
-    };
-    let places = [folder.into(), folder.join("skills"), folder.join(".claude/skills")];
-    let skills = places.iter().flat_map(|it| inside(it)).filter(|it| text_in(it).is_some());
-    let mut skills: Vec<_> =
-        skills.filter_map(|it| Some(it.strip_prefix(folder).ok()?.to_str()?.to_owned())).collect();
-    skills.sort();
-    skills.truncate(20);
-    match skills.is_empty() {
-        true => anyhow!(
-            "it is a folder with no {SKILL_FILE}. Pass a skill's folder, a .md file, or the .wasm \
-             file that `plugin build` makes"
-        ),
-        false => anyhow!("it holds skills, so name one of them: {}", skills.join(", ")),
-    }
+fn no_skill() -> anyhow::Error {
+    anyhow!(
+        "it is a folder with no {SKILL_FILE}. Pass a skill's folder, a .md file, or the .wasm file \
+         that `plugin build` makes"
+    )
 }
 
 fn is_secret(name: &str) -> bool {

@@ -7,18 +7,19 @@ mod card;
 mod files;
 mod folder;
 mod front_matter;
+mod inline;
 mod package;
 mod tools;
 
 pub use self::card::Card;
 pub use self::files::{File, MOST_FILES, is_plain_path};
-pub use self::folder::{Reading, from_text, is_markdown, is_skill, read};
+pub use self::folder::{Reading, Surroundings, from_text, is_markdown, is_skill, read, read_in};
 pub use self::package::{Package, SHARED_CODE};
 
 /// This file holds the text of a skill that is a folder.
 pub const SKILL_FILE: &str = "SKILL.md";
-/// This variable stands for the folder of a skill's files, in the skill's text and in its plans.
-pub const FOLDER_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
+/// This variable stands for the folder of the Claude Code plugin that a skill is a part of.
+const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skill {

@@ -84,9 +84,10 @@ impl<'a> Package<'a> {
         if files.len() > MOST_FILES {
             return Err(damaged(&format!("it has more than {MOST_FILES} files")));
         }
+        let is_safe = |card: &Card| card.text_path.as_deref().is_none_or(is_plain_path);
         Ok(Some(Self {
             code: &wasm[..sections[first].start],
-            card: card.ok_or_else(|| damaged("its card cannot be read"))?,
+            card: card.filter(is_safe).ok_or_else(|| damaged("its card cannot be read"))?,
             document: document.ok_or_else(|| damaged("its text cannot be read"))?,
             files,
         }))

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use yaml_rust2::Yaml;
 
 use super::front_matter::{FrontMatter, text_of};
+use super::inline::tools_for_commands;
 use hermes_core::agent::{canonical_tool, is_tool_name, mcp_server_of};
-use hermes_core::tools::valid_tool;
+use hermes_core::tools::{is_covered, valid_tool};
 use hermes_util::text::one_line;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub struct Tools {
 
 impl Tools {
     /// Adds a note for each entry that cannot be taken as it is written.
-    pub fn read(front: &FrontMatter, has_files: bool, notes: &mut Vec<String>) -> Self {
+    pub fn read(front: &FrontMatter, body: &str, has_files: bool, notes: &mut Vec<String>) -> Self {
         let first = |keys: &[&str]| {
             keys.iter().map(|key| front.value(key)).find(|it| !it.is_null()).unwrap_or(Yaml::Null)
         };
@@ -71,6 +72,11 @@ impl Tools {
         if has_files || named.iter().any(|tool| tool == "Edit" || tool == "Write") {
             named.extend((!named.is_empty()).then(|| "Read".into()));
         }
+        for tool in tools_for_commands(body) {
+            if !named.is_empty() && !is_covered(&tool, &named) {
+                named.push(tool);
+            }
+        }
         let wants_none = allowed.as_vec().is_some_and(Vec::is_empty);
         tools.named = (wants_none || !named.is_empty()).then(|| without_repeats(&named));
         tools
@@ -78,6 +84,10 @@ impl Tools {
 
     pub fn are_named(&self) -> bool {
         self.named.is_some()
+    }
+
+    pub fn of_mcp_servers(&self) -> &[String] {
+        &self.optional
     }
 
     /// Returns the tools that the skill's manifest asks for.

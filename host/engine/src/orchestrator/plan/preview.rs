@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CheckFacts, Planner};
 use crate::orchestrator::folder_view::FolderView;
-use crate::routing::{Choice, Routing, may_withdraw};
+use crate::routing::{Choice, Routing, SkillWishes, describe_skills, may_withdraw};
 use crate::tasks::check_project_file;
 use hermes_agents::scratch_folder;
 use hermes_core::pattern::Brief;
@@ -24,6 +24,9 @@ pub struct Preview {
     pub system_prompt: String,
     /// These tools are both requested and granted.
     pub allowed_tools: Vec<String>,
+    /// These skills would join the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
     /// The run may cost at most this much.
     pub max_cost_usd: f64,
     /// This many identical steps in a row count as a loop.
@@ -52,7 +55,7 @@ impl Planner {
         let brief =
             Brief::for_runner(&new_task_id(), &task.text, &runner).with_parameters(&task.params);
         let mut withdrawn = Vec::new();
-        let (plugin, prepared) = loop {
+        let (plugin, prepared, brief) = loop {
             let Choice { route, basis, plugin, fallback_problem } =
                 routing.choose(task, &brief, &config, &withdrawn).await?;
             let Some(plugin) = plugin else {
@@ -72,7 +75,7 @@ impl Planner {
             let view = FolderView::open(&self.config.home, &config, &plugin, &task.dir);
             brief.workspace = view.map(FolderView::shared);
             match self.prepare(&plugin, &brief, task, &config).await {
-                Ok(prepared) => break (plugin, prepared),
+                Ok(prepared) => break (plugin, prepared, brief),
                 Err(why) if empty.is_some() => {
                     return Err(Error::Usage(format!(
                         "--dry-run fetches nothing, so the folder was empty. {why}"
@@ -88,9 +91,15 @@ impl Planner {
             .terms(task, &config, &plugin.name, &grant, &prepared.plan)
             .await
             .map_err(Error::Usage)?;
+        let (plan, tools) = (&prepared.plan, &terms.tools);
+        let wishes =
+            SkillWishes { task, brief: &brief, pattern: &plugin, plan, tools, earlier: &[] };
+        let skills = routing.skills(wishes, &config).await?;
         Ok(Preview {
             pattern: plugin.name.clone(),
-            system_prompt: self.system_prompt(&task.dir, &prepared.plan, &terms.tools),
+            system_prompt: self.system_prompt(&task.dir, plan, tools)
+                + &describe_skills(&skills, "skills".as_ref()),
+            skills: skills.into_iter().map(|skill| skill.name).collect(),
             prompt: prepared.plan.prompt,
             allowed_tools: terms.tools,
             max_cost_usd: terms.cost_cap_usd,

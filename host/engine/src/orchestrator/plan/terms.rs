@@ -54,9 +54,12 @@ impl Planner {
             )));
         }
         let served = self.serve(&mut allowance.tools, task, config).await?;
-        let mut mcp_servers = config.mcp_servers.clone();
-        mcp_servers
-            .retain(|name, _| allowance.tools.iter().any(|it| mcp_server_of(it) == Some(name)));
+        let mut mcp_servers = BTreeMap::new();
+        for (name, server) in &config.mcp_servers {
+            if allowance.tools.iter().any(|it| mcp_server_of(it) == Some(name)) {
+                mcp_servers.insert(name.clone(), server.resolved(name)?);
+            }
+        }
         Ok(Terms {
             tools: allowance.tools,
             cost_cap_usd: allowance.cost_cap_usd,
@@ -118,8 +121,8 @@ pub fn host_instructions(plan: &Plan, tools: &[String]) -> String {
     let commands = command_scopes(tools).map(|scopes| {
         format!(
             "\n\nWith Bash you may run only these commands, where ... stands for any arguments: {}. That \
-             holds for each part of a pipe, list or substitution. Assignments, loops and here-documents \
-             are denied.",
+             holds for each part of a pipe, list or substitution. Assignments and loops are denied, and so is \
+             a here-document, unless its tag is in quotes.",
             spoken_scopes(&scopes)
         )
     });

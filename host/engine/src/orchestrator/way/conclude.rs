@@ -177,6 +177,7 @@ async fn weigh_evidence(
         }
     }
     findings.warnings.extend(checkpoint.finish.failed_as_before());
+    findings.skills.clone_from(&opened.skills);
     findings.reviews.clone_from(&checkpoint.finish.reviews);
     findings.warnings.extend(checkpoint.finish.reviews.iter().filter_map(Review::warning));
     // After any other ending, the agent may have changed files since the verdict.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::admit::Admitted;
+use super::skill::Skills;
 use super::{Planned, StageRun};
 use crate::orchestrator::plan::host_instructions;
 use crate::tasks::StagePrompts;
@@ -12,7 +13,6 @@ use hermes_core::checkpoint::FinishNotes;
 use hermes_core::event::Progress;
 use hermes_core::state::{KeptAnswer, Subject, TaskState};
 use hermes_core::workflow::WorkflowMemory;
-use hermes_wasm::skill::FOLDER_VARIABLE;
 
 pub struct Messages {
     pub system_prompt: String,
@@ -24,20 +24,17 @@ pub struct Messages {
 }
 
 impl Messages {
-    /// `notes_dir` has the project's notes for agents, and `skill_folder` the pattern's own files.
+    /// `notes_dir` has the project's notes for agents.
     pub fn new(
         stage: &StageRun<'_>,
         planned: &Planned,
         admitted: &Admitted,
         notes_dir: &Path,
-        skill_folder: Option<&Path>,
+        skills: &Skills,
     ) -> Self {
         let (task, plan, tools) =
             (&stage.state.task, &planned.prepared.plan, &admitted.terms.tools);
-        let with_folder = |text: String| match skill_folder {
-            Some(folder) => text.replace(FOLDER_VARIABLE, &folder.to_string_lossy()),
-            None => text,
-        };
+        let with_folder = |text: String| skills.fill(&planned.plugin, text);
         let own = with_folder(plan.prompt.clone());
         let can_resume = admitted.runner.abilities().resume;
         let (prompt, session) = match (&planned.workflow, &task.continuation) {
@@ -65,13 +62,17 @@ impl Messages {
             false => (prompt, session),
         };
         // A session that goes on keeps its first prompts, with the folder of an earlier run in them.
-        if let (Session::Resume { message, .. }, Some(folder)) = (&mut session, skill_folder) {
-            let folder = folder.display();
-            *message +=
-                &format!("\n\nSupervisor: the instructions' files have moved to {folder} now.");
+        if let Session::Resume { message, .. } = &mut session {
+            if let Some(folder) = skills.folder_of(&planned.plugin) {
+                let folder = folder.display();
+                *message +=
+                    &format!("\n\nSupervisor: the instructions' files have moved to {folder} now.");
+            }
+            *message += &skills.describe();
         }
+        let system_prompt = with_folder(stage.worker.planner.system_prompt(notes_dir, plan, tools));
         Self {
-            system_prompt: with_folder(stage.worker.planner.system_prompt(notes_dir, plan, tools)),
+            system_prompt: system_prompt + &skills.describe(),
             attachments: if has_attachments_already {
                 Vec::new()
             } else {

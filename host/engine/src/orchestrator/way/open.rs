@@ -12,7 +12,8 @@ use super::messages::Messages;
 use super::plan::plan_again;
 use super::sandbox::{self, ABOUT_THE_SANDBOX};
 use super::site::{self, Site};
-use super::{NoStart, Opened, Planned, StageRun, escalation, skill};
+use super::skill::Skills;
+use super::{NoStart, Opened, Planned, StageRun, escalation};
 use crate::orchestrator::drive::Tracker;
 use crate::orchestrator::plan::{CheckFacts, Terms};
 use crate::tasks::{HookTrial, ask_for_message};
@@ -42,13 +43,13 @@ pub async fn open(
     };
     let (task, plugin, plan) = (&stage.state.task, &planned.plugin, &planned.prepared.plan);
     let scratch = scratch_folder().map_err(|why| NoStart::because(ReasonCode::NoWorkplace, why))?;
-    let skill_folder = skill::unpack_files(plugin, scratch.path()).await?;
-    let mut messages =
-        Messages::new(stage, &planned, &admitted, site.origin(task), skill_folder.as_deref());
+    let skills =
+        Skills::unpack(stage, &planned, &admitted.terms.tools, &site.dir, scratch.path()).await?;
+    let mut messages = Messages::new(stage, &planned, &admitted, site.origin(task), &skills);
 
     let earlier = task.continuation.as_ref().map(|it| it.task_id.clone());
     let continues = earlier.filter(|_| matches!(messages.session, Session::Resume { .. }));
-    let launcher = sandbox::enter(stage, plugin, &site, skill_folder.clone(), continues).await?;
+    let launcher = sandbox::enter(stage, plugin, &site, skills.shelf.clone(), continues).await?;
     let is_built_in = !stage.worker.runners.native.contains_key(&admitted.runner_name);
     if launcher.sandbox.is_none() && is_built_in && has_shell(&tool_names(&admitted.terms.tools)) {
         stage.recorder.note(&Note::Unsandboxed);
@@ -76,8 +77,7 @@ pub async fn open(
         has_failed: checkpoint.finish.failed_before.is_some(),
     };
     if plan_again(stage, &mut planned, &mut admitted.terms, facts).await? {
-        messages =
-            Messages::new(stage, &planned, &admitted, site.origin(task), skill_folder.as_deref());
+        messages = Messages::new(stage, &planned, &admitted, site.origin(task), &skills);
     }
     let plan = &planned.prepared.plan;
     checkpoint.finish.expects_proof |= plan.expects_proof();
@@ -115,6 +115,7 @@ pub async fn open(
         view: planned.view,
         prepared: planned.prepared,
         served: admitted.terms.served.clone(),
+        skills: skills.names(),
         runner: admitted.runner,
         opening: messages.opening,
         spec,

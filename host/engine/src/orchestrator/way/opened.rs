@@ -26,6 +26,8 @@ pub struct Opened {
     pub view: Option<FolderView>,
     pub prepared: Prepared,
     pub served: ServedTools,
+    /// These skills have joined the run.
+    pub skills: Vec<String>,
     pub runner: Arc<dyn Runner>,
     /// The first session is started with this.
     pub spec: RunSpec,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::health::Health;
 use hermes_core::forge::Fate;
 use hermes_store::{NO_QUOTA, PluginData};
+use hermes_util::text::short_digest;
 use hermes_wasm::forge::Subject;
 
 /// A case is an issue with its pull request, or a pull request that was opened by hand.
@@ -33,6 +34,8 @@ pub struct Case {
     pub step: Option<Step>,
     pub question: Option<ShownQuestion>,
     pub gathering: Option<Gathering>,
+    /// This is what is still wrong with the pull request, as of the last look.
+    pub outstanding: Option<Outstanding>,
     pub refused_landing: Option<RefusedLanding>,
     pub stop: Option<Stop>,
     pub fate: Option<Fate>,
@@ -82,6 +85,22 @@ pub struct Gathering {
 pub struct RefusedLanding {
     pub times: u32,
     pub next_try: Timestamp,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outstanding {
+    Conflict,
+    /// A check has failed, and its follow-up waits for the others.
+    FailedCheck,
+}
+
+/// The host looks out for the reopening of a pull request that was closed unmerged.
+#[derive(Serialize, Deserialize)]
+pub struct Lookout {
+    pub case: String,
+    pub since: Timestamp,
+    pub last: Timestamp,
 }
 
 /// A stop says why the host takes no more orders for a case.
@@ -159,11 +178,7 @@ pub struct Cases(pub Arc<dyn PluginData>);
 
 impl Cases {
     pub async fn open(&self) -> Result<Vec<Case>> {
-        let mut cases = Vec::new();
-        for key in self.0.keys(OPEN.into()).await? {
-            cases.extend(self.read(key).await?);
-        }
-        Ok(cases)
+        self.read_all(OPEN).await
     }
 
     /// Returns the stored case with this one's key, or else this one.
@@ -202,12 +217,41 @@ impl Cases {
         Ok(self.0.delete(format!("{LANDED}{task_id}")).await?)
     }
 
+    pub async fn lookouts(&self) -> Result<Vec<Lookout>> {
+        self.read_all(LOOKOUT).await
+    }
+
+    pub async fn keep_lookout(&self, lookout: &Lookout) -> Result<()> {
+        self.write(format!("{LOOKOUT}{}", lookout.case), lookout).await
+    }
+
+    pub async fn end_lookout(&self, lookout: &Lookout) -> Result<()> {
+        Ok(self.0.delete(format!("{LOOKOUT}{}", lookout.case)).await?)
+    }
+
+    /// Returns the id of the pull request that the host has opened for a branch.
+    pub async fn pull_of(&self, branch: &str) -> Result<Option<String>> {
+        self.read(format!("{BRANCH}{}", short_digest(branch))).await
+    }
+
+    pub async fn note_branch(&self, branch: &str, pull: &str) -> Result<()> {
+        self.write(format!("{BRANCH}{}", short_digest(branch)), &pull).await
+    }
+
     pub async fn health(&self) -> Result<Health> {
         Ok(self.read(HEALTH.into()).await?.unwrap_or_default())
     }
 
     pub async fn set_health(&self, health: &Health) -> Result<()> {
         self.write(HEALTH.into(), health).await
+    }
+
+    async fn read_all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        for key in self.0.keys(prefix.into()).await? {
+            all.extend(self.read(key).await?);
+        }
+        Ok(all)
     }
 
     async fn read<T: DeserializeOwned>(&self, key: String) -> Result<Option<T>> {
@@ -226,4 +270,6 @@ impl Cases {
 const OPEN: &str = "open ";
 const AT_REST: &str = "at rest ";
 const LANDED: &str = "landed ";
+const LOOKOUT: &str = "lookout ";
+const BRANCH: &str = "branch ";
 const HEALTH: &str = "health";

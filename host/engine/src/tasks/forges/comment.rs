@@ -3,7 +3,7 @@
 use anyhow::{Error, Result};
 
 use super::Poll;
-use super::case::{Case, OwnComment, Stop, key_of};
+use super::case::{Case, Outstanding, OwnComment, Stop, key_of};
 use hermes_core::forge::{Fate, inert, quoted};
 use hermes_util::text::{clip, short_digest, short_id};
 use hermes_wasm::forge::{Remark, Subject};
@@ -89,7 +89,9 @@ impl Poll<'_> {
         let quote =
             |text: &str| quoted(&clip(&self.tasks.config.redactor.text(text), LONGEST_QUOTE));
         let again = match case.issue {
-            Some(_) => "To have it go on, take the label off the issue and put it on again.",
+            Some(_) => {
+                "To have it go on, take the label off the issue and put it on again. Comments on the issue are read only then."
+            }
             None => "The operator can go on with `continue` and `land`.",
         };
         let mut text = match standing {
@@ -107,17 +109,33 @@ impl Poll<'_> {
             }
             Standing::AwaitsOperator => "The task waits for the host's operator.".into(),
             Standing::Landed if case.pull.is_some() => {
-                "The pull request is ready for review.".into()
+                "The pull request is ready for review. A writer's comment there starts a follow-up."
+                    .into()
             }
             Standing::Landed => "The change has been pushed to a branch.".into(),
             Standing::NotLanded(why) => {
-                format!("The change is made, but could not be proposed yet:\n\n{}", quote(why))
+                let task = case.tasks.last().map(|id| short_id(id)).unwrap_or_default();
+                format!(
+                    "The change is made, but could not be proposed yet:\n\n{}\nThe operator can act on \
+                     that with `hermes-host land {task} --pr`. {}",
+                    quote(why),
+                    if case.pull.is_none() { again } else { "" }
+                )
+            }
+            Standing::ChangedNothing(words) if case.pull.is_some() => {
+                format!(
+                    "The follow-up changed nothing, so the pull request is as it was:\n\n{}",
+                    quote(words)
+                )
             }
             Standing::ChangedNothing(words) => {
-                format!("The agent changed nothing:\n\n{}", quote(words))
+                format!("The agent changed nothing:\n\n{}\n{again}", quote(words))
             }
             Standing::Failed(why) if case.pull.is_some() => {
-                format!("The follow-up has failed, so nothing was pushed:\n\n{}", quote(why))
+                format!(
+                    "The follow-up has failed, so nothing was pushed. The next one starts without its changes:\n\n{}",
+                    quote(why)
+                )
             }
             Standing::Failed(why) => format!("The task has failed:\n\n{}\n{again}", quote(why)),
             Standing::Stopped(stop) => format!("{} {again}", self.why_stopped(*stop)),
@@ -125,6 +143,16 @@ impl Poll<'_> {
             Standing::Ended(Fate::Closed) => {
                 format!("The pull request was closed unmerged. {again}")
             }
+        };
+        text += match case
+            .outstanding
+            .filter(|_| !matches!(standing, Standing::Working | Standing::Ended(_)))
+        {
+            Some(Outstanding::Conflict) => "\n\nThe branch conflicts with its base.",
+            Some(Outstanding::FailedCheck) => {
+                "\n\nA check is red. A follow-up starts once the others have reported, or in 20 minutes."
+            }
+            None => "",
         };
         let facts = [
             case.pull_url.as_deref().map(inert),

@@ -5,6 +5,7 @@
 
 mod case;
 mod comment;
+mod description;
 mod health;
 mod issue;
 mod orders;
@@ -25,7 +26,8 @@ pub use self::health::{ForgeView, PullRequestView};
 use super::{Intake, Tasks};
 use hermes_config::{Config, ForgeConfig};
 use hermes_store::{HeldLock, PluginData};
-use hermes_wasm::forge::{Forge, Subject};
+use hermes_util::text::one_line;
+use hermes_wasm::forge::{Forge, Proposal, PullState, Subject};
 
 /// A poll is one look at one forge, by the only host that may act on it meanwhile.
 struct Poll<'a> {
@@ -98,12 +100,7 @@ impl Tasks {
         Ok((forge, self.forge_plugin(&table.tracker, &table.repo, config).await?))
     }
 
-    pub(super) async fn forge_plugin(
-        &self,
-        name: &str,
-        repo: &str,
-        config: &Config,
-    ) -> Result<Forge> {
+    async fn forge_plugin(&self, name: &str, repo: &str, config: &Config) -> Result<Forge> {
         let plugin = self.delivery.context.registry.find(name, config).await?;
         let opened = plugin.forge(repo, self.store.plugin_data(name));
         opened.map_err(|why| anyhow!("the plugin {name} cannot be used: {why}"))
@@ -118,9 +115,27 @@ impl Tasks {
         self.store.plugin_data(&format!("forge {forge}"))
     }
 
-    /// Tells the next poll that a task has been landed on this pull request.
-    pub(super) async fn note_proposal(&self, forge: &str, task_id: &str, pull: &str) -> Result<()> {
-        self.cases(forge).note_landing(task_id, pull).await
+    /// Opens or updates a task's pull request, and tells the next poll of it.
+    pub(super) async fn propose_on_forge(
+        &self,
+        name: &str,
+        task_id: &str,
+        mut proposal: Proposal,
+        config: &Config,
+    ) -> Result<String> {
+        let (table, cases) = (&config.forges[name], self.cases(name));
+        let forge = self.forge_plugin(&table.plugin, &table.repo, config).await?;
+        let refused = |why: String| anyhow!(one_line(&why, 1000));
+        let earlier = match cases.pull_of(&proposal.branch).await? {
+            Some(id) => forge.pull_request(&id).await.map_err(refused)?,
+            None => None,
+        };
+        let earlier = earlier.filter(|pull| pull.state == PullState::Open).map(|pull| pull.body);
+        proposal.body = description::updated(&earlier.unwrap_or_default(), &proposal.body);
+        let pull = forge.propose(&proposal).await.map_err(refused)?;
+        cases.note_branch(&proposal.branch, &pull.id).await?;
+        cases.note_landing(task_id, &pull.id).await?;
+        Ok(one_line(&pull.url, 500))
     }
 }
 
@@ -130,6 +145,7 @@ impl Poll<'_> {
         let listed = self.tracker.issues(&self.table.label).await.map_err(anyhow::Error::msg)?;
         let revisions: BTreeMap<_, _> = listed.into_iter().map(|it| (it.id, it.revision)).collect();
         self.adopt_landings().await?;
+        self.look_for_reopened(&revisions).await?;
         let mut cases = self.cases.open().await?;
         for (id, revision) in &revisions {
             if cases.iter().all(|case| case.issue.as_ref() != Some(id)) {

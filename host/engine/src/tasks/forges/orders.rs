@@ -1,14 +1,17 @@
 //! Gathers what calls for a follow-up on a pull request: writers' remarks, red CI and conflicts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use anyhow::{Error, Result};
 use jiff::{SignedDuration, Timestamp};
+use regex::Regex;
 
-use super::case::{Case, Gathering, Stop, key_of};
+use super::case::{Case, Gathering, Outstanding, Stop, key_of};
 use super::comment::is_own;
 use super::{Poll, prompts};
 use hermes_git::Mirror;
+use hermes_util::text::regex;
 use hermes_wasm::forge::{Check, CheckState, PullRequest, Remark, Subject};
 
 #[derive(Default)]
@@ -35,6 +38,8 @@ impl Poll<'_> {
         let quiet =
             if is_only_ci && orders.awaits_checks { WAIT_FOR_CHECKS } else { WAIT_FOR_MORE };
         if Timestamp::now().duration_since(since) < quiet {
+            case.outstanding =
+                case.outstanding.or((quiet == WAIT_FOR_CHECKS).then_some(Outstanding::FailedCheck));
             case.gathering = Some(Gathering { events: orders.events, since });
             return Ok(false);
         }
@@ -58,15 +63,21 @@ impl Poll<'_> {
     async fn orders(&self, case: &mut Case, pull: &PullRequest) -> Result<Orders> {
         let (subject, mut orders) = (Subject::PullRequest(pull.id.clone()), Orders::default());
         orders.remarks = self.writers_remarks(&subject, &mut case.handled).await?;
+        orders.remarks.retain(|remark| !ONLY_THANKS.is_match(&remark.text));
+        case.outstanding = None;
         orders.events.extend(orders.remarks.iter().map(|remark| remark_key(&subject, remark)));
         if self.is_behind(case, pull).await? {
             return Ok(orders);
         }
         self.add_failures(&mut orders, case, pull).await?;
         let event = format!("conflict at {}", pull.commit);
-        if !pull.is_mergeable && !case.handled.contains(&event) && self.conflicts(pull).await? {
-            orders.conflict = Some(pull.base.clone());
-            orders.events.insert(event);
+        let is_known = case.handled.contains(&event);
+        if !pull.is_mergeable && (is_known || self.conflicts(pull).await?) {
+            case.outstanding = Some(Outstanding::Conflict);
+            if !is_known {
+                orders.conflict = Some(pull.base.clone());
+                orders.events.insert(event);
+            }
         }
         Ok(orders)
     }
@@ -142,6 +153,13 @@ impl Poll<'_> {
 pub fn remark_key(subject: &Subject, remark: &Remark) -> String {
     format!("{} remark {}", key_of(subject), remark.id)
 }
+
+/// Such a remark asks for nothing, so it is not worth a round.
+static ONLY_THANKS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?i)^([\W--\?]|\+1|thanks?( you| a lot)?|thx|lgtm|looks good( to me)?|nice|great|perfect|cool)+$",
+    )
+});
 
 /// What arrives within this time of the last thing makes one follow-up with it.
 const WAIT_FOR_MORE: SignedDuration = SignedDuration::from_secs(2);

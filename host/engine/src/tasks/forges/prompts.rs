@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::orders::Orders;
+use hermes_core::tools::unique;
 use hermes_util::text::{clip, one_line, printable, regex};
 use hermes_wasm::forge::{Issue, Remark};
 
@@ -21,7 +22,12 @@ pub fn for_issue(issue: &Issue, is_outsiders: bool, remarks: &[Remark]) -> Strin
 
 /// Each failed check comes with its name and its log.
 pub fn for_orders(orders: &Orders, logs: &[(&str, String)]) -> String {
-    let mut text = String::from("Bring the pull request up to date with what has happened on it.");
+    // The first line heads the round in the pull request.
+    let conflict = orders.conflict.as_ref().map(|base| format!("the conflict with {base}"));
+    let checks = logs.iter().map(|(name, _)| format!("the failure of {name}"));
+    let remarks = orders.remarks.iter().map(|remark| format!("the comments of {}", remark.author));
+    let causes = unique(conflict.into_iter().chain(checks).chain(remarks));
+    let mut text = format!("Address {} on the pull request.", one_line(&causes.join(", "), 200));
     if let Some(base) = &orders.conflict {
         text += &format!(
             "\n\nYour branch conflicts with its base, {}. Merge that in as it has just been fetched, \

@@ -1,12 +1,16 @@
 //! Follows a pull request from its landing to its verdict.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Error, Result};
+use jiff::{SignedDuration, Timestamp};
 
 use super::Poll;
-use super::case::Case;
+use super::case::{Case, Lookout};
 use crate::tasks::Refusal;
 use hermes_core::forge::Fate;
 use hermes_core::record::{Decided, Record};
+use hermes_core::state::TaskState;
 use hermes_util::text::one_line;
 use hermes_wasm::forge::{PullRequest, PullState};
 
@@ -63,7 +67,8 @@ impl Poll<'_> {
         let thread = self.states(case).await?;
         let landed =
             thread.iter().filter(|task| task.record.landed.as_ref().is_some_and(|it| it.pushed));
-        for (place, task) in landed.enumerate().filter(|(_, task)| task.record.decided.is_none()) {
+        let is_news = |task: &TaskState| task.record.decided.is_none_or(|it| it.fate != fate);
+        for (place, task) in landed.enumerate().filter(|(_, task)| is_news(task)) {
             let decided = Decided { fate, is_first: place == 0 };
             self.tasks.note(task.clone(), Record::Decided(decided)).await?;
         }
@@ -71,6 +76,41 @@ impl Poll<'_> {
         if let Some(task) = with_worktree.rfind(|task| !task.record.is_discarded) {
             self.tasks.free_worktree(task).await?;
         }
+        if fate == Fate::Closed {
+            let (case, now) = (case.key.clone(), Timestamp::now());
+            self.cases.keep_lookout(&Lookout { case, since: now, last: now }).await?;
+        }
         Ok(true)
     }
+
+    /// Takes up each case again whose closed pull request is open or merged by now. The longer one has
+    /// been closed, the less often it is looked at, unless its issue has changed.
+    pub(super) async fn look_for_reopened(
+        &self,
+        revisions: &BTreeMap<String, String>,
+    ) -> Result<()> {
+        for lookout in self.cases.lookouts().await? {
+            let mut case =
+                self.cases.find(Case { key: lookout.case.clone(), ..Case::default() }).await?;
+            let (now, revision) =
+                (Timestamp::now(), case.issue.as_ref().and_then(|id| revisions.get(id)));
+            let age = now.duration_since(lookout.since);
+            let is_due = now.duration_since(lookout.last) >= LONGEST_PAUSE.min(age / 10)
+                || revision.is_some_and(|revision| !case.knows(revision));
+            if case.fate != Some(Fate::Closed) || age > LONGEST_LOOKOUT {
+                self.cases.end_lookout(&lookout).await?;
+            } else if is_due {
+                case.fate = None;
+                self.open_pull_request(&mut case).await?;
+                if case.fate != Some(Fate::Closed) {
+                    self.save(&Case { is_at_rest: false, ..case }).await?;
+                }
+                self.cases.keep_lookout(&Lookout { last: now, ..lookout }).await?;
+            }
+        }
+        Ok(())
+    }
 }
+
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(30);
+const LONGEST_LOOKOUT: SignedDuration = SignedDuration::from_hours(30 * 24);

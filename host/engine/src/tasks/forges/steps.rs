@@ -48,6 +48,9 @@ impl Poll<'_> {
             case.stop = Some(Stop::NoMoneyLeft);
             return Ok(());
         }
+        if is_round {
+            self.undo_failed_rounds(&thread).await;
+        }
         let earlier = thread.iter().rfind(|state| state.record.has_spawned);
         let task = match self.tasks.follow_up(earlier.map_or("", |it| &it.id), text).await {
             Err(Refusal::Barred(..) | Refusal::NoSuchTask(_)) => {
@@ -60,6 +63,19 @@ impl Poll<'_> {
         let forge = Some(task.forge.clone().unwrap_or_else(by_hand));
         let task = Task { forge, cost_cap_usd: left.or(task.cost_cap_usd), ..task };
         self.start(case, task, events, is_round).await
+    }
+
+    /// A round starts from what reviewers see, and not from a failed round that was never pushed.
+    async fn undo_failed_rounds(&self, thread: &[TaskState]) {
+        for TaskState { id, record, .. } in
+            thread.iter().rev().take_while(|it| it.record.landed.is_none())
+        {
+            let has_changes = record.changes.as_ref().is_some_and(|changes| !changes.is_empty());
+            if has_changes && record.reason.is_some() && !record.is_undone && !record.is_discarded {
+                // If that is refused, the round goes on from those changes, and is checked with them.
+                _ = Box::pin(self.tasks.undo(id)).await;
+            }
+        }
     }
 
     /// Nobody expects a follow-up that starts by itself, so it keeps out of the user's own folder.

@@ -74,12 +74,11 @@ impl Poll<'_> {
         if let Some(reason) = record.reason.as_ref().filter(|it| it.code == ReasonCode::NeedsAnswer)
         {
             // A reply may have come just as the agent gave up waiting.
+            let is_shown = case.question.is_some();
             case.question.iter_mut().for_each(|shown| shown.id.clone_from(&task.id));
             let Some(Reply { text, events, .. }) = self.reply_to(case, &task.id).await? else {
-                return Ok(Some(Standing::Asking {
-                    text: reason.cause.clone(),
-                    choices: Vec::new(),
-                }));
+                let text = reason.cause.trim_start_matches("The agent asks: ").into();
+                return Ok((!is_shown).then_some(Standing::Asking { text, choices: Vec::new() }));
             };
             self.follow_up(case, text, events, false).await?;
             return Ok(Some(Standing::Working));
@@ -87,10 +86,13 @@ impl Poll<'_> {
         let is_unlanded = |task: &TaskState| {
             let record = &task.record;
             let has_changes = record.changes.as_ref().is_some_and(|it| !it.is_empty());
-            has_changes && record.landed.as_ref().is_none_or(|it| !it.is_complete())
+            has_changes
+                && !record.is_undone
+                && record.landed.as_ref().is_none_or(|it| !it.is_complete())
         };
         let is_completed = record.status == TaskStatus::Completed;
-        if is_completed && self.states(case).await?.iter().any(is_unlanded) {
+        let is_taken_over = record.is_undone && case.pull.is_none();
+        if is_completed && (is_taken_over || self.states(case).await?.iter().any(is_unlanded)) {
             return self.land(case, task).await;
         }
         if let Some(pull) = pull

@@ -1,6 +1,6 @@
 //! Opens or updates a pushed branch's pull request, through a forge plugin or else with gh.
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 
 use super::draft::Draft;
 use super::text::{is_draft, pull_request_body};
@@ -9,7 +9,6 @@ use hermes_config::Config;
 use hermes_core::forge::without_mentions;
 use hermes_core::landing::{Landed, Reach};
 use hermes_git::{PullRequest, off_thread};
-use hermes_util::text::one_line;
 use hermes_wasm::forge::Proposal;
 
 impl Tasks {
@@ -43,13 +42,9 @@ impl Tasks {
         })
         .await?;
         let PullRequest { branch, title, body, is_draft } = request;
-        let (commit, extra, table) = (draft.tip.clone(), Vec::new(), &config.forges[&name]);
+        let (commit, extra) = (draft.tip.clone(), Vec::new());
         let proposal = Proposal { source, branch, commit, base, title, body, is_draft, extra };
-        let forge = self.forge_plugin(&table.plugin, &table.repo, &config).await?;
-        let pull =
-            forge.propose(&proposal).await.map_err(|why| Error::msg(one_line(&why, 1000)))?;
-        self.note_proposal(&name, &draft.thread.last().id, &pull.id).await?;
-        Ok(Some(one_line(&pull.url, 500)))
+        self.propose_on_forge(&name, &draft.thread.last().id, proposal, &config).await.map(Some)
     }
 }
 

@@ -120,6 +120,11 @@ pub fn pull_request_body(thread: &Thread) -> String {
     let mut body = String::new();
     for state in thread.live() {
         let task = &state.record;
+        let has_only_asked = task.status == TaskStatus::AwaitingConfirm
+            && task.changes.as_ref().is_none_or(|changes| changes.is_empty());
+        if has_only_asked {
+            continue;
+        }
         // Any other summary is the host's account of a failure, with the check's output.
         let summary = match task.status {
             TaskStatus::Completed => PROPOSAL.replace_all(&task.summary, "").into(),
