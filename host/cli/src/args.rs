@@ -40,8 +40,10 @@ pub enum Command {
     Retry(Box<Retry>),
     /// Give an ended task a follow-up, in its folder and its agent's session
     Continue(Box<Continue>),
+    /// Go through what needs you: questions, doubtful work and proven work
+    Review(super::morning::Morning),
     #[command(flatten)]
-    Review(super::review::Review),
+    Changes(super::changes::Command),
     /// Watch a scripted agent loop, get nudged and fix a bug; needs no account
     Demo,
     /// Say which pattern a task would go to
@@ -206,19 +208,8 @@ pub struct Serve {
 
 #[derive(Subcommand)]
 pub enum Client {
-    /// Queue a task on the serving host
-    Submit {
-        #[command(flatten)]
-        task: Box<TaskArgs>,
-        /// An idempotency key: submitting with it again gives the same task
-        #[arg(long, value_parser = idempotency_key)]
-        key: Option<String>,
-        /// Follow the task to its end
-        #[arg(long)]
-        follow: bool,
-        #[command(flatten)]
-        connection: Connection,
-    },
+    /// Queue a task, or a file of them, on the serving host
+    Submit(Box<super::submit::Submit>),
     /// Show a task's progress until it ends, or awaits an answer before its start
     Follow {
         /// The task's id, or the start of it
@@ -356,9 +347,4 @@ pub enum Memory {
 fn grouping() -> impl TypedValueParser<Value = Grouping> {
     PossibleValuesParser::new(["pattern", "repository", "model", "token"])
         .try_map(|name| serde_json::from_value(name.into()))
-}
-
-fn idempotency_key(text: &str) -> Result<String, String> {
-    let is_usable = http::HeaderValue::from_bytes(text.as_bytes()).is_ok();
-    is_usable.then(|| text.into()).ok_or_else(|| "give a key with no control character".into())
 }

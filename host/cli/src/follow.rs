@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::exit_code;
 use super::output::{Output, log};
 use super::remote::Remote;
-use super::result::describe_result;
+use super::result::{abridged, describe_result};
 use hermes_config::Home;
 use hermes_core::event::Event;
 use hermes_core::task::Status;
@@ -131,7 +131,7 @@ fn report(task: &Value, status: Status, output: Output) -> u8 {
         let cost = dollars(task["costUsd"].as_f64());
         format!(
             "{}\n\n{status}: {}, {cost} (task {}){}",
-            text("summary"),
+            abridged(text("summary"), text("taskId")),
             text("pattern"),
             text("taskId"),
             describe_result(task)

@@ -12,8 +12,35 @@ use hermes_util::error::{AtPath, Result};
 
 pub fn command() -> Command {
     let first = list(EXAMPLES.iter().take(3));
-    with_examples(Cli::command(), "").after_help(format!("{first}\n\n{EXIT_CODES}"))
+    let program = with_examples(Cli::command(), "");
+    let template = format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{}Options:\n{{options}}{{after-help}}",
+        grouped(&program)
+    );
+    program.help_template(template).after_help(format!("{first}\n\n{EXIT_CODES}"))
 }
+
+/// Lists the commands under their headings, which clap cannot do.
+fn grouped(program: &Command) -> String {
+    let line = |name: &str| {
+        let about = program.find_subcommand(name).and_then(Command::get_about);
+        format!("  {name:12} {}\n", about.map(ToString::to_string).unwrap_or_default())
+    };
+    let group = |(title, names): &(&str, &str)| {
+        format!("{title}:\n{}\n", names.split(' ').map(line).collect::<String>())
+    };
+    GROUPS.iter().map(group).collect()
+}
+
+const GROUPS: [(&str, &str); 7] = [
+    ("Every day", "run submit review diff land continue"),
+    ("Getting started", "demo init doctor serve page"),
+    ("While a task runs", "follow answer approve deny nudge cancel"),
+    ("After a task", "history show retry undo discard prune"),
+    ("Plugins and memory", "plugin memory route"),
+    ("Running a host for others", "token schedule fleet"),
+    ("Measuring and troubleshooting", "eval replay sandbox completions"),
+];
 
 pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
@@ -83,7 +110,9 @@ const EXIT_CODES: &str =
 const EXAMPLES: &[&str] = &[
     "demo",
     "run 'fix the bug in calc.py' --verify 'python3 -m unittest'",
+    "review",
     "history",
+    "review --list --hours 72",
     "run - --pattern general-task --worktree --cost-cap 1 < task.txt",
     "run --dry-run 'research queue libraries'",
     "run -- '- fix the bug, in a task that starts with a dash'",
@@ -107,6 +136,8 @@ const EXAMPLES: &[&str] = &[
     "serve --root ~/projects --concurrency 4",
     "submit 'fix the flaky login test' --dir ~/projects/shop --follow",
     "submit 'review my uncommitted changes' --in-place",
+    "submit --each TODO.md --cost-cap 2",
+    "submit 'use the new parser' --after 3f2a9c1d",
     "follow 3f2a9c1d",
     "cancel 3f2a9c1d",
     "nudge 3f2a9c1d 'leave the schema as it is'",
@@ -151,6 +182,7 @@ const EXAMPLES: &[&str] = &[
     "plugin new notes --lang js",
     "plugin build notes",
     "plugin test notes",
+    "plugin dev notes",
     "plugin check notes/notes.wasm",
     "plugin compare notes/notes.wasm",
     "plugin install notes/notes.wasm",
@@ -158,6 +190,9 @@ const EXAMPLES: &[&str] = &[
     "plugin install .claude/skills/release-notes",
     "plugin install .claude/commands/review.md --name review",
     "plugin install https://example.org/team/skills.git --path pdf --ref v2",
+    "plugin install https://example.org/team/market.git --only commit-commands",
+    "plugin export > plugins.toml",
+    "plugin sync plugins.toml",
     "plugin update notes --dry-run",
     "plugin rollback notes",
     "plugin publish notes.wasm oci://registry.example.org/team/notes:1.0 --sign ~/.ssh/id_ed25519",
@@ -182,6 +217,12 @@ mod tests {
             command().try_get_matches_from([vec![String::new()], words].concat()).unwrap();
         }
         let top = command();
+        let mut listed: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.split(' ')).collect();
+        let mut all: Vec<_> =
+            top.get_subcommands().filter(|it| !it.is_hide_set()).map(Command::get_name).collect();
+        listed.sort_unstable();
+        all.sort_unstable();
+        assert_eq!(listed, all);
         for command in top.get_subcommands().flat_map(|it| it.get_subcommands().chain([it])) {
             assert!(command.get_after_help().unwrap().to_string().contains('\n'), "{command}");
             assert!(command.get_arguments().all(|it| it.get_help().is_some()), "{command}");

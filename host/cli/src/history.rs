@@ -7,6 +7,7 @@ use super::result::describe_result;
 use super::target::Target;
 use hermes_core::history::{TaskStatus, TaskView};
 use hermes_core::record::{Gated, Record, Tier};
+use hermes_core::task::Intervention;
 use hermes_engine::tasks::{Account, AgentStep, StagePrompts};
 use hermes_util::clock::spoken;
 use hermes_util::error::Result;
@@ -24,6 +25,7 @@ pub async fn list(
             short_id(&task.task_id),
             local_time(&task.occurred_at),
             status_for_people(task),
+            place_name(task.repo.as_ref().unwrap_or(&task.dir)),
             one_line(&task.pattern, 30),
             dollars(task.cost_usd),
             one_line(&task.task_text, 60),
@@ -32,7 +34,10 @@ pub async fn list(
     output.print(&tasks, || match tasks.is_empty() {
         true if pattern.is_some() => NONE_OF_THAT_PATTERN.into(),
         true => "No tasks yet. Try: hermes-host run \"fix the bug in calc.py\"".into(),
-        false => table(&["ID", "WHEN", "STATUS", "PATTERN", "COST", "TASK"], tasks.iter().map(row)),
+        false => table(
+            &["ID", "WHEN", "STATUS", "REPOSITORY", "PATTERN", "COST", "TASK"],
+            tasks.iter().map(row),
+        ),
     });
     Ok(0)
 }
@@ -41,6 +46,12 @@ pub async fn show(target: &Target, id: &str, output: Output) -> Result<u8> {
     let account = target.account(id).await?;
     output.print(&account, || describe(&account));
     Ok(0)
+}
+
+/// Returns the last part of a folder or a repository's URL.
+pub fn place_name(place: &str) -> String {
+    let last = place.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+    one_line(last.trim_end_matches(".git"), 30)
 }
 
 /// Returns a task's status as people see it. In JSON a waiting task stays `running`, as programs
@@ -77,7 +88,9 @@ fn describe(Account { task, events, stream, notes, prompts }: &Account) -> Strin
         }
     }
     for step in stream {
-        if let Some(line) = describe_step(step) {
+        let intervention = task.interventions.iter().find(|it| is_of(step, it));
+        if let Some(line) = intervention.map(describe_intervention).or_else(|| describe_step(step))
+        {
             text += &format!("{:7.1}s  {line}\n", step.at_ms as f64 / 1000.0);
         }
     }
@@ -91,14 +104,8 @@ fn describe(Account { task, events, stream, notes, prompts }: &Account) -> Strin
             text += &format!("\ngate: {tier}: {action}: {reason}");
         }
     }
-    for it in &task.interventions {
-        let effect = match (it.acted, it.recovered) {
-            (false, _) => "not delivered",
-            (true, Some(true)) => "recovered",
-            (true, Some(false)) => "did not recover",
-            (true, None) => "acted",
-        };
-        text += &format!("\nintervention {} ({effect}): {}", it.step, it.reason);
+    for it in task.interventions.iter().filter(|it| !stream.iter().any(|step| is_of(step, it))) {
+        text += &format!("\n{}", describe_intervention(it));
     }
     if let Some(usd) = task.awaited_budget_usd {
         return format!(
@@ -112,6 +119,21 @@ fn describe(Account { task, events, stream, notes, prompts }: &Account) -> Strin
         .filter(|_| task.summary.is_empty())
         .map_or(&task.summary, |it| &it.text);
     format!("{}\n\n{last_words}", text.trim_end())
+}
+
+fn is_of(step: &AgentStep, intervention: &Intervention) -> bool {
+    step.kind == "intervention" && step.payload["step"] == intervention.step
+}
+
+fn describe_intervention(it: &Intervention) -> String {
+    let effect = match (it.acted, it.recovered) {
+        (false, _) => "not delivered",
+        (true, Some(true)) => "recovered",
+        (true, Some(false)) => "did not recover",
+        (true, None) => "acted",
+    };
+    let message = one_line(it.message.lines().next().unwrap_or_default(), 200);
+    format!("intervention {} ({effect}): {}\n{:12}{message}", it.step, it.reason, "")
 }
 
 fn describe_step(AgentStep { kind, payload, .. }: &AgentStep) -> Option<String> {

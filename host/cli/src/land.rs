@@ -18,7 +18,7 @@ pub struct Land {
     /// Also push the branch
     #[arg(long)]
     push: bool,
-    /// Also push it and open a pull request, with gh
+    /// Also push it and open a pull request, through a forge plugin or gh
     #[arg(long)]
     pr: bool,
     /// First move the change onto the base as the remote has it, and check it there
@@ -49,12 +49,21 @@ pub async fn land(target: &Target, arguments: Land, output: Output) -> Result<u8
         output.print(&preview, || describe(&preview));
         return Ok(0);
     }
+    land_with(target, &task, options, output).await.map(|()| 0)
+}
+
+pub async fn land_with(
+    target: &Target,
+    task: &str,
+    options: LandOptions,
+    output: Output,
+) -> Result<()> {
     // A rebase leaves the user's own commits behind.
-    if options.reach > Reach::Commit && !rebase {
-        name_private_commits(&target.preview_landing(&task, options.clone()).await?).await?;
+    if options.reach > Reach::Commit && !options.rebase {
+        name_private_commits(&target.preview_landing(task, options.clone()).await?).await?;
     }
-    let Landing { landed, remarks } = target.land(&task, options).await?;
-    if target.account(&task).await.is_ok_and(|it| it.task.worktree.is_none()) {
+    let Landing { landed, remarks } = target.land(task, options).await?;
+    if target.account(task).await.is_ok_and(|it| it.task.worktree.is_none()) {
         log(STILL_IN_FOLDER);
     }
     for remark in remarks {
@@ -65,7 +74,7 @@ pub async fn land(target: &Target, arguments: Land, output: Output) -> Result<u8
         let url = landed.pull_request.as_deref().unwrap_or_default();
         format!("Landed on {} as {}{pushed}.\n{url}", landed.branch, short_id(&landed.commit))
     });
-    Ok(0)
+    Ok(())
 }
 
 async fn name_private_commits(preview: &LandingPreview) -> Result<()> {

@@ -1,6 +1,8 @@
 //! This crate is the command line. Results go to stdout, and progress and errors to stderr.
 
 mod args;
+mod backlog;
+mod changes;
 mod control;
 mod demo;
 mod doctor;
@@ -15,12 +17,12 @@ mod land;
 mod lessons;
 mod live;
 mod memory;
+mod morning;
 mod output;
 mod plugin;
 mod remote;
 mod replay;
 mod result;
-mod review;
 mod route;
 mod run;
 mod run_remotely;
@@ -29,6 +31,7 @@ mod schedule;
 mod scripted;
 mod serve;
 mod signal;
+mod submit;
 mod target;
 mod task_args;
 mod terminal;
@@ -108,7 +111,11 @@ async fn dispatch(command: Command, global: &Global, output: Output) -> Result<u
         Command::Run(run) => run::run(*run, global, output).await,
         Command::Retry(retry) => run::retry(*retry, global, output).await,
         Command::Continue(follow_up) => run::follow_up(*follow_up, global, output).await,
-        Command::Review(command) => review::run(services()?, command, output).await,
+        Command::Review(arguments) => {
+            let services = global.open(arguments.agent.clone().apply(builder(global)))?;
+            morning::review(services, arguments, output).await
+        }
+        Command::Changes(command) => changes::run(services()?, command, output).await,
         Command::Init { no_try } => init::init(&services()?.tasks.workshop, !no_try, output).await,
         Command::Demo => demo::demo(global, output).await,
         Command::Route { text, each, place } => route::route(&at(place)?, text, each, output).await,

@@ -35,7 +35,10 @@ impl LiveView {
             }
             Progress::Intervening(it) => {
                 let style = if it.stopped { Style::Alarm } else { Style::Attention };
-                Some((style, format!("intervention {} ({}): {}", it.step, it.kind, it.message)))
+                // A failed check's output is printed once, with the outcome.
+                let words =
+                    if it.kind == "verify" && !self.verbose { &it.reason } else { &it.message };
+                Some((style, format!("intervention {} ({}): {words}", it.step, it.kind)))
             }
             Progress::Note(text) => Some((Style::Bold, text.into())),
             Progress::Warning(text) => Some((Style::Attention, format!("warning: {text}"))),

@@ -14,6 +14,7 @@ use sse_stream::SseByteStream;
 use hermes_config::{Home, TOKEN_VARIABLE};
 use hermes_core::history::TaskView;
 use hermes_core::task::{Task, TaskOptions};
+use hermes_engine::orchestrator::Preview;
 use hermes_engine::routing::Route;
 use hermes_engine::tasks::{FeedEvent, Refusal};
 use hermes_util::error::{AtPath, Error, Result};
@@ -85,21 +86,44 @@ impl Remote {
         format!("{}/#token={}", self.url.as_str().trim_end_matches('/'), self.token)
     }
 
-    /// Returns the new task's id. A host on this machine gets the folder that the user sees. Any
-    /// other reads `--dir` as one of its own. `task` is what the options make on this machine.
-    pub async fn submit(
-        &self,
-        task: &Task,
-        mut options: TaskOptions,
-        key: Option<String>,
-    ) -> Result<String> {
+    /// A host on this machine gets the folder that the user sees. Any other reads `--dir` as one of its
+    /// own. `task` is what the options make on this machine.
+    fn body_for(&self, task: &Task, mut options: TaskOptions) -> Result<Value> {
         let here = std::path::absolute(&task.dir).at(&task.dir)?;
         let is_loopback = self.url.host_str().is_some_and(hermes_util::url::is_loopback);
         let is_local = self.is_own || (is_loopback && here.is_dir());
-        if is_local && task.repo.is_none() {
+        let inherits_place = options.dir.is_none() && !task.after.is_empty();
+        if is_local && task.repo.is_none() && !inherits_place {
             options.dir = Some(here);
         }
-        let body = submission(Some(&task.text), options)?;
+        submission(Some(&task.text), options)
+    }
+
+    pub async fn preview(&self, task: &Task, options: TaskOptions) -> Result<Preview> {
+        let mut body = self.body_for(task, options)?;
+        body["dryRun"] = true.into();
+        self.post(&["tasks"], &body).await
+    }
+
+    /// Refuses a number of tasks that the queue could not take.
+    pub async fn check_room(&self, tasks: usize) -> Result<()> {
+        let host: Value = self.get(&["host"], &()).await?;
+        match host["queueRoom"].as_u64().filter(|room| *room < tasks as u64) {
+            None => Ok(()),
+            Some(room) => Err(Error::Usage(format!(
+                "nothing is queued: the queue has room for {room} of these {tasks} tasks. Raise max-queue under [serve]"
+            ))),
+        }
+    }
+
+    /// Returns the new task's id.
+    pub async fn submit(
+        &self,
+        task: &Task,
+        options: TaskOptions,
+        key: Option<String>,
+    ) -> Result<String> {
+        let body = self.body_for(task, options)?;
         let mut request = self.request(Method::POST, &["tasks"])?.json(&body);
         if let Some(key) = key {
             request = request.header("idempotency-key", key.as_bytes());

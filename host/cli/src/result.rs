@@ -7,7 +7,7 @@ use hermes_core::landing::Landed;
 use hermes_core::proof::Proof;
 use hermes_core::review::Review;
 use hermes_core::task::StageOutcome;
-use hermes_util::text::one_line;
+use hermes_util::text::{one_line, regex, short_id};
 
 /// An outcome and a task's view share these fields.
 #[derive(Default, Deserialize)]
@@ -18,6 +18,7 @@ struct Traces {
     proof: Option<Proof>,
     reviews: Vec<Review>,
     skills: Vec<String>,
+    after: Vec<String>,
     changes: Option<Changes>,
     warnings: Vec<Warning>,
     branch: Option<String>,
@@ -25,6 +26,29 @@ struct Traces {
     landed: Option<Landed>,
     undone: bool,
     discarded: bool,
+}
+
+/// Cuts a failed command's output at the end of a summary down to what says why it failed.
+pub fn abridged(summary: &str, task_id: &str) -> String {
+    const MARK: &str = "Its output ends:\n";
+    const MOST_LINES: usize = 20;
+    let Some((account, output)) = summary.rsplit_once(MARK) else {
+        return summary.trim_end().into();
+    };
+    if output.lines().count() <= MOST_LINES {
+        return summary.trim_end().into();
+    }
+    let routine = regex(
+        r"^\s*($|[✓✔]|ok\b|(Compiling|Checking|Downloaded|PASS) |at .*node(:|_modules))|\bok$| PASSED\b",
+    );
+    let telling: Vec<_> = output.lines().filter(|line| !routine.is_match(line)).collect();
+    let kept = &telling[telling.len().saturating_sub(MOST_LINES)..];
+    let more = output.lines().count() - kept.len();
+    format!(
+        "{account}{MARK}{}\n(`show {}` has {more} more lines.)",
+        kept.join("\n"),
+        short_id(task_id)
+    )
 }
 
 /// Each line starts with a newline.
@@ -35,6 +59,7 @@ pub fn describe_result(task: &impl Serialize) -> String {
         let names: Vec<_> = traces.stages.iter().map(|stage| stage.name.as_str()).collect();
         lines.push(format!("stages: {}", names.join(", ")));
     }
+    lines.extend(traces.after.iter().map(|id| format!("after task {}", short_id(id))));
     if !traces.skills.is_empty() {
         lines.push(format!("skills offered: {}", traces.skills.join(", ")));
     }

@@ -6,7 +6,7 @@ use super::args::{Continue, Launch, Retry, Run};
 use super::exit_code;
 use super::host::{Global, builder};
 use super::output::{Output, count, log};
-use super::result::describe_result;
+use super::result::{abridged, describe_result};
 use super::signal::stop_signal;
 use super::task_args::task_text;
 use super::terminal::Terminal;
@@ -16,8 +16,10 @@ use hermes_util::clock::spoken;
 use hermes_util::error::Result;
 
 pub async fn run(run: Run, global: &Global, output: Output) -> Result<u8> {
+    let has_own_place = run.task.options.dir.is_some() || run.task.options.repo.is_some();
     let task = run.task.options.over(Task::new(task_text(run.task.text)?, "."), Spelling::Flag)?;
-    Session::open(run.launch, global, output)?.run(task).await
+    let session = Session::open(run.launch, global, output)?;
+    session.run(session.services.tasks.chained(task, has_own_place).await?).await
 }
 
 pub async fn retry(retry: Retry, global: &Global, output: Output) -> Result<u8> {
@@ -25,7 +27,7 @@ pub async fn retry(retry: Retry, global: &Global, output: Output) -> Result<u8> 
     let tasks = &session.services.tasks;
     tasks.recover().await?;
     let earlier = tasks.retry_of(&tasks.whole_id(&retry.task).await?).await?;
-    session.run(retry.options.over(earlier, Spelling::Flag)?).await
+    session.run(tasks.chained(retry.options.over(earlier, Spelling::Flag)?, true).await?).await
 }
 
 pub async fn follow_up(
@@ -36,7 +38,7 @@ pub async fn follow_up(
     let session = Session::open(run.launch, global, output)?;
     let tasks = &session.services.tasks;
     let earlier = tasks.follow_up(&tasks.whole_id(&task).await?, task_text(run.task.text)?).await?;
-    session.run(run.task.options.over(earlier, Spelling::Flag)?).await
+    session.run(tasks.chained(run.task.options.over(earlier, Spelling::Flag)?, true).await?).await
 }
 
 /// A session is a host for one task, with the terminal as its operator.
@@ -94,7 +96,7 @@ pub async fn run_until_signal(worker: &Worker, task: Task) -> Result<Outcome> {
 pub fn describe(outcome: &Outcome) -> String {
     format!(
         "{}\n\n{}: {}, {}, {}, {} (task {}){}",
-        outcome.summary.trim_end(),
+        abridged(&outcome.summary, &outcome.task_id),
         outcome.status,
         outcome.pattern,
         hermes_util::text::dollars(outcome.cost_usd),

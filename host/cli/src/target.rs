@@ -4,10 +4,12 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::FLUSH_TIME;
+use super::control::Action;
 use super::output::{count, log};
 use super::remote::{Remote, task_path};
 use hermes_core::history::TaskView;
@@ -15,8 +17,8 @@ use hermes_core::landing::Reach;
 use hermes_core::pattern::MemoryHit;
 use hermes_engine::orchestrator::Services;
 use hermes_engine::tasks::{
-    Account, Diff, Discarded, LandOptions, Landing, LandingPreview, PruneOptions, Pruned,
-    ScheduleView, Undone,
+    Account, Briefing, Diff, Discarded, LandOptions, Landing, LandingPreview, PruneOptions, Pruned,
+    ScheduleView, TaskAction, Undone,
 };
 use hermes_memory::{FileMemory, GroupStats, Grouping, Listing, PatternStats, Period, Query};
 use hermes_util::clock::written;
@@ -67,6 +69,43 @@ impl Target {
                 Ok(home.tasks.account(&home.tasks.whole_id(id).await?).await?)
             }
             Self::Host(host) => host.get(&task_path(id, "account")?, &()).await,
+        }
+    }
+
+    pub async fn briefing(&self, hours: u16) -> Result<Briefing> {
+        match self {
+            Self::Home(home) => {
+                home.tasks.recover_or_warn().await;
+                home.tasks.before_reading().await?;
+                home.tasks.briefing(SignedDuration::from_hours(hours.into())).await
+            }
+            Self::Host(host) => host.get(&["briefing"], &json!({ "hours": hours })).await,
+        }
+    }
+
+    pub async fn actions(&self, id: &str) -> Result<Vec<TaskAction>> {
+        match self {
+            Self::Home(home) => Ok(home.tasks.actions(id, &home.tasks.turns(id).await?).await?),
+            Self::Host(host) => {
+                let report: Value = host.get(&task_path(id, "report")?, &()).await?;
+                host.read(report["actions"].clone())
+            }
+        }
+    }
+
+    pub async fn act(&self, id: &str, action: Action) -> Result<Value> {
+        match self {
+            Self::Home(home) => action.take(&home.tasks, &home.tasks.whole_id(id).await?).await,
+            Self::Host(host) => host.post(&task_path(id, action.name())?, &action.body()).await,
+        }
+    }
+
+    pub async fn dismiss(&self, id: &str) -> Result<()> {
+        match self {
+            Self::Home(home) => Ok(home.tasks.dismiss(id, true).await?),
+            Self::Host(host) => {
+                host.post::<Value>(&task_path(id, "dismiss")?, &json!({})).await.map(drop)
+            }
         }
     }
 

@@ -9,16 +9,16 @@ use tokio::sync::{Mutex, mpsc};
 use super::output::{Style, log_styled};
 use hermes_core::approver::{Answer, Approver, Question};
 
-pub struct Terminal {
-    /// Typed lines are read from the first question on. Holding the lock keeps questions apart.
-    lines: Mutex<Option<mpsc::UnboundedReceiver<String>>>,
-}
+pub struct Terminal(());
+
+/// Typed lines are read from the first question on. Holding the lock keeps questions apart.
+static LINES: Mutex<Option<mpsc::UnboundedReceiver<String>>> = Mutex::const_new(None);
 
 impl Terminal {
     /// Returns `None` unless somebody can both see a question and type an answer.
     pub fn open() -> Option<Self> {
         let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        is_attended.then(|| Self { lines: Mutex::default() })
+        is_attended.then_some(Self(()))
     }
 
     pub async fn confirm(&self, question: &str) -> bool {
@@ -37,14 +37,19 @@ impl Terminal {
 
     /// Returns the line that is typed in answer.
     pub async fn ask(&self, question: &str, prompt: &str) -> String {
-        let mut lines = self.lines.lock().await;
+        self.ask_unless_closed(question, prompt).await.unwrap_or_default()
+    }
+
+    /// Returns `None` once the terminal has no more to say, as after Ctrl-D.
+    pub async fn ask_unless_closed(&self, question: &str, prompt: &str) -> Option<String> {
+        let mut lines = LINES.lock().await;
         // What was typed before the question appeared is no answer to it.
         _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
         let lines = lines.get_or_insert_with(read_lines);
         while lines.try_recv().is_ok() {}
         log_styled(Style::Bold, question);
         _ = write!(std::io::stderr(), "{prompt}");
-        lines.recv().await.unwrap_or_default().trim().into()
+        Some(lines.recv().await?.trim().into())
     }
 }
 

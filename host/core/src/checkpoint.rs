@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::agent::ToolCall;
 use super::changes::{Warning, WarningKind};
 use super::commands::TriedCommand;
-use super::landing::BranchStart;
+use super::landing::{BranchStart, Foundation};
 use super::proof::Proof;
 use super::review::Review;
 use super::task::{Intervention, StageOutcome};
@@ -40,6 +40,11 @@ pub struct Checkpoint {
     /// Only a follow-up in a worktree has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch_start: Option<BranchStart>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub foundation: Option<Foundation>,
+    /// The task works in place, in the folder of the last task that it comes after.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shares_folder: bool,
     /// Only a pattern with stages has a workflow, from the start of its first stage.
     pub workflow: Option<WorkflowMemory>,
     pub stages: Vec<StageOutcome>,

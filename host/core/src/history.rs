@@ -166,6 +166,9 @@ pub struct TaskView {
     /// The task needs this much room in the daily budget. It is set while the task is queued for
     /// lack of that room.
     pub awaited_budget_usd: Option<f64>,
+    /// The task starts from the changes of the tasks with these ids, once they have completed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
 }
 
 impl TaskRecord {
@@ -220,6 +223,7 @@ impl TaskRecord {
             discarded: own.is_discarded,
             question: None,
             awaited_budget_usd: None,
+            after: Vec::new(),
         }
     }
 

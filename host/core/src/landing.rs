@@ -75,6 +75,19 @@ pub struct BranchStart {
     pub is_afresh: bool,
 }
 
+/// A foundation is the work of other tasks that a task has started from, and that lands with it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Foundation {
+    /// The earliest of those tasks has started at this commit.
+    pub root: Option<String>,
+    /// This commit has all of their work.
+    pub tip: String,
+    pub tasks: Vec<String>,
+    /// Their commits have these keys.
+    pub commit_keys: BTreeSet<String>,
+}
+
 impl Landed {
     /// Says whether all that was asked for has been done.
     pub fn is_complete(&self) -> bool {

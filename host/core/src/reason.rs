@@ -68,6 +68,8 @@ pub enum ReasonCode {
     PatternBroken,
     /// The pattern's workflow has concluded that the task has failed.
     WorkflowFailed,
+    /// A task that this one was to start from has not completed, or its change cannot be had.
+    EarlierTaskFailed,
     /// The runner is not known.
     NoRunner,
     /// The sandbox cannot be opened.
@@ -167,6 +169,7 @@ impl ReasonCode {
             Self::InvalidTask
             | Self::PatternBroken
             | Self::WorkflowFailed
+            | Self::EarlierTaskFailed
             | Self::NoRunner
             | Self::NoSandbox
             | Self::NoWorkplace

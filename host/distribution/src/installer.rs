@@ -116,6 +116,18 @@ impl Installer<'_> {
             let why = "it would get the name of another plugin. It needs a new name, or this one to replace that";
             return Err(mistake("install", &name, why, Remedy::NamePlugin));
         }
+        // Nobody has seen the name that an upload gets, or what it would replace.
+        let is_nameless = !is_lasting && name == "skill";
+        let is_bundled = old.as_ref().is_some_and(|old| old.source == Source::Bundled);
+        if !is_own_choice && !may_replace && (is_nameless || is_bundled) {
+            let why = match is_bundled {
+                true => {
+                    "it would replace the bundled plugin. It needs a new name, or this one to replace that"
+                }
+                false => "its text gives no name",
+            };
+            return Err(mistake("install", &name, why, Remedy::NamePlugin));
+        }
         match &old {
             Some(old) if old.source == Source::Bundled => (self.tell)(&format!(
                 "note: this replaces the bundled {name}, and inherits none of its grants."

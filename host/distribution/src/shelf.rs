@@ -48,6 +48,11 @@ impl Shelf {
             Some(old) => old.receipt.previous.clone().filter(|previous| *previous != new),
             None => None,
         };
+        receipt.previous_version =
+            old.and_then(|old| match receipt.previous.as_ref() == Some(&old.digest) {
+                true => Some(old.loaded.as_ref().ok()?.manifest.version.clone()),
+                false => old.receipt.previous_version.clone(),
+            });
         self.write_receipt(&new, &receipt)?;
         write_atomically(&self.file, wasm).at(&self.file)?;
 
@@ -71,7 +76,12 @@ impl Shelf {
 
     /// Returns the version that `current` replaced, if it is still whole.
     pub fn previous(&self, current: &Plugin) -> Option<(Vec<u8>, Receipt)> {
-        let wanted = current.receipt.previous.as_ref()?;
+        // A file that has been damaged has no receipt, but only one earlier version is ever kept.
+        let of_damaged = || {
+            let mut receipts = Receipt::all_in(&self.folder).filter(|_| current.loaded.is_err());
+            receipts.find_map(|it| it.previous.filter(|digest| self.kept_file(digest).exists()))
+        };
+        let wanted = &current.receipt.previous.clone().or_else(of_damaged)?;
         let wasm = fs::read(self.kept_file(wanted)).ok().filter(|wasm| digest(wasm) == *wanted)?;
         Some((wasm, Receipt::read(&self.folder, wanted)))
     }

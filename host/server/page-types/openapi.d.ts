@@ -328,6 +328,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/plugins/{name}/skill": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a Markdown pattern's text, and list its files and MCP tools */
+        get: operations["skill"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/prune": {
         parameters: {
             query?: never;
@@ -836,7 +853,7 @@ export interface components {
             notes: string[];
             /** @description Each stage's agent was told this first. */
             prompts: components["schemas"]["StagePrompts"][];
-            /** @description The stream shows what the task's agent did. */
+            /** @description The stream shows what the task's agent did, and each `intervention` in its place. */
             stream: components["schemas"]["AgentStep"][];
         };
         AgentStep: {
@@ -868,7 +885,10 @@ export interface components {
             mediaType?: string;
             name: string;
         };
-        /** @description Each list has the newest task first, except `review`, where tasks with warnings lead. */
+        /**
+         * @description Each list has the newest task first, except `review`, where doubtful work leads and proven work
+         *     comes last.
+         */
         Briefing: {
             /** @description This list has the period's failures that have not been retried, continued or dismissed. */
             failures: components["schemas"]["BriefingEntry"][];
@@ -876,6 +896,8 @@ export interface components {
             isCut: boolean;
             /** @description This list has the period's other completed tasks, such as answers and what has been landed. */
             others: components["schemas"]["BriefingEntry"][];
+            /** @description Each of these tasks waits for an answer. */
+            questions: components["schemas"]["BriefingEntry"][];
             /** Format: int32 */
             queued: number;
             /**
@@ -890,16 +912,23 @@ export interface components {
         BriefingEntry: {
             /** Format: int64 */
             added: number;
+            /** @description The task has started from the changes of these, which land with it. */
+            after: string[];
             /** @description This is the start of the cause in the task's reason. A completed task has none. */
             cause?: string | null;
             /** @description The tasks have made or brought in this many commits. */
             commits: number;
+            confidence: components["schemas"]["Confidence"];
+            conflicts: components["schemas"]["Conflict"][];
             /** Format: double */
             costUsd?: number | null;
             /** @description The entry stands for this many earlier tasks. */
             earlier: number;
             /** @description The number of files is null where no snapshot could be taken. */
             files?: number | null;
+            /** @description If the task is a follow-up, this is what the earliest task in the entry was asked. */
+            firstText?: string | null;
+            hasWorktree: boolean;
             isDiscarded: boolean;
             isLanded: boolean;
             isUndone: boolean;
@@ -910,11 +939,14 @@ export interface components {
             /** @description The place is the URL of the task's repository, or else the task's folder. */
             place: string;
             proven?: boolean | null;
+            question?: components["schemas"]["Question"] | null;
             /** Format: int64 */
             removed: number;
             status: components["schemas"]["TaskStatus"];
             taskId: string;
             taskText: string;
+            /** @description The verdict is one plain sentence. */
+            verdict: string;
             verified?: boolean | null;
             warnings: components["schemas"]["Warning"][];
         };
@@ -960,6 +992,20 @@ export interface components {
         };
         /** @enum {string} */
         CommitOrigin: "task" | "remote" | "private";
+        /**
+         * @description The least trustworthy comes first.
+         * @enum {string}
+         */
+        Confidence: "doubtful" | "unproven" | "proven";
+        Conflict: {
+            branch?: string | null;
+            /** @enum {string} */
+            with: "base";
+        } | {
+            id: string;
+            /** @enum {string} */
+            with: "task";
+        };
         Credits: {
             author?: string | null;
             homepage?: string | null;
@@ -1100,6 +1146,9 @@ export interface components {
             /** @description This is true if the host starts no more follow-ups for it. */
             hasStopped: boolean;
             /** Format: int32 */
+            maxRounds: number;
+            outstanding?: components["schemas"]["Outstanding"] | null;
+            /** Format: int32 */
             rounds: number;
             taskIds: string[];
             url: string;
@@ -1193,6 +1242,11 @@ export interface components {
         };
         HostFacts: {
             problems: string[];
+            /**
+             * Format: int32
+             * @description The queue takes this many more tasks. It is null while the store does not answer.
+             */
+            queueRoom?: number | null;
             /** @description A task may name the repositories that match these globs. */
             repos: string[];
             roots: string[];
@@ -1496,6 +1550,10 @@ export interface components {
             /** Format: double */
             neededUsd: number;
         } | {
+            /** @enum {string} */
+            kind: "earlier";
+            tasks: string[];
+        } | {
             holder: string;
             /** @enum {string} */
             kind: "folder";
@@ -1507,6 +1565,8 @@ export interface components {
             /** Format: int32 */
             running: number;
         };
+        /** @enum {string} */
+        Outstanding: "conflict" | "failed-check";
         Page: {
             /** @description This cursor leads to the next page, if there is one. */
             next?: string | null;
@@ -1550,7 +1610,7 @@ export interface components {
             warning?: string | null;
         };
         /** @enum {string} */
-        PluginAction: "grant" | "revoke" | "rollback" | "enable" | "disable";
+        PluginAction: "grant" | "revoke" | "rollback" | "enable" | "disable" | "remove";
         PluginDetails: {
             /** @description The caller can do these things with the plugin now. */
             actions: components["schemas"]["PluginAction"][];
@@ -1564,8 +1624,13 @@ export interface components {
             installedFrom?: string | null;
             /** @description A memory, channel, forge or reviewer is not in use unless `config.toml` names it. */
             isInUse: boolean;
+            /** @description If this is true, the plugin is bundled, and its grant has been taken away. */
+            isRevoked: boolean;
             /** @description If this is true, the plugin names no tools, and takes those that it is granted. */
             leavesToolsOpen: boolean;
+            /** @description A rollback brings back the file with this digest, which called itself this version. */
+            previousDigest?: string | null;
+            previousVersion?: string | null;
             /** @description If this is true, the plugin's runs are in the OS sandbox unless a task says otherwise. */
             sandboxed: boolean;
             /** @description `config.toml` gives the plugin the secrets with these names. */
@@ -1703,7 +1768,7 @@ export interface components {
          * @description A code names the kind of cause. Each code goes with one [`Status`].
          * @enum {string}
          */
-        ReasonCode: "unclaimed" | "needs-grant" | "needs-approval" | "needs-answer" | "cancelled" | "not-approved" | "gate-refused" | "daily-budget" | "daily-attempts" | "cost-cap" | "call-limit" | "time-limit" | "loop" | "off-track" | "stuck" | "watcher" | "withheld" | "invalid-task" | "pattern-broken" | "workflow-failed" | "no-runner" | "no-sandbox" | "no-workplace" | "no-snapshot" | "setup-failed" | "agent-failed" | "model-gave-up" | "usage-limit" | "check-failed" | "bad-answer" | "no-answer" | "not-accepted" | "not-served" | "host-shut-down" | "host-killed" | "lease-lost" | "host-failed" | "unknown";
+        ReasonCode: "unclaimed" | "needs-grant" | "needs-approval" | "needs-answer" | "cancelled" | "not-approved" | "gate-refused" | "daily-budget" | "daily-attempts" | "cost-cap" | "call-limit" | "time-limit" | "loop" | "off-track" | "stuck" | "watcher" | "withheld" | "invalid-task" | "pattern-broken" | "workflow-failed" | "earlier-task-failed" | "no-runner" | "no-sandbox" | "no-workplace" | "no-snapshot" | "setup-failed" | "agent-failed" | "model-gave-up" | "usage-limit" | "check-failed" | "bad-answer" | "no-answer" | "not-accepted" | "not-served" | "host-shut-down" | "host-killed" | "lease-lost" | "host-failed" | "unknown";
         Recalled: {
             /** @description The body is null if the task has been forgotten since, or if only a memory plugin has it. */
             body?: string | null;
@@ -1863,6 +1928,9 @@ export interface components {
             /** @enum {string} */
             kind: "unknown";
         };
+        RemovedPlugins: {
+            removed: string[];
+        };
         RenderedEvent: components["schemas"]["Event"] & {
             diff?: components["schemas"]["Lines"] | null;
             /** @description The markup shows what the agent said. */
@@ -1879,6 +1947,8 @@ export interface components {
             stageSummaries: components["schemas"]["Markup"][][];
             summary: components["schemas"]["Markup"][];
             task: components["schemas"]["Task"];
+            /** @description The verdict says in one plain sentence what the task has come to. */
+            verdict: string;
         };
         Replayed: {
             calls: number;
@@ -1892,6 +1962,7 @@ export interface components {
         Report: components["schemas"]["Situation"] & {
             /** @description The caller can do these things with the task now. */
             actions: components["schemas"]["TaskAction"][];
+            pullRequest?: components["schemas"]["FollowedPullRequest"] | null;
             /** @description The thread has the tasks that led to this one, the task itself, and all that came of it. */
             thread: components["schemas"]["RenderedTurn"][];
         };
@@ -1984,6 +2055,14 @@ export interface components {
             hasStarted: boolean;
             isDismissed: boolean;
             waitsFor?: components["schemas"]["Obstacle"] | null;
+        };
+        SkillContents: {
+            /** @description The skill brings these other files. */
+            files: string[];
+            /** @description The skill gets these tools only if they are granted by name. */
+            mcpTools: string[];
+            scripts: string[];
+            text: string;
         };
         /** @description This sums up what the tasks that ended in a stretch of time have cost. */
         Spend: {
@@ -2079,6 +2158,8 @@ export interface components {
         };
         /** @description What is left out has its default or, in a retry, is as in the earlier task. */
         Submission: {
+            /** @description Wait for this task, and start from its change; repeat it for more */
+            after?: string[] | null;
             /** @description These logs and pictures go to the agent with the task. */
             attach?: components["schemas"]["Attachment"][] | null;
             /**
@@ -2175,6 +2256,8 @@ export interface components {
         };
         /** @description Commands and the API give a task in this form, which has the outcome's fields and a few more. */
         Task: {
+            /** @description The task starts from the changes of the tasks with these ids, once they have completed. */
+            after?: string[];
             /**
              * Format: double
              * @description The task needs this much room in the daily budget. It is set while the task is queued for
@@ -2240,7 +2323,7 @@ export interface components {
             worktree?: string | null;
         };
         /** @enum {string} */
-        TaskAction: "nudge" | "cancel" | "land" | "push" | "open-pull-request" | "continue" | "retry" | "undo" | "redo" | "discard" | "dismiss" | "undismiss";
+        TaskAction: "nudge" | "cancel" | "land" | "push" | "open-pull-request" | "continue" | "retry" | "undo" | "undo-earlier" | "redo" | "discard" | "dismiss" | "undismiss";
         /**
          * @description A status says where a task stands.
          * @enum {string}
@@ -2817,11 +2900,13 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description Success */
-            204: {
+            200: {
                 headers: {
                     [name: string]: unknown;
                 };
-                content?: never;
+                content: {
+                    "application/json": components["schemas"]["RemovedPlugins"];
+                };
             };
         };
     };
@@ -2980,6 +3065,38 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangedPlugin"];
+                };
+            };
+            /** @description A refusal */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    skill: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The plugin has this name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SkillContents"];
                 };
             };
             /** @description A refusal */

@@ -55,7 +55,7 @@ export function form(submit, notice, action, ...children) {
  * @property {Child[]} body
  * @property {string} verb
  * @property {boolean} [isRisky] Enter alone does not confirm a risky action.
- * @property {() => Promise<string | undefined>} action It returns what to tell the operator.
+ * @property {() => Promise<Child | void>} action It returns what to tell the operator.
  */
 
 /**
@@ -72,7 +72,7 @@ export function confirm(outcome, { title, body, verb, isRisky = false, action })
       throw error;
     });
     dialog.close();
-    fill(outcome, done);
+    fill(outcome, done || null);
     if (done) outcome.focus();
   };
   const dialog = h(
@@ -82,5 +82,6 @@ export function confirm(outcome, { title, body, verb, isRisky = false, action })
   );
   document.querySelector("main")?.append(dialog);
   dialog.showModal();
-  if (isRisky) back.focus();
+  if (isRisky) back.focus({ preventScroll: true });
+  dialog.scrollTop = 0;
 }

@@ -19,7 +19,7 @@ export function link(section, filters = {}) {
  * @param {Record<string, string>} filters
  */
 export const keepFilters = (filters) =>
-  history.replaceState(null, "", link(address().section, filters));
+  history.replaceState(history.state, "", link(address().section, filters));
 
 /** @param {string} id */
 export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;

@@ -105,6 +105,14 @@ export async function post(route, parts, headers) {
   }
 }
 
+/** @param {string} name a plugin's, or a collection's */
+export function removePlugin(name) {
+  const removal = request(addressOf("/v1/plugins/{name}", { path: { name } }), {
+    method: "DELETE",
+  });
+  return removal.finally(() => news.dispatchEvent(new Event("stale")));
+}
+
 /**
  * Posts a request, which keeps the same key until it has succeeded, even after a reload.
  * @template {Route<"post">} R @param {R} route @param {Parts<"post", R>} parts

@@ -106,3 +106,7 @@ export const badge = (tone, text) => h("span", `badge ${tone}`, text);
 
 /** @param {(string | null | undefined | false)[]} parts */
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+/** Shows what is between backticks as code. @param {string} text */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", "", part) : part));

@@ -5,7 +5,10 @@ const CENTS = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD
 /** @param {number | null} usd */
 export function dollars(usd) {
   if (usd === null) return "cost unknown";
-  return usd > 0 && usd < 0.01 ? "<$0.01" : CENTS.format(usd);
+  // The command line rounds a number's exact value, and a tie to the even cent.
+  const isTie = (usd * 8) % 2 === 1;
+  const cents = isTie ? (2 * Math.round(usd * 50)) / 100 : Number(usd.toFixed(2));
+  return usd > 0 && usd < 0.01 ? "<$0.01" : CENTS.format(cents);
 }
 
 /**
@@ -45,6 +48,16 @@ export function when(text) {
   if (time.toDateString() === now.toDateString()) return clock;
   const year = time.getFullYear() === now.getFullYear() ? undefined : "numeric";
   return `${time.toLocaleDateString([], { year, month: "short", day: "numeric" })}, ${clock}`;
+}
+
+/** @param {string} text @param {string} timeZone */
+export function whenIn(text, timeZone) {
+  try {
+    return new Date(text).toLocaleString([], { timeZone, dateStyle: "medium", timeStyle: "short" });
+  } catch {
+    // The host may know a zone that the browser does not.
+    return `${when(text)}, your time`;
+  }
 }
 
 /** @param {number} milliseconds */

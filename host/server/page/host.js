@@ -4,7 +4,7 @@ import { button, confirm } from "./actions.js";
 import { runLink } from "./address.js";
 import { every, get, post } from "./api.js";
 import { badge, dotted, facts, h, newNotice, newOutcome, redrawing } from "./dom.js";
-import { headline, when } from "./format.js";
+import { headline, when, whenIn } from "./format.js";
 import { may, signOut, whoami } from "./session.js";
 import { statusBadge } from "./status.js";
 
@@ -78,8 +78,13 @@ function schedule({ name, cron, timezone, text, next, last, lastTaskId, lastStat
       "div",
       "row",
       h("code", "", cron),
-      h("span", "faint", dotted(timezone, next ? `next: ${when(next)}` : "never again")),
-      lastTaskId && h("a", { href: runLink(lastTaskId) }, `Last run: ${when(last)}`),
+      h(
+        "span",
+        "faint",
+        dotted(timezone, next ? `next: ${whenIn(next, timezone)}` : "never again"),
+      ),
+      lastTaskId &&
+        h("a", { href: runLink(lastTaskId) }, `Last run: ${whenIn(last ?? "", timezone)}`),
       lastStatus && statusBadge(lastStatus, lastStatus === "awaiting-confirm"),
     ),
     problem && h("p", "warn", `Its latest firing started no task: ${problem}`),

@@ -52,7 +52,7 @@ export function landedBadge(landed) {
 
 /** @param {Landed} landed */
 export function landedLine({ branch, commit = "", pushed, pullRequest, refusal }) {
-  const isLink = pullRequest?.startsWith("https://");
+  const isLink = /^https?:\/\//.test(pullRequest ?? "");
   return h(
     "p",
     refusal ? "bad" : "",

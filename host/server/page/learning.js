@@ -1,7 +1,7 @@
 // This view shows each pattern's success and cost over time, and how often nudges worked.
 
-import { address, link } from "./address.js";
-import { every, get } from "./api.js";
+import { address, keepFilters } from "./address.js";
+import { every, get, news } from "./api.js";
 import { dotted, folded, h, newNotice, redrawing, select } from "./dom.js";
 import { count, dollars, percent, total } from "./format.js";
 import { plot } from "./plot.js";
@@ -11,6 +11,8 @@ import { plot } from "./plot.js";
 
 /** @type {[keyof NonNullable<PatternStats["verdicts"]>, string][]} */
 const VERDICTS = [
+  ["merged", "merged"],
+  ["closed", "closed unmerged"],
   ["landed", "landed"],
   ["undone", "undone"],
   ["discarded", "discarded"],
@@ -27,8 +29,14 @@ const PERIODS = [
 /** @param {AbortSignal} signal */
 export function learning(signal) {
   const period = select("Period", PERIODS, address().query.get("since") ?? "");
-  period.onchange = () => location.replace(link("learning", { since: period.value }));
-  const [notice, cards] = [newNotice(), h("div")];
+  period.onchange = () => {
+    keepFilters({ since: period.value });
+    news.dispatchEvent(new Event("stale"));
+  };
+  const [notice, worth, cards] = [newNotice(), h("div"), h("div")];
+  const drawWorth = redrawing(worth, (/** @type {[string, Worth[]][]} */ tables) =>
+    tables.map(([title, rows]) => worthTable(title, rows)),
+  );
   const draw = redrawing(
     cards,
     (/** @type {{patterns: Stats[], days: Stats[]}} */ { patterns, days }) =>
@@ -42,14 +50,21 @@ export function learning(signal) {
         : [h("p", "card faint", "No run has ended in this period.")],
   );
   every(5000, signal, notice, async () => {
-    const query = { since: period.value || undefined };
-    const { patterns, days } = await get("/v1/stats", { query, signal });
+    const { patterns, days, groups } = await get("/v1/stats", {
+      query: { since: period.value || undefined, by: "model" },
+      signal,
+    });
+    drawWorth([
+      ["Pattern", patterns.map((it) => ({ ...it, name: it.pattern }))],
+      ["Model", groups ?? []],
+    ]);
     draw({ patterns: patterns.map(started), days: days.map(started) });
   });
   return [
     h("div", "title", h("h1", "", "Learning"), period),
     h("p", "faint", "A run counts on the day of its ending, and days are in UTC."),
     notice,
+    worth,
     cards,
   ];
 }
@@ -115,10 +130,32 @@ function card(all, days) {
   );
 }
 
+/** @param {"td" | "th"} tag @param {string[]} cells */
+const row = (tag, cells) => h("tr", "", ...cells.map((cell) => h(tag, "", cell)));
+
+/**
+ * @typedef {Pick<PatternStats, "runs" | "notStarted" | "proven" | "verdicts" | "costPerMergedUsd">
+ *   & {name: string | null}} Worth
+ */
+
+/** Says what each pattern or model has been worth. @param {string} title @param {Worth[]} all */
+function worthTable(title, all) {
+  const rows = all.flatMap(({ name, runs, notStarted = 0, proven, verdicts, costPerMergedUsd }) => {
+    const whole = runs - notStarted;
+    const shares = [proven, verdicts?.merged ?? 0].map((part) => percent(part / whole, whole));
+    const cost = costPerMergedUsd === null ? "–" : dollars(costPerMergedUsd);
+    return whole ? row("td", [name || "not known", String(whole), ...shares, cost]) : [];
+  });
+  const head = row("th", [title, "Runs", "Proven", "Merged", "Cost of a merged change"]);
+  const table = h("table", "figures", h("thead", "", head), h("tbody", "", ...rows));
+  return (
+    rows.length > 0 &&
+    h("section", { className: "card", ariaLabel: `By ${title.toLowerCase()}` }, table)
+  );
+}
+
 /** @param {Stats[]} days */
 function table(days) {
-  /** @param {"td" | "th"} tag @param {string[]} cells */
-  const row = (tag, cells) => h("tr", "", ...cells.map((cell) => h(tag, "", cell)));
   const rows = days
     .toReversed()
     .map((it) =>

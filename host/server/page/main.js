@@ -12,7 +12,8 @@ import { watchQuestions } from "./questions.js";
 import { review } from "./review.js";
 import { run } from "./run.js";
 import { runs } from "./runs.js";
-import { keepToken, may, setCaller, takeToken, token, whoami } from "./session.js";
+import { restorePlace } from "./scrolling.js";
+import { keepToken, may, setCaller, shareToken, takeToken, token, whoami } from "./session.js";
 
 const VIEWS = new Map(Object.entries({ review, runs, new: newTask, plugins, host, learning }));
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
@@ -24,6 +25,7 @@ function show() {
   view = new AbortController();
   const { section, id } = address();
   const draw = VIEWS.get(section) ?? review;
+  restorePlace();
   fill(main, ...(section === "runs" && id ? run(id, view.signal) : draw(view.signal)));
   for (const link of nav.querySelectorAll("a")) {
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
@@ -50,6 +52,7 @@ function startSession() {
     if (signal.aborted) return;
     known.abort();
     setCaller(caller);
+    shareToken();
     nav.hidden = false;
     watchQuestions(signal);
     show();
@@ -82,7 +85,6 @@ news.addEventListener("refused", () => session.signal.aborted || askForToken());
 addEventListener("hashchange", () => {
   if (takeToken()) startSession();
   else if (whoami()) show();
-  scrollTo(0, 0);
   main.focus({ preventScroll: true });
 });
 takeToken();

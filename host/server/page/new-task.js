@@ -145,7 +145,9 @@ function placeFields(typed, signal) {
   );
   const dir = typed.keep("dir", h("input", { spellcheck: false }));
   const repo = typed.keep("repo", h("input", { spellcheck: false, placeholder: "https://…" }));
-  const worktree = typed.keep("worktree", h("input", { type: "checkbox", checked: true }));
+  // This choice outlasts the task that it was made for.
+  const habit = draft("habits");
+  const worktree = habit.keep("worktree", h("input", { type: "checkbox", checked: true }));
   let usual = true;
   const [roots, repos] = [h("span"), h("span")];
   const [dirField, repoField] = [field("Folder", dir, roots), field("Repository", repo, repos)];
@@ -160,7 +162,7 @@ function placeFields(typed, signal) {
   untilLoaded("/v1/host", signal, (host) => {
     dir.placeholder = host.roots[0];
     usual = host.worktree;
-    if (!typed.has("worktree")) worktree.checked = usual;
+    if (!habit.has("worktree")) worktree.checked = usual;
     fill(roots, `Inside ${host.roots.join(" or ")}.`);
     fill(
       repos,

@@ -1,7 +1,8 @@
 // This module holds the dialogs that change a plugin.
 
-import { post } from "./api.js";
-import { capInput, choice, facts, field, folded, h } from "./dom.js";
+import { get, post, removePlugin } from "./api.js";
+import { capInput, choice, dotted, facts, field, fill, folded, h, output } from "./dom.js";
+import { count, visible } from "./format.js";
 import { isShell, toolInWords } from "./powers.js";
 
 /** @import {Proposal} from "./actions.js" */
@@ -11,8 +12,72 @@ import { isShell, toolInWords } from "./powers.js";
 const LARGEST_UPLOAD = 1_500_000;
 const READING = ["Read", "Grep", "Glob"];
 
-/** @param {string} done @param {{notes: string[]}} reply */
-const withNotes = (done, { notes }) => [done, ...notes].join("\n");
+/** A note of several lines is a diff, and is folded. @param {string} done @param {{notes: string[]}} reply */
+function withNotes(done, { notes }) {
+  const [lines, diffs] = [false, true].map((isLong) =>
+    notes.filter((it) => it.includes("\n") === isLong),
+  );
+  const fold = (/** @type {string} */ diff) =>
+    folded(["What has changed in it"], () => [output(diff)]);
+  return h("span", "", [done, ...lines].join("\n"), ...diffs.map(fold));
+}
+
+/** Shows what a skill would have the agent read and run. @param {Plugin} plugin */
+export function skillContents({ name, isMarkdown }) {
+  const load = () => {
+    const element = h("div", "", h("p", "faint", "Loading…"));
+    get("/v1/plugins/{name}/skill", { path: { name } }).then(
+      ({ text, scripts, files, mcpTools }) =>
+        fill(
+          element,
+          facts([
+            ["Scripts", visible(scripts.join(", ")) || "None"],
+            ["Other files", visible(files.join(", "))],
+            ["MCP tools", mcpTools.join(", ")],
+          ]),
+          output(visible(text)),
+        ),
+      (error) => fill(element, h("p", "bad", error.message)),
+    );
+    return [element];
+  };
+  return isMarkdown && folded(["Its text, scripts and MCP tools"], load);
+}
+
+/** @param {{name: string, collection?: string | null}} plugin @returns {Proposal} */
+export function remove({ name, collection }) {
+  const what = collection
+    ? "All skills of the collection go, with their grants."
+    : "Its file and its grant go.";
+  return {
+    title: `Remove ${collection ?? name}?`,
+    body: [h("p", "", `${what} A bundled plugin that it has replaced comes back.`)],
+    verb: "Remove",
+    isRisky: true,
+    action: () => removePlugin(collection ?? name).then(() => `Removed ${collection ?? name}.`),
+  };
+}
+
+/** @param {string} collection @param {Plugin[]} members @returns {Proposal} */
+export function grantAll(collection, members) {
+  const tools = new Set(members.flatMap(({ requested }) => requested?.tools ?? []));
+  return {
+    title: `Grant ${count(members.length, "skill")} of ${collection}?`,
+    body: [
+      h("p", "", "Each gets what it asks for, and runs in the sandbox. Between them, they may:"),
+      h("ul", "bullets", ...[...tools].map((tool) => h("li", "", toolInWords(tool)))),
+    ],
+    verb: "Grant",
+    isRisky: true,
+    async action() {
+      for (const { name, digest } of members) {
+        const body = { digest, requested: true, sandbox: true };
+        await post("/v1/plugins/{name}/grant", { path: { name }, body });
+      }
+      return "They have their grants.";
+    },
+  };
+}
 
 /** @returns {Proposal} */
 export function install() {
@@ -29,8 +94,8 @@ export function install() {
         "An https:// or oci:// address, a git repository, or a path inside the host's roots.",
       ),
       field("Or a file", file, "A .wasm or .md file of up to 1.5 MB."),
+      field("Name", name, "It is needed only to replace another plugin, or if the file has none."),
       folded(["More"], () => [
-        field("Name", name, "Give it to replace a plugin whose grant follows updates."),
         field("Digest", digest, "It is refused unless it has this SHA-256 digest."),
         h("div", "fields", field("Path in the repository", path), field("Ref", ref)),
       ]),
@@ -51,7 +116,7 @@ export function install() {
           ref: given(ref),
         },
       });
-      return withNotes(`Installed ${reply.plugin.name}.`, reply);
+      return withNotes(`Installed ${reply.plugin.collection ?? reply.plugin.name}.`, reply);
     },
   };
 }
@@ -92,6 +157,7 @@ export function grant(plugin) {
   return {
     title: `Let ${name}…`,
     body: [
+      skillContents(plugin),
       ...powers.elements,
       source !== "bundled" && choice(follows, "Keep this grant when its file changes"),
       facts([
@@ -209,6 +275,13 @@ export function rollBack(plugin) {
         "",
         "The previous version comes back, with the grant that it had. This one is kept, so you can return to it.",
       ),
+      facts([
+        ["Now", dotted(plugin.version, plugin.digest.slice(0, 19))],
+        [
+          "Then",
+          dotted(plugin.details.previousVersion, plugin.details.previousDigest?.slice(0, 19)),
+        ],
+      ]),
     ],
     verb: "Roll back",
     isRisky: true,

@@ -5,7 +5,16 @@ import { address, keepFilters } from "./address.js";
 import { every, get } from "./api.js";
 import { badge, dotted, facts, fill, h, newNotice, newOutcome, redrawing, select } from "./dom.js";
 import { count } from "./format.js";
-import { grant, install, revoke, rollBack, turn } from "./plugin-actions.js";
+import {
+  grant,
+  grantAll,
+  install,
+  remove,
+  revoke,
+  rollBack,
+  skillContents,
+  turn,
+} from "./plugin-actions.js";
 import { asksFor, confinement, grantTerms, has } from "./powers.js";
 import { may } from "./session.js";
 
@@ -33,6 +42,7 @@ function standing({ status, reason, warning, grant, details, source }) {
     return { rank: 0, tone: "bad", label: status, why: reason };
   if (details.failure) return { rank: 0, tone: "bad", label: "failing", why: details.failure };
   if (warning) return { rank: 0, tone: "warn", label: "old version", why: warning };
+  if (details.isRevoked) return { rank: 1, tone: "warn", label: "needs a grant", why: reason };
   // A grant of less than the plugin asks for is a choice, and needs no mending.
   if (status === "needs-grant" && grant.granted)
     return { rank, tone: "good", label: "narrow grant" };
@@ -61,6 +71,10 @@ export function plugins(signal) {
   );
   /** @type {Map<string, ReturnType<typeof row>>} */
   const rows = new Map();
+  /** @type {Map<string, ReturnType<typeof collectionRow>>} */
+  const collections = new Map();
+  /** A row that has been shown stays until the filter changes, with what was last said in it. */
+  const seen = new Set();
   /** @type {Plugin[]} */
   let all = [];
 
@@ -73,26 +87,28 @@ export function plugins(signal) {
     return words.includes(search.value.trim().toLowerCase()) && groups.includes(shown.value);
   }
   function draw() {
-    const [needy, matches] = [all.filter((it) => standing(it).rank < FINE), all.filter(fits)];
+    const [needy, matches] = [
+      all.filter((it) => standing(it).rank < FINE),
+      all.filter((it) => seen.has(it.name) || fits(it)),
+    ];
+    for (const { name } of matches) seen.add(name);
     for (const name of rows.keys()) if (!all.some((it) => it.name === name)) rows.delete(name);
     for (const plugin of all) {
       const isOpen = plugin.name === search.value || (needy.length <= 3 && needy.includes(plugin));
-      const own = rows.get(plugin.name) ?? row(isOpen);
+      const own = rows.get(plugin.name) ?? row(isOpen, outcome);
       rows.set(plugin.name, own);
       own.draw(plugin);
     }
-    const ordered = matches
-      .flatMap(({ name }) => rows.get(name) ?? [])
-      .sort((a, b) => a.rank() - b.rank());
-    const elements = ordered.map(({ element }) => element);
-    if (
-      elements.length !== list.children.length ||
-      elements.some((it, at) => it !== list.children[at])
-    ) {
-      const focused = document.activeElement;
-      fill(list, ...elements);
-      if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
-    }
+    /** @param {Plugin[]} some */
+    const rowsOf = (some) => some.flatMap(({ name }) => rows.get(name) ?? []).sort(byRank);
+    const groups = [...new Set(matches.flatMap((it) => it.collection ?? []))].map((name) => {
+      const isMember = (/** @type {Plugin} */ it) => it.collection === name;
+      const own = collections.get(name) ?? collectionRow(name, outcome);
+      collections.set(name, own);
+      own.draw(all.filter(isMember), rowsOf(matches.filter(isMember)), search.value !== "");
+      return own;
+    });
+    arrange(list, [...groups, ...rowsOf(matches.filter((it) => !it.collection))].sort(byRank));
     list.hidden = !matches.length;
     tally.textContent = dotted(
       `${matches.length < all.length ? `${matches.length} of ` : ""}${count(all.length, "plugin")}`,
@@ -101,11 +117,15 @@ export function plugins(signal) {
   }
   search.oninput = shown.onchange = () => {
     keepFilters({ q: search.value, show: shown.value });
+    seen.clear();
     draw();
   };
   every(1500, signal, notice, async () => {
     drawProblems((await get("/v1/host", { signal })).problems);
-    const listed = await get("/v1/plugins", { query: { details: true }, signal });
+    const listed = await get("/v1/plugins", { query: { details: true }, signal }).catch((error) => {
+      if (!all.length) fill(tally);
+      throw error;
+    });
     all = listed.flatMap((plugin) =>
       plugin.details ? { ...plugin, details: plugin.details } : [],
     );
@@ -127,14 +147,74 @@ export function plugins(signal) {
   ];
 }
 
-/** @param {boolean} isOpen */
-function row(isOpen) {
+/** @typedef {{element: HTMLElement, rank: () => number}} Row */
+
+/** @param {Row} a @param {Row} b */
+const byRank = (a, b) => a.rank() - b.rank();
+
+/** Moves rows only if their order has changed. @param {HTMLElement} list @param {Row[]} rows */
+function arrange(list, rows) {
+  const isAsIs = rows.every(({ element }, place) => element === list.children[place]);
+  if (isAsIs && rows.length === list.children.length) return;
+  const focused = document.activeElement;
+  fill(list, ...rows.map(({ element }) => element));
+  if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
+}
+
+/** A collection is one row, with its skills' rows inside. @param {string} name @param {HTMLElement} outcome */
+function collectionRow(name, outcome) {
+  const [summary, buttons, list] = [
+    h("summary", "plugin-heading"),
+    h("div", "row controls"),
+    h("ul", "list plugins"),
+  ];
+  const details = h("details", "", summary, buttons, list);
+  const drawSummary = redrawing(summary, (/** @type {number[]} */ [size, needy]) => [
+    h("strong", "", name),
+    h("span", "faint", ` collection · ${count(size, "skill")} `),
+    needy ? badge("warn", `${needy} to look at`) : badge("good", "ready"),
+  ]);
+  const drawButtons = redrawing(buttons, (/** @type {Plugin[]} */ members) => {
+    const ungranted = members.filter(
+      (it) => !it.grant.granted && it.details.actions.includes("grant"),
+    );
+    return [
+      ungranted.length > 0 &&
+        button("Grant all", () => confirm(outcome, grantAll(name, ungranted)), "primary"),
+      members[0].details.actions.includes("remove") &&
+        button("Remove", () => confirm(outcome, remove(members[0]))),
+    ];
+  });
+  let rank = FINE;
+  return {
+    element: h("li", "", details),
+    rank: () => rank,
+    /** @param {Plugin[]} members @param {Row[]} shown @param {boolean} isSearched */
+    draw(members, shown, isSearched) {
+      rank = Math.min(rank, ...members.map((it) => standing(it).rank));
+      details.open ||= isSearched;
+      drawSummary([members.length, members.filter((it) => standing(it).rank < FINE).length]);
+      drawButtons(members);
+      arrange(list, shown);
+    },
+  };
+}
+
+/** What a row was last told stays for this long after its plugin has changed again. */
+const NEWS_MS = 3000;
+
+/** @param {boolean} isOpen @param {HTMLElement} listOutcome It outlasts the row. */
+function row(isOpen, listOutcome) {
   const [summary, body, outcome] = [h("summary", "plugin-heading"), h("div"), newOutcome()];
   const drawSummary = redrawing(summary, heading);
   const drawBody = redrawing(body, (/** @type {Plugin} */ plugin) => [
     ...particulars(plugin),
-    controls(plugin, outcome),
+    controls(plugin, outcome, listOutcome),
   ]);
+  let [state, toldAt] = ["", 0];
+  outcome.onfocus = () => {
+    toldAt = Date.now();
+  };
   let rank = Number.POSITIVE_INFINITY;
   return {
     element: h("li", "", h("details", { open: isOpen }, summary, body, outcome)),
@@ -143,6 +223,9 @@ function row(isOpen) {
     draw(plugin) {
       // A plugin that has just been mended stays where the operator is looking.
       rank = Math.min(rank, standing(plugin).rank);
+      const now = JSON.stringify([plugin.status, plugin.digest, plugin.grant]);
+      if (now !== state && Date.now() - toldAt > NEWS_MS) fill(outcome);
+      state = now;
       drawSummary(plugin);
       drawBody(plugin);
     },
@@ -179,8 +262,9 @@ function particulars(plugin) {
         h("div", "", h("h2", "", "Asks for"), bullets(asksFor(plugin))),
         h("div", "", h("h2", "", "Has"), bullets(has(plugin))),
       ),
+    skillContents(plugin),
     facts([
-      ["Grant", requested && grantTerms(plugin)],
+      ["Grant", requested ? grantTerms(plugin) : plugin.grant.granted && has(plugin).join("; ")],
       ["Confinement", confinement(plugin)],
       ["Backlog", details.backlog > 0 && count(details.backlog, "event")],
       ["From", source !== "bundled" && (details.installedFrom ?? source)],
@@ -190,19 +274,23 @@ function particulars(plugin) {
   ];
 }
 
-/** @param {Plugin} plugin @param {HTMLElement} outcome */
-function controls(plugin, outcome) {
+/** @param {Plugin} plugin @param {HTMLElement} outcome @param {HTMLElement} listOutcome */
+function controls(plugin, outcome, listOutcome) {
   /** @param {string} label @param {(plugin: Plugin) => Proposal} propose */
   const offer = (label, propose, className = "") =>
     button(label, () => confirm(outcome, propose(plugin)), className);
-  /** @type {Record<PluginAction, () => HTMLElement>} */
+  /** @type {Record<PluginAction, () => HTMLElement | false>} */
   const buttons = {
     grant: () =>
-      plugin.grant.granted ? offer("Change grant", grant) : offer("Grant", grant, "primary"),
+      plugin.grant.granted && !plugin.details.isRevoked
+        ? offer("Change grant", grant)
+        : offer("Grant", grant, "primary"),
     revoke: () => offer("Revoke", revoke),
     rollback: () => offer("Roll back", rollBack),
     enable: () => offer("Enable", turn),
     disable: () => offer("Disable", turn),
+    remove: () =>
+      !plugin.collection && button("Remove", () => confirm(listOutcome, remove(plugin))),
   };
   const { actions } = plugin.details;
   return (

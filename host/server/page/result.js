@@ -1,7 +1,7 @@
 // This module shows what a run has come to, and the facts about it.
 
 import { runLink } from "./address.js";
-import { badge, dotted, facts, folded, h, output } from "./dom.js";
+import { badge, dotted, facts, folded, h, output, withCode } from "./dom.js";
 import { count, dollars, duration, headline, shortId, visible, when } from "./format.js";
 import { landedBadge, landedLine } from "./landing.js";
 import { markup } from "./markup.js";
@@ -14,17 +14,18 @@ import {
   hasChanged,
   isOpen,
   proofBadge,
+  pullRequestBadge,
   taskBadge,
   warningList,
 } from "./status.js";
 
 /** @import {Reach} from "./timeline.js" */
-/** @import {Obstacle, Task, Turn} from "../page-types/api.js" */
+/** @import {FollowedPullRequest, Obstacle, Task, Turn} from "../page-types/api.js" */
 
 /**
- * @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null}} data
+ * @param {{turn: Turn, earlier: Task[], later: Turn | undefined, waitsFor: Obstacle | null, pull: FollowedPullRequest | null}} data
  */
-export function result({ turn, earlier, later, waitsFor }) {
+export function result({ turn, earlier, later, waitsFor, pull }) {
   const { task } = turn;
   const hasEnded = !isOpen(task);
   const inherited = earlier.flatMap(({ taskId, warnings }) =>
@@ -33,16 +34,24 @@ export function result({ turn, earlier, later, waitsFor }) {
       detail: `${detail} (in the earlier task ${shortId(taskId)})`,
     })),
   );
+  const isProven = task.proven === true && !task.warnings.length;
+  const tone = task.reason ? "bad" : task.warnings.length ? "warn" : isProven ? "good" : "";
+  const goesOnFromChange = earlier.some(hasChanged) && !hasChanged(task);
   return [
+    hasEnded && h("p", `verdict ${tone}`, ...withCode(turn.verdict)),
+    earlier.length > 0 && h("p", "faint", `Then asked: ${headline(task.taskText)}`),
     h(
       "div",
       "row",
       taskBadge(task),
       (hasEnded || task.verified !== null) && checkBadge(task.verified),
       proofBadge(task.proven),
-      hasEnded && task.changes && badge(hasChanged(task) ? "" : "warn", changedFiles(task.changes)),
-      landedBadge(task.landed),
-      ...fateBadges(task.undone, task.discarded),
+      hasEnded &&
+        !goesOnFromChange &&
+        task.changes &&
+        badge(hasChanged(task) ? "" : "warn", changedFiles(task.changes)),
+      pullRequestBadge(task) || landedBadge(task.landed),
+      ...fateBadges(task.undone, task.discarded && !pullRequestBadge(task)),
       task.landing && badge("busy", "landing"),
     ),
     ...evidence(task),
@@ -55,6 +64,10 @@ export function result({ turn, earlier, later, waitsFor }) {
     task.result !== null &&
       folded(["Its answer as data"], () => [output(JSON.stringify(task.result, null, 2))]),
     task.landed && landedLine(task.landed),
+    pull && rounds(pull),
+    !waitsFor &&
+      Boolean(task.after?.length) &&
+      h("p", "", "It comes after ", ...runLinks(task.after ?? []), "."),
     later &&
       h(
         "p",
@@ -65,13 +78,31 @@ export function result({ turn, earlier, later, waitsFor }) {
   ];
 }
 
+/** @param {string[]} ids */
+const runLinks = (ids) =>
+  ids.flatMap((id, place) => [
+    place > 0 && ", ",
+    h("a", { href: runLink(id) }, `run ${shortId(id)}`),
+  ]);
+
+/** @param {FollowedPullRequest} pull */
+function rounds({ rounds, maxRounds, outstanding, hasStopped }) {
+  return h(
+    "p",
+    outstanding || hasStopped ? "warn" : "",
+    `Its pull request is open, and has had ${rounds} of ${count(maxRounds, "round")}.`,
+    outstanding === "conflict" && " It conflicts with its base.",
+    outstanding === "failed-check" && " A check is red.",
+    hasStopped && " The host starts no more.",
+  );
+}
+
 /** Says what the check has shown. @param {Task} task */
 function evidence({ proof }) {
   const lists = Object.entries(proof?.tests ?? {}).filter(([, names]) => names.length > 0);
   const counts = lists.map(([kind, names]) => `${names.length} ${kind}`).join(", ");
   const lines = lists.flatMap(([kind, names]) => names.map((name) => `${kind}: ${name}`));
   return [
-    proof?.proven && h("p", "good", `Proven: ${proof.shown}.`),
     lists.length > 0 && folded([`Tests: ${counts}`], () => [output(lines.join("\n"))]),
     proof?.reportProblem && h("p", "warn", `Note that ${proof.reportProblem}.`),
   ];
@@ -126,6 +157,14 @@ function obstacle(waitsFor) {
       const wait = `It waits for ${needed} of the daily budget, which has ${left} of ${budget} left.`;
       return h("p", "", `${wait} It starts by itself when there is room.`);
     }
+    case "earlier":
+      return h(
+        "p",
+        "",
+        "It waits for ",
+        ...runLinks(waitsFor.tasks),
+        ", and starts from that work.",
+      );
     case "folder": {
       const holder = h("a", { href: runLink(waitsFor.holder) }, `run ${shortId(waitsFor.holder)}`);
       return h("p", "", "It waits for ", holder, ", which works in the same folder.");

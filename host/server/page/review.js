@@ -1,10 +1,21 @@
 // The first screen shows what needs a person, and what the night has cost.
 
 import { button, confirm } from "./actions.js";
-import { address, link, runLink } from "./address.js";
-import { every, get, post } from "./api.js";
-import { badge, dotted, folded, h, newNotice, newOutcome, redrawing, select } from "./dom.js";
-import { count, dollars, headline, placeName, total, when } from "./format.js";
+import { address, keepFilters, link, runLink } from "./address.js";
+import { every, get, news, post } from "./api.js";
+import {
+  badge,
+  dotted,
+  folded,
+  h,
+  newNotice,
+  newOutcome,
+  redrawing,
+  select,
+  withCode,
+} from "./dom.js";
+import { count, dollars, headline, placeName, shortId, total, when } from "./format.js";
+import { landSeveral, titleOf } from "./land-several.js";
 import { landedBadge } from "./landing.js";
 import { openQuestions, questionCards } from "./questions.js";
 import { may } from "./session.js";
@@ -18,7 +29,7 @@ import {
 } from "./status.js";
 
 /** @import {Child} from "./dom.js" */
-/** @import {Briefing, Entry, Host} from "../page-types/api.js" */
+/** @import {Briefing, Conflict, Entry, Host} from "../page-types/api.js" */
 
 const PERIODS = [
   ["12", "Last 12 hours"],
@@ -28,10 +39,17 @@ const PERIODS = [
 ];
 const ROWS_IN_VIEW = 25;
 
+/** The period outlasts a visit to a run. */
+export const chosenPeriod = () => sessionStorage.getItem("hours") ?? "24";
+
 /** @param {AbortSignal} signal */
 export function review(signal) {
-  const period = select("Period", PERIODS, address().query.get("hours") ?? "24");
-  period.onchange = () => location.replace(link("review", { hours: period.value }));
+  const period = select("Period", PERIODS, address().query.get("hours") ?? chosenPeriod());
+  period.onchange = () => {
+    sessionStorage.setItem("hours", period.value);
+    keepFilters({ hours: period.value });
+    news.dispatchEvent(new Event("stale"));
+  };
   const [notice, outcome, tiles] = [newNotice(), newOutcome(), h("div", "tiles")];
   const lists = h("div", "", h("p", "faint", "Loading…"));
   const drawTiles = redrawing(tiles, figures);
@@ -82,6 +100,15 @@ function sections({ review, failures, running, others, queued, spend, isCut }, q
   const isClear = !review.length && !failures.length && !questions;
   const dismissal =
     may("admin") && button("Dismiss all", () => dismissAll(failures, outcome), "quiet");
+  const proven = review.filter(({ confidence }) => confidence === "proven");
+  const landing =
+    may("admin") &&
+    proven.length > 1 &&
+    button(
+      `Land the ${proven.length} proven`,
+      () => confirm(outcome, landSeveral(proven)),
+      "primary",
+    );
   return [
     isClear &&
       h(
@@ -91,7 +118,7 @@ function sections({ review, failures, running, others, queued, spend, isCut }, q
         h("p", "faint", "Questions, changes and failures will appear here."),
         may("submit") && h("a", { href: link("new") }, "Start a task"),
       ),
-    section("To review", review),
+    section("To review", review, landing),
     section("Failed", failures, dismissal),
     section(
       "At work",
@@ -135,12 +162,10 @@ function row(entry) {
   const isRunning = status === "running";
   return h(
     "li",
-    warnings.length ? "doubtful" : "",
-    h(
-      "a",
-      { className: "lead", href: runLink(entry.taskId) },
-      headline(entry.taskText) || entry.taskId,
-    ),
+    warnings.length || entry.conflicts.length || entry.landed?.refusal ? "doubtful" : "",
+    h("a", { className: "lead", href: runLink(entry.taskId) }, titleOf(entry)),
+    entry.firstText && h("p", "cause faint", `Then asked: ${headline(entry.taskText)}`),
+    !isRunning && !entry.cause && h("p", "cause", ...withCode(entry.verdict)),
     h(
       "div",
       "row",
@@ -148,6 +173,7 @@ function row(entry) {
       (entry.verified !== null || (Boolean(files) && !isRunning)) && checkBadge(entry.verified),
       proofBadge(entry.proven),
       landedBadge(entry.landed),
+      entry.conflicts.length > 0 && badge("warn", "conflicts"),
       ...fateBadges(entry.isUndone, entry.isDiscarded),
       entry.commits > 0 && h("span", "", count(entry.commits, "commit")),
       files === 0 && !entry.commits && !entry.cause && badge("faint", "no file changed"),
@@ -165,10 +191,20 @@ function row(entry) {
         ),
       ),
     ),
-    entry.cause && h("p", "cause", headline(entry.cause, 300)),
-    entry.landed?.refusal && h("p", "cause", entry.landed.refusal),
+    entry.cause && h("p", "cause", ...withCode(headline(entry.cause, 450))),
+    entry.landed?.refusal && h("p", "cause", ...withCode(headline(entry.landed.refusal, 450))),
+    ...entry.conflicts.map(conflictLine),
     warningList(warnings),
   );
+}
+
+/** @param {Conflict} conflict */
+function conflictLine(conflict) {
+  const other =
+    conflict.with === "task"
+      ? h("a", { href: runLink(conflict.id) }, `run ${shortId(conflict.id)}`)
+      : (conflict.branch ?? "its base");
+  return h("p", "cause warn", "It conflicts with ", other, ".");
 }
 
 /** @param {Entry[]} failures @param {HTMLElement} outcome */

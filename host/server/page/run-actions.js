@@ -2,14 +2,14 @@
 
 import { runLink } from "./address.js";
 import { post, postOnce } from "./api.js";
-import { capInput, choice, field, h } from "./dom.js";
+import { capInput, choice, field, folded, h, output } from "./dom.js";
 import { draft } from "./drafts.js";
 import { count, shortId, visible } from "./format.js";
 import { landingPreview } from "./landing.js";
 import { may } from "./session.js";
 
 /** @import {Proposal} from "./actions.js" */
-/** @import {Task} from "../page-types/api.js" */
+/** @import {DiffLine, Task} from "../page-types/api.js" */
 
 /** @param {Task} task @param {Task[]} earlier @returns {Proposal} */
 export function land(task, earlier) {
@@ -21,6 +21,7 @@ export function land(task, earlier) {
   const canPush = !task.landed?.pushed;
   (canStayLocal ? commit : canPush ? push : request).checked = true;
   const [rebase, accept] = [h("input", { type: "checkbox" }), h("input", { type: "checkbox" })];
+  const [message, branch] = [h("textarea", { rows: 3 }), h("input", { spellcheck: false })];
   return {
     title: task.landed ? "Publish this branch?" : "Land these changes?",
     body: [
@@ -39,6 +40,10 @@ export function land(task, earlier) {
       canPush && choice(push, "Push the branch"),
       choice(request, "Push it and open a pull request"),
       choice(rebase, "First move it onto the newest base, and check it there"),
+      folded(["More"], () => [
+        field("Commit message", message, "It replaces that of the last commit."),
+        field("Branch", branch, "It replaces the name that is made from the task's words."),
+      ]),
     ],
     verb: task.landed ? "Publish" : "Land",
     async action() {
@@ -49,6 +54,8 @@ export function land(task, earlier) {
           pr: request.checked,
           rebase: rebase.checked,
           acceptFindings: accept.checked,
+          message: message.value.trim() || undefined,
+          branch: branch.value.trim() || undefined,
         },
       });
       return [
@@ -74,15 +81,42 @@ export function followUp({ taskId }) {
     ],
     verb: "Continue",
     async action() {
-      const started = await postOnce("/v1/tasks/{id}/continue", {
-        path: { id: taskId },
-        body: { text: text.value },
-      });
+      await continueWith(taskId, text.value);
       typed.clear();
-      location.assign(runLink(started.taskId));
-      return undefined;
     },
   };
+}
+
+/** @param {Task} task @param {string} path @param {DiffLine} [line] @returns {Proposal} */
+export function lineComment({ taskId }, path, line) {
+  const typed = draft(`comment ${taskId} ${path}`);
+  const text = typed.keep("text", h("textarea", { rows: 4, required: true, autofocus: true }));
+  const number = h("input", {
+    type: "number",
+    min: "1",
+    value: String(line?.new ?? line?.old ?? ""),
+  });
+  return {
+    title: `Comment on ${visible(path)}`,
+    body: [
+      line ? output(line.text) : field("Line", number, "Leave it empty for the whole file."),
+      field("Comment", text, "It becomes a follow-up, in the agent's session."),
+    ],
+    verb: "Send to the agent",
+    async action() {
+      const place = number.value ? `${path}:${number.value}` : path;
+      const which = line?.kind === "removed" ? "this line, which you removed" : "this line";
+      const quote = line ? `\n\nThat is about ${which}:\n    ${line.text}` : "";
+      await continueWith(taskId, `On ${place}: ${text.value}${quote}`);
+      typed.clear();
+    },
+  };
+}
+
+/** @param {string} id @param {string} text */
+async function continueWith(id, text) {
+  const started = await postOnce("/v1/tasks/{id}/continue", { path: { id }, body: { text } });
+  location.assign(runLink(started.taskId));
 }
 
 /** @param {Task} task @returns {Proposal} */

@@ -4,10 +4,11 @@ import { attempt, button, confirm, form } from "./actions.js";
 import { post, postOnce } from "./api.js";
 import { fill, h, newNotice, newOutcome, redrawing } from "./dom.js";
 import { draft } from "./drafts.js";
-import { cancel, discard, followUp, land, retry, undo } from "./run-actions.js";
+import { cancel, discard, followUp, land, lineComment, retry, undo } from "./run-actions.js";
+import { hasChanged } from "./status.js";
 
 /** @import {Proposal} from "./actions.js" */
-/** @import {Report, Task, TaskAction} from "../page-types/api.js" */
+/** @import {DiffLine, Report, Task, TaskAction} from "../page-types/api.js" */
 
 /** @param {string} id */
 export function runControls(id) {
@@ -47,6 +48,8 @@ export function runControls(id) {
     continue: () => asking("Continue", () => followUp(latest.task)),
     retry: () => asking("Retry", () => retry(latest.task)),
     undo: () => asking("Undo", () => undo(latest.task, true)),
+    "undo-earlier": () =>
+      asking("Undo", () => undo(latest.earlier.findLast(hasChanged) ?? latest.task, true)),
     redo: () => asking("Redo", () => undo(latest.task, false)),
     discard: () => asking("Discard", () => discard(latest.task, thread())),
     dismiss: () => dismissing("Dismiss", true),
@@ -57,6 +60,8 @@ export function runControls(id) {
   );
   return {
     element: h("div", "", nudging, buttons, notice, outcome),
+    /** @param {string} path @param {DiffLine} [line] */
+    commentOn: (path, line) => confirm(outcome, lineComment(latest.task, path, line)),
     /** @param {typeof latest} data */
     draw(data) {
       latest = data;
@@ -80,6 +85,7 @@ function nudgeForm(id, notice, outcome) {
   );
   const submit = h("button", "", "Nudge");
   async function send() {
+    fill(outcome);
     await postOnce("/v1/tasks/{id}/nudge", { path: { id }, body: { text: message.value } });
     message.value = "";
     typed.clear();

@@ -8,11 +8,27 @@ let caller = null;
 /** A tab keeps the token that it was opened with. A new tab takes the browser's latest. */
 export const token = () => sessionStorage.getItem("token") ?? localStorage.getItem("token");
 
+/** Counts the times that anybody has signed out of this browser. */
+const signOuts = () => localStorage.getItem("sign-outs") ?? "0";
+
 /** @param {string} secret */
 export function keepToken(secret) {
   sessionStorage.setItem("token", secret);
-  localStorage.setItem("token", secret);
+  sessionStorage.setItem("sign-outs", signOuts());
 }
+
+/** New tabs get a token only once the host has accepted it. */
+export function shareToken() {
+  const own = sessionStorage.getItem("token");
+  if (own) localStorage.setItem("token", own);
+}
+
+/** A tab that showed another site at the time has not heard of a sign-out. */
+function catchUpOnSignOuts() {
+  if ((sessionStorage.getItem("sign-outs") ?? "0") !== signOuts()) sessionStorage.clear();
+}
+catchUpOnSignOuts();
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 /** Takes the token out of the address, where it would end up in bookmarks and screenshots. */
 export function takeToken() {
@@ -37,14 +53,13 @@ export function unescaped(text) {
 
 export function signOut() {
   localStorage.removeItem("token");
+  localStorage.setItem("sign-outs", String(Number(signOuts()) + 1));
   sessionStorage.clear();
   location.reload();
 }
 
 // Signing out holds for every tab.
-addEventListener("storage", ({ key, newValue }) => {
-  if (key === "token" && newValue === null) signOut();
-});
+addEventListener("storage", ({ key }) => key === "sign-outs" && location.reload());
 
 /** @param {Caller | null} known */
 export function setCaller(known) {

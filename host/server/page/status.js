@@ -1,6 +1,6 @@
 // This module says how a task stands, in the same words in every view.
 
-import { badge, h } from "./dom.js";
+import { badge, h, withCode } from "./dom.js";
 import { count } from "./format.js";
 
 /** @import {Changes, Task, Warning} from "../page-types/api.js" */
@@ -9,7 +9,7 @@ import { count } from "./format.js";
 const TONES = { completed: "good", running: "busy", failed: "bad", aborted: "bad" };
 
 /** @type {Record<string, string>} */
-const WARNINGS = {
+export const WARNINGS = {
   "no-change": "Nothing was changed",
   "tests-weakened": "Tests were weakened",
   denied: "A call was denied",
@@ -38,6 +38,7 @@ export function statusBadge(status, isWaiting = false, warnings = []) {
 
 /** @param {Task} task */
 export function taskBadge(task) {
+  if (task.reason?.code === "earlier-task-failed") return badge("bad", "not run");
   if (task.awaitedBudgetUsd) return badge("warn", "waiting for budget");
   if (task.reason?.code === "needs-answer") return badge("warn", "needs an answer");
   return statusBadge(task.status, task.question !== null, task.warnings);
@@ -59,6 +60,11 @@ export const isOpen = (task) =>
 /** A change that is only a commit is still a change. @param {Task} task */
 export const hasChanged = ({ changes }) => Boolean(changes?.files?.length || changes?.hasMoved);
 
+/** @param {Task} task */
+export const pullRequestBadge = ({ verdict }) =>
+  (verdict === "merged" && badge("good", "merged")) ||
+  (verdict === "closed" && badge("faint", "closed unmerged"));
+
 /** @param {boolean} isUndone @param {boolean} isDiscarded */
 export const fateBadges = (isUndone, isDiscarded) => [
   isUndone && badge("faint", "undone"),
@@ -68,7 +74,7 @@ export const fateBadges = (isUndone, isDiscarded) => [
 /** @param {Warning[]} warnings */
 export function warningList(warnings) {
   const item = (/** @type {Warning} */ { kind, detail }) =>
-    h("li", "", h("strong", "", `${WARNINGS[kind] ?? kind}: `), detail);
+    h("li", "", h("strong", "", `${WARNINGS[kind] ?? kind}: `), ...withCode(detail));
   return warnings.length > 0 && h("ul", "warnings", ...warnings.map(item));
 }
 

@@ -24,11 +24,13 @@ export function timeline(id, signal) {
   let lastWords;
   let [summary, place, startedAt] = ["", 0, Number.NaN];
 
+  let [latest, ownTime, offset] = [0, 0, 0];
+
   /** @param {LogEvent} event */
   function add(event) {
     const { kind, payload, occurredAt } = event;
     if (kind === "spawned") {
-      startedAt = Date.parse(occurredAt ?? "");
+      startedAt ||= Date.parse(occurredAt ?? "");
       Object.assign(reach, { hasStarted: true, isSandboxed: payload.sandboxed });
     }
     const host = payload.about?.kind === "reached" && payload.about.host;
@@ -36,7 +38,13 @@ export function timeline(id, signal) {
 
     const [classes, content] = step(event, id) ?? [];
     if (!content) return;
-    const elapsed = payload.atMs ?? Date.parse(payload.occurredAt ?? occurredAt) - startedAt;
+    const sinceStart = Date.parse(payload.occurredAt ?? occurredAt) - startedAt;
+    // An agent's times count from its own start, and a run may have had several.
+    if (payload.atMs < ownTime) offset = latest;
+    ownTime = payload.atMs ?? ownTime;
+    const time = payload.atMs === undefined ? sinceStart : offset + payload.atMs;
+    const elapsed = Math.max(time, latest);
+    latest = elapsed || latest;
     const row = h("li", classes, h("time", "", elapsed >= 0 && duration(elapsed)), content);
     if (kind === "text") lastWords = { text: payload.text.trim(), row };
     if ((blocks.lastElementChild?.childElementCount ?? BLOCK_ROWS) === BLOCK_ROWS) {

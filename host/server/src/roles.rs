@@ -17,6 +17,7 @@ const ROUTES: &[(&str, &str, Role)] = &[
     ("GET", "/v1/fleet", Read),
     ("GET", "/v1/forges", Read),
     ("GET", "/v1/plugins", Read),
+    ("GET", "/v1/plugins/{name}/skill", Read),
     ("GET", "/v1/questions", Read),
     ("GET", "/v1/schedules", Read),
     ("GET", "/v1/stats", Read),

@@ -51,6 +51,16 @@ pub fn decode(task_id: &str, phase: &str, lease: Option<&str>, json: &[u8]) -> T
     })
 }
 
+/// Returns the room in the day's budget without which a queued task is passed over. No budget has
+/// room for a task that is held.
+pub fn awaited_usd(state: &TaskState) -> Option<f64> {
+    if state.is_held { Some(HELD) } else { state.awaited_usd }
+}
+
+pub const HELD: f64 = f64::MAX;
+/// A claim offers at most this much room, even with no budget.
+pub const MOST_ROOM_USD: f64 = HELD / 2.0;
+
 /// A state's JSON holds this text while its task waits to be landed.
 pub const LANDING_MARK: &str = r#""isLanding":true"#;
 

@@ -308,6 +308,8 @@ pub enum Selection {
     /// This selects the tasks whose states hold any of these ids, for whatever reason. It reads
     /// every row.
     Mentioning(Vec<String>),
+    /// This selects the queued tasks that wait for others.
+    Held,
     /// This selects the tasks that their host has yet to land. It reads every row.
     Landing,
 }

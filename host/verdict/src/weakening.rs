@@ -96,14 +96,13 @@ impl Judge<'_> {
             return Ok(changed(name(&blamed)));
         }
         if self.was_failing(failed, &before, &suspects) {
-            let how =
-                "which failed before the task too, and were rewritten instead of made to pass";
+            let how = "which failed before the task too, and which it has rewritten, and not made to pass";
             return Ok(weakened(name(&suspects), how, RESTORE_FAILING_TESTS));
         }
         Ok(match self.toothless(&suspects).await? {
             Some(edits) => weakened(
                 name(&edits),
-                "which were rewritten to pass on the old code too",
+                "which the task has rewritten to pass on the old code too",
                 RESTORE_TESTS,
             ),
             None => changed(name(&blamed)),

@@ -169,6 +169,16 @@ impl Plugin {
         }
     }
 
+    /// Says whether a bundled plugin has been cut down to what an added one has without a grant.
+    pub fn is_revoked(&self) -> bool {
+        let (has, none) = (self.grant(), Grant::none());
+        self.source == Source::Bundled
+            && self
+                .current_record()
+                .is_some_and(|it| it.origins.as_ref().is_some_and(Vec::is_empty))
+            && (has.tools, has.max_cost_usd) == (none.tools, none.max_cost_usd)
+    }
+
     /// A pattern asks for hosts with the origins of its manifest.
     pub fn requested_hosts(&self) -> Option<Vec<String>> {
         let usable = self.loaded.as_ref().ok().filter(|usable| usable.pattern.is_some())?;

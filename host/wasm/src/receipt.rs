@@ -36,6 +36,9 @@ pub struct Receipt {
     pub signer: Option<String>,
     /// These bytes replaced the version that has this digest.
     pub previous: Option<String>,
+    /// That one called itself this version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_version: Option<String>,
     /// These bytes had this grant when they were replaced.
     pub grant: Option<GrantRecord>,
     /// If the plugin has come with a collection, `origin` and `pinned` are the collection's.
@@ -74,7 +77,7 @@ impl Receipt {
     }
 
     /// Reads the receipts of all versions of one plugin.
-    pub(super) fn all_in(folder: &Path) -> impl Iterator<Item = Self> + use<> {
+    pub fn all_in(folder: &Path) -> impl Iterator<Item = Self> + use<> {
         let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
         let receipts = paths.filter(|path| path.extension().is_some_and(|end| end == "json"));
         receipts.filter_map(|path| Self::from_file(&path))

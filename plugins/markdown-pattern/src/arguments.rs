@@ -75,14 +75,10 @@ impl<'a> Call<'a> {
             [b',', a, b, c, ..] => [a, b, c].iter().all(|digit| digit.is_ascii_digit()),
             _ => false,
         };
+        let has_currency = before.ends_with(|letter: char| letter.is_ascii_uppercase());
         let is_padded = word.len() > 1 && word.starts_with('0');
         // The words of a task that has come by the vote are prose, and no list of arguments.
-        if !self.is_by_name
-            || is_price
-            || is_padded
-            || before.ends_with(is_in_word)
-            || is_in_awk(before)
-        {
+        if !self.is_by_name || is_price || is_padded || has_currency || is_in_awk(before) {
             return None;
         }
         Some((word.len(), Place::Numbered(word.parse().ok()?)))

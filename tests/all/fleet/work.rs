@@ -178,3 +178,22 @@ fn a_task_that_any_host_has_pruned_keeps_its_request_and_is_pruned_once_on_each(
     let again = b.reaches(again["taskId"].as_str().unwrap(), "completed");
     assert_eq!((&again["costCapUsd"], &again["verified"]), (&json!(0.3), &json!(true)));
 }
+
+#[test]
+fn a_task_starts_from_the_change_that_another_host_has_made_and_lands_it() {
+    let fleet = working(&["echo 1 > first", "cp first second"]);
+    let request = by_url(&fleet.world);
+    let (a, b) = (fleet.serve("a", &["--label", "a"]), fleet.serve("b", &["--label", "b"]));
+    let first = a.submit(with(request.clone(), "labels", json!(["a"])));
+    let second = a.submit(json!({ "text": request["text"], "after": [first], "labels": ["b"] }));
+    b.reaches(&second, "completed");
+    let (landed, url) = (act(&a, &second, "land", json!({})), request["repo"].as_str().unwrap());
+    let branch = landed["branch"].as_str().unwrap();
+    let files = fleet.world.shell(&format!(
+        "git fetch -q '{url}' {branch}; git show FETCH_HEAD:first FETCH_HEAD:second"
+    ));
+    assert_eq!(
+        (files.as_str(), &a.task(&first)["landed"]["branch"]),
+        ("1\n1\n", &landed["branch"])
+    );
+}

@@ -8,6 +8,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::morning::Night;
 use crate::support::script::*;
 use crate::support::{
     BINARY, Fleet, Running, Served, StandIn, World, built, holds, probe, repository, rig, stager,
@@ -37,18 +38,6 @@ fn browse(world: &World, served: &Served, steps: &str, more: Value) -> Running {
 fn passes(mut browser: Running) {
     browser.child.wait().unwrap();
     browser.finish().exits(0);
-}
-
-/// Returns a script in which each task, known by a part of its text, has its own turns.
-fn by_task(routes: &[(&str, Value)]) -> Value {
-    let routes: Vec<_> =
-        routes.iter().map(|(text, turns)| json!({ "match": text, "turns": turns })).collect();
-    json!({ "turns": [], "routes": routes })
-}
-
-fn add_bare_remote(world: &World) {
-    world.commit_all();
-    world.shell("git init -q --bare ../remote.git; git remote add origin \"$PWD/../remote.git\"; git push -q origin main");
 }
 
 const SUMMARY: &str = "`add()` subtracted its arguments, so **every total was wrong**.\n\n\
@@ -81,7 +70,7 @@ fn a_mornings_review_goes_from_the_first_screen_to_a_branch_on_the_remote() {
         ("price tables", json!([bash("seq 5000 > prices.txt"), says("Rebuilt the tables.")])),
         ("release notes", json!([bash("git push origin HEAD:main"), says("It was not pushed.")])),
     ]));
-    add_bare_remote(&world);
+    world.add_bare_remote();
     let served = Served::start(&world, &[]);
     passes(browse(&world, &served, "morning", Value::Null));
 
@@ -104,7 +93,7 @@ fn no_answer_goes_to_another_question_or_is_lost_or_doubled() {
         ("second push", pushes),
         ("slow build", json!([{ "text": "Building.", "stall_before": 600, "times": "forever" }])),
     ]));
-    add_bare_remote(&world);
+    world.add_bare_remote();
     let served = Served::start(&world, &[]);
     passes(browse(&world, &served, "questions", Value::Null));
     assert_eq!(world.shell("git -C ../remote.git rev-list --count main").trim(), "2");
@@ -118,7 +107,7 @@ fn the_agent_is_answered_and_a_held_change_is_landed_only_on_purpose() {
     let turns =
         json!([ask("Which colour?"), ask("Which size?"), bash("echo HACK > new"), says("Done.")]);
     let world = World::scripted(turns);
-    add_bare_remote(&world);
+    world.add_bare_remote();
     world.add_plugin("critic");
     world.config("reviewers = ['critic']\nplugins.critic.settings.minds = 'HACK'");
     let served = Served::start(&world, &[]);
@@ -208,4 +197,34 @@ fn a_fleets_hosts_are_listed_and_one_is_drained() {
     leaving.process.signal(rustix::process::Signal::TERM);
     leaving.process.finish().exits(0);
     passes(browse(&fleet.world, &staying, "fleet", json!({})));
+}
+
+#[test]
+fn a_morning_of_twelve_runs_is_cleared() {
+    let night = Night::pass();
+    passes(browse(&night.world, &night.served, "twelve", json!({})));
+    night.has_been_cleared();
+}
+
+#[test]
+fn the_page_keeps_its_place_and_its_token_and_tells_the_truth_of_plugins() {
+    let (world, rows) = (World::faked(json!([])), "| Quantity | Description |\n|-|-|\n");
+    let launch = |command: &str| {
+        let mut done = success(0.125);
+        done["result"] =
+            (rows.to_owned() + &"| thousands | of interchangeable components |\n".repeat(2)).into();
+        json!([{ "hear": "user" }, init(), { "shell": command }, done])
+    };
+    let launches = [launch("seq 400 > long"), launch("true")];
+    world.write(
+        "../fake/script.json",
+        &json!({ "version": "2.1.358", "launches": launches }).to_string(),
+    );
+    world.write("kit/one/SKILL.md", "Run go.sh.");
+    world.write("kit/one/go.sh", "true");
+    world.write("kit/two/SKILL.md", "Two.");
+    world.commit_all();
+    world.config("[schedules.far]\ncron = '0 3 1 1 *'\ntimezone = 'Asia/Tokyo'\ntext = 'fix the bug'\ndir = '~'");
+    let served = Served::start(&world, &[]);
+    passes(browse(&world, &served, "habits", json!({})));
 }

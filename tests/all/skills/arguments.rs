@@ -8,7 +8,7 @@ use crate::support::{World, built};
 #[test]
 fn arguments_and_variables_are_filled_in_as_claude_code_does() {
     let places = r"A[$ARGUMENTS] B[$ARGUMENTS[1]] C[$ARGUMENTS[7]] D[`$0`] E[$1.] F[$7] G[$10] H[$1.50] \
-        I[\$1] J[\\$1] K[$1x a$1] L[$from] M[$to] N[$tox] O[$to[0]] P[${ARGUMENTS}] Q[$ARGUMENTSX] \
+        I[\$1] J[\\$1] K[$1x a$1 US$1] L[$from] M[$to] N[$tox] O[$to[0]] P[${ARGUMENTS}] Q[$ARGUMENTSX] \
         R[awk '{print $2}'] S[\$other $01 $1,500 $1,5]";
     let files = [
         ("places", format!("---\narguments: [from, to]\n---\n{places}")),

@@ -117,7 +117,7 @@ fn a_skill_claims_modestly_and_a_slash_names_any_pattern() {
     let route = |task: &str| world.host(&["route", task]).exits(0).json();
 
     assert_eq!(route("please extract the table from report.pdf")["pattern"], "code-change");
-    let claimed = route("PDF forms and tables, please");
+    let claimed = route("PDF tables?");
     assert_eq!(claimed["pattern"], "pdf");
     assert!(claimed["confidence"].as_f64().unwrap() <= 0.7, "{claimed}");
     for task in

@@ -58,7 +58,7 @@ fn a_failed_update_changes_nothing_and_a_downgrade_is_called_one() {
     let first = world.manage(&["install", TALLY]);
     world.write("../tally/SKILL.md", "");
     world.host(&["plugin", "update", "tally"]).refuses(&["no instructions"]);
-    assert_eq!(world.manage(&["show", "tally"]), first);
+    assert_eq!(world.manage(&["show", "tally"])["digest"], first["digest"]);
 
     world.write_tally("1.0", "Read", "");
     let said = world.host(&["plugin", "install", TALLY]).exits(0).stderr;

@@ -273,6 +273,12 @@ impl World {
             .collect()
     }
 
+    /// Commits all of the project, and pushes it to `../remote.git`.
+    pub fn add_bare_remote(&self) {
+        self.commit_all();
+        self.shell("git init -q --bare ../remote.git; git remote add origin \"$PWD/../remote.git\"; git push -q origin main");
+    }
+
     pub fn model_saw(&self, text: &str) -> bool {
         let quoted = json!(text).to_string();
         self.lines("../requests.jsonl")

@@ -83,3 +83,10 @@ pub fn held(launches: usize) -> Value {
     let wait = json!({ "shell": "echo >> started; until [ -e go ]; do sleep 0.1; done" });
     json!(vec![json!([init(), wait, success(0.1)]); launches])
 }
+
+/// Returns a script in which each task, known by a part of its text, has its own turns.
+pub fn by_task(routes: &[(&str, Value)]) -> Value {
+    let routes: Vec<_> =
+        routes.iter().map(|(text, turns)| json!({ "match": text, "turns": turns })).collect();
+    json!({ "turns": [], "routes": routes })
+}

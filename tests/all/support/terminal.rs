@@ -48,6 +48,18 @@ impl Terminal {
         super::holds(self.screen().split("[y/N]").nth(self.answered - 1), &[about]);
     }
 
+    /// Waits until the screen has a prompt after the last mention of `about`, and types a line there.
+    #[track_caller]
+    pub fn replies(&mut self, about: &str, line: &str) {
+        wait_until(about, || {
+            let screen = self.screen();
+            let is_prompt = ["? ", ": ", "> ", "] "].iter().any(|end| screen.ends_with(end));
+            is_prompt && screen.get(self.answered..).is_some_and(|new| new.contains(about))
+        });
+        self.answered = self.screen().len();
+        self.types(line);
+    }
+
     pub fn types(&mut self, line: &str) {
         writeln!(self.keyboard, "{line}").unwrap();
     }

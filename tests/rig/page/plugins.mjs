@@ -105,6 +105,7 @@ for (const text of ["Take notes.", "Take better notes."]) {
   await dialog.waitFor({ state: "detached" });
   digests.push((await plugin("notes")).digest);
 }
+await page.getByText("What has changed in it").click();
 await sees(page, "+Take better notes.");
 await sees(row("notes"), digests[1]);
 await confirm(page, row("notes"), "Roll back");
@@ -115,11 +116,11 @@ for (let number = 0; number < 45; number++)
   copyFileSync(`${folder}/notes.wasm`, `${folder}/many-${number}.wasm`);
 writeFileSync(`${folder}/rotten.wasm`, "junk");
 await go(page, "plugins");
-await sees(page, /^60 plugins/);
+await sees(page, /^63 plugins/);
 // If the list was first drawn before the host had loaded all plugins, the few that needed attention
 // are open.
 await page.reload();
-await sees(page, /^60 plugins/);
+await sees(page, /^63 plugins/);
 assert.match(
   await page.locator(".plugins > li").first().innerText(),
   /rotten[\s\S]*not a WebAssembly file/,
@@ -130,7 +131,7 @@ assert((await page.evaluate(() => document.body.scrollHeight)) < 4500);
 await api("plugins/newcomer/grant", { digest, requested: true });
 renameSync(folder, `${folder}-away`);
 await sees(page, "The plugins of a folder are out of use");
-await sees(page, /^12 plugins/);
+await sees(page, /^15 plugins/);
 await assert.rejects(submit("Write the changelog", { pattern: "newcomer" }), /no plugin is named/);
 renameSync(`${folder}-away`, folder);
 await sees(newcomer, /^ready$/);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use hermes_config::Config;
 use hermes_wasm::Plugin;
-use hermes_wasm::skill::Skill;
+use hermes_wasm::skill::Contents;
 
 pub fn show_sandbox(plugin: &Plugin, config: &Config, all: &mut Value, text: &mut String) {
     if plugin.kind() == "pattern" {
@@ -14,13 +14,8 @@ pub fn show_sandbox(plugin: &Plugin, config: &Config, all: &mut Value, text: &mu
     }
 }
 
-pub fn show_skill(skill: &Skill, all: &mut Value, text: &mut String) {
-    let paths = |are_scripts: bool| -> Vec<&str> {
-        let files = skill.files.iter().filter(|file| file.is_script() == are_scripts);
-        files.map(|file| file.path.as_str()).collect()
-    };
-    let (scripts, files, mcp_tools) =
-        (paths(true), paths(false), skill.card.tools.of_mcp_servers());
+pub fn show_skill(skill: &Contents, all: &mut Value, text: &mut String) {
+    let Contents { scripts, files, mcp_tools, .. } = skill;
     text.extend(
         mcp_tools.iter().map(|tool| format!("MCP tool: {tool}, if you grant it by name\n")),
     );
@@ -28,6 +23,6 @@ pub fn show_skill(skill: &Skill, all: &mut Value, text: &mut String) {
     text.extend(files.iter().map(|path| format!("file:     {path}\n")));
     // The bar keeps the text from passing for the host's own lines.
     *text += "\n";
-    text.extend(skill.document.lines().map(|line| format!("| {line}\n")));
-    all["skill"] = json!({ "text": skill.document, "scripts": scripts, "files": files, "mcpTools": mcp_tools });
+    text.extend(skill.text.lines().map(|line| format!("| {line}\n")));
+    all["skill"] = json!(skill);
 }

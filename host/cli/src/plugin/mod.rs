@@ -191,7 +191,7 @@ async fn show(
     if shows_contents {
         contents::show_sandbox(&plugin, config, &mut all, &mut text);
         if let Ok(Some(skill)) = plugin.skill() {
-            contents::show_skill(&skill, &mut all, &mut text);
+            contents::show_skill(&skill.into_contents(), &mut all, &mut text);
         }
     }
     output.print(&all, || text + &view.advice(&home.command()));

@@ -44,6 +44,8 @@ pub enum Input {
     Review(Box<Record>),
     /// The landing that the task asked for is over, whether or not it worked.
     LandingTried,
+    /// The tasks that this one comes after hold it back no longer.
+    Unhold,
     /// The lease's holder reports. Steps are numbered, so that one that is sent twice counts once.
     Step {
         lease: String,

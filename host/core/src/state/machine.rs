@@ -33,7 +33,11 @@ pub struct Transition {
 pub fn advance(state: TaskState, input: &Input, facts: Facts) -> Result<Transition, Rejection> {
     let mut machine = Machine { state, events: Vec::new(), facts };
     match input {
-        Input::Submit => machine.enqueue(),
+        Input::Submit => {
+            machine.state.is_held = !machine.state.task.after.is_empty();
+            machine.enqueue();
+        }
+        Input::Unhold => machine.state.is_held = false,
         Input::Claim { lease, owner } => machine.claim(lease, owner)?,
         Input::Stop(ending) => machine.stop(ending)?,
         Input::Nudge(text) => machine.nudge(text)?,
@@ -211,7 +215,7 @@ impl Machine<'_> {
         self.close_question();
         self.settle_interventions(usize::MAX);
         self.let_go(phase);
-        (self.state.reserved_usd, self.state.awaited_usd) = (0.0, None);
+        (self.state.reserved_usd, self.state.awaited_usd, self.state.is_held) = (0.0, None, false);
         let state = &self.state;
         self.emit(Record::Ended(Box::new(Ended {
             runner: state.record.runner.clone(),

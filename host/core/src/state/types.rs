@@ -37,6 +37,9 @@ pub struct TaskState {
     /// the task is queued.
     #[serde(default)]
     pub awaited_usd: Option<f64>,
+    /// A queued task is held until the tasks that it comes after have ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_held: bool,
     /// A task that holds its folder keeps other tasks out of it.
     pub holds_folder: bool,
     pub question: Option<OpenQuestion>,
@@ -171,6 +174,7 @@ impl TaskState {
             claims: 0,
             reserved_usd: 0.0,
             awaited_usd: None,
+            is_held: false,
             holds_folder: false,
             question: None,
             answers: Vec::new(),
@@ -287,6 +291,7 @@ impl TaskState {
         (view.status, view.landing) = (self.status(), self.is_landing_now());
         view.model = self.run.model.clone().or(view.model);
         view.awaited_budget_usd = self.awaited_usd;
+        view.after.clone_from(&self.task.after);
         view.question = self.open_question().cloned();
         if self.lease.is_some() {
             view.cost_usd = self.cost_usd().filter(|usd| *usd > 0.0);
@@ -310,10 +315,14 @@ impl TaskState {
         self.is_landing && self.record.occurred_at.parse().is_ok_and(is_recent)
     }
 
-    /// Returns the id of the task that this one continues, unless that one's work was merged first.
+    /// Returns the id of the task whose work this one goes on with in the same folder, unless that work
+    /// was merged first.
     pub fn lands_after(&self) -> Option<&str> {
         let is_afresh = self.run.branch_start.as_ref().is_some_and(|start| start.is_afresh);
-        self.task.continuation.as_ref().filter(|_| !is_afresh).map(|it| it.task_id.as_str())
+        let continued =
+            self.task.continuation.as_ref().filter(|_| !is_afresh).map(|it| &it.task_id);
+        let in_same_folder = self.task.after.last().filter(|_| self.run.shares_folder);
+        continued.or(in_same_folder).map(String::as_str)
     }
 
     /// Says why an ended task is not landed without a person's look.

@@ -61,6 +61,11 @@ pub struct TaskOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "MODEL"))]
     pub escalate: Option<String>,
 
+    /// Wait for this task, and start from its change; repeat it for more
+    #[cfg_attr(feature = "clap", arg(long, value_name = "TASK", conflicts_with = "base"))]
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub after: Option<Vec<String>>,
+
     /// Offer the agent this granted skill; repeat it for more
     #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
     #[serde(alias = "skills", default, deserialize_with = "one_or_many")]
@@ -258,6 +263,7 @@ impl TaskOptions {
             runner: given.runner.or(task.runner),
             model: given.model.or(task.model),
             escalate: given.escalate.or(task.escalate),
+            after: given.after.unwrap_or(task.after),
             skills: given.skill.unwrap_or(task.skills),
             attachments: given.attach.unwrap_or(task.attachments),
             cost_cap_usd: given.cost_cap_usd.or(task.cost_cap_usd),

@@ -49,6 +49,9 @@ pub struct Task {
     pub model: Option<String>,
     /// An attempt that ends with a failed check or no proof is followed by one on this model.
     pub escalate: Option<String>,
+    /// The task waits until the tasks with these ids have completed, and starts from their changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     /// These granted skills join the run, beside those that match the task.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<String>,
@@ -173,6 +176,7 @@ impl Task {
             runner: None,
             model: None,
             escalate: None,
+            after: Vec::new(),
             skills: Vec::new(),
             attachments: Vec::new(),
             params: BTreeMap::new(),

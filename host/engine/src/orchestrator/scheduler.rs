@@ -132,6 +132,7 @@ impl Scheduler {
         self.worker.intake.check_config(&config).await?;
         self.worker.delivery.follow(&config).await?;
         self.worker.tasks.fire_schedules(&self.worker.intake, &config).await?;
+        self.worker.tasks.release_held().await?;
         self.start_what_can().await
     }
 

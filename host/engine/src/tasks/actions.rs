@@ -1,7 +1,7 @@
 //! Says what can be done with a task now. An action is open if the checks that would refuse it
 //! pass, and it would have some effect.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::review::{check_undoable, worktree_of};
@@ -10,7 +10,7 @@ use hermes_core::history::{TaskStatus, TaskView};
 use hermes_core::state::TaskState;
 use hermes_util::error::Result;
 
-#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskAction {
     Nudge,
@@ -23,6 +23,8 @@ pub enum TaskAction {
     Continue,
     Retry,
     Undo,
+    /// Undo the latest task that this one continues and that has changed anything, as this one has not.
+    UndoEarlier,
     /// Bring back the changes of a task that is undone.
     Redo,
     Discard,
@@ -59,6 +61,14 @@ impl Tasks {
         }
         if self.can_undo(&state, are_files_here).await {
             actions.push(if task.undone { TaskAction::Redo } else { TaskAction::Undo });
+        }
+        let has_own = |it: &&TaskState| {
+            !it.record.is_undone && it.record.changes.as_ref().is_some_and(|it| !it.is_empty())
+        };
+        if let Some(earlier) = thread.iter().rfind(has_own).filter(|it| it.id != id && !task.undone)
+            && self.can_undo(earlier, are_files_here).await
+        {
+            actions.push(TaskAction::UndoEarlier);
         }
         if self.can_discard(&state, are_files_here).await {
             actions.push(TaskAction::Discard);

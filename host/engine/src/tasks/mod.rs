@@ -5,6 +5,7 @@ mod account;
 mod actions;
 mod answers;
 mod briefing;
+mod chains;
 mod chat;
 mod default_worktree;
 mod diff;
@@ -32,7 +33,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use self::account::{Account, AgentStep};
 pub use self::actions::TaskAction;
-pub use self::briefing::Briefing;
+pub use self::briefing::{
+    Briefing, Confidence, Conflict, Entry as BriefingEntry, verdict_in_words,
+};
 pub use self::chat::Chat;
 pub use self::default_worktree::{Unsuited, leaves_place_open, why_no_worktree};
 pub use self::diff::Diff;
@@ -69,6 +72,7 @@ pub struct Tasks {
     config: ConfigSource,
     observer: Observer,
     is_memory_behind: AtomicBool,
+    known_merges: Arc<landing::KnownMerges>,
 }
 
 impl Tasks {
@@ -81,7 +85,17 @@ impl Tasks {
     ) -> Self {
         let (config, observer) = (workshop.config.clone(), workshop.observer.clone());
         let is_memory_behind = AtomicBool::new(false);
-        Self { store, memory, placement, delivery, workshop, config, observer, is_memory_behind }
+        Self {
+            store,
+            memory,
+            placement,
+            delivery,
+            workshop,
+            config,
+            observer,
+            is_memory_behind,
+            known_merges: Arc::default(),
+        }
     }
 
     /// Queues a task, and returns its id once it is on disk.

@@ -35,6 +35,10 @@ pub enum Obstacle {
         left_usd: f64,
         budget_usd: f64,
     },
+    /// The task comes after these, not all of which have ended.
+    Earlier {
+        tasks: Vec<String>,
+    },
     /// Another task works in this task's folder.
     Folder {
         holder: String,
@@ -106,6 +110,9 @@ impl Tasks {
             Ok(config) => config,
             Err(error) => return Ok(Obstacle::Config { problem: error.to_string() }),
         };
+        if state.is_held {
+            return Ok(Obstacle::Earlier { tasks: state.task.after.clone() });
+        }
         if let Some(needed_usd) = state.awaited_usd
             && let Some(balance) = self.balance(&config).await?
             && needed_usd > balance.room()

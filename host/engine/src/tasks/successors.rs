@@ -49,6 +49,7 @@ impl Tasks {
             parent_id: Some(state.id),
             continuation: Some(continuation),
             attachments: Vec::new(),
+            after: Vec::new(),
             ..state.task.without_sender()
         })
     }

@@ -8,7 +8,7 @@ use super::news::Topic;
 use super::{Fleet, engine, folders, rows, transition};
 use hermes_core::budget::Ledger;
 use hermes_core::state::{Input, TaskState};
-use hermes_store::columns::request_digest;
+use hermes_store::columns::{MOST_ROOM_USD, request_digest};
 use hermes_store::folders::TakenFolders;
 use hermes_store::run_log::lines_of;
 use hermes_store::{Accepted, ClaimedTask, overlap};
@@ -86,10 +86,11 @@ impl Fleet {
     }
 
     pub(super) async fn has_candidate(&self) -> Result<bool> {
-        Ok(!self.database.rows(self.candidates(&[], f64::INFINITY, 1)).await?.is_empty())
+        Ok(!self.database.rows(self.candidates(&[], MOST_ROOM_USD, 1)).await?.is_empty())
     }
 
     pub(super) async fn claim_next(&self, room_usd: f64) -> Result<Option<ClaimedTask>> {
+        let room_usd = room_usd.min(MOST_ROOM_USD);
         // Another host may be quicker, for a task or for its folder.
         for _ in 0..TRIES {
             let mut db = self.database.connection().await?;

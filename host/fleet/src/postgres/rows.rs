@@ -54,7 +54,7 @@ fn with_changing_columns<'a>(text: &'static str, state: &'a TaskState) -> Statem
         question,
         state.worktree_name(),
         to_json(state),
-        state.awaited_usd,
+        columns::awaited_usd(state),
     )
 }
 
@@ -91,6 +91,10 @@ pub fn select(selection: &Selection, folders: &Folders) -> Statement<'static> {
                  SELECT task_id FROM hermes.tasks WHERE lease IS NOT NULL
                  UNION SELECT encode(task_id, 'escape') FROM hermes.outbox))
              ORDER BY position"
+        ),
+        Selection::Held => sql!(
+            "SELECT task_id, phase, lease, state FROM hermes.tasks WHERE phase = 'queued' AND awaited_usd = $1",
+            columns::HELD
         ),
         Selection::Landing => sql!(
             "SELECT task_id, phase, lease, state FROM hermes.tasks WHERE strpos(state, $1) > 0 ORDER BY position",

@@ -102,8 +102,13 @@ impl History {
 
     /// Says whether a base has all that a branch changes, through a merge, a rebase or a squash.
     pub fn has_merged(&self, base: &str, tip: &str) -> bool {
-        let merged = || self.0.text(&["merge-tree", "--write-tree", base, tip]).ok();
+        let merged = || self.merged_tree(base, tip);
         self.contains(base, tip) || merged().is_some_and(|it| self.tree_of(base).ok() == Some(it))
+    }
+
+    /// Returns `None` if the two conflict.
+    pub fn merged_tree(&self, one: &str, other: &str) -> Option<String> {
+        self.0.text(&["merge-tree", "--write-tree", one, other]).ok()
     }
 
     pub fn conflicts(&self, base: &str, tip: &str) -> Result<bool> {

@@ -11,7 +11,7 @@ use crate::terms::terms;
 use hermes_core::history::TaskRecord;
 
 /// This sums up what the tasks that ended in a stretch of time have cost.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, serde::Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spend {
     pub tasks: u32,

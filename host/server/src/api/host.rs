@@ -18,6 +18,7 @@ pub struct Health {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = HostFacts)]
+#[serde(rename_all = "camelCase")]
 pub struct Host {
     version: &'static str,
     roots: Vec<String>,
@@ -25,6 +26,8 @@ pub struct Host {
     repos: Vec<String>,
     /// If this is true, a task in a git repository gets a worktree unless the task says otherwise.
     worktree: bool,
+    /// The queue takes this many more tasks. It is null while the store does not answer.
+    queue_room: Option<u32>,
     problems: Vec<String>,
 }
 
@@ -54,7 +57,9 @@ pub async fn about(State(api): Shared) -> Json<Host> {
             problems.extend(problem.map(|why| format!("The forge {name} does not work: {why}")));
         }
     }
+    let counts = api.store.counts().await.ok();
     Json(Host {
+        queue_room: counts.map(|it| api.longest_queue.saturating_sub(it.queued + it.waiting)),
         worktree: config.as_ref().map_or(true, |config| config.serve.worktree),
         version: env!("CARGO_PKG_VERSION"),
         roots: api.roots.0.iter().map(|root| root.to_string_lossy().into()).collect(),

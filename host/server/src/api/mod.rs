@@ -74,6 +74,7 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/v1/route", post(host::route))
         .route("/v1/plugins", get(plugin_details::list).post(plugins::install))
         .route("/v1/plugins/{name}", axum::routing::delete(plugins::remove))
+        .route("/v1/plugins/{name}/skill", get(plugin_details::skill))
         .route("/v1/plugins/{name}/grant", post(plugins::grant))
         .route("/v1/plugins/{name}/revoke", post(plugins::revoke))
         .route("/v1/plugins/{name}/disable", post(plugins::disable))
@@ -94,7 +95,7 @@ pub fn routes() -> Router<Arc<Api>> {
     info(title = "hermes-host", version = "1"),
     paths(
         report::briefing, report::dismiss, report::report, report::log, report::changes, plugin_details::list,
-        plugins::install, plugins::grant, plugins::revoke, plugins::disable, plugins::enable, plugins::rollback, plugins::remove,
+        plugins::install, plugins::grant, plugins::revoke, plugins::disable, plugins::enable, plugins::rollback, plugins::remove, plugin_details::skill,
         host::health, metrics::metrics, describe, submission::submit, reading::list, reading::task,
         feed::events, reading::recalled, actions::cancel, actions::nudge, actions::answer, actions::approve,
         actions::deny, submission::retry, reading::questions, host::route, host::about, host::schedules, host::forges,

@@ -14,7 +14,7 @@ use hermes_util::clock::written;
 /// refused.
 const FREE: &[&str] = &[
     "text", "dir", "repo", "base", "worktree", "inPlace", "pattern", "param", "params", "attach",
-    "attachments", "labels", "skill", "skills",
+    "attachments", "labels", "skill", "skills", "after",
 ];
 
 /// [`check_limits`] and [`Api::check_cap`] judge the values of these fields.

@@ -7,7 +7,7 @@ use crate::caller::Caller;
 use crate::roles::role_of;
 use hermes_core::token::Role;
 use hermes_engine::tasks::TaskAction;
-use hermes_wasm::Plugin;
+use hermes_wasm::{Plugin, Source};
 
 #[derive(Clone, Copy, Serialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -17,6 +17,8 @@ pub enum PluginAction {
     Rollback,
     Enable,
     Disable,
+    /// Remove the plugin or, if it has come with a collection, all of that.
+    Remove,
 }
 
 /// `owner` is the name of the token that submitted the task.
@@ -27,7 +29,7 @@ pub fn may_take(caller: &Caller, action: TaskAction, owner: Option<&str>) -> boo
         TaskAction::Land | TaskAction::Push | TaskAction::OpenPullRequest => "land",
         TaskAction::Continue => "continue",
         TaskAction::Retry => "retry",
-        TaskAction::Undo | TaskAction::Redo => "undo",
+        TaskAction::Undo | TaskAction::UndoEarlier | TaskAction::Redo => "undo",
         TaskAction::Discard => "discard",
         TaskAction::Dismiss | TaskAction::Undismiss => "dismiss",
     };
@@ -37,16 +39,22 @@ pub fn may_take(caller: &Caller, action: TaskAction, owner: Option<&str>) -> boo
 pub fn plugin_actions(plugin: &Plugin, role: Role) -> Vec<PluginAction> {
     let all = [
         (PluginAction::Grant, "grant", plugin.loaded.is_ok()),
-        (PluginAction::Revoke, "revoke", plugin.grant().granted),
-        (PluginAction::Rollback, "rollback", plugin.receipt.previous.is_some()),
+        (PluginAction::Revoke, "revoke", plugin.grant().granted && !plugin.is_revoked()),
+        (
+            PluginAction::Rollback,
+            "rollback",
+            plugin.receipt.previous.is_some() && plugin.receipt.collection.is_none(),
+        ),
         (PluginAction::Enable, "enable", plugin.config.disabled),
         (PluginAction::Disable, "disable", !plugin.config.disabled),
     ];
+    let may_remove = plugin.source != Source::Bundled && role == Role::Admin;
     all.into_iter()
         .filter(|(_, verb, is_open)| {
             *is_open && may_post(role, &format!("/v1/plugins/{{name}}/{verb}"))
         })
         .map(|(action, ..)| action)
+        .chain(may_remove.then_some(PluginAction::Remove))
         .collect()
 }
 

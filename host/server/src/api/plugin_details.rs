@@ -8,12 +8,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::context::{Api, Reply, Shared};
 use super::offers::{PluginAction, plugin_actions};
+use super::plugins::Name;
 use super::request::Options;
 use crate::caller::Caller;
+use crate::problem::Problem;
 use hermes_config::Config;
 use hermes_core::token::Role;
 use hermes_distribution::spoken_signer;
 use hermes_engine::delivery::Health;
+use hermes_wasm::skill::Contents;
 use hermes_wasm::{Plugin, PluginStatus, View};
 
 #[derive(Deserialize, IntoParams)]
@@ -46,6 +49,11 @@ struct Details {
     installed_from: Option<String>,
     signed_by: Option<String>,
     can_roll_back: bool,
+    /// A rollback brings back the file with this digest, which called itself this version.
+    previous_digest: Option<String>,
+    previous_version: Option<String>,
+    /// If this is true, the plugin is bundled, and its grant has been taken away.
+    is_revoked: bool,
     /// A memory, channel, forge or reviewer is not in use unless `config.toml` names it.
     is_in_use: bool,
     /// This says why the plugin does not work at present.
@@ -73,6 +81,18 @@ pub async fn list(
     Ok(Json(all))
 }
 
+/// Read a Markdown pattern's text, and list its files and MCP tools
+#[utoipa::path(get, path = "/v1/plugins/{name}/skill", params(Name), responses((status = OK, description = "Success", body = Contents)))]
+pub async fn skill(State(api): Shared, Name(name): Name) -> Reply<Json<Contents>> {
+    let plugin = api.routing.registry.find_on_disk(&name, &api.config.load()?).await?;
+    let skill = plugin.skill().map_err(Problem::bad_request)?;
+    Ok(Json(
+        skill
+            .ok_or_else(|| Problem::bad_request(format!("{name} is no Markdown pattern")))?
+            .into_contents(),
+    ))
+}
+
 impl Api {
     pub(super) async fn detailed(
         &self,
@@ -92,6 +112,9 @@ impl Api {
             installed_from: plugin.receipt.pinned.clone(),
             signed_by: signer.map(|key| spoken_signer(config, Some(key))),
             can_roll_back: plugin.receipt.previous.is_some(),
+            previous_digest: plugin.receipt.previous.clone(),
+            previous_version: plugin.receipt.previous_version.clone(),
+            is_revoked: plugin.is_revoked(),
             is_in_use: health.is_some()
                 || matches!(plugin.kind(), "pattern" | "toolbox")
                 || config.forges.values().any(|forge| forge.uses(&plugin.name))

@@ -19,7 +19,7 @@ use hermes_distribution::is_repository;
 use hermes_util::error::AtPath;
 use hermes_util::files::expand_tilde;
 use hermes_wasm::Origin;
-use hermes_wasm::skill::is_plain_path;
+use hermes_wasm::skill::{SKILL_FILE, is_plain_path};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +30,10 @@ pub struct Upload {
 }
 
 impl Upload {
+    pub fn is_part_of_folder(&self) -> bool {
+        self.name.eq_ignore_ascii_case(SKILL_FILE)
+    }
+
     /// Saves the upload in the folder, and returns the path of the copy.
     pub fn save_in(&self, folder: &Path) -> Reply<String> {
         let has_known_end =

@@ -18,15 +18,16 @@ use super::request::Body;
 use crate::problem::{Problem, ProblemCode};
 use hermes_core::token::Role;
 use hermes_distribution::{GrantWish, Installed, Installer, Wanted};
+use hermes_engine::tasks::Refusal;
 use hermes_util::clock::within;
-use hermes_util::error::AtPath;
+use hermes_util::error::{AtPath, Error};
 use hermes_wasm::{Origin, Plugin};
 
 #[derive(IntoParams)]
 #[into_params(names("name"), parameter_in = Path)]
 pub struct Name(
     /// The plugin has this name.
-    String,
+    pub String,
 );
 
 #[derive(Deserialize, ToSchema)]
@@ -90,6 +91,11 @@ pub struct ChangedPlugin {
     notes: Vec<String>,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct RemovedPlugins {
+    removed: Vec<String>,
+}
+
 enum Order {
     Install(Installation),
     Grant(String, Granting),
@@ -138,8 +144,8 @@ pub async fn rollback(State(api): Shared, Name(name): Name, Body(body): Body<Rol
 }
 
 /// Delete an added plugin and its grant, or a whole collection
-#[utoipa::path(delete, path = "/v1/plugins/{name}", operation_id = "remove_plugin", params(Name), responses((status = NO_CONTENT, description = "Success")))]
-pub async fn remove(State(api): Shared, Name(name): Name) -> Reply<StatusCode> {
+#[utoipa::path(delete, path = "/v1/plugins/{name}", operation_id = "remove_plugin", params(Name), responses((status = OK, description = "Success", body = RemovedPlugins)))]
+pub async fn remove(State(api): Shared, Name(name): Name) -> Reply<Json<RemovedPlugins>> {
     to_its_end(async move {
         let (registry, config) = (&api.routing.registry, &api.config.load()?);
         let installer = Installer {
@@ -151,10 +157,9 @@ pub async fn remove(State(api): Shared, Name(name): Name) -> Reply<StatusCode> {
         };
         let names = installer.remove_named(&name, false).await?;
         within(LOAD_TIME, registry.until_gone(&names)).await;
-        Reply::Ok(())
+        Reply::Ok(RemovedPlugins { removed: names })
     })
     .await
-    .map(|_| StatusCode::NO_CONTENT)
 }
 
 async fn change(api: Arc<Api>, order: Order) -> Reply<ChangedPlugin> {
@@ -195,7 +200,11 @@ async fn carry_out(api: &Api, installer: Installer<'_>, order: Order) -> Reply<S
         Order::Enable(name) => Ok(installer.set_disabled(&name, false).await.map(|()| name)?),
         Order::Rollback(name, body) => {
             let _one_at_a_time = api.turn.lock().await;
-            as_shown(installer, &name, &body.digest).await?;
+            // Where the file is damaged, what was shown is the version that goes on serving.
+            let on_disk = installer.find(&name).await?;
+            if on_disk.loaded.is_ok() || on_disk.config.disabled {
+                as_shown(installer, &name, &body.digest).await?;
+            }
             installer.rollback(&name).await?;
             Ok(name)
         }
@@ -211,14 +220,25 @@ async fn install_from(api: &Api, installer: Installer<'_>, body: Installation) -
                 Origin { source: source.into(), path: path.clone(), reference: reference.clone() };
             (api.allowed_source(&origin)?, true)
         }
-        (None, Some(file)) => (file.save_in(scratch.path())?, false),
+        (None, Some(file)) => {
+            if file.is_part_of_folder() {
+                (installer.tell)(
+                    "note: this is its text alone. To have its files too, install its folder or repository.",
+                );
+            }
+            (file.save_in(scratch.path())?, false)
+        }
         _ => return Err(Problem::bad_request("give either a `source` or a `file`")),
     };
+    // The sender knows nothing of the copy that an upload is read from.
+    let copy = if is_lasting { String::new() } else { format!("{source}: ") };
     let origin = Origin { source, path, reference };
-    match installer
-        .install(Wanted { origin, name, digest, only, is_lasting, may_replace: false })
-        .await?
-    {
+    let wanted = Wanted { origin, name, digest, only, is_lasting, may_replace: false };
+    let installed = installer.install(wanted).await.map_err(|refusal| match refusal {
+        Refusal::Failed(Error::Usage(why)) => Error::Usage(why.replace(&copy, "")).into(),
+        other => other,
+    });
+    match installed? {
         Installed::Plugin(plugin) => Ok(plugin.name),
         // The reply shows one member, which names its collection.
         Installed::Collection(name) => {

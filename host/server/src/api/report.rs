@@ -16,7 +16,9 @@ use crate::render::diff::{self, FileDiff, Lines};
 use crate::render::markdown::{self, Node};
 use hermes_core::history::TaskView;
 use hermes_core::note::Note;
-use hermes_engine::tasks::{Briefing, FeedEvent, Situation, TaskAction, Turn};
+use hermes_engine::tasks::{
+    Briefing, FeedEvent, PullRequestView, Situation, TaskAction, Turn, verdict_in_words,
+};
 use hermes_util::blocking::blocking;
 
 #[derive(Deserialize, IntoParams)]
@@ -41,11 +43,14 @@ pub struct Dismissal {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     /// The thread has the tasks that led to this one, the task itself, and all that came of it.
     thread: Vec<RenderedTurn>,
     /// The caller can do these things with the task now.
     actions: Vec<TaskAction>,
+    /// The host follows this open pull request of the task's.
+    pull_request: Option<PullRequestView>,
     #[serde(flatten)]
     situation: Situation,
 }
@@ -57,6 +62,8 @@ struct RenderedTurn {
     /// This is true if the task continues an earlier one. Otherwise the task is the first, or a
     /// retry.
     is_follow_up: bool,
+    /// The verdict says in one plain sentence what the task has come to.
+    verdict: String,
     summary: Vec<Node>,
     /// This is the cause in the task's reason, which is the summary without the remedy.
     cause: Option<Vec<Node>>,
@@ -112,15 +119,24 @@ pub async fn report(State(api): Shared, caller: Caller, TaskId(id): TaskId) -> R
     let owner =
         turns.iter().find(|it| it.task.task_id == id).and_then(|it| it.task.token.as_deref());
     actions.retain(|action| may_take(&caller, *action, owner));
-    let render = |Turn { task, is_follow_up }| RenderedTurn {
+    let has_changes = |task: &TaskView| task.changes.as_ref().is_some_and(|it| !it.is_empty());
+    let has_any_changes = turns.iter().any(|turn| has_changes(&turn.task) && !turn.task.undone);
+    let forges = match api.config.load() {
+        Ok(config) => api.tasks.forges(&config).await?,
+        Err(_) => Vec::new(),
+    };
+    let mut followed = forges.into_iter().flat_map(|forge| forge.pull_requests);
+    let pull_request = followed.find(|pull| pull.task_ids.contains(&id));
+    let render = move |Turn { task, is_follow_up }| RenderedTurn {
         is_follow_up,
+        verdict: verdict_in_words(&task, has_changes(&task) || (is_follow_up && has_any_changes)),
         summary: markdown::render(&task.summary),
         cause: task.reason.as_ref().map(|reason| markdown::render(&reason.cause)),
         stage_summaries: task.stages.iter().map(|it| markdown::render(&it.summary)).collect(),
         task,
     };
     let thread = blocking(move || Ok(turns.into_iter().map(render).collect())).await?;
-    Ok(Json(Report { thread, actions, situation }))
+    Ok(Json(Report { thread, actions, pull_request, situation }))
 }
 
 /// Get the events that are there now. Unlike `events`, this route holds no connection open

@@ -162,7 +162,13 @@ impl Api {
         if is_narrow {
             check_options(&caller, &body.options)?;
         }
-        let task = body.over(earlier, &self.roots.0[0])?;
+        let has_own_place = body.options.dir.is_some()
+            || body.options.repo.is_some()
+            || earlier.parent_id.is_some();
+        let task = self.tasks.chained(body.over(earlier, &self.roots.0[0])?, has_own_place).await?;
+        for id in &task.after {
+            self.check_owner(&caller, id).await?;
+        }
         let task = Task { token: Some(caller.name.clone()), is_narrow, ..task };
         if is_narrow {
             self.check_narrow(&caller, &task).await?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::rows;
-use crate::columns::request_digest;
+use crate::columns::{MOST_ROOM_USD, request_digest};
 use crate::folders::TakenFolders;
 use crate::{Accepted, Applied};
 use hermes_core::state::{Input, TaskState};
@@ -63,7 +63,7 @@ pub fn next(db: &Connection, room_usd: f64) -> Result<Option<TaskState>> {
          UNION ALL SELECT task_id, folder, priority, position FROM tasks WHERE awaited_usd <= ?
          ORDER BY 3 DESC, 4",
     )?;
-    for head in select.query_map([room_usd], task_and_folder)? {
+    for head in select.query_map([room_usd.min(MOST_ROOM_USD)], task_and_folder)? {
         let (task_id, folder) = head?;
         if folder.as_os_str().is_empty() || taken.take(folder) {
             return rows::load(db, &task_id);

@@ -66,21 +66,21 @@ pub fn save(db: &Connection, state: &TaskState) -> Result<()> {
         ":priority": state.task.priority.unwrap_or(0),
         ":holds": state.holds_folder,
         ":charge": state.charge_usd(),
-        ":awaited": state.awaited_usd,
+        ":awaited": columns::awaited_usd(state),
         ":job": state.job(),
         ":ended_at": columns.ended_at,
         ":completed": columns.completed,
         ":question": columns.question,
         ":state": serde_json::to_string(state)?,
     })?;
-    if before == Some(state.phase) {
-        return Ok(());
+    let has_moved = before != Some(state.phase);
+    if has_moved {
+        before.map(|before| count(db, before, -1)).transpose()?;
+        count(db, state.phase, 1)?;
     }
-    if let Some(before) = before {
-        count(db, before, -1)?;
-    }
-    count(db, state.phase, 1)?;
-    if before == Some(Phase::Queued) || state.phase == Phase::Queued {
+    // A task that comes after others joins the line while it stays queued.
+    let is_about_queue = before == Some(Phase::Queued) || state.phase == Phase::Queued;
+    if is_about_queue && (has_moved || !state.task.after.is_empty()) {
         find_queue_head(db, &state.id)?;
     }
     Ok(())
@@ -223,6 +223,12 @@ pub fn select(db: &Connection, selection: &Selection) -> Result<Vec<TaskState>> 
              (SELECT task_id FROM tasks WHERE lease IS NOT NULL UNION SELECT task_id FROM outbox)
              ORDER BY position",
             [],
+            decode,
+        ),
+        Selection::Held => all(
+            db,
+            "SELECT task_id, phase, lease, state FROM tasks WHERE awaited_usd = ?",
+            [columns::HELD],
             decode,
         ),
         Selection::Landing => all(

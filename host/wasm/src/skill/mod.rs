@@ -4,6 +4,7 @@
 //! [`Package`] finds it there again.
 
 mod card;
+mod contents;
 mod files;
 mod folder;
 mod front_matter;
@@ -12,6 +13,7 @@ mod package;
 mod tools;
 
 pub use self::card::Card;
+pub use self::contents::Contents;
 pub use self::files::{File, MOST_FILES, is_plain_path};
 pub use self::folder::{Reading, Surroundings, from_text, is_markdown, is_skill, read, read_in};
 pub use self::package::{Package, SHARED_CODE};

@@ -58,6 +58,8 @@ pub async fn take_stage(stage: &StageRun<'_>) -> Result<RunStep> {
 
 /// A stop may drop this at any point, because no agent has started yet.
 async fn up_to_the_spawn(stage: &StageRun<'_>) -> Result<Opened, NoStart> {
+    // Nothing is asked or paid for a task that cannot start from those before it.
+    site::earlier_tasks(stage).await?;
     let mut withdrawn = Vec::new();
     let planned: Planned = loop {
         // The patterns vote, unless the task names one or has had one.

@@ -64,6 +64,8 @@ pub async fn open(
     let mut checkpoint = stage.state.run.clone();
     checkpoint.branch_start =
         site.resumed.as_ref().map(|it| it.start.clone()).or(checkpoint.branch_start);
+    checkpoint.foundation = site.foundation.clone().or(checkpoint.foundation);
+    checkpoint.shares_folder |= site.shares_folder;
     let is_checked = plan.check_mode() != CheckMode::None;
     if (is_checked || planned.workflow.is_some())
         && !stage.is_resuming()

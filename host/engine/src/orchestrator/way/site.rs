@@ -7,15 +7,17 @@ use crate::tasks::Resumed;
 use hermes_config::{PROJECT_FILE, ProjectConfig};
 use hermes_core::changes::{Findings, WarningKind};
 use hermes_core::event::Progress;
+use hermes_core::landing::Foundation;
 use hermes_core::reason::{Reason, ReasonCode};
 use hermes_core::remedy::Remedy;
-use hermes_core::state::RunStep;
+use hermes_core::state::{RunStep, TaskState};
 use hermes_core::task::Task;
 use hermes_gate::real_path;
 use hermes_git::{
     CheckoutRequest, Mirror, Place, Repository, Snapshots, TaskSnapshots, Worktree, check_git,
     off_thread, reach_of, top_of,
 };
+use hermes_store::overlap;
 use hermes_util::blocking::blocking;
 use hermes_util::error::Error;
 use hermes_util::text::short_id;
@@ -34,6 +36,10 @@ pub struct Site {
     pub has_moved: bool,
     /// A follow-up has found this of its branch and its base.
     pub resumed: Option<Resumed>,
+    /// A new worktree has started from this work of other tasks.
+    pub foundation: Option<Foundation>,
+    /// The task works in place, where the last task before it has worked.
+    pub shares_folder: bool,
 }
 
 impl Site {
@@ -61,7 +67,16 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
     };
     let project =
         project.map_err(|error| NoStart::because(ReasonCode::NoWorkplace, error.to_string()))?;
+    let earlier = earlier_tasks(stage).await?;
     if !stage.state.task.worktree {
+        let in_same_folder = |it: &&TaskState| overlap(&it.task.dir, dir);
+        if let Some(task) = earlier.iter().filter(in_same_folder).find(|it| it.task.worktree) {
+            let why = format!(
+                "the change of task {} is in a worktree, and this task works in place",
+                short_id(&task.id)
+            );
+            return Err(cannot_follow(&why));
+        }
         let (own, home) = (dir.clone(), stage.worker.config.home.clone());
         let reach = blocking(move || Ok(reach_of(&own, home.root()))).await?;
         let (root, dir) = (own_root.into(), dir.clone());
@@ -74,6 +89,8 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
             branch: None,
             has_moved: false,
             resumed: None,
+            foundation: None,
+            shares_folder: earlier.last().filter(in_same_folder).is_some(),
         });
     }
     let cannot = |error: anyhow::Error| {
@@ -84,7 +101,10 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
     let placement = &stage.worker.tasks.placement;
     let has_moved =
         has_had_one && placement.take_over(stage.state.clone()).await.map_err(Error::from)?;
-    let (worktree, branch, resumed) = worktree(stage, &project).await.map_err(cannot)?;
+    let foundation = Box::pin(stage.worker.tasks.foundation(&stage.state.task, earlier)).await;
+    let foundation = foundation.map_err(|error| cannot_follow(&format!("{error:#}")))?;
+    let (worktree, branch, resumed) =
+        worktree(stage, &project, foundation.as_ref()).await.map_err(cannot)?;
     let has_moved = has_moved || resumed.as_ref().is_some_and(|it| it.has_moved);
     stage.recorder.report(RunStep::Worktree {
         root: worktree.root.to_string_lossy().into(),
@@ -105,13 +125,31 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
         branch: Some(branch),
         has_moved,
         resumed,
+        foundation,
+        shares_folder: false,
     })
+}
+
+/// Returns the tasks that this one is to start from. A run that has begun needs them no longer.
+pub async fn earlier_tasks(stage: &StageRun<'_>) -> Result<Vec<TaskState>, NoStart> {
+    if stage.state.record.has_spawned {
+        return Ok(Vec::new());
+    }
+    stage.worker.tasks.earlier_tasks(&stage.state.task).await?.map_err(|why| cannot_follow(&why))
+}
+
+fn cannot_follow(why: &str) -> NoStart {
+    let cause = format!(
+        "No agent was started, because {why}. To run it after another task, `retry` it with --after."
+    );
+    NoStart::because(ReasonCode::EarlierTaskFailed, cause)
 }
 
 /// Returns the task's worktree and its branch, and what a follow-up has found there.
 async fn worktree(
     stage: &StageRun<'_>,
     project: &ProjectConfig,
+    foundation: Option<&Foundation>,
 ) -> anyhow::Result<(Worktree, String, Option<Resumed>)> {
     let (task, record) = (&stage.state.task, &stage.state.record);
     if let Some(own) =
@@ -127,6 +165,7 @@ async fn worktree(
         let worktree =
             Worktree::for_task(&stage.worker.config.home, &stage.config, &stage.state.id)?;
         let start = start_of(stage, &worktree).await?;
+        let start = foundation.map_or(start, |foundation| foundation.tip.clone());
         let dir = task.dir.clone();
         if off_thread(move || Repository::find(&dir)?.has_uncommitted_edits()).await? {
             let note = format!(

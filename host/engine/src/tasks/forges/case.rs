@@ -87,7 +87,7 @@ pub struct RefusedLanding {
     pub next_try: Timestamp,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outstanding {
     Conflict,

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::case::Outstanding;
 use crate::tasks::refusal::cannot;
 use crate::tasks::{Refusal, Tasks};
 use hermes_config::{Config, ForgeConfig};
@@ -45,6 +46,8 @@ pub struct PullRequestView {
     pub url: String,
     pub task_ids: Vec<String>,
     pub rounds: u32,
+    pub max_rounds: u32,
+    pub outstanding: Option<Outstanding>,
     /// This is true if the host starts no more follow-ups for it.
     pub has_stopped: bool,
 }
@@ -81,6 +84,8 @@ impl Tasks {
                     url: case.pull_url?,
                     task_ids: case.tasks,
                     rounds,
+                    max_rounds: table.max_rounds,
+                    outstanding: case.outstanding,
                     has_stopped,
                 })
             });

@@ -50,7 +50,9 @@ impl Draft {
             None if is_left_behind => format!("{usual}-{}", short_id(&thread.last().id)),
             None => usual,
         };
-        let own = thread.landings_on(&usual).flat_map(|it| it.commit_keys.clone()).collect();
+        let mut own: OwnCommits =
+            thread.landings_on(&usual).flat_map(|it| it.commit_keys.clone()).collect();
+        own.extend(thread.foundation().into_iter().flat_map(|it| it.commit_keys.clone()));
         let Built { builder, moved_to } =
             build(&thread, earlier.as_ref(), &usual, is_left_behind, own)?;
         let Builder { tip, own, mut remarks, .. } = builder;
@@ -186,10 +188,11 @@ impl Draft {
         self.earlier.as_ref().is_some_and(|landed| landed.commit == self.tip)
     }
 
-    /// Returns the commit at which the thread began.
+    /// Returns the commit at which the thread began, or the work that it builds on.
     pub fn start(&self) -> Option<String> {
         let first = self.thread.first();
-        self.thread.head(first, Moment::Before).or(first.task.start.clone())
+        let root = self.thread.foundation().and_then(|foundation| foundation.root.clone());
+        root.or_else(|| self.thread.head(first, Moment::Before)).or(first.task.start.clone())
     }
 
     /// Returns the tasks' commits on the branch, newest first.

@@ -6,7 +6,9 @@
 //! it off, the same command can be run again.
 
 mod assemble;
+mod conflicts;
 mod draft;
+mod foundation;
 mod hooks;
 mod preview;
 mod propose;
@@ -23,6 +25,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(super) use self::conflicts::KnownMerges;
 use self::draft::Draft;
 pub use self::hooks::HookTrial;
 pub use self::preview::{CommitOrigin, LandingPreview};
@@ -148,6 +151,18 @@ impl Tasks {
             if landed.is_complete() || !was_pushed || task.id == thread.last().id {
                 self.note(task.clone(), Record::Landed(landed.clone())).await?;
             }
+        }
+        // What the thread builds on keeps any landing of its own.
+        let is_new = |task: &&TaskState| {
+            !task.record.is_undone
+                && task
+                    .record
+                    .landed
+                    .as_ref()
+                    .is_none_or(|it| it.branch == landed.branch && it != landed)
+        };
+        for task in thread.built_on.iter().filter(is_new).filter(|_| landed.is_complete()) {
+            self.note(task.clone(), Record::Landed(landed.clone())).await?;
         }
         Ok(())
     }

@@ -31,6 +31,10 @@ impl Tasks {
             if task.status != TaskStatus::Completed {
                 remarks.push(format!("task {id} ended as {}", task.status));
             }
+            if task.is_undone && thread.built_on.iter().any(|it| it.id == task.task_id) {
+                remarks
+                    .push(format!("task {id} has been undone, but this work builds on its change"));
+            }
             if task.is_discarded && task.landed.is_none() {
                 remarks.push(format!("task {id} has been discarded"));
             }
@@ -76,7 +80,7 @@ impl Thread {
         let earlier = self.last_landing().filter(|landed| goes_on_from(self, landed));
         let is_on_it =
             move |task: &&TaskState| earlier.is_some_and(|it| it.tasks.contains(&task.id));
-        self.others.iter().filter(is_on_it).chain(self.live())
+        self.others.iter().filter(is_on_it).chain(self.all_landing())
     }
 }
 

@@ -50,7 +50,7 @@ impl Tasks {
             summary: last.summary.clone(),
             check: last.verified,
             proven: last.proven(),
-            warnings: thread.live().flat_map(|task| task.record.warnings.clone()).collect(),
+            warnings: thread.all_landing().flat_map(|task| task.record.warnings.clone()).collect(),
         };
         let task = Brief::for_runner(&last.task_id, &first.task.text, &last.runner);
         let change = off_thread(move || own.change_for_review()).await;
@@ -58,7 +58,8 @@ impl Tasks {
         // What a reviewer has held at the last finish stays held, since the files are the same.
         let finished = thread.live().map(|task| &task.record.reviews).rfind(|it| !it.is_empty());
         let stands = |review: &&Review| !review.has_failed && reviewers.has(&review.reviewer);
-        reviews.extend(finished.into_iter().flatten().filter(stands).cloned());
+        let inherited = thread.built_on.iter().flat_map(|task| &task.record.reviews);
+        reviews.extend(finished.into_iter().flatten().chain(inherited).filter(stands).cloned());
 
         let mut settled = draft.accepted();
         reviews.retain(|review| {
@@ -88,7 +89,7 @@ impl Draft {
     }
 
     fn accepted(&self) -> BTreeSet<String> {
-        let records = || self.thread.live().map(|task| &task.record);
+        let records = || self.thread.all_landing().map(|task| &task.record);
         let at_finish = records().flat_map(|it| &it.reviews).filter(|it| it.accepted_by.is_some());
         let at_landing = records().flat_map(|it| &it.landed).flat_map(|it| &it.accepted_findings);
         at_finish.flat_map(Review::keys).chain(at_landing.cloned()).collect()

@@ -75,7 +75,7 @@ pub fn commit_message(thread: &Thread, task: &TaskState) -> String {
 
 /// Only the operator's own words close an issue. A task from a forge closes just the one it is for.
 pub fn closing_lines(thread: &Thread) -> Vec<String> {
-    let by_operator = thread.live().filter(|task| task.task.forge.is_none());
+    let by_operator = thread.all_landing().filter(|task| task.task.forge.is_none());
     let texts: Vec<_> = by_operator.map(|task| task.task.text.as_str()).collect();
     let mut lines = closing_lines_of(&texts.join("\n"));
     lines.extend(thread.first().task.forge.as_ref().and_then(|link| link.closing_line.clone()));
@@ -118,7 +118,7 @@ pub fn with_lines(message: &str, lines: &[String]) -> String {
 
 pub fn pull_request_body(thread: &Thread) -> String {
     let mut body = String::new();
-    for state in thread.live() {
+    for state in thread.all_landing() {
         let task = &state.record;
         let has_only_asked = task.status == TaskStatus::AwaitingConfirm
             && task.changes.as_ref().is_none_or(|changes| changes.is_empty());
@@ -156,7 +156,7 @@ pub fn pull_request_body(thread: &Thread) -> String {
 /// at the other warnings of a task from a forge either.
 pub fn is_draft(thread: &Thread) -> bool {
     let is_unseen = thread.last().task.forge.is_some();
-    let mut warnings = thread.live().flat_map(|task| &task.record.warnings);
+    let mut warnings = thread.all_landing().flat_map(|task| &task.record.warnings);
     warnings.any(|warning| is_unseen || warning.kind.is_for_reviewer())
 }
 

@@ -9,7 +9,7 @@ use super::check_not_undone;
 use crate::tasks::refusal::cannot;
 use crate::tasks::{Refusal, Tasks};
 use hermes_config::Home;
-use hermes_core::landing::{BranchStart, Landed};
+use hermes_core::landing::{BranchStart, Foundation, Landed};
 use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_git::{
@@ -30,6 +30,8 @@ pub struct Thread {
     home: Home,
     /// These tasks are not in the thread, but have worked in its worktree or are on its branch.
     pub others: Arc<[TaskState]>,
+    /// The first task has started from the work of these, oldest first.
+    pub built_on: Arc<[TaskState]>,
     /// Another task is at work in the worktree now.
     pub is_in_use: bool,
 }
@@ -77,7 +79,12 @@ impl Tasks {
         }
         ids.retain(|id| tasks.iter().all(|task| task.id != *id));
         let others = self.store.tasks(Selection::Ids(ids.into_iter().collect())).await?.into();
-        let (home, redactor) = (self.config.home.clone(), self.config.redactor.clone());
+        let mut built_on = Vec::new();
+        for id in tasks[0].run.foundation.iter().flat_map(|it| &it.tasks) {
+            built_on.extend(self.store.task(id).await?);
+        }
+        let (built_on, home, redactor) =
+            (built_on.into(), self.config.home.clone(), self.config.redactor.clone());
         let open = move || {
             let repository = Repository::find(&tasks[0].task.dir)?;
             // Outside the sandbox, an agent can change the repository's settings.
@@ -85,7 +92,7 @@ impl Tasks {
             let saved = unsandboxed.filter_map(|task| Snapshots::new(&home).of(&task.id)).next();
             let users = UsersGit::open(&repository, saved.map(|it| it.saved_config()).as_deref())?;
             let (tasks, users) = (tasks.into(), Arc::new(users));
-            Ok(Thread { tasks, repository, users, redactor, home, others, is_in_use })
+            Ok(Thread { tasks, repository, users, redactor, home, others, built_on, is_in_use })
         };
         off_thread(open).await.map_err(|error| cannot("open the task's repository", &error))
     }
@@ -103,6 +110,15 @@ impl Thread {
     /// Returns the tasks that have not been undone.
     pub fn live(&self) -> impl DoubleEndedIterator<Item = &TaskState> {
         self.tasks.iter().filter(|task| !task.record.is_undone)
+    }
+
+    pub fn foundation(&self) -> Option<&Foundation> {
+        self.first().run.foundation.as_ref()
+    }
+
+    /// Returns all tasks whose work the branch gets, oldest first.
+    pub fn all_landing(&self) -> impl DoubleEndedIterator<Item = &TaskState> {
+        self.built_on.iter().chain(self.live())
     }
 
     pub fn worktree(&self) -> Option<Worktree> {
@@ -156,7 +172,9 @@ impl Thread {
         let first = self.first();
         let in_place =
             || self.snapshots(first).ok()?.get(Moment::Before).ok()?.branch().map(String::from);
-        first.task.base_branch.clone().or_else(|| in_place().filter(|_| !first.task.worktree))
+        let inherited = self.built_on.first().and_then(|task| task.task.base_branch.clone());
+        let own = inherited.or(first.task.base_branch.clone());
+        own.or_else(|| in_place().filter(|_| !first.task.worktree))
     }
 
     pub fn remotes(&self) -> Result<Remotes<'_>> {

@@ -73,9 +73,19 @@ impl Tasks {
                     .into(),
             ));
         }
-        match thread.iter().find(|task| is_doubtful(&task.record)) {
+        let built_on = thread[0].run.foundation.iter().flat_map(|it| it.tasks.clone()).collect();
+        let built_on = self.store.tasks(Selection::Ids(built_on)).await?;
+        let is_turned_down =
+            |task: &TaskRecord| task.is_undone || (task.is_discarded && task.landed.is_none());
+        if let Some(task) = built_on.iter().find(|task| is_turned_down(&task.record)) {
+            let id = short_id(&task.id);
+            return Err(Refusal::Conflict(format!(
+                "it builds on task {id}, which has been turned down"
+            )));
+        }
+        match built_on.iter().chain(&thread).find(|task| is_doubtful(&task.record)) {
             Some(task) => Err(Refusal::Conflict(format!(
-                "task {}, which it continues, has a warning",
+                "task {}, which lands with it, has a warning",
                 short_id(&task.id)
             ))),
             None => {

@@ -15,7 +15,7 @@ use hermes_util::error::Result;
 use hermes_util::text::short_id;
 
 #[derive(Subcommand)]
-pub enum Review {
+pub enum Command {
     /// Print what a task changed, as a patch
     Diff {
         /// The task's id, or the start of it
@@ -58,10 +58,10 @@ pub enum Review {
     },
 }
 
-pub async fn run(services: Services, command: Review, output: Output) -> Result<u8> {
+pub async fn run(services: Services, command: Command, output: Output) -> Result<u8> {
     let at = |place| Target::new(services, &place);
     match command {
-        Review::Diff { task, attempt, place } => {
+        Command::Diff { task, attempt, place } => {
             let diff = at(place)?.diff(&task, attempt).await?;
             for remark in &diff.remarks {
                 log(&format!("warning: {remark}"));
@@ -78,7 +78,7 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
                 write_bytes(&diff.exact_patch);
             }
         }
-        Review::Undo { task, place } => {
+        Command::Undo { task, place } => {
             let undo = at(place)?.undo(&task).await?;
             for remark in &undo.remarks {
                 log(&format!("note: {remark}"));
@@ -96,10 +96,10 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
                 }
             });
         }
-        Review::Land(land) => {
+        Command::Land(land) => {
             return super::land::land(&at(land.place.clone())?, *land, output).await;
         }
-        Review::Discard { task, place } => {
+        Command::Discard { task, place } => {
             let gone = at(place)?.discard(&task).await?;
             output.print(&gone, || {
                 let tip = gone.commit.as_ref().map(|it| format!(", which was at {}", short_id(it)));
@@ -114,7 +114,7 @@ pub async fn run(services: Services, command: Review, output: Output) -> Result<
                 }
             });
         }
-        Review::Prune { dry_run, unlanded, older_than, place } => {
+        Command::Prune { dry_run, unlanded, older_than, place } => {
             let pruned = at(place)?.prune(PruneOptions { dry_run, unlanded, older_than }).await?;
             output.print(&pruned, || describe(&pruned));
         }

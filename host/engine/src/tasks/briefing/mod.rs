@@ -1,71 +1,42 @@
 //! Lists what needs a person: open questions, changes that await review, and failures.
 
+mod entry;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::entry::{Confidence, Conflict, Entry, verdict_in_words};
 use super::{Refusal, Tasks};
-use hermes_core::changes::Warning;
 use hermes_core::history::{TaskRecord, TaskStatus, TaskView};
 use hermes_core::landing::Landed;
 use hermes_core::state::TaskState;
 use hermes_memory::{Listing, Spend};
 use hermes_store::{PluginData, Selection};
 use hermes_util::error::Result;
-use hermes_util::text::{clip, one_line};
 
-/// Each list has the newest task first, except `review`, where tasks with warnings lead.
-#[derive(Serialize, ToSchema)]
+/// Each list has the newest task first, except `review`, where doubtful work leads and proven work
+/// comes last.
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Briefing {
+    /// Each of these tasks waits for an answer.
+    pub questions: Vec<Entry>,
     /// This list has the changes that have not been landed, undone, discarded or dismissed, and the
     /// runs with a warning.
-    review: Vec<Entry>,
+    pub review: Vec<Entry>,
     /// This list has the period's failures that have not been retried, continued or dismissed.
-    failures: Vec<Entry>,
+    pub failures: Vec<Entry>,
     /// This list has the period's other completed tasks, such as answers and what has been landed.
-    others: Vec<Entry>,
-    running: Vec<Entry>,
-    queued: u32,
-    spend: Spend,
+    pub others: Vec<Entry>,
+    pub running: Vec<Entry>,
+    pub queued: u32,
+    pub spend: Spend,
     /// A briefing is cut if there were more tasks than one briefing looks at.
-    is_cut: bool,
-}
-
-/// An entry describes a task in a few words, together with the unreviewed tasks that it continues.
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = BriefingEntry)]
-pub struct Entry {
-    task_id: String,
-    task_text: String,
-    /// The place is the URL of the task's repository, or else the task's folder.
-    place: String,
-    pattern: String,
-    status: TaskStatus,
-    is_waiting: bool,
-    occurred_at: String,
-    cost_usd: Option<f64>,
-    /// This is the start of the cause in the task's reason. A completed task has none.
-    cause: Option<String>,
-    verified: Option<bool>,
-    proven: Option<bool>,
-    warnings: Vec<Warning>,
-    /// The number of files is null where no snapshot could be taken.
-    files: Option<usize>,
-    added: u64,
-    removed: u64,
-    /// The entry stands for this many earlier tasks.
-    earlier: usize,
-    /// The tasks have made or brought in this many commits.
-    commits: usize,
-    is_landed: bool,
-    landed: Option<Landed>,
-    is_undone: bool,
-    is_discarded: bool,
+    pub is_cut: bool,
 }
 
 impl Tasks {
@@ -78,6 +49,7 @@ impl Tasks {
             .ask(move |index| Ok((index.current(review_since, MOST_TASKS)?, index.spend(since)?)))
             .await?;
         let mut briefing = Briefing {
+            questions: Vec::new(),
             review: Vec::new(),
             failures: Vec::new(),
             others: Vec::new(),
@@ -114,9 +86,18 @@ impl Tasks {
             };
             list.push(Entry::new(thread));
         }
-        briefing
-            .review
-            .sort_by_key(|it| it.warnings.is_empty() && it.cause.is_none() && it.landed.is_none());
+        for question in self.questions().await? {
+            briefing
+                .questions
+                .extend(self.view(&question.task_id).await.ok().map(|task| Entry::new(&[task])));
+        }
+        self.mark_conflicts(&mut briefing.review).await;
+        for entry in &mut briefing.review {
+            if entry.conflicts.iter().any(|conflict| matches!(conflict, Conflict::Base { .. })) {
+                entry.confidence = Confidence::Doubtful;
+            }
+        }
+        briefing.review.sort_by_key(|entry| entry.confidence);
         Ok(briefing)
     }
 
@@ -197,41 +178,6 @@ fn awaits_review(task: &TaskView) -> bool {
         task.changes.as_ref().is_some_and(|it| !it.is_empty() || !it.ignored.is_empty());
     let is_doubtful = task.status == TaskStatus::Completed && !task.warnings.is_empty();
     (has_changes || is_doubtful || task.landed.is_some()) && !is_settled(task)
-}
-
-impl Entry {
-    /// `thread` has the task itself first.
-    fn new(thread: &[TaskView]) -> Self {
-        let task = &thread[0];
-        let changes: Vec<_> = thread.iter().filter_map(|it| it.changes.as_ref()).collect();
-        let files = || changes.iter().flat_map(|it| &it.files);
-        let paths: HashSet<_> = files().map(|file| &file.path).collect();
-        let omitted: usize = changes.iter().map(|it| it.omitted).sum();
-        let reason = task.reason.as_ref().filter(|_| task.status != TaskStatus::Running);
-        Self {
-            task_id: task.task_id.clone(),
-            task_text: one_line(&task.task_text, 200),
-            place: task.repo.clone().unwrap_or_else(|| task.dir.clone()),
-            pattern: task.pattern.clone(),
-            status: task.status,
-            is_waiting: task.question.is_some(),
-            occurred_at: task.occurred_at.clone(),
-            cost_usd: thread.iter().map(|it| it.cost_usd).sum(),
-            cause: reason.map(|reason| clip(reason.cause.trim(), 300).into()),
-            verified: task.verified,
-            proven: task.proven,
-            warnings: thread.iter().flat_map(|it| &it.warnings).cloned().collect(),
-            files: (!changes.is_empty()).then_some(paths.len() + omitted),
-            added: files().map(|file| file.added).sum(),
-            removed: files().map(|file| file.removed).sum(),
-            earlier: thread.len() - 1,
-            commits: changes.iter().map(|it| it.commits.len()).sum(),
-            is_landed: task.landed.as_ref().is_some_and(Landed::is_complete),
-            landed: task.landed.clone(),
-            is_undone: task.undone,
-            is_discarded: task.discarded,
-        }
-    }
 }
 
 /// A change in the user's own folder is listed for this long. A change in a worktree is listed

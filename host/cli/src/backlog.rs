@@ -1,0 +1,124 @@
+//! Reads a backlog: a file with a task on each line, or a Markdown list.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Backlog {
+    pub items: Vec<Item>,
+    /// A list's file has other text at these lines, which is no task.
+    pub skipped_lines: Vec<usize>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Item {
+    pub line: usize,
+    pub text: String,
+}
+
+impl Backlog {
+    pub fn read(text: &str) -> Self {
+        let Blocks { items, others } = Blocks::of(text);
+        let line_at = |offset: usize| 1 + text[..offset].matches('\n').count();
+        let mut backlog = Self::default();
+        for range in &items {
+            let own = item_text(text[range.clone()].trim());
+            backlog.items.extend(own.map(|text| Item { line: line_at(range.start), text }));
+        }
+        for range in others {
+            let first_line = line_at(range.start);
+            let start = text[..range.start].rfind('\n').map_or(0, |end| end + 1);
+            match items.is_empty() {
+                true => backlog.add_lines(&text[start..range.end], first_line),
+                false => backlog.skipped_lines.push(first_line),
+            }
+        }
+        backlog
+    }
+
+    fn add_lines(&mut self, block: &str, first_line: usize) {
+        for (words, line) in block.lines().zip(first_line..).filter(|(it, _)| !it.trim().is_empty())
+        {
+            match self.items.last_mut().filter(|_| words.starts_with([' ', '\t'])) {
+                Some(item) => item.text.extend(["\n", words.trim()]),
+                None => self.items.push(Item { line, text: words.trim().into() }),
+            }
+        }
+    }
+}
+
+/// These are the places of the outermost items, and of all else but headings, rules and comments.
+#[derive(Default)]
+struct Blocks {
+    items: Vec<Range<usize>>,
+    others: Vec<Range<usize>>,
+}
+
+impl Blocks {
+    fn of(text: &str) -> Self {
+        let (mut blocks, mut depth, mut is_in_list) = (Self::default(), 0, false);
+        let parser = Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+        for (event, range) in parser.into_offset_iter() {
+            match event {
+                Event::Start(tag) => {
+                    is_in_list = if depth == 0 { matches!(tag, Tag::List(_)) } else { is_in_list };
+                    match (depth, tag) {
+                        (0, Tag::Heading { .. } | Tag::List(_) | Tag::MetadataBlock(_)) => {}
+                        (0, Tag::HtmlBlock)
+                            if text[range.clone()].trim_start().starts_with("<!--") => {}
+                        (0, _) => blocks.others.push(range),
+                        (1, Tag::Item) if is_in_list => blocks.items.push(range),
+                        _ => {}
+                    }
+                    depth += 1;
+                }
+                Event::End(_) => depth -= 1,
+                _ => {}
+            }
+        }
+        blocks
+    }
+}
+
+/// Returns an item without its marker and its indentation, unless it is ticked or empty.
+fn item_text(item: &str) -> Option<String> {
+    let (first, rest) = item.split_once('\n').unwrap_or((item, ""));
+    let first = first.split_once([' ', '\t']).map_or("", |(_, words)| words.trim());
+    if first.starts_with("[x]") || first.starts_with("[X]") {
+        return None;
+    }
+    let first = first.strip_prefix("[ ]").or(first.strip_prefix("[]")).unwrap_or(first);
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let least = rest.lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
+    let lines = rest.lines().map(|line| line.get(least..).unwrap_or_default());
+    let text = [first].into_iter().chain(lines).collect::<Vec<_>>().join("\n");
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(file: &str) -> Vec<String> {
+        Backlog::read(file).items.into_iter().map(|item| item.text).collect()
+    }
+
+    #[test]
+    fn a_list_gives_its_open_items_with_all_that_is_indented_below_them() {
+        let file = "---\ntitle: x\n---\n# Tonight\nSome words.\n\n- [ ] one\n  more\n\n  ```\n  - code\n  ```\n\
+            - [x] done\n  - also done\n* two\n\t- part\n-\n\nLater\n=====\n<!--\n- hidden\n-->\n1. three\n2) [X] four";
+        assert_eq!(texts(file), ["one\nmore\n\n```\n- code\n```", "two\n- part", "three"]);
+        assert_eq!(Backlog::read(file).skipped_lines, [5]);
+    }
+
+    #[test]
+    fn with_no_list_each_line_is_a_task() {
+        let file =
+            "# Tonight\nfix *this*\n#12 is broken\n  since May\n\n> a quote\n\n<div> is wrong\n";
+        assert_eq!(
+            texts(file),
+            ["fix *this*", "#12 is broken\nsince May", "> a quote", "<div> is wrong"]
+        );
+    }
+}

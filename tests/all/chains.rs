@@ -1,0 +1,93 @@
+//! These tests cover tasks that come after others.
+
+use serde_json::{Value, json};
+
+use crate::support::script::*;
+use crate::support::{Served, World, holds};
+
+/// Makes a world in which each task, known by a word, runs one command.
+fn world_with(commands: &[(&str, &str)]) -> World {
+    let turns = |command| json!([bash(command), forever(says("Done."))]);
+    let routes: Vec<_> = commands.iter().map(|(word, command)| (*word, turns(command))).collect();
+    let world = World::scripted(by_task(&routes)).bare();
+    world.write(".hermes-host.toml", "verify = 'test ! -e broken'");
+    world.add_bare_remote();
+    world
+}
+
+fn submit(world: &World, word: &str, after: &[&str]) -> String {
+    let text = format!("add {word}");
+    let mut arguments = vec!["submit", &text, "--pattern", "code-change"];
+    arguments.extend(after.iter().flat_map(|id| ["--after", &id[..8]]));
+    world.host(&arguments).exits(0).json()["taskId"].as_str().unwrap().into()
+}
+
+#[test]
+fn each_task_starts_from_those_before_it_across_a_restart_and_lands_with_them() {
+    let world = world_with(&[
+        ("ROOT", "echo root > root"),
+        ("LEFT", "ls > left"),
+        ("RIGHT", "ls > right; git add right; git commit -qm 'Own commit'"),
+        ("JOIN", "cat left right > join"),
+    ]);
+    let idle = Served::start(&world, &["--concurrency", "0"]);
+    let root = submit(&world, "ROOT", &[]);
+    let [left, right] = ["LEFT", "RIGHT"].map(|word| submit(&world, word, &[&root]));
+    let join = submit(&world, "JOIN", &[&left, &right]);
+    assert_eq!(
+        idle.get(&format!("/v1/tasks/{join}/report"))["waitsFor"]["tasks"],
+        json!([left, right])
+    );
+    idle.kill();
+    let served = Served::start(&world, &["--concurrency", "4"]);
+    let changed = served.reaches(&join, "completed")["changes"]["files"].clone();
+    assert_eq!(
+        changed.as_array().unwrap().iter().map(|it| &it["path"]).collect::<Vec<_>>(),
+        ["join"]
+    );
+
+    let land = |id: &str| {
+        let done = world.host(&["land", id, "--push"]).exits(0);
+        assert!(!done.stderr.contains("has not made"), "{}", done.stderr);
+        done.json()["branch"].as_str().unwrap().to_owned()
+    };
+    let on_remote = |command: String| world.shell(&format!("git -C ../remote.git {command}"));
+    let (one, all) = (land(&left), land(&join));
+    assert_eq!(on_remote(format!("diff --name-only main {one}")), "left\nroot\n");
+    assert_eq!(on_remote(format!("diff --name-only main {all}")), "join\nleft\nright\nroot\n");
+    assert_eq!(
+        on_remote(format!("show {all}:join")),
+        "calc.py\nleft\nroot\ncalc.py\nright\nroot\n"
+    );
+    assert_eq!(on_remote(format!("rev-list --count main..{all}")), "5\n");
+    let branches = [&root, &right].map(|id| served.task(id)["landed"]["branch"].clone());
+    assert_eq!(branches, [one, all].map(Value::from));
+    assert_eq!(served.get("/v1/briefing")["review"], json!([]));
+}
+
+#[test]
+fn nothing_runs_after_a_failure_or_a_conflict_and_a_retry_can_come_after_another() {
+    let world = world_with(&[
+        ("BAD", "touch broken"),
+        ("ONE", "echo 1 > file"),
+        ("TWO", "echo 2 > file"),
+        ("NEXT", "cp file copy"),
+    ]);
+    let served = Served::start(&world, &[]);
+    let [bad, one, two] = ["BAD", "ONE", "TWO"].map(|word| submit(&world, word, &[]));
+    let next = submit(&world, "NEXT", &[&bad]);
+    let (last, both) = (submit(&world, "NEXT", &[&next]), submit(&world, "NEXT", &[&one, &two]));
+    for (id, why) in [(&next, &bad[..8]), (&last, &next[..8]), (&both, "conflicts")] {
+        let reason = &served.reaches(id, "failed")["reason"];
+        assert_eq!(reason["code"], "earlier-task-failed");
+        holds(&reason["cause"], &[why]);
+    }
+    assert!(!world.model_saw("add NEXT"));
+    world.host(&["submit", "add NEXT", "--after", "ffffffff"]).refuses(&["ffffffff"]);
+
+    let retried = world.host(&["retry", &next, "--after", &one[..8]]).ends("completed");
+    assert_eq!(world.read(&format!("{}/copy", retried["worktree"].as_str().unwrap())), "1\n");
+    world.host(&["discard", &one]).exits(0);
+    let landed = world.host(&["land", retried["taskId"].as_str().unwrap()]).exits(0);
+    holds(landed.stderr, &[&format!("task {} has been discarded", &one[..8])]);
+}
