@@ -226,11 +226,10 @@ fn python_with_hints_that_check() {
         "\nclass Workflow(exports.Workflow):\n    def after_stage(self, task, report, notes):\n        \
          return workflow.Decision_Finish(workflow.Conclusion(report.summary, None)), notes\n",
     );
-    for kind in ["memory", "channel", "reviewer", "toolbox"] {
-        desk.make_kind("python", kind);
-        desk.host(0, "plugin test my-notes");
-        check_types();
-    }
+    // Each kind takes most of a minute to compile, and this one also uses the HTTP function.
+    desk.make_kind("python", "toolbox");
+    desk.host(0, "plugin test my-notes");
+    check_types();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-# A tag such as v1.1.0 becomes a release, with the archive that scripts/package makes.
+# A tag such as v1.1.0 becomes a release, with the archives that scripts/package makes.
 name: Release
 
 on:
@@ -10,9 +10,15 @@ permissions:
 
 jobs:
   package:
-    runs-on: ubuntu-latest
-    # A binary needs the C library that it was built with, or a later one. Debian 12's is older than the runner's.
-    container: rust:1-bookworm
+    strategy:
+      matrix:
+        # A binary needs the C library that it was built with, or a later one. Debian 12's is older than the runner's.
+        include:
+          - { runner: ubuntu-latest, container: "rust:1-bookworm" }
+          - { runner: ubuntu-24.04-arm, container: "rust:1-bookworm" }
+          - { runner: macos-latest, container: "" }
+    runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -26,10 +32,21 @@ jobs:
             echo "::error::The tag is $GITHUB_REF_NAME, but Cargo.toml says $version. Change one of them."
             exit 1
           fi
+      - if: runner.os == 'macOS'
+        run: |
+          brew install gnu-tar coreutils
+          echo "$(brew --prefix gnu-tar)/libexec/gnubin" >>"$GITHUB_PATH"
+          echo "$(brew --prefix coreutils)/libexec/gnubin" >>"$GITHUB_PATH"
       - run: scripts/package
+      - name: Run the demo from the archive
+        shell: bash
+        run: |
+          unpacked=$(mktemp -d)
+          tar --extract --file target/release/dist/*.tar.gz --directory "$unpacked" --strip-components 1
+          "$unpacked/bin/hermes-host" demo
       - uses: actions/upload-artifact@v6
         with:
-          name: archive
+          name: archive-${{ matrix.runner }}
           path: target/release/dist/
           if-no-files-found: error
 
@@ -42,7 +59,8 @@ jobs:
     steps:
       - uses: actions/download-artifact@v7
         with:
-          name: archive
+          pattern: archive-*
+          merge-multiple: true
       - run: sha256sum --check ./*.sha256
       - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes ./*.tar.gz ./*.sha256
         env:

@@ -6,9 +6,13 @@ use crate::support::script::*;
 use crate::support::{Served, World, holds};
 
 /// Makes a world in which each task, known by a word, runs one command.
-fn world_with(commands: &[(&str, &str)]) -> World {
-    let turns = |command| json!([bash(command), forever(says("Done."))]);
-    let routes: Vec<_> = commands.iter().map(|(word, command)| (*word, turns(command))).collect();
+fn world_with(commands: &[(&'static str, &str)]) -> World {
+    // A commit's subject reaches later tasks' prompts, where it must not pass for their word.
+    let route = |(word, command): &(&'static str, &str)| {
+        let summary = format!("Done.\n```commit\nAdd {}\n```", word.to_lowercase());
+        (*word, json!([bash(command), forever(says(&summary))]))
+    };
+    let routes: Vec<_> = commands.iter().map(route).collect();
     let world = World::scripted(by_task(&routes)).bare();
     world.write(".hermes-host.toml", "verify = 'test ! -e broken'");
     world.add_bare_remote();

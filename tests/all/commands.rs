@@ -9,13 +9,15 @@ use crate::support::script::*;
 use crate::support::{FIX, Terminal, World, holds, repository, rig};
 
 #[test]
-fn the_demo_loops_is_nudged_fixes_and_remembers() {
+fn the_demo_is_nudged_out_of_a_loop_remembers_and_is_sent_back_for_proof() {
     let world = World::new();
     let done = world.host(&["demo"]).exits(0);
     holds(&done.stderr, &["scripted", "Past similar tasks", "Outcome: Fixed add"]);
     let outcomes = done.json();
     assert_eq!(outcomes[0]["interventions"][0]["acted"], true);
     assert_eq!((&outcomes[0]["verified"], &outcomes[1]["verified"]), (&json!(true), &json!(true)));
+    holds(&outcomes[1]["interventions"][0]["message"], &["without"]);
+    assert_eq!(outcomes[1]["proven"], true);
     assert!(!world.home.join("memory.jsonl").exists());
     assert_eq!(fs::read_dir(world.root.join("tmp")).unwrap().count(), 0);
 }

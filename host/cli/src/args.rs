@@ -44,7 +44,7 @@ pub enum Command {
     Review(super::morning::Morning),
     #[command(flatten)]
     Changes(super::changes::Command),
-    /// Watch a scripted agent loop, get nudged and fix a bug; needs no account
+    /// Watch a scripted agent be nudged, sent back, and prove a fix; needs no account
     Demo,
     /// Say which pattern a task would go to
     Route {

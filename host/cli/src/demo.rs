@@ -14,23 +14,31 @@ use hermes_util::error::{AtPath, Result};
 use hermes_util::text::short_id;
 
 const CALC: &str = "add() { echo $(($1 - $2)); }\ndouble() { echo $(($1 * 3)); }\n";
+const TEST: &str = ". ./calc.sh && [ \"$(add 2 3)\" = 5 ]\n";
 const TASKS: [(&str, &str); 2] = [
     ("fix the bug in calc.sh: add gives the wrong sum", r#". ./calc.sh && [ "$(add 2 3)" = 5 ]"#),
-    ("fix the bug in calc.sh: double is wrong too", r#". ./calc.sh && [ "$(double 4)" = 8 ]"#),
+    (
+        "fix the bug in calc.sh: double is wrong too",
+        "for test in test_*.sh; do sh $test || exit 1; done",
+    ),
 ];
 
 pub async fn demo(global: &Global, output: Output) -> Result<u8> {
     let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
     let dir = scratch.path().join("project");
-    fs::create_dir(&dir).and_then(|()| fs::write(dir.join("calc.sh"), CALC)).at(&dir)?;
+    fs::create_dir(&dir).at(&dir)?;
+    for (name, text) in [("calc.sh", CALC), ("test_add.sh", TEST)] {
+        fs::write(dir.join(name), text).at(&dir)?;
+    }
+    // The host needs git to look for proof.
+    let agent = Scripted { tries_a_hollow_fix: hermes_git::check_git().await.is_ok() };
     let global = Global {
         home: Some(scratch.path().join("home")),
         plugins: None,
         database: None,
         ..global.clone()
     };
-    let Services { worker, tasks, .. } =
-        builder(&global).runner("scripted", Scripted).services()?;
+    let Services { worker, tasks, .. } = builder(&global).runner("scripted", agent).services()?;
     log(
         "The agent in this demo is scripted: there is no model, account or cost. The patterns, gate,\n\
          supervisor and memory are real, in a throw-away folder and home.",

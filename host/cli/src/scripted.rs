@@ -9,12 +9,14 @@ use serde_json::{Value, json};
 use hermes_agents::{Link, RunSpec, Runner};
 use hermes_core::agent::{AgentCommand, AgentEvent, ToolCall};
 
-pub struct Scripted;
+pub struct Scripted {
+    pub tries_a_hollow_fix: bool,
+}
 
 #[async_trait]
 impl Runner for Scripted {
     async fn run(&self, spec: &RunSpec, link: &mut Link) -> Result<(), String> {
-        Agent { spec, link, calls: 0, nudged: false }.work().await;
+        Agent { spec, link, calls: 0, nudged: false }.work(self.tries_a_hollow_fix).await;
         Ok(())
     }
 }
@@ -28,7 +30,7 @@ struct Agent<'a> {
 
 impl Agent<'_> {
     /// Plays the script. Returns `None` if the host stops the agent first.
-    async fn work(&mut self) -> Option<()> {
+    async fn work(&mut self, tries_a_hollow_fix: bool) -> Option<()> {
         self.link.report(AgentEvent::TurnStarted).await;
         let system_prompt = &self.spec.system_prompt;
         if let Some(start) = system_prompt.find("Past similar tasks (") {
@@ -47,6 +49,12 @@ impl Agent<'_> {
             false => ("add", "$1 - $2", "$1 + $2"),
         };
         self.call("Read", json!({ "file_path": "calc.sh" })).await?;
+        if name == "double" {
+            if tries_a_hollow_fix {
+                self.finish_hollow().await?;
+            }
+            self.write_test(r#"[ "$(double 4)" = 8 ]"#).await?;
+        }
         self.call(
             "Edit",
             json!({ "file_path": "calc.sh", "old_string": wrong, "new_string": right }),
@@ -60,6 +68,28 @@ impl Agent<'_> {
         );
         self.link.report(AgentEvent::Finished(summary)).await;
         Some(())
+    }
+
+    /// Claims a fix with a test that passes anyway, and waits to be sent back.
+    async fn finish_hollow(&mut self) -> Option<()> {
+        self.write_test(r#"[ "$(double 0)" = 0 ]"#).await?;
+        let comment = json!({ "file_path": "calc.sh", "old_string": "3)); }", "new_string": "3)); }  # checked" });
+        self.call("Edit", comment).await?;
+        self.call("Bash", json!({ "command": "sh test_double.sh" })).await?;
+        let claim = "Fixed double, and its new test passes.";
+        self.say(claim).await;
+        self.link.report(AgentEvent::Finished(claim.into())).await;
+        while !matches!(self.link.command().await?, AgentCommand::Tell(_)) {}
+        self.link.report(AgentEvent::Delivered).await;
+        self.link.report(AgentEvent::TurnStarted).await;
+        self.say("That test passes on the old code too. I will write one that fails first.").await;
+        let undo = json!({ "file_path": "calc.sh", "old_string": "  # checked", "new_string": "" });
+        self.call("Edit", undo).await.map(drop)
+    }
+
+    async fn write_test(&mut self, condition: &str) -> Option<String> {
+        let content = format!(". ./calc.sh && {condition}\n");
+        self.call("Write", json!({ "file_path": "test_double.sh", "content": content })).await
     }
 
     async fn say(&mut self, text: &str) {
@@ -98,6 +128,7 @@ impl Agent<'_> {
         let path = self.spec.dir.join(field("file_path"));
         match call.tool.as_str() {
             "Read" => fs::read_to_string(path),
+            "Write" => fs::write(path, field("content")).map(|()| "written".into()),
             "Edit" => {
                 let edited = fs::read_to_string(&path)?.replacen(
                     field("old_string"),

@@ -12,9 +12,16 @@ use hermes_util::clock::optional_duration;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Embeddings {
+    /// This is the address of an OpenAI-compatible endpoint, such as `http://127.0.0.1:11434/v1`.
+    /// It is required.
     url: String,
+    /// This model makes the vectors. It is required. When the model changes, all vectors are made
+    /// afresh.
     pub model: String,
+    /// If the endpoint wants a key, `{ env = "NAME" }` names the variable that holds it.
     api_key: Option<Secret>,
+    /// A search or a run waits this long for the endpoint, and then goes by words. The default is
+    /// 3s.
     #[serde(default, with = "optional_duration")]
     timeout: Option<Duration>,
 }

@@ -27,14 +27,26 @@ pub struct ForgeConfig {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Table {
+    /// This forge plugin, such as `"gitea"` or `"github"`, has the pull requests. It is required.
+    /// If its API is not where `repo` suggests, give the plugin the setting `url`.
     plugin: String,
+    /// This plugin has the issues. The default is `plugin`.
     tracker: Option<String>,
+    /// This is the repository's URL. It is required. Git uses the plugin's token for an HTTP
+    /// address, and the user's key for an SSH address.
     repo: String,
+    /// This label on an issue starts a task. The default is `"hermes"`.
     label: Option<String>,
+    /// The host looks at the forge this often. The default is 30s.
     #[serde(default = "usual_poll", deserialize_with = "deserialize_duration")]
     poll: Duration,
+    /// One pull request may have this many follow-ups. The default is 3.
     max_rounds: Option<u32>,
+    /// The default, `"pr"`, opens a pull request. `"push"` stops at the branch, and `false` leaves
+    /// the landing to the operator.
     land: Option<LandingWish>,
+    /// The table takes the options of `run` as keys. Here `cost-cap` covers all the tasks of one
+    /// issue together. The tasks run in the sandbox unless this table says `sandbox = false`.
     #[serde(flatten)]
     options: toml::Table,
 }

@@ -7,7 +7,13 @@ pub use hermes_core::record::Tier;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct GateConfig {
+    /// The gate asks before a push or a merge to these branches, and refuses a forced push or a
+    /// deletion. The default is `["main", "master", "trunk", "develop", "production", "release",
+    /// "release/*"]`.
     pub protected_branches: Vec<String>,
+    /// Each rule has exactly one of `command`, `path`, `tool` and `pattern`, which take globs. The
+    /// last rule that matches wins, and replaces the built-in tier. No rule can open the host's
+    /// home, or let an ungranted pattern out of its folder.
     pub rules: Vec<Rule>,
 }
 
@@ -48,10 +54,18 @@ impl GateConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// The rule is for this shell command. An `auto` rule must match the command's start. A
+    /// stricter one also matches with other words in between, so that an extra option cannot evade
+    /// it.
     pub command: Option<String>,
+    /// The rule is for reading and writing this path. A name with no slash matches at any depth.
     pub path: Option<String>,
+    /// The rule is for every call of this tool.
     pub tool: Option<String>,
+    /// The rule is for the start of this pattern's agent.
     pub pattern: Option<String>,
+    /// The tier is `"auto"`, `"confirm"` or `"refuse"`. It is required.
     pub tier: Tier,
+    /// This text says why the rule exists.
     pub reason: Option<String>,
 }

@@ -65,58 +65,133 @@ use hermes_util::files::expand_tilde;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
+    /// This plugin keeps a copy of the record of tasks, and finds each run's examples. The default,
+    /// `"file"`, means no plugin.
     pub memory: String,
+    /// With this endpoint, past tasks are also found by their meaning.
     pub embeddings: Option<Embeddings>,
+    /// These channel plugins hear of every task. There are none by default.
     pub channels: Vec<String>,
+    /// These plugins review every change. No pattern, repository or `submit` token can change the
+    /// list. The default is `["no-secrets"]`.
     pub reviewers: Vec<String>,
+    /// If this is set, a model picks the pattern for a task that none claims. The call runs outside
+    /// the sandbox with no tools and a cap of $0.10, and adds to the task's cost. `route` and
+    /// `--dry-run` never make it. The default is `false`.
     pub route_with_agent: bool,
+    /// `route-with-agent` asks this model. The default is `"haiku"`.
     pub routing_model: Option<String>,
+    /// Worktrees go into this folder. By default they go beside the home, as in
+    /// `~/.hermes-host-worktrees`.
     pub worktree_dir: Option<PathBuf>,
+    /// This table says how `serve` listens and what it takes on. A change to its address, roots or
+    /// limits needs a restart.
     pub serve: ServeConfig,
+    /// Each of these profiles says how to start an ACP agent, and what that agent can enforce. A
+    /// table with a built-in profile's name overrides that profile's keys.
     #[serde(deserialize_with = "runner::over_built_in")]
     pub runners: BTreeMap<String, Profile>,
+    /// This pattern takes the tasks that no other claims. With `""`, such a task waits for the
+    /// operator. The default is `"general-task"`.
     #[serde(deserialize_with = "name_or_none")]
     pub fallback_pattern: Option<String>,
+    /// This agent does the work. `HERMES_HOST_RUNNER` overrides it. The default is `"claude"`.
     pub runner: String,
+    /// This is the path of Claude Code. `HERMES_HOST_CLAUDE_BIN` overrides it. The default is
+    /// `"claude"`.
     pub claude_bin: PathBuf,
+    /// With `"interrupt"`, the default, a nudge interrupts the agent, and resumes its session if
+    /// that gets no answer in 5 s. With `"resume"`, it always ends the agent's process and resumes
+    /// the session. `HERMES_HOST_STEER` overrides it.
     pub steer: Steer,
+    /// The agent uses this model. The default is the agent's own.
     pub model: Option<String>,
+    /// Each table gives a model's price, in US dollars for a million tokens, under the name that
+    /// the run's note gives. It also replaces a price that `claude` knows. It has no effect on ACP
+    /// agents, which report no tokens as they work.
     pub prices: BTreeMap<String, Price>,
+    /// When the model service is down, the host pauses this long before each new try. The default
+    /// is `["2s", "5s", "15s", "30s", "60s"]`.
     #[serde(deserialize_with = "runner::waits")]
     pub recovery_waits: Vec<Duration>,
+    /// The agent may be silent for this long. A reply that has begun may pause for five times as
+    /// long, up to `request-timeout`. A value of 0 also turns off `request-timeout` and
+    /// `tool-timeout`. `HERMES_HOST_STUCK_TIMEOUT` overrides it. The default is 60s.
     #[serde(deserialize_with = "deserialize_duration")]
     pub stuck_timeout: Duration,
+    /// One tool call may take this long. The default is 30m.
     #[serde(deserialize_with = "deserialize_duration")]
     pub tool_timeout: Duration,
+    /// The model may take this long to begin a reply, and at least `stuck-timeout`. This also
+    /// covers a subagent's work and the compacting of a conversation. The default is 10m.
     #[serde(deserialize_with = "deserialize_duration")]
     pub request_timeout: Duration,
+    /// One run may take this long. `HERMES_HOST_TIME_LIMIT` overrides it. The default is 4h.
     #[serde(deserialize_with = "deserialize_duration")]
     pub time_limit: Duration,
+    /// One run of the check may take this long. The default is 10m.
     #[serde(deserialize_with = "deserialize_duration")]
     pub verify_timeout: Duration,
+    /// A question that has had no answer for this long is denied. The default is 4h.
     #[serde(deserialize_with = "deserialize_duration")]
     pub confirm_timeout: Duration,
+    /// This many identical steps make a loop, and the counts for looser repetition grow in
+    /// proportion. The host lowers it by one for a pattern whose recent runs have often looped, and
+    /// marks the resulting nudges as `early`. It is at least 2. The default is 3.
     pub loop_threshold: u32,
+    /// An agent gets this many nudges before it is stopped. `HERMES_HOST_MAX_INTERVENTIONS`
+    /// overrides it. The default is 3.
     pub max_interventions: u32,
+    /// The gate or a watcher may hold an agent back this often before it is stopped. The default is
+    /// 15.
     pub max_withheld: u32,
+    /// One run's agent may ask the operator this many questions, and 0 takes the tool away. The
+    /// default is 3.
     pub max_questions: u32,
+    /// This many tool calls stand in for the cost cap, if the agent does not report its cost as it
+    /// works or the model's price is not known. The default is 100.
     pub unmetered_max_calls: u64,
+    /// Such an unmetered run may take this long. The default is 30m.
     #[serde(deserialize_with = "deserialize_duration")]
     pub unmetered_time_limit: Duration,
+    /// If this is set, a run waits for the account's usage limit to reset, for up to 8 days and up
+    /// to five times in a row. The default is `true`.
     pub park: bool,
+    /// All runs together may cost this much in a local day. By default there is no limit.
     pub daily_budget_usd: Option<f64>,
+    /// One task may be paid for this often in a day without completing. The default is 10.
     pub daily_attempts: u32,
+    /// In these folders, a project's own agent hooks and MCP commands may run, and its `setup` and
+    /// `verify` may run even outside the sandbox. There are none by default.
     pub trusted_folders: Vec<PathBuf>,
+    /// This table holds the operator's own rules for the gate.
     pub gate: GateConfig,
+    /// If this is set, a task runs in the sandbox or not at all. A pattern's own `sandbox` key
+    /// overrides it, and a task's option overrides both. The default is `true`.
     pub sandbox: bool,
+    /// If this is set, a task fails when it should have changed something and has not, when it has
+    /// weakened the tests, or when its change cannot be recorded. The default is `true`.
     pub strict: bool,
+    /// These limits say how much of a task's folder is recorded for `diff`, `undo` and `land`.
     pub snapshots: SnapshotLimits,
+    /// This table says what a process in the sandbox may reach, and how much it may use.
     pub sandbox_access: SandboxAccess,
+    /// Each of these MCP servers is started only for plans that list its tools, as
+    /// `mcp__NAME__TOOL`. It needs either `command` or `url`.
     pub mcp_servers: BTreeMap<String, McpServer<McpValue>>,
+    /// `serve` starts a task by each of these schedules.
     pub schedules: BTreeMap<String, Schedule>,
+    /// Each table has `serve` take one repository's labelled issues to pull requests.
     pub forges: BTreeMap<String, ForgeConfig>,
+    /// This table names the Ed25519 keys whose signatures the operator trusts. Each value is the
+    /// line of a `.pub` file, or a fingerprint such as `"SHA256:…"`.
     pub publishers: Publishers,
+    /// If this is set, `plugin install`, `update` and `rollback` take only what one of `publishers`
+    /// has signed. It does not affect plugins that are installed already, or that are copied into a
+    /// plugin folder by hand. The default is `false`.
     pub require_signed: bool,
+    /// Each table holds one plugin's grant and settings. `plugin grant` writes the keys from
+    /// `tools` to `signer`.
     plugins: BTreeMap<String, PluginConfig>,
     /// This names the variable that held the database's password, if one did.
     #[serde(skip)]
@@ -296,15 +371,19 @@ pub const REGISTRY_LOGIN_VARIABLE: &str = "HERMES_HOST_REGISTRY_LOGIN";
 #[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SnapshotLimits {
-    /// Zero turns snapshots off.
+    /// No snapshot is taken of more files than this, and 0 turns snapshots off. The default is
+    /// 200,000.
     pub max_files: u64,
-    /// A larger file is left out.
+    /// A larger file is left out, and `undo` never touches it. The default is 100 MiB.
     pub max_file_bytes: u64,
-    /// One snapshot may have to read at most this many bytes.
+    /// No snapshot is taken that would have to read more new content than this. The default is 2
+    /// GiB.
     pub max_bytes: u64,
-    /// These two limits say how many of the files that git ignores are recorded, and how much they
-    /// may hold together.
+    /// This many of the files that git ignores are recorded. Past that, the largest files and
+    /// folders are left out. With 0, no ignored file's secrets enter the home. The default is
+    /// 10,000.
     pub max_ignored_files: u64,
+    /// The recorded ignored files may hold this much together. The default is 256 MiB.
     pub max_ignored_bytes: u64,
 }
 

@@ -10,12 +10,18 @@ use super::plugin::Secret;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, bound = "Value: Deserialize<'de>")]
 pub struct McpServer<Value = String> {
+    /// This program is the server.
     pub command: Option<String>,
+    /// The program gets these arguments.
     #[serde(default)]
     pub args: Vec<String>,
+    /// The program gets these variables. A value is text, or `{ env = "NAME" }` to take a secret
+    /// from the host's own variable, which agents then do not inherit.
     #[serde(default)]
     pub env: BTreeMap<String, Value>,
+    /// A remote server has this address.
     pub url: Option<String>,
+    /// Requests to that address have these headers, whose values are written as in `env`.
     #[serde(default)]
     pub headers: BTreeMap<String, Value>,
 }

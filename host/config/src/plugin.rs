@@ -11,31 +11,56 @@ use super::template::TaskTemplate;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PluginConfig {
+    /// A pattern's runs may use these tools, such as `"Read"`, `"Bash(npm:*)"` or
+    /// `"mcp__docs__search"`. With no grant they have Read, Grep and Glob.
     tools: Option<Vec<String>>,
+    /// One of a pattern's runs may cost this much. With no grant it is 0.50.
     max_cost_usd: Option<f64>,
+    /// A pattern may ask for these models.
     models: Option<Vec<String>>,
+    /// A pattern may ask for these runners.
     runners: Option<Vec<String>>,
+    /// A toolbox, forge, memory or channel may call these servers. `https://*.example.org` covers
+    /// all subdomains, and no secret is sent to those.
     origins: Option<Vec<String>>,
+    /// A pattern's runs may reach these hosts from the sandbox, beyond those that all runs may.
     hosts: Option<Vec<String>>,
+    /// A pattern's runs get all tools of these toolboxes, whether or not its plans list them.
     toolboxes: Option<Vec<String>>,
+    /// These tools of a toolbox run without approval, although they may change something.
     unasked: Option<Vec<String>>,
+    /// The grant holds only for the bytes with this digest. Without a digest, it follows updates.
     digest: Option<String>,
+    /// The grant holds only for bytes that are signed by the key with this fingerprint.
     signer: Option<String>,
+    /// If this is set, the plugin is off, and keeps its file and its grant. The default is `false`.
     pub disabled: bool,
+    /// For a pattern's tasks, this counts in place of the `sandbox` at the top of the file.
     pub sandbox: Option<bool>,
+    /// This multiplies a pattern's confidence in routing, and is 1 by default. A Markdown pattern
+    /// competes with the other patterns only if it has a weight.
     pub weight: Option<f32>,
+    /// This command is the check for a pattern's tasks, unless a task names its own.
     pub verify: Option<String>,
+    /// This agent does a pattern's tasks, unless a task names its own.
     pub runner: Option<String>,
+    /// These limits say what the plugin's own code may use. Up to 128 calls run at once, and at
+    /// most 32 of one plugin.
     pub limits: SandboxLimits,
+    /// The plugin gets these values: strings as they are, and all else as JSON.
     settings: BTreeMap<String, toml::Value>,
+    /// Each secret is written `NAME = { env = "VARIABLE" }`. The plugin sees only a placeholder,
+    /// and agents do not inherit the variable.
     secrets: BTreeMap<String, Secret>,
-    /// A channel's answers count only if this is set.
+    /// A channel's answers to questions count only if this is set. The default is `false`.
     pub approves: bool,
-    /// `inbox` and `inboxes` say where a channel's tasks work, and with which options. With
-    /// neither, the channel starts no task.
+    /// With this table, a channel may start tasks, and nudge, continue and cancel them. It needs
+    /// `dir` or `repo`, and takes the options of `run` as keys. Its name is `default`.
     inbox: Option<TaskTemplate>,
+    /// These are further inboxes, by name. With no inbox at all, a channel starts no task.
     inboxes: BTreeMap<String, TaskTemplate>,
-    /// If this is set, a channel's messages may also reach the tasks that it did not start.
+    /// If this is set, a channel with an inbox may also nudge, continue and cancel the tasks that
+    /// it did not start, even unsandboxed ones. The default is `false`.
     pub steers_all: bool,
 }
 

@@ -6,10 +6,13 @@ use serde::Deserialize;
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Price {
+    /// This is the price of input. It is required, and may be 0.
     pub input: f64,
+    /// This is the price of output. It is required, and may be 0.
     pub output: f64,
-    /// Without a price of their own, cached tokens cost as much as other input.
+    /// This is the price of input that is read from the cache. The default is `input`.
     pub cache_read: Option<f64>,
+    /// This is the price of input that is written to the cache. The default is `input`.
     pub cache_write: Option<f64>,
 }
 

@@ -17,17 +17,21 @@ pub const PROJECT_FILE: &str = ".hermes-host.toml";
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectConfig {
+    /// This command, or list of commands, runs at the top of the repository before the agent. If it
+    /// fails, no agent starts.
     #[serde(deserialize_with = "command")]
     pub setup: Option<String>,
+    /// This command, or list of commands, is the check, unless the task or `config.toml` names
+    /// another. It runs at the top of the repository.
     #[serde(deserialize_with = "command")]
     pub verify: Option<String>,
     /// `verify` writes its JUnit XML to this file, or to the files that this glob matches.
     pub report: Option<String>,
-    /// A worktree needs these ignored files.
+    /// A worktree gets these ignored files, and those that `.worktreeinclude` names.
     pub copy: Vec<String>,
-    /// These files count as tests, beside the usual ones.
+    /// The files that match these globs count as tests, beside the usual ones.
     pub tests: PathGlobs,
-    /// An agent must ask before it changes these files.
+    /// An agent must ask before it changes the files that match these globs.
     pub protected: PathGlobs,
     /// The file's text is kept as it was read.
     #[serde(skip)]

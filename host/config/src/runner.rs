@@ -16,9 +16,13 @@ use hermes_util::json::merge;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Profile {
+    /// This program is the agent. It is required.
     pub command: PathBuf,
+    /// The program gets these arguments.
     pub args: Vec<String>,
+    /// This command installs the agent. It is only shown in error messages.
     pub install: String,
+    /// The program gets these variables.
     pub env: BTreeMap<String, String>,
     /// These variables get a random value for each run.
     pub random_env: Vec<String>,
@@ -28,36 +32,49 @@ pub struct Profile {
     pub pinned_env: Vec<String>,
     /// These files go into the run's temporary folder, which `args` and `env` name as `{scratch}`.
     pub files: BTreeMap<String, String>,
+    /// The agent asks before every call, so a call that has run unasked fails the run. Like every
+    /// switch of a profile, this is `false` by default.
     pub veto: bool,
+    /// The agent reports its cost.
     pub cost: bool,
+    /// The agent reports its cost as it works, so a cost cap can hold it.
     pub live_cost: bool,
+    /// The agent can resume a session.
     pub resume: bool,
+    /// The agent cannot use MCP servers, so it has no toolboxes and cannot ask questions.
     pub no_mcp: bool,
     /// Such an agent drops a prompt that got no reply, so the prompt has to be sent again.
     pub forgets_unanswered: bool,
+    /// Patterns with no Bash grant may use the agent, although it has no veto.
     pub accept_unvetoed: bool,
-    /// These two maps turn the agent's names of tools, and of their inputs, into the host's.
+    /// This map turns the agent's names of tools into the host's. Other tools map by their ACP
+    /// kind.
     pub tools: BTreeMap<String, String>,
+    /// This map turns the agent's names of tools' inputs into the host's.
     pub keys: BTreeMap<String, String>,
     /// A call's id starts with the tool's name, up to this text.
     pub name_ends_at: Option<String>,
-    /// These patterns find the inputs that a call has only in its title, or in its content. They
-    /// are listed by the host's name of the tool.
+    /// Each of these regular expressions has named groups that take inputs from a call's title.
+    /// They are listed by the host's name of the tool.
     pub title_inputs: BTreeMap<String, InputPattern>,
+    /// These do the same with the first text in a call's content.
     pub content_inputs: BTreeMap<String, InputPattern>,
     /// This JSON pointer leads to the model that answered, in the reply to a prompt.
     pub model_at: Option<String>,
+    /// An update that has this sign marks a failed turn.
     pub failed_turn: Option<Sign>,
-    /// These two JSON pointers lead to a call's exit code, and to the error that stands for bad
-    /// input.
+    /// This JSON pointer leads to a call's exit code, for an agent that reports failures as
+    /// `completed`.
     pub exit_code_at: Option<String>,
+    /// This JSON pointer leads to the error in a call that stands for bad input.
     pub rejection_at: Option<String>,
-    /// This variable holds the agent's settings as JSON. `settings` overrides what it already
-    /// holds.
+    /// This variable holds the agent's settings as JSON.
     pub settings_env: Option<String>,
+    /// These settings override what that variable already holds.
     pub settings: Value,
     /// Under this key of the agent's settings, each of `tools` is set to `ask` or `deny`.
     pub permissions_key: Option<String>,
+    /// This table says what the agent gets in the sandbox and its commands do not.
     pub sandbox: AgentNeeds,
 }
 
@@ -65,7 +82,9 @@ pub struct Profile {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sign {
+    /// This JSON pointer leads into the update.
     pub at: String,
+    /// The update has this value there.
     pub is: Value,
 }
 

@@ -11,15 +11,29 @@ use hermes_util::files::expand_tilde;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SandboxAccess {
+    /// A task may reach these hosts, beside the user's package mirrors. The default is the
+    /// registries of PyPI, npm, Yarn, crates.io, Go, RubyGems, Maven, Gradle and NuGet, and
+    /// `storage.googleapis.com`, to which Go's proxy sends large modules on.
     pub hosts: Vec<HostRule>,
-    /// These are added to `hosts`, so that one more host does not mean spelling out the default
-    /// list.
+    /// These are added to `hosts`. `example.com` allows ports 80 and 443, `example.com:8443` only
+    /// that port, `*.example.com` any host below it, and `*` any public host. For a name with a
+    /// private address, list the address too. `127.0.0.1:5432` allows any protocol to that port of
+    /// this machine, which from 1024 up has the same number inside.
     pub more_hosts: Vec<HostRule>,
+    /// A task may read these files and folders. The host's home is never shared.
     pub read: Vec<PathBuf>,
+    /// A task may read and write these files and folders.
     pub write: Vec<PathBuf>,
+    /// These variables are passed in. Plugins' secrets and `HERMES_HOST_TOKEN` never are.
     pub env: Vec<String>,
+    /// A sandbox may have this many processes and threads together, and 0 sets no limit. Linux
+    /// exempts root. The default is 4096.
     pub max_processes: u64,
+    /// A process of a command is killed if it really uses more memory than this, and 0 sets no
+    /// limit. The default is 8192.
     pub max_memory_mib: u64,
+    /// Each in-memory folder, such as `/tmp`, `/dev/shm` and the home, has this size. The default
+    /// is 2048.
     pub max_temp_mib: u64,
 }
 

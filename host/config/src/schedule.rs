@@ -13,10 +13,16 @@ use hermes_core::task::check_text;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "toml::Table")]
 pub struct Schedule {
+    /// Five fields give the minute, hour, day, month and weekday. A sixth in front gives seconds,
+    /// and names such as `@daily` work too. It is required.
     pub cron: String,
-    /// Unless a zone is named here, the schedule uses the machine's own or the fleet's.
+    /// The times are in this zone, such as `"Europe/Berlin"`. The default is the machine's own, or
+    /// the fleet's.
     timezone: Option<String>,
+    /// This is the task. It is required.
     pub text: String,
+    /// The table needs `dir` or `repo`, and takes the options of `run` as keys, such as
+    /// `cost-cap = 2`, `worktree = false` and `param = { KEY = "VALUE" }`.
     pub options: TaskTemplate,
 }
 
@@ -43,7 +49,11 @@ impl Schedule {
     /// An error starts with the key that is at fault.
     pub fn timetable(&self, usual_zone: TimeZone) -> Result<Timetable, String> {
         // As in Vixie cron, a time of day fires once on the nights when the clocks change.
+        // And if either field for the day starts with a star, as `*/2` does, both must match.
+        let fields: Vec<_> = self.cron.split_whitespace().collect();
+        let has_star = matches!(fields[..], [.., day, _, weekday] if day.starts_with('*') || weekday.starts_with('*'));
         let parser = CronParser::builder()
+            .dom_and_dow(has_star)
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .sloppy_ranges(true)
             .build();
@@ -129,6 +139,10 @@ mod tests {
         assert_eq!(
             firings("30 2 * * *", "2026-10-24T12:00:00Z"),
             ["2026-10-25T00:30:00Z", "2026-10-26T01:30:00Z"]
+        );
+        assert_eq!(
+            firings("0 3 */2 * 1", "2026-01-01T12:00:00Z"),
+            ["2026-01-05T02:00:00Z", "2026-01-19T02:00:00Z"]
         );
         assert_eq!(
             firings("@daily", "2026-01-01T12:00:00Z"),

@@ -150,7 +150,7 @@ function worthTable(title, all) {
   const table = h("table", "figures", h("thead", "", head), h("tbody", "", ...rows));
   return (
     rows.length > 0 &&
-    h("section", { className: "card", ariaLabel: `By ${title.toLowerCase()}` }, table)
+    h("section", { className: "card worth", ariaLabel: `By ${title.toLowerCase()}` }, table)
   );
 }
 

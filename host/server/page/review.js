@@ -160,12 +160,15 @@ const list = (entries) => h("ul", "card list", ...entries.map(row));
 function row(entry) {
   const { status, files, warnings } = entry;
   const isRunning = status === "running";
+  // A strict task's cause only repeats its warnings.
+  const cause = warnings.some(({ detail }) => entry.cause?.includes(detail)) ? null : entry.cause;
   return h(
     "li",
-    warnings.length || entry.conflicts.length || entry.landed?.refusal ? "doubtful" : "",
+    (entry.confidence === "doubtful" && (files || warnings.length)) || entry.conflicts.length
+      ? "doubtful"
+      : "",
     h("a", { className: "lead", href: runLink(entry.taskId) }, titleOf(entry)),
     entry.firstText && h("p", "cause faint", `Then asked: ${headline(entry.taskText)}`),
-    !isRunning && !entry.cause && h("p", "cause", ...withCode(entry.verdict)),
     h(
       "div",
       "row",
@@ -191,7 +194,7 @@ function row(entry) {
         ),
       ),
     ),
-    entry.cause && h("p", "cause", ...withCode(headline(entry.cause, 450))),
+    !isRunning && h("p", "cause", ...withCode(headline(cause ?? entry.verdict, 450))),
     entry.landed?.refusal && h("p", "cause", ...withCode(headline(entry.landed.refusal, 450))),
     ...entry.conflicts.map(conflictLine),
     warningList(warnings),

@@ -42,7 +42,7 @@ export function runControls(id) {
     // A nudge has a form of its own.
     nudge: () => null,
     cancel: () => asking("Cancel run", () => cancel(latest.task)),
-    land: () => asking("Land", landing, "primary"),
+    land: () => asking("Land", landing, latest.task.status === "completed" ? "primary" : ""),
     push: () => asking("Push", landing),
     "open-pull-request": () => asking("Open a pull request", landing),
     continue: () => asking("Continue", () => followUp(latest.task)),

@@ -132,7 +132,7 @@ function remarksOn({ reviews, warnings, changes }) {
   const aboutTests = warnings.filter(({ kind }) => kind.startsWith("tests-"));
   const marked = aboutTests.flatMap(({ kind, detail }) =>
     (changes?.files ?? [])
-      .filter(({ path }) => detail.includes(path))
+      .filter(({ path }) => ` ${detail.replaceAll(/[,:]/g, " ")} `.includes(` ${path} `))
       .map(({ path }) => ({ path, line: null, by: WARNINGS[kind], message: detail })),
   );
   return [...marked, ...found];

@@ -155,7 +155,7 @@ fn a_grant_holds_only_for_the_digest_that_was_shown() {
         (&shown["status"], &shown["details"]["installedFrom"]),
         (&json!("needs-grant"), &Value::Null)
     );
-    assert_eq!(shown["details"]["actions"], json!(["grant", "disable"]));
+    assert_eq!(shown["details"]["actions"], json!(["grant", "disable", "remove"]));
     fs::copy(probe(), world.home.join("plugins/notes.wasm")).unwrap();
     let (status, refusal) = served
         .post("/v1/plugins/notes/grant", json!({ "digest": shown["digest"], "requested": true }));

@@ -163,7 +163,7 @@ for (const [role, own] of [
     assert.equal(await tab.getByLabel(/^(Model|Check)$/).count(), 0);
     await button(tab, "Run").click();
     await button(tab, "Download the patch").waitFor();
-    assert.deepEqual(await buttons(), [...own, "Download the patch"]);
+    assert.deepEqual(await buttons(), [...own, "Comment", "Download the patch"]);
   }
   command("token", "revoke", role);
   await sees(tab, "has been revoked");

@@ -174,7 +174,10 @@ fn anthropic_login(user: &ClaudeSettings) -> String {
 const USUAL_WAIT: Duration = Duration::from_mins(10);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 /// The CLI reads the administrator's folder whatever it is told.
-pub const MANAGED_SETTINGS: &str = "/etc/claude-code";
+pub const MANAGED_SETTINGS: &str = match cfg!(target_os = "macos") {
+    true => "/Library/Application Support/ClaudeCode",
+    false => "/etc/claude-code",
+};
 /// Each provider has a switch, a name, and a variable that holds its address.
 pub const PROVIDERS: [(&str, &str, &str); 5] = [
     ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", "ANTHROPIC_BEDROCK_BASE_URL"),

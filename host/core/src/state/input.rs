@@ -14,6 +14,7 @@ use crate::task::Ending;
 use crate::workflow::WorkflowMemory;
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "most inputs are steps, and none is kept")]
 pub enum Input {
     /// A new task enters the queue.
     Submit,

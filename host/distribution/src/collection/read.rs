@@ -97,18 +97,18 @@ impl Collection {
 
     /// Refuses a name that is neither a member's nor a part's.
     pub fn check_names(&self, names: &[String]) -> Result<()> {
-        for name in names.iter().filter(|name| !self.members.iter().any(|it| it.is_among(name))) {
-            if self.elsewhere.contains(name) {
-                bail!("{name} lives in another repository. Install it from there");
-            }
-            let known = self.members.iter().flat_map(|it| [&*it.skill.card.name, &it.part]);
-            let guess = suggestion(name, known);
-            bail!(
-                "nothing in it is named {:?}.{guess} `plugin check` lists what it holds",
-                one_line(name, 100)
-            );
-        }
-        Ok(())
+        let is_unknown = |name: &&String| !self.members.iter().any(|it| it.is_among(name));
+        let Some(name) = names.iter().find(is_unknown) else { return Ok(()) };
+        ensure!(
+            !self.elsewhere.contains(name),
+            "{name} lives in another repository. Install it from there"
+        );
+        let guess =
+            suggestion(name, self.members.iter().flat_map(|it| [&*it.skill.card.name, &it.part]));
+        bail!(
+            "nothing in it is named {:?}.{guess} `plugin check` lists what it holds",
+            one_line(name, 100)
+        )
     }
 
     /// Returns the receipt of one member, in a collection that is installed under this name.

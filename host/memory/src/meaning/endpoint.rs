@@ -1,6 +1,10 @@
 //! This module is the client of an OpenAI-compatible `/embeddings`. All text is redacted here, on
 //! its way out.
 
+use std::time::Duration;
+
+use reqwest::header::RETRY_AFTER;
+use reqwest::{RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -84,7 +88,8 @@ impl Endpoint {
             request = request.bearer_auth(key.ok_or_else(unset)?.trim());
         }
         let broken = |error: reqwest::Error| Failure::Other(cause(&error));
-        let (mut response, mut bytes) = (request.send().await.map_err(broken)?, Vec::new());
+        let (mut response, mut bytes) =
+            (send_patiently(request).await.map_err(broken)?, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             bytes.extend(chunk);
             if bytes.len() > LONGEST_REPLY {
@@ -107,6 +112,28 @@ impl Endpoint {
         Ok(data.iter().map(|item| Vector::new(&item.embedding)).collect())
     }
 }
+
+/// Waits out a few refusals for too many requests, for as long as the service asks.
+async fn send_patiently(request: RequestBuilder) -> reqwest::Result<Response> {
+    for _ in 0..MOST_WAITS {
+        let Some(copy) = request.try_clone() else { break };
+        let response = copy.send().await?;
+        let asked =
+            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        match asked.unwrap_or(1) {
+            seconds @ ..=LONGEST_WAIT_SECONDS
+                if response.status() == StatusCode::TOO_MANY_REQUESTS =>
+            {
+                tokio::time::sleep(Duration::from_secs(seconds)).await;
+            }
+            _ => return Ok(response),
+        }
+    }
+    request.send().await
+}
+
+const MOST_WAITS: usize = 4;
+const LONGEST_WAIT_SECONDS: u64 = 60;
 
 /// This sentence goes with each request, to tell which model answers. It is about nothing that a
 /// task is about.

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
@@ -14,9 +15,15 @@ pub struct Leash(Option<Pid>);
 impl Leash {
     pub fn spawn(
         mut command: Command,
-        _presence: Option<Arc<File>>,
+        presence: Option<Arc<File>>,
         _deadline: Option<super::Deadline>,
     ) -> io::Result<(Child, Self)> {
+        // The commands inherit the lease's lock, so the lease lasts while any of them lives.
+        if let Some(lock) = presence {
+            let inherit = move || Ok(fcntl_setfd(&*lock, FdFlags::empty())?);
+            // SAFETY: `fcntl` may be called between fork and exec.
+            unsafe { command.pre_exec(inherit) };
+        }
         let child = command.process_group(0).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok((child, Self(group)))

@@ -161,11 +161,11 @@ impl Outfitter<'_> {
         for folder in home.folders {
             let source = self.cache.store(&format!("{}-{folder}", home.name));
             make_private_dir(&source)?;
-            self.mounts.set(&outside.join(folder), Mount::Writable(source));
+            self.mounts.set(outside.join(folder), Mount::Writable(source));
         }
         for lock in home.locks {
             let shared = Path::new(CACHE).join(format!("{}{lock}", home.name));
-            self.mounts.set(&outside.join(lock), Mount::Link(shared));
+            self.mounts.set(outside.join(lock), Mount::Link(shared));
         }
         self.store = outside;
         Ok(())

@@ -16,10 +16,12 @@ use hermes_git::off_thread;
 /// The page asks every few seconds, and little changes in between.
 #[derive(Default)]
 pub struct KnownMerges {
-    /// Each is filed under its task's id and the time of that task's last event.
-    changes: Mutex<HashMap<(String, String), Option<Arc<Change>>>>,
+    changes: Mutex<HashMap<Version, Option<Arc<Change>>>>,
     conflicts: Mutex<HashMap<[String; 2], bool>>,
 }
+
+/// A change is filed under its task's id and the time of that task's last event.
+type Version = (String, String);
 
 struct Change {
     draft: Draft,

@@ -70,7 +70,7 @@ pub fn commit_message(thread: &Thread, task: &TaskState) -> String {
             false => format!("{whole}\n\nFollow-up: {}\n", subject(&task.record.task_text)),
         }
     });
-    thread.redactor.text(&message).into()
+    thread.redactor.text(&message)
 }
 
 /// Only the operator's own words close an issue. A task from a forge closes just the one it is for.

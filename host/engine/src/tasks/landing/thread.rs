@@ -13,7 +13,8 @@ use hermes_core::landing::{BranchStart, Foundation, Landed};
 use hermes_core::remedy::Remedy;
 use hermes_core::state::TaskState;
 use hermes_git::{
-    Checkout, Moment, Remotes, Repository, Snapshots, TaskSnapshots, UsersGit, Worktree, off_thread,
+    Checkout, Moment, Remotes, Repository, Snapshots, TaskSnapshots, UsersGit, Worktree,
+    off_thread, top_of,
 };
 use hermes_store::Selection;
 use hermes_util::redact::Redactor;
@@ -54,8 +55,14 @@ impl Tasks {
     pub(in crate::tasks) fn check_landable(&self, last: &TaskState) -> Result<(), Refusal> {
         check_not_undone(last)?;
         if last.record.landed.is_none() && self.snapshots(&last.id)?.repository().is_none() {
-            let cause = "the task's folder is in no git repository.";
-            return Err(Refusal::Barred(cause.into(), Remedy::TakePatch));
+            // Git may refuse a repository that is there, as it does another user's.
+            let cause = match Repository::find(&last.task.dir) {
+                Err(error) if top_of(&last.task.dir).is_some() => {
+                    format!("git cannot use the task's repository: {error:#}.")
+                }
+                _ => "the task's folder is in no git repository.".into(),
+            };
+            return Err(Refusal::Barred(cause, Remedy::TakePatch));
         }
         Ok(())
     }
