@@ -28,13 +28,26 @@ fn every_command_of_the_readme_works_from_the_archive() {
     let _database = local_postgres(&mut world);
     let source = unpacked_archive(&world);
     let readme = fs::read_to_string(source.join("README.md")).unwrap();
-    assert!(!readme.contains("```"), "only indented commands are found");
+    let [_, skill, _] = readme.split("```").collect::<Vec<_>>()[..] else {
+        panic!("only the skill may be fenced, since only indented commands are found");
+    };
+    world.write("release-notes/SKILL.md", skill.strip_prefix("markdown\n").unwrap());
+    world.write("TODO.md", &format!("- [ ] {FIX}\n"));
+    let fleet = fs::read_to_string(source.join("docs/fleet.md")).unwrap();
+    let lines = readme.lines().chain(fleet.split_once("## The database").unwrap().0.lines());
 
-    let mut printed = String::new();
-    for command in readme.lines().filter_map(|line| line.strip_prefix("    ")) {
+    let (mut printed, mut serving) = (String::new(), None);
+    for command in lines.filter_map(|line| line.strip_prefix("    ")) {
         printed += &match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["cargo", ..] => cargo(&world, &source, &in_debug(command)),
-            ["hermes-host", "serve", ..] => page_of(&world, command),
+            ["hermes-host", "serve", ..] => {
+                let host = serving.insert(shell(&world, &format!("exec {command}")));
+                client().get(host.first_line()).send().unwrap().text().unwrap()
+            }
+            ["hermes-host", "submit", ..] => {
+                let queued = output_of(&world, command);
+                output_of(&world, &format!("hermes-host follow {}", &queued[..8]))
+            }
             ["hermes-host", ..] => output_of(&world, command),
             ["createdb", ..] => output_of(&world, command),
             // There is no network here, and this version is installed already.
@@ -52,14 +65,18 @@ fn every_command_of_the_readme_works_from_the_archive() {
             _ => panic!("no test runs `{command}`"),
         };
     }
+    let host = serving.unwrap();
+    host.signal(Signal::TERM);
+    host.finish().exits(0);
     holds(
         printed,
         &[
-            "Fixed double in calc.sh",
+            "Fixed double",
             "Fixed: add() subtracted.",
             "check passed",
             "$0.024",
             "<html",
+            "Write NOTES.md for version 2.4.0.",
             ":7463",
         ],
     );
@@ -113,7 +130,8 @@ fn the_release_archive_is_whole_and_works() {
             folder.join("bin").join(binary)
         );
     }
-    for file in ["README.md", "CHANGELOG.md", "docs/installing.md", "LICENSE-APACHE", "LICENSE-MIT"]
+    for file in
+        ["README.md", "CHANGELOG.md", "docs/getting-started.md", "LICENSE-APACHE", "LICENSE-MIT"]
     {
         assert_eq!(fs::read(folder.join(file)).unwrap(), fs::read(repository(file)).unwrap());
     }
@@ -287,14 +305,6 @@ fn cargo(world: &World, dir: &Path, script: &str) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
-fn page_of(world: &World, command: &str) -> String {
-    let mut host = shell(world, &format!("exec {command}"));
-    let page = client().get(host.first_line()).send().unwrap().text().unwrap();
-    host.signal(Signal::TERM);
-    host.finish().exits(0);
-    page
 }
 
 /// Starts a server that the user reaches by its socket, with no password.

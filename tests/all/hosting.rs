@@ -1,4 +1,4 @@
-//! These tests cover the units and the commands of `docs/hosting.md`.
+//! These tests cover the units and the commands of `docs/serving.md`.
 
 use std::fs;
 
@@ -24,7 +24,7 @@ fn arguments_of(name: &str) -> Vec<String> {
 
 /// Returns the first `sh` block after a heading.
 fn commands(heading: &str) -> String {
-    let page = fs::read_to_string(repository("docs/hosting.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/serving.md")).unwrap();
     let section = page.split_once(&format!("## {heading}\n")).unwrap().1;
     section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0.into()
 }

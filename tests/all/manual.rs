@@ -1,14 +1,16 @@
-//! Holds the manual to the product: its curl examples, its whole plugin, and its links.
+//! Holds the manual to the product: its curl examples, its whole plugin, its reference and its
+//! links.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{Running, Served, World, holds, repository, wait_until};
+use crate::support::{BINARY, Running, Served, World, holds, repository, wait_until};
 
 #[test]
 fn the_curl_examples_take_a_task_from_submission_to_landing() {
@@ -60,7 +62,7 @@ fn the_curl_examples_take_a_task_from_submission_to_landing() {
 #[test]
 fn the_whole_plugin_is_what_plugin_new_writes() {
     let world = World::new();
-    let page = Page::read(&repository("docs/plugins.md"));
+    let page = Page::read(&repository("docs/writing-plugins.md"));
     let shown = |language| page.block("A whole plugin", language).unwrap();
     world.shell(shown(""));
     // tests/authors.rs builds, tests and installs this template.
@@ -73,8 +75,16 @@ fn the_whole_plugin_is_what_plugin_new_writes() {
 }
 
 #[test]
+fn the_reference_is_what_the_code_gives() {
+    let mut script = Command::new(repository("scripts/write-reference"));
+    let output = script.args(["--check", BINARY]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
 fn every_link_and_anchor_of_the_manual_resolves() {
-    let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["docs", "docs/reference"].map(|it| fs::read_dir(repository(it)).unwrap());
+    let docs = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let pages =
         docs.filter(|path| is_markdown(path)).chain(["README.md", "CHANGELOG.md"].map(repository));
     let broken: BTreeMap<PathBuf, Vec<String>> = pages

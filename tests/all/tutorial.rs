@@ -1,4 +1,4 @@
-//! Follows `docs/tutorial.md`, and holds what each command prints to what the page shows.
+//! Follows `docs/getting-started.md`, and holds what each command prints to what the page shows.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ use crate::support::{World, repository};
 
 #[test]
 fn each_command_of_the_tutorial_prints_what_the_page_shows() {
-    let page = fs::read_to_string(repository("docs/tutorial.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/getting-started.md")).unwrap();
     let world = newcomer();
     for script in blocks(&page, "sh") {
         world.shell(script);
