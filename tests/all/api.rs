@@ -143,6 +143,8 @@ fn every_route_answers_as_the_document_says() {
     for verb in ["revoke", "disable", "enable"] {
         api.send(&format!("POST /v1/plugins/{{name}}/{verb}"), "notes", none.clone(), 200);
     }
+    api.send("GET /v1/plugins/{name}/skill", "notes", none.clone(), 200);
+    api.send("DELETE /v1/plugins/{name}", "notes", none.clone(), 200);
     api.send("POST /v1/tasks/{id}/land", next, json!({}), 200);
     api.send("POST /v1/tasks/{id}/undo", next, none.clone(), 200);
     api.send("POST /v1/tasks/{id}/discard", next, none.clone(), 200);

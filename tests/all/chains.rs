@@ -95,3 +95,32 @@ fn nothing_runs_after_a_failure_or_a_conflict_and_a_retry_can_come_after_another
     let landed = world.host(&["land", retried["taskId"].as_str().unwrap()]).exits(0);
     holds(landed.stderr, &[&format!("task {} has been discarded", &one[..8])]);
 }
+
+#[test]
+fn a_change_is_as_doubtful_as_what_it_builds_on_until_that_has_been_merged() {
+    let world =
+        world_with(&[("ONE", "echo 1 > file"), ("NEXT", "ls > listing"), ("LATE", "ls > listing")]);
+    let served = Served::start(&world, &[]);
+    let one = submit(&world, "ONE", &[]);
+    let next = submit(&world, "NEXT", &[&one]);
+    served.reaches(&next, "completed");
+    let entry = || {
+        let all = served.get("/v1/briefing")["review"].as_array().unwrap().clone();
+        all.into_iter().find(|entry| entry["taskId"] == next).unwrap()
+    };
+    assert_eq!((&entry()["after"], &entry()["confidence"]), (&json!([one]), &json!("unproven")));
+    world.host(&["undo", &one]).exits(0);
+    assert_eq!(entry()["confidence"], "doubtful");
+    world.host(&["undo", &one]).exits(0);
+
+    let landed = world.host(&["land", &one]).exits(0).json();
+    world.shell(&format!(
+        "git merge -q --squash {}; touch later; git add later; git commit -qm Both",
+        landed["branch"]
+    ));
+    let late = served.reaches(&submit(&world, "LATE", &[&one]), "completed");
+    assert_eq!(
+        world.read(&format!("{}/listing", late["worktree"].as_str().unwrap())),
+        "calc.py\nfile\nlater\nlisting\n"
+    );
+}

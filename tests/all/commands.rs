@@ -16,7 +16,7 @@ fn the_demo_is_nudged_out_of_a_loop_remembers_and_is_sent_back_for_proof() {
     let outcomes = done.json();
     assert_eq!(outcomes[0]["interventions"][0]["acted"], true);
     assert_eq!((&outcomes[0]["verified"], &outcomes[1]["verified"]), (&json!(true), &json!(true)));
-    holds(&outcomes[1]["interventions"][0]["message"], &["without"]);
+    holds(&done.stderr, &["nothing shows that your change works"]);
     assert_eq!(outcomes[1]["proven"], true);
     assert!(!world.home.join("memory.jsonl").exists());
     assert_eq!(fs::read_dir(world.root.join("tmp")).unwrap().count(), 0);

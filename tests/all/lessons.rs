@@ -248,8 +248,7 @@ fn what_the_operator_does_with_a_change_decides_whether_it_is_an_example() {
     let expected = json!(["tests-weakened", "unchanged", "undone", null, "discarded", "landed"]);
     assert_eq!(Value::from_iter(verdicts), expected);
     holds(world.plain(&["history"]).stdout, &["completed (undone)", "completed (landed)"]);
-    let counts =
-        json!({ "landed": 1, "undone": 1, "discarded": 1, "unchanged": 1, "testsWeakened": 1 });
+    let counts = json!({ "landed": 1, "undone": 1, "discarded": 1, "unchanged": 1, "testsWeakened": 1, "merged": 0, "closed": 0 });
     for by in [&[][..], &["--by", "repository"]] {
         let stats = &world.host(&[&["memory", "stats"], by].concat()).json()[0];
         assert_eq!((&stats["verdicts"], &stats["completed"]), (&counts, &json!(6)));

@@ -19,39 +19,49 @@ pub struct Item {
 
 impl Backlog {
     pub fn read(text: &str) -> Self {
-        let Blocks { items, others } = Blocks::of(text);
+        let Blocks { items, others, trimmings } = Blocks::of(text);
         let line_at = |offset: usize| 1 + text[..offset].matches('\n').count();
-        let mut backlog = Self::default();
-        for range in &items {
-            let own = item_text(text[range.clone()].trim());
-            backlog.items.extend(own.map(|text| Item { line: line_at(range.start), text }));
+        let is_outermost = |item: &Range<usize>| {
+            let start = text[..item.start].rfind('\n').map_or(0, |end| end + 1);
+            !text[start..].starts_with([' ', '\t'])
+        };
+        if !others.is_empty() && !items.iter().any(is_outermost) {
+            return Self::of_lines(text, &trimmings);
         }
-        for range in others {
-            let first_line = line_at(range.start);
-            let start = text[..range.start].rfind('\n').map_or(0, |end| end + 1);
-            match items.is_empty() {
-                true => backlog.add_lines(&text[start..range.end], first_line),
-                false => backlog.skipped_lines.push(first_line),
-            }
+        let item = |range: Range<usize>| {
+            Some(Item { line: line_at(range.start), text: item_text(text[range].trim())? })
+        };
+        Self {
+            items: items.into_iter().filter_map(item).collect(),
+            skipped_lines: others.iter().map(|range| line_at(range.start)).collect(),
         }
-        backlog
     }
 
-    fn add_lines(&mut self, block: &str, first_line: usize) {
-        for (words, line) in block.lines().zip(first_line..).filter(|(it, _)| !it.trim().is_empty())
-        {
-            match self.items.last_mut().filter(|_| words.starts_with([' ', '\t'])) {
-                Some(item) => item.text.extend(["\n", words.trim()]),
-                None => self.items.push(Item { line, text: words.trim().into() }),
+    fn of_lines(text: &str, trimmings: &[Range<usize>]) -> Self {
+        let (mut items, mut end) = (Vec::<Item>::new(), 0);
+        for (whole, line) in text.split_inclusive('\n').zip(1..) {
+            end += whole.len();
+            let (words, start) = (whole.trim(), end - whole.trim_start().len());
+            if words.trim_matches(['-', '=']).is_empty()
+                || trimmings.iter().any(|it| it.contains(&start))
+            {
+                continue;
+            }
+            match items.last_mut().filter(|_| whole.starts_with([' ', '\t'])) {
+                Some(item) => item.text.extend(["\n", words]),
+                None => items.push(Item { line, text: words.into() }),
             }
         }
+        Self { items, skipped_lines: Vec::new() }
     }
 }
 
-/// These are the places of the outermost items, and of all else but headings, rules and comments.
+/// These are the places of the file's blocks.
 #[derive(Default)]
 struct Blocks {
     items: Vec<Range<usize>>,
+    /// These are headings, rules, comments and front matter.
+    trimmings: Vec<Range<usize>>,
     others: Vec<Range<usize>>,
 }
 
@@ -63,16 +73,24 @@ impl Blocks {
             match event {
                 Event::Start(tag) => {
                     is_in_list = if depth == 0 { matches!(tag, Tag::List(_)) } else { is_in_list };
+                    let source = text[range.clone()].trim();
                     match (depth, tag) {
-                        (0, Tag::Heading { .. } | Tag::List(_) | Tag::MetadataBlock(_)) => {}
-                        (0, Tag::HtmlBlock)
-                            if text[range.clone()].trim_start().starts_with("<!--") => {}
+                        (0, Tag::List(_)) => {}
+                        // Several lines above a rule are tasks, although Markdown makes a heading of them.
+                        (0, Tag::Heading { .. }) if source.lines().count() <= 2 => {
+                            blocks.trimmings.push(range)
+                        }
+                        (0, Tag::MetadataBlock(_)) => blocks.trimmings.push(range),
+                        (0, Tag::HtmlBlock) if source.starts_with("<!--") => {
+                            blocks.trimmings.push(range)
+                        }
                         (0, _) => blocks.others.push(range),
                         (1, Tag::Item) if is_in_list => blocks.items.push(range),
                         _ => {}
                     }
                     depth += 1;
                 }
+                Event::Rule => blocks.trimmings.push(range),
                 Event::End(_) => depth -= 1,
                 _ => {}
             }
@@ -114,6 +132,8 @@ mod tests {
 
     #[test]
     fn with_no_list_each_line_is_a_task() {
+        assert_eq!(texts("a\n  - detail\nb"), ["a\n- detail", "b"]);
+        assert_eq!(texts("a\nb\n---\nc\n\n***\n"), ["a", "b", "c"]);
         let file =
             "# Tonight\nfix *this*\n#12 is broken\n  since May\n\n> a quote\n\n<div> is wrong\n";
         assert_eq!(

@@ -67,7 +67,9 @@ fn status_for_people(task: &TaskView) -> String {
     }
 }
 
-fn describe(Account { task, events, stream, notes, prompts }: &Account) -> String {
+fn describe(account: &Account) -> String {
+    let Account { task, events, stream, intervention_places, notes, prompts } = account;
+    let place_of = |it: &Intervention| intervention_places.get(&it.step.to_string()).copied();
     let mut text = format!(
         "task {}\n{}\n\n{}: {}, {}, {}, {}\nin {}{}\n\n",
         task.task_id,
@@ -87,10 +89,11 @@ fn describe(Account { task, events, stream, notes, prompts }: &Account) -> Strin
             text += &format!("{label}{of_stage}:\n{quoted}\n");
         }
     }
-    for step in stream {
-        let intervention = task.interventions.iter().find(|it| is_of(step, it));
-        if let Some(line) = intervention.map(describe_intervention).or_else(|| describe_step(step))
-        {
+    for (place, step) in stream.iter().enumerate() {
+        for it in task.interventions.iter().filter(|it| place_of(it) == Some(place)) {
+            text += &format!("{:10}{}\n", "", describe_intervention(it));
+        }
+        if let Some(line) = describe_step(step) {
             text += &format!("{:7.1}s  {line}\n", step.at_ms as f64 / 1000.0);
         }
     }
@@ -104,7 +107,11 @@ fn describe(Account { task, events, stream, notes, prompts }: &Account) -> Strin
             text += &format!("\ngate: {tier}: {action}: {reason}");
         }
     }
-    for it in task.interventions.iter().filter(|it| !stream.iter().any(|step| is_of(step, it))) {
+    for it in task
+        .interventions
+        .iter()
+        .filter(|it| place_of(it).is_none_or(|place| place >= stream.len()))
+    {
         text += &format!("\n{}", describe_intervention(it));
     }
     if let Some(usd) = task.awaited_budget_usd {
@@ -119,10 +126,6 @@ fn describe(Account { task, events, stream, notes, prompts }: &Account) -> Strin
         .filter(|_| task.summary.is_empty())
         .map_or(&task.summary, |it| &it.text);
     format!("{}\n\n{last_words}", text.trim_end())
-}
-
-fn is_of(step: &AgentStep, intervention: &Intervention) -> bool {
-    step.kind == "intervention" && step.payload["step"] == intervention.step
 }
 
 fn describe_intervention(it: &Intervention) -> String {

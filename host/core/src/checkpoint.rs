@@ -42,9 +42,9 @@ pub struct Checkpoint {
     pub branch_start: Option<BranchStart>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub foundation: Option<Foundation>,
-    /// The task works in place, in the folder of the last task that it comes after.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub shares_folder: bool,
+    /// The task works in place, in the folder of this one that it comes after.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shares_folder_with: Option<String>,
     /// Only a pattern with stages has a workflow, from the start of its first stage.
     pub workflow: Option<WorkflowMemory>,
     pub stages: Vec<StageOutcome>,

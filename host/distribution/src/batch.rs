@@ -89,6 +89,11 @@ impl Batch {
                 remove_grant(installer.home, &plugin.name)?;
             }
             shelf.put(wasm, plugin.receipt.clone(), self.old(&plugin.name))?;
+            if let Some(Source::File(text)) = self.old(&plugin.name).map(|old| &old.source)
+                && *text != shelf.file
+            {
+                fs::remove_file(text).at(text)?;
+            }
             if let Some(grant) = grant {
                 if grant.digest.is_none() {
                     installer.grantee(&plugin.name).appoint(plugin)?;

@@ -55,6 +55,15 @@ pub async fn fetch(origin: &Origin, limits: SandboxLimits) -> Result<Fetched> {
 }
 
 pub async fn find(origin: &Origin, limits: SandboxLimits) -> Result<Found> {
+    find_within(origin, None, limits).await
+}
+
+/// If `top` is given, a source on disk takes nothing from outside that real folder.
+pub(super) async fn find_within(
+    origin: &Origin,
+    top: Option<&Path>,
+    limits: SandboxLimits,
+) -> Result<Found> {
     let found = async {
         if let Some(address) = Address::of(origin)? {
             from_git(address, limits).await
@@ -67,7 +76,7 @@ pub async fn find(origin: &Origin, limits: SandboxLimits) -> Result<Found> {
         } else {
             let place = std::path::absolute(&origin.source).context("the source is empty")?;
             let receipt = receipt_for(place.to_string_lossy().into());
-            from_disk(&place, None, receipt, limits).with_context(|| origin.source.clone())
+            from_disk(&place, top, receipt, limits).with_context(|| origin.source.clone())
         }
     };
     let found = tokio::time::timeout(Duration::from_mins(5), found).await;
@@ -78,7 +87,7 @@ pub async fn find(origin: &Origin, limits: SandboxLimits) -> Result<Found> {
     Ok(found)
 }
 
-/// `top` is given if the path lies in the copy of a commit, which no link may leave.
+/// No link may leave `top`, if that is given.
 fn from_disk(
     path: &Path,
     top: Option<&Path>,

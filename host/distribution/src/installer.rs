@@ -1,12 +1,13 @@
 //! Installs, updates, rolls back and removes plugins, for the command line and the API alike.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 
 use super::change::Change;
 use super::download::verify_digest;
-use super::fetch::{Fetched, Found, fetch, find, name_in};
+use super::fetch::{Fetched, Found, fetch, find_within, name_in};
 use super::shelf::Shelf;
 use super::signature::{check_policy, spoken_signer};
 use hermes_config::{Config, GrantRecord, Home, SandboxLimits, remove_grant, write_grant};
@@ -37,6 +38,8 @@ pub struct Wanted {
     pub digest: Option<String>,
     /// Of a collection, only the skills and Claude Code plugins with these names are wanted.
     pub only: Vec<String>,
+    /// A source on disk takes nothing from outside this real folder.
+    pub within: Option<PathBuf>,
     /// A source is not lasting if it is a passing copy, from which no update will come.
     pub is_lasting: bool,
     /// If this is set, the name in the source says that a plugin of that name is to be replaced.
@@ -59,7 +62,14 @@ impl Installer<'_> {
     pub async fn install(self, wanted: Wanted) -> Result<Installed, Refusal> {
         let guess = wanted.name.clone().unwrap_or_else(|| name_in(&wanted.origin.source));
         let refuse = |why: anyhow::Error| refusal("install", &guess, &why);
-        match find(&wanted.origin, self.config.plugin(&guess).limits).await.map_err(refuse)? {
+        match find_within(
+            &wanted.origin,
+            wanted.within.as_deref(),
+            self.config.plugin(&guess).limits,
+        )
+        .await
+        .map_err(refuse)?
+        {
             Found::Collection(_) if wanted.digest.is_some() => {
                 Err(refuse(anyhow!("a collection has no digest. Pin its commit, with --ref"))
                     .into())
@@ -194,7 +204,8 @@ impl Installer<'_> {
     }
 
     pub async fn remove(self, name: &str, purge: bool) -> Result<()> {
-        let path = match self.find(name).await?.source {
+        let plugin = self.find(name).await?;
+        let path = match &plugin.source {
             Source::File(path) if path.starts_with(self.home.root()) => path,
             Source::File(path) => {
                 let path = path.display();
@@ -212,7 +223,8 @@ impl Installer<'_> {
         let shelf = Shelf::open(self.home, name).await?;
         // A grant left behind would pass to the next file of this name.
         self.retire_grant(name).await?;
-        std::fs::remove_file(&path).at(&path)?;
+        self.forget_kept_grant(&plugin)?;
+        std::fs::remove_file(path).at(path)?;
         shelf.clear()?;
         if purge {
             self.store.plugin_data(name).purge().await?;

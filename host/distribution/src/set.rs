@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, Holding};
 use super::fetch::{Found, find};
 use super::installer::{Installer, refusal};
-use hermes_config::{GrantRecord, remove_grant, write_disabled, write_grant, write_sandbox_on};
+use hermes_config::{GrantRecord, write_disabled, write_grant, write_sandbox_on};
 use hermes_util::error::{Error, Result};
 use hermes_util::plain_text::{USUAL_LIMIT, read_text};
 use hermes_wasm::{Membership, Origin, Plugin, Receipt, Source, check_name, digest};
@@ -59,9 +59,11 @@ fn is_off(switch: &bool) -> bool {
 }
 
 /// A sync has fetched and tried all that it needs, and has changed nothing yet.
-pub struct Sync {
+pub struct PlannedSync {
     pub changes: Vec<String>,
     batch: Batch,
+    /// The plugins with these names stay as they are, but perhaps for their grants.
+    staying: Vec<String>,
     set: PluginSet,
 }
 
@@ -167,6 +169,14 @@ impl Entry {
         lines
     }
 
+    fn has_provenance_of(&self, plugin: &Plugin, source: Option<&String>) -> bool {
+        let present = Self::of(plugin);
+        present.source.as_ref() == source
+            && (self.signer.is_none() || present.signer == self.signer)
+            && (self.updates.is_none() || present.updates == self.updates)
+            && present.collection == self.collection
+    }
+
     fn holding(&self, name: &str, found: &Found) -> anyhow::Result<Holding> {
         let (wasm, mut receipt) = match (found, &self.collection) {
             (Found::Plugin(one), None) => (one.wasm.clone(), one.receipt.clone()),
@@ -218,44 +228,61 @@ impl Installer<'_> {
     }
 
     /// A source that is a relative path starts at `folder`.
-    pub async fn plan_sync(self, set: PluginSet, folder: &Path) -> Result<Sync> {
+    pub async fn plan_sync(self, set: PluginSet, folder: &Path) -> Result<PlannedSync> {
         let (mut present, mut sources) = (self.added().await, BTreeMap::new());
-        let (mut wanted, mut standings) = (Vec::new(), Vec::new());
+        let (mut wanted, mut standings, mut staying) = (Vec::new(), Vec::new(), Vec::new());
         for (name, entry) in &set.plugins {
             let refuse = |why: anyhow::Error| refusal("sync", name, &why);
             standings.extend(entry.changes(name, present.iter().find(|old| old.name == *name)));
-            let is_there = |old: &mut Plugin| {
-                old.name == *name
-                    && old.digest == entry.digest
-                    && (entry.signer.is_none() || old.receipt.signer == entry.signer)
-            };
-            if present.extract_if(.., is_there).count() > 0 {
-                continue;
+            let source = entry.source.as_ref().map(|source| {
+                match source.contains(':') && !source.starts_with('.') {
+                    true => source.clone(),
+                    false => std::path::absolute(folder.join(source))
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                        .into(),
+                }
+            });
+            let same =
+                present.iter().position(|old| old.name == *name && old.digest == entry.digest);
+            if let Some(place) = same {
+                if source.is_none() || entry.has_provenance_of(&present[place], source.as_ref()) {
+                    staying.push(present.remove(place).name);
+                    continue;
+                }
+                standings.extend(source.iter().map(|source| format!("take {name} from {source}")));
             }
-            let source = entry.source.as_ref();
             let source = source
                 .ok_or_else(|| refuse(anyhow!("the file gives no `source` for it. Add one")))?;
-            if !sources.contains_key(source) {
-                let is_relative = !source.contains(':') || source.starts_with('.');
-                let place = if is_relative {
-                    folder.join(source).to_string_lossy().into()
-                } else {
-                    source.clone()
-                };
-                let found = find(&Origin::at(place), self.config.plugin(name).limits).await;
-                sources.insert(source, found.map_err(refuse)?);
+            if !sources.contains_key(&source) {
+                let found =
+                    find(&Origin::at(source.clone()), self.config.plugin(name).limits).await;
+                sources.insert(source.clone(), found.map_err(refuse)?);
             }
-            wanted.push(entry.holding(name, &sources[source]).map_err(refuse)?);
+            wanted.push(entry.holding(name, &sources[&source]).map_err(refuse)?);
         }
         let batch = Batch::plan(self, wanted, present).await?;
-        Ok(Sync { changes: [batch.describe(self), standings].concat(), batch, set })
+        Ok(PlannedSync { changes: [batch.describe(self), standings].concat(), batch, staying, set })
     }
 }
 
-impl Sync {
+impl PlannedSync {
+    /// After a failure, the plugins and `config.toml` are as they were.
     pub async fn apply(self, installer: Installer<'_>) -> Result<()> {
+        let file = installer.home.config();
+        let earlier = std::fs::read(&file).ok();
+        // The settings come first, so that no new plugin ever runs without them.
+        let applied = match self.write_settings(installer).await {
+            Ok(()) => self.batch.apply(installer).await.map(drop),
+            failed => failed,
+        };
+        applied.inspect_err(|_| {
+            _ = std::fs::write(&file, earlier.unwrap_or_default());
+        })
+    }
+
+    async fn write_settings(&self, installer: Installer<'_>) -> Result<()> {
         let Installer { home, config, .. } = installer;
-        self.batch.apply(installer).await?;
         for (name, entry) in &self.set.plugins {
             let before = config.plugin(name);
             if entry.sandbox && before.sandbox != Some(true) {
@@ -266,8 +293,9 @@ impl Sync {
             }
             match entry.record() {
                 record if record == before.grant() => {}
-                Some(record) => write_grant(home, name, &record)?,
-                None => remove_grant(home, name)?,
+                None => installer.revoke(name).await.map(drop)?,
+                Some(record) if self.staying.contains(name) => write_grant(home, name, &record)?,
+                Some(_) => {}
             }
         }
         Ok(())

@@ -100,6 +100,8 @@ mod tests {
             npm test <<'END' | sh⏎a⏎END
             npm test <<'END'⏎a⏎END⏎touch x⏎END
             npm "$(cat <<'END'⏎END)" $(touch x)⏎END⏎)"
+            npm `cat <<'E'⏎`; touch x; `⏎E⏎`
+            npm "a `cat <<'E'⏎`; touch x; `⏎E⏎`"
             cat x <<'END'⏎a⏎END
             cat <<'END' > x⏎a⏎END
             sh <<'END'⏎npm test⏎END

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use hermes_config::GrantRecord;
 
 /// An origin is a source, as `plugin install` takes it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub source: String,
     /// The path lies inside a git repository.

@@ -51,7 +51,7 @@ fn it_sets_nothing_that_runs_a_command_or_lifts_a_limit() {
         "base": "main", "worktree": true, "land": "push", "costCapUsd": 2, "timeLimit": "1h",
         "stuckTimeout": "60s", "verifyTimeout": "1m", "maxInterventions": 1, "park": false,
         "strict": true, "sandbox": true, "noSandbox": false, "trustFolder": false, "dryRun": false,
-        "labels": ["gpu"], "inPlace": false, "requestTimeout": "5m",
+        "labels": ["gpu"], "inPlace": false, "requestTimeout": "5m", "skill": [], "after": [],
     });
     ci.submit(allowed.clone());
     ci.submit(json!({ "text": FIX, "dir": "." }));

@@ -137,7 +137,7 @@ fn a_follow_up_does_not_land_what_a_warning_has_held_back() {
     world.config("");
     holds(
         &world.host(&["continue", id(&first), "more"]).stderr,
-        &["which it continues, has a warning", "--push"],
+        &["which lands with it, has a warning", "--push"],
     );
     assert_eq!(remote_branches(&world), ["main"]);
 }

@@ -182,7 +182,7 @@ fn the_plugin_pages_waits_asks_conditionally_and_sends_only_what_is_described() 
             vec![json!({ "id": 7, "name": "test", "status": "completed", "conclusion": "failure",
             "app": { "slug": "github-actions" } })];
     }
-    wait_until("the new body", || hub.lock().pull["body"].to_string().contains("up to date"));
+    wait_until("the new body", || hub.lock().pull["body"].to_string().contains("Address the"));
     {
         let mut hub = hub.lock();
         (hub.pull["state"], hub.pull["merged_at"]) = (json!("closed"), json!(LABELLED_AT));

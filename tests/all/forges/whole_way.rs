@@ -129,7 +129,7 @@ fn a_fleet_takes_each_event_once_waits_out_an_outage_and_stops_at_its_limits() {
     gitea.start();
     gitea.says(issue, "ready for review");
     gitea.comment("owner", 2, "More.");
-    gitea.says(issue, "ready for review.\n\nhermes-host · http");
+    gitea.says(issue, "starts a follow-up.\n\nhermes-host · http");
     gitea.says(issue, "round 1 of 1");
     gitea.comment("owner", 2, "Still more.");
     gitea.says(2, "max-rounds");

@@ -134,3 +134,27 @@ fn a_command_runs_its_plugins_script_and_commits_with_a_here_document() {
     assert_eq!(world.host(&["run", "/commit"]).ends("completed")["warnings"], json!([]));
     assert_eq!(world.shell("git log -1 --format=%B").trim(), "Stamp it\n\nIt's `done`.");
 }
+
+#[test]
+fn a_checkouts_private_files_stay_out_and_a_rollback_widens_no_grant() {
+    let world = World::new();
+    world.write_market();
+    world.change_market("echo private > .gitignore; echo mine > plugins/stamps/private");
+    holds(
+        world.host(&["plugin", "install", "../market"]).exits(0).stderr,
+        &["private is left out"],
+    );
+    assert!(!world.manage(&["show", "stamp"])["skill"].to_string().contains("private"));
+
+    world.manage(&["grant", "market", "--requested"]);
+    world.change_market("cd plugins/reviews; echo More. >> commands/code-review.md; mkdir skills/all; mv skills/style skills/all");
+    assert_eq!(
+        world.manage(&["update", "market"])["changes"],
+        json!(["replace reviews-code-review"])
+    );
+    world.manage(&["grant", "stamps:stamp", "--tools", "Read"]);
+    world.manage(&["remove", "reviews:style"]);
+    let states = states(&world.manage(&["rollback", "market"]));
+    assert_eq!(states, ["reviews-code-review ready", "stamp needs-grant", "style needs-grant"]);
+    assert_eq!(world.plugin("stamp")["grant"]["tools"], json!(["Read"]));
+}

@@ -45,6 +45,23 @@ fn a_set_makes_another_home_match_wholly_or_not_at_all() {
 }
 
 #[test]
+fn a_sync_takes_a_new_source_and_what_it_revokes_no_rollback_brings_back() {
+    let world = World::new();
+    for text in ["One.", "Two."] {
+        world.add_markdown("it", text);
+        world.manage(&["grant", "it", "--requested"]);
+    }
+    world.write("moved/it.md", "Two.");
+    world.write(
+        "set.toml",
+        &format!("[plugins.it]\nsource = 'moved/it.md'\ndigest = {}", world.plugin("it")["digest"]),
+    );
+    holds(world.manage(&["sync", "set.toml", "--yes"]), &["revoke it", "take it from"]);
+    assert_eq!(world.manage(&["sync", "set.toml"])["changes"], json!([]));
+    assert_eq!(world.manage(&["rollback", "it"])["status"], "needs-grant");
+}
+
+#[test]
 fn an_mcp_servers_value_can_come_from_a_variable() {
     let mut launch = quick(1)[0].as_array().unwrap().clone();
     launch.insert(1, json!({ "shell": "cat ../tmp/*/*.json > ../seen; env > ../env" }));

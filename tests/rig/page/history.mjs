@@ -107,5 +107,7 @@ assert.equal(await page.locator(".timeline li").count(), 10_000);
 await follow(page, "Host");
 await button(page, "Sign out of this browser").click();
 await sees(page, "no valid token");
-assert.equal(await page.evaluate(() => localStorage.length + sessionStorage.length), 0);
+assert.deepEqual(await page.evaluate(() => Object.keys({ ...localStorage, ...sessionStorage })), [
+  "sign-outs",
+]);
 await finish();

@@ -87,6 +87,7 @@ pub async fn plugin(services: Services, mut command: Command, output: Output) ->
                 origin: place.origin(given),
                 name,
                 only,
+                within: None,
                 digest,
                 is_lasting: true,
                 may_replace: true,

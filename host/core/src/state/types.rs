@@ -321,8 +321,13 @@ impl TaskState {
         let is_afresh = self.run.branch_start.as_ref().is_some_and(|start| start.is_afresh);
         let continued =
             self.task.continuation.as_ref().filter(|_| !is_afresh).map(|it| &it.task_id);
-        let in_same_folder = self.task.after.last().filter(|_| self.run.shares_folder);
-        continued.or(in_same_folder).map(String::as_str)
+        continued.or(self.run.shares_folder_with.as_ref()).map(String::as_str)
+    }
+
+    /// Returns the ids of the tasks that it has come after, and that would land with it.
+    pub fn builds_on(&self) -> Vec<&str> {
+        let in_worktrees = self.run.foundation.iter().flat_map(|foundation| &foundation.tasks);
+        in_worktrees.chain(&self.run.shares_folder_with).map(String::as_str).collect()
     }
 
     /// Says why an ended task is not landed without a person's look.

@@ -39,7 +39,7 @@ pub struct TaskOptions {
     #[cfg_attr(feature = "clap", arg(value_parser = arguments::repo_url))]
     pub repo: Option<String>,
 
-    /// Land it if it completes with its check passed and no warning
+    /// Land it if it completes with its check passed and no warning but unproven or tests-changed
     #[cfg_attr(feature = "clap", arg(long, value_name = "HOW", value_parser = arguments::landing()))]
     #[cfg_attr(feature = "clap", arg(num_args = 0..=1, require_equals = true))]
     #[cfg_attr(feature = "clap", arg(default_missing_value = "commit"))]
@@ -148,7 +148,7 @@ pub struct TaskOptions {
     #[cfg_attr(feature = "clap", arg(num_args = 0, default_missing_value = "false"))]
     pub park: Option<bool>,
 
-    /// Let the folder's own hooks and MCP commands run
+    /// Let the folder's own hooks, MCP commands, set-up and check run, even with no sandbox
     #[cfg_attr(feature = "clap", arg(long, num_args = 0, default_missing_value = "true"))]
     pub trust_folder: Option<bool>,
 

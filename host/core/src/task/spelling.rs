@@ -128,7 +128,8 @@ mod tests {
             let flag = Spelling::Flag.spell(&name);
             assert!(flags.contains(&&flag[2..]) || name == "park", "{flag} is no flag");
             let is_stored_otherwise =
-                ["attach", "param", "inPlace", "noStrict", "noSandbox"].contains(&&*name);
+                ["attach", "param", "skill", "after", "inPlace", "noStrict", "noSandbox"]
+                    .contains(&&*name);
             assert!(is_stored_otherwise || stored.get(&name).is_some(), "a task has no {name}");
         }
     }

@@ -111,6 +111,10 @@ impl Installer<'_> {
                     "another plugin is named {member} now. Remove that first"
                 )));
             }
+            let is_unchanged = |it: &&Plugin| it.name == *member && it.digest == digest(wasm);
+            if let Some(present) = installed.iter().find(is_unchanged) {
+                *grant = present.current_record();
+            }
             // If a grant followed updates again, the next one would undo what has been granted since.
             let now = self.config.plugin(member).grant();
             if let Some(grant) =
@@ -130,7 +134,8 @@ impl Installer<'_> {
     pub async fn remove_named(self, name: &str, purge: bool) -> Result<Vec<String>> {
         let members: Vec<_> = self.members(name).await.into_iter().map(|it| it.name).collect();
         if members.is_empty() {
-            return self.remove(name, purge).await.map(|()| vec![name.into()]);
+            let name = self.resolve(name.into()).await;
+            return self.remove(&name, purge).await.map(|()| vec![name]);
         }
         for member in &members {
             self.remove(member, purge).await?;
@@ -159,8 +164,14 @@ impl Installer<'_> {
         let is_chosen =
             |it: &&read::Member| only.is_empty() || only.iter().any(|name| it.is_among(name));
         for member in collection.members.iter().filter(is_chosen) {
-            let old =
-                members.iter().find(|it| membership(it).is_some_and(|it| it.path == member.path));
+            // A member that has moved within its collection is still the same one.
+            let has_left = |path: &String| collection.members.iter().all(|it| it.path != *path);
+            let is_same = |it: &Membership| {
+                it.path == member.path || (it.alias == member.alias() && has_left(&it.path))
+            };
+            let mut unclaimed =
+                members.iter().filter(|old| wanted.iter().all(|it| it.name != old.name));
+            let old = unclaimed.find(|old| membership(old).is_some_and(is_same));
             let own = &member.skill.card.name;
             let is_free = |name: &String| {
                 check_name(name).is_ok()

@@ -46,8 +46,9 @@ impl Routing {
         if pattern.grant().granted {
             let hinted = plan.skills().chain(earlier.iter().map(String::as_str));
             chosen.extend(hinted.filter_map(|name| granted.iter().find(|it| it.is_called(name))));
-            chosen.extend(best_matches(&granted, pattern, brief).await);
             chosen.insert(0, pattern);
+            add_mentioned(&mut chosen, &granted);
+            chosen.extend(best_matches(&granted, pattern, brief).await);
             add_mentioned(&mut chosen, &granted);
         }
         let mut skills: Vec<Plugin> = Vec::new();
@@ -80,8 +81,16 @@ async fn best_matches<'a>(
     pattern: &Plugin,
     brief: &Brief,
 ) -> Vec<&'a Plugin> {
+    // The pattern's own name says nothing of what else would help.
+    let words =
+        brief.text.trim_start().split_once(char::is_whitespace).unwrap_or((&brief.text, ""));
+    let is_named = words.0.strip_prefix('/').is_some_and(|name| pattern.is_called(name));
+    let mut brief = brief.clone();
+    if is_named {
+        brief.text = words.1.into();
+    }
     let fit = async |skill: &'a Plugin| {
-        Some((skill.pattern().ok()?.classify(brief).await.ok()??.confidence, skill))
+        Some((skill.pattern().ok()?.classify(&brief).await.ok()??.confidence, skill))
     };
     let others = granted.iter().filter(|skill| skill.name != pattern.name);
     let mut fits: Vec<_> = join_all(others.map(fit)).await.into_iter().flatten().collect();

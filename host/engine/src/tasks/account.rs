@@ -1,5 +1,7 @@
 //! Gathers all that is known of one task, as `show` gives it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -19,8 +21,12 @@ pub struct Account {
     /// The events are the task's lines in memory.
     #[schema(value_type = Vec<FeedEvent>)]
     pub events: Vec<Event>,
-    /// The stream shows what the task's agent did, and each `intervention` in its place.
+    /// The stream shows what the task's agent did.
     pub stream: Vec<AgentStep>,
+    /// This maps the number of each intervention to how many steps of the stream came before it.
+    #[serde(default, rename = "interventionPlaces")]
+    #[schema(required)]
+    pub intervention_places: BTreeMap<String, usize>,
     /// The notes are what the host itself has put in the run's log, such as the hosts that a
     /// sandbox reached.
     pub notes: Vec<String>,
@@ -44,44 +50,38 @@ impl Tasks {
     pub async fn account(&self, id: &str) -> Result<Account, Refusal> {
         let task = self.view(id).await?;
         let events = self.memory.events_of(id).await?;
-        let (stream, notes) = self.steps_and_notes(id).await?;
         // A home that is read-only has no store to open, and the rest can still be shown.
         let prompts = self.prompts(id).await.unwrap_or_default();
-        Ok(Account { task, events, stream, notes, prompts })
-    }
-
-    async fn steps_and_notes(&self, task_id: &str) -> Result<(Vec<AgentStep>, Vec<String>)> {
-        let (mut steps, mut notes, mut place) = (Vec::<AgentStep>::new(), Vec::new(), 0);
-        // A supervisor counts from its own start, and a task may have had several.
-        let (mut now_ms, mut start_ms) = (0, 0);
-        while let Some(page) =
-            self.store.read_log(task_id, place).await?.filter(|it| it.next > place)
-        {
+        let (stream, intervention_places, notes) = Default::default();
+        let mut account = Account { task, events, stream, intervention_places, notes, prompts };
+        let mut place = 0;
+        while let Some(page) = self.store.read_log(id, place).await?.filter(|it| it.next > place) {
             place = page.next;
-            for (_, line) in page.lines {
-                match line {
-                    Line::Start { .. } => start_ms = now_ms,
-                    Line::Entry { at_ms, input } => {
-                        now_ms = start_ms + at_ms;
-                        if let Input::Agent(event) = input
-                            && let Some((kind, payload)) = event.as_event()
-                        {
-                            steps.push(AgentStep { at_ms: now_ms, kind: kind.into(), payload });
-                        }
-                    }
-                    Line::Event { event } if event.kind == "note" => {
-                        notes.push(event.text("text").into())
-                    }
-                    Line::Event { event } => {
-                        if let Record::Intervened(it) = Record::read(&event) {
-                            let (kind, payload) = ("intervention".into(), serde_json::json!(it));
-                            steps.push(AgentStep { at_ms: now_ms, kind, payload });
-                        }
-                    }
-                    Line::Header { .. } => {}
+            page.lines.into_iter().for_each(|(_, line)| account.add(line));
+        }
+        Ok(account)
+    }
+}
+
+impl Account {
+    fn add(&mut self, line: Line) {
+        match line {
+            Line::Entry { at_ms, input: Input::Agent(event) } => {
+                let step =
+                    |(kind, payload): (&str, _)| AgentStep { at_ms, kind: kind.into(), payload };
+                self.stream.extend(event.as_event().map(step));
+            }
+            Line::Event { event } if event.kind == "note" => {
+                self.notes.push(event.text("text").into())
+            }
+            Line::Event { event } => {
+                if let Record::Intervened(it) = Record::read(&event) {
+                    self.intervention_places
+                        .entry(it.step.to_string())
+                        .or_insert(self.stream.len());
                 }
             }
+            _ => {}
         }
-        Ok((steps, notes))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Refusal, Tasks};
+use super::{Refusal, Tasks, leaves_place_open};
 use hermes_core::history::TaskStatus;
 use hermes_core::state::{Input, Phase, TaskState};
 use hermes_core::task::Task;
@@ -30,6 +30,9 @@ impl Tasks {
             let id = self.whole_id(start).await?;
             let earlier =
                 self.store.task(&id).await?.ok_or_else(|| Refusal::NoSuchTask(id.clone()))?;
+            if earlier.task.worktree && leaves_place_open(&task) {
+                task = task.with_worktree(Some(true));
+            }
             if place == 0 && !has_own_place {
                 let Task { dir, repo, host, .. } = earlier.task;
                 task = Task { dir, repo, host, ..task };

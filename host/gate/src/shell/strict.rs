@@ -47,8 +47,12 @@ impl<'a> Reader<'a> {
             _ if node.has_error() || depth > DEEPEST => false,
             "program" | "list" | "pipeline" | "subshell" | "negated_command" => true,
             "process_substitution" | "command_name" | "concatenation" => true,
-            // The shell reads what is between backticks twice, and drops escapes in between.
-            "command_substitution" => !(source.starts_with('`') && source.contains('\\')),
+            // The shell reads what is between backticks twice, and drops escapes in between. It
+            // also ends them at a backtick in a here-document.
+            "command_substitution" => {
+                !(source.trim_start().starts_with('`')
+                    && (source.contains('\\') || source.contains("<<")))
+            }
             "redirected_statement" => {
                 node.child_by_field_name("body").is_some() && self.is_one_line(node)
             }

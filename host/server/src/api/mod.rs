@@ -92,7 +92,7 @@ pub fn routes() -> Router<Arc<Api>> {
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "hermes-host", version = "1"),
+    info(title = "hermes-host", version = "1", description = "Queue, follow and review the tasks of coding agents."),
     paths(
         report::briefing, report::dismiss, report::report, report::log, report::changes, plugin_details::list,
         plugins::install, plugins::grant, plugins::revoke, plugins::disable, plugins::enable, plugins::rollback, plugins::remove, plugin_details::skill,
@@ -130,7 +130,9 @@ impl Modify for CommonParts {
             .content("application/json", body)
             .build();
         for (path, item) in &mut document.paths.paths {
-            for (method, operation) in [("GET", &mut item.get), ("POST", &mut item.post)] {
+            for (method, operation) in
+                [("GET", &mut item.get), ("POST", &mut item.post), ("DELETE", &mut item.delete)]
+            {
                 let Some(operation) = operation else { continue };
                 operation.extensions = role_of(method, path)
                     .map(|role| Extensions::from_iter([("x-role", role.to_string())]));

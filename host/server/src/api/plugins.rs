@@ -232,8 +232,10 @@ async fn install_from(api: &Api, installer: Installer<'_>, body: Installation) -
     };
     // The sender knows nothing of the copy that an upload is read from.
     let copy = if is_lasting { String::new() } else { format!("{source}: ") };
+    let root = api.roots.0.iter().find(|root| std::path::Path::new(&source).starts_with(root));
+    let within = root.filter(|_| is_lasting).cloned().or(scratch.path().canonicalize().ok());
     let origin = Origin { source, path, reference };
-    let wanted = Wanted { origin, name, digest, only, is_lasting, may_replace: false };
+    let wanted = Wanted { origin, name, digest, only, within, is_lasting, may_replace: false };
     let installed = installer.install(wanted).await.map_err(|refusal| match refusal {
         Refusal::Failed(Error::Usage(why)) => Error::Usage(why.replace(&copy, "")).into(),
         other => other,

@@ -61,7 +61,8 @@ pub fn read_in(path: &Path, around: Surroundings) -> Result<Reading> {
     };
     let (found, notes, tracked) = Default::default();
     let (root, top) = (folder.as_path(), around.top);
-    let mut walk = Walk { root, top, tracked, text: &text, found, entries: 0, size: 0, notes };
+    let mut walk =
+        Walk { own: root, root, top, tracked, text: &text, found, entries: 0, size: 0, notes };
     ensure!(
         top.is_none_or(|top| root.starts_with(top)),
         "it is a link that leads out of its source"
@@ -81,6 +82,7 @@ pub fn read_in(path: &Path, around: Surroundings) -> Result<Reading> {
     }
     if let Some(root) = plugin.or(is_folder.then_some(root)) {
         walk.root = root;
+        walk.own = if is_folder { walk.own } else { &text };
         walk.enter(root, "", &mut Vec::new())?;
     }
 
@@ -125,6 +127,8 @@ fn assemble(text: &[u8], name: &str, files: Vec<File>, mut notes: Vec<String>) -
 
 /// A walk lists a skill's files before any is read, so that too large a folder is refused at once.
 struct Walk<'a> {
+    /// All that is in the skill's own folder is its own, whether or not git tracks it.
+    own: &'a Path,
     root: &'a Path,
     top: Option<&'a Path>,
     /// Git tracks these files in the repository around the skill, if there is one.
@@ -174,6 +178,10 @@ impl Walk<'_> {
     }
 
     fn add(&mut self, entry: &Path, path: String, above: &mut Vec<PathBuf>) -> Result<()> {
+        if entry.starts_with(self.root) && !self.own.starts_with(entry) && !self.is_shared(entry) {
+            self.notes.push(format!("{path} is left out, because git does not track it"));
+            return Ok(());
+        }
         self.entries += 1;
         ensure!(
             self.entries <= MOST_FILES,
@@ -217,11 +225,26 @@ impl Walk<'_> {
             let is_barred = |part: &OsStr| part == ".git" || is_secret(&part.to_string_lossy());
             real.strip_prefix(folder).is_ok_and(|rest| !rest.iter().any(is_barred))
         };
-        let is_tracked = || {
-            let tracked = self.tracked.get_or_init(|| tracked_around(self.root));
-            tracked.iter().any(|file| file.starts_with(real))
-        };
-        is_in(self.root) || self.top.map_or_else(is_tracked, is_in)
+        let is_near = is_in(self.root) || self.top.is_some_and(is_in);
+        match is_near {
+            true => self.is_shared(real),
+            false => self.top.is_none() && self.tracks(real),
+        }
+    }
+
+    /// Outside the skill's own folder, a checkout may hold its owner's private files.
+    fn is_shared(&self, path: &Path) -> bool {
+        path.starts_with(self.own)
+            || !self.tracks(self.top.unwrap_or(self.root))
+            || self.tracks(path)
+    }
+
+    /// Says whether git tracks this file, or any in this folder.
+    fn tracks(&self, path: &Path) -> bool {
+        self.tracked
+            .get_or_init(|| tracked_around(self.root))
+            .iter()
+            .any(|file| file.starts_with(path))
     }
 }
 

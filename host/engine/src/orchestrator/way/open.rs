@@ -49,7 +49,7 @@ pub async fn open(
 
     let earlier = task.continuation.as_ref().map(|it| it.task_id.clone());
     let continues = earlier.filter(|_| matches!(messages.session, Session::Resume { .. }));
-    let launcher = sandbox::enter(stage, plugin, &site, skills.shelf.clone(), continues).await?;
+    let launcher = sandbox::enter(stage, plugin, &site, skills.folder.clone(), continues).await?;
     let is_built_in = !stage.worker.runners.native.contains_key(&admitted.runner_name);
     if launcher.sandbox.is_none() && is_built_in && has_shell(&tool_names(&admitted.terms.tools)) {
         stage.recorder.note(&Note::Unsandboxed);
@@ -65,7 +65,8 @@ pub async fn open(
     checkpoint.branch_start =
         site.resumed.as_ref().map(|it| it.start.clone()).or(checkpoint.branch_start);
     checkpoint.foundation = site.foundation.clone().or(checkpoint.foundation);
-    checkpoint.shares_folder |= site.shares_folder;
+    checkpoint.shares_folder_with =
+        site.shares_folder_with.clone().or(checkpoint.shares_folder_with);
     let is_checked = plan.check_mode() != CheckMode::None;
     if (is_checked || planned.workflow.is_some())
         && !stage.is_resuming()

@@ -1,6 +1,6 @@
 //! Prepares the place where the agent will work: its worktree and its first snapshot.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{NoStart, StageRun};
 use crate::tasks::Resumed;
@@ -14,8 +14,8 @@ use hermes_core::state::{RunStep, TaskState};
 use hermes_core::task::Task;
 use hermes_gate::real_path;
 use hermes_git::{
-    CheckoutRequest, Mirror, Place, Repository, Snapshots, TaskSnapshots, Worktree, check_git,
-    off_thread, reach_of, top_of,
+    CheckoutRequest, History, Mirror, Place, Repository, Snapshots, TaskSnapshots, Worktree,
+    check_git, off_thread, reach_of, top_of,
 };
 use hermes_store::overlap;
 use hermes_util::blocking::blocking;
@@ -38,8 +38,8 @@ pub struct Site {
     pub resumed: Option<Resumed>,
     /// A new worktree has started from this work of other tasks.
     pub foundation: Option<Foundation>,
-    /// The task works in place, where the last task before it has worked.
-    pub shares_folder: bool,
+    /// The task works in place, where this task before it has worked.
+    pub shares_folder_with: Option<String>,
 }
 
 impl Site {
@@ -69,14 +69,7 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
         project.map_err(|error| NoStart::because(ReasonCode::NoWorkplace, error.to_string()))?;
     let earlier = earlier_tasks(stage).await?;
     if !stage.state.task.worktree {
-        let in_same_folder = |it: &&TaskState| overlap(&it.task.dir, dir);
-        if let Some(task) = earlier.iter().filter(in_same_folder).find(|it| it.task.worktree) {
-            let why = format!(
-                "the change of task {} is in a worktree, and this task works in place",
-                short_id(&task.id)
-            );
-            return Err(cannot_follow(&why));
-        }
+        let shares_folder_with = earlier_in_place(&earlier, dir)?;
         let (own, home) = (dir.clone(), stage.worker.config.home.clone());
         let reach = blocking(move || Ok(reach_of(&own, home.root()))).await?;
         let (root, dir) = (own_root.into(), dir.clone());
@@ -90,7 +83,7 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
             has_moved: false,
             resumed: None,
             foundation: None,
-            shares_folder: earlier.last().filter(in_same_folder).is_some(),
+            shares_folder_with,
         });
     }
     let cannot = |error: anyhow::Error| {
@@ -102,9 +95,9 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
     let has_moved =
         has_had_one && placement.take_over(stage.state.clone()).await.map_err(Error::from)?;
     let foundation = Box::pin(stage.worker.tasks.foundation(&stage.state.task, earlier)).await;
-    let foundation = foundation.map_err(|error| cannot_follow(&format!("{error:#}")))?;
+    let mut foundation = foundation.map_err(|error| cannot_follow(&format!("{error:#}")))?;
     let (worktree, branch, resumed) =
-        worktree(stage, &project, foundation.as_ref()).await.map_err(cannot)?;
+        worktree(stage, &project, &mut foundation).await.map_err(cannot)?;
     let has_moved = has_moved || resumed.as_ref().is_some_and(|it| it.has_moved);
     stage.recorder.report(RunStep::Worktree {
         root: worktree.root.to_string_lossy().into(),
@@ -126,7 +119,7 @@ pub async fn make(stage: &StageRun<'_>) -> Result<Site, NoStart> {
         has_moved,
         resumed,
         foundation,
-        shares_folder: false,
+        shares_folder_with: None,
     })
 }
 
@@ -138,6 +131,23 @@ pub async fn earlier_tasks(stage: &StageRun<'_>) -> Result<Vec<TaskState>, NoSta
     stage.worker.tasks.earlier_tasks(&stage.state.task).await?.map_err(|why| cannot_follow(&why))
 }
 
+/// Returns the earlier task that lands with one which works in place.
+fn earlier_in_place(earlier: &[TaskState], dir: &Path) -> Result<Option<String>, NoStart> {
+    let near: Vec<_> = earlier.iter().filter(|state| overlap(&state.task.dir, dir)).collect();
+    if let Some(state) = near.iter().find(|state| state.task.worktree) {
+        let id = short_id(&state.id);
+        return Err(cannot_follow(&format!(
+            "the change of task {id} is in a worktree, and this task works in place"
+        )));
+    }
+    if near.len() > 1 && top_of(dir).is_some() {
+        return Err(cannot_follow(
+            "only a task in a worktree can start from the changes of several",
+        ));
+    }
+    Ok(near.last().map(|state| state.id.clone()))
+}
+
 fn cannot_follow(why: &str) -> NoStart {
     let cause = format!(
         "No agent was started, because {why}. To run it after another task, `retry` it with --after."
@@ -145,11 +155,12 @@ fn cannot_follow(why: &str) -> NoStart {
     NoStart::because(ReasonCode::EarlierTaskFailed, cause)
 }
 
-/// Returns the task's worktree and its branch, and what a follow-up has found there.
+/// Returns the task's worktree and its branch, and what a follow-up has found there. A foundation that
+/// has been merged by now is dropped.
 async fn worktree(
     stage: &StageRun<'_>,
     project: &ProjectConfig,
-    foundation: Option<&Foundation>,
+    foundation: &mut Option<Foundation>,
 ) -> anyhow::Result<(Worktree, String, Option<Resumed>)> {
     let (task, record) = (&stage.state.task, &stage.state.record);
     if let Some(own) =
@@ -165,7 +176,13 @@ async fn worktree(
         let worktree =
             Worktree::for_task(&stage.worker.config.home, &stage.config, &stage.state.id)?;
         let start = start_of(stage, &worktree).await?;
-        let start = foundation.map_or(start, |foundation| foundation.tip.clone());
+        if let Some(tip) = foundation.as_ref().map(|foundation| foundation.tip.clone()) {
+            let (dir, base) = (task.dir.clone(), start.clone());
+            let look = move || Ok(History::of(&Repository::find(&dir)?).has_merged(&base, &tip));
+            let is_merged = off_thread(look).await?;
+            foundation.take_if(|_| is_merged);
+        }
+        let start = foundation.as_ref().map_or(start, |foundation| foundation.tip.clone());
         let dir = task.dir.clone();
         if off_thread(move || Repository::find(&dir)?.has_uncommitted_edits()).await? {
             let note = format!(

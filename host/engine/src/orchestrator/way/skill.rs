@@ -13,7 +13,7 @@ use hermes_wasm::Plugin;
 /// with the run.
 pub struct Skills {
     /// This real folder holds them all, if there are any.
-    pub shelf: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
     offered: Vec<Plugin>,
     project: PathBuf,
 }
@@ -43,8 +43,8 @@ impl Skills {
         for skill in offered.iter().chain(needs_folder.then_some(pattern)) {
             unpack_one(skill, project, scratch).await?;
         }
-        let shelf = place_for_skill(scratch).canonicalize().ok();
-        Ok(Self { shelf, offered, project: project.into() })
+        let folder = place_for_skill(scratch).canonicalize().ok();
+        Ok(Self { folder, offered, project: project.into() })
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -53,7 +53,7 @@ impl Skills {
 
     /// Returns the folder of the pattern's own files, if it has one.
     pub fn folder_of(&self, pattern: &Plugin) -> Option<PathBuf> {
-        Some(self.shelf.as_ref()?.join(&pattern.name)).filter(|folder| folder.exists())
+        Some(self.folder.as_ref()?.join(&pattern.name)).filter(|folder| folder.exists())
     }
 
     /// Fills in the variables in a text of the pattern's.
@@ -65,7 +65,10 @@ impl Skills {
     }
 
     pub fn describe(&self) -> String {
-        self.shelf.as_ref().map(|shelf| describe_skills(&self.offered, shelf)).unwrap_or_default()
+        self.folder
+            .as_ref()
+            .map(|folder| describe_skills(&self.offered, folder))
+            .unwrap_or_default()
     }
 }
 

@@ -10,7 +10,7 @@ use hermes_core::changes::{Warning, WarningKind};
 use hermes_core::history::{TaskStatus, TaskView};
 use hermes_core::landing::Landed;
 use hermes_core::reason::ReasonCode;
-use hermes_util::text::{clip, one_line};
+use hermes_util::text::{clip, one_line, short_id};
 
 /// An entry describes a task in a few words, together with the unreviewed tasks that it continues.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -127,7 +127,7 @@ impl Entry {
             verdict: verdict_in_words(task, has_changes),
             confidence,
             conflicts: Vec::new(),
-            after: first.after.clone(),
+            after: Vec::new(),
             question: task.question.clone(),
             has_worktree: task.worktree.is_some() && !task.discarded,
             task_id: task.task_id.clone(),
@@ -152,6 +152,22 @@ impl Entry {
             is_undone: task.undone,
             is_discarded: task.discarded,
         }
+    }
+
+    /// Work is no more trustworthy than what lands with it.
+    pub(super) fn built_on(mut self, earlier: TaskView) -> Self {
+        let (id, is_turned_down) =
+            (short_id(&earlier.task_id), earlier.undone || earlier.discarded);
+        let other = Self::new(&[earlier]);
+        self.confidence = self.confidence.min(if is_turned_down {
+            Confidence::Doubtful
+        } else {
+            other.confidence
+        });
+        let inherit = |it: Warning| Warning::new(it.kind, format!("{} (in task {id})", it.detail));
+        self.warnings.extend(other.warnings.into_iter().map(inherit));
+        self.after.push(other.task_id);
+        self
     }
 
     pub fn has_changes(&self) -> bool {

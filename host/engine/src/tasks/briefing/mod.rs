@@ -59,8 +59,11 @@ impl Tasks {
             is_cut: records.len() == MOST_TASKS,
         };
         // Only the store knows an open task's present state, and only it can tell a follow-up from
-        // a retry.
-        let needed = records.iter().filter(|it| it.is_open() || it.parent_id.is_some());
+        // a retry, or what a task builds on.
+        let is_needed = |it: &&TaskRecord| {
+            it.is_open() || it.parent_id.is_some() || (it.has_spawned && it.landed.is_none())
+        };
+        let needed = records.iter().filter(is_needed);
         let needed = Selection::Ids(needed.map(|it| it.task_id.clone()).collect());
         let states = self.store.tasks(needed).await?.into_iter();
         let states: HashMap<_, _> = states.map(|state| (state.id.clone(), state)).collect();
@@ -84,7 +87,12 @@ impl Tasks {
                 }
                 _ => &mut briefing.failures,
             };
-            list.push(Entry::new(thread));
+            let first = states.get(&thread[thread.len() - 1].task_id);
+            let earlier = first.map(TaskState::builds_on).unwrap_or_default();
+            let unlanded = earlier.iter().filter_map(|id| states.get(*id)).map(TaskState::view);
+            list.push(
+                unlanded.filter(|it| it.landed.is_none()).fold(Entry::new(thread), Entry::built_on),
+            );
         }
         for question in self.questions().await? {
             briefing
