@@ -846,6 +846,10 @@ export interface components {
         Account: components["schemas"]["Task"] & {
             /** @description The events are the task's lines in memory. */
             events: components["schemas"]["Event"][];
+            /** @description This maps the number of each intervention to how many steps of the stream came before it. */
+            interventionPlaces: {
+                [key: string]: number;
+            };
             /**
              * @description The notes are what the host itself has put in the run's log, such as the hosts that a
              *     sandbox reached.
@@ -853,7 +857,7 @@ export interface components {
             notes: string[];
             /** @description Each stage's agent was told this first. */
             prompts: components["schemas"]["StagePrompts"][];
-            /** @description The stream shows what the task's agent did, and each `intervention` in its place. */
+            /** @description The stream shows what the task's agent did. */
             stream: components["schemas"]["AgentStep"][];
         };
         AgentStep: {
@@ -2239,7 +2243,7 @@ export interface components {
              * @example 2h
              */
             timeLimit?: string | null;
-            /** @description Let the folder's own hooks and MCP commands run */
+            /** @description Let the folder's own hooks, MCP commands, set-up and check run, even with no sandbox */
             trustFolder?: boolean | null;
             /** @description A shell command that must succeed for the task to count as done */
             verify?: string | null;
@@ -2906,6 +2910,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RemovedPlugins"];
+                };
+            };
+            /** @description A refusal */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
                 };
             };
         };
