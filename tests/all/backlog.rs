@@ -20,6 +20,7 @@ fn a_backlog_is_checked_whole_and_then_queued_with_its_price() {
     submit("- [x] done\n", &[]).refuses(&["has 0 tasks"]);
     submit("a\nb\nc\nd\ne\n", &["--pattern", "code-change"]).refuses(&["room for 4 of these 5"]);
     holds(submit(list, &["--dry-run"]).exits(0).stdout, &["2 tasks", "$3.00"]);
+    holds(world.plain(&["submit", "fix the bug", "--dry-run"]).exits(0).stdout, &["cost cap"]);
     assert_eq!(served.get("/v1/briefing")["queued"], 0);
 
     for _ in 0..2 {

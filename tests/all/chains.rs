@@ -111,6 +111,7 @@ fn a_change_is_as_doubtful_as_what_it_builds_on_until_that_has_been_merged() {
     assert_eq!((&entry()["after"], &entry()["confidence"]), (&json!([one]), &json!("unproven")));
     world.host(&["undo", &one]).exits(0);
     assert_eq!(entry()["confidence"], "doubtful");
+    holds(&entry()["verdict"], &["has been turned down"]);
     world.host(&["undo", &one]).exits(0);
 
     let landed = world.host(&["land", &one]).exits(0).json();

@@ -7,7 +7,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 #[derive(Debug, Default, PartialEq)]
 pub struct Backlog {
     pub items: Vec<Item>,
-    /// A list's file has other text at these lines, which is no task.
+    /// A list's file has other text at these lines, or an open item below a ticked one.
     pub skipped_lines: Vec<usize>,
 }
 
@@ -28,13 +28,18 @@ impl Backlog {
         if !others.is_empty() && !items.iter().any(is_outermost) {
             return Self::of_lines(text, &trimmings);
         }
-        let item = |range: Range<usize>| {
-            Some(Item { line: line_at(range.start), text: item_text(text[range].trim())? })
-        };
-        Self {
-            items: items.into_iter().filter_map(item).collect(),
-            skipped_lines: others.iter().map(|range| line_at(range.start)).collect(),
+        let skipped_lines = others.iter().map(|range| line_at(range.start)).collect();
+        let mut backlog = Self { items: Vec::new(), skipped_lines };
+        for range in items {
+            let (start, source) = (range.start, &text[range]);
+            match item_text(source.trim()) {
+                Some(text) => backlog.items.push(Item { line: line_at(start), text }),
+                None => backlog.skipped_lines.extend(source.find('\n').and_then(|end| {
+                    source[end..].find("[ ]").map(|place| line_at(start + end + place))
+                })),
+            }
         }
+        backlog
     }
 
     fn of_lines(text: &str, trimmings: &[Range<usize>]) -> Self {
@@ -99,14 +104,15 @@ impl Blocks {
     }
 }
 
-/// Returns an item without its marker and its indentation, unless it is ticked or empty.
+/// Returns an item without its marker and its indentation, unless it is ticked, struck out or empty.
 fn item_text(item: &str) -> Option<String> {
     let (first, rest) = item.split_once('\n').unwrap_or((item, ""));
     let first = first.split_once([' ', '\t']).map_or("", |(_, words)| words.trim());
-    if first.starts_with("[x]") || first.starts_with("[X]") {
+    let first = first.strip_prefix("[ ]").or(first.strip_prefix("[]")).unwrap_or(first).trim();
+    let is_struck_out = first.starts_with("~~") && first.ends_with("~~");
+    if is_struck_out || ["[x]", "[X]", "[-]"].iter().any(|tick| first.starts_with(tick)) {
         return None;
     }
-    let first = first.strip_prefix("[ ]").or(first.strip_prefix("[]")).unwrap_or(first);
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
     let least = rest.lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
     let lines = rest.lines().map(|line| line.get(least..).unwrap_or_default());
@@ -128,6 +134,8 @@ mod tests {
             - [x] done\n  - also done\n* two\n\t- part\n-\n\nLater\n=====\n<!--\n- hidden\n-->\n1. three\n2) [X] four";
         assert_eq!(texts(file), ["one\nmore\n\n```\n- code\n```", "two\n- part", "three"]);
         assert_eq!(Backlog::read(file).skipped_lines, [5]);
+        let done = Backlog::read("- [x] a\n  - [ ] b\n- [-] c\n- [ ] ~~d~~");
+        assert_eq!(done, Backlog { items: Vec::new(), skipped_lines: vec![2] });
     }
 
     #[test]

@@ -75,7 +75,7 @@ fn describe(account: &Account) -> String {
         task.task_id,
         task.task_text,
         status_for_people(task),
-        task.pattern,
+        if task.pattern.is_empty() { "not routed yet" } else { &task.pattern },
         dollars(task.cost_usd),
         spoken(Duration::from_millis(task.duration_ms)),
         local_time(&task.occurred_at),
@@ -135,7 +135,9 @@ fn describe_intervention(it: &Intervention) -> String {
         (true, Some(false)) => "did not recover",
         (true, None) => "acted",
     };
-    let message = one_line(it.message.lines().next().unwrap_or_default(), 200);
+    // The outcome has a failed check's output.
+    let first_line = it.message.lines().next().unwrap_or_default();
+    let message = one_line(first_line.trim_end_matches("Its output ends:"), 200);
     format!("intervention {} ({effect}): {}\n{:12}{message}", it.step, it.reason, "")
 }
 

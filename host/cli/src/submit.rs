@@ -10,6 +10,7 @@ use super::backlog::{Backlog, Item};
 use super::follow;
 use super::output::{Output, count, log, table};
 use super::remote::Remote;
+use super::run::report_preview;
 use super::task_args::task_text;
 use hermes_config::{Config, Home};
 use hermes_core::task::{Spelling, Task, TaskOptions, UNKNOWN, check_text};
@@ -28,8 +29,8 @@ pub struct Submit {
     /// Queue each line of a file, or each open item of its Markdown list; - is stdin
     #[arg(long, value_name = "FILE", conflicts_with = "follow")]
     each: Option<PathBuf>,
-    /// List the file's tasks and what they could cost, and queue none
-    #[arg(long, requires = "each")]
+    /// Have the host say what would run and what it could cost, and queue nothing
+    #[arg(long, conflicts_with = "follow")]
     dry_run: bool,
     #[command(flatten)]
     options: TaskOptions,
@@ -52,6 +53,9 @@ pub async fn submit(home: &Home, arguments: Submit, output: Output) -> Result<u8
         let task = options
             .clone()
             .over(Task::new(task_text(text.unwrap_or_default())?, "."), Spelling::Flag)?;
+        if dry_run {
+            return Ok(report_preview(&remote.preview(&task, options).await?, output));
+        }
         let id = remote.submit(&task, options, key).await?;
         warn_of_surprises(&remote, home, &task, &id).await;
         if follow {
@@ -100,7 +104,12 @@ pub async fn submit(home: &Home, arguments: Submit, output: Output) -> Result<u8
             format!("{}  {}", short_id(&id), one_line(&task.text, 80))
         });
     }
-    log(&format!("Queued {total}."));
+    let repeats = if key.is_some() {
+        " Those that this key has queued before are not queued again."
+    } else {
+        ""
+    };
+    log(&format!("Queued {total}.{repeats}"));
     Ok(0)
 }
 
@@ -132,7 +141,7 @@ async fn check_all(remote: &Remote, file: &Path, options: &TaskOptions) -> Resul
     }
     for line in skipped_lines {
         log(&format!(
-            "warning: {name}, line {line}: this is no item of the list, so it is skipped"
+            "warning: {name}, line {line}: this is no item of the list, or is below a ticked one, so it is skipped"
         ));
     }
     let mut checked = Vec::new();

@@ -96,7 +96,7 @@ impl Judge<'_> {
             return Ok(changed(name(&blamed)));
         }
         if self.was_failing(failed, &before, &suspects) {
-            let how = "which failed before the task too, and which it has rewritten, and not made to pass";
+            let how = "which failed before the task too, and which it has rewritten or removed";
             return Ok(weakened(name(&suspects), how, RESTORE_FAILING_TESTS));
         }
         Ok(match self.toothless(&suspects).await? {

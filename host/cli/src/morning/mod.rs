@@ -12,6 +12,7 @@ use super::output::{Output, count};
 use super::target::{Place, Target};
 use super::terminal::Terminal;
 use hermes_core::history::TaskStatus;
+use hermes_core::reason::ReasonCode;
 use hermes_engine::orchestrator::Services;
 use hermes_engine::tasks::{Briefing, BriefingEntry, Confidence, Conflict};
 use hermes_util::error::Result;
@@ -148,6 +149,9 @@ impl Commander {
             _ if entry.confidence == Confidence::Proven => ("land", ""),
             _ if entry.has_changes() => ("diff", ""),
             _ if entry.status == TaskStatus::Completed => ("show", ""),
+            _ if entry.reason_code == Some(ReasonCode::EarlierTaskFailed) => {
+                ("retry", " --after TASK")
+            }
             _ => ("retry", ""),
         };
         format!("{} {verb} {}{rest}{}", self.program, short_id(&entry.task_id), self.url_option)

@@ -13,7 +13,7 @@ use crate::terminal::Terminal;
 use hermes_core::approver::Question;
 use hermes_core::landing::Reach;
 use hermes_core::task::Task;
-use hermes_engine::tasks::{BriefingEntry, TaskAction};
+use hermes_engine::tasks::{BriefingEntry, Confidence, TaskAction};
 use hermes_util::error::Result;
 use hermes_util::text::short_id;
 
@@ -159,7 +159,15 @@ impl Walk<'_> {
         let (target, id) = (self.target, &entry.task_id);
         match choice {
             Choice::Diff => return self.show_diff(entry).await.map(|()| false),
-            Choice::Land(reach) => land_with(target, id, reach.into(), self.output).await?,
+            Choice::Land(reach) => {
+                let is_doubtful =
+                    entry.confidence == Confidence::Doubtful && entry.landed.is_none();
+                let question = format!("{} Land it all the same?", entry.verdict);
+                if is_doubtful && !self.terminal.confirm(&question).await {
+                    return Ok(false);
+                }
+                land_with(target, id, reach.into(), self.output).await?;
+            }
             Choice::Continue => {
                 let text = self.terminal.ask("What next?", "> ").await;
                 if text.is_empty() {

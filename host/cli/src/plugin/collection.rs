@@ -115,7 +115,7 @@ pub async fn show(
 
 /// Lists what a collection holds, before it is installed.
 pub fn check(collection: &Collection, output: Output) -> u8 {
-    collection.notes.iter().for_each(|note| log(&format!("note: {note}")));
+    collection.left_out(&[]).iter().for_each(|note| log(&format!("note: {note}")));
     let members = || collection.members.iter().map(|it| (it, it.skill.card.tools.requested()));
     let listed = members().map(|(it, tools)| {
         json!({ "name": it.skill.card.name, "alias": it.alias(), "path": it.path, "tools": tools, "notes": it.notes })

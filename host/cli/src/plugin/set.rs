@@ -58,6 +58,7 @@ pub async fn update_all(
             Some(all) if !collections.insert(all.name.clone()) => continue,
             Some(all) => {
                 let changes = installer.update_collection(&all.name, is_dry_run).await;
+                changes.iter().flatten().for_each(|line| log(&format!("{}: {line}", all.name)));
                 (all.name.clone(), changes.map(|changes| !changes.is_empty()))
             }
             None if installer.installed_from(&plugin).await?.is_none() => continue,

@@ -211,7 +211,7 @@ impl Installer<'_> {
             let receipt = collection.receipt_of(member, name, only);
             wanted.push(Holding { name: own_name, wasm, receipt, grant });
         }
-        collection.notes.iter().for_each(|note| (self.tell)(&format!("note: {note}")));
+        collection.left_out(only).iter().for_each(|note| (self.tell)(&format!("note: {note}")));
         if wanted.is_empty() {
             return Err(refusal(
                 "use",

@@ -15,9 +15,11 @@ pub struct Collection {
     /// The receipt says where the whole collection is from.
     pub receipt: Receipt,
     pub members: Vec<Member>,
-    /// The notes say what was left out.
+    /// The notes say what could not be read.
     pub notes: Vec<String>,
     elsewhere: Vec<String>,
+    /// Each kind of thing that the host has no use for comes with the parts that have one.
+    unused: BTreeMap<&'static str, Vec<String>>,
 }
 
 pub struct Member {
@@ -42,10 +44,20 @@ impl Collection {
         );
         let name = name.unwrap_or(folder.file_name().unwrap_or_default().to_string_lossy().into());
         let name = name.trim_start_matches('.').into();
-        let mut collection =
-            Self { name, receipt, members: Vec::new(), notes: Vec::new(), elsewhere };
+        let mut collection = Self {
+            name,
+            receipt,
+            members: Vec::new(),
+            notes: Vec::new(),
+            elsewhere,
+            unused: BTreeMap::new(),
+        };
         let mut seen = HashSet::new();
         for part in &parts {
+            for kind in &part.unused {
+                let owner = part.name.clone().unwrap_or(collection.name.clone());
+                collection.unused.entry(kind).or_default().push(owner);
+            }
             let is_new =
                 |path: &&std::path::PathBuf| seen.insert(path.canonicalize().unwrap_or_default());
             // A link to another member must not take that member's place.
@@ -55,8 +67,7 @@ impl Collection {
                 collection.add(part, path, folder, top);
             }
         }
-        collection.note_unused(&parts);
-        Ok((count > 0 || !collection.notes.is_empty()).then_some(collection))
+        Ok((count > 0 || !collection.left_out(&[]).is_empty()).then_some(collection))
     }
 
     fn add(&mut self, part: &Part, place: &Path, folder: &Path, top: &Path) {
@@ -76,23 +87,25 @@ impl Collection {
         }
     }
 
-    fn note_unused(&mut self, parts: &[Part]) {
-        let mut owners: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for part in parts {
-            for kind in &part.unused {
-                owners
-                    .entry(kind)
-                    .or_default()
-                    .push(part.name.clone().unwrap_or(self.name.clone()));
-            }
+    /// Says what is left out of the chosen parts. With none chosen, all are.
+    pub fn left_out(&self, only: &[String]) -> Vec<String> {
+        let is_chosen = |part: &&String| {
+            let mut own = self.members.iter().filter(|member| member.part == **part);
+            only.is_empty() || own.any(|member| only.iter().any(|name| member.is_among(name)))
+        };
+        let mut lines = self.notes.clone();
+        for (kind, parts) in &self.unused {
+            let parts: Vec<_> = parts.iter().filter(is_chosen).cloned().collect();
+            lines.extend(
+                (!parts.is_empty())
+                    .then(|| format!("the {kind} of {} are left out", some_of(&parts))),
+            );
         }
-        for (kind, names) in owners {
-            self.notes.push(format!("the {kind} of {} are left out", some_of(&names)));
-        }
-        if !self.elsewhere.is_empty() {
+        if only.is_empty() && !self.elsewhere.is_empty() {
             let names = some_of(&self.elsewhere);
-            self.notes.push(format!("these live elsewhere, and are left out: {names}. Install each from its own repository"));
+            lines.push(format!("these live elsewhere, and are left out: {names}. Install each from its own repository"));
         }
+        lines
     }
 
     /// Refuses a name that is neither a member's nor a part's.

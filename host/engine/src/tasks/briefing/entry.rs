@@ -24,6 +24,7 @@ pub struct Entry {
     /// The verdict is one plain sentence.
     pub verdict: String,
     pub confidence: Confidence,
+    pub reason_code: Option<ReasonCode>,
     pub conflicts: Vec<Conflict>,
     /// The task has started from the changes of these, which land with it.
     pub after: Vec<String>,
@@ -115,7 +116,27 @@ impl Entry {
         let (first, has_changes) =
             (&thread[thread.len() - 1], changes.iter().any(|it| !it.is_empty()));
         let warnings: Vec<_> = thread.iter().flat_map(|it| &it.warnings).cloned().collect();
-        let confidence = match task.proven {
+        let proven = thread
+            .iter()
+            .find(|it| it.proven == Some(true))
+            .filter(|_| task.verified == Some(true));
+        let is_idle = task.changes.as_ref().is_some_and(|it| it.is_empty());
+        // A follow-up that has changed nothing leaves the proof of the task before it standing.
+        let judged = thread
+            .get(1)
+            .filter(|it| is_idle && reason.is_none() && it.proven == Some(true))
+            .unwrap_or(task);
+        let mut verdict = verdict_in_words(judged, has_changes);
+        if proven.is_some()
+            && judged.proven != Some(true)
+            && reason.is_none()
+            && warnings.is_empty()
+        {
+            verdict =
+                "Its check passes, and earlier work is proven, but no test proves the follow-up."
+                    .into();
+        }
+        let confidence = match judged.proven {
             _ if !warnings.is_empty() || reason.is_some() || task.landed.is_some() => {
                 Confidence::Doubtful
             }
@@ -124,7 +145,8 @@ impl Entry {
         };
         Self {
             first_text: (thread.len() > 1).then(|| one_line(&first.task_text, 200)),
-            verdict: verdict_in_words(task, has_changes),
+            verdict,
+            reason_code: reason.map(|reason| reason.code),
             confidence,
             conflicts: Vec::new(),
             after: Vec::new(),
@@ -164,6 +186,11 @@ impl Entry {
         } else {
             other.confidence
         });
+        if is_turned_down {
+            self.verdict = format!(
+                "It builds on task {id}, which has been turned down and would land with it."
+            );
+        }
         let inherit = |it: Warning| Warning::new(it.kind, format!("{} (in task {id})", it.detail));
         self.warnings.extend(other.warnings.into_iter().map(inherit));
         self.after.push(other.task_id);

@@ -6,6 +6,7 @@ use super::LandOptions;
 use super::draft::Draft;
 use super::thread::Thread;
 use crate::tasks::Tasks;
+use hermes_core::forge::Fate;
 use hermes_core::landing::Foundation;
 use hermes_core::state::TaskState;
 use hermes_core::task::Task;
@@ -23,7 +24,11 @@ impl Tasks {
         let mut whole: Option<Foundation> = None;
         for state in earlier {
             let (own, other) = (task.clone(), state.task.clone());
-            if !off_thread(move || Ok(share_a_repository(&own, &other))).await? {
+            // A task by URL starts from a fresh fetch, which has the change as its reviewers left it.
+            let is_merged = state.record.decided.is_some_and(|it| it.fate == Fate::Merged);
+            if (is_merged && task.repo.is_some())
+                || !off_thread(move || Ok(share_a_repository(&own, &other))).await?
+            {
                 continue;
             }
             let id = state.id.clone();
