@@ -97,6 +97,19 @@ fn the_real_model_finds_a_task_that_shares_no_word_and_words_still_count() {
 }
 
 #[test]
+fn too_many_requests_are_waited_out() {
+    let world = World::new();
+    let endpoint = StandIn::start(|request, earlier| match earlier.len() {
+        0 | 1 => (429, json!({})),
+        _ => two_topics(request, false),
+    });
+    world.config(&format!("[embeddings]\nurl = '{}/v1'\nmodel = 'm'", endpoint.url));
+    remember(&world, &[("old", "walk the dog")]);
+    world.host(&["memory", "embed"]).exits(0);
+    assert_eq!(times_sent(&endpoint, "walk the dog"), 1);
+}
+
+#[test]
 fn only_redacted_text_is_sent_and_the_key_stays_with_the_host() {
     let mut world = World::faked(json!([[init(), { "shell": "env > seen" }, success(0.1)]]));
     let endpoint = StandIn::start(|request, _| two_topics(request, false));

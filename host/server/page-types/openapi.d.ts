@@ -944,6 +944,7 @@ export interface components {
             place: string;
             proven?: boolean | null;
             question?: components["schemas"]["Question"] | null;
+            reasonCode?: components["schemas"]["ReasonCode"] | null;
             /** Format: int64 */
             removed: number;
             status: components["schemas"]["TaskStatus"];

@@ -2,7 +2,7 @@
 
 mod github;
 mod github_description;
-mod server;
+pub mod server;
 mod strangers;
 mod whole_way;
 

@@ -8,11 +8,12 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::forges::server::Gitea;
 use crate::morning::Night;
 use crate::support::script::*;
 use crate::support::{
-    BINARY, Fleet, Running, Served, StandIn, World, built, holds, probe, repository, rig, stager,
-    wait_until,
+    BINARY, Fleet, Registry, Running, Served, StandIn, World, built, holds, probe, repository, rig,
+    stager, wait_until,
 };
 
 /// Starts the steps of one file, which get `more` among their facts.
@@ -227,4 +228,58 @@ fn the_page_keeps_its_place_and_its_token_and_tells_the_truth_of_plugins() {
     world.config("[schedules.far]\ncron = '0 3 1 1 *'\ntimezone = 'Asia/Tokyo'\ntext = 'fix the bug'\ndir = '~'");
     let served = Served::start(&world, &[]);
     passes(browse(&world, &served, "habits", json!({})));
+}
+
+#[test]
+fn plugins_are_installed_from_git_https_and_a_registry_and_show_their_signer() {
+    let mut world = World::new();
+    world.write("notes/SKILL.md", "Take notes.");
+    world.commit_all();
+    let (registry, (public, _)) = (Registry::start(&world, ""), world.make_key("key"));
+    let reference = registry.reference("1");
+    world.host(&["plugin", "publish", "notes", &reference, "--sign", "../key"]).exits(0);
+    let (address, image) = reference.trim_start_matches("oci://").split_once('/').unwrap();
+    let layer = registry.get("manifests/1")["layers"][0]["digest"].clone();
+
+    // The API takes only a named server behind TLS, so a proxy on loopback leads that name to the registry.
+    world.shell(
+        "cd ..; openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout site.key -out site.pem \
+         -addext subjectAltName=DNS:registry.test -addext basicConstraints=critical,CA:FALSE",
+    );
+    let arguments = ["../site.pem", "../site.key", address.rsplit(':').next().unwrap()];
+    let mut site = Running::start(world.program(rig("tls_site.py")).args(arguments));
+    world.set(
+        "HTTPS_PROXY",
+        &format!("http://127.0.0.1:{}", site.first_line().trim().split_once(' ').unwrap().1),
+    );
+    world.set("SSL_CERT_FILE", world.root.join("site.pem").to_str().unwrap());
+    world.config(&format!("serve.repos = ['file:///**']\npublishers.acme = '{public}'"));
+    let blob = format!("{}/blobs/{}", image.split_once(':').unwrap().0, layer.as_str().unwrap());
+    let sources = json!({
+        "git": format!("file://{}", world.dir.display()),
+        "https": format!("https://registry.test/v2/{blob}"),
+        "oci": format!("oci://registry.test/{image}"),
+    });
+    passes(browse(&world, &Served::start(&world, &[]), "sources", json!({ "sources": sources })));
+}
+
+#[test]
+fn a_pull_requests_rounds_and_its_merge_are_shown_and_an_approval_opens_no_sandbox() {
+    let turns = [bash("echo 1 > one"), bash("git push origin HEAD:main"), says("Added.")];
+    let mut world =
+        World::scripted(json!([&turns[..], &[bash("echo 2 > two"), says("Added more.")]].concat()))
+            .bare();
+    let gitea = Gitea::serving(&mut world);
+    world.config(&gitea.config("pattern = 'code-change'"));
+    let (served, before) =
+        (Served::start(&world, &[]), gitea.get("/branches/main")["commit"]["id"].clone());
+    let issue = gitea.open_issue("owner", "Add a file", "");
+    gitea.label(issue);
+    let browser = browse(&world, &served, "pull-request", json!({}));
+    gitea.says(issue, "ready for review");
+    assert_eq!(gitea.get("/branches/main")["commit"]["id"], before);
+    gitea.comment("owner", 2, "Add another.");
+    wait_until("the round to be seen", || world.has("../seen") || !browser.stderr().is_empty());
+    gitea.merge(2);
+    passes(browser);
 }

@@ -55,7 +55,7 @@ impl World {
     }
 
     /// Makes a key beside the project. Returns its public line and its fingerprint.
-    fn make_key(&self, name: &str) -> (String, String) {
+    pub fn make_key(&self, name: &str) -> (String, String) {
         let printed = self.shell(&format!(
             "ssh-keygen -q -t ed25519 -N '' -C 'any comment' -f ../{name}
              cat ../{name}.pub; ssh-keygen -lf ../{name}.pub | cut -d' ' -f2"
