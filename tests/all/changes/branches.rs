@@ -226,3 +226,12 @@ fn discarding_a_follow_up_leaves_the_branch_as_it_was_landed() {
     world.host(&["discard", id(&follow_up(&world, &first))]).exits(0);
     assert_eq!(subjects(&world, ".", &first), format!("{FIX}\n"));
 }
+
+#[test]
+fn landing_in_another_users_checkout_gives_gits_own_reason_and_cure() {
+    let mut world = with_remote(&["echo 1 > a"]);
+    let task = world.run(&["--verify", "true"]).ends("completed");
+    // Only root could give the folder away, so git itself is told to see it as another's.
+    world.set("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1");
+    world.host(&["land", id(&task)]).refuses(&["dubious ownership", "safe.directory"]);
+}
