@@ -204,6 +204,18 @@ macro_rules! suite {
                     assert!(!rig.world.model_saw("the-secret"));
                 }
             }
+
+            #[test]
+            fn a_typing_mistake_does_not_lift_the_deny_rules() {
+                for file in [".claude/settings.json", ".claude/settings.local.json", "../user/.claude/settings.json"] {
+                    let rig = rig(vec![reads(".env")], Vec::new());
+                    rig.world.write(".env", "the-secret");
+                    rig.world.write(file, r#"{"permissions": {"deny": ["Read(./.env)",]}}"#);
+                    let outcome = rig.world.run(&[]).ends("failed");
+                    holds(&outcome["summary"], &[".claude/settings", "line 1", "Correct the file"]);
+                    assert!(!rig.world.model_saw("the-secret"));
+                }
+            }
         }
     };
 }

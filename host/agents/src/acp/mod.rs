@@ -52,7 +52,7 @@ impl Runner for Acp {
             &mut launch.variables,
             listener.as_ref().map(|it| (it, &link.servers)),
         )?;
-        let mut run = Run::new(&profile, spec, link);
+        let mut run = Run::new(&profile, spec, link)?;
         self.warn_about_deny_rules(&run).await;
         while !run.is_over {
             if !run.has_money_left() {
@@ -141,17 +141,12 @@ impl Acp {
     }
 
     async fn warn_about_deny_rules(&self, run: &Run<'_>) {
-        let unreadable = run.deny.unreadable.iter();
-        let mut notices: Vec<_> =
-            unreadable.map(|it| format!("its deny rules are left out: {it}")).collect();
         if !self.profile.veto && !run.deny.written().is_empty() {
-            notices.push(format!(
+            let notice = format!(
                 "{} runs some calls without asking. If one of those breaks a deny rule of the Claude \
                  settings, the run can only be stopped afterwards",
                 self.name
-            ));
-        }
-        for notice in notices {
+            );
             run.link.report(AgentEvent::Notice(notice)).await;
         }
     }

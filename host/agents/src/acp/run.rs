@@ -68,18 +68,22 @@ impl Saved {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(profile: &'a Profile, spec: &'a RunSpec, link: &'a mut Link) -> Self {
+    pub fn new(
+        profile: &'a Profile,
+        spec: &'a RunSpec,
+        link: &'a mut Link,
+    ) -> Result<Self, String> {
         let (session, next) = match &spec.session {
             Session::New(_) => (None, None),
             Session::Resume { id, message } => {
                 (Some(Saved::parse(id)), Some(Message { text: message.clone(), is_awaited: false }))
             }
         };
-        Self {
+        Ok(Self {
             profile,
             spec,
             link,
-            deny: Arc::new(DenyRules::load(&spec.dir)),
+            deny: Arc::new(DenyRules::load(&spec.dir)?),
             recovery: Recovery::new(&spec.recovery_waits),
             cost: CostMeter::starting_at(spec.spent_usd),
             session,
@@ -91,7 +95,7 @@ impl<'a> Run<'a> {
             calls: HashMap::new(),
             is_working: true,
             is_over: false,
-        }
+        })
     }
 
     pub async fn session_opened(&mut self, id: &str, remembered_usd: Option<f64>) {

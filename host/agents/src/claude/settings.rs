@@ -35,7 +35,7 @@ impl Settings {
         Ok(Self {
             user: ClaudeSettings::of_user()?,
             folder: files.filter_map(|file| ClaudeSettings::read(&file).ok()).collect(),
-            deny: DenyRules::load(&spec.dir),
+            deny: DenyRules::load(&spec.dir)?,
             sandboxed: json!({}),
         })
     }

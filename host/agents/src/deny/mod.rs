@@ -17,27 +17,23 @@ use hermes_config::ClaudeSettings;
 pub struct DenyRules {
     dir: PathBuf,
     rules: Vec<Rule>,
-    /// Each entry says why the rules of a file are missing.
-    pub unreadable: Vec<String>,
 }
 
 impl DenyRules {
     /// Reads the settings files. Do it before an agent has had the chance to change them.
-    pub fn load(dir: &Path) -> Self {
+    /// Fails if one cannot be read, since a typing mistake must not lift the rules in it.
+    pub fn load(dir: &Path) -> Result<Self, String> {
         Self::from_sources(dir, sources::find(dir, ClaudeSettings::user_folder()))
     }
 
-    fn from_sources(dir: &Path, sources: Vec<Source>) -> Self {
-        let (mut written, mut unreadable) = (Vec::<String>::new(), Vec::new());
+    fn from_sources(dir: &Path, sources: Vec<Source>) -> Result<Self, String> {
+        let mut written = Vec::<String>::new();
         let mut has_exceptions = false;
         for source in sources {
-            let mut rules: Vec<String> = match ClaudeSettings::read(&source.file) {
-                Ok(settings) => settings.deny_rules().flat_map(|it| source.placed(it)).collect(),
-                Err(problem) => {
-                    unreadable.push(problem);
-                    continue;
-                }
-            };
+            let settings = ClaudeSettings::read(&source.file)
+                .map_err(|problem| format!("{problem} No agent starts without its deny rules."))?;
+            let mut rules: Vec<String> =
+                settings.deny_rules().flat_map(|it| source.placed(it)).collect();
             // An exception undoes the rules before it, and must not undo another file's. So one
             // file keeps its exceptions, and goes first.
             if !has_exceptions && rules.iter().any(|rule| is_exception(rule)) {
@@ -49,7 +45,7 @@ impl DenyRules {
             }
         }
         let rules = written.into_iter().map(|text| Rule::new(text, dir)).collect();
-        Self { dir: dir.into(), rules, unreadable }
+        Ok(Self { dir: dir.into(), rules })
     }
 
     /// Returns the rules in Claude Code's syntax. They mean the same whichever file holds them.

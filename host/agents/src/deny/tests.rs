@@ -28,7 +28,7 @@ impl Folders {
 
     fn rules(&self, dir: &str) -> DenyRules {
         let dir = self.root.join(dir);
-        DenyRules::from_sources(&dir, sources::find(&dir, Some(self.root.join("user"))))
+        DenyRules::from_sources(&dir, sources::find(&dir, Some(self.root.join("user")))).unwrap()
     }
 }
 
@@ -65,10 +65,9 @@ fn a_folder_in_a_worktree_has_the_rules_of_the_main_checkout() {
     folders.deny("main/.claude/settings.local.json", &["Read(/sub/key)", "Read(./sub/deep/x)"]);
     folders.write("main/.git/worktrees/w/commondir", "../..\n");
     folders.write("w/.git", "gitdir: ../main/.git/worktrees/w\n");
-    folders.write("w/sub/.claude/settings.json", "{");
+    folders.write("w/sub/.claude/settings.json", "{}");
     let rules = folders.rules("w/sub");
     check_reading(&rules, "key deep/x ../../main/sub/key", "../key x");
-    assert_eq!(rules.unreadable.len(), 1);
 }
 
 #[test]

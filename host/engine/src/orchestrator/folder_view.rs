@@ -63,7 +63,7 @@ impl FolderView {
             let gate = gate.map_err(|error| error.to_string())?;
             match gate.misplacement(name, is_granted) {
                 Some(reason) => Err(reason),
-                None => Ok(Rules { gate, deny: DenyRules::load(dir) }),
+                None => Ok(Rules { gate, deny: DenyRules::load(dir)? }),
             }
         };
         Self { dir: dir.into(), rules: Arc::new(rules()), changes: Ok(ChangesSoFar::default()) }

@@ -171,9 +171,6 @@ impl<'a> Session<'a> {
     /// Sends the first message. Returns false if the run is over before that.
     async fn open(&mut self) -> Result<bool, String> {
         let spec = self.spec;
-        for problem in &self.settings.deny.unreadable {
-            self.notice(&format!("its deny rules are left out: {problem}")).await;
-        }
         // The version is asked for while the CLI starts, but no prompt goes to a CLI that is too
         // old.
         let (is_resumed, message) = match &spec.session {
