@@ -129,7 +129,7 @@ fn no_host_of_a_fleet_passes_a_grant_to_a_namesake() {
     assert!(has_bash(&comes_to(&away, &version(1))));
     away.kill();
     fs::write(file("b"), version(2)).unwrap();
-    assert!(has_bash(&comes_to(&a, &version(2))));
+    assert!(has_bash(&comes_to(&a, &version(2))) && has_bash(&comes_to(&b, &version(2))));
 
     fs::remove_file(file("a")).unwrap();
     wait_until("the deletion", || b.plugin("notes").is_null());
@@ -138,15 +138,17 @@ fn no_host_of_a_fleet_passes_a_grant_to_a_namesake() {
     let away = fleet.serve("away", &[]);
     assert!(!has_bash(&comes_to(&away, &version(3))) && !has_bash(&comes_to(&b, &version(3))));
     fleet.on("b", &FOLLOW).exits(0);
-    wait_until("its own grant", || has_bash(&away.plugin("notes")));
+    wait_until("its own grant", || [&a, &away].iter().all(|host| has_bash(&host.plugin("notes"))));
 
     // A home that joins does not give its own plugin's grant to the fleet's plugin of that name.
     fleet.on("b", &["plugin", "revoke", "notes"]).exits(0);
-    wait_until("the revocation", || !has_bash(&a.plugin("notes")));
+    let shared_grants =
+        || fleet.database.ask("SELECT path FROM hermes.files WHERE path LIKE 'grants/%'");
+    wait_until("the revocation", || shared_grants().is_empty() && !has_bash(&a.plugin("notes")));
     fs::write(file("late"), version(4)).unwrap();
     fleet.on("late", &FOLLOW).exits(0);
     let import = fleet.on("late", &["fleet", "import", "--database", &fleet.database.url]);
     assert_eq!(import.exits(0).json()["leftOut"], json!(["grants/notes", "plugins/notes.wasm"]));
     assert!(!has_bash(&comes_to(&fleet.serve("late", &[]), &version(3))));
-    assert_eq!(fleet.database.ask("SELECT path FROM hermes.files WHERE path LIKE 'grants/%'"), "");
+    assert_eq!(shared_grants(), "");
 }
