@@ -1,4 +1,4 @@
-# A tag such as v1.1.0 becomes a release, with the archives that scripts/package makes.
+# A tag such as v1.2.0 becomes a release, with the archives that scripts/package makes.
 name: Release
 
 on:
