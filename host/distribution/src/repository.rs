@@ -116,19 +116,12 @@ impl Address {
         let name = Some(last.trim_end_matches(".git")).filter(|name| is_plain_path(name));
         let top = scratch.join("files").join(name.unwrap_or("skill"));
         // The skill's own limits apply to the copy. The limits here only bound the copying.
-        let submodules = foreign.copy(&self.path, &top, 10 * MOST_FILES, most_bytes)?;
-        let note =
-            |path: PathBuf| format!("{} is left out, because it is a submodule", path.display());
+        let notes = foreign.copy(&self.path, &top, 10 * MOST_FILES, most_bytes)?;
         let (place, pinned) = match self.path.as_str() {
             "" => (top.clone(), format!("{source}#{}", foreign.commit)),
             path => (top.join(path), format!("{source}#{}:{path}", foreign.commit)),
         };
-        Ok(Copied {
-            top: top.canonicalize()?,
-            place,
-            pinned,
-            notes: submodules.into_iter().map(note).collect(),
-        })
+        Ok(Copied { top: top.canonicalize()?, place, pinned, notes })
     }
 }
 

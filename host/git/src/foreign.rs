@@ -61,14 +61,15 @@ impl Foreign {
     }
 
     /// Writes the commit's files to `top`. If they are too many, it writes only the file or folder
-    /// `part`. Returns the submodules in that part, which are left out.
+    /// `part`. Returns a sentence about each file of that part whose content lies elsewhere, and
+    /// which is left out.
     pub fn copy(
         &self,
         part: &str,
         top: &Path,
         most_files: usize,
         most_bytes: u64,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Vec<String>> {
         let (submodules, mut entries): (Vec<_>, Vec<_>) =
             self.entries()?.into_iter().partition(|entry| entry.mode == SUBMODULE);
         let is_in_part = |entry: &Entry| entry.path.starts_with(part);
@@ -92,12 +93,24 @@ impl Foreign {
         let ids: String = entries.iter().map(|entry| format!("{}\n", entry.id)).collect();
         let printed = self.git.feed(&["cat-file", "--batch"], ids.as_bytes())?;
 
+        let left_out =
+            |entry: &Entry, why| format!("{} is left out, because {why}", entry.path.display());
+        let submodules = submodules.iter().filter(|entry| is_in_part(entry));
+        let mut notes: Vec<_> = submodules.map(|it| left_out(it, "it is a submodule")).collect();
         let (mut rest, mut links) = (&printed[..], Vec::new());
         for entry in &entries {
             // For each entry, git prints a line about it, its bytes, and a newline.
             let start = memchr::memchr(b'\n', rest).map_or(0, |end| end + 1);
             let bytes = rest.get(start..start + entry.size).context("git cut a file short")?;
             rest = rest.get(start + entry.size + 1..).unwrap_or_default();
+            if bytes.starts_with(LFS_POINTER) {
+                ensure!(
+                    entry.path != Path::new(part),
+                    "{part} cannot be fetched, because {IN_LFS}"
+                );
+                notes.extend(is_in_part(entry).then(|| left_out(entry, IN_LFS)));
+                continue;
+            }
             let place = top.join(&entry.path);
             make_private_dir(place.parent().unwrap_or(top))?;
             if entry.mode != LINK {
@@ -110,7 +123,7 @@ impl Foreign {
         }
         // Links come last, so that nothing is written through one.
         links.iter().try_for_each(|(target, place)| symlink(target, place))?;
-        Ok(submodules.into_iter().filter(is_in_part).map(|entry| entry.path).collect())
+        Ok(notes)
     }
 
     fn entries(&self) -> Result<Vec<Entry>> {
@@ -144,6 +157,8 @@ pub fn tracked_around(folder: &Path) -> Vec<PathBuf> {
     list().unwrap_or_default()
 }
 
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
+const IN_LFS: &str = "it is in Git LFS. To have it, clone the repository and install from there";
 const LINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 const PROGRAM: &str = "100755";

@@ -36,6 +36,21 @@ fn a_skill_is_pinned_to_its_commit_and_an_update_follows_the_branch() {
 }
 
 #[test]
+fn a_file_in_git_lfs_is_named_and_its_pointer_is_not_installed() {
+    let world = World::new();
+    world.commit_all();
+    world.shell("git lfs install; git lfs track '*.bin' '*.wasm'; echo code > tool.wasm");
+    world.shell("mkdir -p skills/tally; echo data > skills/tally/table.bin");
+    commit(&world, "1");
+    let url = format!("file://{}", world.dir.display());
+    let install = |path| world.host(&["plugin", "install", &url, "--path", path]);
+    let done = install("skills/tally").exits(0);
+    holds(&done.stderr, &["table.bin is left out", "clone the repository"]);
+    assert_eq!(done.json()["digest"], world.manage(&["check", TALLY])["digest"]);
+    install("tool.wasm").refuses(&["tool.wasm cannot be fetched", "Git LFS"]);
+}
+
+#[test]
 fn a_wrong_path_or_ref_and_a_link_out_are_refused_and_no_filter_runs() {
     let world = World::new();
     world.write(".gitattributes", "* filter=mark\n");
