@@ -11,17 +11,29 @@ pub struct Login {
     account: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The reference may be a stranger's.
+    Pull,
+    Publish,
+}
+
 impl Login {
     /// Takes the login from the variable, else from Docker's or Podman's file. It may run a
     /// credential helper.
-    pub fn find(registry: &str) -> Self {
+    pub fn find(registry: &str, purpose: Purpose) -> Self {
         let value = std::env::var(VARIABLE).unwrap_or_default();
-        if let Some((user, password)) = value.split_once(':') {
-            return Self::basic(user.into(), password.into(), VARIABLE);
-        }
-        let mut why = match value.is_empty() {
-            true => String::from("none was found"),
-            false => format!("{VARIABLE} has no colon in it"),
+        let is_meant = match std::env::var(REGISTRY_VARIABLE).unwrap_or_default().as_str() {
+            "" => purpose == Purpose::Publish,
+            named => named.eq_ignore_ascii_case(registry),
+        };
+        let mut why = match value.split_once(':') {
+            Some((user, password)) if is_meant => {
+                return Self::basic(user.into(), password.into(), VARIABLE);
+            }
+            Some(_) => format!("{VARIABLE} goes only to the registry in {REGISTRY_VARIABLE}"),
+            None if value.is_empty() => String::from("none was found"),
+            None => format!("{VARIABLE} has no colon in it"),
         };
         let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
         for tool in ["Docker", "Podman"] {
@@ -55,8 +67,12 @@ impl Login {
     /// Says what to do when a registry has refused the login.
     pub fn cure(&self, registry: &str) -> String {
         format!(
-            "{registry} {}. Run `docker login {registry}`, or set {VARIABLE} to user:password",
+            "{registry} {}. Run `docker login {registry}`, or set {VARIABLE} to user:password and \
+             {REGISTRY_VARIABLE} to {registry}",
             self.account
         )
     }
 }
+
+/// This variable names the registry to which the login in the other one belongs.
+const REGISTRY_VARIABLE: &str = "HERMES_HOST_REGISTRY";

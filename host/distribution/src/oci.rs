@@ -15,7 +15,7 @@ use serde_json::json;
 use wasmparser::{ComponentExportSectionReader, ComponentImportSectionReader};
 
 use super::download::{STALL, check_size, verify_digest};
-use super::login::Login;
+use super::login::{Login, Purpose};
 use hermes_core::pattern::Manifest;
 use hermes_util::blocking::blocking;
 use hermes_wasm::digest;
@@ -31,7 +31,7 @@ pub struct Pulled {
 }
 
 pub async fn pull(reference: &str, limit: u64) -> Result<Pulled> {
-    let registry = Registry::open(reference).await?;
+    let registry = Registry::open(reference, Purpose::Pull).await?;
     let Registry { client, reference, login } = &registry;
     let pulled = client.pull_image_manifest(reference, &login.auth).await;
     let (manifest, manifest_digest) = pulled.map_err(|error| registry.explain(error))?;
@@ -58,7 +58,8 @@ pub async fn publish(
     about: &Manifest,
     signature: Option<String>,
 ) -> Result<String> {
-    let registry = Registry::open(target.strip_prefix("oci://").context(HOW_TO_WRITE)?).await?;
+    let target = target.strip_prefix("oci://").context(HOW_TO_WRITE)?;
+    let registry = Registry::open(target, Purpose::Publish).await?;
     let Registry { client, reference, login } = &registry;
     ensure!(reference.digest().is_none(), "a digest cannot be pushed to. Give a tag, such as :1.0");
     let config = Config::new(config_of(&wasm, about)?, CONFIG_TYPE.into(), None);
@@ -92,7 +93,7 @@ struct Registry {
 }
 
 impl Registry {
-    async fn open(reference: &str) -> Result<Self> {
+    async fn open(reference: &str, purpose: Purpose) -> Result<Self> {
         let reference: Reference = reference.parse().ok().context(HOW_TO_WRITE)?;
         let address = reference.resolve_registry();
         let mut config = ClientConfig {
@@ -113,7 +114,7 @@ impl Registry {
         }
         web::install_tls();
         let name = reference.registry().to_owned();
-        let login = blocking(move || Ok(Login::find(&name))).await?;
+        let login = blocking(move || Ok(Login::find(&name, purpose))).await?;
         Ok(Self { client: Client::try_from(config)?, reference, login })
     }
 

@@ -68,6 +68,13 @@ fn a_refusal_says_how_to_log_in_and_dockers_logins_are_used() {
     world.set("PATH", world.dir.clone().to_str().unwrap());
     world.host(&install).exits(0);
     world.set("HERMES_HOST_REGISTRY_LOGIN", "ann:wrong");
+    world.host(&publish).refuses(&["the login from HERMES_HOST_REGISTRY_LOGIN"]);
+    // A stranger may have named the registry, so the wrong login is not sent there.
+    world.host(&install).exits(0);
+    world.set("HERMES_HOST_REGISTRY", "registry.example.org");
+    world.host(&install).exits(0);
+    world.host(&publish).exits(0);
+    world.set("HERMES_HOST_REGISTRY", address);
     world.host(&install).refuses(&["the login from HERMES_HOST_REGISTRY_LOGIN"]);
 }
 
