@@ -76,8 +76,7 @@ fn defaults(profile: &Profile, spec: &RunSpec) -> Result<BTreeMap<String, String
     let mut files = profile.env_files.iter().map(|file| expand_tilde(file));
     if let Some(file) = files.find(|file| file.is_file()) {
         let text = read_text(&file, USUAL_LIMIT).map_err(|error| format!("{error}."))?;
-        // Agents skip a line that they cannot read, too.
-        variables.extend(dotenvy::from_read_iter(text.as_bytes()).flatten());
+        variables.extend(super::env_file::variables_in(&text));
     }
     variables.retain(|name, _| {
         std::env::var_os(name).is_none() && !spec.hidden_variables.contains(name)

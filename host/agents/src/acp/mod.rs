@@ -3,6 +3,7 @@
 
 #[doc(hidden)]
 pub mod calls;
+mod env_file;
 mod failure;
 mod launch;
 mod opening;
