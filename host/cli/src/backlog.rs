@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
+use regex::Captures;
+
+use hermes_util::text::regex;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Backlog {
@@ -19,6 +22,7 @@ pub struct Item {
 
 impl Backlog {
     pub fn read(text: &str) -> Self {
+        let text = &with_tidy_bullets(text);
         let Blocks { items, others, trimmings } = Blocks::of(text);
         let line_at = |offset: usize| 1 + text[..offset].matches('\n').count();
         let is_outermost = |item: &Range<usize>| {
@@ -57,7 +61,37 @@ impl Backlog {
                 None => items.push(Item { line, text: words.into() }),
             }
         }
+        items.retain_mut(|item| {
+            let open = unless_ticked(&item.text).map(String::from);
+            open.map(|text| item.text = text).is_some()
+        });
         Self { items, skipped_lines: Vec::new() }
+    }
+}
+
+/// Markdown takes a bullet only if a plain space follows it. Without one, an item would be taken for
+/// a part of the item before it.
+fn with_tidy_bullets(text: &str) -> String {
+    let start =
+        regex(r"(?m)^[\s--\n]*([-*+]|\d+[.)])?[\s--\n]*(\[[\s--\n]*.?[\s--\n]*\][\s--\n]*)?");
+    let text = start.replace_all(text, |found: &Captures| found[0].replace('\u{a0}', " "));
+    let text = regex(r"(?m)^([-*+])\[").replace_all(&text, "$1 [");
+    match regex(r"(?m)^- ").is_match(&text) {
+        true => regex(r"(?m)^-(\p{L})").replace_all(&text, "- $1").into(),
+        false => text.into(),
+    }
+}
+
+/// Returns the words after any box, unless that is ticked.
+fn unless_ticked(words: &str) -> Option<&str> {
+    let Some((mark, rest)) = words.strip_prefix('[').and_then(|it| it.split_once(']')) else {
+        return Some(words);
+    };
+    match mark.trim() {
+        _ if rest.starts_with('(') => Some(words),
+        "" => Some(rest.trim_start()),
+        "x" | "X" | "-" | "✓" | "✔" | "✔\u{fe0f}" | "✅" => None,
+        _ => Some(words),
     }
 }
 
@@ -108,9 +142,8 @@ impl Blocks {
 fn item_text(item: &str) -> Option<String> {
     let (first, rest) = item.split_once('\n').unwrap_or((item, ""));
     let first = first.split_once([' ', '\t']).map_or("", |(_, words)| words.trim());
-    let first = first.strip_prefix("[ ]").or(first.strip_prefix("[]")).unwrap_or(first).trim();
-    let is_struck_out = first.starts_with("~~") && first.ends_with("~~");
-    if is_struck_out || ["[x]", "[X]", "[-]"].iter().any(|tick| first.starts_with(tick)) {
+    let first = unless_ticked(first)?;
+    if first.starts_with("~~") && first.ends_with("~~") {
         return None;
     }
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
@@ -136,6 +169,21 @@ mod tests {
         assert_eq!(Backlog::read(file).skipped_lines, [5]);
         let done = Backlog::read("- [x] a\n  - [ ] b\n- [-] c\n- [ ] ~~d~~");
         assert_eq!(done, Backlog { items: Vec::new(), skipped_lines: vec![2] });
+    }
+
+    #[test]
+    fn a_slip_in_a_bullet_or_a_box_neither_loses_a_task_nor_makes_one() {
+        for file in [
+            "- [x] done\n-one\n- [ ] two",
+            "- [ ] one\n-[ ] two\n-[x] done",
+            "- [x] done\n-\u{a0}[\u{a0}]\u{a0}one\n1.\u{a0}two",
+            "- [ x] done\n- one\n- [x ] done\n- [✓] done\n- [] two",
+            "[ ] one\n[x] done\n  in part\ntwo",
+        ] {
+            assert_eq!(texts(file), ["one", "two"], "{file}");
+        }
+        assert_eq!(texts("- [x](a) is dead\n- [UI] slow"), ["[x](a) is dead", "[UI] slow"]);
+        assert_eq!(texts("-v is ignored\nso is -q"), ["-v is ignored", "so is -q"]);
     }
 
     #[test]
