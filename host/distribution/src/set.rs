@@ -73,7 +73,7 @@ impl PluginSet {
         let set: Self = toml::from_str(&read_text(path, USUAL_LIMIT)?).map_err(|error| {
             refuse(format!(
                 "{}. `plugin export` writes such a file",
-                hermes_config::explain(&error)
+                hermes_config::explain(&error).trim_end_matches('.')
             ))
         })?;
         for (name, entry) in &set.plugins {

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::git::{Git, fields, path};
 use super::repository::{Repository, entries};
 use hermes_util::path::without_dots;
+use hermes_util::plain_text::read_text;
 
 #[derive(Clone)]
 pub struct Request {
@@ -73,17 +74,18 @@ fn clone_locally(from: &Path, to: &Path, commit: &str) -> Result<()> {
 
 fn copy_files(request: &Request, worktree: &Path) -> Result<()> {
     let root = &request.repository.root;
-    let mut rules: Vec<String> = request
-        .copy
-        .iter()
+    let file = root.join(INCLUDE_FILE);
+    let included =
+        if file.is_file() { read_text(&file, LONGEST_INCLUDE_FILE)? } else { String::new() };
+    let included = included.lines().map(str::trim_end);
+    let included = included.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut rules: Vec<String> = included
+        .chain(request.copy.iter().map(String::as_str))
         .map(|rule| format!("--exclude={}", rule.trim_start_matches("./")))
         .collect();
     // Git passes over a folder of hooks that is missing, and husky has git ignore its own.
     let hooks = request.repository.hooks_path().filter(|folder| folder.is_relative());
     rules.extend(hooks.map(|folder| format!("--exclude=/{}/", without_dots(&folder).display())));
-    if root.join(INCLUDE_FILE).is_file() {
-        rules.push(format!("--exclude-from={INCLUDE_FILE}"));
-    }
     if rules.is_empty() {
         return Ok(());
     }
@@ -109,3 +111,5 @@ fn copy_files(request: &Request, worktree: &Path) -> Result<()> {
 }
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
+/// Its lines become arguments of one command.
+const LONGEST_INCLUDE_FILE: usize = 100_000;

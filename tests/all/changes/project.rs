@@ -25,7 +25,7 @@ fn a_worktree_gets_submodules_and_the_named_ignored_files() {
     world.shell(
         "git init -q ../lib; echo code > ../lib/code; git -C ../lib add .; git -C ../lib commit -qm lib
          git config --global protocol.file.allow always; git submodule -q add ../lib
-         printf '.env\\nlocal\\n*.log\\n' > .gitignore; echo local/ > .worktreeinclude
+         printf '.env\\nlocal\\n*.log\\n' > .gitignore; printf '# Keys\\r./local/ \\r' > .worktreeinclude
          echo 'copy = [\".env\"]' > .hermes-host.toml; git add -A; git commit -qm more
          mkdir local; echo env > .env; echo keys > local/keys; touch other.log; echo mine >> calc.py",
     );
@@ -35,6 +35,8 @@ fn a_worktree_gets_submodules_and_the_named_ignored_files() {
         world.read(&format!("{}/seen", task["worktree"].as_str().unwrap())),
         "code\nenv\nkeys\n"
     );
+    world.shell("printf 'caf\\351' > .worktreeinclude");
+    holds(&world.run(&["--worktree"]).ends("failed")["summary"], &[".worktreeinclude", "as UTF-8"]);
 }
 
 #[test]

@@ -72,6 +72,24 @@ fn tools_and_the_model_are_read_in_every_spelling() {
 }
 
 #[test]
+fn a_slip_that_would_widen_a_skills_tools_is_pointed_out() {
+    let world = World::new();
+    let notes_on = |text: &str| {
+        world.write("../it.md", &format!("{text}\nGo."));
+        world.host(&["plugin", "install", "../it.md"]).exits(0).stderr
+    };
+    for text in [
+        "---\nname: it\nallowed-tool: Read\n---",
+        "---\ndescription: d\n allowed-tools: Read\n---",
+        "```markdown\n---\nallowed-tools: Read\n---",
+        "—\nname: it\nallowed-tools: Read\n—",
+    ] {
+        holds(notes_on(text), &["line 3", "is not read as its tools"]);
+    }
+    assert!(!notes_on("---\ntools: '*'\n---").contains("is not read"));
+}
+
+#[test]
 fn a_marked_command_is_asked_for_and_is_not_run_by_the_host() {
     let world = World::new();
     let text = "---\ntools: Bash(git add:*)\n---\nSee !`touch ran`, !`git add -n .` and !`git log --format=%s | head -3`.";

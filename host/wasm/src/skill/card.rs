@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use yaml_rust2::Yaml;
 
 use super::front_matter::{FrontMatter, text_of};
-use super::tools::Tools;
+use super::tools::{Tools, unread_tools_key};
 use super::{ROOT_VARIABLE, SKILL_FILE};
 use hermes_util::text::{clip, one_line};
 
@@ -60,11 +60,15 @@ impl Card {
         for key in ["hooks", "mcpservers", "permissionmode"] {
             notes.extend(front.has(key).then(|| format!("its `{key}` has no effect here")));
         }
+        let tools = Tools::read(&front, body, has_files, notes);
+        if !tools.are_named() {
+            notes.extend(unread_tools_key(document, &front));
+        }
         let short =
             |keys: &[&str]| Some(one_line(&keys.iter().find_map(|it| front.text(it))?, 200));
         Ok(Self {
             name: names.map(plain_name).find(|it| !it.is_empty()).unwrap_or(file_name.into()),
-            tools: Tools::read(&front, body, has_files, notes),
+            tools,
             has_files,
             text_path: None,
             version: short(&["version"]),

@@ -7,7 +7,7 @@ use super::front_matter::{FrontMatter, text_of};
 use super::inline::tools_for_commands;
 use hermes_core::agent::{canonical_tool, is_tool_name, mcp_server_of};
 use hermes_core::tools::{is_covered, valid_tool};
-use hermes_util::text::one_line;
+use hermes_util::text::{one_line, regex};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -27,7 +27,7 @@ impl Tools {
         let first = |keys: &[&str]| {
             keys.iter().map(|key| front.value(key)).find(|it| !it.is_null()).unwrap_or(Yaml::Null)
         };
-        let allowed = first(&["allowed-tools", "allowedtools", "tools"]);
+        let allowed = first(&ALLOWING_KEYS);
         let disallowed = entries(&first(&["disallowed-tools", "disallowedtools"]));
         for entry in disallowed.iter().filter(|entry| entry.contains('(')) {
             let entry = one_line(entry, 80);
@@ -108,6 +108,21 @@ impl Tools {
     }
 }
 
+/// Returns a note about a line that was meant to limit the skill's tools, and has not been read so.
+pub fn unread_tools_key(document: &str, front: &FrontMatter) -> Option<String> {
+    if ALLOWING_KEYS.iter().any(|key| front.has(key)) {
+        return None;
+    }
+    let key = regex(r"(?i)^\s*(al+ow(ed)?[-_ ]?tools?|tools?)\s*:");
+    let mut head = document.lines().zip(1..).take(HEAD_LINES);
+    let (line, number) = head.find(|(line, _)| key.is_match(line))?;
+    Some(format!(
+        "line {number}, {:?}, is not read as its tools, so it asks for all the usual ones. Write \
+         `allowed-tools:` with no indent, between two lines of --- at the very top",
+        one_line(line, 60)
+    ))
+}
+
 /// Reads the entries from a list, or from text with commas or spaces between them.
 fn entries(value: &Yaml) -> Vec<String> {
     let text = match value {
@@ -170,6 +185,9 @@ fn without_repeats(tools: &[String]) -> Vec<String> {
     needed.filter(|tool| seen.insert(*tool)).cloned().collect()
 }
 
+const ALLOWING_KEYS: [&str; 3] = ["allowed-tools", "allowedtools", "tools"];
+/// A spoiled front matter is looked for in this many lines.
+const HEAD_LINES: usize = 12;
 /// `--requested` grants these tools to a skill that names none.
 const USUAL: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Grep", "Glob"];
 /// These tools are of use with nobody at the keyboard.

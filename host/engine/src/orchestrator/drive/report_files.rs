@@ -45,6 +45,8 @@ impl ReportFiles {
         for file in files.keys() {
             let bytes = self.take(file, room + 1).context("cannot be read")?;
             room = room.checked_sub(bytes.len()).context("is larger than 64 MiB")?;
+            // A test's own output may hold any bytes, but XML in UTF-8 has no NUL at its start.
+            ensure!(!bytes.iter().take(4).any(|byte| *byte == 0), "is not UTF-8");
             let read = report.read(&String::from_utf8_lossy(&bytes), &self.dir.to_string_lossy());
             read.map_err(|error| anyhow!("is malformed ({error})"))?;
         }
