@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::git::{Git, fields, line, path};
 use crate::repository::Repository;
@@ -13,7 +13,7 @@ use crate::snapshots::Snapshot;
 use hermes_util::text::{one_line, short_digest};
 
 #[derive(Clone)]
-pub struct History(pub(super) Git);
+pub struct History(pub(super) Git, Repository);
 
 #[derive(Clone)]
 pub struct Logged {
@@ -39,7 +39,7 @@ impl Logged {
 
 impl History {
     pub fn of(repository: &Repository) -> Self {
-        Self(repository.reader())
+        Self(repository.reader(), repository.clone())
     }
 
     /// Returns the commits that `tip` has and none of `known` has, newest first.
@@ -102,19 +102,24 @@ impl History {
 
     /// Says whether a base has all that a branch changes, through a merge, a rebase or a squash.
     pub fn has_merged(&self, base: &str, tip: &str) -> bool {
-        let merged = || self.merged_tree(base, tip);
+        let merged = || self.merged_tree(base, tip).ok().flatten();
         self.contains(base, tip) || merged().is_some_and(|it| self.tree_of(base).ok() == Some(it))
     }
 
     /// Returns `None` if the two conflict.
-    pub fn merged_tree(&self, one: &str, other: &str) -> Option<String> {
-        self.0.text(&["merge-tree", "--write-tree", one, other]).ok()
+    pub fn merged_tree(&self, one: &str, other: &str) -> Result<Option<String>> {
+        // A merge would run the repository's merge drivers, which an agent may have changed.
+        let git = self.1.git()?;
+        let printed = git.feed(&["merge-tree", "--stdin"], format!("{one} {other}\n").as_bytes());
+        let printed = printed.context("cannot try a merge, which needs git 2.39 or later")?;
+        Ok(match fields(&printed).collect::<Vec<_>>()[..] {
+            [b"1", tree, ..] => Some(line(tree)),
+            _ => None,
+        })
     }
 
     pub fn conflicts(&self, base: &str, tip: &str) -> Result<bool> {
-        let result =
-            self.0.feed(&["merge-tree", "--stdin"], format!("{base} {tip}\n").as_bytes())?;
-        Ok(result.starts_with(b"0"))
+        Ok(self.merged_tree(base, tip)?.is_none())
     }
 
     /// Returns the tips of all that the remotes are known to have.

@@ -72,7 +72,7 @@ fn joined(thread: &Thread, mut whole: Foundation, part: Foundation) -> Result<Fo
     if history.contains(&part.tip, &whole.tip) {
         whole.tip = part.tip;
     } else if !history.contains(&whole.tip, &part.tip) {
-        let tree = history.merged_tree(&whole.tip, &part.tip);
+        let tree = history.merged_tree(&whole.tip, &part.tip)?;
         let tree =
             tree.ok_or_else(|| anyhow!("it conflicts with that of another task before this one"))?;
         let message = format!("Merge \"{}\"\n", history.commit(&part.tip)?.subject);
