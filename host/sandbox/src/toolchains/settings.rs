@@ -64,7 +64,10 @@ impl Sieve {
     pub fn value(&mut self, text: &str) -> Option<String> {
         let urls: Option<Vec<Url>> =
             URL.find_iter(text).map(|found| Url::parse(found.as_str()).ok()).collect();
-        let Some(urls) = urls.filter(|urls| !urls.iter().any(holds_token)) else {
+        // An address of another kind, such as a database's, may have its login anywhere.
+        let mut schemes = SCHEME.find_iter(text).map(|found| found.as_str());
+        let is_known = schemes.all(|it| ["http://", "https://", "file://"].contains(&it));
+        let Some(urls) = urls.filter(|urls| is_known && !urls.iter().any(holds_token)) else {
             self.has_withheld_login = true;
             return None;
         };
@@ -191,6 +194,7 @@ fn as_json(node: Yaml) -> Value {
 }
 
 static URL: LazyLock<Regex> = LazyLock::new(|| regex(r#"https?://[^\s,|"'<>)]+"#));
+static SCHEME: LazyLock<Regex> = LazyLock::new(|| regex(r"\w+://"));
 static ENTRY: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*([^=\s]+)(\s*=\s*|\s+)"));
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*([\w@.-]|//)[^=\s?]*\s*="));
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)<!--.*?-->"));
@@ -250,6 +254,9 @@ mod tests {
         for url in ["https://a.test/Canary4Zq81LmXw0p/acme/", "https://a.test/?key=canary"] {
             assert_eq!(kept("~/.npmrc", &format!("registry={url}")), "");
         }
+        let properties = "flyway.url=https://canary.test\nreport.url=jdbc:h2://db;password=canary\n\
+                          mavenUrl=https://a.test\n";
+        assert_eq!(kept("~/.gradle/gradle.properties", properties), "mavenUrl=https://a.test\n");
         let plain = "https://a.test/artifactory/api/npm/npm-virtual-2024/";
         assert_eq!(Sieve::default().value(plain).unwrap(), plain);
     }

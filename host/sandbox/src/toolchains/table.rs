@@ -262,7 +262,11 @@ pub static TOOLCHAINS: [Toolchain; 10] = [
         settings: &[
             SettingsFile {
                 link: "{cache}/gradle-{slot}/gradle.properties",
-                ..file(at("~/.gradle/gradle.properties"), Format::Lines, r".*[.-]?(url|mirror)")
+                ..file(
+                    at("~/.gradle/gradle.properties"),
+                    Format::Lines,
+                    r".*(repo|maven|nexus|artifactory|mirror).*url|.*mirror",
+                )
             },
             SettingsFile {
                 link: "{cache}/gradle-{slot}/init.gradle",
