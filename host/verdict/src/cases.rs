@@ -199,8 +199,11 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
 });
 static SKIP: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?x) \b(skip|skipif|skipIf|skipUnless|skipTest|SkipTest|importorskip|xfail|expectedFailure)\b
-        | \.(Skipf?|SkipNow|todo|only)\b | \bx(it|test|describe)\( | \#\[ignore | @(Disabled|Ignore)\b",
+        r#"(?xm) \b(skipif|skipIf|skipUnless|skipTest|SkipTest|importorskip|xfail|expectedFailure)\b
+        # Iterators and queries have a `skip` too, so that word counts only in a runner's forms.
+        | (\b(pytest|mark|unittest|it|test|describe|suite|context|ctx|concurrent|t|this)\.|@|^\s*) skip\b
+        | \bskip:\s*(true|['"`])
+        | \.(Skipf?|SkipNow|todo|only)\b | \bx(it|test|describe)\( | \#\[ignore | @(Disabled|Ignore)\b"#,
     )
 });
 static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
@@ -246,6 +249,15 @@ mod tests {
             let found: Vec<_> = found.iter().map(|it| (&*it.name, &*it.text)).collect();
             assert_eq!(found, [("test_a", case)]);
         }
+    }
+
+    #[test]
+    fn only_a_runners_skip_counts() {
+        for line in ["@unittest.skip('x')", "@skip", "it.skip('a')", "{ skip: true }", "  skip 'x'"]
+        {
+            assert_eq!(skips(line), 1, "{line}");
+        }
+        assert_eq!(skips("all.iter().skip(1); list(skip=0); find({ skip: 2 }) # skip the head"), 0);
     }
 
     #[test]

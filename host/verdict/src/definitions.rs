@@ -68,7 +68,7 @@ const COMMON_WORDS: [&str; 8] =
 
 static ORDER: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i)(^|[:,.]|\b(and|please|let's|to))\s*(remove|drop|delete|retire|revert|stop supporting)\b",
+        r"(?i)(^|[:,.]|\b(and|please|let's|(want|need|like|time|have|is) to))\s*(remove|drop|delete|retire|revert|stop supporting)\b",
     )
 });
 static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"--[\w-]+|\w+"));
@@ -96,6 +96,15 @@ static OPTION_READ: LazyLock<Regex> = LazyLock::new(|| {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_report_about_deleting_orders_no_removal() {
+        let is_order = |text| RemovedNames::new(text).is_removal_ordered;
+        assert!(is_order("Remove the cache") && is_order("We need to drop Python 2"));
+        assert!(
+            !is_order("Fix the failure to delete users") && !is_order("Unable to remove a tag")
+        );
+    }
 
     #[test]
     fn a_name_is_removed_once_nothing_defines_it() {
