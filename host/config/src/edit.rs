@@ -1,5 +1,7 @@
 //! Changes grants and switches in `config.toml`, and leaves the rest as the operator wrote it.
 
+use std::path::PathBuf;
+
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::problem::{config_error, settings_text};
@@ -55,13 +57,24 @@ pub fn write_sandbox_off(home: &Home) -> Result<()> {
     })
 }
 
+/// Puts `config.toml` back as it was when it had these bytes.
+pub fn restore_config(home: &Home, saved: &[u8]) -> Result<()> {
+    let _lock = home.lock()?;
+    let path = real_config(home);
+    if read_or_empty(&path)? == saved { Ok(()) } else { write_atomically(&path, saved).at(&path) }
+}
+
+/// A config that is a link into the operator's dotfiles stays a link.
+fn real_config(home: &Home) -> PathBuf {
+    home.config().canonicalize().unwrap_or_else(|_| home.config())
+}
+
 pub(super) fn rewrite(
     home: &Home,
     edit: impl FnOnce(&str) -> Result<String, String>,
 ) -> Result<()> {
     let _lock = home.lock()?;
-    // A config that is a link into the operator's dotfiles stays a link.
-    let path = home.config().canonicalize().unwrap_or_else(|_| home.config());
+    let path = real_config(home);
     let saved = read_or_empty(&path)?;
     let text = settings_text(&saved, &path)?;
     let mut edited = edit(&text).map_err(|problem| config_error(&path, &problem))?;

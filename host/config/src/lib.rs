@@ -34,7 +34,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::claude::{CREDENTIAL_HELPERS, ClaudeSettings, is_connection_variable};
 pub use self::edit::{
-    remove_grant, write_disabled, write_grant, write_sandbox_off, write_sandbox_on,
+    remove_grant, restore_config, write_disabled, write_grant, write_sandbox_off, write_sandbox_on,
     write_sandboxed_grant,
 };
 pub use self::embeddings::Embeddings;

@@ -269,15 +269,15 @@ impl Installer<'_> {
 impl PlannedSync {
     /// After a failure, the plugins and `config.toml` are as they were.
     pub async fn apply(self, installer: Installer<'_>) -> Result<()> {
-        let file = installer.home.config();
-        let earlier = std::fs::read(&file).ok();
+        let earlier = hermes_util::files::read_or_empty(&installer.home.config())?;
         // The settings come first, so that no new plugin ever runs without them.
         let applied = match self.write_settings(installer).await {
             Ok(()) => self.batch.apply(installer).await.map(drop),
             failed => failed,
         };
-        applied.inspect_err(|_| {
-            _ = std::fs::write(&file, earlier.unwrap_or_default());
+        applied.map_err(|error| match hermes_config::restore_config(installer.home, &earlier) {
+            Ok(()) => error,
+            Err(also) => Error::Usage(format!("{error}. Its settings are not taken back: {also}")),
         })
     }
 
