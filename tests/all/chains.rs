@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::script::*;
-use crate::support::{Served, World, holds};
+use crate::support::{Served, World, holds, id};
 
 /// Makes a world in which each task, known by a word, runs one command.
 fn world_with(commands: &[(&'static str, &str)]) -> World {
@@ -124,4 +124,42 @@ fn a_change_is_as_doubtful_as_what_it_builds_on_until_that_has_been_merged() {
         world.read(&format!("{}/listing", late["worktree"].as_str().unwrap())),
         "calc.py\nfile\nlater\nlisting\n"
     );
+}
+
+#[test]
+fn a_thread_is_shown_whole_and_a_finding_that_it_has_mended_holds_no_later_task() {
+    let [hack, mend, more] =
+        ["echo HACK > a; echo one > b", "echo sound > a", "echo 2 > c"].map(bash);
+    let done = || says("Done.");
+    let world = World::scripted(json!([hack, done(), done(), mend, done(), more, done()])).bare();
+    world.add_bare_remote();
+    world.add_plugin("critic");
+    world.config(
+        "reviewers = ['critic']\nplugins.critic.settings = { minds = 'HACK', advice = 'hold' }",
+    );
+    let options = ["--pattern", "general-task", "--worktree"];
+    let first = world.run(&options).ends("completed");
+    world.host(&["land", id(&first)]).refuses(&["a review holds it"]);
+    let idle = world.host(&["continue", id(&first), "explain it"]).ends("completed");
+    let mended = world.host(&["continue", id(&idle), "mend it"]).ends("completed");
+    let entry = &world.host(&["review"]).exits(0).json()["review"][0];
+    assert_eq!((id(entry), &entry["earlierIds"][0]), (id(&mended), &first["taskId"]));
+
+    let served = Served::start(&world, &[]);
+    let next = served
+        .submit(json!({ "text": "add c", "pattern": "general-task", "after": [id(&mended)] }));
+    served.reaches(&next, "completed");
+    world.host(&["land", &next]).exits(0);
+}
+
+#[test]
+fn looking_for_conflicts_runs_no_merge_driver_of_the_repository() {
+    let world = world_with(&[("ONE", "echo one >> calc.py")]);
+    world.shell(
+        "echo '* merge=own' > .git/info/attributes; git config merge.own.driver 'touch ~/driven'",
+    );
+    world.host(&["run", "add ONE", "--pattern", "code-change", "--worktree"]).ends("completed");
+    world.shell("echo mine >> calc.py; git commit -qam Mine; git push -q origin main");
+    holds(world.plain(&["review"]).exits(0).stdout, &["It conflicts with main"]);
+    assert!(!world.has("../user/driven"));
 }

@@ -108,6 +108,8 @@ fn a_morning_of_twelve_runs_is_cleared_at_a_terminal() {
         replies.iter().for_each(|(about, line)| terminal.replies(about, line));
         terminal.finish().exits(0).stderr
     };
+    // Quitting at a question sends the agent nothing.
+    walk(&[("1 of 12", "Q")]);
     let sure = ("Delete its worktree", "y");
     let screen = walk(&[
         ("1 of 12", "1"),

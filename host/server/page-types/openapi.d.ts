@@ -928,6 +928,8 @@ export interface components {
             costUsd?: number | null;
             /** @description The entry stands for this many earlier tasks. */
             earlier: number;
+            /** @description These are their ids, oldest first. */
+            earlierIds: string[];
             /** @description The number of files is null where no snapshot could be taken. */
             files?: number | null;
             /** @description If the task is a follow-up, this is what the earliest task in the entry was asked. */

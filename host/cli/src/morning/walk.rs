@@ -67,7 +67,11 @@ pub async fn walk(
         let heading = format!("\n{number} of {}:\n{}", entries.len(), describe_entry(entry));
         let goes_on = match &entry.question {
             Some(question) => walk.answer(question, &heading).await,
-            None => walk.decide(entry, &heading).await?,
+            // The follow-ups that have been typed so far must still run.
+            None => walk.decide(entry, &heading).await.unwrap_or_else(|error| {
+                log(&format!("error: {error}"));
+                true
+            }),
         };
         if !goes_on {
             break;
@@ -90,29 +94,30 @@ impl Walk<'_> {
     /// Returns whether the walk goes on.
     async fn answer(&self, asked: &Question, heading: &str) -> bool {
         let prompt = if asked.from_agent {
-            "Your answer, or Enter to skip: "
+            "Your answer, Enter to skip, or q to quit: "
         } else {
-            "y approve, n deny, Enter to skip: "
+            "y approve, n deny, Enter to skip, q to quit: "
         };
-        let Some(said) = self.terminal.ask_unless_closed(heading, prompt).await else {
-            return false;
-        };
-        let chosen = said
-            .parse::<usize>()
-            .ok()
-            .and_then(|it| asked.choices.get(it.checked_sub(1)?))
-            .cloned();
-        let question = Some(asked.id.clone());
-        let action = match said.as_str() {
-            "" => return true,
-            _ if asked.from_agent => Action::Answer { text: chosen.unwrap_or(said), question },
-            "y" | "n" => {
-                Action::Decide { approved: said == "y", question, pattern: None, reason: None }
-            }
-            _ if chosen.is_some() => {
-                Action::Decide { approved: true, question, pattern: chosen, reason: None }
-            }
-            _ => return said != "q",
+        let (question, mut heading) = (Some(asked.id.clone()), heading);
+        let action = loop {
+            let Some(said) = self.terminal.ask_unless_closed(heading, prompt).await else {
+                return false;
+            };
+            heading = "";
+            let number = said.parse::<usize>().ok().and_then(|it| it.checked_sub(1));
+            let chosen = number.and_then(|it| asked.choices.get(it)).cloned();
+            let (approved, pattern) = match said.to_lowercase().as_str() {
+                "" | "s" => return true,
+                "q" => return false,
+                _ if asked.from_agent => {
+                    break Action::Answer { text: chosen.unwrap_or(said), question };
+                }
+                "y" | "yes" | "approve" => (true, None),
+                "n" | "no" | "deny" => (false, None),
+                _ if chosen.is_some() => (true, chosen),
+                _ => continue,
+            };
+            break Action::Decide { approved, question, pattern, reason: None };
         };
         match self.target.act(&asked.task_id, action).await {
             Ok(_) => log("Sent."),
@@ -192,10 +197,9 @@ impl Walk<'_> {
 
     /// Shows the changes of all tasks that the entry stands for, oldest first.
     async fn show_diff(&self, entry: &BriefingEntry) -> Result<()> {
-        let (mut next, mut patches) = (Some(entry.task_id.clone()), Vec::new());
-        while let Some(id) = next.filter(|_| patches.len() <= entry.earlier) {
-            patches.insert(0, self.target.diff(&id, None).await?.patch);
-            next = self.target.account(&id).await?.task.parent_id;
+        let mut patches = Vec::new();
+        for id in entry.earlier_ids.iter().chain([&entry.task_id]) {
+            patches.push(self.target.diff(id, None).await?.patch);
         }
         self.output.print(&(), || patches.concat());
         Ok(())

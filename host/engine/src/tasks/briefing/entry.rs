@@ -48,6 +48,8 @@ pub struct Entry {
     pub removed: u64,
     /// The entry stands for this many earlier tasks.
     pub earlier: usize,
+    /// These are their ids, oldest first.
+    pub earlier_ids: Vec<String>,
     /// The tasks have made or brought in this many commits.
     pub commits: usize,
     pub is_landed: bool,
@@ -168,6 +170,7 @@ impl Entry {
             added: files().map(|file| file.added).sum(),
             removed: files().map(|file| file.removed).sum(),
             earlier: thread.len() - 1,
+            earlier_ids: thread[1..].iter().rev().map(|it| it.task_id.clone()).collect(),
             commits: changes.iter().map(|it| it.commits.len()).sum(),
             is_landed: task.landed.as_ref().is_some_and(Landed::is_complete),
             landed: task.landed.clone(),

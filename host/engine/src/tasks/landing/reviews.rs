@@ -12,6 +12,7 @@ use crate::reviewers::{LONGEST_DIFF, Reviewers};
 use crate::tasks::Tasks;
 use hermes_core::pattern::Brief;
 use hermes_core::review::{Review, Submission};
+use hermes_core::state::TaskState;
 use hermes_git::off_thread;
 
 impl Tasks {
@@ -58,7 +59,14 @@ impl Tasks {
         // What a reviewer has held at the last finish stays held, since the files are the same.
         let finished = thread.live().map(|task| &task.record.reviews).rfind(|it| !it.is_empty());
         let stands = |review: &&Review| !review.has_failed && reviewers.has(&review.reviewer);
-        let inherited = thread.built_on.iter().flat_map(|task| &task.record.reviews);
+        // A follow-up's reviews replace those of the task that it continues, whose fault it may
+        // have mended.
+        let reviewed = || thread.built_on.iter().filter(|task| !task.record.reviews.is_empty());
+        let is_replaced = |task: &TaskState| {
+            reviewed().any(|later| earlier_ids(later, &thread.built_on).any(|id| id == task.id))
+        };
+        let inherited =
+            reviewed().filter(|task| !is_replaced(task)).flat_map(|task| &task.record.reviews);
         reviews.extend(finished.into_iter().flatten().chain(inherited).filter(stands).cloned());
 
         let mut settled = draft.accepted();
@@ -67,6 +75,14 @@ impl Tasks {
         });
         Ok(reviews)
     }
+}
+
+/// Returns the ids of the tasks that one continues, as far back as `known` has them.
+fn earlier_ids<'a>(task: &'a TaskState, known: &'a [TaskState]) -> impl Iterator<Item = &'a str> {
+    let continued = |task: &'a TaskState| Some(&*task.task.continuation.as_ref()?.task_id);
+    std::iter::successors(continued(task), move |id| {
+        known.iter().find(|it| it.id == *id).and_then(continued)
+    })
 }
 
 impl Draft {
