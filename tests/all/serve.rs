@@ -32,10 +32,10 @@ fn a_task_runs_and_its_stream_resumes() {
     assert_eq!(stream(&served, &id, Some(&events[3].0)), events[4..]);
     assert_eq!(served.task(&id)["costUsd"], 0.024);
     assert_eq!(served.get("/v1/plugins"), world.host(&["plugin", "list"]).json());
-    holds(
-        served.request(Method::GET, "/metrics").send().unwrap().text().unwrap(),
-        &["hermes_runs_total{pattern=\"hermes-bug-fix\"} 1"],
-    );
+    wait_until("the run's count", || {
+        let metrics = served.request(Method::GET, "/metrics").send().unwrap().text().unwrap();
+        metrics.contains("hermes_runs_total{pattern=\"hermes-bug-fix\"} 1")
+    });
 }
 
 #[test]

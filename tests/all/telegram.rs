@@ -168,12 +168,11 @@ fn status_lines_and_answers_outlast_an_outage_and_a_killed_host() {
     wait_until("a poll", || !bot.api.took("getUpdates").is_empty());
     *bot.faults.lock().unwrap() = vec![500];
     served.reaches(&served.submit(FIX), "completed");
+    let backlog = || world.host(&["plugin", "show", "telegram"]).json()["backlog"].as_u64();
+    wait_until("the backlog", || backlog() >= Some(2));
     served.process.signal(Signal::KILL);
     served.process.finish();
-    assert_eq!(
-        world.host(&["plugin", "show", "telegram"]).json()["backlog"].as_u64().map(|it| it >= 2),
-        Some(true)
-    );
+    assert!(backlog() >= Some(2));
 
     bot.press(0, "Use research-doc", OWNER);
     bot.faults.lock().unwrap().clear();

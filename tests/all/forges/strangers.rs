@@ -45,6 +45,12 @@ fn an_issue_is_taken_only_as_it_was_labelled_and_only_while_it_is() {
     let script = json!({ "version": "2.1.358", "launches": running(&[key; 9]) });
     world.write("../fake/script.json", &script.to_string());
     world.config(&format!("{}{keys}", gitea.config("")));
+    // A poll that is under way keeps the config that it began with.
+    for _ in 0..2 {
+        let polled_at = || served.get("/v1/forges")[0]["polledAt"].clone();
+        let last = polled_at();
+        wait_until("a poll", || polled_at() != last);
+    }
     let leaking = gitea.open_issue("owner", "Leak", "");
     gitea.label(leaking);
     holds(gitea.says(leaking, "could not be proposed"), &["no-secrets"]);

@@ -130,6 +130,11 @@ fn a_fleet_takes_each_event_once_waits_out_an_outage_and_stops_at_its_limits() {
     gitea.says(issue, "ready for review");
     gitea.comment("owner", 2, "More.");
     gitea.says(issue, "starts a follow-up.\n\nhermes-host · http");
+    // The comment names the round before it starts, so only the task shows that it has.
+    let has_tasks = |count: usize| {
+        wait_until("the round", || a.get("/v1/tasks")["tasks"].as_array().unwrap().len() == count);
+    };
+    has_tasks(2);
     gitea.says(issue, "round 1 of 1");
     gitea.comment("owner", 2, "Still more.");
     gitea.says(2, "max-rounds");
@@ -144,7 +149,8 @@ fn a_fleet_takes_each_event_once_waits_out_an_outage_and_stops_at_its_limits() {
     }
     gitea.unlabel(issue);
     gitea.label(issue);
-    for round in ["round 1 of 9", "round 2 of 9"] {
+    for (tasks, round) in [(3, "round 1 of 9"), (4, "round 2 of 9")] {
+        has_tasks(tasks);
         gitea.says(issue, round);
         gitea.comment("owner", 2, "And again.");
     }

@@ -171,6 +171,8 @@ async fn show(
     let Installer { home, config, .. } = installer;
     let plugin = registry.find(name, &source.load()?).await?;
     let view = View::new(&plugin);
+    // The backlog is counted in this home's copy of a fleet's memory.
+    services.tasks.before_reading().await?;
     let (health, mut all) = (delivery.health(config, name).await?, json!(view));
     let mut text = view.describe();
     if let Some(origin) = installer.installed_from(&plugin).await? {
