@@ -8,7 +8,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::TaskSnapshots;
@@ -21,7 +21,7 @@ use super::scan::Earlier;
 use super::spans::{Author, Span, Witness, cut_off};
 use super::tally::Tally;
 use super::version::Pairs;
-use hermes_util::files::replace_quickly;
+use hermes_util::files::{append_lines, private_file, replace_quickly};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -96,8 +96,21 @@ impl TaskSnapshots {
     /// Looks at the folder, and stores the task's own part of it as the snapshot of this moment.
     pub fn take(&self, moment: Moment) -> Result<Snapshot> {
         let _lock = self.vault.lock()?;
-        let (ledger, before) = (self.observe_locked()?, self.get(Moment::Before)?);
-        let mut change = ledger.change();
+        let snapshot = self.snapshot_from(self.observe_locked()?)?;
+        if moment != Moment::Latest {
+            self.store(moment, &snapshot)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Returns the task's own part of the folder as the last look found it.
+    pub fn last_seen(&self) -> Result<Snapshot> {
+        let _lock = self.vault.lock()?;
+        self.snapshot_from(self.read_ledger().context("the task has no ledger")?)
+    }
+
+    fn snapshot_from(&self, ledger: Ledger) -> Result<Snapshot> {
+        let (mut change, before) = (ledger.change(), self.get(Moment::Before)?);
         self.withhold_copies(&mut change, &ledger.origin)?;
         let tree = match ledger.files.is_undisturbed() && change.withheld.is_empty() {
             true => ledger.seen.tree,
@@ -107,7 +120,7 @@ impl TaskSnapshots {
         for (file, pair) in &change.files.0 {
             modes.set(file, pair.after.as_ref().and_then(|version| version.mode));
         }
-        let snapshot = Snapshot {
+        Ok(Snapshot {
             tree,
             taken_at: ledger.seen.taken_at,
             modes,
@@ -115,11 +128,7 @@ impl TaskSnapshots {
             position: ledger.history.position,
             change: Some(change),
             ignored_files: Default::default(),
-        };
-        if moment != Moment::Latest {
-            self.store(moment, &snapshot)?;
-        }
-        Ok(snapshot)
+        })
     }
 
     /// Returns the absolute paths of what no snapshot holds and may be the only copy.
@@ -138,8 +147,9 @@ impl TaskSnapshots {
     /// the disk is full.
     pub fn note_spans(&self, spans: &[Span]) {
         *self.live_spans.lock() = Some(spans.into());
-        if let Ok(bytes) = serde_json::to_vec(spans) {
-            _ = replace_quickly(&self.folder.join(SPANS), &bytes);
+        // A call waits for this, and adding a line is much quicker than replacing a file.
+        if let Ok(mut file) = private_file().read(true).append(true).open(self.folder.join(SPANS)) {
+            _ = append_lines(&mut file, [spans]);
         }
     }
 
@@ -185,7 +195,8 @@ impl TaskSnapshots {
 
     fn stored_spans(&self) -> Vec<Span> {
         let bytes = fs::read(self.folder.join(SPANS)).unwrap_or_default();
-        serde_json::from_slice(&bytes).unwrap_or_default()
+        let mut lines = bytes.rsplit(|byte| *byte == b'\n');
+        lines.find_map(|line| serde_json::from_slice(line).ok()).unwrap_or_default()
     }
 
     fn observe_locked(&self) -> Result<Ledger> {
@@ -245,4 +256,5 @@ impl TaskSnapshots {
 }
 
 const LEDGER: &str = "ledger";
+/// The last whole line of this file has the task's spans.
 const SPANS: &str = "spans";

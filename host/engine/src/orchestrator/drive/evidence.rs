@@ -213,7 +213,8 @@ impl Evidence {
             self.snapshots.clone().filter(|_| self.expects_changes || self.checker.is_some())?;
         // Whatever makes this snapshot fail makes the last one fail too, and that one gives the
         // warning.
-        off_thread(move || Ok((snapshots.get(start)?, snapshots.take(Moment::Latest)?))).await.ok()
+        let now = self.tracker.snapshot().await.ok()?;
+        Some((off_thread(move || snapshots.get(start)).await.ok()?, now))
     }
 }
 

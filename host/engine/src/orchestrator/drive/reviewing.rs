@@ -6,7 +6,7 @@ use crate::orchestrator::ChangesSoFar;
 use hermes_core::review::{Review, ReviewAdvice, Submission};
 use hermes_core::state::Subject;
 use hermes_core::supervisor::{Check, Input};
-use hermes_git::{Moment, TaskSnapshots, off_thread};
+use hermes_git::{Moment, Snapshot, TaskSnapshots, off_thread};
 use hermes_util::text::{clip, short_digest};
 
 impl Judge {
@@ -69,8 +69,9 @@ impl Judge {
         let dir = snapshots.root().join(snapshots.prefix());
         let (start, upstreams) =
             (self.evidence.start, self.evidence.circumstances.upstreams.clone());
-        let change =
-            off_thread(move || change_so_far(&snapshots, start, &upstreams)).await.transpose()?;
+        let now = self.evidence.tracker.snapshot().await;
+        let change = off_thread(move || change_so_far(&snapshots, now?, start, &upstreams));
+        let change = change.await.transpose()?;
         if change.as_ref().is_ok_and(|it| it.files.is_empty()) {
             return Some(Vec::new());
         }
@@ -91,10 +92,11 @@ impl Judge {
 /// Returns the task's whole change, or `None` if a later stage has added nothing to it.
 fn change_so_far(
     snapshots: &TaskSnapshots,
+    now: Snapshot,
     stage_start: Moment,
     upstreams: &[String],
 ) -> anyhow::Result<Option<ChangesSoFar>> {
-    let (before, now) = (snapshots.get(Moment::Before)?, snapshots.take(Moment::Latest)?);
+    let before = snapshots.get(Moment::Before)?;
     if stage_start != Moment::Before && snapshots.get(stage_start)?.has_same_files(&now) {
         return Ok(None);
     }

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use hermes_agents::{Abilities, RunSpec};
 use hermes_core::agent::{AgentEvent, ToolCall};
 use hermes_gate::real_path;
-use hermes_git::{Alarm, Author, BEAT, Pulse, Scope, Span, TaskSnapshots, off_thread};
+use hermes_git::{Alarm, Author, BEAT, Pulse, Scope, Snapshot, Span, TaskSnapshots, off_thread};
 use hermes_sandbox::launch::Keepers;
 use hermes_util::files::expand_tilde;
 use hermes_util::path::without_dots;
@@ -67,6 +68,9 @@ impl Tracker {
     pub fn trust_reports(&self) {
         if let Some(own) = self.0.as_ref().filter(|own| own.is_open(WHOLE_AGENT)) {
             own.edit(|spans| spans.retain(|span| span.id != WHOLE_AGENT || span.until.is_some()));
+            // This look arms the alarm while the model thinks, so the first call need not wait.
+            let early = own.clone();
+            own.looks.spawn(async move { early.look().await });
         }
     }
 
@@ -155,6 +159,14 @@ impl Tracker {
         result
     }
 
+    /// Returns the task's part of the folder as it is now.
+    pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        let own = self.0.as_ref().context("the task has no snapshots")?;
+        own.try_look().await?;
+        let snapshots = own.snapshots.clone();
+        off_thread(move || snapshots.last_seen()).await
+    }
+
     pub fn has_worked_since_check(&self) -> bool {
         self.0.as_ref().is_some_and(|own| own.state.lock().has_worked_since_check)
     }
@@ -197,23 +209,26 @@ impl Following {
 
     /// Returns the time from which changes are still unseen.
     async fn look(&self) -> SystemTime {
-        let asked_at = SystemTime::now();
-        let mut alarm = self.alarm.clone().lock_owned().await;
-        let looked = match alarm.quiet_since() {
-            Some(time) => Ok(time),
-            None => {
-                let snapshots = self.snapshots.clone();
-                off_thread(move || snapshots.observe(&mut alarm)).await
-            }
-        };
         // Whatever makes this look fail makes the last snapshot fail too, or else that snapshot
         // goes by the files' times.
-        let Ok(time) = looked else { return SystemTime::now() };
+        self.try_look().await.unwrap_or_else(|_| SystemTime::now())
+    }
+
+    async fn try_look(&self) -> anyhow::Result<SystemTime> {
+        let asked_at = SystemTime::now();
+        let mut alarm = self.alarm.clone().lock_owned().await;
+        let time = match alarm.quiet_since() {
+            Some(time) => time,
+            None => {
+                let snapshots = self.snapshots.clone();
+                off_thread(move || snapshots.observe(&mut alarm)).await?
+            }
+        };
         let is_unseen = |span: &Span| span.until.is_none_or(|until| until > asked_at);
         if !self.state.lock().spans.iter().all(is_unseen) {
             self.edit(|spans| spans.retain(is_unseen));
         }
-        time
+        Ok(time)
     }
 
     fn open(&self, id: &str, scope: Scope, from: SystemTime) {
