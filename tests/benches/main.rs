@@ -25,8 +25,9 @@ use self::measure::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 23] = [
+const PARTS: [Part; 25] = [
     ("run", agent::run),
+    ("second-task", agent::second_task),
     ("os-sandbox", os_sandbox::run),
     ("nudge", agent::nudge),
     ("gate", gate::gate),
@@ -36,6 +37,7 @@ const PARTS: [Part; 23] = [
     ("toolbox", contract::toolbox),
     ("no-secrets", contract::no_secrets),
     ("skills", skills::skills),
+    ("large-skills", skills::large_skills),
     ("replay", replay::replay),
     ("search", search::search),
     ("meaning", search::by_meaning),

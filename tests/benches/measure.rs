@@ -36,6 +36,23 @@ pub fn process(command: &mut Command) -> Used {
     Used { ms: started.elapsed().as_secs_f64() * 1e3, megabytes: usage.ru_maxrss as f64 / 1024.0 }
 }
 
+/// Returns the CPU time of a process and of those that it has waited for, in milliseconds.
+pub fn cpu_time(command: &mut Command) -> f64 {
+    let of_children = || {
+        let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+        // SAFETY: the pointer is to a `rusage`, for which all zeros is valid.
+        let usage = unsafe {
+            libc::getrusage(libc::RUSAGE_CHILDREN, usage.as_mut_ptr());
+            usage.assume_init()
+        };
+        let ms = |time: libc::timeval| time.tv_sec as f64 * 1e3 + time.tv_usec as f64 / 1e3;
+        ms(usage.ru_utime) + ms(usage.ru_stime)
+    };
+    let before = of_children();
+    process(command);
+    of_children() - before
+}
+
 /// Returns the sample that this share of the samples does not exceed.
 pub fn quantile(share: f64, samples: impl IntoIterator<Item = f64>) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();

@@ -1,7 +1,8 @@
 //! Measures what it costs to install a Markdown pattern, and to hold a vote among many.
 
-use crate::measure::{Row, median, process, word};
-use crate::support::World;
+use crate::measure::{Row, by_turns, cpu_time, median, process, word};
+use crate::snapshot::write_agent;
+use crate::support::{FIX, World};
 
 const SKILLS: usize = 500;
 
@@ -42,4 +43,32 @@ pub fn skills() -> Vec<Row> {
             is_met: route <= 150.0,
         },
     ]
+}
+
+/// The agent is a shell script, so that its own time does not hide the host's.
+pub fn large_skills() -> Vec<Row> {
+    let (worlds, mut chance) = ([World::new(), World::new()], fastrand::Rng::with_seed(1));
+    let crowded = &worlds[0];
+    for number in 0..10 {
+        let (name, about) = (format!("large-{number}"), word(&mut chance));
+        let text = format!("---\nname: {name}\ndescription: {about}\n---\nRead the data.");
+        crowded.write(&format!("../{name}/SKILL.md"), &text);
+        // The limit of 32 MiB covers the text too.
+        let mut data = vec![0; (32 << 20) - 4096];
+        chance.fill(&mut data);
+        std::fs::write(crowded.root.join(&name).join("data.bin"), data).unwrap();
+        crowded.host(&["plugin", "install", &format!("../{name}")]).exits(0);
+        crowded.host(&["plugin", "grant", &name, "--requested"]).exits(0);
+    }
+    for world in &worlds {
+        write_agent(world, "echo $$ > calc.py");
+    }
+    let run = ["run", FIX, "--claude-bin", "../agent"];
+    let [with, without] = by_turns(41, |side| cpu_time(&mut worlds[side].command(&run)));
+    vec![Row {
+        work: "The CPU time of an unrelated run, beside ten skills of 32 MiB",
+        result: format!("{with:.0} ms: {:.2} × the {without:.0} ms without them", with / without),
+        target: "1.1 ×",
+        is_met: with <= 1.1 * without,
+    }]
 }
