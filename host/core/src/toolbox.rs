@@ -12,7 +12,6 @@ use hermes_util::text::{clip, one_line, printable};
 
 /// The host's own tools come from the server of this name.
 pub const HOST_SERVER: &str = "hermes";
-pub const ASK: &str = "mcp__hermes__ask";
 
 /// A toolbox offers this tool.
 #[derive(Clone, Serialize, utoipa::ToSchema)]

@@ -175,11 +175,7 @@ pub fn config_entry(key: &str, value: &str) -> String {
 
 /// Names the first few paths for a message.
 pub fn named(paths: &[PathBuf]) -> String {
-    let first: Vec<_> = paths.iter().take(20).map(|path| path.to_string_lossy()).collect();
-    match paths.len() - first.len() {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
-    }
+    hermes_util::text::first_few(paths.iter().map(|path| path.to_string_lossy()), 20)
 }
 
 pub const TIME_LIMIT: Duration = Duration::from_mins(5);

@@ -90,6 +90,16 @@ pub fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 
+/// Names the first few things, and counts the rest.
+pub fn first_few<T: AsRef<str>>(names: impl ExactSizeIterator<Item = T>, most: usize) -> String {
+    let more = names.len().saturating_sub(most);
+    let shown: Vec<_> = names.take(most).map(|name| name.as_ref().to_owned()).collect();
+    match more {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
 /// Returns ` Did you mean "x"?` if one of `known` is close to `typed`, and otherwise an empty
 /// string.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {

@@ -81,11 +81,7 @@ impl Judge<'_> {
 
 /// Names the first few of some tests or files.
 pub(crate) fn listed<T: AsRef<str>>(names: &[T]) -> String {
-    let shown: Vec<_> = names.iter().take(MOST_NAMED).map(AsRef::as_ref).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    hermes_util::text::first_few(names.iter(), MOST_NAMED)
 }
 
 const MOST_NAMED: usize = 3;

@@ -106,7 +106,8 @@ fn conclusion(comparison: &Comparison) -> String {
 }
 
 fn percent(rate: f64) -> String {
-    format!("{:.0}%", rate * 100.0)
+    // A rate is a mean over tasks, and no share of a count.
+    hermes_util::share::percent(rate, 1_000_000)
 }
 
 fn chance(p: f64) -> String {

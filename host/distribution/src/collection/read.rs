@@ -144,10 +144,5 @@ impl Member {
 }
 
 pub fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 12;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| one_line(name, 100)).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    hermes_util::text::first_few(names.iter().map(|name| one_line(name, 100)), 12)
 }
