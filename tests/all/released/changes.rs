@@ -8,7 +8,7 @@ use super::{frozen, releases_since_1_1, restore_folders};
 use crate::support::{World, holds};
 
 #[test]
-fn a_released_tasks_change_is_shown_undone_and_brought_back() {
+fn a_released_tasks_change_is_shown_undone_brought_back_and_landed() {
     for release in releases_since_1_1() {
         let (world, outcome) =
             (with_home_and_folders_of(&release), frozen(&release, "outcome.json"));
@@ -26,6 +26,11 @@ fn a_released_tasks_change_is_shown_undone_and_brought_back() {
         world.host(&["undo", task]).exits(0);
         assert_eq!(changed(), " M calc.py\n D old.txt\n?? notes.txt\n");
         assert_eq!(world.plain(&["diff", task]).exits(0).stdout, patch);
+
+        let landed = world.host(&["land", task]).exits(0).json();
+        let branch = landed["branch"].as_str().unwrap();
+        let files = world.shell(&format!("git -C ../srv/project diff --name-status main {branch}"));
+        assert_eq!(files, "M\tcalc.py\nA\tnotes.txt\nD\told.txt\n");
     }
 }
 
