@@ -4,6 +4,7 @@
 mod changes;
 mod fleet;
 mod formats;
+mod night;
 mod plugins;
 
 use std::fs;
@@ -26,6 +27,11 @@ mod api_1_0_0;
 #[allow(warnings, reason = "it is frozen, and only has to compile")]
 #[rustfmt::skip]
 mod api_1_1_0;
+
+#[path = "../../fixtures/releases/1.2.0/api.rs"]
+#[allow(warnings, reason = "it is frozen, and only has to compile")]
+#[rustfmt::skip]
+mod api_1_2_0;
 
 #[test]
 fn every_released_world_fits_todays_contract() {
