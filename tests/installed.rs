@@ -17,7 +17,7 @@ use serde_json::json;
 
 use self::support::postgres::Postgres;
 use self::support::script::{bash, says};
-use self::support::{FIX, Running, World, built, client, holds, repository, wait_until};
+use self::support::{FIX, Running, World, built, client, holds, id, repository, wait_until};
 
 /// Cargo lets go of the target folder before the binary that it has built there is run or copied.
 static TARGET_FOLDER: Mutex<()> = Mutex::new(());
@@ -193,12 +193,15 @@ fn works_with_no_checkout(binaries: &Path) {
     assert!(binaries.join("hermes-host-sandbox").is_file());
     let mut world = user_with(binaries);
     holds(output_of(&world, "hermes-host demo"), &["Fixed double"]);
-    runs_in_the_sandbox_and_undoes(&mut world);
+    let task = proves_a_fix_in_the_sandbox(&mut world);
+    undoes_and_lands(&world, &task);
+    installs_a_toolbox(&mut world);
     installs_a_markdown_pattern(&world);
     starts_a_plugin_project(&world);
 }
 
-fn runs_in_the_sandbox_and_undoes(world: &mut World) {
+/// Returns the task's id.
+fn proves_a_fix_in_the_sandbox(world: &mut World) -> String {
     let fix = "sed -i 's/a - b/a + b/' calc.py; uname -n > ran-on";
     world.script(json!([bash(fix), says("Fixed: add() subtracted.")]));
     world.unset("HERMES_HOST_CLAUDE_BIN");
@@ -207,14 +210,41 @@ fn runs_in_the_sandbox_and_undoes(world: &mut World) {
 
     let run = format!("hermes-host --json run '{FIX}' --verify 'python3 -B -m unittest'");
     let outcome = shell(world, &run).finish().ends("completed");
-    assert_eq!(outcome["verified"], true);
+    assert_eq!([&outcome["verified"], &outcome["proven"]], [true, true], "{outcome}");
     assert_eq!(world.read("ran-on"), "sandbox\n");
+    id(&outcome).into()
+}
 
-    let task = outcome["taskId"].as_str().unwrap();
+fn undoes_and_lands(world: &World, task: &str) {
     let diff = output_of(world, &format!("hermes-host diff {task}"));
     holds(diff, &["-    return a - b", "+    return a + b"]);
     output_of(world, &format!("hermes-host undo {task}"));
     assert_eq!(output_of(world, "git status --porcelain"), "?? .hermes-host.toml\n");
+
+    // A second undo brings the change back.
+    output_of(world, &format!("hermes-host undo {task}"));
+    let landed = shell(world, &format!("hermes-host --json land {task}")).finish().exits(0).json();
+    let [branch, commit] = ["branch", "commit"].map(|key| landed[key].as_str().unwrap());
+    assert_eq!(output_of(world, &format!("git rev-list main..{branch}")).trim(), commit);
+    let files = output_of(world, &format!("git diff --name-only main {branch}"));
+    assert_eq!(files, "calc.py\nran-on\n");
+    holds(output_of(world, &format!("git show {branch}:calc.py")), &["a + b"]);
+}
+
+fn installs_a_toolbox(world: &mut World) {
+    let component = repository("tests/fixtures/releases/1.2.0/night/plugins/toolbox.wasm");
+    world.set("COMPONENT", component.to_str().unwrap());
+    output_of(
+        world,
+        r#"hermes-host plugin install "$COMPONENT" --name tickets
+           hermes-host plugin grant tickets --requested
+           hermes-host plugin grant general-task --toolboxes tickets"#,
+    );
+    let plugin = shell(world, "hermes-host --json plugin show tickets").finish().exits(0).json();
+    assert_eq!([&plugin["kind"], &plugin["status"]], ["toolbox", "ready"], "{plugin}");
+    assert_eq!(plugin["grant"]["origins"], json!(["https://tickets.example.org"]));
+    let preview = "hermes-host --json run --dry-run --pattern general-task 'look T-1 up'";
+    holds(&shell(world, preview).finish().exits(0).json()["allowedTools"], &["mcp__tickets__"]);
 }
 
 fn installs_a_markdown_pattern(world: &World) {
