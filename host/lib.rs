@@ -45,6 +45,7 @@ pub use hermes_core::plan::Plan;
 pub use hermes_core::proof::{Proof, TestDifferences};
 pub use hermes_core::reason::{Reason, ReasonCode};
 pub use hermes_core::remedy::Remedy;
+pub use hermes_core::review::{Review, ReviewAdvice, ReviewFinding};
 pub use hermes_core::task::{Intervention, Outcome, StageOutcome, Status, Task};
 pub use hermes_core::workflow::{Conclusion, Sequel, Stage, StageReport};
 pub use hermes_engine::orchestrator::{Builder, Control, Orchestrator, Preview};
