@@ -110,8 +110,7 @@ fn watch(program: pid_t) -> c_int {
                 if *waited >= super::GRACE_MS {
                     libc::kill(program, libc::SIGKILL);
                 }
-                *waited = waited.saturating_add(PAUSE_MS);
-                pause();
+                pause(waited);
                 continue;
             }
             libc::poll(watched.as_mut_ptr(), 3, if signals < 0 { PAUSE_MS.into() } else { -1 });
@@ -128,7 +127,8 @@ fn watch(program: pid_t) -> c_int {
 /// Ends what is left. A child's death hands its own children to the keeper, so the sweep goes in
 /// rounds.
 fn sweep(program: pid_t) {
-    for round in 0..SWEEP_ROUNDS {
+    let (mut waited, mut next_request) = (0, 0);
+    while waited < LONGEST_SWEEP_MS {
         // SAFETY: `waitpid` and `kill` take no pointers but a null one.
         unsafe {
             loop {
@@ -138,18 +138,21 @@ fn sweep(program: pid_t) {
                     _ => {}
                 }
             }
-            let signal = if round < POLITE_ROUNDS { libc::SIGTERM } else { libc::SIGKILL };
+            let is_polite = waited < POLITE_MS;
+            let signal = if is_polite { libc::SIGTERM } else { libc::SIGKILL };
             let signal_if_child = |pid| {
                 if libc::waitpid(pid, null_mut(), libc::WNOHANG) == 0 {
                     libc::kill(pid, signal);
                 }
             };
-            if (round % 10 == 0 || round >= POLITE_ROUNDS) && each_process(signal_if_child).is_err()
-            {
-                libc::kill(-program, signal);
+            if !is_polite || waited >= next_request {
+                next_request = waited + REQUEST_EVERY_MS;
+                if each_process(signal_if_child).is_err() {
+                    libc::kill(-program, signal);
+                }
             }
         }
-        pause();
+        pause(&mut waited);
     }
 }
 
@@ -166,15 +169,19 @@ fn each_process(visit: impl Fn(pid_t)) -> rustix::io::Result<()> {
     Ok(())
 }
 
-fn pause() {
+/// Sleeps, and adds that time to `waited_ms`. Most processes end at once, so the first pauses are short.
+fn pause(waited_ms: &mut u16) {
+    let length = (*waited_ms / 8).clamp(1, PAUSE_MS);
     // SAFETY: with no descriptors, `poll` only sleeps.
-    unsafe { libc::poll(null_mut(), 0, PAUSE_MS.into()) };
+    unsafe { libc::poll(null_mut(), 0, length.into()) };
+    *waited_ms = waited_ms.saturating_add(length);
 }
 
 const LEASH: c_int = 0;
 const PRESENCE: c_int = 1;
 const TIMER: c_int = 2;
 const PAUSE_MS: u16 = 10;
-const POLITE_ROUNDS: u32 = 25;
+const POLITE_MS: u16 = 250;
+const REQUEST_EVERY_MS: u16 = 100;
 /// A process that not even SIGKILL ends, such as one that runs as root, is given up on.
-const SWEEP_ROUNDS: u32 = 500;
+const LONGEST_SWEEP_MS: u16 = 5000;

@@ -116,6 +116,9 @@ impl Tracker {
             own.close(|_| true);
             own.looks.close();
             own.looks.wait().await;
+            // The system takes some milliseconds to end a watch, which the last snapshot can use.
+            let alarm = std::mem::take(&mut *own.alarm.lock().await);
+            tokio::task::spawn_blocking(move || drop(alarm));
         }
     }
 
