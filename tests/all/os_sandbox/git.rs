@@ -177,6 +177,38 @@ fn a_submodule_is_protected_alike() {
 }
 
 #[test]
+fn a_submodule_that_the_run_clones_keeps_its_commits_and_no_settings() {
+    let world = repository();
+    world.shell("git worktree add -qb task ../linked");
+    let script = format!(
+        "git clone -q . $TMPDIR/library; git -c protocol.file.allow=always submodule add -q $TMPDIR/library libs/one
+         (cd libs/one; git config user.name Ada; git config user.email ada@example.test; {COMMIT})
+         git commit -qam submodule
+         git -C libs/one config core.fsmonitor \"touch '$PWD/ran'\""
+    );
+    for place in [".", "../linked"] {
+        world.inside_of(place, &script).exits(0);
+        let outside = format!("cd {place}; git status --short; git -C libs/one log --format=%s");
+        assert_eq!(world.shell(&outside), "inside\nfirst\n");
+        nothing_was_planted(&world, &format!("{place}/libs/one"));
+        assert!(!world.has(&format!("{place}/ran")));
+    }
+}
+
+#[test]
+fn a_git_file_that_leads_through_a_link_in_the_stand_in_brings_nothing_in() {
+    let world = repository();
+    world.shell("git init -q ../private; git -C ../private commit -q --allow-empty -m secret");
+    let private = world.root.join("private/.git");
+    let script = format!(
+        "mkdir .git/modules one; ln -s '{}' .git/modules/one; echo gitdir: ../.git/modules/one > one/.git",
+        private.display()
+    );
+    world.inside(&script).exits(0);
+    assert!(!world.has("one/.git"));
+}
+
+#[test]
 fn a_repository_that_the_run_makes_keeps_only_its_history() {
     let world = repository();
     let make = "git init -q; git -c user.name=A -c user.email=a@example.test commit -q --allow-empty -m own

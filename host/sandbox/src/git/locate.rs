@@ -79,9 +79,11 @@ fn pointed_to(top: &Path) -> Option<Repository> {
 
 /// Returns the real path that a file names after a label.
 fn path_in(file: &Path, label: &str) -> Option<PathBuf> {
+    path_named_in(file, label)?.canonicalize().ok()
+}
+
+/// Returns the path that a file names after a label, whether or not anything lies there.
+pub fn path_named_in(file: &Path, label: &str) -> Option<PathBuf> {
     let text = fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
-    file.parent()?
-        .join(text.strip_prefix(label)?.trim_end_matches(['\r', '\n']))
-        .canonicalize()
-        .ok()
+    Some(file.parent()?.join(text.strip_prefix(label)?.trim_end_matches(['\r', '\n'])))
 }

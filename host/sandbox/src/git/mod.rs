@@ -17,6 +17,7 @@ mod refs;
 mod run;
 mod settings;
 mod stand_in;
+mod submodules;
 mod unfinished;
 
 use std::os::unix::fs::MetadataExt;
@@ -111,11 +112,17 @@ impl Repositories {
     pub fn finish(self, scratch: Scratch, tell: &dyn Fn(News)) {
         // This comes first, because git outside looks into the repositories that an index names.
         let found = repositories_after_run(&self.dir, self.began.unwrap_or(SystemTime::UNIX_EPOCH));
-        disarm::disarm_all(found.iter().filter(|folder| self.may_be_planted(folder)), tell);
+        let planted: Vec<_> = found.iter().filter(|folder| self.may_be_planted(folder)).collect();
+        let mut failures = Vec::new();
+        for folder in &planted {
+            if let Err(why) = submodules::take_history_in(folder, &self.stand_ins) {
+                failures.push(format!("{}: {why}", folder.display()));
+            }
+        }
+        disarm::disarm_all(planted.into_iter(), tell);
         for path in self.stand_ins.iter().flat_map(|stand_in| &stand_in.absent) {
             disarm::set_aside(path, &self.dir, tell);
         }
-        let mut failures = Vec::new();
         for stand_in in self.stand_ins.iter().filter(|stand_in| stand_in.has_changed()) {
             if let Err(why) = publish::publish(stand_in, tell) {
                 failures.push(format!("{}: {why:#}", stand_in.repository.top.display()));

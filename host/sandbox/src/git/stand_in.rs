@@ -1,7 +1,7 @@
 //! Makes the folder that git in a sandbox takes for the repository's own.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::anyhow;
@@ -104,7 +104,7 @@ impl StandIn {
         let mut hooks =
             Hooks { repository: &stand_in.repository, stand_in: &stand_in.path, mounts };
         let hooks = hooks.lend(settings.hooks.as_deref())?;
-        stand_in.mount(&format!("{GIT}/{number}"), mounts)?;
+        stand_in.mount(&stand_in.place(number), mounts)?;
         // In a worktree of the host's, hooks are files like any other, which a rebase may change.
         let hooks = hooks.into_iter().filter(|_| checkout == Checkout::Users);
         stand_in.guard(hooks.chain(settings.included), mounts);
@@ -114,6 +114,12 @@ impl StandIn {
     /// Most runs leave git alone, and then there is nothing to carry over.
     pub fn has_changed(&self) -> bool {
         self.stamps() != self.fingerprint
+    }
+
+    /// Returns where git in the sandbox finds the stand-in that has this number.
+    pub fn place(&self, number: usize) -> PathBuf {
+        let entry = self.repository.top.join(".git");
+        if entry == self.repository.git_dir { entry } else { format!("{GIT}/{number}").into() }
     }
 
     fn fill(&self, settings: &Settings) -> io::Result<()> {
@@ -161,18 +167,16 @@ impl StandIn {
         Ok(())
     }
 
-    /// Mounts the stand-in. `elsewhere` is its place if the work tree has only a `.git` file.
-    fn mount(&self, elsewhere: &str, mounts: &mut Mounts) -> io::Result<()> {
-        let Repository { top, git_dir, common_dir } = &self.repository;
+    fn mount(&self, place: &Path, mounts: &mut Mounts) -> io::Result<()> {
+        let Repository { top, common_dir, .. } = &self.repository;
         let entry = top.join(".git");
-        let place = if entry == *git_dir { entry.clone() } else { elsewhere.into() };
-        if entry == *git_dir {
+        if entry == place {
             mounts.cover(&entry, Mount::Writable(self.path.clone()));
         } else {
             let pointer = self.path.with_extension("pointer");
-            fs::write(&pointer, format!("gitdir: {elsewhere}\n"))?;
+            fs::write(&pointer, format!("gitdir: {}\n", place.display()))?;
             mounts.cover(&entry, Mount::ReadOnly(pointer));
-            mounts.set(&place, Mount::Writable(self.path.clone()));
+            mounts.set(place, Mount::Writable(self.path.clone()));
         }
         mounts.set(&self.objects_place, Mount::ReadOnly(common_dir.join("objects")));
         // Git LFS looks for its objects beside those that a repository borrows.
