@@ -196,6 +196,19 @@ fn a_submodule_that_the_run_clones_keeps_its_commits_and_no_settings() {
 }
 
 #[test]
+fn a_clone_of_the_project_is_whole_after_the_run() {
+    let world = repository();
+    world
+        .inside(&format!("{COMMIT}; git clone -q . plain; git clone -q --shared . shared"))
+        .exits(0);
+    for clone in ["plain", "shared"] {
+        let outside = format!("cd {clone}; git fsck --no-progress; git log --format=%s");
+        assert_eq!(world.shell(&outside), "inside\nfirst\n");
+        assert!(!world.has(&format!("{clone}/.git/objects/info/alternates")));
+    }
+}
+
+#[test]
 fn a_git_file_that_leads_through_a_link_in_the_stand_in_brings_nothing_in() {
     let world = repository();
     world.shell("git init -q ../private; git -C ../private commit -q --allow-empty -m secret");

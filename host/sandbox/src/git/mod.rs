@@ -6,6 +6,7 @@
 //! the host takes new commits from it as from a stranger's remote.
 
 mod abandoned;
+mod clones;
 mod disarm;
 mod hooks;
 mod index;
@@ -17,7 +18,6 @@ mod refs;
 mod run;
 mod settings;
 mod stand_in;
-mod submodules;
 mod unfinished;
 
 use std::os::unix::fs::MetadataExt;
@@ -115,11 +115,17 @@ impl Repositories {
         let planted: Vec<_> = found.iter().filter(|folder| self.may_be_planted(folder)).collect();
         let mut failures = Vec::new();
         for folder in &planted {
-            if let Err(why) = submodules::take_history_in(folder, &self.stand_ins) {
+            if let Err(why) = clones::take_history_in(folder, &self.stand_ins) {
                 failures.push(format!("{}: {why}", folder.display()));
             }
         }
-        disarm::disarm_all(planted.into_iter(), tell);
+        let borrowers: Vec<_> = planted.iter().filter(|it| clones::borrows_objects(it)).collect();
+        disarm::disarm_all(planted.iter().copied(), tell);
+        for folder in borrowers {
+            if let Err(why) = clones::copy_borrowed_objects(folder, &self.stand_ins) {
+                failures.push(format!("{}: {why:#}", folder.display()));
+            }
+        }
         for path in self.stand_ins.iter().flat_map(|stand_in| &stand_in.absent) {
             disarm::set_aside(path, &self.dir, tell);
         }
