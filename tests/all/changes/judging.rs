@@ -7,7 +7,10 @@ use crate::support::script::*;
 use crate::support::{FIX, World, holds, wait_until};
 
 const TEST: &str = "import unittest, calc  \nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(calc.add(2, 3), 6)\n";
-const CORRECT: &str = "sed -i 's/a - b/a + b/' calc.py; sed -i 's/, 6)/, 5)/' test_calc.py";
+/// A scripted model can edit within the second of the first check, and Python would then trust that
+/// check's bytecode.
+const CORRECT: &str =
+    "rm -rf __pycache__; sed -i 's/a - b/a + b/' calc.py; sed -i 's/, 6)/, 5)/' test_calc.py";
 
 fn correcting() -> World {
     let turns = json!([bash(CORRECT), says("Fixed."), says("The test was wrong.")]);
