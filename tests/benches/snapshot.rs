@@ -75,8 +75,9 @@ pub fn large_change() -> Vec<Row> {
         let run = process(&mut world.command(&RUN));
         let task = &world.host(&["history"]).json()[0];
         assert_eq!(task["changes"]["files"][0]["path"], "ids.csv");
-        let [land, undo, _redo] =
-            ["land", "undo", "undo"].map(|it| process(&mut world.command(&[it, id(task)])));
+        // No reviewer can read so large a diff, so the change is held.
+        let land = process(&mut world.command(&["land", id(task), "--accept-findings"]));
+        let [undo, _redo] = [(); 2].map(|()| process(&mut world.command(&["undo", id(task)])));
         for (peak, used) in peaks.iter_mut().zip([run, land, undo]) {
             *peak = peak.max(used.megabytes);
         }
