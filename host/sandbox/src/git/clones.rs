@@ -49,8 +49,7 @@ pub fn copy_borrowed_objects(folder: &Path, stand_ins: &[StandIn]) -> Result<()>
     for (number, stand_in) in stand_ins.iter().enumerate() {
         let lender = format!("{GIT}/{number}");
         mounts.set(&lender, Mount::ReadOnly(stand_in.path.clone()));
-        let shared = stand_in.repository.common_dir.join("objects");
-        mounts.set(&stand_in.objects_place, Mount::ReadOnly(shared));
+        stand_in.lend_objects(&mut mounts);
         lenders.push(format!("{lender}/objects"));
     }
     let git =

@@ -63,8 +63,7 @@ fn reader_of(stand_in: &StandIn) -> Result<Git> {
     }
     let (mut mounts, place) = (Mounts::system(64), format!("{GIT}/stand-in"));
     mounts.set(&place, Mount::Writable(stand_in.path.clone()));
-    let objects = stand_in.repository.common_dir.join("objects");
-    mounts.set(&stand_in.objects_place, Mount::ReadOnly(objects));
+    stand_in.lend_objects(&mut mounts);
     git_inside(mounts, &place)
 }
 

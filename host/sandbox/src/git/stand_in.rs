@@ -122,6 +122,12 @@ impl StandIn {
         if entry == self.repository.git_dir { entry } else { format!("{GIT}/{number}").into() }
     }
 
+    /// Mounts the repository's objects, read-only, where the stand-in looks for them.
+    pub fn lend_objects(&self, mounts: &mut Mounts) {
+        let objects = self.repository.common_dir.join("objects");
+        mounts.set(&self.objects_place, Mount::ReadOnly(objects));
+    }
+
     fn fill(&self, settings: &Settings) -> io::Result<()> {
         let (Repository { git_dir, common_dir, .. }, path) = (&self.repository, &self.path);
         for folder in ["objects/info", "refs/heads", "info"] {
@@ -178,7 +184,7 @@ impl StandIn {
             mounts.cover(&entry, Mount::ReadOnly(pointer));
             mounts.set(place, Mount::Writable(self.path.clone()));
         }
-        mounts.set(&self.objects_place, Mount::ReadOnly(common_dir.join("objects")));
+        self.lend_objects(mounts);
         // Git LFS looks for its objects beside those that a repository borrows.
         if is_real_folder(&common_dir.join(lfs::OBJECTS)) {
             let place = self.objects_place.with_file_name(lfs::OBJECTS);
