@@ -61,11 +61,8 @@ impl Backlog {
                 None => items.push(Item { line, text: words.into() }),
             }
         }
-        items.retain_mut(|item| {
-            let open = unless_ticked(&item.text).map(String::from);
-            open.map(|text| item.text = text).is_some()
-        });
-        Self { items, skipped_lines: Vec::new() }
+        let if_open = |item: Item| Some(Item { text: unless_ticked(&item.text)?.into(), ..item });
+        Self { items: items.into_iter().filter_map(if_open).collect(), skipped_lines: Vec::new() }
     }
 }
 
