@@ -135,6 +135,43 @@ fn a_token_that_only_an_earlier_commit_has_is_not_pushed() {
 }
 
 #[test]
+fn no_attribute_hides_a_token_in_an_earlier_commit() {
+    let commit = "git add -A; git commit -qm";
+    let script =
+        format!("echo {} > a.lock; {commit} one; echo safe > a.lock; {commit} two", token());
+    let world = project(json!([bash(&script), says("Done.")]));
+    world.write(".gitattributes", "*.lock -diff");
+    world.shell(&format!("{commit} attributes"));
+    let outcome = world.run(&LANDING).ends("completed");
+    world.host(&["land", id(&outcome)]).refuses(&["An earlier commit adds a GitHub token"]);
+}
+
+#[test]
+fn a_text_that_is_too_large_to_compare_is_held_and_a_large_picture_is_not() {
+    let (large, commit) = ("seq 1300000", "git add -A; git commit -qm");
+    let in_history = format!("{large} > ids.csv; {commit} one; echo 1 > ids.csv; {commit} two");
+    for (script, is_held_at_finish) in [(format!("{large} > ids.csv"), true), (in_history, false)] {
+        let world = project(json!([bash(&script), says("Done.")]));
+        let outcome = world.run(&LANDING).ends("completed");
+        assert_eq!(outcome["reviews"][0]["hasFailed"] == true, is_held_at_finish, "{outcome}");
+        world.host(&["land", id(&outcome)]).refuses(&["ids.csv is a text of more than 8 MiB"]);
+        world.host(&["land", id(&outcome), "--accept-findings"]).exits(0);
+    }
+    let picture = format!("(printf '\\0'; {large}) > photo.png");
+    let outcome = project(json!([bash(&picture), says("Done.")])).run(&LANDING).ends("completed");
+    assert_eq!((&outcome["warnings"], &outcome["landed"]["pushed"]), (&json!([]), &json!(true)));
+}
+
+#[test]
+fn a_diff_that_is_too_long_is_held() {
+    let script = "for part in 1 2 3 4; do seq -f %099g 70000 > part$part; done";
+    let world = project(json!([bash(script), says("Done.")]));
+    let outcome = world.run(&LANDING).ends("completed");
+    holds(&outcome["warnings"], &["the diff has more than 24 MiB"]);
+    world.host(&["land", id(&outcome)]).refuses(&["the diff has more than 24 MiB"]);
+}
+
+#[test]
 fn a_follow_up_that_takes_a_token_out_lands_with_no_trace_of_it() {
     let leak = bash(&format!("echo {} > new", token()));
     let world =

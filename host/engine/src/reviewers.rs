@@ -68,4 +68,6 @@ impl Reviewers {
 }
 
 /// This fits in a plugin's usual memory, with room to work.
-pub const LONGEST_DIFF: usize = 24 << 20;
+const LONGEST_DIFF: usize = 24 << 20;
+/// This much of a diff shows whether it is too long.
+pub const DIFF_TO_READ: usize = LONGEST_DIFF + 1;

@@ -32,8 +32,8 @@ pub enum CallError {
     Failed { name: String, complaint: String },
     #[error("`{name}` took over {}", spoken(*.limit))]
     TooSlow { name: String, limit: Duration },
-    #[error("`{name}` printed over {most_bytes} bytes")]
-    TooLong { name: String, most_bytes: u64 },
+    #[error("`{name}` printed over {} bytes", .beginning.len())]
+    TooLong { name: String, beginning: Vec<u8> },
     #[error(
         "the git on PATH is too old ({found}), and would run a repository's hooks outside the \
          sandbox. Install git {needed} or later"
@@ -76,6 +76,14 @@ impl<'a> Call<'a> {
         block_on(self.printed())
     }
 
+    /// Returns the first bytes that the program prints, and ends it if it has more.
+    pub fn beginning(self, most_bytes: u64) -> Result<Vec<u8>, CallError> {
+        match self.printing_at_most(most_bytes).wait() {
+            Err(CallError::TooLong { beginning, .. }) => Ok(beginning),
+            whole => whole,
+        }
+    }
+
     /// Returns what the program printed. Dropping the future kills the program.
     pub(crate) async fn printed(self) -> Result<Vec<u8>, CallError> {
         let (name, limit) = (self.name.clone(), self.time_limit);
@@ -103,9 +111,10 @@ impl<'a> Call<'a> {
             Ok(())
         };
         let listen = async {
-            let printed = read_up_to(most_bytes.saturating_add(1), stdout.as_mut()).await?;
+            let mut printed = read_up_to(most_bytes.saturating_add(1), stdout.as_mut()).await?;
             if printed.len() as u64 > most_bytes {
-                return Err(CallError::TooLong { name: name.clone(), most_bytes });
+                printed.pop();
+                return Err(CallError::TooLong { name: name.clone(), beginning: printed });
             }
             Ok(printed)
         };
@@ -193,6 +202,11 @@ mod tests {
         assert!(copy.wait().unwrap().is_empty());
         second.rewind().unwrap();
         assert_eq!(read_to_string(second).unwrap(), "pack");
+    }
+
+    #[test]
+    fn an_endless_output_has_a_beginning() {
+        assert_eq!(shell("exec yes", AMPLE).beginning(3).unwrap(), b"y\ny");
     }
 
     #[test]

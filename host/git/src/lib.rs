@@ -10,6 +10,7 @@ mod bench;
 mod call;
 mod checkout;
 mod commit;
+mod comparison;
 mod crypt;
 mod foreign;
 mod git;

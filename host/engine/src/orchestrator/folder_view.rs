@@ -88,8 +88,7 @@ impl FolderView {
                 if end == Moment::Latest { snapshots.take(end)? } else { snapshots.get(end)? };
             let files =
                 view.visible(&snapshots, snapshots.differences(&before, &after)?.into_values());
-            let paths: Vec<_> = files.iter().map(|file| file.path.as_str()).collect();
-            let mut patch = snapshots.text_patch(&before, &after, &paths)?;
+            let mut patch = snapshots.text_patch([&before, &after], &files, LONGEST_PATCH)?;
             patch.truncate(patch.floor_char_boundary(LONGEST_PATCH));
             Ok(ChangesSoFar { files, patch, history: String::new() })
         };

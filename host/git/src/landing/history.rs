@@ -13,7 +13,7 @@ use crate::snapshots::Snapshot;
 use hermes_util::text::{one_line, short_digest};
 
 #[derive(Clone)]
-pub struct History(pub(super) Git, Repository);
+pub struct History(pub(super) Git, pub(super) Repository);
 
 #[derive(Clone)]
 pub struct Logged {

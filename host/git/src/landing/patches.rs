@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::history::{History, Logged};
+use crate::comparison::Comparison;
 use crate::git::{Git, fields, path};
 use hermes_core::changes::{FileChange, FileStatus};
 
@@ -10,7 +11,8 @@ impl History {
     /// Without a base, all of the tip's files are new.
     pub fn changes(&self, base: Option<&str>, tip: &str) -> Result<Vec<FileChange>> {
         let base = base.map_or_else(|| self.empty_tree(), |it| Ok(it.into()))?;
-        let list = |form| self.0.run(&["diff-tree", "-r", "-z", form, &base, tip]);
+        let git = self.0.clone().comparing();
+        let list = |form| git.run(&["diff-tree", "-r", "-z", form, &base, tip]);
         let (statuses, counts) = (list("--name-status")?, list("--numstat")?);
         let statuses: Vec<_> = fields(&statuses).collect();
         let change = |([status, file], counts): (&[&[u8]; 2], &[u8])| {
@@ -29,27 +31,27 @@ impl History {
         Ok(statuses.as_chunks().0.iter().zip(fields(&counts)).map(change).collect())
     }
 
-    pub fn patch(&self, base: Option<&str>, tip: &str, most_bytes: u64) -> Result<String> {
+    /// Returns the beginning of the patch. It fails if a text is too large to be in it.
+    pub fn patch(&self, base: Option<&str>, tip: &str, most_bytes: usize) -> Result<String> {
         let base = base.map_or_else(|| self.empty_tree(), |it| Ok(it.into()))?;
-        let call = self.showing_all()?.call(&["diff-tree", "-r", "--patch", &base, tip]);
-        Ok(String::from_utf8_lossy(&call.printing_at_most(most_bytes).wait()?).into())
+        Comparison { git: self.showing_all(), ends: vec![&base, tip], input: &[] }
+            .patch_of_all_text(most_bytes)
     }
 
-    /// Of a merge, the patch has what neither parent has.
-    pub fn patches(&self, commits: &[Logged], most_bytes: u64) -> Result<String> {
+    /// Does the same for each commit. Of a merge, the patch has what neither parent has.
+    pub fn patches(&self, commits: &[Logged], most_bytes: usize) -> Result<String> {
         let ids: String = commits.iter().map(|commit| format!("{}\n", commit.id)).collect();
-        let show = ["diff-tree", "--stdin", "-r", "--cc", "--root", "--no-commit-id"];
-        let call = self.showing_all()?.call(&show).feeding(ids.as_bytes());
-        Ok(String::from_utf8_lossy(&call.printing_at_most(most_bytes).wait()?).into())
+        let ends = vec!["--stdin", "--cc", "--root", "--no-commit-id"];
+        Comparison { git: self.showing_all(), ends, input: ids.as_bytes() }
+            .patch_of_all_text(most_bytes)
     }
 
-    /// An attribute such as `-diff` would hide a file's text.
-    fn showing_all(&self) -> Result<Git> {
-        Ok(self
-            .0
-            .clone()
-            .with("GIT_ATTR_SOURCE", self.empty_tree()?)
-            .set("core.quotePath", "false"))
+    /// An attribute such as `-diff` would hide a file's text. Git finds attributes in the work tree
+    /// and the index, so it is given ones that have none. `GIT_ATTR_SOURCE` would need git 2.40.
+    fn showing_all(&self) -> Git {
+        let objects = self.1.common_dir.join("objects");
+        let git = self.0.clone().in_tree(&objects).with("GIT_INDEX_FILE", objects.join("none"));
+        git.set("core.quotePath", "false")
     }
 
     fn empty_tree(&self) -> Result<String> {

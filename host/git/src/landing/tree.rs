@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use crate::comparison::LARGEST_TEXT;
 use crate::git::{Git, fields, line, named, path, path_list};
 use crate::repository::{Entries, entries, set_entries};
-use crate::snapshots::{LARGEST_TEXT, Moment, Snapshot, TaskSnapshots};
+use crate::snapshots::{Moment, Snapshot, TaskSnapshots};
 
 /// This is an index and a work tree of the host's own.
 struct Stage {

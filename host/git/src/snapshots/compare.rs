@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::TaskSnapshots;
 use super::blobs::{Blobs, sizes};
 use super::record::{Change, Modes, Moment, Snapshot};
-use super::vault::{Keeping, LARGEST_TEXT};
+use super::vault::Keeping;
 use super::version::{Pair, Pairs, Version};
+use crate::comparison::{Comparison, LARGEST_TEXT};
 use crate::git::{fields, path, path_list};
 use crate::landing::History;
 use crate::repository::{entries, set_entries};
@@ -36,7 +37,7 @@ impl TaskSnapshots {
             return Ok(differences);
         }
         let count = ["diff-tree", "-r", "-z", "--numstat", &from.tree, &to.tree];
-        for field in fields(&self.vault.comparing_git().run(&count)?) {
+        for field in fields(&self.vault.git().comparing().run(&count)?) {
             if let [added, removed, file] =
                 field.splitn(3, |it| *it == b'\t').collect::<Vec<_>>()[..]
                 && let Some(change) = differences.get_mut(&path(file))
@@ -90,17 +91,48 @@ impl TaskSnapshots {
     /// Returns the patch as `git apply` takes it.
     pub fn patch(&self, from: &Snapshot, to: &Snapshot) -> Result<Vec<u8>> {
         let arguments = ["diff-tree", "-r", "--patch", "--binary", &from.tree, &to.tree];
-        self.vault.comparing_git().run(&arguments)
+        self.vault.git().comparing().run(&arguments)
     }
 
-    /// Returns a patch for reading, which has only these files and no binary content.
-    pub fn text_patch(&self, from: &Snapshot, to: &Snapshot, files: &[&str]) -> Result<String> {
-        let mut patch = Vec::new();
+    /// Returns the beginning of a patch for reading, which has only these files.
+    pub fn text_patch(
+        &self,
+        ends: [&Snapshot; 2],
+        files: &[FileChange],
+        most_bytes: usize,
+    ) -> Result<String> {
+        self.join_patches(ends, files, most_bytes, |part, room| part.patch(room))
+    }
+
+    /// Returns the same as `text_patch`, but fails if a text is too large to be in it.
+    pub fn patch_of_all_text(
+        &self,
+        ends: [&Snapshot; 2],
+        files: &[FileChange],
+        most_bytes: usize,
+    ) -> Result<String> {
+        self.join_patches(ends, files, most_bytes, |part, room| part.patch_of_all_text(room))
+    }
+
+    /// A command line has room for only some of the files.
+    fn join_patches(
+        &self,
+        [from, to]: [&Snapshot; 2],
+        files: &[FileChange],
+        most_bytes: usize,
+        patch_of: impl Fn(Comparison, usize) -> Result<String>,
+    ) -> Result<String> {
+        let mut patch = String::new();
         for some in files.chunks(200) {
-            let arguments = ["diff-tree", "-r", "--patch", &from.tree, &to.tree, "--"];
-            patch.extend(self.vault.comparing_git().run(&[&arguments, some].concat())?);
+            let mut ends = vec![from.tree.as_str(), &to.tree, "--"];
+            ends.extend(some.iter().map(|file| file.path.as_str()));
+            let part = Comparison { git: self.vault.git(), ends, input: &[] };
+            patch += &patch_of(part, most_bytes - patch.len())?;
+            if patch.len() >= most_bytes {
+                break;
+            }
         }
-        Ok(String::from_utf8_lossy(&patch).into())
+        Ok(patch)
     }
 
     /// Returns one file's bytes.

@@ -57,7 +57,6 @@ pub use self::replica::Replica;
 pub use self::spans::{Author, Scope, Span};
 pub use self::texts::{Content, TextChange};
 pub use self::travel::Luggage;
-pub use self::vault::LARGEST_TEXT;
 use self::vault::Vault;
 use super::repository::Repository;
 use hermes_config::{Home, SnapshotLimits};

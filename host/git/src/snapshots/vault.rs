@@ -72,11 +72,6 @@ impl Vault {
         SETTINGS.iter().fold(git, |git, (key, value)| git.set(key, value))
     }
 
-    /// Comparing lines takes about twenty times a file's size in memory, so a large file counts as binary.
-    pub fn comparing_git(&self) -> Git {
-        self.git().set("core.bigFileThreshold", &LARGEST_TEXT.to_string())
-    }
-
     /// Returns the ids of the contents of these plain files, whose paths must be absolute.
     pub fn identify(&self, files: &[PathBuf], keeping: Keeping) -> Result<Vec<String>> {
         let mut objects = Vec::new();
@@ -185,8 +180,6 @@ impl Keeping {
         }
     }
 }
-
-pub const LARGEST_TEXT: u64 = 8 << 20;
 
 /// These attributes override every `.gitattributes` in the folder.
 const NO_CONVERSION: &str = "* -text -filter -ident !eol !working-tree-encoding !diff\n";

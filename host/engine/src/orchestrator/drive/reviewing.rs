@@ -3,6 +3,7 @@
 use super::conductor::{FinishDecision, FinishStep};
 use super::judge::Judge;
 use crate::orchestrator::ChangesSoFar;
+use crate::reviewers::DIFF_TO_READ;
 use hermes_core::review::{Review, ReviewAdvice, Submission};
 use hermes_core::state::Subject;
 use hermes_core::supervisor::{Check, Input};
@@ -107,8 +108,7 @@ fn change_so_far(
         files.retain(|file, _| own.binary_search(file).is_ok());
     }
     let files: Vec<_> = files.into_values().collect();
-    let paths: Vec<_> = files.iter().map(|file| file.path.as_str()).collect();
-    let patch = snapshots.text_patch(&before, &now, &paths)?;
+    let patch = snapshots.patch_of_all_text([&before, &now], &files, DIFF_TO_READ)?;
     Ok(Some(ChangesSoFar { files, patch, history: String::new() }))
 }
 

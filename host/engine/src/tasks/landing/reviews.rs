@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::LandOptions;
 use super::draft::Draft;
 use crate::orchestrator::ChangesSoFar;
-use crate::reviewers::{LONGEST_DIFF, Reviewers};
+use crate::reviewers::{DIFF_TO_READ, Reviewers};
 use crate::tasks::Tasks;
 use hermes_core::pattern::Brief;
 use hermes_core::review::{Review, Submission};
@@ -87,7 +87,7 @@ fn earlier_ids<'a>(task: &'a TaskState, known: &'a [TaskState]) -> impl Iterator
 
 impl Draft {
     fn change_for_review(&self) -> Result<ChangesSoFar> {
-        let (history, tip, most) = (&self.history, &self.tip, LONGEST_DIFF as u64);
+        let (history, tip, most) = (&self.history, &self.tip, DIFF_TO_READ);
         let fork = self.known_base().and_then(|base| history.fork_of(tip, &base));
         // The user's own commits before the task are no part of its change.
         let is_later = |start: &String| {
