@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
 use serde_json::json;
@@ -10,6 +11,7 @@ use serde_json::json;
 use super::{FileMemory, Index};
 use hermes_config::Home;
 use hermes_core::event::Event;
+use hermes_util::files::append_lines;
 
 /// This memory has one task, which has been indexed.
 struct Indexed {
@@ -53,6 +55,22 @@ async fn a_full_or_read_only_disk_keeps_the_index() {
         assert!(indexed.memory.task("b").await.unwrap().is_some());
         assert!(indexed.has_first_index(), "{pragma}");
     }
+}
+
+#[tokio::test]
+async fn a_question_in_the_middle_of_an_append_keeps_the_index() {
+    let indexed = Indexed::new().await;
+    let mut file = File::options().read(true).append(true).open(indexed.home.memory()).unwrap();
+    file.lock().unwrap();
+    file.set_modified(SystemTime::now() + Duration::from_secs(1)).unwrap();
+    let finish_appending = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        append_lines(&mut file, [Event::new("b", "completed", json!({}))]).unwrap();
+        file.unlock().unwrap();
+    };
+    let (task, ()) = tokio::join!(indexed.memory.task("b"), finish_appending);
+    assert!(task.unwrap().is_some());
+    assert!(indexed.has_first_index());
 }
 
 #[tokio::test]

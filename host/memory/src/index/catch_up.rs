@@ -145,6 +145,6 @@ impl Batch {
     }
 }
 
-const BATCH_TASKS: usize = 2000;
+const BATCH_TASKS: usize = 500;
 const FIRST_NOTE_AFTER: Duration = Duration::from_secs(1);
 const NOTE_EVERY: Duration = Duration::from_secs(2);

@@ -133,10 +133,13 @@ impl Journal {
 
     /// Returns the file's length and time of change. A missing file counts as an empty one.
     pub fn stamp(&self) -> io::Result<(u64, i64)> {
-        let metadata = self.open()?.map(|file| file.metadata()).transpose()?;
-        Ok(metadata.map_or((0, 0), |it| {
-            (it.len(), it.mtime().wrapping_mul(1_000_000_000).wrapping_add(it.mtime_nsec()))
-        }))
+        let Some(file) = self.open()? else { return Ok((0, 0)) };
+        // A write sets the time before the length, and half way it would look like an edit.
+        file.lock_shared()?;
+        let metadata = file.metadata();
+        let metadata = file.unlock().and(metadata)?;
+        let seconds = metadata.mtime().wrapping_mul(1_000_000_000);
+        Ok((metadata.len(), seconds.wrapping_add(metadata.mtime_nsec())))
     }
 
     /// Returns a digest that stands for this very file up to an offset. It is made from the file's
