@@ -1,22 +1,47 @@
 //! Keeps the history of a repository that a run has cloned. Git may have put it in a stand-in, or
 //! borrowed it from one, and a stand-in ends with the sandbox.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::Result;
 
+use super::disarm::disarm_all;
 use super::locate::{is_real_folder, path_named_in};
 use super::run::git_inside;
 use super::stand_in::StandIn;
+use crate::News;
 use crate::layout::GIT;
 use crate::mounts::{Mount, Mounts};
 use hermes_util::path::without_dots;
 use hermes_util::tree::copy_tree;
 
-/// If a folder's `.git` file points into a stand-in, puts that git data in the file's place. The run
-/// has written the data, so the folder must be disarmed next.
-pub fn take_history_in(folder: &Path, stand_ins: &[StandIn]) -> io::Result<()> {
+/// Disarms the repositories that a run has made, and returns why any of them has lost its history.
+pub fn disarm_with_history(
+    folders: &[&PathBuf],
+    stand_ins: &[StandIn],
+    tell: &dyn Fn(News),
+) -> Vec<String> {
+    let mut failures = Vec::new();
+    // The run has written this data too, so it must be in place before the disarming.
+    for folder in folders {
+        if let Err(why) = take_history_in(folder, stand_ins) {
+            failures.push(format!("{}: {why}", folder.display()));
+        }
+    }
+    // Disarming takes away the file that names the lenders, and only after it may git run here.
+    let borrowers: Vec<_> = folders.iter().filter(|it| borrows_objects(it)).collect();
+    disarm_all(folders.iter().copied(), tell);
+    for folder in borrowers {
+        if let Err(why) = copy_borrowed_objects(folder, stand_ins) {
+            failures.push(format!("{}: {why:#}", folder.display()));
+        }
+    }
+    failures
+}
+
+/// If a folder's `.git` file points into a stand-in, puts that git data in the file's place.
+fn take_history_in(folder: &Path, stand_ins: &[StandIn]) -> io::Result<()> {
     let entry = folder.join(".git");
     let Some(named) = path_named_in(&entry, "gitdir: ").map(|it| without_dots(&it)) else {
         return Ok(());
@@ -33,12 +58,12 @@ pub fn take_history_in(folder: &Path, stand_ins: &[StandIn]) -> io::Result<()> {
 }
 
 /// Says whether a folder's repository borrows objects, as any local clone of a stand-in does.
-pub fn borrows_objects(folder: &Path) -> bool {
+fn borrows_objects(folder: &Path) -> bool {
     folder.join(".git/objects/info/alternates").exists()
 }
 
 /// Gives a disarmed repository its own copy of the objects that it has borrowed from the stand-ins.
-pub fn copy_borrowed_objects(folder: &Path, stand_ins: &[StandIn]) -> Result<()> {
+fn copy_borrowed_objects(folder: &Path, stand_ins: &[StandIn]) -> Result<()> {
     let entry = folder.join(".git");
     if !is_real_folder(&entry) {
         return Ok(());

@@ -113,19 +113,7 @@ impl Repositories {
         // This comes first, because git outside looks into the repositories that an index names.
         let found = repositories_after_run(&self.dir, self.began.unwrap_or(SystemTime::UNIX_EPOCH));
         let planted: Vec<_> = found.iter().filter(|folder| self.may_be_planted(folder)).collect();
-        let mut failures = Vec::new();
-        for folder in &planted {
-            if let Err(why) = clones::take_history_in(folder, &self.stand_ins) {
-                failures.push(format!("{}: {why}", folder.display()));
-            }
-        }
-        let borrowers: Vec<_> = planted.iter().filter(|it| clones::borrows_objects(it)).collect();
-        disarm::disarm_all(planted.iter().copied(), tell);
-        for folder in borrowers {
-            if let Err(why) = clones::copy_borrowed_objects(folder, &self.stand_ins) {
-                failures.push(format!("{}: {why:#}", folder.display()));
-            }
-        }
+        let mut failures = clones::disarm_with_history(&planted, &self.stand_ins, tell);
         for path in self.stand_ins.iter().flat_map(|stand_in| &stand_in.absent) {
             disarm::set_aside(path, &self.dir, tell);
         }
