@@ -58,6 +58,7 @@ pub async fn take_stage(stage: &StageRun<'_>) -> Result<RunStep> {
 
 /// A stop may drop this at any point, because no agent has started yet.
 async fn up_to_the_spawn(stage: &StageRun<'_>) -> Result<Opened, NoStart> {
+    sandbox::try_early(stage);
     // Nothing is asked or paid for a task that cannot start from those before it.
     site::earlier_tasks(stage).await?;
     let mut withdrawn = Vec::new();

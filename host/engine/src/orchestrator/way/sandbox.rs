@@ -45,6 +45,13 @@ fn is_wanted(stage: &StageRun<'_>, plugin: &Plugin) -> bool {
     stage.state.task.sandbox.unwrap_or(stage.config.sandboxes(&plugin.name))
 }
 
+/// Starts the sandbox's trial, so that it runs while the task is routed and planned.
+pub fn try_early(stage: &StageRun<'_>) {
+    if stage.state.task.sandbox.unwrap_or(stage.config.sandbox) {
+        tokio::spawn(probe(stage.worker.sandbox_helper.clone()));
+    }
+}
+
 /// Refuses a task that cannot have its sandbox, before anything is made for it.
 pub async fn require(stage: &StageRun<'_>, plugin: &Plugin, runner: &str) -> Result<(), NoStart> {
     if !is_wanted(stage, plugin) {
