@@ -180,6 +180,20 @@ fn a_commit_of_everything_does_not_take_the_agents_edit_away_in_silence() {
 }
 
 #[test]
+fn what_an_agent_writes_on_its_way_out_is_the_tasks() {
+    let world = project();
+    let agent = format!(
+        "#!/bin/sh\n[ $1 = --version ] && exit\ntrap '' TERM\n{REPAIR}\necho '{}'\n\
+         cat > /dev/null\necho bye > late",
+        success(0.1)
+    );
+    world.write("../agent", &agent);
+    world.shell("chmod +x ../agent");
+    let outcome = world.run(&["--no-sandbox", "--claude-bin", "../agent"]).ends("completed");
+    assert_eq!(changed(&outcome), ["calc.py", "late"]);
+}
+
+#[test]
 fn all_that_changes_after_a_kill_is_the_users() {
     let mut world = project();
     world.shell("echo old > old; git add old; git commit -q --amend -m first");

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::record::{Name, is_within};
+use super::spans::has_own_clock;
 use crate::repository::Repository;
 use hermes_config::SnapshotLimits;
 use hermes_util::json::any_path;
@@ -73,6 +74,8 @@ impl Area {
     /// Lists the area's folders, and enters none of the `skipped` ones.
     pub fn folders(&self, skipped: &BTreeSet<Name>) -> Folders {
         let (mut found, mut due) = (Folders::default(), vec![self.prefix.clone()]);
+        // Each folder within a folder adds a link to it, but a server may not count them.
+        let counts_links = !has_own_clock(&self.root);
         while let Some(folder) = due.pop() {
             for entry in fs::read_dir(self.root.join(&folder)).into_iter().flatten().flatten() {
                 if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -86,7 +89,10 @@ impl Area {
                     && !self.hidden.contains(path.as_path())
                 {
                     found.modes.insert(path.clone(), metadata.mode() & 0o7777);
-                    due.push(path);
+                    let has_only_files = counts_links && metadata.nlink() == 2;
+                    if !has_only_files {
+                        due.push(path);
+                    }
                 }
             }
         }

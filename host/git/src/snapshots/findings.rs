@@ -15,7 +15,11 @@ use hermes_util::text::shell_path;
 impl TaskSnapshots {
     /// Takes a snapshot, and says what the task has changed since the first.
     pub fn changes_until(&self, moment: Moment) -> Result<(Changes, Snapshot)> {
-        let (now, start) = (self.take(moment)?, self.get(Moment::Before)?);
+        self.changes_in(self.take(moment)?)
+    }
+
+    fn changes_in(&self, now: Snapshot) -> Result<(Changes, Snapshot)> {
+        let start = self.get(Moment::Before)?;
         let files = self.differences(&start, &now)?;
         let ignored = now.change.iter().flat_map(|change| {
             let were_there = change.ignored.0.iter().filter(|(_, pair)| pair.before.is_some());
@@ -41,9 +45,18 @@ impl TaskSnapshots {
 
     /// Takes the last snapshot of a run, however the run has ended. Its processes are gone by now.
     pub async fn conclude(&self) -> Findings {
+        self.conclude_with(|own| own.take(Moment::After)).await
+    }
+
+    /// Does the same without another look, for a caller who knows that the last one has seen all.
+    pub async fn conclude_as_last_seen(&self) -> Findings {
+        self.conclude_with(|own| own.keep_last_seen(Moment::After)).await
+    }
+
+    async fn conclude_with(&self, last_snapshot: fn(&Self) -> Result<Snapshot>) -> Findings {
         self.drop_fence();
         let own = self.clone();
-        match off_thread(move || own.changes_until(Moment::After)).await {
+        match off_thread(move || own.changes_in(last_snapshot(&own)?)).await {
             Ok((changes, snapshot)) => Findings {
                 changes: Some(changes),
                 warnings: snapshot.warnings(),

@@ -109,6 +109,14 @@ impl TaskSnapshots {
         self.snapshot_from(self.read_ledger().context("the task has no ledger")?)
     }
 
+    /// Stores what the last look found as the snapshot of this moment.
+    pub(super) fn keep_last_seen(&self, moment: Moment) -> Result<Snapshot> {
+        let _lock = self.vault.lock()?;
+        let snapshot = self.snapshot_from(self.read_ledger().context("the task has no ledger")?)?;
+        self.store(moment, &snapshot)?;
+        Ok(snapshot)
+    }
+
     fn snapshot_from(&self, ledger: Ledger) -> Result<Snapshot> {
         let (mut change, before) = (ledger.change(), self.get(Moment::Before)?);
         self.withhold_copies(&mut change, &ledger.origin)?;

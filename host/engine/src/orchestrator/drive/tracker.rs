@@ -37,6 +37,9 @@ struct Following {
 struct State {
     spans: Vec<Span>,
     has_worked_since_check: bool,
+    /// No span has opened or closed since a full look began. The alarm alone would miss a call that
+    /// writes through a hard link.
+    is_looked_at: bool,
 }
 
 impl Tracker {
@@ -113,12 +116,12 @@ impl Tracker {
     /// Closes every span, since the agent is gone with all that it had started.
     pub async fn session_ended(&self) {
         if let Some(own) = &self.0 {
+            let was_looked_at = own.state.lock().is_looked_at;
             own.close(|_| true);
+            // The alarm is enough to show that the agent has changed nothing on its way out.
+            own.state.lock().is_looked_at = was_looked_at;
             own.looks.close();
             own.looks.wait().await;
-            // The system takes some milliseconds to end a watch, which the last snapshot can use.
-            let alarm = std::mem::take(&mut *own.alarm.lock().await);
-            tokio::task::spawn_blocking(move || drop(alarm));
         }
     }
 
@@ -168,6 +171,16 @@ impl Tracker {
         own.try_look().await?;
         let snapshots = own.snapshots.clone();
         off_thread(move || snapshots.last_seen()).await
+    }
+
+    /// Ends the watch on the folder, and says whether the last look has seen all that is there.
+    pub async fn stop_watching(&self) -> bool {
+        let Some(own) = &self.0 else { return false };
+        let mut alarm = std::mem::take(&mut *own.alarm.lock().await);
+        let is_quiet = alarm.quiet_since().is_some();
+        // The system takes some milliseconds to end a watch, which the last snapshot can use.
+        tokio::task::spawn_blocking(move || drop(alarm));
+        is_quiet && own.state.lock().is_looked_at
     }
 
     pub fn has_worked_since_check(&self) -> bool {
@@ -224,7 +237,9 @@ impl Following {
             Some(time) => time,
             None => {
                 let snapshots = self.snapshots.clone();
-                off_thread(move || snapshots.observe(&mut alarm)).await?
+                self.state.lock().is_looked_at = true;
+                let observed = off_thread(move || snapshots.observe(&mut alarm)).await;
+                observed.inspect_err(|_| self.state.lock().is_looked_at = false)?
             }
         };
         let is_unseen = |span: &Span| span.until.is_none_or(|until| until > asked_at);
@@ -236,7 +251,9 @@ impl Following {
 
     fn open(&self, id: &str, scope: Scope, from: SystemTime) {
         self.edit(|spans| spans.push(Span::open(id, scope, from)));
-        self.state.lock().has_worked_since_check |= id != HOST;
+        let mut state = self.state.lock();
+        state.has_worked_since_check |= id != HOST;
+        state.is_looked_at = false;
     }
 
     /// Closes spans, and looks at the folder at once, so that few other changes can get in between.
@@ -261,6 +278,7 @@ impl Following {
         self.edit(|spans| {
             spans.iter_mut().filter(|it| is_due(it)).for_each(|it| it.until = Some(now))
         });
+        self.state.lock().is_looked_at = false;
         Some(now)
     }
 

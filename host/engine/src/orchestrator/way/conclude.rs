@@ -139,7 +139,11 @@ async fn has_changed_since_check(Opened { snapshots, tracker, .. }: &Opened) -> 
 
 pub async fn last_snapshot(stage: &StageRun<'_>, opened: &Opened) -> Findings {
     let Some(snapshots) = &opened.snapshots else { return Findings::default() };
-    let findings = snapshots.conclude().await;
+    let has_seen_all = opened.tracker.stop_watching().await;
+    let findings = match has_seen_all {
+        true => snapshots.conclude_as_last_seen().await,
+        false => snapshots.conclude().await,
+    };
     // A step is stored only once a full disk has room again, and then the snapshot may work
     // too.
     if findings.changes.is_none()
