@@ -25,6 +25,7 @@ mod shared;
 mod source;
 mod template;
 mod trial;
+mod wrapping_ranges;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::template::TaskTemplate;
+use super::wrapping_ranges::spell_out;
 use hermes_core::parameters::check_label;
 use hermes_core::task::check_text;
 
@@ -57,7 +58,7 @@ impl Schedule {
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .sloppy_ranges(true)
             .build();
-        let cron = parser.parse(&self.cron).map_err(|error| {
+        let cron = parser.parse(&spell_out(&self.cron)).map_err(|error| {
             format!("cron: {:?} cannot be read ({error}). {CRON_HELP}", self.cron)
         })?;
         let zone = match &self.timezone {
@@ -147,6 +148,14 @@ mod tests {
         assert_eq!(
             firings("@daily", "2026-01-01T12:00:00Z"),
             ["2026-01-01T23:00:00Z", "2026-01-02T23:00:00Z"]
+        );
+    }
+
+    #[test]
+    fn a_range_of_hours_goes_through_midnight() {
+        assert_eq!(
+            firings("0 22-2 * * *", "2026-01-02T00:30:00Z"),
+            ["2026-01-02T01:00:00Z", "2026-01-02T21:00:00Z"]
         );
     }
 
