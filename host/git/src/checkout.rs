@@ -1,9 +1,10 @@
 //! Gives a new worktree what git leaves out of one: its submodules, its keys and hooks, and
 //! chosen untracked files.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -73,26 +74,12 @@ fn clone_locally(from: &Path, to: &Path, commit: &str) -> Result<()> {
 }
 
 fn copy_files(request: &Request, worktree: &Path) -> Result<()> {
-    let root = &request.repository.root;
-    let file = root.join(INCLUDE_FILE);
-    let included =
-        if file.is_file() { read_text(&file, LONGEST_INCLUDE_FILE)? } else { String::new() };
-    let included = included.lines().map(str::trim_end);
-    let included = included.filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let mut rules: Vec<String> = included
-        .chain(request.copy.iter().map(String::as_str))
-        .map(|rule| format!("--exclude={}", rule.trim_start_matches("./")))
-        .collect();
+    let (repository, root) = (&request.repository, &request.repository.root);
     // Git passes over a folder of hooks that is missing, and husky has git ignore its own.
-    let hooks = request.repository.hooks_path().filter(|folder| folder.is_relative());
-    rules.extend(hooks.map(|folder| format!("--exclude=/{}/", without_dots(&folder).display())));
-    if rules.is_empty() {
-        return Ok(());
-    }
-    let listing = ["ls-files", "-z", "--others", "--ignored"].map(String::from);
-    for file in
-        fields(&request.repository.reader().run(&[&listing[..], &rules].concat())?).map(path)
-    {
+    let hooks = repository.hooks_path().filter(|folder| folder.is_relative());
+    let hooks = hooks.map(|folder| format!("/{}/", without_dots(&folder).display()));
+    let named = untracked(repository, request.copy.iter().chain(&hooks).map(String::as_str))?;
+    for file in included(repository)?.into_iter().chain(named) {
         let (from, to) = (root.join(&file), worktree.join(&file));
         let has_link_above = file.ancestors().any(|folder| worktree.join(folder).is_symlink());
         if to.exists() || has_link_above || (from.is_dir() && !from.is_symlink()) {
@@ -108,6 +95,36 @@ fn copy_files(request: &Request, worktree: &Path) -> Result<()> {
         copy().with_context(|| format!("cannot copy {} into it", file.display()))?;
     }
     Ok(())
+}
+
+/// Returns the files that `.worktreeinclude` names. As in Claude Code, only ignored ones count.
+fn included(repository: &Repository) -> Result<Vec<PathBuf>> {
+    let file = repository.root.join(INCLUDE_FILE);
+    if !file.is_file() {
+        return Ok(Vec::new());
+    }
+    let text = read_text(&file, LONGEST_INCLUDE_FILE)?;
+    let rules = text.lines().map(str::trim_end);
+    let mut files =
+        untracked(repository, rules.filter(|it| !it.is_empty() && !it.starts_with('#')))?;
+    let listing = ["ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard"];
+    let ignored: HashSet<_> = fields(&repository.reader().run(&listing)?).map(path).collect();
+    files.retain(|file| file.ancestors().any(|part| ignored.contains(part)));
+    Ok(files)
+}
+
+/// Returns the untracked files that match these lines of a `.gitignore`.
+fn untracked<'a>(
+    repository: &Repository,
+    rules: impl Iterator<Item = &'a str>,
+) -> Result<Vec<PathBuf>> {
+    let rules: Vec<_> =
+        rules.map(|rule| format!("--exclude={}", rule.trim_start_matches("./"))).collect();
+    if rules.is_empty() {
+        return Ok(Vec::new());
+    }
+    let listing = ["ls-files", "-z", "--others", "--ignored"].map(String::from);
+    Ok(fields(&repository.reader().run(&[&listing[..], &rules].concat())?).map(path).collect())
 }
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
