@@ -15,7 +15,7 @@ pub struct CheckRun {
     pub failure: Option<CheckFailure>,
     /// A failed run has more of its output here than anybody is shown.
     pub output: String,
-    /// Each hint names something that the sandbox has kept from a failed run.
+    /// Each hint names a likely cause of a failure, such as a file that the sandbox has kept out.
     #[serde(default)]
     pub hints: Vec<String>,
     pub has_timed_out: bool,

@@ -20,20 +20,31 @@ fn a_repositorys_commands_run_only_where_it_is_trusted() {
 }
 
 #[test]
+fn a_no_break_space_in_a_command_is_named() {
+    for key in ["setup", "verify"] {
+        let world = working(&["echo 1 > a"]);
+        world.write(".hermes-host.toml", &format!("{key} = 'ls\u{a0}calc.py'"));
+        let done = world.plain(&["run", FIX, "--trust-folder"]).exits(1);
+        holds(done.stdout + &done.stderr, &["a special space (U+00A0)"]);
+    }
+}
+
+#[test]
 fn a_worktree_gets_submodules_and_the_named_ignored_files() {
-    let world = working(&["cat lib/code .env local/keys > seen; test ! -e other.log"]);
+    let world =
+        working(&["cat lib/code .env local/keys > seen; test ! -e other.log; ls *.txt >> seen"]);
     world.shell(
         "git init -q ../lib; echo code > ../lib/code; git -C ../lib add .; git -C ../lib commit -qm lib
          git config --global protocol.file.allow always; git submodule -q add ../lib
-         printf '.env\\nlocal\\n*.log\\n' > .gitignore; printf '# Keys\\r./local/ \\r' > .worktreeinclude
+         printf '.env\\nlocal\\n*.log\\nkept.txt' > .gitignore; printf '# Keys\\r./local/ \\r*.txt' > .worktreeinclude
          echo 'copy = [\".env\"]' > .hermes-host.toml; git add -A; git commit -qm more
-         mkdir local; echo env > .env; echo keys > local/keys; touch other.log; echo mine >> calc.py",
+         mkdir local; echo env > .env; echo keys > local/keys; touch other.log draft.txt kept.txt; echo mine >> calc.py",
     );
     holds(world.plain(&["run", FIX, "--worktree"]).exits(0).stderr, &["left behind"]);
     let task = &world.host(&["history"]).json()[0];
     assert_eq!(
         world.read(&format!("{}/seen", task["worktree"].as_str().unwrap())),
-        "code\nenv\nkeys\n"
+        "code\nenv\nkeys\nkept.txt\n"
     );
     world.shell("printf 'caf\\351' > .worktreeinclude");
     holds(&world.run(&["--worktree"]).ends("failed")["summary"], &[".worktreeinclude", "as UTF-8"]);

@@ -100,9 +100,12 @@ impl Verify {
             output: if output.is_empty() { "(no output)".into() } else { output },
             cannot_start,
         };
+        let mut hints =
+            watched.map_or(Vec::new(), |(it, mark)| it.hints(mark, &self.command, &printed));
+        hints.extend(hint_at_odd_space(&self.shown_command));
         CheckRun {
             failure: Some(failure),
-            hints: watched.map_or(Vec::new(), |(it, mark)| it.hints(mark, &self.command, &printed)),
+            hints,
             output: printed,
             duration,
             has_timed_out: matches!(ended, Ok(None)),
@@ -130,6 +133,16 @@ impl Verify {
         tree.wait().await?;
         status
     }
+}
+
+/// A command that was copied from a web page often has a no-break space, which no message shows.
+fn hint_at_odd_space(command: &str) -> Option<String> {
+    let space = command.chars().find(|letter| letter.is_whitespace() && !letter.is_ascii())?;
+    Some(format!(
+        "The command has a special space (U+{:04X}), which the shell takes for a letter. Type a \
+         plain space in its place.",
+        u32::from(space)
+    ))
 }
 
 const KEPT_BYTES: usize = 200_000;
