@@ -27,7 +27,7 @@ pub struct ProjectConfig {
     pub verify: Option<String>,
     /// `verify` writes its JUnit XML to this file, or to the files that this glob matches.
     pub report: Option<String>,
-    /// A worktree gets these ignored files, and those that `.worktreeinclude` names.
+    /// A worktree gets these untracked files, and the ignored ones that `.worktreeinclude` names.
     pub copy: Vec<String>,
     /// The files that match these globs count as tests, beside the usual ones.
     pub tests: PathGlobs,

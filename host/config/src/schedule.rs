@@ -15,7 +15,7 @@ use hermes_core::task::check_text;
 #[serde(try_from = "toml::Table")]
 pub struct Schedule {
     /// Five fields give the minute, hour, day, month and weekday. A sixth in front gives seconds,
-    /// and names such as `@daily` work too. It is required.
+    /// and names such as `@daily` and ranges such as `22-2` work too. It is required.
     pub cron: String,
     /// The times are in this zone, such as `"Europe/Berlin"`. The default is the machine's own, or
     /// the fleet's.

@@ -45,7 +45,9 @@ impl Field {
 
     fn value(&self, word: &str) -> Option<usize> {
         let named = self.names.split_whitespace().position(|it| it.eq_ignore_ascii_case(word));
-        let value = named.map(|place| self.first + place).or(word.parse().ok())?;
+        // To the parser, a plus before the weekdays means that the day must match too.
+        let number = word.parse().ok().filter(|_| !word.starts_with('+'));
+        let value = named.map(|place| self.first + place).or(number)?;
         (self.first..=self.last).contains(&value).then_some(value)
     }
 }
@@ -61,7 +63,7 @@ mod tests {
             "0 12,22,23,0,1,2 30,31,1 12,1,2 5,6,0,1"
         );
         assert_eq!(spell_out("50-10/10 0 22-3/2 * * *"), "50,0,10 0 22,0,2 * * *");
-        for other in ["@daily", "0 2-22/2 * * mon-fri", "0 25-2 * * 5-7", "0 22-2/0 * * *"] {
+        for other in ["@daily", "0 2-22/2 * * mon-fri", "0 25-2 * * 5-7", "0 22-2/0 * * +5-1"] {
             assert_eq!(spell_out(other), other);
         }
     }
