@@ -75,7 +75,8 @@ impl Area {
     pub fn folders(&self, skipped: &BTreeSet<Name>) -> Folders {
         let (mut found, mut due) = (Folders::default(), vec![self.prefix.clone()]);
         // Each folder within a folder adds a link to it, but a server may not count them.
-        let counts_links = !has_own_clock(&self.root);
+        let disk = self.root.metadata().ok().map(|root| root.dev());
+        let local_disk = disk.filter(|_| !has_own_clock(&self.root));
         while let Some(folder) = due.pop() {
             for entry in fs::read_dir(self.root.join(&folder)).into_iter().flatten().flatten() {
                 if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -89,7 +90,8 @@ impl Area {
                     && !self.hidden.contains(path.as_path())
                 {
                     found.modes.insert(path.clone(), metadata.mode() & 0o7777);
-                    let has_only_files = counts_links && metadata.nlink() == 2;
+                    let has_only_files =
+                        local_disk == Some(metadata.dev()) && metadata.nlink() == 2;
                     if !has_only_files {
                         due.push(path);
                     }

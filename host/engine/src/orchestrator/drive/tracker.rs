@@ -37,8 +37,8 @@ struct Following {
 struct State {
     spans: Vec<Span>,
     has_worked_since_check: bool,
-    /// No span has opened or closed since a full look began. The alarm alone would miss a call that
-    /// writes through a hard link.
+    /// No call or check has been at work since a full look began. The alarm does not hear all that
+    /// one can do, such as deleting an inner repository's history.
     is_looked_at: bool,
 }
 
@@ -116,10 +116,7 @@ impl Tracker {
     /// Closes every span, since the agent is gone with all that it had started.
     pub async fn session_ended(&self) {
         if let Some(own) = &self.0 {
-            let was_looked_at = own.state.lock().is_looked_at;
             own.close(|_| true);
-            // The alarm is enough to show that the agent has changed nothing on its way out.
-            own.state.lock().is_looked_at = was_looked_at;
             own.looks.close();
             own.looks.wait().await;
         }
@@ -238,8 +235,7 @@ impl Following {
             None => {
                 let snapshots = self.snapshots.clone();
                 self.state.lock().is_looked_at = true;
-                let observed = off_thread(move || snapshots.observe(&mut alarm)).await;
-                observed.inspect_err(|_| self.state.lock().is_looked_at = false)?
+                off_thread(move || snapshots.observe(&mut alarm)).await?
             }
         };
         let is_unseen = |span: &Span| span.until.is_none_or(|until| until > asked_at);
@@ -275,10 +271,11 @@ impl Following {
     fn close(&self, is_meant: impl Fn(&str) -> bool) -> Option<SystemTime> {
         let is_due = |span: &Span| span.until.is_none() && is_meant(&span.id);
         let now = self.state.lock().spans.iter().any(is_due).then(SystemTime::now)?;
+        let ends_work = self.state.lock().spans.iter().any(|it| is_due(it) && it.id != WHOLE_AGENT);
         self.edit(|spans| {
             spans.iter_mut().filter(|it| is_due(it)).for_each(|it| it.until = Some(now))
         });
-        self.state.lock().is_looked_at = false;
+        self.state.lock().is_looked_at &= !ends_work;
         Some(now)
     }
 
