@@ -7,15 +7,16 @@
 
 mod baseline;
 mod bench;
+mod blobs;
 mod call;
 mod checkout;
 mod commit;
-mod comparison;
 mod crypt;
 mod foreign;
 mod git;
 mod landing;
 mod mirror;
+mod patch;
 mod position;
 mod rebuildable;
 mod repository;

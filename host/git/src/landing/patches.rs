@@ -3,7 +3,6 @@
 use anyhow::Result;
 
 use super::history::{History, Logged};
-use crate::comparison::Comparison;
 use crate::git::{Git, fields, path};
 use hermes_core::changes::{FileChange, FileStatus};
 
@@ -31,24 +30,24 @@ impl History {
         Ok(statuses.as_chunks().0.iter().zip(fields(&counts)).map(change).collect())
     }
 
-    /// Returns the beginning of the patch. It fails if a text is too large to be in it.
+    /// Returns the beginning of the patch, which leaves out no text.
     pub fn patch(&self, base: Option<&str>, tip: &str, most_bytes: usize) -> Result<String> {
         let base = base.map_or_else(|| self.empty_tree(), |it| Ok(it.into()))?;
-        Comparison { git: self.showing_all(), ends: vec![&base, tip], input: &[] }
-            .patch_of_all_text(most_bytes)
+        let git = self.without_attributes();
+        git.with_hidden_texts(git.patch(&[&base, tip], &[], most_bytes)?, most_bytes)
     }
 
     /// Does the same for each commit. Of a merge, the patch has what neither parent has.
     pub fn patches(&self, commits: &[Logged], most_bytes: usize) -> Result<String> {
         let ids: String = commits.iter().map(|commit| format!("{}\n", commit.id)).collect();
-        let ends = vec!["--stdin", "--cc", "--root", "--no-commit-id"];
-        Comparison { git: self.showing_all(), ends, input: ids.as_bytes() }
-            .patch_of_all_text(most_bytes)
+        let (git, each) =
+            (self.without_attributes(), ["--stdin", "--cc", "--root", "--no-commit-id"]);
+        git.with_hidden_texts(git.patch(&each, ids.as_bytes(), most_bytes)?, most_bytes)
     }
 
-    /// An attribute such as `-diff` would hide a file's text. Git finds attributes in the work tree
-    /// and the index, so it is given ones that have none. `GIT_ATTR_SOURCE` would need git 2.40.
-    fn showing_all(&self) -> Git {
+    /// Under an attribute such as `-diff`, git would not say which lines are new. It finds a project's
+    /// attributes in the work tree and the index, so it is given ones that have none.
+    fn without_attributes(&self) -> Git {
         let objects = self.1.common_dir.join("objects");
         let git = self.0.clone().in_tree(&objects).with("GIT_INDEX_FILE", objects.join("none"));
         git.set("core.quotePath", "false")

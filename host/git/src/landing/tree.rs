@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::comparison::LARGEST_TEXT;
 use crate::git::{Git, fields, line, named, path, path_list};
+use crate::patch::LARGEST_TEXT;
 use crate::repository::{Entries, entries, set_entries};
 use crate::snapshots::{Moment, Snapshot, TaskSnapshots};
 

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::TaskSnapshots;
-use super::blobs::{Blobs, sizes};
 use super::record::{Change, Modes, Moment, Snapshot};
 use super::vault::Keeping;
 use super::version::{Pair, Pairs, Version};
-use crate::comparison::{Comparison, LARGEST_TEXT};
+use crate::blobs::{Blobs, sizes};
 use crate::git::{fields, path, path_list};
 use crate::landing::History;
+use crate::patch::LARGEST_TEXT;
 use crate::repository::{entries, set_entries};
 use hermes_core::changes::{FileChange, FileStatus};
 
@@ -97,42 +97,25 @@ impl TaskSnapshots {
     /// Returns the beginning of a patch for reading, which has only these files.
     pub fn text_patch(
         &self,
-        ends: [&Snapshot; 2],
-        files: &[FileChange],
-        most_bytes: usize,
-    ) -> Result<String> {
-        self.join_patches(ends, files, most_bytes, |part, room| part.patch(room))
-    }
-
-    /// Returns the same as `text_patch`, but fails if a text is too large to be in it.
-    pub fn patch_of_all_text(
-        &self,
-        ends: [&Snapshot; 2],
-        files: &[FileChange],
-        most_bytes: usize,
-    ) -> Result<String> {
-        self.join_patches(ends, files, most_bytes, |part, room| part.patch_of_all_text(room))
-    }
-
-    /// A command line has room for only some of the files.
-    fn join_patches(
-        &self,
         [from, to]: [&Snapshot; 2],
         files: &[FileChange],
         most_bytes: usize,
-        patch_of: impl Fn(Comparison, usize) -> Result<String>,
     ) -> Result<String> {
         let mut patch = String::new();
         for some in files.chunks(200) {
             let mut ends = vec![from.tree.as_str(), &to.tree, "--"];
             ends.extend(some.iter().map(|file| file.path.as_str()));
-            let part = Comparison { git: self.vault.git(), ends, input: &[] };
-            patch += &patch_of(part, most_bytes - patch.len())?;
+            patch += &self.vault.git().patch(&ends, &[], most_bytes - patch.len())?;
             if patch.len() >= most_bytes {
                 break;
             }
         }
         Ok(patch)
+    }
+
+    /// Adds to such a patch the texts that git has taken for binary.
+    pub fn with_hidden_texts(&self, patch: String, most_bytes: usize) -> Result<String> {
+        self.vault.git().with_hidden_texts(patch, most_bytes)
     }
 
     /// Returns one file's bytes.
@@ -238,10 +221,11 @@ impl TaskSnapshots {
     pub(super) fn merge(&self, own: &Version, edit: &Pair<Version>) -> Result<Version> {
         let (Some(old), Some(new)) = (&edit.before, &edit.after) else { bail!("it is no edit") };
         let versions = [own, old, new];
-        let sizes = sizes(&self.vault, versions.iter().map(|version| &version.object))?;
+        let sizes = sizes(&self.vault.git(), versions.iter().map(|version| &version.object))?;
         let are_files = versions.iter().all(|version| version.mode.is_some());
         ensure!(are_files && sizes.iter().all(|size| *size <= LARGEST_TEXT), "it is no text");
-        let (scratch, mut blobs) = (tempfile::tempdir_in(&self.folder)?, Blobs::open(&self.vault)?);
+        let (scratch, mut blobs) =
+            (tempfile::tempdir_in(&self.folder)?, Blobs::open(&self.vault.git())?);
         let names = ["own", "old", "new"];
         for (name, version) in names.iter().zip(versions) {
             fs::write(scratch.path().join(name), blobs.read(&version.object)?)?;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::TaskSnapshots;
-use super::blobs::{Blobs, sizes};
 use super::ignored::is_recordable;
 use super::origin::Origin;
 use super::record::{Change, Name};
 use super::vault::Keeping;
 use super::version::{Pair, Version};
+use crate::blobs::{Blobs, sizes};
 use crate::git::fields;
 
 /// This type holds the lines of the user's small ignored files.
@@ -58,7 +58,7 @@ impl TaskSnapshots {
         change: &Change,
         origin: &Origin,
     ) -> Result<BTreeSet<PathBuf>> {
-        let lengths = sizes(&self.vault, written.values().map(|version| &version.object))?;
+        let lengths = sizes(&self.vault.git(), written.values().map(|version| &version.object))?;
         let unrecorded = self.unrecorded_of_length(&lengths.iter().copied().collect(), origin)?;
         let removed = change.ignored.0.values().filter(|pair| pair.after.is_none());
         let removed: HashSet<&String> =
@@ -107,7 +107,7 @@ impl TaskSnapshots {
         written: &BTreeMap<&PathBuf, &Version>,
         origin: &Origin,
     ) -> Result<Vec<PathBuf>> {
-        let (mut blobs, mut known) = (Blobs::open(&self.vault)?, PrivateLines::default());
+        let (mut blobs, mut known) = (Blobs::open(&self.vault.git())?, PrivateLines::default());
         for object in self.smallest(origin.secrets.iter().collect(), PRIVATE)? {
             known.add(&blobs.read(object)?);
         }
@@ -135,7 +135,7 @@ impl TaskSnapshots {
 
     fn smallest<'a>(&self, objects: Vec<&'a String>, limit: Reading) -> Result<Vec<&'a String>> {
         let mut sized: Vec<_> =
-            sizes(&self.vault, objects.iter().copied())?.into_iter().zip(objects).collect();
+            sizes(&self.vault.git(), objects.iter().copied())?.into_iter().zip(objects).collect();
         sized.sort();
         let mut total = 0;
         let fitting = sized.into_iter().take_while(|(size, _)| {

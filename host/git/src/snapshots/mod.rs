@@ -9,7 +9,6 @@
 mod alarm;
 mod area;
 mod attribution;
-mod blobs;
 mod compare;
 mod copies;
 mod fence;

@@ -12,9 +12,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use super::area::Area;
-use super::blobs::{Blobs, sizes};
 use super::vault::Vault;
 use super::version::{Pairs, Version};
+use crate::blobs::{Blobs, sizes};
 use hermes_util::files::private_file;
 
 pub struct Rewriter<'a> {
@@ -28,7 +28,7 @@ pub struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     pub fn new(area: &'a Area, vault: &'a Vault) -> Result<Self> {
         fs::create_dir_all(&area.root)?;
-        Ok(Self { area, vault, blobs: Blobs::open(vault)?, due_modes: BTreeMap::new() })
+        Ok(Self { area, vault, blobs: Blobs::open(&vault.git())?, due_modes: BTreeMap::new() })
     }
 
     pub fn apply(mut self, files: &Pairs<Version>, folders: &Pairs<u32>) -> Result<()> {
@@ -155,7 +155,7 @@ impl<'a> Rewriter<'a> {
             }
         }
         if !fresh.is_empty() {
-            let sizes = sizes(self.vault, fresh.iter().map(|(_, object)| *object))?;
+            let sizes = sizes(&self.vault.git(), fresh.iter().map(|(_, object)| *object))?;
             if fresh.iter().zip(sizes).any(|((old, _), new)| *old == new) {
                 let rest = Duration::from_nanos(now.subsec_nanos().into());
                 std::thread::sleep(Duration::from_millis(1020) - rest);

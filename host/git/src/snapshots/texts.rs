@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::TaskSnapshots;
-use super::blobs::{Blobs, sizes};
 use super::record::{Modes, Snapshot};
 use super::version::Version;
+use crate::blobs::{Blobs, sizes};
 
 pub struct TextChange {
     pub path: PathBuf,
@@ -38,8 +38,8 @@ impl TaskSnapshots {
         let no_modes = Modes::default();
         let pairs = self.tree_pairs((&from.tree, &no_modes), (&to.tree, &no_modes))?.0;
         let versions = pairs.values().flat_map(|pair| pair.before.iter().chain(&pair.after));
-        let mut sizes = sizes(&self.vault, versions.map(|it| &it.object))?.into_iter();
-        let (mut blobs, mut room) = (Blobs::open(&self.vault)?, MOST_BYTES);
+        let mut sizes = sizes(&self.vault.git(), versions.map(|it| &it.object))?.into_iter();
+        let (mut blobs, mut room) = (Blobs::open(&self.vault.git())?, MOST_BYTES);
         let mut read = |version: Option<Version>| -> Result<Content> {
             let Some(version) = version else { return Ok(Content::Absent) };
             let size = sizes.next().unwrap_or(u64::MAX);

@@ -108,7 +108,8 @@ fn change_so_far(
         files.retain(|file, _| own.binary_search(file).is_ok());
     }
     let files: Vec<_> = files.into_values().collect();
-    let patch = snapshots.patch_of_all_text([&before, &now], &files, DIFF_TO_READ)?;
+    let patch = snapshots.text_patch([&before, &now], &files, DIFF_TO_READ)?;
+    let patch = snapshots.with_hidden_texts(patch, DIFF_TO_READ)?;
     Ok(Some(ChangesSoFar { files, patch, history: String::new() }))
 }
 

@@ -31,7 +31,8 @@ impl Tasks {
             findings.join("\n"),
             draft.thread.continue_command(&format!("Mend this: {}", findings[0]))
         );
-        draft.accepted_findings.extend(holding.iter().flat_map(Review::keys));
+        let keys: Vec<_> = holding.iter().flat_map(|review| draft.keys_of(review)).collect();
+        draft.accepted_findings.extend(keys);
         draft
             .remarks
             .extend(findings.iter().map(|finding| format!("landed in spite of {finding}")));
@@ -71,7 +72,8 @@ impl Tasks {
 
         let mut settled = draft.accepted();
         reviews.retain(|review| {
-            review.holds() && review.keys().filter(|key| settled.insert(key.clone())).count() > 0
+            let keys = draft.keys_of(review).into_iter();
+            review.holds() && keys.filter(|key| settled.insert(key.clone())).count() > 0
         });
         Ok(reviews)
     }
@@ -102,6 +104,14 @@ impl Draft {
             patch: history.patch(base.as_deref(), tip, most)?,
             history: history.patches(&commits, most)?,
         })
+    }
+
+    /// A failed review says nothing of the change, so accepting it covers no later follow-up.
+    fn keys_of(&self, review: &Review) -> Vec<String> {
+        match review.has_failed {
+            true => review.keys().map(|key| format!("{key} {}", self.thread.last().id)).collect(),
+            false => review.keys().collect(),
+        }
     }
 
     fn accepted(&self) -> BTreeSet<String> {

@@ -1,4 +1,4 @@
-//! Reads many blobs from a vault through one process, and holds none of them in memory.
+//! Reads many blobs from a repository through one process, and holds none of them in memory.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::vault::Vault;
+use crate::git::Git;
 
 pub struct Blobs {
     git: Child,
@@ -15,8 +15,8 @@ pub struct Blobs {
 }
 
 impl Blobs {
-    pub fn open(vault: &Vault) -> Result<Self> {
-        let mut command = vault.git().command(&["cat-file", "--batch"]).into_std();
+    pub fn open(git: &Git) -> Result<Self> {
+        let mut command = git.command(&["cat-file", "--batch"]).into_std();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         let mut git = command.spawn().context("cannot start git")?;
         let questions = git.stdin.take().context("git has no input")?;
@@ -26,20 +26,35 @@ impl Blobs {
 
     /// Writes one blob to `target`. After an error, this reader cannot be used again.
     pub fn copy(&mut self, object: &str, target: &mut impl Write) -> Result<()> {
+        self.copy_at_most(object, u64::MAX, target)
+    }
+
+    pub fn beginning(&mut self, object: &str, most_bytes: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_at_most(object, most_bytes, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn copy_at_most(
+        &mut self,
+        object: &str,
+        most_bytes: u64,
+        target: &mut impl Write,
+    ) -> Result<()> {
         writeln!(self.questions, "{object}")?;
         let mut header = String::new();
         self.answers.read_line(&mut header)?;
         let size = header.split_whitespace().nth(2).and_then(|size| size.parse().ok());
-        let size: u64 = size.with_context(|| format!("the snapshots have lost {object}"))?;
-        let copied = io::copy(&mut self.answers.by_ref().take(size), target)?;
-        ensure!(copied == size, "the snapshots have only a part of {object}");
+        let size: u64 = size.with_context(|| format!("the stored content {object} is lost"))?;
+        let mut content = self.answers.by_ref().take(size);
+        io::copy(&mut content.by_ref().take(most_bytes), target)?;
+        io::copy(&mut content, &mut io::sink())?;
+        ensure!(content.limit() == 0, "a part of the stored content {object} is lost");
         Ok(self.answers.read_exact(&mut [0])?)
     }
 
     pub fn read(&mut self, object: &str) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.copy(object, &mut bytes)?;
-        Ok(bytes)
+        self.beginning(object, u64::MAX)
     }
 }
 
@@ -51,10 +66,9 @@ impl Drop for Blobs {
 }
 
 /// Returns the size of each of these blobs.
-pub fn sizes<'a>(vault: &Vault, objects: impl Iterator<Item = &'a String>) -> Result<Vec<u64>> {
+pub fn sizes<'a>(git: &Git, objects: impl Iterator<Item = &'a String>) -> Result<Vec<u64>> {
     let list: String = objects.map(|object| format!("{object}\n")).collect();
-    let printed =
-        vault.git().feed(&["cat-file", "--batch-check=%(objectsize)"], list.as_bytes())?;
+    let printed = git.feed(&["cat-file", "--batch-check=%(objectsize)"], list.as_bytes())?;
     let sizes = String::from_utf8_lossy(&printed).lines().map(str::parse).collect::<Result<_, _>>();
-    sizes.context("the snapshots have lost a file's content")
+    sizes.context("a file's stored content is lost")
 }
