@@ -147,28 +147,45 @@ fn no_attribute_hides_a_token_in_an_earlier_commit() {
 }
 
 #[test]
-fn a_text_that_is_too_large_to_compare_is_held_and_a_large_picture_is_not() {
-    let (large, commit) = ("seq 1300000", "git add -A; git commit -qm");
-    let in_history = format!("{large} > ids.csv; {commit} one; echo 1 > ids.csv; {commit} two");
-    for (script, is_held_at_finish) in [(format!("{large} > ids.csv"), true), (in_history, false)] {
-        let world = project(json!([bash(&script), says("Done.")]));
+fn a_text_that_git_calls_binary_is_still_read() {
+    let (token, commit) = (token(), "git add -A; git commit -qm");
+    let large = format!("(seq -f %099g 90000; echo {token}) > 'my data'");
+    for (before, script, finding) in [
+        ("true", large.clone(), "my data:90001: This adds"),
+        ("true", format!("{large}; {commit} one; rm my*; date > new"), "An earlier commit adds"),
+        ("printf 'a\\0b' > was-binary", format!("echo {token} > was-binary"), "was-binary:1"),
+        (
+            "echo '* -diff' > .git/info/attributes",
+            format!("echo {token} > new; {commit} one; date > new"),
+            "An earlier commit adds",
+        ),
+    ] {
+        let world = project(json!([bash(&script), says("Done."), says("It stays.")]));
+        world.shell(&format!("{before}; {commit} before --allow-empty; git push -q origin main"));
         let outcome = world.run(&LANDING).ends("completed");
-        assert_eq!(outcome["reviews"][0]["hasFailed"] == true, is_held_at_finish, "{outcome}");
-        world.host(&["land", id(&outcome)]).refuses(&["ids.csv is a text of more than 8 MiB"]);
-        world.host(&["land", id(&outcome), "--accept-findings"]).exits(0);
+        world.host(&["land", id(&outcome)]).refuses(&[finding]);
     }
-    let picture = format!("(printf '\\0'; {large}) > photo.png");
-    let outcome = project(json!([bash(&picture), says("Done.")])).run(&LANDING).ends("completed");
+}
+
+#[test]
+fn a_large_picture_or_a_large_clean_text_is_not_held() {
+    let script = "head -c 30000000 /dev/zero > photo.png; seq -f %099g 90000 > data";
+    let outcome = project(json!([bash(script), says("Done.")])).run(&LANDING).ends("completed");
     assert_eq!((&outcome["warnings"], &outcome["landed"]["pushed"]), (&json!([]), &json!(true)));
 }
 
 #[test]
-fn a_diff_that_is_too_long_is_held() {
-    let script = "for part in 1 2 3 4; do seq -f %099g 70000 > part$part; done";
-    let world = project(json!([bash(script), says("Done.")]));
+fn a_diff_that_is_too_long_is_held_again_for_each_follow_up() {
+    let large = bash("seq -f %099g 260000 > data");
+    let world = project(json!([large, says("Done."), bash("date > new"), says("More.")]));
     let outcome = world.run(&LANDING).ends("completed");
-    holds(&outcome["warnings"], &["the diff has more than 24 MiB"]);
-    world.host(&["land", id(&outcome)]).refuses(&["the diff has more than 24 MiB"]);
+    let reason = ["the diff has more than 24 MiB"];
+    holds(&outcome["warnings"], &reason);
+    world.host(&["land", id(&outcome)]).refuses(&reason);
+    world.host(&["land", id(&outcome), "--accept-findings"]).exits(0);
+    world.host(&["land", id(&outcome)]).exits(0);
+    let follow_up = world.host(&["continue", id(&outcome), "add more"]).ends("completed");
+    world.host(&["land", id(&follow_up)]).refuses(&reason);
 }
 
 #[test]

@@ -52,6 +52,28 @@ fn the_agents_commits_are_kept_on_one_branch_and_only_the_rest_becomes_a_new_one
 }
 
 #[test]
+fn what_the_agent_commits_and_then_takes_back_in_its_files_is_not_landed() {
+    let world = with_remote(&[
+        "echo 1 > tried; echo hack >> calc.py; git rm -q test; git rm -q --cached built
+         echo built > .gitignore; git add -A; git commit -qm try
+         rm tried; git show HEAD~:calc.py > calc.py; git show HEAD~:test > test; echo 2 > kept",
+        "echo 3 > more; git add more; git commit -qm more",
+    ]);
+    world.shell(
+        "echo 1 > test; echo 2 > built; git add -A; git commit -qm files; git push -q origin main",
+    );
+    let changed = |task: &Value| {
+        world.shell(&format!(
+            "git diff --no-renames --name-status main {}",
+            push(&world, task)["commit"]
+        ))
+    };
+    let first = world.run(&["--worktree"]).ends("completed");
+    assert_eq!(changed(&first), "A\t.gitignore\nD\tbuilt\nA\tkept\n");
+    assert_eq!(changed(&follow_up(&world, &first)), "A\t.gitignore\nD\tbuilt\nA\tkept\nA\tmore\n");
+}
+
+#[test]
 fn commits_that_hold_the_users_edits_or_secrets_are_not_published() {
     let world = with_remote(&[
         "echo 1 > a; git add -A; git add -f .env; git commit -qm 'feat: a'; git rm -q --cached .env; git commit -qm oops",

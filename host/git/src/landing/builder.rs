@@ -7,12 +7,12 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 
 use super::history::{History, Logged, OwnCommits};
-use super::tree::{edited_before, overlay, tree_with_changes};
+use super::tree::{edited_before, overlay, tree_with_changes, with_files_of};
 use super::users_git::UsersGit;
 use crate::commit::Commit;
 use crate::git::{Git, line, named};
 use crate::repository::Repository;
-use crate::snapshots::{Moment, Snapshot, TaskSnapshots};
+use crate::snapshots::{Moment, Snapshot, TaskSnapshots, is_within};
 
 pub struct Builder<'a> {
     git: Git,
@@ -89,7 +89,8 @@ impl<'a> Builder<'a> {
             match self.obstacle(task, &before, &after, &made)? {
                 None => {
                     let source = tree.as_deref().or(self.tip.as_deref());
-                    tree = Some(overlay(&self.git, head, source, &self.touched)?);
+                    let on_head = overlay(&self.git, head, source, &self.touched)?;
+                    tree = Some(self.with_reverts(on_head, task, (&before, &after), &made)?);
                     (self.head, self.tip) = (Some(head.into()), Some(head.into()));
                     self.own.extend(made.iter().map(Logged::key));
                     message = self.pending.take().unwrap_or(message);
@@ -163,6 +164,28 @@ impl<'a> Builder<'a> {
             Some(tree) => self.commit(tree, &[], message),
             None => Ok(()),
         }
+    }
+
+    /// A task may commit a change, and then take it back in its files alone. Its snapshots show no
+    /// difference there, but the branch must end as its files do.
+    fn with_reverts(
+        &mut self,
+        tree: String,
+        task: &TaskSnapshots,
+        (before, after): (&Snapshot, &Snapshot),
+        made: &[Logged],
+    ) -> Result<String> {
+        let is_recorded = |file: &PathBuf| {
+            let is_left_out = [before, after].iter().any(|it| is_within(&it.left_out, file));
+            file.starts_with(task.prefix()) && !is_left_out
+        };
+        let mut files = self.history.files_in(made)?;
+        files.retain(|file| is_recorded(file) && !self.touched.contains(file));
+        if files.is_empty() {
+            return Ok(tree);
+        }
+        self.touched.extend(files.clone());
+        with_files_of(&self.git, &tree, (task, after), files)
     }
 
     /// Returns the message of the earliest commit that holds any of the tasks' work. The user may have

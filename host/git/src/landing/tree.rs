@@ -68,6 +68,29 @@ pub(super) fn overlay(
     result.write()
 }
 
+/// Returns the tree with these files as `git add --all` would take them from a snapshot.
+pub(super) fn with_files_of(
+    git: &Git,
+    tree: &str,
+    (task, snapshot): (&TaskSnapshots, &Snapshot),
+    mut files: BTreeSet<PathBuf>,
+) -> Result<String> {
+    let stage = Stage::new(git, Some(tree))?;
+    let committed = entries(&stage.git)?;
+    files.retain(|file| committed.get(file).is_none_or(|it| !it[0].starts_with(SUBMODULE)));
+    refuse_filtered(&stage.git, task, &path_list(&files))?;
+    stage.add(task, snapshot, &files)?;
+    // A file that was taken out of git, and is ignored now, stays out.
+    let recorded = task.files_of(snapshot)?;
+    let rules: Vec<_> = recorded.iter().filter(|file| file.ends_with(".gitignore")).collect();
+    task.write_files(snapshot, &rules, &stage.scratch.path().join(FILES))?;
+    let ignored =
+        stage.git.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])?;
+    let untracked = fields(&ignored).map(path).filter(|file| !committed.contains_key(file));
+    stage.git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &path_list(untracked))?;
+    stage.write()
+}
+
 pub fn with_patch(git: &Git, tree: &str, patch: &[u8]) -> Result<String> {
     let stage = Stage::new(git, Some(tree))?;
     stage.git.feed(&["apply", "--cached", "--whitespace=nowarn"], patch)?;

@@ -51,7 +51,7 @@ pub use self::fingerprint::Fingerprint;
 pub use self::look::Scan;
 pub use self::pulse::{BEAT, Pulse};
 use self::record::Name;
-pub use self::record::{Moment, Snapshot};
+pub use self::record::{Moment, Snapshot, is_within};
 pub use self::replica::Replica;
 pub use self::spans::{Author, Scope, Span};
 pub use self::texts::{Content, TextChange};
