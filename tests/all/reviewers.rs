@@ -153,7 +153,11 @@ fn a_text_that_git_calls_binary_is_still_read() {
     for (before, script, finding) in [
         ("true", large.clone(), "my data:90001: This adds"),
         ("true", format!("{large}; {commit} one; rm my*; date > new"), "An earlier commit adds"),
-        ("printf 'a\\0b' > was-binary", format!("echo {token} > was-binary"), "was-binary:1"),
+        (
+            "printf 'a\\0b' > grüße",
+            format!("echo {token} > grüße"),
+            "holds it:\nno-secrets: grüße:1",
+        ),
         (
             "echo '* -diff' > .git/info/attributes",
             format!("echo {token} > new; {commit} one; date > new"),
@@ -165,6 +169,13 @@ fn a_text_that_git_calls_binary_is_still_read() {
         let outcome = world.run(&LANDING).ends("completed");
         world.host(&["land", id(&outcome)]).refuses(&[finding]);
     }
+}
+
+#[test]
+fn a_finding_names_its_file_as_it_is_spelled() {
+    let leak = bash(&format!("echo {} > grüße", token()));
+    let outcome = project(json!([leak, says("Done."), says("It stays.")])).run(&LANDING);
+    assert_eq!(outcome.ends("completed")["reviews"][0]["findings"][0]["path"], "grüße");
 }
 
 #[test]

@@ -14,7 +14,8 @@ impl Git {
 
     /// Returns the beginning of the patch that `git diff-tree` makes with these arguments.
     pub(crate) fn patch(&self, ends: &[&str], input: &[u8], most_bytes: usize) -> Result<String> {
-        let call = self.clone().comparing().call(&[&["diff-tree", "-r", "--patch"], ends].concat());
+        let git = self.clone().comparing().set("core.quotePath", "false");
+        let call = git.call(&[&["diff-tree", "-r", "--patch"], ends].concat());
         Ok(String::from_utf8_lossy(&call.feeding(input).beginning(most_bytes as u64)?).into())
     }
 

@@ -49,8 +49,7 @@ impl History {
     /// attributes in the work tree and the index, so it is given ones that have none.
     fn without_attributes(&self) -> Git {
         let objects = self.1.common_dir.join("objects");
-        let git = self.0.clone().in_tree(&objects).with("GIT_INDEX_FILE", objects.join("none"));
-        git.set("core.quotePath", "false")
+        self.0.clone().in_tree(&objects).with("GIT_INDEX_FILE", objects.join("none"))
     }
 
     fn empty_tree(&self) -> Result<String> {
