@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{add_remote, id, warnings, working};
+use super::{add_remote, changed, id, warnings, working};
 use crate::support::{FIX, Served, World, holds, wait_until};
 
 pub fn with_remote(commands: &[&str]) -> World {
@@ -71,6 +71,25 @@ fn what_the_agent_commits_and_then_takes_back_in_its_files_is_not_landed() {
     let first = world.run(&["--worktree"]).ends("completed");
     assert_eq!(changed(&first), "A\t.gitignore\nD\tbuilt\nA\tkept\n");
     assert_eq!(changed(&follow_up(&world, &first)), "A\t.gitignore\nD\tbuilt\nA\tkept\nA\tmore\n");
+}
+
+#[test]
+fn what_the_check_writes_in_a_worktree_anyway_is_no_part_of_the_change() {
+    let world =
+        with_remote(&["echo 1 > a", "echo 2 > b", "echo 3 > c; git add -A; git commit -qm all"]);
+    let check = "mkdir -p out; date +%N > 'out/re[p]ort 1.xml'";
+    let first =
+        world.run(&["--worktree", "--pattern", "code-change", "--verify", check]).ends("completed");
+    let next = follow_up(&world, &first);
+    assert_eq!((changed(&first), changed(&next)), (vec!["a"], vec!["b"]));
+    assert_eq!((warnings(&first), warnings(&next)), (vec![], vec![]));
+    let landed = push(&world, &next);
+    assert_eq!(landed["remarks"], Value::Null);
+    let files =
+        |task: &Value| world.shell(&format!("git diff --name-only main {}", task["commit"]));
+    assert_eq!(files(&landed), "a\nb\n");
+    let last = follow_up(&world, &next);
+    assert_eq!(files(&push(&world, &last)), "a\nb\nc\n");
 }
 
 #[test]

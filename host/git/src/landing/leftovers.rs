@@ -60,8 +60,11 @@ impl Leftovers {
             Ok(fields(&printed).map(path).filter(|file| file != PROJECT_FILE).collect())
         };
         let of_setup = made_by_setup(earlier.first().unwrap_or(task))?;
-        let mut untracked =
-            list(&["ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/"])?;
+        let outputs = Some(task.output_rules()).filter(|file| file.exists());
+        let outputs = outputs.map(|file| format!("--exclude-from={}", file.display()));
+        let listing =
+            ["ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/"];
+        let mut untracked = list(&Vec::from_iter(listing.into_iter().chain(outputs.as_deref())))?;
         untracked.retain(|file| !of_setup.contains(file));
         Ok(Self {
             edited: list(&["diff-files", "-z", "--name-only", "--ignore-submodules"])?,

@@ -187,7 +187,7 @@ impl Versions {
         ensure!(
             entangled.is_empty(),
             "its changes to {} build on edits that were uncommitted, or made after the first task, and \
-         cannot be taken alone. Commit both by hand",
+         cannot be taken alone. Commit both by hand. If your check writes such a file, have git ignore it",
             named(&entangled)
         );
         Ok(updates)

@@ -11,6 +11,7 @@ mod area;
 mod attribution;
 mod compare;
 mod copies;
+mod excludes;
 mod fence;
 mod findings;
 mod fingerprint;
@@ -36,7 +37,6 @@ mod version;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -59,7 +59,7 @@ pub use self::travel::Luggage;
 use self::vault::Vault;
 use super::repository::Repository;
 use hermes_config::{Home, SnapshotLimits};
-use hermes_util::files::{expand_tilde, make_private_dir, read_or_empty, write_atomically};
+use hermes_util::files::{make_private_dir, read_or_empty, write_atomically};
 use hermes_util::tree::{empty_trash, remove_tree};
 
 #[derive(Clone)]
@@ -124,6 +124,9 @@ impl Snapshots {
         let task = self.with_area(task_id, area);
         let _lock = task.vault.lock()?;
         task.make_folder()?;
+        if let Some(earlier) = place.earlier.as_ref().and_then(|id| self.of(id)) {
+            task.ignore_outputs_of(&earlier)?;
+        }
         task.open_ledger()?;
         // A full disk shows elsewhere, and with a better message.
         _ = self.keep_room();
@@ -320,40 +323,11 @@ impl TaskSnapshots {
         make_private_dir(&self.folder)
             .with_context(|| format!("cannot make {}", self.folder.display()))?;
         write_atomically(&self.folder.join(AREA), &serde_json::to_vec(&self.area)?)?;
-        self.keep_settings()
-    }
-
-    /// Copies the ignore rules and the repository's settings. Later snapshots go by these copies,
-    /// whatever the agent does to the originals.
-    fn keep_settings(&self) -> Result<()> {
-        let mut excludes = b"__pycache__/\n".to_vec();
+        // Later snapshots go by this copy, whatever the agent does to the original.
         if let Some(repository) = self.repository() {
-            let config_home =
-                std::env::var_os("XDG_CONFIG_HOME").map_or("~/.config".into(), PathBuf::from);
-            let global = repository.reader().text(&["config", "--path", "core.excludesFile"]);
-            let global = global
-                .map_or_else(|_| expand_tilde(&config_home.join("git/ignore")), PathBuf::from);
-            for file in [repository.root.join(global), repository.common_dir.join("info/exclude")] {
-                let rules = if file.is_file() { read_or_empty(&file)? } else { Vec::new() };
-                excludes.extend(rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules));
-                excludes.push(b'\n');
-            }
             fs::write(self.saved_config(), read_or_empty(&repository.common_dir.join("config"))?)?;
         }
-        // Git need not walk through the host's own folders.
-        for Name(folder) in &self.area.hidden {
-            excludes.push(b'/');
-            for byte in folder.as_os_str().as_bytes() {
-                excludes
-                    .extend(b"\\*?[ ".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
-            }
-            excludes.push(b'\n');
-        }
-        Ok(fs::write(self.excludes(), excludes)?)
-    }
-
-    fn excludes(&self) -> PathBuf {
-        self.folder.join("excludes")
+        self.keep_excludes()
     }
 
     fn file(&self, moment: Moment, extension: &str) -> PathBuf {

@@ -68,12 +68,22 @@ impl Checker {
                 .take_back_edits()
                 .await?;
         }
-        let left = off_thread(move || own.start_afresh().and_then(|()| own.fingerprint())).await?;
+        let first_tree = found.tree.clone();
+        let start_after_check = move || {
+            own.start_afresh()?;
+            let has_written = own.fingerprint()?.tree != first_tree;
+            // In the user's own folder, a new file may be the user's.
+            if has_written && own.is_of_worktree() {
+                own.ignore_outputs_since(&first_tree)?;
+            }
+            Ok((own.fingerprint()?, has_written))
+        };
+        let (left, has_written) = off_thread(start_after_check).await?;
         let own_key = self.own_key(&left);
         self.kept.put(&own_key, &run);
         // A check that writes files must run in each worktree, or those files would count as a
         // task's work.
-        if left.tree != found.tree {
+        if has_written {
             return Ok(FirstCheck { run, key: Some(own_key) });
         }
         self.kept.put(&key, &run);
