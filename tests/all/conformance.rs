@@ -99,6 +99,13 @@ fn busy(rig: Rig) -> (Rig, Running) {
 
 const BUSY: &str = "env > seen; mktemp > temporary; readlink /proc/self/ns/pid > namespace; echo $PPID > agent.pid; echo $$ > shell.pid; python3 -c 'import time; time.sleep(1000)'";
 
+/// Claude Code notes a call at once, but saves the conversation a moment later. Only then can it be
+/// resumed.
+fn wait_for_claudes_saved_reply(world: &World) {
+    let sessions = "find .. -path '*/.claude/projects/*.jsonl' -exec cat {} + || true";
+    wait_until("the saved reply", || world.shell(sessions).contains(r#""type":"assistant""#));
+}
+
 /// A process has another id in a sandbox.
 fn as_seen_here(namespace: &str, pid: &str) -> String {
     let is_it = |process: &Path| {
@@ -177,6 +184,9 @@ macro_rules! suite {
             #[test]
             fn a_killed_agent_is_resumed() {
                 let (rig, run) = busy(rig(vec![bash(BUSY)], vec![says("Back.")]));
+                if RUNNER == "claude" {
+                    wait_for_claudes_saved_reply(&rig.world);
+                }
                 rig.world.shell("kill -9 $(cat agent.pid)");
                 assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Back.");
                 let requests = rig.world.lines("../requests.jsonl");
@@ -226,6 +236,18 @@ suite!(claude_sandboxed_as_a_user, "claude", Some(1000));
 suite!(opencode, "opencode", None);
 suite!(opencode_sandboxed_as_root, "opencode", Some(0));
 suite!(opencode_sandboxed_as_a_user, "opencode", Some(1000));
+
+#[test]
+fn an_agent_that_is_killed_before_it_has_saved_its_session_starts_afresh() {
+    let rig = rigged("claude", vec![bash(BUSY)], vec![says("Back.")]);
+    // With a file in the place of its folder, the CLI never gets to save.
+    rig.world.write("../user/.claude/projects", "");
+    let (rig, run) = busy(rig);
+    rig.world.shell("kill -9 $(cat agent.pid)");
+    assert_eq!(run.finish().ends_after("completed", &[])["summary"], "Back.");
+    holds(rig.world.requests().last(), &[FIX, "An earlier session", "added agent.pid"]);
+    assert!(!is_alive(&rig.world.read("shell.pid")));
+}
 
 #[test]
 fn where_cost_is_not_live_a_call_limit_stands_in() {
